@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
@@ -13,12 +14,14 @@ from sentinel.cli.logs import start_logging
 from sentinel.cli.parsing import Invocation
 from sentinel.config.loading import load_master, load_minion
 from sentinel.config.preflight import preflight
-from sentinel.host.allocator import keep_heap_small
+from sentinel.host.allocator import keep_heap_small, return_free_pages
 from sentinel.host.workers import backoff
 from sentinel.model.errors import Halt
 from sentinel.store.connection import NotCopied, StoreAway, StoreFull
 
 log = logging.getLogger("sentinel")
+
+_TRIM_INTERVAL = 10.0
 
 
 class Lifetime:
@@ -28,6 +31,7 @@ class Lifetime:
         self._read, self._write = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._halt: Halt | None = None
         self._signalled = False
+        self._trimmed = time.monotonic()
         signal.set_wakeup_fd(self._write)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._note_signal)
@@ -39,7 +43,11 @@ class Lifetime:
         self._halt = self._halt or reason
         os.write(self._write, b"!")
 
-    def wait(self, timeout: float | None = None) -> bool:
+    def wait(self, timeout: float) -> bool:
+        """True once it has ended. The main thread has little else to do, so it trims the heap."""
+        if time.monotonic() >= self._trimmed + _TRIM_INTERVAL:
+            return_free_pages()
+            self._trimmed = time.monotonic()
         return bool(select.select([self._read], [], [], timeout)[0])
 
     def run(self, daemon: Callable[[], AbstractContextManager[object]]) -> int:
@@ -58,7 +66,8 @@ class Lifetime:
                         log.error("%s; waiting for it%s", told := error.message, hint)
                 if self.wait(backoff(failures := failures + 1, 0.05, 2)):
                     break
-            self.wait()
+            while not self.wait(_TRIM_INTERVAL):
+                pass
         return self.finish()
 
     def finish(self) -> int:
@@ -87,7 +96,6 @@ def master(invocation: Invocation) -> int:
 
 def minion(invocation: Invocation) -> int:
     invocation.parse()
-    keep_heap_small()
     lifetime, config = Lifetime(), load_minion(invocation.folder)
     preflight(config.paths, "minion")
     start_logging(
@@ -97,4 +105,5 @@ def minion(invocation: Invocation) -> int:
     )
     from sentinel.minion.daemon import running_minion
 
+    keep_heap_small()
     return lifetime.run(partial(running_minion, config))
