@@ -9,11 +9,13 @@ from sentinel.model.errors import Invalid, Place
 from sentinel.model.names import derive_id
 from sentinel.model.values import normalise
 from sentinel.reactor.rules import RuleSet
+from sentinel.syndic.dialling import own_key
 
 #: If these differ, what happens depends on which master is asked, or is the owner.
 _COMMON_SETTINGS = (
     *("protected", "forwarders", "tickets", "notify", "schedule", "labels", "nodegroups"),
     *("roles", "publisher_acl", "publisher_acl_blacklist", "rule_budgets", "fleet_budgets"),
+    *("syndics", "syndic_master", "syndic_id", "syndic_events", "syndic_rules", "syndic_states"),
 )
 #: In seconds. A job from `exec` expires in five, by the clock of whichever master looks at it.
 _MOST_SKEW = 2
@@ -54,6 +56,8 @@ def own_card(config: MasterConfig, keys: MasterKeys) -> Card:
     earlier = [each for each in map(fingerprint, keys.pedigree.identities()) if each != now]
     digests = {name: _digest(getattr(settings, name)) for name in _COMMON_SETTINGS}
     digests["identity"] = _digest(now)
+    if settings.syndic_master:
+        digests["syndic.key"] = _digest(fingerprint(own_key(config).public))
     name = normalise(settings.name)
     return Card(name, __version__, [now, *earlier], settings.runs_proxies, digests)
 

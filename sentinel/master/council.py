@@ -16,9 +16,9 @@ from sentinel.access.keyring import Keyring
 from sentinel.bus.keys import MasterKeys
 from sentinel.config.settings import MasterConfig
 from sentinel.eventlog import log as eventlog
-from sentinel.forwarders.records import dismiss_all_but
 from sentinel.host.workers import Workers
 from sentinel.master.card import Card, own_card, require_fit
+from sentinel.master.duties import dismiss_idle_readers
 from sentinel.model.errors import Halt
 from sentinel.model.events import master_event
 from sentinel.model.values import Data, to_json
@@ -118,9 +118,9 @@ class Council:
                 self._announce("left", name=self._departed[0].name)
                 del self._departed[0]
             self._compare(services.rules())
-            # Not sooner: a master that merely lacks a forwarder must not make it lose its place.
-            if self._is_owner and self._agrees_on("forwarders"):
-                dismiss_all_but(self._store, services.destinations().forwarders)
+            # Not sooner: a master that merely lacks a reader must not make it lose its place.
+            if self._is_owner and self._agrees_on("forwarders", "syndic_master"):
+                dismiss_idle_readers(services)
 
         workers.repeat("masters", attend, self._called.set)
         workers.every("isolation", self.interval, lambda: self._mind_isolation(services.keyring))
@@ -151,10 +151,10 @@ class Council:
         with self._store.transaction() as tx:
             eventlog.append(tx, master_event(f"sentinel/master/{word}", data))
 
-    def _agrees_on(self, what: str) -> bool:
-        """Whether there are other masters, and none differs from this one in that."""
-        others = self.others.values()
-        return bool(others) and not any(what in self._card.differences(each) for each in others)
+    def _agrees_on(self, *settings: str) -> bool:
+        """Whether there are other masters, and none differs from this one in those."""
+        differences = [self._card.differences(each) for each in self.others.values()]
+        return bool(differences) and all(map(set(settings).isdisjoint, differences))
 
     def view(self) -> list[Data]:
         owner, cards = counter(self._store, _OWNER), {self.id: self._card, **self.others}

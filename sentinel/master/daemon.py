@@ -13,7 +13,6 @@ from sentinel.config.changes import CHECK_INTERVAL
 from sentinel.config.settings import MasterConfig
 from sentinel.fileserver.roots import Roots
 from sentinel.forwarders.definitions import destinations
-from sentinel.forwarders.records import dismiss_all_but
 from sentinel.host.files import locked
 from sentinel.host.workers import Workers
 from sentinel.jobs.submit import Submitter
@@ -21,7 +20,7 @@ from sentinel.master.border import Border, Reach
 from sentinel.master.desk import THREADS as DESK_THREADS
 from sentinel.master.desk import Desk
 from sentinel.master.dispatch import Dispatch
-from sentinel.master.duties import Duties
+from sentinel.master.duties import Duties, dismiss_idle_readers
 from sentinel.master.exchange import Exchange
 from sentinel.master.key_watch import KeyWatch
 from sentinel.master.quotas import Quotas
@@ -100,7 +99,7 @@ def running_master(
         taking.start(config, store, workers)
         duties = ending.enter_context(closing(Duties(services, rulebook, keys, workers)))
         if is_owner := not council or council.claim():
-            dismiss_all_but(store, outside.forwarders)
+            dismiss_idle_readers(services)
             duties.take_up()
         if council:
             council.start(workers, services, None if is_owner else duties.take_up)

@@ -7,6 +7,7 @@ from functools import partial
 from sentinel.audit.content import PlaybookWatch
 from sentinel.bus.keys import MasterKeys
 from sentinel.forwarders import running
+from sentinel.forwarders.records import dismiss_all_but
 from sentinel.forwarders.tickets import Tickets
 from sentinel.host.workers import STOP_GRACE, Workers
 from sentinel.master import housekeeping
@@ -18,7 +19,14 @@ from sentinel.orchestrate.service import Orchestrator
 from sentinel.reactor.rulebook import Rulebook
 from sentinel.reactor.service import Reactor
 from sentinel.schedule.central import CentralScheduler, read_entries
-from sentinel.syndic import uplink
+from sentinel.syndic import feed, uplink
+
+
+def dismiss_idle_readers(services: Services) -> None:
+    """Retention must not wait for a forwarder or a central master that is no longer set up."""
+    dismiss_all_but(services.store, services.destinations().forwarders)
+    if not services.config.settings.syndic_master:
+        feed.leave(services.store)
 
 
 class Duties:

@@ -5,6 +5,7 @@ however a rule is moved, each event meets it once. A firing is believed only if 
 copy of the rule fires on the same events, and all that the master does comes from that copy.
 """
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
@@ -18,6 +19,7 @@ from sentinel.model.events import Cause, Event, master_event
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.records import Report
 from sentinel.model.values import normalise, to_json
+from sentinel.reactor import verdicts
 from sentinel.reactor.core import Action, Decision, Judge, Surroundings, job_id
 from sentinel.reactor.correlation import Memory, Slot, slot_of
 from sentinel.reactor.placement import objection
@@ -84,6 +86,7 @@ class MastersJudge(Judge):
         rows = query_among(db, "SELECT event, body FROM reports WHERE event IN", ids)
         self._reports = {event: _decode(body) for event, body in rows}
         self._unconfirmed: list[Event] = []
+        self._absent: dict[str, list[Report]] = {}
 
     def judge(self, event: Event) -> Iterable[Decision]:
         return self._judge_reported(event) if event.id in self._reports else super().judge(event)
@@ -98,6 +101,8 @@ class MastersJudge(Judge):
             if report.outcome == "passed":
                 if rule:
                     yield Decision(rule, event, "passed", report.reason)
+                else:
+                    self._absent.setdefault(event.id, []).append(report)
                 continue
             if decision := rule and self._confirm(rule, event, report):
                 yield decision
@@ -162,5 +167,6 @@ class MastersJudge(Judge):
     def write(self, tx: Transaction) -> None:
         if self._reports:
             tx.execute_many("DELETE FROM reports WHERE event = ?", [(id,) for id in self._reports])
+            verdicts.record_absent(tx, self._absent, time.time())
         for notice in self._unconfirmed:
             log.append(tx, notice)

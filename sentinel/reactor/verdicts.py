@@ -1,11 +1,12 @@
 """Keeps why each rule that matched an event's tag did not fire on it, for `explain`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import msgspec
 
+from sentinel.model.records import Report
 from sentinel.model.values import Data, normalise, to_json
 from sentinel.reactor.core import Decision
 from sentinel.store.connection import Reader, query_among
@@ -42,6 +43,16 @@ def record(tx: Transaction, decisions: Sequence[Decision], now: float) -> None:
             reason = f"the conditions of {count - MAX_UNTRUE} more rules were not true"
             add(id, _passed(None, None, reason))
     rows = [(id, now, verdicts) for id, verdicts in by_event.items()]
+    tx.insert_many("verdicts", "event, received, body", rows)
+
+
+def record_absent(tx: Transaction, by_event: Mapping[str, list[Report]], now: float) -> None:
+    """For rules that have judged an event elsewhere, and are not here. A master above may have
+    them, and must hear of it."""
+    rows = []
+    for id, reports in by_event.items():
+        verdicts = (_passed(each.rule, None, each.reason[:500])[1:-1] for each in reports)
+        rows.append((id, now, f"[{','.join(verdicts)}]"))
     tx.insert_many("verdicts", "event, received, body", rows)
 
 

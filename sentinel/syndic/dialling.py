@@ -14,6 +14,10 @@ from sentinel.host.bell import Bell
 from sentinel.model.errors import Refused, explain
 
 
+def own_key(config: MasterConfig) -> CurveKey:
+    return CurveKey.kept_in(config.paths.keys / "syndic.key")
+
+
 def _reach(config: MasterConfig, master: str, key: CurveKey) -> tuple[str, bytes]:
     """An address of that master which accepts the key, and its transport key."""
     settings, name = config.settings, str(config.settings.syndic_id)
@@ -39,7 +43,7 @@ def _reach(config: MasterConfig, master: str, key: CurveKey) -> tuple[str, bytes
 @contextmanager
 def dialled(config: MasterConfig, master: str, bell: Bell, *, asking: bool) -> Iterator[Link]:
     """A link on which hello has been said."""
-    key, settings = CurveKey.kept_in(config.paths.keys / "syndic.key"), config.settings
+    key, settings = own_key(config), config.settings
     address, transport = _reach(config, master, key)
     heartbeat = min(max(settings.syndic_heartbeat_interval, 0.1), 60)
     port = settings.syndic_master_port

@@ -38,7 +38,6 @@ def join(store: Store) -> None:
 
 
 def leave(store: Store) -> None:
-    """Retention must not wait for a link that is no longer set up."""
     which, names = "FROM cursors WHERE name IN (?, ?)", CURSORS.values()
     if store.query(f"SELECT 1 {which}", *names):
         with store.transaction() as tx:

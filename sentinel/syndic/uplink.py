@@ -36,7 +36,6 @@ def start(
 ) -> None:
     """On one master of the region at a time."""
     if not config.settings.syndic_master:
-        feed.leave(store)
         return
     feed.join(store)
     standing.note(store, "", "this master has just started")

@@ -29,3 +29,7 @@ def link_of(region):
 def await_calm(region):
     """Until all that the region has logged so far is committed at the centre."""
     until(lambda: (link := link_of(region))["connected"] and not link["lag"], step=0.1)
+
+
+def send(region, tag, n):
+    assert region.run("eu-1", "event.send", tag, f"data={{n: {n}}}")["eu-1"]["status"] == "ok"

@@ -55,6 +55,14 @@ def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
 
 
+def owners(site):
+    """False while the master restarts, which it may do between any two calls."""
+    try:
+        return site.is_up() and {m["name"]: m["owner"] for m in site.ask("status")[0]["masters"]}
+    except SentinelError:
+        return False
+
+
 class Node:
     def __init__(self, machine, folder, role, settings):
         self.machine, self.folder, self.role = machine, folder, role

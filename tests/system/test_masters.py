@@ -5,11 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from sentinel.model.errors import SentinelError
-
 from faults.launch import Clock
 from support.postgres import Postgres
-from support.site import append, failure, write
+from support.site import append, failure, owners, write
 from support.waiting import until
 
 A, B = "127.0.0.1", "127.0.0.2"
@@ -44,14 +42,6 @@ def pair(site, cleanup):
         return site, other.start_master()
 
     return start
-
-
-def owners(site):
-    """False while the master restarts, which it may do between any two calls."""
-    try:
-        return site.is_up() and {m["name"]: m["owner"] for m in site.ask("status")[0]["masters"]}
-    except SentinelError:
-        return False
 
 
 def is_connected(site, name):

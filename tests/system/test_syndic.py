@@ -20,7 +20,7 @@ from sentinel.syndic.records import (
     Roster,
 )
 
-from support.regions import await_calm, link_of, region_of
+from support.regions import await_calm, link_of, region_of, send
 from support.secret_manager import SecretManager
 from support.site import sentinel, write
 from support.waiting import until
@@ -57,10 +57,6 @@ def region(site, machine, backend, request):
     yield region
     print(logs := region.logs())
     assert "Traceback" not in logs
-
-
-def send(region, tag, n):
-    assert region.run("eu-1", "event.send", tag, f"data={{n: {n}}}")["eu-1"]["status"] == "ok"
 
 
 def test_a_region_from_enrolment_to_revocation(site, region, tmp_path):
