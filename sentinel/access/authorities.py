@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from sentinel.bus.keys import CA_FILE
 from sentinel.config.schema import build
 from sentinel.config.settings import CertificateSettings
 from sentinel.host.files import write_once
@@ -59,11 +60,14 @@ def _new_ca() -> bytes:
 class OwnAuthority:
     def __init__(self, folder: Path) -> None:
         #: Key and certificate share a file, so that no crash can part them.
-        self._file = folder / "ca.pem"
+        self._file = folder / CA_FILE
+
+    def kept(self) -> bytes:
+        content = self._file.read_bytes() if self._file.exists() else b""
+        return content or write_once(self._file, _new_ca())
 
     def sign(self, request: x509.CertificateSigningRequest, names: list[str], ttl: float) -> Chain:
-        content = self._file.read_bytes() if self._file.exists() else b""
-        content = content or write_once(self._file, _new_ca())
+        content = self.kept()
         try:
             key, own = load_pem_private_key(content, None), x509.load_pem_x509_certificate(content)
         except ValueError:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import defaultdict, deque
+from collections.abc import Callable
 from pathlib import Path
 
 from cryptography import x509
@@ -62,9 +63,12 @@ class Issuer:
         self._authority = VaultAuthority(settings) if settings.vault else OwnAuthority(keys)
         self._asked: defaultdict[str, deque[float]] = defaultdict(deque)
         self._lock = threading.Lock()
+        #: Raises if this master must not sign.
+        self.require_fit: Callable[[], None] = lambda: None
 
     def issue(self, store: Store, minion: str, der: bytes, ttl: float) -> list[str]:
         """The certificate and its issuers', as PEM. It is audited before the minion has it."""
+        self.require_fit()
         self._count(minion)
         try:
             request, names = read_request(der)

@@ -16,7 +16,7 @@ from sentinel.model.errors import Invalid, Place, Refused
 
 KEY_BYTES = 32
 IDENTITY, TRANSPORT, DEPUTY = "identity.key", "transport.key", "deputy.key"
-PEDIGREE, JOURNAL = "pedigree.json", "change.json"
+PEDIGREE, JOURNAL, CA_FILE = "pedigree.json", "change.json", "ca.pem"
 _RESTORE = "restore it from a backup"
 _ENDORSEMENT = b"sentinel transport key 1\0"
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from sentinel import __version__
-from sentinel.bus.keys import MasterKeys, fingerprint
+from sentinel.bus.keys import CA_FILE, MasterKeys, fingerprint
 from sentinel.config.settings import MasterConfig
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.names import derive_id
@@ -11,11 +11,11 @@ from sentinel.model.values import normalise
 from sentinel.reactor.rules import RuleSet
 from sentinel.syndic.dialling import own_key
 
-#: If these differ, what happens depends on which master is asked, or is the owner.
-_COMMON_SETTINGS = (
-    *("protected", "forwarders", "tickets", "notify", "schedule", "labels", "nodegroups"),
-    *("roles", "publisher_acl", "publisher_acl_blacklist", "rule_budgets", "fleet_budgets"),
-    *("syndics", "syndic_master", "syndic_id", "syndic_events", "syndic_rules", "syndic_states"),
+#: If any others differ, what happens depends on which master is asked, or is the owner.
+_OWN_SETTINGS = (
+    *("master_id", "root_dir", "interface", "publish_port", "ret_port", "store", "api"),
+    *("log_level", "log_format", "file_roots", "pillar_roots", "reactor", "gpg_keydir", "secrets"),
+    *("proxies", "proxies_on"),
 )
 #: In seconds. A job from `exec` expires in five, by the clock of whichever master looks at it.
 _MOST_SKEW = 2
@@ -40,6 +40,18 @@ class Card(msgspec.Struct, frozen=True):
             self, digests=self.digests | {"rules": _digest(sorted(each))}
         )
 
+    def with_keys(self, config: MasterConfig) -> "Card":
+        """They are made now, so that a difference shows before either is needed."""
+        settings, digests = config.settings, dict(self.digests)
+        if settings.syndic_master:
+            digests["syndic.key"] = _digest(own_key(config).public.hex())
+        if settings.certificates and not settings.certificates.vault:
+            from sentinel.access.authorities import OwnAuthority
+
+            pem = OwnAuthority(config.paths.keys).kept()
+            digests[CA_FILE] = _digest(pem.decode("utf-8-sig", "replace").split())
+        return msgspec.structs.replace(self, digests=digests)
+
     def differences(self, other: "Card") -> list[str]:
         both = self.digests.keys() & other.digests.keys()
         found = sorted(name for name in both if self.digests[name] != other.digests[name])
@@ -54,12 +66,13 @@ def _digest(value: object) -> str:
 def own_card(config: MasterConfig, keys: MasterKeys) -> Card:
     settings, now = config.settings, fingerprint(keys.identity)
     earlier = [each for each in map(fingerprint, keys.pedigree.identities()) if each != now]
-    digests = {name: _digest(getattr(settings, name)) for name in _COMMON_SETTINGS}
+    common = (name for name in settings.__struct_fields__ if name not in _OWN_SETTINGS)
+    digests = {name: _digest(getattr(settings, name)) for name in common}
     digests["identity"] = _digest(now)
-    if settings.syndic_master:
-        digests["syndic.key"] = _digest(fingerprint(own_key(config).public))
     name = normalise(settings.name)
-    return Card(name, __version__, [now, *earlier], settings.runs_proxies, digests)
+    return Card(name, __version__, [now, *earlier], settings.runs_proxies, digests).with_keys(
+        config
+    )
 
 
 def require_fit(own: Card, other: Card, config: MasterConfig) -> None:

@@ -13,13 +13,13 @@ from contextlib import closing, contextmanager
 import msgspec
 
 from sentinel.access.keyring import Keyring
-from sentinel.bus.keys import MasterKeys
+from sentinel.bus.keys import CA_FILE, MasterKeys
 from sentinel.config.settings import MasterConfig
 from sentinel.eventlog import log as eventlog
 from sentinel.host.workers import Workers
 from sentinel.master.card import Card, own_card, require_fit
 from sentinel.master.duties import dismiss_idle_readers
-from sentinel.model.errors import Halt
+from sentinel.model.errors import Halt, SentinelError
 from sentinel.model.events import master_event
 from sentinel.model.values import Data, to_json
 from sentinel.operations.services import Services
@@ -46,7 +46,7 @@ def _living_owner(db: Reader) -> int | None:
 class Council:
     def __init__(self, config: MasterConfig, store: Store, pulse: Pulse, card: Card) -> None:
         self._store, self._pulse, self._card = store, pulse, card
-        self.id = pulse.id
+        self.id, self._config = pulse.id, config
         self._timeout = config.settings.master_timeout
         self.interval = self._timeout / MISSED_BEATS
         self.others = self._those_present()
@@ -133,7 +133,8 @@ class Council:
         keyring.in_doubt = is_cut_off
 
     def _compare(self, rules: RuleSet) -> None:
-        self._card = msgspec.structs.replace(self._card, clock_lead=self._pulse.clock_lead)
+        card = self._card.with_keys(self._config)
+        self._card = msgspec.structs.replace(card, clock_lead=self._pulse.clock_lead)
         if rules is not self._rules:
             self._rules, self._card = rules, self._card.with_rules(rules)
         others = self.others
@@ -155,6 +156,15 @@ class Council:
         """Whether there are other masters, and none differs from this one in those."""
         differences = [self._card.differences(each) for each in self.others.values()]
         return bool(differences) and all(map(set(settings).isdisjoint, differences))
+
+    def require_owners_ca(self) -> None:
+        """Minions whose certificates came from two CAs would not trust each other."""
+        owner = self.others.get(counter(self._store, _OWNER))
+        if owner and CA_FILE in owner.differences(self._card.with_keys(self._config)):
+            raise SentinelError(
+                f"the master {self._card.name} has another CA than the owner, {owner.name}",
+                hint=f"copy {CA_FILE} from the key folder of one to the other's",
+            )
 
     def view(self) -> list[Data]:
         owner, cards = counter(self._store, _OWNER), {self.id: self._card, **self.others}

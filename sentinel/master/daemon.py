@@ -61,7 +61,9 @@ def running_master(
         if settings.certificates:
             from sentinel.access.issuing import Issuer
 
-            desk.issue = Issuer(settings.certificates, paths.keys).issue
+            desk.issue = (issuer := Issuer(settings.certificates, paths.keys)).issue
+            if council:
+                issuer.require_fit = council.require_owners_ca
 
         def deliver(session: Session, message: FromMinion) -> None:
             server = border if session.minion in settings.syndics else exchange

@@ -44,6 +44,7 @@ def test_the_link_outlives_a_master_at_either_end(site, region):
     region.minion("eu-1", master=[A, B], master_port=4606)
     # Through the master at each end that does not hold the link.
     await_reach(centre, "eu-1")
+    spare.await_minion("eu-1")
     send(spare, "app/line", 1)
 
     region.master.kill()

@@ -1,5 +1,6 @@
 """Several masters on one database."""
 
+import shutil
 import signal
 from contextlib import closing
 
@@ -187,6 +188,26 @@ def test_a_master_that_does_not_fit_is_refused(site, tmp_path):
         key.unlink()
     assert "uses this store with another identity" in stranger.cli("master", status=2).stderr
     assert owners(site)["a"]
+
+
+def test_only_the_owners_ca_signs(pair, tmp_path):
+    a, b = pair(
+        {"keep_audit": "1d"},
+        lambda b: (b.master.keys / "ca.pem").unlink(),
+        certificates={"names": {"web1": ["web1.example.com"]}},
+        master_timeout=2,
+    )
+    files = f"{{name: {tmp_path}/crt}}, {{private_key: {tmp_path}/key}}, {{ca_file: {tmp_path}/ca}}"
+    sls = f"web: {{certificate.managed: [{files}, {{hosts: web1.example.com}}]}}"
+    write(a.master.folder / "states/tls.sls", sls)
+    a.minion(master=B)
+    assert "b has another CA than the owner, a" in str(a.run("web1", "state.apply", "tls"))
+    differing = a.await_events("sentinel/master/differs", 2)
+    assert [event["data"]["what"] for event in differing] == ["ca.pem", "keep_audit"]
+    shutil.copy(a.master.keys / "ca.pem", b.master.keys)
+    assert a.run("web1", "state.apply", "tls")["web1"]["status"] == "ok"
+    assert (tmp_path / "ca").read_text() in (a.master.keys / "ca.pem").read_text()
+    until(lambda: a.ask("status")[0]["masters"][1]["differs"] == ["keep_audit"])
 
 
 def test_a_clock_that_is_off_is_reported(site, tmp_path):
