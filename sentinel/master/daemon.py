@@ -30,6 +30,7 @@ from sentinel.operations.services import Services
 from sentinel.operations.upstream import open_fleet
 from sentinel.reactor.rulebook import Rulebook
 from sentinel.secrets.credentials import credentials
+from sentinel.secrets.keeper import TOPIC as SECRETS_TOPIC
 from sentinel.secrets.keeper import keeper
 from sentinel.store.location import open_master_store
 from sentinel.syndic import taking
@@ -90,6 +91,7 @@ def running_master(
         exchange.dispatch = Dispatch(fleet, services.gate, services.rules)
         ending = stack.enter_context(ExitStack())
         stack.callback(workers.stop)
+        store.listen(SECRETS_TOPIC, secrets.forget)
         store.watch(workers)
         if council:
             from sentinel.master.presence import with_other_masters

@@ -11,8 +11,10 @@ from sentinel.orchestrate import runs
 from sentinel.plugin.functions import function
 from sentinel.runners._context import RunnerContext
 from sentinel.runners.jobs import JobId
+from sentinel.secrets import keeper
 from sentinel.secrets.masking import learn
 from sentinel.secrets.rotation import Rotation, Staged, public_half
+from sentinel.store.connection import StoreError
 from sentinel.system.commands import run_command
 from sentinel.system.injection import in_files
 
@@ -103,6 +105,9 @@ def promote(ctx: RunnerContext, credential: Name, run: JobId) -> bool:
         if entry.current not in (staged.old, staged.new):
             raise SentinelError(f"someone else has changed {rotation.definition.secret} meanwhile")
         entry.current, staged.phase = staged.new, "promoted"
+    # It is done, so it must not fail now. Without the notice, caches still run out.
+    with suppress(StoreError), ctx.db.transaction() as tx:
+        tx.notify(keeper.TOPIC)
     return True
 
 

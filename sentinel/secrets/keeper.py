@@ -18,6 +18,9 @@ from sentinel.secrets.backend import Common, Unavailable, as_text, parse_referen
 if TYPE_CHECKING:
     from sentinel.secrets.sources import Source
 
+#: Notified when a master has replaced a secret that the others may have cached.
+TOPIC = "secrets"
+
 _MODULES = {"vault": "vault_kv", "aws": "aws", "kms": "kms", "gcp": "gcp"}
 
 
@@ -54,6 +57,10 @@ class Keeper:
         """To be called often, since a token that is not used must still be renewed."""
         found = {n: getattr(self.source(n).backend, "keep_alive", None) for n in self._section}
         return {name: renew for name, renew in found.items() if renew}
+
+    def forget(self, _: object = None) -> None:
+        for source in list(self._sources.values()):
+            source.forget()
 
     def read(self, name: str) -> Any:
         reference = parse_reference(name)

@@ -78,15 +78,19 @@ class Source:
                 return cached[1]
             if time.monotonic() < self._outage[0]:
                 raise Transient(self._outage[1])
+            cache = self._cached  # If it is forgotten meanwhile, so is what is being read.
             try:
                 value = self.backend.read(path).value
             except Transient as error:
                 self._outage = (time.monotonic() + _REST, error.message)
                 raise
-            if len(self._cached) >= _MAX_CACHED:
-                self._cached.clear()
-            self._cached[path] = (time.monotonic() + self._common.cache, value)
+            if len(cache) >= _MAX_CACHED:
+                cache.clear()
+            cache[path] = (time.monotonic() + self._common.cache, value)
             return value
+
+    def forget(self) -> None:
+        self._cached = {}
 
     def fields(self, reference: Reference) -> tuple[Data, int]:
         """All of them as they are now, and their version. None of them is learnt."""

@@ -90,6 +90,21 @@ def test_a_secret_and_a_token(site, vault, receiver, tmp_path):
     assert not leaks(site, "the-first-password", new, *made, *issued)
 
 
+@pytest.mark.parametrize("backend", ["postgres"])
+def test_no_master_gives_out_the_old_value_after_a_rotation(site, vault):
+    vault.put("app", password="the-first-password")
+    start(site, vault, {"app": {"kind": "secret", "secret": "vault:app#password"}}, master_id="a")
+    secrets = {"vault": site.master.settings["secrets"]["vault"] | {"cache": "1h"}}
+    other = site.twin("b", interface="127.0.0.2", secrets=secrets).start_master()
+
+    def given():
+        return other.ask("secret.get", name="vault:app#password", show=True)[0]
+
+    assert given() == "the-first-password"
+    assert rotate(site, "app")["status"] == "ok"
+    until(lambda: given() == vault.get("app")["password"] != "the-first-password", 10)
+
+
 @pytest.mark.parametrize("backend", ["sqlite"])
 def test_a_password_and_an_ssh_key(site, vault, receiver, tmp_path):
     (machine := site.machine).throwaway_root()
