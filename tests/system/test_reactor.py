@@ -253,7 +253,8 @@ class TestTickets:
         site.start_master()
         for key in "aab":
             site.fire("trouble", {"key": key})
-        site.await_events("sentinel/ticket/*/delivered", 2)
+        # The two repeats count as delivered too, although a webhook is not sent them.
+        site.await_events("sentinel/ticket/*/delivered", 4)
         site.await_returns("ticket.open", 4)
         assert sorted(ticket["title"] for ticket in receiver.tickets) == ["a!", "b!"]
         assert len({headers["Idempotency-Key"] for headers, _ in receiver.requests}) == 2
