@@ -26,11 +26,11 @@ from database import postgres
 from probes import cpu_seconds, memory_mib, peak_mib
 from swarm import ALERT_EVERY, APPLICATIONS, Habits, Swarm
 
-from sentinel.config.loading import load_master, load_minion
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.config.loader import load_master, load_minion
+from sentinel.core.store.connection import scalar
+from sentinel.core.store.location import open_master_store
 from sentinel.minion.grains import packed_grains
-from sentinel.store.connection import scalar
-from sentinel.store.location import open_master_store
 
 from support.machine import Machine
 from support.site import Site, append, failure, json_lines, write

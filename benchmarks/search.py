@@ -17,11 +17,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from sentinel.config.loading import load_master
-from sentinel.eventlog import index, log
+from sentinel.control.eventlog import index, log
+from sentinel.core.config.loader import load_master
+from sentinel.core.store.location import open_master_store
 from sentinel.model.events import Cause, master_event
 from sentinel.model.units import format_time
-from sentinel.store.location import open_master_store
 
 from support.api import API, Caller, new_token
 from support.machine import Machine

@@ -26,13 +26,13 @@ import zmq
 
 from sentinel.bus import enrolment, wire
 from sentinel.bus.keys import CurveKey, is_endorsed
-from sentinel.config.settings import MinionSettings
-from sentinel.eventlog.spool import BATCH_RECORDS
-from sentinel.host.workers import backoff
+from sentinel.core.config.settings import MinionSettings
+from sentinel.core.spool import BATCH_RECORDS
+from sentinel.core.workers import backoff
 from sentinel.model.errors import SentinelError
 from sentinel.model.jobs import Result
-from sentinel.model.orders import Orders
 from sentinel.model.records import LANES, EventRecord, Lane, Mark, ReturnRecord
+from sentinel.model.rule_set import Orders
 
 #: A minion takes four file descriptors.
 PER_PROCESS = 2500

@@ -1,1 +1,1 @@
-../sentinel/proxies/_cloud/bootstrap.sh
+../sentinel/host/proxies/_cloud/bootstrap.sh

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from sentinel.cli.main import COMMANDS
-from sentinel.cli.parsing import Invocation, split_common
+from sentinel.cli.options import Invocation, split_common
 from sentinel.model.kinds import kind_of
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import Family, all_functions, use_folder

@@ -6,13 +6,15 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
+import zmq
 from hypothesis import HealthCheck, settings
 
-from sentinel.eventlog.spool import Spool
-from sentinel.store.location import open_postgres
-from sentinel.store.schema import open_sqlite
+from sentinel.core.spool import Spool
+from sentinel.core.store.location import open_postgres
+from sentinel.core.store.schema import open_sqlite
 
 from support.machine import Machine
+from support.peers import Peer
 from support.postgres import Postgres
 from support.receiver import Receiver
 from support.releases import NO_HISTORY
@@ -157,3 +159,28 @@ def minion_store(tmp_path, cleanup):
 @pytest.fixture
 def spool(minion_store, tmp_path):
     return Spool(minion_store, "web1", 1 << 20, tmp_path / "reserve")
+
+
+@pytest.fixture
+def serve(machine, cleanup):
+    """Starts a stand-in on the test's machine."""
+    return lambda kind, **options: cleanup.enter_context(closing(kind(**options)))
+
+
+@pytest.fixture
+def new_peer(machine, cleanup):
+    context = zmq.Context()
+    context.max_sockets = 4096
+    cleanup.callback(context.destroy, linger=0)
+    return lambda name: Peer(context, name)
+
+
+@pytest.fixture
+def accepted_peer(site, new_peer):
+    def make(name):
+        peer = new_peer(name)
+        peer.enrol()
+        site.accept_keys(name)
+        return peer
+
+    return make

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from sentinel.beacons.syslog import Entry
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid
 from sentinel.model.events import MAX_TAG_LENGTH
 from sentinel.model.names import derive_id, new_id
 from sentinel.model.records import EventRecord, Record
 from sentinel.model.values import Data
-from sentinel.store.database import Store, Transaction
 
 MAX_LINE_BYTES = 64 << 10
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
 
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Transaction
 from sentinel.host.snapshots import Snapshot, os_path, path_text
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Transaction
 
 _ONE = "FROM integrity_files WHERE beacon = ? AND folder = ? AND name = ?"
 #: The values of the column `drifted`. A row that is gone is kept only to count its comebacks.

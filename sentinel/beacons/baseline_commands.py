@@ -6,11 +6,11 @@ from pathlib import Path
 from sentinel.beacons import baseline, own_writes
 from sentinel.beacons.baseline import History
 from sentinel.beacons.own_writes import Mark, Turns, is_within, located
+from sentinel.core.store.database import Store
 from sentinel.host.snapshots import difference, look, os_path, path_text
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.context import Occasion
-from sentinel.store.database import Store
 
 
 def differences(store: Store) -> Data:

@@ -8,10 +8,10 @@ import yaml
 
 from sentinel.beacons import definitions
 from sentinel.beacons.definitions import MANAGED_FILE, define
-from sentinel.config.changes import Changes
-from sentinel.config.schema import merged
-from sentinel.config.yamlfile import Map, read_mapping
-from sentinel.host.files import locked, replace_file
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.schema import merged
+from sentinel.core.config.yamlfile import Map, read_mapping
+from sentinel.core.files import locked, replace_file
 from sentinel.model.errors import Invalid, Place, SentinelError, brief, suggest
 from sentinel.model.values import Data, normalise
 

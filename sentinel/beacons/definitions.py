@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, cast
 from sentinel.beacons import from_pillar
 from sentinel.beacons.base import Beacon
 from sentinel.beacons.polled import DEFAULT_INTERVAL, polled
-from sentinel.config.changes import Changes
-from sentinel.config.ignored import misnamed_files
-from sentinel.config.loading import settings_files
-from sentinel.config.schema import build, lower_keys, merged
-from sentinel.config.yamlfile import (
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.loader import settings_files
+from sentinel.core.config.schema import build, lower_keys, merged
+from sentinel.core.config.unused_settings import misnamed_files
+from sentinel.core.config.yamlfile import (
     Map,
     files_in_all,
     parse_mapping,

@@ -1,6 +1,6 @@
 """The fields of the built-in beacons' events, for `check` to hold rules against."""
 
-from sentinel.targeting import glob_matcher
+from sentinel.core.targeting import glob_matcher
 
 _LOGGED = "line log_time read_time unconfirmed"
 _PROCESS = "pid started exe exe_known cmdline user container ancestors via"

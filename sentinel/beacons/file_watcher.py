@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sentinel.beacons import inotify
 from sentinel.beacons.inotify import APPEARED, VANISHED, Inotify
-from sentinel.host.bell import Bell
+from sentinel.core.wakeup import Bell
 from sentinel.model.errors import SentinelError
 
 #: For what inotify can't see: network file systems, and folders that don't exist yet.

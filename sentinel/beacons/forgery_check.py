@@ -17,7 +17,7 @@ from sentinel.beacons.base import Finding, Parsed
 from sentinel.beacons.bounded import drop_oldest
 from sentinel.beacons.login_records import latest_place, new_logins
 from sentinel.beacons.sshd import PROGRAMS
-from sentinel.host import sockets
+from sentinel.core import sockets
 from sentinel.model.limits import DEFAULT_MAX_AGE, UNCONFIRMED
 from sentinel.model.network import parse_address
 from sentinel.model.values import Data

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.config.schema import merged
-from sentinel.config.yamlfile import Map, placed, read_text
-from sentinel.host.files import replace_file
+from sentinel.core.config.schema import merged
+from sentinel.core.config.yamlfile import Map, placed, read_text
+from sentinel.core.files import replace_file
+from sentinel.core.secrets.masking import refuse_secrets
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import Data, normalise, to_json
-from sentinel.secrets.masking import refuse_secrets
 
 AT = Place("pillar")
 

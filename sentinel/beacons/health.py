@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Transaction
 from sentinel.model.values import Data, normalise, to_json
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Transaction
 
 
 def _ensure(tx: Transaction, name: str) -> None:

@@ -11,16 +11,16 @@ import msgspec
 from sentinel.beacons import inotify as kernel
 from sentinel.beacons import own_writes
 from sentinel.beacons.base import Post, Reading
+from sentinel.beacons.file_watcher import OVERFLOWED, Notice, Watches, ancestors, tidy
 from sentinel.beacons.inotify import APPEARED, ATTRIB, CLOSE_WRITE, CREATE, MODIFY, VANISHED
 from sentinel.beacons.own_writes import Mark, Turns, is_within, located
-from sentinel.beacons.watch import OVERFLOWED, Notice, Watches, ancestors, tidy
-from sentinel.config.schema import build, merged
+from sentinel.core.config.schema import build, merged
+from sentinel.core.store.database import Transaction
+from sentinel.core.write_observer import is_draft
 from sentinel.host.snapshots import glance, os_path
-from sentinel.host.witness import is_draft
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, coerce
 from sentinel.model.values import Data
-from sentinel.store.database import Transaction
 
 #: The kernel merges like events that wait side by side, as the two of `echo x > file` then do.
 GATHERING = 0.005

@@ -18,8 +18,8 @@ import msgspec
 
 from sentinel.beacons.base import MAX_LINE_BYTES, Line, Reading
 from sentinel.beacons.syslog import Entry
+from sentinel.core.wakeup import Bell
 from sentinel.host import processes
-from sentinel.host.bell import Bell
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_text

@@ -9,11 +9,11 @@ import msgspec
 
 from sentinel.beacons import from_pillar
 from sentinel.beacons.definitions import Definition, Definitions, define_or_refuse
-from sentinel.config.ignored import lost_folder
-from sentinel.config.yamlfile import MAX_NESTING, placed, read_text
+from sentinel.core.config.unused_settings import lost_folder
+from sentinel.core.config.yamlfile import MAX_NESTING, placed, read_text
+from sentinel.core.store.last_good import LastGood
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import normalise, to_bytes, to_json
-from sentinel.store.last_good import LastGood
 
 
 class Usable(NamedTuple):

@@ -14,12 +14,12 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from sentinel.host.files import opened, private_dir
+from sentinel.core.files import opened, private_dir
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Transaction
+from sentinel.core.write_observer import Act, Containing
 from sentinel.host.snapshots import Snapshot, os_path, path_text
-from sentinel.host.witness import Act, Containing
 from sentinel.model.events import Cause
-from sentinel.store.connection import Reader
-from sentinel.store.database import Transaction
 
 #: After this long, the lock's holder is taken to be stuck. At worst, a write is then reported.
 _PATIENCE = 10.0

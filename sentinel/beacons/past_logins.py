@@ -10,8 +10,8 @@ from pathlib import Path
 
 from sentinel.beacons import journal, sshd, syslog
 from sentinel.beacons.logfile import decode_line
-from sentinel.guards.familiar import WEEK, FoundLogin
-from sentinel.host.pinned import all_pids
+from sentinel.core.guards.familiar_addresses import WEEK, FoundLogin
+from sentinel.host.pidfd import all_pids
 from sentinel.model.network import parse_address
 
 #: sshd names a process like this only once its client has logged in.

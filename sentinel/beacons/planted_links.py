@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from sentinel.beacons import baseline, own_writes
 from sentinel.beacons.baseline import Version
+from sentinel.core.store.connection import Reader
 from sentinel.host.snapshots import glance, os_path
-from sentinel.store.connection import Reader
 
 #: The kernel's own limit.
 _MAX_LINKS = 40

@@ -10,20 +10,20 @@ from pathlib import Path
 
 from sentinel.beacons import health
 from sentinel.beacons.base import Beacon, Finding, Line, Parsed, Parser, Post, Source
-from sentinel.beacons.confirming import Confirmer
-from sentinel.beacons.freshness import SKEW_LIMIT, Freshness
+from sentinel.beacons.clock_skew import SKEW_LIMIT, Freshness
+from sentinel.beacons.forgery_check import Confirmer
 from sentinel.beacons.key_attempts import KeyAttempts
-from sentinel.eventlog import problems
-from sentinel.eventlog.spool import Spool, SpoolFull
-from sentinel.guards import familiar
-from sentinel.host.workers import backoff
+from sentinel.core import problems
+from sentinel.core.guards import familiar_addresses
+from sentinel.core.spool import Spool, SpoolFull
+from sentinel.core.store.connection import StoreError
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.workers import backoff
 from sentinel.model.errors import Place, SentinelError, explain
 from sentinel.model.events import Event
 from sentinel.model.problems import TRANSIENT_GRACE, problem
 from sentinel.model.records import EventRecord, Record
 from sentinel.model.values import Data, normalise
-from sentinel.store.connection import StoreError
-from sentinel.store.database import Store, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -305,7 +305,7 @@ class BeaconRunner:
 
     def _logins(self, records: list[Record]) -> Iterator[Event]:
         for each in records:
-            if isinstance(each, EventRecord) and each.tag.endswith(familiar.ACCEPTED):
+            if isinstance(each, EventRecord) and each.tag.endswith(familiar_addresses.ACCEPTED):
                 yield Event("", each.tag, each.time, self._post.minion, each.data, time.time())
 
     def _commit(
@@ -322,7 +322,7 @@ class BeaconRunner:
         with self._spool.ordinary() as tx:
             if progress.records:
                 self._spool.append(tx, "events", progress.records)
-                familiar.note(tx, self._logins(progress.records))
+                familiar_addresses.note(tx, self._logins(progress.records))
             if store:
                 store(tx)
             for loss in progress.losses:

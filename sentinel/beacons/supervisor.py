@@ -8,14 +8,14 @@ from sentinel.beacons import baseline, definitions, from_pillar, health, own_wri
 from sentinel.beacons.definitions import Definition
 from sentinel.beacons.last_good import LastGoodBeacons
 from sentinel.beacons.runner import BeaconRunner, announce_state, set_problem
-from sentinel.config.changes import CHECK_INTERVAL, RESTING_INTERVAL, Changes
-from sentinel.eventlog.problems import RefusedConfig, report_on_minion
-from sentinel.eventlog.spool import Spool
+from sentinel.core.config.change_detection import CHECK_INTERVAL, RESTING_INTERVAL, Changes
+from sentinel.core.problems import RefusedConfig, report_on_minion
+from sentinel.core.spool import Spool
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid
 from sentinel.model.names import is_name
 from sentinel.model.units import format_duration
 from sentinel.model.values import normalise
-from sentinel.store.database import Store, Transaction
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from sentinel.beacons.base import MAX_LINE_BYTES, Line, Reading
+from sentinel.beacons.file_watcher import LogWatch
 from sentinel.beacons.logfile import MARK_BYTES, UNREADABLE, Bookmark, LogFile
 from sentinel.beacons.rotations import History, find_again, open_if_same
-from sentinel.beacons.watch import LogWatch
 from sentinel.host.facts import boot_clock
 from sentinel.model.errors import explain
 from sentinel.model.names import derive_id

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from sentinel.beacons.base import Reading, Source
+from sentinel.beacons.file_watcher import LogWatch
 from sentinel.beacons.tail import FileSource, from_the_start
-from sentinel.beacons.watch import LogWatch
 from sentinel.model.values import Data
 
 _LOOK_INTERVAL = 1.0

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 
 from sentinel.beacons import own_writes, planted_links
 from sentinel.beacons.own_writes import Mark, Turns, Watched, is_within, located
+from sentinel.core.store.connection import StoreError
+from sentinel.core.store.database import Store
+from sentinel.core.write_observer import Intent, Witness
 from sentinel.host.snapshots import Snapshot, Stamp, glance, look, path_text
-from sentinel.host.witness import Intent, Witness
 from sentinel.plugin.context import Occasion
 from sentinel.plugin.host import UNCHANGED, Ownership, PlantedLink
-from sentinel.store.connection import StoreError
-from sentinel.store.database import Store
 
 log = logging.getLogger(__name__)
 

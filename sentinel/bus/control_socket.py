@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from sentinel.config.settings import Paths
-from sentinel.host.files import socket_address
+from sentinel.core.config.settings import Paths
+from sentinel.core.files import socket_address
 from sentinel.model.errors import Refused, SentinelError, error_for
 from sentinel.model.values import Data, check_size, normalise
 

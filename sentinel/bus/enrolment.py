@@ -17,8 +17,8 @@ from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import msgspec
 
+from sentinel.bus.key_history import Block, Handover, is_signed
 from sentinel.bus.keys import CurveKey, Token, is_endorsed
-from sentinel.bus.pedigree import Block, Handover, is_signed
 from sentinel.bus.wire import MALFORMED
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.names import parse_name

@@ -15,7 +15,7 @@ from sentinel.bus import enrolment
 from sentinel.bus.enrolment import Answer, Applicant, Enrol, Offer, Verdict
 from sentinel.bus.keys import MasterKeys
 from sentinel.bus.ports import cannot_listen
-from sentinel.host.bell import Bell
+from sentinel.core.wakeup import Bell
 from sentinel.model.errors import SentinelError, explain
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,15 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel.bus import keys
+from sentinel.bus.key_history import (
+    Deputy,
+    Handover,
+    Pedigree,
+    deputy_statement,
+    handover_statement,
+)
 from sentinel.bus.keys import KEY_BYTES, CurveKey, MasterKeys, Signer, key_text
-from sentinel.bus.pedigree import Deputy, Handover, Pedigree, deputy_statement, handover_statement
-from sentinel.host.files import locked, replace_file
+from sentinel.core.files import locked, replace_file
 from sentinel.model.errors import Invalid, Place, Refused
 
 

@@ -11,8 +11,8 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
-from sentinel.bus.pedigree import Pedigree, is_signed
-from sentinel.host.files import locked, replace_file, write_once
+from sentinel.bus.key_history import Pedigree, is_signed
+from sentinel.core.files import locked, replace_file, write_once
 from sentinel.model.errors import Invalid, Place, Refused
 
 KEY_BYTES = 32

@@ -11,7 +11,7 @@ import zmq
 from sentinel.bus import wire
 from sentinel.bus.keys import CurveKey
 from sentinel.bus.ports import endpoint
-from sentinel.host.bell import Bell
+from sentinel.core.wakeup import Bell
 from sentinel.model.errors import SentinelError
 
 log = logging.getLogger(__name__)

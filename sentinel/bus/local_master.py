@@ -6,7 +6,7 @@ import socket
 from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
-from sentinel.host import sockets
+from sentinel.core import sockets
 
 
 def _is_own(address: IPv4Address | IPv6Address, port: int) -> bool:

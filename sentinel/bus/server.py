@@ -13,13 +13,13 @@ from zmq.utils.monitor import recv_monitor_message
 from sentinel import __version__
 from sentinel.bus import wire
 from sentinel.bus.keys import CurveKey
-from sentinel.bus.lines import Line, Stirrings
 from sentinel.bus.ports import cannot_listen, endpoint
-from sentinel.bus.questions import Answer
-from sentinel.host.bell import Bell
+from sentinel.bus.requests import Answer
+from sentinel.bus.tcp_connections import Line, Stirrings
+from sentinel.core.wakeup import Bell
 from sentinel.model.errors import Invalid
 from sentinel.model.network import Address
-from sentinel.model.orders import Orders
+from sentinel.model.rule_set import Orders
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sentinel.bus.enrolment import Offer
+from sentinel.bus.key_history import forerunners
 from sentinel.bus.keys import fingerprint, keep_key, key_text, read_key
 from sentinel.bus.local_master import is_local_master
-from sentinel.bus.pedigree import forerunners
-from sentinel.host.files import replace_file
+from sentinel.core.files import replace_file
 from sentinel.model.errors import Refused
 
 log = logging.getLogger(__name__)

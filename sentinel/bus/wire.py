@@ -4,11 +4,11 @@ from typing import Annotated, get_args
 
 import msgspec
 
-from sentinel.bus.questions import Answer, Question
+from sentinel.bus.requests import Answer, Question
 from sentinel.model.jobs import Job, JobId
 from sentinel.model.leases import Instant, Lease
-from sentinel.model.orders import Orders
 from sentinel.model.records import Lane, Mark
+from sentinel.model.rule_set import Orders
 from sentinel.model.values import MAX_GRAINS_BYTES
 
 #: Raised by a change that an earlier release must not be sent; docs/protocol.md has the rule.

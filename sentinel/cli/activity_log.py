@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from sentinel.cli.event import clock_time
+from sentinel.core.targeting import tag_matcher
 from sentinel.model.problems import describe
 from sentinel.model.units import format_duration
 from sentinel.model.values import Data
-from sentinel.targeting import tag_matcher
 
 
 def _decision(data: Data, verb: str) -> Iterator[str]:

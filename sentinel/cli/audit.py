@@ -6,14 +6,14 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from sentinel.audit import seals
-from sentinel.audit.seals import Seal
-from sentinel.audit.verifying import Verifier
 from sentinel.cli.files import json_lines, open_input
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation, duration
 from sentinel.cli.output import print_json, print_lines, print_table, tell
-from sentinel.cli.parsing import Invocation, duration
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
+from sentinel.control.audit import signed_checkpoints
+from sentinel.control.audit.signed_checkpoints import Seal
+from sentinel.control.audit.verifier import Verifier
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, NoAnswer, Place, brief
 from sentinel.model.values import Data
 
@@ -72,13 +72,19 @@ def _finger(text: str) -> str:
 def _checkpoint_in(event: Any) -> Seal | None:
     if not isinstance(event, dict) or "tag" not in event:
         raise Invalid("this is not an event", hint="give lines with `tag` and `data`")
-    return seals.parse(event.get("data")) if event["tag"] == seals.CHECKPOINT_TAG else None
+    return (
+        signed_checkpoints.parse(event.get("data"))
+        if event["tag"] == signed_checkpoints.CHECKPOINT_TAG
+        else None
+    )
 
 
 def _checkpoints(invocation: Invocation, name: str | None) -> list[Seal]:
     if not name:
         return [
-            seals.parse(each) for page in _ask(invocation, "audit.checkpoints") for each in page
+            signed_checkpoints.parse(each)
+            for page in _ask(invocation, "audit.checkpoints")
+            for each in page
         ]
     errors: list[Invalid] = []
     with open_input(name) as file:

@@ -13,15 +13,15 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from sentinel.backup import archive, sealing
-from sentinel.backup.taking import packed
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation
 from sentinel.cli.store import require_free_setting, switch_store
-from sentinel.config.loading import load_master
-from sentinel.config.settings import MasterConfig, parse_store
-from sentinel.config.yamlfile import read_text
-from sentinel.host.files import opened
+from sentinel.core.config.loader import load_master
+from sentinel.core.config.settings import MasterConfig, parse_store
+from sentinel.core.config.yamlfile import read_text
+from sentinel.core.files import opened
+from sentinel.master.backup import archive, encryption
+from sentinel.master.backup.pack import packed
 from sentinel.model.errors import Invalid, Place, SentinelError
 from sentinel.model.values import Data, normalise
 
@@ -68,7 +68,7 @@ def backup(invocation: Invocation) -> int:
         raise Invalid(f"{file} exists", hint="name a new file; a backup replaces none")
     if not file.parent.is_dir():
         raise Invalid(f"there is no folder {file.parent}")
-    recipients = [sealing.parse_recipient(text) for text in args.recipient or ()]
+    recipients = [encryption.parse_recipient(text) for text in args.recipient or ()]
     passphrase = "" if recipients else _passphrase(args, is_new=True)
     with (
         packed(config, list(filter(None, [args.passphrase_file]))) as content,
@@ -76,7 +76,7 @@ def backup(invocation: Invocation) -> int:
         open(draft := Path(drafts, "draft"), "wb") as sealed,
     ):
         draft.chmod(0o600)
-        sealing.seal(content.plain, sealed, recipients or [sealing.lock(sealed, passphrase)])
+        encryption.seal(content.plain, sealed, recipients or [encryption.lock(sealed, passphrase)])
         os.fsync(sealed.fileno())
         draft.rename(file)
     with opened(file.parent, os.O_RDONLY) as folder:
@@ -92,14 +92,14 @@ def backup(invocation: Invocation) -> int:
 
 
 def _identities(args: argparse.Namespace, sealed: BinaryIO) -> list[Any]:
-    head = sealing.read_head(sealed)
+    head = encryption.read_head(sealed)
     if bool(head) == bool(args.identity):
         way = "a passphrase, not --identity" if head else "--identity FILE, with its age key"
         raise Invalid(f"needs {way}")
     if head:
-        return sealing.unlock(head, _passphrase(args, is_new=False))
+        return encryption.unlock(head, _passphrase(args, is_new=False))
     try:
-        return sealing.parse_identities(read_text(args.identity))
+        return encryption.parse_identities(read_text(args.identity))
     except Invalid as error:
         raise error.within(at=Place(str(args.identity))) from None
 
@@ -110,7 +110,7 @@ def _open(args: argparse.Namespace, stack: ExitStack) -> tuple[tarfile.TarFile, 
     plain = stack.enter_context(tempfile.TemporaryFile(dir=scratch))  # noqa: SIM115
     try:
         with args.file.open("rb") as sealed:
-            sealing.unseal(sealed, plain, _identities(args, sealed))
+            encryption.unseal(sealed, plain, _identities(args, sealed))
         plain.seek(0)
         tar = stack.enter_context(tarfile.open(fileobj=plain, mode="r:gz"))  # noqa: SIM115
         return tar, archive.read_manifest(tar)
@@ -153,7 +153,7 @@ def restore(invocation: Invocation) -> int:
         help="no key or token was revoked or used up since the backup, so keep them all",
     )
     args = invocation.parse(parser)
-    from sentinel.backup import access, restoring
+    from sentinel.master.backup import access, unpack
 
     def adjust(config: MasterConfig) -> None:
         if args.store:
@@ -161,7 +161,7 @@ def restore(invocation: Invocation) -> int:
             switch_store(config, parse_store(args.store))
 
     if not args.verify:
-        restoring.require_empty(invocation.folder)
+        unpack.require_empty(invocation.folder)
     with ExitStack() as stack:
         tar, manifest = _open(args, stack)
         if args.verify:
@@ -169,7 +169,7 @@ def restore(invocation: Invocation) -> int:
             line = f"{args.file} is whole, as of {manifest.taken}."
         else:
             knowledge = access.Knowledge(args.revocations, args.nothing_revoked)
-            report = restoring.restore(tar, manifest, invocation.folder, adjust, knowledge)
+            report = unpack.restore(tar, manifest, invocation.folder, adjust, knowledge)
             line = f"Restored {invocation.folder} and {report['store']}, as of {manifest.taken}."
             tell(_access_after_restore(report))
             tell("Automatic response is paused until `sentinel resume`.")

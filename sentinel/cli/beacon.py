@@ -7,10 +7,10 @@ from sentinel.beacons.base import Beacon
 from sentinel.beacons.library import ssh_auth, sudo
 from sentinel.beacons.replay import Replay
 from sentinel.cli.files import open_input
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.config.changes import Changes
-from sentinel.config.loading import load_minion
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.loader import load_minion
 from sentinel.model.errors import Invalid, brief, suggest
 
 

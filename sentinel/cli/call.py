@@ -6,18 +6,18 @@ import os
 from msgspec.structs import replace
 
 from sentinel.cli.formats import choose_format, print_returns
+from sentinel.cli.options import Invocation, add_function
 from sentinel.cli.output import tell
-from sentinel.cli.parsing import Invocation, add_function
-from sentinel.config.arguments import parse_arguments
-from sentinel.config.loading import load_minion
-from sentinel.config.settings import MinionConfig
+from sentinel.core.config.arguments import parse_arguments
+from sentinel.core.config.loader import load_minion
+from sentinel.core.config.settings import MinionConfig
+from sentinel.core.secrets.masking import known
 from sentinel.minion.context import MinionContext
-from sentinel.minion.parts import Parts, bell_path
+from sentinel.minion.services import Parts, bell_path
 from sentinel.model.jobs import EXIT_STATUS, Result
 from sentinel.model.values import normalise
 from sentinel.plugin.context import Occasion
 from sentinel.plugin.registry import find_function
-from sentinel.secrets.masking import known
 
 
 def call_function(
@@ -33,7 +33,7 @@ def call_function(
     if spool:
         spool.announce("call", {"fun": name, "retcode": result.retcode, "status": result.status})
     if "spool" in vars(parts) and (report or function.effect != "reads"):
-        from sentinel.host.bell import ring
+        from sentinel.core.wakeup import ring
 
         if not ring(bell_path(config)):
             tell("note: the minion is not running; the master hears of this when it starts")

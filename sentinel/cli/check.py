@@ -4,36 +4,36 @@ import os
 from pathlib import Path
 from typing import get_args
 
-from sentinel.access.gate import Gate
-from sentinel.api.settings import api_settings, missing_extra
 from sentinel.beacons import definitions
 from sentinel.cli.check_trees import Trees
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.config.changes import Changes
-from sentinel.config.ignored import ignored_settings
-from sentinel.config.loading import load_master, load_minion
-from sentinel.config.preflight import objections
-from sentinel.config.settings import MasterConfig, MasterSettings, Paths, SharedSettings
-from sentinel.config.yamlfile import files_in
-from sentinel.forwarders.definitions import destinations
-from sentinel.jobs.fleet import nodegroup_errors
+from sentinel.control.access.authorizer import Gate
+from sentinel.control.jobs.fleet import nodegroup_errors
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.loader import load_master, load_minion
+from sentinel.core.config.settings import MasterConfig, MasterSettings, Paths, SharedSettings
+from sentinel.core.config.startup_checks import objections
+from sentinel.core.config.unused_settings import ignored_settings
+from sentinel.core.config.yamlfile import files_in
+from sentinel.core.schedule.definition import schedule_errors
+from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.credentials import credentials
+from sentinel.core.store.location import store_url
+from sentinel.host.proxies._cloud.profiles import Profiles
+from sentinel.host.proxies._definitions import read_proxies
+from sentinel.master.api.settings import api_settings, missing_extra
+from sentinel.master.forwarders.definitions import destinations
+from sentinel.master.operations.playbook_checks import playbook_errors
 from sentinel.minion.policy import policy_errors
 from sentinel.model.errors import Invalid, Place, SentinelError
 from sentinel.model.values import normalise
-from sentinel.operations.playbook_checks import playbook_errors
 from sentinel.plugin.registry import Group, added_modules, load_module
-from sentinel.proxies._cloud.profiles import Profiles
-from sentinel.proxies._definitions import read_proxies
-from sentinel.reactor.cases import cases_of
-from sentinel.reactor.checking import field_errors, unsent_tags
+from sentinel.reactor.event_checks import field_errors, unsent_tags
 from sentinel.reactor.loader import RuleLoader
+from sentinel.reactor.rule_tests import cases_of
 from sentinel.reactor.rules import Rule
 from sentinel.reactor.tags import nearest_sent
-from sentinel.schedule.definition import schedule_errors
-from sentinel.secrets.credentials import credentials
-from sentinel.secrets.keeper import keeper
-from sentinel.store.location import store_url
 
 
 class Findings:
@@ -69,7 +69,7 @@ class Findings:
             Gate(config.settings, lambda _: ())
             store_url(config)
             if config.settings.certificates:
-                from sentinel.access.issuing import Issuer
+                from sentinel.control.access.certificate_issuer import Issuer
 
                 Issuer(config.settings.certificates, config.paths.keys)
         except Invalid as error:

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from sentinel.config.settings import Paths, SharedSettings
-from sentinel.config.yamlfile import Map, parse_salt_yaml
-from sentinel.fileserver.roots import LocalFile, Roots
+from sentinel.bus.fileserver.roots import LocalFile, Roots
+from sentinel.core.config.settings import Paths, SharedSettings
+from sentinel.core.config.yamlfile import Map, parse_salt_yaml
+from sentinel.core.render.sls import Assignment, assignments, locate, not_found
+from sentinel.core.render.text import read_served
+from sentinel.core.targeting.matching import compile_target, goes_by_grains
+from sentinel.functions.modules._pillar_context import find_for_pillar
+from sentinel.functions.states import tree_check
 from sentinel.model.errors import Invalid, Place, SentinelError
-from sentinel.modules._pillar_context import find_for_pillar
 from sentinel.plugin.registry import find_function
-from sentinel.render.sls import Assignment, assignments, locate, not_found
-from sentinel.render.text import read_served
-from sentinel.states import survey
-from sentinel.targeting.matching import compile_target, goes_by_grains
 
 _TEMPLATE_SUFFIXES = (".jinja", ".jinja2", ".j2", ".tmpl")
 _SALT_PLUG_INS = re.compile(
@@ -60,7 +60,7 @@ class Trees:
         has_states = is_sls and not is_pillar and Path(path).name != "top.sls"
         try:
             source = read_served(file, file.shown)
-            self.errors += survey.problems(
+            self.errors += tree_check.problems(
                 source, file.shown, find, is_sls=is_sls, has_states=has_states
             )
             for assignment in _assignments(source, file.shown) if path == "top.sls" else ():

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from sentinel.bus.control_socket import ask
 from sentinel.cli.formats import print_value
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import confirm
-from sentinel.cli.parsing import Invocation
-from sentinel.client import ask
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, error_for
 from sentinel.model.jobs import EXIT_STATUS
 

@@ -3,7 +3,7 @@
 import shlex
 
 from sentinel.cli.main import COMMANDS
-from sentinel.cli.parsing import Invocation
+from sentinel.cli.options import Invocation
 
 _FLAGS = "--help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+'"
 _COMMON = "--config-dir --out --log-level"

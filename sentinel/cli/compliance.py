@@ -2,10 +2,10 @@
 
 import sys
 
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation, duration
 from sentinel.cli.output import print_json, print_lines, print_table, tell
-from sentinel.cli.parsing import Invocation, duration
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import NoAnswer
 from sentinel.model.values import Data
 
@@ -52,7 +52,7 @@ def report(invocation: Invocation) -> int:
     elif args.format == "text":
         _show(hosts, everything=args.all)
     else:
-        from sentinel.compliance.documents import as_csv, as_html
+        from sentinel.control.compliance.export import as_csv, as_html
 
         used = {each["waiver"] for host in hosts for each in host["controls"]}
         waivers = [each for each in _ask(invocation, "waiver.list") if each["id"] in used]

@@ -11,13 +11,13 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 
 from sentinel.cli.logs import start_logging
-from sentinel.cli.parsing import Invocation
-from sentinel.config.loading import load_master, load_minion
-from sentinel.config.preflight import preflight
-from sentinel.host.allocator import keep_heap_small, return_free_pages
-from sentinel.host.workers import backoff
+from sentinel.cli.options import Invocation
+from sentinel.core.allocator import keep_heap_small, return_free_pages
+from sentinel.core.config.loader import load_master, load_minion
+from sentinel.core.config.startup_checks import preflight
+from sentinel.core.store.connection import NotCopied, StoreAway, StoreFull
+from sentinel.core.workers import backoff
 from sentinel.model.errors import Halt
-from sentinel.store.connection import NotCopied, StoreAway, StoreFull
 
 log = logging.getLogger("sentinel")
 
@@ -89,7 +89,7 @@ def master(invocation: Invocation) -> int:
         config.settings.log_format,
         config.notices,
     )
-    from sentinel.cli.hosting import hosting_master
+    from sentinel.cli.master_process import hosting_master
 
     return lifetime.run(partial(hosting_master, config, lifetime.halt))
 

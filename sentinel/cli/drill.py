@@ -2,10 +2,10 @@
 
 from typing import get_args
 
+from sentinel.bus.control_socket import ask
+from sentinel.cli.options import Invocation, duration
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation, duration
-from sentinel.client import ask
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.drills import DrillKind
 
 

@@ -5,13 +5,13 @@ import sys
 from datetime import datetime
 from typing import Any
 
+from sentinel.bus.control_socket import ask
 from sentinel.cli.files import json_lines
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.cli.reach import ask_or_perform
-from sentinel.client import ask
-from sentinel.config.arguments import parse_field, split_keyword
-from sentinel.config.loading import load_master
+from sentinel.core.config.arguments import parse_field, split_keyword
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.events import parse_data, parse_tag
 from sentinel.model.values import Data, normalise, parse_json, to_json

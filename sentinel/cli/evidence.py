@@ -6,11 +6,11 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, print_table, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
-from sentinel.evidence import archive
+from sentinel.core.config.loader import load_master
+from sentinel.host.evidence import archive
 from sentinel.model.errors import Invalid, SentinelError, brief
 from sentinel.model.evidence import ID_PATTERN
 from sentinel.model.names import parse_name

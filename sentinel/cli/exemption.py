@@ -1,10 +1,10 @@
 """`exemption list`: all that rules will not contain, from the master and from each minion."""
 
+from sentinel.bus.control_socket import ask
 from sentinel.cli.lease import call_here
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_table, tell
-from sentinel.cli.parsing import Invocation
 from sentinel.cli.running_master import find_master
-from sentinel.client import ask
 from sentinel.model.errors import NoAnswer
 from sentinel.model.jobs import EXIT_STATUS
 from sentinel.model.values import Data, printable

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from sentinel.cli.event import clock_time
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.values import Data, to_json
 
 

@@ -8,8 +8,8 @@ import yaml
 from sentinel.cli._fail2ban.filters import files_of
 from sentinel.cli._fail2ban.ini import Ini
 from sentinel.cli._fail2ban.jails import Jail
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation
 from sentinel.model.errors import Invalid, NoAnswer, Place, SentinelError
 from sentinel.model.values import Data
 

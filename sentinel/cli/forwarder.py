@@ -3,10 +3,10 @@
 import argparse
 from contextlib import closing
 
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_table, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.values import Data, normalise
 
 
@@ -38,9 +38,9 @@ def list_forwarders(invocation: Invocation) -> int:
 
 def test(invocation: Invocation) -> int:
     """From this process and the files as they are, so settings can be tried before a restart."""
-    from sentinel.forwarders.contract import Undelivered
-    from sentinel.forwarders.definitions import destinations
-    from sentinel.forwarders.packing import Packer
+    from sentinel.master.delivery.outcomes import Undelivered
+    from sentinel.master.forwarders.definitions import destinations
+    from sentinel.master.forwarders.encoder import Packer
     from sentinel.model.events import master_event
 
     name, rows = invocation.parse(_parser(invocation)).name, []

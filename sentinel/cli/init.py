@@ -6,12 +6,12 @@ from pathlib import Path
 import sentinel
 from sentinel.beacons import definitions
 from sentinel.bus.keys import master_fingerprint
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines
-from sentinel.cli.parsing import Invocation
-from sentinel.config.changes import Changes
-from sentinel.config.loading import load_master
-from sentinel.config.yamlfile import parse_documents, read_text
-from sentinel.host.files import private_dir, write_once
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.loader import load_master
+from sentinel.core.config.yamlfile import parse_documents, read_text
+from sentinel.core.files import private_dir, write_once
 from sentinel.model.values import normalise
 from sentinel.reactor.loader import RuleLoader
 

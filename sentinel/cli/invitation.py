@@ -1,9 +1,9 @@
 """`key token`, `key expect`, `key invitations` and `key withdraw`."""
 
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation, duration
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation, duration
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.values import Data
 
 

@@ -3,12 +3,12 @@
 import argparse
 from collections.abc import Iterable, Iterator
 
+from sentinel.bus.control_socket import ask
 from sentinel.cli.formats import choose_format, print_returns, print_value
+from sentinel.cli.options import Invocation, add_function, duration
 from sentinel.cli.output import tell
-from sentinel.cli.parsing import Invocation, add_function, duration
 from sentinel.cli.progress import Progress
-from sentinel.client import ask
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, error_for
 from sentinel.model.jobs import EXIT_STATUS
 from sentinel.model.values import Data
@@ -71,7 +71,7 @@ def _target(args: argparse.Namespace) -> Data:
     target_type = args.target_type or "glob"
     if args.delimiter == ":":
         return {"target": args.target, "target_type": target_type}
-    from sentinel.targeting.expression import KEYED, LETTERS
+    from sentinel.core.targeting.expression import KEYED, LETTERS
 
     if target_type not in KEYED or len(args.delimiter) != 1:
         raise Invalid(

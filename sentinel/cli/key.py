@@ -2,11 +2,11 @@
 
 import argparse
 
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import confirm, print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
-from sentinel.config.settings import MasterConfig
+from sentinel.core.config.loader import load_master
+from sentinel.core.config.settings import MasterConfig
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.keys import (
     ACTS_ON,

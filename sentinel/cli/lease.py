@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterator
 from datetime import datetime
 
+from sentinel.bus.control_socket import MasterDown, ask
 from sentinel.cli.call import call_function
+from sentinel.cli.options import Invocation, duration
 from sentinel.cli.output import print_json, print_lines, print_table, tell
-from sentinel.cli.parsing import Invocation, duration
 from sentinel.cli.running_master import find_master
-from sentinel.client import MasterDown, ask
-from sentinel.config.loading import load_minion
-from sentinel.config.settings import Paths
+from sentinel.core.config.loader import load_minion
+from sentinel.core.config.settings import Paths
 from sentinel.model.errors import Invalid, NoAnswer, brief, error_for
 from sentinel.model.jobs import EXIT_STATUS
 from sentinel.model.leases import names_of, spellings

@@ -3,10 +3,10 @@
 import logging
 import sys
 
-from sentinel.config.settings import LogFormat, LogLevel
+from sentinel.core.config.settings import LogFormat, LogLevel
+from sentinel.core.secrets.masking import known
 from sentinel.model.units import format_time
 from sentinel.model.values import normalise, to_json
-from sentinel.secrets.masking import known
 
 log = logging.getLogger("sentinel")
 

@@ -3,17 +3,17 @@
 import sys
 
 from sentinel import __version__
-from sentinel.cli.parsing import RETURN_FORMATS, Invocation, split_common
-from sentinel.config.loading import config_dir
+from sentinel.cli.options import RETURN_FORMATS, Invocation, split_common
+from sentinel.core.config.loader import config_dir
 from sentinel.model.errors import Invalid, SentinelError, brief, explain, suggest
 from sentinel.plugin.registry import use_folder
 
 #: The module and function of each command. Only the one in use is imported.
 COMMANDS = {
     "up": ("up", "up", "a master and a local minion in the foreground, ready to use"),
-    "init": ("starter", "init", "write a starter configuration"),
+    "init": ("init", "init", "write a starter configuration"),
     "check": ("check", "check", "validate settings, rules, beacons, playbooks and states"),
-    "doctor": ("doctor", "doctor", "examine this host's set-up, and say how to mend it"),
+    "doctor": ("doctor.command", "doctor", "examine this host's set-up, and say how to mend it"),
     "master": ("daemons", "master", "run the master"),
     "minion": ("daemons", "minion", "run a minion"),
     "status": ("status", "status", "show how the master, its minions and its forwarders are doing"),
@@ -44,14 +44,14 @@ COMMANDS = {
     "audit export": ("audit", "export", "write the audit trail as JSON lines"),
     "audit verify": ("audit", "verify", "check the audit trail against its checkpoints"),
     "explain": ("explain", "explain", "show why something happened, or did not"),
-    "pause": ("control", "pause", "stop automatic response"),
-    "resume": ("control", "resume", "end a pause"),
-    "silence add": ("control", "add_silence", "keep rules from acting during maintenance"),
-    "silence list": ("control", "list_silences", "show the silences"),
-    "silence end": ("control", "end_silence", "end a silence early"),
-    "approval list": ("control", "list_approvals", "show the actions that wait for a person"),
-    "approval grant": ("control", "decide", "let them run"),
-    "approval deny": ("control", "decide", "refuse them"),
+    "pause": ("pauses_and_approvals", "pause", "stop automatic response"),
+    "resume": ("pauses_and_approvals", "resume", "end a pause"),
+    "silence add": ("pauses_and_approvals", "add_silence", "keep rules from acting during maintenance"),
+    "silence list": ("pauses_and_approvals", "list_silences", "show the silences"),
+    "silence end": ("pauses_and_approvals", "end_silence", "end a silence early"),
+    "approval list": ("pauses_and_approvals", "list_approvals", "show the actions that wait for a person"),
+    "approval grant": ("pauses_and_approvals", "decide", "let them run"),
+    "approval deny": ("pauses_and_approvals", "decide", "refuse them"),
     "compliance report": ("compliance", "report", "show each host's controls, and their history"),
     "compliance waive": ("compliance", "waive", "accept for a time that a control fails"),
     "compliance waivers": ("compliance", "list_waivers", "show the waivers"),
@@ -82,7 +82,7 @@ COMMANDS = {
     "forwarder dead-letters": ("forwarder", "dead_letters", "show, retry or clear refused events"),
     "secret get": ("secret", "get", "check that a secret can be read, or show it"),
     "cloud": ("cloud", "cloud", "make, list and destroy machines at a provider"),
-    "image bake": ("image", "bake", "apply states to a root folder, and write it as an image"),
+    "image bake": ("image.command", "bake", "apply states to a root folder, and write it as an image"),
     "drill": ("drill", "drill", "stage a harmless incident, and time the response"),
     "backup": ("backup", "backup", "save the master's keys, store and configuration, encrypted"),
     "restore": ("backup", "restore", "make a paused master from a backup"),

@@ -4,9 +4,9 @@ import time
 from collections.abc import Generator
 from typing import Any
 
-from sentinel.client import MasterDown, ask
-from sentinel.config.settings import MasterConfig
-from sentinel.host.files import Locked
+from sentinel.bus.control_socket import MasterDown, ask
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.files import Locked
 from sentinel.model.errors import Invalid
 
 _START_PATIENCE = 10
@@ -26,7 +26,7 @@ def ask_or_perform(
                     f"there is no configuration in {config.paths.config}",
                     hint="run `sentinel init`, or pass -c DIR",
                 ) from None
-        from sentinel.operations.offline import perform_offline
+        from sentinel.master.operations.offline import perform_offline
 
         try:
             yield from perform_offline(config, operation, **arguments)

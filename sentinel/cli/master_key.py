@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from sentinel.bus import succession
+from sentinel.bus import key_rotation
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
-from sentinel.config.settings import MasterConfig
+from sentinel.core.config.loader import load_master
+from sentinel.core.config.settings import MasterConfig
 from sentinel.model.keys import MasterAct
 
 
@@ -19,7 +19,7 @@ def _master(invocation: Invocation) -> MasterConfig:
 
 
 def _carry_out(
-    invocation: Invocation, config: MasterConfig, act: MasterAct, plan: succession.Plan
+    invocation: Invocation, config: MasterConfig, act: MasterAct, plan: key_rotation.Plan
 ) -> int:
     list(ask_or_perform(config, "key.announce", act=act, fingerprint=plan.fingerprint))
     plan.carry_out()
@@ -36,7 +36,7 @@ def rotate(invocation: Invocation) -> int:
     parser.add_argument("--identity", type=Path, metavar="FILE", help="the key, if it is offline")
     parser.add_argument("--save", type=Path, metavar="FILE", help="keep the new key only here")
     args, config = invocation.parse(parser), _master(invocation)
-    plan = succession.plan_rotation(config.paths.keys, args.identity, args.save)
+    plan = key_rotation.plan_rotation(config.paths.keys, args.identity, args.save)
     return _carry_out(invocation, config, "rotate", plan)
 
 
@@ -44,5 +44,5 @@ def offline(invocation: Invocation) -> int:
     parser = invocation.parser()
     parser.add_argument("file", type=Path, help="a new file, such as on a removable disk")
     args, config = invocation.parse(parser), _master(invocation)
-    plan = succession.plan_going_offline(config.paths.keys, args.file)
+    plan = key_rotation.plan_going_offline(config.paths.keys, args.file)
     return _carry_out(invocation, config, "offline", plan)

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 
-from sentinel.access.addresses import StoredAddresses
 from sentinel.bus.keys import master_fingerprint
-from sentinel.config.settings import MasterConfig, MinionConfig, MinionSettings, Paths
-from sentinel.eventlog import problems
+from sentinel.control.access.addresses import StoredAddresses
+from sentinel.core import problems
+from sentinel.core.config.settings import MasterConfig, MinionConfig, MinionSettings, Paths
 from sentinel.master.daemon import running_master
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Halt
 from sentinel.model.problems import Problem, problem
-from sentinel.operations.services import Services
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def accept(services: Services, minion: MinionConfig, by: str) -> bool:
 
 
 def _proxy_configs(master: MasterConfig) -> Iterator[MinionConfig]:
-    from sentinel.proxies._definitions import read_proxies
+    from sentinel.host.proxies._definitions import read_proxies
 
     settings, paths = master.settings, master.paths
     for proxy, common in read_proxies(master):
@@ -54,7 +54,7 @@ def _proxy_configs(master: MasterConfig) -> Iterator[MinionConfig]:
 
 def _abandoned_containment(master: MasterConfig, proxies: list[MinionConfig]) -> list[Problem]:
     """Only its proxy can undo what a lease did, so one that leaves the settings leaves that too."""
-    from sentinel.containment.lagging import UNCONFIRMED
+    from sentinel.host.containment.eventual_consistency import UNCONFIRMED
 
     records = master.paths.beside_state("proxies").glob("*/*undo/*")
     names = {path.parents[1].name for path in records if UNCONFIRMED not in path.name}

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sentinel.config.loading import config_dir
-from sentinel.config.settings import LogLevel
+from sentinel.core.config.loader import config_dir
+from sentinel.core.config.settings import LogLevel
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import coerce
 from sentinel.model.units import parse_duration

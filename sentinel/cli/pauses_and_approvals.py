@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Iterator
 
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation, duration
 from sentinel.cli.output import print_json, print_lines, print_table, tell
-from sentinel.cli.parsing import Invocation, duration
-from sentinel.cli.reach import ask_or_perform
 from sentinel.cli.running_master import find_master
 from sentinel.model.errors import Invalid, NoAnswer
 from sentinel.model.units import parse_instant

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from sentinel.bus.control_socket import ask
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, print_table, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.client import ask
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, NoAnswer, SentinelError, brief, error_for, suggest
 from sentinel.model.jobs import EXIT_STATUS
 from sentinel.model.names import JOB_ID_PATTERN

@@ -1,9 +1,9 @@
 """`rule list`."""
 
+from sentinel.bus.control_socket import MasterDown, ask
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_table, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.client import MasterDown, ask
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid
 from sentinel.model.units import format_duration
 from sentinel.model.values import Data, normalise

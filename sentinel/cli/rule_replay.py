@@ -14,24 +14,24 @@ from typing import Any
 
 from sentinel.cli.event import clock_time
 from sentinel.cli.files import json_lines, open_input
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
-from sentinel.config.settings import SQLITE, MasterConfig
-from sentinel.config.yamlfile import files_in
+from sentinel.core.config.loader import load_master
+from sentinel.core.config.settings import SQLITE, MasterConfig
+from sentinel.core.config.yamlfile import files_in
+from sentinel.core.store.schema import store_file
+from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid, NoAnswer, Place, brief, suggest
 from sentinel.model.events import Event, parse_data, parse_tag
 from sentinel.model.kinds import coerce
 from sentinel.model.names import new_id
 from sentinel.model.units import parse_instant
 from sentinel.model.values import Data, printable, to_json
-from sentinel.reactor.cases import origin_of
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.replay import Offline, Replay, actions_of
+from sentinel.reactor.rule_tests import origin_of
 from sentinel.reactor.rules import RuleSet
-from sentinel.store.schema import store_file
-from sentinel.targeting.matching import compile_target
 
 _PAGE = 2000
 _SUBJECTS_SHOWN = 10

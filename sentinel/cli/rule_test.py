@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 from xml.etree import ElementTree
 
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, NoAnswer, brief, suggest
 from sentinel.model.values import Data, normalise, printable
-from sentinel.reactor.cases import cases_of
 from sentinel.reactor.loader import RuleLoader
+from sentinel.reactor.rule_tests import cases_of
 
 
 def _junit(results: list[Data], errors: list[Invalid]) -> bytes:

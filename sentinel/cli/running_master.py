@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 
 from sentinel.cli.output import tell
-from sentinel.config.loading import load_master, paths_of, settings_files
-from sentinel.config.settings import MasterConfig, MasterSettings
-from sentinel.host.files import is_locked
+from sentinel.core.config.loader import load_master, paths_of, settings_files
+from sentinel.core.config.settings import MasterConfig, MasterSettings
+from sentinel.core.files import is_locked
 from sentinel.model.errors import Invalid
 
 _ROOT_DIR = re.compile(r"""^root_dir:\s*["']?([^"'#\n]*[^"'#\s])""", re.MULTILINE | re.IGNORECASE)

@@ -2,10 +2,10 @@
 
 import sys
 
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.names import parse_name
 from sentinel.model.values import normalise, printable, to_bytes
 

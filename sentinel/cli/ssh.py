@@ -6,9 +6,9 @@ from contextlib import closing
 
 from sentinel.cli.formats import choose_format
 from sentinel.cli.jobs import add_display, add_target, show_returns
-from sentinel.cli.parsing import Invocation, add_function
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation, add_function
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from sentinel.bus.control_socket import ask
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines
-from sentinel.cli.parsing import Invocation
 from sentinel.cli.running_master import find_master
-from sentinel.client import ask
 from sentinel.model.problems import describe
 from sentinel.model.units import format_duration
 from sentinel.model.values import Data

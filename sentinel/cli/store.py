@@ -2,18 +2,18 @@
 
 from contextlib import closing
 
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines
-from sentinel.cli.parsing import Invocation
-from sentinel.config.loading import load_master, settings_files
-from sentinel.config.settings import SQLITE, MasterConfig, parse_store
-from sentinel.config.yamlfile import read_mapping
-from sentinel.host.files import Locked, locked, replace_file
+from sentinel.core.config.loader import load_master, settings_files
+from sentinel.core.config.settings import SQLITE, MasterConfig, parse_store
+from sentinel.core.config.yamlfile import read_mapping
+from sentinel.core.files import Locked, locked, replace_file
+from sentinel.core.store.location import moved_file, open_postgres, store_url
+from sentinel.core.store.schema import store_file
+from sentinel.core.store.transfer import is_used, tables_of, transfer
+from sentinel.core.store.upgrade import open_upgraded
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, to_json
-from sentinel.store.location import moved_file, open_postgres, store_url
-from sentinel.store.schema import store_file
-from sentinel.store.transfer import is_used, tables_of, transfer
-from sentinel.store.upgrading import open_upgraded
 
 #: Written when the destination is given on the command line.
 _SETTING_FILE = "master.d/store.conf"
@@ -81,7 +81,7 @@ def _to_postgres(config: MasterConfig, url: str, *, switch: bool) -> Data:
 def _to_sqlite(config: MasterConfig, url: str) -> Data:
     with closing(open_postgres(url)) as source:
         # Only here, since it loads the PostgreSQL extra.
-        from sentinel.store.pulse import is_served
+        from sentinel.core.store.heartbeat import is_served
 
         if is_served(source):
             hint = "stop them all; minions keep their events"

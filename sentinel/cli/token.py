@@ -1,10 +1,10 @@
 """`token create`, `list` and `revoke`, and `console`."""
 
+from sentinel.bus.control_socket import ask
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation, duration
 from sentinel.cli.output import print_json, print_lines, print_table, tell
-from sentinel.cli.parsing import Invocation, duration
-from sentinel.cli.reach import ask_or_perform
-from sentinel.client import ask
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
 

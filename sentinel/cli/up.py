@@ -5,29 +5,29 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from sentinel.api.settings import ApiSettings, has_extra
 from sentinel.beacons import health
 from sentinel.bus.keys import master_fingerprint
+from sentinel.cli.activity_log import narrate
 from sentinel.cli.daemons import Lifetime
-from sentinel.cli.hosting import accept, hosting_master
+from sentinel.cli.init import install
 from sentinel.cli.logs import start_logging
-from sentinel.cli.narration import narrate
+from sentinel.cli.master_process import accept, hosting_master
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.cli.parsing import Invocation
-from sentinel.cli.starter import install
-from sentinel.config.loading import load_master, load_minion
-from sentinel.config.preflight import preflight
-from sentinel.config.settings import MasterConfig, MinionConfig
-from sentinel.containment.enforcers import firewall_obstacle
-from sentinel.eventlog import log
-from sentinel.guards import restraints
+from sentinel.control.eventlog import log
+from sentinel.control.guards import pauses_and_silences
+from sentinel.core.config.loader import load_master, load_minion
+from sentinel.core.config.settings import MasterConfig, MinionConfig
+from sentinel.core.config.startup_checks import preflight
+from sentinel.core.store.connection import StoreError
+from sentinel.host.containment.enforcers import firewall_obstacle
+from sentinel.master.api.settings import ApiSettings, has_extra
+from sentinel.master.operations.services import Services
+from sentinel.master.operations.table import perform
 from sentinel.minion.daemon import running_minion
-from sentinel.minion.parts import Parts
+from sentinel.minion.services import Parts
 from sentinel.model.errors import Invalid, Refused, suggest
-from sentinel.operations.services import Services
-from sentinel.operations.table import perform
 from sentinel.reactor.loader import RuleLoader
-from sentinel.store.connection import StoreError
 
 SSH_RULE = "ssh-brute-force"
 _LOOPBACK = "127.0.0.1"
@@ -149,7 +149,7 @@ def _summary(services: Services, parts: Parts) -> list[str]:
             else f"has a problem: {state['problem']}"
         )
         lines.append(f"  beacon {name} {doing}")
-    pause_of = restraints.load(services.store).pause_of
+    pause_of = pauses_and_silences.load(services.store).pause_of
     modes = {
         "enforce": "acts",
         "approve": "asks for approval",

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any, get_args
 import msgspec
 
 from sentinel.cli.files import open_input
+from sentinel.cli.master_access import ask_or_perform
+from sentinel.cli.options import Invocation, duration
 from sentinel.cli.output import print_json, print_lines, print_table, tell
-from sentinel.cli.parsing import Invocation, duration
-from sentinel.cli.reach import ask_or_perform
-from sentinel.config.loading import load_master
-from sentinel.findings.book import State
-from sentinel.findings.values import SEVERITIES
+from sentinel.control.findings.finding_store import State
+from sentinel.control.findings.values import SEVERITIES
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.names import new_id, parse_name
 from sentinel.model.values import Data
 
 if TYPE_CHECKING:
-    from sentinel.findings.report import Report
+    from sentinel.control.findings.report import Report
 
 #: Rows are aligned this many at a time, so that a long list is never held whole.
 _TABLE_ROWS = 5000
@@ -105,7 +105,7 @@ def _send(invocation: Invocation, args: argparse.Namespace, report: "Report") ->
 
 
 def import_report(invocation: Invocation) -> int:
-    from sentinel.findings.formats import read_report
+    from sentinel.control.findings.formats import read_report
 
     parser = invocation.parser()
     add = parser.add_argument

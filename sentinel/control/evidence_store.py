@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid, NoAnswer, Refused, brief
 from sentinel.model.events import master_event
 from sentinel.model.evidence import PIECE_BYTES, Label, evidence_id
 from sentinel.model.names import derive_id
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Store, Transaction
 
 #: An archive counts as at least this, so that a quota bounds their number too.
 _LEAST_CHARGE = 64 << 10

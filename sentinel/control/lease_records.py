@@ -5,15 +5,15 @@ from collections.abc import Container
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Refused
 from sentinel.model.events import Event
 from sentinel.model.leases import Lease
 from sentinel.model.names import derive_id
 from sentinel.model.records import LeaseRecord
 from sentinel.model.values import to_json
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store, Transaction
 
 _REMINDER_BYTES = 5 << 20
 _decode = msgspec.json.Decoder(Lease).decode

@@ -7,7 +7,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable
 
-from sentinel.host.witness import DRAFT_PREFIX, Intent, Witness
+from sentinel.core.write_observer import DRAFT_PREFIX, Intent, Witness
 from sentinel.plugin.host import Ownership
 
 #: These vouch for the old content.

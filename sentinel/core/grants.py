@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from sentinel.config.yamlfile import place_of
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.targeting import is_glob
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import kind_of
 from sentinel.model.values import to_bytes
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import Family, all_functions, find_function
-from sentinel.targeting import is_glob
 
 _PLAIN_WORD = r"[A-Za-z0-9_@%+:,./][A-Za-z0-9_@%+=:,./-]*"
 

@@ -12,18 +12,18 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from sentinel.eventlog import log
-from sentinel.eventlog.spool import Spool
+from sentinel.control.eventlog import log
+from sentinel.core.secrets.masking import known
+from sentinel.core.spool import Spool
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Event, master_event
 from sentinel.model.names import MASTER
 from sentinel.model.problems import MAX_NAME, MAX_TEXT, Name, Problem, by_file, problem
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise, printable, to_json
-from sentinel.secrets.masking import known
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store, Transaction
-from sentinel.store.schema import counter, set_counter
 
 _logger = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from sentinel.core.secrets.masking import known
+from sentinel.core.store.connection import Reader, StoreFull, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import SentinelError
 from sentinel.model.events import NO_CAUSE, Cause
 from sentinel.model.names import new_id
 from sentinel.model.records import LANES, EventRecord, Lane, Mark, Record, ReturnRecord
 from sentinel.model.values import Data
-from sentinel.secrets.masking import known
-from sentinel.store.connection import Reader, StoreFull, scalar
-from sentinel.store.database import Store, Transaction
 
 TOPIC = "spool"
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from sentinel.host.files import opened, private_dir
+from sentinel.core.files import opened, private_dir
 
 
 class Bell:

@@ -4,14 +4,14 @@ from typing import Any
 
 import msgspec
 
-from sentinel.config.schema import build
+from sentinel.core.config.schema import build
+from sentinel.core.render.serialisers import plain
+from sentinel.core.render.sls import MAX_INCLUDE_DEPTH, Sls, assigned, locate, not_found, render_sls
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.kinds import coerce
-from sentinel.model.merging import Strategy, merge
+from sentinel.model.nested_data import Strategy, merge
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
-from sentinel.render.serialising import plain
-from sentinel.render.sls import MAX_INCLUDE_DEPTH, Sls, assigned, locate, not_found, render_sls
 
 
 class _Inclusion(msgspec.Struct):

@@ -4,21 +4,21 @@ import contextlib
 import threading
 import time
 
-from sentinel.audit import chain, seals
 from sentinel.bus.keys import MasterKeys
-from sentinel.eventlog import log
+from sentinel.control.audit import chain, signed_checkpoints
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store
 from sentinel.model.errors import SentinelError
 from sentinel.model.events import master_event
 from sentinel.model.units import format_time
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store
 
 _LAST_WORD_SECONDS = 1.0
 
 
 def _unsigned(db: Reader) -> chain.Link | None:
     """The oldest entry that no checkpoint covers."""
-    latest = seals.stored(db, "checkpoint")
+    latest = signed_checkpoints.stored(db, "checkpoint")
     return next(iter(chain.after(db, latest.seq if latest else 0, 1)), None)
 
 
@@ -39,8 +39,10 @@ class Checkpoints:
     def _sign(self) -> None:
         with self._store.transaction() as tx:
             if _unsigned(tx) and (newest := chain.last(tx)):
-                seals.keep(tx, seal := seals.sign(self._keys, "checkpoint", newest))
-                log.append(tx, master_event(seals.CHECKPOINT_TAG, seal.view()))
+                signed_checkpoints.keep(
+                    tx, seal := signed_checkpoints.sign(self._keys, "checkpoint", newest)
+                )
+                log.append(tx, master_event(signed_checkpoints.CHECKPOINT_TAG, seal.view()))
 
     def close(self) -> None:
         """A stopped master leaves nothing unsigned, unless its store does not answer."""

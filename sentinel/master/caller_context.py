@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import NoReturn
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.control.jobs.fleet import Member
+from sentinel.functions.modules._context import BaseContext, salt_options
 from sentinel.host import facts
-from sentinel.jobs.fleet import Member
+from sentinel.master.operations.services import Services
+from sentinel.master.operations.upstream import AtMaster
 from sentinel.model.errors import Refused
 from sentinel.model.events import master_event, parse_data, parse_tag
 from sentinel.model.jobs import Job
 from sentinel.model.names import MASTER
 from sentinel.model.values import Data
-from sentinel.modules._context import BaseContext, salt_options
-from sentinel.operations.services import Services
-from sentinel.operations.upstream import AtMaster
 from sentinel.plugin.context import Occasion
 
 

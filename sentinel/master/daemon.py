@@ -4,38 +4,38 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from sentinel.access import revocations
-from sentinel.access.keyring import Keyring
-from sentinel.bus.hub import Hub, Session
+from sentinel.bus.enrolment_server import Reception
+from sentinel.bus.fileserver.roots import Roots
 from sentinel.bus.keys import MasterKeys, fingerprint, sealing_key
-from sentinel.bus.reception import Reception
+from sentinel.bus.server import Hub, Session
 from sentinel.bus.wire import FromMinion
-from sentinel.config.changes import CHECK_INTERVAL
-from sentinel.config.settings import MasterConfig
-from sentinel.fileserver.roots import Roots
-from sentinel.forwarders.definitions import destinations
-from sentinel.host.files import locked
-from sentinel.host.workers import Workers
-from sentinel.jobs.submit import Submitter
-from sentinel.master.border import Border, Reach
-from sentinel.master.desk import THREADS as DESK_THREADS
-from sentinel.master.desk import Desk
-from sentinel.master.dispatch import Dispatch
-from sentinel.master.duties import Duties, dismiss_idle_readers
-from sentinel.master.exchange import Exchange
-from sentinel.master.guard_watch import GuardWatch
+from sentinel.control.access import revocations
+from sentinel.control.access.keyring import Keyring
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.config.change_detection import CHECK_INTERVAL
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.files import locked
+from sentinel.core.secrets.backends import TOPIC as SECRETS_TOPIC
+from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.credentials import credentials
+from sentinel.core.store.location import open_master_store
+from sentinel.core.workers import Workers
+from sentinel.master.forwarders.definitions import destinations
+from sentinel.master.guard_reloader import GuardWatch
+from sentinel.master.intake.minion_requests import THREADS as DESK_THREADS
+from sentinel.master.intake.minion_requests import Desk
+from sentinel.master.intake.minion_sessions import Exchange
+from sentinel.master.intake.quotas import Quotas
+from sentinel.master.intake.syndic_sessions import Border, Reach
 from sentinel.master.key_watch import KeyWatch
-from sentinel.master.quotas import Quotas
+from sentinel.master.leader_tasks import Duties, dismiss_idle_readers
+from sentinel.master.operations.server import OperationServer
+from sentinel.master.operations.services import Services
+from sentinel.master.operations.upstream import open_fleet
+from sentinel.master.reactor.live_rules import Rulebook
+from sentinel.master.reactor.rule_distribution import Dispatch
+from sentinel.master.syndic import file_sync
 from sentinel.model.errors import Halt
-from sentinel.operations.server import OperationServer
-from sentinel.operations.services import Services
-from sentinel.operations.upstream import open_fleet
-from sentinel.reactor.rulebook import Rulebook
-from sentinel.secrets.credentials import credentials
-from sentinel.secrets.keeper import TOPIC as SECRETS_TOPIC
-from sentinel.secrets.keeper import keeper
-from sentinel.store.location import open_master_store
-from sentinel.syndic import taking
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def running_master(
         keys, workers, council = MasterKeys(paths.keys), Workers(on_halt), None
         store.sealing_key = sealing_key(paths.keys, keys)
         if pulse := store.open_pulse():
-            from sentinel.master.council import joined
+            from sentinel.master.cluster.membership import joined
 
             council = stack.enter_context(joined(config, store, pulse, keys, on_halt))
         revocations.follow(store, paths)
@@ -65,7 +65,7 @@ def running_master(
         desk = Desk(store, fleet, Roots(config.served_roots()), config)
         border = Border(store, fleet)
         if settings.certificates:
-            from sentinel.access.issuing import Issuer
+            from sentinel.control.access.certificate_issuer import Issuer
 
             desk.issue = (issuer := Issuer(settings.certificates, paths.keys)).issue
             if council:
@@ -101,13 +101,13 @@ def running_master(
         store.listen(SECRETS_TOPIC, secrets.forget)
         store.watch(workers)
         if council:
-            from sentinel.master.presence import with_other_masters
+            from sentinel.master.cluster.presence import with_other_masters
 
             services = with_other_masters(services, council, workers)
         if settings.syndics:
             services = services._replace(connected=Reach(services.connected, fleet.regions))
             workers.repeat("regions", lambda: border.step(hub.send), border.wake)
-        taking.start(config, store, workers)
+        file_sync.start(config, store, workers)
         duties = ending.enter_context(closing(Duties(services, rulebook, dispatch, keys, workers)))
         if is_owner := not council or council.claim():
             dismiss_idle_readers(services)
@@ -120,7 +120,7 @@ def running_master(
         for _ in range(DESK_THREADS):
             workers.repeat("questions", lambda: desk.step(hub.send), desk.wake)
         if settings.api is not None:
-            from sentinel.api import serving
+            from sentinel.master.api import serving
 
             services = serving.start(services, workers)
         server = OperationServer(services)

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
-from sentinel.config.reloading import GuardReloader
-from sentinel.config.settings import MasterConfig
-from sentinel.eventlog import problems
+from sentinel.core import problems
+from sentinel.core.config.guard_reloader import GuardReloader
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.store.database import Store
 from sentinel.host.lookup import addresses_of
-from sentinel.store.database import Store
 
 _LOOKUP_INTERVAL = 60
 

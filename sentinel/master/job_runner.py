@@ -2,20 +2,20 @@
 
 from functools import partial
 
-from sentinel.forwarders.desks.base import Severity
-from sentinel.forwarders.tickets import Tickets
-from sentinel.host.workers import Workers
-from sentinel.jobs import outbox
-from sentinel.jobs.execution import run_job
-from sentinel.jobs.lanes import WorkLane
-from sentinel.master.contexts import CallerContext
+from sentinel.control.jobs import outbox
+from sentinel.core.jobs.execution import run_job
+from sentinel.core.jobs.worker_pool import WorkLane
+from sentinel.core.workers import Workers
+from sentinel.master.caller_context import CallerContext
+from sentinel.master.operations.services import Services
+from sentinel.master.runners._context import RunnerContext
 from sentinel.master.severe_alerts import SevereAlerts
+from sentinel.master.tickets.backends.base import Severity
+from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.jobs import INTERRUPTED, Result
 from sentinel.model.names import MASTER
-from sentinel.operations.services import Services
 from sentinel.orchestrate import runs
 from sentinel.plugin.context import Context
-from sentinel.runners._context import RunnerContext
 
 _THREADS = 8
 #: With this many jobs waiting, alerts of these severities overtake them.

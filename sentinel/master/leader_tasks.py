@@ -4,23 +4,24 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from sentinel.audit.content import PlaybookWatch
 from sentinel.bus.keys import MasterKeys
-from sentinel.forwarders import running
-from sentinel.forwarders.records import dismiss_all_but
-from sentinel.forwarders.tickets import Tickets
-from sentinel.host.workers import STOP_GRACE, Workers
-from sentinel.master import health, housekeeping
-from sentinel.master.auditing import Checkpoints
-from sentinel.master.dispatch import Dispatch
-from sentinel.master.own_jobs import OwnJobs
-from sentinel.operations.findings import Upkeep
-from sentinel.operations.services import Services
+from sentinel.control.audit.content_changes import PlaybookWatch
+from sentinel.core.workers import STOP_GRACE, Workers
+from sentinel.master import retention
+from sentinel.master.audit_checkpoints import Checkpoints
+from sentinel.master.forwarders import threads
+from sentinel.master.forwarders.records import dismiss_all_but
+from sentinel.master.health import monitor
+from sentinel.master.job_runner import OwnJobs
+from sentinel.master.operations.findings import Upkeep
+from sentinel.master.operations.services import Services
+from sentinel.master.reactor.live_rules import Rulebook
+from sentinel.master.reactor.rule_distribution import Dispatch
+from sentinel.master.reactor.service import Reactor
+from sentinel.master.schedule import CentralScheduler, read_entries
+from sentinel.master.syndic import feed, uplink
+from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.orchestrate.service import Orchestrator
-from sentinel.reactor.rulebook import Rulebook
-from sentinel.reactor.service import Reactor
-from sentinel.schedule.central import CentralScheduler, read_entries
-from sentinel.syndic import feed, uplink
 
 
 def dismiss_idle_readers(services: Services) -> None:
@@ -45,7 +46,7 @@ class Duties:
         self._store, self._settings = services.store, services.config.settings
         self._tickets = Tickets(services.store, services.destinations().receivers)
         self._schedule = read_entries(services.config)
-        self._cleaner = housekeeping.Housekeeping(
+        self._cleaner = retention.Housekeeping(
             self._store, self._settings, self._tickets, services.submitter.holder, keys
         )
         self._endings: list[Callable[[], object]] = []
@@ -94,7 +95,7 @@ class Duties:
         self._workers.repeat("playbooks", orchestrator.step, orchestrator.wake)
 
     def _forward(self) -> None:
-        running.start(self._store, self._services.destinations(), self._workers)
+        threads.start(self._store, self._services.destinations(), self._workers)
 
     def _keep_schedule(self) -> None:
         scheduler = CentralScheduler(self._services.submitter, self._store, self._schedule)
@@ -102,15 +103,15 @@ class Duties:
             self._workers.every("schedule", scheduler.pause, scheduler.step)
 
     def _watch_health(self) -> None:
-        watch = health.HealthWatch(
+        watch = monitor.HealthWatch(
             self._services, self._rulebook, self._dispatch, self._workers, self._cleaner
         )
         watch.find_problems()
-        self._workers.every("health", health.INTERVAL, watch.step)
+        self._workers.every("health", monitor.INTERVAL, watch.step)
 
     def _keep_house(self) -> None:
         store, services, keys = self._store, self._services, self._keys
-        every = partial(self._workers.every, interval=housekeeping.INTERVAL)
+        every = partial(self._workers.every, interval=retention.INTERVAL)
         checkpoints = Checkpoints(store, keys, self._settings.audit_checkpoint_interval)
         self._endings.append(checkpoints.close)
         every("findings", step=Upkeep(services).step)

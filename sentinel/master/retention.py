@@ -4,28 +4,29 @@ import contextlib
 import logging
 import time
 
-from sentinel.access import tokens
-from sentinel.audit import retention as audit_retention
 from sentinel.bus.keys import MasterKeys
-from sentinel.compliance import ledger as compliance
-from sentinel.compliance import waivers
-from sentinel.config.settings import MasterSettings
-from sentinel.containment import ledger
-from sentinel.eventlog import log as eventlog
-from sentinel.eventlog import retention
-from sentinel.evidence import vault
-from sentinel.forwarders.tickets import Tickets
-from sentinel.guards import approvals, budgets, familiar, restraints
-from sentinel.jobs import outbox
-from sentinel.jobs.holding import Holder
+from sentinel.control import evidence_store, lease_records
+from sentinel.control.access import tokens
+from sentinel.control.audit import retention as audit_retention
+from sentinel.control.compliance import reports as compliance
+from sentinel.control.compliance import waivers
+from sentinel.control.eventlog import log as eventlog
+from sentinel.control.eventlog import retention
+from sentinel.control.guards import approvals, budgets, pauses_and_silences
+from sentinel.control.jobs import outbox
+from sentinel.control.jobs.approval_queue import Holder
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.guards import familiar_addresses
+from sentinel.core.store.connection import StoreAway, StoreError
+from sentinel.core.store.database import Store
+from sentinel.master.reactor import verdicts
+from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.errors import explain
 from sentinel.model.events import master_event
 from sentinel.model.problems import TRANSIENT_GRACE, Problem, problem
 from sentinel.model.values import normalise
 from sentinel.orchestrate import runs
-from sentinel.reactor import memory, verdicts
-from sentinel.store.connection import StoreAway, StoreError
-from sentinel.store.database import Store
+from sentinel.reactor import window_store
 
 log = logging.getLogger(__name__)
 
@@ -92,17 +93,17 @@ class Housekeeping:
         outbox.prune(store, max(now - settings.keep_jobs_seconds, retention.reach(store)))
         if time.monotonic() >= self._thorough_due:
             self._thorough_due = time.monotonic() + _THOROUGH_INTERVAL
-            memory.prune(store, settings.reactor_max_keys)
-            ledger.prune(store, now - settings.keep_events)
+            window_store.prune(store, settings.reactor_max_keys)
+            lease_records.prune(store, now - settings.keep_events)
             runs.prune(store, now - settings.keep_events)
-            vault.prune(store, settings.keep_evidence)
+            evidence_store.prune(store, settings.keep_evidence)
             approvals.prune(store, now - settings.keep_events)
             verdicts.prune(store, max(now - settings.keep_events, retention.reach(store)))
             budgets.prune(store)
-            familiar.prune(store)
+            familiar_addresses.prune(store)
             compliance.prune(store, now - settings.keep_audit)
             tokens.prune(store)
-            restraints.prune(store)
+            pauses_and_silences.prune(store)
             self._tickets.prune()
         # Last, since it fails for as long as the trail is found altered.
         audit_retention.prune(store, self._keys, now - settings.keep_audit)

@@ -5,20 +5,20 @@ import time
 
 import msgspec
 
-from sentinel.config.settings import MasterConfig
-from sentinel.eventlog import log as eventlog
-from sentinel.jobs import outbox
-from sentinel.jobs.submit import Submitter
+from sentinel.control.eventlog import log as eventlog
+from sentinel.control.jobs import outbox
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.schedule import timing
+from sentinel.core.schedule.definition import Entry, define, read_section
+from sentinel.core.schedule.timing import Now, Timer
+from sentinel.core.store.connection import Reader, StoreError
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Place, SentinelError, explain
 from sentinel.model.events import NO_CAUSE, master_event
 from sentinel.model.jobs import Request
 from sentinel.model.principal import ADMIN, Principal
 from sentinel.model.values import normalise, to_json
-from sentinel.schedule import timing
-from sentinel.schedule.definition import Entry, define, read_section
-from sentinel.schedule.timing import Now, Timer
-from sentinel.store.connection import Reader, StoreError
-from sentinel.store.database import Store, Transaction
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,10 @@
 """Picks the severe alerts out of a backlog of the master's own jobs, so that they need not wait."""
 
-from sentinel.forwarders.desks.base import Severity
-from sentinel.jobs import outbox
+from sentinel.control.jobs import outbox
+from sentinel.core.store.connection import Reader
+from sentinel.master.tickets.backends.base import Severity
 from sentinel.model.jobs import Job
 from sentinel.model.names import MASTER
-from sentinel.store.connection import Reader
 
 
 class SevereAlerts:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from sentinel.config.settings import Paths
-from sentinel.eventlog.spool import release_reserve
-from sentinel.host.files import Locked, locked
-from sentinel.store.database import Store
-from sentinel.store.schema import Outdated, open_sqlite, sqlite_as_it_is, store_file
+from sentinel.core.config.settings import Paths
+from sentinel.core.files import Locked, locked
+from sentinel.core.spool import release_reserve
+from sentinel.core.store.database import Store
+from sentinel.core.store.schema import Outdated, open_sqlite, sqlite_as_it_is, store_file
 
 
 def reserve_file(paths: Paths) -> Path:
@@ -24,7 +24,7 @@ def open_for_command(paths: Paths, *, only_leases: bool) -> Store:
     except Outdated as outdated:
         if only_leases:
             return sqlite_as_it_is(file)
-        from sentinel.store.upgrading import open_upgraded
+        from sentinel.core.store.upgrade import open_upgraded
 
         try:
             with locked(paths.state, patience=0):

@@ -9,26 +9,26 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sentinel.minion.parts import Parts
+from sentinel.functions.modules._context import BaseContext, salt_options
+from sentinel.minion.services import Parts
 from sentinel.model.errors import SentinelError
 from sentinel.model.events import parse_data, parse_minion_tag
 from sentinel.model.values import Data
-from sentinel.modules._context import BaseContext, salt_options
 from sentinel.plugin.context import Minion, Occasion, Upstream
 
 if TYPE_CHECKING:
-    from sentinel.containment.leases import LeaseHolder
+    from sentinel.core.write_observer import Witness
+    from sentinel.host.containment.lease_manager import LeaseHolder
     from sentinel.host.local import LocalHost
-    from sentinel.host.witness import Witness
-    from sentinel.minion.warden import Warden
+    from sentinel.minion.policy_enforcer import Warden
     from sentinel.model.jobs import Result
     from sentinel.plugin.functions import Function
 
 
 def _open_witness(parts: Parts, occasion: Occasion) -> Witness:
-    from sentinel.beacons.marking import Marker
-    from sentinel.host.witness import Witness
-    from sentinel.store.schema import store_file
+    from sentinel.beacons.write_recorder import Marker
+    from sentinel.core.store.schema import store_file
+    from sentinel.core.write_observer import Witness
 
     # Where no minion has run, or this user may not open its store, nothing can be marked.
     with contextlib.suppress(SentinelError, OSError):
@@ -94,6 +94,6 @@ class MinionContext(BaseContext):
 
     @property
     def minion(self) -> Minion:
-        from sentinel.minion.controls import Controls
+        from sentinel.minion.management import Controls
 
         return Controls(self._parts)

@@ -10,35 +10,35 @@ from pathlib import Path
 
 from sentinel import __version__
 from sentinel.beacons.supervisor import Beacons
-from sentinel.config.ignored import ignored_settings
-from sentinel.config.reloading import GuardReloader
-from sentinel.config.settings import MinionConfig
-from sentinel.eventlog import spool
-from sentinel.fileserver import cache
-from sentinel.host.bell import Bell
-from sentinel.host.files import locked
-from sentinel.host.workers import STOP_GRACE, Workers, backoff
-from sentinel.jobs import inbox
-from sentinel.jobs.lanes import WorkLane
-from sentinel.minion.amnesia import Amnesia
-from sentinel.minion.courier import Courier
-from sentinel.minion.lease_watch import LeaseWatch
-from sentinel.minion.line import Line
+from sentinel.bus.fileserver import cache
+from sentinel.core import spool
+from sentinel.core.config.guard_reloader import GuardReloader
+from sentinel.core.config.settings import MinionConfig
+from sentinel.core.config.unused_settings import ignored_settings
+from sentinel.core.files import locked
+from sentinel.core.jobs.worker_pool import WorkLane
+from sentinel.core.store.connection import StoreError
+from sentinel.core.store.database import Store
+from sentinel.core.store.recovery import salvage
+from sentinel.core.store.schema import store_file
+from sentinel.core.store.upgrade import open_upgraded
+from sentinel.core.wakeup import Bell
+from sentinel.core.workers import STOP_GRACE, Workers, backoff
+from sentinel.minion import job_inbox
+from sentinel.minion.evidence_uploader import Courier
+from sentinel.minion.job_runner import Working
+from sentinel.minion.lease_expiry import LeaseWatch
 from sentinel.minion.login_report import LoginReport
-from sentinel.minion.orders import OrderBook
-from sentinel.minion.parts import Parts, bell_path
+from sentinel.minion.request_channel import Line
+from sentinel.minion.restore_detector import Amnesia
+from sentinel.minion.rule_set_store import OrderBook
+from sentinel.minion.schedule.scheduler import Scheduler
+from sentinel.minion.services import Parts, bell_path
 from sentinel.minion.uplink import Uplink
-from sentinel.minion.working import Working
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.problems import TRANSIENT_GRACE, by_file
 from sentinel.model.values import normalise
 from sentinel.plugin.functions import Effect
-from sentinel.schedule.scheduler import Scheduler
-from sentinel.store.connection import StoreError
-from sentinel.store.database import Store
-from sentinel.store.salvage import salvage
-from sentinel.store.schema import store_file
-from sentinel.store.upgrading import open_upgraded
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def running_minion(config: MinionConfig) -> Iterator[Parts]:
         parts.store, damaged = _open_store(config)
         store = stack.enter_context(closing(parts.store))
         parts.line = Line(parts, workers.stopping)
-        jobs = inbox.Inbox(store, parts.spool)
+        jobs = job_inbox.Inbox(store, parts.spool)
         working = Working(parts, workers, jobs)
         lanes = {
             effect: WorkLane(
@@ -112,7 +112,7 @@ def running_minion(config: MinionConfig) -> Iterator[Parts]:
 
         def serve() -> None:
             if workers.persist("starting", go_on_duty):
-                store.listen(inbox.TOPIC, wake_lanes)
+                store.listen(job_inbox.TOPIC, wake_lanes)
                 wake_lanes(("contains", "reads"))
                 workers.every("beacon files", beacons.pause, beacons.reload_if_changed)
                 if not config.proxy:
@@ -153,7 +153,7 @@ def _open_store(config: MinionConfig) -> tuple[Store, Path | None]:
         raise
 
 
-def _drain(lanes: list[WorkLane[inbox.Waiting]]) -> None:
+def _drain(lanes: list[WorkLane[job_inbox.Waiting]]) -> None:
     deadline = time.monotonic() + STOP_GRACE
     for lane in lanes:
         lane.drain(deadline)
@@ -206,7 +206,7 @@ def _check_health(parts: Parts, workers: Workers) -> None:
     parts.report_problems("threads", workers.problems())
 
 
-def _prune(parts: Parts, jobs: inbox.Inbox) -> None:
+def _prune(parts: Parts, jobs: job_inbox.Inbox) -> None:
     settings = parts.config.settings
     parts.spool.prune(settings.spool_keep)
     # A job's id must outlast every event that could cause it again.

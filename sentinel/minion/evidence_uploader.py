@@ -7,10 +7,10 @@ import time
 
 import msgspec
 
-from sentinel.bus.questions import ToEvidence
-from sentinel.host.files import opened
-from sentinel.minion.line import Line
-from sentinel.minion.parts import Parts
+from sentinel.bus.requests import ToEvidence
+from sentinel.core.files import opened
+from sentinel.minion.request_channel import Line
+from sentinel.minion.services import Parts
 from sentinel.model.errors import Invalid, Refused, explain
 from sentinel.model.evidence import PIECE_BYTES, evidence_id
 from sentinel.model.problems import problem

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.config.settings import MinionConfig
-from sentinel.config.yamlfile import read_mapping
+from sentinel.core.config.settings import MinionConfig
+from sentinel.core.config.yamlfile import read_mapping
+from sentinel.core.files import replace_file
 from sentinel.host import facts
-from sentinel.host.files import replace_file
 from sentinel.model.values import MAX_GRAINS_BYTES, Data, check_size, normalise
 
 

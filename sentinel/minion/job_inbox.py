@@ -6,15 +6,15 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel.bus.wire import Delivery
-from sentinel.eventlog.spool import Spool
+from sentinel.core.spool import Spool
+from sentinel.core.store.connection import Reader, query_among, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Cause
 from sentinel.model.jobs import INTERRUPTED, Job, Result
 from sentinel.model.records import ReturnRecord
 from sentinel.plugin.functions import Effect
 from sentinel.plugin.registry import find_function
-from sentinel.store.connection import Reader, query_among, scalar
-from sentinel.store.database import Store, Transaction
 
 #: Notified with the effect of each new job.
 TOPIC = "inbox"

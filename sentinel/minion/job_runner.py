@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
 
-from sentinel.host.workers import Workers
-from sentinel.jobs.activity import KILLED, Activity, JobHost, Running
-from sentinel.jobs.execution import run_job
-from sentinel.jobs.inbox import Inbox, Waiting
+from sentinel.core.jobs.execution import run_job
+from sentinel.core.workers import Workers
+from sentinel.host.running_jobs import KILLED, Activity, JobHost, Running
 from sentinel.minion.context import MinionContext
-from sentinel.minion.parts import Parts
+from sentinel.minion.job_inbox import Inbox, Waiting
+from sentinel.minion.services import Parts
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.jobs import Job, Result
 from sentinel.model.names import new_id
@@ -45,8 +45,8 @@ class Working:
         paths = self._parts.config.paths
         if not os.path.lexists(paths.config / "policy"):
             return MinionContext(self._parts, occasion, JobHost(running))
-        from sentinel.minion.fence import FencedHost
-        from sentinel.minion.warden import Warden
+        from sentinel.minion.path_restrictions import FencedHost
+        from sentinel.minion.policy_enforcer import Warden
 
         warden = Warden(paths)
         return MinionContext(self._parts, occasion, FencedHost(running, warden.fence), warden)

@@ -4,10 +4,10 @@ import threading
 import time
 from functools import partial
 
-from sentinel.containment import book
-from sentinel.containment.leases import WATCH_INTERVAL
-from sentinel.host.workers import Workers
-from sentinel.minion.parts import Parts
+from sentinel.core.workers import Workers
+from sentinel.host.containment import lease_store
+from sentinel.host.containment.lease_manager import WATCH_INTERVAL
+from sentinel.minion.services import Parts
 
 
 class LeaseWatch:
@@ -17,7 +17,7 @@ class LeaseWatch:
         self._changed: dict[str, threading.Event] = {}
         self._new_kind = threading.Event()
         self.wake = self._new_kind.set
-        parts.store.listen(book.TOPIC, self._note)
+        parts.store.listen(lease_store.TOPIC, self._note)
 
     def _note(self, kinds: set[str] | None) -> None:
         for kind in kinds or ():

@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 
 from sentinel.beacons import health, past_logins
-from sentinel.eventlog.spool import Spool
-from sentinel.guards import familiar
-from sentinel.guards.familiar import MAX_FOUND, FoundLogin
+from sentinel.core.guards import familiar_addresses
+from sentinel.core.guards.familiar_addresses import MAX_FOUND, FoundLogin
+from sentinel.core.spool import Spool
+from sentinel.core.store.database import Store
+from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.events import Event
 from sentinel.model.values import normalise
-from sentinel.store.database import Store
-from sentinel.store.schema import counter, set_counter
 
 _INTERVAL = 60.0
 #: An open login is reported again this often, so that its address stays familiar.
@@ -29,9 +29,12 @@ class LoginReport:
 
     def step(self) -> None:
         self.pause = _INTERVAL
-        familiar.prune(self._store)
+        familiar_addresses.prune(self._store)
         if logins := list(past_logins.open_logins()):
-            known = {each.address for each in familiar.since(self._store, time.time() - _RENEWAL)}
+            known = {
+                each.address
+                for each in familiar_addresses.since(self._store, time.time() - _RENEWAL)
+            }
             self._report(each for each in logins if each.address not in known)
         if not counter(self._store, _PAST_WAS_READ):
             self._report_the_past_week()
@@ -56,7 +59,7 @@ class LoginReport:
             by_address[each.address] = FoundLogin(each.address, each.user[:64], first, each.last)
         if latest := list(by_address.values())[-MAX_FOUND:]:
             data, now = {"logins": normalise(msgspec.to_builtins(latest))}, time.time()
-            tag = f"sentinel/minion/{self._minion}{familiar.FOUND}"
+            tag = f"sentinel/minion/{self._minion}{familiar_addresses.FOUND}"
             with self._spool.urgent() as tx:
-                self._spool.notice(tx, familiar.FOUND.lstrip("/"), data)
-                familiar.note(tx, [Event("", tag, now, self._minion, data, now)])
+                self._spool.notice(tx, familiar_addresses.FOUND.lstrip("/"), data)
+                familiar_addresses.note(tx, [Event("", tag, now, self._minion, data, now)])

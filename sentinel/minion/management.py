@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from sentinel.beacons import from_pillar
-from sentinel.host.files import is_locked
-from sentinel.jobs.inbox import Inbox
-from sentinel.jobs.outbox import salt_arguments
-from sentinel.minion.parts import Parts
+from sentinel.control.jobs.outbox import salt_arguments
+from sentinel.core.files import is_locked
+from sentinel.minion.job_inbox import Inbox
+from sentinel.minion.services import Parts
 from sentinel.model.errors import Invalid
 from sentinel.model.jobs import Job
 from sentinel.model.units import format_time
@@ -37,7 +37,7 @@ class Controls:
 
     @property
     def schedule(self) -> Schedule:
-        from sentinel.schedule.book import Book
+        from sentinel.minion.schedule.schedule_store import Book
 
         return Book(self._parts.store, self._parts.spool, self.config_dir)
 
@@ -50,7 +50,7 @@ class Controls:
         return Inbox(self._parts.store, self._parts.spool)
 
     def exemptions(self) -> list[Data]:
-        from sentinel.containment.exemptions import listing
+        from sentinel.host.containment.exemptions import listing
 
         return list(listing(self._parts.config, self._parts.protection, self._parts.store))
 
@@ -65,7 +65,7 @@ class Controls:
         return list(jobs.values())
 
     def stop_job(self, jid: str, signal: int) -> bool:
-        from sentinel.jobs.activity import KILLED
+        from sentinel.host.running_jobs import KILLED
 
         if not (activity := self._parts.activity):
             raise Invalid("only the minion's daemon can stop its jobs", hint="use `sentinel exec`")
@@ -85,7 +85,7 @@ class Controls:
 
     def rotate_key(self) -> str:
         from sentinel.minion.identity import rotate
-        from sentinel.minion.line import Line
+        from sentinel.minion.request_channel import Line
 
         line = Line(self._parts)
         try:
@@ -94,7 +94,7 @@ class Controls:
             line.hang_up()
 
     def request_certificate(self, request: bytes, ttl: float) -> list[str]:
-        from sentinel.bus.questions import ForCertificate
+        from sentinel.bus.requests import ForCertificate
 
         chain: list[str] = self._parts.line.ask(ForCertificate(request, ttl))
         return chain
@@ -114,11 +114,13 @@ class Controls:
         return {name: state | stopped for name, state in report.items()}
 
     def changed_files(self) -> Data:
-        from sentinel.beacons import accepting
+        from sentinel.beacons import baseline_commands
 
-        return accepting.differences(self._parts.store)
+        return baseline_commands.differences(self._parts.store)
 
     def accept_files(self, path: str, occasion: Occasion) -> Data:
-        from sentinel.beacons import accepting
+        from sentinel.beacons import baseline_commands
 
-        return accepting.accept(self._parts.store, self._parts.config.paths.state, path, occasion)
+        return baseline_commands.accept(
+            self._parts.store, self._parts.config.paths.state, path, occasion
+        )

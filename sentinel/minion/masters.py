@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from sentinel.config.settings import MinionSettings
+from sentinel.core.config.settings import MinionSettings
 
 #: How long a master has to answer before the next is asked as well.
 _HEAD_START = 0.25

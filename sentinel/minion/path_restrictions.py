@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import sentinel
-from sentinel.config.settings import Paths
-from sentinel.jobs.activity import JobHost, Running
+from sentinel.core.config.settings import Paths
+from sentinel.host.running_jobs import JobHost, Running
 from sentinel.model.errors import brief
 from sentinel.model.values import to_bytes
 from sentinel.plugin.host import UNCHANGED, Ownership

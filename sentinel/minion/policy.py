@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from sentinel.access.grants import Grant, parse_grant, require_known
-from sentinel.config.schema import build, lower_keys
-from sentinel.config.yamlfile import place_of, read_mapping
+from sentinel.core.config.schema import build, lower_keys
+from sentinel.core.config.yamlfile import place_of, read_mapping
+from sentinel.core.grants import Grant, parse_grant, require_known
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.functions import Function

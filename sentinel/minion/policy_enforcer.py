@@ -5,8 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
-from sentinel.config.settings import Paths
-from sentinel.minion.fence import Fence
+from sentinel.core.config.settings import Paths
+from sentinel.minion.path_restrictions import Fence
 from sentinel.minion.policy import Policy, read_policy
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.jobs import EXIT_STATUS, Result

@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, cast
 
 from sentinel.host.local import LocalHost
+from sentinel.host.proxies._allowed_functions import permit
 from sentinel.minion import grains
 from sentinel.minion.context import MinionContext
-from sentinel.minion.parts import Parts
+from sentinel.minion.services import Parts
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data
 from sentinel.plugin.context import Occasion
 from sentinel.plugin.functions import Function
 from sentinel.plugin.proxy import Proxy
-from sentinel.proxies._permit import permit
 
 
 class _NoHost:

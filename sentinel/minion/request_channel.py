@@ -9,13 +9,13 @@ from sentinel.bus import wire
 from sentinel.bus.enrolment import Garbled
 from sentinel.bus.keys import CurveKey
 from sentinel.bus.link import Disconnected, Link
-from sentinel.bus.questions import Answer, Question
-from sentinel.host.bell import Bell
-from sentinel.host.workers import backoff
+from sentinel.bus.requests import Answer, Question
+from sentinel.core.wakeup import Bell
+from sentinel.core.workers import backoff
 from sentinel.minion.grains import packed_grains
 from sentinel.minion.identity import enrol, minion_key
 from sentinel.minion.masters import as_they_answer
-from sentinel.minion.parts import Parts
+from sentinel.minion.services import Parts
 from sentinel.model.errors import Refused, Transient, explain
 
 _HEARTBEAT = 5.0

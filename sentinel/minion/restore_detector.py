@@ -5,11 +5,11 @@ It may have run jobs and taken leases since. Its master remembers them, and is a
 
 import time
 
-from sentinel.host.files import write_once
-from sentinel.jobs.inbox import Inbox
-from sentinel.minion.parts import Parts
-from sentinel.schedule.book import forget_timers
-from sentinel.store.schema import counter, set_counter
+from sentinel.core.files import write_once
+from sentinel.core.store.schema import counter, set_counter
+from sentinel.minion.job_inbox import Inbox
+from sentinel.minion.schedule.schedule_store import forget_timers
+from sentinel.minion.services import Parts
 
 _STAMP, _PENDING, _SETTLED = "stamp", "restored", "settled"
 #: How long beacons are given to read again what they had read since the copy was made.

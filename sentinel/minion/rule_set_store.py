@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import msgspec
 
-from sentinel.host.workers import Workers
-from sentinel.jobs.inbox import Inbox
-from sentinel.minion.amnesia import Amnesia
-from sentinel.minion.parts import Parts
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Transaction
+from sentinel.core.store.schema import counter, set_counter
+from sentinel.core.workers import Workers
+from sentinel.minion.job_inbox import Inbox
+from sentinel.minion.restore_detector import Amnesia
+from sentinel.minion.services import Parts
 from sentinel.model.jobs import Result
-from sentinel.model.orders import NEVER_HELD, Orders, SentPause
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Transaction
-from sentinel.store.schema import counter, set_counter
+from sentinel.model.rule_set import NEVER_HELD, Orders, SentPause
 
 #: Names the counter of the last record in the events lane that the rules have seen.
 CURSOR = "judged"

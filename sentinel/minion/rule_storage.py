@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import msgspec
 
-from sentinel.eventlog.spool import Spool
+from sentinel.core.spool import Spool
+from sentinel.core.store.connection import Reader, query_among, scalar
+from sentinel.core.store.database import Transaction
 from sentinel.model.events import Event
-from sentinel.model.orders import Allowance
-from sentinel.reactor.memory import StoredMemory
-from sentinel.store.connection import Reader, query_among, scalar
-from sentinel.store.database import Transaction
+from sentinel.model.rule_set import Allowance
+from sentinel.reactor.window_store import StoredMemory
 
 MAX_ROWS = 100_000
 #: A backlog is judged as it happened, so an event outlasts its window by this much.

@@ -9,30 +9,30 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.config.yamlfile import placed
-from sentinel.eventlog import spool
-from sentinel.eventlog.problems import RefusedConfig
-from sentinel.guards import doubts, familiar
-from sentinel.jobs.inbox import Inbox
-from sentinel.jobs.submit import vetted_job
-from sentinel.minion import rule_memory
-from sentinel.minion.amnesia import Amnesia
-from sentinel.minion.orders import CURSOR, stored_digest
-from sentinel.minion.parts import Parts
+from sentinel.control.jobs.submit import vetted_job
+from sentinel.core import spool
+from sentinel.core.config.yamlfile import placed
+from sentinel.core.guards import approval_reasons, familiar_addresses
+from sentinel.core.problems import RefusedConfig
+from sentinel.core.store.database import Transaction
+from sentinel.core.store.schema import counter, set_counter
+from sentinel.core.targeting import glob_matcher
+from sentinel.minion import rule_storage
+from sentinel.minion.job_inbox import Inbox
+from sentinel.minion.restore_detector import Amnesia
+from sentinel.minion.rule_set_store import CURSOR, stored_digest
+from sentinel.minion.services import Parts
 from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, Place, Refused
 from sentinel.model.events import Event
 from sentinel.model.jobs import Job
-from sentinel.model.orders import NEVER_HELD, Orders, SentRule
 from sentinel.model.records import EventRecord, Report
+from sentinel.model.rule_set import NEVER_HELD, Orders, SentRule
 from sentinel.model.values import normalise
 from sentinel.plugin.registry import find_function
+from sentinel.reactor.compiler import RuleCompiler
 from sentinel.reactor.core import Action, Decision, Judge, Surroundings, job_id
-from sentinel.reactor.definition import RuleCompiler
 from sentinel.reactor.rules import Rule, RuleSet, Template
-from sentinel.store.database import Transaction
-from sentinel.store.schema import counter, set_counter
-from sentinel.targeting import glob_matcher
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +115,7 @@ class OwnRules:
         records, end = self._spool.events_after(start)
         if end == start:
             return False
-        memory = rule_memory.OwnMemory(self._store)
+        memory = rule_storage.OwnMemory(self._store)
         judge = Judge(self._rules, memory, _Ordered(self._orders), self._orders.max_depth)
         decided: dict[int, list[Decision]] = {}
         for seq, record in () if self._amnesia.may_repeat_events() else records.items():
@@ -133,7 +133,7 @@ class OwnRules:
             set_counter(tx, CURSOR, end)
             tx.notify(spool.TOPIC)
             if abs(time.time() - self._pruned) > _PRUNE_INTERVAL:
-                rule_memory.prune(tx, self._spool)
+                rule_storage.prune(tx, self._spool)
                 self._pruned = time.time()
         return True
 
@@ -183,12 +183,12 @@ class OwnRules:
                 ttl = min(ttl, rule.limits.max_age - max(0, time.time() - decision.event.time))
             assert decision.summary, "every firing has one"
             spares = rule.limits.spares_private
-            if doubts.find(tx, function, job, decision.summary, spares_private=spares):
+            if approval_reasons.find(tx, function, job, decision.summary, spares_private=spares):
                 return False
             allowances = self._sent[rule.name].allowances.get(job.function, ())
-            if ttl <= 0 or not rule_memory.spend(tx, allowances):
+            if ttl <= 0 or not rule_storage.spend(tx, allowances):
                 return False
-            if network := doubts.blocked_network(function, job):
-                familiar.forget(tx, network)
+            if network := approval_reasons.blocked_network(function, job):
+                familiar_addresses.forget(tx, network)
         self._inbox.add_own(tx, job, max(ttl, 1))
         return True

@@ -6,19 +6,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sentinel.config.settings import MinionConfig
+from sentinel.core.config.settings import MinionConfig
 
 if TYPE_CHECKING:
-    from sentinel.containment.leases import LeaseHolder
-    from sentinel.containment.protection import Protection
-    from sentinel.eventlog.spool import Spool
-    from sentinel.evidence.shelf import Shelf
-    from sentinel.host.witness import Witness
-    from sentinel.jobs.activity import Activity
-    from sentinel.minion.line import Line
+    from sentinel.core.spool import Spool
+    from sentinel.core.store.database import Store
+    from sentinel.core.write_observer import Witness
+    from sentinel.host.containment.lease_manager import LeaseHolder
+    from sentinel.host.containment.protected_addresses import Protection
+    from sentinel.host.evidence.pending_uploads import Shelf
+    from sentinel.host.running_jobs import Activity
     from sentinel.minion.masters import Masters
+    from sentinel.minion.request_channel import Line
     from sentinel.model.problems import Problem
-    from sentinel.store.database import Store
 
 
 def bell_path(config: MinionConfig) -> Path:
@@ -37,14 +37,14 @@ class Parts:
 
     @cached_property
     def store(self) -> Store:
-        from sentinel.minion.opening import open_for_command
+        from sentinel.minion.command_store import open_for_command
 
         return open_for_command(self.config.paths, only_leases=self._only_leases)
 
     @cached_property
     def spool(self) -> Spool:
-        from sentinel.eventlog.spool import Spool
-        from sentinel.minion.opening import reserve_file
+        from sentinel.core.spool import Spool
+        from sentinel.minion.command_store import reserve_file
 
         config = self.config
         reserve = reserve_file(config.paths)
@@ -52,7 +52,7 @@ class Parts:
 
     def report_problems(self, source: str, found: list[Problem]) -> None:
         """These are all the health problems that this source has now."""
-        from sentinel.eventlog import problems
+        from sentinel.core import problems
 
         problems.report_on_minion(self.store, self.spool, source, found)
 
@@ -62,13 +62,13 @@ class Parts:
 
     @cached_property
     def line(self) -> Line:
-        from sentinel.minion.line import Line
+        from sentinel.minion.request_channel import Line
 
         return Line(self)
 
     @cached_property
     def protection(self) -> Protection:
-        from sentinel.containment.protection import Protection
+        from sentinel.host.containment.protected_addresses import Protection
 
         return Protection(self.store, self.spool, self.config.settings)
 
@@ -79,20 +79,20 @@ class Parts:
         return Masters(self.config.settings, self.protection.resolve_master)
 
     def _lease_witness(self) -> Witness:
-        from sentinel.beacons.marking import Marker
+        from sentinel.beacons.write_recorder import Marker
         from sentinel.plugin.context import Occasion
 
         return Marker(self.store, self.config.paths.state, Occasion())
 
     @cached_property
     def leases(self) -> LeaseHolder:
-        from sentinel.containment.enforcers import Enforcers
-        from sentinel.containment.leases import LeaseHolder
+        from sentinel.host.containment.enforcers import Enforcers
+        from sentinel.host.containment.lease_manager import LeaseHolder
 
         config = self.config
         enforcers: Enforcers | RemoteEnforcers
         if config.proxy:
-            from sentinel.containment.remote import RemoteEnforcers
+            from sentinel.host.containment.remote import RemoteEnforcers
 
             undo = config.paths.beside_state("undo")
             enforcers = RemoteEnforcers(
@@ -112,6 +112,6 @@ class Parts:
 
     @cached_property
     def evidence(self) -> Shelf:
-        from sentinel.evidence.shelf import Shelf
+        from sentinel.host.evidence.pending_uploads import Shelf
 
         return Shelf(self.config, lambda: bool(self.connection))

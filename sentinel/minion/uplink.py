@@ -11,21 +11,21 @@ from sentinel.bus import wire
 from sentinel.bus.enrolment import Answer, Garbled
 from sentinel.bus.keys import fingerprint
 from sentinel.bus.link import Disconnected, Link
-from sentinel.eventlog import problems
-from sentinel.host.bell import Bell
-from sentinel.host.workers import backoff
-from sentinel.jobs.inbox import Inbox
-from sentinel.minion.amnesia import Amnesia
+from sentinel.core import problems
+from sentinel.core.store.connection import StoreError
+from sentinel.core.wakeup import Bell
+from sentinel.core.workers import backoff
 from sentinel.minion.grains import packed_grains
 from sentinel.minion.identity import enrol, enrolment_port, minion_key
+from sentinel.minion.job_inbox import Inbox
 from sentinel.minion.masters import as_they_answer
-from sentinel.minion.orders import OrderBook
-from sentinel.minion.parts import Parts
+from sentinel.minion.restore_detector import Amnesia
+from sentinel.minion.rule_set_store import OrderBook
+from sentinel.minion.services import Parts
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
-from sentinel.model.orders import Orders
 from sentinel.model.problems import by_file
 from sentinel.model.records import LANES, Lane
-from sentinel.store.connection import StoreError
+from sentinel.model.rule_set import Orders
 
 log = logging.getLogger(__name__)
 

@@ -5,20 +5,20 @@ from typing import Any
 
 import msgspec
 
+from sentinel.core.secrets.masking import known, learn
 from sentinel.minion.grains import find_again
-from sentinel.minion.parts import Parts
+from sentinel.minion.services import Parts
 from sentinel.model.compliance import Leeway
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.context import Context, Files, Standing
-from sentinel.secrets.masking import known, learn
 
 
 class FromMaster:
     def __init__(self, parts: Parts) -> None:
-        from sentinel.bus import questions
+        from sentinel.bus import requests
 
-        self._questions = questions
+        self._questions = requests
         self._parts = parts
 
     def pillar(self) -> Data:
@@ -46,7 +46,7 @@ class FromMaster:
 
     @cached_property
     def files(self) -> Files:
-        from sentinel.fileserver.cache import MasterFiles
+        from sentinel.bus.fileserver.cache import MasterFiles
 
         folder = self._parts.cache_dir / "files"
         return MasterFiles(self._parts.line.ask, folder, lambda: self.standing.environments)
@@ -73,13 +73,13 @@ class FromHere:
         self._ctx = ctx
 
     def pillar(self) -> Data:
-        from sentinel.modules._pillar_context import build_pillar
+        from sentinel.functions.modules._pillar_context import build_pillar
 
         paths, settings = self._config.paths, self._config.settings
         return build_pillar(paths, settings, self._ctx.id, self._ctx.grains, self)
 
     def secret(self, name: str) -> Any:
-        from sentinel.secrets.keeper import keeper
+        from sentinel.core.secrets.backends import keeper
 
         return keeper(self._config.paths, self._config.settings).read(name)
 
@@ -92,7 +92,7 @@ class FromHere:
 
     @cached_property
     def files(self) -> Files:
-        from sentinel.fileserver.roots import Roots
+        from sentinel.bus.fileserver.roots import Roots
 
         return Roots(self._config.paths.roots(self._config.settings.file_roots))
 

@@ -1,11 +1,11 @@
 """A step that waits for people to approve."""
 
-from sentinel.guards import approvals
-from sentinel.guards.approvals import Approval
+from sentinel.control.guards import approvals
+from sentinel.control.guards.approvals import Approval
 from sentinel.model.values import normalise
 from sentinel.orchestrate.plan import Consent, Step
+from sentinel.orchestrate.run_transaction import Turn
 from sentinel.orchestrate.runs import Progress, StepState
-from sentinel.orchestrate.turn import Turn
 
 
 def ask(turn: Turn, step: Step, consent: Consent, progress: Progress) -> None:

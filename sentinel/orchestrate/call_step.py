@@ -1,12 +1,12 @@
 """A step that calls a function: its attempts, batches and timeout."""
 
-from sentinel.jobs import outbox
-from sentinel.jobs.batches import batch_width
+from sentinel.control.jobs import outbox
+from sentinel.core.jobs.batches import batch_width
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.units import format_duration
 from sentinel.orchestrate.plan import Call, Policy
+from sentinel.orchestrate.run_transaction import Turn, request_of
 from sentinel.orchestrate.runs import Outcome, Progress, StepState
-from sentinel.orchestrate.turn import Turn, request_of
 
 #: How long minions have to reconnect to a new master, and to answer for a job that was killed.
 GRACE = 15.0

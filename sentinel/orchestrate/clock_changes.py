@@ -4,9 +4,9 @@ Deadlines are stored by the wall clock, so that they outlast a reboot and move t
 A run also stores how that clock stood to the time since boot, which nobody can set.
 """
 
-from sentinel.guards import approvals
+from sentinel.control.guards import approvals
+from sentinel.core.store.database import Transaction
 from sentinel.orchestrate.runs import ClockReading, Run
-from sentinel.store.database import Transaction
 
 #: A smaller difference is the ordinary correction of a clock's drift.
 SMALLEST_STEP = 0.5

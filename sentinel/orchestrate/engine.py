@@ -6,23 +6,23 @@ from typing import NamedTuple
 
 import msgspec
 
-from sentinel.eventlog import log
-from sentinel.jobs import outbox
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import outbox
+from sentinel.core.store.connection import StoreError
+from sentinel.core.store.database import Transaction
+from sentinel.core.targeting import tag_matcher
 from sentinel.model.errors import SentinelError
 from sentinel.model.jobs import Result
 from sentinel.model.names import MASTER
 from sentinel.model.units import format_duration
 from sentinel.model.values import MAX_RETURN_BYTES, normalise
-from sentinel.orchestrate import consent, results, runs
-from sentinel.orchestrate.calling import UNDO, Calling
+from sentinel.orchestrate import approval_step, results, runs
+from sentinel.orchestrate.call_step import UNDO, Calling
 from sentinel.orchestrate.plan import Awaited, Call, Consent, Pause, Policy, Step, Wave
+from sentinel.orchestrate.run_transaction import Turn
 from sentinel.orchestrate.runs import Ending, Progress, Run, RunState, WaveProgress
-from sentinel.orchestrate.turn import Turn
 from sentinel.orchestrate.waves.members import enlist
-from sentinel.orchestrate.waves.rolling import Rolling
-from sentinel.store.connection import StoreError
-from sentinel.store.database import Transaction
-from sentinel.targeting import tag_matcher
+from sentinel.orchestrate.waves.rollout import Rolling
 
 _PAGES_PER_TURN = 20
 #: With these, a job has done something or may have.
@@ -121,7 +121,7 @@ class Advance:
         if isinstance(step.work, Call):
             Calling(turn, step.name, step.work, step.policy, progress).start()
         elif isinstance(step.work, Consent):
-            consent.ask(turn, step, step.work, progress)
+            approval_step.ask(turn, step, step.work, progress)
         elif isinstance(step.work, Wave):
             progress.wave = enlist(turn.terms.submitter, self._run, step.work, turn.variables)
         elif isinstance(step.work, Pause):
@@ -140,7 +140,7 @@ class Advance:
                 calling.cancel()
             return calling.look()
         if isinstance(step.work, Consent):
-            return consent.look(self._turn, progress, withdraw=self._is_stopping())
+            return approval_step.look(self._turn, progress, withdraw=self._is_stopping())
         if isinstance(step.work, Wave) and progress.wave:
             ending = self._roll(step.name, step.work, progress.wave, progress)
             return ("cancelled", ending[1]) if ending and self._is_stopping() else ending

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.config.arguments import parse_value
-from sentinel.config.schema import build
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.arguments import parse_value
+from sentinel.core.config.schema import build
+from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, Name, coerce
 from sentinel.model.network import format_network, parse_network

@@ -9,9 +9,12 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from sentinel.config.schema import build, lower_keys
-from sentinel.config.yamlfile import Map, files_in, parse_mapping, read_text
-from sentinel.jobs.batches import BatchSize
+from sentinel.core.config.schema import build, lower_keys
+from sentinel.core.config.yamlfile import Map, files_in, parse_mapping, read_text
+from sentinel.core.jobs.batches import BatchSize
+from sentinel.core.render.sandbox import MissingField
+from sentinel.core.render.templates import expressions_in
+from sentinel.core.targeting.escape import literal_pattern
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.events import Event, parse_tag
 from sentinel.model.kinds import Duration, Kind, between, coerce
@@ -29,11 +32,8 @@ from sentinel.orchestrate.plan import (
     Step,
     Wave,
 )
-from sentinel.orchestrate.templating import VARIABLES, Templates, split_calls
-from sentinel.orchestrate.waves.reading import read_wave
-from sentinel.render.sandbox import MissingField
-from sentinel.render.templates import expressions_in
-from sentinel.targeting.literal import literal_pattern
+from sentinel.orchestrate.templates import VARIABLES, Templates, split_calls
+from sentinel.orchestrate.waves.parser import read_wave
 
 _EVENT_VARIABLES = (*VARIABLES, "tag", "data", "origin")
 _REFERENCE = re.compile(r"""(?<![\w.])(inputs|steps)(?:\.(\w+)|\[['"]([\w-]+)['"]\])""")

@@ -2,16 +2,16 @@
 
 import contextlib
 
-from sentinel.jobs.submit import Submitter
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.render.sandbox import MissingField
+from sentinel.core.store.connection import Reader
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate import results
 from sentinel.orchestrate.plan import Awaited, Call, Step, Wave
+from sentinel.orchestrate.run_transaction import principal_of, request_of, variables_of
 from sentinel.orchestrate.runs import Run
-from sentinel.orchestrate.turn import principal_of, request_of, variables_of
 from sentinel.orchestrate.waves.members import enlist
-from sentinel.render.sandbox import MissingField
-from sentinel.store.connection import Reader
 
 
 def preview(db: Reader, submitter: Submitter, run: Run) -> Data:

@@ -7,15 +7,15 @@ from typing import Any
 
 import msgspec
 
-from sentinel.eventlog import log
-from sentinel.jobs import outbox
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import outbox
+from sentinel.core.store.connection import Reader
 from sentinel.model.errors import Invalid
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate.plan import Plan, Wave
 from sentinel.orchestrate.runs import Progress, Run
 from sentinel.orchestrate.waves.views import wave_view
-from sentinel.store.connection import Reader
 
 
 def returns_of(db: Reader, progress: Progress) -> Data:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from sentinel.control.jobs.approval_queue import Automatic
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Transaction
 from sentinel.host.facts import boot_clock, boot_id
-from sentinel.jobs.holding import Automatic
-from sentinel.jobs.submit import Submitter
 from sentinel.model.jobs import Request
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, normalise
@@ -16,8 +18,6 @@ from sentinel.orchestrate import runs
 from sentinel.orchestrate.plan import Call
 from sentinel.orchestrate.results import step_result
 from sentinel.orchestrate.runs import Run
-from sentinel.store.connection import Reader
-from sentinel.store.database import Transaction
 
 #: Functions that start a run of their own.
 NESTING = ("playbook.run", "state.orchestrate", "state.orch")

@@ -5,17 +5,17 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import Cause, master_event
 from sentinel.model.limits import Evidence
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_json
-from sentinel.orchestrate.fixed import FixedStep, plan_of
 from sentinel.orchestrate.plan import Plan
+from sentinel.orchestrate.rendered_steps import FixedStep, plan_of
 from sentinel.orchestrate.waves.pace import Pace
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Store, Transaction
 
 #: Notified when a run starts.
 TOPIC = "runs"

@@ -4,17 +4,17 @@ import logging
 import threading
 import time
 
-from sentinel.eventlog import log as eventlog
-from sentinel.jobs.submit import Submitter
+from sentinel.control.eventlog import log as eventlog
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.store.connection import StoreError
+from sentinel.core.store.database import Store
+from sentinel.core.targeting import tag_matcher
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.events import Event
 from sentinel.model.values import normalise, to_json
-from sentinel.orchestrate import clock_steps, runs
+from sentinel.orchestrate import clock_changes, runs
 from sentinel.orchestrate.engine import Advance, Watch, conclude
-from sentinel.orchestrate.turn import Terms, Turn
-from sentinel.store.connection import StoreError
-from sentinel.store.database import Store
-from sentinel.targeting import tag_matcher
+from sentinel.orchestrate.run_transaction import Terms, Turn
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class Orchestrator:
             if event.tag.endswith(("/started", "/cancelling", "/resumed")):
                 self._stirred[event.tag.split("/")[2]] = None
         # After a step of the clock, each run's deadlines must be moved with it.
-        if abs((since := self._terms.since) - self._since) > clock_steps.SMALLEST_STEP:
+        if abs((since := self._terms.since) - self._since) > clock_changes.SMALLEST_STEP:
             self._since = since
             self._stirred |= dict.fromkeys(self._watches)
         for id, watch in self._watches.items():
@@ -82,7 +82,7 @@ class Orchestrator:
                     return None
                 before = to_json(run)
                 turn = Turn(tx, run, self._terms)
-                clock_steps.correct(tx, run, turn.clock)
+                clock_changes.correct(tx, run, turn.clock)
                 watch = Advance(turn).go()
                 if to_json(run) != before:
                     run.clock = turn.clock

@@ -4,16 +4,16 @@ import contextlib
 from collections.abc import Callable, Collection
 from typing import Any
 
-from sentinel.config.schema import lower_keys
-from sentinel.config.yamlfile import Map
-from sentinel.jobs.actions import Declared, Unknowable, to_request
+from sentinel.core.config.schema import lower_keys
+from sentinel.core.config.yamlfile import Map
+from sentinel.core.jobs.actions import Declared, Unknowable, to_request
+from sentinel.core.render.sandbox import Sandbox
+from sentinel.core.render.skeleton import SkeletonSandbox
+from sentinel.core.render.templates import Condition, TreeTemplate
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.jobs import Request
 from sentinel.model.values import Data
 from sentinel.orchestrate.plan import Call
-from sentinel.render.sandbox import Sandbox
-from sentinel.render.skeleton import SkeletonSandbox
-from sentinel.render.templates import Condition, TreeTemplate
 
 VARIABLES = ("inputs", "steps", "run")
 

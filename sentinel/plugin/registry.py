@@ -27,9 +27,9 @@ _GROUPS: dict[Family, Group] = {
     "state": "states",
 }
 _BUILT_IN = {
-    "modules": "modules",
-    "runners": "runners",
-    "states": "states/library",
+    "modules": "functions/modules",
+    "runners": "master/runners",
+    "states": "functions/states/library",
     "beacons": "beacons/library",
 }
 WHEEL = ("key",)

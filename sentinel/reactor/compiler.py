@@ -7,21 +7,21 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from sentinel.config.schema import build, lower_keys
-from sentinel.config.yamlfile import Map, place_of
-from sentinel.jobs.actions import Declared, Unknowable, declarations, to_request
+from sentinel.core.config.schema import build, lower_keys
+from sentinel.core.config.yamlfile import Map, place_of
+from sentinel.core.jobs.actions import Declared, Unknowable, declarations, to_request
+from sentinel.core.render.sandbox import Sandbox
+from sentinel.core.render.skeleton import SkeletonSandbox
+from sentinel.core.render.templates import Condition, TreeTemplate, expressions_in
+from sentinel.core.targeting.matching import check_syntax
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import Duration, Kind, Name, between, coerce
 from sentinel.model.limits import DEFAULT_MAX_AGE, ApprovalTerms, Budget, Limits
 from sentinel.model.names import derive_id
 from sentinel.model.values import normalise, to_json
-from sentinel.reactor.placement import objection
+from sentinel.reactor.minion_placement import objection
 from sentinel.reactor.rules import VARIABLES, Chain, Count, Mode, Reset, Rule, Stage, Template
-from sentinel.render.sandbox import Sandbox
-from sentinel.render.skeleton import SkeletonSandbox
-from sentinel.render.templates import Condition, TreeTemplate, expressions_in
-from sentinel.targeting.matching import check_syntax
 
 MAX_COUNT = 10_000
 MAX_STAGES = 20

@@ -6,9 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from sentinel.guards.doubts import evidence_of
-from sentinel.jobs.actions import declarations, to_request
-from sentinel.jobs.submit import caused_job_id
+from sentinel.control.jobs.submit import caused_job_id
+from sentinel.core.guards.approval_reasons import evidence_of
+from sentinel.core.jobs.actions import declarations, to_request
+from sentinel.core.render.sandbox import MissingField
 from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, SentinelError, explain
 from sentinel.model.events import Cause, Event
@@ -20,7 +21,6 @@ from sentinel.reactor import windows
 from sentinel.reactor.correlation import Correlation, Memory, Slot, slot_of
 from sentinel.reactor.rules import Mode, Rule, RuleSet
 from sentinel.reactor.windows import Sighting, Window
-from sentinel.render.sandbox import MissingField
 
 MAX_ACTIONS = 1000
 #: Room for the levels that the master wraps round a minion's data.

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
+from sentinel.core.render.sandbox import MissingField, defined
+from sentinel.core.render.templates import Condition
+from sentinel.core.targeting import tag_matcher
 from sentinel.model.events import Event
 from sentinel.model.limits import UNCONFIRMED
 from sentinel.model.names import derive_id
@@ -13,9 +16,6 @@ from sentinel.model.values import Data, normalise, to_json
 from sentinel.reactor import windows
 from sentinel.reactor.rules import Chain, Count, Reset, Rule
 from sentinel.reactor.windows import Sighting, Vigil, Window
-from sentinel.render.sandbox import MissingField, defined
-from sentinel.render.templates import Condition
-from sentinel.targeting import tag_matcher
 
 #: A rule's name, and an id for one of its keys.
 Slot = tuple[str, str]

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from sentinel.beacons.definitions import Definition
 from sentinel.beacons.fields import fields_of
 from sentinel.beacons.library._jail.patterns import Pattern, event_field
-from sentinel.config.schema import merged
-from sentinel.config.yamlfile import place_of
+from sentinel.core.config.schema import merged
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import coerce
-from sentinel.reactor.definition import code_of
+from sentinel.reactor.compiler import code_of
 from sentinel.reactor.rules import Rule
 from sentinel.reactor.tags import is_sent, nearest_sent
-from sentinel.targeting import glob_matcher
 
 #: Not one that is allowed to be missing, nor a method of the mapping.
 _READ = re.compile(

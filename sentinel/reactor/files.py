@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from sentinel.config.changes import Changes
-from sentinel.config.ignored import lost_folder
-from sentinel.config.yamlfile import read_text
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.unused_settings import lost_folder
+from sentinel.core.config.yamlfile import read_text
+from sentinel.core.store.last_good import LastGood
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import normalise, to_bytes
-from sentinel.store.last_good import LastGood
 
 #: Stored as the last good version of an emptied file, which is then reported after a restart too.
 _WAS_EMPTIED = "# emptied\n"

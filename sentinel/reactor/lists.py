@@ -8,9 +8,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from sentinel.config.changes import Changes
-from sentinel.config.yamlfile import MAX_FILE_BYTES, files_in, read_text
-from sentinel.host.files import is_open_for_writing
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.yamlfile import MAX_FILE_BYTES, files_in, read_text
+from sentinel.core.files import is_open_for_writing
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.reactor import list_text
 from sentinel.reactor.list_text import END_MARK, ListText

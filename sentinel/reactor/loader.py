@@ -9,22 +9,22 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from sentinel.config.changes import Changes
-from sentinel.config.ignored import misnamed_files
-from sentinel.config.loading import settings_files
-from sentinel.config.schema import build, lower_keys
-from sentinel.config.settings import MasterConfig
-from sentinel.config.yamlfile import Map, files_in, files_in_all, parse_documents, read_mapping
-from sentinel.host.files import is_open_for_writing
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.loader import settings_files
+from sentinel.core.config.schema import build, lower_keys
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.config.unused_settings import misnamed_files
+from sentinel.core.config.yamlfile import Map, files_in, files_in_all, parse_documents, read_mapping
+from sentinel.core.files import is_open_for_writing
+from sentinel.core.store.last_good import LastGood
 from sentinel.model.errors import Invalid, Place, suggest
-from sentinel.reactor.definition import MoreTests, RuleCompiler, code_of, review, version_of
+from sentinel.reactor.compiler import MoreTests, RuleCompiler, code_of, review, version_of
 from sentinel.reactor.files import RuleFiles, key_of
 from sentinel.reactor.lists import Lists
 from sentinel.reactor.rules import Rule, RuleSet, Template
 from sentinel.reactor.sigma.catalogue import Catalogue, Entry, read_entries
 from sentinel.reactor.sigma.documents import MARKS, is_sigma
 from sentinel.reactor.sls import Listed, SlsFiles, reactor_list, read_list_file
-from sentinel.store.last_good import LastGood
 
 Part = TypeVar("Part")
 _Document = Rule | tuple[MoreTests, Place]

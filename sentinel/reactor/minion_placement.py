@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sentinel.config.schema import merged
-from sentinel.config.yamlfile import Map, place_of
-from sentinel.jobs.actions import Declared, declarations
+from sentinel.core.config.schema import merged
+from sentinel.core.config.yamlfile import Map, place_of
+from sentinel.core.jobs.actions import Declared, declarations
+from sentinel.core.render.templates import TreeTemplate
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
 from sentinel.reactor.rules import Rule
-from sentinel.render.templates import TreeTemplate
 
 _ORIGIN = r"""(origin|event\.origin|data\.id|data\[['"]id['"]\])"""
 _SEEN_BY_MINIONS = r"(?!sentinel/|salt/)|\w+/(beacon/|minion/|[^/]*[*?\[])"

@@ -7,17 +7,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from sentinel.eventlog import log
-from sentinel.guards import text as guards
+from sentinel.control.eventlog import log
+from sentinel.core.guards import event_text as guards
+from sentinel.core.store.schema import open_sqlite
+from sentinel.core.targeting.escape import literal_target
 from sentinel.model.errors import SentinelError
 from sentinel.model.events import Event
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.registry import find_function
 from sentinel.reactor.core import Decision, Judge, Surroundings
-from sentinel.reactor.memory import StoredMemory
 from sentinel.reactor.rules import RuleSet
-from sentinel.store.schema import open_sqlite
-from sentinel.targeting.literal import literal_target
+from sentinel.reactor.window_store import StoredMemory
 
 _PAGE = 2000
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from sentinel.config.schema import build
-from sentinel.config.yamlfile import place_of
+from sentinel.core.config.schema import build
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.events import Event, parse_data, parse_tag
 from sentinel.model.kinds import Duration, Kind, between
@@ -17,7 +18,6 @@ from sentinel.model.units import parse_instant
 from sentinel.model.values import Data, normalise, to_json
 from sentinel.reactor.replay import Offline, Replay, actions_of
 from sentinel.reactor.rules import Rule, RuleSet
-from sentinel.targeting.matching import compile_target
 
 #: A Wednesday noon, so that a case means the same on every day that it is run.
 _START = datetime(2026, 1, 7, 12, tzinfo=UTC).timestamp()

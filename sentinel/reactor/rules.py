@@ -7,14 +7,14 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.yamlfile import Map
+from sentinel.core.render.templates import Condition
+from sentinel.core.targeting import is_glob, tag_matcher
 from sentinel.model.errors import Place
 from sentinel.model.events import own_spelling
 from sentinel.model.limits import Limits
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
-from sentinel.render.templates import Condition
-from sentinel.targeting import is_glob, tag_matcher
 
 Mode = Literal["enforce", "observe", "approve"]
 

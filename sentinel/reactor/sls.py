@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sentinel.config.yamlfile import Map, parse_mapping
+from sentinel.core.config.yamlfile import Map, parse_mapping
+from sentinel.core.render.templates import FileTemplate
+from sentinel.core.targeting import is_glob
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.kinds import coerce
-from sentinel.reactor.definition import parse_pattern
+from sentinel.reactor.compiler import parse_pattern
 from sentinel.reactor.files import RuleFiles
 from sentinel.reactor.rules import VARIABLES
-from sentinel.render.templates import FileTemplate
-from sentinel.targeting import is_glob
 
 _RENDERERS = ("yaml", "jinja|yaml", "yaml_jinja")
 _LIST_HINT = "write `- 'TAG/PATTERN':`, and under it `- /path/to/file.sls`"

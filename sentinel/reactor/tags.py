@@ -4,8 +4,8 @@ import difflib
 from collections.abc import Sequence
 from functools import lru_cache
 
+from sentinel.core.targeting import glob_matcher, is_glob
 from sentinel.model.events import own_spelling
-from sentinel.targeting import glob_matcher, is_glob
 
 #: After `sentinel/`. `|` parts the endings. ID is one segment, and ANY is one or more.
 _SHAPES = """

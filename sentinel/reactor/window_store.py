@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import Event, master_event
 from sentinel.model.values import to_json
 from sentinel.reactor.correlation import Slot
 from sentinel.reactor.windows import Window
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Store, Transaction
 
 #: An idle window is kept this much longer than its rule needs, for a minion that is away.
 BACKLOG_GRACE = 86400

@@ -4,7 +4,7 @@ import pytest
 
 from sentinel.beacons import health
 from sentinel.beacons.runner import BeaconRunner
-from sentinel.eventlog import problems
+from sentinel.core import problems
 
 from support.site import append, write
 from support.waiting import until

@@ -7,9 +7,9 @@ import pytest
 from sentinel.beacons import definitions
 from sentinel.beacons.library import sudo
 from sentinel.beacons.library._login_filter import LoginFilter
-from sentinel.beacons.library._processes.describing import container_in
-from sentinel.config.changes import Changes
-from sentinel.config.schema import build
+from sentinel.beacons.library._processes.event_fields import container_in
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.schema import build
 
 from support.site import append, json_lines, sentinel, write
 

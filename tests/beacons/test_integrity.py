@@ -12,7 +12,7 @@ import pytest
 
 from sentinel.beacons.baseline import load
 from sentinel.beacons.inotify import Inotify
-from sentinel.eventlog.spool import Spool
+from sentinel.core.spool import Spool
 from sentinel.model.events import parse_tag
 from sentinel.model.values import to_bytes
 

@@ -4,8 +4,8 @@ import pytest
 
 from sentinel.beacons import definitions, log_writers
 from sentinel.beacons.last_good import LastGoodBeacons
-from sentinel.config.changes import Changes
-from sentinel.config.loading import load_master
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.tags import is_sent, nearest_sent
 

@@ -6,7 +6,7 @@ import pytest
 from sentinel.beacons.base import Beacon, Finding
 from sentinel.beacons.runner import BeaconRunner
 from sentinel.beacons.tail import FileSource
-from sentinel.eventlog.spool import Spool
+from sentinel.core.spool import Spool
 
 from support.site import append
 from support.waiting import until

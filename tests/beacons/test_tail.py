@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sentinel.beacons import watch
+from sentinel.beacons import file_watcher
 from sentinel.beacons.tail import FileSource
 
 from support.site import append
@@ -212,7 +212,7 @@ def test_a_log_that_appears_later_is_read_from_its_start(tmp_path):
 
 
 def test_a_write_wakes_the_reader_with_no_poll(follower, monkeypatch):
-    monkeypatch.setattr(watch, "LONGEST_WAIT", 3600)
+    monkeypatch.setattr(file_watcher, "LONGEST_WAIT", 3600)
 
     def read_on():
         while not follower.read():

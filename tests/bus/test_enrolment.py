@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from sentinel.access import invitations
-from sentinel.access.keyring import Keyring
 from sentinel.bus.enrolment import Applicant
 from sentinel.bus.keys import Token, fingerprint
-from sentinel.store.connection import scalar
+from sentinel.control.access import invitations
+from sentinel.control.access.keyring import Keyring
+from sentinel.core.store.connection import scalar
 
 from support.site import write
 from support.waiting import until

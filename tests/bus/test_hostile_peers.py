@@ -11,13 +11,13 @@ import pytest
 import zmq
 
 from sentinel.bus import wire
-from sentinel.bus.questions import AboutPillar, Answer
-from sentinel.client import Ask, End, frame
-from sentinel.host.files import socket_address
+from sentinel.bus.control_socket import Ask, End, frame
+from sentinel.bus.requests import AboutPillar, Answer
+from sentinel.core.files import socket_address
+from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.jobs import Result
 from sentinel.model.leases import Lease
 from sentinel.model.records import LeaseRecord, Mark, ReturnRecord
-from sentinel.operations.table import OPERATIONS
 
 from support.peers import ENROLMENT, event
 from support.waiting import until

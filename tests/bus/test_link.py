@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from sentinel.bus import wire
 from sentinel.bus.keys import CurveKey
 from sentinel.bus.link import Disconnected, Link
-from sentinel.host.bell import Bell
+from sentinel.core.wakeup import Bell
 
 
 def test_a_link_cut_during_its_handshake_can_always_be_closed(machine, cleanup):

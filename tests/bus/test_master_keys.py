@@ -7,13 +7,13 @@ import shutil
 import msgspec
 import pytest
 
-from sentinel.audit import chain, exports, seals
-from sentinel.audit.verifying import Verifier
-from sentinel.bus import keys, succession
+from sentinel.bus import key_rotation, keys
 from sentinel.bus.enrolment import Offer
+from sentinel.bus.key_history import Handover, handover_statement
 from sentinel.bus.keys import MasterKeys, Signer, fingerprint
-from sentinel.bus.pedigree import Handover, handover_statement
-from sentinel.config.loading import load_minion
+from sentinel.control.audit import chain, exports, signed_checkpoints
+from sentinel.control.audit.verifier import Verifier
+from sentinel.core.config.loader import load_minion
 from sentinel.minion.identity import trust
 from sentinel.model.errors import Invalid, Refused
 
@@ -60,7 +60,9 @@ def test_minions_follow_rotations_that_they_missed_and_the_audit_trail_holds(sit
         "rotate",
     ]
     for finger, is_ours in ((first, True), (third, True), (fingerprint(b"stranger"), False)):
-        verifier = Verifier(finger, [seals.parse(e["data"]) for e in checkpoints], is_export=True)
+        verifier = Verifier(
+            finger, [signed_checkpoints.parse(e["data"]) for e in checkpoints], is_export=True
+        )
         verifier.check(lines)
         assert (not verifier.faults, verifier.matched) == (is_ours, len(checkpoints) * is_ours)
 
@@ -79,7 +81,7 @@ def test_a_retired_key_is_worth_nothing_to_a_minion_that_has_followed(tmp_path):
     with pytest.raises(Refused, match="not master_finger"):
         trust(config).check(offer_of(stranger, Handover(old.identity, signature, signature)))
     for each in (folder, stolen):
-        succession.plan_rotation(each).carry_out()
+        key_rotation.plan_rotation(each).carry_out()
     trust(config).check(offer_of(MasterKeys(folder)))
     for thief in (old, MasterKeys(stolen)):
         with pytest.raises(Refused, match="latest successor"):
@@ -88,15 +90,15 @@ def test_a_retired_key_is_worth_nothing_to_a_minion_that_has_followed(tmp_path):
 
 def test_neither_a_retired_key_nor_a_false_forerunner_can_seal_an_export(tmp_path):
     old, stranger = MasterKeys(tmp_path), MasterKeys(tmp_path / "stranger")
-    succession.plan_rotation(tmp_path).carry_out()
+    key_rotation.plan_rotation(tmp_path).carry_out()
     new, start = MasterKeys(tmp_path), chain.Link(0, "", chain.GENESIS)
 
     def faults(closer, witness, pedigree=new.pedigree):
-        checkpoint = seals.sign(witness, "checkpoint", start)
+        checkpoint = signed_checkpoints.sign(witness, "checkpoint", start)
         verifier = Verifier(fingerprint(new.identity), [checkpoint], is_export=True)
         lines = (
             exports.pedigree_line(pedigree),
-            exports.seal_line(seals.sign(closer, "end", start)),
+            exports.seal_line(signed_checkpoints.sign(closer, "end", start)),
         )
         verifier.check(line.encode() for line in lines)
         return [fault.reason.split()[1] for fault in verifier.faults]
@@ -112,7 +114,7 @@ def test_neither_a_retired_key_nor_a_false_forerunner_can_seal_an_export(tmp_pat
 @pytest.mark.parametrize("writes", range(3))
 def test_a_rotation_that_is_cut_short_is_finished(tmp_path, monkeypatch, writes):
     old = MasterKeys(folder := tmp_path / "keys")
-    plan, allowed = succession.plan_rotation(folder, None, tmp_path / "usb"), iter(range(writes))
+    plan, allowed = key_rotation.plan_rotation(folder, None, tmp_path / "usb"), iter(range(writes))
     replace_file = keys.replace_file
     with monkeypatch.context() as patch:
         patch.setattr(keys, "replace_file", lambda *args: (next(allowed), replace_file(*args)))
@@ -125,4 +127,4 @@ def test_a_rotation_that_is_cut_short_is_finished(tmp_path, monkeypatch, writes)
     ]
     assert sorted(os.listdir(folder)) == ["deputy.key", "pedigree.json", "transport.key"]
     with pytest.raises(Invalid, match="holds another key"):
-        succession.plan_rotation(folder, tmp_path / "usb", tmp_path / "usb")
+        key_rotation.plan_rotation(folder, tmp_path / "usb", tmp_path / "usb")

@@ -11,8 +11,8 @@ import pytest
 from sentinel.bus import enrolment, wire
 from sentinel.bus.enrolment import Papers
 from sentinel.bus.keys import CurveKey, Token
+from sentinel.master.syndic.records import Passed
 from sentinel.model.records import Record
-from sentinel.syndic.records import Passed
 
 from support.vectors import GIVEN, READERS, REFUSALS, VECTORS
 

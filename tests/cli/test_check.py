@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentinel.cli.main import main
-from sentinel.config.yamlfile import parse_documents
+from sentinel.core.config.yamlfile import parse_documents
 from sentinel.model.errors import Invalid
 
 from support.site import write

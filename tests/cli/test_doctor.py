@@ -3,8 +3,8 @@ import os
 import pytest
 
 from sentinel.cli.main import main
-from sentinel.config.loading import load_master
-from sentinel.config.preflight import objections
+from sentinel.core.config.loader import load_master
+from sentinel.core.config.startup_checks import objections
 
 from support.site import Site, sentinel, write
 from support.waiting import until

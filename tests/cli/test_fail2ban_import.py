@@ -14,7 +14,7 @@ import yaml
 from sentinel.beacons import definitions
 from sentinel.beacons.library._jail.dates import Dates, parse_zone
 from sentinel.beacons.replay import Replay
-from sentinel.config.changes import Changes
+from sentinel.core.config.change_detection import Changes
 
 from support.services import start_journald
 from support.site import append, failure, sentinel, write

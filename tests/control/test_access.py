@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from sentinel.access.gate import Gate
-from sentinel.access.roles import Call
-from sentinel.config.loading import load_master
+from sentinel.control.access.authorizer import Gate
+from sentinel.control.access.roles import Call
+from sentinel.core.config.loader import load_master
+from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.errors import Refused
 from sentinel.model.principal import Principal
-from sentinel.operations.table import OPERATIONS
 from sentinel.plugin.registry import find_function
 
 from support.access import TABLE, start_with_roles

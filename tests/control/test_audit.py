@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from sentinel.audit import chain
+from sentinel.control.audit import chain
 
 from support.health import await_problem
 from support.site import json_lines, write

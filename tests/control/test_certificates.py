@@ -10,9 +10,9 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from sentinel.access.issuing import REQUESTS_PER_HOUR, Issuer
-from sentinel.config.schema import build
-from sentinel.config.settings import CertificateSettings
+from sentinel.control.access.certificate_issuer import REQUESTS_PER_HOUR, Issuer
+from sentinel.core.config.schema import build
+from sentinel.core.config.settings import CertificateSettings
 from sentinel.model.certificates import alternative_names, subject
 from sentinel.model.errors import Invalid, Refused
 

@@ -7,9 +7,9 @@ from collections import Counter
 
 import pytest
 
-from sentinel.findings import book, imports
-from sentinel.findings.formats import read_report
-from sentinel.findings.matching import Directory
+from sentinel.control.findings import finding_store, imports
+from sentinel.control.findings.formats import read_report
+from sentinel.control.findings.host_matching import Directory
 from sentinel.model.names import new_id
 
 only_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
@@ -29,7 +29,9 @@ def load(store, text, source="scans"):
 
 
 def still_open(store, source="scans"):
-    return sorted(each.test for each in book.select(store, "fixed IS NULL AND source = ?", source))
+    return sorted(
+        each.test for each in finding_store.select(store, "fixed IS NULL AND source = ?", source)
+    )
 
 
 def nessus(day, *plugins, login=None, finished=True):

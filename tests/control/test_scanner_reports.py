@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from sentinel.findings.formats import read_report
+from sentinel.control.findings.formats import read_report
 from sentinel.model.errors import Invalid
 
 from support.reports import big_nessus, nessus, peak_megabytes

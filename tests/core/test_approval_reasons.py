@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentinel.beacons.base import FileRead, Finding, Line
-from sentinel.beacons.freshness import Freshness
+from sentinel.beacons.clock_skew import Freshness
 from sentinel.beacons.journal import why_forgeable
 from sentinel.beacons.log_writers import open_to_all
-from sentinel.eventlog import log
-from sentinel.guards import familiar
-from sentinel.guards.familiar import WEEK
+from sentinel.control.eventlog import log
+from sentinel.core.guards import familiar_addresses
+from sentinel.core.guards.familiar_addresses import WEEK
 from sentinel.model.events import Event, master_event
 from sentinel.model.leases import Lease, still_containing
 from sentinel.model.limits import Evidence
@@ -34,7 +34,9 @@ def login(address, time, received=None):
 
 
 def is_familiar(store, network, began, received=None):
-    return bool(familiar.before(store, ip_network(network), Evidence(began, received or began)))
+    return bool(
+        familiar_addresses.before(store, ip_network(network), Evidence(began, received or began))
+    )
 
 
 def test_familiar_means_a_login_in_the_week_before_the_failures(store):
@@ -46,7 +48,7 @@ def test_familiar_means_a_login_in_the_week_before_the_failures(store):
         began = chance.uniform(times[-1] - 2 * DAY, times[-1] + 9 * DAY)
         for batch in [times] if number % 2 else [[each] for each in times]:
             with store.transaction() as tx:
-                familiar.note(tx, [login(address, each) for each in batch])
+                familiar_addresses.note(tx, [login(address, each) for each in batch])
         expected = any(began - WEEK <= each < began for each in times)
         # A gap of over a week before the latest login may lose what was before the gap.
         has_gap = any(b - a > WEEK and b > began for a, b in itertools.pairwise(times))
@@ -55,7 +57,7 @@ def test_familiar_means_a_login_in_the_week_before_the_failures(store):
 
 def test_within_one_second_or_after_a_clock_step_the_order_of_arrival_decides(store):
     with store.transaction() as tx:
-        familiar.note(tx, [login("203.0.113.9", NOW, received=NOW + 0.5)])
+        familiar_addresses.note(tx, [login("203.0.113.9", NOW, received=NOW + 0.5)])
     assert is_familiar(store, "203.0.113.9", NOW, received=NOW + 0.6)
     assert is_familiar(store, "203.0.113.9", NOW - 200, received=NOW + 9)
     assert not is_familiar(store, "203.0.113.9", NOW, received=NOW + 0.4)
@@ -64,7 +66,7 @@ def test_within_one_second_or_after_a_clock_step_the_order_of_arrival_decides(st
 def test_a_network_is_familiar_by_any_address_in_it(store):
     addresses = ("2001:db8:1:2::5", "::ffff:203.0.113.9", "not an address")
     with store.transaction() as tx:
-        familiar.note(tx, [login(each, NOW - DAY) for each in addresses])
+        familiar_addresses.note(tx, [login(each, NOW - DAY) for each in addresses])
     covering = ("2001:db8:1:2::/64", "203.0.113.9", "203.0.113.0/24")
     others = ("2001:db8:1:3::/64", "203.0.113.10", "203.0.112.0/24")
     assert [each for each in (*covering, *others) if is_familiar(store, each, NOW)] == [*covering]
@@ -75,8 +77,8 @@ def test_the_logins_in_an_older_log_count(store):
         for number in range(1200):
             log.append(tx, master_event(ACCEPTED, {"address": f"2001:db8::{number:x}"}))
             log.append(tx, master_event(ACCEPTED.replace("accepted", "failed"), {"address": "::9"}))
-    familiar.note_stored_logins(store)
-    assert len(familiar.since(store, 0)) == 1200
+    familiar_addresses.note_stored_logins(store)
+    assert len(familiar_addresses.since(store, 0)) == 1200
 
 
 COUNT = """

@@ -3,7 +3,7 @@
 import json
 import random
 
-from sentinel.config.arguments import parse_arguments
+from sentinel.core.config.arguments import parse_arguments
 from sentinel.plugin.registry import find_function
 
 from support.salt_python import ask_salt

@@ -12,13 +12,12 @@ import pytest
 from pyrage import x25519
 
 from sentinel.cli.main import main
-from sentinel.config.loading import load_master
-from sentinel.model.errors import SentinelError
-from sentinel.store.connection import Expelled, NotCopied
-from sentinel.store.location import open_master_store
-from sentinel.store.postgres_store import PostgresStore
-from sentinel.store.salvage import salvage
-from sentinel.store.schema import (
+from sentinel.core.config.loader import load_master
+from sentinel.core.store.connection import Expelled, NotCopied
+from sentinel.core.store.location import open_master_store
+from sentinel.core.store.postgres_store import PostgresStore
+from sentinel.core.store.recovery import salvage
+from sentinel.core.store.schema import (
     MIGRATIONS,
     Outdated,
     format_of,
@@ -28,7 +27,8 @@ from sentinel.store.schema import (
     steps_of,
     store_file,
 )
-from sentinel.store.upgrading import copies_folder, open_upgraded
+from sentinel.core.store.upgrade import copies_folder, open_upgraded
+from sentinel.model.errors import SentinelError
 
 from support.site import write
 

@@ -4,9 +4,9 @@ import itertools
 
 import pytest
 
+from sentinel.core.render.sandbox import Sandbox, defined
+from sentinel.core.render.templates import Condition
 from sentinel.model.errors import Invalid, Place
-from sentinel.render.sandbox import Sandbox, defined
-from sentinel.render.templates import Condition
 
 VALUES = [None, True, 0, 1, 1.5, "", "a", "ab", [], ["a"], {"b": "a"}, {"items": 0}]
 SOURCES = [

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentinel.bus.wire import Batch
-from sentinel.eventlog import log
-from sentinel.eventlog.spool import Spool, SpoolFull
-from sentinel.master import intake
+from sentinel.control.eventlog import log
+from sentinel.core.spool import Spool, SpoolFull
+from sentinel.core.store.schema import open_sqlite
+from sentinel.master.intake import minion_records
 from sentinel.model.records import Mark, Record
-from sentinel.store.schema import open_sqlite
 
 from support.peers import event
 
@@ -42,12 +42,16 @@ def test_every_event_arrives_once_and_in_order(store, steps):
                 spool.prune(keep=0)
             else:
                 if after is None:
-                    after = spool.resume("events", intake.marks(master, "web1").get("events"))
+                    after = spool.resume(
+                        "events", minion_records.marks(master, "web1").get("events")
+                    )
                 if not (outgoing := spool.read("events", after)):
                     continue
                 if step != "lose the batch":
                     with master.transaction() as tx:
-                        intake.take(tx, "web1", Batch("events", outgoing.last, outgoing.records))
+                        minion_records.take(
+                            tx, "web1", Batch("events", outgoing.last, outgoing.records)
+                        )
                 after = outgoing.last.seq if step == "deliver" else None
                 if after:
                     spool.acknowledge("events", after)

@@ -10,16 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sentinel.bus.keys import MasterKeys
-from sentinel.config.settings import MasterSettings
-from sentinel.eventlog import cursors, log, retention
-from sentinel.forwarders.tickets import Tickets
-from sentinel.host.workers import Workers, backoff
-from sentinel.jobs.holding import Holder
-from sentinel.master.housekeeping import Housekeeping
+from sentinel.control.eventlog import cursors, log, retention
+from sentinel.control.jobs.approval_queue import Holder
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.store.connection import StoreFull
+from sentinel.core.workers import Workers, backoff
+from sentinel.master.retention import Housekeeping
+from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.events import Event, master_event
 from sentinel.model.names import new_id
-from sentinel.reactor import memory
-from sentinel.store.connection import StoreFull
+from sentinel.reactor import window_store
 
 
 def add(store, *events):
@@ -177,7 +177,7 @@ def test_windows_are_bounded_per_rule_and_an_eviction_is_reported(store):
             "INSERT INTO windows (rule, key, expires, state) VALUES (?, ?, ?, ?)",
             [*rows, ("quiet", "k", soon, "{}"), ("idle", "k", 1, "{}")],
         )
-    memory.prune(store, max_keys=2)
+    window_store.prune(store, max_keys=2)
     assert sorted(store.query("SELECT rule, key FROM windows")) == [
         ("busy", "8"),
         ("busy", "9"),

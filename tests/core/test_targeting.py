@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentinel.config.loading import load_master
-from sentinel.jobs.fleet import nodegroup_errors
+from sentinel.control.jobs.fleet import nodegroup_errors
+from sentinel.core.config.loader import load_master
+from sentinel.core.targeting.escape import literal_target
+from sentinel.core.targeting.expression import LETTERS
+from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.provenance import Bound, Piece
-from sentinel.targeting.expression import LETTERS
-from sentinel.targeting.literal import literal_target
-from sentinel.targeting.matching import compile_target
 
 from support.salt_python import ask_salt
 from support.site import write

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sentinel.guards import text as guards
+from sentinel.core.guards import event_text as guards
+from sentinel.core.targeting.escape import literal_target
+from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.values import to_bytes, to_text
 from sentinel.plugin.registry import find_function
-from sentinel.targeting.literal import literal_target
-from sentinel.targeting.matching import compile_target
 
 from support.reacting import rule_bench, sls_bench
 

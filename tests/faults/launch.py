@@ -34,7 +34,7 @@ def fake_clock(path):
 
 def without_acknowledgement():
     """The minion takes what it has spooled for delivered."""
-    from sentinel.eventlog import spool
+    from sentinel.core import spool
 
     spool.Spool.resume = lambda self, lane, mark: spool._counts(self._store, lane).written
 
@@ -48,8 +48,8 @@ def without_deduplication():
 
 def without_lease_recovery():
     """The minion never puts back a block that the kernel has lost."""
-    from sentinel.containment.leases import LeaseHolder
-    from sentinel.containment.nftables import Firewall
+    from sentinel.host.containment.lease_manager import LeaseHolder
+    from sentinel.host.containment.nftables import Firewall
 
     enforce = Firewall.enforce
     Firewall.enforce = lambda self, subject, seconds, _: enforce(
@@ -60,8 +60,8 @@ def without_lease_recovery():
 
 def without_resending():
     """A region starts each connection at the end of its log."""
-    from sentinel.eventlog import log
-    from sentinel.syndic import feed
+    from sentinel.control.eventlog import log
+    from sentinel.master.syndic import feed
 
     def resume(self, theirs):
         self._read = self._sent = log.head(self._store)
@@ -71,7 +71,7 @@ def without_resending():
 
 def without_stable_jobs():
     """A region takes every job for a new one."""
-    from sentinel.syndic import jobs
+    from sentinel.master.syndic import jobs
 
     jobs.own_id = lambda theirs, minion: os.urandom(16).hex()
 

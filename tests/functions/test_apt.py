@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sentinel.system.packages.versions import compare_debian
+from sentinel.host.system.packages.versions import compare_debian
 
 from support.packages import build_debs, sign
 from support.systems import (

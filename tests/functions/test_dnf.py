@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from sentinel.system.packages.versions import compare_rpm
+from sentinel.host.system.packages.versions import compare_rpm
 
 from support.packages import build_rpms
 from support.site import write

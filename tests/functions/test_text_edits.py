@@ -6,10 +6,10 @@ from functools import partial
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from sentinel.host.system import text_edits
+from sentinel.host.system.ini_text import Ini
+from sentinel.host.system.text_lines import set_block, set_line
 from sentinel.model.errors import SentinelError
-from sentinel.system import text_edits
-from sentinel.system.ini_text import Ini
-from sentinel.system.text_lines import set_block, set_line
 
 # Few words, so that lines often repeat, and hold or match one another.
 words = st.sampled_from(["a", "b", "ab", "a b", "a=1", "b=2", "a = 2", "c.*", "(", "é"])

@@ -8,7 +8,7 @@ import msgspec
 from sentinel.beacons import login_records
 from sentinel.beacons.library import jail, log, ssh_auth, sshd_log, sudo
 from sentinel.beacons.replay import Replay
-from sentinel.config.schema import build
+from sentinel.core.config.schema import build
 from sentinel.model.events import parse_data, parse_tag
 from sentinel.model.leases import Instant
 

@@ -10,13 +10,13 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from sentinel.access.issuing import read_request
 from sentinel.bus import wire
-from sentinel.master import intake
+from sentinel.control.access.certificate_issuer import read_request
+from sentinel.core.store.schema import open_sqlite
+from sentinel.master.intake import minion_records
 from sentinel.model.certificates import alternative_names, subject
 from sentinel.model.errors import Invalid
 from sentinel.model.records import Mark
-from sentinel.store.schema import open_sqlite
 
 from support.vectors import READERS, REFUSALS, VECTORS
 
@@ -39,11 +39,11 @@ def _store(store, take, data):
 
 
 def _record(tx, data):
-    intake.take(tx, "web1", wire.Batch("events", Mark("0" * 16, 1), [data]))
+    minion_records.take(tx, "web1", wire.Batch("events", Mark("0" * 16, 1), [data]))
 
 
 def _grains(tx, data):
-    intake.take_grains(tx, "web1", wire.Hello(1, 5, grains=data))
+    minion_records.take_grains(tx, "web1", wire.Hello(1, 5, grains=data))
 
 
 def _request(data):

@@ -9,10 +9,10 @@ import sys
 import psutil
 import pytest
 
-from sentinel.config.loading import load_minion
-from sentinel.containment.suspension import subject_of
-from sentinel.host.pinned import pinned
-from sentinel.minion.parts import Parts
+from sentinel.core.config.loader import load_minion
+from sentinel.host.containment.suspension import subject_of
+from sentinel.host.pidfd import pinned
+from sentinel.minion.services import Parts
 from sentinel.model.errors import Refused
 
 from support.waiting import until

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sentinel.config.loading import load_master
-from sentinel.store.location import open_master_store
+from sentinel.core.config.loader import load_master
+from sentinel.core.store.location import open_master_store
 
 from support.waiting import until
 

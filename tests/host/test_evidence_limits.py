@@ -9,7 +9,8 @@ import zipfile
 
 import pytest
 
-from sentinel.evidence import archive, collecting, sources, vault
+from sentinel.control import evidence_store
+from sentinel.host.evidence import archive, collector, sources
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.evidence import PIECE_BYTES, Label, evidence_id
 
@@ -20,8 +21,8 @@ QUOTA = 1 << 20
 def collect(tmp_path):
     def run(paths=(), max_size=32 << 20, timeout=60):
         (path := tmp_path / "archive").touch()
-        request = collecting.Request(None, None, [*map(str, paths)], max_size, timeout)
-        summary = collecting.collect(path, request, {})
+        request = collector.Request(None, None, [*map(str, paths)], max_size, timeout)
+        summary = collector.collect(path, request, {})
         with path.open("rb") as file:
             assert archive.verify(file).problems == []
         with zipfile.ZipFile(path) as packed:
@@ -86,24 +87,30 @@ def label_of(content):
 def test_pieces_out_of_turn_are_dropped_and_each_minion_has_its_own(store):
     label = label_of(content := os.urandom(PIECE_BYTES + 10))
     first, last = (0, content[:PIECE_BYTES]), (PIECE_BYTES, content[PIECE_BYTES:])
-    held = [vault.receive(store, "web1", label, *piece, QUOTA) for piece in (last, first, first)]
+    held = [
+        evidence_store.receive(store, "web1", label, *piece, QUOTA)
+        for piece in (last, first, first)
+    ]
     assert held == [0, PIECE_BYTES, PIECE_BYTES]
-    assert vault.receive(store, "web2", label, *last, QUOTA) == 0
-    assert vault.receive(store, "web1", label, *last, QUOTA) == label.size
-    assert b"".join(vault.pieces(store, evidence_id("web1", label.sha256), label.size)) == content
+    assert evidence_store.receive(store, "web2", label, *last, QUOTA) == 0
+    assert evidence_store.receive(store, "web1", label, *last, QUOTA) == label.size
+    assert (
+        b"".join(evidence_store.pieces(store, evidence_id("web1", label.sha256), label.size))
+        == content
+    )
 
 
 def test_a_minion_cannot_store_more_or_other_than_it_announced(store):
     label = label_of(b"right")
     with pytest.raises(Invalid, match="length"):
-        vault.receive(store, "web1", label, 0, b"far too long", QUOTA)
+        evidence_store.receive(store, "web1", label, 0, b"far too long", QUOTA)
     with pytest.raises(Invalid, match="another size"):
-        vault.receive(store, "web1", Label(label.sha256, 1 << 30, 0), 0, b"", QUOTA)
+        evidence_store.receive(store, "web1", Label(label.sha256, 1 << 30, 0), 0, b"", QUOTA)
     with pytest.raises(Invalid, match="SHA-256"):
-        vault.receive(store, "web1", label, 0, b"wrong", QUOTA)
-    assert vault.listing(store, None) == []
+        evidence_store.receive(store, "web1", label, 0, b"wrong", QUOTA)
+    assert evidence_store.listing(store, None) == []
     for number in range(16):
-        vault.receive(store, "web1", label_of(bytes([number])), 0, b"", QUOTA)
+        evidence_store.receive(store, "web1", label_of(bytes([number])), 0, b"", QUOTA)
     with pytest.raises(Refused, match="web1 has used"):
-        vault.receive(store, "web1", label, 0, b"right", QUOTA)
-    assert vault.receive(store, "web2", label, 0, b"right", QUOTA) == label.size
+        evidence_store.receive(store, "web1", label, 0, b"right", QUOTA)
+    assert evidence_store.receive(store, "web2", label, 0, b"right", QUOTA) == label.size

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from sentinel.containment import book
-from sentinel.containment.enforcer import Unfinished
-from sentinel.containment.leases import LeaseHolder
+from sentinel.host.containment import lease_store
+from sentinel.host.containment.enforcer import Unfinished
+from sentinel.host.containment.lease_manager import LeaseHolder
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.plugin.context import Occasion, Terms
 
@@ -48,9 +48,9 @@ def leases(minion_store, spool, tmp_path, host):
 @pytest.fixture
 def step_clock(monkeypatch):
     def step(wall=0, boot=0):
-        wall_clock, boot_clock = time.time, book.boot_clock
+        wall_clock, boot_clock = time.time, lease_store.boot_clock
         monkeypatch.setattr(time, "time", lambda: wall_clock() + wall)
-        monkeypatch.setattr(book, "boot_clock", lambda: boot_clock() + boot)
+        monkeypatch.setattr(lease_store, "boot_clock", lambda: boot_clock() + boot)
 
     return step
 
@@ -73,8 +73,8 @@ def test_after_a_reboot_a_lease_gets_no_more_than_it_had(
 ):
     hold(leases)
     host.held = {}
-    for module in ("book", "leases"):
-        monkeypatch.setattr(f"sentinel.containment.{module}.boot_id", lambda: "another")
+    for module in ("lease_store", "lease_manager"):
+        monkeypatch.setattr(f"sentinel.host.containment.{module}.boot_id", lambda: "another")
     step_clock(wall, boot=-5000)
     leases.reap()
     assert host.held["subject"] == pytest.approx(left, abs=5)

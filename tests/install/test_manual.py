@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sentinel.config.settings import MasterSettings, MinionSettings
+from sentinel.core.config.settings import MasterSettings, MinionSettings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

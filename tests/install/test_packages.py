@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sentinel.access.accounts import name_of
+from sentinel.control.access.accounts import name_of
 
 from support.debootstrap import Root
 from support.site import Site, write

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from sentinel.eventlog import cursors, log
-from sentinel.jobs import outbox
-from sentinel.master import pacing
+from sentinel.control.eventlog import cursors, log
+from sentinel.control.jobs import outbox
+from sentinel.core.store.schema import set_counter
+from sentinel.master.intake import backpressure
 from sentinel.model.jobs import Job, Result
-from sentinel.store.schema import set_counter
 
 LARGE, SMALL = 300_000, 400
 
@@ -19,9 +19,9 @@ def test_large_batches_wait_for_the_reactor_in_turn_and_a_small_one_goes_first(s
         with store.transaction() as tx:
             set_counter(tx, "log head", by)
 
-    monkeypatch.setattr(pacing, "_PATIENCE", 1000)
-    cursors.claim(store, pacing.CURSOR)
-    pacer = pacing.Pacer(store)
+    monkeypatch.setattr(backpressure, "_PATIENCE", 1000)
+    cursors.claim(store, backpressure.CURSOR)
+    pacer = backpressure.Pacer(store)
     for minion in ("a", "b", "c", "a"):
         pacer.enter(minion, LARGE)
     assert pacer.admit() == ["a"]
@@ -38,7 +38,7 @@ def test_large_batches_wait_for_the_reactor_in_turn_and_a_small_one_goes_first(s
 
     fall_behind(10 * LARGE)
     pacer.enter("a", LARGE)
-    monkeypatch.setattr(pacing, "_PATIENCE", 0)
+    monkeypatch.setattr(backpressure, "_PATIENCE", 0)
     assert pacer.admit() == ["a"], "a reactor that is stuck does not stop intake"
 
 

@@ -11,9 +11,9 @@ import pyrage
 import pytest
 
 from sentinel.cli.main import main
-from sentinel.config.loading import load_master
-from sentinel.store.location import open_master_store
-from sentinel.store.schema import open_sqlite
+from sentinel.core.config.loader import load_master
+from sentinel.core.store.location import open_master_store
+from sentinel.core.store.schema import open_sqlite
 
 from support.site import Site, sentinel, write
 from support.waiting import until

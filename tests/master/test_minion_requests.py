@@ -7,7 +7,7 @@ import random
 import msgspec
 import pytest
 
-from sentinel.bus import questions, wire
+from sentinel.bus import requests, wire
 from sentinel.model.errors import SentinelError
 
 from support.site import write
@@ -23,11 +23,11 @@ def value(site, target, function, *words):
 def asking(peer, **grains):
     packed = msgspec.msgpack.encode(grains)
     peer.dial().send(wire.Hello(wire.VERSION, 60, grains=packed, asking=True))
-    peer.expect(questions.Answer)
+    peer.expect(requests.Answer)
 
     def ask(question):
         peer.send(question)
-        return peer.expect(questions.Answer).opened()
+        return peer.expect(requests.Answer).opened()
 
     return ask
 
@@ -46,16 +46,16 @@ def test_a_minion_gets_only_its_own_pillar(site, accepted_peer):
 
     claims = {"id": "db1", "role": "db", "tier": "data", "note": "x\ninclude:\n  - db"}
     ask = asking(accepted_peer("rogue"), **claims | {"note": "x\ninclude - db"})
-    assert ask(questions.AboutPillar()) == {
+    assert ask(requests.AboutPillar()) == {
         "me": "rogue",
         "note": "x include - db",
         "claimed": True,
     }
     for target, target_type in (("password:h*", "pillar"), ("I@password:h*", "compound")):
         with pytest.raises(SentinelError):
-            ask(questions.AboutMine(target, target_type, "x"))
+            ask(requests.AboutMine(target, target_type, "x"))
     with pytest.raises(SentinelError, match="cannot be rendered") as refusal:
-        asking(accepted_peer("liar"), **claims)(questions.AboutPillar())
+        asking(accepted_peer("liar"), **claims)(requests.AboutPillar())
     assert refusal.value.at.file.endswith("all.sls")
 
 
@@ -71,16 +71,16 @@ def test_no_name_or_link_leads_outside_the_roots(site, accepted_peer):
     (folder / "states/inner").symlink_to("open.txt")
     site.start_master()
     ask = asking(accepted_peer("rogue"))
-    assert ask(questions.AboutFile("inner", "base", 0))["content"] == b"open"
-    assert ask(questions.AboutFolder("", "base", folders=False)) == ["inner", "open.txt"]
+    assert ask(requests.AboutFile("inner", "base", 0))["content"] == b"open"
+    assert ask(requests.AboutFolder("", "base", folders=False)) == ["inner", "open.txt"]
     for path in ("link", "folder/secret.sls", "sibling/secret.sls", ".git/config", str(secret)):
-        assert ask(questions.AboutFile(path, "base", 0)) is None
+        assert ask(requests.AboutFile(path, "base", 0)) is None
     for saltenv in ("../pillar", str(secret.parent), "pillar"):
-        assert ask(questions.AboutFile("secret.sls", saltenv, 0)) is None
-        assert ask(questions.AboutFolder("", saltenv, folders=False)) == []
+        assert ask(requests.AboutFile("secret.sls", saltenv, 0)) is None
+        assert ask(requests.AboutFolder("", saltenv, folders=False)) == []
     for path in ("../pillar/secret.sls", "folder/../master", "open.txt\0"):
         with pytest.raises(SentinelError, match="not a path inside the roots"):
-            ask(questions.AboutFile(path, "base", 0))
+            ask(requests.AboutFile(path, "base", 0))
 
 
 def test_files_come_by_environment_in_chunks_and_are_cached(site, tmp_path):

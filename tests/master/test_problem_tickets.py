@@ -6,19 +6,20 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from sentinel.access.keyring import Keyring
-from sentinel.config.loading import load_master
-from sentinel.eventlog import log, problems
-from sentinel.jobs import outbox
-from sentinel.jobs.submit import Submitter
-from sentinel.master import problem_tickets
+from sentinel.control.access.keyring import Keyring
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import outbox
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core import problems
+from sentinel.core.config.loader import load_master
+from sentinel.master.health import problem_tickets
+from sentinel.master.operations.upstream import open_fleet
 from sentinel.model.errors import Invalid
 from sentinel.model.events import master_event
 from sentinel.model.jobs import Result
 from sentinel.model.names import MASTER
 from sentinel.model.problems import problem
 from sentinel.model.records import EventRecord
-from sentinel.operations.upstream import open_fleet
 
 FAILED = problem("sudo", "no log", grace=20)
 

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from sentinel.bus import wire
-from sentinel.config.settings import Quota
-from sentinel.master.quotas import Quotas
+from sentinel.core.config.settings import Quota
+from sentinel.master.intake.quotas import Quotas
 from sentinel.model.records import Mark
 
 from support.peers import event

@@ -9,13 +9,13 @@ from contextlib import closing
 import pyrage
 import pytest
 
-from sentinel.access import invitations, revocations, tokens
-from sentinel.access.keyring import Keyring
 from sentinel.bus.enrolment import Applicant
 from sentinel.bus.keys import Token
 from sentinel.cli.main import main
-from sentinel.config.loading import load_master
-from sentinel.store.location import open_master_store
+from sentinel.control.access import invitations, revocations, tokens
+from sentinel.control.access.keyring import Keyring
+from sentinel.core.config.loader import load_master
+from sentinel.core.store.location import open_master_store
 
 from support.site import write
 

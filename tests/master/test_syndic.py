@@ -7,18 +7,18 @@ import msgspec
 import pytest
 
 from sentinel.bus import wire
-from sentinel.model.events import NO_CAUSE
-from sentinel.model.jobs import Result
-from sentinel.model.leases import Lease
-from sentinel.model.names import new_id
-from sentinel.model.records import LeaseRecord
-from sentinel.syndic.records import (
+from sentinel.master.syndic.records import (
     PassedEvent,
     PassedGrains,
     PassedLease,
     PassedReturn,
     Roster,
 )
+from sentinel.model.events import NO_CAUSE
+from sentinel.model.jobs import Result
+from sentinel.model.leases import Lease
+from sentinel.model.names import new_id
+from sentinel.model.records import LeaseRecord
 
 from support.health import await_problem
 from support.regions import await_calm, link_of, region_of, send

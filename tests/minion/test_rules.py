@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.events import minion_event_id
 from sentinel.model.jobs import Job
 from sentinel.model.records import Report
@@ -253,7 +253,7 @@ def test_a_minion_with_no_rule_loads_no_reactor_and_a_stuck_one_is_named(site):
     assert site.ask("rules.pause")[0]["not_reached"] == []
     minion.process.send_signal(signal.SIGSTOP)
     assert site.ask("rules.resume")[0]["not_reached"] == ["web1"]
-    assert "sentinel.minion.orders" in minion.log()
+    assert "sentinel.minion.rule_set_store" in minion.log()
     assert [name for name in ("jinja2", "sentinel.reactor") if name in minion.log()] == []
 
 

@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sentinel.config.loading import load_minion
-from sentinel.host.workers import Workers
+from sentinel.core.config.loader import load_minion
+from sentinel.core.schedule import timing
+from sentinel.core.schedule.definition import define, schedule_errors
+from sentinel.core.schedule.timing import Now
+from sentinel.core.workers import Workers
+from sentinel.minion.schedule.schedule_store import Book, forget_timers
+from sentinel.minion.schedule.scheduler import Scheduler
 from sentinel.model.errors import Place
 from sentinel.model.jobs import Result
-from sentinel.schedule import timing
-from sentinel.schedule.book import Book, forget_timers
-from sentinel.schedule.definition import define, schedule_errors
-from sentinel.schedule.scheduler import Scheduler
-from sentinel.schedule.timing import Now
 
 from support.site import write
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.reactor import list_text
 from sentinel.reactor.loader import RuleLoader
 

@@ -7,7 +7,7 @@ import pytest
 
 import sentinel as package
 from sentinel.cli.check import Findings
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.tags import is_sent
 

@@ -8,9 +8,9 @@ import textwrap
 import pytest
 import yaml
 
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
-from sentinel.reactor.sigma import reading
+from sentinel.reactor.sigma import parser
 
 from support.reacting import Bench
 from support.site import sentinel, write
@@ -227,9 +227,9 @@ def test_a_reload_reads_only_what_changed_and_keeps_what_broke(tmp_path, monkeyp
     paths = [write(tmp_path / f"reactor.d/sigma/{name}.yml", runs(name)) for name in "ab"]
     write(tmp_path / "reactor.d/sigma/other.yml", "not: [a rule")
     os.symlink(tmp_path / "reactor.d", tmp_path / "reactor.d/sigma/loop")
-    loader, read, names = RuleLoader(load_master(tmp_path)), reading.read, []
+    loader, read, names = RuleLoader(load_master(tmp_path)), parser.read, []
     before = loader.load().rules.by_name
-    monkeypatch.setattr(reading, "read", lambda node, name: names.append(name) or read(node, name))
+    monkeypatch.setattr(parser, "read", lambda node, name: names.append(name) or read(node, name))
     paths[1].write_text(runs("b").replace("Image", "Imag"))
     rules, (error,) = loader.load()
     assert (names, error.hint) == (["b"], "did you mean Image?")

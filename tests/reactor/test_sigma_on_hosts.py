@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 
 from support.process_events import AS_NOBODY, hearing

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from sentinel.host.files import locked
+from sentinel.core.files import locked
 
 from support.machine import Machine
 

@@ -16,8 +16,8 @@ import os
 import stat
 from pathlib import Path
 
-from sentinel.config.yamlfile import parse_salt_yaml
-from sentinel.render.serialising import without_places
+from sentinel.core.config.yamlfile import parse_salt_yaml
+from sentinel.core.render.serialisers import without_places
 
 from support.site import write
 

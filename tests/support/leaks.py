@@ -3,7 +3,7 @@
 import base64
 from contextlib import closing
 
-from sentinel.store.location import open_postgres
+from sentinel.core.store.location import open_postgres
 
 
 def _postgres_rows(url):

@@ -1,6 +1,6 @@
 """Rules from files, judged by the production core with no daemon."""
 
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.events import Event
 from sentinel.model.names import new_id
 from sentinel.reactor.core import Judge, Surroundings

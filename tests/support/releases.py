@@ -28,7 +28,7 @@ class Release(NamedTuple):
         return "env", f"PYTHONPATH={self.tree}"
 
     def format(self, role):
-        return len(list((self.tree / "sentinel/store/migrations" / role).glob("*.sql")))
+        return max(int(path.name[:3]) for path in self.tree.rglob(f"migrations/{role}/*.sql"))
 
     def cli(self, node, *words, status=0):
         argv = (*self.prefix, "sentinel", "-c", node.folder, *words)
@@ -75,7 +75,7 @@ def following(folder, *, migrates=True):
         assert old in text
         (package / name).write_text(text.replace(old, new))
     write(
-        package / "modules/novelty.py",
+        package / "functions/modules/novelty.py",
         '''
         from sentinel.plugin.context import Context
         from sentinel.plugin.functions import function
@@ -87,7 +87,7 @@ def following(folder, *, migrates=True):
         ''',
     )
     for role in ("master", "minion") if migrates else ():
-        write(package / f"store/migrations/{role}/999_next.sql", NEXT_STEP)
+        write(package / f"core/store/migrations/{role}/999_next.sql", NEXT_STEP)
     return Release(folder)
 
 

@@ -10,9 +10,9 @@ import textwrap
 import yaml
 
 from sentinel.beacons.fields import fields_of
+from sentinel.bus.control_socket import ask
 from sentinel.bus.keys import MasterKeys, fingerprint
-from sentinel.client import ask
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
 from sentinel.model.errors import SentinelError
 
 from support.waiting import until

@@ -7,8 +7,8 @@ import msgspec
 
 from sentinel.bus import enrolment, wire
 from sentinel.bus.enrolment import Enrol, Garbled, Offer, Verdict
+from sentinel.bus.key_history import forerunners
 from sentinel.bus.keys import CurveKey, fingerprint, is_endorsed
-from sentinel.bus.pedigree import forerunners
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.records import EventRecord, Record
 

@@ -11,9 +11,9 @@ import yaml
 from sentinel.beacons import health, own_writes
 from sentinel.beacons.own_writes import Turns
 from sentinel.beacons.supervisor import Beacons
-from sentinel.config.loading import load_minion
+from sentinel.core.config.loader import load_minion
 from sentinel.minion.context import MinionContext
-from sentinel.minion.parts import Parts
+from sentinel.minion.services import Parts
 from sentinel.model.records import EventRecord
 from sentinel.plugin.context import Occasion
 

@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from sentinel.bus import wire
-from sentinel.client import Ask, frame
-from sentinel.host.files import socket_address
+from sentinel.bus.control_socket import Ask, frame
+from sentinel.core.files import socket_address
 
 from support.peers import event
 from support.site import append

@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from sentinel import __version__
-from sentinel.eventlog.spool import RESERVE_BYTES
-from sentinel.store.schema import format_of, sqlite_as_it_is
+from sentinel.core.spool import RESERVE_BYTES
+from sentinel.core.store.schema import format_of, sqlite_as_it_is
 
 from support import releases
 from support.access import as_person

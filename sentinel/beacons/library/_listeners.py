@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import psutil
 
 from sentinel.beacons.library._processes import procfs
-from sentinel.host import sockets
+from sentinel.core import sockets
 
 Protocol = Literal["tcp", "udp"]
 

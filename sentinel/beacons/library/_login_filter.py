@@ -11,7 +11,7 @@ import msgspec
 from sentinel.beacons.library._options import (
     by_name,
 )
-from sentinel.config.schema import build
+from sentinel.core.config.schema import build
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Duration, Kind
 

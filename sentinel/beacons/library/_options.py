@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
-from sentinel.config.schema import merged
+from sentinel.core.config.schema import merged
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.units import parse_duration, parse_size

@@ -3,8 +3,14 @@
 from collections.abc import Collection
 
 from sentinel.host.local import LocalHost
+from sentinel.host.system.services import (
+    Script,
+    find_service,
+    service_names,
+    systemctl,
+    systemd_runs,
+)
 from sentinel.model.errors import SentinelError
-from sentinel.system.services import Script, find_service, service_names, systemctl, systemd_runs
 
 
 def running(names: Collection[str]) -> dict[str, bool]:

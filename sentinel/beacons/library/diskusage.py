@@ -13,7 +13,7 @@ from sentinel.beacons.library._options import (
     parse_percent,
 )
 from sentinel.beacons.polled import Sampler, sampled
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
 

@@ -10,8 +10,8 @@ import msgspec
 
 from sentinel.beacons import inotify as kernel
 from sentinel.beacons.base import Beacon, watching
-from sentinel.beacons.relaying import GATHERING, Relay, Root, by_path
-from sentinel.beacons.watch import Notice
+from sentinel.beacons.file_watcher import Notice
+from sentinel.beacons.inotify_relay import GATHERING, Relay, Root, by_path
 from sentinel.host.snapshots import path_text
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import Duration, Kind, coerce

@@ -12,7 +12,7 @@ from sentinel.beacons.journal import JournalSource
 from sentinel.beacons.library._jail import entries, sessions
 from sentinel.beacons.library._jail.dates import Dates, parse_zone
 from sentinel.beacons.library._jail.patterns import Found, Pattern, event_field
-from sentinel.beacons.tail_many import GlobSource
+from sentinel.beacons.tail_glob import GlobSource
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, PrefixLength, between
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of

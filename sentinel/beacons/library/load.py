@@ -16,8 +16,8 @@ from sentinel.beacons.library._options import (
 from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler
 from sentinel.beacons.library._spikes.settings import SpikeSettings
 from sentinel.beacons.polled import Sampler, sampled
-from sentinel.config.schema import build, lower_keys
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.schema import build, lower_keys
+from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data

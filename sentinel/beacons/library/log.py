@@ -9,7 +9,7 @@ import msgspec
 
 from sentinel.beacons import syslog
 from sentinel.beacons.base import Beacon, Finding, Line, Source
-from sentinel.config.schema import build, merged
+from sentinel.core.config.schema import build, merged
 from sentinel.model.errors import Invalid
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import AbsolutePath, Kind, PrefixLength, coerce
@@ -72,7 +72,7 @@ class LogParser:
 
 
 def _open_source(settings: Settings, position: Any) -> Source:
-    from sentinel.beacons.tail_many import open_log
+    from sentinel.beacons.tail_glob import open_log
 
     return open_log(settings.file, position)
 

@@ -13,7 +13,7 @@ from sentinel.beacons.library._options import (
     by_name,
 )
 from sentinel.beacons.polled import Sampler, sampled
-from sentinel.config.schema import build
+from sentinel.core.config.schema import build
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
 

@@ -8,7 +8,7 @@ import msgspec
 from sentinel.beacons.base import Beacon
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._processes import capabilities, procfs
-from sentinel.beacons.library._processes.describing import describe
+from sentinel.beacons.library._processes.event_fields import describe
 from sentinel.beacons.library._processes.facts import Fact, Gain, Image, Process, Start
 from sentinel.beacons.library._processes.listener import Method
 from sentinel.beacons.library._processes.source import process_beacon

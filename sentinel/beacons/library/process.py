@@ -9,7 +9,7 @@ import msgspec
 from sentinel.beacons.base import Beacon
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._processes import procfs
-from sentinel.beacons.library._processes.describing import (
+from sentinel.beacons.library._processes.event_fields import (
     describe,
     effective_uid,
     outline,

@@ -16,11 +16,11 @@ from sentinel.beacons.library._options import (
     by_name,
 )
 from sentinel.beacons.polled import Sampler, sampled
-from sentinel.config.schema import build, lower_keys
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.schema import build, lower_keys
+from sentinel.core.config.yamlfile import Map
+from sentinel.host.system.names import ServiceName
 from sentinel.model.kinds import AbsolutePath, Duration, coerce
 from sentinel.model.values import Data
-from sentinel.system.names import ServiceName
 
 _DISCOVERY_INTERVAL = 1800.0
 

@@ -9,9 +9,9 @@ import msgspec
 
 from sentinel.beacons import inotify as kernel
 from sentinel.beacons.base import Beacon, watching
+from sentinel.beacons.file_watcher import Notice
 from sentinel.beacons.inotify import APPEARED, VANISHED
-from sentinel.beacons.relaying import Relay, Root, by_path
-from sentinel.beacons.watch import Notice
+from sentinel.beacons.inotify_relay import Relay, Root, by_path
 from sentinel.host.snapshots import path_text
 from sentinel.model.kinds import Kind
 from sentinel.model.values import Data

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.bus.questions import AboutFile, AboutFolder, Piece, Question
-from sentinel.fileserver.roots import CHUNK_BYTES, split_url
-from sentinel.host.files import private_dir
-from sentinel.host.replacing import replace
+from sentinel.bus.fileserver.roots import CHUNK_BYTES, split_url
+from sentinel.bus.requests import AboutFile, AboutFolder, Piece, Question
+from sentinel.core.atomic_write import replace
+from sentinel.core.files import private_dir
 from sentinel.model.errors import Transient
 from sentinel.model.values import normalise
 from sentinel.plugin.host import Ownership

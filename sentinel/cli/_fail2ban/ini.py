@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from sentinel.config.yamlfile import read_text
+from sentinel.core.config.yamlfile import read_text
 from sentinel.model.errors import Invalid, Place, brief
 
 MAX_VALUE_LENGTH = 1 << 20

@@ -12,13 +12,13 @@ from sentinel.beacons.library._jail.dates import Dates
 from sentinel.beacons.library._jail.patterns import Pattern
 from sentinel.cli._fail2ban.filters import KEYS, Filter
 from sentinel.cli._fail2ban.ini import Ini, Value
-from sentinel.config.schema import build
-from sentinel.config.yamlfile import read_text
+from sentinel.core.config.schema import build
+from sentinel.core.config.yamlfile import read_text
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.network import parse_network
 from sentinel.model.units import LONGEST_DURATION
 from sentinel.model.values import Data
-from sentinel.reactor.definition import MAX_COUNT
+from sentinel.reactor.compiler import MAX_COUNT
 
 _UNITS = {"mo": 2629800, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31557600}
 _TERM = re.compile(r"\s*\+?\s*(\d+(?:\.\d+)?(?:\s*\*\s*\d+)*)\s*(?:(mo|[smhdwy])[a-z]*)?\s*")

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import get_args
 
 from sentinel.cli.check import Findings
+from sentinel.cli.doctor import host, master, minion
+from sentinel.cli.doctor.findings import Finding, fail, failure, ok
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines
-from sentinel.cli.parsing import Invocation
-from sentinel.config.loading import load_master, load_minion, settings_files
-from sentinel.config.settings import SQLITE, Role
-from sentinel.config.yamlfile import read_mapping
-from sentinel.doctor import host, master, minion
-from sentinel.doctor.findings import Finding, fail, failure, ok
+from sentinel.core.config.loader import load_master, load_minion, settings_files
+from sentinel.core.config.settings import SQLITE, Role
+from sentinel.core.config.yamlfile import read_mapping
 from sentinel.model.errors import Invalid, SentinelError, explain
 from sentinel.model.values import normalise
 

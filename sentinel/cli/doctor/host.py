@@ -8,11 +8,11 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from sentinel.config.preflight import writable_by_all
-from sentinel.config.settings import Paths, Role
-from sentinel.doctor.findings import Finding, fail, failure, ok, warn
-from sentinel.host.files import is_locked
-from sentinel.store.schema import store_file
+from sentinel.cli.doctor.findings import Finding, fail, failure, ok, warn
+from sentinel.core.config.settings import Paths, Role
+from sentinel.core.config.startup_checks import writable_by_all
+from sentinel.core.files import is_locked
+from sentinel.core.store.schema import store_file
 
 _LEAST_ROOM = 64 << 20
 _NEARLY_ALL = 0.8

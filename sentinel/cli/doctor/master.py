@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 import psutil
 
-from sentinel.api.settings import api_settings
-from sentinel.client import ask, socket_path
-from sentinel.config.settings import MasterConfig
-from sentinel.doctor.findings import Finding, fail, health_problems, ok, warn
-from sentinel.doctor.host import SYNCHRONISE, is_running
+from sentinel.bus.control_socket import ask, socket_path
+from sentinel.cli.doctor.findings import Finding, fail, health_problems, ok, warn
+from sentinel.cli.doctor.host import SYNCHRONISE, is_running
+from sentinel.core.config.settings import MasterConfig
+from sentinel.master.api.settings import api_settings
 
 #: In seconds. Windows go by the time that a minion gives its events.
 _SKEW_WARNS, _SKEW_FAILS = 2, 30

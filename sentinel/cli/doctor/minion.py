@@ -9,20 +9,20 @@ from contextlib import closing
 from sentinel.beacons import definitions, from_pillar, health, journal
 from sentinel.beacons.library._auth_log import USUAL_FILES
 from sentinel.bus.enrolment import read_offer
+from sentinel.bus.key_history import forerunners
 from sentinel.bus.keys import fingerprint
 from sentinel.bus.local_master import is_local_master
-from sentinel.bus.pedigree import forerunners
-from sentinel.config.changes import Changes
-from sentinel.config.settings import MinionConfig
-from sentinel.containment.enforcers import firewall_obstacle, uses_iptables
-from sentinel.doctor.findings import Finding, fail, failure, health_problems, ok
-from sentinel.doctor.host import is_running
-from sentinel.eventlog import problems
+from sentinel.cli.doctor.findings import Finding, fail, failure, health_problems, ok
+from sentinel.cli.doctor.host import is_running
+from sentinel.core import problems
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.settings import MinionConfig
+from sentinel.core.store.schema import store_file
+from sentinel.core.store.sqlite import SqliteConnection
+from sentinel.host.containment.enforcers import firewall_obstacle, uses_iptables
 from sentinel.minion.identity import enrolment_port, trust
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.values import Data
-from sentinel.store.schema import store_file
-from sentinel.store.sqlite import SqliteConnection
 
 _PIN = "set master_finger to what `sentinel key -F` shows on the master"
 _READ = "run as root, or join the group that may read it (adm, or systemd-journal)"

@@ -6,11 +6,11 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from sentinel.host.proxies._ssh.client import Client, last_words
+from sentinel.host.proxies._ssh.host import SshHost
+from sentinel.host.proxies._ssh.roster import Entry, Target
 from sentinel.model.errors import SentinelError
 from sentinel.plugin.host import Ownership
-from sentinel.proxies._ssh.client import Client, last_words
-from sentinel.proxies._ssh.host import SshHost
-from sentinel.proxies._ssh.roster import Entry, Target
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #: So that a state cannot change this machine's firewall, mounts, kernel or clock by mistake.

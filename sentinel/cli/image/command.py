@@ -9,10 +9,10 @@ from typing import Any
 
 from sentinel.cli.call import add_roots, masterless
 from sentinel.cli.formats import print_returns
+from sentinel.cli.image import pipeline
+from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines
-from sentinel.cli.parsing import Invocation
-from sentinel.config.loading import load_minion
-from sentinel.image import baking
+from sentinel.core.config.loader import load_minion
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
@@ -49,8 +49,8 @@ def bake(invocation: Invocation) -> int:
     # So that the copy is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        recipe = baking.Recipe(*paths, states or None, *checks, args.oci)
-        report |= baking.bake(config, recipe, show_states)
+        recipe = pipeline.Recipe(*paths, states or None, *checks, args.oci)
+        report |= pipeline.bake(config, recipe, show_states)
     finally:
         if as_json and report:
             print_json(report)

@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-from sentinel.config.settings import MinionConfig
+from sentinel.cli.image.chroot import ImageHost
+from sentinel.core.config.settings import MinionConfig
 from sentinel.host.local import LocalHost
-from sentinel.image.chroot import ImageHost
+from sentinel.host.proxies._allowed_functions import permit
+from sentinel.host.proxies._ssh.grains import find_grains
+from sentinel.host.proxies.ssh import SshProxy
 from sentinel.minion.context import MinionContext
-from sentinel.minion.parts import Parts
+from sentinel.minion.services import Parts
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.context import Occasion
 from sentinel.plugin.functions import Function
 from sentinel.plugin.proxy import Proxy
-from sentinel.proxies._permit import permit
-from sentinel.proxies._ssh.grains import find_grains
-from sentinel.proxies.ssh import SshProxy
 
 _NEED_A_RUNNING_SYSTEM = ("firewall.", "system.", "network.", "status.")
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from sentinel.core.secrets.masking import known
 from sentinel.model.values import to_bytes
-from sentinel.secrets.masking import known
 
 _CHUNK_BYTES = 4 << 20
 _PRIVATE_KEY = re.compile(

@@ -7,20 +7,20 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sentinel.config.schema import lower_keys
-from sentinel.config.settings import MinionConfig
-from sentinel.config.yamlfile import read_mapping
-from sentinel.host.files import opened
-from sentinel.image import identity
-from sentinel.image.chroot import ImageHost
-from sentinel.image.context import ImageContext
-from sentinel.image.leaks import leaks
-from sentinel.image.writing import digest_of, tool, write_oci, write_tar
+from sentinel.cli.image import identity
+from sentinel.cli.image.chroot import ImageHost
+from sentinel.cli.image.context import ImageContext
+from sentinel.cli.image.export import digest_of, tool, write_oci, write_tar
+from sentinel.cli.image.leaks import leaks
+from sentinel.core.config.schema import lower_keys
+from sentinel.core.config.settings import MinionConfig
+from sentinel.core.config.yamlfile import read_mapping
+from sentinel.core.files import opened
+from sentinel.core.secrets.masking import known
 from sentinel.model.errors import Invalid, Refused, SentinelError, suggest
 from sentinel.model.jobs import Result
 from sentinel.model.values import Data
 from sentinel.plugin.registry import find_function
-from sentinel.secrets.masking import known
 
 #: Debian's packages ask this script before they start a service.
 _START_NOTHING = b"#!/bin/sh\nexit 101\n"

@@ -1,8 +1,8 @@
 """Where each minion and regional master last connected from, as a master's own socket saw it."""
 
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Transaction
 from sentinel.model.network import Address, Network, address_key, key_range
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Transaction
 
 #: A restore can revoke a key without going through the keyring.
 _ACCEPTED = "minion IN (SELECT minion FROM keys WHERE state = 'accepted')"

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from sentinel.access import accounts, salt_acl
-from sentinel.access.roles import UNNAMED, Call, Right, Role, read_roles
-from sentinel.config.settings import MasterSettings
+from sentinel.control.access import accounts, salt_acl
+from sentinel.control.access.roles import UNNAMED, Call, Right, Role, read_roles
+from sentinel.core.config.settings import MasterSettings
 from sentinel.model.errors import Invalid, Refused, brief, suggest
 from sentinel.model.principal import (
     ADMIN,

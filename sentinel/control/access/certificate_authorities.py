@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives.serialization import (
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from sentinel.bus.keys import CA_FILE
-from sentinel.config.schema import build
-from sentinel.config.settings import CertificateSettings
-from sentinel.host.files import write_once
+from sentinel.core.config.schema import build
+from sentinel.core.config.settings import CertificateSettings
+from sentinel.core.files import write_once
 from sentinel.model.certificates import alternative_names, subject
 from sentinel.model.errors import Invalid, Place, SentinelError
 from sentinel.model.hostnames import is_address
@@ -89,7 +89,7 @@ class OwnAuthority:
 
 class VaultAuthority:
     def __init__(self, settings: CertificateSettings) -> None:
-        from sentinel.secrets.vault import Vault, VaultSettings
+        from sentinel.core.secrets.vault import Vault, VaultSettings
 
         self._vault = Vault(build(VaultSettings, settings.vault))
         self._path = f"{settings.vault_mount}/sign/{settings.vault_role}"

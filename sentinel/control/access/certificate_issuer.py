@@ -11,17 +11,17 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from sentinel.access.authorities import OwnAuthority, VaultAuthority
-from sentinel.config.settings import CertificateSettings
-from sentinel.eventlog import log
+from sentinel.control.access.certificate_authorities import OwnAuthority, VaultAuthority
+from sentinel.control.eventlog import log
+from sentinel.core.config.settings import CertificateSettings
+from sentinel.core.store.database import Store
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.certificates import MAX_NAMES, alternative_names, names_in, subject
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.events import master_event
 from sentinel.model.hostnames import allows
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
-from sentinel.store.database import Store
-from sentinel.targeting import glob_matcher
 
 REQUESTS_PER_HOUR = 100
 _UNREADABLE = (

@@ -4,16 +4,16 @@ import os
 import time
 from typing import Literal, NamedTuple
 
-from sentinel.access import revocations
 from sentinel.bus.keys import Token, fingerprint
-from sentinel.eventlog import log
+from sentinel.control.access import revocations
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid, NoAnswer, brief
 from sentinel.model.events import NO_CAUSE, Cause, master_event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store, Transaction
-from sentinel.targeting import glob_matcher
 
 MAX_TTL = 30 * 86400
 

@@ -4,16 +4,16 @@ import logging
 import time
 from typing import Literal, NamedTuple
 
-from sentinel.access import invitations, revocations
 from sentinel.bus.enrolment import Answer, Applicant
 from sentinel.bus.keys import fingerprint
-from sentinel.eventlog import log as eventlog
+from sentinel.control.access import invitations, revocations
+from sentinel.control.eventlog import log as eventlog
+from sentinel.core.store.connection import Reader, query_among, scalar
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.events import NO_CAUSE, Cause, master_event
 from sentinel.model.keys import ACTS_ON, ROTATION_PAUSE, KeyAct, KeyState, MasterAct
 from sentinel.model.values import Data
-from sentinel.store.connection import Reader, query_among, scalar
-from sentinel.store.database import Store, Transaction
-from sentinel.targeting import glob_matcher
 
 log = logging.getLogger(__name__)
 

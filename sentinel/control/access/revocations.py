@@ -13,12 +13,12 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from sentinel.audit import entries
-from sentinel.config.settings import Paths
-from sentinel.host.files import private_dir, replace_file
+from sentinel.control.audit import entries
+from sentinel.core.config.settings import Paths
+from sentinel.core.files import private_dir, replace_file
+from sentinel.core.store.connection import Reader, StoreError
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.names import new_id
-from sentinel.store.connection import Reader, StoreError
-from sentinel.store.database import Store, Transaction
 
 log = logging.getLogger(__name__)
 

@@ -6,16 +6,16 @@ from typing import Any, Literal, NamedTuple, cast, get_args
 
 import msgspec
 
-from sentinel.access.grants import Grant, parse_grant, require_known
-from sentinel.config.schema import build
-from sentinel.config.settings import MasterSettings
-from sentinel.config.yamlfile import place_of
+from sentinel.core.config.schema import build
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.grants import Grant, parse_grant, require_known
+from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid
 from sentinel.model.jobs import Client
 from sentinel.model.names import parse_name
 from sentinel.model.principal import ADMIN, LOOKING_IN, UNBOUND_RULE, UPKEEP
 from sentinel.plugin.functions import Function
-from sentinel.targeting.matching import compile_target
 
 Right = Literal["read", "act", "fire", "administer"]
 

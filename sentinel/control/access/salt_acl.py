@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from sentinel.access.roles import Call, Permit, Role
-from sentinel.config.schema import build
-from sentinel.config.settings import MasterSettings
-from sentinel.config.yamlfile import place_of
+from sentinel.control.access.roles import Call, Permit, Role
+from sentinel.core.config.schema import build
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid, brief
-from sentinel.targeting.matching import compile_target
 
 #: Then the entry's pattern of users. No role in `roles` can have such a name.
 PREFIX = "publisher_acl:"

@@ -9,14 +9,14 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.access import revocations
-from sentinel.audit import entries
+from sentinel.control.access import revocations
+from sentinel.control.audit import entries
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.principal import Principal
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store, Transaction
 
 #: A `link` works once, and is traded for a browser's `session`.
 Kind = Literal["api", "link", "session"]

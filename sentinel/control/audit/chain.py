@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Transaction
 from sentinel.model.names import MASTER
 from sentinel.model.values import Data
-from sentinel.store.connection import Reader
-from sentinel.store.database import Transaction
 
 #: What the first entry follows.
 GENESIS = "0" * 64

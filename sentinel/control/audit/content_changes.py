@@ -7,12 +7,12 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.audit import entries
-from sentinel.config.changes import Changes
-from sentinel.config.yamlfile import files_in
+from sentinel.control.audit import entries
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.yamlfile import files_in
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store
 from sentinel.model.values import Data, normalise, to_json
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store
 
 Kind = Literal["rule", "playbook"]
 

@@ -6,14 +6,14 @@ No tag that a minion may publish is among them.
 import time
 from collections.abc import Callable, Sequence
 
-from sentinel.audit import chain
-from sentinel.audit.chain import Entry
+from sentinel.control.audit import chain
+from sentinel.control.audit.chain import Entry
+from sentinel.core.secrets.masking import known
+from sentinel.core.store.database import Transaction
 from sentinel.model.events import Event
 from sentinel.model.names import derive_id
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.secrets.masking import known
-from sentinel.store.database import Transaction
 
 _FAMILIES = tuple(
     f"sentinel/{name}"

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import msgspec
 
-from sentinel.audit import chain, seals
-from sentinel.audit.chain import Link
-from sentinel.audit.seals import Seal
+from sentinel.bus.key_history import Pedigree
 from sentinel.bus.keys import MasterKeys
-from sentinel.bus.pedigree import Pedigree
+from sentinel.control.audit import chain, signed_checkpoints
+from sentinel.control.audit.chain import Link
+from sentinel.control.audit.signed_checkpoints import Seal
+from sentinel.core.store.connection import Reader
 from sentinel.model.errors import Transient
 from sentinel.model.values import to_json
-from sentinel.store.connection import Reader
 
 
 class Line(msgspec.Struct, forbid_unknown_fields=True):
@@ -38,8 +38,8 @@ def pages(db: Reader, keys: MasterKeys) -> Iterator[list[str]]:
     if keys.pedigree.handovers or keys.pedigree.deputies:
         yield [pedigree_line(keys.pedigree)]
     while True:
-        start, links = seals.stored(db, "start"), chain.after(db, 0)
-        if start == seals.stored(db, "start"):
+        start, links = signed_checkpoints.stored(db, "start"), chain.after(db, 0)
+        if start == signed_checkpoints.stored(db, "start"):
             break
     if start:
         yield [seal_line(start)]
@@ -48,6 +48,6 @@ def pages(db: Reader, keys: MasterKeys) -> Iterator[list[str]]:
         yield [entry_line(link.hash, link.body) for link in links]
         done = links[-1]
         links = chain.after(db, done.seq)
-        if (now := seals.stored(db, "start")) and now != start and now.seq > done.seq:
+        if (now := signed_checkpoints.stored(db, "start")) and now != start and now.seq > done.seq:
             raise Transient("retention removed entries while they were read", hint="try again")
-    yield [seal_line(seals.sign(keys, "end", done))]
+    yield [seal_line(signed_checkpoints.sign(keys, "end", done))]

@@ -1,10 +1,10 @@
 """Removes old entries, and signs the place where the chain now starts."""
 
-from sentinel.audit import chain, seals
 from sentinel.bus.keys import MasterKeys, fingerprint
+from sentinel.control.audit import chain, signed_checkpoints
+from sentinel.core.store.database import Store
 from sentinel.model.errors import SentinelError
 from sentinel.model.units import format_time
-from sentinel.store.database import Store
 
 
 def prune(store: Store, keys: MasterKeys, oldest: float) -> None:
@@ -12,7 +12,7 @@ def prune(store: Store, keys: MasterKeys, oldest: float) -> None:
     cutoff = format_time(max(oldest, 0))
     while _is_due(store, cutoff):
         with store.transaction() as tx:
-            start = seals.stored(tx, "start")
+            start = signed_checkpoints.stored(tx, "start")
             if start and not start.is_by(set(map(fingerprint, keys.pedigree.signers_ever()))):
                 raise _altered(start.seq)
             seq, digest, latest = (
@@ -27,7 +27,9 @@ def prune(store: Store, keys: MasterKeys, oldest: float) -> None:
                     break
                 seq, digest, latest = link.seq, link.hash, max(latest, entry.time)
             tx.execute("DELETE FROM audit WHERE seq <= ?", seq)
-            seals.keep(tx, seals.sign(keys, "start", chain.Link(seq, "", digest), latest))
+            signed_checkpoints.keep(
+                tx, signed_checkpoints.sign(keys, "start", chain.Link(seq, "", digest), latest)
+            )
 
 
 def _is_due(store: Store, cutoff: str) -> bool:

@@ -6,14 +6,14 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.audit.chain import Link
+from sentinel.bus.key_history import is_signed
 from sentinel.bus.keys import MasterKeys, fingerprint
-from sentinel.bus.pedigree import is_signed
+from sentinel.control.audit.chain import Link
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Transaction
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Transaction
 
 CHECKPOINT_TAG = "sentinel/audit/checkpoint"
 #: `start` ends what retention has removed, and `end` closes an export.

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from sentinel.audit.chain import GENESIS, Entry, hash_of
-from sentinel.audit.exports import Line, entry_line, pedigree_line, seal_line
-from sentinel.audit.seals import Seal
 from sentinel.bus.keys import fingerprint
+from sentinel.control.audit.chain import GENESIS, Entry, hash_of
+from sentinel.control.audit.exports import Line, entry_line, pedigree_line, seal_line
+from sentinel.control.audit.signed_checkpoints import Seal
 
 MAX_FAULTS = 100
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from sentinel.compliance.views import STATUSES
+from sentinel.control.compliance.views import STATUSES
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, printable, spreadsheet_cell
 

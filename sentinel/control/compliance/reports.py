@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import msgspec
 
-from sentinel.compliance import waivers
-from sentinel.eventlog import log
+from sentinel.control.compliance import waivers
+from sentinel.control.eventlog import log
+from sentinel.core.secrets.masking import known
+from sentinel.core.store.connection import scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.compliance import MAX_CONTROLS, Finding, Report
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Cause, Event, master_event
 from sentinel.model.names import derive_id
 from sentinel.model.values import printable, to_json
-from sentinel.secrets.masking import known
-from sentinel.store.connection import scalar
-from sentinel.store.database import Store, Transaction
 
 #: Changes that are kept of one minion.
 MAX_HISTORY = 2000

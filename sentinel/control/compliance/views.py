@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from sentinel.compliance import waivers
+from sentinel.control.compliance import waivers
+from sentinel.core.store.connection import Reader
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.store.connection import Reader
 
 #: Worst first.
 STATUSES = ("fail", "error", "waived", "corrected", "pass", "skipped")

@@ -4,13 +4,13 @@ import time
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Refused
 from sentinel.model.events import master_event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Store, Transaction
 
 _MAX_WAIVERS = 5000
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Halt
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store, Transaction
 
 
 class Fenced(Halt):

@@ -4,11 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store
+from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.events import Event
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store
-from sentinel.store.schema import counter, set_counter
 
 #: The index names stretches of this many bytes, so a common term takes few rows.
 STRETCH = 8 << 10

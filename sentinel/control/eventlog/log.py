@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import msgspec
 
-from sentinel.audit import entries
+from sentinel.control.audit import entries
+from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.patterns import mask_event
+from sentinel.core.store.connection import Reader, Row, query_among, scalar
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.errors import Refused, brief
 from sentinel.model.events import Event
 from sentinel.model.names import MASTER
-from sentinel.secrets.masking import known
-from sentinel.secrets.patterns import mask_event
-from sentinel.store.connection import Reader, Row, query_among, scalar
-from sentinel.store.database import Store, Transaction
-from sentinel.store.schema import counter, set_counter
 
 TOPIC = "events"
 

@@ -1,11 +1,11 @@
 """Keeps the log within its age and size."""
 
-from sentinel.eventlog import log
-from sentinel.eventlog.index import STRETCH
+from sentinel.control.eventlog import log
+from sentinel.control.eventlog.index import STRETCH
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Store
+from sentinel.core.store.schema import set_counter
 from sentinel.model.events import master_event
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Store
-from sentinel.store.schema import set_counter
 
 #: Each transaction removes at most this much, so that intake never waits long.
 _STEP_BYTES = 4 << 20

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from sentinel.eventlog import index, log
-from sentinel.eventlog.index import STRETCH
+from sentinel.control.eventlog import index, log
+from sentinel.control.eventlog.index import STRETCH
+from sentinel.core.store.connection import Reader
+from sentinel.core.targeting import is_glob, tag_matcher
 from sentinel.model.events import Event, own_spelling
 from sentinel.model.values import to_json
-from sentinel.store.connection import Reader
-from sentinel.targeting import is_glob, tag_matcher
 
 #: A page ends when it has looked at this many events, or this much of the log.
 MAX_LOOKED_AT = 5000

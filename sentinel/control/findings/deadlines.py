@@ -2,12 +2,12 @@
 
 import time
 
-from sentinel.eventlog import log
-from sentinel.findings import imports
-from sentinel.findings.values import SEVERITIES
+from sentinel.control.eventlog import log
+from sentinel.control.findings import imports
+from sentinel.control.findings.values import SEVERITIES
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import master_event
 from sentinel.model.values import Data
-from sentinel.store.database import Store, Transaction
 
 #: How often an overdue finding is told again.
 REMINDER = 86400

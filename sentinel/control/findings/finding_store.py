@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
-from sentinel.findings.values import MAX_TEXT, SEVERITIES, Severity
+from sentinel.control.findings.values import MAX_TEXT, SEVERITIES, Severity
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Transaction
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.store.connection import Reader
-from sentinel.store.database import Transaction
 
 Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT)]
 State = Literal["open", "overdue", "unmatched", "accepted", "unfixed", "fixed", "all"]

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from ipaddress import ip_address
 
-from sentinel.findings.values import Host
+from sentinel.control.findings.values import Host
+from sentinel.core.targeting.matching import Subject
 from sentinel.model.values import Data
-from sentinel.targeting.matching import Subject
 
 #: The label with which the master's settings say what scanners call a minion.
 LABEL = "scanned_as"

@@ -11,15 +11,15 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.eventlog import log
-from sentinel.findings.matching import Directory
-from sentinel.findings.merging import Merge
-from sentinel.findings.values import DEPTHS, Host, Page, Scanned
+from sentinel.control.eventlog import log
+from sentinel.control.findings.host_matching import Directory
+from sentinel.control.findings.merge import Merge
+from sentinel.control.findings.values import DEPTHS, Host, Page, Scanned
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid
 from sentinel.model.events import master_event
 from sentinel.model.values import Data, to_json
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Store, Transaction
 
 _MAX_LISTED = 1000
 _KEEP = 3600

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from sentinel.eventlog import log
-from sentinel.findings import book, scans
-from sentinel.findings.book import Stored
-from sentinel.findings.values import DEPTHS, SEVERITIES, Depth, Finding, Scanned
+from sentinel.control.eventlog import log
+from sentinel.control.findings import finding_store, scans
+from sentinel.control.findings.finding_store import Stored
+from sentinel.control.findings.values import DEPTHS, SEVERITIES, Depth, Finding, Scanned
+from sentinel.core.store.database import Transaction
 from sentinel.model.events import master_event
 from sentinel.model.names import derive_id
-from sentinel.store.database import Transaction
 
 _WRITE = (
-    f"INSERT INTO findings ({book.COLUMNS}) VALUES ({','.join('?' * len(Stored._fields))}) "
+    f"INSERT INTO findings ({finding_store.COLUMNS}) VALUES ({','.join('?' * len(Stored._fields))}) "
     "ON CONFLICT (id) DO UPDATE SET "
     + ", ".join(f"{column} = excluded.{column}" for column in Stored._fields[1:])
 )
@@ -79,7 +79,9 @@ class Merge:
         if not (admitted := list(self._admitted(label, hosts))):
             return
         where = "source = ? AND host = ?"
-        stored = {each.id: each for each in book.select(self._tx, where, self._source, label)}
+        stored = {
+            each.id: each for each in finding_store.select(self._tx, where, self._source, label)
+        }
         fresh = (self._fresh(s, minions, each) for s, minions, _ in admitted for each in s.findings)
         written = []
         for key, given in {each.id: each for each in fresh}.items():

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from itertools import count, groupby
 
-from sentinel.findings.values import (
+from sentinel.control.findings.values import (
     DEPTHS,
     MAX_FINDINGS_OF_A_HOST,
     SEVERITIES,

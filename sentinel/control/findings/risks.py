@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any
 
-from sentinel.eventlog import log
-from sentinel.findings.book import Choice, State
+from sentinel.control.eventlog import log
+from sentinel.control.findings.finding_store import Choice, State
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid, NoAnswer
 from sentinel.model.events import master_event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.store.database import Store, Transaction
 
 #: Refuses if the user may not decide for these minions.
 Vet = Callable[[Collection[str]], None]

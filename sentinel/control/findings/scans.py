@@ -2,8 +2,8 @@
 
 import time
 
-from sentinel.findings.values import DEPTHS, Depth, Scanned
-from sentinel.store.database import Transaction
+from sentinel.control.findings.values import DEPTHS, Depth, Scanned
+from sentinel.core.store.database import Transaction
 
 
 def admit(tx: Transaction, source: str, label: str, scanned: Scanned) -> Depth | None:

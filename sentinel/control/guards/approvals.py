@@ -5,14 +5,14 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, Refused, brief
 from sentinel.model.events import Cause, master_event
 from sentinel.model.names import derive_id
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Store, Transaction
 
 Ground = Literal["mode", "budget", "max_age", "pause", "step", "unconfirmed", "familiar", "private"]
 State = Literal["pending", "granted", "denied", "expired", "withdrawn"]

@@ -4,13 +4,13 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sentinel.config.settings import MasterSettings
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.store.connection import scalar
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.limits import Budget
 from sentinel.model.names import MASTER
 from sentinel.plugin.functions import Function
-from sentinel.store.connection import scalar
-from sentinel.store.database import Store, Transaction
-from sentinel.targeting import glob_matcher
 
 _KILLING = ("process.kill", "ps.kill_pid", "ps.pkill", "contain.suspend_process")
 _LOCKING = ("contain.lock_user", "contain.revoke_key", "contain.quarantine_file")

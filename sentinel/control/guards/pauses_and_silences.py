@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.events import Event, master_event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store, Transaction
-from sentinel.targeting import glob_matcher
 
 TOPIC = "restraints"
 #: A silence is kept this long after its end, for events from it that come late.

@@ -4,21 +4,22 @@ import time
 from collections.abc import Callable, Sized
 from typing import NamedTuple
 
-from sentinel.config.settings import MasterSettings
-from sentinel.eventlog import log
-from sentinel.guards import approvals, budgets, doubts, familiar, restraints
-from sentinel.guards.approvals import Approval, Ground
-from sentinel.jobs import outbox
+from sentinel.control.eventlog import log
+from sentinel.control.guards import approvals, budgets, pauses_and_silences
+from sentinel.control.guards.approvals import Approval, Ground
+from sentinel.control.jobs import outbox
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.guards import approval_reasons, familiar_addresses
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Refused
 from sentinel.model.events import Cause, master_event
 from sentinel.model.jobs import Job, Request, Result
 from sentinel.model.limits import Evidence, Limits
 from sentinel.model.names import derive_id
-from sentinel.model.orders import NEVER_HELD
+from sentinel.model.rule_set import NEVER_HELD
 from sentinel.model.units import format_duration, format_time
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function
-from sentinel.store.database import Store, Transaction
 
 MAX_PENDING = 10_000
 
@@ -58,7 +59,7 @@ class Holder:
         self._notify = notify
         #: Set once the rules are loaded.
         self.limits_of: Callable[[str], Limits] = lambda _: Limits()
-        self._read: tuple[Transaction, restraints.Restraints] | None = None
+        self._read: tuple[Transaction, pauses_and_silences.Restraints] | None = None
         self._counted: tuple[Transaction | None, dict[tuple[str, Ground], int]] = None, {}
 
     def _pending_counts(self, tx: Transaction) -> dict[tuple[str, Ground], int]:
@@ -74,7 +75,7 @@ class Holder:
 
     def _pause_of(self, tx: Transaction, rule: str) -> str | None:
         if not self._read or self._read[0] is not tx:
-            self._read = tx, restraints.load(tx)
+            self._read = tx, pauses_and_silences.load(tx)
         return self._read[1].pause_of(rule)
 
     def _accounts(self, rule: str, function: Function) -> list[budgets.Account]:
@@ -111,7 +112,9 @@ class Holder:
             return Hold("max_age", why, minions)
         spares_private = limits.spares_private and not self._settings.block_private_addresses
         if how.evidence and (
-            doubt := doubts.find(tx, function, job, how.evidence, spares_private=spares_private)
+            doubt := approval_reasons.find(
+                tx, function, job, how.evidence, spares_private=spares_private
+            )
         ):
             return Hold(*doubt, minions, always_ticket=True, has_ticket=how.opens_ticket)
         if not (how.budgeted and (accounts := self._accounts(rule, function))):
@@ -136,8 +139,8 @@ class Holder:
 
     def note_block(self, tx: Transaction, job: Job, function: Function, how: Automatic) -> None:
         """For a job that nothing held. If it blocks an address, that is a stranger's."""
-        if how.evidence and (network := doubts.blocked_network(function, job)):
-            familiar.forget(tx, network)
+        if how.evidence and (network := approval_reasons.blocked_network(function, job)):
+            familiar_addresses.forget(tx, network)
 
     def hold(self, tx: Transaction, job: Job, hold: Hold) -> Approval:
         """The jobs that one event brings about for one reason share an approval."""

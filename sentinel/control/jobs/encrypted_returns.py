@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
+from sentinel.core.store import encryption
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import Event
 from sentinel.model.values import Data, to_json
-from sentinel.store import sealing
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Store, Transaction
 
 #: In a return event's data; true if the original is kept here.
 MARK = "redacted"
@@ -21,7 +21,9 @@ MARK = "redacted"
 
 def keep(tx: Transaction, event_id: str, value: Any) -> None:
     sql = "INSERT INTO sealed_returns VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-    tx.execute(sql, event_id, time.time(), sealing.seal(tx.sealing_key, event_id, to_json(value)))
+    tx.execute(
+        sql, event_id, time.time(), encryption.seal(tx.sealing_key, event_id, to_json(value))
+    )
 
 
 def unsealed(db: Reader, event: Event) -> Data:
@@ -29,7 +31,7 @@ def unsealed(db: Reader, event: Event) -> Data:
     if not (event.data.get(MARK) and isinstance(db, Store | Transaction)):
         return event.data
     body = scalar(db, "SELECT body FROM sealed_returns WHERE event = ?", event.id)
-    if not (original := body and sealing.unseal(db.sealing_key, event.id, body)):
+    if not (original := body and encryption.unseal(db.sealing_key, event.id, body)):
         return event.data
     return event.data | {"return": msgspec.json.decode(original), MARK: False}
 

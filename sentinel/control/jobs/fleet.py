@@ -7,18 +7,18 @@ from typing import Any
 
 import msgspec
 
-from sentinel.access.keyring import Keyring
-from sentinel.config.settings import MasterSettings
-from sentinel.config.yamlfile import place_of
-from sentinel.jobs.regions import Regions
+from sentinel.control.access.keyring import Keyring
+from sentinel.control.jobs.regions import Regions
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.secrets.masking import known
+from sentinel.core.store.connection import Reader, query_among, scalar
+from sentinel.core.store.database import Transaction
+from sentinel.core.targeting import glob_matcher, is_glob
+from sentinel.core.targeting.expression import Names, Term, parse
+from sentinel.core.targeting.matching import Matcher, compile_target, compile_tree, reads
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.values import Data, normalise, printable, to_json
-from sentinel.secrets.masking import known
-from sentinel.store.connection import Reader, query_among, scalar
-from sentinel.store.database import Transaction
-from sentinel.targeting import glob_matcher, is_glob
-from sentinel.targeting.expression import Names, Term, parse
-from sentinel.targeting.matching import Matcher, compile_target, compile_tree, reads
 
 log = logging.getLogger(__name__)
 

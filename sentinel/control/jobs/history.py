@@ -6,16 +6,16 @@ from itertools import islice
 
 import msgspec
 
-from sentinel.access.gate import Gate
-from sentinel.eventlog import log
-from sentinel.jobs.outbox import salt_arguments
+from sentinel.control.access.authorizer import Gate
+from sentinel.control.eventlog import log
+from sentinel.control.jobs.outbox import salt_arguments
+from sentinel.core.secrets.patterns import mask_arguments
+from sentinel.core.store.connection import Reader, query_among, scalar
 from sentinel.model.jobs import Job
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.principal import Principal
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.secrets.patterns import mask_arguments
-from sentinel.store.connection import Reader, query_among, scalar
 
 _PAGE = 200
 

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from sentinel.jobs.fleet import Fleet
+from sentinel.control.jobs.fleet import Fleet
+from sentinel.core.store.connection import query_among, scalar
+from sentinel.core.store.database import Transaction
+from sentinel.core.targeting.matching import is_safe_from_minion
 from sentinel.model.errors import Invalid, Refused, brief
 from sentinel.model.values import Data, check_size, normalise, to_json
-from sentinel.store.connection import query_among, scalar
-from sentinel.store.database import Transaction
-from sentinel.targeting.matching import is_safe_from_minion
 
 MAX_BYTES = 1 << 20
 MAX_NAMES = 1000

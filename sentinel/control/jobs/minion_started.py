@@ -2,12 +2,12 @@
 
 import time
 
-from sentinel.eventlog import log
-from sentinel.jobs import outbox
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import outbox
+from sentinel.core.store.database import Transaction
 from sentinel.model.events import Cause, master_event
 from sentinel.model.jobs import Job, Result
 from sentinel.model.names import derive_id
-from sentinel.store.database import Transaction
 
 
 def _return_id(minion: str, jid: str) -> str:

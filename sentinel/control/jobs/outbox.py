@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from sentinel.eventlog import log
-from sentinel.jobs import sealed_returns
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import encrypted_returns
+from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.patterns import mask_return
+from sentinel.core.store.connection import Reader, Row, query_among, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import master_event
 from sentinel.model.jobs import EXPIRED, Job, Result
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.values import MAX_EVENT_BYTES, Data, to_json
-from sentinel.secrets.masking import known
-from sentinel.secrets.patterns import mask_return
-from sentinel.store.connection import Reader, Row, query_among, scalar
-from sentinel.store.database import Store, Transaction
 
 #: Notified with the name of each minion that has a new job.
 TOPIC = "jobs"
@@ -262,8 +262,8 @@ def _close(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) ->
         value = known().mask(result.value)
         masked = mask_return(job.function, value, failed=result.status != "ok")
         if masked != value:
-            sealed_returns.keep(tx, derive_id(tag), value)
-            data |= {"return": masked, sealed_returns.MARK: True}
+            encrypted_returns.keep(tx, derive_id(tag), value)
+            data |= {"return": masked, encrypted_returns.MARK: True}
         origin = minion if how == "ret" else MASTER
         log.append(tx, master_event(tag, data, job.cause, id=derive_id(tag), origin=origin))
 
@@ -304,7 +304,7 @@ def returns(
     """With `how` as `expired`, why they did not get the job. `masked` is as the log has them."""
     ids = [derive_id(f"sentinel/job/{jid}/{how}/{minion}") for minion in minions]
     return {
-        event.data["id"]: event.data if masked else sealed_returns.unsealed(db, event)
+        event.data["id"]: event.data if masked else encrypted_returns.unsealed(db, event)
         for event in log.by_id(db, ids)
     }
 
@@ -323,4 +323,4 @@ def prune(store: Store, oldest: float) -> None:
         with store.transaction() as tx:
             tx.execute_many("DELETE FROM outbox WHERE jid = ?", jids)
             tx.execute_many("DELETE FROM jobs WHERE jid = ?", jids)
-    sealed_returns.prune(store, oldest)
+    encrypted_returns.prune(store, oldest)

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sentinel.access.keyring import Keyring
-from sentinel.config.settings import MasterSettings
-from sentinel.store.connection import Reader
-from sentinel.targeting import glob_matcher
+from sentinel.control.access.keyring import Keyring
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.store.connection import Reader
+from sentinel.core.targeting import glob_matcher
 
 #: Notified when a region's minions, or their presence, have changed.
 TOPIC = "regions"

@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sentinel.access.gate import Gate
-from sentinel.access.roles import Call
-from sentinel.eventlog import log
-from sentinel.guards import text as guards
-from sentinel.jobs import adoption, outbox
-from sentinel.jobs.fleet import Fleet
-from sentinel.jobs.holding import Automatic, Holder
+from sentinel.control.access.authorizer import Gate
+from sentinel.control.access.roles import Call
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import minion_started, outbox
+from sentinel.control.jobs.approval_queue import Automatic, Holder
+from sentinel.control.jobs.fleet import Fleet
+from sentinel.core.guards import event_text as guards
+from sentinel.core.secrets.masking import known, refuse_secrets
+from sentinel.core.store.database import Transaction
+from sentinel.core.targeting.escape import literal_target
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import NO_CAUSE, Cause, master_event
 from sentinel.model.jobs import Job, Request
@@ -22,9 +25,6 @@ from sentinel.model.principal import Principal
 from sentinel.model.values import check_size, normalise, to_json
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function
-from sentinel.secrets.masking import known, refuse_secrets
-from sentinel.store.database import Transaction
-from sentinel.targeting.literal import literal_target
 
 _PATIENT_TTL = 86400
 
@@ -132,7 +132,7 @@ class Submitter:
     ) -> None:
         """Record and count a job that a minion's own rule has started. Nothing is sent."""
         _audit(tx, principal, request, job, [minion])
-        adoption.enter(tx, job, minion)
+        minion_started.enter(tx, job, minion)
         self.holder.charge(tx, job, find_function(job.client, job.function), [minion])
 
     def record(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from sentinel.config.scalars import plain_scalar
-from sentinel.config.yamlfile import parse_documents, parse_salt_yaml
+from sentinel.core.config.scalars import plain_scalar
+from sentinel.core.config.yamlfile import parse_documents, parse_salt_yaml
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import is_text
 from sentinel.model.values import Data, normalise

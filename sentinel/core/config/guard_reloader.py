@@ -6,10 +6,10 @@ The guards are the settings that limit containment. Every other setting waits fo
 import logging
 from pathlib import Path
 
-from sentinel.config.changes import Changes
-from sentinel.config.loading import PROTECTING, load_master, load_minion, settings_files
-from sentinel.config.settings import Role, SharedSettings
-from sentinel.config.yamlfile import read_mapping
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.loader import PROTECTING, load_master, load_minion, settings_files
+from sentinel.core.config.settings import Role, SharedSettings
+from sentinel.core.config.yamlfile import read_mapping
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.problems import Problem, by_file, problem
 

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import TypeVar
 
-from sentinel.config.schema import build, lower_keys
-from sentinel.config.settings import (
+from sentinel.core.config.schema import build, lower_keys
+from sentinel.core.config.settings import (
     MasterConfig,
     MasterSettings,
     MinionConfig,
@@ -14,7 +14,7 @@ from sentinel.config.settings import (
     Role,
     SharedSettings,
 )
-from sentinel.config.yamlfile import Map, files_in, read_mapping
+from sentinel.core.config.yamlfile import Map, files_in, read_mapping
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from sentinel.config.yamlfile import Map, place_of, read_text
+from sentinel.core.config.yamlfile import Map, place_of, read_text
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.kinds import Kind, coerce, required_form
 

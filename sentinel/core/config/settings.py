@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
-from sentinel.config.schema import Credential, build
-from sentinel.config.yamlfile import place_of
+from sentinel.core.config.schema import Credential, build
+from sentinel.core.config.yamlfile import place_of
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.keys import SSH_FINGERPRINT
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, Name, Port, Size, between

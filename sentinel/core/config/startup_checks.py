@@ -6,10 +6,10 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sentinel.config.loading import settings_files
-from sentinel.config.schema import lower_keys
-from sentinel.config.settings import Paths, Role
-from sentinel.config.yamlfile import files_in, read_mapping
+from sentinel.core.config.loader import settings_files
+from sentinel.core.config.schema import lower_keys
+from sentinel.core.config.settings import Paths, Role
+from sentinel.core.config.yamlfile import files_in, read_mapping
 from sentinel.model.errors import Invalid, Place
 
 #: In the configuration folder from the first write of a restore to its last.

@@ -7,8 +7,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from sentinel.config.schema import build, lower_keys
-from sentinel.config.yamlfile import Map, place_of
+from sentinel.core.config.schema import build, lower_keys
+from sentinel.core.config.yamlfile import Map, place_of
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.names import parse_name
 

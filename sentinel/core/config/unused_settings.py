@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sentinel.config.loading import settings_files
-from sentinel.config.settings import Role
-from sentinel.config.yamlfile import read_mapping, read_text
+from sentinel.core.config.loader import settings_files
+from sentinel.core.config.settings import Role
+from sentinel.core.config.yamlfile import read_mapping, read_text
 from sentinel.model.errors import Invalid, Place
 
 #: A copy that an editor, a package manager or a person has put aside, such as ssh.yaml.bak.

@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from sentinel.config.scalars import plain_scalar, salt_scalar
+from sentinel.core.config.scalars import plain_scalar, salt_scalar
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import to_text
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from ipaddress import ip_network
 from typing import Literal, NamedTuple
 
-from sentinel.guards import familiar
+from sentinel.core.guards import familiar_addresses
+from sentinel.core.store.connection import Reader
 from sentinel.model.events import Event
 from sentinel.model.jobs import Job
 from sentinel.model.limits import UNCONFIRMED, Evidence
 from sentinel.model.network import IPV6_PREFIX, Network, format_network, parse_network
 from sentinel.plugin.functions import Function
-from sentinel.store.connection import Reader
 
 #: RFC 1918, carrier-grade NAT and unique local addresses. Many people may share each of them.
 PRIVATE_NETWORKS = tuple(
@@ -47,7 +47,7 @@ def find(
         return Doubt("unconfirmed", f"its evidence is unconfirmed: {evidence.unconfirmed}")
     if not (network := blocked_network(function, job)):
         return None
-    if login := familiar.before(db, network, evidence):
+    if login := familiar_addresses.before(db, network, evidence):
         return Doubt("familiar", f"{format_network(network)} is familiar: {login.describe()}")
     if spares_private and any(map(network.overlaps, PRIVATE_NETWORKS)):
         return Doubt(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Sequence
 from typing import Any
 
+from sentinel.core.targeting.escape import literal_pattern
 from sentinel.model.errors import Refused, brief
 from sentinel.model.jobs import Request
 from sentinel.model.kinds import Use, kind_of
@@ -11,7 +12,6 @@ from sentinel.model.network import parse_network
 from sentinel.model.provenance import Bound, Piece, holds_event_text, pieces_of
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.functions import Function
-from sentinel.targeting.literal import literal_pattern
 
 #: By IP version.
 _WIDEST_PREFIX = {4: 16, 6: 32}

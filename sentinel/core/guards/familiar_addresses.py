@@ -11,16 +11,16 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.events import Event
 from sentinel.model.leases import Instant
 from sentinel.model.limits import Evidence
 from sentinel.model.network import Network, address_key, key_range, parse_address
 from sentinel.model.units import format_time
 from sentinel.model.values import printable
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store, Transaction
-from sentinel.store.schema import counter, set_counter
 
 WEEK = 7 * 86400
 #: The tags that tell of logins end like this: a beacon's event, and a minion's notice.

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sentinel.config.arguments import parse_value, split_keyword
-from sentinel.config.schema import merged
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.arguments import parse_value, split_keyword
+from sentinel.core.config.schema import merged
+from sentinel.core.config.yamlfile import Map
+from sentinel.core.targeting.expression import check_target_type
+from sentinel.core.targeting.matching import check_syntax
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.jobs import Client, Request
 from sentinel.model.kinds import coerce, is_text
@@ -13,8 +15,6 @@ from sentinel.model.provenance import Bound, Piece, holds_event_text, pieces_of
 from sentinel.model.values import Data
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function
-from sentinel.targeting.expression import check_target_type
-from sentinel.targeting.matching import check_syntax
 
 _CLIENTS: dict[str, Client] = {
     "local": "local",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sentinel import __version__
-from sentinel.host.workers import Workers
+from sentinel.core.workers import Workers
 from sentinel.model.errors import Invalid
 from sentinel.model.jobs import EXPIRED, Client, Job, Result
 from sentinel.model.values import printable

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Generic, Protocol, TypeVar
 
-from sentinel.host.workers import Workers
-from sentinel.store.connection import StoreError
+from sentinel.core.store.connection import StoreError
+from sentinel.core.workers import Workers
 
 log = logging.getLogger(__name__)
 

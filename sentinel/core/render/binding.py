@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.provenance import Bound, Piece, joined, marked
 from sentinel.model.values import normalise

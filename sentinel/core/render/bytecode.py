@@ -12,7 +12,7 @@ from types import CodeType
 
 import jinja2
 
-from sentinel.host.files import private_dir
+from sentinel.core.files import private_dir
 
 #: An upgrade replaces files in this folder, whether or not the version changes.
 _COMPILER = (

@@ -8,10 +8,10 @@ from typing import Any
 
 import jinja2
 
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.network import parse_network
 from sentinel.model.units import parse_instant
-from sentinel.targeting import glob_matcher
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _CLOCK = r"([01]?[0-9]|2[0-4])(?::([0-5][0-9]))?"

@@ -16,8 +16,7 @@ from jinja2 import nodes
 from jinja2.runtime import Context
 from jinja2.visitor import NodeTransformer
 
-from sentinel.model.provenance import Bound, HostText, Piece, from_host, joined, map_text, marked
-from sentinel.render.binding import (
+from sentinel.core.render.binding import (
     Slot,
     bind,
     bind_text,
@@ -25,9 +24,10 @@ from sentinel.render.binding import (
     is_placeholder,
     placeholder,
 )
-from sentinel.render.dialect import LOADERS, Dialect
-from sentinel.render.host_text import fit_answers
-from sentinel.render.serialising import SERIALISERS
+from sentinel.core.render.host_text import fit_answers
+from sentinel.core.render.salt_dialect import LOADERS, Dialect
+from sentinel.core.render.serialisers import SERIALISERS
+from sentinel.model.provenance import Bound, HostText, Piece, from_host, joined, map_text, marked
 
 #: These only move values about.
 _BLIND_FILTERS = {

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 
 import yaml
 
+from sentinel.core.render.binding import Slot, placeholders_in
 from sentinel.model.errors import Place, Refused
 from sentinel.model.provenance import joined
-from sentinel.render.binding import Slot, placeholders_in
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _YAML_SYNTAX = re.compile(r"""\s*([\[{"']|- )""")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jinja2 import nodes
 
-from sentinel.render.binding import placeholder
+from sentinel.core.render.binding import placeholder
 
 _MAX_BRANCHES = 16
 

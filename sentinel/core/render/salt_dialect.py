@@ -11,9 +11,9 @@ from jinja2.parser import Parser
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import htmlsafe_json_dumps
 
+from sentinel.core.render.filters import FILTERS, TESTS
+from sentinel.core.render.serialisers import SERIALISERS, deserialise, plain
 from sentinel.model.errors import Invalid
-from sentinel.render.filters import FILTERS, TESTS
-from sentinel.render.serialising import SERIALISERS, deserialise, plain
 
 LOADERS: dict[str, Callable[[Any], Any]] = {
     "load_yaml": lambda text: deserialise("yaml", str(text), _name_of(text)),

@@ -7,11 +7,11 @@ from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
+from sentinel.core.render.condition_tests import HELPERS
+from sentinel.core.render.filters import FILTERS, TESTS
+from sentinel.core.render.serialisers import SERIALISERS
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import MAX_EVENT_BYTES
-from sentinel.render.filters import FILTERS, TESTS
-from sentinel.render.helpers import HELPERS
-from sentinel.render.serialising import SERIALISERS
 
 
 class MissingField(Invalid):

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import yaml
 
-from sentinel.config.yamlfile import parse_salt_yaml
+from sentinel.core.config.yamlfile import parse_salt_yaml
 from sentinel.model.errors import Invalid, Place, brief, suggest
 
 FORMATS = ("json", "yaml")

@@ -11,12 +11,12 @@ from jinja2 import nodes
 from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.visitor import NodeTransformer
 
+from sentinel.core.render.binding import Slot, bind_text, from_event, placeholder
+from sentinel.core.render.sandbox import Sandbox, defined, template_error
+from sentinel.core.render.serialisers import SERIALISERS
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.provenance import Bound, Piece
 from sentinel.model.values import normalise
-from sentinel.render.binding import Slot, bind_text, from_event, placeholder
-from sentinel.render.sandbox import Sandbox, defined, template_error
-from sentinel.render.serialising import SERIALISERS
 
 MAX_SKELETON_LENGTH = 1 << 20
 

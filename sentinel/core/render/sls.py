@@ -5,18 +5,18 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sentinel.config.yamlfile import Map, parse_salt_yaml, place_of
+from sentinel.core.config.yamlfile import Map, parse_salt_yaml, place_of
+from sentinel.core.render.binding import bind
+from sentinel.core.render.host_text import fit_answers
+from sentinel.core.render.text import Rendered, read_served, render_for_yaml
+from sentinel.core.secrets.backend import FETCHED, Unavailable
+from sentinel.core.secrets.masking import texts_in
+from sentinel.core.targeting import glob_matcher, is_glob
+from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context, Files, ServedFile
-from sentinel.render.binding import bind
-from sentinel.render.host_text import fit_answers
-from sentinel.render.text import Rendered, read_served, render_for_yaml
-from sentinel.secrets.backend import FETCHED, Unavailable
-from sentinel.secrets.masking import texts_in
-from sentinel.targeting import glob_matcher, is_glob
-from sentinel.targeting.matching import compile_target
 
 #: JSON is YAML, so one parser reads both.
 _WITH_JINJA = ("jinja|yaml", "yaml_jinja", "jinja|json", "json_jinja")
@@ -114,7 +114,7 @@ def render_source(ctx: Context, source: str, path: str, shown: str, variables: D
             reason = f"the secret {brief(name)} does not come through YAML whole"
             raise Unavailable(reason, hint="write `| json` after it", at=Place(shown))
     if decrypts:
-        from sentinel.secrets.gpg import decrypted
+        from sentinel.core.secrets.gpg import decrypted
 
         # Before binding, so that no event, grain or SSH host can supply a message to decrypt.
         tree = decrypted(tree, ctx.options["gpg_keydir"], Place(shown, 1))

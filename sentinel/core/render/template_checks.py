@@ -6,8 +6,8 @@ from collections.abc import Collection
 import jinja2
 from jinja2 import nodes
 
+from sentinel.core.render.condition_tests import HELPERS, SAMPLES
 from sentinel.model.errors import Invalid, Place, suggest
-from sentinel.render.helpers import HELPERS, SAMPLES
 
 Reference = nodes.Include | nodes.Import | nodes.FromImport
 

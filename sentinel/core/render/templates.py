@@ -8,14 +8,14 @@ from typing import Any
 
 from jinja2 import meta, nodes
 
-from sentinel.config.yamlfile import Map, parse_mapping
+from sentinel.core.config.yamlfile import Map, parse_mapping
+from sentinel.core.render import template_checks
+from sentinel.core.render.binding import bind, placeholder, unknown_slots
+from sentinel.core.render.outline import is_straight, outlines
+from sentinel.core.render.sandbox import Sandbox, template_error
+from sentinel.core.render.shortcuts import shortcut
+from sentinel.core.render.skeleton import SkeletonSandbox
 from sentinel.model.errors import Invalid, Place
-from sentinel.render import review
-from sentinel.render.binding import bind, placeholder, unknown_slots
-from sentinel.render.outline import is_straight, outlines
-from sentinel.render.sandbox import Sandbox, template_error
-from sentinel.render.shortcuts import shortcut
-from sentinel.render.skeleton import SkeletonSandbox
 
 Variables = Mapping[str, Any]
 
@@ -34,7 +34,7 @@ def expressions_in(node: Any, at: Place, bare: Container[str] = ()) -> Iterator[
     for item in node if isinstance(node, list) else ():
         yield from expressions_in(item, at, bare)
     for found in _CODE.finditer(node) if isinstance(node, str) else ():
-        yield found[0], review.shifted(at, 1 + node.count("\n", 0, found.start()))
+        yield found[0], template_checks.shifted(at, 1 + node.count("\n", 0, found.start()))
 
 
 class Condition:
@@ -44,7 +44,7 @@ class Condition:
         source = source.strip()
         if source.startswith("{{") and source.endswith("}}"):
             source = source[2:-2].strip()
-        tree = review.parse(sandbox, f"{{{{ {source} }}}}", at, variables)
+        tree = template_checks.parse(sandbox, f"{{{{ {source} }}}}", at, variables)
         if [len(output.nodes) for output in tree.find_all(nodes.Output)] != [1] or tree.body[1:]:
             raise Invalid("expected one expression", at=at)
         self.source = source
@@ -73,7 +73,7 @@ class _Scalar:
     def __init__(
         self, sandbox: SkeletonSandbox, source: str, at: Place, variables: Collection[str]
     ) -> None:
-        tree = review.parse(sandbox, source, at, variables)
+        tree = template_checks.parse(sandbox, source, at, variables)
         if any(meta.find_referenced_templates(tree)):
             raise Invalid("only an SLS file can include or import another", at=at)
         self._sandbox = sandbox
@@ -155,7 +155,7 @@ class FileTemplate:
         self._at = Place(file, 1)
         self._sandbox = SkeletonSandbox()
         self._parse = lru_cache(maxsize=64)(lambda skeleton: parse_mapping(skeleton, file))
-        tree = review.parse(self._sandbox, source, self._at, variables)
+        tree = template_checks.parse(self._sandbox, source, self._at, variables)
         #: Whether its outline is exactly what every event will give.
         self.certain = is_straight(tree)
         self._outlines = outlines(tree)
@@ -170,7 +170,7 @@ class FileTemplate:
         seen: set[str],
     ) -> None:
         for node in tree.find_all(nodes.Stmt):
-            if not isinstance(node, review.Reference):
+            if not isinstance(node, template_checks.Reference):
                 continue
             if (name := str(node.template.as_const())) in seen:
                 continue
@@ -178,8 +178,8 @@ class FileTemplate:
             try:
                 source, file = read(name)
             except Invalid as error:
-                raise error.within(at=review.shifted(at, node.lineno)) from None
-            included = review.parse(self._sandbox, source, Place(file, 1), None)
+                raise error.within(at=template_checks.shifted(at, node.lineno)) from None
+            included = template_checks.parse(self._sandbox, source, Place(file, 1), None)
             self._load_included(included, Place(file, 1), read, seen)
             self._sandbox.offer(name, self._sandbox.compile_skeleton(included, Place(file, 1)))
 

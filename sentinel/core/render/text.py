@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 
-from sentinel.config.yamlfile import decode_text
+from sentinel.core.config.yamlfile import decode_text
+from sentinel.core.render.binding import Slot, bind_text
+from sentinel.core.render.bytecode import cached_code
+from sentinel.core.render.line_map import MARK_FILTER, Marker, Trace
+from sentinel.core.render.salt_dialect import Dialect
+from sentinel.core.render.salt_variable import Functions
+from sentinel.core.secrets.backend import Unavailable
 from sentinel.model.errors import Invalid, Place, Refused, SentinelError, Transient, explain
 from sentinel.model.provenance import from_host
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context, ServedFile
 from sentinel.plugin.host import DistantHost
-from sentinel.render.binding import Slot, bind_text
-from sentinel.render.bytecode import cached_code
-from sentinel.render.calls import Functions
-from sentinel.render.dialect import Dialect
-from sentinel.render.tracing import MARK_FILTER, Marker, Trace
-from sentinel.secrets.backend import Unavailable
 
 if TYPE_CHECKING:
-    from sentinel.render.sealing import SealingDialect
+    from sentinel.core.render.event_text import SealingDialect
 
 MAX_OUTPUT_LENGTH = 32 << 20
 #: These only move values about, so sealed text in a mapping can stay sealed.
@@ -64,7 +64,7 @@ def _compile(environment: Dialect, source: str, path: str, traced: bool) -> Code
 def _compiler(sealing: bool) -> Dialect:
     if not sealing:
         return Dialect()
-    from sentinel.render.sealing import SealingDialect
+    from sentinel.core.render.event_text import SealingDialect
 
     return SealingDialect()
 
@@ -92,9 +92,9 @@ class _Rendering(jinja2.BaseLoader):
         self._shown: dict[str, str] = {}
         distrusts_host = seals_grains or isinstance(ctx.host, DistantHost)
         if ctx.occasion.from_event or distrusts_host:
-            from sentinel.render import sealing
+            from sentinel.core.render import event_text
 
-            self._seals = sealing.SealingDialect()
+            self._seals = event_text.SealingDialect()
             self._seals.for_yaml = for_yaml
             self._seals.distrusts_host = distrusts_host
             self._seals.marks_plain_words = ctx.marks_plain_words

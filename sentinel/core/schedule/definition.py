@@ -5,8 +5,8 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from sentinel.config.schema import build, merged
-from sentinel.config.yamlfile import place_of
+from sentinel.core.config.schema import build, merged
+from sentinel.core.config.yamlfile import place_of
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.jobs import Client
 from sentinel.model.kinds import Kind, coerce

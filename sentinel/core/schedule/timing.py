@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from sentinel.schedule.definition import Entry
+from sentinel.core.schedule.definition import Entry
 
 #: A cron time further past than this is not made up for; a step back further is a correction.
 CRON_TOLERANCE = 3 * 3600

@@ -4,12 +4,12 @@ from typing import Any
 
 import msgspec
 
-from sentinel.config.schema import Credential
+from sentinel.core.config.schema import Credential
+from sentinel.core.secrets.backend import Missing, Stored
+from sentinel.core.secrets.http import check_url
 from sentinel.model.errors import Invalid, SentinelError, needs_extra
 from sentinel.model.kinds import AbsolutePath, Duration
 from sentinel.model.values import Data, to_json, to_text
-from sentinel.secrets.backend import Missing, Stored
-from sentinel.secrets.http import check_url
 
 
 class Settings(msgspec.Struct, kw_only=True):

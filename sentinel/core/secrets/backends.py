@@ -7,16 +7,16 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sentinel.config.schema import SECRET_READER
-from sentinel.config.settings import Paths, SharedSettings
-from sentinel.config.typed import typed
-from sentinel.config.yamlfile import place_of
+from sentinel.core.config.schema import SECRET_READER
+from sentinel.core.config.settings import Paths, SharedSettings
+from sentinel.core.config.typed_entries import typed
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.secrets.backend import Common, Unavailable, as_text, parse_reference
 from sentinel.model.errors import Invalid, Refused, brief, suggest
 from sentinel.model.values import Data, normalise, to_json
-from sentinel.secrets.backend import Common, Unavailable, as_text, parse_reference
 
 if TYPE_CHECKING:
-    from sentinel.secrets.sources import Source
+    from sentinel.core.secrets.source import Source
 
 #: Notified when a master has replaced a secret that the others may have cached.
 TOPIC = "secrets"
@@ -86,9 +86,9 @@ class Keeper:
 
 
 def _open(node: object) -> "Source":
-    from sentinel.secrets.sources import Source
+    from sentinel.core.secrets.source import Source
 
-    modules = {kind: f"sentinel.secrets.{name}" for kind, name in _MODULES.items()}
+    modules = {kind: f"sentinel.core.secrets.{name}" for kind, name in _MODULES.items()}
     kind, module, common, settings = typed(node, modules, Common)
     return Source(kind, common, module.Backend(settings))
 

@@ -4,14 +4,14 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from sentinel.config.schema import build
-from sentinel.config.settings import MasterSettings
-from sentinel.config.yamlfile import place_of
+from sentinel.core.config.schema import build
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.secrets.backend import SecretName, parse_reference
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Duration, between
 from sentinel.model.names import parse_name
-from sentinel.secrets.backend import SecretName, parse_reference
-from sentinel.targeting import glob_matcher
 
 
 class Definition(msgspec.Struct, kw_only=True):

@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from sentinel.config.schema import Credential
+from sentinel.core.config.schema import Credential
+from sentinel.core.secrets.backend import Missing, Stored
+from sentinel.core.secrets.http import check_url, exchange
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import AbsolutePath, Duration
 from sentinel.model.values import Data, to_json, to_text
-from sentinel.secrets.backend import Missing, Stored
-from sentinel.secrets.http import check_url, exchange
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"

@@ -6,11 +6,11 @@ import time
 from functools import lru_cache
 from typing import Any
 
-from sentinel.config.yamlfile import place_of
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.secrets.backend import Unavailable
+from sentinel.core.secrets.masking import learn
 from sentinel.model.errors import Place
 from sentinel.model.values import to_bytes, to_text
-from sentinel.secrets.backend import Unavailable
-from sentinel.secrets.masking import learn
 
 _START = "-----BEGIN PGP MESSAGE-----"
 _MESSAGE = re.compile(rf"{_START}.*?-----END PGP MESSAGE-----", re.DOTALL)

@@ -2,10 +2,10 @@
 
 import base64
 
+from sentinel.core.secrets import aws
+from sentinel.core.secrets.backend import Stored
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, to_text
-from sentinel.secrets import aws
-from sentinel.secrets.backend import Stored
 
 
 class Settings(aws.Settings, kw_only=True):

@@ -29,7 +29,7 @@ _noted: ContextVar[set[str] | None] = ContextVar("noted", default=None)
 
 
 def _forms(secret: str) -> set[str]:
-    from sentinel.secrets.spellings import lines, spellings
+    from sentinel.core.secrets.encodings import lines, spellings
 
     return spellings(secret) | lines(secret)
 
@@ -164,7 +164,7 @@ def noting() -> Iterator[set[str]]:
 
 def present_in(value: Any, secrets: Iterable[str]) -> list[str]:
     """What the receiver of `value` must mask. It learns nothing from this that `value` lacks."""
-    from sentinel.secrets.spellings import lines, spellings
+    from sentinel.core.secrets.encodings import lines, spellings
 
     text, found = "\0".join(texts_in(value)), []
     for secret in secrets:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from sentinel.core.secrets.device_output import redact
+from sentinel.core.secrets.masking import MASK
 from sentinel.model.values import Data
-from sentinel.secrets.device_output import redact
-from sentinel.secrets.masking import MASK
 
 _WORDS = (
     r"pass(?:word|wd|phrase)|secret|token|api[_-]?key|private[_-]key|credentials?|authorization"

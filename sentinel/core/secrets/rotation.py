@@ -8,14 +8,14 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.config.settings import MasterConfig
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.secrets.backend import as_text, parse_reference
+from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.credentials import credentials
+from sentinel.core.secrets.masking import learn
+from sentinel.core.secrets.source import HIDDEN
 from sentinel.model.errors import Invalid, Refused, brief, suggest
 from sentinel.model.values import Data, to_bytes, to_json
-from sentinel.secrets.backend import as_text, parse_reference
-from sentinel.secrets.credentials import credentials
-from sentinel.secrets.keeper import keeper
-from sentinel.secrets.masking import learn
-from sentinel.secrets.sources import HIDDEN
 
 
 class Staged(msgspec.Struct):

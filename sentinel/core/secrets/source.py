@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sentinel.model.errors import SentinelError, Transient, suggest
-from sentinel.model.values import Data, normalise
-from sentinel.secrets.backend import (
+from sentinel.core.secrets.backend import (
     Backend,
     Common,
     Missing,
@@ -19,9 +17,11 @@ from sentinel.secrets.backend import (
     as_text,
     fields_of,
 )
-from sentinel.secrets.masking import learn, texts_in
-from sentinel.secrets.spellings import SHORTEST
-from sentinel.targeting import glob_matcher
+from sentinel.core.secrets.encodings import SHORTEST
+from sentinel.core.secrets.masking import learn, texts_in
+from sentinel.core.targeting import glob_matcher
+from sentinel.model.errors import SentinelError, Transient, suggest
+from sentinel.model.values import Data, normalise
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 import msgspec
 
-from sentinel.config.schema import Credential
+from sentinel.core.config.schema import Credential
+from sentinel.core.secrets.http import check_url, exchange
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.kinds import AbsolutePath, Duration
 from sentinel.model.values import Data
-from sentinel.secrets.http import check_url, exchange
 
 
 class VaultSettings(msgspec.Struct, kw_only=True):

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
+from sentinel.core.secrets.backend import Missing, Stored
+from sentinel.core.secrets.vault import Vault, VaultSettings
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import between
 from sentinel.model.values import Data
-from sentinel.secrets.backend import Missing, Stored
-from sentinel.secrets.vault import Vault, VaultSettings
 
 
 class Settings(VaultSettings, kw_only=True):

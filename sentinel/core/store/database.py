@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sentinel.host.workers import STOP_GRACE, Workers
-from sentinel.store.connection import Connection, Notices, Row, StoreError
+from sentinel.core.store.connection import Connection, Notices, Row, StoreError
+from sentinel.core.workers import STOP_GRACE, Workers
 
 if TYPE_CHECKING:
-    from sentinel.store.pulse import Pulse
+    from sentinel.core.store.heartbeat import Pulse
 
 #: At most this many transactions share a commit, which bounds how long the first one waits.
 MAX_GROUP = 64

@@ -8,8 +8,8 @@ matters: silence is measured in the observer's own beats, so a database that sta
 import time
 from typing import NamedTuple
 
-from sentinel.store.connection import Reader, StoreError, StoreRewound
-from sentinel.store.postgres import MARK, PostgresConnection, Server
+from sentinel.core.store.connection import Reader, StoreError, StoreRewound
+from sentinel.core.store.postgres import MARK, PostgresConnection, Server
 
 #: A master is expelled when it has been silent for this many of another's beats.
 MISSED_BEATS = 4

@@ -5,15 +5,15 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from sentinel.config.schema import Credential
-from sentinel.config.settings import SQLITE, MasterConfig, parse_store
+from sentinel.core.config.schema import Credential
+from sentinel.core.config.settings import SQLITE, MasterConfig, parse_store
+from sentinel.core.secrets.backends import keeper
+from sentinel.core.store.database import Store
+from sentinel.core.store.schema import Outdated, migrated, sqlite_as_it_is, store_file
+from sentinel.core.store.transfer import is_used
+from sentinel.core.store.upgrade import open_upgraded, upgrade
 from sentinel.model.errors import Invalid, Place, needs_extra
 from sentinel.model.kinds import coerce
-from sentinel.secrets.keeper import keeper
-from sentinel.store.database import Store
-from sentinel.store.schema import Outdated, migrated, sqlite_as_it_is, store_file
-from sentinel.store.transfer import is_used
-from sentinel.store.upgrading import open_upgraded, upgrade
 
 
 def store_url(config: MasterConfig) -> str:
@@ -35,7 +35,7 @@ def _require_driver() -> None:
 
 def open_postgres(url: str, copied: int = 0) -> Store:
     _require_driver()
-    from sentinel.store.postgres_store import PostgresStore
+    from sentinel.core.store.postgres_store import PostgresStore
 
     return migrated(PostgresStore(url), "master", copied)
 

@@ -12,9 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.sql import quote
 
-from sentinel.model.errors import Invalid, SentinelError
-from sentinel.model.values import to_json
-from sentinel.store.connection import (
+from sentinel.core.store.connection import (
     Expelled,
     Notices,
     Row,
@@ -24,6 +22,8 @@ from sentinel.store.connection import (
     StoreRefuses,
     StoreRewound,
 )
+from sentinel.model.errors import Invalid, SentinelError
+from sentinel.model.values import to_json
 
 CHANNEL = "sentinel"
 #: Each connection shares the lock (MARK, its process's id), by which others can find and end it.

@@ -6,12 +6,12 @@ from functools import partial
 import msgspec
 import psycopg
 
-from sentinel.host.bell import Bell
-from sentinel.host.workers import Workers
-from sentinel.store.connection import Notices, Row, StoreAway
-from sentinel.store.database import Store, Transaction
-from sentinel.store.postgres import CHANNEL, PostgresConnection, Server
-from sentinel.store.pulse import Pulse
+from sentinel.core.store.connection import Notices, Row, StoreAway
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.store.heartbeat import Pulse
+from sentinel.core.store.postgres import CHANNEL, PostgresConnection, Server
+from sentinel.core.wakeup import Bell
+from sentinel.core.workers import Workers
 
 _decode_notices = msgspec.json.Decoder(dict[str, set[str] | None]).decode
 #: How often the writer's connection is looked at. It costs no query.

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from sentinel.store.connection import Row, StoreDamaged, scalar
-from sentinel.store.database import Transaction
-from sentinel.store.schema import migrate, require_readable, sqlite_as_it_is, steps_of
+from sentinel.core.store.connection import Row, StoreDamaged, scalar
+from sentinel.core.store.database import Transaction
+from sentinel.core.store.schema import migrate, require_readable, sqlite_as_it_is, steps_of
 
 #: Rows are tried one by one this far past a bad page, and then in growing strides.
 _CLOSE_SEARCH = 5000

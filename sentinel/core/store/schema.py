@@ -4,11 +4,11 @@ from functools import partial
 from pathlib import Path
 
 from sentinel import __version__
-from sentinel.config.settings import Paths, Role
+from sentinel.core.config.settings import Paths, Role
+from sentinel.core.store.connection import Reader, StoreError, scalar
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.store.sqlite import SqliteConnection
 from sentinel.model.errors import SentinelError
-from sentinel.store.connection import Reader, StoreError, scalar
-from sentinel.store.database import Store, Transaction
-from sentinel.store.sqlite import SqliteConnection
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 

@@ -4,10 +4,16 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from sentinel.core.store.connection import StoreError, scalar
+from sentinel.core.store.schema import (
+    format_of,
+    migrate,
+    require_readable,
+    sqlite_as_it_is,
+    steps_of,
+)
+from sentinel.core.store.transfer import tables_of, transfer
 from sentinel.model.errors import Invalid
-from sentinel.store.connection import StoreError, scalar
-from sentinel.store.schema import format_of, migrate, require_readable, sqlite_as_it_is, steps_of
-from sentinel.store.transfer import tables_of, transfer
 
 #: An SQLite file, or the URL of a PostgreSQL database.
 Source = Path | str
@@ -26,7 +32,7 @@ def room_needed(source: Source) -> int:
     if isinstance(source, Path):
         with closing(sqlite_as_it_is(source)) as store:
             return int(scalar(store, "PRAGMA page_count") * scalar(store, "PRAGMA page_size"))
-    from sentinel.store.postgres import PostgresConnection, Server
+    from sentinel.core.store.postgres import PostgresConnection, Server
 
     sizes = (
         "SELECT SUM(pg_total_relation_size(oid)) FROM pg_class "
@@ -51,7 +57,7 @@ def _of_sqlite(file: Path, copy: Path) -> None:
 
 
 def _of_postgres(url: str, copy: Path) -> None:
-    from sentinel.store.postgres import PostgresConnection, Server
+    from sentinel.core.store.postgres import PostgresConnection, Server
 
     steps = steps_of("master")
     with (

@@ -8,8 +8,8 @@ from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
-from sentinel.host.files import private_dir
-from sentinel.store.connection import Notices, Row, StoreDamaged, StoreError, StoreFull
+from sentinel.core.files import private_dir
+from sentinel.core.store.connection import Notices, Row, StoreDamaged, StoreError, StoreFull
 
 _SET_UP = (
     "PRAGMA journal_mode=WAL",

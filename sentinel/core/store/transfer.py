@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
+from sentinel.core.store.connection import Reader, Row
+from sentinel.core.store.database import Store
 from sentinel.model.errors import Invalid, SentinelError
-from sentinel.store.connection import Reader, Row
-from sentinel.store.database import Store
 
 _PAGE_ROWS = 200
 

@@ -8,13 +8,13 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from sentinel.config.settings import Role
-from sentinel.host.files import opened, private_dir
+from sentinel.core.config.settings import Role
+from sentinel.core.files import opened, private_dir
+from sentinel.core.store.connection import NotCopied, StoreAway, StoreError
+from sentinel.core.store.database import Store
+from sentinel.core.store.schema import Outdated, format_of, open_sqlite, sqlite_as_it_is
+from sentinel.core.store.snapshot import Source, room_needed, snapshot
 from sentinel.model.errors import explain
-from sentinel.store.connection import NotCopied, StoreAway, StoreError
-from sentinel.store.database import Store
-from sentinel.store.schema import Outdated, format_of, open_sqlite, sqlite_as_it_is
-from sentinel.store.snapshot import Source, room_needed, snapshot
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import glob
 import re
 from collections.abc import Sequence
 
+from sentinel.core.targeting.expression import KEYED, OPERATORS, read_word
 from sentinel.model.errors import Refused, brief
 from sentinel.model.provenance import Bound, Piece, holds_event_text, pieces_of
-from sentinel.targeting.expression import KEYED, OPERATORS, read_word
 
 _LONGEST_NAME = 253
 #: After any of these, a regular expression reads text by other rules.

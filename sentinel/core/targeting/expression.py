@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
+from sentinel.core.targeting import listed_names
 from sentinel.model.errors import Invalid, brief, suggest
-from sentinel.targeting import listed_names
 
 Nodegroups = Callable[[], Mapping[str, Any]]
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal
 
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid, brief
-from sentinel.targeting import glob_matcher
 
 Comparison = Literal["glob", "regex", "exact"]
 MAX_DELIMITERS = 32

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from ipaddress import ip_address, ip_network
 from typing import Any, Protocol
 
+from sentinel.core.targeting import glob_matcher
+from sentinel.core.targeting.expression import Group, Names, Nodegroups, Term, Tree, parse, terms_in
+from sentinel.core.targeting.key_value import Comparison, keyed_matcher
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data
-from sentinel.targeting import glob_matcher
-from sentinel.targeting.expression import Group, Names, Term, Tree, parse, terms_in
-from sentinel.targeting.expression import Nodegroups as Nodegroups
-from sentinel.targeting.keyed import Comparison, keyed_matcher
 
 
 class Subject(Protocol):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from sentinel.config.settings import Paths, SharedSettings
+from sentinel.core.config.settings import Paths, SharedSettings
 from sentinel.host.local import LocalHost
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data
@@ -143,7 +143,7 @@ class BaseContext(ABC):
         """Only a minion's daemon has a policy."""
 
     def call(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
-        from sentinel.guards.text import vet_call
+        from sentinel.core.guards.event_text import vet_call
 
         found = self._callable(function)
         self.permit(found, args, kwargs)
@@ -152,6 +152,6 @@ class BaseContext(ABC):
         return value.value if isinstance(value, Exited) else value
 
     def render(self, source: str, name: str, variables: Data) -> str:
-        from sentinel.render.text import render_text
+        from sentinel.core.render.text import render_text
 
         return render_text(self, source, name, variables)

@@ -2,12 +2,9 @@
 
 import secrets
 
-from sentinel.model.errors import SentinelError
-from sentinel.model.values import Data
-from sentinel.modules import ssh
-from sentinel.plugin.context import Context
-from sentinel.system import passwords
-from sentinel.system.authorized_keys import (
+from sentinel.functions.modules import ssh
+from sentinel.host.system import passwords
+from sentinel.host.system.authorized_keys import (
     DEFAULT_FILE,
     Key,
     described_key,
@@ -16,7 +13,10 @@ from sentinel.system.authorized_keys import (
     with_key,
     without_keys,
 )
-from sentinel.system.hashing import hash_password, is_password
+from sentinel.host.system.password_hashes import hash_password, is_password
+from sentinel.model.errors import SentinelError
+from sentinel.model.values import Data
+from sentinel.plugin.context import Context
 
 _REVOKED = "# revoked: "
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid
-from sentinel.model.merging import merge
+from sentinel.model.nested_data import merge
 from sentinel.model.values import traverse
-from sentinel.targeting import glob_matcher
 
 ABSENT: Any = object()
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NoReturn
 
-from sentinel.config.settings import Paths, SharedSettings
-from sentinel.fileserver.roots import Roots
+from sentinel.bus.fileserver.roots import Roots
+from sentinel.core.config.settings import Paths, SharedSettings
+from sentinel.functions.modules._context import BaseContext, salt_options
+from sentinel.functions.pillar import compile_pillar
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data, on_one_line
-from sentinel.modules._context import BaseContext, salt_options
-from sentinel.pillar import compile_pillar
 from sentinel.plugin.context import Occasion, Upstream
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function

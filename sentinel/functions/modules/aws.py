@@ -11,7 +11,7 @@ from sentinel.plugin.context import Context, Terms
 from sentinel.plugin.functions import function
 
 if TYPE_CHECKING:
-    from sentinel.proxies.aws import Aws
+    from sentinel.host.proxies.aws import Aws
 
 
 def _account(ctx: Context) -> "Aws":

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import yaml
 
-from sentinel.beacons import changing
+from sentinel.beacons import config_editor
 from sentinel.model.kinds import Kind, Name
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
@@ -32,40 +32,40 @@ def status(ctx: Context) -> Data:
 @function("reads", example="beacons.list return_yaml=false")
 def list_(ctx: Context, return_yaml: bool = True) -> Data | str:
     """Show the beacons that are set up, with their options."""
-    beacons = changing.listing(*_files(ctx))
+    beacons = config_editor.listing(*_files(ctx))
     return yaml.safe_dump({"beacons": beacons}) if return_yaml else beacons
 
 
 @function("changes", example="beacons.add ssh_auth '{journal: true}'")
 def add(ctx: Context, name: Name, beacon_data: _Options, test: bool = False) -> Data:
     """Set up a beacon."""
-    changing.put(*_files(ctx), name, beacon_data, exists=False, test=test)
+    config_editor.put(*_files(ctx), name, beacon_data, exists=False, test=test)
     return _done(name, "added", test)
 
 
 @function("changes", idempotent=True, example="beacons.modify ssh_auth '{file: /var/log/secure}'")
 def modify(ctx: Context, name: Name, beacon_data: _Options, test: bool = False) -> Data:
     """Replace a beacon's options, wherever it is defined."""
-    changing.put(*_files(ctx), name, beacon_data, exists=True, test=test)
+    config_editor.put(*_files(ctx), name, beacon_data, exists=True, test=test)
     return _done(name, "modified", test)
 
 
 @function("changes", example="beacons.delete ssh_auth")
 def delete(ctx: Context, name: Name, test: bool = False) -> Data:
     """Take out a beacon that beacons.add made, or the changes that beacons.modify made."""
-    changing.delete(*_files(ctx), name, test=test)
+    config_editor.delete(*_files(ctx), name, test=test)
     return _done(name, "removed", test)
 
 
 @function("changes", idempotent=True, example="beacons.enable_beacon ssh_auth")
 def enable_beacon(ctx: Context, name: Name, test: bool = False) -> Data:
     """Switch a beacon on, wherever it is defined. It starts at the end of its log."""
-    changing.switch(*_files(ctx), name, True, test=test)
+    config_editor.switch(*_files(ctx), name, True, test=test)
     return _done(name, "enabled", test)
 
 
 @function("changes", idempotent=True, example="beacons.disable_beacon ssh_auth")
 def disable_beacon(ctx: Context, name: Name, test: bool = False) -> Data:
     """Switch a beacon off, wherever it is defined."""
-    changing.switch(*_files(ctx), name, False, test=test)
+    config_editor.switch(*_files(ctx), name, False, test=test)
     return _done(name, "disabled", test)

@@ -3,15 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
+from sentinel.host.system.commands import (
+    Environment,
+    LogLevel,
+    Program,
+    Script,
+    run_command,
+    run_script,
+)
+from sentinel.host.system.file_arguments import Mode, Template, Variables
+from sentinel.host.system.file_sources import Content, find_source, render_source
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import AbsolutePath, Duration, ShellCommand
 from sentinel.model.values import to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, Function, function
 from sentinel.plugin.host import Completed
-from sentinel.system.commands import Environment, LogLevel, Program, Script, run_command, run_script
-from sentinel.system.file_kinds import Mode, Template, Variables
-from sentinel.system.file_sources import Content, find_source, render_source
 
 
 def _command(

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
+from sentinel.functions.modules.state import Names
 from sentinel.model.compliance import MAX_DETAIL, Finding, Report, report_tag
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.kinds import AbsolutePath
-from sentinel.modules.state import Names
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
 
@@ -16,7 +16,7 @@ _SHIPPED = ("hardening",)
 
 
 def _enter(ctx: Context, root: str | None) -> None:
-    from sentinel.system.hardening.root import IMAGE
+    from sentinel.host.system.hardening.root import IMAGE
 
     if root and ctx.occasion.jid:
         # Programs in that folder are run, which no role or policy could judge.
@@ -59,7 +59,7 @@ def check(ctx: Context, mods: Names | None = None, root: AbsolutePath | None = N
 
     `mods` are SLS files, by default `hardening`. `root` is a folder that holds an image.
     """
-    from sentinel.states.baseline import assess
+    from sentinel.functions.states.baseline import assess
 
     _enter(ctx, root)
     return _returned(assess(ctx, list(mods or _SHIPPED), enforce=False))
@@ -68,7 +68,7 @@ def check(ctx: Context, mods: Names | None = None, root: AbsolutePath | None = N
 @function("reads", example="compliance.audit")
 def audit(ctx: Context, mods: Names | None = None) -> Exited:
     """Check, and report the results to the master."""
-    from sentinel.states.baseline import assess
+    from sentinel.functions.states.baseline import assess
 
     names = list(mods or _SHIPPED)
 
@@ -82,7 +82,7 @@ def audit(ctx: Context, mods: Names | None = None) -> Exited:
 @function("changes", idempotent=True, example="compliance.enforce")
 def enforce(ctx: Context, mods: Names | None = None, root: AbsolutePath | None = None) -> Exited:
     """Correct what has drifted and is not waived, and report. In a pause, it only audits."""
-    from sentinel.states.baseline import assess
+    from sentinel.functions.states.baseline import assess
 
     names = list(mods or _SHIPPED)
     _enter(ctx, root)

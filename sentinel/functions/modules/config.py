@@ -3,9 +3,9 @@
 from functools import reduce
 from typing import Any, Literal
 
-from sentinel.model import merging
+from sentinel.functions.modules._lookup import ABSENT
+from sentinel.model import nested_data
 from sentinel.model.values import traverse
-from sentinel.modules._lookup import ABSENT
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
@@ -31,7 +31,7 @@ def get(
     if not merge or not isinstance(first, dict):
         return first
     later = (value for value in found if isinstance(value, dict))
-    return reduce(lambda winner, loser: merging.merge(loser, winner, merge), later, first)
+    return reduce(lambda winner, loser: nested_data.merge(loser, winner, merge), later, first)
 
 
 @function("reads", example="config.option master")

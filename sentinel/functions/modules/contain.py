@@ -2,17 +2,17 @@
 
 from typing import Annotated, Literal
 
+from sentinel.core.write_observer import Witness
+from sentinel.functions.modules._process_arguments import Pid, Started
 from sentinel.host.local import LocalHost
-from sentinel.host.witness import Witness
+from sentinel.host.system.names import UserName
 from sentinel.model.errors import Invalid, SentinelError, brief
 from sentinel.model.kinds import AbsolutePath, Duration, Kind
 from sentinel.model.leases import names_of
 from sentinel.model.network import format_network, parse_network
 from sentinel.model.values import Data
-from sentinel.modules._suspects import Pid, Started
 from sentinel.plugin.context import Context, Terms
 from sentinel.plugin.functions import function
-from sentinel.system.names import UserName
 
 _MAX_ALLOWED = 64
 _EXAMPLE_KEY = "SHA256:47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU"
@@ -27,7 +27,7 @@ def _parse_networks(value: object) -> list[str]:
 
 
 def _parse_key(value: object) -> str:
-    from sentinel.containment.ssh_keys import parse_fingerprint
+    from sentinel.host.containment.ssh_keys import parse_fingerprint
 
     return parse_fingerprint(value)
 
@@ -54,7 +54,7 @@ def isolate(
     The masters, protected addresses, name servers and `allow` stay in reach. With `out`, others
     can still connect to the host. If a master that answered no longer does, it is undone at once.
     """
-    from sentinel.containment.isolation import Cut
+    from sentinel.host.containment.isolation import Cut
 
     cut = Cut(direction, [parse_network(item) for item in allow or ()])
     return _hold(ctx, "isolation", cut.subject(), duration)
@@ -74,8 +74,8 @@ def suspend_process(
 
     With `started`, a later process with that pid is left alone.
     """
-    from sentinel.containment.suspension import subject_of
-    from sentinel.host.pinned import pinned
+    from sentinel.host.containment.suspension import subject_of
+    from sentinel.host.pidfd import pinned
 
     with pinned(pid, started) as process:
         if not (process and process.states()):
@@ -88,7 +88,7 @@ def suspend_process(
 @function("contains", idempotent=True, example="contain.quarantine_file /tmp/miner duration=1d")
 def quarantine_file(ctx: Context, path: AbsolutePath, duration: Duration = 600) -> Data:
     """Move a file to where only root can reach it for a time, and return the lease."""
-    from sentinel.containment import quarantine
+    from sentinel.host.containment import quarantine
 
     name = quarantine.name_of(path)
     held = [
@@ -108,7 +108,7 @@ def revoke_key(ctx: Context, key: Key, duration: Duration = 600) -> Data:
     The lease comes with the `files` that had the key, and any that were `unreadable`.
     `contain.remove_key` makes it permanent.
     """
-    from sentinel.containment import ssh_keys
+    from sentinel.host.containment import ssh_keys
 
     return _hold(ctx, "key", key, duration) | ssh_keys.report(key)
 
@@ -116,7 +116,7 @@ def revoke_key(ctx: Context, key: Key, duration: Duration = 600) -> Data:
 @function("changes", idempotent=True, example=f"contain.remove_key {_EXAMPLE_KEY}")
 def remove_key(ctx: Context, key: Key) -> Data:
     """Take an SSH key out of every user's authorized_keys for good, also if it is revoked now."""
-    from sentinel.containment import ssh_keys
+    from sentinel.host.containment import ssh_keys
 
     ctx.leases.vet("key", key)
     with ctx.leases.exclusively("key"):

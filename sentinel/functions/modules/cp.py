@@ -3,16 +3,16 @@
 import os
 from typing import Any
 
+from sentinel.host.system import file_tree as tree
+from sentinel.host.system.file_arguments import Template, TemplateUrl, Url
+from sentinel.host.system.file_content import Care, carry_out, find_file, plan_content
+from sentinel.host.system.file_sources import Content, digest_of, find_source, render_source
+from sentinel.host.system.remote_hosts import work_folder
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import Data, to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 from sentinel.plugin.host import UNCHANGED
-from sentinel.system import file_tree as tree
-from sentinel.system.file_kinds import Template, TemplateUrl, Url
-from sentinel.system.file_sources import Content, digest_of, find_source, render_source
-from sentinel.system.file_writing import Care, carry_out, find_file, plan_content
-from sentinel.system.placing import work_folder
 
 
 def _within(ctx: Context, saltenv: str | None) -> Context:

@@ -1,10 +1,19 @@
 """Users' crontabs."""
 
+from sentinel.host.system.crontab import (
+    FIELDS,
+    Command,
+    Comment,
+    Crontab,
+    Field,
+    Job,
+    Special,
+    Variable,
+)
+from sentinel.host.system.names import Line, OperatorLine, UserName
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system.crontab import FIELDS, Command, Comment, Crontab, Field, Job, Special, Variable
-from sentinel.system.names import Line, OperatorLine, UserName
 
 
 def _saved(crontab: Crontab, outcome: str | None, otherwise: str = "present") -> str:

@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from sentinel.model import merging
+from sentinel.model import nested_data
 from sentinel.model.errors import Invalid
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
@@ -23,7 +23,9 @@ def merge(
         raise Invalid("nothing cannot be changed in place")
     if convert_none:
         dest, src = ({} if value is None else value for value in (dest, src))
-    return merging.update(dest if in_place else copy.deepcopy(dest), src, merge_lists=merge_lists)
+    return nested_data.update(
+        dest if in_place else copy.deepcopy(dest), src, merge_lists=merge_lists
+    )
 
 
 @function("reads", example="defaults.deepcopy '{a: [1]}'")
@@ -39,5 +41,5 @@ def update(
     """Give each mapping in `dest` the defaults that it lacks."""
     nodes = dest if in_place else copy.deepcopy(dest)
     for name, node in nodes.items():
-        nodes[name] = merging.merge(defaults or {}, node or {}, merge_lists=merge_lists)
+        nodes[name] = nested_data.merge(defaults or {}, node or {}, merge_lists=merge_lists)
     return nodes

@@ -2,12 +2,12 @@
 
 import re
 
+from sentinel.host.system.programs import run
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system.programs import run
 
 _ROW = re.compile(r"^(.+?) +(\d+) +(\d+) +(-?\d+) +(\d+%|-) +(/.*)$", re.M)
 

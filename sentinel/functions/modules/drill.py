@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-from sentinel.host.files import private_dir
+from sentinel.core.files import private_dir
 from sentinel.model.drills import DRILL_FILE, DRILL_NAME, DRILL_NETWORK, DrillKind
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import between

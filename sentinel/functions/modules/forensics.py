@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
+from sentinel.functions.modules._process_arguments import Pid, Started
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, Size, coerce
 from sentinel.model.values import Data
-from sentinel.modules._suspects import Pid, Started
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
@@ -44,12 +44,12 @@ def collect(
     later process with that pid is not taken for it. `paths` are further files or folders. The
     upload goes on by itself; `wait` is how long to wait for it.
     """
-    from sentinel.evidence import collecting
+    from sentinel.host.evidence import collector
 
     shelf, occasion = ctx.minion.evidence, ctx.occasion
     about = {"minion": ctx.id, "jid": occasion.jid, "cause": occasion.cause.event}
     with shelf.draft(max_size) as (draft, room):
-        request = collecting.Request(pid, started, paths or [], room, timeout)
-        summary = collecting.collect(draft, request, about)
+        request = collector.Request(pid, started, paths or [], room, timeout)
+        summary = collector.collect(draft, request, about)
         receipt = shelf.submit(draft, summary["sha256"], occasion)
     return {**receipt, **summary, "uploaded": shelf.await_upload(summary["sha256"], wait)}

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from sentinel.functions.modules import _lookup
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, normalise, traverse
-from sentinel.modules import _lookup
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
@@ -60,9 +60,9 @@ def filter_by(
 
 
 def _rewrite(ctx: Context, values: Data, removed: tuple[str, ...] = ()) -> None:
-    from sentinel.config.yamlfile import read_mapping
-    from sentinel.host.files import locked, replace_file
-    from sentinel.render.serialising import to_yaml
+    from sentinel.core.config.yamlfile import read_mapping
+    from sentinel.core.files import locked, replace_file
+    from sentinel.core.render.serialisers import to_yaml
 
     path = Path(ctx.options["config_dir"], "grains")
     with locked(ctx.cache_dir / "grains.lock"):

@@ -1,10 +1,10 @@
 """Groups."""
 
+from sentinel.host.system.accounts import Id, database, group_info, manage, memberships, set_members
+from sentinel.host.system.names import GroupName, UserName, UserNames
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system.accounts import Id, database, group_info, manage, memberships, set_members
-from sentinel.system.names import GroupName, UserName, UserNames
 
 
 @function("reads", example="group.info sudo")

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
-from sentinel.host.files import opened
+from sentinel.core.files import opened
+from sentinel.host.system import haproxy
+from sentinel.host.system.names import matching
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import Duration, between
 from sentinel.model.units import format_duration
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system import haproxy
-from sentinel.system.names import matching
 
 SOCKET = "/run/haproxy/admin.sock"
 

@@ -3,13 +3,13 @@
 import re
 from typing import Annotated, Any, Literal
 
+from sentinel.host.system import web
 from sentinel.model.errors import Refused
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, Size, coerce
 from sentinel.model.provenance import pieces_of
 from sentinel.model.values import Data, normalise, parse_json, to_bytes, to_json, to_text
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
-from sentinel.system import web
 
 Method = Literal["get", "head", "post", "put", "patch", "delete", "options"]
 

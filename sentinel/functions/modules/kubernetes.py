@@ -1,15 +1,15 @@
 """Nodes and pods of a Kubernetes cluster. The target is its proxy."""
 
+from sentinel.host.proxies._kubernetes.api import Unreachable
+from sentinel.host.proxies._kubernetes.nodes import NODES, Drain, set_cordon, view
+from sentinel.host.proxies.kubernetes import api_of
+from sentinel.host.system.kubernetes import Namespace, ObjectName
 from sentinel.model.errors import SentinelError, Transient
 from sentinel.model.kinds import Duration
 from sentinel.model.names import new_id
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context, Terms
 from sentinel.plugin.functions import function
-from sentinel.proxies._kubernetes.api import Unreachable
-from sentinel.proxies._kubernetes.nodes import NODES, Drain, set_cordon, view
-from sentinel.proxies.kubernetes import api_of
-from sentinel.system.kubernetes import Namespace, ObjectName
 
 
 @function("reads", example="kubernetes.nodes selector=pool=web")

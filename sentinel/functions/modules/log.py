@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from sentinel.core.secrets.masking import known
 from sentinel.model.values import printable
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.secrets.masking import known
 
 
 def _write(level: int, message: Any) -> bool:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from sentinel.model import merging
+from sentinel.core.targeting.escape import literal_target
+from sentinel.core.targeting.matching import compile_target
+from sentinel.model import nested_data
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.targeting.literal import literal_target
-from sentinel.targeting.matching import compile_target
 
 
 class _Renamed:
@@ -105,7 +105,9 @@ def filter_by(
     """Return the value under the first key that names this minion, or else under `default`."""
     for target, value in _mapping(lookup).items():
         if _matches(ctx, target, tgt_type, minion_id):
-            return merging.merge(value or {}, merge, merge_lists=merge_lists) if merge else value
+            return (
+                nested_data.merge(value or {}, merge, merge_lists=merge_lists) if merge else value
+            )
     return lookup.get(default)
 
 

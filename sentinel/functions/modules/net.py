@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
+from sentinel.host.proxies.device import device_of
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.proxies.device import device_of
 
 
 def _answer(out: object) -> Data:

@@ -6,13 +6,13 @@ from ipaddress import IPv4Interface, IPv6Interface
 from typing import Annotated, Literal
 
 from sentinel.host import interfaces as kernel
+from sentinel.host.system.programs import run
 from sentinel.model.errors import SentinelError, brief, suggest
 from sentinel.model.kinds import Kind
 from sentinel.model.network import Network, parse_network
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system.programs import run
 
 Subnet = Annotated[Network, Kind("network", parse_network)]
 Reach = Literal["public", "private"]

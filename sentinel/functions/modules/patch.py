@@ -2,16 +2,16 @@
 
 from typing import Annotated
 
+from sentinel.host.system.names import PackageName, ServiceName, listed, matching
+from sentinel.host.system.packages.actions import package_manager
+from sentinel.host.system.packages.affected_services import is_left_alone
+from sentinel.host.system.packages.patches import Patch
+from sentinel.host.system.services import find_service
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data, traverse
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system.names import PackageName, ServiceName, listed, matching
-from sentinel.system.packages.actions import package_manager
-from sentinel.system.packages.patches import Patch
-from sentinel.system.packages.restarting import is_left_alone
-from sentinel.system.services import find_service
 
 PatchId = Annotated[str, matching("id", r"\w[\w-]{0,99}", "use letters, digits, _ and -")]
 PackageNames = Annotated[list[str], listed(PackageName, "package names")]

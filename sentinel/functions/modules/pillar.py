@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sentinel.model import merging
+from sentinel.functions.modules import _lookup
+from sentinel.model import nested_data
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, traverse
-from sentinel.modules import _lookup
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
@@ -22,7 +22,7 @@ def get(
     """Return one value. With `merge`, it is merged over a default mapping or added to a list."""
     value = traverse(ctx.pillar, key, default, delimiter)
     if merge and isinstance(default, dict) and isinstance(value, dict):
-        return merging.merge(default, value, merge_lists=bool(merge_nested_lists))
+        return nested_data.merge(default, value, merge_lists=bool(merge_nested_lists))
     if merge and isinstance(default, list) and isinstance(value, list):
         return [*default, *(item for item in value if item not in default)]
     return value

@@ -1,14 +1,14 @@
 """Packages, through apt, dnf or yum."""
 
+from sentinel.host.system.names import PackageName, RepositoryName
+from sentinel.host.system.packages import actions, apt_sources, yum_repos
+from sentinel.host.system.packages.actions import package_manager
+from sentinel.host.system.packages.apt import Apt
+from sentinel.host.system.packages.manager import Options
+from sentinel.host.system.packages.specs import Packages, Sources, Version, gather, newer_versions
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system.names import PackageName, RepositoryName
-from sentinel.system.packages import actions, apt_sources, yum_repos
-from sentinel.system.packages.actions import package_manager
-from sentinel.system.packages.apt import Apt
-from sentinel.system.packages.manager import Options
-from sentinel.system.packages.wishes import Packages, Sources, Version, gather, newer_versions
 
 
 def _one_or_all(versions: dict[str, str]) -> str | dict[str, str]:

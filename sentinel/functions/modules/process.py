@@ -3,10 +3,10 @@
 import signal as signals
 from typing import Annotated
 
+from sentinel.functions.modules._process_arguments import Pid, Started
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Kind
 from sentinel.model.values import Data
-from sentinel.modules._suspects import Pid, Started
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
@@ -35,8 +35,8 @@ def kill(
 
     With `started`, a later process with that pid is left alone. A protected one is refused.
     """
-    from sentinel.containment.suspension import comes_true, subject_of
-    from sentinel.host.pinned import pinned
+    from sentinel.host.containment.suspension import comes_true, subject_of
+    from sentinel.host.pidfd import pinned
 
     with pinned(pid, started) as process:
         if not (process and process.states()):

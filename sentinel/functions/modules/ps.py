@@ -5,12 +5,12 @@ import os
 import re
 from typing import Annotated, Any
 
+from sentinel.host.system.names import UserName, matching
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.kinds import Kind, between
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system.names import UserName, matching
 
 #: 0 and below would mean whole groups of processes.
 Pid = Annotated[int, between(1, 1 << 22)]

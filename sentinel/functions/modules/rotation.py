@@ -2,15 +2,15 @@
 
 from contextlib import suppress
 
+from sentinel.functions.modules._credential_kinds import Plain, of_kind
+from sentinel.functions.modules.saltutil import JobId
+from sentinel.host.system.file_tree import make_private_folder
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.kinds import Name
 from sentinel.model.values import to_bytes, to_text
-from sentinel.modules._rotating import Plain, of_kind
-from sentinel.modules.saltutil import JobId
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 from sentinel.plugin.host import Ownership
-from sentinel.system.file_tree import make_private_folder
 
 _EXAMPLE = "app-db 20260102030405678901"
 

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
+from sentinel.core.secrets.backend import FETCHED, SecretName
+from sentinel.host.system.secret_injection import fetch, in_files
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, ShellCommand, coerce
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
-from sentinel.secrets.backend import FETCHED, SecretName
-from sentinel.system.injection import fetch, in_files
 
 ByVariable = Annotated[
     dict[str, str], Kind("secrets by variable", lambda v: coerce(v, dict[str, SecretName]), "fixed")

@@ -1,9 +1,9 @@
 """Services, under systemd or SysV scripts."""
 
+from sentinel.host.system.names import ServiceName
+from sentinel.host.system.services import Unit, find_service, service_names, systemctl
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system.names import ServiceName
-from sentinel.system.services import Unit, find_service, service_names, systemctl
 
 
 def _control(ctx: Context, name: str, verb: str) -> bool:

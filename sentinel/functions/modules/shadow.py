@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
+from sentinel.host.system import passwords
+from sentinel.host.system.names import UserName, matching
+from sentinel.host.system.passwords import Days, Hash
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system import passwords
-from sentinel.system.names import UserName, matching
-from sentinel.system.passwords import Days, Hash
 
 Day = Annotated[
     str, matching("day", r"-1|\d+|\d{4}-\d\d-\d\d", "give 2030-01-31, days from 1970, or -1")

@@ -4,7 +4,7 @@ import posixpath
 from functools import reduce
 from typing import Any
 
-from sentinel.model import merging
+from sentinel.model import nested_data
 from sentinel.model.errors import Invalid, NoAnswer
 from sentinel.model.kinds import Callee, coerce
 from sentinel.plugin.context import Context
@@ -16,19 +16,24 @@ def merge(
     ctx: Context,
     obj_a: Any,
     obj_b: Any,
-    strategy: merging.Strategy | None = "smart",
+    strategy: nested_data.Strategy | None = "smart",
     merge_lists: bool = False,
 ) -> Any:
     """Return a new mapping, with the second merged over the first."""
-    return merging.merge(obj_a, obj_b, strategy or "smart", merge_lists)
+    return nested_data.merge(obj_a, obj_b, strategy or "smart", merge_lists)
 
 
 @function("reads", example="slsutil.merge_all '[{a: 1}, {b: 2}]'")
 def merge_all(
-    ctx: Context, lst: list[Any], strategy: merging.Strategy = "smart", merge_lists: bool = False
+    ctx: Context,
+    lst: list[Any],
+    strategy: nested_data.Strategy = "smart",
+    merge_lists: bool = False,
 ) -> Any:
     """Merge a list of mappings in order."""
-    return reduce(lambda a, b: merging.merge(a, b, strategy, merge_lists), lst, dict[Any, Any]())
+    return reduce(
+        lambda a, b: nested_data.merge(a, b, strategy, merge_lists), lst, dict[Any, Any]()
+    )
 
 
 @function("reads", example="slsutil.update '{a: 1}' '{b: 2}'")
@@ -37,7 +42,7 @@ def update(
 ) -> Any:
     """Merge the second mapping into the first, which is itself changed."""
     if recursive_update:
-        return merging.update(dest, upd, merge_lists=merge_lists)
+        return nested_data.update(dest, upd, merge_lists=merge_lists)
     dest.update(upd)
     return dest
 
@@ -45,7 +50,7 @@ def update(
 @function("reads", example="slsutil.serialize json '{a: 1}'")
 def serialize(ctx: Context, /, serializer: str, obj: Any, **options: Any) -> str:
     """Write a value as yaml or json. Options are those of `yaml.dump` or `json.dumps`."""
-    from sentinel.render.serialising import serialise
+    from sentinel.core.render.serialisers import serialise
 
     return serialise(serializer, obj, **options)
 
@@ -53,7 +58,7 @@ def serialize(ctx: Context, /, serializer: str, obj: Any, **options: Any) -> str
 @function("reads", example="slsutil.deserialize yaml 'a: 1'")
 def deserialize(ctx: Context, serializer: str, stream_or_string: str) -> Any:
     """Read yaml or json."""
-    from sentinel.render.serialising import deserialise
+    from sentinel.core.render.serialisers import deserialise
 
     return deserialise(serializer, stream_or_string)
 
@@ -68,10 +73,10 @@ def renderer(
     **variables: Any,
 ) -> Any:
     """Render a file or text with Jinja, YAML or both."""
+    from sentinel.core.render.serialisers import without_places
+    from sentinel.core.render.sls import render_source
+    from sentinel.host.system.file_sources import vet_template_origin, vet_template_text
     from sentinel.model.values import to_text
-    from sentinel.render.serialising import without_places
-    from sentinel.render.sls import render_source
-    from sentinel.system.file_sources import vet_template_origin, vet_template_text
 
     if (path is None) == (string is None):
         raise Invalid("give `path` or `string`")

@@ -2,14 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, cast
 
-from sentinel.model.errors import Refused
-from sentinel.model.keys import SSH_FINGERPRINT
-from sentinel.model.kinds import AbsolutePath, Duration, ShellCommand
-from sentinel.model.values import Data
-from sentinel.plugin.context import Context
-from sentinel.plugin.functions import Exited, function
-from sentinel.plugin.host import DistantHost
-from sentinel.system.authorized_keys import (
+from sentinel.host.system.authorized_keys import (
     DEFAULT_FILE,
     KeyOption,
     KeysFile,
@@ -21,11 +14,18 @@ from sentinel.system.authorized_keys import (
     with_key,
     without_keys,
 )
-from sentinel.system.names import Line, OperatorLine, UserName, matching
-from sentinel.system.programs import files_in, read_lines
+from sentinel.host.system.names import Line, OperatorLine, UserName, matching
+from sentinel.host.system.programs import files_in, read_lines
+from sentinel.model.errors import Refused
+from sentinel.model.keys import SSH_FINGERPRINT
+from sentinel.model.kinds import AbsolutePath, Duration, ShellCommand
+from sentinel.model.values import Data
+from sentinel.plugin.context import Context
+from sentinel.plugin.functions import Exited, function
+from sentinel.plugin.host import DistantHost
 
 if TYPE_CHECKING:
-    from sentinel.proxies._ssh.client import Client
+    from sentinel.host.proxies._ssh.client import Client
 
 #: An event may not say which key to trust.
 Fingerprint = Annotated[
@@ -90,7 +90,7 @@ def host_keys(ctx: Context, keydir: AbsolutePath = "/etc/ssh", *, certs: bool = 
 
 
 def _client(ctx: Context) -> "Client":
-    from sentinel.proxies.ssh import SshProxy
+    from sentinel.host.proxies.ssh import SshProxy
 
     if not isinstance(ctx.proxy, SshProxy):
         raise Refused(f"{ctx.id} is not a roster's host")

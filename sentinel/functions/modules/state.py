@@ -35,7 +35,7 @@ def apply(
     `pillar` is merged over the minion's own. Runs take turns, whatever `queue` says, unless they
     are `concurrent`.
     """
-    from sentinel.states.request import Request
+    from sentinel.functions.states.request import Request
 
     request = Request(ctx, test=test, pillar=pillar, saltenv=saltenv)
     return request.apply(lambda: request.load(mods, exclude), concurrent=concurrent)
@@ -81,7 +81,7 @@ def single(
     ctx: Context, /, fun: Callee, name: Any, test: bool | None = None, **arguments: Any
 ) -> Exited:
     """Run one state function."""
-    from sentinel.states.request import Request
+    from sentinel.functions.states.request import Request
 
     request = Request(ctx, test=test)
     return request.apply(lambda: request.single(fun, name, arguments))
@@ -92,7 +92,7 @@ def show_sls(
     ctx: Context, mods: Names, *, pillar: Data | None = None, saltenv: str | None = None
 ) -> Data:
     """Show what SLS files declare, once they are rendered."""
-    from sentinel.states.request import Request
+    from sentinel.functions.states.request import Request
 
     return Request(ctx, pillar=pillar, saltenv=saltenv).load(mods).view()
 
@@ -113,8 +113,8 @@ def show_low_sls(
     saltenv: str | None = None,
 ) -> list[Data]:
     """Show the steps that state.apply would take, in their order."""
-    from sentinel.states.plan import ordered_steps
-    from sentinel.states.request import Request
+    from sentinel.functions.states.plan import ordered_steps
+    from sentinel.functions.states.request import Request
 
     high = Request(ctx, pillar=pillar, saltenv=saltenv).load(mods)
     return [step.view() for step in ordered_steps(high)]
@@ -123,7 +123,7 @@ def show_low_sls(
 @function("reads", example="state.show_top")
 def show_top(ctx: Context, saltenv: str | None = None) -> Data:
     """Show, by environment, the SLS files that the top file gives this minion."""
-    from sentinel.render.sls import assigned
+    from sentinel.core.render.sls import assigned
 
     names: dict[str, dict[str, None]] = {}
     for assignment in assigned(ctx, saltenv or ctx.options.get("saltenv")):
@@ -134,6 +134,6 @@ def show_top(ctx: Context, saltenv: str | None = None) -> Data:
 @function("reads", example="state.sls_exists openssh")
 def sls_exists(ctx: Context, mods: Names, saltenv: str | None = None) -> bool:
     """Tell whether each of these SLS files is there."""
-    from sentinel.render.sls import locate
+    from sentinel.core.render.sls import locate
 
     return all(locate(ctx.files, str(name), saltenv or ctx.scope.saltenv) for name in mods)

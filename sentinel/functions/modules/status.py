@@ -3,10 +3,10 @@
 import time
 from datetime import UTC, datetime
 
+from sentinel.host.system.programs import read_lines
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system.programs import read_lines
 
 
 def _words(ctx: Context, file: str) -> list[list[str]]:

@@ -1,11 +1,11 @@
 """What the minion can do."""
 
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Function, function
 from sentinel.plugin.registry import Family, all_functions, module_names
-from sentinel.targeting import glob_matcher
 
 
 def _matching(family: Family, names: tuple[str, ...]) -> list[Function]:

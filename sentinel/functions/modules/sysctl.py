@@ -1,11 +1,11 @@
 """Kernel parameters."""
 
+from sentinel.host.system import sysctl
+from sentinel.host.system.programs import run, write_lines
+from sentinel.host.system.sysctl import Parameter, Value
 from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system import sysctl
-from sentinel.system.programs import run, write_lines
-from sentinel.system.sysctl import Parameter, Value
 
 
 @function("reads", example="sysctl.get net.ipv4.ip_forward")

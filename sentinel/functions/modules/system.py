@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Annotated
 
+from sentinel.host.system.names import matching
+from sentinel.host.system.programs import run, write_lines
+from sentinel.host.system.services import systemd_runs
 from sentinel.model.kinds import between
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system.names import matching
-from sentinel.system.programs import run, write_lines
-from sentinel.system.services import systemd_runs
 
 Minutes = Annotated[int, between(0, 7 * 24 * 60)]
 HostName = Annotated[

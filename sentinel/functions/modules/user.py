@@ -1,11 +1,11 @@
 """User accounts."""
 
+from sentinel.host.system import accounts
+from sentinel.host.system.accounts import AccountPath, Detail, GroupOrId, Id, manage
+from sentinel.host.system.names import GroupNames, UserName
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system import accounts
-from sentinel.system.accounts import AccountPath, Detail, GroupOrId, Id, manage
-from sentinel.system.names import GroupNames, UserName
 
 
 @function("reads", example="user.info deploy")

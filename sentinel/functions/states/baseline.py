@@ -5,17 +5,17 @@ from typing import Any
 
 import msgspec
 
+from sentinel.functions.states.engine import Run
+from sentinel.functions.states.execution import Outcome
+from sentinel.functions.states.library.hardening import SKIPPED
+from sentinel.functions.states.plan import Planned
+from sentinel.functions.states.request import Request
+from sentinel.functions.states.steps import Step
+from sentinel.host.system.hardening.root import IMAGE
 from sentinel.model.compliance import MAX_CONTROLS, MAX_DETAIL, ControlId, Finding, Status
 from sentinel.model.errors import Invalid, SentinelError, brief, suggest
 from sentinel.model.values import normalise
 from sentinel.plugin.context import Context
-from sentinel.states.engine import Run
-from sentinel.states.execution import Outcome
-from sentinel.states.library.hardening import SKIPPED
-from sentinel.states.plan import Planned
-from sentinel.states.request import Request
-from sentinel.states.steps import Step
-from sentinel.system.hardening.root import IMAGE
 
 #: Given a control, says why it must not be corrected just now.
 Objection = Callable[[str], str | None]

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from sentinel.guards import text as guards
+from sentinel.core.guards import event_text as guards
+from sentinel.core.render.serialisers import without_places
+from sentinel.functions.states.global_arguments import Controls
 from sentinel.model.errors import Refused
 from sentinel.model.kinds import coerce
 from sentinel.model.provenance import holds_event_text
 from sentinel.model.values import Data, traverse
 from sentinel.plugin.context import Context
 from sentinel.plugin.registry import find_function
-from sentinel.render.serialising import without_places
-from sentinel.states.controls import Controls
 
 #: A command state's conditions run as its command does.
 _INHERITED = ("cwd", "runas", "env", "shell", "timeout", "umask", "prepend_path")

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sentinel.config.yamlfile import Map, place_of
+from sentinel.core.config.yamlfile import Map, place_of
+from sentinel.core.render.sls import MAX_INCLUDE_DEPTH, Sls, locate, not_found, render_sls
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
-from sentinel.render.sls import MAX_INCLUDE_DEPTH, Sls, locate, not_found, render_sls
 
 FIRST_ORDER = 10_000
 _SHAPE = "write `ID:`, under it `module.function:`, and under that `- argument: value` lines"

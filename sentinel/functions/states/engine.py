@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterable
 from datetime import datetime
 
+from sentinel.functions.states import conditions
+from sentinel.functions.states.execution import CLAIMED_PATHS, Outcome, run_state
+from sentinel.functions.states.plan import Planned
+from sentinel.functions.states.requisites import PREREQUIRED
+from sentinel.functions.states.steps import Step
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
-from sentinel.states import conditions
-from sentinel.states.execution import CLAIMED_PATHS, Outcome, run_state
-from sentinel.states.plan import Planned
-from sentinel.states.requisites import PREREQUIRED
-from sentinel.states.steps import Step
 
 
 def _skipped(why: str) -> Outcome:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sentinel.guards import text as guards
+from sentinel.core.guards import event_text as guards
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context

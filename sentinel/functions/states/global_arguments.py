@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.config.schema import build
+from sentinel.core.config.schema import build
 from sentinel.model.compliance import Control
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import AbsolutePath, Kind, between, coerce

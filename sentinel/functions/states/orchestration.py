@@ -1,7 +1,7 @@
 """The `salt.*` states, which only an orchestration can hold, and their arguments."""
 
+from sentinel.functions.states.global_arguments import COMMON, INVERSES, REQUISITES
 from sentinel.model.errors import Invalid, Place, brief, suggest
-from sentinel.states.controls import COMMON, INVERSES, REQUISITES
 
 #: What the orchestration's engine acts on, in any state.
 ENGINE_ARGUMENTS = (*REQUISITES, *INVERSES, "order", "failhard", "retry", "parallel")

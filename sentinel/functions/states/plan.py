@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sentinel.config.schema import build
-from sentinel.config.yamlfile import Map
-from sentinel.guards import text as guards
+from sentinel.core.config.schema import build
+from sentinel.core.config.yamlfile import Map
+from sentinel.core.guards import event_text as guards
+from sentinel.core.render.serialisers import without_places
+from sentinel.functions.states import conditions, requisites
+from sentinel.functions.states.declarations import HighData
+from sentinel.functions.states.global_arguments import COMMON, Controls
+from sentinel.functions.states.steps import Step, steps_of
 from sentinel.model.errors import Invalid, Place, Refused, SentinelError, brief, suggest
 from sentinel.model.provenance import holds_event_text
 from sentinel.model.values import Data
 from sentinel.plugin.registry import find_function
 from sentinel.plugin.states import State
-from sentinel.render.serialising import without_places
-from sentinel.states import conditions, requisites
-from sentinel.states.controls import COMMON, Controls
-from sentinel.states.declarations import HighData
-from sentinel.states.steps import Step, steps_of
 
 
 class Planned(NamedTuple):

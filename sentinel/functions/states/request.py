@@ -6,19 +6,19 @@ from typing import Any
 
 import msgspec
 
-from sentinel.config.yamlfile import Map
-from sentinel.host.files import locked
+from sentinel.core.config.yamlfile import Map
+from sentinel.core.files import locked
+from sentinel.core.render.sls import assigned
+from sentinel.functions.states.declarations import HighData, Origin
+from sentinel.functions.states.engine import Run
+from sentinel.functions.states.plan import Planned, Unplannable, plan
+from sentinel.functions.states.steps import Step
 from sentinel.model.errors import Invalid, Place, Refused, SentinelError
-from sentinel.model.merging import merge
+from sentinel.model.nested_data import merge
 from sentinel.model.provenance import marked
 from sentinel.model.values import MAX_RETURN_BYTES, Data, normalise
 from sentinel.plugin.context import Context, Scope
 from sentinel.plugin.functions import Exited
-from sentinel.render.sls import assigned
-from sentinel.states.declarations import HighData, Origin
-from sentinel.states.engine import Run
-from sentinel.states.plan import Planned, Unplannable, plan
-from sentinel.states.steps import Step
 
 _HAS_TURN = "has the turn to run states"
 

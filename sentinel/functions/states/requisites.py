@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from sentinel.config.yamlfile import place_of
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.targeting import glob_matcher, is_glob
+from sentinel.functions.states.global_arguments import INVERSES, REQUISITES
+from sentinel.functions.states.steps import Step
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.kinds import coerce
 from sentinel.model.provenance import holds_event_text
-from sentinel.states.controls import INVERSES, REQUISITES
-from sentinel.states.steps import Step
-from sentinel.targeting import glob_matcher, is_glob
 
 #: The other end of `prereq`: the step that was asked about needs the one that asked.
 PREREQUIRED = "prerequired"

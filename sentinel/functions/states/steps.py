@@ -4,13 +4,13 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-from sentinel.config.yamlfile import Map, place_of
+from sentinel.core.config.yamlfile import Map, place_of
+from sentinel.core.targeting import glob_matcher
+from sentinel.functions.states.declarations import Declaration, HighData
+from sentinel.functions.states.global_arguments import INVERSES, REQUISITES
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data
-from sentinel.states.controls import INVERSES, REQUISITES
-from sentinel.states.declarations import Declaration, HighData
-from sentinel.targeting import glob_matcher
 
 _LAST = 1_000_000
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import jinja2
 from jinja2 import nodes
 
-from sentinel.config.yamlfile import parse_salt_yaml
+from sentinel.core.config.yamlfile import parse_salt_yaml
+from sentinel.core.render.salt_dialect import Dialect
+from sentinel.core.render.sls import uses_jinja
+from sentinel.functions.states.orchestration import check_salt_state, unsupported_in
+from sentinel.functions.states.plan import find_state, unsupported
 from sentinel.model.errors import Invalid, Place, SentinelError, suggest
 from sentinel.plugin.functions import Function
-from sentinel.render.dialect import Dialect
-from sentinel.render.sls import uses_jinja
-from sentinel.states.orchestration import check_salt_state, unsupported_in
-from sentinel.states.plan import find_state, unsupported
 
 #: Stands for a value that only rendering would give.
 _UNKNOWN = "\ue000"

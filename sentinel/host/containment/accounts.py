@@ -6,19 +6,19 @@ import os
 import time
 from pathlib import Path
 
-from sentinel.config.settings import MinionConfig
-from sentinel.containment.logins import end_logins
-from sentinel.containment.rewriting import Change, changed, rewrite
-from sentinel.host.files import opened
+from sentinel.core.config.settings import MinionConfig
+from sentinel.core.files import opened
+from sentinel.core.write_observer import Witness
+from sentinel.host.containment.in_place_edit import Change, changed, rewrite
+from sentinel.host.containment.logins import end_logins
 from sentinel.host.local import LocalHost
-from sentinel.host.witness import Witness
+from sentinel.host.system.accounts import require_account
+from sentinel.host.system.names import UserName
+from sentinel.host.system.passwords import shadow_entry
+from sentinel.host.system.programs import run
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data
-from sentinel.system.accounts import require_account
-from sentinel.system.names import UserName
-from sentinel.system.passwords import shadow_entry
-from sentinel.system.programs import run
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 
-from sentinel.config.settings import MinionConfig, MinionSettings
-from sentinel.containment.enforcer import Enforcer
-from sentinel.containment.protection import Protection
-from sentinel.eventlog.spool import Spool
-from sentinel.host.witness import Witness
+from sentinel.core.config.settings import MinionConfig, MinionSettings
+from sentinel.core.spool import Spool
+from sentinel.core.write_observer import Witness
+from sentinel.host.containment.enforcer import Enforcer
+from sentinel.host.containment.protected_addresses import Protection
 from sentinel.model.errors import SentinelError
 
 KINDS = ("firewall", "isolation", "user", "process", "file", "key")
@@ -28,7 +28,7 @@ def uses_iptables(settings: MinionSettings) -> bool:
 
 def firewall_obstacle(settings: MinionSettings) -> SentinelError | None:
     """Why this process could not block an address, if it could not."""
-    from sentinel.containment import iptables, nftables
+    from sentinel.host.containment import iptables, nftables
 
     return iptables.obstacle() if uses_iptables(settings) else nftables.obstacle()
 
@@ -85,16 +85,16 @@ class Enforcers(Mapping[str, Enforcer]):
     def _blocks(self, *, iptables: bool) -> Enforcer:
         settings = self._config.settings
         if iptables:
-            from sentinel.containment.iptables_rules import Blocks
+            from sentinel.host.containment.iptables_rules import Blocks
 
             return Blocks(settings.firewall_table, self._protection)
-        from sentinel.containment.nftables import Firewall
+        from sentinel.host.containment.nftables import Firewall
 
         return Firewall(settings.firewall_table, self._protection)
 
     def _isolation(self, *, iptables: bool) -> Enforcer:
-        from sentinel.containment import iptables_rules, nftables_isolation
-        from sentinel.containment.isolation import Isolation
+        from sentinel.host.containment import iptables_rules, nftables_isolation
+        from sentinel.host.containment.isolation import Isolation
 
         settings = self._config.settings
         backend = iptables_rules if iptables else nftables_isolation
@@ -102,8 +102,8 @@ class Enforcers(Mapping[str, Enforcer]):
         return Isolation(rules, self._protection, settings)
 
     def _reversible(self, kind: str) -> Enforcer:
-        from sentinel.containment import accounts, quarantine, ssh_keys, suspension
-        from sentinel.containment.reversible import Reversible
+        from sentinel.host.containment import accounts, quarantine, ssh_keys, suspension
+        from sentinel.host.containment.reversible import Reversible
         from sentinel.plugin.proxy import Measure
 
         witness = self._open_witness()

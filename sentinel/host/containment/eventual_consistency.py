@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.containment.enforcer import Wanted
-from sentinel.containment.reversible import Record, Reversible, read_record
-from sentinel.host.files import replace_file
+from sentinel.core.files import replace_file
+from sentinel.host.containment.enforcer import Wanted
+from sentinel.host.containment.reversible import Record, Reversible, read_record
 from sentinel.model.values import Data
 from sentinel.plugin.proxy import LaggingMeasure
 

@@ -3,15 +3,15 @@
 import contextlib
 from collections.abc import Iterator
 
-from sentinel.config.loading import protected_by
-from sentinel.config.settings import MinionConfig
-from sentinel.containment import book
-from sentinel.containment.protection import Protection
+from sentinel.core.config.loader import protected_by
+from sentinel.core.config.settings import MinionConfig
+from sentinel.core.store.connection import Reader
+from sentinel.host.containment import lease_store
+from sentinel.host.containment.protected_addresses import Protection
 from sentinel.model.errors import Invalid
 from sentinel.model.exemptions import exemption
 from sentinel.model.network import format_network
 from sentinel.model.values import Data
-from sentinel.store.connection import Reader
 
 _BUILT_IN = {
     "user": "root, and the minion's own user",
@@ -47,6 +47,6 @@ def listing(config: MinionConfig, protection: Protection, db: Reader) -> Iterato
     for kind, setting in _SETTINGS.items():
         for subject, origin in _origins(config, setting).items():
             yield exemption(config.id, kind, subject, "refused", origin)
-    for kind, subject, until in book.exempted(db):
+    for kind, subject, until in lease_store.exempted(db):
         shown = "address" if kind == "firewall" else kind
         yield exemption(config.id, shown, subject, "refused", "lease release --exempt", until)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from sentinel.host.witness import Witness
+from sentinel.core.write_observer import Witness
 
 Change = Callable[[bytes], bytes | None]
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sentinel.containment.enforcers import find_program
 from sentinel.host import processes
+from sentinel.host.containment.enforcers import find_program
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
 

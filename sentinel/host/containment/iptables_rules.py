@@ -6,10 +6,10 @@ What is let through returns, rather than being accepted, so the host's own mangl
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from sentinel.containment.enforcer import Wanted
-from sentinel.containment.iptables import NOTHING, Chains, Plan, Rule
-from sentinel.containment.isolation import Cut
-from sentinel.containment.protection import Protection
+from sentinel.host.containment.enforcer import Wanted
+from sentinel.host.containment.iptables import NOTHING, Chains, Plan, Rule
+from sentinel.host.containment.isolation import Cut
+from sentinel.host.containment.protected_addresses import Protection
 from sentinel.model.network import Network, by_version
 
 _ICMP6 = "-p ipv6-icmp --icmpv6-type"

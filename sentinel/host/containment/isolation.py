@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from typing import NamedTuple, Protocol, Self
 
-from sentinel.config.settings import MinionSettings
-from sentinel.containment.enforcer import Wanted
-from sentinel.containment.protection import Protection
+from sentinel.core.config.settings import MinionSettings
+from sentinel.host.containment.enforcer import Wanted
+from sentinel.host.containment.protected_addresses import Protection
 from sentinel.model.errors import Invalid, Refused, brief
 from sentinel.model.network import Network, by_version, parse_network
 

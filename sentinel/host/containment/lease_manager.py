@@ -13,12 +13,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel.containment import book
-from sentinel.containment.book import Held
-from sentinel.containment.enforcer import Enforcer, Unfinished, Wanted
-from sentinel.eventlog.spool import Spool
+from sentinel.core.files import locked
+from sentinel.core.spool import Spool
+from sentinel.core.store.database import Store
+from sentinel.host.containment import lease_store
+from sentinel.host.containment.enforcer import Enforcer, Unfinished, Wanted
+from sentinel.host.containment.lease_store import Held
 from sentinel.host.facts import boot_id
-from sentinel.host.files import locked
 from sentinel.model.errors import NoAnswer, Refused, SentinelError, brief, explain
 from sentinel.model.leases import Lease, names_of, spellings
 from sentinel.model.names import derive_id, new_id
@@ -26,7 +27,6 @@ from sentinel.model.records import LeaseChange, LeaseRecord
 from sentinel.model.units import LONGEST_DURATION, format_time
 from sentinel.model.values import printable
 from sentinel.plugin.context import Occasion, Terms
-from sentinel.store.database import Store
 
 log = logging.getLogger(__name__)
 
@@ -71,11 +71,11 @@ class LeaseHolder:
         self._enforcers[kind].vet(subject)
 
     def in_force(self) -> list[Lease]:
-        return [held.lease for held in book.unended(self._store) if held.in_force()]
+        return [held.lease for held in lease_store.unended(self._store) if held.in_force()]
 
     def open_kinds(self) -> list[str]:
         """Those with something to watch or to undo."""
-        found = book.open_kinds(self._store) | self._with_undo_records()
+        found = lease_store.open_kinds(self._store) | self._with_undo_records()
         return [kind for kind in self._enforcers if kind in found]
 
     def _each(self, kinds: Iterable[str], work: Callable[[str], list[Lease]]) -> list[Lease]:
@@ -94,14 +94,14 @@ class LeaseHolder:
     def hold(self, kind: str, subject: str, terms: Terms, occasion: Occasion) -> Lease:
         lease_id = derive_id(self._minion, occasion.jid or new_id(), kind, subject)[:12]
         with self.exclusively(kind):
-            if book.by_id(self._store, lease_id):
+            if lease_store.by_id(self._store, lease_id):
                 with contextlib.suppress(Unfinished):
                     self._settle(kind)  # The same job, run again after a crash.
-                if earlier := book.by_id(self._store, lease_id):
+                if earlier := lease_store.by_id(self._store, lease_id):
                     return earlier.lease
             self.vet(kind, subject)
             self._respect_release(kind, subject, occasion)
-            history = book.on_subject(self._store, kind, subject)
+            history = lease_store.on_subject(self._store, kind, subject)
             if twin := _twin(history, terms, occasion):
                 # A person who asks again means "from now"; a rule is only still hearing the attack.
                 stands = occasion.cause.rule or twin.remaining() > terms.duration
@@ -114,7 +114,7 @@ class LeaseHolder:
             return self._start(held)
 
     def _respect_release(self, kind: str, subject: str, occasion: Occasion) -> None:
-        released, exempt_until = book.last_release(self._store, kind, subject)
+        released, exempt_until = lease_store.last_release(self._store, kind, subject)
         if occasion.issued and occasion.issued < released <= time.time():
             raise Refused(f"{subject} was released after this job was queued")
         if occasion.cause.rule and released < exempt_until > time.time():
@@ -127,25 +127,29 @@ class LeaseHolder:
             # It may have half taken. What can't be undone now is ended by the kernel's timeout,
             # or from its undo record.
             kind = held.lease.kind
-            others = [h for h in book.unended(self._store, kind) if h.lease.id != held.lease.id]
+            others = [
+                h for h in lease_store.unended(self._store, kind) if h.lease.id != held.lease.id
+            ]
             with contextlib.suppress(SentinelError):
                 self._enforcers[kind].rebuild(_wanted(others))
             with contextlib.suppress(SentinelError), self._spool.urgent() as tx:
-                book.discard(tx, held)
+                lease_store.discard(tx, held)
             raise
         return self._record([held.becoming("active")], "started")[0]
 
     def _enforce(self, lease: Lease) -> None:
-        overlapping = book.on_subject(self._store, lease.kind, lease.subject)
+        overlapping = lease_store.on_subject(self._store, lease.kind, lease.subject)
         if seconds := _wanted(overlapping).get(lease.subject):
             self._enforcers[lease.kind].enforce(
-                lease.subject, seconds, lambda: _wanted(book.unended(self._store, lease.kind))
+                lease.subject,
+                seconds,
+                lambda: _wanted(lease_store.unended(self._store, lease.kind)),
             )
 
     def _record(self, leases: list[Held], change: LeaseChange | None = None) -> list[Lease]:
         with self._spool.urgent() as tx:
             for held in leases:
-                book.save(tx, held)
+                lease_store.save(tx, held)
                 if change:
                     self._spool.append(tx, "urgent", [LeaseRecord(change, held.lease, time.time())])
         return [held.lease for held in leases]
@@ -154,7 +158,7 @@ class LeaseHolder:
         names = spellings(which)
         return [
             held
-            for held in book.unended(self._store, kind)
+            for held in lease_store.unended(self._store, kind)
             if held.in_force()
             and names & names_of(held.lease.id, held.lease.kind, held.lease.subject)
         ]
@@ -189,15 +193,17 @@ class LeaseHolder:
         ending = [held.becoming("ending", "released") for held in self._named(which, kind)]
         with self._spool.urgent() as tx:
             for held in ending:
-                book.save(tx, held)
-                book.note_release(tx, held.lease, exempt)
+                lease_store.save(tx, held)
+                lease_store.note_release(tx, held.lease, exempt)
         try:
             self._settle(kind)
         except Unfinished as error:
             if error.subjects & {held.lease.subject for held in ending}:
                 error.hint = "a running minion keeps trying; with none, run `sentinel lease reap`"
                 raise
-        return [now.lease for held in ending if (now := book.by_id(self._store, held.lease.id))]
+        return [
+            now.lease for held in ending if (now := lease_store.by_id(self._store, held.lease.id))
+        ]
 
     def adopt(self, remembered: list[Lease]) -> None:
         """Catch up with what the master heard before this store was put back to a copy."""
@@ -212,7 +218,7 @@ class LeaseHolder:
         self._each({lease.kind for lease in remembered} & {*self._enforcers}, adopt_kind)
 
     def _caught_up(self, lease: Lease) -> Held | None:
-        own = book.by_id(self._store, lease.id)
+        own = lease_store.by_id(self._store, lease.id)
         if own and own.state in ("ending", "ended"):
             return None
         held = Held(lease, "active", own.asked if own else lease.expires - lease.started, "", 0)
@@ -232,7 +238,7 @@ class LeaseHolder:
             # A host that cannot enforce this kind has nothing of it to undo.
             with self.exclusively(kind), contextlib.suppress(SentinelError, OSError):
                 enforcer = self._enforcers[kind]
-                if enforcer.drift(wanted := _wanted(book.unended(self._store, kind))):
+                if enforcer.drift(wanted := _wanted(lease_store.unended(self._store, kind))):
                     enforcer.rebuild(wanted)
 
     def reap(self, kind: str | None = None) -> list[Lease]:
@@ -240,10 +246,10 @@ class LeaseHolder:
         return self._each([kind] if kind else self.open_kinds(), self._settle)
 
     def _settle(self, kind: str) -> list[Lease]:
-        leases, enforcer = book.unended(self._store, kind), self._enforcers[kind]
+        leases, enforcer = lease_store.unended(self._store, kind), self._enforcers[kind]
         if starting := [held for held in leases if held.state == "starting" and held.in_force()]:
             self._resume(starting, [held for held in leases if held not in starting])
-            leases = book.unended(self._store, kind)
+            leases = lease_store.unended(self._store, kind)
         if not leases and kind not in self._with_undo_records():
             return []
         lasting: list[Held] = []
@@ -299,19 +305,19 @@ class LeaseHolder:
                 lease = held.lease
                 data = {**lease.view(self._minion), "lease": lease.id, "remaining": round(left, 1)}
                 with self._spool.urgent() as tx:
-                    book.save(tx, replace(held, warned=True))
+                    lease_store.save(tx, replace(held, warned=True))
                     self._spool.notice(tx, "lease/expiring", data, lease.cause)
 
     def next_look(self, kind: str) -> float:
         """Seconds until `reap` should be called again."""
-        leases = book.unended(self._store, kind)
+        leases = lease_store.unended(self._store, kind)
         deadlines = (min(held.remaining(), self._until_warning(held)) for held in leases)
         return max(0.1, min([WATCH_INTERVAL, *deadlines]))
 
     def prune(self) -> None:
-        if book.has_stale(self._store):
+        if lease_store.has_stale(self._store):
             with self._spool.urgent() as tx:
-                book.prune(tx)
+                lease_store.prune(tx)
 
 
 def _twin(history: list[Held], terms: Terms, occasion: Occasion) -> Held | None:

@@ -6,11 +6,11 @@ from typing import Literal, Self
 import msgspec
 from msgspec.structs import replace
 
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Transaction
 from sentinel.host.facts import boot_clock, boot_id
 from sentinel.model.leases import Lease
 from sentinel.model.values import to_json
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Transaction
 
 TOPIC = "leases"
 

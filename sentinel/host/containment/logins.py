@@ -6,10 +6,10 @@ import signal
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sentinel.config.settings import MinionConfig
-from sentinel.containment.protected_processes import why_protected
-from sentinel.containment.suspension import comes_true
-from sentinel.host.pinned import GONE, Pinned, all_pids, pinned
+from sentinel.core.config.settings import MinionConfig
+from sentinel.host.containment.protected_processes import why_protected
+from sentinel.host.containment.suspension import comes_true
+from sentinel.host.pidfd import GONE, Pinned, all_pids, pinned
 
 _LOGIN_PROGRAMS = ("sshd", "sshd-session", "dropbear", "login")
 

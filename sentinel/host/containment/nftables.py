@@ -10,10 +10,10 @@ from typing import Any
 
 import msgspec
 
-from sentinel.containment.enforcer import Wanted
-from sentinel.containment.enforcers import find_program
-from sentinel.containment.protection import Protection
 from sentinel.host import processes
+from sentinel.host.containment.enforcer import Wanted
+from sentinel.host.containment.enforcers import find_program
+from sentinel.host.containment.protected_addresses import Protection
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.network import Network, by_version, format_network, parse_network

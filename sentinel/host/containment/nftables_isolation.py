@@ -6,10 +6,10 @@ the kernel, which ends the isolation even if no daemon runs.
 
 from collections.abc import Iterable
 
-from sentinel.containment import nftables
-from sentinel.containment.enforcer import Wanted
-from sentinel.containment.isolation import Cut
-from sentinel.containment.protection import Protection
+from sentinel.host.containment import nftables
+from sentinel.host.containment.enforcer import Wanted
+from sentinel.host.containment.isolation import Cut
+from sentinel.host.containment.protected_addresses import Protection
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.network import Network, by_version

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 
 import msgspec
 
-from sentinel.config.settings import MinionSettings
-from sentinel.eventlog.spool import Spool
+from sentinel.core.config.settings import MinionSettings
+from sentinel.core.spool import Spool
+from sentinel.core.store.connection import scalar
+from sentinel.core.store.database import Store
 from sentinel.host import facts
 from sentinel.host.interfaces import gateways
 from sentinel.host.lookup import addresses_of
 from sentinel.model.errors import Invalid, Refused, brief
 from sentinel.model.network import Network, format_network, parse_network
 from sentinel.model.values import to_json
-from sentinel.store.connection import scalar
-from sentinel.store.database import Store
 
 _FROM_MASTER = "master's list"
 _LOOPBACK = ("127.0.0.0/8", "::1")

@@ -7,8 +7,8 @@ import contextlib
 import os
 from fnmatch import fnmatchcase
 
-from sentinel.config.settings import MinionConfig
-from sentinel.host.pinned import Pinned, pinned
+from sentinel.core.config.settings import MinionConfig
+from sentinel.host.pidfd import Pinned, pinned
 
 SSHD = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/local/sbin/sshd", "/sbin/sshd")
 #: Without these there is no network, no log or no new login.

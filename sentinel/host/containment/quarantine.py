@@ -17,11 +17,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import sentinel
-from sentinel.config.settings import MinionConfig
-from sentinel.containment.enforcers import find_program
-from sentinel.containment.protected_processes import SSHD
-from sentinel.host.files import private_dir
-from sentinel.host.witness import Intent, Witness
+from sentinel.core.config.settings import MinionConfig
+from sentinel.core.files import private_dir
+from sentinel.core.write_observer import Intent, Witness
+from sentinel.host.containment.enforcers import find_program
+from sentinel.host.containment.protected_processes import SSHD
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.values import Data, normalise, to_bytes
 from sentinel.plugin.host import Ownership

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from sentinel.containment.enforcer import Wanted
-from sentinel.containment.lagging import UNCONFIRMED, Lagging
-from sentinel.containment.reversible import Reversible
+from sentinel.host.containment.enforcer import Wanted
+from sentinel.host.containment.eventual_consistency import UNCONFIRMED, Lagging
+from sentinel.host.containment.reversible import Reversible
 from sentinel.plugin.proxy import LaggingMeasure, Proxy
 
 

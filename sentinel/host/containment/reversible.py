@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.containment.enforcer import Unfinished, Wanted
-from sentinel.host.files import write_once
+from sentinel.core.files import write_once
+from sentinel.host.containment.enforcer import Unfinished, Wanted
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data

@@ -17,12 +17,12 @@ import stat
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from sentinel.containment.rewriting import Change, rewrite
-from sentinel.host.witness import Witness
+from sentinel.core.write_observer import Witness
+from sentinel.host.containment.in_place_edit import Change, rewrite
+from sentinel.host.system.authorized_keys import described_key, parse_key
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief, explain
 from sentinel.model.keys import SSH_FINGERPRINT
 from sentinel.model.values import Data, normalise
-from sentinel.system.authorized_keys import described_key, parse_key
 
 MARK = b"# revoked by Sentinel: "
 _DEFAULT_FILES = (".ssh/authorized_keys", ".ssh/authorized_keys2")

@@ -6,10 +6,10 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 
-from sentinel.config.settings import MinionConfig
-from sentinel.containment.protected_processes import why_protected
+from sentinel.core.config.settings import MinionConfig
+from sentinel.host.containment.protected_processes import why_protected
 from sentinel.host.facts import boot_id
-from sentinel.host.pinned import GONE, Pinned, pinned
+from sentinel.host.pidfd import GONE, Pinned, pinned
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.values import Data
 

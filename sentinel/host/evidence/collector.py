@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from sentinel.evidence import sources
-from sentinel.evidence.archive import Writer
-from sentinel.evidence.sources import Item, Items, Missing
-from sentinel.host.files import opened
-from sentinel.host.pinned import Pinned, pinned
+from sentinel.core.files import opened
+from sentinel.host.evidence import sources
+from sentinel.host.evidence.archive import Writer
+from sentinel.host.evidence.sources import Item, Items, Missing
+from sentinel.host.pidfd import Pinned, pinned
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.units import format_time
 from sentinel.model.values import Data

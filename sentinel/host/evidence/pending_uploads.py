@@ -12,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.config.settings import MinionConfig
-from sentinel.eventlog.spool import RESERVE_BYTES
-from sentinel.host.files import opened, private_dir, write_once
+from sentinel.core.config.settings import MinionConfig
+from sentinel.core.files import opened, private_dir, write_once
+from sentinel.core.spool import RESERVE_BYTES
 from sentinel.model.errors import SentinelError
 from sentinel.model.evidence import Label, evidence_id
 from sentinel.model.values import Data

@@ -14,7 +14,7 @@ import msgspec
 import psutil
 
 from sentinel.host.local import LocalHost
-from sentinel.host.pinned import Pinned, all_pids, pinned
+from sentinel.host.pidfd import Pinned, all_pids, pinned
 from sentinel.model.errors import explain
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise, printable, to_bytes

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import ip_network
 
+from sentinel.core.secrets.backend import Missing
+from sentinel.host.proxies.aws import Aws, addresses_of
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, Transient
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_json
-from sentinel.proxies.aws import Aws, addresses_of
-from sentinel.secrets.backend import Missing
 
 #: AWS advises to allow up to five minutes for a change to show.
 _READ_LAG = 300.0

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.config.settings import MasterConfig, Networks
-from sentinel.config.typed import each_entry, typed
+from sentinel.core.config.settings import MasterConfig, Networks
+from sentinel.core.config.typed_entries import each_entry, typed
+from sentinel.core.secrets.backends import keeper
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import Data
 from sentinel.plugin.proxy import Proxy
-from sentinel.secrets.keeper import keeper
 
 #: Each takes about a dozen threads and thirty descriptors of the master's.
 MAX_PROXIES = 200

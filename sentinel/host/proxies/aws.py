@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from sentinel.config.settings import MasterConfig
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.secrets import aws
+from sentinel.host.proxies._cloud.provider import Machine, Profile, Provider
 from sentinel.model.errors import Invalid, NoAnswer, brief, needs_extra
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.proxy import Measure, Proxy
-from sentinel.proxies._cloud.provider import Machine, Profile, Provider
-from sentinel.secrets import aws
 
 _PRESENT = ["pending", "running", "stopping", "stopped"]
 
@@ -77,7 +77,7 @@ class Aws(Provider):
         return {"region": self.settings.region}
 
     def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, Measure]:
-        from sentinel.proxies._aws_measures import DisabledKey, Quarantine
+        from sentinel.host.proxies._aws_containment import DisabledKey, Quarantine
 
         return {"quarantine": Quarantine(self, vet_network), "access_key": DisabledKey(self)}
 

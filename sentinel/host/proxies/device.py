@@ -8,20 +8,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel.config.settings import MasterConfig
-from sentinel.host.files import replace_file
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.files import replace_file
+from sentinel.core.secrets.device_output import redact
+from sentinel.host.proxies._devices import arista, cisco, config_tree, frr, juniper
+from sentinel.host.proxies._devices.console import Console
+from sentinel.host.proxies._devices.dialect import Dialect
+from sentinel.host.proxies._devices.discard_route import DiscardRoute
+from sentinel.host.proxies._devices.session import private_key, vet_line
+from sentinel.host.proxies._devices.settings import Settings, Timer
 from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.exemptions import exemption
 from sentinel.model.network import parse_network
 from sentinel.model.values import Data
 from sentinel.plugin.proxy import Measure, MinionAddresses, Proxy
-from sentinel.proxies._devices import arista, cisco, frr, juniper, outline
-from sentinel.proxies._devices.blocking import DiscardRoute
-from sentinel.proxies._devices.console import Console
-from sentinel.proxies._devices.dialect import Dialect
-from sentinel.proxies._devices.session import private_key, vet_line
-from sentinel.proxies._devices.settings import Settings, Timer
-from sentinel.secrets.device_output import redact
 
 __all__ = ["Device", "Settings", "Timer", "device_of", "proxies", "redact"]
 
@@ -92,7 +92,7 @@ class Device(Proxy):
         with self._console.session() as session:
             text = session.run(self._dialect.show_config) + "\n"
             kept = sorted(self._backups.glob("*.conf"))
-            diff = outline.difference(kept[-1].read_text(), text) if kept else ""
+            diff = config_tree.difference(kept[-1].read_text(), text) if kept else ""
             if changed := bool(diff or not kept):
                 seconds, rest = divmod(time.time_ns(), 10**9)
                 stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(seconds))

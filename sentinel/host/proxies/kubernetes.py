@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from sentinel.config.settings import MasterConfig
+from sentinel.core.config.settings import MasterConfig
+from sentinel.host.proxies._kubernetes.api import Api
+from sentinel.host.proxies._kubernetes.isolation import Isolation
 from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.kinds import Duration
 from sentinel.plugin.context import Context
 from sentinel.plugin.proxy import Measure, Proxy
-from sentinel.proxies._kubernetes.api import Api
-from sentinel.proxies._kubernetes.isolation import Isolation
 
 
 class Settings(msgspec.Struct, kw_only=True):

@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 
-from sentinel.config.schema import Credential
-from sentinel.config.settings import MasterConfig
+from sentinel.core.config.schema import Credential
+from sentinel.core.config.settings import MasterConfig
+from sentinel.host.proxies._cloud.provider import Machine, Profile, Provider
 from sentinel.model.errors import Invalid, SentinelError, brief, needs_extra, suggest
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.proxy import Proxy
-from sentinel.proxies._cloud.provider import Machine, Profile, Provider
 
 _USER_DATA = ("ex_userdata", "ex_user_data")
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.config.settings import MasterConfig
+from sentinel.core.config.settings import MasterConfig
+from sentinel.host.proxies._ssh.client import Client
+from sentinel.host.proxies._ssh.firewall import Blocks
+from sentinel.host.proxies._ssh.grains import find_grains
+from sentinel.host.proxies._ssh.host import SshHost
+from sentinel.host.proxies._ssh.roster import Target, read_roster
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.proxy import Measure, Proxy
-from sentinel.proxies._ssh.blocking import Blocks
-from sentinel.proxies._ssh.client import Client
-from sentinel.proxies._ssh.grains import find_grains
-from sentinel.proxies._ssh.host import SshHost
-from sentinel.proxies._ssh.roster import Target, read_roster
 
 
 class Settings(msgspec.Struct):

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
+from sentinel.host.system.names import matching
+from sentinel.host.system.programs import read_lines, run
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import between
 from sentinel.model.values import Data
 from sentinel.plugin.host import Account, Group, Host
-from sentinel.system.names import matching
-from sentinel.system.programs import read_lines, run
 
 _FIELD = r"[^:\x00-\x1f\x7f]*"
 Id = Annotated[int, between(0, 2**32 - 2)]

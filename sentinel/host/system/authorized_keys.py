@@ -6,11 +6,11 @@ import re
 from collections.abc import Container
 from typing import Annotated, NamedTuple
 
+from sentinel.host.system.names import ONE_LINE, matching
+from sentinel.host.system.user_files import UserFile
 from sentinel.model.errors import Invalid, brief
 from sentinel.plugin.host import Host
 from sentinel.plugin.states import NotYet
-from sentinel.system.names import ONE_LINE, matching
-from sentinel.system.user_files import UserFile
 
 DEFAULT_FILE = ".ssh/authorized_keys"
 

@@ -4,13 +4,13 @@ import os
 import shlex
 from typing import Annotated, Any, Literal
 
+from sentinel.host.system.file_sources import Content
+from sentinel.host.system.file_tree import find_ownership, is_folder, make_private_folder
+from sentinel.host.system.remote_hosts import identity, passing, work_folder
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind, coerce
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Completed, DistantHost, Host
-from sentinel.system.file_sources import Content
-from sentinel.system.file_tree import find_ownership, is_folder, make_private_folder
-from sentinel.system.placing import identity, passing, work_folder
 
 
 def _parse_environment(value: Any) -> dict[str, str]:

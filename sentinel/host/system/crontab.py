@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
+from sentinel.host.system.names import matching
+from sentinel.host.system.programs import failure, join_lines, run, split_lines
 from sentinel.model.errors import Invalid
 from sentinel.plugin.host import Host
 from sentinel.plugin.states import NotYet
-from sentinel.system.names import matching
-from sentinel.system.programs import failure, join_lines, run, split_lines
 
 _MANAGED = "# Lines below here are managed by Salt, do not edit"
 _IDENTIFIER = "SALT_CRON_IDENTIFIER:"

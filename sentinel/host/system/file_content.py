@@ -5,17 +5,17 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from sentinel.core.secrets.masking import MASK, known
+from sentinel.host.system import file_tree
+from sentinel.host.system.commands import run_command
+from sentinel.host.system.file_sources import Content, digest_of, encode
+from sentinel.host.system.remote_hosts import work_folder
+from sentinel.host.system.secret_files import is_secret
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import Data, to_text
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import UNCHANGED, FileInfo, Host, Ownership, path_to_change
 from sentinel.plugin.states import Change, Changes, NotYet
-from sentinel.secrets.masking import MASK, known
-from sentinel.system import file_tree
-from sentinel.system.commands import run_command
-from sentinel.system.file_sources import Content, digest_of, encode
-from sentinel.system.placing import work_folder
-from sentinel.system.secret_files import is_secret
 
 MAX_DIFF_BYTES = 256 << 10
 HIDDEN = "<show_changes=False>"

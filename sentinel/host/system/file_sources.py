@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import IO, Any, NamedTuple
 
+from sentinel.host.system import web
+from sentinel.host.system.file_arguments import vet_template
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.provenance import holds_event_text, holds_host_text
 from sentinel.model.values import Data, check_size, to_bytes, to_text
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import DistantHost, Ownership
 from sentinel.plugin.states import NotYet
-from sentinel.system import web
-from sentinel.system.file_kinds import vet_template
 
 _MAX_TEXT_BYTES = 64 << 20
 _CHUNK_BYTES = 1 << 20

@@ -4,12 +4,12 @@ import errno
 import os
 from collections.abc import Iterator
 
+from sentinel.host.system.file_arguments import octal
+from sentinel.host.system.remote_hosts import identity
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.host import UNCHANGED, FileInfo, Host, Ownership
 from sentinel.plugin.states import Change, NotYet
-from sentinel.system.file_kinds import octal
-from sentinel.system.placing import identity
 
 
 def find_ownership(host: Host, user: str | None, group: str | None, mode: int | None) -> Ownership:

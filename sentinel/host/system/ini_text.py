@@ -4,8 +4,8 @@ import re
 from collections.abc import Container
 from typing import NamedTuple
 
+from sentinel.host.system.text_edits import line_ending
 from sentinel.model.errors import Invalid
-from sentinel.system.text_edits import line_ending
 
 _HEADING = re.compile(r"\s*\[(.+?)\]\s*")
 

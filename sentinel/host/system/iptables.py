@@ -5,15 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
-from sentinel.model.errors import Invalid
-from sentinel.model.kinds import Kind, coerce
-from sentinel.model.values import Data, to_bytes
-from sentinel.plugin.context import Context
-from sentinel.plugin.states import NotYet
-from sentinel.system.lockout import keeping_master
-from sentinel.system.names import matching
-from sentinel.system.programs import failure, run, write_file
-from sentinel.system.rule_options import (
+from sentinel.host.system.lockout import keeping_master
+from sentinel.host.system.names import matching
+from sentinel.host.system.programs import failure, run, write_file
+from sentinel.host.system.rule_options import (
     Chain,
     Endpoint,
     Interface,
@@ -23,6 +18,11 @@ from sentinel.system.rule_options import (
     Words,
     negation,
 )
+from sentinel.model.errors import Invalid
+from sentinel.model.kinds import Kind, coerce
+from sentinel.model.values import Data, to_bytes
+from sentinel.plugin.context import Context
+from sentinel.plugin.states import NotYet
 
 Table = Literal["filter", "nat", "mangle", "raw", "security"]
 Family = Literal["ipv4", "ipv6"]

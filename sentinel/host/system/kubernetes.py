@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from sentinel.system.names import matching
+from sentinel.host.system.names import matching
 
 _LABEL = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
 _HINT = "use lower-case letters, digits and dashes"

@@ -5,14 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
-from sentinel.model.errors import Invalid, Refused
-from sentinel.model.values import Data, to_bytes
-from sentinel.plugin.context import Context
-from sentinel.plugin.states import NotYet
-from sentinel.system.lockout import keeping_master
-from sentinel.system.names import matching
-from sentinel.system.programs import run, write_file
-from sentinel.system.rule_options import (
+from sentinel.host.system.lockout import keeping_master
+from sentinel.host.system.names import matching
+from sentinel.host.system.programs import run, write_file
+from sentinel.host.system.rule_options import (
     Chain,
     Endpoint,
     Interface,
@@ -22,6 +18,10 @@ from sentinel.system.rule_options import (
     Words,
     negation,
 )
+from sentinel.model.errors import Invalid, Refused
+from sentinel.model.values import Data, to_bytes
+from sentinel.plugin.context import Context
+from sentinel.plugin.states import NotYet
 
 Family = Literal["ipv4", "ip4", "ip", "ipv6", "ip6", "inet", "arp", "bridge"]
 TableName = Annotated[str, matching("table", r"[A-Za-z_][\w.-]*", "write it like filter")]

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Annotated
 
+from sentinel.host.system.accounts import manage
+from sentinel.host.system.programs import read_lines, run
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind, between
 from sentinel.model.values import Data
 from sentinel.plugin.host import Host
-from sentinel.system.accounts import manage
-from sentinel.system.programs import read_lines, run
 
 REDACTED = "XXX-REDACTED-XXX"
 #: The fields of shadow(5) after the hash, with the option of chage that sets each.

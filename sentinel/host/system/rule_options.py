@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
+from sentinel.host.system.names import matching
 from sentinel.model.kinds import AbsolutePath, Kind, coerce
 from sentinel.model.network import parse_network
 from sentinel.plugin.states import State
-from sentinel.system.names import matching
 
 _NOT = r"(?:! *|not +)"
 

@@ -5,15 +5,15 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from sentinel.core.secrets.backend import as_text, parse_reference
+from sentinel.core.secrets.masking import learn
+from sentinel.host.system.file_tree import find_ownership
+from sentinel.host.system.programs import run
+from sentinel.host.system.remote_hosts import passing
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.values import to_bytes, traverse
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Host
-from sentinel.secrets.backend import as_text, parse_reference
-from sentinel.secrets.masking import learn
-from sentinel.system.file_tree import find_ownership
-from sentinel.system.placing import passing
-from sentinel.system.programs import run
 
 _SHARED_MEMORY = "/dev/shm"
 

@@ -3,9 +3,9 @@
 import re
 from abc import ABC, abstractmethod
 
+from sentinel.host.system.programs import ANY_STATUS, files_in, run
 from sentinel.model.errors import SentinelError
 from sentinel.plugin.host import Completed, Host
-from sentinel.system.programs import ANY_STATUS, files_in, run
 
 _SCRIPTS = "/etc/init.d"
 #: A script whose daemon keeps its output open would otherwise be waited on for ever.

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
+from sentinel.host.system.names import matching
 from sentinel.model.errors import SentinelError
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import DistantHost
 from sentinel.plugin.states import NotYet
-from sentinel.system.names import matching
 
 Source = Annotated[
     str,

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any
 
+from sentinel.host.system.names import Line, matching
+from sentinel.host.system.programs import read_lines
+from sentinel.host.system.services import systemd_runs
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.values import to_bytes, to_text
 from sentinel.plugin.host import Host
 from sentinel.plugin.states import NotYet
-from sentinel.system.names import Line, matching
-from sentinel.system.programs import read_lines
-from sentinel.system.services import systemd_runs
 
 _ROOT = "/proc/sys"
 #: A dot in an interface's name is written as a slash.

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from sentinel.host.system.file_arguments import compile_regex, with_event_text_escaped
+from sentinel.host.system.file_content import split_lines
 from sentinel.model.errors import Invalid, brief
 from sentinel.plugin.states import NotYet
-from sentinel.system.file_kinds import compile_regex, with_event_text_escaped
-from sentinel.system.file_writing import split_lines
 
 
 def line_ending(text: str) -> str:

@@ -3,11 +3,11 @@
 import re
 from typing import Literal
 
+from sentinel.host.system.file_arguments import compile_regex
+from sentinel.host.system.file_content import split_lines
+from sentinel.host.system.text_edits import line_ending, terminated
 from sentinel.model.errors import Invalid, SentinelError, brief
 from sentinel.plugin.states import NotYet
-from sentinel.system.file_kinds import compile_regex
-from sentinel.system.file_writing import split_lines
-from sentinel.system.text_edits import line_ending, terminated
 
 LineMode = Literal["ensure", "replace", "delete", "insert"]
 Location = Literal["start", "end"]

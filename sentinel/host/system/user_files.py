@@ -3,11 +3,11 @@
 import os
 import posixpath
 
+from sentinel.host.system.programs import join_lines, read_lines, run, split_lines
+from sentinel.host.system.remote_hosts import passing
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.values import to_bytes
 from sentinel.plugin.host import Account, Host, Ownership, path_to_change
-from sentinel.system.placing import passing
-from sentinel.system.programs import join_lines, read_lines, run, split_lines
 
 #: A program's output is cut beyond this.
 _MAX_BYTES = 1 << 20

@@ -12,17 +12,17 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sentinel.api import openapi, problems
-from sentinel.api.entrance import Entrance
-from sentinel.api.hooks import Hooks
-from sentinel.api.problems import as_json
-from sentinel.api.resources import Resources
-from sentinel.api.routes import ROUTES
-from sentinel.api.sessions import Sessions
-from sentinel.api.settings import ApiSettings
-from sentinel.api.streams import Streams
-from sentinel.operations.services import Services
-from sentinel.telemetry.scraping import CONTENT_TYPE, Scraper
+from sentinel.master.api import errors, openapi
+from sentinel.master.api.authentication import Entrance
+from sentinel.master.api.errors import as_json
+from sentinel.master.api.handlers import Resources
+from sentinel.master.api.hooks import Hooks
+from sentinel.master.api.routes import ROUTES
+from sentinel.master.api.sessions import Sessions
+from sentinel.master.api.settings import ApiSettings
+from sentinel.master.api.streams import Streams
+from sentinel.master.metrics.endpoints import CONTENT_TYPE, Scraper
+from sentinel.master.operations.services import Services
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -112,10 +112,10 @@ def application(
         *(_file(path) for path in _CONSOLE.rglob("*") if path.suffix in _MEDIA),
     ]
     if settings.oidc:
-        from sentinel.api.oidc import SignIn
+        from sentinel.master.api.oidc import SignIn
 
         sign_in = SignIn(settings.oidc, settings.base_url, services)
         routes += [Route("/auth/login", sign_in.begin), Route("/auth/callback", sign_in.finish)]
-    app = Starlette(routes=routes, exception_handlers=problems.HANDLERS)
+    app = Starlette(routes=routes, exception_handlers=errors.HANDLERS)
     app.router.redirect_slashes = False
     return _guarded(app)

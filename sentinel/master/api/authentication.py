@@ -7,10 +7,10 @@ import time
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from sentinel.access import tokens
-from sentinel.access.tokens import Token
-from sentinel.api.problems import Declined
-from sentinel.store.connection import Reader
+from sentinel.control.access import tokens
+from sentinel.control.access.tokens import Token
+from sentinel.core.store.connection import Reader
+from sentinel.master.api.errors import Declined
 
 MAX_BODY_BYTES = 2 << 20
 _BODY_PATIENCE = 30

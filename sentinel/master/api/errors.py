@@ -7,9 +7,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from sentinel.core.store.connection import StoreError
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, Transient
 from sentinel.model.values import normalise
-from sentinel.store.connection import StoreError
 
 _STATUSES = ((Invalid, 400), (Refused, 403), (NoAnswer, 404), (Transient, 503), (StoreError, 503))
 _HEADERS = {

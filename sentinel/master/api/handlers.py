@@ -9,15 +9,15 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from sentinel.api import repeats
-from sentinel.api.entrance import Entrance, read_body
-from sentinel.api.problems import as_json
-from sentinel.api.routes import Route
+from sentinel.master.api import idempotency
+from sentinel.master.api.authentication import Entrance, read_body
+from sentinel.master.api.errors import as_json
+from sentinel.master.api.routes import Route
+from sentinel.master.operations.services import Services
+from sentinel.master.operations.table import admit, perform
 from sentinel.model.errors import Invalid, brief, explain_mismatch, suggest
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, parse_json, to_json
-from sentinel.operations.services import Services
-from sentinel.operations.table import admit, perform
 from sentinel.remote.shapes import NewToken
 
 Arguments = TypeVar("Arguments", bound=msgspec.Struct)
@@ -60,7 +60,7 @@ class Resources:
         admit(self._services, principal, route.operation)
         asked, headers = arguments_of(request, route.arguments, body), {}
         if route.method != "GET" and (key := request.headers.get("Idempotency-Key")):
-            value = repeats.once(
+            value = idempotency.once(
                 self._services.store,
                 principal.name,
                 key,

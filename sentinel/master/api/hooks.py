@@ -9,16 +9,16 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from sentinel.api.entrance import Entrance, bearer, read_body
-from sentinel.api.problems import as_json
-from sentinel.api.settings import Hook
-from sentinel.eventlog import log
-from sentinel.forwarders.signing import signature
+from sentinel.control.eventlog import log
+from sentinel.core.store.database import Store
+from sentinel.master.api.authentication import Entrance, bearer, read_body
+from sentinel.master.api.errors import as_json
+from sentinel.master.api.settings import Hook
+from sentinel.master.delivery.webhook_signature import signature
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Event, master_event, parse_data, parse_tag
 from sentinel.model.names import derive_id
 from sentinel.model.values import parse_json, traverse
-from sentinel.store.database import Store
 
 MAX_EVENTS = 1000
 _CLOCK_TOLERANCE = 300

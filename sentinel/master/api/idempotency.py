@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from sentinel.api.problems import Declined
+from sentinel.core.store import encryption
+from sentinel.core.store.database import Store
+from sentinel.master.api.errors import Declined
 from sentinel.model.errors import Invalid, NoAnswer, Refused
 from sentinel.model.names import derive_id
 from sentinel.model.values import to_json
-from sentinel.store import sealing
-from sentinel.store.database import Store
 
 KEPT_SECONDS = 86400
 _MAX_ANSWER_BYTES = 1 << 20
@@ -33,8 +33,8 @@ def once(
             )
     for first, stored in earlier:
         # An answer may hold a job's return. Version 0.1.0 stored answers as plain JSON.
-        is_sealed = stored is not None and sealing.is_sealed(stored)
-        answer = sealing.unseal(store.sealing_key, key, stored) if is_sealed else stored
+        is_sealed = stored is not None and encryption.is_sealed(stored)
+        answer = encryption.unseal(store.sealing_key, key, stored) if is_sealed else stored
         if first != request:
             raise Declined(422, "this Idempotency-Key was used for another request")
         if answer is None:
@@ -51,7 +51,7 @@ def once(
             tx.execute("DELETE FROM answers WHERE key = ?", key)
         raise
     if keep and len(text := to_json(value)) <= _MAX_ANSWER_BYTES:
-        sealed = sealing.seal(store.sealing_key, key, text)
+        sealed = encryption.seal(store.sealing_key, key, text)
         with store.transaction() as tx:
             tx.execute("UPDATE answers SET answer = ? WHERE key = ?", sealed, key)
     return value

@@ -13,15 +13,15 @@ import jwt
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from sentinel.access import tokens
-from sentinel.api.entrance import Limiter
-from sentinel.api.settings import Oidc, require_tls
-from sentinel.forwarders.connecting import Client, Web
-from sentinel.forwarders.contract import Undelivered
+from sentinel.control.access import tokens
+from sentinel.master.api.authentication import Limiter
+from sentinel.master.api.settings import Oidc, require_tls
+from sentinel.master.delivery.http import Client, Web
+from sentinel.master.delivery.outcomes import Undelivered
+from sentinel.master.operations.refusals import refusals_told
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, Refused, explain
 from sentinel.model.values import Data, normalise, printable
-from sentinel.operations.refusals import refusals_told
-from sentinel.operations.services import Services
 
 log = logging.getLogger(__name__)
 

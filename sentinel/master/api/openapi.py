@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 
 from sentinel import __version__
-from sentinel.api.routes import ROUTES, Route
-from sentinel.api.streams import Export, Follow
+from sentinel.master.api.routes import ROUTES, Route
+from sentinel.master.api.streams import Export, Follow
+from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.values import Data
-from sentinel.operations.listings import Nothing
-from sentinel.operations.table import OPERATIONS
 from sentinel.remote import shapes
 
 _REF = "#/components/schemas/{name}"

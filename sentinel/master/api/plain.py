@@ -6,8 +6,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from sentinel.api.settings import ApiSettings
-from sentinel.telemetry.scraping import CONTENT_TYPE, Scraper
+from sentinel.master.api.settings import ApiSettings
+from sentinel.master.metrics.endpoints import CONTENT_TYPE, Scraper
 
 _MAX_CLIENTS = 16
 _ELSEWHERE = b"There are /metrics and /healthz. The API and the console need the `api` extra.\n"

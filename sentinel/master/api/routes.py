@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from sentinel.master.operations import audit
+from sentinel.master.operations.api_queries import Limit, Position, Text
+from sentinel.master.operations.pauses_and_approvals import Reason
+from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.errors import Invalid, NoAnswer, brief, error_for
 from sentinel.model.jobs import EXIT_STATUS, Client
 from sentinel.model.keys import KeyAct
 from sentinel.model.values import Data
-from sentinel.operations import audit
-from sentinel.operations.browsing import Limit, Position, Text
-from sentinel.operations.control import Reason
-from sentinel.operations.table import OPERATIONS
 from sentinel.remote import shapes
 
 #: Performs the route's operation with these arguments.

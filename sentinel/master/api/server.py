@@ -7,11 +7,11 @@ import threading
 import uvicorn
 from anyio import to_thread
 
-from sentinel.api.app import application
-from sentinel.api.settings import ApiSettings
-from sentinel.api.streams import MAX_STREAMS
-from sentinel.operations.services import Services
-from sentinel.telemetry.scraping import Scraper
+from sentinel.master.api.app import application
+from sentinel.master.api.settings import ApiSettings
+from sentinel.master.api.streams import MAX_STREAMS
+from sentinel.master.metrics.endpoints import Scraper
+from sentinel.master.operations.services import Services
 
 MAX_CONNECTIONS = 512
 _THREADS = MAX_STREAMS + 64

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from sentinel.api.settings import api_settings, has_extra
-from sentinel.eventlog import index
-from sentinel.host.workers import Workers
-from sentinel.operations.services import Services
-from sentinel.operations.status import snapshot
-from sentinel.telemetry.scraping import Scraper
+from sentinel.control.eventlog import index
+from sentinel.core.workers import Workers
+from sentinel.master.api.settings import api_settings, has_extra
+from sentinel.master.metrics.endpoints import Scraper
+from sentinel.master.operations.services import Services
+from sentinel.master.operations.status import snapshot
 
 _COUNTING_INTERVAL = 5
 _INDEXING_INTERVAL = 1
@@ -19,12 +19,12 @@ def start(services: Services, workers: Workers) -> Services:
     scraper = Scraper(services.store, partial(snapshot, services), settings.metrics_token)
     workers.every("metrics", _COUNTING_INTERVAL, scraper.catch_up)
     if settings.metrics_only or not has_extra():
-        from sentinel.api.plain import PlainServer
+        from sentinel.master.api.plain import PlainServer
 
         plain = PlainServer(settings, scraper)
         workers.repeat("api", plain.step, plain.stop)
         return services
-    from sentinel.api.server import Server
+    from sentinel.master.api.server import Server
 
     services = services._replace(console_url=settings.base_url)
     server = Server(settings, services, scraper, workers.stopping)

@@ -4,12 +4,12 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from sentinel.access import tokens
-from sentinel.access.tokens import Token
-from sentinel.api.entrance import Entrance
-from sentinel.api.problems import as_json
+from sentinel.control.access import tokens
+from sentinel.control.access.tokens import Token
+from sentinel.master.api.authentication import Entrance
+from sentinel.master.api.errors import as_json
+from sentinel.master.operations.services import Services
 from sentinel.model.units import format_time
-from sentinel.operations.services import Services
 
 
 class Sessions:

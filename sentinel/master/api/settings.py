@@ -9,18 +9,18 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from sentinel.config.schema import Credential, build
-from sentinel.config.settings import MasterConfig
-from sentinel.config.yamlfile import place_of
-from sentinel.forwarders.connecting import check_url
-from sentinel.forwarders.signing import signature
+from sentinel.core.config.schema import Credential, build
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.config.yamlfile import place_of
+from sentinel.core.secrets.backends import keeper
+from sentinel.master.delivery.http import check_url
+from sentinel.master.delivery.webhook_signature import signature
 from sentinel.model.errors import Invalid, Place, brief, explain, needs_extra
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, Port, between, coerce
 from sentinel.model.names import parse_name
 from sentinel.model.network import is_loopback
 from sentinel.model.values import Data
-from sentinel.secrets.keeper import keeper
 
 _LEAST_TOKEN = 16
 

@@ -12,20 +12,20 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from sentinel.api.entrance import Entrance, read_body
-from sentinel.api.problems import Declined
-from sentinel.api.resources import arguments_of
+from sentinel.bus.control_socket import KEEP_ALIVE, MAX_REQUEST_BYTES, Ask, End, Item, frame
 from sentinel.bus.wire import MALFORMED
-from sentinel.client import KEEP_ALIVE, MAX_REQUEST_BYTES, Ask, End, Item, frame
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.master.api.authentication import Entrance, read_body
+from sentinel.master.api.errors import Declined
+from sentinel.master.api.handlers import arguments_of
+from sentinel.master.operations import evidence
+from sentinel.master.operations.api_queries import Text, When
+from sentinel.master.operations.events import position_since
+from sentinel.master.operations.services import Services
+from sentinel.master.operations.table import admit, perform
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, normalise, spreadsheet_cell, to_json
-from sentinel.operations import evidence
-from sentinel.operations.browsing import Text, When
-from sentinel.operations.events import position_since
-from sentinel.operations.services import Services
-from sentinel.operations.table import admit, perform
 
 MAX_STREAMS = 64
 MAX_EXPORTED = 100_000

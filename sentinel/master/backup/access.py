@@ -4,11 +4,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from sentinel.access import invitations, revocations, tokens
+from sentinel.control.access import invitations, revocations, tokens
+from sentinel.core.store.database import Transaction
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.store.database import Transaction
 
 
 class Knowledge(NamedTuple):

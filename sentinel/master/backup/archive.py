@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from sentinel.host.files import opened
+from sentinel.core.files import opened
 from sentinel.model.errors import SentinelError, brief
 
 FORMAT = 1

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from sentinel import __version__
-from sentinel.backup import archive
-from sentinel.backup.archive import Manifest, real
-from sentinel.config.settings import SQLITE, MasterConfig
-from sentinel.host.files import locked, private_dir
+from sentinel.core.config.settings import SQLITE, MasterConfig
+from sentinel.core.files import locked, private_dir
+from sentinel.core.store.location import store_url
+from sentinel.core.store.schema import store_file
+from sentinel.core.store.snapshot import snapshot
+from sentinel.core.store.upgrade import copies_folder
+from sentinel.master.backup import archive
+from sentinel.master.backup.archive import Manifest, real
 from sentinel.model.errors import Invalid
 from sentinel.model.units import format_time
-from sentinel.store.location import store_url
-from sentinel.store.schema import store_file
-from sentinel.store.snapshot import snapshot
-from sentinel.store.upgrading import copies_folder
 
 
 class Packed(NamedTuple):

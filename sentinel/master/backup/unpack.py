@@ -9,19 +9,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel.access import revocations
-from sentinel.audit.entries import note
-from sentinel.backup import access, archive
-from sentinel.backup.archive import Manifest
-from sentinel.config.loading import load_master
-from sentinel.config.preflight import RESTORING
-from sentinel.config.settings import SQLITE, MasterConfig
-from sentinel.host.files import locked, opened, private_dir, replace_file
-from sentinel.model.errors import Invalid
-from sentinel.model.values import Data
-from sentinel.operations.offline import perform_offline
-from sentinel.store.location import open_postgres, store_url
-from sentinel.store.schema import (
+from sentinel.control.access import revocations
+from sentinel.control.audit.entries import note
+from sentinel.core.config.loader import load_master
+from sentinel.core.config.settings import SQLITE, MasterConfig
+from sentinel.core.config.startup_checks import RESTORING
+from sentinel.core.files import locked, opened, private_dir, replace_file
+from sentinel.core.store.location import open_postgres, store_url
+from sentinel.core.store.schema import (
     format_of,
     migrate,
     open_sqlite,
@@ -29,7 +24,12 @@ from sentinel.store.schema import (
     steps_of,
     store_file,
 )
-from sentinel.store.transfer import is_used, tables_of, transfer
+from sentinel.core.store.transfer import is_used, tables_of, transfer
+from sentinel.master.backup import access, archive
+from sentinel.master.backup.archive import Manifest
+from sentinel.master.operations.offline import perform_offline
+from sentinel.model.errors import Invalid
+from sentinel.model.values import Data
 
 
 def require_empty(folder: Path) -> None:

@@ -4,13 +4,13 @@ import msgspec
 
 from sentinel import __version__
 from sentinel.bus.keys import CA_FILE, MasterKeys, fingerprint
-from sentinel.config.reloading import GUARDS
-from sentinel.config.settings import MasterConfig, MasterSettings
+from sentinel.core.config.guard_reloader import GUARDS
+from sentinel.core.config.settings import MasterConfig, MasterSettings
+from sentinel.master.syndic.dialler import own_key
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.names import derive_id
 from sentinel.model.values import normalise
 from sentinel.reactor.rules import RuleSet
-from sentinel.syndic.dialling import own_key
 
 #: If any others differ, what happens depends on which master is asked, or is the owner.
 _OWN_SETTINGS = (
@@ -52,7 +52,7 @@ class Card(msgspec.Struct, frozen=True):
         if settings.syndic_master:
             digests["syndic.key"] = _digest(own_key(config).public.hex())
         if settings.certificates and not settings.certificates.vault:
-            from sentinel.access.authorities import OwnAuthority
+            from sentinel.control.access.certificate_authorities import OwnAuthority
 
             pem = OwnAuthority(config.paths.keys).kept()
             digests[CA_FILE] = _digest(pem.decode("utf-8-sig", "replace").split())

@@ -12,22 +12,22 @@ from contextlib import closing, contextmanager
 
 import msgspec
 
-from sentinel.access.keyring import Keyring
 from sentinel.bus.keys import CA_FILE, MasterKeys
-from sentinel.config.settings import MasterConfig
-from sentinel.eventlog import log as eventlog
-from sentinel.host.workers import Workers
-from sentinel.master.card import Card, own_card, require_fit
-from sentinel.master.duties import dismiss_idle_readers
+from sentinel.control.access.keyring import Keyring
+from sentinel.control.eventlog import log as eventlog
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.store.connection import Reader, StoreAway, StoreError, scalar
+from sentinel.core.store.database import Store
+from sentinel.core.store.heartbeat import MISSED_BEATS, Pulse
+from sentinel.core.store.schema import counter, set_counter
+from sentinel.core.workers import Workers
+from sentinel.master.cluster.master_info import Card, own_card, require_fit
+from sentinel.master.leader_tasks import dismiss_idle_readers
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Halt, SentinelError
 from sentinel.model.events import master_event
 from sentinel.model.values import Data, to_json
-from sentinel.operations.services import Services
 from sentinel.reactor.rules import RuleSet
-from sentinel.store.connection import Reader, StoreAway, StoreError, scalar
-from sentinel.store.database import Store
-from sentinel.store.pulse import MISSED_BEATS, Pulse
-from sentinel.store.schema import counter, set_counter
 
 log = logging.getLogger(__name__)
 

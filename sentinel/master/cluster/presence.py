@@ -8,12 +8,12 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel.bus.wire import Heartbeat
-from sentinel.host.workers import Workers
-from sentinel.master.council import Council
+from sentinel.core.store.database import Store
+from sentinel.core.store.schema import counter, set_counter
+from sentinel.core.workers import Workers
+from sentinel.master.cluster.membership import Council
+from sentinel.master.operations.services import Presence, Services
 from sentinel.model.values import to_json
-from sentinel.operations.services import Presence, Services
-from sentinel.store.database import Store
-from sentinel.store.schema import counter, set_counter
 
 _MOVED, _ASKED = "presence", "confirmation asked"
 _INTERVAL = 0.25

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from sentinel import __version__
-from sentinel.config.schema import Credential
-from sentinel.forwarders.contract import Attempt, Undelivered, Verdict
+from sentinel.core.config.schema import Credential
+from sentinel.master.delivery.outcomes import Attempt, Undelivered, Verdict
 from sentinel.model.errors import Invalid, explain
 from sentinel.model.kinds import AbsolutePath, Duration
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from sentinel.host.workers import backoff
+from sentinel.core.workers import backoff
 
 #: `hold` means that settings are wrong: keep it, and try again slowly.
 #: `dead` means that this one item was refused.

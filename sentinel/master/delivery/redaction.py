@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from sentinel.core.secrets.masking import MASK, Masker
+from sentinel.core.secrets.patterns import mask_by_pattern, may_hold_secret
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.values import Data, to_json
-from sentinel.secrets.masking import MASK, Masker
-from sentinel.secrets.patterns import mask_by_pattern, may_hold_secret
-from sentinel.targeting import glob_matcher
 
 #: What these take or return is secret as a whole.
 _SECRET_FUNCTIONS = ("pillar.", "shadow.", "config.get")

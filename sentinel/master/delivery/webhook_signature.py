@@ -5,8 +5,8 @@ import binascii
 import hmac
 import time
 
-from sentinel.config.schema import Credential
-from sentinel.forwarders.connecting import Web
+from sentinel.core.config.schema import Credential
+from sentinel.master.delivery.http import Web
 from sentinel.model.errors import Invalid
 
 

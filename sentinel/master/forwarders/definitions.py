@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
-from sentinel.config.schema import lower_keys
-from sentinel.config.settings import MasterConfig, MasterSettings
-from sentinel.config.typed import Nothing, each_entry, typed
-from sentinel.config.yamlfile import Map, place_of
-from sentinel.forwarders.redaction import Redactor
-from sentinel.forwarders.sinks.base import Selection, Sink
+from sentinel.core.config.schema import lower_keys
+from sentinel.core.config.settings import MasterConfig, MasterSettings
+from sentinel.core.config.typed_entries import Nothing, each_entry, typed
+from sentinel.core.config.yamlfile import Map, place_of
+from sentinel.core.render.sandbox import Sandbox
+from sentinel.core.render.templates import Condition
+from sentinel.core.secrets.backends import keeper
+from sentinel.master.delivery.redaction import Redactor
+from sentinel.master.forwarders.sinks.base import Selection, Sink
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.values import Data
-from sentinel.render.sandbox import Sandbox
-from sentinel.render.templates import Condition
-from sentinel.secrets.keeper import keeper
 
 _SINKS = {name: name for name in ("splunk", "elasticsearch", "syslog", "webhook", "file", "kafka")}
 _SINKS["opensearch"] = "elasticsearch"
@@ -76,7 +76,7 @@ def _forwarder(name: str, node: Map) -> Forwarder:
 
 def _receivers(section: str, entries: Data) -> Iterator[Receiver]:
     def receiver(name: str, node: Map) -> Receiver:
-        modules = {kind: f"{__package__}.desks.{kind}" for kind in _DESKS}
+        modules = {kind: f"sentinel.master.tickets.backends.{kind}" for kind in _DESKS}
         kind, module, _, settings = typed(node, modules, Nothing, "webhook")
         settings.check()
         return Receiver(f"{section}.{name}", kind, settings, module.Desk)

@@ -3,12 +3,12 @@
 import re
 from fnmatch import translate
 
-from sentinel.forwarders.definitions import Forwarder
-from sentinel.forwarders.formats import formatter
-from sentinel.forwarders.redaction import Redactor
-from sentinel.forwarders.sinks.base import Item, Sink
+from sentinel.core.render.sandbox import MissingField
+from sentinel.master.delivery.redaction import Redactor
+from sentinel.master.forwarders.definitions import Forwarder
+from sentinel.master.forwarders.formats import formatter
+from sentinel.master.forwarders.sinks.base import Item, Sink
 from sentinel.model.events import Event
-from sentinel.render.sandbox import MissingField
 
 #: Then a forwarder's name. Such an event is for that one alone, whatever its filters say.
 ADDRESSED = "sentinel/forward/"

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Iterator
 
-from sentinel.eventlog import problems
-from sentinel.forwarders import messages, records
-from sentinel.forwarders.definitions import Destinations
+from sentinel.core import problems
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store
+from sentinel.master.forwarders import records
+from sentinel.master.forwarders.definitions import Destinations
+from sentinel.master.tickets import message_queue
 from sentinel.model.problems import Problem, problem
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store
 
 INTERVAL = 2.0
 #: An outage that is shorter than this opens no ticket.
@@ -20,7 +21,7 @@ _MAX_DELAY = 900
 
 def report(store: Store, destinations: Destinations) -> None:
     found = [each for name in destinations.forwarders for each in _of_forwarder(store, name)]
-    for name in messages.receivers_with_backlog(store):
+    for name in message_queue.receivers_with_backlog(store):
         found += _of_receiver(store, name, is_set_up=name in destinations.receivers)
     problems.report(store, "delivery", found)
 
@@ -44,7 +45,7 @@ def _of_forwarder(db: Reader, name: str) -> Iterator[Problem]:
 
 
 def _of_receiver(db: Reader, name: str, *, is_set_up: bool) -> Iterator[Problem]:
-    trouble, subject = messages.trouble(db, name), f"receiver {name}"
+    trouble, subject = message_queue.trouble(db, name), f"receiver {name}"
     hint = "the messages are kept and tried again; after a change of settings, restart the master"
     if not is_set_up:
         reason = f"messages wait for {subject}, which is no longer in the settings"

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import Event, master_event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise, to_json
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Store, Transaction
 
 #: Notified with a forwarder's name when an operator has given it something to do.
 TOPIC = "forwarders"

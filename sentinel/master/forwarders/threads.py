@@ -1,12 +1,13 @@
 """Starts a thread for each destination, so that none can hold up another."""
 
-from sentinel.eventlog import log
-from sentinel.forwarders import health, messages, records
-from sentinel.forwarders.courier import Courier
-from sentinel.forwarders.definitions import Destinations
-from sentinel.forwarders.pump import Pump
-from sentinel.host.workers import Workers
-from sentinel.store.database import Store
+from sentinel.control.eventlog import log
+from sentinel.core.store.database import Store
+from sentinel.core.workers import Workers
+from sentinel.master.forwarders import health, records
+from sentinel.master.forwarders.definitions import Destinations
+from sentinel.master.forwarders.worker import Pump
+from sentinel.master.tickets import message_queue
+from sentinel.master.tickets.sender import Courier
 
 
 def start(store: Store, destinations: Destinations, workers: Workers) -> None:
@@ -14,7 +15,7 @@ def start(store: Store, destinations: Destinations, workers: Workers) -> None:
     records.enlist(
         store, {each.name: head * (each.selection.start == "now") for each in forwarders}
     )
-    messages.resume(store, destinations.receivers)
+    message_queue.resume(store, destinations.receivers)
     # All are made before any starts, so that a store that fails halfway leaves none running.
     pumps = {
         each.name: Pump(store, each, destinations.redactor(each.selection.redact), workers.stopping)

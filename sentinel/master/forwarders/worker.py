@@ -5,18 +5,18 @@ import threading
 import time
 from collections.abc import Sequence
 
-from sentinel.eventlog import cursors
-from sentinel.eventlog import log as eventlog
-from sentinel.forwarders import records
-from sentinel.forwarders.contract import Attempt, Undelivered
-from sentinel.forwarders.definitions import Forwarder
-from sentinel.forwarders.packing import Packer
-from sentinel.forwarders.redaction import Redactor
-from sentinel.forwarders.sinks.base import Item
+from sentinel.control.eventlog import cursors
+from sentinel.control.eventlog import log as eventlog
+from sentinel.core.store.database import Store
+from sentinel.master.delivery.outcomes import Attempt, Undelivered
+from sentinel.master.delivery.redaction import Redactor
+from sentinel.master.forwarders import records
+from sentinel.master.forwarders.definitions import Forwarder
+from sentinel.master.forwarders.encoder import Packer
+from sentinel.master.forwarders.sinks.base import Item
 from sentinel.model.errors import explain
 from sentinel.model.events import Event
 from sentinel.model.values import printable
-from sentinel.store.database import Store
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,12 @@ import time
 
 import msgspec
 
-from sentinel.eventlog import log, problems
+from sentinel.control.eventlog import log
+from sentinel.core import problems
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Place
 from sentinel.model.names import MASTER
 from sentinel.model.problems import TRANSIENT_GRACE, Problem, problem
-from sentinel.operations.services import Services
 
 SOURCE = "failing rules"
 #: The problem ends when the rule is edited, or has not failed for this long.

@@ -2,25 +2,25 @@
 
 from collections.abc import Callable
 
-from sentinel.api.settings import missing_extra
-from sentinel.config.changes import Changes
-from sentinel.config.ignored import ignored_settings
-from sentinel.eventlog import problems
-from sentinel.host.workers import Workers
-from sentinel.master import failing_rules
-from sentinel.master.dispatch import Dispatch
-from sentinel.master.housekeeping import Housekeeping
-from sentinel.master.problem_tickets import ProblemTickets
-from sentinel.master.unheard_rules import UnheardRules
+from sentinel.core import problems
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.unused_settings import ignored_settings
+from sentinel.core.store.connection import StoreError
+from sentinel.core.workers import Workers
+from sentinel.master.api.settings import missing_extra
+from sentinel.master.health import failing_rules
+from sentinel.master.health.problem_tickets import ProblemTickets
+from sentinel.master.health.unreachable_rules import UnheardRules
+from sentinel.master.operations.playbook_checks import playbook_errors
+from sentinel.master.operations.services import Services
+from sentinel.master.reactor.live_rules import Rulebook
+from sentinel.master.reactor.rule_distribution import Dispatch
+from sentinel.master.retention import Housekeeping
 from sentinel.model.errors import Halt, explain
 from sentinel.model.names import MASTER
 from sentinel.model.problems import Problem, by_file, problem
-from sentinel.operations.playbook_checks import playbook_errors
-from sentinel.operations.services import Services
 from sentinel.orchestrate.playbook import playbook_files
-from sentinel.reactor.rulebook import Rulebook
 from sentinel.reactor.rules import RuleSet
-from sentinel.store.connection import StoreError
 
 INTERVAL = 1.0
 

@@ -6,16 +6,16 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.eventlog.problems import OpenProblem
-from sentinel.forwarders.tickets import KEY_MEMORY
-from sentinel.jobs import outbox
-from sentinel.jobs.submit import Submitter
+from sentinel.control.jobs import outbox
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.problems import OpenProblem
+from sentinel.core.store.database import Store
+from sentinel.master.tickets.ticket_store import KEY_MEMORY
 from sentinel.model.events import NO_CAUSE
 from sentinel.model.jobs import Request
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, to_json
-from sentinel.store.database import Store
 
 #: A reminder keeps the ticket's key in use, so that the ticket can still be closed.
 _REMINDER_INTERVAL = KEY_MEMORY / 2

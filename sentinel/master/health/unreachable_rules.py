@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.schema import counter, set_counter
+from sentinel.core.targeting import glob_matcher, is_glob, tag_matcher
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.problems import Problem, by_file, problem
 from sentinel.model.values import to_json
-from sentinel.operations.services import Services
 from sentinel.plugin import registry
-from sentinel.reactor.checking import field_errors, unsent_tags
+from sentinel.reactor.event_checks import field_errors, unsent_tags
 from sentinel.reactor.rules import Rule, RuleSet
-from sentinel.store.schema import counter, set_counter
-from sentinel.targeting import glob_matcher, is_glob, tag_matcher
 
 #: A minion names its beacons in each heartbeat, and gets those in pillar after it has connected.
 _BEACON_GRACE = 30.0

@@ -7,7 +7,7 @@ backlog is better left in the spools of those who make it.
 import heapq
 import time
 
-from sentinel.store.connection import Reader, scalar
+from sentinel.core.store.connection import Reader, scalar
 
 CURSOR = "reactor"
 

@@ -5,11 +5,14 @@ import logging
 import msgspec
 
 from sentinel.bus.wire import MALFORMED, Batch, Hello
-from sentinel.compliance import ledger as compliance
-from sentinel.containment import ledger
-from sentinel.eventlog import log as eventlog
-from sentinel.eventlog import problems
-from sentinel.jobs import adoption, fleet, outbox
+from sentinel.control import lease_records
+from sentinel.control.compliance import reports as compliance
+from sentinel.control.eventlog import log as eventlog
+from sentinel.control.jobs import fleet, minion_started, outbox
+from sentinel.core import problems
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Transaction
+from sentinel.master.reactor import minion_reports
 from sentinel.model.compliance import report_tag
 from sentinel.model.errors import Invalid, Refused, explain
 from sentinel.model.events import Event, master_event
@@ -17,9 +20,6 @@ from sentinel.model.jobs import Result
 from sentinel.model.names import derive_id
 from sentinel.model.records import EventRecord, Lane, LeaseRecord, Mark, Record
 from sentinel.model.values import MAX_RETURN_BYTES, Data, check_size, normalise, printable
-from sentinel.reactor import reports
-from sentinel.store.connection import Reader
-from sentinel.store.database import Transaction
 
 log = logging.getLogger(__name__)
 
@@ -81,17 +81,17 @@ def take(tx: Transaction, minion: str, batch: Batch, clock_lag: float = 0) -> No
                 elif event.tag == problems_tag:
                     problems.take(tx, event)
                 if record.reports:
-                    reports.keep(tx, event.id, record.reports)
+                    minion_reports.keep(tx, event.id, record.reports)
                 eventlog.append(tx, event)
             elif isinstance(record, LeaseRecord):
-                ledger.note(tx, minion, record)
+                lease_records.note(tx, minion, record)
             else:
                 result = msgspec.structs.replace(
                     record.result, value=normalise(record.result.value)
                 )
                 results.setdefault(record.jid, result)
                 if record.own:
-                    adoption.keep_return(tx, minion, record.jid, result, record.own)
+                    minion_started.keep_return(tx, minion, record.jid, result, record.own)
         except (Invalid, Refused, *MALFORMED) as error:
             reasons.append(normalise(explain(error)[:500]))
     if results:

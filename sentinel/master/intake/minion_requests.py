@@ -7,25 +7,25 @@ from typing import Any
 
 import msgspec
 
-from sentinel.bus import questions, wire
-from sentinel.bus.hub import Session
-from sentinel.compliance import waivers
-from sentinel.config.settings import MasterConfig
-from sentinel.evidence import vault
-from sentinel.fileserver.roots import Roots
-from sentinel.guards import restraints
-from sentinel.jobs import mine
-from sentinel.jobs.fleet import Fleet, Member
-from sentinel.master import intake
+from sentinel.bus import requests, wire
+from sentinel.bus.fileserver.roots import Roots
+from sentinel.bus.server import Session
+from sentinel.control import evidence_store
+from sentinel.control.compliance import waivers
+from sentinel.control.guards import pauses_and_silences
+from sentinel.control.jobs import mine
+from sentinel.control.jobs.fleet import Fleet, Member
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.secrets.backend import Unavailable
+from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.masking import known, noting, present_in
+from sentinel.core.store.database import Store
+from sentinel.master.intake import minion_records
+from sentinel.master.syndic.shared_files import share
 from sentinel.model.compliance import Leeway, report_tag
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.events import master_event
 from sentinel.model.values import check_size, printable
-from sentinel.secrets.backend import Unavailable
-from sentinel.secrets.keeper import keeper
-from sentinel.secrets.masking import known, noting, present_in
-from sentinel.store.database import Store
-from sentinel.syndic.sharing import share
 
 log = logging.getLogger(__name__)
 
@@ -58,62 +58,62 @@ class Desk:
         try:
             value = msgspec.msgpack.encode(self._answer(session.minion, message))
             check_size("the answer", len(value), _MAX_ANSWER_BYTES)
-            answer = questions.Answer(msgspec.Raw(value))
+            answer = requests.Answer(msgspec.Raw(value))
         except SentinelError as error:
-            answer = questions.Answer.of_error(error)
+            answer = requests.Answer.of_error(error)
         except Exception as error:
-            answer = questions.Answer.of_error(SentinelError(explain(error)[:1000]))
+            answer = requests.Answer.of_error(SentinelError(explain(error)[:1000]))
         send(session, answer)
 
     def _answer(self, minion: str, message: wire.FromMinion) -> Any:
         member = Member(self._fleet, minion)
         match message:
             case wire.Hello():
-                if intake.has_new_grains(self._store, minion, message):
+                if minion_records.has_new_grains(self._store, minion, message):
                     with self._store.transaction() as tx:
-                        intake.take_grains(tx, minion, message)
-            case questions.AboutPillar(marked):
+                        minion_records.take_grains(tx, minion, message)
+            case requests.AboutPillar(marked):
                 return _with_secrets(lambda: _pillar(member)) if marked else _pillar(member)
-            case questions.AboutSecret(name):
+            case requests.AboutSecret(name):
                 secrets = keeper(self._config.paths, self._config.settings)
                 return _with_secrets(lambda: secrets.read_for(minion, name, in_pillar=False))
-            case questions.AboutRotation(credential, run):
-                from sentinel.secrets.rotation import Rotation
+            case requests.AboutRotation(credential, run):
+                from sentinel.core.secrets.rotation import Rotation
 
                 return _with_secrets(lambda: Rotation(self._config, credential).part(minion, run))
-            case questions.ForCertificate(request, ttl):
+            case requests.ForCertificate(request, ttl):
                 if not self.issue:
                     hint = "set `certificates` on it"
                     raise Refused("this master issues no certificates", hint=hint)
                 return self.issue(self._store, minion, request, ttl)
-            case questions.AboutStanding():
+            case requests.AboutStanding():
                 return member.labels, self._fleet.nodegroups(), self._files.environments()
-            case questions.AboutLeeway():
+            case requests.AboutLeeway():
                 return self._leeway(minion)
-            case questions.AboutFile(path, saltenv, offset):
+            case requests.AboutFile(path, saltenv, offset):
                 if file := self._files.find(path, saltenv):
                     content = b"" if offset is None else next(file.chunks(offset), b"")
-                    return questions.Piece(file.sha256, file.size, file.mode, content)
-            case questions.AboutFolder(path, saltenv, folders):
+                    return requests.Piece(file.sha256, file.size, file.mode, content)
+            case requests.AboutFolder(path, saltenv, folders):
                 return (self._files.list_folders if folders else self._files.list_files)(
                     path, saltenv
                 )
-            case questions.AboutShare():
+            case requests.AboutShare():
                 return share(self._config, self._files, minion, message)
-            case questions.AboutMine(target, target_type, name):
+            case requests.AboutMine(target, target_type, name):
                 return mine.ask(self._fleet, target, target_type, name)
-            case questions.ToMine(values, removed):
+            case requests.ToMine(values, removed):
                 with self._store.transaction() as tx:
                     mine.keep(tx, minion, known().mask(values), removed)
-            case questions.ToEvidence(label, offset, content):
+            case requests.ToEvidence(label, offset, content):
                 quota = self._config.settings.evidence_quota
-                return vault.receive(self._store, minion, label, offset, content, quota)
+                return evidence_store.receive(self._store, minion, label, offset, content, quota)
         return None
 
     def _leeway(self, minion: str) -> Leeway:
         """Enforcing is held as a rule named `compliance` would be, for an event from there now."""
         now = master_event(report_tag(minion), {}, origin=minion)
-        held = restraints.load(self._store).reason("compliance", now, self._fleet.includes)
+        held = pauses_and_silences.load(self._store).reason("compliance", now, self._fleet.includes)
         return Leeway(list(waivers.of_minion(self._store, minion)), held)
 
 

@@ -7,18 +7,18 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from sentinel.access import addresses
 from sentinel.bus import wire
-from sentinel.bus.hub import Session
-from sentinel.containment import ledger
-from sentinel.eventlog import cursors
-from sentinel.guards import restraints
-from sentinel.jobs import outbox
-from sentinel.jobs.fleet import GRAINS_TOPIC
-from sentinel.master import intake, pacing
-from sentinel.master.dispatch import Dispatch
-from sentinel.master.quotas import Quotas, weight
-from sentinel.store.database import Store, Transaction
+from sentinel.bus.server import Session
+from sentinel.control import lease_records
+from sentinel.control.access import addresses
+from sentinel.control.eventlog import cursors
+from sentinel.control.guards import pauses_and_silences
+from sentinel.control.jobs import outbox
+from sentinel.control.jobs.fleet import GRAINS_TOPIC
+from sentinel.core.store.database import Store, Transaction
+from sentinel.master.intake import backpressure, minion_records
+from sentinel.master.intake.quotas import Quotas, weight
+from sentinel.master.reactor.rule_distribution import Dispatch
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class Exchange:
         self._quotas = quotas
         self._slowed: dict[str, _Peer] = {}
         self._store = store
-        self._pacer = pacing.Pacer(store)
+        self._pacer = backpressure.Pacer(store)
         self._may_admit = False
         self._protected = protected
         self._peers: dict[str, _Peer] = {}
@@ -67,9 +67,9 @@ class Exchange:
         self._confirmed = threading.Condition()
         #: Set once the rules are loaded.
         self.dispatch: Dispatch | None = None
-        store.listen(cursors.topic(pacing.CURSOR), self._note_judged)
+        store.listen(cursors.topic(backpressure.CURSOR), self._note_judged)
         store.listen(outbox.TOPIC, self._note_jobs)
-        store.listen(restraints.TOPIC, lambda _: self._note_orders(None))
+        store.listen(pauses_and_silences.TOPIC, lambda _: self._note_orders(None))
         store.listen(GRAINS_TOPIC, self._note_orders)
 
     def deliver(self, session: Session, message: wire.FromMinion) -> None:
@@ -135,7 +135,7 @@ class Exchange:
         due = {peer: peer.changes for peer in peers if peer.obeyed == peer.told != peer.changes}
         if not (self.dispatch and due):
             return
-        in_force = restraints.load(self._store)
+        in_force = pauses_and_silences.load(self._store)
         for peer, changes in due.items():
             orders = self.dispatch.orders_for(peer.session.minion, in_force)
             peer.told = changes
@@ -228,7 +228,9 @@ class Exchange:
         ration = self._quotas.ration(peer.session.minion, batch.lane)
         if ration and (rest := batch.records[ration:]):
             self._hold(peer, wire.Batch(batch.lane, batch.last, rest), 0)
-            batch = intake.Slice(batch.lane, batch.last, batch.records[:ration], left=len(rest))
+            batch = minion_records.Slice(
+                batch.lane, batch.last, batch.records[:ration], left=len(rest)
+            )
         peer.unread.append(batch)
 
     def _release_due(self) -> float:
@@ -247,14 +249,16 @@ class Exchange:
         return pause
 
     def _reply(self, peer: _Peer, message: wire.FromMinion) -> wire.FromMaster | None:
-        if isinstance(message, intake.Slice):
+        if isinstance(message, minion_records.Slice):
             return None
         if isinstance(message, wire.Batch):
             return wire.Stored(message.lane, message.last.seq)
         peer.ready_for_jobs = peer.may_have_jobs = True
         if isinstance(message, wire.Hello):
-            marks = intake.marks(self._store, peer.session.minion)
-            leases = ledger.reminder(self._store, peer.session.minion) if message.restored else []
+            marks = minion_records.marks(self._store, peer.session.minion)
+            leases = (
+                lease_records.reminder(self._store, peer.session.minion) if message.restored else []
+            )
             return wire.Welcome(
                 min(message.version, wire.VERSION), marks, self._protected(), leases
             )
@@ -299,7 +303,7 @@ class Exchange:
         minion = peer.session.minion
         return (
             message.restored
-            or intake.has_new_grains(self._store, minion, message)
+            or minion_records.has_new_grains(self._store, minion, message)
             or addresses.has_changed(self._store, minion, peer.session.address)
         )
 
@@ -310,12 +314,12 @@ class Exchange:
             for message in peer.unread:
                 if isinstance(message, wire.Batch):
                     log.debug("%d record(s) from %s", len(message.records), minion)
-                    intake.take(tx, minion, message, peer.clock_lag)
+                    minion_records.take(tx, minion, message, peer.clock_lag)
                     self._quotas.charge(tx, minion, message, alone=alone)
                 elif isinstance(message, wire.Taken):
                     taken += [(jid, minion) for jid in message.jids]
                 elif isinstance(message, wire.Hello):
-                    intake.take_grains(tx, minion, message)
+                    minion_records.take_grains(tx, minion, message)
                     addresses.keep(tx, minion, peer.session.address)
                     if message.restored:
                         outbox.assume_delivered(tx, minion)

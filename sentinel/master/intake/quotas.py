@@ -6,11 +6,11 @@ import time
 from typing import NamedTuple
 
 from sentinel.bus.wire import Batch
-from sentinel.config.settings import Quota
-from sentinel.eventlog import log as eventlog
+from sentinel.control.eventlog import log as eventlog
+from sentinel.core.config.settings import Quota
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import master_event
 from sentinel.model.records import Lane
-from sentinel.store.database import Store, Transaction
 
 log = logging.getLogger(__name__)
 

@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import msgspec
 
-from sentinel.access import addresses
 from sentinel.bus import wire
-from sentinel.bus.hub import Session
-from sentinel.eventlog import log as eventlog
-from sentinel.jobs import outbox, regions
-from sentinel.jobs.fleet import Fleet
-from sentinel.master import intake
-from sentinel.master.quotas import Quotas
+from sentinel.bus.server import Session
+from sentinel.control.access import addresses
+from sentinel.control.eventlog import log as eventlog
+from sentinel.control.jobs import outbox, regions
+from sentinel.control.jobs.fleet import Fleet
+from sentinel.core.store.database import Store
+from sentinel.master.intake import minion_records
+from sentinel.master.intake.quotas import Quotas
+from sentinel.master.operations.services import Presence
+from sentinel.master.syndic.receiver import Receiver
 from sentinel.model.names import derive_id
 from sentinel.model.values import MAX_EVENT_BYTES
-from sentinel.operations.services import Presence
-from sentinel.store.database import Store
-from sentinel.syndic.receiving import Receiver
 
 log = logging.getLogger(__name__)
 
@@ -99,13 +99,13 @@ class Border:
             if addresses.has_changed(self._store, name, peer.session.address):
                 with self._store.transaction() as tx:
                     addresses.keep(tx, name, peer.session.address)
-            marks, peer.welcomed = intake.marks(self._store, name), True
+            marks, peer.welcomed = minion_records.marks(self._store, name), True
             self._note_jobs(None)
             return wire.Welcome(min(message.version, wire.VERSION), marks, [], syndic=True)
         with self._store.transaction() as tx:
             if isinstance(message, wire.Batch):
                 reasons = Receiver(tx, self._regions, name).take(message.records)
-                intake.conclude(tx, name, message, reasons)
+                minion_records.conclude(tx, name, message, reasons)
                 self._quotas[name].charge(tx, name, message)
                 return wire.Stored(message.lane, message.last.seq)
             outbox.mark_delivered(tx, [(each.job.jid, each.minion) for each in peer.offered])

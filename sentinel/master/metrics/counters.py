@@ -3,9 +3,9 @@
 import bisect
 from collections import Counter, defaultdict
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
 from sentinel.model.events import Event
-from sentinel.store.connection import Reader
 
 BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 #: For each counter. Minions choose some of the names, and must not fill the master's memory.

@@ -4,12 +4,12 @@ import hmac
 import threading
 from collections.abc import Callable
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.database import Store
+from sentinel.master.metrics.counters import Tally
+from sentinel.master.metrics.prometheus import exposition
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
-from sentinel.store.database import Store
-from sentinel.telemetry.metrics import exposition
-from sentinel.telemetry.tally import Tally
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -12,8 +12,8 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from sentinel.master.metrics.counters import BUCKETS, Tally
 from sentinel.model.values import Data
-from sentinel.telemetry.tally import BUCKETS, Tally
 
 _COUNTERS = {
     "events": ("Events stored.", "kind"),

@@ -7,19 +7,19 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.eventlog import index, log, search
-from sentinel.jobs import history, outbox
+from sentinel.control.eventlog import index, log, search
+from sentinel.control.jobs import history, outbox
+from sentinel.core.store.connection import Reader
+from sentinel.core.targeting import glob_matcher
+from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.pauses_and_approvals import Named
+from sentinel.master.operations.services import Services
+from sentinel.master.operations.status import minion_health
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.principal import Principal
 from sentinel.model.units import format_time, parse_time_or_age
 from sentinel.model.values import Data
-from sentinel.operations.control import Named
-from sentinel.operations.listings import Nothing
-from sentinel.operations.services import Services
-from sentinel.operations.status import minion_health
 from sentinel.orchestrate import results, runs
-from sentinel.store.connection import Reader
-from sentinel.targeting import glob_matcher
 
 Text = Annotated[str, msgspec.Meta(max_length=1024)]
 When = Annotated[

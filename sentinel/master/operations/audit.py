@@ -6,15 +6,15 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.audit import chain, exports, seals
 from sentinel.bus.keys import MasterKeys
+from sentinel.control.audit import chain, exports, signed_checkpoints
+from sentinel.core.targeting import glob_matcher
+from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import SentinelError
 from sentinel.model.principal import Principal
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.operations.listings import Nothing
-from sentinel.operations.services import Services
-from sentinel.targeting import glob_matcher
 
 
 class Search(msgspec.Struct):
@@ -56,11 +56,11 @@ def checkpoints(services: Services, principal: Principal, asked: Nothing) -> Ite
     """Those in the log, and the latest, which outlasts the log's retention."""
     store, position = services.store, 0
     sql = (
-        f"SELECT position, data FROM events WHERE tag = '{seals.CHECKPOINT_TAG}' "
+        f"SELECT position, data FROM events WHERE tag = '{signed_checkpoints.CHECKPOINT_TAG}' "
         "AND position > ? ORDER BY position LIMIT ?"
     )
     while rows := store.query(sql, position, chain.PAGE):
         yield [msgspec.json.decode(data) for _, data in rows]
         position = rows[-1][0]
-    if latest := seals.stored(store, "checkpoint"):
+    if latest := signed_checkpoints.stored(store, "checkpoint"):
         yield [latest.view()]

@@ -7,17 +7,17 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.compliance import views, waivers
+from sentinel.control.compliance import views, waivers
+from sentinel.core.targeting import glob_matcher
+from sentinel.master.operations.api_queries import Limit, Text
+from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.pauses_and_approvals import Reason, RequiredReason
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief, require_unchanged, suggest
 from sentinel.model.names import new_id
 from sentinel.model.principal import Principal
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
-from sentinel.operations.browsing import Limit, Text
-from sentinel.operations.control import Reason, RequiredReason
-from sentinel.operations.listings import Nothing
-from sentinel.operations.services import Services
-from sentinel.targeting import glob_matcher
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e10)]
 _MONTH = 30 * 86400

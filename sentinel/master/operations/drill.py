@@ -7,17 +7,17 @@ from typing import Any
 
 import msgspec
 
-from sentinel.eventlog import log
-from sentinel.jobs import outbox
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import outbox
+from sentinel.master.operations.returns import Returns
+from sentinel.master.operations.services import Services
+from sentinel.master.reactor import active_drills
 from sentinel.model.drills import DRILL_FILE, DrillKind, is_drill
 from sentinel.model.errors import Invalid, NoAnswer, SentinelError
 from sentinel.model.events import NO_CAUSE, Event
 from sentinel.model.jobs import Request
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
-from sentinel.operations.returns import Returns
-from sentinel.operations.services import Services
-from sentinel.reactor import drilling
 from sentinel.reactor.rules import Rule
 
 _TAGS: dict[DrillKind, str] = {
@@ -61,7 +61,7 @@ def run(services: Services, principal: Principal, asked: Drill) -> Iterator[Data
     with closing(log.Follower(services.store, log.head(services.store))) as follower:
         drill = _Drill(services, principal, asked, minion, follower)
         try:
-            with drilling.under_way(services.store, minion, min(asked.timeout * 4, _LONGEST)):
+            with active_drills.under_way(services.store, minion, min(asked.timeout * 4, _LONGEST)):
                 yield from drill.provoke(
                     max(rule.count.at_least if rule.count else 1 for rule in rules)
                 )

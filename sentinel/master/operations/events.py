@@ -7,17 +7,17 @@ from typing import Any
 
 import msgspec
 
-from sentinel.audit import entries
-from sentinel.eventlog import log
+from sentinel.control.audit import entries
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
+from sentinel.core.targeting import tag_matcher
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief
 from sentinel.model.events import master_event, parse_data, parse_tag
 from sentinel.model.names import EVENT_ID_PATTERN
 from sentinel.model.principal import Principal
 from sentinel.model.units import parse_time_or_age
 from sentinel.model.values import Data
-from sentinel.operations.services import Services
-from sentinel.store.connection import Reader
-from sentinel.targeting import tag_matcher
 
 _NAMED_IN_AUDIT = 10
 

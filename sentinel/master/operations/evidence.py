@@ -5,13 +5,13 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.evidence import vault
+from sentinel.control import evidence_store
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import NoAnswer
 from sentinel.model.evidence import ID_PATTERN
 from sentinel.model.names import NAME_PATTERN
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
-from sentinel.operations.services import Services
 
 
 class Match(msgspec.Struct):
@@ -23,16 +23,16 @@ class One(msgspec.Struct):
 
 
 def list_evidence(services: Services, principal: Principal, request: Match) -> Iterator[Data]:
-    yield from vault.listing(services.store, request.minion)
+    yield from evidence_store.listing(services.store, request.minion)
 
 
 def get(services: Services, principal: Principal, request: One) -> Iterator[Data | bytes]:
     """Its record, and then its bytes in pieces."""
-    record = vault.find(services.store, request.id)
+    record = evidence_store.find(services.store, request.id)
     if not record["stored"]:
         raise NoAnswer(
             f"only {record['received']:,} of its {record['size']:,} bytes have arrived",
             hint=f"{record['minion']} sends the rest when it is connected",
         )
     yield record
-    yield from vault.pieces(services.store, request.id, record["size"])
+    yield from evidence_store.pieces(services.store, request.id, record["size"])

@@ -5,15 +5,16 @@ import re
 import time
 from collections.abc import Iterator
 
-from sentinel.config.loading import protected_by
-from sentinel.guards import familiar, restraints
-from sentinel.guards.doubts import PRIVATE_NETWORKS
+from sentinel.control.guards import pauses_and_silences
+from sentinel.core.config.loader import protected_by
+from sentinel.core.guards import familiar_addresses
+from sentinel.core.guards.approval_reasons import PRIVATE_NETWORKS
+from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid
 from sentinel.model.exemptions import exemption
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
-from sentinel.operations.listings import Nothing
-from sentinel.operations.services import Services
 from sentinel.reactor.rules import Rule
 
 #: A condition exempts something if it negates a test of an address, an account or a list.
@@ -52,12 +53,12 @@ def list_exemptions(services: Services, principal: Principal, request: Nothing) 
         for network in PRIVATE_NETWORKS:
             origin = f"private_addresses in {sparing}"
             yield exemption("*", "address", str(network), "approval", origin)
-    for login in familiar.since(services.store, now - familiar.WEEK):
-        origin, until = f"familiar: {login.describe()}", login.last + familiar.WEEK
+    for login in familiar_addresses.since(services.store, now - familiar_addresses.WEEK):
+        origin, until = f"familiar: {login.describe()}", login.last + familiar_addresses.WEEK
         yield exemption("*", "address", login.address, "approval", origin, until)
     for rule in rules:
         yield from _of_rule(rule)
-    in_force = restraints.load(services.store)
+    in_force = pauses_and_silences.load(services.store)
     for pause in in_force.pauses.values():
         yield exemption("*", "rule", pause.rule or "*", "observed", pause.describe())
     for each in (each for each in in_force.silences if each.starts <= now < each.ends):

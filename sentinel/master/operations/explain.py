@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import msgspec
 
-from sentinel.containment import ledger
-from sentinel.eventlog import log
-from sentinel.jobs import outbox
+from sentinel.control import lease_records
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import outbox
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.master.operations.services import Services
+from sentinel.master.reactor import verdicts
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import Event
 from sentinel.model.names import derive_id
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
-from sentinel.operations.services import Services
-from sentinel.reactor import verdicts
-from sentinel.store.connection import Reader, scalar
 
 #: Of events in one answer.
 MAX_EVENTS = 500
@@ -31,7 +31,7 @@ def _find(db: Reader, id: str) -> Event:
         derive_id(f"sentinel/job/{id}/new"),
         derive_id(f"sentinel/approval/{id}/requested", "0"),
     ]
-    if found := log.by_id(db, [*ids, *ledger.event_ids(db, lease=id)]):
+    if found := log.by_id(db, [*ids, *lease_records.event_ids(db, lease=id)]):
         return found[0]
     hint = (
         "give the id of an event, a job, a run, a lease or an approval; retention removes old ones"
@@ -59,7 +59,7 @@ def _children(db: Reader, event: Event, limit: int) -> list[Event]:
                 for minion in list(outbox.states(db, jid))[:limit]
                 for how in ("ret", "expired")
             )
-            found += log.by_id(db, [*endings, *ledger.event_ids(db, jid=jid)])
+            found += log.by_id(db, [*endings, *lease_records.event_ids(db, jid=jid)])
     return found[:limit]
 
 

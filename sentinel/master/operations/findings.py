@@ -7,19 +7,19 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.findings import book, deadlines, imports, risks
-from sentinel.findings.matching import Directory
-from sentinel.findings.values import Page
+from sentinel.control.findings import deadlines, finding_store, imports, risks
+from sentinel.control.findings.host_matching import Directory
+from sentinel.control.findings.values import Page
+from sentinel.core.store.connection import Reader
+from sentinel.master.operations import jobs
+from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.pauses_and_approvals import RequiredReason
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief, require_unchanged
 from sentinel.model.names import EVENT_ID_PATTERN, NAME_PATTERN
 from sentinel.model.principal import Principal
 from sentinel.model.units import LONGEST_DURATION
 from sentinel.model.values import Data
-from sentinel.operations import jobs
-from sentinel.operations.control import RequiredReason
-from sentinel.operations.listings import Nothing
-from sentinel.operations.services import Services
-from sentinel.store.connection import Reader
 
 ImportId = Annotated[str, msgspec.Meta(pattern=EVENT_ID_PATTERN)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]
@@ -76,23 +76,23 @@ def finish(services: Services, principal: Principal, asked: Import) -> Iterator[
     yield outcome
 
 
-class Search(book.Choice):
-    state: book.State = "open"
+class Search(finding_store.Choice):
+    state: finding_store.State = "open"
     limit: Annotated[int, msgspec.Meta(ge=1, le=500)] = 50
-    cursor: book.Text | None = None
+    cursor: finding_store.Text | None = None
 
 
 def search(services: Services, principal: Principal, asked: Search) -> Iterator[Data]:
-    found = book.page(services.store, asked, asked.state, asked.cursor, asked.limit + 1)
+    found = finding_store.page(services.store, asked, asked.state, asked.cursor, asked.limit + 1)
     items = [each.view() for each in found[: asked.limit]]
     yield {"items": items, "next": items[-1]["id"] if len(found) > asked.limit else None}
 
 
 def summary(services: Services, principal: Principal, asked: Nothing) -> Iterator[Data]:
-    yield book.summary(services.store)
+    yield finding_store.summary(services.store)
 
 
-class Decision(book.Choice, kw_only=True):
+class Decision(finding_store.Choice, kw_only=True):
     reason: RequiredReason
     #: With `id`: only if the finding's `revision` is still this.
     if_revision: int | None = None
@@ -102,7 +102,7 @@ def _require_as_seen(db: Reader, asked: Decision) -> None:
     if asked.if_revision is not None:
         if not asked.id:
             raise Invalid("if_revision needs the finding's id")
-        for finding in book.select(db, "id = ?", asked.id):
+        for finding in finding_store.select(db, "id = ?", asked.id):
             require_unchanged("the finding", asked.if_revision, finding.revision)
 
 
@@ -154,4 +154,4 @@ class Upkeep:
             self._prune_due = time.monotonic() + _PRUNE_INTERVAL
             with store.transaction() as tx:
                 imports.prune(tx)
-                book.prune(tx, time.time() - services.config.settings.keep_events)
+                finding_store.prune(tx, time.time() - services.config.settings.keep_events)

@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from sentinel.eventlog import log
-from sentinel.forwarders import messages, records
+from sentinel.control.eventlog import log
+from sentinel.master.forwarders import records
+from sentinel.master.operations.events import position_since
+from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.services import Services
+from sentinel.master.tickets import message_queue
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
-from sentinel.operations.events import position_since
-from sentinel.operations.listings import Nothing
-from sentinel.operations.services import Services
 
 
 def forwarder_states(services: Services) -> Iterator[Data]:
@@ -21,7 +22,7 @@ def forwarder_states(services: Services) -> Iterator[Data]:
 
 def receiver_states(services: Services) -> Iterator[Data]:
     for name, receiver in services.destinations().receivers.items():
-        yield {"name": name, "type": receiver.type, **messages.backlog(services.store, name)}
+        yield {"name": name, "type": receiver.type, **message_queue.backlog(services.store, name)}
 
 
 def list_forwarders(services: Services, principal: Principal, request: Nothing) -> Iterator[Data]:

@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sentinel.containment import ledger
-from sentinel.eventlog import index, log, search
-from sentinel.guards import approvals
+from sentinel.control import lease_records
+from sentinel.control.eventlog import index, log, search
+from sentinel.control.guards import approvals
+from sentinel.core.store.connection import Reader
+from sentinel.master.operations.api_queries import Span
+from sentinel.master.operations.pauses_and_approvals import Named, with_actions
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import Event
 from sentinel.model.names import MASTER
 from sentinel.model.principal import Principal
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.operations.browsing import Span
-from sentinel.operations.control import Named, with_actions
-from sentinel.operations.services import Services
-from sentinel.store.connection import Reader
 
 MAX_EVENTS = 500
 _MAX_EVIDENCE = 50
@@ -37,7 +37,7 @@ class _InForce(NamedTuple):
 
     @classmethod
     def now(cls, services: Services) -> "_InForce":
-        leases = ledger.in_force(services.store, services.connected)
+        leases = lease_records.in_force(services.store, services.connected)
         return cls(
             [lease.view(minion) for minion, lease in leases], approvals.pending(services.store)
         )

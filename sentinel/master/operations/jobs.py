@@ -8,22 +8,22 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.access.roles import Call
-from sentinel.config.arguments import parse_arguments
-from sentinel.jobs.batches import batch_width
-from sentinel.jobs.submit import Submitted
+from sentinel.control.access.roles import Call
+from sentinel.control.jobs.submit import Submitted
+from sentinel.core.config.arguments import parse_arguments
+from sentinel.core.jobs.batches import batch_width
+from sentinel.core.targeting import listed_names
+from sentinel.core.targeting.expression import parse
+from sentinel.core.targeting.matching import reads
+from sentinel.master.operations.pauses_and_approvals import Reason
+from sentinel.master.operations.returns import DEFAULT_PATIENCE, Returns, absent
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid
 from sentinel.model.events import NO_CAUSE
 from sentinel.model.jobs import Client, Request
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
-from sentinel.operations.control import Reason
-from sentinel.operations.returns import DEFAULT_PATIENCE, Returns, absent
-from sentinel.operations.services import Services
 from sentinel.plugin.registry import find_function
-from sentinel.targeting import listed_names
-from sentinel.targeting.expression import parse
-from sentinel.targeting.matching import reads
 
 
 class Preview(msgspec.Struct):

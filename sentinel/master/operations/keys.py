@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import msgspec
 
-from sentinel.access import invitations
 from sentinel.bus.keys import master_fingerprint
-from sentinel.config.settings import Fingerprint
+from sentinel.control.access import invitations
+from sentinel.core.config.settings import Fingerprint
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import SentinelError, require_unchanged
 from sentinel.model.keys import KeyAct, MasterAct
 from sentinel.model.kinds import coerce
 from sentinel.model.names import parse_name
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
-from sentinel.operations.services import Services
 
 
 class Match(msgspec.Struct):

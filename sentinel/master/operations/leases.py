@@ -6,15 +6,15 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.containment import ledger
+from sentinel.control import lease_records
+from sentinel.master.operations.pauses_and_approvals import Reason
+from sentinel.master.operations.returns import Returns
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import NoAnswer, brief, error_for, require_unchanged
 from sentinel.model.events import Cause
 from sentinel.model.jobs import EXIT_STATUS, Request
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
-from sentinel.operations.control import Reason
-from sentinel.operations.returns import Returns
-from sentinel.operations.services import Services
 
 Seconds = Annotated[float, msgspec.Meta(ge=1, le=365 * 86400, description="In seconds")]
 
@@ -38,7 +38,7 @@ class Extend(msgspec.Struct):
 def _change(
     services: Services, principal: Principal, asked: Release | Extend, function: str, options: Data
 ) -> Iterator[Data | None]:
-    held = ledger.in_force(services.store, services.connected)
+    held = lease_records.in_force(services.store, services.connected)
     if not (found := next((pair for pair in held if pair[1].id == asked.id), None)):
         raise NoAnswer(f"no lease in force has the id {brief(asked.id)}")
     minion, lease = found

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from sentinel.containment import ledger
-from sentinel.guards import restraints
+from sentinel.control import lease_records
+from sentinel.control.guards import pauses_and_silences
+from sentinel.master.operations.services import Services
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, normalise
-from sentinel.operations.services import Services
 
 
 class Nothing(msgspec.Struct):
@@ -16,11 +16,11 @@ class Nothing(msgspec.Struct):
 
 
 def leases(services: Services, principal: Principal, request: Nothing) -> Iterator[Data]:
-    for minion, lease in ledger.in_force(services.store, services.connected):
+    for minion, lease in lease_records.in_force(services.store, services.connected):
         yield lease.view(minion)
 
 
 def rules(services: Services, principal: Principal, request: Nothing) -> Iterator[Data]:
-    held_back = restraints.load(services.store)
+    held_back = pauses_and_silences.load(services.store)
     for rule in services.rules().rules:
         yield normalise({**rule.view(), "paused": held_back.pause_of(rule.name)})

@@ -6,17 +6,17 @@ from functools import cache
 from os import geteuid
 from typing import Any
 
-from sentinel.access import revocations
-from sentinel.access.keyring import Keyring
-from sentinel.config.settings import MasterConfig
-from sentinel.forwarders.definitions import destinations
-from sentinel.host.files import locked
-from sentinel.jobs.submit import Submitter
-from sentinel.operations.services import Services
-from sentinel.operations.table import perform
-from sentinel.operations.upstream import open_fleet
+from sentinel.control.access import revocations
+from sentinel.control.access.keyring import Keyring
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.files import locked
+from sentinel.core.store.location import open_master_store
+from sentinel.master.forwarders.definitions import destinations
+from sentinel.master.operations.services import Services
+from sentinel.master.operations.table import perform
+from sentinel.master.operations.upstream import open_fleet
 from sentinel.reactor.loader import RuleLoader
-from sentinel.store.location import open_master_store
 
 
 def perform_offline(config: MasterConfig, operation: str, **arguments: Any) -> Iterator[Any]:

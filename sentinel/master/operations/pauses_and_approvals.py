@@ -6,18 +6,18 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.containment import ledger
-from sentinel.guards import approvals, restraints
-from sentinel.guards.restraints import Pause, Silence
-from sentinel.jobs import outbox
+from sentinel.control import lease_records
+from sentinel.control.guards import approvals, pauses_and_silences
+from sentinel.control.guards.pauses_and_silences import Pause, Silence
+from sentinel.control.jobs import outbox
+from sentinel.core.store.connection import Reader
+from sentinel.core.targeting import glob_matcher
+from sentinel.core.targeting.matching import compile_target
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, Refused, brief, require_unchanged, suggest
 from sentinel.model.names import MASTER, new_id
 from sentinel.model.principal import CENTRAL, Principal
 from sentinel.model.values import Data, normalise
-from sentinel.operations.services import Services
-from sentinel.store.connection import Reader
-from sentinel.targeting import glob_matcher
-from sentinel.targeting.matching import compile_target
 
 #: It may be left out, but not be blank.
 Reason = Annotated[str, msgspec.Meta(max_length=1000, pattern=r"\A\Z|\S")]
@@ -56,9 +56,9 @@ def pause(services: Services, principal: Principal, asked: Switch) -> Iterator[D
         raise Invalid(f"there is no rule {brief(asked.rule)}", hint=suggest(asked.rule, known))
     new = Pause(rule=asked.rule, user=principal.name, reason=asked.reason, since=time.time())
     with services.store.transaction() as tx:
-        _require_as_seen(asked, restraints.load(tx).pauses)
-        restraints.put(tx, new)
-        restraints.announce(tx, "paused", new.view())
+        _require_as_seen(asked, pauses_and_silences.load(tx).pauses)
+        pauses_and_silences.put(tx, new)
+        pauses_and_silences.announce(tx, "paused", new.view())
         held = services.submitter.holder.hold_queued(tx, asked.rule, f"paused by {principal.name}")
     regions = list(services.config.settings.syndics)
     yield {**new.view(), "held": held, "not_reached": _not_reached(services), "regions": regions}
@@ -67,7 +67,7 @@ def pause(services: Services, principal: Principal, asked: Switch) -> Iterator[D
 def resume(services: Services, principal: Principal, asked: Switch) -> Iterator[Data | None]:
     """With no rule named, the pause of all rules ends. Those of single rules go on."""
     with services.store.transaction() as tx:
-        pauses = restraints.load(tx).pauses
+        pauses = pauses_and_silences.load(tx).pauses
         if asked.rule and None in pauses:
             raise Refused("all rules are paused", hint="`sentinel resume` with no rule ends that")
         _require_as_seen(asked, pauses)
@@ -76,9 +76,9 @@ def resume(services: Services, principal: Principal, asked: Switch) -> Iterator[
         if not ending:
             hint = f"paused by name: {', '.join(others)}; give one with --rule" if others else None
             raise NoAnswer(f"{asked.rule or 'automatic response'} is not paused", hint=hint)
-        restraints.remove(tx, ending)
+        pauses_and_silences.remove(tx, ending)
         data = {"rule": asked.rule, "user": principal.name, "reason": asked.reason}
-        restraints.announce(tx, "resumed", data)
+        pauses_and_silences.announce(tx, "resumed", data)
     waiting = [
         each for each in approvals.pending(services.store, asked.rule) if each.kind == "pause"
     ]
@@ -89,7 +89,7 @@ def resume(services: Services, principal: Principal, asked: Switch) -> Iterator[
 def recall(services: Services, principal: Principal, asked: Switch) -> Iterator[list[str]]:
     """Before a rule's leases are released: holds what it has queued, and names who may have any."""
     with services.store.transaction() as tx:
-        rule, leases = asked.rule, ledger.in_force(tx, services.connected)
+        rule, leases = asked.rule, lease_records.in_force(tx, services.connected)
         minions = {minion for minion, lease in leases if rule in (None, lease.cause.rule)}
         for job, taking in outbox.open_by_rules(tx, "queued", "delivered"):
             minions.update(taking if rule in (None, job.cause.rule) else ())
@@ -120,8 +120,8 @@ def add_silence(services: Services, principal: Principal, asked: NewSilence) -> 
         reason=asked.reason,
     )
     with services.store.transaction() as tx:
-        restraints.put(tx, silence)
-        restraints.announce(tx, "silence/added", silence.view())
+        pauses_and_silences.put(tx, silence)
+        pauses_and_silences.announce(tx, "silence/added", silence.view())
     yield silence.view()
 
 
@@ -131,13 +131,13 @@ class Named(msgspec.Struct):
 
 def end_silence(services: Services, principal: Principal, asked: Named) -> Iterator[Data]:
     with services.store.transaction() as tx:
-        now, silences = time.time(), restraints.load(tx).silences
+        now, silences = time.time(), pauses_and_silences.load(tx).silences
         if not (found := next((s for s in silences if s.id == asked.id and s.ends > now), None)):
             hint = "`sentinel silence list` shows them"
             raise NoAnswer(f"there is no silence {brief(asked.id)}", hint=hint)
         found.ends = now
-        restraints.put(tx, found)
-        restraints.announce(tx, "silence/ended", {**found.view(), "user": principal.name})
+        pauses_and_silences.put(tx, found)
+        pauses_and_silences.announce(tx, "silence/ended", {**found.view(), "user": principal.name})
     yield found.view()
 
 
@@ -147,7 +147,7 @@ class Listing(msgspec.Struct):
 
 
 def list_silences(services: Services, principal: Principal, asked: Listing) -> Iterator[Data]:
-    silences = restraints.load(services.store).silences
+    silences = pauses_and_silences.load(services.store).silences
     yield from (each.view() for each in silences if asked.past or each.ends > time.time())
 
 

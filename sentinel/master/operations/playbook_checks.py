@@ -3,14 +3,14 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from sentinel.config.settings import MasterConfig
-from sentinel.fileserver.roots import Roots
-from sentinel.jobs.actions import Declared, Unknowable, declarations, to_request
+from sentinel.bus.fileserver.roots import Roots
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.jobs.actions import Declared, Unknowable, declarations, to_request
+from sentinel.core.render.sls import locate
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.orchestrate import playbook
 from sentinel.orchestrate.inputs import check_names
 from sentinel.reactor.rules import Rule
-from sentinel.render.sls import locate
 
 
 def _starts(rules: Sequence[Rule]) -> Iterator[Declared]:

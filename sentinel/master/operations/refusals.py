@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.database import Store
 from sentinel.model.errors import Refused
 from sentinel.model.events import master_event
 from sentinel.model.values import normalise
-from sentinel.store.database import Store
 
 #: For each user. The last one that is told says that more may follow.
 MAX_PER_MINUTE = 100

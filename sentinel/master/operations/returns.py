@@ -4,13 +4,13 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sentinel.eventlog import log
-from sentinel.jobs import outbox, sealed_returns
-from sentinel.jobs.submit import Submitted
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import encrypted_returns, outbox
+from sentinel.control.jobs.submit import Submitted
+from sentinel.master.operations.services import Services
 from sentinel.model.jobs import EXIT_STATUS
 from sentinel.model.names import MASTER
 from sentinel.model.values import Data
-from sentinel.operations.services import Services
 
 #: How long a minion has to take a job, unless the caller says.
 DEFAULT_PATIENCE = 5.0
@@ -56,7 +56,7 @@ class Returns:
             awaited = self.pending.get(event.origin)
             if awaited and event.tag.startswith(f"sentinel/job/{awaited.jid}/ret/"):
                 del self.pending[event.origin]
-                data = sealed_returns.unsealed(self._services.store, event)
+                data = encrypted_returns.unsealed(self._services.store, event)
                 yield _reply(event.origin, data["status"], data["return"], data["retcode"])
         if (now := time.monotonic()) >= self._next_look:
             self._next_look = now + _LOOK_INTERVAL

@@ -8,11 +8,11 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import NoAnswer, Transient, brief, suggest
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
-from sentinel.operations.services import Services
 from sentinel.reactor.rules import RuleSet
 
 _ACTIONS_SHOWN = 200

@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.audit import entries
-from sentinel.jobs.fleet import Member
+from sentinel.control.audit import entries
+from sentinel.control.jobs.fleet import Member
+from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.masking import MASK
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.names import NAME_PATTERN
 from sentinel.model.principal import Principal
 from sentinel.model.values import normalise, traverse
-from sentinel.operations.services import Services
-from sentinel.secrets.keeper import keeper
-from sentinel.secrets.masking import MASK
 
 
 class Get(msgspec.Struct):

@@ -12,13 +12,21 @@ from typing import Any
 
 import msgspec
 
+from sentinel.bus.control_socket import (
+    MAX_REQUEST_BYTES,
+    Ask,
+    End,
+    Item,
+    frame,
+    read_frame,
+    socket_path,
+)
 from sentinel.bus.wire import MALFORMED
-from sentinel.client import MAX_REQUEST_BYTES, Ask, End, Item, frame, read_frame, socket_path
-from sentinel.host.files import private_dir, socket_address
+from sentinel.core.files import private_dir, socket_address
+from sentinel.master.operations.services import Services
+from sentinel.master.operations.table import OPERATIONS, perform
 from sentinel.model.errors import Invalid, SentinelError, explain
 from sentinel.model.values import normalise
-from sentinel.operations.services import Services
-from sentinel.operations.table import OPERATIONS, perform
 
 log = logging.getLogger(__name__)
 

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
-from sentinel.access.gate import Gate
-from sentinel.access.keyring import Keyring
 from sentinel.bus.wire import Heartbeat
-from sentinel.config.settings import MasterConfig
-from sentinel.forwarders.definitions import Destinations
-from sentinel.jobs.fleet import Fleet
-from sentinel.jobs.submit import Submitter
+from sentinel.control.access.authorizer import Gate
+from sentinel.control.access.keyring import Keyring
+from sentinel.control.jobs.fleet import Fleet
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.store.database import Store
+from sentinel.master.forwarders.definitions import Destinations
 from sentinel.model.values import Data
 from sentinel.reactor.rules import RuleSet
-from sentinel.store.database import Store
 
 
 class Presence(Protocol):

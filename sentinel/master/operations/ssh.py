@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 
-from sentinel.config.arguments import parse_arguments
-from sentinel.jobs import outbox
-from sentinel.jobs.fleet import Member
+from sentinel.control.jobs import outbox
+from sentinel.control.jobs.fleet import Member
+from sentinel.core.config.arguments import parse_arguments
+from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.masking import known
+from sentinel.core.targeting.expression import parse
+from sentinel.core.targeting.matching import compile_tree, reads
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief
 from sentinel.model.jobs import Job, Request, Result
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, to_json
-from sentinel.operations.services import Services
 from sentinel.plugin.registry import find_function
-from sentinel.secrets.keeper import keeper
-from sentinel.secrets.masking import known
-from sentinel.targeting.expression import parse
-from sentinel.targeting.matching import compile_tree, reads
 
 if TYPE_CHECKING:
-    from sentinel.proxies.ssh import SshProxy
+    from sentinel.host.proxies.ssh import SshProxy
 
 #: Is given what raises once the caller has left.
 Work = Callable[["SshProxy", Callable[[], None]], Result]
@@ -53,8 +53,8 @@ class Enrol(Hosts, kw_only=True):
 
 
 def _roster(services: Services, principal: Principal, file: str | None) -> list[SshProxy]:
-    from sentinel.proxies import ssh
-    from sentinel.proxies._definitions import read_proxies
+    from sentinel.host.proxies import ssh
+    from sentinel.host.proxies._definitions import read_proxies
 
     config = services.config
     if file:
@@ -93,7 +93,7 @@ def _on_each(
     """If the caller leaves, the connections are closed, and the trail says so."""
     from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
-    from sentinel.jobs.activity import KILLED, Stopped
+    from sentinel.host.running_jobs import KILLED, Stopped
 
     left = threading.Event()
 
@@ -129,8 +129,8 @@ def _on_each(
 
 def run(services: Services, principal: Principal, asked: Run) -> Iterator[Data | None]:
     """Yields the job's `jid` and `minions`, and then one reply for each host."""
-    from sentinel.access.roles import Call
-    from sentinel.operations.ssh_context import run_over_ssh
+    from sentinel.control.access.roles import Call
+    from sentinel.master.operations.ssh_context import run_over_ssh
 
     function = find_function("local", asked.function)
     args, kwargs = parse_arguments(function, asked.words)
@@ -147,7 +147,7 @@ def run(services: Services, principal: Principal, asked: Run) -> Iterator[Data |
 
 
 def enrol(services: Services, principal: Principal, asked: Enrol) -> Iterator[Data | None]:
-    from sentinel.operations.ssh_enrolment import Enrolment
+    from sentinel.master.operations.ssh_enrolment import Enrolment
 
     hosts = _resolve(services, principal, asked)
     if asked.id and len(hosts) > 1:

@@ -5,23 +5,23 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.control.jobs.fleet import Member
+from sentinel.core.secrets.backends import keeper
+from sentinel.functions.modules._context import BaseContext, salt_options
 from sentinel.host.local import LocalHost
-from sentinel.jobs.fleet import Member
+from sentinel.host.proxies._allowed_functions import permit
+from sentinel.host.proxies._ssh.host import SshHost
+from sentinel.host.proxies.ssh import SshProxy
+from sentinel.master.operations.services import Services
+from sentinel.master.operations.upstream import AtMaster
 from sentinel.model.errors import Refused
 from sentinel.model.events import master_event, parse_data, parse_minion_tag
 from sentinel.model.jobs import Job, Result
 from sentinel.model.values import Data, to_json
-from sentinel.modules._context import BaseContext, salt_options
-from sentinel.operations.services import Services
-from sentinel.operations.upstream import AtMaster
 from sentinel.plugin.context import Occasion, Upstream
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function
-from sentinel.proxies._permit import permit
-from sentinel.proxies._ssh.host import SshHost
-from sentinel.proxies.ssh import SshProxy
-from sentinel.secrets.keeper import keeper
 
 _NEEDS_PROXY = "name the roster under `proxies` in the master's settings, and use `sentinel exec`"
 

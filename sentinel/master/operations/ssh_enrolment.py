@@ -5,19 +5,19 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from sentinel.access import invitations
 from sentinel.bus.keys import master_fingerprint
+from sentinel.control.access import invitations
 from sentinel.host.local import LocalHost
+from sentinel.host.proxies._ssh.client import last_words
+from sentinel.host.proxies.ssh import SshProxy
+from sentinel.host.system.web import is_web, without_secrets
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError
 from sentinel.model.jobs import Result
 from sentinel.model.names import parse_name
 from sentinel.model.principal import Principal
-from sentinel.operations.services import Services
-from sentinel.proxies._ssh.client import last_words
-from sentinel.proxies.ssh import SshProxy
-from sentinel.system.web import is_web, without_secrets
 
-_SCRIPT = Path(__file__).parents[1] / "proxies/_cloud/bootstrap.sh"
+_SCRIPT = Path(__file__).parents[2] / "host/proxies/_cloud/bootstrap.sh"
 _TOKEN_SECONDS = 3600
 
 

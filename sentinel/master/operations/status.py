@@ -5,18 +5,19 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sentinel import __version__
-from sentinel.containment import ledger
-from sentinel.eventlog import log, problems
-from sentinel.guards import approvals, restraints
-from sentinel.jobs import outbox
+from sentinel.control import lease_records
+from sentinel.control.eventlog import log
+from sentinel.control.guards import approvals, pauses_and_silences
+from sentinel.control.jobs import outbox
+from sentinel.core import problems
+from sentinel.master.metrics.counters import BUCKETS, Tally
+from sentinel.master.operations import forwarders
+from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.services import Services
+from sentinel.master.syndic import link_status
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, printable
-from sentinel.operations import forwarding
-from sentinel.operations.listings import Nothing
-from sentinel.operations.services import Services
 from sentinel.orchestrate import runs
-from sentinel.syndic import standing
-from sentinel.telemetry.tally import BUCKETS, Tally
 
 _RECENT_SECONDS = 3600
 #: Of the log, so that the answer stays quick.
@@ -45,7 +46,7 @@ def _regions(services: Services) -> Iterator[Data]:
 
 
 def snapshot(services: Services) -> Data:
-    db, leases = services.store, ledger.in_force(services.store, services.connected)
+    db, leases = services.store, lease_records.in_force(services.store, services.connected)
     return {
         "version": __version__,
         "problems": [each.view() for each in problems.listing(db)],
@@ -54,16 +55,16 @@ def snapshot(services: Services) -> Data:
             name: minion_health(services, name) for name in sorted(services.fleet.accepted())
         },
         "rules": dict(Counter(rule.mode for rule in services.rules().rules)),
-        "pauses": [each.view() for each in restraints.load(db).pauses.values()],
+        "pauses": [each.view() for each in pauses_and_silences.load(db).pauses.values()],
         "approvals": len(approvals.pending(db)),
         "leases": {"firewall": 0, **Counter(lease.kind for _, lease in leases)},
         "jobs": outbox.count_open(db),
         "runs": runs.count_open(db),
         "reactor_lag": round(log.lag(db, "reactor")[1], 3),
-        "forwarders": list(forwarding.forwarder_states(services)),
-        "receivers": list(forwarding.receiver_states(services)),
+        "forwarders": list(forwarders.forwarder_states(services)),
+        "receivers": list(forwarders.receiver_states(services)),
         "regions": list(_regions(services)),
-        "central": standing.view(db) if services.config.settings.syndic_master else None,
+        "central": link_status.view(db) if services.config.settings.syndic_master else None,
     }
 
 

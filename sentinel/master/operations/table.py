@@ -5,36 +5,36 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sentinel.access.roles import Right
-from sentinel.model.errors import Invalid, brief, explain_mismatch
-from sentinel.model.principal import Principal
-from sentinel.model.values import Data
-from sentinel.operations import (
+from sentinel.control.access.roles import Right
+from sentinel.core.secrets.patterns import mask_inputs
+from sentinel.master.operations import (
+    api_queries,
     audit,
-    browsing,
     compliance,
-    control,
     drill,
     events,
     evidence,
     exemptions,
-    explaining,
+    explain,
     findings,
-    forwarding,
+    forwarders,
     incidents,
     jobs,
     keys,
     leases,
     listings,
-    replaying,
+    pauses_and_approvals,
+    rule_replay,
     secrets,
     ssh,
     status,
     tokens,
 )
-from sentinel.operations.refusals import refusals_told
-from sentinel.operations.services import Services
-from sentinel.secrets.patterns import mask_inputs
+from sentinel.master.operations.refusals import refusals_told
+from sentinel.master.operations.services import Services
+from sentinel.model.errors import Invalid, brief, explain_mismatch
+from sentinel.model.principal import Principal
+from sentinel.model.values import Data
 
 
 class Operation(NamedTuple):
@@ -50,20 +50,27 @@ class Operation(NamedTuple):
 
 
 OPERATIONS = {
-    "approval.decide": Operation("act", control.Decide, control.decide),
+    "approval.decide": Operation("act", pauses_and_approvals.Decide, pauses_and_approvals.decide),
     "approval.list": Operation(
-        "read", control.Listing, control.list_approvals, unmasked_with="act"
+        "read",
+        pauses_and_approvals.Listing,
+        pauses_and_approvals.list_approvals,
+        unmasked_with="act",
     ),
     "audit.checkpoints": Operation("read", listings.Nothing, audit.checkpoints),
     "audit.export": Operation("read", listings.Nothing, audit.export),
     "audit.list": Operation("read", audit.Search, audit.search),
-    "explain": Operation("read", explaining.Explain, explaining.explain),
-    "rules.pause": Operation("act", control.Switch, control.pause),
-    "rules.recall": Operation("act", control.Switch, control.recall),
-    "rules.resume": Operation("act", control.Switch, control.resume),
-    "silence.add": Operation("act", control.NewSilence, control.add_silence),
-    "silence.end": Operation("act", control.Named, control.end_silence),
-    "silence.list": Operation("read", control.Listing, control.list_silences),
+    "explain": Operation("read", explain.Explain, explain.explain),
+    "rules.pause": Operation("act", pauses_and_approvals.Switch, pauses_and_approvals.pause),
+    "rules.recall": Operation("act", pauses_and_approvals.Switch, pauses_and_approvals.recall),
+    "rules.resume": Operation("act", pauses_and_approvals.Switch, pauses_and_approvals.resume),
+    "silence.add": Operation(
+        "act", pauses_and_approvals.NewSilence, pauses_and_approvals.add_silence
+    ),
+    "silence.end": Operation("act", pauses_and_approvals.Named, pauses_and_approvals.end_silence),
+    "silence.list": Operation(
+        "read", pauses_and_approvals.Listing, pauses_and_approvals.list_silences
+    ),
     "compliance.report": Operation("read", compliance.Scope, compliance.report),
     "compliance.hosts": Operation("read", compliance.Hosts, compliance.list_hosts),
     "compliance.host": Operation("read", compliance.OneHost, compliance.get_host),
@@ -85,10 +92,10 @@ OPERATIONS = {
     "vuln.accept": Operation("act", findings.Acceptance, findings.accept),
     "vuln.reopen": Operation("act", findings.Decision, findings.reopen),
     "vuln.forget": Operation("administer", findings.Decision, findings.forget),
-    "forwarder.list": Operation("read", listings.Nothing, forwarding.list_forwarders),
-    "forwarder.replay": Operation("administer", forwarding.Replay, forwarding.replay),
-    "forwarder.dead_letters": Operation("read", forwarding.DeadLetters, forwarding.dead_letters),
-    "forwarder.settle": Operation("administer", forwarding.Settle, forwarding.settle),
+    "forwarder.list": Operation("read", listings.Nothing, forwarders.list_forwarders),
+    "forwarder.replay": Operation("administer", forwarders.Replay, forwarders.replay),
+    "forwarder.dead_letters": Operation("read", forwarders.DeadLetters, forwarders.dead_letters),
+    "forwarder.settle": Operation("administer", forwarders.Settle, forwarders.settle),
     "status": Operation("read", listings.Nothing, status.status),
     "job.run": Operation(None, jobs.Run, jobs.run, gathered=True),
     "job.preview": Operation(None, jobs.Preview, jobs.preview),
@@ -105,19 +112,25 @@ OPERATIONS = {
     "ssh.enrol": Operation("administer", ssh.Enrol, ssh.enrol),
     "secret.get": Operation("administer", secrets.Get, secrets.get),
     "token.link": Operation("read", listings.Nothing, tokens.link),
-    "activity": Operation("read", browsing.Hours, browsing.activity),
+    "activity": Operation("read", api_queries.Hours, api_queries.activity),
     "health": Operation("read", listings.Nothing, status.health),
-    "event.search": Operation("read", browsing.Search, browsing.search_events),
-    "event.get": Operation("read", control.Named, browsing.get_event),
-    "incident.list": Operation("read", browsing.Span, incidents.list_incidents),
-    "incident.get": Operation("read", control.Named, incidents.get_incident),
-    "job.list": Operation("read", browsing.Jobs, browsing.list_jobs),
-    "job.get": Operation("read", control.Named, browsing.get_job),
-    "minion.list": Operation("read", browsing.Minions, browsing.list_minions),
-    "playbook.list": Operation("read", listings.Nothing, browsing.list_playbooks),
-    "run.list": Operation("read", browsing.Latest, browsing.list_runs, unmasked_with="administer"),
-    "run.get": Operation("read", control.Named, browsing.get_run, unmasked_with="administer"),
-    "rule.replay": Operation("read", replaying.Trial, replaying.replay, unmasked_with="administer"),
+    "event.search": Operation("read", api_queries.Search, api_queries.search_events),
+    "event.get": Operation("read", pauses_and_approvals.Named, api_queries.get_event),
+    "incident.list": Operation("read", api_queries.Span, incidents.list_incidents),
+    "incident.get": Operation("read", pauses_and_approvals.Named, incidents.get_incident),
+    "job.list": Operation("read", api_queries.Jobs, api_queries.list_jobs),
+    "job.get": Operation("read", pauses_and_approvals.Named, api_queries.get_job),
+    "minion.list": Operation("read", api_queries.Minions, api_queries.list_minions),
+    "playbook.list": Operation("read", listings.Nothing, api_queries.list_playbooks),
+    "run.list": Operation(
+        "read", api_queries.Latest, api_queries.list_runs, unmasked_with="administer"
+    ),
+    "run.get": Operation(
+        "read", pauses_and_approvals.Named, api_queries.get_run, unmasked_with="administer"
+    ),
+    "rule.replay": Operation(
+        "read", rule_replay.Trial, rule_replay.replay, unmasked_with="administer"
+    ),
     "lease.release": Operation(None, leases.Release, leases.release),
     "lease.extend": Operation(None, leases.Extend, leases.extend),
     "lease.list": Operation("read", listings.Nothing, listings.leases),

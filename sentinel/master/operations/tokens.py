@@ -5,13 +5,13 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.access import tokens
+from sentinel.control.access import tokens
+from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.names import NAME_PATTERN
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
-from sentinel.operations.listings import Nothing
-from sentinel.operations.services import Services
 
 _YEAR = 366 * 86400
 _LINK_SECONDS = 900

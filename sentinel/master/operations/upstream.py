@@ -2,17 +2,17 @@
 
 from typing import Any, NoReturn
 
-from sentinel.access.keyring import Keyring
-from sentinel.config.settings import MasterConfig
-from sentinel.fileserver.roots import Roots
-from sentinel.findings import book
-from sentinel.jobs import mine
-from sentinel.jobs.fleet import Fleet, Member
+from sentinel.bus.fileserver.roots import Roots
+from sentinel.control.access.keyring import Keyring
+from sentinel.control.findings import finding_store
+from sentinel.control.jobs import mine
+from sentinel.control.jobs.fleet import Fleet, Member
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.secrets.backends import keeper
+from sentinel.core.store.connection import Reader
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data
 from sentinel.plugin.context import Standing
-from sentinel.secrets.keeper import keeper
-from sentinel.store.connection import Reader
 
 
 class AtMaster:
@@ -21,11 +21,11 @@ class AtMaster:
         self._member = member
 
     def pillar(self) -> Data:
-        from sentinel.modules._pillar_context import build_pillar
+        from sentinel.functions.modules._pillar_context import build_pillar
 
         config, member = self._config, self._member
         pillar = build_pillar(config.paths, config.settings, member.id, member.grains, self)
-        return book.pillar_of(self._fleet.db, member.id) | pillar
+        return finding_store.pillar_of(self._fleet.db, member.id) | pillar
 
     def secret(self, name: str) -> Any:
         secrets = keeper(self._config.paths, self._config.settings)

@@ -3,18 +3,19 @@
 import logging
 import time
 
-from sentinel.config.settings import MasterSettings
-from sentinel.eventlog import log as eventlog
-from sentinel.guards import approvals, doubts
-from sentinel.jobs.holding import Automatic
-from sentinel.jobs.submit import Submitter, vetted_job
+from sentinel.control.eventlog import log as eventlog
+from sentinel.control.guards import approvals
+from sentinel.control.jobs.approval_queue import Automatic
+from sentinel.control.jobs.submit import Submitter, vetted_job
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.guards import approval_reasons
+from sentinel.core.store.connection import Reader, StoreError
+from sentinel.core.store.database import Transaction
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.events import Cause, master_event
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, normalise, printable
 from sentinel.reactor.core import Decision, job_id
-from sentinel.store.connection import Reader, StoreError
-from sentinel.store.database import Transaction
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +93,9 @@ def automatic_for(db: Reader, cause: Cause) -> Automatic:
     tag = f"sentinel/rule/{cause.rule}/fired"
     for report in eventlog.by_id(db, [derive_id(tag, str(cause.event), "")]):
         if events := eventlog.by_id(db, report.data["events"]):
-            return Automatic(report.data.get("age", 0), evidence=doubts.evidence_of(events))
+            return Automatic(
+                report.data.get("age", 0), evidence=approval_reasons.evidence_of(events)
+            )
     return Automatic()
 
 

@@ -4,9 +4,9 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from sentinel.store.connection import Reader, StoreError
-from sentinel.store.database import Store
-from sentinel.store.schema import counter, set_counter
+from sentinel.core.store.connection import Reader, StoreError
+from sentinel.core.store.database import Store
+from sentinel.core.store.schema import counter, set_counter
 
 
 def is_under_way(db: Reader, minion: str) -> bool:

@@ -4,9 +4,10 @@ import logging
 import threading
 from collections.abc import Callable, Collection
 
-from sentinel.audit import content
-from sentinel.config.settings import MasterConfig
-from sentinel.eventlog import log as eventlog
+from sentinel.control.audit import content_changes
+from sentinel.control.eventlog import log as eventlog
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.store.database import Store
 from sentinel.model.errors import Invalid
 from sentinel.model.events import master_event
 from sentinel.model.limits import Limits
@@ -15,7 +16,6 @@ from sentinel.model.problems import TRANSIENT_GRACE, Problem, by_file
 from sentinel.model.values import Data, normalise
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.rules import Rule, RuleSet
-from sentinel.store.database import Store
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,9 @@ class Rulebook:
         """No version of a rule is in force before the audit trail has it."""
         with self._auditing:
             rules = self.rules if rules is None else rules
-            content.note_changes(self._store, "rule", {r.name: _audited(r) for r in rules.rules})
+            content_changes.note_changes(
+                self._store, "rule", {r.name: _audited(r) for r in rules.rules}
+            )
             self.rules = rules
 
     def _load(self) -> None:

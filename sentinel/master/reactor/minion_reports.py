@@ -11,22 +11,22 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.eventlog import log
-from sentinel.jobs.submit import vetted_job
+from sentinel.control.eventlog import log
+from sentinel.control.jobs.submit import vetted_job
+from sentinel.core.store.connection import Reader, query_among
+from sentinel.core.store.database import Transaction
+from sentinel.master.reactor import verdicts
 from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.events import Cause, Event, master_event
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.records import Report
 from sentinel.model.values import normalise, to_json
-from sentinel.reactor import verdicts
 from sentinel.reactor.core import Action, Decision, Judge, Surroundings, job_id
 from sentinel.reactor.correlation import Memory, Slot, slot_of
-from sentinel.reactor.placement import objection
+from sentinel.reactor.minion_placement import objection
 from sentinel.reactor.rules import Rule, RuleSet
 from sentinel.reactor.windows import Window
-from sentinel.store.connection import Reader, query_among
-from sentinel.store.database import Transaction
 
 _decode = msgspec.json.Decoder(list[Report]).decode
 

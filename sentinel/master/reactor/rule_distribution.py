@@ -6,14 +6,14 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.access.gate import Gate
-from sentinel.guards import budgets, restraints
-from sentinel.jobs.fleet import Fleet
+from sentinel.control.access.authorizer import Gate
+from sentinel.control.guards import budgets, pauses_and_silences
+from sentinel.control.jobs.fleet import Fleet
 from sentinel.model.errors import Invalid
 from sentinel.model.names import derive_id
-from sentinel.model.orders import Allowance, Orders, SentPause, SentRule, SentSilence
+from sentinel.model.rule_set import Allowance, Orders, SentPause, SentRule, SentSilence
 from sentinel.model.values import normalise, to_json
-from sentinel.reactor.placement import local_functions, minions_part
+from sentinel.reactor.minion_placement import local_functions, minions_part
 from sentinel.reactor.rules import Rule, RuleSet
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ class Dispatch:
         document = minions_part(rule, blocks_private=self._fleet.settings.block_private_addresses)
         return SentRule(normalise(document, -8), at, rule.version, lists, allowances)
 
-    def orders_for(self, minion: str, in_force: restraints.Restraints) -> Orders:
+    def orders_for(self, minion: str, in_force: pauses_and_silences.Restraints) -> Orders:
         def names(target: str | None) -> bool:
             try:
                 return not target or self._fleet.includes(target, minion)

@@ -2,20 +2,22 @@
 
 import time
 
-from sentinel.config.settings import MasterSettings
-from sentinel.eventlog import cursors
-from sentinel.eventlog import log as eventlog
-from sentinel.guards import familiar, restraints
-from sentinel.jobs.submit import Submitter
+from sentinel.control.eventlog import cursors
+from sentinel.control.eventlog import log as eventlog
+from sentinel.control.guards import pauses_and_silences
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.config.settings import MasterSettings
+from sentinel.core.guards import familiar_addresses
+from sentinel.core.store.database import Store
+from sentinel.core.store.schema import counter, set_counter
+from sentinel.master.reactor import active_drills, verdicts
+from sentinel.master.reactor.actions import Actor
+from sentinel.master.reactor.live_rules import Rulebook
+from sentinel.master.reactor.minion_reports import MastersJudge
 from sentinel.model.events import Event
-from sentinel.reactor import drilling, memory, verdicts
-from sentinel.reactor.acting import Actor
+from sentinel.reactor import window_store
 from sentinel.reactor.core import Surroundings
-from sentinel.reactor.reports import MastersJudge
-from sentinel.reactor.rulebook import Rulebook
 from sentinel.reactor.rules import Rule
-from sentinel.store.database import Store
-from sentinel.store.schema import counter, set_counter
 
 _TICK = 0.25
 #: A longer break in the ticks means that the master was away.
@@ -27,7 +29,7 @@ _STAMP, _STAMP_INTERVAL = "reactor alive", 5
 
 class _Live(Surroundings):
     def __init__(self, store: Store, submitter: Submitter) -> None:
-        self._restraints = restraints.load(store)
+        self._restraints = pauses_and_silences.load(store)
         self._fleet = submitter.fleet
         self._store = store
         self._included: dict[tuple[str, str], bool] = {}
@@ -41,7 +43,7 @@ class _Live(Surroundings):
         return self._restraints.reason(rule.name, event, self.includes)
 
     def is_drilling(self, origin: str) -> bool:
-        return drilling.is_under_way(self._store, origin)
+        return active_drills.is_under_way(self._store, origin)
 
 
 class Reactor:
@@ -55,7 +57,7 @@ class Reactor:
         self._rulebook = rulebook
         # The trail may last have heard of another master's rules.
         rulebook.audit()
-        familiar.note_stored_logins(store)
+        familiar_addresses.note_stored_logins(store)
         self._stamped: float = counter(store, _STAMP)
         self._alive: float | None = None
         self._cursor = cursors.claim(store, "reactor")
@@ -70,7 +72,7 @@ class Reactor:
         if was_away or abs(now - self._stamped) > _STAMP_INTERVAL:
             with self._store.transaction() as tx:
                 if was_away:
-                    memory.postpone(tx, away, now + _RECONNECT_SECONDS)
+                    window_store.postpone(tx, away, now + _RECONNECT_SECONDS)
                 set_counter(tx, _STAMP, int(now))
             self._stamped = now
         self._alive = now
@@ -78,7 +80,7 @@ class Reactor:
     def step(self) -> None:
         """Cursor, windows and jobs commit together, so each event is judged exactly once."""
         page = self._follower.peek(_TICK if self._rulebook.rules.needs_ticks else None)
-        rules, stored = self._rulebook.rules, memory.StoredMemory(self._store)
+        rules, stored = self._rulebook.rules, window_store.StoredMemory(self._store)
         if rules.needs_ticks:
             self._allow_for_absence()
         if not (page.events or (rules.needs_ticks and stored.soonest <= time.time())):
@@ -94,7 +96,7 @@ class Reactor:
                 self._follower.position = self._cursor.stored(tx)
                 return
             stored.write(tx)
-            familiar.note(tx, page.events)
+            familiar_addresses.note(tx, page.events)
             judge.write(tx)
             verdicts.record(tx, decisions, time.time())
             for decision in decisions:

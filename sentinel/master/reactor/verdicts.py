@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import msgspec
 
+from sentinel.core.store.connection import Reader, query_among
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.records import Report
 from sentinel.model.values import Data, normalise, to_json
 from sentinel.reactor.core import Decision
-from sentinel.store.connection import Reader, query_among
-from sentinel.store.database import Store, Transaction
 
 #: A thousand rules may match one tag. Of those whose condition was false, this many are kept.
 MAX_UNTRUE = 20

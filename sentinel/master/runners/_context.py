@@ -3,16 +3,16 @@
 from collections.abc import Callable, Container
 from typing import Annotated, NamedTuple
 
-from sentinel.access.keyring import Keyring
-from sentinel.config.settings import MasterConfig
-from sentinel.forwarders.tickets import Tickets
-from sentinel.jobs.fleet import Fleet
-from sentinel.jobs.submit import Submitter
+from sentinel.control.access.keyring import Keyring
+from sentinel.control.jobs.fleet import Fleet
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.store.database import Store
+from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.errors import Refused
 from sentinel.model.jobs import Job
 from sentinel.model.kinds import Kind
 from sentinel.plugin.context import Context
-from sentinel.store.database import Store
 
 TargetType = Annotated[str, Kind("target type", use="fixed")]
 

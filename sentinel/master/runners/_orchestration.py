@@ -4,31 +4,31 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sentinel.config.schema import build
-from sentinel.jobs.actions import Declared, to_request
-from sentinel.jobs.batches import BatchSize
+from sentinel.core.config.schema import build
+from sentinel.core.jobs.actions import Declared, to_request
+from sentinel.core.jobs.batches import BatchSize
+from sentinel.core.render.serialisers import without_places
+from sentinel.core.render.sls import locate
+from sentinel.core.targeting.escape import literal_pattern
+from sentinel.functions.states import global_arguments
+from sentinel.functions.states.orchestration import (
+    ENGINE_ARGUMENTS,
+    STATE_OPTIONS,
+    check_salt_state,
+    unsupported_in,
+)
+from sentinel.functions.states.plan import find_state, ordered_steps
+from sentinel.functions.states.request import Request as StateRequest
+from sentinel.functions.states.steps import Step
+from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid
 from sentinel.model.jobs import Request
 from sentinel.model.kinds import Duration, coerce
 from sentinel.model.provenance import holds_event_text
 from sentinel.model.units import LONGEST_DURATION
 from sentinel.model.values import Data, normalise
-from sentinel.orchestrate.fixed import FixedCall, FixedStep, FixedWait, with_marks_kept
 from sentinel.orchestrate.plan import MAX_STEPS, Policy, Retry
-from sentinel.render.serialising import without_places
-from sentinel.render.sls import locate
-from sentinel.runners._context import RunnerContext
-from sentinel.states import controls
-from sentinel.states.orchestration import (
-    ENGINE_ARGUMENTS,
-    STATE_OPTIONS,
-    check_salt_state,
-    unsupported_in,
-)
-from sentinel.states.plan import find_state, ordered_steps
-from sentinel.states.request import Request as StateRequest
-from sentinel.states.steps import Step
-from sentinel.targeting.literal import literal_pattern
+from sentinel.orchestrate.rendered_steps import FixedCall, FixedStep, FixedWait, with_marks_kept
 
 #: As in Salt, a minion that is away fails its step, and one that is at work is waited for.
 _PATIENCE = 60.0
@@ -74,7 +74,7 @@ def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> FixedStep:
     own = {k: without_places(v) for k, v in step.arguments.items() if k not in ENGINE_ARGUMENTS}
     what, policy = _salt_state(step, own) if step.module == "salt" else _local_state(step, own)
     engine = {key: step.arguments.get(key) for key in ("failhard", "retry")}
-    given = build(controls.Controls, engine, step.at)
+    given = build(global_arguments.Controls, engine, step.at)
     if retry := given.retry:
         policy = replace(policy, retry=Retry(attempts=retry.attempts, interval=retry.interval))
     any_of = (needs(kind) for kind in ("require_any", "watch_any"))
@@ -106,7 +106,7 @@ def _local_state(step: Step, own: Data) -> tuple[FixedCall, Policy]:
     """Any other state runs on the master itself."""
     state = find_state(f"{step.module}.{step.function}")
     arguments = {"name": step.name, **own}
-    state.bind([], {k: v for k, v in arguments.items() if k not in controls.COMMON})
+    state.bind([], {k: v for k, v in arguments.items() if k not in global_arguments.COMMON})
     request = Request("caller", "state.single", [], {"fun": state.name, **arguments})
     return _stored(request), Policy(timeout=LONGEST_DURATION)
 

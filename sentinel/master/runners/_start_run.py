@@ -4,8 +4,11 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.config.yamlfile import read_text
-from sentinel.jobs import outbox
+from sentinel.control.jobs import outbox
+from sentinel.core.config.yamlfile import read_text
+from sentinel.core.secrets.masking import refuse_secrets
+from sentinel.master.reactor.actions import automatic_for
+from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid, Refused, brief, suggest
 from sentinel.model.kinds import Kind
 from sentinel.model.names import MASTER
@@ -14,12 +17,9 @@ from sentinel.orchestrate import runs
 from sentinel.orchestrate.inputs import bind_inputs
 from sentinel.orchestrate.playbook import compile_playbook, playbook_files
 from sentinel.orchestrate.preview import preview
+from sentinel.orchestrate.run_transaction import ON_BEHALF
 from sentinel.orchestrate.runs import Run
-from sentinel.orchestrate.turn import ON_BEHALF
 from sentinel.plugin.functions import Exited
-from sentinel.reactor.acting import automatic_for
-from sentinel.runners._context import RunnerContext
-from sentinel.secrets.masking import refuse_secrets
 
 MAX_OPEN_RUNS = 1000
 
@@ -32,7 +32,7 @@ def _prepare(ctx: RunnerContext, names: list[str], given: Data, saltenv: str) ->
     if job.asker:
         run.requester, run.roles = job.asker.name.removeprefix(ON_BEHALF), job.asker.roles
     if not (path := files.get(run.name)):
-        from sentinel.runners._orchestration import is_there, read_orchestration
+        from sentinel.master.runners._orchestration import is_there, read_orchestration
 
         for name in names:
             if not is_there(ctx, name, saltenv):

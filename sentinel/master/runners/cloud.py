@@ -2,9 +2,15 @@
 
 from typing import Annotated
 
-from sentinel.access import invitations
 from sentinel.bus.keys import master_fingerprint
-from sentinel.jobs import outbox
+from sentinel.control.access import invitations
+from sentinel.control.jobs import outbox
+from sentinel.core.targeting import listed_names
+from sentinel.host.proxies._cloud.profiles import Profiles
+from sentinel.host.proxies._cloud.provider import Machine, Profile, Provider
+from sentinel.host.proxies._cloud.user_data import user_data
+from sentinel.host.proxies._definitions import read_proxies
+from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, brief, suggest
 from sentinel.model.jobs import Request
 from sentinel.model.kinds import Kind
@@ -12,12 +18,6 @@ from sentinel.model.names import derive_id, parse_name
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
 from sentinel.plugin.functions import Exited, function
-from sentinel.proxies._cloud.profiles import Profiles
-from sentinel.proxies._cloud.provider import Machine, Profile, Provider
-from sentinel.proxies._cloud.user_data import user_data
-from sentinel.proxies._definitions import read_proxies
-from sentinel.runners._context import RunnerContext
-from sentinel.targeting import listed_names
 
 Fixed = Annotated[str, Kind("name", parse_name, "fixed")]
 Names = Annotated[

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated
 
-from sentinel.eventlog import log
-from sentinel.evidence import vault
-from sentinel.forwarders.definitions import destinations
-from sentinel.forwarders.packing import ADDRESSED
+from sentinel.control import evidence_store
+from sentinel.control.eventlog import log
+from sentinel.core.targeting import glob_matcher
+from sentinel.master.forwarders.definitions import destinations
+from sentinel.master.forwarders.encoder import ADDRESSED
+from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Cause, master_event
 from sentinel.model.kinds import Kind, Pattern
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_text
 from sentinel.plugin.functions import function
-from sentinel.runners._context import RunnerContext
-from sentinel.targeting import glob_matcher
 
 MAX_LINES = 200_000
 _MAX_LINE_BYTES = 64 << 10
@@ -26,12 +26,12 @@ _LOGS = ["files/var/log/*", "journal.log"]
 
 
 def _from_evidence(ctx: RunnerContext, key: str, files: list[str]) -> Iterator[Data]:
-    about = vault.find(ctx.db, key)
+    about = evidence_store.find(ctx.db, key)
     if not about["stored"]:
         hint = "give forensics.collect a `wait`, or this step a `retry`"
         raise Invalid(f"evidence {key} has not arrived in full", hint=hint)
     with tempfile.TemporaryFile(dir=ctx.config.paths.state) as copy:
-        copy.writelines(vault.pieces(ctx.db, key, about["size"]))
+        copy.writelines(evidence_store.pieces(ctx.db, key, about["size"]))
         with zipfile.ZipFile(copy) as archive:
             matchers = list(map(glob_matcher, files))
             for name in (n for n in archive.namelist() if any(fits(n) for fits in matchers)):

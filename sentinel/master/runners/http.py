@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
+from sentinel.master.runners._context import RunnerContext
 from sentinel.plugin.functions import function
 from sentinel.plugin.registry import find_function
-from sentinel.runners._context import RunnerContext
 
 _QUERY = find_function("local", "http.query")
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated
 
-from sentinel.jobs import history, outbox
+from sentinel.control.jobs import history, outbox
+from sentinel.core.targeting import glob_matcher, listed_names
+from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid, NoAnswer
 from sentinel.model.jobs import Job
 from sentinel.model.kinds import Kind, Pattern, between
@@ -13,8 +15,6 @@ from sentinel.model.units import parse_instant
 from sentinel.model.values import Data
 from sentinel.orchestrate import runs
 from sentinel.plugin.functions import function
-from sentinel.runners._context import RunnerContext
-from sentinel.targeting import glob_matcher, listed_names
 
 JobId = Annotated[str, Kind("job id", parse_job_id)]
 Instant = Annotated[float, Kind("a date and time", parse_instant)]

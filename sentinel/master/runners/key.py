@@ -1,9 +1,10 @@
 """Wheel functions: keys, from a rule, a playbook or `sentinel run`."""
 
-from sentinel.access import invitations
+from sentinel.bus import key_rotation
 from sentinel.bus import keys as bus_keys
-from sentinel.bus import succession
-from sentinel.config.settings import Fingerprint
+from sentinel.control.access import invitations
+from sentinel.core.config.settings import Fingerprint
+from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.keys import (
     KeyAct,
@@ -15,7 +16,6 @@ from sentinel.model.keys import (
 from sentinel.model.kinds import Duration, Name, Pattern
 from sentinel.model.values import Data
 from sentinel.plugin.functions import function
-from sentinel.runners._context import RunnerContext
 
 
 def _user(ctx: RunnerContext) -> str:
@@ -102,7 +102,7 @@ def withdraw(ctx: RunnerContext, invitation: str) -> Data:
 @function("changes", example="key.rotate_master")
 def rotate_master(ctx: RunnerContext) -> str:
     """Give the master new keys, which minions follow, and restart it. Return the fingerprint."""
-    plan = succession.plan_rotation(ctx.config.paths.keys)
+    plan = key_rotation.plan_rotation(ctx.config.paths.keys)
     ctx.keyring.announce("rotate", plan.fingerprint, _user(ctx), ctx.job.cause)
     plan.carry_out()
     return plan.fingerprint

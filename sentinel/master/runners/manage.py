@@ -3,10 +3,10 @@
 import re
 
 from sentinel import __version__
+from sentinel.master.runners._context import RunnerContext, TargetType
 from sentinel.model.kinds import Pattern
 from sentinel.model.values import Data
 from sentinel.plugin.functions import function
-from sentinel.runners._context import RunnerContext, TargetType
 
 
 def _by_presence(ctx: RunnerContext, target: str, target_type: str) -> dict[str, list[str]]:

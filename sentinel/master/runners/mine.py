@@ -1,10 +1,10 @@
 """The Mine, from the master."""
 
-from sentinel.jobs import mine
+from sentinel.control.jobs import mine
+from sentinel.master.runners._context import RunnerContext, TargetType
 from sentinel.model.kinds import Pattern
 from sentinel.model.values import Data
 from sentinel.plugin.functions import function
-from sentinel.runners._context import RunnerContext, TargetType
 
 
 @function("reads", example="mine.get '*' network.ip_addrs")

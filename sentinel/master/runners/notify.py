@@ -1,10 +1,10 @@
 """Notices."""
 
-from sentinel.forwarders.desks.base import Severity
+from sentinel.master.runners._context import RunnerContext
+from sentinel.master.runners.ticket import Receivers
+from sentinel.master.tickets.backends.base import Severity
 from sentinel.model.values import Data
 from sentinel.plugin.functions import function
-from sentinel.runners._context import RunnerContext
-from sentinel.runners.ticket import Receivers
 
 
 @function("changes", idempotent=True, example="notify.send 'web1 is isolated' to=oncall")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sentinel.jobs.fleet import Member
+from sentinel.control.jobs.fleet import Member
+from sentinel.master.runners._context import RunnerContext
 from sentinel.model.kinds import Name
 from sentinel.model.values import Data
 from sentinel.plugin.functions import function
-from sentinel.runners._context import RunnerContext
 
 
 @function("reads", example="pillar.show_pillar web1 os=Debian")

@@ -2,16 +2,16 @@
 
 from typing import Annotated
 
+from sentinel.core.secrets.patterns import mask_inputs
+from sentinel.master.runners import _start_run
+from sentinel.master.runners._context import RunnerContext
+from sentinel.master.runners._start_run import PlaybookName
+from sentinel.master.runners.jobs import JobId
 from sentinel.model.errors import require_unchanged
 from sentinel.model.kinds import Kind, between
 from sentinel.model.values import Data
 from sentinel.orchestrate import results, runs
 from sentinel.plugin.functions import Exited, function
-from sentinel.runners import _starting
-from sentinel.runners._context import RunnerContext
-from sentinel.runners._starting import PlaybookName
-from sentinel.runners.jobs import JobId
-from sentinel.secrets.patterns import mask_inputs
 
 #: From the command line it comes as typed, since the playbook knows its type.
 AsGiven = Annotated[str, Kind("an input", lambda value: value)]
@@ -20,13 +20,13 @@ AsGiven = Annotated[str, Kind("an input", lambda value: value)]
 @function("changes", idempotent=True, example="playbook.run contain-host minion=web1")
 def run(ctx: RunnerContext, /, name: PlaybookName, **inputs: AsGiven) -> None:
     """Run a playbook, or a Salt orchestration with the inputs as pillar."""
-    _starting.start(ctx, [name], inputs)
+    _start_run.start(ctx, [name], inputs)
 
 
 @function("reads", example="playbook.plan contain-host minion=web1")
 def plan(ctx: RunnerContext, /, name: PlaybookName, **inputs: AsGiven) -> Exited:
     """Show what a run would do, and do nothing."""
-    return _starting.dry_run(ctx, [name], inputs)
+    return _start_run.dry_run(ctx, [name], inputs)
 
 
 @function("reads", example="playbook.show 20260102030405678901")

@@ -2,21 +2,21 @@
 
 from contextlib import suppress
 
-from sentinel.access import tokens
+from sentinel.control.access import tokens
+from sentinel.core.secrets import backends
+from sentinel.core.secrets.masking import learn
+from sentinel.core.secrets.rotation import Rotation, Staged, public_half
+from sentinel.core.store.connection import StoreError
 from sentinel.host.local import LocalHost
+from sentinel.host.system.commands import run_command
+from sentinel.host.system.secret_injection import in_files
+from sentinel.master.runners._context import RunnerContext
+from sentinel.master.runners.jobs import JobId
 from sentinel.model.errors import NoAnswer, Refused, SentinelError
 from sentinel.model.kinds import Name
 from sentinel.model.values import Data
 from sentinel.orchestrate import runs
 from sentinel.plugin.functions import function
-from sentinel.runners._context import RunnerContext
-from sentinel.runners.jobs import JobId
-from sentinel.secrets import keeper
-from sentinel.secrets.masking import learn
-from sentinel.secrets.rotation import Rotation, Staged, public_half
-from sentinel.store.connection import StoreError
-from sentinel.system.commands import run_command
-from sentinel.system.injection import in_files
 
 _EXAMPLE = "app-db 20260102030405678901"
 _BY = "rotation"
@@ -107,7 +107,7 @@ def promote(ctx: RunnerContext, credential: Name, run: JobId) -> bool:
         entry.current, staged.phase = staged.new, "promoted"
     # It is done, so it must not fail now. Without the notice, caches still run out.
     with suppress(StoreError), ctx.db.transaction() as tx:
-        tx.notify(keeper.TOPIC)
+        tx.notify(backends.TOPIC)
     return True
 
 

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
+from sentinel.master.runners import _start_run
+from sentinel.master.runners._context import RunnerContext
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.functions import Exited, function
-from sentinel.runners import _starting
-from sentinel.runners._context import RunnerContext
 
 
 def _parse_names(value: object) -> list[str]:
@@ -27,8 +27,8 @@ def orchestrate(
 ) -> Exited | None:
     """Run orchestration files, or a playbook with `pillar` as its inputs. `test` only shows it."""
     if test:
-        return _starting.dry_run(ctx, mods, pillar or {}, saltenv)
-    _starting.start(ctx, mods, pillar or {}, saltenv)
+        return _start_run.dry_run(ctx, mods, pillar or {}, saltenv)
+    _start_run.start(ctx, mods, pillar or {}, saltenv)
     return None
 
 

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from sentinel.forwarders.desks.base import Severity
+from sentinel.master.runners._context import RunnerContext
+from sentinel.master.tickets.backends.base import Severity
 from sentinel.model.kinds import Kind
 from sentinel.model.values import Data
 from sentinel.plugin.functions import function
-from sentinel.runners._context import RunnerContext
 
 Receivers = list[Annotated[str, Kind("receiver", use="fixed")]]
 

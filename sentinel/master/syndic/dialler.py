@@ -9,8 +9,8 @@ from sentinel.bus.enrolment import Garbled, enrol
 from sentinel.bus.keys import CurveKey, fingerprint
 from sentinel.bus.link import Disconnected, Link
 from sentinel.bus.trust import Trust
-from sentinel.config.settings import MasterConfig
-from sentinel.host.bell import Bell
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.wakeup import Bell
 from sentinel.model.errors import Refused, explain
 
 

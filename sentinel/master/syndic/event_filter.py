@@ -7,19 +7,19 @@ from datetime import datetime
 
 import msgspec
 
-from sentinel.compliance import ledger as compliance
-from sentinel.jobs import sealed_returns
+from sentinel.control.compliance import reports as compliance
+from sentinel.control.jobs import encrypted_returns
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.targeting import tag_matcher
+from sentinel.master.reactor import verdicts
+from sentinel.master.syndic import jobs
+from sentinel.master.syndic.records import PassedEvent, PassedLease, PassedReturn
 from sentinel.model.compliance import report_tag
 from sentinel.model.events import Cause, Event
 from sentinel.model.leases import Lease
 from sentinel.model.names import MASTER, derive_id, is_name
 from sentinel.model.records import Lane, LeaseRecord
 from sentinel.model.units import format_time
-from sentinel.reactor import verdicts
-from sentinel.store.connection import Reader, scalar
-from sentinel.syndic import jobs
-from sentinel.syndic.records import PassedEvent, PassedLease, PassedReturn
-from sentinel.targeting import tag_matcher
 
 _Chosen = PassedEvent | PassedLease | PassedReturn
 
@@ -72,7 +72,7 @@ class Chooser:
         for each in endings:
             if jid := theirs.get(each.data["jid"]):
                 # The central master asked for it, and masks it again in its own log.
-                data = sealed_returns.unsealed(self._db, each)
+                data = encrypted_returns.unsealed(self._db, each)
                 yield each.id, PassedReturn(data["id"], jid, jobs.result_in(data))
         for each in leases:
             # One that only looks like a lease's event is none.

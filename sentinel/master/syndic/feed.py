@@ -6,16 +6,16 @@ import time
 import msgspec
 
 from sentinel.bus.wire import Batch
-from sentinel.containment import ledger
-from sentinel.eventlog import cursors
-from sentinel.eventlog import log as eventlog
+from sentinel.control import lease_records
+from sentinel.control.eventlog import cursors
+from sentinel.control.eventlog import log as eventlog
+from sentinel.core.store.connection import Reader, query_among, scalar
+from sentinel.core.store.database import Store
+from sentinel.core.store.schema import counter, set_counter
+from sentinel.master.syndic.event_filter import Chooser
 from sentinel.model.events import Event
 from sentinel.model.names import derive_id
 from sentinel.model.records import LANES, Lane, Mark
-from sentinel.store.connection import Reader, query_among, scalar
-from sentinel.store.database import Store
-from sentinel.store.schema import counter, set_counter
-from sentinel.syndic.choosing import Chooser
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,9 @@ def leave(store: Store) -> None:
 def earlier_leases(db: Reader) -> list[Event]:
     """The starts of the leases in force that no lane will come to."""
     sql = "SELECT id, minion FROM leases WHERE ended = 0 AND expires > ?"
-    ids = [ledger.event_id(minion, id, "started") for id, minion in db.query(sql, time.time())]
+    ids = [
+        lease_records.event_id(minion, id, "started") for id, minion in db.query(sql, time.time())
+    ]
     sql = "SELECT id FROM events WHERE position <= ? AND id IN"
     return eventlog.by_id(db, [id for (id,) in query_among(db, sql, ids, counter(db, _JOINED))])
 

@@ -12,20 +12,23 @@ from typing import Any, Literal
 
 import msgspec
 
-from sentinel.audit import entries
 from sentinel.bus import wire
+from sentinel.bus.fileserver.cache import CachedFile
+from sentinel.bus.fileserver.roots import Roots, split_url
 from sentinel.bus.link import Disconnected, Link
-from sentinel.bus.questions import AboutFile, AboutShare, Answer, Piece, Share
-from sentinel.config.changes import Changes
-from sentinel.config.settings import MasterConfig
-from sentinel.config.yamlfile import read_text
-from sentinel.eventlog import log as eventlog
-from sentinel.eventlog import problems
-from sentinel.fileserver.cache import CachedFile
-from sentinel.fileserver.roots import Roots, split_url
-from sentinel.host.bell import Bell
-from sentinel.host.files import private_dir, replace_file
-from sentinel.host.workers import Workers
+from sentinel.bus.requests import AboutFile, AboutShare, Answer, Piece, Share
+from sentinel.control.audit import entries
+from sentinel.control.eventlog import log as eventlog
+from sentinel.core import problems
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.config.yamlfile import read_text
+from sentinel.core.files import private_dir, replace_file
+from sentinel.core.store.database import Store
+from sentinel.core.wakeup import Bell
+from sentinel.core.workers import Workers
+from sentinel.master.syndic.dialler import dialled
+from sentinel.master.syndic.shared_files import chosen, is_rule_file
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.events import master_event
 from sentinel.model.names import derive_id
@@ -34,9 +37,6 @@ from sentinel.model.values import normalise, printable
 from sentinel.plugin.registry import find_function
 from sentinel.reactor.lists import Lists
 from sentinel.reactor.loader import taken_rules
-from sentinel.store.database import Store
-from sentinel.syndic.dialling import dialled
-from sentinel.syndic.sharing import chosen, is_rule_file
 
 log = logging.getLogger(__name__)
 
@@ -190,9 +190,9 @@ def _mode(piece: Piece) -> int:
 
 
 def _check_state(source: str, name: str, shown: str) -> None:
-    from sentinel.states import survey
+    from sentinel.functions.states import tree_check
 
     is_sls, find = name.endswith(".sls"), partial(find_function, "local")
     has_states = is_sls and Path(name).name != "top.sls"
-    for problem in survey.problems(source, shown, find, is_sls=is_sls, has_states=has_states):
+    for problem in tree_check.problems(source, shown, find, is_sls=is_sls, has_states=has_states):
         raise problem

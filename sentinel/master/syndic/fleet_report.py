@@ -7,9 +7,9 @@ from collections.abc import Container, Iterable
 
 import msgspec
 
-from sentinel.jobs.fleet import Fleet, stored_grains
-from sentinel.syndic.feed import BATCH_BYTES
-from sentinel.syndic.records import Passed, PassedGrains, Roster
+from sentinel.control.jobs.fleet import Fleet, stored_grains
+from sentinel.master.syndic.feed import BATCH_BYTES
+from sentinel.master.syndic.records import Passed, PassedGrains, Roster
 
 INTERVAL = 0.25
 _RECORDS = 500

@@ -3,10 +3,13 @@
 from msgspec.structs import replace
 
 from sentinel.bus.wire import Delivery
-from sentinel.eventlog import log
-from sentinel.jobs import outbox
-from sentinel.jobs.holding import Automatic
-from sentinel.jobs.submit import Submitter
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import outbox
+from sentinel.control.jobs.approval_queue import Automatic
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.store.connection import Reader, StoreError, query_among
+from sentinel.core.store.database import Store, Transaction
+from sentinel.master.syndic.records import PassedReturn
 from sentinel.model.errors import Refused, explain
 from sentinel.model.events import Cause, master_event
 from sentinel.model.jobs import EXPIRED, Job, Request, Result
@@ -14,9 +17,6 @@ from sentinel.model.names import derive_id, parse_name
 from sentinel.model.principal import CENTRAL
 from sentinel.model.values import Data, normalise, printable
 from sentinel.plugin.registry import find_function
-from sentinel.store.connection import Reader, StoreError, query_among
-from sentinel.store.database import Store, Transaction
-from sentinel.syndic.records import PassedReturn
 
 _ABOUT_A_JOB = ("saltutil.find_job", "saltutil.kill_job", "saltutil.term_job")
 _FORGOTTEN = Result.of(

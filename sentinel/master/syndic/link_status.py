@@ -2,13 +2,13 @@
 
 import time
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store
+from sentinel.master.syndic.feed import CURSORS
 from sentinel.model.events import master_event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store
-from sentinel.syndic.feed import CURSORS
 
 _ROW = "SELECT master, since, trouble FROM central_link"
 

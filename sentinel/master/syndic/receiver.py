@@ -7,10 +7,20 @@ import msgspec
 from msgspec.structs import replace
 
 from sentinel.bus.wire import MALFORMED
-from sentinel.compliance import ledger as compliance
-from sentinel.containment import ledger
-from sentinel.eventlog import log
-from sentinel.jobs import fleet, outbox, regions
+from sentinel.control import lease_records
+from sentinel.control.compliance import reports as compliance
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import fleet, outbox, regions
+from sentinel.core.store.database import Transaction
+from sentinel.master.reactor import minion_reports
+from sentinel.master.syndic.records import (
+    Passed,
+    PassedEvent,
+    PassedGrains,
+    PassedLease,
+    PassedReturn,
+    Roster,
+)
 from sentinel.model.compliance import report_tag
 from sentinel.model.errors import Invalid, Refused, explain
 from sentinel.model.events import (
@@ -23,16 +33,6 @@ from sentinel.model.events import (
 from sentinel.model.names import derive_id, is_name
 from sentinel.model.records import Report
 from sentinel.model.values import MAX_GRAINS_BYTES, MAX_RETURN_BYTES, check_size, normalise
-from sentinel.reactor import reports
-from sentinel.store.database import Transaction
-from sentinel.syndic.records import (
-    Passed,
-    PassedEvent,
-    PassedGrains,
-    PassedLease,
-    PassedReturn,
-    Roster,
-)
 
 _decode = msgspec.msgpack.Decoder(Passed).decode
 _HINT = "an id must match its region's `minions` and no other's, and have no key here"
@@ -125,7 +125,7 @@ class Receiver:
         job = self._was_given(lease.jid, passed.minion) and outbox.find(self._tx, str(lease.jid))
         cause = job.cause if job else replace(lease.cause, event=self._own_id(lease.cause.event))
         record = replace(passed.record, lease=replace(lease, cause=cause))
-        self._note_judged([ledger.note(self._tx, passed.minion, record)], passed.judged)
+        self._note_judged([lease_records.note(self._tx, passed.minion, record)], passed.judged)
 
     def _return(self, record: PassedReturn) -> None:
         jid, minion = record.jid, record.minion
@@ -137,4 +137,6 @@ class Receiver:
     def _note_judged(self, events: Iterable[str], rules: list[str]) -> None:
         reason = f"the region {self._syndic} has judged it"
         for event in events if rules else ():
-            reports.keep(self._tx, event, [Report(rule, "", "passed", reason) for rule in rules])
+            minion_reports.keep(
+                self._tx, event, [Report(rule, "", "passed", reason) for rule in rules]
+            )

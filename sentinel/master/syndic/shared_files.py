@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from sentinel.bus.questions import AboutShare, Piece, Share
-from sentinel.config.settings import MasterConfig
-from sentinel.fileserver.roots import LocalFile, Roots
+from sentinel.bus.fileserver.roots import LocalFile, Roots
+from sentinel.bus.requests import AboutShare, Piece, Share
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Refused
-from sentinel.targeting import glob_matcher
 
 
 def chosen(names: Iterable[str], globs: list[str]) -> list[str]:

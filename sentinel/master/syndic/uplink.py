@@ -6,18 +6,18 @@ from collections.abc import Container
 
 from sentinel.bus import wire
 from sentinel.bus.link import Disconnected, Link
-from sentinel.config.settings import MasterConfig
-from sentinel.eventlog import log as eventlog
-from sentinel.host.bell import Bell
-from sentinel.host.workers import Workers, backoff
-from sentinel.jobs import fleet
-from sentinel.jobs.submit import Submitter
+from sentinel.control.eventlog import log as eventlog
+from sentinel.control.jobs import fleet
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.config.settings import MasterConfig
+from sentinel.core.store.database import Store
+from sentinel.core.wakeup import Bell
+from sentinel.core.workers import Workers, backoff
+from sentinel.master.syndic import feed, fleet_report, jobs, link_status
+from sentinel.master.syndic.dialler import dialled
+from sentinel.master.syndic.event_filter import Chooser
 from sentinel.model.errors import explain
 from sentinel.model.records import LANES, Lane
-from sentinel.store.database import Store
-from sentinel.syndic import feed, jobs, roll, standing
-from sentinel.syndic.choosing import Chooser
-from sentinel.syndic.dialling import dialled
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +38,10 @@ def start(
     if not config.settings.syndic_master:
         return
     feed.join(store)
-    standing.note(store, "", "this master has just started")
+    link_status.note(store, "", "this master has just started")
     uplink = Uplink(config, store, submitter, connected, workers.stopping)
     workers.repeat("syndic", uplink.step, uplink.wake)
-    workers.every("syndic roll", roll.INTERVAL, uplink.wake)
+    workers.every("syndic roll", fleet_report.INTERVAL, uplink.wake)
     workers.every("syndic jobs", _PRUNE_INTERVAL, lambda: jobs.prune(store))
 
 
@@ -62,7 +62,7 @@ class Uplink:
         self.wake = self._bell.ring
         self._chooser = Chooser(store, config.settings.syndic_events)
         self._feeds = {lane: feed.Feed(store, lane, self._chooser) for lane in LANES}
-        self._roll = roll.Roll(submitter.fleet, connected)
+        self._roll = fleet_report.Roll(submitter.fleet, connected)
         self._failures = 0
         self._told = ""
         store.listen(eventlog.TOPIC, lambda _: self.wake())
@@ -92,7 +92,7 @@ class Uplink:
         if trouble != self._told:
             log.warning("central master %s", trouble)
         self._told = trouble
-        standing.note(self._store, "", trouble)
+        link_status.note(self._store, "", trouble)
 
     def _converse(self, master: str, link: Link) -> None:
         credit: set[Lane] = set()
@@ -103,7 +103,7 @@ class Uplink:
             if isinstance(message, wire.Welcome):
                 self._begin(master, message)
                 credit = set(LANES)
-                link.vitals = lambda: wire.Heartbeat(standing.lag(self._store)[0])
+                link.vitals = lambda: wire.Heartbeat(link_status.lag(self._store)[0])
             elif isinstance(message, wire.Stored):
                 self._feeds[message.lane].acknowledge()
                 credit.add(message.lane)
@@ -143,6 +143,6 @@ class Uplink:
         for lane, each in self._feeds.items():
             each.resume(welcome.marks.get(lane))
         self._roll.add(self._chooser.choose("urgent", feed.earlier_leases(self._store)).values())
-        standing.note(self._store, master, None)
+        link_status.note(self._store, master, None)
         log.info("connected to the central master %s", master)
         self._failures, self._told = 0, ""

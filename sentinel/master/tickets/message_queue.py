@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from sentinel.forwarders.desks.base import Message, Severity, rank
+from sentinel.core.store.connection import Reader, Row, scalar
+from sentinel.core.store.database import Store, Transaction
+from sentinel.master.tickets.backends.base import Message, Severity, rank
 from sentinel.model.events import Cause
 from sentinel.model.values import Data, to_json
-from sentinel.store.connection import Reader, Row, scalar
-from sentinel.store.database import Store, Transaction
 
 #: Notified with the name of each receiver that has a new message.
 TOPIC = "tickets"

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sentinel.eventlog import log as eventlog
-from sentinel.forwarders import messages, tickets
-from sentinel.forwarders.contract import DONE, Attempt, Undelivered
-from sentinel.forwarders.definitions import Receiver
-from sentinel.forwarders.desks.base import (
+from sentinel.control.eventlog import log as eventlog
+from sentinel.core.store.database import Store
+from sentinel.core.workers import backoff
+from sentinel.master.delivery.outcomes import DONE, Attempt, Undelivered
+from sentinel.master.delivery.redaction import Redactor
+from sentinel.master.forwarders.definitions import Receiver
+from sentinel.master.tickets import message_queue, ticket_store
+from sentinel.master.tickets.backends.base import (
     SHORTEST_TEXT_LIMIT,
     Desk,
     Known,
@@ -20,15 +23,12 @@ from sentinel.forwarders.desks.base import (
     PartlyDelivered,
     Skipped,
 )
-from sentinel.forwarders.messages import Queued
-from sentinel.forwarders.redaction import Redactor
-from sentinel.forwarders.story import Story
-from sentinel.host.workers import backoff
+from sentinel.master.tickets.message_queue import Queued
+from sentinel.master.tickets.summary import Story
 from sentinel.model.errors import explain
 from sentinel.model.events import master_event
 from sentinel.model.names import derive_id
 from sentinel.model.values import normalise, printable, to_json
-from sentinel.store.database import Store
 
 log = logging.getLogger(__name__)
 
@@ -67,23 +67,23 @@ class Courier:
         self.wake = self._changed.set
         self._last_trouble = ""
         self._failures = 0
-        store.listen(messages.TOPIC, lambda _: self.wake())
+        store.listen(message_queue.TOPIC, lambda _: self.wake())
 
     def step(self) -> None:
         self._changed.clear()
-        if not (queued := messages.next_due(self._store, self._name)):
-            self._changed.wait(messages.seconds_until_next(self._store, self._name))
+        if not (queued := message_queue.next_due(self._store, self._name)):
+            self._changed.wait(message_queue.seconds_until_next(self._store, self._name))
             return
-        reference = messages.reference(self._store, self._name, queued.message.ticket)
+        reference = message_queue.reference(self._store, self._name, queued.message.ticket)
         if (
             queued.message.action == "close"
             and not reference
-            and messages.waits_for_refused(self._store, self._name, queued)
+            and message_queue.waits_for_refused(self._store, self._name, queued)
         ):
             with self._store.transaction() as tx:
                 # Marked as refused, so that it too holds up nothing.
                 later = time.monotonic() + _wait_after_refusal(queued.refusals)
-                messages.update(tx, queued.seq, not_before=later, refusals=queued.refusals + 1)
+                message_queue.update(tx, queued.seq, not_before=later, refusals=queued.refusals + 1)
             return
         message = self._prepare(queued, reference)
         known = Known(reference, queued.unclear, queued.reached)
@@ -107,14 +107,14 @@ class Courier:
         with self._store.transaction() as tx:
             if not queued.is_final:
                 # In the transaction, so that an alert is either counted here or queues an update.
-                ticket = tickets.find(tx, message.key)
+                ticket = ticket_store.find(tx, message.key)
                 if ticket and ticket.counts and queued.message.action in ("open", "repeat"):
                     message.body = self._redactor.value(ticket.counts.text(ticket.id))
                     message.details = ticket.counts.details()
             for each in combined:
-                messages.update(tx, each.seq, state="combined")
+                message_queue.update(tx, each.seq, state="combined")
             body = to_json([message, queued.cause, True])
-            messages.update(tx, queued.seq, unclear=queued.unclear or time.time(), body=body)
+            message_queue.update(tx, queued.seq, unclear=queued.unclear or time.time(), body=body)
         return message
 
     def _told(self, queued: Queued) -> Message:
@@ -134,9 +134,13 @@ class Courier:
     def _combined(self, first: Queued) -> tuple[Message, list[Queued]]:
         """On a ticket with many repeats, as many as fit share one comment."""
         message, combined = self._told(first), list[Queued]()
-        ticket = tickets.find(self._store, message.key)
-        if message.action == "repeat" and ticket and ticket.repeats > tickets.MAX_SINGLE_REPEATS:
-            for each in messages.untried_after(self._store, self._name, first, _MAX_COMBINED):
+        ticket = ticket_store.find(self._store, message.key)
+        if (
+            message.action == "repeat"
+            and ticket
+            and ticket.repeats > ticket_store.MAX_SINGLE_REPEATS
+        ):
+            for each in message_queue.untried_after(self._store, self._name, first, _MAX_COMBINED):
                 if each.message.action != "repeat":
                     break
                 body = f"{message.body}\n\n--- {each.message.time}\n{self._told(each).full_text()}"
@@ -211,7 +215,7 @@ class Courier:
             "detail": attempt.detail,
         }
         with self._store.transaction() as tx:
-            messages.update(
+            message_queue.update(
                 tx,
                 queued.seq,
                 state="sent" if attempt.verdict == "done" else "queued",

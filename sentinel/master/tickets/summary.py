@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
 from sentinel.model.events import Event
 from sentinel.model.names import MASTER
 from sentinel.model.units import format_time
 from sentinel.model.values import printable, to_json
-from sentinel.store.connection import Reader
 
 _SHOWN = 10
 _READ = 300

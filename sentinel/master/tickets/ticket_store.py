@@ -6,17 +6,17 @@ from typing import Any
 
 import msgspec
 
-from sentinel.eventlog import log as eventlog
-from sentinel.forwarders import messages, storms
-from sentinel.forwarders.desks.base import Message, Severity, rank
+from sentinel.control.eventlog import log as eventlog
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Store, Transaction
+from sentinel.master.tickets import message_queue, storms
+from sentinel.master.tickets.backends.base import Message, Severity, rank
 from sentinel.model.errors import Invalid, NoAnswer, brief, suggest
 from sentinel.model.events import Cause, Event, master_event
 from sentinel.model.jobs import Job
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
-from sentinel.store.connection import Reader
-from sentinel.store.database import Store, Transaction
 
 #: A key that has been quiet for this long opens a new ticket.
 KEY_MEMORY = 7 * 86400
@@ -145,7 +145,7 @@ class Tickets:
             ):
                 _announce(tx, f"sentinel/notice/{id}/sent", message, cause)
                 for receiver in receivers:
-                    messages.add(tx, receiver, message, cause)
+                    message_queue.add(tx, receiver, message, cause)
         return {"id": id, "to": [each.partition(".")[2] for each in receivers]}
 
     def prune(self) -> None:
@@ -192,8 +192,10 @@ def _fold(
         _announce(tx, f"sentinel/ticket/{ticket.id}/opened", update, cause)
     for receiver in receivers:
         # A message gets the latest counts when it is first tried, so one in the queue is enough.
-        if not messages.has_untried(tx, receiver, ticket.id):
-            messages.add(tx, receiver, update, cause, 0 if update.opens else counts.update_delay())
+        if not message_queue.has_untried(tx, receiver, ticket.id):
+            message_queue.add(
+                tx, receiver, update, cause, 0 if update.opens else counts.update_delay()
+            )
     _save(tx, storm.key, ticket)
     folded = msgspec.structs.replace(alert, ticket=ticket.id)
     _announce(tx, f"sentinel/ticket/{ticket.id}/folded", folded, cause)
@@ -254,4 +256,4 @@ def _tell(
 ) -> None:
     _announce(tx, f"sentinel/ticket/{message.ticket}/{_TAGS[message.action]}", message, cause)
     for receiver in receivers:
-        messages.add(tx, receiver, message, cause, delay, priority)
+        message_queue.add(tx, receiver, message, cause, delay, priority)

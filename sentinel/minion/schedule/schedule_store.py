@@ -6,17 +6,17 @@ from typing import Any
 
 import msgspec
 
-from sentinel.config.loading import load_minion
-from sentinel.eventlog.spool import Spool
+from sentinel.core.config.loader import load_minion
+from sentinel.core.schedule.definition import Written, define, read_section
+from sentinel.core.schedule.timing import Now, Timer
+from sentinel.core.secrets.masking import refuse_secrets
+from sentinel.core.spool import Spool
+from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.database import Store, Transaction
+from sentinel.core.store.schema import counter, set_counter
 from sentinel.host import facts
 from sentinel.model.errors import Invalid, Place, SentinelError, brief, suggest
 from sentinel.model.values import Data, normalise, to_json
-from sentinel.schedule.definition import Written, define, read_section
-from sentinel.schedule.timing import Now, Timer
-from sentinel.secrets.masking import refuse_secrets
-from sentinel.store.connection import Reader, scalar
-from sentinel.store.database import Store, Transaction
-from sentinel.store.schema import counter, set_counter
 
 #: Also names the counter that tells the daemon of a change made by `call`.
 TOPIC = "schedule"

@@ -9,22 +9,23 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.config.changes import Changes
-from sentinel.config.loading import settings_files
-from sentinel.config.yamlfile import MAX_NESTING
-from sentinel.eventlog.problems import RefusedConfig
-from sentinel.eventlog.spool import Spool
-from sentinel.host.workers import Workers
+from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.loader import settings_files
+from sentinel.core.config.yamlfile import MAX_NESTING
+from sentinel.core.problems import RefusedConfig
+from sentinel.core.schedule import timing
+from sentinel.core.schedule.definition import Entry, define
+from sentinel.core.schedule.timing import Now, Timer
+from sentinel.core.spool import Spool
+from sentinel.core.store.database import Store
+from sentinel.core.store.last_good import LastGood
+from sentinel.core.store.schema import counter
+from sentinel.core.workers import Workers
+from sentinel.minion.schedule import schedule_store
+from sentinel.minion.schedule.runs import Run, Runs
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.jobs import Job, Result
 from sentinel.model.values import normalise, to_json
-from sentinel.schedule import book, timing
-from sentinel.schedule.definition import Entry, define
-from sentinel.schedule.runs import Run, Runs
-from sentinel.schedule.timing import Now, Timer
-from sentinel.store.database import Store
-from sentinel.store.last_good import LastGood
-from sentinel.store.schema import counter
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Scheduler:
         folder: Path,
         workers: Workers,
         execute: Callable[[Job], Result],
-        clock: Callable[[], Now] = book.now,
+        clock: Callable[[], Now] = schedule_store.now,
     ) -> None:
         self._store = store
         self._spool = spool
@@ -46,7 +47,7 @@ class Scheduler:
         self._workers = workers
         self._execute = execute
         self._clock = clock
-        self._book = book.Book(store, spool, folder)
+        self._book = schedule_store.Book(store, spool, folder)
         self._runs = Runs(store, spool, minion)
         self._changes = Changes()
         self._woken = threading.Event()
@@ -60,7 +61,7 @@ class Scheduler:
         self._refused = RefusedConfig(store, spool, "schedule")
         self._last_good = LastGood(Path(store.name).with_name("last-good-schedule"))
         self._runs.recover()
-        store.listen(book.TOPIC, lambda _: self.wake())
+        store.listen(schedule_store.TOPIC, lambda _: self.wake())
 
     def wake(self) -> None:
         self._woken.set()
@@ -71,7 +72,7 @@ class Scheduler:
 
     def start_due(self) -> float:
         """Returns the seconds until the next job is due."""
-        revision = counter(self._store, book.TOPIC)
+        revision = counter(self._store, schedule_store.TOPIC)
         if revision != self._revision or self._changes.settled():
             self._revision = None
             self._load()
@@ -104,7 +105,7 @@ class Scheduler:
             errors += self._last_good.keep(texts)
             self._refused.report(errors)
         self._switches = self._book.switches()
-        self._timers, self._known = book.stored_timers(self._store), self._runs.known()
+        self._timers, self._known = schedule_store.stored_timers(self._store), self._runs.known()
 
     def _use_last_good(self, name: str, at: Place) -> None:
         if name not in self._entries and (text := self._last_good.texts.get(name)):

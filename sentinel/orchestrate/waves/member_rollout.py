@@ -2,18 +2,18 @@
 
 from functools import cached_property
 
-from sentinel.eventlog import log
-from sentinel.jobs import outbox
+from sentinel.control.eventlog import log
+from sentinel.control.jobs import outbox
+from sentinel.core.store.connection import StoreError
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate import runs
-from sentinel.orchestrate.calling import GRACE, UNDO, Calling
+from sentinel.orchestrate.call_step import GRACE, UNDO, Calling
 from sentinel.orchestrate.plan import Action, Call, Wave
+from sentinel.orchestrate.run_transaction import Turn
 from sentinel.orchestrate.runs import Ending, MemberState, Progress, WaveProgress
-from sentinel.orchestrate.turn import Turn
 from sentinel.orchestrate.waves.members import give_back
-from sentinel.orchestrate.waves.rebooting import reboot
-from sentinel.store.connection import StoreError
+from sentinel.orchestrate.waves.reboot import reboot
 
 
 class Passage:

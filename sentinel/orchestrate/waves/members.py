@@ -2,15 +2,15 @@
 
 from collections import Counter
 
-from sentinel.jobs import mine
-from sentinel.jobs.batches import batch_width
-from sentinel.jobs.fleet import Fleet
-from sentinel.jobs.submit import Submitter
+from sentinel.control.jobs import mine
+from sentinel.control.jobs.fleet import Fleet
+from sentinel.control.jobs.submit import Submitter
+from sentinel.core.jobs.batches import batch_width
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data, traverse
 from sentinel.orchestrate.plan import Call, Wave
+from sentinel.orchestrate.run_transaction import Turn, request_of
 from sentinel.orchestrate.runs import Member, Run, WaveProgress
-from sentinel.orchestrate.turn import Turn, request_of
 
 MAX_MEMBERS = 5000
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from sentinel.jobs.batches import BatchSize, batch_width
+from sentinel.core.jobs.batches import BatchSize, batch_width
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Duration, Kind, coerce
 from sentinel.orchestrate.waves.windows import parse_window

@@ -7,18 +7,18 @@ from typing import Any
 
 import msgspec
 
-from sentinel.config.schema import build, lower_keys, merged
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.schema import build, lower_keys, merged
+from sentinel.core.config.yamlfile import Map
+from sentinel.core.render.sandbox import MissingField
+from sentinel.core.render.templates import expressions_in
+from sentinel.core.targeting.escape import literal_pattern
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.events import Event, parse_tag
 from sentinel.model.kinds import Duration, coerce
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate.plan import Action, Alarm, Call, Policy, Retry, Wave
-from sentinel.orchestrate.templating import VARIABLES, Templates, split_calls
+from sentinel.orchestrate.templates import VARIABLES, Templates, split_calls
 from sentinel.orchestrate.waves.pace import Pace
-from sentinel.render.sandbox import MissingField
-from sentinel.render.templates import expressions_in
-from sentinel.targeting.literal import literal_pattern
 
 PHASES = ("before", "drain", "do", "check", "return", "undo")
 _KEYS = ("tgt", "tgt_type", "members", "only_if", "alarm", *PHASES, *Pace.__struct_fields__)

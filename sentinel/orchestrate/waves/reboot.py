@@ -1,12 +1,12 @@
 """Restarts a host, and waits until its minion answers from a new boot."""
 
-from sentinel.jobs import outbox
+from sentinel.control.jobs import outbox
 from sentinel.model.jobs import Request
 from sentinel.model.units import format_duration
-from sentinel.orchestrate.calling import GRACE, Calling
+from sentinel.orchestrate.call_step import GRACE, Calling
 from sentinel.orchestrate.plan import Call, Policy
+from sentinel.orchestrate.run_transaction import Turn
 from sentinel.orchestrate.runs import Ending, Member, Progress
-from sentinel.orchestrate.turn import Turn
 
 _POLL = 2.0
 #: The host may go down before it can answer.

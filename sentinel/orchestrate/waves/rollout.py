@@ -2,15 +2,15 @@
 
 from collections import Counter
 
-from sentinel.eventlog import log
+from sentinel.control.eventlog import log
+from sentinel.core.targeting import tag_matcher
 from sentinel.model.errors import Invalid
 from sentinel.orchestrate import runs
 from sentinel.orchestrate.plan import Wave
+from sentinel.orchestrate.run_transaction import Turn
 from sentinel.orchestrate.runs import Ending, Member, WaveProgress
-from sentinel.orchestrate.turn import Turn
+from sentinel.orchestrate.waves.member_rollout import Passage
 from sentinel.orchestrate.waves.members import Room, give_back
-from sentinel.orchestrate.waves.passage import Passage
-from sentinel.targeting import tag_matcher
 
 _PAGES_PER_TURN = 20
 #: How often it looks whether a window has opened, or another wave has made room.

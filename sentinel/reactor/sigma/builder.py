@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.yamlfile import Map
+from sentinel.core.render.sandbox import MissingField
+from sentinel.core.render.templates import Condition
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import Data
-from sentinel.reactor.definition import version_of
+from sentinel.reactor.compiler import version_of
 from sentinel.reactor.rules import Chain, Count, Rule, Stage, Template
 from sentinel.reactor.sigma.documents import Correlation, Detection, SigmaRule
-from sentinel.reactor.sigma.sources import Field
-from sentinel.render.sandbox import MissingField
-from sentinel.render.templates import Condition
+from sentinel.reactor.sigma.log_sources import Field
 
 
 class Answer(NamedTuple):

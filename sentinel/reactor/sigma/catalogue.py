@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sentinel.config.yamlfile import Map, parse_mapping
+from sentinel.core.config.yamlfile import Map, parse_mapping
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid, Place, brief, needs_extra, suggest
 from sentinel.model.kinds import coerce
 from sentinel.model.names import is_name
-from sentinel.reactor.definition import RuleCompiler
+from sentinel.reactor.compiler import RuleCompiler
 from sentinel.reactor.rules import Rule
-from sentinel.reactor.sigma.building import Answer, build
+from sentinel.reactor.sigma.builder import Answer, build
 from sentinel.reactor.sigma.documents import Correlation, Response, SigmaRule, read_response
-from sentinel.targeting import glob_matcher
 
 #: What a rule with no `do` would do, so that its matches show wherever actions do.
 _TICKET = """
@@ -54,7 +54,7 @@ def read_entries(documents: Sequence[Map]) -> list[Entry]:
     if not rules:
         return entries
     try:
-        from sentinel.reactor.sigma import reading
+        from sentinel.reactor.sigma import parser
     except ImportError:
         # With no place, a thousand files give one error.
         return [*entries, Refusal("", None, needs_extra("a Sigma rule in reactor.d", "sigma"))]
@@ -63,7 +63,7 @@ def read_entries(documents: Sequence[Map]) -> list[Entry]:
         try:
             if not name:
                 raise Invalid("it needs a `name` of letters and digits")
-            entries.append(reading.read(document, name))
+            entries.append(parser.read(document, name))
         except Invalid as error:
             error.within(f"Sigma rule {brief(name)}", document.at)
             entries.append(Refusal(name, str(document.get("id")).lower(), error))

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data
-from sentinel.reactor.sigma.sources import LogSource
+from sentinel.reactor.sigma.log_sources import LogSource
 
 MARKS = ("logsource", "detection", "correlation", "response_for")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sentinel.config.yamlfile import Map
+from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.values import Data
 

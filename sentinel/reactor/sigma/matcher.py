@@ -14,7 +14,7 @@ from sigma import conditions, types
 
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.values import Data
-from sentinel.reactor.sigma.sources import Field, LogSource
+from sentinel.reactor.sigma.log_sources import Field, LogSource
 
 _Test = Callable[[Data], bool | None]
 #: Takes a field's text, and the same in lower case.

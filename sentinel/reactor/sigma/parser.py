@@ -7,12 +7,12 @@ from typing import Any
 from sigma import correlations, rule
 from sigma.exceptions import SigmaError
 
-from sentinel.config.yamlfile import Map, place_of
+from sentinel.core.config.yamlfile import Map, place_of
 from sentinel.model.errors import Invalid, Place, brief, explain, suggest
-from sentinel.reactor.definition import MAX_COUNT, MAX_STAGES, version_of
+from sentinel.reactor.compiler import MAX_COUNT, MAX_STAGES, version_of
 from sentinel.reactor.sigma.documents import Correlation, Detection, SigmaRule, read_response
-from sentinel.reactor.sigma.matching import compile_any
-from sentinel.reactor.sigma.sources import LogSource, source_of
+from sentinel.reactor.sigma.log_sources import LogSource, source_of
+from sentinel.reactor.sigma.matcher import compile_any
 
 _MODIFIERS = (
     *("contains", "startswith", "endswith", "all", "cased", "exists", "neq", "cidr", "windash"),

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from sentinel.secrets.masking import known
+from sentinel.core.secrets.masking import known
 
 from support.vault import VaultServer
 

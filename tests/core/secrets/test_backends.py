@@ -11,13 +11,13 @@ from textwrap import indent
 import pytest
 import yaml
 
-from sentinel.config.loading import load_master
-from sentinel.forwarders.definitions import destinations
+from sentinel.core.config.loader import load_master
+from sentinel.core.secrets.backend import Unavailable, parse_reference
+from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.masking import MASK, known
+from sentinel.core.store.location import store_url
+from sentinel.master.forwarders.definitions import destinations
 from sentinel.model.errors import Invalid, Refused
-from sentinel.secrets.backend import Unavailable, parse_reference
-from sentinel.secrets.keeper import keeper
-from sentinel.secrets.masking import MASK, known
-from sentinel.store.location import store_url
 
 from support.oracle import salt_call
 from support.secret_manager import SecretManager

@@ -4,7 +4,7 @@ import json
 
 import requests
 
-from sentinel.secrets.masking import MASK
+from sentinel.core.secrets.masking import MASK
 
 from support.leaks import leaks
 from support.site import write

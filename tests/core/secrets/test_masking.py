@@ -8,10 +8,10 @@ from urllib.parse import quote_plus
 
 import pytest
 
+from sentinel.core.secrets import masking
+from sentinel.core.secrets.masking import MASK, Masker, learn, present_in
+from sentinel.host.system.file_content import describe
 from sentinel.model.errors import brief
-from sentinel.secrets import masking
-from sentinel.secrets.masking import MASK, Masker, learn, present_in
-from sentinel.system.file_writing import describe
 
 SECRET = "Zq9 'it\"s\\ü/+?>>>~ 7Xk"
 BODY = base64.b64encode(bytes(range(40, 250))).decode()

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from sentinel.access import tokens
-from sentinel.config.loading import load_master
-from sentinel.store.location import open_master_store
+from sentinel.control.access import tokens
+from sentinel.core.config.loader import load_master
+from sentinel.core.store.location import open_master_store
 
 from support.leaks import leaks
 from support.services import start_sshd
 from support.site import write
 from support.waiting import until
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SSH = "ssh -F none -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null"
 WITH_KEY = f"{SSH} -o BatchMode=yes -o IdentitiesOnly=yes -i %s robot@127.0.0.1 true"
 

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from sentinel.config.schema import build
+from sentinel.core.config.schema import build
+from sentinel.core.secrets.vault import Vault, VaultSettings
 from sentinel.model.errors import Invalid, Refused, Transient
-from sentinel.secrets.vault import Vault, VaultSettings
 
 from support.vault import VaultServer
 

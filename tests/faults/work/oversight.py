@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from sentinel.audit import seals
-from sentinel.audit.verifying import Verifier
+from sentinel.control.audit import signed_checkpoints
+from sentinel.control.audit.verifier import Verifier
 from sentinel.model.errors import SentinelError
 
 from faults.history import LOST, TWICE, Broken
@@ -75,7 +75,7 @@ class Oversight:
 
     def _checkpoints(self):
         pages = self._world.site.ask("audit.checkpoints")
-        return [seals.parse(each) for page in pages for each in page]
+        return [signed_checkpoints.parse(each) for page in pages for each in page]
 
     def check(self, history):
         yield from self._check_approvals(history)

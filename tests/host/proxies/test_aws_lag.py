@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from sentinel.config.settings import MasterSettings
-from sentinel.containment.remote import RemoteEnforcers
-from sentinel.proxies import aws as proxy
+from sentinel.core.config.settings import MasterSettings
+from sentinel.host.containment.remote import RemoteEnforcers
+from sentinel.host.proxies import aws as proxy
 
 from support.aws import Account
 from support.waiting import until

@@ -5,15 +5,15 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from sentinel.access.addresses import StoredAddresses
-from sentinel.access.keyring import Keyring
 from sentinel.bus import wire
-from sentinel.bus.hub import Session
-from sentinel.bus.lines import Line
-from sentinel.config.loading import load_master
-from sentinel.master.exchange import Exchange
-from sentinel.master.quotas import Quotas
-from sentinel.store.location import open_master_store
+from sentinel.bus.server import Session
+from sentinel.bus.tcp_connections import Line
+from sentinel.control.access.addresses import StoredAddresses
+from sentinel.control.access.keyring import Keyring
+from sentinel.core.config.loader import load_master
+from sentinel.core.store.location import open_master_store
+from sentinel.master.intake.minion_sessions import Exchange
+from sentinel.master.intake.quotas import Quotas
 
 from support.regions import await_calm, region_of
 from support.site import write

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
+from sentinel.core.secrets.device_output import redact
+from sentinel.host.proxies._definitions import read_proxies
+from sentinel.host.proxies._devices import session
+from sentinel.host.proxies._devices.settings import Settings
 from sentinel.model.errors import Invalid, SentinelError, explain
-from sentinel.proxies._definitions import read_proxies
-from sentinel.proxies._devices import session
-from sentinel.proxies._devices.settings import Settings
-from sentinel.secrets.device_output import redact
 
 from support.site import write
 from support.switches import ENABLE, FATAL, LOCKING, PASSWORD, SECRET, VENDORS, new_key

@@ -13,9 +13,9 @@ import threading
 
 import pytest
 
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
+from sentinel.host.proxies import ssh
 from sentinel.model.errors import Refused
-from sentinel.proxies import ssh
 
 from support.site import Site, write
 from support.ssh_hosts import PASSWORD, SshHost, roster

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from sentinel.config.loading import load_master
+from sentinel.core.config.loader import load_master
+from sentinel.host.proxies import ssh
+from sentinel.host.proxies._allowed_functions import permit
+from sentinel.host.proxies._ssh import host as host_module
+from sentinel.host.proxies._ssh.roster import read_roster
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.plugin.registry import all_functions
-from sentinel.proxies import ssh
-from sentinel.proxies._permit import permit
-from sentinel.proxies._ssh import host as host_module
-from sentinel.proxies._ssh.roster import read_roster
 
 from support.site import Site, write
 from support.ssh_hosts import SshHost, roster
@@ -28,25 +28,33 @@ _REACHING = re.compile(
     r"|os\.(?!urandom|strerror|sep|path$|path\.(join|split|splitext|(base|dir)name|(norm|rel)path|"
     r"isabs|commonpath)$).*|web\.(download|request)"
 )
+_THIS_MACHINE = re.compile(
+    r"sentinel\.host(?!\.(system|containment|evidence|proxies|running_jobs)\b).+"
+    r"|sentinel\.core\.(workers|files|wakeup|allocator|sockets|atomic_write|write_observer)"
+)
 #: Each was read, and is behind a test for a distant host.
 _REVIEWED = {
-    "sentinel.system.placing": {"os.geteuid", "os.getegid", "os.environ", "os.environ.get"}
+    "sentinel.host.system.remote_hosts": {"os.geteuid", "os.getegid", "os.environ", "os.environ.get"}
     | {"os.defpath", "ctx.cache_dir"},
-    "sentinel.system.commands": {"tempfile.gettempdir"},
-    "sentinel.system.sources": {"found.local_path"},
+    "sentinel.host.system.commands": {"tempfile.gettempdir"},
+    "sentinel.host.system.sources": {"found.local_path"},
     # Only for `os_path`, which converts text.
-    "sentinel.system.secret_files": {"sentinel.host.snapshots"},
-    "sentinel.system.file_sources": {"os.access", "os.W_OK", "web.download"}
+    "sentinel.host.system.secret_files": {"sentinel.host.snapshots"},
+    "sentinel.host.system.file_sources": {"os.access", "os.W_OK", "web.download"}
     | {"tempfile.SpooledTemporaryFile"},
-    "sentinel.system.web": {"requests.Response", "requests.request", "requests.RequestException"},
+    "sentinel.host.system.web": {"requests.Response", "requests.request", "requests.RequestException"},
 }
 #: Only some of their functions are offered, so those are looked at one by one.
 _MIXED = ("network", "status", "grains")
-_FOLLOWED = ("sentinel.system", "sentinel.modules", "sentinel.states.library")
+_FOLLOWED = ("sentinel.host.system", "sentinel.functions.modules", "sentinel.functions.states.library")
 
 
 def _tree(module):
     return ast.parse(Path(importlib.util.find_spec(module).origin).read_text())
+
+
+def _is_of_this_machine(module):
+    return bool(_THIS_MACHINE.fullmatch(module))
 
 
 def _reaches(tree):
@@ -54,7 +62,7 @@ def _reaches(tree):
     found = {
         name for name in map(ast.unparse, nodes) if "(" not in name and _REACHING.fullmatch(name)
     }
-    return found | {each for each in _imports(tree) if each.startswith("sentinel.host")}
+    return found | {each for each in _imports(tree) if _is_of_this_machine(each)}
 
 
 def _imports(tree):
@@ -81,7 +89,7 @@ def test_what_is_offered_touches_a_machine_only_through_its_host(monkeypatch):
     found, seen, ahead = {}, set(), []
     for function in offered:
         module = function.run.__module__
-        if module.removeprefix("sentinel.modules.") in _MIXED:
+        if module.removeprefix("sentinel.functions.modules.") in _MIXED:
             name = function.run.__name__
             (own,) = (each for each in _tree(module).body if getattr(each, "name", "") == name)
             found[function.name] = _reaches(own)
@@ -93,7 +101,7 @@ def test_what_is_offered_touches_a_machine_only_through_its_host(monkeypatch):
             found[module] = _reaches(tree := _tree(module)) - _REVIEWED.get(module, set())
             ahead += [each for each in _imports(tree) if each.startswith(_FOLLOWED)]
     assert not {name: uses for name, uses in found.items() if uses}
-    assert _reaches(_tree("sentinel.modules.ps")) and _reaches(_tree("sentinel.system.lockout"))
+    assert _reaches(_tree("sentinel.functions.modules.ps")) and _reaches(_tree("sentinel.host.system.lockout"))
 
 
 def test_the_agent_is_written_for_the_oldest_python():
@@ -165,7 +173,7 @@ def test_a_host_that_lies_or_floods_only_fails_its_own_job(machine, new_machine,
 
 
 def test_the_gate_judges_it(tmp_path, monkeypatch):
-    from sentinel.operations import offline
+    from sentinel.master.operations import offline
 
     nobody = pwd.getpwnam("nobody")
     write(tmp_path / "master", "publisher_acl: {nobody: [test.echo]}")

@@ -7,7 +7,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from sentinel.compliance import ledger, views
+from sentinel.control.compliance import reports, views
 from sentinel.model.errors import Invalid
 from sentinel.model.events import master_event
 
@@ -86,7 +86,7 @@ def test_what_one_minion_can_store_is_bounded(store):
     def take(results, baseline="b", id=None):
         event = master_event("t", {"baseline": baseline, "results": results}, id=id, origin="web1")
         with store.transaction() as tx:
-            ledger.take(tx, event)
+            reports.take(tx, event)
 
     for turn in range(5):
         take([finding(f"c{turn}-{n}", text="\0") for n in range(450)], baseline=str(turn))
@@ -95,8 +95,8 @@ def test_what_one_minion_can_store_is_bounded(store):
             take(bad)
     kept = {each["control"] for each in views.results(store, "web1")}
     assert len(kept) == 500 and kept >= {f"c4-{n}" for n in range(450)}
-    assert len(views.history(store, "web1", 0)) == ledger.MAX_HISTORY
-    ledger.prune(store, time.time() + 1)
+    assert len(views.history(store, "web1", 0)) == reports.MAX_HISTORY
+    reports.prune(store, time.time() + 1)
     assert views.results(store, "web1") == views.history(store, "web1", 0) == []
 
 

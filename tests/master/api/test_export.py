@@ -5,7 +5,7 @@ import time
 import pytest
 import requests
 
-from sentinel.api.streams import MAX_EXPORTED
+from sentinel.master.api.streams import MAX_EXPORTED
 
 from support.api import API, URL, new_token
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 import pytest
 from playwright.sync_api import expect
 
-from sentinel.findings import book, imports
-from sentinel.findings.matching import Directory
-from sentinel.findings.values import Finding, Host, Page, Scanned
+from sentinel.control.findings import finding_store, imports
+from sentinel.control.findings.host_matching import Directory
+from sentinel.control.findings.values import Finding, Host, Page, Scanned
 from sentinel.model.errors import Invalid, NoAnswer
 
 from support.api import API, URL, Caller, new_token
@@ -24,13 +24,13 @@ def test_an_import_shows_only_once_it_is_sealed_and_outlasts_its_master(open_sto
     with pytest.raises(Invalid, match="1 of"), store.transaction() as tx:
         imports.seal(tx, "a", 2, progress)
     imports.advance(store, Directory([]), {})
-    assert book.summary(store)["low"] == 0
+    assert finding_store.summary(store)["low"] == 0
     with store.transaction() as tx:
         imports.stage(tx, "a", 1, pages[1])
         imports.seal(tx, "a", 2, progress)
     while imports.is_busy(store):
         imports.advance(open_store(), Directory([]), {})
-    assert imports.outcome(store, "a")["new"] == book.summary(store)["low"] == 2
+    assert imports.outcome(store, "a")["new"] == finding_store.summary(store)["low"] == 2
 
 
 def test_from_import_to_deadline_acceptance_and_fix(site, tmp_path):

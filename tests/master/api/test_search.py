@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from sentinel.eventlog import index, log, retention, search
+from sentinel.control.eventlog import index, log, retention, search
 from sentinel.model.events import master_event
 
 TAGS = ["a/b", "a/c", "sentinel/rule/r/fired", "sentinel/x//etc/a", "d/" * 14 + "deep", "x" * 200]

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
-from sentinel.forwarders.formats import ecs, formatter, ocsf
-from sentinel.forwarders.redaction import MASK, Redactor
-from sentinel.forwarders.signing import signature
+from sentinel.master.delivery.redaction import MASK, Redactor
+from sentinel.master.delivery.webhook_signature import signature
+from sentinel.master.forwarders.formats import ecs, formatter, ocsf
 from sentinel.model.events import Cause, master_event
 
 LOGIN = {"address": "203.0.113.9", "user": "root", "port": 4022, "line": "Failed password"}

@@ -9,20 +9,21 @@ from contextlib import closing
 import pytest
 from aiosmtpd.controller import Controller
 
-from sentinel.config.loading import load_master
-from sentinel.eventlog import log
-from sentinel.forwarders import messages, running, storms
-from sentinel.forwarders.definitions import destinations
-from sentinel.forwarders.tickets import Tickets
-from sentinel.host.workers import Workers
+from sentinel.control.eventlog import log
+from sentinel.core.config.loader import load_master
+from sentinel.core.workers import Workers
+from sentinel.master.forwarders import threads
+from sentinel.master.forwarders.definitions import destinations
+from sentinel.master.tickets import message_queue, storms
+from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.events import Cause, master_event
 from sentinel.model.jobs import Job
 from sentinel.model.names import new_id
 
 from support.collectors import POISON, Hook
-from support.desks import JiraCloud, JiraDataCenter, PagerDuty, ServiceNow, Slack, TheHive
 from support.site import Node
 from support.stand_in import LOSE_REPLY
+from support.ticket_services import JiraCloud, JiraDataCenter, PagerDuty, ServiceNow, Slack, TheHive
 from support.waiting import until
 
 only_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
@@ -44,7 +45,7 @@ class Delivery:
 
     def start(self):
         self._workers = Workers()
-        running.start(self.store, self._destinations, self._workers)
+        threads.start(self.store, self._destinations, self._workers)
         return self
 
     def close(self):
@@ -68,7 +69,7 @@ class Delivery:
 
     def backlog(self):
         (name,) = self._destinations.receivers
-        return messages.backlog(self.store, name)
+        return message_queue.backlog(self.store, name)
 
     def await_empty(self):
         until(lambda: not self.backlog()["queued"])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sentinel.eventlog import log
-from sentinel.forwarders.story import Story
+from sentinel.control.eventlog import log
+from sentinel.master.tickets.summary import Story
 from sentinel.model.events import master_event
 
 ADDED = "+toor:x:0:0::/root:/bin/sh"

@@ -9,9 +9,9 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from support.collectors import Hook
-from support.desks import JiraCloud, JiraDataCenter, PagerDuty, ServiceNow, Slack, TheHive
 from support.site import append, failure, write
 from support.stand_in import LOSE_REPLY
+from support.ticket_services import JiraCloud, JiraDataCenter, PagerDuty, ServiceNow, Slack, TheHive
 from support.waiting import until
 from support.website import certificate
 

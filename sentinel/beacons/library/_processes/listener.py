@@ -11,7 +11,7 @@ from sentinel.beacons.library._processes.connector import Unavailable
 from sentinel.beacons.library._processes.facts import Fact
 from sentinel.beacons.library._processes.kernel_feed import KernelFeed
 from sentinel.beacons.library._processes.polling_feed import PollingFeed
-from sentinel.host.bell import Bell
+from sentinel.core.wakeup import Bell
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.values import Data
 

@@ -19,6 +19,7 @@ from sentinel.beacons.library.integrity.packages import Packages
 from sentinel.beacons.library.integrity.scope import Scope, Secrecy
 from sentinel.beacons.library.integrity.settings import Settings
 from sentinel.beacons.own_writes import Mark
+from sentinel.core.secrets.masking import known as known_secrets
 from sentinel.host.snapshots import (
     Difference,
     Snapshot,
@@ -29,7 +30,6 @@ from sentinel.host.snapshots import (
 )
 from sentinel.model.records import Record
 from sentinel.model.values import Data, normalise, to_bytes, to_text
-from sentinel.secrets.masking import known as known_secrets
 
 #: These keep content that someone else may have written.
 _PARTIAL = ("ownership", "touch", "append", "edit")
@@ -67,7 +67,7 @@ def _text(path: str, version: Version) -> str:
 
 
 def _diff(path: str, texts: tuple[str, str] | None) -> str | None:
-    from sentinel.system.file_writing import describe
+    from sentinel.host.system.file_content import describe
 
     # The ageing data in shadow is private too, so only the alert quotes its changed lines.
     if not texts or (accounts.holds_hashes(path) and "shadow" in os.path.basename(path)):

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from sentinel.core.files import opened
 from sentinel.host import processes
-from sentinel.host.files import opened
 from sentinel.host.snapshots import Snapshot, look, os_path
 
 _FLOCK = struct.Struct("hhqqi4x")

@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 from sentinel.beacons import baseline, inotify, own_writes
 from sentinel.beacons.base import Post, Reading
 from sentinel.beacons.baseline import History
+from sentinel.beacons.file_watcher import OVERFLOWED, Watches
 from sentinel.beacons.inotify import APPEARED, VANISHED, WRITTEN
 from sentinel.beacons.library.integrity import accounts
 from sentinel.beacons.library.integrity.alerts import Alerts, account_findings, is_urgent
-from sentinel.beacons.library.integrity.judging import Judge, change_in
+from sentinel.beacons.library.integrity.change_detector import Judge, change_in
+from sentinel.beacons.library.integrity.debounce import LONGEST_DELAY, LONGEST_HOLD, Settling, Visit
 from sentinel.beacons.library.integrity.packages import Packages, is_locked
 from sentinel.beacons.library.integrity.scope import Scope, Secrecy
 from sentinel.beacons.library.integrity.settings import Settings
-from sentinel.beacons.library.integrity.settling import LONGEST_DELAY, LONGEST_HOLD, Settling, Visit
 from sentinel.beacons.own_writes import Mark, Turns, is_within
-from sentinel.beacons.watch import OVERFLOWED, Watches
+from sentinel.core.store.database import Transaction
+from sentinel.core.write_observer import is_draft
 from sentinel.host.snapshots import Snapshot, look, os_path
-from sentinel.host.witness import is_draft
 from sentinel.model.values import Data
-from sentinel.store.database import Transaction
 
 _FILE_EVENTS = WRITTEN | inotify.DONT_FOLLOW | inotify.EXCL_UNLINK
 _FOLDER_EVENTS = _FILE_EVENTS | APPEARED | VANISHED | inotify.ONLYDIR

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from sentinel.findings.formats import markup, nessus, openvas, qualys, tables, trivy
-from sentinel.findings.formats.fields import FORMATS
-from sentinel.findings.report import Report
-from sentinel.findings.values import Severity
+from sentinel.control.findings.formats import nessus, openvas, qualys, tables, trivy, xml_reader
+from sentinel.control.findings.formats.fields import FORMATS
+from sentinel.control.findings.report import Report
+from sentinel.control.findings.values import Severity
 from sentinel.model.errors import Invalid, Place, SentinelError
 
 _XML = {
@@ -33,11 +33,11 @@ def _read(file: Any, report: Report, unrated: Severity) -> None:
     if start.startswith("<") and not is_wide:
         # XML names its own encoding.
         file.read(head.index(b"<"))
-        return markup.read(file, report, _XML)
+        return xml_reader.read(file, report, _XML)
     # Scanners quote what a host sent, in any encoding. No id or address is other than ASCII.
     text = io.TextIOWrapper(file, encoding, "replace", newline="")
     if start.startswith("<"):
-        return markup.read(text, report, _XML)
+        return xml_reader.read(text, report, _XML)
     if start.startswith(("{", "[")):
         return trivy.read(text, report)
     return tables.read(text, report, unrated)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sentinel.findings.formats import fields
-from sentinel.findings.report import Report
-from sentinel.findings.values import Finding, Severity
+from sentinel.control.findings.formats import fields
+from sentinel.control.findings.report import Report
+from sentinel.control.findings.values import Finding, Severity
 from sentinel.model.errors import Invalid
 
 _COMMON = {"port": "port", "protocol": "protocol portprotocol"}

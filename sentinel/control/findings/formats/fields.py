@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from ipaddress import ip_address
 
-from sentinel.findings.values import MAX_TEXT, SEVERITIES, Host, Severity
+from sentinel.control.findings.values import MAX_TEXT, SEVERITIES, Host, Severity
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.units import parse_instant
 

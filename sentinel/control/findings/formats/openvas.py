@@ -3,10 +3,10 @@
 import re
 from xml.etree.ElementTree import Element
 
-from sentinel.findings.formats import fields
-from sentinel.findings.formats.markup import Dialect
-from sentinel.findings.report import Report
-from sentinel.findings.values import Finding
+from sentinel.control.findings.formats import fields
+from sentinel.control.findings.formats.xml_reader import Dialect
+from sentinel.control.findings.report import Report
+from sentinel.control.findings.values import Finding
 from sentinel.model.errors import Invalid
 
 _ALL_ROWS = "export it with rows=-1"

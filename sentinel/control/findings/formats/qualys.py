@@ -2,10 +2,10 @@
 
 from xml.etree.ElementTree import Element
 
-from sentinel.findings.formats import fields
-from sentinel.findings.formats.markup import Dialect, nearest
-from sentinel.findings.report import Report
-from sentinel.findings.values import Finding, Host
+from sentinel.control.findings.formats import fields
+from sentinel.control.findings.formats.xml_reader import Dialect, nearest
+from sentinel.control.findings.report import Report
+from sentinel.control.findings.values import Finding, Host
 
 _CVES = ("CVE_ID_LIST", "CVE_ID", "ID")
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import TextIO
 
-from sentinel.findings.formats import fields
-from sentinel.findings.formats.columns import Columns, recognise
-from sentinel.findings.report import Report
-from sentinel.findings.values import Finding, Host, Severity
+from sentinel.control.findings.formats import fields
+from sentinel.control.findings.formats.columns import Columns, recognise
+from sentinel.control.findings.report import Report
+from sentinel.control.findings.values import Finding, Host, Severity
 from sentinel.model.errors import Invalid, Place, brief
 
 #: How much may stand above the header.

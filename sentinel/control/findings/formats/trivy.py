@@ -4,9 +4,9 @@ from typing import TextIO
 
 import ijson
 
-from sentinel.findings.formats import fields
-from sentinel.findings.report import Report
-from sentinel.findings.values import Finding, Host
+from sentinel.control.findings.formats import fields
+from sentinel.control.findings.report import Report
+from sentinel.control.findings.values import Finding, Host
 from sentinel.model.errors import Invalid
 
 _FINDINGS = "Results.item.Vulnerabilities.item"

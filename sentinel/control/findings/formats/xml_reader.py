@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, NoReturn
 from xml.etree.ElementTree import Element
 from xml.parsers import expat
 
-from sentinel.findings.formats.fields import CUT_SHORT, FORMATS, MAX_VALUE, too_long
-from sentinel.findings.report import Report
+from sentinel.control.findings.formats.fields import CUT_SHORT, FORMATS, MAX_VALUE, too_long
+from sentinel.control.findings.report import Report
 from sentinel.model.errors import Invalid, Place, brief
 
 _CHUNK = 1 << 18

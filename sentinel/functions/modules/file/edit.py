@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from sentinel.host.system import text_edits
+from sentinel.host.system.file_arguments import Flags, Lines, Regex, Replacement, Suffix, Text
+from sentinel.host.system.file_content import Care, carry_out, find_file, plan_edit
+from sentinel.host.system.text_lines import LineMode, Location, set_block, set_line
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.provenance import marked
 from sentinel.model.values import to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
-from sentinel.system import text_edits
-from sentinel.system.file_kinds import Flags, Lines, Regex, Replacement, Suffix, Text
-from sentinel.system.file_writing import Care, carry_out, find_file, plan_edit
-from sentinel.system.text_lines import LineMode, Location, set_block, set_line
 
 
 def _edit(

@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from sentinel.host.system.file_arguments import Regex, compile_regex
+from sentinel.host.system.file_tree import group_name, user_name
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import AbsolutePath, Pattern
 from sentinel.model.values import to_text
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 from sentinel.plugin.host import FileInfo, Host
-from sentinel.system.file_kinds import Regex, compile_regex
-from sentinel.system.file_tree import group_name, user_name
 
 _TYPES = {"f": "file", "d": "directory", "l": "link"}
 _BYTES = {"": 1, "b": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}

@@ -2,13 +2,13 @@
 
 import os
 
+from sentinel.host.system import file_tree as tree
+from sentinel.host.system.file_arguments import AnyPath, Mode, octal
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 from sentinel.plugin.host import UNCHANGED, Ownership, path_to_change
-from sentinel.system import file_tree as tree
-from sentinel.system.file_kinds import AnyPath, Mode, octal
 
 
 @function("changes", idempotent=True, example="file.touch /var/tmp/seen")

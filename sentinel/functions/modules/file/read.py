@@ -4,16 +4,16 @@ import errno
 import re
 from typing import Any
 
+from sentinel.host.system.commands import Program
+from sentinel.host.system.file_arguments import AnyPath, Flags, Regex, compile_regex, octal
+from sentinel.host.system.file_sources import digest_of
+from sentinel.host.system.file_tree import group_name, is_folder, user_name
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import Data, to_text
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
 from sentinel.plugin.host import FileInfo
-from sentinel.system.commands import Program
-from sentinel.system.file_kinds import AnyPath, Flags, Regex, compile_regex, octal
-from sentinel.system.file_sources import digest_of
-from sentinel.system.file_tree import group_name, is_folder, user_name
 
 
 def _stat(ctx: Context, path: str, follow: bool) -> FileInfo:

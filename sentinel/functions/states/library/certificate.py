@@ -9,6 +9,9 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
+from sentinel.host.system import file_tree
+from sentinel.host.system.file_arguments import Mode
+from sentinel.host.system.file_content import find_file
 from sentinel.model.certificates import alternative_names, names_in, subject
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.hostnames import HostName
@@ -18,9 +21,6 @@ from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Host, Ownership
 from sentinel.plugin.states import Change, Changes, NotYet, state
-from sentinel.system import file_tree
-from sentinel.system.file_kinds import Mode
-from sentinel.system.file_writing import find_file
 
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 

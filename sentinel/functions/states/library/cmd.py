@@ -5,6 +5,18 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
+from sentinel.functions.states.library._wait import waiting_form
+from sentinel.host.system import file_arguments as kinds
+from sentinel.host.system.commands import (
+    Environment,
+    LogLevel,
+    Program,
+    Script,
+    run_command,
+    run_script,
+)
+from sentinel.host.system.file_sources import Content, find_source, render_source
+from sentinel.host.system.file_tree import find_ownership, is_folder
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.kinds import AbsolutePath, Duration, ShellCommand
 from sentinel.model.provenance import pieces_of
@@ -12,11 +24,6 @@ from sentinel.model.values import Data, parse_json, to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Completed, TimedOut
 from sentinel.plugin.states import Change, Changes, Failed, NotYet, state
-from sentinel.states.library._waiting import waiting_form
-from sentinel.system import file_kinds as kinds
-from sentinel.system.commands import Environment, LogLevel, Program, Script, run_command, run_script
-from sentinel.system.file_sources import Content, find_source, render_source
-from sentinel.system.file_tree import find_ownership, is_folder
 
 
 def _told_by(report: Data) -> Data:

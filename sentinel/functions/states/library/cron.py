@@ -2,10 +2,7 @@
 
 from typing import Annotated
 
-from sentinel.model.kinds import Kind, coerce
-from sentinel.plugin.context import Context
-from sentinel.plugin.states import Change, Changes, state
-from sentinel.system.crontab import (
+from sentinel.host.system.crontab import (
     FIELDS,
     Command,
     Comment,
@@ -16,7 +13,10 @@ from sentinel.system.crontab import (
     Variable,
     schedule,
 )
-from sentinel.system.names import Line, OperatorLine, UserName
+from sentinel.host.system.names import Line, OperatorLine, UserName
+from sentinel.model.kinds import Kind, coerce
+from sentinel.plugin.context import Context
+from sentinel.plugin.states import Change, Changes, state
 
 #: Salt's files write False for "none".
 Identifier = Annotated[

@@ -2,12 +2,12 @@
 
 from functools import partial
 
+from sentinel.host.system.accounts import Id, group_info, manage, set_members
+from sentinel.host.system.names import GroupName, UserNames
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Change, Changes, NotYet, state
-from sentinel.system.accounts import Id, group_info, manage, set_members
-from sentinel.system.names import GroupName, UserNames
 
 
 @state(example="group.present auditors addusers=[alice]")

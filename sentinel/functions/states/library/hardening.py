@@ -9,18 +9,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal
 
+from sentinel.host.system import sysctl as kernel
+from sentinel.host.system.hardening import settings
+from sentinel.host.system.hardening import sshd as sshd_config
+from sentinel.host.system.hardening.root import Root
+from sentinel.host.system.names import Line, matching
+from sentinel.host.system.programs import run
+from sentinel.host.system.services import find_service
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import AbsolutePath, Kind, coerce
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Ownership
 from sentinel.plugin.states import Change, Changes, state
-from sentinel.system import sysctl as kernel
-from sentinel.system.hardening import settings
-from sentinel.system.hardening import sshd as sshd_config
-from sentinel.system.hardening.root import Root
-from sentinel.system.names import Line, matching
-from sentinel.system.programs import run
-from sentinel.system.services import find_service
 
 SKIPPED = "Skipped: "
 _NUMBER = re.compile(r"[0-9]*\.?[0-9]+")

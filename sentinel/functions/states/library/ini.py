@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from sentinel.host.system.file_arguments import Variables
+from sentinel.host.system.file_content import SECRET, Care, is_secret_file, plan_edit
+from sentinel.host.system.ini_text import Ini
+from sentinel.host.system.text_edits import one_line
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Changes, state
-from sentinel.system.file_kinds import Variables
-from sentinel.system.file_writing import SECRET, Care, is_secret_file, plan_edit
-from sentinel.system.ini_text import Ini
-from sentinel.system.text_edits import one_line
 
 
 def _plan(

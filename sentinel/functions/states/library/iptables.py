@@ -3,12 +3,12 @@
 from functools import partial
 from typing import Annotated, Any, Literal
 
+from sentinel.host.system.iptables import OPTIONS, Family, Iptables, Table, rule_words
+from sentinel.host.system.rule_options import Chain, Save, taking
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import between
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Change, Changes, NotYet, state
-from sentinel.system.iptables import OPTIONS, Family, Iptables, Table, rule_words
-from sentinel.system.rule_options import Chain, Save, taking
 
 Position = Annotated[int, between(-1, 1 << 20)]
 

@@ -4,15 +4,15 @@ import base64
 import re
 from typing import Annotated
 
+from sentinel.core.secrets.backend import as_text
+from sentinel.core.secrets.masking import learn
+from sentinel.host.proxies.kubernetes import api_of
+from sentinel.host.system.kubernetes import Namespace, ObjectName
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import Kind
 from sentinel.model.values import to_bytes, traverse
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Change, Changes, state
-from sentinel.proxies.kubernetes import api_of
-from sentinel.secrets.backend import as_text
-from sentinel.secrets.masking import learn
-from sentinel.system.kubernetes import Namespace, ObjectName
 
 #: An event may not choose which secret is used.
 PillarKey = Annotated[str, Kind("key in pillar", use="fixed")]

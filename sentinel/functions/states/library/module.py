@@ -3,7 +3,8 @@
 from functools import partial
 from typing import Annotated, Any
 
-from sentinel.guards.text import vet_call
+from sentinel.core.guards.event_text import vet_call
+from sentinel.functions.states.library._wait import waiting_form
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.provenance import holds_event_text
@@ -11,7 +12,6 @@ from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.registry import find_function
 from sentinel.plugin.states import Change, Changes, Failed, state
-from sentinel.states.library._waiting import waiting_form
 
 FunctionName = Annotated[str, Kind("function", use="fixed")]
 #: A state cannot pass these on under their own names.

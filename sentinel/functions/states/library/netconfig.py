@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from sentinel.guards.text import vet_device_text
+from sentinel.core.guards.event_text import vet_device_text
+from sentinel.host.proxies.device import Timer, device_of, redact
+from sentinel.host.system.file_sources import first_source, render_source, render_text
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Change, Changes, state
-from sentinel.proxies.device import Timer, device_of, redact
-from sentinel.system.file_sources import first_source, render_source, render_text
 
 #: Salt's, with the values that ask for nothing. Taken for variables, they would be ignored.
 _NOT_OFFERED: Data = {

@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Annotated, Any, Literal
 
+from sentinel.host.system.nftables import OPTIONS, Family, Table, TableName, rule_text
+from sentinel.host.system.rule_options import Chain, Save, taking
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import between
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Change, Changes, NotYet, state
-from sentinel.system.nftables import OPTIONS, Family, Table, TableName, rule_text
-from sentinel.system.rule_options import Chain, Save, taking
 
 Hook = Literal["prerouting", "input", "forward", "output", "postrouting"]
 

@@ -3,15 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from sentinel.model.errors import Invalid
-from sentinel.model.values import Data
-from sentinel.plugin.context import Context
-from sentinel.plugin.states import Change, Changes, Failed, NotYet, state
-from sentinel.system.names import PackageName, RepositoryName
-from sentinel.system.packages import actions
-from sentinel.system.packages.actions import package_manager
-from sentinel.system.packages.manager import Manager, Options
-from sentinel.system.packages.wishes import (
+from sentinel.host.system.names import PackageName, RepositoryName
+from sentinel.host.system.packages import actions
+from sentinel.host.system.packages.actions import package_manager
+from sentinel.host.system.packages.manager import Manager, Options
+from sentinel.host.system.packages.specs import (
     LATEST,
     Packages,
     Sources,
@@ -21,6 +17,10 @@ from sentinel.system.packages.wishes import (
     newer_versions,
     satisfies,
 )
+from sentinel.model.errors import Invalid
+from sentinel.model.values import Data
+from sentinel.plugin.context import Context
+from sentinel.plugin.states import Change, Changes, Failed, NotYet, state
 
 
 def _unmet(manager: Manager, wishes: Wishes, or_newer: bool = False) -> Wishes:

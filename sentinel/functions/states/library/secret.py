@@ -3,15 +3,15 @@
 import posixpath
 from functools import partial
 
+from sentinel.core.secrets.backend import SecretName
+from sentinel.host.system.file_arguments import Mode
+from sentinel.host.system.file_tree import find_ownership
+from sentinel.host.system.secret_injection import fetch, require_memory
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Host, Ownership
 from sentinel.plugin.states import Change, Changes, state
-from sentinel.secrets.backend import SecretName
-from sentinel.system.file_kinds import Mode
-from sentinel.system.file_tree import find_ownership
-from sentinel.system.injection import fetch, require_memory
 
 
 def _make_folders(host: Host, folder: str) -> None:

@@ -4,12 +4,12 @@ import time
 from functools import partial
 from typing import Annotated
 
+from sentinel.host.system.names import ServiceName
+from sentinel.host.system.services import Service, Unit, find_service
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import between
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Change, Changes, NotYet, state
-from sentinel.system.names import ServiceName
-from sentinel.system.services import Service, Unit, find_service
 
 Delay = Annotated[int, between(0, 3600)]
 #: A script may return before its daemon is up, or gone.

@@ -3,11 +3,7 @@
 from functools import partial
 from typing import Annotated
 
-from sentinel.model.errors import Invalid
-from sentinel.model.kinds import Kind
-from sentinel.plugin.context import Context
-from sentinel.plugin.states import Change, Changes, state
-from sentinel.system.authorized_keys import (
+from sentinel.host.system.authorized_keys import (
     DEFAULT_FILE,
     Key,
     KeyOption,
@@ -20,9 +16,13 @@ from sentinel.system.authorized_keys import (
     with_key,
     without_keys,
 )
-from sentinel.system.names import Line, UserName
-from sentinel.system.programs import read_lines
-from sentinel.system.sources import Source, fetch
+from sentinel.host.system.names import Line, UserName
+from sentinel.host.system.programs import read_lines
+from sentinel.host.system.sources import Source, fetch
+from sentinel.model.errors import Invalid
+from sentinel.model.kinds import Kind
+from sentinel.plugin.context import Context
+from sentinel.plugin.states import Change, Changes, state
 
 
 def _keys_in(ctx: Context, source: str, options: list[str] | None) -> list[Key]:

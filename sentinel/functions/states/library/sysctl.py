@@ -2,12 +2,12 @@
 
 from functools import partial
 
+from sentinel.host.system import sysctl
+from sentinel.host.system.programs import write_lines
+from sentinel.host.system.sysctl import Parameter, Value
 from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Change, Changes, state
-from sentinel.system import sysctl
-from sentinel.system.programs import write_lines
-from sentinel.system.sysctl import Parameter, Value
 
 
 @state(example="sysctl.present net.ipv4.tcp_syncookies value=1")

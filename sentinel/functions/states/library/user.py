@@ -3,16 +3,16 @@
 import posixpath
 from functools import partial
 
+from sentinel.host.system import accounts, passwords
+from sentinel.host.system.accounts import DETAILS, AccountPath, Detail, GroupOrId, Id, manage
+from sentinel.host.system.names import GroupNames, UserName
+from sentinel.host.system.passwords import AGEING, REDACTED, Days, Hash
+from sentinel.host.system.programs import make_folders
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Account, Host, Ownership
 from sentinel.plugin.states import Change, Changes, NotYet, state
-from sentinel.system import accounts, passwords
-from sentinel.system.accounts import DETAILS, AccountPath, Detail, GroupOrId, Id, manage
-from sentinel.system.names import GroupNames, UserName
-from sentinel.system.passwords import AGEING, REDACTED, Days, Hash
-from sentinel.system.programs import make_folders
 
 
 def _group_id(host: Host, group: str) -> int:

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sentinel.config.schema import build, lower_keys
-from sentinel.config.yamlfile import Map, files_in, read_mapping
+from sentinel.core.config.schema import build, lower_keys
+from sentinel.core.config.yamlfile import Map, files_in, read_mapping
+from sentinel.host.proxies._cloud.provider import Profile
 from sentinel.model.errors import Invalid, Place, brief, suggest
-from sentinel.model.merging import merge
 from sentinel.model.names import parse_name
-from sentinel.proxies._cloud.provider import Profile
+from sentinel.model.nested_data import merge
 
 MAX_IN_MAP = 200
 #: The master decides these.

@@ -3,9 +3,9 @@
 import shlex
 from pathlib import Path
 
-from sentinel.config.settings import MasterSettings
+from sentinel.core.config.settings import MasterSettings
+from sentinel.host.proxies._cloud.provider import Profile, Provider
 from sentinel.model.values import normalise, to_json
-from sentinel.proxies._cloud.provider import Profile, Provider
 
 
 def user_data(

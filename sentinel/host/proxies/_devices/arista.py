@@ -2,10 +2,10 @@
 
 import re
 
+from sentinel.host.proxies._devices.config_tree import Entry
+from sentinel.host.proxies._devices.dialect import Dialect
+from sentinel.host.proxies._devices.session import Session
 from sentinel.model.names import new_id
-from sentinel.proxies._devices.dialect import Dialect
-from sentinel.proxies._devices.outline import Entry
-from sentinel.proxies._devices.session import Session
 
 _SHOW_SESSIONS = "show configuration sessions detail"
 

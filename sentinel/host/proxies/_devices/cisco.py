@@ -1,9 +1,9 @@
 """Cisco IOS and NX-OS. On both, a line takes effect as it is typed."""
 
+from sentinel.host.proxies._devices.dialect import Dialect
+from sentinel.host.proxies._devices.session import Rejected, Session
 from sentinel.model.errors import SentinelError
 from sentinel.model.network import Network
-from sentinel.proxies._devices.dialect import Dialect
-from sentinel.proxies._devices.session import Rejected, Session
 
 #: Always the same, since a switch keeps only ten and a crash leaves one behind.
 _CHECKPOINT = "sentinel"

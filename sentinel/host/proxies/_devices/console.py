@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Iterator
 
+from sentinel.host.proxies._devices import config_tree
+from sentinel.host.proxies._devices.config_tree import Entry
+from sentinel.host.proxies._devices.dialect import Dialect
+from sentinel.host.proxies._devices.session import LoginRefused, Session, Unreachable
+from sentinel.host.proxies._devices.settings import Settings
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.names import new_id
-from sentinel.proxies._devices import outline
-from sentinel.proxies._devices.dialect import Dialect
-from sentinel.proxies._devices.outline import Entry
-from sentinel.proxies._devices.session import LoginRefused, Session, Unreachable
-from sentinel.proxies._devices.settings import Settings
 
 #: A lease that is due is tried every few seconds, which would soon lock the account.
 _REST_AFTER_REFUSAL = 60
@@ -95,7 +95,7 @@ class Console:
             cause = f"the change was not confirmed: {error.message}" if active else error.message
             raise SentinelError(f"{cause}; {outcome}", hint=error.hint) from None
         self.save(session)
-        return outline.difference(before, after)
+        return config_tree.difference(before, after)
 
     def _revert(self, session: Session, name: str, before: str, active: bool, minutes: int) -> str:
         dialect, why = self.dialect, "the connection is lost"
@@ -108,7 +108,7 @@ class Console:
                 deadline = time.monotonic() + self.settings.timeout
                 while dialect.awaits_confirmation(session) and time.monotonic() < deadline:
                     time.sleep(0.5)
-                if not outline.difference(before, session.run(dialect.show_config)):
+                if not config_tree.difference(before, session.run(dialect.show_config)):
                     return "the configuration is as it was"
                 return "going back left a difference, so check the device"
         except SentinelError as error:

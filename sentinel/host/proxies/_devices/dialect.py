@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
+from sentinel.core.secrets.device_output import redact
+from sentinel.host.proxies._devices import config_tree
+from sentinel.host.proxies._devices.config_tree import Entry
+from sentinel.host.proxies._devices.session import Session, vet_line
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.network import Network
 from sentinel.model.values import Data
-from sentinel.proxies._devices import outline
-from sentinel.proxies._devices.outline import Entry
-from sentinel.proxies._devices.session import Session, vet_line
-from sentinel.secrets.device_output import redact
 
 #: These would leave the transaction, or go on over several lines.
 _NO_SETTING = re.compile(
@@ -54,7 +54,7 @@ class Dialect(ABC):
         return bool(self.timer and re.search(self.timer[1], session.ask(self.timer[0]), re.M))
 
     def parse(self, text: str) -> list[Entry]:
-        wanted = outline.entries(text)
+        wanted = config_tree.entries(text)
         for *_, line in wanted:
             if _NO_SETTING.match(vet_line(line)):
                 raise Invalid(f"{brief(redact(line))} cannot be part of a managed configuration")
@@ -63,8 +63,10 @@ class Dialect(ABC):
     def plan(self, session: Session, wanted: list[Entry]) -> tuple[list[Entry], str]:
         """What to load, and the difference that it would make."""
         listings = map(session.run, {self.show_config, self.show_all})
-        needed = outline.lacking(wanted, {e for text in listings for e in outline.entries(text)})
-        return outline.with_parents(needed), outline.forecast(needed)
+        needed = config_tree.lacking(
+            wanted, {e for text in listings for e in config_tree.entries(text)}
+        )
+        return config_tree.with_parents(needed), config_tree.forecast(needed)
 
     def load(self, session: Session, entries: list[Entry]) -> None:
         modes = [session.mode]

@@ -5,11 +5,11 @@ import re
 import socket
 from collections.abc import Callable, Iterator
 
+from sentinel.host.proxies._devices.console import Console
+from sentinel.host.proxies._devices.session import Session
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.network import Address, parse_address, parse_network
 from sentinel.model.values import Data
-from sentinel.proxies._devices.console import Console
-from sentinel.proxies._devices.session import Session
 
 #: In a configuration: an interface's address, a routing peer, and what follows a route's prefix.
 _NEEDED = re.compile(

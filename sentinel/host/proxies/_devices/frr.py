@@ -2,9 +2,9 @@
 
 import contextlib
 
-from sentinel.proxies._devices import outline
-from sentinel.proxies._devices.dialect import Dialect
-from sentinel.proxies._devices.session import Rejected, Session
+from sentinel.host.proxies._devices import config_tree
+from sentinel.host.proxies._devices.dialect import Dialect
+from sentinel.host.proxies._devices.session import Rejected, Session
 
 
 class Frr(Dialect):
@@ -21,12 +21,12 @@ class Frr(Dialect):
 
     def revert(self, session: Session, name: str, before: str, *, active: bool) -> None:
         self.leave(session)
-        old, now = outline.entries(before), outline.entries(session.run(self.show_config))
+        old, now = config_tree.entries(before), config_tree.entries(session.run(self.show_config))
         changed = {*old} ^ {*now}
-        steps = [outline.opposite(entry) for entry in reversed(now) if entry in changed]
+        steps = [config_tree.opposite(entry) for entry in reversed(now) if entry in changed]
         for step in (*steps, *(entry for entry in old if entry in changed)):
             session.run("configure terminal")
             # Some go with an earlier one. The caller compares the outcome.
             with contextlib.suppress(Rejected):
-                self.load(session, outline.with_parents([step]))
+                self.load(session, config_tree.with_parents([step]))
             self.leave(session)

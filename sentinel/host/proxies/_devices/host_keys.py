@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from sentinel.config.yamlfile import read_text
+from sentinel.core.config.yamlfile import read_text
 
 
 def strict_client(known_hosts: Path) -> Any:

@@ -1,11 +1,11 @@
 """Junos, in `set` form. The candidate is locked, since a private one may have no timer."""
 
+from sentinel.core.secrets.device_output import redact
+from sentinel.host.proxies._devices.config_tree import Entry, settings_in
+from sentinel.host.proxies._devices.dialect import Dialect
+from sentinel.host.proxies._devices.session import Session, vet_line
 from sentinel.model.errors import Invalid, SentinelError, brief
 from sentinel.model.network import Network
-from sentinel.proxies._devices.dialect import Dialect
-from sentinel.proxies._devices.outline import Entry, settings_in
-from sentinel.proxies._devices.session import Session, vet_line
-from sentinel.secrets.device_output import redact
 
 
 def _commit(session: Session, command: str) -> None:

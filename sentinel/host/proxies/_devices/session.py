@@ -8,10 +8,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from sentinel.core.secrets.device_output import redact
+from sentinel.host.proxies._devices.host_keys import strict_client
+from sentinel.host.proxies._devices.settings import Settings
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
-from sentinel.proxies._devices.host_keys import strict_client
-from sentinel.proxies._devices.settings import Settings
-from sentinel.secrets.device_output import redact
 
 MAX_ANSWER = 16 << 20
 _MODE = r"(?:\([^)\n]*\))?[#>]"

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from sentinel.config.schema import Credential
+from sentinel.core.config.schema import Credential
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, Port
 from sentinel.model.units import parse_duration

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sentinel.host.files import private_dir
+from sentinel.core.files import private_dir
 from sentinel.model.errors import Invalid, NoAnswer, Place, SentinelError, explain
 from sentinel.model.values import Data
 

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from functools import partial
 from ipaddress import ip_network
 
+from sentinel.host.proxies._kubernetes.api import Api
+from sentinel.host.proxies._kubernetes.selectors import selects
 from sentinel.model.errors import Refused
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
-from sentinel.proxies._kubernetes.api import Api
-from sentinel.proxies._kubernetes.selectors import selects
 
 LABEL = "sentinel/isolated"
 

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
+from sentinel.host.proxies._kubernetes.api import Api, Rejected, Unreachable
+from sentinel.host.proxies._kubernetes.selectors import selects
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.units import format_duration
 from sentinel.model.values import Data
-from sentinel.proxies._kubernetes.api import Api, Rejected, Unreachable
-from sentinel.proxies._kubernetes.selectors import selects
 
 NODES = "/api/v1/nodes"
 #: Names the drain that cordoned a node, which knows by it after a crash that the cordon is its own.

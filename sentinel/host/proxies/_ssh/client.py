@@ -13,12 +13,12 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
+from sentinel.core.files import locked, replace_file
 from sentinel.host import processes
-from sentinel.host.files import locked, replace_file
+from sentinel.host.proxies._ssh.roster import FIXED_OPTIONS, Target
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.values import printable, to_bytes
 from sentinel.plugin.host import Completed
-from sentinel.proxies._ssh.roster import FIXED_OPTIONS, Target
 
 #: The exit code of the client's own failures.
 _FAILED = 255

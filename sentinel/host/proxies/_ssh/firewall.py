@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from sentinel.containment.nftables import FAMILIES, NEVER_DROPPED
+from sentinel.host.containment.nftables import FAMILIES, NEVER_DROPPED
 from sentinel.host.interfaces import gateways
+from sentinel.host.proxies._ssh.client import last_words
+from sentinel.host.proxies._ssh.grains import find_grains
+from sentinel.host.proxies._ssh.host import SshHost
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.network import parse_network
 from sentinel.model.values import Data
-from sentinel.proxies._ssh.client import last_words
-from sentinel.proxies._ssh.grains import find_grains
-from sentinel.proxies._ssh.host import SshHost
 
 _CHAINS = (("prerouting", -310, "iif", "saddr"), ("postrouting", 310, "oif", "daddr"))
 

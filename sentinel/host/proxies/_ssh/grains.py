@@ -6,10 +6,10 @@ import struct
 
 from sentinel.host.grains import Machine, collect
 from sentinel.host.interfaces import Interface, interfaces
+from sentinel.host.proxies._ssh.host import SshHost
 from sentinel.model.errors import SentinelError
 from sentinel.model.provenance import map_text
 from sentinel.model.values import MAX_GRAINS_BYTES, Data, check_size, on_one_line, to_json
-from sentinel.proxies._ssh.host import SshHost
 
 #: With these, a grain could add a mapping, an escape or a comment to YAML, or code to Jinja.
 #: The space that replaces one can give meaning to a later one, so they are replaced in this order.

@@ -8,7 +8,9 @@ from typing import Any
 
 import msgspec
 
-from sentinel.host.witness import DRAFT_PREFIX
+from sentinel.core.write_observer import DRAFT_PREFIX
+from sentinel.host.proxies._ssh.client import Client
+from sentinel.host.proxies._ssh.session import CALL_SECONDS, Broken, Session, text_of
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import check_size, to_bytes, to_text
 from sentinel.plugin.host import (
@@ -22,8 +24,6 @@ from sentinel.plugin.host import (
     Ownership,
     TimedOut,
 )
-from sentinel.proxies._ssh.client import Client
-from sentinel.proxies._ssh.session import CALL_SECONDS, Broken, Session, text_of
 
 MAX_READ_BYTES = 16 << 20
 #: For one job: what it may keep in memory, and what it may only pass on or hash.

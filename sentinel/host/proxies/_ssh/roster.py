@@ -6,13 +6,13 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from sentinel.config.schema import Credential, build, lower_keys
-from sentinel.config.yamlfile import Map, parse_mapping, read_text
+from sentinel.core.config.schema import Credential, build, lower_keys
+from sentinel.core.config.yamlfile import Map, parse_mapping, read_text
+from sentinel.host.system.names import matching
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.kinds import Duration, Kind, Port
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
-from sentinel.system.names import matching
 
 MAX_HOPS = 4
 _HOST = r"[A-Za-z0-9_:][A-Za-z0-9_.:-]*"

@@ -13,9 +13,9 @@ from typing import Any
 
 import msgspec
 
+from sentinel.host.proxies._ssh.client import Client
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.values import to_text
-from sentinel.proxies._ssh.client import Client
 
 MAX_REPLY_BYTES = 4 << 20
 #: For one job.

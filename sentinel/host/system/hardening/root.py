@@ -5,11 +5,11 @@ import posixpath
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
+from sentinel.host.system import programs
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import FileInfo, Host
-from sentinel.system import programs
 
 #: The key in a job's memo of the image's folder.
 IMAGE = "image root"

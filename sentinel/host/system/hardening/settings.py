@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from sentinel.host.system.hardening.root import Root
 from sentinel.model.errors import SentinelError
-from sentinel.system.hardening.root import Root
 
 SUDOERS = "/etc/sudoers"
 _MAX_DEPTH = 16

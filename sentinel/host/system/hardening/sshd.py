@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from sentinel.host.system.hardening.root import Root
+from sentinel.host.system.programs import make_folders
+from sentinel.host.system.services import find_service
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import new_id
 from sentinel.plugin.host import Ownership
-from sentinel.system.hardening.root import Root
-from sentinel.system.programs import make_folders
-from sentinel.system.services import find_service
 
 CONFIG = "/etc/ssh/sshd_config"
 _LINE = re.compile(r"\s*(\w+)(?:\s*=\s*|\s+)(.*?)(?:\s+#.*)?\s*")

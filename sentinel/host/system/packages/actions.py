@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 
+from sentinel.host.system.packages.apt import Apt
+from sentinel.host.system.packages.dnf import Dnf
+from sentinel.host.system.packages.manager import Manager, Options, differences
+from sentinel.host.system.packages.specs import Wishes, choose, satisfies
+from sentinel.host.system.programs import make_folders
+from sentinel.host.system.remote_hosts import work_folder
+from sentinel.host.system.sources import fetch
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Ownership
-from sentinel.system.packages.apt import Apt
-from sentinel.system.packages.dnf import Dnf
-from sentinel.system.packages.manager import Manager, Options, differences
-from sentinel.system.packages.wishes import Wishes, choose, satisfies
-from sentinel.system.placing import work_folder
-from sentinel.system.programs import make_folders
-from sentinel.system.sources import fetch
 
 
 def package_manager(ctx: Context) -> Manager:

@@ -4,8 +4,8 @@ import contextlib
 import re
 from collections.abc import Collection, Iterator
 
+from sentinel.host.system.services import find_service, systemd_runs
 from sentinel.plugin.host import Host
-from sentinel.system.services import find_service, systemd_runs
 
 #: Restarting these ends logins, containers, the network or this very job. They wait for a reboot.
 _LEFT_ALONE = re.compile(

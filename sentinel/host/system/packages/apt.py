@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from sentinel.host.system.packages.manager import Manager, Offer, Options
+from sentinel.host.system.packages.versions import compare_debian
+from sentinel.host.system.programs import ANY_STATUS, files_in, run
 from sentinel.model.values import Data
-from sentinel.system.packages.manager import Manager, Offer, Options
-from sentinel.system.packages.versions import compare_debian
-from sentinel.system.programs import ANY_STATUS, files_in, run
 
 _UNATTENDED = {
     "DEBIAN_FRONTEND": "noninteractive",

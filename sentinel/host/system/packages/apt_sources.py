@@ -4,10 +4,10 @@ import base64
 import re
 from typing import NamedTuple
 
+from sentinel.host.system.programs import files_in, read_lines
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data
 from sentinel.plugin.host import Host
-from sentinel.system.programs import files_in, read_lines
 
 MAIN_LIST = "/etc/apt/sources.list"
 _FOLDER = "/etc/apt/sources.list.d"

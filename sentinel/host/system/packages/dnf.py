@@ -4,12 +4,12 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from functools import cmp_to_key
 
+from sentinel.host.system.packages.manager import Manager, Offer, Options
+from sentinel.host.system.packages.versions import compare_rpm
+from sentinel.host.system.programs import failure, run
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.host import Completed
-from sentinel.system.packages.manager import Manager, Offer, Options
-from sentinel.system.packages.versions import compare_rpm
-from sentinel.system.programs import failure, run
 
 _FIELDS = "%{NAME}.%{ARCH} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\\n"
 #: A long name pushes the rest of its row onto the next line.

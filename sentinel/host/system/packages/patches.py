@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import msgspec
 
+from sentinel.host.system.packages.affected_services import services_using
+from sentinel.host.system.packages.manager import Manager, Options, differences
+from sentinel.host.system.packages.specs import newer_versions
+from sentinel.host.system.programs import files_in, make_folders
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.host import Ownership
-from sentinel.system.packages.manager import Manager, Options, differences
-from sentinel.system.packages.restarting import services_using
-from sentinel.system.packages.wishes import newer_versions
-from sentinel.system.programs import files_in, make_folders
 
 _KEPT_SECONDS = 90 * 86400
 

@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from functools import cmp_to_key
 from typing import Annotated, Any
 
+from sentinel.host.system.names import PackageName, matching
+from sentinel.host.system.packages.manager import Manager
+from sentinel.host.system.sources import Source
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import Kind, coerce
-from sentinel.system.names import PackageName, matching
-from sentinel.system.packages.manager import Manager
-from sentinel.system.sources import Source
 
 LATEST = "latest"
 #: A version by package name; None for any.

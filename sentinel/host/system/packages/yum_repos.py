@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from sentinel.host.system.programs import files_in, read_lines
 from sentinel.plugin.host import Host
-from sentinel.system.programs import files_in, read_lines
 
 FOLDER = "/etc/yum.repos.d"
 _SETTING = re.compile(r"(?m)^(\w+)[ \t]*=[ \t]*(.*(?:\n[ \t]+\S.*)*)\n")

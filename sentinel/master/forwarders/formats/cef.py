@@ -1,7 +1,7 @@
 """Common Event Format: one line, whatever the values hold."""
 
 from sentinel import __version__
-from sentinel.forwarders.formats.meaning import meaning_of
+from sentinel.master.forwarders.formats.common_fields import meaning_of
 from sentinel.model.values import Data, to_json
 
 _IN_HEADER = str.maketrans({"\\": "\\\\", "|": "\\|", "\n": " ", "\r": " "})

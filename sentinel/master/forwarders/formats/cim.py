@@ -2,7 +2,7 @@
 
 import posixpath
 
-from sentinel.forwarders.formats.meaning import Meaning, meaning_of, pruned
+from sentinel.master.forwarders.formats.common_fields import Meaning, meaning_of, pruned
 from sentinel.model.values import Data
 
 _SEVERITIES = {1: "informational", 2: "low", 3: "medium", 4: "high"}

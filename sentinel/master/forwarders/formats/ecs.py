@@ -3,7 +3,7 @@
 import posixpath
 
 from sentinel import __version__
-from sentinel.forwarders.formats.meaning import Meaning, meaning_of, pruned
+from sentinel.master.forwarders.formats.common_fields import Meaning, meaning_of, pruned
 from sentinel.model.values import Data, to_json
 
 VERSION = "8.11.0"

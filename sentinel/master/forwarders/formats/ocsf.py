@@ -4,7 +4,7 @@ import posixpath
 from datetime import datetime
 
 from sentinel import __version__
-from sentinel.forwarders.formats.meaning import Meaning, meaning_of, pruned
+from sentinel.master.forwarders.formats.common_fields import Meaning, meaning_of, pruned
 from sentinel.model.values import Data
 
 VERSION = "1.3.0"

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol
 
 import msgspec
 
-from sentinel.forwarders.contract import Attempt
-from sentinel.forwarders.formats import Document, Format
+from sentinel.master.delivery.outcomes import Attempt
+from sentinel.master.forwarders.formats import Document, Format
 from sentinel.model.events import Event, parse_tag
 from sentinel.model.kinds import Duration, Kind, Size, between
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from sentinel.forwarders.connecting import Client, Web, verdict_for
-from sentinel.forwarders.contract import DONE, Attempt, Undelivered
-from sentinel.forwarders.formats import Document, Format
-from sentinel.forwarders.sinks.base import Item, in_halves
+from sentinel.master.delivery.http import Client, Web, verdict_for
+from sentinel.master.delivery.outcomes import DONE, Attempt, Undelivered
+from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.forwarders.sinks.base import Item, in_halves
 from sentinel.model.events import Event
 from sentinel.model.units import format_time
 

@@ -9,10 +9,10 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
-from sentinel.forwarders.contract import DONE, Attempt
-from sentinel.forwarders.formats import Document, Format
-from sentinel.forwarders.sinks.base import Item, as_line
-from sentinel.host.files import opened
+from sentinel.core.files import opened
+from sentinel.master.delivery.outcomes import DONE, Attempt
+from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.forwarders.sinks.base import Item, as_line
 from sentinel.model.errors import explain
 from sentinel.model.events import Event
 from sentinel.model.kinds import AbsolutePath, Size, between

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, Literal
 
-from sentinel.config.schema import Credential
-from sentinel.forwarders.connecting import Connection
-from sentinel.forwarders.contract import DONE, Attempt, Undelivered
-from sentinel.forwarders.formats import Document, Format
-from sentinel.forwarders.sinks.base import Item, as_line
+from sentinel.core.config.schema import Credential
+from sentinel.master.delivery.http import Connection
+from sentinel.master.delivery.outcomes import DONE, Attempt, Undelivered
+from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.forwarders.sinks.base import Item, as_line
 from sentinel.model.errors import needs_extra
 from sentinel.model.events import Event
 

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from sentinel.config.schema import Credential
-from sentinel.forwarders.connecting import Client, Web
-from sentinel.forwarders.contract import DONE, Attempt
-from sentinel.forwarders.formats import Document, Format
-from sentinel.forwarders.sinks.base import Item, in_halves
+from sentinel.core.config.schema import Credential
+from sentinel.master.delivery.http import Client, Web
+from sentinel.master.delivery.outcomes import DONE, Attempt
+from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.forwarders.sinks.base import Item, in_halves
 from sentinel.model.events import Event
 from sentinel.model.kinds import Duration
 

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from sentinel.forwarders.connecting import Connection, check_url, tls_failure
-from sentinel.forwarders.contract import DONE, Attempt
-from sentinel.forwarders.formats import Document, Format
-from sentinel.forwarders.formats.meaning import level_of
-from sentinel.forwarders.sinks.base import Item, as_line
+from sentinel.master.delivery.http import Connection, check_url, tls_failure
+from sentinel.master.delivery.outcomes import DONE, Attempt
+from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.forwarders.formats.common_fields import level_of
+from sentinel.master.forwarders.sinks.base import Item, as_line
 from sentinel.model.errors import explain
 from sentinel.model.events import Event
 from sentinel.model.kinds import Size, between

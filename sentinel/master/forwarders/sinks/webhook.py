@@ -6,11 +6,11 @@ from typing import ClassVar
 
 import msgspec
 
-from sentinel.forwarders.connecting import Client
-from sentinel.forwarders.contract import Attempt, Undelivered
-from sentinel.forwarders.formats import Document, Format
-from sentinel.forwarders.signing import Signed
-from sentinel.forwarders.sinks.base import Item
+from sentinel.master.delivery.http import Client
+from sentinel.master.delivery.outcomes import Attempt, Undelivered
+from sentinel.master.delivery.webhook_signature import Signed
+from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.forwarders.sinks.base import Item
 from sentinel.model.events import Event
 from sentinel.model.units import format_time
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 import msgspec
 
-from sentinel.forwarders.connecting import BadStatus
-from sentinel.forwarders.contract import Attempt, Undelivered
+from sentinel.master.delivery.http import BadStatus
+from sentinel.master.delivery.outcomes import Attempt, Undelivered
 from sentinel.model.names import derive_id
 
 Severity = Literal["info", "low", "medium", "high", "critical"]

@@ -11,10 +11,10 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.config.schema import Credential
-from sentinel.forwarders.connecting import Connection, tls_failure
-from sentinel.forwarders.contract import Attempt, Undelivered
-from sentinel.forwarders.desks.base import Known, Message, PartlyDelivered
+from sentinel.core.config.schema import Credential
+from sentinel.master.delivery.http import Connection, tls_failure
+from sentinel.master.delivery.outcomes import Attempt, Undelivered
+from sentinel.master.tickets.backends.base import Known, Message, PartlyDelivered
 from sentinel.model.errors import Invalid, brief, explain
 from sentinel.model.kinds import Port
 

@@ -4,9 +4,15 @@ import re
 from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
-from sentinel.forwarders.connecting import BadStatus, Client, Web
-from sentinel.forwarders.contract import Attempt, Undelivered
-from sentinel.forwarders.desks.base import Known, Message, NotOpen, existing_ticket, wait_for_index
+from sentinel.master.delivery.http import BadStatus, Client, Web
+from sentinel.master.delivery.outcomes import Attempt, Undelivered
+from sentinel.master.tickets.backends.base import (
+    Known,
+    Message,
+    NotOpen,
+    existing_ticket,
+    wait_for_index,
+)
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data, to_json
 

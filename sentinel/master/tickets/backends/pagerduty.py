@@ -1,9 +1,9 @@
 """PagerDuty's Events API v2, which joins events that have one `dedup_key`."""
 
-from sentinel.config.schema import Credential
-from sentinel.forwarders.connecting import Client, Web
-from sentinel.forwarders.contract import Undelivered
-from sentinel.forwarders.desks.base import Known, Message
+from sentinel.core.config.schema import Credential
+from sentinel.master.delivery.http import Client, Web
+from sentinel.master.delivery.outcomes import Undelivered
+from sentinel.master.tickets.backends.base import Known, Message
 from sentinel.model.values import Data
 
 _SEVERITIES = {

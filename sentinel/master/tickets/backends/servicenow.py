@@ -3,9 +3,15 @@
 import re
 from urllib.parse import quote, urlencode
 
-from sentinel.forwarders.connecting import Client, Web
-from sentinel.forwarders.contract import Attempt, Undelivered
-from sentinel.forwarders.desks.base import Known, Message, NotOpen, existing_ticket, wait_for_index
+from sentinel.master.delivery.http import Client, Web
+from sentinel.master.delivery.outcomes import Attempt, Undelivered
+from sentinel.master.tickets.backends.base import (
+    Known,
+    Message,
+    NotOpen,
+    existing_ticket,
+    wait_for_index,
+)
 from sentinel.model.kinds import Duration, Name
 from sentinel.model.values import Data
 

@@ -3,9 +3,9 @@
 import time
 from html import escape
 
-from sentinel.forwarders.connecting import Client, Web
-from sentinel.forwarders.contract import Undelivered
-from sentinel.forwarders.desks.base import SHORTEST_TEXT_LIMIT, Known, Message
+from sentinel.master.delivery.http import Client, Web
+from sentinel.master.delivery.outcomes import Undelivered
+from sentinel.master.tickets.backends.base import SHORTEST_TEXT_LIMIT, Known, Message
 
 Settings = Web
 

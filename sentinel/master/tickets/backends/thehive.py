@@ -3,9 +3,9 @@
 import re
 from urllib.parse import quote
 
-from sentinel.forwarders.connecting import Client, Web
-from sentinel.forwarders.contract import Undelivered
-from sentinel.forwarders.desks.base import Known, Message, NotOpen, existing_ticket
+from sentinel.master.delivery.http import Client, Web
+from sentinel.master.delivery.outcomes import Undelivered
+from sentinel.master.tickets.backends.base import Known, Message, NotOpen, existing_ticket
 
 _SEVERITIES = {"info": 1, "low": 1, "medium": 2, "high": 3, "critical": 4}
 #: The stages in which an alert has left the analysts' queue.

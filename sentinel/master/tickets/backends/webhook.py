@@ -2,10 +2,10 @@
 
 import msgspec
 
-from sentinel.forwarders.connecting import Client
-from sentinel.forwarders.contract import Undelivered
-from sentinel.forwarders.desks.base import Known, Message, Skipped
-from sentinel.forwarders.signing import Signed
+from sentinel.master.delivery.http import Client
+from sentinel.master.delivery.outcomes import Undelivered
+from sentinel.master.delivery.webhook_signature import Signed
+from sentinel.master.tickets.backends.base import Known, Message, Skipped
 
 
 class Settings(Signed, kw_only=True):

@@ -4,10 +4,10 @@ import fnmatch
 import os
 from collections.abc import Collection, Iterator, Sequence
 
+from sentinel.functions.states.execution import CLAIMED_PATHS
+from sentinel.host.system.file_arguments import compile_regex
 from sentinel.model.errors import Invalid
 from sentinel.plugin.context import Context
-from sentinel.states.execution import CLAIMED_PATHS
-from sentinel.system.file_kinds import compile_regex
 
 
 def _claimed(ctx: Context) -> set[str]:

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 
+from sentinel.host.system.file_tree import removable
 from sentinel.model.errors import SentinelError
 from sentinel.plugin.host import FileInfo, Host
 from sentinel.plugin.states import Change
-from sentinel.system.file_tree import removable
 
 
 def plan_clearing(

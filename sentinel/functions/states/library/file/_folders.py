@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
 
+from sentinel.functions.states.library.file._clean import remove_all
+from sentinel.host.system import file_tree as tree
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import between
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Host, Ownership, path_to_change
 from sentinel.plugin.states import Change
-from sentinel.states.library.file._cleaning import remove_all
-from sentinel.system import file_tree as tree
 
 Depth = Annotated[int, between(0, 1000)]
 

@@ -3,16 +3,16 @@
 from functools import partial
 from itertools import zip_longest
 
+from sentinel.host.system import file_arguments as kinds
+from sentinel.host.system import text_edits
+from sentinel.host.system.file_content import Care, plan_edit
+from sentinel.host.system.file_sources import first_source, render_source
+from sentinel.host.system.text_lines import set_block
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Changes, state
-from sentinel.system import file_kinds as kinds
-from sentinel.system import text_edits
-from sentinel.system.file_sources import first_source, render_source
-from sentinel.system.file_writing import Care, plan_edit
-from sentinel.system.text_lines import set_block
 
 
 def _fetch(

@@ -3,15 +3,9 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from sentinel.model.errors import Invalid, SentinelError
-from sentinel.model.kinds import AbsolutePath, Kind, ShellCommand, coerce
-from sentinel.model.merging import merge
-from sentinel.model.values import Data, to_text, traverse
-from sentinel.plugin.context import Context
-from sentinel.plugin.host import Ownership
-from sentinel.plugin.states import Change, Changes, state
-from sentinel.system import file_kinds as kinds
-from sentinel.system.file_sources import (
+from sentinel.host.system import file_arguments as kinds
+from sentinel.host.system.file_content import Care, find_file, plan_content, read_text
+from sentinel.host.system.file_sources import (
     Content,
     encode,
     first_source,
@@ -19,8 +13,14 @@ from sentinel.system.file_sources import (
     render_text,
     vet_template_text,
 )
-from sentinel.system.file_tree import find_ownership, plan_ownership, plan_parent, searchable
-from sentinel.system.file_writing import Care, find_file, plan_content, read_text
+from sentinel.host.system.file_tree import find_ownership, plan_ownership, plan_parent, searchable
+from sentinel.model.errors import Invalid, SentinelError
+from sentinel.model.kinds import AbsolutePath, Kind, ShellCommand, coerce
+from sentinel.model.nested_data import merge
+from sentinel.model.values import Data, to_text, traverse
+from sentinel.plugin.context import Context
+from sentinel.plugin.host import Ownership
+from sentinel.plugin.states import Change, Changes, state
 
 
 def _parse_options(value: Any) -> Data:
@@ -190,7 +190,7 @@ def serialize(
     tmp_ext: kinds.Suffix = "",
 ) -> Changes:
     """Write data as YAML (the default) or JSON. `formatter` is an older name for `serializer`."""
-    from sentinel.render.serialising import deserialise, serialise
+    from sentinel.core.render.serialisers import deserialise, serialise
 
     if (dataset is None) == (dataset_pillar is None):
         raise Invalid("give either dataset or dataset_pillar")

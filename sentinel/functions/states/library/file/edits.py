@@ -3,16 +3,16 @@
 import re
 from functools import partial
 
+from sentinel.host.system import file_arguments as kinds
+from sentinel.host.system import text_edits
+from sentinel.host.system.file_content import Care, plan_edit
+from sentinel.host.system.file_tree import find_ownership
+from sentinel.host.system.text_lines import LineMode, Location, set_line
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Changes, state
-from sentinel.system import file_kinds as kinds
-from sentinel.system import text_edits
-from sentinel.system.file_tree import find_ownership
-from sentinel.system.file_writing import Care, plan_edit
-from sentinel.system.text_lines import LineMode, Location, set_line
 
 
 @state(example="file.replace /etc/login.defs pattern='^UMASK.*' repl='UMASK 027'")

@@ -4,16 +4,21 @@ import os
 from collections.abc import Iterator
 from typing import Literal
 
+from sentinel.functions.states.library.file._clean import strays
+from sentinel.functions.states.library.file._conflicts import plan_clearing
+from sentinel.functions.states.library.file._folders import (
+    Depth,
+    plan_folder,
+    plan_new_folder,
+    plan_removal,
+)
+from sentinel.host.system import file_arguments as kinds
+from sentinel.host.system import file_tree as tree
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Host, Ownership, path_to_change
 from sentinel.plugin.states import Change, Changes, state
-from sentinel.states.library.file._cleaning import strays
-from sentinel.states.library.file._folders import Depth, plan_folder, plan_new_folder, plan_removal
-from sentinel.states.library.file._obstacles import plan_clearing
-from sentinel.system import file_kinds as kinds
-from sentinel.system import file_tree as tree
 
 _MOST_SHOWN = 1000
 Recursed = Literal["user", "group", "mode", "ignore_files", "ignore_dirs", "silent"]

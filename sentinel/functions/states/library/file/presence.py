@@ -2,15 +2,15 @@
 
 import os
 
+from sentinel.functions.states.library.file._conflicts import plan_clearing
+from sentinel.host.system import file_tree as tree
+from sentinel.host.system.file_arguments import AnyPath, Mode
+from sentinel.host.system.file_sources import digest_of
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Ownership
 from sentinel.plugin.states import Change, Changes, NotYet, state
-from sentinel.states.library.file._obstacles import plan_clearing
-from sentinel.system import file_tree as tree
-from sentinel.system.file_kinds import AnyPath, Mode
-from sentinel.system.file_sources import digest_of
 
 
 @state(example="file.absent /etc/cron.d/old")

@@ -3,22 +3,22 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from sentinel.model.errors import Invalid, SentinelError
-from sentinel.model.kinds import AbsolutePath
-from sentinel.plugin.context import Context
-from sentinel.plugin.states import Changes, state
-from sentinel.states.library.file._cleaning import claim, matches_any, strays
-from sentinel.states.library.file._folders import (
+from sentinel.functions.states.library.file._clean import claim, matches_any, strays
+from sentinel.functions.states.library.file._folders import (
     Depth,
     by_path,
     plan_folder,
     plan_new_folder,
     plan_removal,
 )
-from sentinel.system import file_kinds as kinds
-from sentinel.system import file_tree as tree
-from sentinel.system.file_sources import Content, encode, find_source, render_source
-from sentinel.system.file_writing import Care, find_file, plan_content
+from sentinel.host.system import file_arguments as kinds
+from sentinel.host.system import file_tree as tree
+from sentinel.host.system.file_content import Care, find_file, plan_content
+from sentinel.host.system.file_sources import Content, encode, find_source, render_source
+from sentinel.model.errors import Invalid, SentinelError
+from sentinel.model.kinds import AbsolutePath
+from sentinel.plugin.context import Context
+from sentinel.plugin.states import Changes, state
 
 
 def _served_folder(ctx: Context, sources: list[tuple[str, str | None]]) -> str:

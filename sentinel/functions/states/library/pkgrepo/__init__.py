@@ -2,17 +2,17 @@
 
 from typing import Annotated, Any
 
+from sentinel.functions.states.library.pkgrepo import _apt, _yum
+from sentinel.host.system.names import OperatorLine, matching
+from sentinel.host.system.packages.actions import package_manager
+from sentinel.host.system.packages.apt import Apt
+from sentinel.host.system.packages.manager import Manager
+from sentinel.host.system.sources import Source
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Change, Changes, state
-from sentinel.states.library.pkgrepo import _apt, _yum
-from sentinel.system.names import OperatorLine, matching
-from sentinel.system.packages.actions import package_manager
-from sentinel.system.packages.apt import Apt
-from sentinel.system.packages.manager import Manager
-from sentinel.system.sources import Source
 
 
 def _parse_switch(value: Any) -> bool:

@@ -4,14 +4,14 @@ import re
 from functools import partial
 from typing import NamedTuple
 
+from sentinel.host.system.packages import apt_sources
+from sentinel.host.system.packages.apt_sources import MAIN_LIST, Entry, parse_entry, require_entry
+from sentinel.host.system.programs import read_lines, write_file, write_lines
+from sentinel.host.system.sources import fetch
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Host
 from sentinel.plugin.states import Change, Changes
-from sentinel.system.packages import apt_sources
-from sentinel.system.packages.apt_sources import MAIN_LIST, Entry, parse_entry, require_entry
-from sentinel.system.programs import read_lines, write_file, write_lines
-from sentinel.system.sources import fetch
 
 
 class Settings(NamedTuple):

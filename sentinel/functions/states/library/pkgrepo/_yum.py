@@ -3,14 +3,14 @@
 from functools import partial
 from typing import Annotated
 
+from sentinel.host.system.names import matching
+from sentinel.host.system.packages.yum_repos import FOLDER, Section, read_text, sections
+from sentinel.host.system.programs import write_file
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data, to_bytes
 from sentinel.plugin.host import Host
 from sentinel.plugin.states import Change, Changes
-from sentinel.system.names import matching
-from sentinel.system.packages.yum_repos import FOLDER, Section, read_text, sections
-from sentinel.system.programs import write_file
 
 _Id = Annotated[str, matching("repository id", r"\w[\w.:-]*", "use letters, digits and _ . : -")]
 _LOCATIONS = ("baseurl", "mirrorlist", "metalink")
