@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 
 from sentinel.bus.keys import master_fingerprint
+from sentinel.control import problems
 from sentinel.control.access.addresses import StoredAddresses
-from sentinel.core import problems
 from sentinel.core.config.settings import MasterConfig, MinionConfig, MinionSettings, Paths
 from sentinel.master.daemon import running_master
 from sentinel.master.operations.services import Services

@@ -8,20 +8,17 @@ the master after each change. The master shows every problem, and opens and clos
 import logging
 import time
 from collections.abc import Iterable, Mapping
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-from sentinel.control.eventlog import log
 from sentinel.core.secrets.masking import known
 from sentinel.core.spool import Spool
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.errors import Invalid
-from sentinel.model.events import Event, master_event
-from sentinel.model.names import MASTER
-from sentinel.model.problems import MAX_NAME, MAX_TEXT, Name, Problem, by_file, problem
+from sentinel.model.problems import MAX_NAME, MAX_TEXT, Problem, by_file, problem
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise, printable, to_json
 
@@ -35,7 +32,7 @@ _HAS_REPORTED = "problems reported"
 _decode = msgspec.json.Decoder(Problem).decode
 
 #: By source and key.
-_Problems = Mapping[tuple[str, str], Problem]
+Problems = Mapping[tuple[str, str], Problem]
 
 
 class OpenProblem(NamedTuple):
@@ -51,10 +48,6 @@ class OpenProblem(NamedTuple):
         return {"origin": self.origin, "source": self.source, "since": since, **fields}
 
 
-class _Report(msgspec.Struct):
-    problems: Annotated[list[tuple[Name, Problem]], msgspec.Meta(max_length=MAX_PER_MINION)]
-
-
 def listing(db: Reader) -> list[OpenProblem]:
     rows = db.query("SELECT origin, source, since, body FROM problems ORDER BY since, origin, key")
     return [
@@ -62,25 +55,12 @@ def listing(db: Reader) -> list[OpenProblem]:
     ]
 
 
-def report(store: Store, source: str, problems: Iterable[Problem]) -> None:
-    """On the master: these are all of the source's problems. With no change, nothing is written."""
-    wanted = _keyed(source, problems)
-    if wanted != _stored(store, MASTER, source):
-        with store.transaction() as tx:
-            _replace_on_master(tx, MASTER, _stored(tx, MASTER, source), wanted)
-
-
-def report_in(tx: Transaction, source: str, problems: Iterable[Problem]) -> None:
-    """Like `report`, as part of a larger transaction."""
-    _replace_on_master(tx, MASTER, _stored(tx, MASTER, source), _keyed(source, problems))
-
-
 def report_on_minion(store: Store, spool: Spool, source: str, problems: Iterable[Problem]) -> None:
-    """Like `report`, on a minion."""
-    wanted = _keyed(source, problems)
-    if wanted != _stored(store, _THIS_MINION, source):
+    """These are all of the source's problems. If they are unchanged, nothing is written."""
+    wanted = keyed(source, problems)
+    if wanted != stored(store, _THIS_MINION, source):
         with spool.urgent() as tx:
-            _replace(tx, _THIS_MINION, _stored(tx, _THIS_MINION, source), wanted)
+            replace_stored(tx, _THIS_MINION, stored(tx, _THIS_MINION, source), wanted)
             _send(tx, spool)
 
 
@@ -109,27 +89,7 @@ def send_again(store: Store, spool: Spool, *, restored: bool) -> None:
             _send(tx, spool)
 
 
-def report_tag(minion: str) -> str:
-    return f"sentinel/minion/{minion}/problems"
-
-
-def take(tx: Transaction, event: Event) -> None:
-    """Store a minion's report. Call it before the event joins the log."""
-    try:
-        reported = msgspec.convert(event.data, _Report).problems
-    except msgspec.ValidationError as error:
-        raise Invalid(f"a report of health problems: {error}") from None
-    if log.position_of(tx, event.id) is None:
-        cleaned = [(printable(source), _masked(each)) for source, each in reported]
-        wanted = {(source, each.key): each for source, each in cleaned}
-        _replace_on_master(tx, event.origin, _stored(tx, event.origin), wanted)
-
-
-def forget_minion(tx: Transaction, minion: str) -> None:
-    _replace_on_master(tx, minion, _stored(tx, minion), {})
-
-
-def _masked(raw: Problem) -> Problem:
+def masked(raw: Problem) -> Problem:
     """Safe to print, and without secrets: an error may quote a file, and a minion may lie."""
 
     def clean(text: str) -> str:
@@ -140,17 +100,17 @@ def _masked(raw: Problem) -> Problem:
     return msgspec.structs.replace(raw, key=clean(raw.key)[:MAX_NAME], **cleaned)
 
 
-def _keyed(source: str, problems: Iterable[Problem]) -> _Problems:
-    return {(source, each.key): each for each in map(_masked, problems)}
+def keyed(source: str, problems: Iterable[Problem]) -> Problems:
+    return {(source, each.key): each for each in map(masked, problems)}
 
 
-def _stored(db: Reader, origin: str, source: str | None = None) -> _Problems:
+def stored(db: Reader, origin: str, source: str | None = None) -> Problems:
     sql = "SELECT source, key, body FROM problems WHERE origin = ?"
     rows = db.query(f"{sql} AND source = ?", origin, source) if source else db.query(sql, origin)
     return {(source, key): _decode(body) for source, key, body in rows}
 
 
-def _replace(tx: Transaction, origin: str, before: _Problems, wanted: _Problems) -> None:
+def replace_stored(tx: Transaction, origin: str, before: Problems, wanted: Problems) -> None:
     for source, key in before.keys() - wanted.keys():
         sql = "DELETE FROM problems WHERE origin = ? AND source = ? AND key = ?"
         tx.execute(sql, origin, source, key)
@@ -165,15 +125,6 @@ def _replace(tx: Transaction, origin: str, before: _Problems, wanted: _Problems)
                 time.time(),
                 to_json(each),
             )
-
-
-def _replace_on_master(tx: Transaction, origin: str, before: _Problems, wanted: _Problems) -> None:
-    _replace(tx, origin, before, wanted)
-    for change, these, others in (("cleared", before, wanted), ("raised", wanted, before)):
-        for source, key in sorted(these.keys() - others.keys()):
-            data = OpenProblem(origin, source, 0, these[source, key]).view()
-            del data["since"]
-            log.append(tx, master_event(f"sentinel/master/problem/{change}", data))
 
 
 def _send(tx: Transaction, spool: Spool) -> None:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from sentinel.core import problems
+from sentinel.control import problems
 from sentinel.core.config.guard_reloader import GuardReloader
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.store.database import Store

@@ -19,14 +19,13 @@ from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.store.connection import StoreAway, StoreError
 from sentinel.core.store.database import Store
-from sentinel.master.reactor import verdicts
+from sentinel.master.reactor import verdicts, windows
 from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.errors import explain
 from sentinel.model.events import master_event
 from sentinel.model.problems import TRANSIENT_GRACE, Problem, problem
 from sentinel.model.values import normalise
 from sentinel.orchestrate import runs
-from sentinel.reactor import window_store
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +92,7 @@ class Housekeeping:
         outbox.prune(store, max(now - settings.keep_jobs_seconds, retention.reach(store)))
         if time.monotonic() >= self._thorough_due:
             self._thorough_due = time.monotonic() + _THOROUGH_INTERVAL
-            window_store.prune(store, settings.reactor_max_keys)
+            windows.prune(store, settings.reactor_max_keys)
             lease_records.prune(store, now - settings.keep_events)
             runs.prune(store, now - settings.keep_events)
             evidence_store.prune(store, settings.keep_evidence)

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from sentinel.beacons import from_pillar
-from sentinel.control.jobs.outbox import salt_arguments
 from sentinel.core.files import is_locked
 from sentinel.minion.job_inbox import Inbox
 from sentinel.minion.services import Parts
 from sentinel.model.errors import Invalid
-from sentinel.model.jobs import Job
+from sentinel.model.jobs import Job, salt_arguments
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
 from sentinel.plugin.context import Evidence, Occasion, Schedule

@@ -9,10 +9,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.control.jobs.submit import vetted_job
 from sentinel.core import spool
 from sentinel.core.config.yamlfile import placed
 from sentinel.core.guards import approval_reasons, familiar_addresses
+from sentinel.core.jobs.validation import vetted_job
 from sentinel.core.problems import RefusedConfig
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
@@ -33,6 +33,7 @@ from sentinel.plugin.registry import find_function
 from sentinel.reactor.compiler import RuleCompiler
 from sentinel.reactor.core import Action, Decision, Judge, Surroundings, job_id
 from sentinel.reactor.rules import Rule, RuleSet, Template
+from sentinel.reactor.window_store import SelfContainedMemory
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +116,7 @@ class OwnRules:
         records, end = self._spool.events_after(start)
         if end == start:
             return False
-        memory = rule_storage.OwnMemory(self._store)
+        memory = SelfContainedMemory(self._store)
         judge = Judge(self._rules, memory, _Ordered(self._orders), self._orders.max_depth)
         decided: dict[int, list[Decision]] = {}
         for seq, record in () if self._amnesia.may_repeat_events() else records.items():

@@ -80,3 +80,7 @@ class Result(msgspec.Struct, frozen=True):
 
 INTERRUPTED = Result.of("interrupted", "Interrupted by a restart; it may or may not have acted.")
 EXPIRED = Result.of("expired", "Expired before it could start.")
+
+
+def salt_arguments(job: Job) -> list[object]:
+    return [*job.args, job.kwargs] if job.kwargs else job.args

@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from sentinel.control.jobs.submit import caused_job_id
 from sentinel.core.guards.approval_reasons import evidence_of
 from sentinel.core.jobs.actions import declarations, to_request
 from sentinel.core.render.sandbox import MissingField
@@ -15,7 +14,7 @@ from sentinel.model.errors import Invalid, SentinelError, explain
 from sentinel.model.events import Cause, Event
 from sentinel.model.jobs import Request
 from sentinel.model.limits import Evidence
-from sentinel.model.names import MASTER
+from sentinel.model.names import MASTER, derive_id
 from sentinel.model.values import Data, normalise
 from sentinel.reactor import windows
 from sentinel.reactor.correlation import Correlation, Memory, Slot, slot_of
@@ -58,7 +57,8 @@ class Decision(msgspec.Struct, frozen=True):
 
 
 def job_id(decision: Decision, action: Action) -> str:
-    return caused_job_id(decision.rule.name, decision.event.id, action.name, action.request)
+    """The same each time, so that a rule that fires again after a restore repeats nothing."""
+    return derive_id(decision.rule.name, decision.event.id, action.name, str(action.request.target))
 
 
 class Surroundings:

@@ -7,8 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from sentinel.control.eventlog import log
+from msgspec.structs import replace
+
 from sentinel.core.guards import event_text as guards
+from sentinel.core.secrets.patterns import mask_event
 from sentinel.core.store.schema import open_sqlite
 from sentinel.core.targeting.escape import literal_target
 from sentinel.model.errors import SentinelError
@@ -17,7 +19,7 @@ from sentinel.model.values import Data, normalise
 from sentinel.plugin.registry import find_function
 from sentinel.reactor.core import Decision, Judge, Surroundings
 from sentinel.reactor.rules import RuleSet
-from sentinel.reactor.window_store import StoredMemory
+from sentinel.reactor.window_store import SelfContainedMemory
 
 _PAGE = 2000
 
@@ -36,7 +38,7 @@ class Replay:
     def __init__(self, rules: RuleSet, around: Surroundings, max_depth: int) -> None:
         self._rules, self._around, self._max_depth = rules, around, max_depth
         self._folder = TemporaryDirectory(prefix="sentinel-replay-")
-        self._store = open_sqlite(Path(self._folder.name, "scratch.db"), "master")
+        self._store = open_sqlite(Path(self._folder.name, "scratch.db"), "minion")
 
     def __enter__(self) -> Self:
         return self
@@ -49,19 +51,16 @@ class Replay:
         """With `until`, the clock then goes on to that instant."""
         source = iter(events)
         while page := list(islice(source, _PAGE)):
-            with self._store.transaction() as tx:
-                for event in page:
-                    # Only a window reads an event again.
-                    if any(
-                        rule.count or rule.sequence for rule, _ in self._rules.matching(event.tag)
-                    ):
-                        log.append(tx, event)
             yield from self._judged(page, None)
         while until is not None and (decisions := self._judged([], until)):
             yield from decisions
 
     def _judged(self, page: Sequence[Event], until: float | None) -> list[Decision]:
-        memory = StoredMemory(self._store)
+        memory = SelfContainedMemory(self._store)
+        for event in page:
+            # Only a window reads an event again, and on a master it then finds secrets masked.
+            if any(rule.count or rule.sequence for rule, _ in self._rules.matching(event.tag)):
+                memory.note(replace(event, data=mask_event(event.tag, event.data)), 0)
         judge = Judge(self._rules, memory, self._around, self._max_depth)
         decisions = [decision for event in page for decision in judge.judge(event)]
         decisions += judge.tick(until) if until is not None else ()

@@ -2,16 +2,16 @@
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 
-from sentinel.control.eventlog import log
-from sentinel.core.store.connection import Reader, scalar
-from sentinel.core.store.database import Store, Transaction
-from sentinel.model.events import Event, master_event
+from sentinel.core.store.connection import Reader, query_among, scalar
+from sentinel.core.store.database import Transaction
+from sentinel.model.events import Event
 from sentinel.model.values import to_json
 from sentinel.reactor.correlation import Slot
 from sentinel.reactor.windows import Window
@@ -19,6 +19,8 @@ from sentinel.reactor.windows import Window
 #: An idle window is kept this much longer than its rule needs, for a minion that is away.
 BACKLOG_GRACE = 86400
 _DUE_AT_ONCE = 500
+#: A backlog is judged as it happened, so an event outlasts its window by this much.
+_EVENT_GRACE = 600
 
 _decode = msgspec.json.Decoder(Window).decode
 
@@ -29,7 +31,7 @@ class _Kept(NamedTuple):
     due: float | None
 
 
-class StoredMemory:
+class StoredMemory(ABC):
     """Gathers the changes of one batch of events, to be committed with its cursor and jobs."""
 
     def __init__(self, db: Reader) -> None:
@@ -63,8 +65,9 @@ class StoredMemory:
         self.soonest = next((due for due, _ in waiting if due > now), now if waiting else math.inf)
         return [(slot, due) for due, slot in waiting if due <= now]
 
+    @abstractmethod
     def events(self, ids: Sequence[str]) -> list[Event]:
-        return log.by_id(self._db, ids)
+        """Those of the events that are still kept, in the order asked for."""
 
     def write(self, tx: Transaction) -> None:
         now = time.time()
@@ -80,27 +83,23 @@ class StoredMemory:
         )
 
 
-def postpone(tx: Transaction, seconds: float, earliest: float) -> None:
-    """For the time that nobody was listening."""
-    tx.execute("UPDATE windows SET due = due + ? WHERE due IS NOT NULL", seconds)
-    tx.execute("UPDATE windows SET due = ? WHERE due < ?", earliest, earliest)
+class SelfContainedMemory(StoredMemory):
+    """Also keeps the events in its windows, since a minion or a replay has no event log."""
 
+    def __init__(self, db: Reader) -> None:
+        super().__init__(db)
+        self._seen: dict[str, tuple[Event, float]] = {}
 
-def prune(store: Store, max_keys: int) -> None:
-    """Forget idle windows, and the stalest of any rule that has too many."""
-    idle, now = "FROM windows WHERE expires < ? AND (due IS NULL OR due < ?)", time.time()
-    if store.query(f"SELECT 1 {idle} LIMIT 1", now, now - 30 * BACKLOG_GRACE):
-        with store.transaction() as tx:
-            tx.execute(f"DELETE {idle}", now, now - 30 * BACKLOG_GRACE)
-    crowded = "SELECT rule, COUNT(*) FROM windows GROUP BY rule HAVING COUNT(*) > ?"
-    for rule, count in store.query(crowded, max_keys):
-        with store.transaction() as tx:
-            tx.execute(
-                "DELETE FROM windows WHERE rule = ? AND key IN "
-                "(SELECT key FROM windows WHERE rule = ? ORDER BY expires LIMIT ?)",
-                rule,
-                rule,
-                count - max_keys,
-            )
-            data = {"rule": rule, "windows": count - max_keys, "reason": "reactor_max_keys"}
-            log.append(tx, master_event(f"sentinel/rule/{rule}/evicted", data))
+    def note(self, event: Event, lifetime: float) -> None:
+        self._seen[event.id] = event, time.time() + lifetime + _EVENT_GRACE
+
+    def events(self, ids: Sequence[str]) -> list[Event]:
+        rows = query_among(self._db, "SELECT id, body FROM sightings WHERE id IN", ids)
+        found = {id: msgspec.msgpack.decode(body, type=Event) for id, body in rows}
+        found |= {id: self._seen[id][0] for id in ids if id in self._seen}
+        return [found[id] for id in ids if id in found]
+
+    def write(self, tx: Transaction) -> None:
+        super().write(tx)
+        rows = [(id, until, msgspec.msgpack.encode(e)) for id, (e, until) in self._seen.items()]
+        tx.execute_many("INSERT OR REPLACE INTO sightings VALUES (?, ?, ?)", rows)

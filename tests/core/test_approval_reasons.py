@@ -13,6 +13,7 @@ from sentinel.beacons.clock_skew import Freshness
 from sentinel.beacons.journal import why_forgeable
 from sentinel.beacons.log_writers import open_to_all
 from sentinel.control.eventlog import log
+from sentinel.control.guards.stored_logins import note_stored_logins
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.guards.familiar_addresses import WEEK
 from sentinel.model.events import Event, master_event
@@ -77,7 +78,7 @@ def test_the_logins_in_an_older_log_count(store):
         for number in range(1200):
             log.append(tx, master_event(ACCEPTED, {"address": f"2001:db8::{number:x}"}))
             log.append(tx, master_event(ACCEPTED.replace("accepted", "failed"), {"address": "::9"}))
-    familiar_addresses.note_stored_logins(store)
+    note_stored_logins(store)
     assert len(familiar_addresses.since(store, 0)) == 1200
 
 

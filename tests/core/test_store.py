@@ -15,11 +15,11 @@ from sentinel.control.jobs.approval_queue import Holder
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.store.connection import StoreFull
 from sentinel.core.workers import Workers, backoff
+from sentinel.master.reactor import windows
 from sentinel.master.retention import Housekeeping
 from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.events import Event, master_event
 from sentinel.model.names import new_id
-from sentinel.reactor import window_store
 
 
 def add(store, *events):
@@ -177,7 +177,7 @@ def test_windows_are_bounded_per_rule_and_an_eviction_is_reported(store):
             "INSERT INTO windows (rule, key, expires, state) VALUES (?, ?, ?, ?)",
             [*rows, ("quiet", "k", soon, "{}"), ("idle", "k", 1, "{}")],
         )
-    window_store.prune(store, max_keys=2)
+    windows.prune(store, max_keys=2)
     assert sorted(store.query("SELECT rule, key FROM windows")) == [
         ("busy", "8"),
         ("busy", "9"),

@@ -10,8 +10,9 @@ from pathlib import Path
 
 #: With the modules whose coverage guides each. Instrumenting all of them is slow.
 TARGETS = {
-    "wire": r"bus/(enrolment|keys|pedigree)|master/intake|access/issuing|containment/ledger"
-    r"|jobs/adoption|model/(events|values|records|names|leases|hostnames)",
+    "wire": r"bus/(enrolment|keys|key_history)|master/intake/minion_records"
+    r"|control/(access/certificate_issuer|lease_records|jobs/minion_started)"
+    r"|model/(events|values|records|names|leases|hostnames)",
     "logs": r"beacons/(sshd|syslog|replay|logfile)|model/(network|values)"
     r"|beacons/library/(_jail/\w+|_login_records|jail|log|ssh_auth|sshd_log|sudo)",
 }

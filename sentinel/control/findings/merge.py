@@ -15,7 +15,8 @@ from sentinel.model.events import master_event
 from sentinel.model.names import derive_id
 
 _WRITE = (
-    f"INSERT INTO findings ({finding_store.COLUMNS}) VALUES ({','.join('?' * len(Stored._fields))}) "
+    f"INSERT INTO findings ({finding_store.COLUMNS}) "
+    f"VALUES ({','.join('?' * len(Stored._fields))}) "
     "ON CONFLICT (id) DO UPDATE SET "
     + ", ".join(f"{column} = excluded.{column}" for column in Stored._fields[1:])
 )

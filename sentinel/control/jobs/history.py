@@ -8,10 +8,9 @@ import msgspec
 
 from sentinel.control.access.authorizer import Gate
 from sentinel.control.eventlog import log
-from sentinel.control.jobs.outbox import salt_arguments
 from sentinel.core.secrets.patterns import mask_arguments
 from sentinel.core.store.connection import Reader, query_among, scalar
-from sentinel.model.jobs import Job
+from sentinel.model.jobs import Job, salt_arguments
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.principal import Principal
 from sentinel.model.units import format_time

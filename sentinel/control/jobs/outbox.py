@@ -15,7 +15,7 @@ from sentinel.core.secrets.patterns import mask_return
 from sentinel.core.store.connection import Reader, Row, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import master_event
-from sentinel.model.jobs import EXPIRED, Job, Result
+from sentinel.model.jobs import EXPIRED, Job, Result, salt_arguments
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.values import MAX_EVENT_BYTES, Data, to_json
 
@@ -266,10 +266,6 @@ def _close(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) ->
             data |= {"return": masked, encrypted_returns.MARK: True}
         origin = minion if how == "ret" else MASTER
         log.append(tx, master_event(tag, data, job.cause, id=derive_id(tag), origin=origin))
-
-
-def salt_arguments(job: Job) -> list[object]:
-    return [*job.args, job.kwargs] if job.kwargs else job.args
 
 
 def find(db: Reader, jid: str) -> Job | None:

@@ -5,25 +5,21 @@ from collections.abc import Container, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from sentinel.control.access.authorizer import Gate
 from sentinel.control.access.roles import Call
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import minion_started, outbox
 from sentinel.control.jobs.approval_queue import Automatic, Holder
 from sentinel.control.jobs.fleet import Fleet
-from sentinel.core.guards import event_text as guards
-from sentinel.core.secrets.masking import known, refuse_secrets
+from sentinel.core.jobs.validation import vetted_job, vetted_request
 from sentinel.core.store.database import Transaction
 from sentinel.core.targeting.escape import literal_target
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import NO_CAUSE, Cause, master_event
-from sentinel.model.jobs import Job, Request
+from sentinel.model.jobs import Job, Request, salt_arguments
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.principal import Principal
 from sentinel.model.values import check_size, normalise, to_json
-from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function
 
 _PATIENT_TTL = 86400
@@ -34,18 +30,6 @@ class Submitted(NamedTuple):
     minions: list[str]
     #: Targets that were not connected, and for which the job does not wait.
     skipped: list[str]
-
-
-def caused_job_id(rule: str, event_id: str, action: str, request: Request) -> str:
-    """The same each time, so that a rule that fires again after a restore repeats nothing."""
-    return derive_id(rule, event_id, action, str(request.target))
-
-
-def vetted_job(jid: str, cause: Cause, request: Request) -> Job:
-    """For a rule that runs on a minion."""
-    request, from_event = _vetted(find_function(request.client, request.function), request)
-    args, kwargs = normalise(request.args, -1), normalise(request.kwargs, -1)
-    return Job(jid, request.client, request.function, args, kwargs, cause, from_event)
 
 
 class Submitter:
@@ -79,7 +63,7 @@ class Submitter:
         """
         function = find_function(request.client, request.function)
         minions = self.resolve(request) if minions is None else minions
-        request, from_event = _vetted(function, request)
+        request, from_event = vetted_request(function, request)
         from_event += tainted
         args, kwargs = normalise(request.args, -1), normalise(request.kwargs, -1)
         check_size("the job", len((arguments := to_json([args, kwargs])).encode()))
@@ -151,7 +135,9 @@ class Submitter:
 
     def vet(self, principal: Principal, request: Request) -> list[str]:
         """For a dry run: the targets, if the request would be let through."""
-        vetted, _ = _vetted(function := find_function(request.client, request.function), request)
+        vetted, _ = vetted_request(
+            function := find_function(request.client, request.function), request
+        )
         call = Call(
             request.client, function, normalise(vetted.args, -1), normalise(vetted.kwargs, -1)
         )
@@ -184,16 +170,6 @@ class Submitter:
         )
 
 
-def _vetted(function: Function, request: Request) -> tuple[Request, list[str]]:
-    request, from_event = guards.vet_arguments(function, request)
-    if request.client == "runner" and function.name.startswith(("ticket.", "notify.")):
-        args, kwargs = known().mask([request.args, request.kwargs])
-        request = replace(request, args=args, kwargs=kwargs)
-    refuse_secrets([request.args, list(request.kwargs.values())], f"the job {function.name}")
-    function.bind(request.args, request.kwargs)
-    return request, from_event
-
-
 def _note_merge(tx: Transaction, job: Job, minion: str, earlier: str) -> None:
     tag = f"sentinel/job/{job.jid}/merged/{minion}"
     data = {"id": minion, "jid": job.jid, "into": earlier, "rule": job.cause.rule}
@@ -220,7 +196,7 @@ def _audit(
         "jid": job.jid,
         "client": job.client,
         "fun": job.function,
-        "arg": outbox.salt_arguments(job),
+        "arg": salt_arguments(job),
         "tgt": normalise(request.target),
         "tgt_type": request.target_type,
         "minions": minions,

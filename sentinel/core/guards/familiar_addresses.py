@@ -11,10 +11,8 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from sentinel.control.eventlog import log
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
-from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.events import Event
 from sentinel.model.leases import Instant
 from sentinel.model.limits import Evidence
@@ -28,7 +26,6 @@ ACCEPTED, FOUND = "/accepted", "/logins"
 MAX_FOUND = 2000
 _COLUMNS = "address, first, first_received, last, minion, account"
 _NEVER = 2e11
-_LOG_WAS_READ = "familiar from the log"
 
 
 class FoundLogin(msgspec.Struct, frozen=True):
@@ -106,19 +103,6 @@ def note(tx: Transaction, events: Iterable[Event]) -> None:
         tx.insert_many(
             "familiar", f"key, {_COLUMNS}", rows, f"ON CONFLICT (key) DO UPDATE SET {updates}"
         )
-
-
-def note_stored_logins(store: Store) -> None:
-    """Once for each store, since its log may be older than its table of familiar addresses."""
-    if counter(store, _LOG_WAS_READ):
-        return
-    position = log.position_at(store, time.time() - WEEK)
-    while (page := log.read_ending_in(store, position, ACCEPTED)).events:
-        with store.transaction() as tx:
-            note(tx, page.events)
-        position = page.end
-    with store.transaction() as tx:
-        set_counter(tx, _LOG_WAS_READ, 1)
 
 
 def before(db: Reader, network: Network, evidence: Evidence) -> Familiar | None:

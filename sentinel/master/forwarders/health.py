@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from sentinel.core import problems
+from sentinel.control import problems
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store
 from sentinel.master.forwarders import records

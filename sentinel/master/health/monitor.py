@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from sentinel.core import problems
+from sentinel.control import problems
 from sentinel.core.config.change_detection import Changes
 from sentinel.core.config.unused_settings import ignored_settings
+from sentinel.core.problems import listing
 from sentinel.core.store.connection import StoreError
 from sentinel.core.workers import Workers
 from sentinel.master.api.settings import missing_extra
@@ -73,7 +74,7 @@ class HealthWatch:
 
     def step(self) -> None:
         self.find_problems()
-        found = problems.listing(self._store)
+        found = listing(self._store)
         if minions := {each.origin for each in found} - {MASTER}:
             for removed in minions.difference(self._fleet.accepted()):
                 with self._store.transaction() as tx:

@@ -5,11 +5,10 @@ import logging
 import msgspec
 
 from sentinel.bus.wire import MALFORMED, Batch, Hello
-from sentinel.control import lease_records
+from sentinel.control import lease_records, problems
 from sentinel.control.compliance import reports as compliance
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs import fleet, minion_started, outbox
-from sentinel.core import problems
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Transaction
 from sentinel.master.reactor import minion_reports

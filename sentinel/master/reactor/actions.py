@@ -6,9 +6,10 @@ import time
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.guards import approvals
 from sentinel.control.jobs.approval_queue import Automatic
-from sentinel.control.jobs.submit import Submitter, vetted_job
+from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import approval_reasons
+from sentinel.core.jobs.validation import vetted_job
 from sentinel.core.store.connection import Reader, StoreError
 from sentinel.core.store.database import Transaction
 from sentinel.model.errors import SentinelError, explain

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sentinel.control.eventlog import log
-from sentinel.control.jobs.submit import vetted_job
+from sentinel.core.jobs.validation import vetted_job
 from sentinel.core.store.connection import Reader, query_among
 from sentinel.core.store.database import Transaction
 from sentinel.master.reactor import verdicts

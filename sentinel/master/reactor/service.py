@@ -5,17 +5,17 @@ import time
 from sentinel.control.eventlog import cursors
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.guards import pauses_and_silences
+from sentinel.control.guards.stored_logins import note_stored_logins
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
-from sentinel.master.reactor import active_drills, verdicts
+from sentinel.master.reactor import active_drills, verdicts, windows
 from sentinel.master.reactor.actions import Actor
 from sentinel.master.reactor.live_rules import Rulebook
 from sentinel.master.reactor.minion_reports import MastersJudge
 from sentinel.model.events import Event
-from sentinel.reactor import window_store
 from sentinel.reactor.core import Surroundings
 from sentinel.reactor.rules import Rule
 
@@ -57,7 +57,7 @@ class Reactor:
         self._rulebook = rulebook
         # The trail may last have heard of another master's rules.
         rulebook.audit()
-        familiar_addresses.note_stored_logins(store)
+        note_stored_logins(store)
         self._stamped: float = counter(store, _STAMP)
         self._alive: float | None = None
         self._cursor = cursors.claim(store, "reactor")
@@ -72,7 +72,7 @@ class Reactor:
         if was_away or abs(now - self._stamped) > _STAMP_INTERVAL:
             with self._store.transaction() as tx:
                 if was_away:
-                    window_store.postpone(tx, away, now + _RECONNECT_SECONDS)
+                    windows.postpone(tx, away, now + _RECONNECT_SECONDS)
                 set_counter(tx, _STAMP, int(now))
             self._stamped = now
         self._alive = now
@@ -80,7 +80,7 @@ class Reactor:
     def step(self) -> None:
         """Cursor, windows and jobs commit together, so each event is judged exactly once."""
         page = self._follower.peek(_TICK if self._rulebook.rules.needs_ticks else None)
-        rules, stored = self._rulebook.rules, window_store.StoredMemory(self._store)
+        rules, stored = self._rulebook.rules, windows.LogBackedMemory(self._store)
         if rules.needs_ticks:
             self._allow_for_absence()
         if not (page.events or (rules.needs_ticks and stored.soonest <= time.time())):

@@ -17,9 +17,9 @@ from sentinel.bus.fileserver.cache import CachedFile
 from sentinel.bus.fileserver.roots import Roots, split_url
 from sentinel.bus.link import Disconnected, Link
 from sentinel.bus.requests import AboutFile, AboutShare, Answer, Piece, Share
+from sentinel.control import problems
 from sentinel.control.audit import entries
 from sentinel.control.eventlog import log as eventlog
-from sentinel.core import problems
 from sentinel.core.config.change_detection import Changes
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import read_text

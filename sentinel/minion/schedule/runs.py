@@ -5,14 +5,13 @@ import time
 
 import msgspec
 
-from sentinel.control.jobs.outbox import salt_arguments
 from sentinel.core.schedule.definition import Entry
 from sentinel.core.schedule.timing import Timer
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid
 from sentinel.model.events import parse_data
-from sentinel.model.jobs import INTERRUPTED, Job, Result
+from sentinel.model.jobs import INTERRUPTED, Job, Result, salt_arguments
 from sentinel.model.names import derive_id, new_id
 from sentinel.model.records import EventRecord, Lane
 from sentinel.model.values import Data, normalise, printable, to_json

@@ -34,7 +34,12 @@ _THIS_MACHINE = re.compile(
 )
 #: Each was read, and is behind a test for a distant host.
 _REVIEWED = {
-    "sentinel.host.system.remote_hosts": {"os.geteuid", "os.getegid", "os.environ", "os.environ.get"}
+    "sentinel.host.system.remote_hosts": {
+        "os.geteuid",
+        "os.getegid",
+        "os.environ",
+        "os.environ.get",
+    }
     | {"os.defpath", "ctx.cache_dir"},
     "sentinel.host.system.commands": {"tempfile.gettempdir"},
     "sentinel.host.system.sources": {"found.local_path"},
@@ -42,11 +47,19 @@ _REVIEWED = {
     "sentinel.host.system.secret_files": {"sentinel.host.snapshots"},
     "sentinel.host.system.file_sources": {"os.access", "os.W_OK", "web.download"}
     | {"tempfile.SpooledTemporaryFile"},
-    "sentinel.host.system.web": {"requests.Response", "requests.request", "requests.RequestException"},
+    "sentinel.host.system.web": {
+        "requests.Response",
+        "requests.request",
+        "requests.RequestException",
+    },
 }
 #: Only some of their functions are offered, so those are looked at one by one.
 _MIXED = ("network", "status", "grains")
-_FOLLOWED = ("sentinel.host.system", "sentinel.functions.modules", "sentinel.functions.states.library")
+_FOLLOWED = (
+    "sentinel.host.system",
+    "sentinel.functions.modules",
+    "sentinel.functions.states.library",
+)
 
 
 def _tree(module):
@@ -101,7 +114,9 @@ def test_what_is_offered_touches_a_machine_only_through_its_host(monkeypatch):
             found[module] = _reaches(tree := _tree(module)) - _REVIEWED.get(module, set())
             ahead += [each for each in _imports(tree) if each.startswith(_FOLLOWED)]
     assert not {name: uses for name, uses in found.items() if uses}
-    assert _reaches(_tree("sentinel.functions.modules.ps")) and _reaches(_tree("sentinel.host.system.lockout"))
+    assert _reaches(_tree("sentinel.functions.modules.ps")) and _reaches(
+        _tree("sentinel.host.system.lockout")
+    )
 
 
 def test_the_agent_is_written_for_the_oldest_python():

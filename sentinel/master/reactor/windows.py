@@ -1,0 +1,40 @@
+"""The rules' windows on the master, whose events are read back from the event log."""
+
+import time
+from collections.abc import Sequence
+
+from sentinel.control.eventlog import log
+from sentinel.core.store.database import Store, Transaction
+from sentinel.model.events import Event, master_event
+from sentinel.reactor.window_store import BACKLOG_GRACE, StoredMemory
+
+
+class LogBackedMemory(StoredMemory):
+    def events(self, ids: Sequence[str]) -> list[Event]:
+        return log.by_id(self._db, ids)
+
+
+def postpone(tx: Transaction, seconds: float, earliest: float) -> None:
+    """For the time that nobody was listening."""
+    tx.execute("UPDATE windows SET due = due + ? WHERE due IS NOT NULL", seconds)
+    tx.execute("UPDATE windows SET due = ? WHERE due < ?", earliest, earliest)
+
+
+def prune(store: Store, max_keys: int) -> None:
+    """Forget idle windows, and the stalest of any rule that has too many."""
+    idle, now = "FROM windows WHERE expires < ? AND (due IS NULL OR due < ?)", time.time()
+    if store.query(f"SELECT 1 {idle} LIMIT 1", now, now - 30 * BACKLOG_GRACE):
+        with store.transaction() as tx:
+            tx.execute(f"DELETE {idle}", now, now - 30 * BACKLOG_GRACE)
+    crowded = "SELECT rule, COUNT(*) FROM windows GROUP BY rule HAVING COUNT(*) > ?"
+    for rule, count in store.query(crowded, max_keys):
+        with store.transaction() as tx:
+            tx.execute(
+                "DELETE FROM windows WHERE rule = ? AND key IN "
+                "(SELECT key FROM windows WHERE rule = ? ORDER BY expires LIMIT ?)",
+                rule,
+                rule,
+                count - max_keys,
+            )
+            data = {"rule": rule, "windows": count - max_keys, "reason": "reactor_max_keys"}
+            log.append(tx, master_event(f"sentinel/rule/{rule}/evicted", data))
