@@ -31,8 +31,8 @@ from sentinel.core.spool import BATCH_RECORDS
 from sentinel.core.workers import backoff
 from sentinel.model.errors import SentinelError
 from sentinel.model.jobs import Result
-from sentinel.model.records import LANES, EventRecord, Lane, Mark, ReturnRecord
-from sentinel.model.rule_set import Orders
+from sentinel.model.records import LANES, EventRecord, Lane, ReturnRecord, SpoolPosition
+from sentinel.model.rule_set import MinionRuleSet
 
 #: A minion takes four file descriptors.
 PER_PROCESS = 2500
@@ -112,7 +112,7 @@ class _Minion:
             self._received += more
             if not self._nonce:
                 self._apply()
-            elif verdict := enrolment.unframe(self._received, enrolment.Verdict):
+            elif verdict := enrolment.unframe(self._received, enrolment.EnrolmentResult):
                 self._abide(enrolment.believe(verdict, self._key, self._offered, self._nonce))
         except BlockingIOError:
             pass
@@ -204,8 +204,8 @@ class _Minion:
                 self.acknowledged[lane] = held
             self._credit.update(LANES)
             self.is_connected, self._failures = True, 0
-        elif isinstance(message, Orders):
-            self._send(wire.Obeyed())
+        elif isinstance(message, MinionRuleSet):
+            self._send(wire.RuleSetApplied())
 
     def _send_batches(self) -> None:
         if "urgent" in self._credit and len(self.returns) > (after := self.acknowledged["urgent"]):
@@ -218,7 +218,7 @@ class _Minion:
 
     def _post(self, lane: Lane, records: list[bytes]) -> None:
         self._credit.remove(lane)
-        last = Mark(self._epoch, self.acknowledged[lane] + len(records))
+        last = SpoolPosition(self._epoch, self.acknowledged[lane] + len(records))
         self._send(wire.Batch(lane, last, records))
 
     def _event(self, seq: int) -> bytes:

@@ -92,7 +92,7 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-class Post(NamedTuple):
+class BeaconContext(NamedTuple):
     """Where a beacon runs, for one that stores more than a position."""
 
     store: Store
@@ -121,12 +121,12 @@ class Beacon(NamedTuple):
     open_parser: Callable[[Any], Parser]
     open_source: Callable[[Any], Source]
     #: In place of both, for a source that makes its own events.
-    open_watcher: Callable[[Any, Post], Source] | None = None
+    open_watcher: Callable[[Any, BeaconContext], Source] | None = None
 
 
 def _reads_no_log(stored: Any) -> NoReturn:
     raise Invalid("this beacon watches files, and reads no log")
 
 
-def watching(open_watcher: Callable[[Any, Post], Source]) -> Beacon:
+def watching(open_watcher: Callable[[Any, BeaconContext], Source]) -> Beacon:
     return Beacon(_reads_no_log, _reads_no_log, open_watcher)

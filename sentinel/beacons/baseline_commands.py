@@ -10,7 +10,7 @@ from sentinel.core.store.database import Store
 from sentinel.host.snapshots import difference, look, os_path, path_text
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
-from sentinel.plugin.context import Occasion
+from sentinel.plugin.context import JobInfo
 
 
 def differences(store: Store) -> Data:
@@ -42,7 +42,7 @@ def _limits(store: Store, path: str) -> dict[tuple[str, str], int]:
     return limits
 
 
-def accept(store: Store, state: Path, path: str, occasion: Occasion) -> Data:
+def accept(store: Store, state: Path, path: str, occasion: JobInfo) -> Data:
     """The beacon alone writes its baseline, so this leaves it marks."""
     if not (limits := _limits(store, os_path(path))):
         raise SentinelError(
@@ -60,5 +60,5 @@ def accept(store: Store, state: Path, path: str, occasion: Occasion) -> Data:
                 accepted[path_text(known)] = change
         with store.transaction() as tx:
             own_writes.leave(tx, marks)
-    turns.ring()
+    turns.signal()
     return accepted

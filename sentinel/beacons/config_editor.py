@@ -8,7 +8,7 @@ import yaml
 
 from sentinel.beacons import definitions
 from sentinel.beacons.definitions import MANAGED_FILE, define
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.schema import merged
 from sentinel.core.config.yamlfile import Map, read_mapping
 from sentinel.core.files import locked, replace_file
@@ -28,7 +28,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _written(folder: Path, pillar: Path) -> Map:
-    written, found = definitions.read(folder, Changes(), pillar)
+    written, found = definitions.read(folder, ChangeDetector(), pillar)
     for error in found.unreadable:
         raise error
     written.pop("enabled", None)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 from sentinel.beacons import from_pillar
 from sentinel.beacons.base import Beacon
 from sentinel.beacons.polled import DEFAULT_INTERVAL, polled
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import settings_files
 from sentinel.core.config.schema import build, lower_keys, merged
 from sentinel.core.config.unused_settings import misnamed_files
@@ -155,7 +155,9 @@ def _intact_beacons(path: Path) -> Map:
     return section
 
 
-def read(folder: Path, changes: Changes, pillar: Path | None = None) -> tuple[Map, Definitions]:
+def read(
+    folder: Path, changes: ChangeDetector, pillar: Path | None = None
+) -> tuple[Map, Definitions]:
     """Each beacon as it is written. Of two with one name, the later counts.
 
     `pillar` is the file in which the minion keeps pillar's beacons.
@@ -204,7 +206,7 @@ def _switched(node: Any, switch: Data) -> Any:
     return options
 
 
-def load(folder: Path, changes: Changes, pillar: Path | None = None) -> Definitions:
+def load(folder: Path, changes: ChangeDetector, pillar: Path | None = None) -> Definitions:
     """A broken beacon spoils no other."""
     everything, result = read(folder, changes, pillar)
     if everything.pop("enabled", True) is False:

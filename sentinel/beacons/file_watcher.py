@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sentinel.beacons import inotify
 from sentinel.beacons.inotify import APPEARED, VANISHED, Inotify
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.model.errors import SentinelError
 
 #: For what inotify can't see: network file systems, and folders that don't exist yet.
@@ -64,8 +64,8 @@ def _identity(path: str, mask: int) -> tuple[int, int] | None:
 class Watches:
     def __init__(self) -> None:
         self._kernel = Inotify()
-        self._bell = Bell()
-        self.wake = self._bell.ring
+        self._bell = Wakeup()
+        self.wake = self._bell.signal
         # The kernel flags this file whenever something is mounted or unmounted.
         self._mounts = os.open("/proc/self/mounts", os.O_RDONLY)
         self._poller = select.poll()

@@ -18,7 +18,7 @@ import msgspec
 
 from sentinel.beacons.base import MAX_LINE_BYTES, Line, Reading
 from sentinel.beacons.syslog import Entry
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.host import processes
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
@@ -128,8 +128,8 @@ class JournalSource:
         self._unfinished = b""
         self._quiet = False
         self._losses: list[Data] = []
-        self._bell = Bell()
-        self.wake = self._bell.ring
+        self._bell = Wakeup()
+        self.wake = self._bell.signal
 
     def read(self) -> Reading:
         try:

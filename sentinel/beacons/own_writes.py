@@ -140,5 +140,5 @@ class Turns:
         with opened(self._drafts, os.O_RDONLY) as fd:
             return not _try_lock(fd, fcntl.LOCK_EX)
 
-    def ring(self) -> None:
+    def signal(self) -> None:
         os.utime(self.folder)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sentinel.beacons import health
-from sentinel.beacons.base import Beacon, Finding, Line, Parsed, Parser, Post, Source
+from sentinel.beacons.base import Beacon, BeaconContext, Finding, Line, Parsed, Parser, Source
 from sentinel.beacons.clock_skew import SKEW_LIMIT, Freshness
 from sentinel.beacons.forgery_check import Confirmer
 from sentinel.beacons.key_attempts import KeyAttempts
@@ -91,7 +91,7 @@ class BeaconRunner:
         self._name = name
         self._beacon = beacon
         self._prefix = f"sentinel/beacon/{minion}/{name}/"
-        self._post = Post(store, minion, name, Path(store.name).parent, has_failed)
+        self._post = BeaconContext(store, minion, name, Path(store.name).parent, has_failed)
         #: How long the beacon's own code has had control; None while it waits or commits.
         self._busy_for: float | None = None
         self._abandoned = False

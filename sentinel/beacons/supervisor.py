@@ -8,7 +8,7 @@ from sentinel.beacons import baseline, definitions, from_pillar, health, own_wri
 from sentinel.beacons.definitions import Definition
 from sentinel.beacons.last_good import LastGoodBeacons
 from sentinel.beacons.runner import BeaconRunner, announce_state, set_problem
-from sentinel.core.config.change_detection import CHECK_INTERVAL, RESTING_INTERVAL, Changes
+from sentinel.core.config.change_detection import CHECK_INTERVAL, RESTING_INTERVAL, ChangeDetector
 from sentinel.core.problems import RefusedConfig, report_on_minion
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store, Transaction
@@ -29,7 +29,7 @@ class Beacons:
         self._spool = spool
         self._minion = minion
         self._folder = folder
-        self._changes = Changes()
+        self._changes = ChangeDetector()
         self._running: dict[str, tuple[Definition, BeaconRunner]] = {}
         self._refused = RefusedConfig(store, spool, "beacon_files")
         state = Path(store.name).parent

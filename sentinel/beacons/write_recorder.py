@@ -16,9 +16,9 @@ from sentinel.beacons import own_writes, planted_links
 from sentinel.beacons.own_writes import Mark, Turns, Watched, is_within, located
 from sentinel.core.store.connection import StoreError
 from sentinel.core.store.database import Store
-from sentinel.core.write_observer import Intent, Witness
+from sentinel.core.write_observer import PlannedWrite, WriteObserver
 from sentinel.host.snapshots import Snapshot, Stamp, glance, look, path_text
-from sentinel.plugin.context import Occasion
+from sentinel.plugin.context import JobInfo
 from sentinel.plugin.host import UNCHANGED, Ownership, PlantedLink
 
 log = logging.getLogger(__name__)
@@ -28,14 +28,14 @@ _SET_ID = stat.S_ISUID | stat.S_ISGID
 
 class _Step(NamedTuple):
     path: str
-    intent: Intent
+    intent: PlannedWrite
     before: Snapshot | None
     #: For a move or an addition, what is to be there.
     expected: Snapshot | None = None
 
 
-class Marker(Witness):
-    def __init__(self, store: Store, state: Path, occasion: Occasion) -> None:
+class Marker(WriteObserver):
+    def __init__(self, store: Store, state: Path, occasion: JobInfo) -> None:
         self._store = store
         self._state = state
         self._occasion = occasion
@@ -68,7 +68,9 @@ class Marker(Witness):
             return contextlib.nullcontext()
         return Turns(self._state).drafting()
 
-    def changing(self, path: str, intent: Intent) -> contextlib.AbstractContextManager[object]:
+    def changing(
+        self, path: str, intent: PlannedWrite
+    ) -> contextlib.AbstractContextManager[object]:
         follows = intent.act in ("overwrite", "append", "touch")
         way = path if follows else os.path.dirname(path)
         if not intent.containing and (link := self.planted_link(way)):
@@ -81,13 +83,16 @@ class Marker(Witness):
     def editing(self, contents: Mapping[str, bytes]) -> contextlib.AbstractContextManager[object]:
         return self._marking(
             [
-                ([os.path.realpath(path)], Intent("overwrite", content=content, containing="edit"))
+                (
+                    [os.path.realpath(path)],
+                    PlannedWrite("overwrite", content=content, containing="edit"),
+                )
                 for path, content in contents.items()
             ]
         )
 
     @contextlib.contextmanager
-    def _marking(self, changes: list[tuple[list[str], Intent]]) -> Iterator[None]:
+    def _marking(self, changes: list[tuple[list[str], PlannedWrite]]) -> Iterator[None]:
         every = [path for paths, _ in changes for path in paths]
         if not (watched := self._watching(*every)):
             yield
@@ -125,7 +130,7 @@ def _tree(top: str) -> Iterator[str]:
             yield from (os.path.join(folder, name) for name in (*folders, *files))
 
 
-def _plan(paths: list[str], intent: Intent, watched: list[Watched]) -> Iterator[_Step]:
+def _plan(paths: list[str], intent: PlannedWrite, watched: list[Watched]) -> Iterator[_Step]:
     limit, path = max(each.hash_limit for each in watched), paths[0]
 
     def is_watched(path: str) -> bool:

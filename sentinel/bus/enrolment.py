@@ -17,7 +17,7 @@ from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from sentinel.bus.key_history import Block, Handover, is_signed
+from sentinel.bus.key_history import Block, KeyRotation, is_signed
 from sentinel.bus.keys import CurveKey, Token, is_endorsed
 from sentinel.bus.wire import MALFORMED
 from sentinel.model.errors import Refused, SentinelError
@@ -38,10 +38,10 @@ class Offer(msgspec.Struct, tag="offer", omit_defaults=True):
     transport: Block
     endorsement: bytes
     challenge: Block
-    handovers: Annotated[tuple[Handover, ...], msgspec.Meta(max_length=MAX_HANDOVERS)] = ()
+    handovers: Annotated[tuple[KeyRotation, ...], msgspec.Meta(max_length=MAX_HANDOVERS)] = ()
 
 
-class Voucher(msgspec.Struct):
+class KeyEndorsement(msgspec.Struct):
     """Another key's word for the one that is offered."""
 
     public: Block
@@ -53,11 +53,11 @@ class Enrol(msgspec.Struct, tag="enrol", omit_defaults=True):
     public: Block
     nonce: Block
     proof: Block
-    token: Voucher | None = None
-    previous: Voucher | None = None
+    token: KeyEndorsement | None = None
+    previous: KeyEndorsement | None = None
 
 
-class Applicant(NamedTuple):
+class EnrolmentRequest(NamedTuple):
     """An id, and the public halves of what it has proved that it holds."""
 
     minion: str
@@ -66,29 +66,29 @@ class Applicant(NamedTuple):
     previous: bytes | None = None
 
 
-class Papers(NamedTuple):
+class EnrolmentProofs(NamedTuple):
     """What a minion may show besides its key."""
 
     token: Token | None = None
     previous: CurveKey | None = None
 
 
-NO_PAPERS = Papers()
+NO_PAPERS = EnrolmentProofs()
 
 
-class Verdict(msgspec.Struct, tag="verdict"):
+class EnrolmentResult(msgspec.Struct, tag="verdict"):
     answer: Answer
     proof: Block
 
 
-Message = TypeVar("Message", Offer, Enrol, Verdict)
+Message = TypeVar("Message", Offer, Enrol, EnrolmentResult)
 
 
-class Garbled(SentinelError):
+class MalformedMessage(SentinelError):
     pass
 
 
-def frame(message: Offer | Enrol | Verdict) -> bytes:
+def frame(message: Offer | Enrol | EnrolmentResult) -> bytes:
     body = msgspec.msgpack.encode(message)
     return len(body).to_bytes(2, "big") + body
 
@@ -97,13 +97,13 @@ def unframe(received: bytes, expected: type[Message]) -> Message | None:
     """The message, or None while more of it is to come."""
     length = int.from_bytes(received[:2], "big")
     if length > (MAX_OFFER_BYTES if expected is Offer else MAX_BYTES):
-        raise Garbled("it does not speak Sentinel's enrolment protocol")
+        raise MalformedMessage("it does not speak Sentinel's enrolment protocol")
     if len(received) < 2 + length:
         return None
     try:
         return msgspec.msgpack.decode(received[2:], type=expected)
     except MALFORMED as error:
-        raise Garbled(f"it sent a malformed message: {error}") from None
+        raise MalformedMessage(f"it sent a malformed message: {error}") from None
 
 
 def enrol_proof(own: CurveKey, peer: bytes, challenge: bytes, minion: str) -> bytes:
@@ -122,31 +122,35 @@ def _rotation_proof(own: CurveKey, peer: bytes, challenge: bytes, request: Enrol
     return own.proof(peer, b"rotate", challenge, request.public, request.minion.encode())
 
 
-def application(offer: Offer, minion: str, key: CurveKey, papers: Papers, nonce: bytes) -> Enrol:
+def application(
+    offer: Offer, minion: str, key: CurveKey, papers: EnrolmentProofs, nonce: bytes
+) -> Enrol:
     transport, challenge = offer.transport, offer.challenge
     request = Enrol(minion, key.public, nonce, enrol_proof(key, transport, challenge, minion))
     if token := papers.token:
         statement = _token_statement(transport, challenge, key.public, minion)
-        request.token = Voucher(token.public, token.sign(statement))
+        request.token = KeyEndorsement(token.public, token.sign(statement))
     if old := papers.previous:
-        request.previous = Voucher(old.public, _rotation_proof(old, transport, challenge, request))
+        request.previous = KeyEndorsement(
+            old.public, _rotation_proof(old, transport, challenge, request)
+        )
     return request
 
 
-def examine(request: Enrol, transport: CurveKey, challenge: bytes) -> Applicant:
+def examine(request: Enrol, transport: CurveKey, challenge: bytes) -> EnrolmentRequest:
     """The master's check of every proof."""
     minion, token, old = parse_name(request.minion), request.token, request.previous
     expected = enrol_proof(transport, request.public, challenge, minion)
     if not hmac.compare_digest(request.proof, expected):
-        raise Garbled("it does not hold the key that it offers")
+        raise MalformedMessage("it does not hold the key that it offers")
     statement = _token_statement(transport.public, challenge, request.public, minion)
     if token and not is_signed(token.public, statement, token.proof):
-        raise Garbled("it does not hold the token that it offers")
+        raise MalformedMessage("it does not hold the token that it offers")
     if old and not hmac.compare_digest(
         old.proof, _rotation_proof(transport, old.public, challenge, request)
     ):
-        raise Garbled("it does not hold the key that it would replace")
-    return Applicant(
+        raise MalformedMessage("it does not hold the key that it would replace")
+    return EnrolmentRequest(
         minion, request.public, token.public if token else None, old.public if old else None
     )
 
@@ -156,7 +160,7 @@ def enrol(
     minion: str,
     key: CurveKey,
     trust: Callable[[Offer], None],
-    papers: Papers = NO_PAPERS,
+    papers: EnrolmentProofs = NO_PAPERS,
 ) -> tuple[Answer, bytes]:
     """The master's answer and its transport key. `trust` raises for the wrong identity."""
     with socket.create_connection(address, PATIENCE) as connection:
@@ -166,11 +170,11 @@ def enrol(
         trust(offer)
         nonce = os.urandom(32)
         connection.sendall(frame(application(offer, minion, key, papers, nonce)))
-        verdict = _receive(connection, Verdict)
+        verdict = _receive(connection, EnrolmentResult)
     return believe(verdict, key, offer.transport, nonce), offer.transport
 
 
-def believe(verdict: Verdict, key: CurveKey, transport: bytes, nonce: bytes) -> Answer:
+def believe(verdict: EnrolmentResult, key: CurveKey, transport: bytes, nonce: bytes) -> Answer:
     if not hmac.compare_digest(verdict.proof, verdict_proof(key, transport, nonce, verdict.answer)):
         raise Refused("its answer was not made with the master's key")
     return verdict.answer
@@ -186,6 +190,6 @@ def _receive(connection: socket.socket, expected: type[Message]) -> Message:
     received, deadline = b"", time.monotonic() + PATIENCE
     while (message := unframe(received, expected)) is None:
         if not (more := connection.recv(MAX_BYTES)) or time.monotonic() > deadline:
-            raise Garbled("it did not finish the exchange")
+            raise MalformedMessage("it did not finish the exchange")
         received += more
     return message

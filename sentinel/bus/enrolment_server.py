@@ -12,10 +12,10 @@ from collections.abc import Callable
 import msgspec
 
 from sentinel.bus import enrolment
-from sentinel.bus.enrolment import Answer, Applicant, Enrol, Offer, Verdict
+from sentinel.bus.enrolment import Answer, Enrol, EnrolmentRequest, EnrolmentResult, Offer
 from sentinel.bus.keys import MasterKeys
 from sentinel.bus.ports import cannot_listen
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.model.errors import SentinelError, explain
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,9 @@ class _Visitor(msgspec.Struct):
     received: bytes = b""
 
 
-class Reception:
+class EnrolmentServer:
     def __init__(
-        self, host: str, port: int, keys: MasterKeys, decide: Callable[[Applicant], Answer]
+        self, host: str, port: int, keys: MasterKeys, decide: Callable[[EnrolmentRequest], Answer]
     ) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
@@ -50,8 +50,8 @@ class Reception:
         self._decide = decide
         self._visitors: dict[socket.socket, _Visitor] = {}
         self._second, self._admitted = 0, set[str]()
-        self._bell = Bell()
-        self.wake = self._bell.ring
+        self._bell = Wakeup()
+        self.wake = self._bell.signal
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._selector.register(self._bell, selectors.EVENT_READ)
@@ -101,12 +101,14 @@ class Reception:
             log.debug("enrolment from %s refused: %s", visitor.address, explain(error))
         self._dismiss(connection)
 
-    def _judge(self, visitor: _Visitor, request: Enrol) -> Verdict:
+    def _judge(self, visitor: _Visitor, request: Enrol) -> EnrolmentResult:
         key = self._keys.transport
         answer = self._decide(enrolment.examine(request, key, visitor.challenge))
         if answer == "accepted" and not self._has_room(request.minion):
             answer = "busy"
-        return Verdict(answer, enrolment.verdict_proof(key, request.public, request.nonce, answer))
+        return EnrolmentResult(
+            answer, enrolment.verdict_proof(key, request.public, request.nonce, answer)
+        )
 
     def _has_room(self, minion: str) -> bool:
         """Counts minions, not requests: one that keeps asking takes one place."""

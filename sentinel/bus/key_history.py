@@ -18,7 +18,7 @@ def is_signed(identity: bytes, statement: bytes, signature: bytes) -> bool:
     return True
 
 
-class Handover(msgspec.Struct, frozen=True):
+class KeyRotation(msgspec.Struct, frozen=True):
     """The new key signs too, or any stranger could claim to be its forerunner."""
 
     old: Block
@@ -30,7 +30,7 @@ def handover_statement(old: bytes, new: bytes) -> bytes:
     return b"sentinel handover 1\0" + old + new
 
 
-def forerunners(identity: bytes, handovers: Sequence[Handover]) -> list[bytes]:
+def forerunners(identity: bytes, handovers: Sequence[KeyRotation]) -> list[bytes]:
     """The identities that lead to this one without a break. `handovers` ends with the latest."""
     found: list[bytes] = []
     for each in reversed(handovers):
@@ -44,7 +44,7 @@ def forerunners(identity: bytes, handovers: Sequence[Handover]) -> list[bytes]:
     return found
 
 
-class Deputy(msgspec.Struct, frozen=True):
+class DelegatedKey(msgspec.Struct, frozen=True):
     """A key that signs the audit trail for an identity that is offline."""
 
     identity: Block
@@ -56,10 +56,10 @@ def deputy_statement(key: bytes) -> bytes:
     return b"sentinel deputy 1\0" + key
 
 
-class Pedigree(msgspec.Struct, frozen=True):
+class KeyHistory(msgspec.Struct, frozen=True):
     identity: Block
-    handovers: tuple[Handover, ...] = ()
-    deputies: tuple[Deputy, ...] = ()
+    handovers: tuple[KeyRotation, ...] = ()
+    deputies: tuple[DelegatedKey, ...] = ()
     #: Of the transport key, for when the identity is offline.
     endorsement: bytes = b""
 

@@ -8,9 +8,9 @@ import msgspec
 
 from sentinel.bus import keys
 from sentinel.bus.key_history import (
-    Deputy,
-    Handover,
-    Pedigree,
+    DelegatedKey,
+    KeyHistory,
+    KeyRotation,
     deputy_statement,
     handover_statement,
 )
@@ -54,8 +54,8 @@ def plan_rotation(folder: Path, old_file: Path | None = None, new_file: Path | N
         raise Invalid("the new identity needs a file too", hint="add --save NEW_FILE")
     new = Signer(os.urandom(KEY_BYTES))
     statement = handover_statement(old.public, new.public)
-    handover = Handover(old.public, old.sign(statement), new.sign(statement))
-    pedigree = Pedigree(new.public, (*held.pedigree.handovers, handover), held.pedigree.deputies)
+    handover = KeyRotation(old.public, old.sign(statement), new.sign(statement))
+    pedigree = KeyHistory(new.public, (*held.pedigree.handovers, handover), held.pedigree.deputies)
     return _plan(folder, basis, new, CurveKey(os.urandom(KEY_BYTES)), pedigree, save=new_file)
 
 
@@ -78,7 +78,7 @@ def _plan(
     basis: bytes,
     identity: Signer,
     transport: CurveKey,
-    pedigree: Pedigree,
+    pedigree: KeyHistory,
     *,
     save: Path | None,
 ) -> Plan:
@@ -90,7 +90,7 @@ def _plan(
         if keys.keep_key(save, identity.seed) != identity.seed:
             raise Invalid("holds another key", hint="name a new file", at=Place(str(save)))
         deputy = Signer(os.urandom(KEY_BYTES))
-        grant = Deputy(
+        grant = DelegatedKey(
             identity.public, deputy.public, identity.sign(deputy_statement(deputy.public))
         )
         pedigree = msgspec.structs.replace(

@@ -11,7 +11,7 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
-from sentinel.bus.key_history import Pedigree, is_signed
+from sentinel.bus.key_history import KeyHistory, is_signed
 from sentinel.core.files import locked, replace_file, write_once
 from sentinel.model.errors import Invalid, Place, Refused
 
@@ -108,7 +108,7 @@ class MasterKeys:
             self.private = None
             if not kept or (folder / IDENTITY).exists():
                 self.private = Signer(keep_key(folder / IDENTITY, os.urandom(KEY_BYTES)))
-                self.pedigree = kept or Pedigree(self.private.public)
+                self.pedigree = kept or KeyHistory(self.private.public)
                 self.transport = CurveKey.kept_in(folder / TRANSPORT)
                 self.endorsement = self.private.endorse(self.transport.public)
                 signer = self.private
@@ -141,9 +141,9 @@ def sealing_key(folder: Path, keys: MasterKeys) -> bytes:
     return keep_key(folder / "sealing.key", derived)
 
 
-def _kept_pedigree(path: Path) -> Pedigree | None:
+def _kept_pedigree(path: Path) -> KeyHistory | None:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=Pedigree) if path.exists() else None
+        return msgspec.json.decode(path.read_bytes(), type=KeyHistory) if path.exists() else None
     except msgspec.DecodeError:
         raise Invalid("is damaged", hint=_RESTORE, at=Place(str(path))) from None
 

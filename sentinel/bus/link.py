@@ -11,7 +11,7 @@ import zmq
 from sentinel.bus import wire
 from sentinel.bus.keys import CurveKey
 from sentinel.bus.ports import endpoint
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.model.errors import SentinelError
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Disconnected(SentinelError):
 
 class Link:
     def __init__(
-        self, host: str, port: int, key: CurveKey, master_key: bytes, heartbeat: float, bell: Bell
+        self, host: str, port: int, key: CurveKey, master_key: bytes, heartbeat: float, bell: Wakeup
     ) -> None:
         self._heartbeat = heartbeat
         self._heard = self._beaten = time.monotonic()

@@ -5,102 +5,102 @@ from typing import Annotated, Any
 import msgspec
 
 from sentinel.model.errors import Place, SentinelError, Transient, error_for
-from sentinel.model.evidence import PIECE_BYTES, Label
+from sentinel.model.evidence import PIECE_BYTES, EvidenceMetadata
 from sentinel.model.values import Data, normalise
 
 _Text = Annotated[str, msgspec.Meta(max_length=4096)]
 
 
-class AboutPillar(msgspec.Struct, tag="pillar"):
+class GetPillar(msgspec.Struct, tag="pillar"):
     #: If so, the answer is a pair: pillar, and the secrets in it.
     marked: bool = False
 
 
-class AboutSecret(msgspec.Struct, tag="secret"):
+class GetSecret(msgspec.Struct, tag="secret"):
     """The answer is a pair: the value, and the secrets in it."""
 
     name: _Text
 
 
-class AboutRotation(msgspec.Struct, tag="rotation"):
+class GetRotation(msgspec.Struct, tag="rotation"):
     """The answer is a pair here too."""
 
     credential: _Text
     run: _Text | None
 
 
-class AboutStanding(msgspec.Struct, tag="standing"):
+class GetTargetingInfo(msgspec.Struct, tag="standing"):
     """Its labels, the nodegroups and the file server's environments."""
 
 
-class AboutLeeway(msgspec.Struct, tag="leeway"):
+class GetEnforcementLimits(msgspec.Struct, tag="leeway"):
     """Its waived controls, and whether a pause or a silence holds enforcement."""
 
 
-class AboutFile(msgspec.Struct, tag="file"):
+class GetFile(msgspec.Struct, tag="file"):
     path: _Text
     saltenv: _Text
     #: With none, only the file's hash, size and mode are wanted.
     offset: Annotated[int, msgspec.Meta(ge=0, le=1 << 50)] | None = None
 
 
-class AboutFolder(msgspec.Struct, tag="folder"):
+class ListFolder(msgspec.Struct, tag="folder"):
     path: _Text
     saltenv: _Text
     folders: bool
 
 
-class AboutShare(msgspec.Struct, tag="share"):
+class GetSharedFiles(msgspec.Struct, tag="share"):
     """For a syndic: the files that match these globs. The answer is a `Share`."""
 
     rules: Annotated[list[_Text], msgspec.Meta(max_length=1000)]
     states: Annotated[list[_Text], msgspec.Meta(max_length=1000)]
 
 
-class AboutMine(msgspec.Struct, tag="mine"):
+class GetMine(msgspec.Struct, tag="mine"):
     target: _Text | Annotated[list[_Text], msgspec.Meta(max_length=10_000)]
     target_type: _Text
     name: _Text
 
 
-class ToMine(msgspec.Struct, tag="to mine"):
+class UpdateMine(msgspec.Struct, tag="to mine"):
     values: Data
     #: Names to take out; None for all that `values` does not have.
     removed: Annotated[list[_Text], msgspec.Meta(max_length=1000)] | None
 
 
-class ToEvidence(msgspec.Struct, tag="to evidence"):
+class UploadEvidence(msgspec.Struct, tag="to evidence"):
     """The answer is how many bytes the master holds: all of them only once they are verified."""
 
-    label: Label
+    label: EvidenceMetadata
     offset: Annotated[int, msgspec.Meta(ge=0, le=1 << 50)] = 0
     #: With none, it only asks where to go on from.
     content: Annotated[bytes, msgspec.Meta(max_length=PIECE_BYTES)] = b""
 
 
-class ForCertificate(msgspec.Struct, tag="certificate"):
+class SignCertificate(msgspec.Struct, tag="certificate"):
     #: PKCS #10, in DER.
     request: Annotated[bytes, msgspec.Meta(max_length=32 << 10)]
     ttl: Annotated[float, msgspec.Meta(gt=0, le=1e10)]
 
 
 Question = (
-    AboutPillar
-    | AboutSecret
-    | AboutRotation
-    | ForCertificate
-    | AboutStanding
-    | AboutLeeway
-    | AboutFile
-    | AboutFolder
-    | AboutShare
-    | AboutMine
-    | ToMine
-    | ToEvidence
+    GetPillar
+    | GetSecret
+    | GetRotation
+    | SignCertificate
+    | GetTargetingInfo
+    | GetEnforcementLimits
+    | GetFile
+    | ListFolder
+    | GetSharedFiles
+    | GetMine
+    | UpdateMine
+    | UploadEvidence
 )
 
 
-class Piece(msgspec.Struct):
+class FileChunk(msgspec.Struct):
     """The answer about a file."""
 
     sha256: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
@@ -109,11 +109,11 @@ class Piece(msgspec.Struct):
     content: bytes
 
 
-class Share(msgspec.Struct):
+class SharedFiles(msgspec.Struct):
     """Rules come with their content, and states without."""
 
-    rules: dict[str, Piece]
-    states: dict[str, Piece]
+    rules: dict[str, FileChunk]
+    states: dict[str, FileChunk]
 
 
 class Answer(msgspec.Struct, tag="answer"):

@@ -15,11 +15,11 @@ from sentinel.bus import wire
 from sentinel.bus.keys import CurveKey
 from sentinel.bus.ports import cannot_listen, endpoint
 from sentinel.bus.requests import Answer
-from sentinel.bus.tcp_connections import Line, Stirrings
-from sentinel.core.wakeup import Bell
+from sentinel.bus.tcp_connections import ActivityPoller, TcpConnection
+from sentinel.core.wakeup import Wakeup
 from sentinel.model.errors import Invalid
 from sentinel.model.network import Address
-from sentinel.model.rule_set import Orders
+from sentinel.model.rule_set import MinionRuleSet
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ _NOW, _NOW_AND_MORE, _SRCFD = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE), 
 class Session:
     """One connection. Its minion is the one whose key made the handshake, whatever it says."""
 
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: TcpConnection) -> None:
         self.line = line
         self.key = b""
         self.minion = ""
@@ -66,7 +66,7 @@ def _credit_spent(message: wire.FromMinion) -> str:
         return message.lane
     if isinstance(message, wire.Hello):
         return "hello"
-    if isinstance(message, wire.Obeyed):
+    if isinstance(message, wire.RuleSetApplied):
         return "obeyed"
     return "taken" if isinstance(message, wire.Taken) else "question"
 
@@ -78,7 +78,7 @@ def _credit_granted(message: wire.FromMaster) -> tuple[str, ...]:
         return (message.lane,)
     if isinstance(message, Answer):
         return ("question",)
-    if isinstance(message, Orders):
+    if isinstance(message, MinionRuleSet):
         return ("obeyed",)
     return ("taken",) if isinstance(message, wire.Jobs) else ()
 
@@ -89,7 +89,7 @@ def _allow_all_descriptors() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-class Hub:
+class BusServer:
     def __init__(
         self,
         host: str,
@@ -109,14 +109,14 @@ class Hub:
         self._by_fd: dict[int, Session] = {}
         self._patrol_due = 0.0
         self._unpatrolled: list[Session] = []
-        self._stirrings = Stirrings()
+        self._stirrings = ActivityPoller()
         self._stirred: set[int] = set()
         self._patrolled = 0.0
         self._is_rung = False
         self._outgoing: deque[tuple[Session, wire.FromMaster, bytes]] = deque()
         self._decoder = msgspec.msgpack.Decoder(wire.FromMinion)
-        self._bell = Bell()
-        self.wake = self._bell.ring
+        self._bell = Wakeup()
+        self.wake = self._bell.signal
         self._context = zmq.Context()
         self._zap = self._context.socket(zmq.REP)
         self._zap.bind("inproc://zeromq.zap.01")
@@ -179,7 +179,7 @@ class Hub:
             if session := self._by_fd.pop(fd, None):
                 self._forget(session, "it hung up")
             if change["event"] == zmq.EVENT_ACCEPTED:
-                self._by_fd[fd] = Session(Line(fd, self._port))
+                self._by_fd[fd] = Session(TcpConnection(fd, self._port))
                 self._stirrings.watch(fd)
 
     def _read(self) -> None:

@@ -20,7 +20,7 @@ _STIRRINGS_AT_ONCE = 4096
 _TCP_INFO_BYTES_RECEIVED = struct.Struct("128xQ")
 
 
-class Stirrings:
+class ActivityPoller:
     """Tells on which lines bytes have arrived, in one call for all of them."""
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class Stirrings:
                 return stirred
 
 
-class Line:
+class TcpConnection:
     def __init__(self, fd: int, port: int) -> None:
         self.fd = fd
         self._port = port

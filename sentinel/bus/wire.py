@@ -7,8 +7,8 @@ import msgspec
 from sentinel.bus.requests import Answer, Question
 from sentinel.model.jobs import Job, JobId
 from sentinel.model.leases import Instant, Lease
-from sentinel.model.records import Lane, Mark
-from sentinel.model.rule_set import Orders
+from sentinel.model.records import Lane, SpoolPosition
+from sentinel.model.rule_set import MinionRuleSet
 from sentinel.model.values import MAX_GRAINS_BYTES
 
 #: Raised by a change that an earlier release must not be sent; docs/protocol.md has the rule.
@@ -38,7 +38,7 @@ class Hello(msgspec.Struct, tag="hello"):
 class Welcome(msgspec.Struct, tag="welcome"):
     version: int
     #: The last record that the master holds from each lane.
-    marks: dict[Lane, Mark]
+    marks: dict[Lane, SpoolPosition]
     protected: list[str]
     #: For a restored minion: its leases, as the master last heard of them.
     leases: list[Lease] = []
@@ -50,7 +50,7 @@ class Batch(msgspec.Struct, tag="batch", omit_defaults=True):
     """Spends the lane's one credit. Records are decoded singly, so a bad one spoils no other."""
 
     lane: Lane
-    last: Mark
+    last: SpoolPosition
     records: Annotated[list[bytes], msgspec.Meta(max_length=1000)]
     #: The sender's time as it sent this.
     clock: Instant = 0
@@ -86,7 +86,7 @@ class Taken(msgspec.Struct, tag="taken"):
     jids: Annotated[list[JobId], msgspec.Meta(max_length=1000)]
 
 
-class Obeyed(msgspec.Struct, tag="obeyed"):
+class RuleSetApplied(msgspec.Struct, tag="obeyed"):
     """The last orders are on the minion's disk, and in force."""
 
 
@@ -97,8 +97,8 @@ class Heartbeat(msgspec.Struct, tag="heartbeat", omit_defaults=True):
     beacons: Annotated[dict[_BeaconName, bool], msgspec.Meta(max_length=MAX_BEACONS_TOLD)] = {}
 
 
-FromMinion = Hello | Batch | Taken | Obeyed | Heartbeat | Question
-FromMaster = Welcome | Stored | Jobs | Orders | Heartbeat | Answer
+FromMinion = Hello | Batch | Taken | RuleSetApplied | Heartbeat | Question
+FromMaster = Welcome | Stored | Jobs | MinionRuleSet | Heartbeat | Answer
 
 #: All that decoding hostile bytes can raise.
 MALFORMED = (msgspec.DecodeError, RecursionError, UnicodeDecodeError, OverflowError, TypeError)

@@ -11,7 +11,7 @@ from sentinel.cli.master_access import ask_or_perform
 from sentinel.cli.options import Invocation, duration
 from sentinel.cli.output import print_json, print_lines, print_table, tell
 from sentinel.control.audit import signed_checkpoints
-from sentinel.control.audit.signed_checkpoints import Seal
+from sentinel.control.audit.signed_checkpoints import Checkpoint
 from sentinel.control.audit.verifier import Verifier
 from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, NoAnswer, Place, brief
@@ -69,7 +69,7 @@ def _finger(text: str) -> str:
     return finger
 
 
-def _checkpoint_in(event: Any) -> Seal | None:
+def _checkpoint_in(event: Any) -> Checkpoint | None:
     if not isinstance(event, dict) or "tag" not in event:
         raise Invalid("this is not an event", hint="give lines with `tag` and `data`")
     return (
@@ -79,7 +79,7 @@ def _checkpoint_in(event: Any) -> Seal | None:
     )
 
 
-def _checkpoints(invocation: Invocation, name: str | None) -> list[Seal]:
+def _checkpoints(invocation: Invocation, name: str | None) -> list[Checkpoint]:
     if not name:
         return [
             signed_checkpoints.parse(each)

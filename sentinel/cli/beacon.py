@@ -9,14 +9,14 @@ from sentinel.beacons.replay import Replay
 from sentinel.cli.files import open_input
 from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, tell
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_minion
 from sentinel.model.errors import Invalid, brief, suggest
 
 
 def _beacon(invocation: Invocation, name: str) -> Beacon:
     pillar = from_pillar.file_in(load_minion(invocation.folder).paths.state)
-    found = definitions.load(invocation.folder, Changes(), pillar)
+    found = definitions.load(invocation.folder, ChangeDetector(), pillar)
     if name in found.good:
         return found.good[name].beacon
     for error in (*filter(None, [found.broken.get(name)]), *found.unreadable):

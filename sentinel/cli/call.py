@@ -13,10 +13,10 @@ from sentinel.core.config.loader import load_minion
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.secrets.masking import known
 from sentinel.minion.context import MinionContext
-from sentinel.minion.services import Parts, bell_path
+from sentinel.minion.services import MinionServices, bell_path
 from sentinel.model.jobs import EXIT_STATUS, Result
 from sentinel.model.values import normalise
-from sentinel.plugin.context import Occasion
+from sentinel.plugin.context import JobInfo
 from sentinel.plugin.registry import find_function
 
 
@@ -24,18 +24,18 @@ def call_function(
     config: MinionConfig, name: str, words: list[str], *, report: bool = False
 ) -> Result:
     function = find_function("local", name)
-    parts = Parts(config, only_leases=name.startswith("lease."))
+    parts = MinionServices(config, only_leases=name.startswith("lease."))
     args, kwargs = parse_arguments(function, normalise(words))
     function.bind(args, kwargs)
     # Opened first: a call that could not be reported must not have run.
     spool = parts.spool if report else None
-    result = function.execute(MinionContext(parts, Occasion()), args, kwargs)
+    result = function.execute(MinionContext(parts, JobInfo()), args, kwargs)
     if spool:
         spool.announce("call", {"fun": name, "retcode": result.retcode, "status": result.status})
     if "spool" in vars(parts) and (report or function.effect != "reads"):
-        from sentinel.core.wakeup import ring
+        from sentinel.core.wakeup import signal_process
 
-        if not ring(bell_path(config)):
+        if not signal_process(bell_path(config)):
             tell("note: the minion is not running; the master hears of this when it starts")
     return replace(result, value=known().mask(result.value))
 

@@ -8,16 +8,16 @@ from sentinel.beacons import definitions
 from sentinel.cli.check_trees import Trees
 from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.control.access.authorizer import Gate
+from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.jobs.fleet import nodegroup_errors
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_master, load_minion
 from sentinel.core.config.settings import MasterConfig, MasterSettings, Paths, SharedSettings
 from sentinel.core.config.startup_checks import objections
 from sentinel.core.config.unused_settings import ignored_settings
 from sentinel.core.config.yamlfile import files_in
 from sentinel.core.schedule.definition import schedule_errors
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.credentials import credentials
 from sentinel.core.store.location import store_url
 from sentinel.host.proxies._cloud.profiles import Profiles
@@ -55,7 +55,7 @@ class Findings:
         try:
             config = load_master(folder)
             self.errors += objections(config.paths, "master")
-            keeper(config.paths, config.settings).open_all()
+            secret_backends(config.paths, config.settings).open_all()
             credentials(config.settings)
             destinations(config)
             read_proxies(config)
@@ -66,12 +66,12 @@ class Findings:
                 profiles.of_map(path)
             api_settings(config).tls_context()
             self.errors += filter(None, [missing_extra(config)])
-            Gate(config.settings, lambda _: ())
+            Authorizer(config.settings, lambda _: ())
             store_url(config)
             if config.settings.certificates:
-                from sentinel.control.access.certificate_issuer import Issuer
+                from sentinel.control.access.certificate_issuer import CertificateIssuer
 
-                Issuer(config.settings.certificates, config.paths.keys)
+                CertificateIssuer(config.settings.certificates, config.paths.keys)
         except Invalid as error:
             self.errors.append(error)
         loaded = (loader := RuleLoader(config, last_good="use")).load()
@@ -115,7 +115,7 @@ class Findings:
         except Invalid as error:
             self.errors.append(error)
         self.errors += policy_errors(folder)
-        found = definitions.load(folder, Changes())
+        found = definitions.load(folder, ChangeDetector())
         self.errors += [*found.unreadable, *found.broken.values()]
         self.errors += [*found.ignored, *ignored_settings(folder, "minion")]
         for rule in self._rules:

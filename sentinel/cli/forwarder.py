@@ -40,7 +40,7 @@ def test(invocation: Invocation) -> int:
     """From this process and the files as they are, so settings can be tried before a restart."""
     from sentinel.master.delivery.outcomes import Undelivered
     from sentinel.master.forwarders.definitions import destinations
-    from sentinel.master.forwarders.encoder import Packer
+    from sentinel.master.forwarders.encoder import EventEncoder
     from sentinel.model.events import master_event
 
     name, rows = invocation.parse(_parser(invocation)).name, []
@@ -52,7 +52,7 @@ def test(invocation: Invocation) -> int:
         redactor = found.redactor([])
         with closing(forwarder.open(forwarder.settings)) as sink:
             try:
-                (attempt,) = sink.send([Packer(forwarder, sink, redactor).pack(event)])
+                (attempt,) = sink.send([EventEncoder(forwarder, sink, redactor).pack(event)])
             except Undelivered as error:
                 attempt = error.attempt
         detail = redactor.value(normalise(attempt.detail))

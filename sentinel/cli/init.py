@@ -8,7 +8,7 @@ from sentinel.beacons import definitions
 from sentinel.bus.keys import master_fingerprint
 from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.yamlfile import parse_documents, read_text
 from sentinel.core.files import private_dir, write_once
@@ -42,7 +42,7 @@ def install(folder: Path) -> list[str]:
     offered = read_text(record).split() if record.exists() else []
     if not (fresh := {name: path for name, path in _shipped().items() if name not in offered}):
         return []
-    beacons = definitions.load(folder, Changes())
+    beacons = definitions.load(folder, ChangeDetector())
     rules = RuleLoader(load_master(folder)).load().rules.rules
     taken = {*beacons.good, *beacons.broken, *(rule.name for rule in rules)}
     written = []

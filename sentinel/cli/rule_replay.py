@@ -29,7 +29,7 @@ from sentinel.model.names import new_id
 from sentinel.model.units import parse_instant
 from sentinel.model.values import Data, printable, to_json
 from sentinel.reactor.loader import RuleLoader
-from sentinel.reactor.replay import Offline, Replay, actions_of
+from sentinel.reactor.replay import OfflineEnvironment, Replay, actions_of
 from sentinel.reactor.rule_tests import origin_of
 from sentinel.reactor.rules import RuleSet
 
@@ -108,7 +108,7 @@ def _from_log(config: MasterConfig, since: str) -> Iterator[Event]:
         yield from (_event(view, 0) for view in page["events"])
 
 
-def _surroundings(config: MasterConfig) -> Offline:
+def _surroundings(config: MasterConfig) -> OfflineEnvironment:
     """`minions` goes by what the master knows; with no master's data, by ids alone."""
     has_fleet = config.settings.store != SQLITE or store_file(config.paths).exists()
 
@@ -127,7 +127,7 @@ def _surroundings(config: MasterConfig) -> Offline:
         bare: Any = SimpleNamespace(id=origin, grains={}, pillar={}, labels={})
         return compile_target(target, "compound", lambda: config.settings.nodegroups)(bare)
 
-    return Offline(includes)
+    return OfflineEnvironment(includes)
 
 
 def _difference(draft: list[Data], live: list[Data]) -> list[Data]:

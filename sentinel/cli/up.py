@@ -25,7 +25,7 @@ from sentinel.master.api.settings import ApiSettings, has_extra
 from sentinel.master.operations.services import Services
 from sentinel.master.operations.table import perform
 from sentinel.minion.daemon import running_minion
-from sentinel.minion.services import Parts
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, Refused, suggest
 from sentinel.reactor.loader import RuleLoader
 
@@ -137,7 +137,7 @@ def _accept(services: Services, minion: MinionConfig) -> None:
         )
 
 
-def _summary(services: Services, parts: Parts) -> list[str]:
+def _summary(services: Services, parts: MinionServices) -> list[str]:
     config = services.config
     lines = [
         f"Sentinel is up on {_LOOPBACK}, with minion {parts.config.id} and {config.paths.config}"

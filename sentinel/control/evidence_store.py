@@ -11,7 +11,7 @@ from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid, NoAnswer, Refused, brief
 from sentinel.model.events import master_event
-from sentinel.model.evidence import PIECE_BYTES, Label, evidence_id
+from sentinel.model.evidence import PIECE_BYTES, EvidenceMetadata, evidence_id
 from sentinel.model.names import derive_id
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
@@ -20,10 +20,12 @@ from sentinel.model.values import Data, to_json
 _LEAST_CHARGE = 64 << 10
 #: An upload that has stood still for this long gives its share of the quota back.
 _ABANDONED_SECONDS = 86400
-_decode = msgspec.json.Decoder(Label).decode
+_decode = msgspec.json.Decoder(EvidenceMetadata).decode
 
 
-def _view(key: str, minion: str, label: Label, received: int, stored: float | None) -> Data:
+def _view(
+    key: str, minion: str, label: EvidenceMetadata, received: int, stored: float | None
+) -> Data:
     return {
         "id": key,
         "minion": minion,
@@ -68,13 +70,13 @@ def _remove(tx: Transaction, key: str) -> None:
     tx.execute("DELETE FROM evidence WHERE id = ?", key)
 
 
-def _announce(tx: Transaction, what: str, minion: str, label: Label, data: Data) -> None:
+def _announce(tx: Transaction, what: str, minion: str, label: EvidenceMetadata, data: Data) -> None:
     tag = f"sentinel/evidence/{data['id']}/{what}"
     data = {**data, "id": minion, "evidence": data["id"]}
     log.append(tx, master_event(tag, data, label.cause, id=derive_id(tag), origin=minion))
 
 
-def _admit(tx: Transaction, key: str, minion: str, label: Label, quota: int) -> None:
+def _admit(tx: Transaction, key: str, minion: str, label: EvidenceMetadata, quota: int) -> None:
     """Nothing is pushed out to make room, or an intruder could flush the evidence against them."""
     if tx.query("SELECT 1 FROM evidence WHERE id = ?", key):
         return
@@ -100,7 +102,7 @@ def _append(tx: Transaction, key: str, offset: int, content: bytes) -> None:
         tx.execute("INSERT INTO evidence_pieces VALUES (?, ?, ?)", key, offset, content)
 
 
-def _finish(store: Store, key: str, minion: str, label: Label) -> None:
+def _finish(store: Store, key: str, minion: str, label: EvidenceMetadata) -> None:
     digest = hashlib.sha256()
     for piece in pieces(store, key, label.size):
         digest.update(piece)
@@ -115,7 +117,7 @@ def _finish(store: Store, key: str, minion: str, label: Label) -> None:
 
 
 def receive(
-    store: Store, minion: str, label: Label, offset: int, content: bytes, quota: int
+    store: Store, minion: str, label: EvidenceMetadata, offset: int, content: bytes, quota: int
 ) -> int:
     """Returns how many bytes are held."""
     if not _select(store, "id = ?", key := evidence_id(minion, label.sha256)):

@@ -7,7 +7,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable
 
-from sentinel.core.write_observer import DRAFT_PREFIX, Intent, Witness
+from sentinel.core.write_observer import DRAFT_PREFIX, PlannedWrite, WriteObserver
 from sentinel.plugin.host import Ownership
 
 #: These vouch for the old content.
@@ -61,7 +61,7 @@ def _rename(draft: str, path: str) -> None:
 
 def _fill(
     fd: int, content: Iterable[bytes], like: str, old: os.stat_result | None, ownership: Ownership
-) -> Intent:
+) -> PlannedWrite:
     # Hashed on the way in: reading the draft back would vouch for whoever had edited it.
     digest, size = hashlib.sha256(), 0
     with open(fd, "wb") as file:
@@ -73,7 +73,7 @@ def _fill(
         dressed = os.fstat(fd)
         os.fsync(fd)
     final = Ownership(dressed.st_uid, dressed.st_gid, stat.S_IMODE(dressed.st_mode))
-    return Intent("replace", final, sha256=digest.hexdigest(), size=size)
+    return PlannedWrite("replace", final, sha256=digest.hexdigest(), size=size)
 
 
 def replace(
@@ -83,7 +83,7 @@ def replace(
     check: Callable[[str], None] | None,
     suffix: str | None = None,
     like: str | None = None,
-    witness: Witness | None = None,
+    witness: WriteObserver | None = None,
 ) -> None:
     old, like = None, like or path
     with contextlib.suppress(FileNotFoundError):
@@ -101,7 +101,7 @@ def replace(
         intent = _fill(fd, content, like, old, ownership)
         if check:
             check(draft)
-        with (witness or Witness()).changing(path, intent):
+        with (witness or WriteObserver()).changing(path, intent):
             _rename(draft, path)
     except BaseException:
         os.unlink(draft)

@@ -17,7 +17,7 @@ from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import SentinelError
 from sentinel.model.events import NO_CAUSE, Cause
 from sentinel.model.names import new_id
-from sentinel.model.records import LANES, EventRecord, Lane, Mark, Record, ReturnRecord
+from sentinel.model.records import LANES, EventRecord, Lane, Record, ReturnRecord, SpoolPosition
 from sentinel.model.values import Data
 
 TOPIC = "spool"
@@ -33,7 +33,7 @@ class SpoolFull(SentinelError):
 
 class Outgoing(NamedTuple):
     records: list[bytes]
-    last: Mark
+    last: SpoolPosition
 
 
 class _Counts(NamedTuple):
@@ -157,7 +157,7 @@ class Spool:
         record: Record = msgspec.msgpack.decode(rows[0][1], type=Record)
         return record
 
-    def _holds(self, lane: Lane, mark: Mark) -> bool:
+    def _holds(self, lane: Lane, mark: SpoolPosition) -> bool:
         sql = "SELECT 1 FROM spool WHERE lane = ? AND seq = ? AND epoch = ?"
         return bool(self._store.query(sql, lane, mark.seq, mark.epoch))
 
@@ -171,13 +171,13 @@ class Spool:
             for lane, each in counts.items()
         )
 
-    def has_forgotten(self, lane: Lane, mark: Mark | None) -> bool:
+    def has_forgotten(self, lane: Lane, mark: SpoolPosition | None) -> bool:
         """Whether the master holds a record that this spool has no memory of writing."""
         return bool(
             mark and mark.seq > _counts(self._store, lane).deleted and not self._holds(lane, mark)
         )
 
-    def resume(self, lane: Lane, mark: Mark | None) -> int:
+    def resume(self, lane: Lane, mark: SpoolPosition | None) -> int:
         """Where to send from, given the last record that the master has.
 
         If that record is unknown, either side may have been restored from a copy. Then all that
@@ -247,7 +247,7 @@ class Spool:
         whole = [body for _, checksum, body in rows if _is_whole(checksum, body)]
         if damaged := last - after - len(whole):
             self._report_loss(lane, last, damaged, "damaged on disk")
-        return Outgoing(whole, Mark(str(rows[-1][0]), last))
+        return Outgoing(whole, SpoolPosition(str(rows[-1][0]), last))
 
     def _report_loss(self, lane: Lane, upto: int, count: int, reason: str) -> None:
         if upto != self._reported_to[lane]:

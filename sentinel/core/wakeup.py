@@ -7,7 +7,7 @@ from pathlib import Path
 from sentinel.core.files import opened, private_dir
 
 
-class Bell:
+class Wakeup:
     def __init__(self, path: Path | None = None) -> None:
         if path is None:
             self._read, self._write = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -20,7 +20,7 @@ class Bell:
     def fileno(self) -> int:
         return self._read
 
-    def ring(self) -> None:
+    def signal(self) -> None:
         with contextlib.suppress(BlockingIOError):
             os.write(self._write, b"!")
 
@@ -33,7 +33,7 @@ class Bell:
             os.close(fd)
 
 
-def ring(path: Path) -> bool:
+def signal_process(path: Path) -> bool:
     """Ring another process's bell; False if nobody is listening."""
     try:
         with opened(path, os.O_WRONLY | os.O_NONBLOCK) as fd:

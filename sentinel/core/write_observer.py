@@ -18,7 +18,7 @@ Act = Literal[
 Containing = Literal["edit", "aside"]
 
 
-class Intent(NamedTuple):
+class PlannedWrite(NamedTuple):
     act: Act
     ownership: Ownership = UNCHANGED
     #: What is written in place.
@@ -35,7 +35,7 @@ def is_draft(path: str) -> bool:
     return bool(_DRAFT.search(path))
 
 
-class Witness:
+class WriteObserver:
     """This one takes no notice. Paths are spelled as the os module spells them."""
 
     def planted_link(self, path: str) -> str | None:
@@ -50,7 +50,7 @@ class Witness:
         """Lasts while a draft lies beside `path`."""
         return nullcontext()
 
-    def changing(self, path: str, intent: Intent) -> AbstractContextManager[object]:
+    def changing(self, path: str, intent: PlannedWrite) -> AbstractContextManager[object]:
         """Wraps the one step that others can see."""
         return nullcontext()
 

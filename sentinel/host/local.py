@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
-from sentinel.core.write_observer import DRAFT_PREFIX, Intent, Witness
+from sentinel.core.write_observer import DRAFT_PREFIX, PlannedWrite, WriteObserver
 from sentinel.model.values import check_size, to_bytes, to_text
 from sentinel.plugin.host import UNCHANGED, Account, Completed, FileInfo, Group, Ownership
 
@@ -62,7 +62,7 @@ class LocalHost:
     is_image = False
 
     #: Called only when a file may change, so a job that reads pays nothing for it.
-    open_witness: Callable[[], Witness] = Witness
+    open_witness: Callable[[], WriteObserver] = WriteObserver
 
     def run(
         self,
@@ -162,19 +162,21 @@ class LocalHost:
 
     def overwrite(self, path: str, content: bytes) -> None:
         with (
-            self.open_witness().changing(name := _own(path), Intent("overwrite", content=content)),
+            self.open_witness().changing(
+                name := _own(path), PlannedWrite("overwrite", content=content)
+            ),
             open(os.open(name, os.O_WRONLY | os.O_TRUNC), "wb", buffering=0) as file,
         ):
             file.write(content)
 
     def append_lines(self, path: str, content: bytes) -> None:
         added = b"\n" + content if _lacks_last_newline(name := _own(path)) else content
-        intent = Intent("append", content=added)
+        intent = PlannedWrite("append", content=added)
         with self.open_witness().changing(name, intent), open(name, "ab") as file:
             file.write(added)
 
     def touch(self, path: str, atime: float | None, mtime: float | None) -> None:
-        with self.open_witness().changing(name := _own(path), Intent("touch")):
+        with self.open_witness().changing(name := _own(path), PlannedWrite("touch")):
             if not os.path.exists(name):
                 os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666))
             if atime is None and mtime is None:
@@ -184,21 +186,24 @@ class LocalHost:
                 os.utime(name, (now if atime is None else atime, now if mtime is None else mtime))
 
     def set_ownership(self, path: str, ownership: Ownership) -> None:
-        with self.open_witness().changing(name := _own(path), Intent("ownership", ownership)):
+        with self.open_witness().changing(name := _own(path), PlannedWrite("ownership", ownership)):
             _set_ownership(name, ownership)
 
     def names_in(self, folder: str) -> list[str]:
         return sorted(map(_text, os.listdir(_own(folder))))
 
     def make_directory(self, path: str, ownership: Ownership = UNCHANGED) -> None:
-        with self.open_witness().changing(name := _own(path), Intent("folder", ownership)):
+        with self.open_witness().changing(name := _own(path), PlannedWrite("folder", ownership)):
             os.mkdir(name, 0o777 if ownership.mode is None else 0o700)
             _set_ownership(name, ownership)
 
     def link(self, path: str, target: str) -> None:
         witness, name = self.open_witness(), _own(path)
         draft = os.path.join(os.path.dirname(name), f"{DRAFT_PREFIX}{os.urandom(6).hex()}")
-        with witness.drafting(name), witness.changing(name, Intent("link", other=_own(target))):
+        with (
+            witness.drafting(name),
+            witness.changing(name, PlannedWrite("link", other=_own(target))),
+        ):
             os.symlink(_own(target), draft)
             try:
                 os.replace(draft, name)
@@ -222,12 +227,12 @@ class LocalHost:
         return self.open_witness().baseline_ownership(_own(path))
 
     def rename(self, path: str, new_path: str) -> None:
-        with self.open_witness().changing(_own(new_path), Intent("move", other=_own(path))):
+        with self.open_witness().changing(_own(new_path), PlannedWrite("move", other=_own(path))):
             os.replace(_own(path), _own(new_path))
 
     def remove(self, path: str) -> None:
         import shutil
 
         is_folder = stat.S_ISDIR(os.lstat(name := _own(path)).st_mode)
-        with self.open_witness().changing(name, Intent("remove")):
+        with self.open_witness().changing(name, PlannedWrite("remove")):
             shutil.rmtree(name) if is_folder else os.unlink(name)

@@ -19,7 +19,7 @@ def _fields(stat: bytes) -> list[bytes]:
     return stat.rpartition(b")")[2].split()
 
 
-class Pinned:
+class ProcessHandle:
     def __init__(self, pid: int, folder: int) -> None:
         self.pid = pid
         self.folder = folder
@@ -76,13 +76,13 @@ class Pinned:
 
 
 @contextlib.contextmanager
-def pinned(pid: int, started: float | None = None) -> Iterator[Pinned | None]:
+def pinned(pid: int, started: float | None = None) -> Iterator[ProcessHandle | None]:
     """None if there is no such process, or the one with that pid started at another time."""
     with contextlib.ExitStack() as stack:
         process = None
         with contextlib.suppress(*GONE):
             stack.callback(os.close, folder := os.open(f"/proc/{pid}", os.O_RDONLY))
-            found = Pinned(pid, folder)
+            found = ProcessHandle(pid, folder)
             same = started is None or abs(found.started() - started) <= _START_TOLERANCE
             # A thread's id has a folder too, and would reach the whole process.
             process = found if same and int(found.status("Tgid")) == pid else None

@@ -85,7 +85,7 @@ class JobHost(LocalHost):
         return running.run if name == "run" else super().__getattribute__(name)
 
 
-class Activity:
+class RunningJobs:
     def __init__(self) -> None:
         self._running: dict[str, Running] = {}
 

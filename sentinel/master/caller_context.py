@@ -8,25 +8,25 @@ from sentinel.control.jobs.fleet import Member
 from sentinel.functions.modules._context import BaseContext, salt_options
 from sentinel.host import facts
 from sentinel.master.operations.services import Services
-from sentinel.master.operations.upstream import AtMaster
+from sentinel.master.operations.upstream import MasterUpstream
 from sentinel.model.errors import Refused
 from sentinel.model.events import master_event, parse_data, parse_tag
 from sentinel.model.jobs import Job
 from sentinel.model.names import MASTER
 from sentinel.model.values import Data
-from sentinel.plugin.context import Occasion
+from sentinel.plugin.context import JobInfo
 
 
 class CallerContext(BaseContext):
     def __init__(self, services: Services, job: Job) -> None:
-        super().__init__(MASTER, Occasion(job.jid, job.cause, None, tuple(job.from_event)))
+        super().__init__(MASTER, JobInfo(job.jid, job.cause, None, tuple(job.from_event)))
         self._config, self._store, self._fleet = services.config, services.store, services.fleet
 
     def _load_grains(self) -> Data:
         return facts.grains(MASTER)
 
-    def _load_upstream(self) -> AtMaster:
-        return AtMaster(self._config, Member(self._fleet, MASTER))
+    def _load_upstream(self) -> MasterUpstream:
+        return MasterUpstream(self._config, Member(self._fleet, MASTER))
 
     def _load_options(self) -> Data:
         return salt_options(self._config.paths, self._config.settings, MASTER, "salt-master")

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from sentinel.bus.enrolment_server import Reception
+from sentinel.bus.enrolment_server import EnrolmentServer
 from sentinel.bus.fileserver.roots import Roots
 from sentinel.bus.keys import MasterKeys, fingerprint, sealing_key
-from sentinel.bus.server import Hub, Session
+from sentinel.bus.server import BusServer, Session
 from sentinel.bus.wire import FromMinion
 from sentinel.control.access import revocations
 from sentinel.control.access.keyring import Keyring
@@ -16,24 +16,24 @@ from sentinel.core.config.change_detection import CHECK_INTERVAL
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.files import locked
 from sentinel.core.secrets.backends import TOPIC as SECRETS_TOPIC
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.credentials import credentials
 from sentinel.core.store.location import open_master_store
 from sentinel.core.workers import Workers
 from sentinel.master.forwarders.definitions import destinations
-from sentinel.master.guard_reloader import GuardWatch
+from sentinel.master.guard_reloader import MasterGuardReloader
 from sentinel.master.intake.minion_requests import THREADS as DESK_THREADS
-from sentinel.master.intake.minion_requests import Desk
-from sentinel.master.intake.minion_sessions import Exchange
+from sentinel.master.intake.minion_requests import MinionRequestHandler
+from sentinel.master.intake.minion_sessions import MinionSessions
 from sentinel.master.intake.quotas import Quotas
-from sentinel.master.intake.syndic_sessions import Border, Reach
+from sentinel.master.intake.syndic_sessions import RegionalPresence, SyndicSessions
 from sentinel.master.key_watch import KeyWatch
-from sentinel.master.leader_tasks import Duties, dismiss_idle_readers
+from sentinel.master.leader_tasks import LeaderTasks, dismiss_idle_readers
 from sentinel.master.operations.server import OperationServer
 from sentinel.master.operations.services import Services
 from sentinel.master.operations.upstream import open_fleet
-from sentinel.master.reactor.live_rules import Rulebook
-from sentinel.master.reactor.rule_distribution import Dispatch
+from sentinel.master.reactor.live_rules import LiveRules
+from sentinel.master.reactor.rule_distribution import RuleDistributor
 from sentinel.master.syndic import file_sync
 from sentinel.model.errors import Halt
 
@@ -46,7 +46,7 @@ def running_master(
 ) -> Iterator[Services]:
     settings, paths = config.settings, config.paths
     outside = destinations(config)
-    (secrets := keeper(paths, settings)).open_all()
+    (secrets := secret_backends(paths, settings)).open_all()
     credentials(settings)
     with ExitStack() as stack:
         stack.enter_context(locked(paths.state, patience=3, holder="a master"))
@@ -59,15 +59,15 @@ def running_master(
             council = stack.enter_context(joined(config, store, pulse, keys, on_halt))
         revocations.follow(store, paths)
         keyring = Keyring(store, settings.max_pending_keys)
-        guards = GuardWatch(config, store)
-        exchange = Exchange(store, guards.protected, Quotas(store, settings.minion_quota))
+        guards = MasterGuardReloader(config, store)
+        exchange = MinionSessions(store, guards.protected, Quotas(store, settings.minion_quota))
         fleet = open_fleet(config, store, keyring)
-        desk = Desk(store, fleet, Roots(config.served_roots()), config)
-        border = Border(store, fleet)
+        desk = MinionRequestHandler(store, fleet, Roots(config.served_roots()), config)
+        border = SyndicSessions(store, fleet)
         if settings.certificates:
-            from sentinel.control.access.certificate_issuer import Issuer
+            from sentinel.control.access.certificate_issuer import CertificateIssuer
 
-            desk.issue = (issuer := Issuer(settings.certificates, paths.keys)).issue
+            desk.issue = (issuer := CertificateIssuer(settings.certificates, paths.keys)).issue
             if council:
                 issuer.require_fit = council.require_owners_ca
 
@@ -75,12 +75,14 @@ def running_master(
             server = border if session.minion in settings.syndics else exchange
             (desk if session.asking else server).deliver(session, message)
 
-        reception = Reception(settings.interface, settings.publish_port, keys, keyring.admit)
+        reception = EnrolmentServer(settings.interface, settings.publish_port, keys, keyring.admit)
         stack.callback(reception.close)
-        hub = Hub(reception.address, settings.ret_port, keys.transport, keyring.owner_of, deliver)
+        hub = BusServer(
+            reception.address, settings.ret_port, keys.transport, keyring.owner_of, deliver
+        )
         stack.callback(hub.close)
 
-        submitter, rulebook = Submitter(fleet), Rulebook(config, store, enforce)
+        submitter, rulebook = Submitter(fleet), LiveRules(config, store, enforce)
         submitter.holder.limits_of = rulebook.limits_of
         services = Services(
             config,
@@ -93,7 +95,7 @@ def running_master(
             lambda: outside,
             confirm_orders=exchange.confirm_orders,
         )
-        exchange.dispatch = dispatch = Dispatch(
+        exchange.dispatch = dispatch = RuleDistributor(
             fleet, services.gate, services.rules, guards.protected
         )
         ending = stack.enter_context(ExitStack())
@@ -105,10 +107,14 @@ def running_master(
 
             services = with_other_masters(services, council, workers)
         if settings.syndics:
-            services = services._replace(connected=Reach(services.connected, fleet.regions))
+            services = services._replace(
+                connected=RegionalPresence(services.connected, fleet.regions)
+            )
             workers.repeat("regions", lambda: border.step(hub.send), border.wake)
         file_sync.start(config, store, workers)
-        duties = ending.enter_context(closing(Duties(services, rulebook, dispatch, keys, workers)))
+        duties = ending.enter_context(
+            closing(LeaderTasks(services, rulebook, dispatch, keys, workers))
+        )
         if is_owner := not council or council.claim():
             dismiss_idle_readers(services)
             duties.take_up()

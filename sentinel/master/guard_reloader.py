@@ -12,7 +12,7 @@ from sentinel.host.lookup import addresses_of
 _LOOKUP_INTERVAL = 60
 
 
-class GuardWatch:
+class MasterGuardReloader:
     def __init__(self, config: MasterConfig, store: Store) -> None:
         self._settings, self._store = config.settings, store
         self._reloader = GuardReloader(config.settings, config.paths.config, "master")

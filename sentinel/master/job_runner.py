@@ -4,7 +4,7 @@ from functools import partial
 
 from sentinel.control.jobs import outbox
 from sentinel.core.jobs.execution import run_job
-from sentinel.core.jobs.worker_pool import WorkLane
+from sentinel.core.jobs.worker_pool import WorkerPool
 from sentinel.core.workers import Workers
 from sentinel.master.caller_context import CallerContext
 from sentinel.master.operations.services import Services
@@ -23,15 +23,15 @@ _BACKLOG = 100
 _SEVERE: tuple[Severity, ...] = ("critical", "high")
 
 
-class OwnJobs:
+class MasterJobRunner:
     def __init__(self, services: Services, workers: Workers, tickets: Tickets) -> None:
         self._services = services
         self._store = store = services.store
         self._workers = workers
         self._tickets = tickets
-        self.lane = WorkLane("jobs", _THREADS, workers, self._fetch, self._run)
+        self.lane = WorkerPool("jobs", _THREADS, workers, self._fetch, self._run)
         self._alert_lanes = [
-            WorkLane(f"{each} alerts", 1, workers, SevereAlerts(store, each).fetch, self._run)
+            WorkerPool(f"{each} alerts", 1, workers, SevereAlerts(store, each).fetch, self._run)
             for each in _SEVERE
         ]
 

@@ -12,11 +12,11 @@ from sentinel.master.audit_checkpoints import Checkpoints
 from sentinel.master.forwarders import threads
 from sentinel.master.forwarders.records import dismiss_all_but
 from sentinel.master.health import monitor
-from sentinel.master.job_runner import OwnJobs
+from sentinel.master.job_runner import MasterJobRunner
 from sentinel.master.operations.findings import Upkeep
 from sentinel.master.operations.services import Services
-from sentinel.master.reactor.live_rules import Rulebook
-from sentinel.master.reactor.rule_distribution import Dispatch
+from sentinel.master.reactor.live_rules import LiveRules
+from sentinel.master.reactor.rule_distribution import RuleDistributor
 from sentinel.master.reactor.service import Reactor
 from sentinel.master.schedule import CentralScheduler, read_entries
 from sentinel.master.syndic import feed, uplink
@@ -31,12 +31,12 @@ def dismiss_idle_readers(services: Services) -> None:
         feed.leave(services.store)
 
 
-class Duties:
+class LeaderTasks:
     def __init__(
         self,
         services: Services,
-        rulebook: Rulebook,
-        dispatch: Dispatch,
+        rulebook: LiveRules,
+        dispatch: RuleDistributor,
         keys: MasterKeys,
         workers: Workers,
     ) -> None:
@@ -46,7 +46,7 @@ class Duties:
         self._store, self._settings = services.store, services.config.settings
         self._tickets = Tickets(services.store, services.destinations().receivers)
         self._schedule = read_entries(services.config)
-        self._cleaner = retention.Housekeeping(
+        self._cleaner = retention.Retention(
             self._store, self._settings, self._tickets, services.submitter.holder, keys
         )
         self._endings: list[Callable[[], object]] = []
@@ -83,7 +83,7 @@ class Duties:
         self._workers.every("playbook files", playbooks.pause, playbooks.step)
 
     def _run_own_jobs(self) -> None:
-        (own_jobs := OwnJobs(self._services, self._workers, self._tickets)).start()
+        (own_jobs := MasterJobRunner(self._services, self._workers, self._tickets)).start()
         self._endings.append(lambda: own_jobs.lane.drain(time.monotonic() + STOP_GRACE))
 
     def _react(self) -> None:
@@ -103,7 +103,7 @@ class Duties:
             self._workers.every("schedule", scheduler.pause, scheduler.step)
 
     def _watch_health(self) -> None:
-        watch = monitor.HealthWatch(
+        watch = monitor.HealthMonitor(
             self._services, self._rulebook, self._dispatch, self._workers, self._cleaner
         )
         watch.find_problems()

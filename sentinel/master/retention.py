@@ -14,7 +14,7 @@ from sentinel.control.eventlog import log as eventlog
 from sentinel.control.eventlog import retention
 from sentinel.control.guards import approvals, budgets, pauses_and_silences
 from sentinel.control.jobs import outbox
-from sentinel.control.jobs.approval_queue import Holder
+from sentinel.control.jobs.approval_queue import ApprovalQueue
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.store.connection import StoreAway, StoreError
@@ -34,13 +34,13 @@ INTERVAL = 1.0
 _THOROUGH_INTERVAL = 30.0
 
 
-class Housekeeping:
+class Retention:
     def __init__(
         self,
         store: Store,
         settings: MasterSettings,
         tickets: Tickets,
-        holder: Holder,
+        holder: ApprovalQueue,
         keys: MasterKeys,
     ) -> None:
         self._keys = keys

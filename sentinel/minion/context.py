@@ -10,40 +10,40 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sentinel.functions.modules._context import BaseContext, salt_options
-from sentinel.minion.services import Parts
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import SentinelError
 from sentinel.model.events import parse_data, parse_minion_tag
 from sentinel.model.values import Data
-from sentinel.plugin.context import Minion, Occasion, Upstream
+from sentinel.plugin.context import JobInfo, Minion, Upstream
 
 if TYPE_CHECKING:
-    from sentinel.core.write_observer import Witness
-    from sentinel.host.containment.lease_manager import LeaseHolder
+    from sentinel.core.write_observer import WriteObserver
+    from sentinel.host.containment.lease_manager import LeaseManager
     from sentinel.host.local import LocalHost
-    from sentinel.minion.policy_enforcer import Warden
+    from sentinel.minion.policy_enforcer import PolicyEnforcer
     from sentinel.model.jobs import Result
     from sentinel.plugin.functions import Function
 
 
-def _open_witness(parts: Parts, occasion: Occasion) -> Witness:
+def _open_witness(parts: MinionServices, occasion: JobInfo) -> WriteObserver:
     from sentinel.beacons.write_recorder import Marker
     from sentinel.core.store.schema import store_file
-    from sentinel.core.write_observer import Witness
+    from sentinel.core.write_observer import WriteObserver
 
     # Where no minion has run, or this user may not open its store, nothing can be marked.
     with contextlib.suppress(SentinelError, OSError):
         if store_file(parts.config.paths).exists():
             return Marker(parts.store, parts.config.paths.state, occasion)
-    return Witness()
+    return WriteObserver()
 
 
 class MinionContext(BaseContext):
     def __init__(
         self,
-        parts: Parts,
-        occasion: Occasion,
+        parts: MinionServices,
+        occasion: JobInfo,
         host: LocalHost | None = None,
-        warden: Warden | None = None,
+        warden: PolicyEnforcer | None = None,
     ) -> None:
         super().__init__(parts.config.id, occasion)
         self._parts = parts
@@ -64,11 +64,11 @@ class MinionContext(BaseContext):
         return load_grains(self._parts.config)
 
     def _load_upstream(self) -> Upstream:
-        from sentinel.minion.upstream import FromHere, FromMaster
+        from sentinel.minion.upstream import LocalUpstream, RemoteUpstream
 
         if self._parts.config.settings.file_client == "local":
-            return FromHere(self._parts, self)
-        return FromMaster(self._parts)
+            return LocalUpstream(self._parts, self)
+        return RemoteUpstream(self._parts)
 
     def _load_options(self) -> Data:
         config = self._parts.config
@@ -80,7 +80,7 @@ class MinionContext(BaseContext):
         return self._parts.cache_dir
 
     @property
-    def leases(self) -> LeaseHolder:
+    def leases(self) -> LeaseManager:
         return self._parts.leases
 
     def send_event(self, tag: str, data: Data) -> None:
@@ -94,6 +94,6 @@ class MinionContext(BaseContext):
 
     @property
     def minion(self) -> Minion:
-        from sentinel.minion.management import Controls
+        from sentinel.minion.management import MinionManagement
 
-        return Controls(self._parts)
+        return MinionManagement(self._parts)

@@ -16,24 +16,24 @@ from sentinel.core.config.guard_reloader import GuardReloader
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.config.unused_settings import ignored_settings
 from sentinel.core.files import locked
-from sentinel.core.jobs.worker_pool import WorkLane
+from sentinel.core.jobs.worker_pool import WorkerPool
 from sentinel.core.store.connection import StoreError
 from sentinel.core.store.database import Store
 from sentinel.core.store.recovery import salvage
 from sentinel.core.store.schema import store_file
 from sentinel.core.store.upgrade import open_upgraded
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import STOP_GRACE, Workers, backoff
 from sentinel.minion import job_inbox
-from sentinel.minion.evidence_uploader import Courier
-from sentinel.minion.job_runner import Working
-from sentinel.minion.lease_expiry import LeaseWatch
+from sentinel.minion.evidence_uploader import EvidenceUploader
+from sentinel.minion.job_runner import JobRunner
+from sentinel.minion.lease_expiry import LeaseExpiry
 from sentinel.minion.login_report import LoginReport
-from sentinel.minion.request_channel import Line
-from sentinel.minion.restore_detector import Amnesia
-from sentinel.minion.rule_set_store import OrderBook
+from sentinel.minion.request_channel import RequestChannel
+from sentinel.minion.restore_detector import RestoreDetector
+from sentinel.minion.rule_set_store import RuleSetStore
 from sentinel.minion.schedule.scheduler import Scheduler
-from sentinel.minion.services import Parts, bell_path
+from sentinel.minion.services import MinionServices, bell_path
 from sentinel.minion.uplink import Uplink
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.problems import TRANSIENT_GRACE, by_file
@@ -50,18 +50,18 @@ _ASKING_PATIENCE = 30.0
 
 
 @contextmanager
-def running_minion(config: MinionConfig) -> Iterator[Parts]:
-    parts, workers = Parts(config), Workers()
+def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
+    parts, workers = MinionServices(config), Workers()
     guards = GuardReloader(config.settings, config.paths.config, "minion")
     with ExitStack() as stack:
         stack.enter_context(locked(config.paths.state, patience=3, holder="a minion"))
         parts.store, damaged = _open_store(config)
         store = stack.enter_context(closing(parts.store))
-        parts.line = Line(parts, workers.stopping)
-        jobs = job_inbox.Inbox(store, parts.spool)
-        working = Working(parts, workers, jobs)
+        parts.line = RequestChannel(parts, workers.stopping)
+        jobs = job_inbox.JobInbox(store, parts.spool)
+        working = JobRunner(parts, workers, jobs)
         lanes = {
-            effect: WorkLane(
+            effect: WorkerPool(
                 f"jobs that {effect}",
                 width,
                 workers,
@@ -71,14 +71,14 @@ def running_minion(config: MinionConfig) -> Iterator[Parts]:
             for effect, width in _THREADS.items()
         }
         bell, beacons = (
-            Bell(bell_path(config)),
+            Wakeup(bell_path(config)),
             Beacons(store, parts.spool, config.id, config.paths.config),
         )
-        amnesia, courier = Amnesia(parts, jobs), Courier(parts, workers.stopping)
-        orders = OrderBook(parts, workers, jobs, amnesia)
+        amnesia, courier = RestoreDetector(parts, jobs), EvidenceUploader(parts, workers.stopping)
+        orders = RuleSetStore(parts, workers, jobs, amnesia)
         logins = LoginReport(store, parts.spool, config.id)
         uplink = Uplink(parts, jobs, amnesia, orders, bell, workers.stopping)
-        store.listen(spool.TOPIC, lambda _: bell.ring())
+        store.listen(spool.TOPIC, lambda _: bell.signal())
 
         def go_on_duty() -> None:
             """May wait for disk space, which the watch on leases must not."""
@@ -118,7 +118,7 @@ def running_minion(config: MinionConfig) -> Iterator[Parts]:
                 if not config.proxy:
                     workers.every("logins", lambda: logins.pause, logins.step)
                     workers.every("settings files", guards.pause, reload_guards)
-                workers.repeat("uplink", uplink.step, bell.ring)
+                workers.repeat("uplink", uplink.step, bell.signal)
                 workers.repeat("evidence", courier.step, courier.wake)
                 # A snapshot keeps the stamp, so only a master can tell that these have run before.
                 uplink.has_asked.wait(_ASKING_PATIENCE)
@@ -132,7 +132,7 @@ def running_minion(config: MinionConfig) -> Iterator[Parts]:
         stack.callback(working.is_briefed.set)
         stack.callback(beacons.stop)
         stack.callback(workers.stop)
-        watch = LeaseWatch(parts, workers)
+        watch = LeaseExpiry(parts, workers)
         workers.repeat("leases", watch.step, watch.wake)
         workers.every("housekeeping", _PRUNE_INTERVAL, partial(_prune, parts, jobs))
         workers.every("health", _HEALTH_INTERVAL, partial(_check_health, parts, workers))
@@ -147,19 +147,21 @@ def _open_store(config: MinionConfig) -> tuple[Store, Path | None]:
         damaged = salvage(file)
         return open_upgraded(file, "minion"), damaged
     except StoreError:
-        parts = Parts(config, only_leases=True)
+        parts = MinionServices(config, only_leases=True)
         with suppress(SentinelError, OSError), closing(parts.store):
             parts.leases.reap()
         raise
 
 
-def _drain(lanes: list[WorkLane[job_inbox.Waiting]]) -> None:
+def _drain(lanes: list[WorkerPool[job_inbox.Waiting]]) -> None:
     deadline = time.monotonic() + STOP_GRACE
     for lane in lanes:
         lane.drain(deadline)
 
 
-def _follow_pillar(parts: Parts, workers: Workers, uplink: Uplink, working: Working) -> None:
+def _follow_pillar(
+    parts: MinionServices, workers: Workers, uplink: Uplink, working: JobRunner
+) -> None:
     """The beacons, the schedule and the Mine share one rendering of pillar."""
     settings = parts.config.settings
     remote = settings.file_client == "remote"
@@ -195,7 +197,7 @@ def _follow_pillar(parts: Parts, workers: Workers, uplink: Uplink, working: Work
     workers.repeat("pillar", refresh, uplink.has_connected.set)
 
 
-def _check_health(parts: Parts, workers: Workers) -> None:
+def _check_health(parts: MinionServices, workers: Workers) -> None:
     folder = parts.config.paths.config
     errors = list(ignored_settings(folder, "minion"))
     if os.path.lexists(folder / "policy"):
@@ -206,7 +208,7 @@ def _check_health(parts: Parts, workers: Workers) -> None:
     parts.report_problems("threads", workers.problems())
 
 
-def _prune(parts: Parts, jobs: job_inbox.Inbox) -> None:
+def _prune(parts: MinionServices, jobs: job_inbox.JobInbox) -> None:
     settings = parts.config.settings
     parts.spool.prune(settings.spool_keep)
     # A job's id must outlast every event that could cause it again.

@@ -7,10 +7,10 @@ import time
 
 import msgspec
 
-from sentinel.bus.requests import ToEvidence
+from sentinel.bus.requests import UploadEvidence
 from sentinel.core.files import opened
-from sentinel.minion.request_channel import Line
-from sentinel.minion.services import Parts
+from sentinel.minion.request_channel import RequestChannel
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, Refused, explain
 from sentinel.model.evidence import PIECE_BYTES, evidence_id
 from sentinel.model.problems import problem
@@ -23,14 +23,14 @@ _LOOK_INTERVAL = 2.0
 _RETRY_SECONDS = 600.0
 
 
-class Courier:
-    def __init__(self, parts: Parts, stopping: threading.Event) -> None:
+class EvidenceUploader:
+    def __init__(self, parts: MinionServices, stopping: threading.Event) -> None:
         self._parts = parts
         self._shelf = parts.evidence
         self._stopping = stopping
         self.wake = self._shelf.changed.set
         #: Its own, so that a long upload delays no state's files or pillar.
-        self._line = Line(parts)
+        self._line = RequestChannel(parts)
         #: Each archive is offered again on a new connection, since the master may have been
         #: restored. These hold the connection and the time of the answer.
         self._confirmed: dict[str, tuple[int, float]] = {}
@@ -76,13 +76,13 @@ class Courier:
     def _send(self, sha256: str) -> bool:
         label = self._shelf.label(sha256)
         with opened(self._shelf.file(sha256), os.O_RDONLY) as fd:
-            held = self._line.ask(ToEvidence(label))
+            held = self._line.ask(UploadEvidence(label))
             while held < label.size:
                 if self._stopping.is_set():
                     return False
                 if not (piece := os.pread(fd, PIECE_BYTES, held)):
                     raise Invalid("the archive is shorter than when it was collected")
-                held = self._line.ask(ToEvidence(label, held, piece))
+                held = self._line.ask(UploadEvidence(label, held, piece))
         return True
 
     def _report_problem(self) -> None:

@@ -25,7 +25,7 @@ def minion_key(config: MinionConfig) -> CurveKey:
 def enrol(config: MinionConfig, address: str, key: CurveKey) -> tuple[enrolment.Answer, bytes]:
     """The master's answer and its transport key."""
     settings, previous = config.settings, config.paths.keys / _PREVIOUS
-    papers = enrolment.Papers(
+    papers = enrolment.EnrolmentProofs(
         Token(settings.enrol_token) if settings.enrol_token else None,
         CurveKey.kept_in(previous) if previous.exists() else None,
     )

@@ -48,7 +48,7 @@ def _is_open(db: Reader, jid: str) -> bool:
     return bool(db.query("SELECT 1 FROM inbox WHERE jid = ? AND finished IS NULL", jid))
 
 
-class Inbox:
+class JobInbox:
     def __init__(self, store: Store, spool: Spool) -> None:
         self._store = store
         self._spool = spool

@@ -9,53 +9,53 @@ from typing import cast
 
 from sentinel.core.jobs.execution import run_job
 from sentinel.core.workers import Workers
-from sentinel.host.running_jobs import KILLED, Activity, JobHost, Running
+from sentinel.host.running_jobs import KILLED, JobHost, Running, RunningJobs
 from sentinel.minion.context import MinionContext
-from sentinel.minion.job_inbox import Inbox, Waiting
-from sentinel.minion.services import Parts
+from sentinel.minion.job_inbox import JobInbox, Waiting
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.jobs import Job, Result
 from sentinel.model.names import new_id
-from sentinel.plugin.context import Occasion
-from sentinel.plugin.host import DistantHost
+from sentinel.plugin.context import JobInfo
+from sentinel.plugin.host import RemoteHost
 from sentinel.plugin.registry import find_function
 
 log = logging.getLogger(__name__)
 
 
-class Working:
-    def __init__(self, parts: Parts, workers: Workers, inbox: Inbox) -> None:
+class JobRunner:
+    def __init__(self, parts: MinionServices, workers: Workers, inbox: JobInbox) -> None:
         self._parts = parts
         self._workers = workers
         self._inbox = inbox
-        self._activity = parts.activity = Activity()
+        self._activity = parts.activity = RunningJobs()
         #: Set once the master has had its chance to tell of a pause.
         self.is_briefed = threading.Event()
 
-    def _context(self, occasion: Occasion, running: Running) -> MinionContext:
+    def _context(self, occasion: JobInfo, running: Running) -> MinionContext:
         """All that the daemon runs is under the policy: the master has a hand in any of it."""
         if proxy := self._parts.config.proxy:
             from sentinel.minion.proxy_context import ProxyContext
 
             context = ProxyContext(self._parts, occasion, proxy, running.check)
-            if isinstance(host := cast(object, context.host), DistantHost):
+            if isinstance(host := cast(object, context.host), RemoteHost):
                 host.check = running.check
                 running.afterwards.callback(host.close)
             return context
         paths = self._parts.config.paths
         if not os.path.lexists(paths.config / "policy"):
             return MinionContext(self._parts, occasion, JobHost(running))
-        from sentinel.minion.path_restrictions import FencedHost
-        from sentinel.minion.policy_enforcer import Warden
+        from sentinel.minion.path_restrictions import RestrictedHost
+        from sentinel.minion.policy_enforcer import PolicyEnforcer
 
-        warden = Warden(paths)
-        return MinionContext(self._parts, occasion, FencedHost(running, warden.fence), warden)
+        warden = PolicyEnforcer(paths)
+        return MinionContext(self._parts, occasion, RestrictedHost(running, warden.fence), warden)
 
     @contextmanager
     def upkeep_context(self) -> Iterator[MinionContext]:
         running = Running(Job(new_id(), "local", "mine.update", [], {}))
         with running.afterwards:
-            yield self._context(Occasion(), running)
+            yield self._context(JobInfo(), running)
 
     def run_delivered(self, waiting: Waiting) -> None:
         job = waiting.job
@@ -63,7 +63,7 @@ class Working:
             self.is_briefed.wait()
             if self._workers.stopping.is_set():
                 return
-        occasion = Occasion(job.jid, job.cause, waiting.issued, tuple(job.from_event))
+        occasion = JobInfo(job.jid, job.cause, waiting.issued, tuple(job.from_event))
         with self._activity.track(job) as running:
             context = self._context(occasion, running)
 
@@ -89,7 +89,7 @@ class Working:
         except Invalid as error:
             return Result.of_error(error)
         with self._activity.track(job) as running:
-            context = self._context(Occasion(job.jid), running)
+            context = self._context(JobInfo(job.jid), running)
             result = _refusal(context, job) or function.execute(context, job.args, job.kwargs)
         return KILLED if running.signal else context.conclude(result)
 

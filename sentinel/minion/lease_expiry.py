@@ -7,11 +7,11 @@ from functools import partial
 from sentinel.core.workers import Workers
 from sentinel.host.containment import lease_store
 from sentinel.host.containment.lease_manager import WATCH_INTERVAL
-from sentinel.minion.services import Parts
+from sentinel.minion.services import MinionServices
 
 
-class LeaseWatch:
-    def __init__(self, parts: Parts, workers: Workers) -> None:
+class LeaseExpiry:
+    def __init__(self, parts: MinionServices, workers: Workers) -> None:
         self._leases = parts.leases
         self._workers = workers
         self._changed: dict[str, threading.Event] = {}

@@ -4,21 +4,21 @@ from pathlib import Path
 
 from sentinel.beacons import from_pillar
 from sentinel.core.files import is_locked
-from sentinel.minion.job_inbox import Inbox
-from sentinel.minion.services import Parts
+from sentinel.minion.job_inbox import JobInbox
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid
 from sentinel.model.jobs import Job, salt_arguments
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.plugin.context import Evidence, Occasion, Schedule
+from sentinel.plugin.context import Evidence, JobInfo, Schedule
 
 
 def _view(job: Job, state: str) -> Data:
     return {"jid": job.jid, "fun": job.function, "arg": salt_arguments(job), "state": state}
 
 
-class Controls:
-    def __init__(self, parts: Parts) -> None:
+class MinionManagement:
+    def __init__(self, parts: MinionServices) -> None:
         self._parts = parts
 
     @property
@@ -36,17 +36,17 @@ class Controls:
 
     @property
     def schedule(self) -> Schedule:
-        from sentinel.minion.schedule.schedule_store import Book
+        from sentinel.minion.schedule.schedule_store import ScheduleStore
 
-        return Book(self._parts.store, self._parts.spool, self.config_dir)
+        return ScheduleStore(self._parts.store, self._parts.spool, self.config_dir)
 
     @property
     def evidence(self) -> Evidence:
         return self._parts.evidence
 
     @property
-    def _inbox(self) -> Inbox:
-        return Inbox(self._parts.store, self._parts.spool)
+    def _inbox(self) -> JobInbox:
+        return JobInbox(self._parts.store, self._parts.spool)
 
     def exemptions(self) -> list[Data]:
         from sentinel.host.containment.exemptions import listing
@@ -84,18 +84,18 @@ class Controls:
 
     def rotate_key(self) -> str:
         from sentinel.minion.identity import rotate
-        from sentinel.minion.request_channel import Line
+        from sentinel.minion.request_channel import RequestChannel
 
-        line = Line(self._parts)
+        line = RequestChannel(self._parts)
         try:
             return rotate(self._parts.config, line.renew)
         finally:
             line.hang_up()
 
     def request_certificate(self, request: bytes, ttl: float) -> list[str]:
-        from sentinel.bus.requests import ForCertificate
+        from sentinel.bus.requests import SignCertificate
 
-        chain: list[str] = self._parts.line.ask(ForCertificate(request, ttl))
+        chain: list[str] = self._parts.line.ask(SignCertificate(request, ttl))
         return chain
 
     def master_fingerprint(self) -> str:
@@ -117,7 +117,7 @@ class Controls:
 
         return baseline_commands.differences(self._parts.store)
 
-    def accept_files(self, path: str, occasion: Occasion) -> Data:
+    def accept_files(self, path: str, occasion: JobInfo) -> Data:
         from sentinel.beacons import baseline_commands
 
         return baseline_commands.accept(

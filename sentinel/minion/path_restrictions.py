@@ -57,7 +57,7 @@ def _touches(path: str, globs: Iterable[str], *, or_above: bool) -> bool:
     return False
 
 
-class Fence:
+class PathRestrictions:
     def __init__(
         self, paths: Paths, unreadable: Sequence[str], refuse: Callable[[str], NoReturn]
     ) -> None:
@@ -103,8 +103,8 @@ class Fence:
             self.vet_change(path, whole_tree=False)
 
 
-class FencedHost(JobHost):
-    def __init__(self, running: Running, fence: Fence) -> None:
+class RestrictedHost(JobHost):
+    def __init__(self, running: Running, fence: PathRestrictions) -> None:
         super().__init__(running)
         self._fence = fence
 

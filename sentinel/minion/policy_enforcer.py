@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from sentinel.core.config.settings import Paths
-from sentinel.minion.path_restrictions import Fence
+from sentinel.minion.path_restrictions import PathRestrictions
 from sentinel.minion.policy import Policy, read_policy
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.jobs import EXIT_STATUS, Result
@@ -24,7 +24,7 @@ def _listed(value: Any) -> list[Any]:
     return [each for each in (value if isinstance(value, list) else [value]) if each]
 
 
-class Warden:
+class PolicyEnforcer:
     def __init__(self, paths: Paths) -> None:
         self._file = paths.config / "policy"
         self._has_refused = False
@@ -37,7 +37,9 @@ class Warden:
             self._fault = str(error)
         except OSError as error:
             self._fault = f"{self._file}: {error.strerror}"
-        self.fence = Fence(paths, self._policy.unreadable if self._policy else (), self._refuse)
+        self.fence = PathRestrictions(
+            paths, self._policy.unreadable if self._policy else (), self._refuse
+        )
 
     def _refuse(self, what: str) -> NoReturn:
         self._has_refused = True

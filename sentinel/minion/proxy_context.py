@@ -7,10 +7,10 @@ from sentinel.host.local import LocalHost
 from sentinel.host.proxies._allowed_functions import permit
 from sentinel.minion import grains
 from sentinel.minion.context import MinionContext
-from sentinel.minion.services import Parts
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data
-from sentinel.plugin.context import Occasion
+from sentinel.plugin.context import JobInfo
 from sentinel.plugin.functions import Function
 from sentinel.plugin.proxy import Proxy
 
@@ -25,7 +25,7 @@ class _NoHost:
 
 class ProxyContext(MinionContext):
     def __init__(
-        self, parts: Parts, occasion: Occasion, proxy: Proxy, check: Callable[[], None]
+        self, parts: MinionServices, occasion: JobInfo, proxy: Proxy, check: Callable[[], None]
     ) -> None:
         super().__init__(parts, occasion)
         self._proxy, self._check = proxy, check

@@ -6,16 +6,16 @@ from functools import partial
 from typing import Any
 
 from sentinel.bus import wire
-from sentinel.bus.enrolment import Garbled
+from sentinel.bus.enrolment import MalformedMessage
 from sentinel.bus.keys import CurveKey
 from sentinel.bus.link import Disconnected, Link
 from sentinel.bus.requests import Answer, Question
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import backoff
 from sentinel.minion.grains import packed_grains
 from sentinel.minion.identity import enrol, minion_key
 from sentinel.minion.masters import as_they_answer
-from sentinel.minion.services import Parts
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Refused, Transient, explain
 
 _HEARTBEAT = 5.0
@@ -28,13 +28,13 @@ class Unanswered(Transient):
     pass
 
 
-class Line:
-    def __init__(self, parts: Parts, stopping: threading.Event | None = None) -> None:
+class RequestChannel:
+    def __init__(self, parts: MinionServices, stopping: threading.Event | None = None) -> None:
         """A daemon gives `stopping`. A command does not, and is told of an outage at once."""
         self._parts = parts
         self._stopping = stopping
         self._lock = threading.Lock()
-        self._bell = Bell()
+        self._bell = Wakeup()
         self._link: Link | None = None
         self._used = 0.0
         settings = parts.config.settings
@@ -95,7 +95,7 @@ class Line:
                 if isinstance(master_key, Exception):
                     raise master_key
                 return self._connect(address, key, master_key)
-            except (OSError, Garbled, Disconnected, Refused) as error:
+            except (OSError, MalformedMessage, Disconnected, Refused) as error:
                 trouble = f"master {address}: {explain(error)}"
         raise Unanswered(trouble, hint="with `call --local`, this host's own files are used")
 

@@ -7,17 +7,17 @@ import time
 
 from sentinel.core.files import write_once
 from sentinel.core.store.schema import counter, set_counter
-from sentinel.minion.job_inbox import Inbox
+from sentinel.minion.job_inbox import JobInbox
 from sentinel.minion.schedule.schedule_store import forget_timers
-from sentinel.minion.services import Parts
+from sentinel.minion.services import MinionServices
 
 _STAMP, _PENDING, _SETTLED = "stamp", "restored", "settled"
 #: How long beacons are given to read again what they had read since the copy was made.
 _REREADING_SECONDS = 60
 
 
-class Amnesia:
-    def __init__(self, parts: Parts, inbox: Inbox) -> None:
+class RestoreDetector:
+    def __init__(self, parts: MinionServices, inbox: JobInbox) -> None:
         self._parts = parts
         self._inbox = inbox
 

@@ -9,11 +9,11 @@ from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.workers import Workers
-from sentinel.minion.job_inbox import Inbox
-from sentinel.minion.restore_detector import Amnesia
-from sentinel.minion.services import Parts
+from sentinel.minion.job_inbox import JobInbox
+from sentinel.minion.restore_detector import RestoreDetector
+from sentinel.minion.services import MinionServices
 from sentinel.model.jobs import Result
-from sentinel.model.rule_set import NEVER_HELD, Orders, SentPause
+from sentinel.model.rule_set import NEVER_HELD, MinionRuleSet, SentPause
 
 #: Names the counter of the last record in the events lane that the rules have seen.
 CURSOR = "judged"
@@ -23,13 +23,15 @@ def stored_digest(db: Reader) -> str:
     return str(scalar(db, "SELECT digest FROM orders", default=""))
 
 
-class OrderBook:
-    def __init__(self, parts: Parts, workers: Workers, inbox: Inbox, amnesia: Amnesia) -> None:
+class RuleSetStore:
+    def __init__(
+        self, parts: MinionServices, workers: Workers, inbox: JobInbox, amnesia: RestoreDetector
+    ) -> None:
         self._parts = parts
         self._workers = workers
         self._inbox = inbox
         self._amnesia = amnesia
-        self.current = Orders()
+        self.current = MinionRuleSet()
         self._lock = threading.Lock()
         self._on_duty = False
         self._wake_rules: Callable[[], object] | None = None
@@ -37,11 +39,13 @@ class OrderBook:
     def load(self) -> None:
         body = scalar(self._parts.store, "SELECT body FROM orders")
         try:
-            self.current = msgspec.msgpack.decode(body, type=Orders) if body else Orders()
+            self.current = (
+                msgspec.msgpack.decode(body, type=MinionRuleSet) if body else MinionRuleSet()
+            )
         except (msgspec.DecodeError, TypeError):
-            self.take(Orders())  # Damaged. The master sends them again.
+            self.take(MinionRuleSet())  # Damaged. The master sends them again.
 
-    def take(self, orders: Orders) -> None:
+    def take(self, orders: MinionRuleSet) -> None:
         before = self.current
         if orders.protected is not None:
             self._parts.protection.keep_masters_list(orders.protected)
@@ -87,8 +91,8 @@ class OrderBook:
                 self._wake_rules()
             elif self._on_duty and self.current.rules:
                 # Here, so that a minion with no rule never loads the reactor or Jinja.
-                from sentinel.minion.rules import OwnRules
+                from sentinel.minion.rules import MinionReactor
 
-                rules = OwnRules(self._parts, self._inbox, self._amnesia, lambda: self.current)
+                rules = MinionReactor(self._parts, self._inbox, self._amnesia, lambda: self.current)
                 self._wake_rules = rules.wake
                 self._workers.repeat("rules", rules.step, rules.wake)

@@ -18,20 +18,20 @@ from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.targeting import glob_matcher
 from sentinel.minion import rule_storage
-from sentinel.minion.job_inbox import Inbox
-from sentinel.minion.restore_detector import Amnesia
+from sentinel.minion.job_inbox import JobInbox
+from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.rule_set_store import CURSOR, stored_digest
-from sentinel.minion.services import Parts
+from sentinel.minion.services import MinionServices
 from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, Place, Refused
 from sentinel.model.events import Event
 from sentinel.model.jobs import Job
 from sentinel.model.records import EventRecord, Report
-from sentinel.model.rule_set import NEVER_HELD, Orders, SentRule
+from sentinel.model.rule_set import NEVER_HELD, MinionRuleSet, SentRule
 from sentinel.model.values import normalise
 from sentinel.plugin.registry import find_function
 from sentinel.reactor.compiler import RuleCompiler
-from sentinel.reactor.core import Action, Decision, Judge, Surroundings, job_id
+from sentinel.reactor.core import Action, Decision, RuleEnvironment, RuleEvaluator, job_id
 from sentinel.reactor.rules import Rule, RuleSet, Template
 from sentinel.reactor.window_store import SelfContainedMemory
 
@@ -55,8 +55,8 @@ def _compile(sent: SentRule) -> Rule:
     return replace(rule, version=sent.version)
 
 
-class _Ordered(Surroundings):
-    def __init__(self, orders: Orders) -> None:
+class _Ordered(RuleEnvironment):
+    def __init__(self, orders: MinionRuleSet) -> None:
         self._orders = orders
 
     def restraint(self, rule: Rule, event: Event) -> str | None:
@@ -67,13 +67,17 @@ class _Ordered(Surroundings):
         return next((p.reason for p in self._orders.pauses if p.rule in (None, rule.name)), None)
 
 
-class OwnRules:
+class MinionReactor:
     def __init__(
-        self, parts: Parts, inbox: Inbox, amnesia: Amnesia, current: Callable[[], Orders]
+        self,
+        parts: MinionServices,
+        inbox: JobInbox,
+        amnesia: RestoreDetector,
+        current: Callable[[], MinionRuleSet],
     ) -> None:
         self._store, self._spool, self._minion = parts.store, parts.spool, parts.config.id
         self._inbox, self._amnesia, self._current = inbox, amnesia, current
-        self._orders, self._rules = Orders(), RuleSet(())
+        self._orders, self._rules = MinionRuleSet(), RuleSet(())
         self._sent: dict[str, SentRule] = {}
         self._refused = RefusedConfig(parts.store, parts.spool, "rules")
         self._pruned = 0.0
@@ -88,7 +92,7 @@ class OwnRules:
         if not (orders.rules and self._judge_page()):
             self._woken.wait(_LOOK_INTERVAL if orders.rules else None)
 
-    def _take_up(self, orders: Orders) -> None:
+    def _take_up(self, orders: MinionRuleSet) -> None:
         """A rule that does not load here is left out of the reports, so the master runs it."""
         rules, errors, self._sent = [], [], {}
         for sent in orders.rules:
@@ -117,7 +121,7 @@ class OwnRules:
         if end == start:
             return False
         memory = SelfContainedMemory(self._store)
-        judge = Judge(self._rules, memory, _Ordered(self._orders), self._orders.max_depth)
+        judge = RuleEvaluator(self._rules, memory, _Ordered(self._orders), self._orders.max_depth)
         decided: dict[int, list[Decision]] = {}
         for seq, record in () if self._amnesia.may_repeat_events() else records.items():
             if (matched := self._rules.matching(record.tag)) and (event := self._event(record)):

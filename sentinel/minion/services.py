@@ -11,13 +11,13 @@ from sentinel.core.config.settings import MinionConfig
 if TYPE_CHECKING:
     from sentinel.core.spool import Spool
     from sentinel.core.store.database import Store
-    from sentinel.core.write_observer import Witness
-    from sentinel.host.containment.lease_manager import LeaseHolder
-    from sentinel.host.containment.protected_addresses import Protection
-    from sentinel.host.evidence.pending_uploads import Shelf
-    from sentinel.host.running_jobs import Activity
+    from sentinel.core.write_observer import WriteObserver
+    from sentinel.host.containment.lease_manager import LeaseManager
+    from sentinel.host.containment.protected_addresses import ProtectedAddresses
+    from sentinel.host.evidence.pending_uploads import PendingUploads
+    from sentinel.host.running_jobs import RunningJobs
     from sentinel.minion.masters import Masters
-    from sentinel.minion.request_channel import Line
+    from sentinel.minion.request_channel import RequestChannel
     from sentinel.model.problems import Problem
 
 
@@ -26,12 +26,12 @@ def bell_path(config: MinionConfig) -> Path:
     return config.paths.run / "spool.bell"
 
 
-class Parts:
+class MinionServices:
     def __init__(self, config: MinionConfig, *, only_leases: bool = False) -> None:
         self.config = config
         self._only_leases = only_leases
         #: Only the daemon has one.
-        self.activity: Activity | None = None
+        self.activity: RunningJobs | None = None
         #: Numbers the daemon's connections to a master; 0 while it has none.
         self.connection = 0
 
@@ -61,16 +61,16 @@ class Parts:
         return self.config.paths.state / "cache"
 
     @cached_property
-    def line(self) -> Line:
-        from sentinel.minion.request_channel import Line
+    def line(self) -> RequestChannel:
+        from sentinel.minion.request_channel import RequestChannel
 
-        return Line(self)
+        return RequestChannel(self)
 
     @cached_property
-    def protection(self) -> Protection:
-        from sentinel.host.containment.protected_addresses import Protection
+    def protection(self) -> ProtectedAddresses:
+        from sentinel.host.containment.protected_addresses import ProtectedAddresses
 
-        return Protection(self.store, self.spool, self.config.settings)
+        return ProtectedAddresses(self.store, self.spool, self.config.settings)
 
     @cached_property
     def masters(self) -> Masters:
@@ -78,16 +78,16 @@ class Parts:
 
         return Masters(self.config.settings, self.protection.resolve_master)
 
-    def _lease_witness(self) -> Witness:
+    def _lease_witness(self) -> WriteObserver:
         from sentinel.beacons.write_recorder import Marker
-        from sentinel.plugin.context import Occasion
+        from sentinel.plugin.context import JobInfo
 
-        return Marker(self.store, self.config.paths.state, Occasion())
+        return Marker(self.store, self.config.paths.state, JobInfo())
 
     @cached_property
-    def leases(self) -> LeaseHolder:
+    def leases(self) -> LeaseManager:
         from sentinel.host.containment.enforcers import Enforcers
-        from sentinel.host.containment.lease_manager import LeaseHolder
+        from sentinel.host.containment.lease_manager import LeaseManager
 
         config = self.config
         enforcers: Enforcers | RemoteEnforcers
@@ -100,7 +100,7 @@ class Parts:
             )
         else:
             enforcers = Enforcers(config, self.protection, self.spool, self._lease_witness)
-        return LeaseHolder(
+        return LeaseManager(
             self.store,
             self.spool,
             config.id,
@@ -111,7 +111,7 @@ class Parts:
         )
 
     @cached_property
-    def evidence(self) -> Shelf:
-        from sentinel.host.evidence.pending_uploads import Shelf
+    def evidence(self) -> PendingUploads:
+        from sentinel.host.evidence.pending_uploads import PendingUploads
 
-        return Shelf(self.config, lambda: bool(self.connection))
+        return PendingUploads(self.config, lambda: bool(self.connection))

@@ -8,24 +8,24 @@ from contextlib import closing, suppress
 
 from sentinel.beacons import health
 from sentinel.bus import wire
-from sentinel.bus.enrolment import Answer, Garbled
+from sentinel.bus.enrolment import Answer, MalformedMessage
 from sentinel.bus.keys import fingerprint
 from sentinel.bus.link import Disconnected, Link
 from sentinel.core import problems
 from sentinel.core.store.connection import StoreError
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import backoff
 from sentinel.minion.grains import packed_grains
 from sentinel.minion.identity import enrol, enrolment_port, minion_key
-from sentinel.minion.job_inbox import Inbox
+from sentinel.minion.job_inbox import JobInbox
 from sentinel.minion.masters import as_they_answer
-from sentinel.minion.restore_detector import Amnesia
-from sentinel.minion.rule_set_store import OrderBook
-from sentinel.minion.services import Parts
+from sentinel.minion.restore_detector import RestoreDetector
+from sentinel.minion.rule_set_store import RuleSetStore
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.problems import by_file
 from sentinel.model.records import LANES, Lane
-from sentinel.model.rule_set import Orders
+from sentinel.model.rule_set import MinionRuleSet
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,11 @@ _WAITING_FOR: dict[Answer, str] = {
 class Uplink:
     def __init__(
         self,
-        parts: Parts,
-        inbox: Inbox,
-        amnesia: Amnesia,
-        orders: OrderBook,
-        bell: Bell,
+        parts: MinionServices,
+        inbox: JobInbox,
+        amnesia: RestoreDetector,
+        orders: RuleSetStore,
+        bell: Wakeup,
         stopping: threading.Event,
     ) -> None:
         self._parts = parts
@@ -69,7 +69,7 @@ class Uplink:
         pause, masters = None, self._parts.masters
         addresses = masters.addresses(lambda name: self._tell(name, "its name does not resolve"))
         for address, answer in as_they_answer(addresses, self._enrol):
-            if isinstance(answer, Garbled | Refused | _Unreachable):
+            if isinstance(answer, MalformedMessage | Refused | _Unreachable):
                 self._tell(address, str(answer))
             elif isinstance(answer, Exception):
                 raise answer
@@ -116,7 +116,7 @@ class Uplink:
         self._key, port = minion_key(self._config), enrolment_port(self._config)
         try:
             answer, key = enrol(self._config, address, self._key)
-        except (OSError, Garbled) as error:
+        except (OSError, MalformedMessage) as error:
             # A flood on the open port must not keep a known minion from the bus.
             if address in self._transport_keys and not isinstance(error, ConnectionRefusedError):
                 return "accepted"
@@ -150,9 +150,9 @@ class Uplink:
             elif isinstance(message, wire.Stored):
                 spool.acknowledge(message.lane, message.seq)
                 credit[message.lane] = message.seq
-            elif isinstance(message, Orders):
+            elif isinstance(message, MinionRuleSet):
                 self._orders.take(message)
-                link.send(wire.Obeyed())
+                link.send(wire.RuleSetApplied())
             elif isinstance(message, wire.Jobs):
                 if message.minion != self._config.id:
                     raise Refused("it sent another minion's jobs")

@@ -7,31 +7,29 @@ import msgspec
 
 from sentinel.core.secrets.masking import known, learn
 from sentinel.minion.grains import find_again
-from sentinel.minion.services import Parts
-from sentinel.model.compliance import Leeway
+from sentinel.minion.services import MinionServices
+from sentinel.model.compliance import EnforcementLimits
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, normalise
-from sentinel.plugin.context import Context, Files, Standing
+from sentinel.plugin.context import Context, Files, TargetingInfo
 
 
-class FromMaster:
-    def __init__(self, parts: Parts) -> None:
+class RemoteUpstream:
+    def __init__(self, parts: MinionServices) -> None:
         from sentinel.bus import requests
 
         self._questions = requests
         self._parts = parts
 
     def pillar(self) -> Data:
-        pillar: Data = self._with_secrets(self._questions.AboutPillar(marked=True))
+        pillar: Data = self._with_secrets(self._questions.GetPillar(marked=True))
         return pillar
 
     def secret(self, name: str) -> Any:
-        return self._with_secrets(self._questions.AboutSecret(normalise(name)))
+        return self._with_secrets(self._questions.GetSecret(normalise(name)))
 
     def rotation(self, credential: str, run: str | None) -> Data:
-        part: Data = self._with_secrets(
-            self._questions.AboutRotation(*normalise([credential, run]))
-        )
+        part: Data = self._with_secrets(self._questions.GetRotation(*normalise([credential, run])))
         return part
 
     def _with_secrets(self, question: Any) -> Any:
@@ -41,8 +39,10 @@ class FromMaster:
         return value
 
     @cached_property
-    def standing(self) -> Standing:
-        return msgspec.convert(self._parts.line.ask(self._questions.AboutStanding()), Standing)
+    def standing(self) -> TargetingInfo:
+        return msgspec.convert(
+            self._parts.line.ask(self._questions.GetTargetingInfo()), TargetingInfo
+        )
 
     @cached_property
     def files(self) -> Files:
@@ -52,23 +52,27 @@ class FromMaster:
         return MasterFiles(self._parts.line.ask, folder, lambda: self.standing.environments)
 
     def mine_get(self, target: Any, target_type: str, name: str) -> Data:
-        question = self._questions.AboutMine(*normalise([target, target_type, name]))
+        question = self._questions.GetMine(*normalise([target, target_type, name]))
         found: Data = self._parts.line.ask(question)
         return found
 
     def mine_put(self, values: Data, removed: list[str] | None) -> None:
-        self._parts.line.ask(self._questions.ToMine(*known().mask(normalise([values, removed]))))
+        self._parts.line.ask(
+            self._questions.UpdateMine(*known().mask(normalise([values, removed])))
+        )
 
     def grains_changed(self) -> None:
         find_again(self._parts.config)
         self._parts.line.renew()
 
-    def leeway(self) -> Leeway:
-        return msgspec.convert(self._parts.line.ask(self._questions.AboutLeeway()), Leeway)
+    def leeway(self) -> EnforcementLimits:
+        return msgspec.convert(
+            self._parts.line.ask(self._questions.GetEnforcementLimits()), EnforcementLimits
+        )
 
 
-class FromHere:
-    def __init__(self, parts: Parts, ctx: Context) -> None:
+class LocalUpstream:
+    def __init__(self, parts: MinionServices, ctx: Context) -> None:
         self._config = parts.config
         self._ctx = ctx
 
@@ -79,16 +83,16 @@ class FromHere:
         return build_pillar(paths, settings, self._ctx.id, self._ctx.grains, self)
 
     def secret(self, name: str) -> Any:
-        from sentinel.core.secrets.backends import keeper
+        from sentinel.core.secrets.backends import secret_backends
 
-        return keeper(self._config.paths, self._config.settings).read(name)
+        return secret_backends(self._config.paths, self._config.settings).read(name)
 
     def rotation(self, credential: str, run: str | None) -> Data:
         raise Invalid("a rotation is led by a master", hint="call this without --local")
 
     @property
-    def standing(self) -> Standing:
-        return Standing({}, self._config.settings.nodegroups, self.files.environments())
+    def standing(self) -> TargetingInfo:
+        return TargetingInfo({}, self._config.settings.nodegroups, self.files.environments())
 
     @cached_property
     def files(self) -> Files:
@@ -109,5 +113,5 @@ class FromHere:
     def grains_changed(self) -> None:
         """The master hears of it at the next connection."""
 
-    def leeway(self) -> Leeway:
-        return Leeway()
+    def leeway(self) -> EnforcementLimits:
+        return EnforcementLimits()

@@ -34,7 +34,7 @@ class Report(msgspec.Struct, kw_only=True):
     complete: bool = True
 
 
-class Leeway(msgspec.Struct):
+class EnforcementLimits(msgspec.Struct):
     """What the master lets a minion enforce just now."""
 
     waived: list[str] = []

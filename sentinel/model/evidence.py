@@ -14,7 +14,7 @@ PIECE_BYTES = 256 << 10
 ID_PATTERN = r"\A[0-9a-f]{20}\Z"
 
 
-class Label(msgspec.Struct, frozen=True):
+class EvidenceMetadata(msgspec.Struct, frozen=True):
     sha256: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
     size: Annotated[int, msgspec.Meta(ge=1, le=1 << 50)]
     collected: Instant

@@ -53,7 +53,7 @@ class Limits(msgspec.Struct, kw_only=True, frozen=True):
     spares_private: bool = False
 
 
-class Evidence(msgspec.Struct, frozen=True):
+class TriggerEvidence(msgspec.Struct, frozen=True):
     """What the guards need to know about the events that made a rule fire."""
 
     #: When the first of them happened, and when it was received.

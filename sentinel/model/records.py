@@ -75,7 +75,7 @@ class LeaseRecord(msgspec.Struct, tag="lease", frozen=True):
 Record = EventRecord | ReturnRecord | LeaseRecord
 
 
-class Mark(msgspec.Struct, frozen=True):
+class SpoolPosition(msgspec.Struct, frozen=True):
     """Names one record of a lane. The epoch tells it from one written after a restore."""
 
     epoch: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{16}\Z")]

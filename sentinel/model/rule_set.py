@@ -40,7 +40,7 @@ class SentSilence(msgspec.Struct, frozen=True):
     reason: str
 
 
-class Orders(msgspec.Struct, tag="orders", frozen=True):
+class MinionRuleSet(msgspec.Struct, tag="orders", frozen=True):
     #: Empty when there are no orders.
     digest: str = ""
     rules: list[SentRule] = []

@@ -3,12 +3,12 @@
 from sentinel.control.guards import approvals
 from sentinel.control.guards.approvals import Approval
 from sentinel.model.values import normalise
-from sentinel.orchestrate.plan import Consent, Step
-from sentinel.orchestrate.run_transaction import Turn
+from sentinel.orchestrate.plan import ApprovalStep, Step
+from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Progress, StepState
 
 
-def ask(turn: Turn, step: Step, consent: Consent, progress: Progress) -> None:
+def ask(turn: RunTransaction, step: Step, consent: ApprovalStep, progress: Progress) -> None:
     run = turn.run
     progress.due = turn.now + (step.policy.timeout or turn.terms.job_ttl)
     approval = Approval(
@@ -27,7 +27,9 @@ def ask(turn: Turn, step: Step, consent: Consent, progress: Progress) -> None:
     turn.terms.submitter.holder.request(turn.tx, approval, f"step {step.name} of {run.name}")
 
 
-def look(turn: Turn, progress: Progress, *, withdraw: bool) -> tuple[StepState, str] | None:
+def look(
+    turn: RunTransaction, progress: Progress, *, withdraw: bool
+) -> tuple[StepState, str] | None:
     approval = approvals.get(turn.tx, str(progress.approval))
     if approval.state == "pending":
         if not withdraw and turn.now < approval.expires:

@@ -5,7 +5,7 @@ from sentinel.core.jobs.batches import batch_width
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.units import format_duration
 from sentinel.orchestrate.plan import Call, Policy
-from sentinel.orchestrate.run_transaction import Turn, request_of
+from sentinel.orchestrate.run_transaction import RunTransaction, request_of
 from sentinel.orchestrate.runs import Outcome, Progress, StepState
 
 #: How long minions have to reconnect to a new master, and to answer for a job that was killed.
@@ -14,9 +14,9 @@ GRACE = 15.0
 UNDO = " undo"
 
 
-class Calling:
+class CallRunner:
     def __init__(
-        self, turn: Turn, key: str, call: Call, policy: Policy, progress: Progress
+        self, turn: RunTransaction, key: str, call: Call, policy: Policy, progress: Progress
     ) -> None:
         self._turn, self._key, self._call = turn, key, call
         self._policy, self._progress = policy, progress

@@ -17,12 +17,12 @@ from sentinel.model.names import MASTER
 from sentinel.model.units import format_duration
 from sentinel.model.values import MAX_RETURN_BYTES, normalise
 from sentinel.orchestrate import approval_step, results, runs
-from sentinel.orchestrate.call_step import UNDO, Calling
-from sentinel.orchestrate.plan import Awaited, Call, Consent, Pause, Policy, Step, Wave
-from sentinel.orchestrate.run_transaction import Turn
+from sentinel.orchestrate.call_step import UNDO, CallRunner
+from sentinel.orchestrate.plan import ApprovalStep, Awaited, Call, Pause, Policy, Step, Wave
+from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, Progress, Run, RunState, WaveProgress
 from sentinel.orchestrate.waves.members import enlist
-from sentinel.orchestrate.waves.rollout import Rolling
+from sentinel.orchestrate.waves.rollout import Rollout
 
 _PAGES_PER_TURN = 20
 #: With these, a job has done something or may have.
@@ -39,7 +39,7 @@ class Watch(NamedTuple):
 
 
 class Advance:
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: RunTransaction) -> None:
         self._turn, self._run, self._plan = turn, turn.run, turn.run.plan()
         self._patterns: set[str] = set()
         self._behind = False
@@ -119,8 +119,8 @@ class Advance:
         if step.when and not step.when(turn.variables):
             return "skipped", "its condition is not met"
         if isinstance(step.work, Call):
-            Calling(turn, step.name, step.work, step.policy, progress).start()
-        elif isinstance(step.work, Consent):
+            CallRunner(turn, step.name, step.work, step.policy, progress).start()
+        elif isinstance(step.work, ApprovalStep):
             approval_step.ask(turn, step, step.work, progress)
         elif isinstance(step.work, Wave):
             progress.wave = enlist(turn.terms.submitter, self._run, step.work, turn.variables)
@@ -135,11 +135,11 @@ class Advance:
 
     def _look(self, step: Step, progress: Progress) -> Ending | None:
         if isinstance(step.work, Call):
-            calling = Calling(self._turn, step.name, step.work, step.policy, progress)
+            calling = CallRunner(self._turn, step.name, step.work, step.policy, progress)
             if self._run.cancelling:
                 calling.cancel()
             return calling.look()
-        if isinstance(step.work, Consent):
+        if isinstance(step.work, ApprovalStep):
             return approval_step.look(self._turn, progress, withdraw=self._is_stopping())
         if isinstance(step.work, Wave) and progress.wave:
             ending = self._roll(step.name, step.work, progress.wave, progress)
@@ -151,7 +151,7 @@ class Advance:
         return ("ok", "") if self._turn.now >= (progress.due or 0) else None
 
     def _roll(self, name: str, plan: Wave, wave: WaveProgress, progress: Progress) -> Ending | None:
-        rolling = Rolling(self._turn, name, plan, wave)
+        rolling = Rollout(self._turn, name, plan, wave)
         if self._is_stopping():
             rolling.halt("the run was cancelled" if self._run.cancelling else "another step failed")
         ending = rolling.look()
@@ -214,7 +214,7 @@ class Advance:
 
     def _undo(self, step: Step, call: Call, progress: Progress) -> bool:
         policy = Policy(retry=step.policy.retry)
-        calling = Calling(self._turn, step.name + UNDO, call, policy, progress)
+        calling = CallRunner(self._turn, step.name + UNDO, call, policy, progress)
         try:
             if progress.state == "pending":
                 progress.state, progress.started = "running", self._turn.now

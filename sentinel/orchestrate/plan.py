@@ -53,7 +53,7 @@ class Pause(NamedTuple):
     seconds: Callable[[Data], float]
 
 
-class Consent(NamedTuple):
+class ApprovalStep(NamedTuple):
     message: Callable[[Data], str]
     people: int
 
@@ -89,7 +89,7 @@ class Wave(NamedTuple):
 
 class Step(NamedTuple):
     name: str
-    work: Call | Awaited | Pause | Consent | Wave
+    work: Call | Awaited | Pause | ApprovalStep | Wave
     #: The steps that must have ended before it starts.
     needs: tuple[str, ...]
     policy: Policy = Policy()
@@ -101,7 +101,7 @@ class Step(NamedTuple):
     def describe(self) -> str:
         if isinstance(self.work, Call):
             return self.work.function
-        kinds = {Awaited: "wait_for", Pause: "pause", Consent: "approval", Wave: "wave"}
+        kinds = {Awaited: "wait_for", Pause: "pause", ApprovalStep: "approval", Wave: "wave"}
         return kinds[type(self.work)]
 
 

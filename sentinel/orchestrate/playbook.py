@@ -22,8 +22,8 @@ from sentinel.model.values import Data
 from sentinel.orchestrate.inputs import Input, read_inputs
 from sentinel.orchestrate.plan import (
     MAX_STEPS,
+    ApprovalStep,
     Awaited,
-    Consent,
     OnFailure,
     Pause,
     Plan,
@@ -149,7 +149,7 @@ class _Reader:
             self._templates.call(f"undo {name}", undo) if undo else None,
         )
 
-    def _work(self, fields: _StepFields, own: Map) -> Awaited | Pause | Consent | Wave:
+    def _work(self, fields: _StepFields, own: Map) -> Awaited | Pause | ApprovalStep | Wave:
         if fields.wave is not None:
             for key in own.keys() & {"retry", "batch", "undo"}:
                 hint = "a wave has its own `batches` and `undo`, and `retry` on each action"
@@ -157,7 +157,7 @@ class _Reader:
             return read_wave(self._templates, fields.wave, own.places["wave"], fields.timeout)
         if asked := fields.approval:
             message = self._templates.value(asked.message, own.places["approval"])
-            return Consent(lambda variables: str(message(variables)), asked.people)
+            return ApprovalStep(lambda variables: str(message(variables)), asked.people)
         if not (wait := fields.wait_for):
             length = self._templates.value(fields.pause, own.places["pause"])
             if "{" not in str(fields.pause):

@@ -34,7 +34,7 @@ def _marked_again(value: Any) -> Any:
     return list(map(_marked_again, value)) if isinstance(value, list) else value
 
 
-class FixedCall(msgspec.Struct, tag="call"):
+class RenderedCall(msgspec.Struct, tag="call"):
     client: Client
     function: str
     #: Arguments, keywords and target, from `with_marks_kept`.
@@ -47,7 +47,7 @@ class FixedCall(msgspec.Struct, tag="call"):
         return Call(f"{self.client}.{self.function}", lambda _: request)
 
 
-class FixedWait(msgspec.Struct, tag="wait"):
+class RenderedWait(msgspec.Struct, tag="wait"):
     pattern: str
     #: An event is awaited for each of `ids`, which this field of its data holds.
     field: str
@@ -60,12 +60,12 @@ class FixedWait(msgspec.Struct, tag="wait"):
         return Awaited(lambda _: self.pattern, counts_as, tuple(self.ids))
 
 
-class FixedStep(msgspec.Struct, kw_only=True):
+class RenderedStep(msgspec.Struct, kw_only=True):
     name: str
     #: Its key in Salt's report.
     key: str
     sls: str
-    what: FixedCall | FixedWait
+    what: RenderedCall | RenderedWait
     needs: list[str]
     policy: Policy
     requires: list[list[str]] = []
@@ -93,5 +93,5 @@ class FixedStep(msgspec.Struct, kw_only=True):
         )
 
 
-def plan_of(steps: list[FixedStep]) -> Plan:
+def plan_of(steps: list[RenderedStep]) -> Plan:
     return {each.name: each.step() for each in steps}

@@ -64,7 +64,7 @@ def principal_of(run: Run) -> Principal:
     return Principal(ON_BEHALF + run.requester, run.roles)
 
 
-class Turn:
+class RunTransaction:
     def __init__(self, tx: Transaction, run: Run, terms: Terms) -> None:
         self.tx, self.run, self.terms = tx, run, terms
         self.now = time.time()

@@ -10,11 +10,11 @@ from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import Cause, master_event
-from sentinel.model.limits import Evidence
+from sentinel.model.limits import TriggerEvidence
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_json
 from sentinel.orchestrate.plan import Plan
-from sentinel.orchestrate.rendered_steps import FixedStep, plan_of
+from sentinel.orchestrate.rendered_steps import RenderedStep, plan_of
 from sentinel.orchestrate.waves.pace import Pace
 
 #: Notified when a run starts.
@@ -114,11 +114,11 @@ class Run(msgspec.Struct, kw_only=True):
     roles: tuple[str, ...] = ()
     #: How old its event was when the rule fired, and what the guards know of the rule's events.
     age: float = 0
-    evidence: Evidence | None = None
+    evidence: TriggerEvidence | None = None
     #: The file as it was at the start, so that an edit cannot change a run under way.
     source: str = ""
     file: str = ""
-    fixed: list[FixedStep] = []
+    fixed: list[RenderedStep] = []
     #: Inputs of the type `target` that no event supplied, and so may name many minions.
     targets: list[str] = []
     state: RunState = "running"

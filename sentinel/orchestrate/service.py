@@ -14,7 +14,7 @@ from sentinel.model.events import Event
 from sentinel.model.values import normalise, to_json
 from sentinel.orchestrate import clock_changes, runs
 from sentinel.orchestrate.engine import Advance, Watch, conclude
-from sentinel.orchestrate.run_transaction import Terms, Turn
+from sentinel.orchestrate.run_transaction import RunTransaction, Terms
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class Orchestrator:
                 if not runs.exists(tx, id) or (run := runs.get(tx, id)).state != "running":
                     return None
                 before = to_json(run)
-                turn = Turn(tx, run, self._terms)
+                turn = RunTransaction(tx, run, self._terms)
                 clock_changes.correct(tx, run, turn.clock)
                 watch = Advance(turn).go()
                 if to_json(run) != before:

@@ -12,11 +12,11 @@ from sentinel.plugin.functions import Function
 from sentinel.plugin.host import Host
 
 if TYPE_CHECKING:
-    from sentinel.model.compliance import Leeway
+    from sentinel.model.compliance import EnforcementLimits
 from sentinel.plugin.proxy import Proxy
 
 
-class Occasion(NamedTuple):
+class JobInfo(NamedTuple):
     """The job that a function runs for; all empty for a direct call."""
 
     jid: str | None = None
@@ -38,7 +38,7 @@ class Scope(NamedTuple):
     test: bool = False
 
 
-class Terms(NamedTuple):
+class LeaseTerms(NamedTuple):
     """How long a lease lasts, and how much longer for a subject that keeps coming back."""
 
     duration: float
@@ -47,7 +47,7 @@ class Terms(NamedTuple):
 
 
 class Leases(Protocol):
-    def hold(self, kind: str, subject: str, terms: Terms, occasion: Occasion) -> Lease: ...
+    def hold(self, kind: str, subject: str, terms: LeaseTerms, occasion: JobInfo) -> Lease: ...
 
     def vet(self, kind: str, subject: str) -> None:
         """Raises if the subject is protected."""
@@ -96,7 +96,7 @@ class Files(Protocol):
     def environments(self) -> list[str]: ...
 
 
-class Standing(NamedTuple):
+class TargetingInfo(NamedTuple):
     """What the master says of a minion's place in the fleet."""
 
     labels: Data
@@ -111,7 +111,7 @@ class Upstream(Protocol):
     def files(self) -> Files: ...
 
     @property
-    def standing(self) -> Standing: ...
+    def standing(self) -> TargetingInfo: ...
 
     def pillar(self) -> Data: ...
 
@@ -126,7 +126,7 @@ class Upstream(Protocol):
 
     def grains_changed(self) -> None: ...
 
-    def leeway(self) -> "Leeway": ...
+    def leeway(self) -> "EnforcementLimits": ...
 
 
 class Schedule(Protocol):
@@ -153,7 +153,7 @@ class Evidence(Protocol):
     def draft(self, size: int) -> AbstractContextManager[tuple[Path, int]]:
         """A file to write, which is removed unless submitted, and how much of `size` fits."""
 
-    def submit(self, draft: Path, sha256: str, occasion: Occasion) -> Data: ...
+    def submit(self, draft: Path, sha256: str, occasion: JobInfo) -> Data: ...
 
     def await_upload(self, sha256: str, seconds: float | None) -> bool:
         """With no `seconds`, it waits a moment, and only for a master that is connected."""
@@ -197,7 +197,7 @@ class Minion(Protocol):
 
     def changed_files(self) -> Data: ...
 
-    def accept_files(self, path: str, occasion: Occasion) -> Data: ...
+    def accept_files(self, path: str, occasion: JobInfo) -> Data: ...
 
 
 class Context(Protocol):
@@ -205,7 +205,7 @@ class Context(Protocol):
     def id(self) -> str: ...
 
     @property
-    def occasion(self) -> Occasion: ...
+    def occasion(self) -> JobInfo: ...
 
     @property
     def scope(self) -> Scope: ...

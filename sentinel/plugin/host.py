@@ -174,7 +174,7 @@ def path_to_change(host: Host, path: str) -> str:
     return host.real_path(path)
 
 
-class DistantHost(Host):
+class RemoteHost(Host):
     """Another machine. This process's own files, ids and network mean nothing there."""
 
     #: Called while it waits. It raises if the job has been stopped.

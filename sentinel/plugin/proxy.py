@@ -8,7 +8,7 @@ from sentinel.model.values import Data
 from sentinel.plugin.host import Host
 
 
-class Measure(Protocol):
+class ReversibleAction(Protocol):
     def vet(self, subject: str) -> None: ...
 
     def original(self, subject: str) -> Data:
@@ -24,7 +24,7 @@ class Measure(Protocol):
 
 
 @runtime_checkable
-class LaggingMeasure(Measure, Protocol):
+class EventuallyConsistentAction(ReversibleAction, Protocol):
     """On a system whose reads lag behind its writes. No stale read may make it skip a write."""
 
     #: For how many seconds after a write a read may not show it.
@@ -73,7 +73,7 @@ class Proxy:
         """For one job, if the target has files and programs."""
         return None
 
-    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, Measure]:
+    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
         """By kind of lease. `vet_network` raises for a network that is protected."""
         return {}
 

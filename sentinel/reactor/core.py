@@ -13,13 +13,13 @@ from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, SentinelError, explain
 from sentinel.model.events import Cause, Event
 from sentinel.model.jobs import Request
-from sentinel.model.limits import Evidence
+from sentinel.model.limits import TriggerEvidence
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.values import Data, normalise
 from sentinel.reactor import windows
 from sentinel.reactor.correlation import Correlation, Memory, Slot, slot_of
 from sentinel.reactor.rules import Mode, Rule, RuleSet
-from sentinel.reactor.windows import Sighting, Window
+from sentinel.reactor.windows import Window, WindowEntry
 
 MAX_ACTIONS = 1000
 #: Room for the levels that the master wraps round a minion's data.
@@ -50,7 +50,7 @@ class Decision(msgspec.Struct, frozen=True):
     #: The names of the actions that the event's minion has started by itself.
     started: Sequence[str] = ()
     #: What the guards need to know about the evidence.
-    summary: Evidence | None = None
+    summary: TriggerEvidence | None = None
 
     def cause(self) -> Cause:
         return Cause(self.event.id, self.rule.name, self.event.depth + 1)
@@ -61,7 +61,7 @@ def job_id(decision: Decision, action: Action) -> str:
     return derive_id(decision.rule.name, decision.event.id, action.name, str(action.request.target))
 
 
-class Surroundings:
+class RuleEnvironment:
     """What the rules cannot know by themselves. This one has no pause, silence or drill."""
 
     def includes(self, target: str, origin: str) -> bool:
@@ -75,9 +75,9 @@ class Surroundings:
         return False
 
 
-class Judge:
+class RuleEvaluator:
     def __init__(
-        self, rules: RuleSet, memory: Memory, around: Surroundings, max_depth: int
+        self, rules: RuleSet, memory: Memory, around: RuleEnvironment, max_depth: int
     ) -> None:
         self._rules, self._memory = rules, memory
         self._around, self._max_depth = around, max_depth
@@ -122,7 +122,7 @@ class Judge:
             return Decision(rule, event, "passed", "cooldown", key)
         # A silence is about when the gap is noticed, not about the last event.
         noticed = Event(event.id, event.tag, due, event.origin, event.data, due)
-        span = [Sighting(event.time, event.origin, event.id, event.id)]
+        span = [WindowEntry(event.time, event.origin, event.id, event.id)]
         variables = _variables(rule, rule.patterns[0], event)
         return self._act(rule, event, variables, key, span, self._around.restraint(rule, noticed))
 
@@ -152,7 +152,7 @@ class Judge:
                 variables = _variables(rule, pattern, last)
         return self._act(rule, event, variables, key, span, restraint)
 
-    def _window(self, rule: Rule, span: list[Sighting], found: list[Data]) -> Data:
+    def _window(self, rule: Rule, span: list[WindowEntry], found: list[Data]) -> Data:
         by_id = {view["id"]: view for view in found}
         stages = range(len(rule.sequence.stages) if rule.sequence else 1)
         return {
@@ -171,7 +171,7 @@ class Judge:
         event: Event,
         variables: Data,
         key: list[Any],
-        span: list[Sighting],
+        span: list[WindowEntry],
         restraint: str | None,
     ) -> Decision:
         evidence = [each.event for each in span]

@@ -15,7 +15,7 @@ from sentinel.model.units import format_duration
 from sentinel.model.values import Data, normalise, to_json
 from sentinel.reactor import windows
 from sentinel.reactor.rules import Chain, Count, Reset, Rule
-from sentinel.reactor.windows import Sighting, Vigil, Window
+from sentinel.reactor.windows import AbsenceTimer, Window, WindowEntry
 
 #: A rule's name, and an id for one of its keys.
 Slot = tuple[str, str]
@@ -36,7 +36,7 @@ class Memory(Protocol):
 class Outcome(NamedTuple):
     key: list[Any]
     #: The sightings that make the rule fire; with none, `reason` says why.
-    span: list[Sighting]
+    span: list[WindowEntry]
     reason: str = ""
 
 
@@ -63,7 +63,7 @@ class Correlation:
         self._drill: bool = variables["event"]["drill"]
         self._cools = cools and not self._drill
         instant, unconfirmed = min(event.time, event.received), bool(event.data.get(UNCONFIRMED))
-        self._seen = Sighting(instant, event.origin, event.id, event.id, 0, unconfirmed)
+        self._seen = WindowEntry(instant, event.origin, event.id, event.id, 0, unconfirmed)
 
     def outcome(self) -> Outcome:
         rule = self._rule
@@ -74,7 +74,7 @@ class Correlation:
         window = self._memory.window(slot := self._slot(key := self._key(rule.by)))
         if rule.absent:
             # By receipt: a backlog's old times say nothing of whether the source is silent now.
-            watched = Window(fired=window.fired, vigil=Vigil(self._event, key))
+            watched = Window(fired=window.fired, vigil=AbsenceTimer(self._event, key))
             self._memory.keep(slot, watched, rule.lifetime, self._event.received + rule.absent)
             return Outcome(key, [], f"it fires if no other comes within {_span_text(rule.absent)}")
         if self._is_cooling(window, [self._seen]):
@@ -92,7 +92,7 @@ class Correlation:
             self._memory.keep(slot, rest, self._rule.lifetime)
         return Outcome(key, [], f"it takes {taken} event(s) off the count")
 
-    def _is_cooling(self, window: Window, span: list[Sighting]) -> bool:
+    def _is_cooling(self, window: Window, span: list[WindowEntry]) -> bool:
         unconfirmed = any(each.unconfirmed for each in span)
         return window.is_cooling(self._seen.time, self._rule.cooldown, unconfirmed=unconfirmed)
 
@@ -102,7 +102,7 @@ class Correlation:
     def _slot(self, key: list[Any]) -> Slot:
         return slot_of(self._rule, key, drill=self._drill)
 
-    def _fire(self, key: list[Any], slot: Slot, window: Window, span: list[Sighting]) -> Outcome:
+    def _fire(self, key: list[Any], slot: Slot, window: Window, span: list[WindowEntry]) -> Outcome:
         fired = self._seen.time if self._cools else None
         if any(each.unconfirmed for each in span):
             # The confirmed events stay, and may yet be enough by themselves.
@@ -130,9 +130,9 @@ class Correlation:
         self._memory.keep(slot, window, self._rule.lifetime)
         return Outcome(key, [], f"{tally} of {count.at_least} within {_span_text(count.within)}")
 
-    def _stages(self, chain: Chain) -> tuple[dict[Slot, tuple[list[Any], list[Sighting]]], str]:
+    def _stages(self, chain: Chain) -> tuple[dict[Slot, tuple[list[Any], list[WindowEntry]]], str]:
         """By slot, the steps that the event could be; and why it is not another."""
-        found: dict[Slot, tuple[list[Any], list[Sighting]]] = {}
+        found: dict[Slot, tuple[list[Any], list[WindowEntry]]] = {}
         reason = ""
         for number, stage in enumerate(chain.stages):
             if not any(tag_matcher(pattern)(self._event.tag) for pattern in stage.patterns):

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.unused_settings import lost_folder
 from sentinel.core.config.yamlfile import read_text
 from sentinel.core.store.last_good import LastGood
@@ -15,7 +15,7 @@ _WAS_EMPTIED = "# emptied\n"
 
 
 class RuleFiles:
-    def __init__(self, changes: Changes, last_good: LastGood) -> None:
+    def __init__(self, changes: ChangeDetector, last_good: LastGood) -> None:
         self.changes = changes
         self._last_good = last_good
         #: While this is set, a file that has a last good version is read as that version.

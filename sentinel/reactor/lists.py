@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.yamlfile import MAX_FILE_BYTES, files_in, read_text
 from sentinel.core.files import is_open_for_writing
 from sentinel.model.errors import Invalid, Place, brief, suggest
@@ -29,7 +29,7 @@ class Lists:
     """Reads each list once. Make a new one to read them again."""
 
     def __init__(
-        self, folder: Path, changes: Changes, last_good: Mapping[str, str] | None = None
+        self, folder: Path, changes: ChangeDetector, last_good: Mapping[str, str] | None = None
     ) -> None:
         self._folder = folder / "lists"
         self._changes = changes

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import settings_files
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.settings import MasterConfig
@@ -92,7 +92,7 @@ class RuleLoader:
         self._folder = config.paths.config
         self._enforce = enforce
         self._config = config
-        self.changes = Changes()
+        self.changes = ChangeDetector()
         self._good_files, self._good_lists = (
             LastGood(
                 None if last_good == "ignore" else config.paths.state / f"last-good-{kind}",

@@ -17,14 +17,14 @@ from sentinel.model.errors import SentinelError
 from sentinel.model.events import Event
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.registry import find_function
-from sentinel.reactor.core import Decision, Judge, Surroundings
+from sentinel.reactor.core import Decision, RuleEnvironment, RuleEvaluator
 from sentinel.reactor.rules import RuleSet
 from sentinel.reactor.window_store import SelfContainedMemory
 
 _PAGE = 2000
 
 
-class Offline(Surroundings):
+class OfflineEnvironment(RuleEnvironment):
     def __init__(self, includes: Callable[[str, str], bool]) -> None:
         self._includes = includes
 
@@ -35,7 +35,7 @@ class Offline(Surroundings):
 class Replay:
     """Windows go to a scratch store, as they do on a master, so any number of keys fits."""
 
-    def __init__(self, rules: RuleSet, around: Surroundings, max_depth: int) -> None:
+    def __init__(self, rules: RuleSet, around: RuleEnvironment, max_depth: int) -> None:
         self._rules, self._around, self._max_depth = rules, around, max_depth
         self._folder = TemporaryDirectory(prefix="sentinel-replay-")
         self._store = open_sqlite(Path(self._folder.name, "scratch.db"), "minion")
@@ -61,7 +61,7 @@ class Replay:
             # Only a window reads an event again, and on a master it then finds secrets masked.
             if any(rule.count or rule.sequence for rule, _ in self._rules.matching(event.tag)):
                 memory.note(replace(event, data=mask_event(event.tag, event.data)), 0)
-        judge = Judge(self._rules, memory, self._around, self._max_depth)
+        judge = RuleEvaluator(self._rules, memory, self._around, self._max_depth)
         decisions = [decision for event in page for decision in judge.judge(event)]
         decisions += judge.tick(until) if until is not None else ()
         with self._store.transaction() as tx:

@@ -16,7 +16,7 @@ from sentinel.model.names import MASTER, derive_id
 from sentinel.model.provenance import map_text
 from sentinel.model.units import parse_instant
 from sentinel.model.values import Data, normalise, to_json
-from sentinel.reactor.replay import Offline, Replay, actions_of
+from sentinel.reactor.replay import OfflineEnvironment, Replay, actions_of
 from sentinel.reactor.rules import Rule, RuleSet
 
 #: A Wednesday noon, so that a case means the same on every day that it is run.
@@ -85,7 +85,7 @@ class Case(NamedTuple):
             facts = msgspec.structs.replace(self.minions.get(origin, _Facts()), id=origin)
             return compile_target(target, "compound", lambda: nodegroups)(facts)
 
-        with Replay(RuleSet([self.rule]), Offline(includes), max_depth) as replay:
+        with Replay(RuleSet([self.rule]), OfflineEnvironment(includes), max_depth) as replay:
             decisions = list(replay.run(self.events, self.end))
         lines = [line for decision in decisions for line in actions_of(decision)]
         for number, (line, expected) in enumerate(zip(lines, self.expected, strict=False), 1):

@@ -14,7 +14,7 @@ _SPARE = 1000
 _SPARE_PER_STEP = 100
 
 
-class Sighting(NamedTuple):
+class WindowEntry(NamedTuple):
     time: float
     origin: str
     event: str
@@ -25,7 +25,7 @@ class Sighting(NamedTuple):
     unconfirmed: bool = False
 
 
-class Vigil(msgspec.Struct, frozen=True):
+class AbsenceTimer(msgspec.Struct, frozen=True):
     """The last event of a key that must not fall silent."""
 
     event: Event
@@ -34,9 +34,9 @@ class Vigil(msgspec.Struct, frozen=True):
 
 class Window(msgspec.Struct, frozen=True, omit_defaults=True):
     #: In order of time.
-    sightings: tuple[Sighting, ...] = ()
+    sightings: tuple[WindowEntry, ...] = ()
     fired: float | None = None
-    vigil: Vigil | None = None
+    vigil: AbsenceTimer | None = None
     #: When it last fired on unconfirmed events. That cooldown holds back only more of those, so
     #: that forged lines cannot hide a real attack.
     fired_unconfirmed: float | None = None
@@ -46,11 +46,11 @@ class Window(msgspec.Struct, frozen=True, omit_defaults=True):
         firings = (self.fired, self.fired_unconfirmed if unconfirmed else None)
         return any(at is not None and abs(time - at) < (cooldown or 0) for at in firings)
 
-    def holding(self, sightings: Iterable[Sighting]) -> "Window":
+    def holding(self, sightings: Iterable[WindowEntry]) -> "Window":
         return Window(tuple(sightings), self.fired, None, self.fired_unconfirmed)
 
 
-def _fresh(window: Window, new: Sighting, within: float) -> list[Sighting]:
+def _fresh(window: Window, new: WindowEntry, within: float) -> list[WindowEntry]:
     """Each origin ages only its own sightings, so one host's backlog can still meet another's."""
     return [
         old
@@ -60,8 +60,8 @@ def _fresh(window: Window, new: Sighting, within: float) -> list[Sighting]:
 
 
 def add(
-    window: Window, new: Sighting, at_least: int, within: float, each: int = 1
-) -> tuple[Window, list[Sighting]]:
+    window: Window, new: WindowEntry, at_least: int, within: float, each: int = 1
+) -> tuple[Window, list[WindowEntry]]:
     """The window with one more sighting, and the fullest span of `within` that holds it."""
     kept, same = _fresh(window, new, within), (new.value, new.origin, new.unconfirmed)
     alike = [old for old in kept if (old.value, old.origin, old.unconfirmed) == same]
@@ -69,7 +69,7 @@ def add(
         kept.remove(old)
     bisect.insort_right(kept, new, key=lambda sighting: sighting.time)
     times = [sighting.time for sighting in kept]
-    best: list[Sighting] = []
+    best: list[WindowEntry] = []
     end = -1
     for start in range(bisect.bisect_left(times, new.time - within), len(kept)):
         if times[start] > new.time:
@@ -81,7 +81,7 @@ def add(
     return window.holding(kept[-(at_least * each + _SPARE) :]), best
 
 
-def counted(span: list[Sighting], each: int) -> list[Sighting]:
+def counted(span: list[WindowEntry], each: int) -> list[WindowEntry]:
     """The sightings of those values that were seen at least `each` times."""
     if each == 1:
         return span
@@ -89,7 +89,7 @@ def counted(span: list[Sighting], each: int) -> list[Sighting]:
     return [sighting for sighting in span if times[sighting.value] >= each]
 
 
-def take_back(window: Window, by: Sighting, last: float) -> Window:
+def take_back(window: Window, by: WindowEntry, last: float) -> Window:
     """The window without what the same origin saw in the `last` seconds before `by`."""
     return window.holding(
         old
@@ -98,11 +98,13 @@ def take_back(window: Window, by: Sighting, last: float) -> Window:
     )
 
 
-def tally(span: list[Sighting]) -> int:
+def tally(span: list[WindowEntry]) -> int:
     return len({sighting.value for sighting in span})
 
 
-def add_steps(window: Window, new: list[Sighting], needs: Sequence[int], within: float) -> Window:
+def add_steps(
+    window: Window, new: list[WindowEntry], needs: Sequence[int], within: float
+) -> Window:
     """`new` is one event, once for each step that it could be."""
     kept = _fresh(window, new[0], within)
     for sighting in new:
@@ -115,7 +117,7 @@ def add_steps(window: Window, new: list[Sighting], needs: Sequence[int], within:
 
 def find_chain(
     window: Window, needs: Sequence[int], within: float, ordered: bool
-) -> list[Sighting]:
+) -> list[WindowEntry]:
     """Sightings that complete every step, no event serving twice; nothing if there are none."""
     seen = window.sightings
     if any(sum(each.step == step for each in seen) < need for step, need in enumerate(needs)):

@@ -8,7 +8,7 @@ from sentinel.beacons import definitions
 from sentinel.beacons.library import sudo
 from sentinel.beacons.library._login_filter import LoginFilter
 from sentinel.beacons.library._processes.event_fields import container_in
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.schema import build
 
 from support.site import append, json_lines, sentinel, write
@@ -144,7 +144,7 @@ def test_containers_are_named_by_their_cgroup(cgroups, container):
 )
 def test_a_bad_setting_is_refused_with_its_place(tmp_path, name, setting, cause, hint):
     file = write(tmp_path / "beacons.d/host.yaml", f"beacons:\n  {name}:\n    {setting}\n")
-    error = definitions.load(tmp_path, Changes()).broken[name]
+    error = definitions.load(tmp_path, ChangeDetector()).broken[name]
     # A clash between two settings is laid at the beacon's own line.
     line = 2 if setting.startswith(("clear", "baseline")) else 3
     assert (error.at.file, error.at.line) == (str(file), line)

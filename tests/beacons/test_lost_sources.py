@@ -4,7 +4,7 @@ import pytest
 
 from sentinel.beacons import definitions, log_writers
 from sentinel.beacons.last_good import LastGoodBeacons
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.tags import is_sent, nearest_sent
@@ -44,7 +44,7 @@ def test_rules_outlast_their_folder_and_the_target_of_a_link(tmp_path):
 
 def test_beacons_outlast_their_folder(tmp_path):
     def after_a_start():
-        found = definitions.load(tmp_path, Changes())
+        found = definitions.load(tmp_path, ChangeDetector())
         usable = LastGoodBeacons(tmp_path / "last-good").complete(found)
         return sorted(usable.definitions), [error.at.file for error in usable.errors]
 

@@ -8,7 +8,7 @@ import pytest
 from sentinel.minion.context import MinionContext
 from sentinel.model.errors import SentinelError
 from sentinel.model.events import Cause
-from sentinel.plugin.context import Occasion
+from sentinel.plugin.context import JobInfo
 
 from support.site import write
 from support.watching import Watcher
@@ -27,7 +27,7 @@ def other(tmp_path):
 
 
 def repair(watcher, function, path, **arguments):
-    context = MinionContext(watcher.parts, Occasion(cause=Cause("0" * 32, rule="restore")))
+    context = MinionContext(watcher.parts, JobInfo(cause=Cause("0" * 32, rule="restore")))
     (result,) = context.call("state.single", function, str(path), **arguments).values()
     return result
 

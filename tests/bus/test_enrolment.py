@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from sentinel.bus.enrolment import Applicant
+from sentinel.bus.enrolment import EnrolmentRequest
 from sentinel.bus.keys import Token, fingerprint
 from sentinel.control.access import invitations
 from sentinel.control.access.keyring import Keyring
@@ -27,44 +27,44 @@ def invite(store, minion="web*"):
 
 def test_a_token_admits_one_minion_that_it_names_in_time(store):
     keyring, token, own = Keyring(store, 100), invite(store), key()
-    assert keyring.admit(Applicant("db1", key(), token)) == "unaccepted"
-    assert keyring.admit(Applicant("web1", key(), key())) == "unaccepted"
+    assert keyring.admit(EnrolmentRequest("db1", key(), token)) == "unaccepted"
+    assert keyring.admit(EnrolmentRequest("web1", key(), key())) == "unaccepted"
     for _ in range(2):  # The first answer may have been lost.
-        assert keyring.admit(Applicant("web1", own, token)) == "accepted"
+        assert keyring.admit(EnrolmentRequest("web1", own, token)) == "accepted"
     assert [each.public for each in keyring.matching("web1")] == [own.hex()]
-    assert keyring.admit(Applicant("web2", key(), token)) == "unaccepted"
+    assert keyring.admit(EnrolmentRequest("web2", key(), token)) == "unaccepted"
 
     token = invite(store)
-    assert keyring.admit(Applicant("web1", key(), token)) == "denied"
-    assert keyring.admit(Applicant("web3", own, token)) == "denied"
+    assert keyring.admit(EnrolmentRequest("web1", key(), token)) == "denied"
+    assert keyring.admit(EnrolmentRequest("web3", own, token)) == "denied"
     keyring.change("reject", keyring.candidates("reject", "web1", ["accepted"]), "ops")
-    assert keyring.admit(Applicant("web1", own, token)) == "rejected"
+    assert keyring.admit(EnrolmentRequest("web1", own, token)) == "rejected"
     with store.transaction() as tx:
         assert tx.execute("UPDATE invitations SET expires = expires - 61") == 1
-    assert keyring.admit(Applicant("web4", key(), token)) == "unaccepted"
+    assert keyring.admit(EnrolmentRequest("web4", key(), token)) == "unaccepted"
 
 
 def test_a_known_fingerprint_gets_in_past_a_full_queue(store):
     keyring, own = Keyring(store, 1), key()
     invitations.expect(store, "web1", fingerprint(own), 60, "ops")
-    assert keyring.admit(Applicant("web1", key())) == "unaccepted"
-    assert keyring.admit(Applicant("web2", key(), own)) == "busy"
-    assert keyring.admit(Applicant("web1", own)) == "accepted"
+    assert keyring.admit(EnrolmentRequest("web1", key())) == "unaccepted"
+    assert keyring.admit(EnrolmentRequest("web2", key(), own)) == "busy"
+    assert keyring.admit(EnrolmentRequest("web1", own)) == "accepted"
     assert scalar(store, "SELECT COUNT(*) FROM invitations") == 0
 
 
 def test_rotating_escapes_no_revocation_and_takes_no_other_id(store):
     keyring, (first, second, third, other) = Keyring(store, 100), (key() for _ in range(4))
-    keyring.admit(Applicant("web1", first, invite(store)))
-    keyring.admit(Applicant("web2", other, invite(store)))
-    assert keyring.admit(Applicant("web2", key(), previous=first)) == "denied"
-    assert keyring.admit(Applicant("web1", other, previous=first)) == "denied"
+    keyring.admit(EnrolmentRequest("web1", first, invite(store)))
+    keyring.admit(EnrolmentRequest("web2", other, invite(store)))
+    assert keyring.admit(EnrolmentRequest("web2", key(), previous=first)) == "denied"
+    assert keyring.admit(EnrolmentRequest("web1", other, previous=first)) == "denied"
     chosen = keyring.candidates("reject", "web1", ["accepted"])
-    assert keyring.admit(Applicant("web1", second, previous=first)) == "accepted"
-    assert keyring.admit(Applicant("web1", third, previous=second)) == "busy"
+    assert keyring.admit(EnrolmentRequest("web1", second, previous=first)) == "accepted"
+    assert keyring.admit(EnrolmentRequest("web1", third, previous=second)) == "busy"
     keyring.change("reject", chosen, "ops")
     assert keyring.accepted == {"web2": other}
-    assert keyring.admit(Applicant("web1", third, previous=second)) == "denied"
+    assert keyring.admit(EnrolmentRequest("web1", third, previous=second)) == "denied"
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])

@@ -12,12 +12,12 @@ import zmq
 
 from sentinel.bus import wire
 from sentinel.bus.control_socket import Ask, End, frame
-from sentinel.bus.requests import AboutPillar, Answer
+from sentinel.bus.requests import Answer, GetPillar
 from sentinel.core.files import socket_address
 from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.jobs import Result
 from sentinel.model.leases import Lease
-from sentinel.model.records import LeaseRecord, Mark, ReturnRecord
+from sentinel.model.records import LeaseRecord, ReturnRecord, SpoolPosition
 
 from support.peers import ENROLMENT, event
 from support.waiting import until
@@ -104,7 +104,7 @@ def test_a_minion_cannot_end_anothers_lease(site, rogue):
 
 DEEP = b"\x91" * 100_000 + b"\xc0"
 JOB = {"jid": "1" * 20, "client": "local", "function": "cmd.run", "args": ["id"], "kwargs": {}}
-MARK = Mark("0" * 16, 1)
+MARK = SpoolPosition("0" * 16, 1)
 MESSAGES = {
     "garbage": b"\xc1\xff\x00",
     "empty": b"",
@@ -117,8 +117,8 @@ MESSAGES = {
     "second hello": msgspec.msgpack.encode(wire.Hello(1, 5)),
     "taken out of turn": msgspec.msgpack.encode(wire.Taken(["1" * 20])),
     "path as job id": msgspec.msgpack.encode({"type": "taken", "jids": ["../../etc/passwd"]}),
-    "obeyed out of turn": msgspec.msgpack.encode(wire.Obeyed()),
-    "question on the uplink": msgspec.msgpack.encode(AboutPillar()),
+    "obeyed out of turn": msgspec.msgpack.encode(wire.RuleSetApplied()),
+    "question on the uplink": msgspec.msgpack.encode(GetPillar()),
     "too many records": msgspec.msgpack.encode(wire.Batch("events", MARK, [b""] * 1001)),
     "a third lane": msgspec.msgpack.encode(wire.Batch("mine", MARK, [])),
     "a master's message": msgspec.msgpack.encode(wire.Stored("events", 1)),
@@ -148,7 +148,7 @@ def test_a_minion_of_a_later_release_is_told_what_this_master_knows(site, accept
     peer.send({"type": "novelty"})
     answer = peer.expect(Answer)
     assert ("cannot answer 'novelty'" in answer.message, answer.passing) == (True, False)
-    peer.send(AboutPillar())
+    peer.send(GetPillar())
     assert peer.expect(Answer).opened() == {}
 
 
@@ -272,7 +272,7 @@ def test_a_revoked_minion_gets_nothing_more(site, rogue):
     site.run("rogue", "test.echo", "second", wait=False)
     site.cli("key", "-y", "-r", "rogue", "--include-accepted")
     with contextlib.suppress(zmq.Again):
-        questions.send(msgspec.msgpack.encode(AboutPillar()), zmq.NOBLOCK)
+        questions.send(msgspec.msgpack.encode(GetPillar()), zmq.NOBLOCK)
         rogue.socket.send(msgspec.msgpack.encode(wire.Taken([rogue.jobs[0].jid])), zmq.NOBLOCK)
     assert rogue.is_cut_off() and watch.poll(20_000)
     assert not rogue.socket.poll(0) and not questions.poll(0)

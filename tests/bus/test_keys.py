@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sentinel.bus import enrolment
-from sentinel.bus.enrolment import Enrol, Garbled, Offer
+from sentinel.bus.enrolment import Enrol, MalformedMessage, Offer
 
 from support.peers import ENROLMENT
 from support.waiting import until
@@ -112,7 +112,7 @@ def test_changing_one_key_disturbs_no_other_minion(site):
 @pytest.mark.parametrize("backend", ["sqlite"])
 def test_an_id_outside_the_grammar_cannot_enrol(site, new_peer, name):
     site.start_master()
-    with pytest.raises(Garbled):
+    with pytest.raises(MalformedMessage):
         new_peer(name).enrol()
     assert site.list_keys() == []
 

@@ -9,12 +9,12 @@ from contextlib import closing, suppress
 from sentinel.bus import wire
 from sentinel.bus.keys import CurveKey
 from sentinel.bus.link import Disconnected, Link
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 
 
 def test_a_link_cut_during_its_handshake_can_always_be_closed(machine, cleanup):
     listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 4506)))
-    bell, key, closed = cleanup.enter_context(closing(Bell())), CurveKey(os.urandom(32)), []
+    bell, key, closed = cleanup.enter_context(closing(Wakeup())), CurveKey(os.urandom(32)), []
 
     def hang_up():
         with suppress(OSError):

@@ -9,7 +9,7 @@ import pytest
 
 from sentinel.bus import key_rotation, keys
 from sentinel.bus.enrolment import Offer
-from sentinel.bus.key_history import Handover, handover_statement
+from sentinel.bus.key_history import KeyRotation, handover_statement
 from sentinel.bus.keys import MasterKeys, Signer, fingerprint
 from sentinel.control.audit import chain, exports, signed_checkpoints
 from sentinel.control.audit.verifier import Verifier
@@ -79,7 +79,7 @@ def test_a_retired_key_is_worth_nothing_to_a_minion_that_has_followed(tmp_path):
     config, stranger = load_minion(tmp_path), MasterKeys(tmp_path / "stranger")
     signature = stranger.sign(handover_statement(old.identity, stranger.identity))
     with pytest.raises(Refused, match="not master_finger"):
-        trust(config).check(offer_of(stranger, Handover(old.identity, signature, signature)))
+        trust(config).check(offer_of(stranger, KeyRotation(old.identity, signature, signature)))
     for each in (folder, stolen):
         key_rotation.plan_rotation(each).carry_out()
     trust(config).check(offer_of(MasterKeys(folder)))
@@ -106,7 +106,7 @@ def test_neither_a_retired_key_nor_a_false_forerunner_can_seal_an_export(tmp_pat
     assert (faults(new, old), faults(old, old)) == ([], ["end"])
     claim = stranger.sign(handover_statement(stranger.identity, new.identity))
     forged = msgspec.structs.replace(
-        new.pedigree, handovers=(Handover(stranger.identity, claim, claim),)
+        new.pedigree, handovers=(KeyRotation(stranger.identity, claim, claim),)
     )
     assert faults(new, stranger, forged) == ["checkpoint"]
 

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from sentinel.bus import enrolment, wire
-from sentinel.bus.enrolment import Papers
+from sentinel.bus.enrolment import EnrolmentProofs
 from sentinel.bus.keys import CurveKey, Token
 from sentinel.master.syndic.records import Passed
 from sentinel.model.records import Record
@@ -32,7 +32,7 @@ def test_a_vector_is_accepted_or_rejected_as_published(vector):
 def test_a_minion_sends_the_published_bytes():
     published = {each["name"]: bytes.fromhex(each["hex"]) for each in VECTORS}
     offer = READERS["offer"](published["by the pinned identity"])
-    papers = Papers(Token(GIVEN["token"].decode()), CurveKey(GIVEN["previous_secret"]))
+    papers = EnrolmentProofs(Token(GIVEN["token"].decode()), CurveKey(GIVEN["previous_secret"]))
     key = CurveKey(GIVEN["minion_secret"])
     sent = enrolment.frame(enrolment.application(offer, "web1", key, papers, GIVEN["nonce"]))
     assert sent == published["with a token and a previous key"]

@@ -14,7 +14,7 @@ import yaml
 from sentinel.beacons import definitions
 from sentinel.beacons.library._jail.dates import Dates, parse_zone
 from sentinel.beacons.replay import Replay
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 
 from support.services import start_journald
 from support.site import append, failure, sentinel, write
@@ -99,7 +99,7 @@ def test_every_filter_finds_the_addresses_that_fail2ban_finds(debian, tmp_path):
     jails = (f"[{n}]\nenabled = true\nlogpath = /log\nfilter = {f}\n" for n, f in enumerate(cases))
     write(debian / "jail.local", "".join(jails))
     imported(debian, tmp_path / "ours")
-    beacons = definitions.load(tmp_path / "ours", Changes()).good
+    beacons = definitions.load(tmp_path / "ours", ChangeDetector()).good
     asked = "\n".join(json.dumps(["-c", str(debian), str(log), f]) for f, log in cases.items())
     said = subprocess.check_output(["/usr/bin/python3", "-c", ORACLE], input=asked, text=True)
     theirs = {f: list(addresses(t.split())) for f, t in zip(cases, said.split("---"), strict=False)}
@@ -205,7 +205,7 @@ action = nftables[type=allports]
         "odd for a from b",
     ]
     append(log := tmp_path / "log", *(f"2026-01-02 03:04:05 {line}" for line in lines))
-    beacon = definitions.load(ours, Changes()).good["jail-app"].beacon
+    beacon = definitions.load(ours, ChangeDetector()).good["jail-app"].beacon
     assert replayed(beacon, log) == ["::2", "::4"]
 
 

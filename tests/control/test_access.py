@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from sentinel.control.access.authorizer import Gate
+from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.access.roles import Call
 from sentinel.core.config.loader import load_master
 from sentinel.master.operations.table import OPERATIONS
@@ -143,7 +143,7 @@ def test_a_token_is_stored_as_a_hash_and_ends(site):
 
 def gate_of(tmp_path, text):
     write(tmp_path / "master", text)
-    return Gate(load_master(tmp_path).settings, lambda target: {"web*": ["web1"]}[target])
+    return Authorizer(load_master(tmp_path).settings, lambda target: {"web*": ["web1"]}[target])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from sentinel.control.access.certificate_issuer import REQUESTS_PER_HOUR, Issuer
+from sentinel.control.access.certificate_issuer import REQUESTS_PER_HOUR, CertificateIssuer
 from sentinel.core.config.schema import build
 from sentinel.core.config.settings import CertificateSettings
 from sentinel.model.certificates import alternative_names, subject
@@ -94,7 +94,10 @@ def request(*names, key=None, named=None, extension=None, alternatives=None):
 
 
 def test_a_minion_gets_only_its_own_names(store, tmp_path):
-    issuer, own = Issuer(build(CertificateSettings, {"names": NAMES}), tmp_path), "web1.example.com"
+    issuer, own = (
+        CertificateIssuer(build(CertificateSettings, {"names": NAMES}), tmp_path),
+        "web1.example.com",
+    )
     good = request(own)
     for bad in (
         request(own, "web2.example.com"),

@@ -18,7 +18,7 @@ from sentinel.core.guards import familiar_addresses
 from sentinel.core.guards.familiar_addresses import WEEK
 from sentinel.model.events import Event, master_event
 from sentinel.model.leases import Lease, still_containing
-from sentinel.model.limits import Evidence
+from sentinel.model.limits import TriggerEvidence
 from sentinel.model.names import new_id
 
 from support.reacting import rule_bench
@@ -36,7 +36,9 @@ def login(address, time, received=None):
 
 def is_familiar(store, network, began, received=None):
     return bool(
-        familiar_addresses.before(store, ip_network(network), Evidence(began, received or began))
+        familiar_addresses.before(
+            store, ip_network(network), TriggerEvidence(began, received or began)
+        )
     )
 
 

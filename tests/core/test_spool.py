@@ -14,7 +14,7 @@ from sentinel.control.eventlog import log
 from sentinel.core.spool import Spool, SpoolFull
 from sentinel.core.store.schema import open_sqlite
 from sentinel.master.intake import minion_records
-from sentinel.model.records import Mark, Record
+from sentinel.model.records import Record, SpoolPosition
 
 from support.peers import event
 
@@ -75,10 +75,10 @@ def test_acknowledged_events_are_kept_for_a_time_and_a_later_gap_is_counted(spoo
     epoch = spool.read("events", 0).last.epoch
     spool.acknowledge("events", 8)
     spool.prune(keep=3600)
-    assert spool.resume("events", Mark(epoch, 3)) == 3
+    assert spool.resume("events", SpoolPosition(epoch, 3)) == 3
     spool.acknowledge("events", 8)
     spool.prune(keep=0)
-    assert spool.resume("events", Mark(epoch, 3)) == 8
+    assert spool.resume("events", SpoolPosition(epoch, 3)) == 8
     assert [notice["records"] for notice in notices(spool)] == [5]
 
 

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from sentinel.bus.keys import MasterKeys
 from sentinel.control.eventlog import cursors, log, retention
-from sentinel.control.jobs.approval_queue import Holder
+from sentinel.control.jobs.approval_queue import ApprovalQueue
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.store.connection import StoreFull
 from sentinel.core.workers import Workers, backoff
 from sentinel.master.reactor import windows
-from sentinel.master.retention import Housekeeping
+from sentinel.master.retention import Retention
 from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.events import Event, master_event
 from sentinel.model.names import new_id
@@ -160,8 +160,8 @@ def test_age_waits_for_a_cursor_and_size_says_what_it_missed(store):
 def test_failed_pruning_raises_one_alert(store, backend, tmp_path):
     add(store, received_at(1))
     refuse(store, backend, "DELETE", "io_error")
-    holder = Holder(MasterSettings(), list, print)
-    housekeeping = Housekeeping(
+    holder = ApprovalQueue(MasterSettings(), list, print)
+    housekeeping = Retention(
         store, MasterSettings(), Tickets(store, ()), holder, MasterKeys(tmp_path)
     )
     for _ in range(3):

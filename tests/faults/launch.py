@@ -48,14 +48,14 @@ def without_deduplication():
 
 def without_lease_recovery():
     """The minion never puts back a block that the kernel has lost."""
-    from sentinel.host.containment.lease_manager import LeaseHolder
+    from sentinel.host.containment.lease_manager import LeaseManager
     from sentinel.host.containment.nftables import Firewall
 
     enforce = Firewall.enforce
     Firewall.enforce = lambda self, subject, seconds, _: enforce(
         self, subject, seconds, lambda: {subject: seconds}
     )
-    LeaseHolder._settle = LeaseHolder.clear_strays = lambda self, *_: []
+    LeaseManager._settle = LeaseManager.clear_strays = lambda self, *_: []
 
 
 def without_resending():

@@ -16,7 +16,7 @@ from sentinel.core.store.schema import open_sqlite
 from sentinel.master.intake import minion_records
 from sentinel.model.certificates import alternative_names, subject
 from sentinel.model.errors import Invalid
-from sentinel.model.records import Mark
+from sentinel.model.records import SpoolPosition
 
 from support.vectors import READERS, REFUSALS, VECTORS
 
@@ -39,7 +39,7 @@ def _store(store, take, data):
 
 
 def _record(tx, data):
-    minion_records.take(tx, "web1", wire.Batch("events", Mark("0" * 16, 1), [data]))
+    minion_records.take(tx, "web1", wire.Batch("events", SpoolPosition("0" * 16, 1), [data]))
 
 
 def _grains(tx, data):

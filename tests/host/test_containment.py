@@ -12,7 +12,7 @@ import pytest
 from sentinel.core.config.loader import load_minion
 from sentinel.host.containment.suspension import subject_of
 from sentinel.host.pidfd import pinned
-from sentinel.minion.services import Parts
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Refused
 
 from support.waiting import until
@@ -233,7 +233,7 @@ def test_what_is_protected_or_mistyped_is_refused_with_the_reason(site, machine,
     ):
         assert reason in call(site, function, str(argument), status="refused")
     # Asked of the holder alone, since nothing may touch what is not this test's.
-    holder = Parts(load_minion(minion.folder)).leases
+    holder = MinionServices(load_minion(minion.folder)).leases
     with pytest.raises(Refused, match="root"):
         holder.vet("user", "root")
     with pinned(1) as init, pytest.raises(Refused, match="init"):

@@ -12,7 +12,7 @@ import pytest
 from sentinel.control import evidence_store
 from sentinel.host.evidence import archive, collector, sources
 from sentinel.model.errors import Invalid, Refused
-from sentinel.model.evidence import PIECE_BYTES, Label, evidence_id
+from sentinel.model.evidence import PIECE_BYTES, EvidenceMetadata, evidence_id
 
 QUOTA = 1 << 20
 
@@ -81,7 +81,7 @@ def test_every_changed_byte_is_noticed(tmp_path):
 
 
 def label_of(content):
-    return Label(hashlib.sha256(content).hexdigest(), len(content), 0)
+    return EvidenceMetadata(hashlib.sha256(content).hexdigest(), len(content), 0)
 
 
 def test_pieces_out_of_turn_are_dropped_and_each_minion_has_its_own(store):
@@ -105,7 +105,9 @@ def test_a_minion_cannot_store_more_or_other_than_it_announced(store):
     with pytest.raises(Invalid, match="length"):
         evidence_store.receive(store, "web1", label, 0, b"far too long", QUOTA)
     with pytest.raises(Invalid, match="another size"):
-        evidence_store.receive(store, "web1", Label(label.sha256, 1 << 30, 0), 0, b"", QUOTA)
+        evidence_store.receive(
+            store, "web1", EvidenceMetadata(label.sha256, 1 << 30, 0), 0, b"", QUOTA
+        )
     with pytest.raises(Invalid, match="SHA-256"):
         evidence_store.receive(store, "web1", label, 0, b"wrong", QUOTA)
     assert evidence_store.listing(store, None) == []

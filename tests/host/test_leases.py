@@ -6,9 +6,9 @@ import pytest
 
 from sentinel.host.containment import lease_store
 from sentinel.host.containment.enforcer import Unfinished
-from sentinel.host.containment.lease_manager import LeaseHolder
+from sentinel.host.containment.lease_manager import LeaseManager
 from sentinel.model.errors import Refused, SentinelError
-from sentinel.plugin.context import Occasion, Terms
+from sentinel.plugin.context import JobInfo, LeaseTerms
 
 
 class Crash(BaseException):
@@ -42,7 +42,7 @@ def host():
 
 @pytest.fixture
 def leases(minion_store, spool, tmp_path, host):
-    return LeaseHolder(minion_store, spool, "web1", tmp_path / "lock", {"kind": host})
+    return LeaseManager(minion_store, spool, "web1", tmp_path / "lock", {"kind": host})
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def step_clock(monkeypatch):
 
 
 def hold(leases, seconds=600, jid=None):
-    return leases.hold("kind", "subject", Terms(seconds), Occasion(jid))
+    return leases.hold("kind", "subject", LeaseTerms(seconds), JobInfo(jid))
 
 
 @pytest.mark.parametrize(("wall", "boot"), [(601, 0), (-86400, 601)])
@@ -122,9 +122,9 @@ def test_a_lease_cannot_be_extended_past_a_year(leases):
 
 def test_a_kind_that_fails_holds_up_no_other(minion_store, spool, tmp_path, step_clock):
     hosts = {"failing": Recorder(), "sound": Recorder()}
-    leases = LeaseHolder(minion_store, spool, "web1", tmp_path / "lock", hosts)
+    leases = LeaseManager(minion_store, spool, "web1", tmp_path / "lock", hosts)
     for kind in hosts:
-        leases.hold(kind, "subject", Terms(600), Occasion())
+        leases.hold(kind, "subject", LeaseTerms(600), JobInfo())
     step_clock(601, 601)
     hosts["failing"].fault = OSError("no")
     with pytest.raises(OSError, match="no"):
@@ -135,7 +135,7 @@ def test_a_kind_that_fails_holds_up_no_other(minion_store, spool, tmp_path, step
 
 def test_a_subject_that_fails_holds_up_no_other(leases, host, step_clock):
     for subject in ("stuck", "free"):
-        leases.hold("kind", subject, Terms(600), Occasion())
+        leases.hold("kind", subject, LeaseTerms(600), JobInfo())
     host.fault = Unfinished({"stuck": "no"})
     step_clock(601, 601)
     with pytest.raises(Unfinished):
@@ -167,7 +167,7 @@ def test_an_isolation_cut_off_by_a_crash_is_checked_afresh(minion_store, spool, 
             raise outcomes.pop(0)
 
     host.enforce, outcomes = enforce, [Crash(), Refused("it cut off the master")]
-    leases = LeaseHolder(minion_store, spool, "web1", tmp_path / "lock", {"isolation": host})
+    leases = LeaseManager(minion_store, spool, "web1", tmp_path / "lock", {"isolation": host})
     with pytest.raises(Crash):
-        leases.hold("isolation", "all traffic", Terms(600), Occasion())
+        leases.hold("isolation", "all traffic", LeaseTerms(600), JobInfo())
     assert (leases.reap(), leases.in_force(), host.held) == ([], [], {})

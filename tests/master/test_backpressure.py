@@ -21,7 +21,7 @@ def test_large_batches_wait_for_the_reactor_in_turn_and_a_small_one_goes_first(s
 
     monkeypatch.setattr(backpressure, "_PATIENCE", 1000)
     cursors.claim(store, backpressure.CURSOR)
-    pacer = backpressure.Pacer(store)
+    pacer = backpressure.Backpressure(store)
     for minion in ("a", "b", "c", "a"):
         pacer.enter(minion, LARGE)
     assert pacer.admit() == ["a"]

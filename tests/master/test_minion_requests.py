@@ -46,16 +46,16 @@ def test_a_minion_gets_only_its_own_pillar(site, accepted_peer):
 
     claims = {"id": "db1", "role": "db", "tier": "data", "note": "x\ninclude:\n  - db"}
     ask = asking(accepted_peer("rogue"), **claims | {"note": "x\ninclude - db"})
-    assert ask(requests.AboutPillar()) == {
+    assert ask(requests.GetPillar()) == {
         "me": "rogue",
         "note": "x include - db",
         "claimed": True,
     }
     for target, target_type in (("password:h*", "pillar"), ("I@password:h*", "compound")):
         with pytest.raises(SentinelError):
-            ask(requests.AboutMine(target, target_type, "x"))
+            ask(requests.GetMine(target, target_type, "x"))
     with pytest.raises(SentinelError, match="cannot be rendered") as refusal:
-        asking(accepted_peer("liar"), **claims)(requests.AboutPillar())
+        asking(accepted_peer("liar"), **claims)(requests.GetPillar())
     assert refusal.value.at.file.endswith("all.sls")
 
 
@@ -71,16 +71,16 @@ def test_no_name_or_link_leads_outside_the_roots(site, accepted_peer):
     (folder / "states/inner").symlink_to("open.txt")
     site.start_master()
     ask = asking(accepted_peer("rogue"))
-    assert ask(requests.AboutFile("inner", "base", 0))["content"] == b"open"
-    assert ask(requests.AboutFolder("", "base", folders=False)) == ["inner", "open.txt"]
+    assert ask(requests.GetFile("inner", "base", 0))["content"] == b"open"
+    assert ask(requests.ListFolder("", "base", folders=False)) == ["inner", "open.txt"]
     for path in ("link", "folder/secret.sls", "sibling/secret.sls", ".git/config", str(secret)):
-        assert ask(requests.AboutFile(path, "base", 0)) is None
+        assert ask(requests.GetFile(path, "base", 0)) is None
     for saltenv in ("../pillar", str(secret.parent), "pillar"):
-        assert ask(requests.AboutFile("secret.sls", saltenv, 0)) is None
-        assert ask(requests.AboutFolder("", saltenv, folders=False)) == []
+        assert ask(requests.GetFile("secret.sls", saltenv, 0)) is None
+        assert ask(requests.ListFolder("", saltenv, folders=False)) == []
     for path in ("../pillar/secret.sls", "folder/../master", "open.txt\0"):
         with pytest.raises(SentinelError, match="not a path inside the roots"):
-            ask(requests.AboutFile(path, "base", 0))
+            ask(requests.GetFile(path, "base", 0))
 
 
 def test_files_come_by_environment_in_chunks_and_are_cached(site, tmp_path):

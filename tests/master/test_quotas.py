@@ -7,7 +7,7 @@ import pytest
 from sentinel.bus import wire
 from sentinel.core.config.settings import Quota
 from sentinel.master.intake.quotas import Quotas
-from sentinel.model.records import Mark
+from sentinel.model.records import SpoolPosition
 
 from support.peers import event
 
@@ -42,7 +42,10 @@ def test_a_flood_waits_for_credit_and_all_of_it_arrives(site, accepted_peer):
 
 def test_storage_that_is_used_outlasts_a_restart_but_not_a_failed_commit(store):
     quota = Quota(storage=1000, period=100)
-    quotas, batch = Quotas(store, quota), wire.Batch("events", Mark("0" * 16, 1), [bytes(1300)])
+    quotas, batch = (
+        Quotas(store, quota),
+        wire.Batch("events", SpoolPosition("0" * 16, 1), [bytes(1300)]),
+    )
     with pytest.raises(KeyError), store.transaction() as tx:
         quotas.charge(tx, "web1", batch)
         raise KeyError

@@ -9,7 +9,7 @@ from contextlib import closing
 import pyrage
 import pytest
 
-from sentinel.bus.enrolment import Applicant
+from sentinel.bus.enrolment import EnrolmentRequest
 from sentinel.bus.keys import Token
 from sentinel.cli.main import main
 from sentinel.control.access import invitations, revocations, tokens
@@ -58,8 +58,8 @@ class Master:
         keyring.change("accept", keyring.matching("forgiven"), "ops")
         assert keyring.enrol("replaced", self.keys["new"]) == "denied"
         keyring.change("accept", [k for k in keyring.matching() if k.state == "denied"], "ops")
-        rotation = Applicant("rotated", self.keys["next"], previous=self.keys["rotated"])
-        used = Applicant("used", os.urandom(32), Token(self.invited["used"]["token"]).public)
+        rotation = EnrolmentRequest("rotated", self.keys["next"], previous=self.keys["rotated"])
+        used = EnrolmentRequest("used", os.urandom(32), Token(self.invited["used"]["token"]).public)
         assert keyring.admit(rotation) == keyring.admit(used) == "accepted"
         invitations.withdraw(store, self.invited["withdrawn"]["invitation"], "ops")
         with store.transaction() as tx:
@@ -129,7 +129,7 @@ def test_on_a_new_host_nothing_is_valid_without_the_list(master, tmp_path, capsy
 
     with master.opened() as store:
         keyring = Keyring(store, 100)
-        rotation = Applicant("rotated", master.keys["next"], previous=master.keys["rotated"])
+        rotation = EnrolmentRequest("rotated", master.keys["next"], previous=master.keys["rotated"])
         assert keyring.admit(rotation) == "denied"
         keyring.change("accept", keyring.candidates("accept", "rotated", []), "ops")
         assert keyring.admit(rotation) == "accepted"

@@ -8,7 +8,7 @@ import pytest
 import zmq
 
 from sentinel.bus import enrolment, wire
-from sentinel.bus.enrolment import Enrol, Offer, Verdict
+from sentinel.bus.enrolment import Enrol, EnrolmentResult, Offer
 from sentinel.bus.keys import CurveKey, MasterKeys, fingerprint
 from sentinel.model.jobs import Job
 from sentinel.model.records import Record, ReturnRecord
@@ -42,7 +42,7 @@ class ScriptedMaster:
                 proof = enrolment.verdict_proof(
                     signer or keys.transport, request.public, request.nonce, "accepted"
                 )
-                connection.sendall(enrolment.frame(Verdict("accepted", proof)))
+                connection.sendall(enrolment.frame(EnrolmentResult("accepted", proof)))
         return request
 
     def receive(self):

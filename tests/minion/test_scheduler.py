@@ -13,7 +13,7 @@ from sentinel.core.schedule import timing
 from sentinel.core.schedule.definition import define, schedule_errors
 from sentinel.core.schedule.timing import Now
 from sentinel.core.workers import Workers
-from sentinel.minion.schedule.schedule_store import Book, forget_timers
+from sentinel.minion.schedule.schedule_store import ScheduleStore, forget_timers
 from sentinel.minion.schedule.scheduler import Scheduler
 from sentinel.model.errors import Place
 from sentinel.model.jobs import Result
@@ -36,7 +36,7 @@ class Bench:
         self._parts = store, spool, "web1", folder
         self._file = folder / "minion"
         self._others = set(threading.enumerate())
-        self.book = Book(store, spool, folder)
+        self.book = ScheduleStore(store, spool, folder)
         self.now, self.passed, self.runs = Now(MIDNIGHT, 100.0, "boot"), 0, []
         self.may_end = threading.Event()
         self.may_end.set()

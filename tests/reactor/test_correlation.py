@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentinel.reactor import windows
-from sentinel.reactor.windows import Sighting, Window
+from sentinel.reactor.windows import Window, WindowEntry
 
 from support.reacting import Bench, rule_bench
 
@@ -41,7 +41,7 @@ def test_sequences_agree_with_a_naive_model_in_any_order_of_arrival(events, need
     for n, (time, step) in enumerate(events):
         history.append((time, step))
         window = windows.add_steps(
-            window, [Sighting(time, str(n), str(n), str(n), step)], needs, 10
+            window, [WindowEntry(time, str(n), str(n), str(n), step)], needs, 10
         )
         found = bool(windows.find_chain(window, needs, 10, ordered))
         assert found == naive_chain(history, needs, 10, ordered)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentinel.reactor import windows
-from sentinel.reactor.windows import Sighting, Window
+from sentinel.reactor.windows import Window, WindowEntry
 
 from support.reacting import rule_bench
 
@@ -32,7 +32,7 @@ def test_windows_agree_with_a_naive_model(steps, at_least, distinct):
         value = str(user if distinct else n)
         history.append((now, value))
         expected = len({value for time, value in history if now - time <= 10})
-        window, span = windows.add(window, Sighting(now, origin, str(n), value), at_least, 10)
+        window, span = windows.add(window, WindowEntry(now, origin, str(n), value), at_least, 10)
         assert windows.tally(span) == expected
         if expected >= at_least:
             window, history = Window(), []
@@ -92,7 +92,7 @@ def test_distinct_counts_different_values(tmp_path):
 def test_a_window_is_bounded_however_many_origins_lag():
     window = Window()
     for n in range(3000):
-        window, _ = windows.add(window, Sighting(n * 100, str(n), str(n), str(n)), 2, 10)
+        window, _ = windows.add(window, WindowEntry(n * 100, str(n), str(n), str(n)), 2, 10)
     assert len(window.sightings) == 1002
 
 

@@ -11,7 +11,7 @@ from sentinel.bus import wire
 from sentinel.bus.enrolment import enrol
 from sentinel.bus.keys import CurveKey
 from sentinel.model.names import new_id
-from sentinel.model.records import EventRecord, Mark
+from sentinel.model.records import EventRecord, SpoolPosition
 
 ENROLMENT = ("127.0.0.1", 4505)
 
@@ -68,7 +68,7 @@ class Peer:
     def post(self, *records, lane="events"):
         self.seq += len(records)
         bodies = [r if isinstance(r, bytes) else msgspec.msgpack.encode(r) for r in records]
-        self.send(wire.Batch(lane, Mark("0" * 16, self.seq), bodies))
+        self.send(wire.Batch(lane, SpoolPosition("0" * 16, self.seq), bodies))
 
     def report(self, *records, lane="events"):
         self.post(*records, lane=lane)

@@ -3,7 +3,7 @@
 from sentinel.core.config.loader import load_master
 from sentinel.model.events import Event
 from sentinel.model.names import new_id
-from sentinel.reactor.core import Judge, Surroundings
+from sentinel.reactor.core import RuleEnvironment, RuleEvaluator
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.windows import Window
 
@@ -33,7 +33,7 @@ class Bench:
         assert not self.errors, self.errors[0]
         event = Event(new_id(), tag, time, origin, data or {}, received or time, depth=depth)
         self._events[event.id] = event
-        return list(Judge(self.rules, self, Surroundings(), max_depth=8).judge(event))
+        return list(RuleEvaluator(self.rules, self, RuleEnvironment(), max_depth=8).judge(event))
 
     def outcome(self, *args, **fields):
         (decision,) = self.judge(*args, **fields)

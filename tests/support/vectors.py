@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from sentinel.bus import enrolment, wire
-from sentinel.bus.enrolment import Enrol, Garbled, Offer, Verdict
+from sentinel.bus.enrolment import Enrol, EnrolmentResult, MalformedMessage, Offer
 from sentinel.bus.key_history import forerunners
 from sentinel.bus.keys import CurveKey, fingerprint, is_endorsed
 from sentinel.model.errors import Invalid, Refused
@@ -16,12 +16,12 @@ DOCUMENT = json.loads((Path(__file__).parents[2] / "docs/protocol-vectors.json")
 VECTORS = DOCUMENT["vectors"]
 GIVEN = {name: bytes.fromhex(value) for name, value in DOCUMENT["given"].items()}
 #: What the callers of these readers catch.
-REFUSALS = (Garbled, Invalid, Refused, *wire.MALFORMED)
+REFUSALS = (MalformedMessage, Invalid, Refused, *wire.MALFORMED)
 
 
 def _whole(data, kind):
     if (message := enrolment.unframe(data, kind)) is None:
-        raise Garbled("it did not finish the exchange")
+        raise MalformedMessage("it did not finish the exchange")
     return message
 
 
@@ -44,7 +44,7 @@ def _enrol(data):
 
 
 def _verdict(data):
-    verdict, key = _whole(data, Verdict), CurveKey(GIVEN["minion_secret"])
+    verdict, key = _whole(data, EnrolmentResult), CurveKey(GIVEN["minion_secret"])
     enrolment.believe(verdict, key, CurveKey(GIVEN["transport_secret"]).public, GIVEN["nonce"])
     return verdict
 

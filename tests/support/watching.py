@@ -13,9 +13,9 @@ from sentinel.beacons.own_writes import Turns
 from sentinel.beacons.supervisor import Beacons
 from sentinel.core.config.loader import load_minion
 from sentinel.minion.context import MinionContext
-from sentinel.minion.services import Parts
+from sentinel.minion.services import MinionServices
 from sentinel.model.records import EventRecord
-from sentinel.plugin.context import Occasion
+from sentinel.plugin.context import JobInfo
 
 from support.site import write
 from support.waiting import until
@@ -28,8 +28,8 @@ class Watcher:
         self.folder, self.files = folder / "minion", folder / "files"
         self.files.mkdir()
         write(self.folder / "minion", "id: web1\nfile_client: local\n")
-        self.parts = Parts(load_minion(self.folder))
-        self.context = MinionContext(self.parts, Occasion())
+        self.parts = MinionServices(load_minion(self.folder))
+        self.context = MinionContext(self.parts, JobInfo())
         self.host, self.call = self.context.host, self.context.call
         self._beacons, self._read, self._fences = (
             None,
@@ -66,7 +66,7 @@ class Watcher:
             turns.writing(),
             mock.patch.object(own_writes, "_try_lock", lambda *a: try_lock(*a) or refused.set()),
         ):
-            turns.ring()
+            turns.signal()
             assert refused.wait(30)
             yield
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from sentinel.bus.fileserver.roots import CHUNK_BYTES, split_url
-from sentinel.bus.requests import AboutFile, AboutFolder, Piece, Question
+from sentinel.bus.requests import FileChunk, GetFile, ListFolder, Question
 from sentinel.core.atomic_write import replace
 from sentinel.core.files import private_dir
 from sentinel.model.errors import Transient
@@ -25,13 +25,13 @@ KEEP_SECONDS = 7 * 86400
 _IN_MEMORY_BYTES = 16 << 20
 
 
-def _piece(ask: Ask, question: AboutFile) -> Piece | None:
-    piece: Piece | None = msgspec.convert(ask(question), Piece | None)
+def _piece(ask: Ask, question: GetFile) -> FileChunk | None:
+    piece: FileChunk | None = msgspec.convert(ask(question), FileChunk | None)
     return piece
 
 
 class CachedFile:
-    def __init__(self, ask: Ask, folder: Path, which: AboutFile, about: Piece) -> None:
+    def __init__(self, ask: Ask, folder: Path, which: GetFile, about: FileChunk) -> None:
         self._ask = ask
         self._which = which
         self.shown = f"salt://{which.path}"
@@ -94,13 +94,13 @@ class MasterFiles:
 
     def find(self, url: str, saltenv: str) -> CachedFile | None:
         if (key := split_url(url, saltenv)) not in self._found:
-            about = _piece(self._ask, which := AboutFile(normalise(key[0]), normalise(key[1])))
+            about = _piece(self._ask, which := GetFile(normalise(key[0]), normalise(key[1])))
             self._found[key] = CachedFile(self._ask, self._folder, which, about) if about else None
         return self._found[key]
 
     def _list(self, url: str, saltenv: str, *, folders: bool) -> list[str]:
         path, saltenv = normalise(split_url(url, saltenv))
-        return msgspec.convert(self._ask(AboutFolder(path, saltenv, folders)), list[str])
+        return msgspec.convert(self._ask(ListFolder(path, saltenv, folders)), list[str])
 
     def list_files(self, url: str, saltenv: str) -> list[str]:
         return self._list(url, saltenv, folders=False)

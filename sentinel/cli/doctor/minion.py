@@ -15,7 +15,7 @@ from sentinel.bus.local_master import is_local_master
 from sentinel.cli.doctor.findings import Finding, fail, failure, health_problems, ok
 from sentinel.cli.doctor.host import is_running
 from sentinel.core import problems
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.store.schema import store_file
 from sentinel.core.store.sqlite import SqliteConnection
@@ -82,7 +82,9 @@ def _log(name: str, options: Data) -> Iterator[Finding]:
 
 def logs(config: MinionConfig) -> Iterator[Finding]:
     pillar = from_pillar.file_in(config.paths.state)
-    for name, definition in definitions.load(config.paths.config, Changes(), pillar).good.items():
+    for name, definition in definitions.load(
+        config.paths.config, ChangeDetector(), pillar
+    ).good.items():
         yield from _log(name, definition.options)
 
 

@@ -11,10 +11,10 @@ from sentinel.host.proxies._allowed_functions import permit
 from sentinel.host.proxies._ssh.grains import find_grains
 from sentinel.host.proxies.ssh import SshProxy
 from sentinel.minion.context import MinionContext
-from sentinel.minion.services import Parts
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data, normalise
-from sentinel.plugin.context import Occasion
+from sentinel.plugin.context import JobInfo
 from sentinel.plugin.functions import Function
 from sentinel.plugin.proxy import Proxy
 
@@ -32,7 +32,7 @@ class _Image(Proxy):
 
 class ImageContext(MinionContext):
     def __init__(self, config: MinionConfig, host: ImageHost, scratch: Path) -> None:
-        super().__init__(Parts(config), Occasion())
+        super().__init__(MinionServices(config), JobInfo())
         self._config, self._image, self._scratch = config, host, scratch
         self.host = cast(LocalHost, host)
 

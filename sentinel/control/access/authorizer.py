@@ -21,7 +21,7 @@ _ASK = "an administrator can change `roles` in the master's settings"
 _RULE, _SYNDIC = "rule:", "syndic:"
 
 
-class Gate:
+class Authorizer:
     def __init__(self, settings: MasterSettings, resolve: Callable[[str], Collection[str]]) -> None:
         """`resolve` gives the minions that a compound target names."""
         self._named, self._acl = read_roles(settings), salt_acl.read_acl(settings)

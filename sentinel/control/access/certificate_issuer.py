@@ -57,7 +57,7 @@ def read_request(der: bytes) -> tuple[x509.CertificateSigningRequest, list[str]]
     return request, names
 
 
-class Issuer:
+class CertificateIssuer:
     def __init__(self, settings: CertificateSettings, keys: Path) -> None:
         self._settings = settings
         self._authority = VaultAuthority(settings) if settings.vault else OwnAuthority(keys)

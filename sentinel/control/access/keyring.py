@@ -4,7 +4,7 @@ import logging
 import time
 from typing import Literal, NamedTuple
 
-from sentinel.bus.enrolment import Answer, Applicant
+from sentinel.bus.enrolment import Answer, EnrolmentRequest
 from sentinel.bus.keys import fingerprint
 from sentinel.control.access import invitations, revocations
 from sentinel.control.eventlog import log as eventlog
@@ -82,7 +82,7 @@ class Keyring:
         matches = glob_matcher(pattern)
         return [key for key in _keys(self._store) if matches(key.minion)]
 
-    def admit(self, applicant: Applicant) -> Answer:
+    def admit(self, applicant: EnrolmentRequest) -> Answer:
         """Like `enrol`, but an invitation or the minion's last key can have this one accepted."""
         minion, public, _, previous = applicant
         if self.in_doubt:
@@ -183,7 +183,7 @@ class Keyring:
             self._note_change(tx, *(key.minion for key in keys))
 
 
-def _invitation(db: Reader, applicant: Applicant) -> invitations.Invitation | None:
+def _invitation(db: Reader, applicant: EnrolmentRequest) -> invitations.Invitation | None:
     """One never overrules an operator, nor takes an id or a key from another host."""
     minion, public, token, _ = applicant
     if not (invitation := invitations.find(db, minion, public, token)):

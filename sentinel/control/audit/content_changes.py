@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from sentinel.control.audit import entries
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.yamlfile import files_in
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store
@@ -50,7 +50,7 @@ class PlaybookWatch:
     def __init__(self, store: Store, folder: Path) -> None:
         self._store = store
         self._folder = folder
-        self._changes = Changes()
+        self._changes = ChangeDetector()
         self._is_behind = True
         self.pause = self._changes.pause
 

@@ -4,28 +4,28 @@ from collections.abc import Iterator
 
 import msgspec
 
-from sentinel.bus.key_history import Pedigree
+from sentinel.bus.key_history import KeyHistory
 from sentinel.bus.keys import MasterKeys
 from sentinel.control.audit import chain, signed_checkpoints
 from sentinel.control.audit.chain import Link
-from sentinel.control.audit.signed_checkpoints import Seal
+from sentinel.control.audit.signed_checkpoints import Checkpoint
 from sentinel.core.store.connection import Reader
 from sentinel.model.errors import Transient
 from sentinel.model.values import to_json
 
 
 class Line(msgspec.Struct, forbid_unknown_fields=True):
-    pedigree: Pedigree | None = None
-    seal: Seal | None = None
+    pedigree: KeyHistory | None = None
+    seal: Checkpoint | None = None
     hash: str = ""
     entry: msgspec.Raw = msgspec.Raw()
 
 
-def pedigree_line(pedigree: Pedigree) -> str:
+def pedigree_line(pedigree: KeyHistory) -> str:
     return msgspec.json.encode({"pedigree": pedigree}).decode()
 
 
-def seal_line(seal: Seal) -> str:
+def seal_line(seal: Checkpoint) -> str:
     return to_json({"seal": seal})
 
 

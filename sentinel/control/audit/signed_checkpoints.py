@@ -20,7 +20,7 @@ CHECKPOINT_TAG = "sentinel/audit/checkpoint"
 Purpose = Literal["checkpoint", "start", "end"]
 
 
-class Seal(msgspec.Struct, frozen=True):
+class Checkpoint(msgspec.Struct, frozen=True):
     """Only text and one integer, so that it survives a SIEM's idea of JSON."""
 
     purpose: Purpose
@@ -47,29 +47,29 @@ class Seal(msgspec.Struct, frozen=True):
         return msgspec.structs.asdict(self)
 
 
-def sign(keys: MasterKeys, purpose: Purpose, link: Link, entered: str | None = None) -> Seal:
+def sign(keys: MasterKeys, purpose: Purpose, link: Link, entered: str | None = None) -> Checkpoint:
     entered = entered or (entry.time if (entry := link.entry()) else "")
     now, key = format_time(time.time()), keys.signer.hex()
-    seal = Seal(purpose, link.seq, link.hash, entered, now, key)
+    seal = Checkpoint(purpose, link.seq, link.hash, entered, now, key)
     return msgspec.structs.replace(seal, signature=keys.sign(seal.statement()).hex())
 
 
-def parse(value: object) -> Seal:
+def parse(value: object) -> Checkpoint:
     try:
-        return msgspec.convert(value, Seal, strict=False)
+        return msgspec.convert(value, Checkpoint, strict=False)
     except msgspec.ValidationError as error:
         raise Invalid(f"this is not a seal of the audit trail: {error}") from None
 
 
-def stored(db: Reader, purpose: Purpose) -> Seal | None:
+def stored(db: Reader, purpose: Purpose) -> Checkpoint | None:
     body = scalar(db, "SELECT body FROM audit_seals WHERE purpose = ?", purpose)
     try:
-        return msgspec.json.decode(body, type=Seal) if body else None
+        return msgspec.json.decode(body, type=Checkpoint) if body else None
     except msgspec.DecodeError:
         raise SentinelError(f"the audit trail's {purpose} seal has been edited") from None
 
 
-def keep(tx: Transaction, seal: Seal) -> None:
+def keep(tx: Transaction, seal: Checkpoint) -> None:
     tx.execute(
         "INSERT INTO audit_seals VALUES (?, ?) "
         "ON CONFLICT (purpose) DO UPDATE SET body = excluded.body",

@@ -10,7 +10,7 @@ import msgspec
 from sentinel.bus.keys import fingerprint
 from sentinel.control.audit.chain import GENESIS, Entry, hash_of
 from sentinel.control.audit.exports import Line, entry_line, pedigree_line, seal_line
-from sentinel.control.audit.signed_checkpoints import Seal
+from sentinel.control.audit.signed_checkpoints import Checkpoint
 
 MAX_FAULTS = 100
 
@@ -26,7 +26,7 @@ class Fault(NamedTuple):
 
 
 class Verifier:
-    def __init__(self, finger: str, checkpoints: Iterable[Seal], *, is_export: bool) -> None:
+    def __init__(self, finger: str, checkpoints: Iterable[Checkpoint], *, is_export: bool) -> None:
         """An export need not reach the checkpoints that were signed after it."""
         self._finger = finger
         #: Retired keys count for what they signed in their day, but cannot close an export.
@@ -37,11 +37,11 @@ class Verifier:
         self.entries = self.matched = 0
         #: The numbers of the first entry, the last, and the last that a checkpoint vouches for.
         self.first, self.last, self.covered = 1, 0, 0
-        self.end: Seal | None = None
+        self.end: Checkpoint | None = None
         self._hash = GENESIS
         self._line: int | None = None
-        self._waiting: defaultdict[int, list[Seal]] = defaultdict(list)
-        self._unmatched: list[Seal] = []
+        self._waiting: defaultdict[int, list[Checkpoint]] = defaultdict(list)
+        self._unmatched: list[Checkpoint] = []
         self._unmatched_from = 0
 
     def _take_pedigree(self, text: bytes) -> bool:
@@ -66,7 +66,7 @@ class Verifier:
         if len(self.faults) < MAX_FAULTS:
             self.faults.append(Fault(entry, self._line, reason))
 
-    def _is_genuine(self, seal: Seal) -> bool:
+    def _is_genuine(self, seal: Checkpoint) -> bool:
         signers = self._closers if seal.purpose == "end" else self._signers
         if not (genuine := seal.is_by(signers)):
             what = f"the {seal.purpose} seal at entry {seal.seq}"
@@ -111,7 +111,7 @@ class Verifier:
                 reason = f"it was sealed at entry {part.seq}, and is cut short or rewritten"
                 self._fault(min(self.last + 1, part.seq), reason)
 
-    def _take_start(self, start: Seal) -> None:
+    def _take_start(self, start: Checkpoint) -> None:
         self._is_genuine(start)
         self.first, self.last, self._hash = start.seq + 1, start.seq, start.hash
         removed = [seal for seq in self._waiting if seq <= start.seq for seal in self._waiting[seq]]
@@ -160,7 +160,7 @@ class Verifier:
             self._fault(self.last + 1, f"it is cut short after entry {self.last}: no end seal")
 
 
-def _span(checkpoints: list[Seal]) -> str:
+def _span(checkpoints: list[Checkpoint]) -> str:
     times = sorted(seal.signed for seal in checkpoints)
     if len(times) == 1:
         return f"the checkpoint signed at {times[0]}"

@@ -63,7 +63,7 @@ Restraint = Pause | Silence
 _decode = msgspec.json.Decoder(Restraint).decode
 
 
-class Restraints:
+class PausesAndSilences:
     def __init__(self, items: list[Restraint]) -> None:
         self.pauses = {each.rule: each for each in items if isinstance(each, Pause)}
         self.silences = [each for each in items if isinstance(each, Silence)]
@@ -83,8 +83,8 @@ class Restraints:
         return self.pause_of(rule)
 
 
-def load(db: Reader) -> Restraints:
-    return Restraints(
+def load(db: Reader) -> PausesAndSilences:
+    return PausesAndSilences(
         [_decode(body) for (body,) in db.query("SELECT body FROM restraints ORDER BY id")]
     )
 

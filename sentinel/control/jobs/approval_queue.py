@@ -14,7 +14,7 @@ from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Refused
 from sentinel.model.events import Cause, master_event
 from sentinel.model.jobs import Job, Request, Result
-from sentinel.model.limits import Evidence, Limits
+from sentinel.model.limits import Limits, TriggerEvidence
 from sentinel.model.names import derive_id
 from sentinel.model.rule_set import NEVER_HELD
 from sentinel.model.units import format_duration, format_time
@@ -33,7 +33,7 @@ class Automatic(NamedTuple):
     #: An undo is not.
     budgeted: bool = True
     #: None if a person has seen the events, and agreed.
-    evidence: Evidence | None = None
+    evidence: TriggerEvidence | None = None
     #: The rule opens a ticket of its own, which will tell of an approval.
     opens_ticket: bool = False
 
@@ -47,7 +47,7 @@ class Hold(NamedTuple):
     has_ticket: bool = False
 
 
-class Holder:
+class ApprovalQueue:
     def __init__(
         self,
         settings: MasterSettings,
@@ -59,7 +59,7 @@ class Holder:
         self._notify = notify
         #: Set once the rules are loaded.
         self.limits_of: Callable[[str], Limits] = lambda _: Limits()
-        self._read: tuple[Transaction, pauses_and_silences.Restraints] | None = None
+        self._read: tuple[Transaction, pauses_and_silences.PausesAndSilences] | None = None
         self._counted: tuple[Transaction | None, dict[tuple[str, Ground], int]] = None, {}
 
     def _pending_counts(self, tx: Transaction) -> dict[tuple[str, Ground], int]:

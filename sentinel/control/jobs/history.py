@@ -6,7 +6,7 @@ from itertools import islice
 
 import msgspec
 
-from sentinel.control.access.authorizer import Gate
+from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.eventlog import log
 from sentinel.core.secrets.patterns import mask_arguments
 from sentinel.core.store.connection import Reader, query_among, scalar
@@ -38,7 +38,7 @@ def describe(db: Reader, jids: list[str], *, masked: bool = True) -> dict[str, D
     return described
 
 
-def is_masked_for(db: Reader, jid: str, principal: Principal | None, gate: Gate) -> bool:
+def is_masked_for(db: Reader, jid: str, principal: Principal | None, gate: Authorizer) -> bool:
     """Only whoever started a job, and an administrator, see the secrets in it."""
     if not principal:
         return True

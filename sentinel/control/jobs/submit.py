@@ -5,11 +5,11 @@ from collections.abc import Container, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from sentinel.control.access.authorizer import Gate
+from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.access.roles import Call
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import minion_started, outbox
-from sentinel.control.jobs.approval_queue import Automatic, Holder
+from sentinel.control.jobs.approval_queue import ApprovalQueue, Automatic
 from sentinel.control.jobs.fleet import Fleet
 from sentinel.core.jobs.validation import vetted_job, vetted_request
 from sentinel.core.store.database import Transaction
@@ -35,8 +35,8 @@ class Submitted(NamedTuple):
 class Submitter:
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self.gate = Gate(fleet.settings, lambda target: fleet.resolve(target, "compound"))
-        self.holder = Holder(fleet.settings, fleet.accepted, self._notify)
+        self.gate = Authorizer(fleet.settings, lambda target: fleet.resolve(target, "compound"))
+        self.holder = ApprovalQueue(fleet.settings, fleet.accepted, self._notify)
 
     def submit(
         self,

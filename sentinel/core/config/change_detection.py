@@ -18,7 +18,7 @@ def _stamp(path: Path) -> _Stamp:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-class Changes:
+class ChangeDetector:
     def __init__(self) -> None:
         self._loaded: dict[Path, _Stamp] = {}
         self._seen: dict[Path, _Stamp] = {}

@@ -6,7 +6,7 @@ The guards are the settings that limit containment. Every other setting waits fo
 import logging
 from pathlib import Path
 
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import PROTECTING, load_master, load_minion, settings_files
 from sentinel.core.config.settings import Role, SharedSettings
 from sentinel.core.config.yamlfile import read_mapping
@@ -28,7 +28,7 @@ _RESTART_GRACE = 3600
 class GuardReloader:
     def __init__(self, running: SharedSettings, folder: Path, role: Role) -> None:
         self._running, self._folder, self._role = running, folder, role
-        self._changes = Changes()
+        self._changes = ChangeDetector()
         self.pause = self._changes.pause
         #: As the files had them at the start. A command such as `up` may run with others.
         self._at_start: SharedSettings | None = None

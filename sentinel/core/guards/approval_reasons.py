@@ -8,7 +8,7 @@ from sentinel.core.guards import familiar_addresses
 from sentinel.core.store.connection import Reader
 from sentinel.model.events import Event
 from sentinel.model.jobs import Job
-from sentinel.model.limits import UNCONFIRMED, Evidence
+from sentinel.model.limits import UNCONFIRMED, TriggerEvidence
 from sentinel.model.network import IPV6_PREFIX, Network, format_network, parse_network
 from sentinel.plugin.functions import Function
 
@@ -18,16 +18,16 @@ PRIVATE_NETWORKS = tuple(
 )
 
 
-class Doubt(NamedTuple):
+class ApprovalReason(NamedTuple):
     kind: Literal["unconfirmed", "familiar", "private"]
     why: str
 
 
-def evidence_of(events: Sequence[Event]) -> Evidence:
+def evidence_of(events: Sequence[Event]) -> TriggerEvidence:
     """From the events that made a rule fire; there is at least one."""
     began, received = min((min(each.time, each.received), each.received) for each in events)
     reasons = (each.data.get(UNCONFIRMED) for each in events)
-    return Evidence(began, received, str(next(filter(None, reasons), ""))[:300])
+    return TriggerEvidence(began, received, str(next(filter(None, reasons), ""))[:300])
 
 
 def blocked_network(function: Function, job: Job) -> Network | None:
@@ -39,18 +39,20 @@ def blocked_network(function: Function, job: Job) -> Network | None:
 
 
 def find(
-    db: Reader, function: Function, job: Job, evidence: Evidence, *, spares_private: bool
-) -> Doubt | None:
+    db: Reader, function: Function, job: Job, evidence: TriggerEvidence, *, spares_private: bool
+) -> ApprovalReason | None:
     if function.effect != "contains":
         return None
     if evidence.unconfirmed:
-        return Doubt("unconfirmed", f"its evidence is unconfirmed: {evidence.unconfirmed}")
+        return ApprovalReason("unconfirmed", f"its evidence is unconfirmed: {evidence.unconfirmed}")
     if not (network := blocked_network(function, job)):
         return None
     if login := familiar_addresses.before(db, network, evidence):
-        return Doubt("familiar", f"{format_network(network)} is familiar: {login.describe()}")
+        return ApprovalReason(
+            "familiar", f"{format_network(network)} is familiar: {login.describe()}"
+        )
     if spares_private and any(map(network.overlaps, PRIVATE_NETWORKS)):
-        return Doubt(
+        return ApprovalReason(
             "private",
             f"{format_network(network)} is a private address, which many people may share "
             "(`block_private_addresses: true` on the master lets rules block these)",

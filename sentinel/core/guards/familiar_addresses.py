@@ -15,7 +15,7 @@ from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import Event
 from sentinel.model.leases import Instant
-from sentinel.model.limits import Evidence
+from sentinel.model.limits import TriggerEvidence
 from sentinel.model.network import Network, address_key, key_range, parse_address
 from sentinel.model.units import format_time
 from sentinel.model.values import printable
@@ -40,7 +40,7 @@ class FoundLogin(msgspec.Struct, frozen=True):
 _Found = Annotated[list[FoundLogin], msgspec.Meta(max_length=MAX_FOUND)]
 
 
-class Familiar(NamedTuple):
+class FamiliarAddress(NamedTuple):
     address: str
     first: float
     #: When its event was received. That gives the order where a log has only whole seconds, or a
@@ -55,12 +55,12 @@ class Familiar(NamedTuple):
         return f"{printable(self.user)} logged in to {self.minion} from {self.address} at {when}Z"
 
 
-def _select(db: Reader, where: str, *params: object) -> list[Familiar]:
+def _select(db: Reader, where: str, *params: object) -> list[FamiliarAddress]:
     rows = db.query(f"SELECT {_COLUMNS} FROM familiar WHERE {where}", *params)
-    return [Familiar(*row) for row in rows]
+    return [FamiliarAddress(*row) for row in rows]
 
 
-def _logins_in(event: Event) -> Iterator[Familiar]:
+def _logins_in(event: Event) -> Iterator[FamiliarAddress]:
     data, received, found = event.data, event.received, list[FoundLogin]()
     # A notice may overtake a backlog of events, so its arrival says nothing of their order.
     arrival = _NEVER if event.tag.endswith(FOUND) else received
@@ -74,10 +74,10 @@ def _logins_in(event: Event) -> Iterator[Familiar]:
     for each in found:
         first, last = min(each.first, received), min(each.last, received)
         user = each.user[:64].replace("\0", "")
-        yield Familiar(each.address, first, arrival, last, event.origin, user)
+        yield FamiliarAddress(each.address, first, arrival, last, event.origin, user)
 
 
-def _joined(one: Familiar, other: Familiar) -> Familiar:
+def _joined(one: FamiliarAddress, other: FamiliarAddress) -> FamiliarAddress:
     earlier, later = sorted((one, other), key=lambda each: each.first)
     if later.first - earlier.last > WEEK:
         return later
@@ -88,7 +88,7 @@ def _joined(one: Familiar, other: Familiar) -> Familiar:
 
 def note(tx: Transaction, events: Iterable[Event]) -> None:
     """Take the logins among these events."""
-    logins: dict[str, Familiar] = {}
+    logins: dict[str, FamiliarAddress] = {}
     for event in events:
         for login in _logins_in(event) if event.tag.endswith((ACCEPTED, FOUND)) else ():
             try:
@@ -105,7 +105,7 @@ def note(tx: Transaction, events: Iterable[Event]) -> None:
         )
 
 
-def before(db: Reader, network: Network, evidence: Evidence) -> Familiar | None:
+def before(db: Reader, network: Network, evidence: TriggerEvidence) -> FamiliarAddress | None:
     """An address in the network that logged in during the week before the evidence began."""
     found = _select(
         db,
@@ -123,7 +123,7 @@ def forget(tx: Transaction, network: Network) -> None:
     tx.execute("DELETE FROM familiar WHERE key BETWEEN ? AND ?", *key_range(network))
 
 
-def since(db: Reader, instant: float) -> list[Familiar]:
+def since(db: Reader, instant: float) -> list[FamiliarAddress]:
     return _select(db, "last >= ? ORDER BY key", instant)
 
 

@@ -23,7 +23,7 @@ class Numbered(Protocol):
 Work = TypeVar("Work", bound=Numbered)
 
 
-class WorkLane(Generic[Work]):
+class WorkerPool(Generic[Work]):
     def __init__(
         self,
         name: str,

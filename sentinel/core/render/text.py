@@ -21,7 +21,7 @@ from sentinel.model.errors import Invalid, Place, Refused, SentinelError, Transi
 from sentinel.model.provenance import from_host
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context, ServedFile
-from sentinel.plugin.host import DistantHost
+from sentinel.plugin.host import RemoteHost
 
 if TYPE_CHECKING:
     from sentinel.core.render.event_text import SealingDialect
@@ -90,7 +90,7 @@ class _Rendering(jinja2.BaseLoader):
         self._seals: SealingDialect | None = None
         #: By the name that Jinja knows, the name that errors show.
         self._shown: dict[str, str] = {}
-        distrusts_host = seals_grains or isinstance(ctx.host, DistantHost)
+        distrusts_host = seals_grains or isinstance(ctx.host, RemoteHost)
         if ctx.occasion.from_event or distrusts_host:
             from sentinel.core.render import event_text
 

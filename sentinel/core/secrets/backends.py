@@ -24,7 +24,7 @@ TOPIC = "secrets"
 _MODULES = {"vault": "vault_kv", "aws": "aws", "kms": "kms", "gcp": "gcp"}
 
 
-class Keeper:
+class SecretBackends:
     def __init__(self, section: Data) -> None:
         self._section = section
         self._lock = threading.RLock()
@@ -94,11 +94,11 @@ def _open(node: object) -> "Source":
 
 
 @cache
-def _keepers() -> dict[tuple[Path, str], Keeper]:
+def _keepers() -> dict[tuple[Path, str], SecretBackends]:
     return {}
 
 
-def keeper(paths: Paths, settings: SharedSettings) -> Keeper:
+def secret_backends(paths: Paths, settings: SharedSettings) -> SecretBackends:
     """The same one for the same settings, so that a process logs in once and has one cache."""
     key = (paths.config, to_json(normalise(settings.secrets)))
-    return _keepers().setdefault(key, Keeper(settings.secrets))
+    return _keepers().setdefault(key, SecretBackends(settings.secrets))

@@ -10,7 +10,7 @@ import msgspec
 
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.secrets.backend import as_text, parse_reference
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.credentials import credentials
 from sentinel.core.secrets.masking import learn
 from sentinel.core.secrets.source import HIDDEN
@@ -37,7 +37,9 @@ class Rotation:
             raise Invalid(f"there is no credential {brief(name)}", hint=hint)
         self.name, self.definition = name, defined[name]
         self._reference = parse_reference(self.definition.secret)
-        self._source = keeper(config.paths, config.settings).source(self._reference.backend)
+        self._source = secret_backends(config.paths, config.settings).source(
+            self._reference.backend
+        )
         self._field = str(self._reference.field)
 
     def _entry(self, fields: Data) -> Entry:

@@ -11,7 +11,7 @@ from sentinel.core.store.connection import Connection, Notices, Row, StoreError
 from sentinel.core.workers import STOP_GRACE, Workers
 
 if TYPE_CHECKING:
-    from sentinel.core.store.heartbeat import Pulse
+    from sentinel.core.store.heartbeat import MasterHeartbeat
 
 #: At most this many transactions share a commit, which bounds how long the first one waits.
 MAX_GROUP = 64
@@ -194,7 +194,7 @@ class Store:
         and whenever one may have gone unseen."""
         self._refreshers.append((topic, refresh))
 
-    def open_pulse(self) -> "Pulse | None":
+    def open_pulse(self) -> "MasterHeartbeat | None":
         """For a store that several masters can share."""
         return None
 

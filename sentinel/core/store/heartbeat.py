@@ -40,7 +40,7 @@ class Roll(NamedTuple):
     expelled: list[str]
 
 
-class Pulse:
+class MasterHeartbeat:
     """It never takes the writers' lock, and no writer touches its table."""
 
     def __init__(self, server: Server) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sentinel.core.config.schema import Credential
 from sentinel.core.config.settings import SQLITE, MasterConfig, parse_store
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import Outdated, migrated, sqlite_as_it_is, store_file
 from sentinel.core.store.transfer import is_used
@@ -19,7 +19,7 @@ from sentinel.model.kinds import coerce
 def store_url(config: MasterConfig) -> str:
     """A credential is read only here, so that commands that need no store need no secret."""
     try:
-        with keeper(config.paths, config.settings).supplying():
+        with secret_backends(config.paths, config.settings).supplying():
             url = parse_store(coerce(config.settings.store, Credential))
     except Invalid as error:
         raise error.within("store", Place(str(config.paths.config / "master"))) from None

@@ -8,9 +8,9 @@ import psycopg
 
 from sentinel.core.store.connection import Notices, Row, StoreAway
 from sentinel.core.store.database import Store, Transaction
-from sentinel.core.store.heartbeat import Pulse
+from sentinel.core.store.heartbeat import MasterHeartbeat
 from sentinel.core.store.postgres import CHANNEL, PostgresConnection, Server
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import Workers
 
 _decode_notices = msgspec.json.Decoder(dict[str, set[str] | None]).decode
@@ -25,8 +25,8 @@ class PostgresStore(Store):
         self._server = Server(url)
         super().__init__(partial(PostgresConnection, self._server), self._server.name)
 
-    def open_pulse(self) -> Pulse:
-        return Pulse(self._server)
+    def open_pulse(self) -> MasterHeartbeat:
+        return MasterHeartbeat(self._server)
 
     def expel_masters(self, tx: Transaction) -> None:
         tx.execute("DELETE FROM masters")
@@ -40,10 +40,10 @@ class PostgresStore(Store):
             raise server.expelled()
 
     def watch(self, workers: Workers) -> None:
-        bell = Bell()
-        workers.repeat("store", partial(self._follow, workers, bell), bell.ring)
+        bell = Wakeup()
+        workers.repeat("store", partial(self._follow, workers, bell), bell.signal)
 
-    def _follow(self, workers: Workers, bell: Bell) -> None:
+    def _follow(self, workers: Workers, bell: Wakeup) -> None:
         """Pass on other processes' notices, until the connection breaks."""
         with self._server.connect() as db, self._server.translating(db):
             db.execute(f"LISTEN {CHANNEL}".encode())

@@ -11,7 +11,7 @@ from sentinel.core.config.settings import Paths, SharedSettings
 from sentinel.host.local import LocalHost
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data
-from sentinel.plugin.context import Files, Leases, Minion, Occasion, Scope, Upstream
+from sentinel.plugin.context import Files, JobInfo, Leases, Minion, Scope, Upstream
 from sentinel.plugin.functions import Exited, Function
 from sentinel.plugin.registry import find_function
 
@@ -61,7 +61,7 @@ def salt_options(paths: Paths, settings: SharedSettings, minion: str, command: s
 class BaseContext(ABC):
     marks_plain_words = False
 
-    def __init__(self, name: str, occasion: Occasion) -> None:
+    def __init__(self, name: str, occasion: JobInfo) -> None:
         self.id = name
         self.occasion = occasion
         self.scope = Scope()

@@ -9,7 +9,7 @@ from sentinel.functions.modules._context import BaseContext, salt_options
 from sentinel.functions.pillar import compile_pillar
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data, on_one_line
-from sentinel.plugin.context import Occasion, Upstream
+from sentinel.plugin.context import JobInfo, Upstream
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function
 
@@ -49,7 +49,7 @@ class _PillarContext(BaseContext):
     def __init__(
         self, paths: Paths, settings: SharedSettings, minion: str, grains: Data, upstream: Upstream
     ) -> None:
-        super().__init__(minion, Occasion())
+        super().__init__(minion, JobInfo())
         self._paths = paths
         self._settings = settings
         self._given = (grains, upstream)

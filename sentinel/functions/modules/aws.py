@@ -7,7 +7,7 @@ from sentinel.model.errors import Invalid, Refused, brief
 from sentinel.model.kinds import Duration, Kind, Name
 from sentinel.model.names import new_id
 from sentinel.model.values import Data
-from sentinel.plugin.context import Context, Terms
+from sentinel.plugin.context import Context, LeaseTerms
 from sentinel.plugin.functions import function
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def _parse_key(value: object) -> str:
 def quarantine(ctx: Context, instance: Name, duration: Duration = 600) -> Data:
     """Swap an instance's security groups for one that reaches only the master. By id or name."""
     subject = _account(ctx).instance(instance)["InstanceId"]
-    return ctx.leases.hold("quarantine", subject, Terms(duration), ctx.occasion).view(ctx.id)
+    return ctx.leases.hold("quarantine", subject, LeaseTerms(duration), ctx.occasion).view(ctx.id)
 
 
 @function("contains", idempotent=True, example="aws.disable_key AKIAIOSFODNN7EXAMPLE duration=1d")
@@ -41,7 +41,7 @@ def disable_key(
 ) -> Data:
     """Make an IAM user's access key inactive for a time."""
     _account(ctx)
-    return ctx.leases.hold("access_key", key_id, Terms(duration), ctx.occasion).view(ctx.id)
+    return ctx.leases.hold("access_key", key_id, LeaseTerms(duration), ctx.occasion).view(ctx.id)
 
 
 @function("changes", idempotent=True, example="aws.snapshot i-0123456789abcdef0")

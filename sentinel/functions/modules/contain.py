@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from sentinel.core.write_observer import Witness
+from sentinel.core.write_observer import WriteObserver
 from sentinel.functions.modules._process_arguments import Pid, Started
 from sentinel.host.local import LocalHost
 from sentinel.host.system.names import UserName
@@ -11,7 +11,7 @@ from sentinel.model.kinds import AbsolutePath, Duration, Kind
 from sentinel.model.leases import names_of
 from sentinel.model.network import format_network, parse_network
 from sentinel.model.values import Data
-from sentinel.plugin.context import Context, Terms
+from sentinel.plugin.context import Context, LeaseTerms
 from sentinel.plugin.functions import function
 
 _MAX_ALLOWED = 64
@@ -38,7 +38,7 @@ Key = Annotated[str, Kind("public key or fingerprint", _parse_key)]
 
 
 def _hold(ctx: Context, kind: str, subject: str, duration: float) -> Data:
-    return ctx.leases.hold(kind, subject, Terms(duration), ctx.occasion).view(ctx.id)
+    return ctx.leases.hold(kind, subject, LeaseTerms(duration), ctx.occasion).view(ctx.id)
 
 
 @function("contains", idempotent=True, example="contain.isolate duration=30m direction=out")
@@ -121,5 +121,5 @@ def remove_key(ctx: Context, key: Key) -> Data:
     ctx.leases.vet("key", key)
     with ctx.leases.exclusively("key"):
         return ssh_keys.remove(
-            key, ctx.host.open_witness() if isinstance(ctx.host, LocalHost) else Witness()
+            key, ctx.host.open_witness() if isinstance(ctx.host, LocalHost) else WriteObserver()
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from sentinel.host.system import file_tree as tree
 from sentinel.host.system.file_arguments import Template, TemplateUrl, Url
-from sentinel.host.system.file_content import Care, carry_out, find_file, plan_content
+from sentinel.host.system.file_content import WriteOptions, carry_out, find_file, plan_content
 from sentinel.host.system.file_sources import Content, digest_of, find_source, render_source
 from sentinel.host.system.remote_hosts import work_folder
 from sentinel.model.kinds import AbsolutePath
@@ -30,7 +30,7 @@ def _save(ctx: Context, content: Content, dest: str, makedirs: bool) -> str:
         dest = os.path.join(dest, os.path.basename(content.url.partition("?")[0]))
     path, found = find_file(ctx.host, dest)
     folders = tree.plan_parent(ctx.host, path, makedirs)
-    carry_out([*folders, *plan_content(ctx, path, found, content, UNCHANGED, Care(False))])
+    carry_out([*folders, *plan_content(ctx, path, found, content, UNCHANGED, WriteOptions(False))])
     return dest
 
 

@@ -6,7 +6,7 @@ from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Duration, Kind, PrefixLength, coerce
 from sentinel.model.network import IPV6_PREFIX, format_network, parse_network
 from sentinel.model.values import Data
-from sentinel.plugin.context import Context, Terms
+from sentinel.plugin.context import Context, LeaseTerms
 from sentinel.plugin.functions import function
 
 
@@ -38,5 +38,5 @@ def block(
     duration by `repeat_factor`, up to `max_duration`. A protected address is refused.
     """
     subject = format_network(parse_network(address, ipv6_prefix))
-    terms = Terms(duration, repeat_factor, max_duration)
+    terms = LeaseTerms(duration, repeat_factor, max_duration)
     return ctx.leases.hold("firewall", subject, terms, ctx.occasion).view(ctx.id)

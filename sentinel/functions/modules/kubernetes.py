@@ -8,7 +8,7 @@ from sentinel.model.errors import SentinelError, Transient
 from sentinel.model.kinds import Duration
 from sentinel.model.names import new_id
 from sentinel.model.values import Data
-from sentinel.plugin.context import Context, Terms
+from sentinel.plugin.context import Context, LeaseTerms
 from sentinel.plugin.functions import function
 
 
@@ -64,7 +64,7 @@ def isolate(
     """Cut a pod off from all but the protected networks, by NetworkPolicy."""
     api_of(ctx)
     try:
-        lease = ctx.leases.hold("pod", f"{namespace}/{pod}", Terms(duration), ctx.occasion)
+        lease = ctx.leases.hold("pod", f"{namespace}/{pod}", LeaseTerms(duration), ctx.occasion)
     except Unreachable as error:
         # Nobody is there to run a rule's job again.
         raise (Transient if ctx.occasion.cause.rule else Unreachable)(error.message) from None

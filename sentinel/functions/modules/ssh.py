@@ -22,7 +22,7 @@ from sentinel.model.kinds import AbsolutePath, Duration, ShellCommand
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
-from sentinel.plugin.host import DistantHost
+from sentinel.plugin.host import RemoteHost
 
 if TYPE_CHECKING:
     from sentinel.host.proxies._ssh.client import Client
@@ -100,7 +100,7 @@ def _client(ctx: Context) -> "Client":
 @function("changes", example="ssh.raw 'uptime -p'")
 def raw(ctx: Context, cmd: ShellCommand, timeout: Duration = 3600) -> Exited:
     """Hand a command to the login shell of a roster's host, which needs no Python for this."""
-    done = _client(ctx).run(cmd, timeout, cast(DistantHost, ctx.host).check)
+    done = _client(ctx).run(cmd, timeout, cast(RemoteHost, ctx.host).check)
     shown = {"retcode": done.retcode, "stdout": done.stdout, "stderr": done.stderr}
     return Exited(shown, done.retcode)
 

@@ -9,13 +9,13 @@ from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
-from sentinel.plugin.host import DistantHost
+from sentinel.plugin.host import RemoteHost
 
 
 @function("reads", example="test.ping")
 def ping(ctx: Context) -> bool:
     """Answer true, to show that the minion is running and connected."""
-    if isinstance(ctx.host, DistantHost):
+    if isinstance(ctx.host, RemoteHost):
         ctx.host.identity()
     return True
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.files import opened
-from sentinel.core.write_observer import Witness
+from sentinel.core.write_observer import WriteObserver
 from sentinel.host.containment.in_place_edit import Change, changed, rewrite
 from sentinel.host.containment.logins import end_logins
 from sentinel.host.local import LocalHost
@@ -49,7 +49,7 @@ def _setting(name: str, password: str, expire: int) -> Change:
     return change
 
 
-def _write_in_place(change: Change, witness: Witness) -> None:
+def _write_in_place(change: Change, witness: WriteObserver) -> None:
     """usermod needs room for a second copy of the file. This takes the lock that it does."""
     with opened(Path("/etc/.pwd.lock"), os.O_WRONLY | os.O_CREAT) as lock:
         fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -58,7 +58,7 @@ def _write_in_place(change: Change, witness: Witness) -> None:
 
 
 class AccountLock:
-    def __init__(self, config: MinionConfig, witness: Witness) -> None:
+    def __init__(self, config: MinionConfig, witness: WriteObserver) -> None:
         self._witness = witness
         self._config = config
         self._host = LocalHost()

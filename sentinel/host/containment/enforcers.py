@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 from sentinel.core.config.settings import MinionConfig, MinionSettings
 from sentinel.core.spool import Spool
-from sentinel.core.write_observer import Witness
+from sentinel.core.write_observer import WriteObserver
 from sentinel.host.containment.enforcer import Enforcer
-from sentinel.host.containment.protected_addresses import Protection
+from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import SentinelError
 
 KINDS = ("firewall", "isolation", "user", "process", "file", "key")
@@ -37,9 +37,9 @@ class Enforcers(Mapping[str, Enforcer]):
     def __init__(
         self,
         config: MinionConfig,
-        protection: Protection,
+        protection: ProtectedAddresses,
         spool: Spool,
-        open_witness: Callable[[], Witness],
+        open_witness: Callable[[], WriteObserver],
     ) -> None:
         self._open_witness = open_witness
         self._config = config
@@ -103,14 +103,14 @@ class Enforcers(Mapping[str, Enforcer]):
 
     def _reversible(self, kind: str) -> Enforcer:
         from sentinel.host.containment import accounts, quarantine, ssh_keys, suspension
-        from sentinel.host.containment.reversible import Reversible
-        from sentinel.plugin.proxy import Measure
+        from sentinel.host.containment.reversible import ReversibleEnforcer
+        from sentinel.plugin.proxy import ReversibleAction
 
         witness = self._open_witness()
-        measures: dict[str, Measure] = {
+        measures: dict[str, ReversibleAction] = {
             "user": accounts.AccountLock(self._config, witness),
             "process": suspension.Suspension(self._config),
             "file": quarantine.Quarantine(self._config, self._spool.announce, witness),
             "key": ssh_keys.Revocation(self._config.settings.protected_keys, witness),
         }
-        return Reversible(kind, measures[kind], self._undo_folder, self._spool.free_reserve)
+        return ReversibleEnforcer(kind, measures[kind], self._undo_folder, self._spool.free_reserve)

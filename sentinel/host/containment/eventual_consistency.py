@@ -12,17 +12,21 @@ import msgspec
 
 from sentinel.core.files import replace_file
 from sentinel.host.containment.enforcer import Wanted
-from sentinel.host.containment.reversible import Record, Reversible, read_record
+from sentinel.host.containment.reversible import Record, ReversibleEnforcer, read_record
 from sentinel.model.values import Data
-from sentinel.plugin.proxy import LaggingMeasure
+from sentinel.plugin.proxy import EventuallyConsistentAction
 
 #: Follows the kind in the name of a record whose undo is not yet confirmed.
 UNCONFIRMED = "-unconfirmed"
 
 
-class Lagging(Reversible):
+class EventuallyConsistentEnforcer(ReversibleEnforcer):
     def __init__(
-        self, kind: str, measure: LaggingMeasure, folder: Path, make_room: Callable[[], object]
+        self,
+        kind: str,
+        measure: EventuallyConsistentAction,
+        folder: Path,
+        make_room: Callable[[], object],
     ) -> None:
         super().__init__(kind, measure, folder, make_room)
         self._lagging = measure

@@ -7,7 +7,7 @@ from sentinel.core.config.loader import protected_by
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.store.connection import Reader
 from sentinel.host.containment import lease_store
-from sentinel.host.containment.protected_addresses import Protection
+from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import Invalid
 from sentinel.model.exemptions import exemption
 from sentinel.model.network import format_network
@@ -35,7 +35,7 @@ def _origins(config: MinionConfig, setting: str) -> dict[str, str]:
     return origins
 
 
-def listing(config: MinionConfig, protection: Protection, db: Reader) -> Iterator[Data]:
+def listing(config: MinionConfig, protection: ProtectedAddresses, db: Reader) -> Iterator[Data]:
     own = _origins(config, "protected")
     for network, why in protection.protected_networks().items():
         subject = format_network(network)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from sentinel.core.write_observer import Witness
+from sentinel.core.write_observer import WriteObserver
 
 Change = Callable[[bytes], bytes | None]
 
@@ -12,7 +12,7 @@ def changed(content: bytes, change: Change) -> bytes:
     return b"\n".join(line for line in map(change, content.split(b"\n")) if line is not None)
 
 
-def rewrite(fd: int, change: Change, witness: Witness) -> bool:
+def rewrite(fd: int, change: Change, witness: WriteObserver) -> bool:
     """`change` gives each line's replacement, or None to drop it. True if any differs."""
     old = os.pread(fd, os.fstat(fd).st_size, 0)
     if (new := changed(old, change)) == old:

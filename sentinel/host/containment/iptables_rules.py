@@ -9,7 +9,7 @@ from functools import partial
 from sentinel.host.containment.enforcer import Wanted
 from sentinel.host.containment.iptables import NOTHING, Chains, Plan, Rule
 from sentinel.host.containment.isolation import Cut
-from sentinel.host.containment.protected_addresses import Protection
+from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.network import Network, by_version
 
 _ICMP6 = "-p ipv6-icmp --icmpv6-type"
@@ -47,7 +47,7 @@ def _passing(matches: Iterable[str]) -> list[Rule]:
 
 
 class Blocks:
-    def __init__(self, table: str, protection: Protection) -> None:
+    def __init__(self, table: str, protection: ProtectedAddresses) -> None:
         self._chains = Chains(table, "BLOCK")
         self._protection = protection
         self.vet = protection.vet
@@ -78,7 +78,7 @@ class Blocks:
 
 
 class IsolationRules:
-    def __init__(self, table: str, protection: Protection) -> None:
+    def __init__(self, table: str, protection: ProtectedAddresses) -> None:
         self._chains = Chains(table, "CUT")
         self._protection = protection
 

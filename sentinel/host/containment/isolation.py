@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol, Self
 
 from sentinel.core.config.settings import MinionSettings
 from sentinel.host.containment.enforcer import Wanted
-from sentinel.host.containment.protected_addresses import Protection
+from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import Invalid, Refused, brief
 from sentinel.model.network import Network, by_version, parse_network
 
@@ -71,7 +71,9 @@ def _reachable(endpoints: Iterable[Endpoint], seconds: float) -> set[Endpoint]:
 
 
 class Isolation:
-    def __init__(self, rules: Rules, protection: Protection, settings: MinionSettings) -> None:
+    def __init__(
+        self, rules: Rules, protection: ProtectedAddresses, settings: MinionSettings
+    ) -> None:
         self._protection = protection
         self._settings = settings
         self.rebuild = rules.rebuild

@@ -18,7 +18,7 @@ from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store
 from sentinel.host.containment import lease_store
 from sentinel.host.containment.enforcer import Enforcer, Unfinished, Wanted
-from sentinel.host.containment.lease_store import Held
+from sentinel.host.containment.lease_store import StoredLease
 from sentinel.host.facts import boot_id
 from sentinel.model.errors import NoAnswer, Refused, SentinelError, brief, explain
 from sentinel.model.leases import Lease, names_of, spellings
@@ -26,7 +26,7 @@ from sentinel.model.names import derive_id, new_id
 from sentinel.model.records import LeaseChange, LeaseRecord
 from sentinel.model.units import LONGEST_DURATION, format_time
 from sentinel.model.values import printable
-from sentinel.plugin.context import Occasion, Terms
+from sentinel.plugin.context import JobInfo, LeaseTerms
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 WATCH_INTERVAL = 2.0
 
 
-def _wanted(leases: Iterable[Held]) -> Wanted:
+def _wanted(leases: Iterable[StoredLease]) -> Wanted:
     """Overlapping leases on a subject end with the last of them."""
     wanted: Wanted = {}
     for held in leases:
@@ -44,7 +44,7 @@ def _wanted(leases: Iterable[Held]) -> Wanted:
     return wanted
 
 
-class LeaseHolder:
+class LeaseManager:
     def __init__(
         self,
         store: Store,
@@ -91,7 +91,7 @@ class LeaseHolder:
             raise failures[0]
         return leases
 
-    def hold(self, kind: str, subject: str, terms: Terms, occasion: Occasion) -> Lease:
+    def hold(self, kind: str, subject: str, terms: LeaseTerms, occasion: JobInfo) -> Lease:
         lease_id = derive_id(self._minion, occasion.jid or new_id(), kind, subject)[:12]
         with self.exclusively(kind):
             if lease_store.by_id(self._store, lease_id):
@@ -109,18 +109,20 @@ class LeaseHolder:
             offence = 1 + sum(held.lease.ended == "expired" for held in history)
             now = time.time()
             lease = Lease(lease_id, kind, subject, now, now, occasion.cause, occasion.jid, offence)
-            held = Held(lease, "starting", terms.duration, "", 0).lasting(_length(terms, offence))
+            held = StoredLease(lease, "starting", terms.duration, "", 0).lasting(
+                _length(terms, offence)
+            )
             self._record([held])
             return self._start(held)
 
-    def _respect_release(self, kind: str, subject: str, occasion: Occasion) -> None:
+    def _respect_release(self, kind: str, subject: str, occasion: JobInfo) -> None:
         released, exempt_until = lease_store.last_release(self._store, kind, subject)
         if occasion.issued and occasion.issued < released <= time.time():
             raise Refused(f"{subject} was released after this job was queued")
         if occasion.cause.rule and released < exempt_until > time.time():
             raise Refused(f"{subject} is exempt until {format_time(exempt_until)}")
 
-    def _start(self, held: Held) -> Lease:
+    def _start(self, held: StoredLease) -> Lease:
         try:
             self._enforce(held.lease)
         except Exception:
@@ -146,7 +148,7 @@ class LeaseHolder:
                 lambda: _wanted(lease_store.unended(self._store, lease.kind)),
             )
 
-    def _record(self, leases: list[Held], change: LeaseChange | None = None) -> list[Lease]:
+    def _record(self, leases: list[StoredLease], change: LeaseChange | None = None) -> list[Lease]:
         with self._spool.urgent() as tx:
             for held in leases:
                 lease_store.save(tx, held)
@@ -154,7 +156,7 @@ class LeaseHolder:
                     self._spool.append(tx, "urgent", [LeaseRecord(change, held.lease, time.time())])
         return [held.lease for held in leases]
 
-    def _named(self, which: str, kind: str | None = None) -> list[Held]:
+    def _named(self, which: str, kind: str | None = None) -> list[StoredLease]:
         names = spellings(which)
         return [
             held
@@ -180,7 +182,7 @@ class LeaseHolder:
 
         return self._each(self._kinds_named(which), extend_kind)
 
-    def _extend(self, held: Held, seconds: float) -> Lease:
+    def _extend(self, held: StoredLease, seconds: float) -> Lease:
         longer = replace(held, warned=False).lasting(seconds).becoming("active")
         (lease,) = self._record([longer], "extended")
         self._enforce(lease)
@@ -217,11 +219,13 @@ class LeaseHolder:
 
         self._each({lease.kind for lease in remembered} & {*self._enforcers}, adopt_kind)
 
-    def _caught_up(self, lease: Lease) -> Held | None:
+    def _caught_up(self, lease: Lease) -> StoredLease | None:
         own = lease_store.by_id(self._store, lease.id)
         if own and own.state in ("ending", "ended"):
             return None
-        held = Held(lease, "active", own.asked if own else lease.expires - lease.started, "", 0)
+        held = StoredLease(
+            lease, "active", own.asked if own else lease.expires - lease.started, "", 0
+        )
         if lease.ended:
             return own.becoming("ending", lease.ended) if own else held.becoming("ended")
         if own and own.lease.revision >= lease.revision:
@@ -252,8 +256,8 @@ class LeaseHolder:
             leases = lease_store.unended(self._store, kind)
         if not leases and kind not in self._with_undo_records():
             return []
-        lasting: list[Held] = []
-        due: list[Held] = []
+        lasting: list[StoredLease] = []
+        due: list[StoredLease] = []
         for held in leases:
             (lasting if held.in_force() else due).append(held)
         wanted, unfinished = _wanted(lasting), None
@@ -281,7 +285,7 @@ class LeaseHolder:
             raise unfinished
         return ended
 
-    def _resume(self, starting: list[Held], others: list[Held]) -> None:
+    def _resume(self, starting: list[StoredLease], others: list[StoredLease]) -> None:
         """Finish what a crash cut off."""
         if (kind := starting[0].lease.kind) == "isolation":
             # It can only tell whether it cuts off a master by comparing before and after.
@@ -292,14 +296,14 @@ class LeaseHolder:
             except SentinelError as error:
                 log.error("lease %s did not start: %s", held.lease.id, printable(explain(error)))
 
-    def _until_warning(self, held: Held) -> float:
+    def _until_warning(self, held: StoredLease) -> float:
         """Blocks are too many, and their end too ordinary, to be worth a warning."""
         lease = held.lease
         if held.warned or lease.kind == "firewall" or held.state != "active":
             return LONGEST_DURATION
         return held.remaining() - min(self._warning, (lease.expires - lease.started) / 2)
 
-    def _warn(self, lasting: list[Held]) -> None:
+    def _warn(self, lasting: list[StoredLease]) -> None:
         for held in lasting:
             if self._until_warning(held) <= 0 < (left := held.remaining()):
                 lease = held.lease
@@ -320,7 +324,7 @@ class LeaseHolder:
                 lease_store.prune(tx)
 
 
-def _twin(history: list[Held], terms: Terms, occasion: Occasion) -> Held | None:
+def _twin(history: list[StoredLease], terms: LeaseTerms, occasion: JobInfo) -> StoredLease | None:
     """A lease in force that the same asker took on the same terms."""
     for held in history:
         same = (held.asked, held.lease.cause.rule) == (terms.duration, occasion.cause.rule)
@@ -329,6 +333,6 @@ def _twin(history: list[Held], terms: Terms, occasion: Occasion) -> Held | None:
     return None
 
 
-def _length(terms: Terms, offence: int) -> float:
+def _length(terms: LeaseTerms, offence: int) -> float:
     longer = terms.duration * terms.repeat_factor ** min(offence - 1, 64)
     return max(terms.duration, min(longer, terms.max_duration))

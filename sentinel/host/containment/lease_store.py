@@ -21,7 +21,7 @@ OFFENCE_MEMORY = 7 * 86400
 State = Literal["starting", "active", "ending", "ended"]
 
 
-class Held(msgspec.Struct, frozen=True):
+class StoredLease(msgspec.Struct, frozen=True):
     lease: Lease
     state: State
     #: The duration asked for, which tells a repeat of the same request.
@@ -50,16 +50,16 @@ class Held(msgspec.Struct, frozen=True):
         return replace(self, state=state, lease=replace(lease, revision=lease.revision + 1))
 
 
-_decode = msgspec.json.Decoder(Held).decode
+_decode = msgspec.json.Decoder(StoredLease).decode
 
 
-def _select(db: Reader, where: str, *params: object) -> list[Held]:
+def _select(db: Reader, where: str, *params: object) -> list[StoredLease]:
     return [
         _decode(body) for (body,) in db.query(f"SELECT body FROM leases WHERE {where}", *params)
     ]
 
 
-def unended(db: Reader, kind: str | None = None) -> list[Held]:
+def unended(db: Reader, kind: str | None = None) -> list[StoredLease]:
     found = _select(db, "state != 'ended' AND kind = COALESCE(?, kind)", kind)
     return sorted(found, key=lambda held: held.lease.started)
 
@@ -68,22 +68,22 @@ def open_kinds(db: Reader) -> set[str]:
     return {kind for (kind,) in db.query("SELECT DISTINCT kind FROM leases WHERE state != 'ended'")}
 
 
-def by_id(db: Reader, lease_id: str) -> Held | None:
+def by_id(db: Reader, lease_id: str) -> StoredLease | None:
     return next(iter(_select(db, "id = ?", lease_id)), None)
 
 
-def on_subject(db: Reader, kind: str, subject: str) -> list[Held]:
+def on_subject(db: Reader, kind: str, subject: str) -> list[StoredLease]:
     return _select(db, "subject = ? AND kind = ?", subject, kind)
 
 
-def save(tx: Transaction, held: Held) -> None:
+def save(tx: Transaction, held: StoredLease) -> None:
     lease = held.lease
     row = (lease.id, lease.kind, lease.subject, held.state, time.time(), to_json(held))
     tx.execute("INSERT OR REPLACE INTO leases VALUES (?, ?, ?, ?, ?, ?)", *row)
     tx.notify(TOPIC, lease.kind)
 
 
-def discard(tx: Transaction, held: Held) -> None:
+def discard(tx: Transaction, held: StoredLease) -> None:
     tx.execute("DELETE FROM leases WHERE id = ?", held.lease.id)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sentinel.core.config.settings import MinionConfig
 from sentinel.host.containment.protected_processes import why_protected
 from sentinel.host.containment.suspension import comes_true
-from sentinel.host.pidfd import GONE, Pinned, all_pids, pinned
+from sentinel.host.pidfd import GONE, ProcessHandle, all_pids, pinned
 
 _LOGIN_PROGRAMS = ("sshd", "sshd-session", "dropbear", "login")
 
@@ -23,7 +23,7 @@ class _Seen(NamedTuple):
     lets_people_in: bool
 
 
-def _login_uid(process: Pinned) -> int | None:
+def _login_uid(process: ProcessHandle) -> int | None:
     """PAM sets it at login, and it lasts through sudo and nohup."""
     try:
         return int(process.read("loginuid"))

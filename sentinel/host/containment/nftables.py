@@ -13,7 +13,7 @@ import msgspec
 from sentinel.host import processes
 from sentinel.host.containment.enforcer import Wanted
 from sentinel.host.containment.enforcers import find_program
-from sentinel.host.containment.protected_addresses import Protection
+from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.network import Network, by_version, format_network, parse_network
@@ -119,7 +119,7 @@ def replace_table(name: str, definition: str) -> None:
 
 
 class Firewall:
-    def __init__(self, table: str, protection: Protection) -> None:
+    def __init__(self, table: str, protection: ProtectedAddresses) -> None:
         self._name = table
         self._table = f"inet {table}"
         self._protection = protection

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from sentinel.host.containment import nftables
 from sentinel.host.containment.enforcer import Wanted
 from sentinel.host.containment.isolation import Cut
-from sentinel.host.containment.protected_addresses import Protection
+from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.network import Network, by_version
@@ -61,7 +61,7 @@ def _comment(rule: str) -> str:
 
 
 class IsolationRules:
-    def __init__(self, table: str, protection: Protection) -> None:
+    def __init__(self, table: str, protection: ProtectedAddresses) -> None:
         self._name = f"{table}-isolation"
         self._protection = protection
 

@@ -29,7 +29,7 @@ def _own_networks() -> list[Network]:
     return [parse_network(item) for item in (*_LOOPBACK, *facts.own_addresses())]
 
 
-class Protection:
+class ProtectedAddresses:
     def __init__(self, store: Store, spool: Spool, settings: MinionSettings) -> None:
         self._store = store
         self._spool = spool

@@ -8,7 +8,7 @@ import os
 from fnmatch import fnmatchcase
 
 from sentinel.core.config.settings import MinionConfig
-from sentinel.host.pidfd import Pinned, pinned
+from sentinel.host.pidfd import ProcessHandle, pinned
 
 SSHD = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/local/sbin/sshd", "/sbin/sshd")
 #: Without these there is no network, no log or no new login.
@@ -31,7 +31,7 @@ def _own_line() -> set[int]:
     return line
 
 
-def _is_daemon(process: Pinned, config: MinionConfig) -> bool:
+def _is_daemon(process: ProcessHandle, config: MinionConfig) -> bool:
     """A running master or minion holds its folder open, as a lock."""
     folders = {os.path.realpath(config.paths.state.with_name(r)) for r in ("master", "minion")}
     with contextlib.suppress(OSError):
@@ -41,13 +41,13 @@ def _is_daemon(process: Pinned, config: MinionConfig) -> bool:
     return False
 
 
-def _is_listener(process: Pinned) -> bool:
+def _is_listener(process: ProcessHandle) -> bool:
     with pinned(process.parent) as parent:
         serves_a_login = parent and parent.executable() in SSHD
     return not serves_a_login and process.status("Uid") == "0"
 
 
-def why_protected(process: Pinned, config: MinionConfig) -> str | None:
+def why_protected(process: ProcessHandle, config: MinionConfig) -> str | None:
     executable = process.executable()
     if process.pid == 1 or process.is_kernel_thread:
         return "init, or part of the kernel"

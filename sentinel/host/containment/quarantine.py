@@ -19,7 +19,7 @@ from pathlib import Path
 import sentinel
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.files import private_dir
-from sentinel.core.write_observer import Intent, Witness
+from sentinel.core.write_observer import PlannedWrite, WriteObserver
 from sentinel.host.containment.enforcers import find_program
 from sentinel.host.containment.protected_processes import SSHD
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
@@ -117,14 +117,14 @@ def _require_private(vault: int, path: str) -> None:
 
 class Quarantine:
     def __init__(
-        self, config: MinionConfig, announce: Callable[[str, Data], object], witness: Witness
+        self, config: MinionConfig, announce: Callable[[str, Data], object], witness: WriteObserver
     ) -> None:
         self._witness = witness
         self._config = config
         self._announce = announce
 
     def _moving(self, old: str, new: str) -> contextlib.AbstractContextManager[object]:
-        return self._witness.changing(new, Intent("move", other=old, containing="aside"))
+        return self._witness.changing(new, PlannedWrite("move", other=old, containing="aside"))
 
     def _protected(self) -> Iterator[str]:
         paths = self._config.paths
@@ -154,7 +154,7 @@ class Quarantine:
         (path, inode), vault_path = _parse(subject), _own(original["vault"])
         if not self.flaw(subject, original):
             return
-        making = self._witness.changing(vault_path, Intent("folder", Ownership(mode=0o700)))
+        making = self._witness.changing(vault_path, PlannedWrite("folder", Ownership(mode=0o700)))
         with contextlib.suppress(FileExistsError), making:
             os.mkdir(vault_path, 0o700)
         with _folder(posixpath.dirname(path)) as folder, _folder(vault_path) as vault:
@@ -199,5 +199,5 @@ class Quarantine:
                     os.rename(_INSIDE, name, src_dir_fd=vault, dst_dir_fd=folder)
                 os.fsync(folder)
         # This fails unless the file has left.
-        with self._witness.changing(vault_path, Intent("remove")):
+        with self._witness.changing(vault_path, PlannedWrite("remove")):
             os.rmdir(vault_path)

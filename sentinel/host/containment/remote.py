@@ -5,13 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sentinel.host.containment.enforcer import Wanted
-from sentinel.host.containment.eventual_consistency import UNCONFIRMED, Lagging
-from sentinel.host.containment.reversible import Reversible
-from sentinel.plugin.proxy import LaggingMeasure, Proxy
+from sentinel.host.containment.eventual_consistency import UNCONFIRMED, EventuallyConsistentEnforcer
+from sentinel.host.containment.reversible import ReversibleEnforcer
+from sentinel.plugin.proxy import EventuallyConsistentAction, Proxy
 
 
 class _Paced:
-    def __init__(self, enforcer: Reversible, interval: float) -> None:
+    def __init__(self, enforcer: ReversibleEnforcer, interval: float) -> None:
         self.vet, self.enforce, self.rebuild = enforcer.vet, enforcer.enforce, enforcer.rebuild
         self._enforcer, self._interval = enforcer, interval
         self._looked = -float("inf")
@@ -33,10 +33,12 @@ class RemoteEnforcers(dict[str, _Paced]):
     ) -> None:
         self._folder = folder
         for kind, measure in proxy.measures(vet_network).items():
-            if isinstance(measure, LaggingMeasure):
-                enforcer: Reversible = Lagging(kind, measure, folder, make_room)
+            if isinstance(measure, EventuallyConsistentAction):
+                enforcer: ReversibleEnforcer = EventuallyConsistentEnforcer(
+                    kind, measure, folder, make_room
+                )
             else:
-                enforcer = Reversible(kind, measure, folder, make_room)
+                enforcer = ReversibleEnforcer(kind, measure, folder, make_room)
             self[kind] = _Paced(enforcer, proxy.watch_interval)
 
     def with_undo_records(self) -> set[str]:

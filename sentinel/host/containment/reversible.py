@@ -14,7 +14,7 @@ from sentinel.host.containment.enforcer import Unfinished, Wanted
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
-from sentinel.plugin.proxy import Measure
+from sentinel.plugin.proxy import ReversibleAction
 
 
 class Record(msgspec.Struct):
@@ -26,9 +26,9 @@ def read_record(path: Path) -> Record:
     return msgspec.json.decode(path.read_bytes(), type=Record)
 
 
-class Reversible:
+class ReversibleEnforcer:
     def __init__(
-        self, kind: str, measure: Measure, folder: Path, make_room: Callable[[], object]
+        self, kind: str, measure: ReversibleAction, folder: Path, make_room: Callable[[], object]
     ) -> None:
         self._kind = kind
         self._measure = measure

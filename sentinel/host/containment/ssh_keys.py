@@ -17,7 +17,7 @@ import stat
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from sentinel.core.write_observer import Witness
+from sentinel.core.write_observer import WriteObserver
 from sentinel.host.containment.in_place_edit import Change, rewrite
 from sentinel.host.system.authorized_keys import described_key, parse_key
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief, explain
@@ -135,7 +135,7 @@ def search(is_sought: Callable[[bytes], bool]) -> tuple[dict[str, int], dict[str
     return found, unreadable
 
 
-def _change(files: dict[str, int], change: Change, witness: Witness) -> None:
+def _change(files: dict[str, int], change: Change, witness: WriteObserver) -> None:
     """One file that fails does not spare the rest."""
     failures = []
     for path, uid in files.items():
@@ -155,7 +155,7 @@ def report(fingerprint: str) -> Data:
     return {"files": sorted(files), "unreadable": unreadable}
 
 
-def remove(fingerprint: str, witness: Witness) -> Data:
+def remove(fingerprint: str, witness: WriteObserver) -> Data:
     """For good, whether it is revoked at present or not."""
 
     def has_it(line: bytes) -> bool:
@@ -167,7 +167,7 @@ def remove(fingerprint: str, witness: Witness) -> Data:
 
 
 class Revocation:
-    def __init__(self, protected: Collection[str], witness: Witness) -> None:
+    def __init__(self, protected: Collection[str], witness: WriteObserver) -> None:
         self._witness = witness
         self._protected = protected
 

@@ -9,20 +9,20 @@ from collections.abc import Callable, Iterator
 from sentinel.core.config.settings import MinionConfig
 from sentinel.host.containment.protected_processes import why_protected
 from sentinel.host.facts import boot_id
-from sentinel.host.pidfd import GONE, Pinned, pinned
+from sentinel.host.pidfd import GONE, ProcessHandle, pinned
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.values import Data
 
 _PATIENCE = 2.0
 
 
-def subject_of(process: Pinned) -> str:
+def subject_of(process: ProcessHandle) -> str:
     """No later process has the same, whatever its pid, also after a reboot."""
     return f"{process.pid}@{process.start_ticks}-{boot_id()[:8]}"
 
 
 @contextlib.contextmanager
-def _living(subject: str) -> Iterator[Pinned | None]:
+def _living(subject: str) -> Iterator[ProcessHandle | None]:
     if not (found := re.fullmatch(r"([0-9]{1,7})@[0-9]+-\w{8}", subject)):
         raise Invalid(f"{brief(subject)} does not name a process")
     with pinned(int(found[1])) as process:
@@ -39,14 +39,14 @@ def comes_true(condition: Callable[[], object]) -> bool:
     return True
 
 
-def _is_pending(process: Pinned, number: int) -> bool:
+def _is_pending(process: ProcessHandle, number: int) -> bool:
     try:
         return bool(int(process.status("ShdPnd"), 16) >> (number - 1) & 1)
     except GONE:
         return False
 
 
-def _is_halted(process: Pinned) -> bool:
+def _is_halted(process: ProcessHandle) -> bool:
     if "D" not in (states := process.states()):
         return states <= {"T", "t"}
     # A thread that is waiting for a disk stops before it runs any more of its own code.

@@ -14,7 +14,7 @@ from sentinel.core.files import opened
 from sentinel.host.evidence import sources
 from sentinel.host.evidence.archive import Writer
 from sentinel.host.evidence.sources import Item, Items, Missing
-from sentinel.host.pidfd import Pinned, pinned
+from sentinel.host.pidfd import ProcessHandle, pinned
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
@@ -111,7 +111,7 @@ class _Feed:
             self._abandoned.set()
 
 
-def _about_suspect(process: Pinned) -> Items:
+def _about_suspect(process: ProcessHandle) -> Items:
     # Pinned anew, since a source that is stuck outlives the collection's descriptors.
     with pinned(process.pid) as again:
         if again and again.start_ticks == process.start_ticks:

@@ -16,9 +16,9 @@ from sentinel.core.config.settings import MinionConfig
 from sentinel.core.files import opened, private_dir, write_once
 from sentinel.core.spool import RESERVE_BYTES
 from sentinel.model.errors import SentinelError
-from sentinel.model.evidence import Label, evidence_id
+from sentinel.model.evidence import EvidenceMetadata, evidence_id
 from sentinel.model.values import Data
-from sentinel.plugin.context import Occasion
+from sentinel.plugin.context import JobInfo
 
 SMALLEST_BYTES = 64 << 10
 #: Left free on the disk, so that evidence never takes the room of events and leases.
@@ -34,7 +34,7 @@ def _bytes_in(paths: Iterable[Path]) -> int:
     return total
 
 
-class Shelf:
+class PendingUploads:
     def __init__(self, config: MinionConfig, is_connected: Callable[[], bool]) -> None:
         self._config = config
         self._is_connected = is_connected
@@ -52,8 +52,8 @@ class Shelf:
                 found.append((path.stat().st_mtime, path.stem))
         return [sha256 for _, sha256 in sorted(found)]
 
-    def label(self, sha256: str) -> Label:
-        return msgspec.json.decode(self.file(sha256, "label").read_bytes(), type=Label)
+    def label(self, sha256: str) -> EvidenceMetadata:
+        return msgspec.json.decode(self.file(sha256, "label").read_bytes(), type=EvidenceMetadata)
 
     def note_sent(self, sha256: str) -> None:
         self.file(sha256, "sent").touch(0o600)
@@ -93,8 +93,10 @@ class Shelf:
         finally:
             path.unlink(missing_ok=True)
 
-    def submit(self, draft: Path, sha256: str, occasion: Occasion) -> Data:
-        label = Label(sha256, draft.stat().st_size, time.time(), occasion.jid, occasion.cause)
+    def submit(self, draft: Path, sha256: str, occasion: JobInfo) -> Data:
+        label = EvidenceMetadata(
+            sha256, draft.stat().st_size, time.time(), occasion.jid, occasion.cause
+        )
         # The label first, since an archive is sent as soon as it has its name.
         write_once(self.file(sha256, "label"), msgspec.json.encode(label))
         draft.rename(self.file(sha256))

@@ -14,7 +14,7 @@ import msgspec
 import psutil
 
 from sentinel.host.local import LocalHost
-from sentinel.host.pidfd import Pinned, all_pids, pinned
+from sentinel.host.pidfd import ProcessHandle, all_pids, pinned
 from sentinel.model.errors import explain
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise, printable, to_bytes
@@ -116,11 +116,11 @@ def _those_there(paths: Iterable[str], read: Callable[[str], Items]) -> Items:
         yield from read(path)
 
 
-def _open_files(process: Pinned) -> Data:
+def _open_files(process: ProcessHandle) -> Data:
     return {number: process.link(f"fd/{number}") for number in process.names_in("fd")}
 
 
-def suspect(process: Pinned) -> Items:
+def suspect(process: ProcessHandle) -> Items:
     yield _table("suspect/links", [{name: process.link(name) for name in ("exe", "cwd", "root")}])
     # Its own view of the network differs from the host's if it is in a container.
     for name in (*_SUSPECT_FILES, *(f"net/{name}" for name in _NETWORK_FILES[:4])):
@@ -135,14 +135,14 @@ def executable(fd: int, path: str) -> Items:
     yield Item("suspect/executable", _facts(path, os.fstat(fd)), _chunks(fd), share=0.5)
 
 
-def _of_each_process(describe: Callable[[Pinned], Data]) -> Iterator[Data]:
+def _of_each_process(describe: Callable[[ProcessHandle], Data]) -> Iterator[Data]:
     for pid in all_pids():
         with contextlib.suppress(psutil.Error, OSError), pinned(pid) as process:
             if process:
                 yield describe(process)
 
 
-def _describe(process: Pinned) -> Data:
+def _describe(process: ProcessHandle) -> Data:
     row = psutil.Process(process.pid).as_dict(_PROCESS_FACTS)
     # psutil hides that an executable has been deleted.
     return row | {"exe": process.link("exe"), "started": process.started()}

@@ -8,7 +8,7 @@ import msgspec
 
 from sentinel.core.config.settings import MasterConfig, Networks
 from sentinel.core.config.typed_entries import each_entry, typed
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import Data
 from sentinel.plugin.proxy import Proxy
@@ -31,7 +31,7 @@ def read_proxies(config: MasterConfig) -> list[tuple[Proxy, Common]]:
         _, module, common, settings = typed(node, modules, Common)
         return [(each, common) for each in module.proxies(name, settings, config)]
 
-    with keeper(config.paths, config.settings).supplying():
+    with secret_backends(config.paths, config.settings).supplying():
         found = [
             pair for pairs in each_entry("proxies", config.settings.proxies, read) for pair in pairs
         ]

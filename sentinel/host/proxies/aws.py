@@ -10,7 +10,7 @@ from sentinel.core.secrets import aws
 from sentinel.host.proxies._cloud.provider import Machine, Profile, Provider
 from sentinel.model.errors import Invalid, NoAnswer, brief, needs_extra
 from sentinel.model.values import Data, normalise
-from sentinel.plugin.proxy import Measure, Proxy
+from sentinel.plugin.proxy import Proxy, ReversibleAction
 
 _PRESENT = ["pending", "running", "stopping", "stopped"]
 
@@ -76,7 +76,7 @@ class Aws(Provider):
     def grains(self) -> Data:
         return {"region": self.settings.region}
 
-    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, Measure]:
+    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
         from sentinel.host.proxies._aws_containment import DisabledKey, Quarantine
 
         return {"quarantine": Quarantine(self, vet_network), "access_key": DisabledKey(self)}

@@ -21,7 +21,7 @@ from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.exemptions import exemption
 from sentinel.model.network import parse_network
 from sentinel.model.values import Data
-from sentinel.plugin.proxy import Measure, MinionAddresses, Proxy
+from sentinel.plugin.proxy import MinionAddresses, Proxy, ReversibleAction
 
 __all__ = ["Device", "Settings", "Timer", "device_of", "proxies", "redact"]
 
@@ -55,7 +55,7 @@ class Device(Proxy):
         with self._console.session() as session:
             return self._dialect.grains(session) | self.given_grains
 
-    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, Measure]:
+    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
         def vet(subject: str) -> None:
             vet_network(subject)
             if self._minions and (found := self._minions.first_in(parse_network(subject))):

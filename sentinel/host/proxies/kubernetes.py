@@ -11,7 +11,7 @@ from sentinel.host.proxies._kubernetes.isolation import Isolation
 from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.kinds import Duration
 from sentinel.plugin.context import Context
-from sentinel.plugin.proxy import Measure, Proxy
+from sentinel.plugin.proxy import Proxy, ReversibleAction
 
 
 class Settings(msgspec.Struct, kw_only=True):
@@ -40,7 +40,7 @@ class Cluster(Proxy):
         scratch = config.paths.run / "kubernetes" / name
         self.api = Api(kubeconfig, settings.context, settings.timeout, scratch)
 
-    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, Measure]:
+    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
         spared = ["kube-system", *self._settings.protected_namespaces]
         return {"pod": Isolation(self.api, spared, self._protected, vet_network)}
 

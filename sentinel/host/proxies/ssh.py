@@ -13,7 +13,7 @@ from sentinel.host.proxies._ssh.grains import find_grains
 from sentinel.host.proxies._ssh.host import SshHost
 from sentinel.host.proxies._ssh.roster import Target, read_roster
 from sentinel.model.values import Data, normalise
-from sentinel.plugin.proxy import Measure, Proxy
+from sentinel.plugin.proxy import Proxy, ReversibleAction
 
 
 class Settings(msgspec.Struct):
@@ -48,7 +48,7 @@ class SshProxy(Proxy):
         with closing(self.host()) as host:
             return find_grains(host, self.id)
 
-    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, Measure]:
+    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
         return {"firewall": Blocks(self.host, vet_network)}
 
 

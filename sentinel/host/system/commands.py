@@ -10,7 +10,7 @@ from sentinel.host.system.remote_hosts import identity, passing, work_folder
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind, coerce
 from sentinel.plugin.context import Context
-from sentinel.plugin.host import Completed, DistantHost, Host
+from sentinel.plugin.host import Completed, Host, RemoteHost
 
 
 def _parse_environment(value: Any) -> dict[str, str]:
@@ -74,7 +74,7 @@ def run_script(ctx: Context, script: Content, args: str | None, **options: Any) 
     import tempfile
 
     if runas := options.get("runas"):
-        folder = "/tmp" if isinstance(ctx.host, DistantHost) else tempfile.gettempdir()
+        folder = "/tmp" if isinstance(ctx.host, RemoteHost) else tempfile.gettempdir()
     else:
         # Hardened hosts run nothing from /tmp.
         make_private_folder(ctx.host, folder := work_folder(ctx))

@@ -22,7 +22,7 @@ HIDDEN = "<show_changes=False>"
 SECRET = "<not shown: the file may hold secrets>"
 
 
-class Care(NamedTuple):
+class WriteOptions(NamedTuple):
     """What goes with replacing a file's content."""
 
     show_changes: bool = True
@@ -80,7 +80,7 @@ def _back_up(ctx: Context, path: str) -> None:
     ctx.host.write(copy, ctx.host.chunks(path), like=path)
 
 
-def _check(host: Host, draft: str, care: Care) -> None:
+def _check(host: Host, draft: str, care: WriteOptions) -> None:
     checked = draft
     if care.tmp_dir:
         checked = os.path.join(care.tmp_dir, f"copy{os.path.basename(draft)}")
@@ -94,7 +94,9 @@ def _check(host: Host, draft: str, care: Care) -> None:
         raise SentinelError(f"check_cmd exited with {done.retcode}\n{done.stdout}".strip())
 
 
-def _write(ctx: Context, path: str, content: Content, wanted: Ownership, care: Care) -> None:
+def _write(
+    ctx: Context, path: str, content: Content, wanted: Ownership, care: WriteOptions
+) -> None:
     def before_renaming(draft: str) -> None:
         if care.check_cmd:
             _check(ctx.host, draft, care)
@@ -138,7 +140,12 @@ def is_secret_file(host: Host, path: str, wanted: Ownership = UNCHANGED) -> bool
 
 
 def plan_content(
-    ctx: Context, path: str, found: FileInfo | None, content: Content, wanted: Ownership, care: Care
+    ctx: Context,
+    path: str,
+    found: FileInfo | None,
+    content: Content,
+    wanted: Ownership,
+    care: WriteOptions,
 ) -> Iterator[Change]:
     host = ctx.host
     if found is None:
@@ -174,7 +181,7 @@ def plan_edit(
     ctx: Context,
     name: str,
     edit: Callable[[str], str],
-    care: Care,
+    care: WriteOptions,
     *,
     create: bool = False,
     makedirs: bool = False,

@@ -14,7 +14,7 @@ from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.provenance import holds_event_text, holds_host_text
 from sentinel.model.values import Data, check_size, to_bytes, to_text
 from sentinel.plugin.context import Context
-from sentinel.plugin.host import DistantHost, Ownership
+from sentinel.plugin.host import Ownership, RemoteHost
 from sentinel.plugin.states import NotYet
 
 _MAX_TEXT_BYTES = 64 << 20
@@ -81,7 +81,7 @@ class _Download:
             yield chunk
 
 
-def _download_there(host: DistantHost, url: str, verify_ssl: bool) -> Callable[[], Iterator[bytes]]:
+def _download_there(host: RemoteHost, url: str, verify_ssl: bool) -> Callable[[], Iterator[bytes]]:
     """The URL means what it does to that host, and what it gives takes up no room on this one."""
 
     @cache
@@ -104,7 +104,7 @@ def _locate(ctx: Context, url: str, verify_ssl: bool) -> Content | None:
     if web.is_web(url):
         chunks = (
             _download_there(ctx.host, url, verify_ssl)
-            if isinstance(ctx.host, DistantHost)
+            if isinstance(ctx.host, RemoteHost)
             else _Download(url, verify_ssl).chunks
         )
         return Content(lambda: digest_of(chunks()), chunks, url)
@@ -210,7 +210,7 @@ def find_source(ctx: Context, url: str, source_hash: str = "", verify_ssl: bool 
 
 
 def vet_template_origin(ctx: Context, url: str) -> None:
-    if isinstance(ctx.host, DistantHost) and url and not url.startswith("salt://"):
+    if isinstance(ctx.host, RemoteHost) and url and not url.startswith("salt://"):
         raise Refused(
             f"{web.without_secrets(url)} would come from the host, and run in the master",
             hint="serve the template from salt://",

@@ -3,26 +3,26 @@
 import os
 
 from sentinel.plugin.context import Context
-from sentinel.plugin.host import DistantHost, Host, Identity
+from sentinel.plugin.host import Host, Identity, RemoteHost
 
 _MINION_CACHE = "/var/lib/sentinel/minion/cache"
 
 
 def identity(host: Host) -> Identity:
-    if isinstance(host, DistantHost):
+    if isinstance(host, RemoteHost):
         return host.identity()
     return Identity(os.geteuid(), os.getegid(), os.environ.get("PATH", os.defpath))
 
 
 def work_folder(ctx: Context, *, lasting: bool = False) -> str:
     """For Sentinel's own files on the job's host."""
-    if isinstance(ctx.host, DistantHost):
+    if isinstance(ctx.host, RemoteHost):
         return _MINION_CACHE if lasting else ctx.host.scratch()
     return str(ctx.cache_dir)
 
 
 def passing(host: Host, path: str) -> str:
     """A path that its maker removes. A distant host does that itself if the connection is cut."""
-    if isinstance(host, DistantHost):
+    if isinstance(host, RemoteHost):
         host.discard_later(path)
     return path

@@ -5,7 +5,7 @@ from typing import Annotated
 from sentinel.host.system.names import matching
 from sentinel.model.errors import SentinelError
 from sentinel.plugin.context import Context
-from sentinel.plugin.host import DistantHost
+from sentinel.plugin.host import RemoteHost
 from sentinel.plugin.states import NotYet
 
 Source = Annotated[
@@ -24,7 +24,7 @@ def fetch(ctx: Context, source: str) -> str:
     if source.startswith("salt://"):
         if not (found := ctx.files.find(source, ctx.scope.saltenv)):
             raise SentinelError(f"{source} is not in the file roots of {ctx.scope.saltenv}")
-        if isinstance(ctx.host, DistantHost):
+        if isinstance(ctx.host, RemoteHost):
             return str(ctx.call("cp.cache_file", source))
         return found.local_path
     if source.startswith("http"):

@@ -13,7 +13,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sentinel.master.api import errors, openapi
-from sentinel.master.api.authentication import Entrance
+from sentinel.master.api.authentication import Authenticator
 from sentinel.master.api.errors import as_json
 from sentinel.master.api.handlers import Resources
 from sentinel.master.api.hooks import Hooks
@@ -21,7 +21,7 @@ from sentinel.master.api.routes import ROUTES
 from sentinel.master.api.sessions import Sessions
 from sentinel.master.api.settings import ApiSettings
 from sentinel.master.api.streams import Streams
-from sentinel.master.metrics.endpoints import CONTENT_TYPE, Scraper
+from sentinel.master.metrics.endpoints import CONTENT_TYPE, MetricsEndpoints
 from sentinel.master.operations.services import Services
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -83,9 +83,9 @@ def _file(path: Path) -> Route:
 
 
 def application(
-    settings: ApiSettings, services: Services, scraper: Scraper, stopping: threading.Event
+    settings: ApiSettings, services: Services, scraper: MetricsEndpoints, stopping: threading.Event
 ) -> ASGIApp:
-    entrance = Entrance(services.store, settings.rate)
+    entrance = Authenticator(services.store, settings.rate)
     resources, streams = Resources(services, entrance), Streams(services, entrance, stopping)
     sessions = Sessions(services, entrance, settings.session_ttl)
     handlers: dict[str, dict[str, Handler]] = {

@@ -20,7 +20,7 @@ _FAILURES = 10
 _MAX_BUCKETS = 10_000
 
 
-class Limiter:
+class RateLimiter:
     def __init__(self, rate: float) -> None:
         self._rate, self._lock = rate, threading.Lock()
         #: When each name's bucket will be full again.
@@ -41,10 +41,10 @@ def bearer(request: Request) -> str:
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
-class Entrance:
+class Authenticator:
     def __init__(self, db: Reader, rate: int) -> None:
-        self._db, self._failures = db, Limiter(_FAILURES)
-        self.admit = Limiter(rate).admit
+        self._db, self._failures = db, RateLimiter(_FAILURES)
+        self.admit = RateLimiter(rate).admit
 
     def turn_away(self, request: Request, why: str, hint: str | None = None) -> Declined:
         """Only failures count, so a stranger behind the same address locks nobody out."""

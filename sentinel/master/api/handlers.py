@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from sentinel.master.api import idempotency
-from sentinel.master.api.authentication import Entrance, read_body
+from sentinel.master.api.authentication import Authenticator, read_body
 from sentinel.master.api.errors import as_json
 from sentinel.master.api.routes import Route
 from sentinel.master.operations.services import Services
@@ -46,7 +46,7 @@ def arguments_of(request: Request, shape: type[Arguments], body: bytes | None = 
 
 
 class Resources:
-    def __init__(self, services: Services, entrance: Entrance) -> None:
+    def __init__(self, services: Services, entrance: Authenticator) -> None:
         self._services, self._entrance = services, entrance
 
     async def handle(self, route: Route, request: Request) -> Response:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from sentinel.control.eventlog import log
 from sentinel.core.store.database import Store
-from sentinel.master.api.authentication import Entrance, bearer, read_body
+from sentinel.master.api.authentication import Authenticator, bearer, read_body
 from sentinel.master.api.errors import as_json
 from sentinel.master.api.settings import Hook
 from sentinel.master.delivery.webhook_signature import signature
@@ -60,7 +60,7 @@ def _events(name: str, hook: Hook, key: str | None, body: Any) -> list[Event]:
 
 
 class Hooks:
-    def __init__(self, hooks: dict[str, Hook], store: Store, entrance: Entrance) -> None:
+    def __init__(self, hooks: dict[str, Hook], store: Store, entrance: Authenticator) -> None:
         self._hooks, self._store, self._entrance = hooks, store, entrance
 
     async def receive(self, request: Request) -> Response:

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from sentinel.control.access import tokens
-from sentinel.master.api.authentication import Limiter
+from sentinel.master.api.authentication import RateLimiter
 from sentinel.master.api.settings import Oidc, require_tls
 from sentinel.master.delivery.http import Client, Web
 from sentinel.master.delivery.outcomes import Undelivered
@@ -54,7 +54,7 @@ class SignIn:
     def __init__(self, settings: Oidc, base_url: str, services: Services) -> None:
         self._settings, self._base, self._services = settings, base_url, services
         self._callback = f"{base_url}/auth/callback"
-        self._limiter = Limiter(_ATTEMPTS_PER_SECOND)
+        self._limiter = RateLimiter(_ATTEMPTS_PER_SECOND)
 
     def _fetch(self, url: str, form: Data | None = None) -> Any:
         require_tls(url)

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from sentinel.master.api.settings import ApiSettings
-from sentinel.master.metrics.endpoints import CONTENT_TYPE, Scraper
+from sentinel.master.metrics.endpoints import CONTENT_TYPE, MetricsEndpoints
 
 _MAX_CLIENTS = 16
 _ELSEWHERE = b"There are /metrics and /healthz. The API and the console need the `api` extra.\n"
@@ -32,7 +32,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class PlainServer(ThreadingHTTPServer):
-    def __init__(self, settings: ApiSettings, scraper: Scraper) -> None:
+    def __init__(self, settings: ApiSettings, scraper: MetricsEndpoints) -> None:
         super().__init__(settings.listen, _Handler, bind_and_activate=False)
         self.socket.close()
         self.scraper, self.socket = scraper, settings.open_listener()

@@ -10,7 +10,7 @@ from anyio import to_thread
 from sentinel.master.api.app import application
 from sentinel.master.api.settings import ApiSettings
 from sentinel.master.api.streams import MAX_STREAMS
-from sentinel.master.metrics.endpoints import Scraper
+from sentinel.master.metrics.endpoints import MetricsEndpoints
 from sentinel.master.operations.services import Services
 
 MAX_CONNECTIONS = 512
@@ -19,7 +19,11 @@ _THREADS = MAX_STREAMS + 64
 
 class Server:
     def __init__(
-        self, settings: ApiSettings, services: Services, scraper: Scraper, stopping: threading.Event
+        self,
+        settings: ApiSettings,
+        services: Services,
+        scraper: MetricsEndpoints,
+        stopping: threading.Event,
     ) -> None:
         # A stranger's malformed request is not worth a line in the log.
         logging.getLogger("uvicorn").setLevel(logging.ERROR)

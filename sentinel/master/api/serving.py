@@ -5,7 +5,7 @@ from functools import partial
 from sentinel.control.eventlog import index
 from sentinel.core.workers import Workers
 from sentinel.master.api.settings import api_settings, has_extra
-from sentinel.master.metrics.endpoints import Scraper
+from sentinel.master.metrics.endpoints import MetricsEndpoints
 from sentinel.master.operations.services import Services
 from sentinel.master.operations.status import snapshot
 
@@ -16,7 +16,7 @@ _INDEXING_INTERVAL = 1
 def start(services: Services, workers: Workers) -> Services:
     """Returns the services with the console's URL."""
     settings = api_settings(services.config)
-    scraper = Scraper(services.store, partial(snapshot, services), settings.metrics_token)
+    scraper = MetricsEndpoints(services.store, partial(snapshot, services), settings.metrics_token)
     workers.every("metrics", _COUNTING_INTERVAL, scraper.catch_up)
     if settings.metrics_only or not has_extra():
         from sentinel.master.api.plain import PlainServer

@@ -6,14 +6,14 @@ from starlette.responses import Response
 
 from sentinel.control.access import tokens
 from sentinel.control.access.tokens import Token
-from sentinel.master.api.authentication import Entrance
+from sentinel.master.api.authentication import Authenticator
 from sentinel.master.api.errors import as_json
 from sentinel.master.operations.services import Services
 from sentinel.model.units import format_time
 
 
 class Sessions:
-    def __init__(self, services: Services, entrance: Entrance, ttl: float) -> None:
+    def __init__(self, services: Services, entrance: Authenticator, ttl: float) -> None:
         self._services, self._entrance, self._ttl = services, entrance, ttl
 
     async def begin(self, request: Request) -> Response:

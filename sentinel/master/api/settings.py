@@ -12,7 +12,7 @@ import msgspec
 from sentinel.core.config.schema import Credential, build
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import place_of
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.master.delivery.http import check_url
 from sentinel.master.delivery.webhook_signature import signature
 from sentinel.model.errors import Invalid, Place, brief, explain, needs_extra
@@ -158,7 +158,7 @@ def missing_extra(config: MasterConfig) -> Invalid | None:
 
 def api_settings(config: MasterConfig) -> ApiSettings:
     try:
-        with keeper(config.paths, config.settings).supplying():
+        with secret_backends(config.paths, config.settings).supplying():
             return build(ApiSettings, config.settings.api or {})
     except Invalid as error:
         raise error.within("api") from None

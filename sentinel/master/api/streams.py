@@ -15,7 +15,7 @@ from starlette.responses import Response, StreamingResponse
 from sentinel.bus.control_socket import KEEP_ALIVE, MAX_REQUEST_BYTES, Ask, End, Item, frame
 from sentinel.bus.wire import MALFORMED
 from sentinel.control.eventlog import log
-from sentinel.master.api.authentication import Entrance, read_body
+from sentinel.master.api.authentication import Authenticator, read_body
 from sentinel.master.api.errors import Declined
 from sentinel.master.api.handlers import arguments_of
 from sentinel.master.operations import evidence
@@ -50,7 +50,9 @@ class Export(msgspec.Struct):
 
 
 class Streams:
-    def __init__(self, services: Services, entrance: Entrance, stopping: threading.Event) -> None:
+    def __init__(
+        self, services: Services, entrance: Authenticator, stopping: threading.Event
+    ) -> None:
         self._services, self._entrance, self._stopping = services, entrance, stopping
         self._open = 0
 

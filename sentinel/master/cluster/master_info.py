@@ -22,7 +22,7 @@ _OWN_SETTINGS = (
 _MOST_SKEW = 2
 
 
-class Card(msgspec.Struct, frozen=True):
+class MasterInfo(msgspec.Struct, frozen=True):
     name: str
     version: str
     #: Fingerprints: its identity's, and then those of the keys that it succeeded.
@@ -32,7 +32,7 @@ class Card(msgspec.Struct, frozen=True):
     digests: dict[str, str]
     clock_lead: float = 0
 
-    def with_rules(self, rules: RuleSet) -> "Card":
+    def with_rules(self, rules: RuleSet) -> "MasterInfo":
         each = [
             (r.name, r.version, r.mode, {n: sorted(v) for n, v in r.lists.items()})
             for r in rules.rules
@@ -41,12 +41,12 @@ class Card(msgspec.Struct, frozen=True):
             self, digests=self.digests | {"rules": _digest(sorted(each))}
         )
 
-    def with_guards(self, settings: MasterSettings) -> "Card":
+    def with_guards(self, settings: MasterSettings) -> "MasterInfo":
         """They are reloaded while the master runs."""
         now = {name: _digest(getattr(settings, name)) for name in GUARDS["master"]}
         return msgspec.structs.replace(self, digests=self.digests | now)
 
-    def with_keys(self, config: MasterConfig) -> "Card":
+    def with_keys(self, config: MasterConfig) -> "MasterInfo":
         """They are made now, so that a difference shows before either is needed."""
         settings, digests = config.settings, dict(self.digests)
         if settings.syndic_master:
@@ -58,7 +58,7 @@ class Card(msgspec.Struct, frozen=True):
             digests[CA_FILE] = _digest(pem.decode("utf-8-sig", "replace").split())
         return msgspec.structs.replace(self, digests=digests)
 
-    def differences(self, other: "Card") -> list[str]:
+    def differences(self, other: "MasterInfo") -> list[str]:
         both = self.digests.keys() & other.digests.keys()
         found = sorted(name for name in both if self.digests[name] != other.digests[name])
         return found + ["clock"] * (abs(self.clock_lead - other.clock_lead) > _MOST_SKEW)
@@ -69,19 +69,19 @@ def _digest(value: object) -> str:
     return derive_id(msgspec.json.encode(plain, order="sorted").decode())[:6]
 
 
-def own_card(config: MasterConfig, keys: MasterKeys) -> Card:
+def own_card(config: MasterConfig, keys: MasterKeys) -> MasterInfo:
     settings, now = config.settings, fingerprint(keys.identity)
     earlier = [each for each in map(fingerprint, keys.pedigree.identities()) if each != now]
     common = (name for name in settings.__struct_fields__ if name not in _OWN_SETTINGS)
     digests = {name: _digest(getattr(settings, name)) for name in common}
     digests["identity"] = _digest(now)
     name = normalise(settings.name)
-    return Card(name, __version__, [now, *earlier], settings.runs_proxies, digests).with_keys(
+    return MasterInfo(name, __version__, [now, *earlier], settings.runs_proxies, digests).with_keys(
         config
     )
 
 
-def require_fit(own: Card, other: Card, config: MasterConfig) -> None:
+def require_fit(own: MasterInfo, other: MasterInfo, config: MasterConfig) -> None:
     if own.identities[0] not in other.identities and other.identities[0] not in own.identities:
         raise Invalid(
             f"the master {other.name} uses this store with another identity",

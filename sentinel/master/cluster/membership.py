@@ -18,10 +18,10 @@ from sentinel.control.eventlog import log as eventlog
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.store.connection import Reader, StoreAway, StoreError, scalar
 from sentinel.core.store.database import Store
-from sentinel.core.store.heartbeat import MISSED_BEATS, Pulse
+from sentinel.core.store.heartbeat import MISSED_BEATS, MasterHeartbeat
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.workers import Workers
-from sentinel.master.cluster.master_info import Card, own_card, require_fit
+from sentinel.master.cluster.master_info import MasterInfo, own_card, require_fit
 from sentinel.master.leader_tasks import dismiss_idle_readers
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Halt, SentinelError
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 _OWNER = "owner"
 #: Masters are edited one after another, so a difference is reported only if it lasts.
 _PATIENT_BEATS = 10
-_decode = msgspec.json.Decoder(Card).decode
+_decode = msgspec.json.Decoder(MasterInfo).decode
 
 
 def _living_owner(db: Reader) -> int | None:
@@ -43,8 +43,10 @@ def _living_owner(db: Reader) -> int | None:
     return owner
 
 
-class Council:
-    def __init__(self, config: MasterConfig, store: Store, pulse: Pulse, card: Card) -> None:
+class ClusterMembership:
+    def __init__(
+        self, config: MasterConfig, store: Store, pulse: MasterHeartbeat, card: MasterInfo
+    ) -> None:
         self._store, self._pulse, self._card = store, pulse, card
         self.id, self._config = pulse.id, config
         self._timeout = config.settings.master_timeout
@@ -54,12 +56,12 @@ class Council:
             require_fit(card, other, config)
         pulse.join(to_json(card))
         self._called = threading.Event()
-        self._departed: list[Card] = []
+        self._departed: list[MasterInfo] = []
         self._is_owner, self._trouble = False, ""
         self._rules: RuleSet | None = None
         self._differing: dict[tuple[int, str], int] = {}
 
-    def _those_present(self) -> dict[int, Card]:
+    def _those_present(self) -> dict[int, MasterInfo]:
         """A rival of its own name may be its earlier self, whose connections can outlive it.
 
         The roll expels that one once it has been silent for long enough.
@@ -183,14 +185,17 @@ class Council:
 def joined(
     config: MasterConfig,
     store: Store,
-    pulse: Pulse,
+    pulse: MasterHeartbeat,
     keys: MasterKeys,
     on_halt: Callable[[Halt], object],
-) -> Iterator[Council]:
+) -> Iterator[ClusterMembership]:
     """It beats from before the first write, for which a paused master may have to be expelled,
     until after the last."""
     with closing(pulse):
-        council, workers = Council(config, store, pulse, own_card(config, keys)), Workers(on_halt)
+        council, workers = (
+            ClusterMembership(config, store, pulse, own_card(config, keys)),
+            Workers(on_halt),
+        )
         workers.every("pulse", council.interval, council.beat)
         try:
             yield council

@@ -11,7 +11,7 @@ from sentinel.bus.wire import Heartbeat
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.workers import Workers
-from sentinel.master.cluster.membership import Council
+from sentinel.master.cluster.membership import ClusterMembership
 from sentinel.master.operations.services import Presence, Services
 from sentinel.model.values import to_json
 
@@ -34,10 +34,12 @@ class _Elsewhere(NamedTuple):
         return vitals
 
 
-class Everywhere(Mapping[str, Presence]):
+class ClusterPresence(Mapping[str, Presence]):
     """The minions that are connected to any master. A lone master stores nothing for it."""
 
-    def __init__(self, store: Store, council: Council, own: Mapping[str, Presence]) -> None:
+    def __init__(
+        self, store: Store, council: ClusterMembership, own: Mapping[str, Presence]
+    ) -> None:
         self._store, self._council, self._own = store, council, own
         self._elsewhere: dict[str, _Elsewhere] = {}
         self._published: dict[str, Heartbeat | None] = {}
@@ -115,7 +117,9 @@ class Everywhere(Mapping[str, Presence]):
 class Confirmations:
     """Asks every master which of its minions have their orders."""
 
-    def __init__(self, store: Store, council: Council, own: Callable[[], set[str]]) -> None:
+    def __init__(
+        self, store: Store, council: ClusterMembership, own: Callable[[], set[str]]
+    ) -> None:
         self._store, self._council, self._own = store, council, own
         self._asked = threading.Event()
         self._answered = counter(store, _ASKED)
@@ -156,8 +160,10 @@ class Confirmations:
             time.sleep(0.02)
 
 
-def with_other_masters(services: Services, council: Council, workers: Workers) -> Services:
-    (everywhere := Everywhere(services.store, council, services.connected)).start(workers)
+def with_other_masters(
+    services: Services, council: ClusterMembership, workers: Workers
+) -> Services:
+    (everywhere := ClusterPresence(services.store, council, services.connected)).start(workers)
     (orders := Confirmations(services.store, council, services.confirm_orders)).start(workers)
     return services._replace(
         connected=everywhere, confirm_orders=orders.gather, masters=council.view

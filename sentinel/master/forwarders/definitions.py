@@ -9,7 +9,7 @@ from sentinel.core.config.typed_entries import Nothing, each_entry, typed
 from sentinel.core.config.yamlfile import Map, place_of
 from sentinel.core.render.sandbox import Sandbox
 from sentinel.core.render.templates import Condition
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.master.delivery.redaction import Redactor
 from sentinel.master.forwarders.sinks.base import Selection, Sink
 from sentinel.model.errors import Invalid, brief, suggest
@@ -79,7 +79,7 @@ def _receivers(section: str, entries: Data) -> Iterator[Receiver]:
         modules = {kind: f"sentinel.master.tickets.backends.{kind}" for kind in _DESKS}
         kind, module, _, settings = typed(node, modules, Nothing, "webhook")
         settings.check()
-        return Receiver(f"{section}.{name}", kind, settings, module.Desk)
+        return Receiver(f"{section}.{name}", kind, settings, module.Backend)
 
     # Those that go to one place need no name for it.
     if not {"type", "url"} & set(map(str.lower, entries)):
@@ -91,7 +91,7 @@ def _receivers(section: str, entries: Data) -> Iterator[Receiver]:
 
 
 def destinations(config: MasterConfig) -> Destinations:
-    with keeper(config.paths, config.settings).supplying():
+    with secret_backends(config.paths, config.settings).supplying():
         return _destinations(config.settings)
 
 

@@ -18,7 +18,7 @@ def _any_of(patterns: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, patterns)) or "(?!)")
 
 
-class Packer:
+class EventEncoder:
     def __init__(self, forwarder: Forwarder, sink: Sink, redactor: Redactor) -> None:
         selection = forwarder.selection
         self._included, self._excluded = _any_of(selection.match), _any_of(selection.exclude)

@@ -5,9 +5,9 @@ from sentinel.core.store.database import Store
 from sentinel.core.workers import Workers
 from sentinel.master.forwarders import health, records
 from sentinel.master.forwarders.definitions import Destinations
-from sentinel.master.forwarders.worker import Pump
+from sentinel.master.forwarders.worker import ForwarderWorker
 from sentinel.master.tickets import message_queue
-from sentinel.master.tickets.sender import Courier
+from sentinel.master.tickets.sender import TicketSender
 
 
 def start(store: Store, destinations: Destinations, workers: Workers) -> None:
@@ -18,12 +18,14 @@ def start(store: Store, destinations: Destinations, workers: Workers) -> None:
     message_queue.resume(store, destinations.receivers)
     # All are made before any starts, so that a store that fails halfway leaves none running.
     pumps = {
-        each.name: Pump(store, each, destinations.redactor(each.selection.redact), workers.stopping)
+        each.name: ForwarderWorker(
+            store, each, destinations.redactor(each.selection.redact), workers.stopping
+        )
         for each in forwarders
     }
     for name, pump in pumps.items():
         workers.repeat(f"forwarder {name}", pump.step, pump.wake)
     for receiver in destinations.receivers.values():
-        courier = Courier(store, receiver, destinations.redactor([]), workers.stopping)
+        courier = TicketSender(store, receiver, destinations.redactor([]), workers.stopping)
         workers.repeat(receiver.name, courier.step, courier.wake)
     workers.every("delivery health", health.INTERVAL, lambda: health.report(store, destinations))

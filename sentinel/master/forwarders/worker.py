@@ -12,7 +12,7 @@ from sentinel.master.delivery.outcomes import Attempt, Undelivered
 from sentinel.master.delivery.redaction import Redactor
 from sentinel.master.forwarders import records
 from sentinel.master.forwarders.definitions import Forwarder
-from sentinel.master.forwarders.encoder import Packer
+from sentinel.master.forwarders.encoder import EventEncoder
 from sentinel.master.forwarders.sinks.base import Item
 from sentinel.model.errors import explain
 from sentinel.model.events import Event
@@ -30,14 +30,14 @@ class _Batch:
         self.dead: list[tuple[Event, str]] = []
 
 
-class Pump:
+class ForwarderWorker:
     def __init__(
         self, store: Store, forwarder: Forwarder, redactor: Redactor, stopping: threading.Event
     ) -> None:
         self._store, self._name, self._selection = store, forwarder.name, forwarder.selection
         self._redactor, self._stopping = redactor, stopping
         self._sink = forwarder.open(forwarder.settings)
-        self._packer = Packer(forwarder, self._sink, redactor)
+        self._packer = EventEncoder(forwarder, self._sink, redactor)
         self._cursor = cursors.claim(store, records.cursor_name(self._name))
         self._follower = eventlog.Follower(store, self._cursor.position)
         #: Kept until it is committed, so that a store that is away makes nothing go twice.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sentinel.control import problems
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.unused_settings import ignored_settings
 from sentinel.core.problems import listing
 from sentinel.core.store.connection import StoreError
@@ -11,12 +11,12 @@ from sentinel.core.workers import Workers
 from sentinel.master.api.settings import missing_extra
 from sentinel.master.health import failing_rules
 from sentinel.master.health.problem_tickets import ProblemTickets
-from sentinel.master.health.unreachable_rules import UnheardRules
+from sentinel.master.health.unreachable_rules import UnreachableRules
 from sentinel.master.operations.playbook_checks import playbook_errors
 from sentinel.master.operations.services import Services
-from sentinel.master.reactor.live_rules import Rulebook
-from sentinel.master.reactor.rule_distribution import Dispatch
-from sentinel.master.retention import Housekeeping
+from sentinel.master.reactor.live_rules import LiveRules
+from sentinel.master.reactor.rule_distribution import RuleDistributor
+from sentinel.master.retention import Retention
 from sentinel.model.errors import Halt, explain
 from sentinel.model.names import MASTER
 from sentinel.model.problems import Problem, by_file, problem
@@ -31,7 +31,7 @@ class _Playbooks:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._changes = Changes()
+        self._changes = ChangeDetector()
         self._checked: RuleSet | None = None
         self._problems: list[Problem] = []
 
@@ -47,14 +47,14 @@ class _Playbooks:
         return self._problems
 
 
-class HealthWatch:
+class HealthMonitor:
     def __init__(
         self,
         services: Services,
-        rulebook: Rulebook,
-        dispatch: Dispatch,
+        rulebook: LiveRules,
+        dispatch: RuleDistributor,
         workers: Workers,
-        cleaner: Housekeeping,
+        cleaner: Retention,
     ) -> None:
         self._fleet = services.fleet
         self._store = services.store
@@ -63,7 +63,7 @@ class HealthWatch:
         in_settings = by_file(filter(None, [missing_extra(services.config), *ignored]))
         self._sources: dict[str, Callable[[], list[Problem]]] = {
             "rules": lambda: rulebook.problems,
-            "unheard rules": UnheardRules(services).problems,
+            "unheard rules": UnreachableRules(services).problems,
             failing_rules.SOURCE: failing_rules.FailingRules(services).problems,
             "rules for minions": lambda: by_file(dispatch.errors),
             "playbooks": _Playbooks(services).problems,

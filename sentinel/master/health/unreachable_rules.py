@@ -35,7 +35,7 @@ def _seen_counter(pattern: str) -> str:
     return f"tag seen {pattern}"
 
 
-class UnheardRules:
+class UnreachableRules:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store

@@ -23,7 +23,7 @@ _BEHIND = (
 )
 
 
-class Pacer:
+class Backpressure:
     """A fair queue: whoever would have sent the least, with this batch, goes next."""
 
     def __init__(self, db: Reader) -> None:

@@ -17,7 +17,7 @@ from sentinel.model.errors import Invalid, Refused, explain
 from sentinel.model.events import Event, master_event
 from sentinel.model.jobs import Result
 from sentinel.model.names import derive_id
-from sentinel.model.records import EventRecord, Lane, LeaseRecord, Mark, Record
+from sentinel.model.records import EventRecord, Lane, LeaseRecord, Record, SpoolPosition
 from sentinel.model.values import MAX_RETURN_BYTES, Data, check_size, normalise, printable
 
 log = logging.getLogger(__name__)
@@ -34,9 +34,9 @@ class Slice(Batch):
     left: int = 0
 
 
-def marks(db: Reader, minion: str) -> dict[Lane, Mark]:
+def marks(db: Reader, minion: str) -> dict[Lane, SpoolPosition]:
     rows = db.query("SELECT lane, epoch, seq FROM marks WHERE minion = ?", minion)
-    return {lane: Mark(epoch, seq) for lane, epoch, seq in rows}
+    return {lane: SpoolPosition(epoch, seq) for lane, epoch, seq in rows}
 
 
 def _grains(hello: Hello) -> Data | None:

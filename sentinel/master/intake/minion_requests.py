@@ -17,12 +17,12 @@ from sentinel.control.jobs import mine
 from sentinel.control.jobs.fleet import Fleet, Member
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.secrets.backend import Unavailable
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.masking import known, noting, present_in
 from sentinel.core.store.database import Store
 from sentinel.master.intake import minion_records
 from sentinel.master.syndic.shared_files import share
-from sentinel.model.compliance import Leeway, report_tag
+from sentinel.model.compliance import EnforcementLimits, report_tag
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.events import master_event
 from sentinel.model.values import check_size, printable
@@ -33,7 +33,7 @@ THREADS = 3
 _MAX_ANSWER_BYTES = 5 << 20
 
 
-class Desk:
+class MinionRequestHandler:
     def __init__(self, store: Store, fleet: Fleet, files: Roots, config: MasterConfig) -> None:
         self._config = config
         self._store = store
@@ -72,49 +72,49 @@ class Desk:
                 if minion_records.has_new_grains(self._store, minion, message):
                     with self._store.transaction() as tx:
                         minion_records.take_grains(tx, minion, message)
-            case requests.AboutPillar(marked):
+            case requests.GetPillar(marked):
                 return _with_secrets(lambda: _pillar(member)) if marked else _pillar(member)
-            case requests.AboutSecret(name):
-                secrets = keeper(self._config.paths, self._config.settings)
+            case requests.GetSecret(name):
+                secrets = secret_backends(self._config.paths, self._config.settings)
                 return _with_secrets(lambda: secrets.read_for(minion, name, in_pillar=False))
-            case requests.AboutRotation(credential, run):
+            case requests.GetRotation(credential, run):
                 from sentinel.core.secrets.rotation import Rotation
 
                 return _with_secrets(lambda: Rotation(self._config, credential).part(minion, run))
-            case requests.ForCertificate(request, ttl):
+            case requests.SignCertificate(request, ttl):
                 if not self.issue:
                     hint = "set `certificates` on it"
                     raise Refused("this master issues no certificates", hint=hint)
                 return self.issue(self._store, minion, request, ttl)
-            case requests.AboutStanding():
+            case requests.GetTargetingInfo():
                 return member.labels, self._fleet.nodegroups(), self._files.environments()
-            case requests.AboutLeeway():
+            case requests.GetEnforcementLimits():
                 return self._leeway(minion)
-            case requests.AboutFile(path, saltenv, offset):
+            case requests.GetFile(path, saltenv, offset):
                 if file := self._files.find(path, saltenv):
                     content = b"" if offset is None else next(file.chunks(offset), b"")
-                    return requests.Piece(file.sha256, file.size, file.mode, content)
-            case requests.AboutFolder(path, saltenv, folders):
+                    return requests.FileChunk(file.sha256, file.size, file.mode, content)
+            case requests.ListFolder(path, saltenv, folders):
                 return (self._files.list_folders if folders else self._files.list_files)(
                     path, saltenv
                 )
-            case requests.AboutShare():
+            case requests.GetSharedFiles():
                 return share(self._config, self._files, minion, message)
-            case requests.AboutMine(target, target_type, name):
+            case requests.GetMine(target, target_type, name):
                 return mine.ask(self._fleet, target, target_type, name)
-            case requests.ToMine(values, removed):
+            case requests.UpdateMine(values, removed):
                 with self._store.transaction() as tx:
                     mine.keep(tx, minion, known().mask(values), removed)
-            case requests.ToEvidence(label, offset, content):
+            case requests.UploadEvidence(label, offset, content):
                 quota = self._config.settings.evidence_quota
                 return evidence_store.receive(self._store, minion, label, offset, content, quota)
         return None
 
-    def _leeway(self, minion: str) -> Leeway:
+    def _leeway(self, minion: str) -> EnforcementLimits:
         """Enforcing is held as a rule named `compliance` would be, for an event from there now."""
         now = master_event(report_tag(minion), {}, origin=minion)
         held = pauses_and_silences.load(self._store).reason("compliance", now, self._fleet.includes)
-        return Leeway(list(waivers.of_minion(self._store, minion)), held)
+        return EnforcementLimits(list(waivers.of_minion(self._store, minion)), held)
 
 
 def _with_secrets(read: Callable[[], Any]) -> tuple[Any, list[str]]:

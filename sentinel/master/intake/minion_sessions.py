@@ -18,13 +18,13 @@ from sentinel.control.jobs.fleet import GRAINS_TOPIC
 from sentinel.core.store.database import Store, Transaction
 from sentinel.master.intake import backpressure, minion_records
 from sentinel.master.intake.quotas import Quotas, weight
-from sentinel.master.reactor.rule_distribution import Dispatch
+from sentinel.master.reactor.rule_distribution import RuleDistributor
 
 log = logging.getLogger(__name__)
 
 _RECORDS_PER_COMMIT = 2000
 _CONFIRMING_SECONDS = 3.0
-_OBEYED = wire.Obeyed()
+_OBEYED = wire.RuleSetApplied()
 
 Send = Callable[[Session, wire.FromMaster], None]
 
@@ -52,12 +52,12 @@ class _Peer:
         self.reviewed: int | None = 0
 
 
-class Exchange:
+class MinionSessions:
     def __init__(self, store: Store, protected: Callable[[], list[str]], quotas: Quotas) -> None:
         self._quotas = quotas
         self._slowed: dict[str, _Peer] = {}
         self._store = store
-        self._pacer = backpressure.Pacer(store)
+        self._pacer = backpressure.Backpressure(store)
         self._may_admit = False
         self._protected = protected
         self._peers: dict[str, _Peer] = {}
@@ -66,7 +66,7 @@ class Exchange:
         self._changed = threading.Condition()
         self._confirmed = threading.Condition()
         #: Set once the rules are loaded.
-        self.dispatch: Dispatch | None = None
+        self.dispatch: RuleDistributor | None = None
         store.listen(cursors.topic(backpressure.CURSOR), self._note_judged)
         store.listen(outbox.TOPIC, self._note_jobs)
         store.listen(pauses_and_silences.TOPIC, lambda _: self._note_orders(None))
@@ -299,7 +299,7 @@ class Exchange:
 
     def _must_store(self, peer: _Peer, message: wire.FromMinion) -> bool:
         if not isinstance(message, wire.Hello):
-            return not isinstance(message, wire.Obeyed)
+            return not isinstance(message, wire.RuleSetApplied)
         minion = peer.session.minion
         return (
             message.restored

@@ -42,7 +42,7 @@ class _Peer:
         self.reviewed: dict[str, int | None] = {}
 
 
-class Border:
+class SyndicSessions:
     def __init__(self, store: Store, fleet: Fleet) -> None:
         self._store = store
         self._regions = fleet.regions
@@ -168,7 +168,7 @@ class _Afar(NamedTuple):
     vitals: wire.Heartbeat | None = None
 
 
-class Reach(Mapping[str, Presence]):
+class RegionalPresence(Mapping[str, Presence]):
     """Who is connected: to this master, or to a syndic that is."""
 
     def __init__(self, direct: Mapping[str, Presence], scopes: regions.Regions) -> None:

@@ -21,7 +21,7 @@ def _kind(tag: str) -> str:
     return "other"
 
 
-class Tally:
+class EventCounters:
     def __init__(self, position: int) -> None:
         self.position = position
         self.counters: defaultdict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from sentinel.control.eventlog import log
 from sentinel.core.store.database import Store
-from sentinel.master.metrics.counters import Tally
+from sentinel.master.metrics.counters import EventCounters
 from sentinel.master.metrics.prometheus import exposition
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
@@ -14,10 +14,10 @@ from sentinel.model.values import Data
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-class Scraper:
+class MetricsEndpoints:
     def __init__(self, store: Store, snapshot: Callable[[], Data], token: str | None) -> None:
         self._store, self._snapshot, self._token = store, snapshot, token
-        self._tally, self._counting = Tally(log.head(store)), threading.Lock()
+        self._tally, self._counting = EventCounters(log.head(store)), threading.Lock()
 
     def catch_up(self) -> None:
         """Also with nobody scraping, so that the first scrape has little to read."""

@@ -12,7 +12,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from sentinel.master.metrics.counters import BUCKETS, Tally
+from sentinel.master.metrics.counters import BUCKETS, EventCounters
 from sentinel.model.values import Data
 
 _COUNTERS = {
@@ -33,7 +33,7 @@ def _gauge(name: str, help: str, labels: str, rows: Iterable[tuple[object, ...]]
 
 
 class _Metrics(Collector):
-    def __init__(self, now: Data, tally: Tally) -> None:
+    def __init__(self, now: Data, tally: EventCounters) -> None:
         self._now, self._tally = now, tally
 
     def collect(self) -> Iterator[Metric]:
@@ -106,5 +106,5 @@ class _Metrics(Collector):
         )
 
 
-def exposition(now: Data, tally: Tally) -> bytes:
+def exposition(now: Data, tally: EventCounters) -> bytes:
     return generate_latest(_Metrics(now, tally))

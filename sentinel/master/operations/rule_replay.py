@@ -27,14 +27,14 @@ class Trial(msgspec.Struct):
 
 
 def replay(services: Services, principal: Principal, asked: Trial) -> Iterator[Data | None]:
-    from sentinel.reactor.replay import Offline, Replay, actions_of
+    from sentinel.reactor.replay import OfflineEnvironment, Replay, actions_of
 
     db, known = services.store, services.rules().by_name
     if asked.name not in known:
         raise NoAnswer(f"there is no rule {brief(asked.name)}", hint=suggest(asked.name, known))
     if not _one_at_a_time.acquire(timeout=5):
         raise Transient("another replay is under way")
-    rules, around = RuleSet([known[asked.name]]), Offline(services.fleet.includes)
+    rules, around = RuleSet([known[asked.name]]), OfflineEnvironment(services.fleet.includes)
     position, end = log.position_at(db, time.time() - asked.days * 86400), log.head(db)
     counts, actions, events = Counter[str](), list[Data](), 0
     give_up = time.monotonic() + _MAX_SECONDS

@@ -7,7 +7,7 @@ import msgspec
 
 from sentinel.control.audit import entries
 from sentinel.control.jobs.fleet import Member
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.masking import MASK
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import NoAnswer, brief
@@ -25,7 +25,7 @@ class Get(msgspec.Struct):
 
 def get(services: Services, principal: Principal, request: Get) -> Iterator[Any]:
     if not request.minion:
-        value = keeper(services.config.paths, services.config.settings).read(request.name)
+        value = secret_backends(services.config.paths, services.config.settings).read(request.name)
     elif (value := traverse(Member(services.fleet, request.minion).pillar, request.name)) is None:
         raise NoAnswer(f"{request.minion}'s pillar has nothing at {brief(request.name)}")
     if request.show:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 from sentinel.bus.wire import Heartbeat
-from sentinel.control.access.authorizer import Gate
+from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.access.keyring import Keyring
 from sentinel.control.jobs.fleet import Fleet
 from sentinel.control.jobs.submit import Submitter
@@ -37,5 +37,5 @@ class Services(NamedTuple):
     console_url: str | None = None
 
     @property
-    def gate(self) -> Gate:
+    def gate(self) -> Authorizer:
         return self.submitter.gate

@@ -14,7 +14,7 @@ import msgspec
 from sentinel.control.jobs import outbox
 from sentinel.control.jobs.fleet import Member
 from sentinel.core.config.arguments import parse_arguments
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.masking import known
 from sentinel.core.targeting.expression import parse
 from sentinel.core.targeting.matching import compile_tree, reads
@@ -68,7 +68,7 @@ def _roster(services: Services, principal: Principal, file: str | None) -> list[
                 hosts.append(proxy)
         if hosts:
             return hosts
-    with keeper(config.paths, config.settings).supplying():
+    with secret_backends(config.paths, config.settings).supplying():
         return ssh.proxies("", ssh.Settings(file or "roster"), config)
 
 

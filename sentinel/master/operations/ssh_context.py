@@ -7,37 +7,37 @@ from typing import Any, NoReturn, cast
 
 from sentinel.control.eventlog import log
 from sentinel.control.jobs.fleet import Member
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.functions.modules._context import BaseContext, salt_options
 from sentinel.host.local import LocalHost
 from sentinel.host.proxies._allowed_functions import permit
 from sentinel.host.proxies._ssh.host import SshHost
 from sentinel.host.proxies.ssh import SshProxy
 from sentinel.master.operations.services import Services
-from sentinel.master.operations.upstream import AtMaster
+from sentinel.master.operations.upstream import MasterUpstream
 from sentinel.model.errors import Refused
 from sentinel.model.events import master_event, parse_data, parse_minion_tag
 from sentinel.model.jobs import Job, Result
 from sentinel.model.values import Data, to_json
-from sentinel.plugin.context import Occasion, Upstream
+from sentinel.plugin.context import JobInfo, Upstream
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function
 
 _NEEDS_PROXY = "name the roster under `proxies` in the master's settings, and use `sentinel exec`"
 
 
-class _ForHost(AtMaster):
+class _ForHost(MasterUpstream):
     def pillar(self) -> Data:
-        return AtMaster(self._config, self._member).pillar()
+        return MasterUpstream(self._config, self._member).pillar()
 
     def secret(self, name: str) -> Any:
-        secrets = keeper(self._config.paths, self._config.settings)
+        secrets = secret_backends(self._config.paths, self._config.settings)
         return secrets.read_for(self._member.id, name, in_pillar=False)
 
 
 class _SshContext(BaseContext):
     def __init__(self, services: Services, job: Job, proxy: SshProxy, host: SshHost) -> None:
-        super().__init__(proxy.id, Occasion(job.jid))
+        super().__init__(proxy.id, JobInfo(job.jid))
         self._services, self._proxy, self._host = services, proxy, host
         self.host = cast(LocalHost, host)
 

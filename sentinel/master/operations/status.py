@@ -10,7 +10,7 @@ from sentinel.control.eventlog import log
 from sentinel.control.guards import approvals, pauses_and_silences
 from sentinel.control.jobs import outbox
 from sentinel.core import problems
-from sentinel.master.metrics.counters import BUCKETS, Tally
+from sentinel.master.metrics.counters import BUCKETS, EventCounters
 from sentinel.master.operations import forwarders
 from sentinel.master.operations.listings import Nothing
 from sentinel.master.operations.services import Services
@@ -72,7 +72,7 @@ def health(services: Services, principal: Principal, request: Nothing) -> Iterat
     yield snapshot(services)
 
 
-def _median_bound(tally: Tally) -> float | None:
+def _median_bound(tally: EventCounters) -> float | None:
     seen = 0
     for bound, count in zip(BUCKETS, tally.reactions, strict=False):
         if (seen := seen + count) and seen * 2 >= sum(tally.reactions):
@@ -83,7 +83,7 @@ def _median_bound(tally: Tally) -> float | None:
 def status(services: Services, principal: Principal, request: Nothing) -> Iterator[Data]:
     db = services.store
     hour = log.position_at(db, time.time() - _RECENT_SECONDS)
-    (tally := Tally(start := max(hour, log.head(db) - _RECENT_BYTES))).catch_up(db)
+    (tally := EventCounters(start := max(hour, log.head(db) - _RECENT_BYTES))).catch_up(db)
     recent: Data = {"whole_hour": start == hour, "median_reaction_under": _median_bound(tally)}
     for name in ("events", "rule_outcomes", "job_results", "state_results", "losses"):
         totals: Counter[str] = Counter()

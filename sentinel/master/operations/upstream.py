@@ -8,14 +8,14 @@ from sentinel.control.findings import finding_store
 from sentinel.control.jobs import mine
 from sentinel.control.jobs.fleet import Fleet, Member
 from sentinel.core.config.settings import MasterConfig
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.store.connection import Reader
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data
-from sentinel.plugin.context import Standing
+from sentinel.plugin.context import TargetingInfo
 
 
-class AtMaster:
+class MasterUpstream:
     def __init__(self, config: MasterConfig, member: Member) -> None:
         self._config = config
         self._member = member
@@ -28,7 +28,7 @@ class AtMaster:
         return finding_store.pillar_of(self._fleet.db, member.id) | pillar
 
     def secret(self, name: str) -> Any:
-        secrets = keeper(self._config.paths, self._config.settings)
+        secrets = secret_backends(self._config.paths, self._config.settings)
         return secrets.read_for(self._member.id, name, in_pillar=True)
 
     def rotation(self, credential: str, run: str | None) -> NoReturn:
@@ -39,8 +39,10 @@ class AtMaster:
         return self._member.fleet
 
     @property
-    def standing(self) -> Standing:
-        return Standing(self._member.labels, self._fleet.nodegroups(), self.files.environments())
+    def standing(self) -> TargetingInfo:
+        return TargetingInfo(
+            self._member.labels, self._fleet.nodegroups(), self.files.environments()
+        )
 
     @property
     def files(self) -> Roots:
@@ -61,4 +63,6 @@ class AtMaster:
 
 
 def open_fleet(config: MasterConfig, db: Reader, keyring: Keyring) -> Fleet:
-    return Fleet(db, keyring, config.settings, lambda member: AtMaster(config, member).pillar())
+    return Fleet(
+        db, keyring, config.settings, lambda member: MasterUpstream(config, member).pillar()
+    )

@@ -21,7 +21,7 @@ from sentinel.reactor.core import Decision, job_id
 log = logging.getLogger(__name__)
 
 
-class Actor:
+class ActionSubmitter:
     def __init__(self, submitter: Submitter, settings: MasterSettings) -> None:
         self._submitter = submitter
         self._settings = settings

@@ -30,7 +30,7 @@ def _audited(rule: Rule) -> Data:
     return {"version": rule.version, **normalise(about)}
 
 
-class Rulebook:
+class LiveRules:
     def __init__(self, config: MasterConfig, store: Store, enforce: Collection[str]) -> None:
         self._store = store
         self._loader = RuleLoader(config, enforce, last_good="keep")

@@ -22,7 +22,7 @@ from sentinel.model.events import Cause, Event, master_event
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.records import Report
 from sentinel.model.values import normalise, to_json
-from sentinel.reactor.core import Action, Decision, Judge, Surroundings, job_id
+from sentinel.reactor.core import Action, Decision, RuleEnvironment, RuleEvaluator, job_id
 from sentinel.reactor.correlation import Memory, Slot, slot_of
 from sentinel.reactor.minion_placement import objection
 from sentinel.reactor.rules import Rule, RuleSet
@@ -67,14 +67,14 @@ def _was_started(decision: Decision, action: Action, report: Report) -> bool:
     return job.client == "local" and job in report.jobs
 
 
-class MastersJudge(Judge):
+class MastersJudge(RuleEvaluator):
     """Judges one page of the log."""
 
     def __init__(
         self,
         rules: RuleSet,
         memory: Memory,
-        around: Surroundings,
+        around: RuleEnvironment,
         max_depth: int,
         db: Reader,
         page: Sequence[Event],
@@ -125,7 +125,7 @@ class MastersJudge(Judge):
             for each in (*earlier, event)
             if each.origin == event.origin
         ]
-        judge = Judge(RuleSet([rule]), _Scratch(events), self._around, self._max_depth)
+        judge = RuleEvaluator(RuleSet([rule]), _Scratch(events), self._around, self._max_depth)
         last = [judge.meet_rules(each) for each in events][-1]
         return replace(last[0], event=event) if last and last[0].outcome != "passed" else None
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.control.access.authorizer import Gate
+from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.guards import budgets, pauses_and_silences
 from sentinel.control.jobs.fleet import Fleet
 from sentinel.model.errors import Invalid
 from sentinel.model.names import derive_id
-from sentinel.model.rule_set import Allowance, Orders, SentPause, SentRule, SentSilence
+from sentinel.model.rule_set import Allowance, MinionRuleSet, SentPause, SentRule, SentSilence
 from sentinel.model.values import normalise, to_json
 from sentinel.reactor.minion_placement import local_functions, minions_part
 from sentinel.reactor.rules import Rule, RuleSet
@@ -22,11 +22,11 @@ log = logging.getLogger(__name__)
 _MAX_BYTES = 4 << 20
 
 
-class Dispatch:
+class RuleDistributor:
     def __init__(
         self,
         fleet: Fleet,
-        gate: Gate,
+        gate: Authorizer,
         rules: Callable[[], RuleSet],
         protected: Callable[[], list[str]],
     ) -> None:
@@ -83,7 +83,9 @@ class Dispatch:
         document = minions_part(rule, blocks_private=self._fleet.settings.block_private_addresses)
         return SentRule(normalise(document, -8), at, rule.version, lists, allowances)
 
-    def orders_for(self, minion: str, in_force: pauses_and_silences.Restraints) -> Orders:
+    def orders_for(
+        self, minion: str, in_force: pauses_and_silences.PausesAndSilences
+    ) -> MinionRuleSet:
         def names(target: str | None) -> bool:
             try:
                 return not target or self._fleet.includes(target, minion)
@@ -95,13 +97,13 @@ class Dispatch:
         pauses = [SentPause(p.rule, p.since, p.describe()) for p in in_force.pauses.values()]
         protected = self._protected()
         if not (own or pauses or protected):
-            return Orders(protected=[])
+            return MinionRuleSet(protected=[])
         silences = [
             SentSilence(each.rules, each.starts, each.ends, each.describe())
             for each in in_force.silences
             if own and names(each.minions)
         ]
-        rest = Orders("", [], pauses, silences, settings.job_ttl, settings.reactor_max_depth)
+        rest = MinionRuleSet("", [], pauses, silences, settings.job_ttl, settings.reactor_max_depth)
         rest = replace(rest, protected=protected)
         digest = derive_id(msgspec.json.encode(rest).decode(), *own)
         return replace(rest, digest=digest, rules=list(own.values()))

@@ -12,11 +12,11 @@ from sentinel.core.guards import familiar_addresses
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.master.reactor import active_drills, verdicts, windows
-from sentinel.master.reactor.actions import Actor
-from sentinel.master.reactor.live_rules import Rulebook
+from sentinel.master.reactor.actions import ActionSubmitter
+from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.minion_reports import MastersJudge
 from sentinel.model.events import Event
-from sentinel.reactor.core import Surroundings
+from sentinel.reactor.core import RuleEnvironment
 from sentinel.reactor.rules import Rule
 
 _TICK = 0.25
@@ -27,7 +27,7 @@ _RECONNECT_SECONDS = 7
 _STAMP, _STAMP_INTERVAL = "reactor alive", 5
 
 
-class _Live(Surroundings):
+class _Live(RuleEnvironment):
     def __init__(self, store: Store, submitter: Submitter) -> None:
         self._restraints = pauses_and_silences.load(store)
         self._fleet = submitter.fleet
@@ -48,12 +48,12 @@ class _Live(Surroundings):
 
 class Reactor:
     def __init__(
-        self, settings: MasterSettings, store: Store, submitter: Submitter, rulebook: Rulebook
+        self, settings: MasterSettings, store: Store, submitter: Submitter, rulebook: LiveRules
     ) -> None:
         self._settings = settings
         self._store = store
         self._submitter = submitter
-        self._actor = Actor(submitter, settings)
+        self._actor = ActionSubmitter(submitter, settings)
         self._rulebook = rulebook
         # The trail may last have heard of another master's rules.
         rulebook.audit()

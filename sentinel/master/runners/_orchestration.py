@@ -28,7 +28,12 @@ from sentinel.model.provenance import holds_event_text
 from sentinel.model.units import LONGEST_DURATION
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate.plan import MAX_STEPS, Policy, Retry
-from sentinel.orchestrate.rendered_steps import FixedCall, FixedStep, FixedWait, with_marks_kept
+from sentinel.orchestrate.rendered_steps import (
+    RenderedCall,
+    RenderedStep,
+    RenderedWait,
+    with_marks_kept,
+)
 
 #: As in Salt, a minion that is away fails its step, and one that is at work is waited for.
 _PATIENCE = 60.0
@@ -41,11 +46,11 @@ def is_there(ctx: RunnerContext, name: str, saltenv: str) -> bool:
 
 def read_orchestration(
     ctx: RunnerContext, names: list[str], pillar: Data, saltenv: str
-) -> list[FixedStep]:
+) -> list[RenderedStep]:
     steps = ordered_steps(StateRequest(ctx.caller(), pillar=pillar, saltenv=saltenv).load(names))
     if not 0 < len(steps) <= MAX_STEPS:
         raise Invalid(f"an orchestration has 1 to {MAX_STEPS} steps, not {len(steps)}")
-    fixed: list[FixedStep] = []
+    fixed: list[RenderedStep] = []
     named = dict(zip(steps, _names(steps), strict=True))
     serial: list[str] = []
     for step in steps:
@@ -63,7 +68,7 @@ def _names(steps: list[Step]) -> list[str]:
     return [id if ids.count(id) == 1 else f"{id} {number}" for number, id in enumerate(ids, 1)]
 
 
-def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> FixedStep:
+def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> RenderedStep:
     def needs(*kinds: str) -> list[str]:
         return [named[other] for kind in kinds for other in step.needs.get(kind, ())]
 
@@ -78,7 +83,7 @@ def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> FixedStep:
     if retry := given.retry:
         policy = replace(policy, retry=Retry(attempts=retry.attempts, interval=retry.interval))
     any_of = (needs(kind) for kind in ("require_any", "watch_any"))
-    return FixedStep(
+    return RenderedStep(
         name=named[step],
         key=normalise(step.key()),
         sls=step.origin.sls,
@@ -92,17 +97,17 @@ def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> FixedStep:
     )
 
 
-def _call(step: Step, call: str, options: Data) -> FixedCall:
+def _call(step: Step, call: str, options: Data) -> RenderedCall:
     present = {key: value for key, value in options.items() if value is not None}
     return _stored(to_request(Declared(step.id, call, present, step.at)))
 
 
-def _stored(request: Request) -> FixedCall:
+def _stored(request: Request) -> RenderedCall:
     values = with_marks_kept([request.args, request.kwargs, request.target])
-    return FixedCall(request.client, request.function, values, request.target_type)
+    return RenderedCall(request.client, request.function, values, request.target_type)
 
 
-def _local_state(step: Step, own: Data) -> tuple[FixedCall, Policy]:
+def _local_state(step: Step, own: Data) -> tuple[RenderedCall, Policy]:
     """Any other state runs on the master itself."""
     state = find_state(f"{step.module}.{step.function}")
     arguments = {"name": step.name, **own}
@@ -111,7 +116,7 @@ def _local_state(step: Step, own: Data) -> tuple[FixedCall, Policy]:
     return _stored(request), Policy(timeout=LONGEST_DURATION)
 
 
-def _salt_state(step: Step, own: Data) -> tuple[FixedCall | FixedWait, Policy]:
+def _salt_state(step: Step, own: Data) -> tuple[RenderedCall | RenderedWait, Policy]:
     check_salt_state(function := str(step.function))
     for key in own:
         if error := unsupported_in(function, key, step.place(key)):
@@ -119,7 +124,7 @@ def _salt_state(step: Step, own: Data) -> tuple[FixedCall | FixedWait, Policy]:
     if function == "wait_for_event":
         ids = normalise(coerce(own.get("id_list"), list[str]))
         pattern = normalise(literal_pattern(coerce(step.name, str)))
-        wait = FixedWait(pattern, str(own.get("event_id", "id")), ids)
+        wait = RenderedWait(pattern, str(own.get("event_id", "id")), ids)
         return wait, Policy(timeout=coerce(own.get("timeout", _EVENT_PATIENCE), Duration))
     if function != "state" and holds_event_text(step.name):
         raise Invalid("the function must be written in the file, not taken from an event")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from sentinel.bus import wire
-from sentinel.bus.enrolment import Garbled, enrol
+from sentinel.bus.enrolment import MalformedMessage, enrol
 from sentinel.bus.keys import CurveKey, fingerprint
 from sentinel.bus.link import Disconnected, Link
 from sentinel.bus.trust import Trust
 from sentinel.core.config.settings import MasterConfig
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.model.errors import Refused, explain
 
 
@@ -30,7 +30,7 @@ def _reach(config: MasterConfig, master: str, key: CurveKey) -> tuple[str, bytes
     for address in (str(each[4][0]) for each in found):
         try:
             answer, transport = enrol((address, port), name, key, trust.checker(address, port))
-        except (OSError, Garbled, Refused) as error:
+        except (OSError, MalformedMessage, Refused) as error:
             trouble = f"port {port}: {explain(error)}"
             continue
         if answer == "accepted":
@@ -41,7 +41,7 @@ def _reach(config: MasterConfig, master: str, key: CurveKey) -> tuple[str, bytes
 
 
 @contextmanager
-def dialled(config: MasterConfig, master: str, bell: Bell, *, asking: bool) -> Iterator[Link]:
+def dialled(config: MasterConfig, master: str, bell: Wakeup, *, asking: bool) -> Iterator[Link]:
     """A link on which hello has been said."""
     key, settings = own_key(config), config.settings
     address, transport = _reach(config, master, key)

@@ -36,7 +36,7 @@ def _is_ending(event: Event) -> bool:
     return bool(_ENDING.fullmatch(event.tag)) and event.id == derive_id(event.tag)
 
 
-class Chooser:
+class EventFilter:
     def __init__(self, db: Reader, patterns: list[str]) -> None:
         self._db = db
         self._matchers = list(map(tag_matcher, (*patterns, _LOST)))

@@ -12,10 +12,10 @@ from sentinel.control.eventlog import log as eventlog
 from sentinel.core.store.connection import Reader, query_among, scalar
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
-from sentinel.master.syndic.event_filter import Chooser
+from sentinel.master.syndic.event_filter import EventFilter
 from sentinel.model.events import Event
 from sentinel.model.names import derive_id
-from sentinel.model.records import LANES, Lane, Mark
+from sentinel.model.records import LANES, Lane, SpoolPosition
 
 log = logging.getLogger(__name__)
 
@@ -54,14 +54,14 @@ def earlier_leases(db: Reader) -> list[Event]:
     return eventlog.by_id(db, [id for (id,) in query_among(db, sql, ids, counter(db, _JOINED))])
 
 
-def _mark(db: Reader, position: int) -> Mark:
+def _mark(db: Reader, position: int) -> SpoolPosition:
     """A log that was put back to a copy has other events at the same positions."""
     id = scalar(db, "SELECT id FROM events WHERE position = ?", position, default="")
-    return Mark(derive_id(id)[:16], position)
+    return SpoolPosition(derive_id(id)[:16], position)
 
 
 class Feed:
-    def __init__(self, store: Store, lane: Lane, chooser: Chooser) -> None:
+    def __init__(self, store: Store, lane: Lane, chooser: EventFilter) -> None:
         self._store = store
         self._lane = lane
         self._chooser = chooser
@@ -69,7 +69,7 @@ class Feed:
         self._read = self._sent = self._cursor.position
         self._spoke = 0.0
 
-    def resume(self, theirs: Mark | None) -> None:
+    def resume(self, theirs: SpoolPosition | None) -> None:
         """Either side may have been put back to a copy. In doubt, events are sent again."""
         store, stored = self._store, self._cursor.stored(self._store)
         oldest = max(counter(store, _JOINED), eventlog.tail(store))

@@ -16,16 +16,16 @@ from sentinel.bus import wire
 from sentinel.bus.fileserver.cache import CachedFile
 from sentinel.bus.fileserver.roots import Roots, split_url
 from sentinel.bus.link import Disconnected, Link
-from sentinel.bus.requests import AboutFile, AboutShare, Answer, Piece, Share
+from sentinel.bus.requests import Answer, FileChunk, GetFile, GetSharedFiles, SharedFiles
 from sentinel.control import problems
 from sentinel.control.audit import entries
 from sentinel.control.eventlog import log as eventlog
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import read_text
 from sentinel.core.files import private_dir, replace_file
 from sentinel.core.store.database import Store
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import Workers
 from sentinel.master.syndic.dialler import dialled
 from sentinel.master.syndic.shared_files import chosen, is_rule_file
@@ -50,7 +50,7 @@ _TEMPLATES = (".sls", ".jinja", ".jinja2", ".j2", ".tmpl")
 
 def start(config: MasterConfig, store: Store, workers: Workers) -> None:
     """On every master of the region, since each reads its own disk."""
-    settings, taker = config.settings, Taker(config, store, workers.stopping)
+    settings, taker = config.settings, FileSync(config, store, workers.stopping)
     taker.drop_unwanted()
     if settings.syndic_master and (settings.syndic_rules or settings.syndic_states):
         workers.repeat("central files", taker.step)
@@ -66,12 +66,12 @@ def _answer(link: Link, question: wire.FromMinion | None = None) -> Any:
     return answer.opened()
 
 
-class Taker:
+class FileSync:
     def __init__(self, config: MasterConfig, store: Store, stopping: threading.Event) -> None:
         self._config = config
         self._store = store
         self._stopping = stopping
-        self._bell = Bell()
+        self._bell = Wakeup()
         settings = config.settings
         self._wanted: dict[_Kind, list[str]] = {
             "rules": settings.syndic_rules,
@@ -120,13 +120,13 @@ class Taker:
         self._stopping.wait(pause)
 
     def _take_all(self, ask: Callable[[Any], Any]) -> None:
-        share = msgspec.convert(ask(AboutShare(**self._wanted)), Share)
+        share = msgspec.convert(ask(GetSharedFiles(**self._wanted)), SharedFiles)
         pieces = [*share.rules.values(), *share.states.values()]
         if len(pieces) > MAX_FILES or sum(abs(piece.size) for piece in pieces) > MAX_BYTES:
             limit = f"{MAX_FILES:,} files or {MAX_BYTES >> 20} MiB"
             self._report(Invalid(f"more than {limit} are offered", hint="narrow syndic_states"))
             return
-        offers: dict[_Kind, dict[str, Piece]] = {"states": share.states, "rules": share.rules}
+        offers: dict[_Kind, dict[str, FileChunk]] = {"states": share.states, "rules": share.rules}
         for kind, offered in offers.items():
             names = list(self._admissible(kind, chosen(offered, self._wanted[kind])))
             self._keep_only(kind, names)
@@ -151,16 +151,16 @@ class Taker:
             elif not (name.endswith(".sls") and self._own.find(f"{name[:-4]}/init.sls", "base")):
                 yield name
 
-    def _take(self, ask: Callable[[Any], Any], kind: _Kind, name: str, piece: Piece) -> None:
+    def _take(self, ask: Callable[[Any], Any], kind: _Kind, name: str, piece: FileChunk) -> None:
         """Nothing takes the place of the last good version until it is checked."""
         shutil.rmtree(self._drafts, ignore_errors=True)
         shown = f"central {kind}/{name}"
         if kind == "rules":
             replace_file(draft := self._drafts / "rules", piece.content)
-            lists = Lists(self._config.paths.config, Changes())
+            lists = Lists(self._config.paths.config, ChangeDetector())
             taken_rules(read_text(draft), Path(shown), lists)
         else:
-            draft = Path(CachedFile(ask, self._drafts, AboutFile(name, "base"), piece).local_path)
+            draft = Path(CachedFile(ask, self._drafts, GetFile(name, "base"), piece).local_path)
             if name.endswith(_TEMPLATES):
                 _check_state(read_text(draft), name, shown)
         self._audit("taken", kind, name, hashlib.sha256(draft.read_bytes()).hexdigest())
@@ -184,7 +184,7 @@ class Taker:
             self._reported.add(key)
 
 
-def _mode(piece: Piece) -> int:
+def _mode(piece: FileChunk) -> int:
     """A state may keep the source's mode. Here, the folder above keeps others out."""
     return piece.mode & 0o777 | 0o400
 

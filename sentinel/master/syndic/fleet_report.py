@@ -15,7 +15,7 @@ INTERVAL = 0.25
 _RECORDS = 500
 
 
-class Roll:
+class FleetReport:
     """It is all told again on each connection, so none of it is stored."""
 
     def __init__(self, fleet: Fleet, connected: Container[str]) -> None:

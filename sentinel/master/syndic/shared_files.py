@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sentinel.bus.fileserver.roots import LocalFile, Roots
-from sentinel.bus.requests import AboutShare, Piece, Share
+from sentinel.bus.requests import FileChunk, GetSharedFiles, SharedFiles
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Refused
@@ -22,7 +22,7 @@ def _found(roots: Roots, names: list[str]) -> dict[str, LocalFile]:
     return {name: file for name in names if (file := roots.find(name, "base"))}
 
 
-def share(config: MasterConfig, files: Roots, syndic: str, asked: AboutShare) -> Share:
+def share(config: MasterConfig, files: Roots, syndic: str, asked: GetSharedFiles) -> SharedFiles:
     if not (region := config.settings.syndics.get(syndic)):
         raise Refused(f"{syndic} is not a syndic here", hint="list it under `syndics`")
     folder = Roots({"base": [config.paths.config / "reactor.d"]})
@@ -30,7 +30,10 @@ def share(config: MasterConfig, files: Roots, syndic: str, asked: AboutShare) ->
     rules = _found(folder, chosen(offered, asked.rules))
     served = files.list_files("", "base") if asked.states else []
     states = _found(files, chosen(served, asked.states))
-    return Share(
-        {name: Piece(f.sha256, f.size, f.mode, b"".join(f.chunks())) for name, f in rules.items()},
-        {name: Piece(f.sha256, f.size, f.mode, b"") for name, f in states.items()},
+    return SharedFiles(
+        {
+            name: FileChunk(f.sha256, f.size, f.mode, b"".join(f.chunks()))
+            for name, f in rules.items()
+        },
+        {name: FileChunk(f.sha256, f.size, f.mode, b"") for name, f in states.items()},
     )

@@ -11,11 +11,11 @@ from sentinel.control.jobs import fleet
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.store.database import Store
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import Workers, backoff
 from sentinel.master.syndic import feed, fleet_report, jobs, link_status
 from sentinel.master.syndic.dialler import dialled
-from sentinel.master.syndic.event_filter import Chooser
+from sentinel.master.syndic.event_filter import EventFilter
 from sentinel.model.errors import explain
 from sentinel.model.records import LANES, Lane
 
@@ -58,11 +58,11 @@ class Uplink:
         self._store = store
         self._submitter = submitter
         self._stopping = stopping
-        self._bell = Bell()
-        self.wake = self._bell.ring
-        self._chooser = Chooser(store, config.settings.syndic_events)
+        self._bell = Wakeup()
+        self.wake = self._bell.signal
+        self._chooser = EventFilter(store, config.settings.syndic_events)
         self._feeds = {lane: feed.Feed(store, lane, self._chooser) for lane in LANES}
-        self._roll = fleet_report.Roll(submitter.fleet, connected)
+        self._roll = fleet_report.FleetReport(submitter.fleet, connected)
         self._failures = 0
         self._told = ""
         store.listen(eventlog.TOPIC, lambda _: self.wake())

@@ -16,15 +16,15 @@ from sentinel.master.forwarders.definitions import Receiver
 from sentinel.master.tickets import message_queue, ticket_store
 from sentinel.master.tickets.backends.base import (
     SHORTEST_TEXT_LIMIT,
-    Desk,
     Known,
     Message,
     NotOpen,
     PartlyDelivered,
     Skipped,
+    TicketBackend,
 )
 from sentinel.master.tickets.message_queue import Queued
-from sentinel.master.tickets.summary import Story
+from sentinel.master.tickets.summary import TicketSummary
 from sentinel.model.errors import explain
 from sentinel.model.events import master_event
 from sentinel.model.names import derive_id
@@ -56,13 +56,13 @@ class Outcome(NamedTuple):
         return words.get(self.attempt.verdict, "delayed")
 
 
-class Courier:
+class TicketSender:
     def __init__(
         self, store: Store, receiver: Receiver, redactor: Redactor, stopping: threading.Event
     ) -> None:
         self._store, self._receiver, self._name = store, receiver, receiver.name
         self._redactor, self._stopping = redactor, stopping
-        self._desk: Desk | None = None
+        self._desk: TicketBackend | None = None
         self._changed = threading.Event()
         self.wake = self._changed.set
         self._last_trouble = ""
@@ -121,7 +121,7 @@ class Courier:
         """The message with what was seen and done, and without secrets."""
         message = replace(queued.message)
         if message.cause and message.action in ("open", "repeat"):
-            while not (story := Story(self._store, message.cause)).is_settled():
+            while not (story := TicketSummary(self._store, message.cause)).is_settled():
                 if not 0 <= time.time() - queued.due < _STORY_PATIENCE or self._stopping.wait(0.05):
                     break
             message.body = "\n\n".join(

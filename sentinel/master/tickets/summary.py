@@ -27,7 +27,7 @@ def _seen(event: Event) -> str:
     return f"{format_time(event.time)[:19]}Z {event.tag}: {printable(str(said)[:500])}"
 
 
-class Story:
+class TicketSummary:
     def __init__(self, db: Reader, cause: str) -> None:
         self._db, self._cause = db, cause
         self._evidence: list[str] = [cause]

@@ -54,7 +54,7 @@ def _keep_section(tx: Transaction, source: str, section: Any) -> None:
     _note_change(tx)
 
 
-class Book:
+class ScheduleStore:
     def __init__(self, store: Store, spool: Spool, folder: Path) -> None:
         self._store = store
         self._spool = spool

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.core.config.change_detection import Changes
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import settings_files
 from sentinel.core.config.yamlfile import MAX_NESTING
 from sentinel.core.problems import RefusedConfig
@@ -47,9 +47,9 @@ class Scheduler:
         self._workers = workers
         self._execute = execute
         self._clock = clock
-        self._book = schedule_store.Book(store, spool, folder)
+        self._book = schedule_store.ScheduleStore(store, spool, folder)
         self._runs = Runs(store, spool, minion)
-        self._changes = Changes()
+        self._changes = ChangeDetector()
         self._woken = threading.Event()
         self._revision: int | None = None
         self._entries: dict[str, Entry] = {}

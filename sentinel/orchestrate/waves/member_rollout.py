@@ -8,16 +8,18 @@ from sentinel.core.store.connection import StoreError
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate import runs
-from sentinel.orchestrate.call_step import GRACE, UNDO, Calling
+from sentinel.orchestrate.call_step import GRACE, UNDO, CallRunner
 from sentinel.orchestrate.plan import Action, Call, Wave
-from sentinel.orchestrate.run_transaction import Turn
+from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, MemberState, Progress, WaveProgress
 from sentinel.orchestrate.waves.members import give_back
 from sentinel.orchestrate.waves.reboot import reboot
 
 
-class Passage:
-    def __init__(self, turn: Turn, step: str, plan: Wave, wave: WaveProgress, name: str) -> None:
+class MemberRollout:
+    def __init__(
+        self, turn: RunTransaction, step: str, plan: Wave, wave: WaveProgress, name: str
+    ) -> None:
         self._turn, self._step, self._plan, self._wave = turn, step, plan, wave
         self._name, self._member = name, wave.members[name]
 
@@ -96,7 +98,7 @@ class Passage:
             ending = reboot(self._turn, key, self._name, member, action.policy)
         else:
             call = Call(written.function, lambda _: written.request(self._variables))
-            calling = Calling(self._turn, key, call, action.policy, member.progress)
+            calling = CallRunner(self._turn, key, call, action.policy, member.progress)
             if is_new:
                 member.progress.state = "running"
                 calling.start()

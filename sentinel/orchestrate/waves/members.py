@@ -9,7 +9,7 @@ from sentinel.core.jobs.batches import batch_width
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data, traverse
 from sentinel.orchestrate.plan import Call, Wave
-from sentinel.orchestrate.run_transaction import Turn, request_of
+from sentinel.orchestrate.run_transaction import RunTransaction, request_of
 from sentinel.orchestrate.runs import Member, Run, WaveProgress
 
 MAX_MEMBERS = 5000
@@ -55,10 +55,10 @@ def _groups_of(fleet: Fleet, per: str | None, names: list[str]) -> dict[str, lis
     return {name: listed(values.get(name)) for name in names}
 
 
-class Room:
+class DisruptionBudget:
     """Who may be taken out of service now. What other waves have taken counts too."""
 
-    def __init__(self, turn: Turn, wave: WaveProgress) -> None:
+    def __init__(self, turn: RunTransaction, wave: WaveProgress) -> None:
         self._turn, self._wave = turn, wave
         self._taken = {name for (name,) in turn.tx.query("SELECT member FROM wave_claims")}
         self._sizes = Counter(group for each in wave.members.values() for group in each.groups)
@@ -80,5 +80,5 @@ class Room:
         return True
 
 
-def give_back(turn: Turn, name: str) -> None:
+def give_back(turn: RunTransaction, name: str) -> None:
     turn.tx.execute("DELETE FROM wave_claims WHERE member = ? AND run = ?", name, turn.run.id)

@@ -3,9 +3,9 @@
 from sentinel.control.jobs import outbox
 from sentinel.model.jobs import Request
 from sentinel.model.units import format_duration
-from sentinel.orchestrate.call_step import GRACE, Calling
+from sentinel.orchestrate.call_step import GRACE, CallRunner
 from sentinel.orchestrate.plan import Call, Policy
-from sentinel.orchestrate.run_transaction import Turn
+from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, Member, Progress
 
 _POLL = 2.0
@@ -17,14 +17,16 @@ def _call(function: str, minion: str) -> Call:
     return Call(function, lambda _: Request("local", function, [], {}, [minion], "list"))
 
 
-def reboot(turn: Turn, key: str, name: str, member: Member, policy: Policy) -> Ending | None:
+def reboot(
+    turn: RunTransaction, key: str, name: str, member: Member, policy: Policy
+) -> Ending | None:
     """Job 0 reads the boot's id, job 1 reboots, and each one after that reads the id again."""
     timeout = policy.timeout or turn.terms.job_ttl
     while True:
         progress, number = member.progress, member.boot_jobs
         call = _call("system.reboot" if number == 1 else "system.boot_id", name)
         left = max(member.boot_due - turn.now, GRACE) if number > 1 else timeout
-        calling = Calling(turn, f"{number} {key}", call, Policy(timeout=left), progress)
+        calling = CallRunner(turn, f"{number} {key}", call, Policy(timeout=left), progress)
         if progress.state == "pending":
             # Any further off, and the clock has gone back.
             if turn.now < (progress.due or 0) <= turn.now + _POLL:

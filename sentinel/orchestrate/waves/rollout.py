@@ -7,18 +7,18 @@ from sentinel.core.targeting import tag_matcher
 from sentinel.model.errors import Invalid
 from sentinel.orchestrate import runs
 from sentinel.orchestrate.plan import Wave
-from sentinel.orchestrate.run_transaction import Turn
+from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, Member, WaveProgress
-from sentinel.orchestrate.waves.member_rollout import Passage
-from sentinel.orchestrate.waves.members import Room, give_back
+from sentinel.orchestrate.waves.member_rollout import MemberRollout
+from sentinel.orchestrate.waves.members import DisruptionBudget, give_back
 
 _PAGES_PER_TURN = 20
 #: How often it looks whether a window has opened, or another wave has made room.
 _POLL = 2.0
 
 
-class Rolling:
-    def __init__(self, turn: Turn, step: str, plan: Wave, wave: WaveProgress) -> None:
+class Rollout:
+    def __init__(self, turn: RunTransaction, step: str, plan: Wave, wave: WaveProgress) -> None:
         self._turn, self._step, self._plan, self._wave = turn, step, plan, wave
         self._members = wave.members
         #: After `look`: the jobs, the events and the time that can move it on.
@@ -26,8 +26,8 @@ class Rolling:
         self.patterns: set[str] = set()
         self.due = 0.0
 
-    def _passage(self, name: str) -> Passage:
-        return Passage(self._turn, self._step, self._plan, self._wave, name)
+    def _passage(self, name: str) -> MemberRollout:
+        return MemberRollout(self._turn, self._step, self._plan, self._wave, name)
 
     def _announce(self, what: str, key: str = "", **data: object) -> None:
         what = f"wave/{self._step}/{what}"
@@ -110,7 +110,7 @@ class Rolling:
             wave.waiting = f"for a window: {' or '.join(wave.pace.windows)}"
         if wave.waiting:
             return False
-        room = Room(self._turn, wave)
+        room = DisruptionBudget(self._turn, wave)
         taken = [name for name in names if room.take(name)]
         for name in taken:
             self._passage(name).turn_back() if wave.halted else self._passage(name).begin()

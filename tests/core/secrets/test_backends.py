@@ -13,7 +13,7 @@ import yaml
 
 from sentinel.core.config.loader import load_master
 from sentinel.core.secrets.backend import Unavailable, parse_reference
-from sentinel.core.secrets.backends import keeper
+from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.masking import MASK, known
 from sentinel.core.store.location import store_url
 from sentinel.master.forwarders.definitions import destinations
@@ -29,7 +29,7 @@ from support.waiting import until
 def configured(folder, secrets, **settings):
     write(folder / "master", yaml.safe_dump({"secrets": secrets, **settings}))
     config = load_master(folder)
-    return keeper(config.paths, config.settings)
+    return secret_backends(config.paths, config.settings)
 
 
 def fails(secrets, name, why):

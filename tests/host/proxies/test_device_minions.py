@@ -7,12 +7,12 @@ import pytest
 
 from sentinel.bus import wire
 from sentinel.bus.server import Session
-from sentinel.bus.tcp_connections import Line
+from sentinel.bus.tcp_connections import TcpConnection
 from sentinel.control.access.addresses import StoredAddresses
 from sentinel.control.access.keyring import Keyring
 from sentinel.core.config.loader import load_master
 from sentinel.core.store.location import open_master_store
-from sentinel.master.intake.minion_sessions import Exchange
+from sentinel.master.intake.minion_sessions import MinionSessions
 from sentinel.master.intake.quotas import Quotas
 
 from support.regions import await_calm, region_of
@@ -107,14 +107,14 @@ def test_only_new_addresses_are_written_and_those_together(tmp_path, cleanup, mo
         sql = "INSERT INTO keys (minion, public, state) VALUES (?, ?, 'accepted')"
         tx.execute_many(sql, [(name, name.encode().hex()) for name in names])
     keyring, stored = Keyring(store, 10), StoredAddresses(store)
-    exchange = Exchange(store, list, Quotas(store, config.settings.minion_quota))
+    exchange = MinionSessions(store, list, Quotas(store, config.settings.minion_quota))
     transactions, begin = [], store.transaction
     monkeypatch.setattr(store, "transaction", lambda: transactions.append(1) or begin())
 
     def connect_all(first):
         transactions.clear()
         for number, name in enumerate(names):
-            session = Session(Line(-1, 0))
+            session = Session(TcpConnection(-1, 0))
             session.minion, session.address = name, ip_address(first) + number
             exchange.deliver(session, wire.Hello(wire.VERSION, 10))
         exchange.step(lambda session, message: None)

@@ -3,7 +3,7 @@
 import pytest
 
 from sentinel.control.eventlog import log
-from sentinel.master.tickets.summary import Story
+from sentinel.master.tickets.summary import TicketSummary
 from sentinel.model.events import master_event
 
 ADDED = "+toor:x:0:0::/root:/bin/sh"
@@ -16,5 +16,5 @@ def test_a_files_changed_lines_are_shown_even_if_the_rule_does_not_quote_them(st
     event = master_event("integrity//etc/passwd", {"path": "/etc/passwd", "diff": diff})
     with store.transaction() as tx:
         log.append(tx, event)
-    _, seen, _ = Story(store, event.id).lines()
+    _, seen, _ = TicketSummary(store, event.id).lines()
     assert seen.endswith(f"integrity//etc/passwd: {ADDED} -bob:x:1001:1001:::")

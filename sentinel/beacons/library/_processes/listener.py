@@ -11,7 +11,7 @@ from sentinel.beacons.library._processes.connector import Unavailable
 from sentinel.beacons.library._processes.facts import Fact
 from sentinel.beacons.library._processes.kernel_feed import KernelFeed
 from sentinel.beacons.library._processes.polling_feed import PollingFeed
-from sentinel.core.wakeup import Bell
+from sentinel.core.wakeup import Wakeup
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.values import Data
 
@@ -63,7 +63,7 @@ class Listener:
         self._method = method
         self._lock = threading.Lock()
         self._subscribers: tuple[Subscriber, ...] = ()
-        self._running: tuple[KernelFeed | PollingFeed, Bell, threading.Thread] | None = None
+        self._running: tuple[KernelFeed | PollingFeed, Wakeup, threading.Thread] | None = None
 
     def subscribe(self, subscriber: Subscriber) -> KernelFeed | PollingFeed:
         with self._lock:
@@ -72,7 +72,7 @@ class Listener:
             if self._running:
                 self._subscribers += (subscriber,)
                 return self._running[0]
-            feed, bell = _open_feed(self._method), Bell()
+            feed, bell = _open_feed(self._method), Wakeup()
             self._subscribers = (subscriber,)
             thread = threading.Thread(
                 target=self._run, args=(feed, bell), name="process listener", daemon=True
@@ -90,12 +90,12 @@ class Listener:
     def _stop(self) -> None:
         if self._running:
             (feed, bell, thread), self._running = self._running, None
-            bell.ring()
+            bell.signal()
             thread.join()
             feed.close()
             bell.close()
 
-    def _run(self, feed: KernelFeed | PollingFeed, bell: Bell) -> None:
+    def _run(self, feed: KernelFeed | PollingFeed, bell: Wakeup) -> None:
         poller, stop = select.poll(), bell.fileno()
         for descriptor in (*feed.descriptors, stop):
             poller.register(descriptor, select.POLLIN)

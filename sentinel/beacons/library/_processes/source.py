@@ -3,7 +3,7 @@
 import threading
 from typing import Protocol
 
-from sentinel.beacons.base import Beacon, Post, Reading, watching
+from sentinel.beacons.base import Beacon, BeaconContext, Reading, watching
 from sentinel.beacons.library._processes.facts import Fact
 from sentinel.beacons.library._processes.listener import Listener, Method, shared
 from sentinel.model.errors import SentinelError
@@ -28,7 +28,7 @@ def process_beacon(judge: Judge, method: Method) -> Beacon:
 
 
 class _Source:
-    def __init__(self, listener: Listener, judge: Judge, post: Post) -> None:
+    def __init__(self, listener: Listener, judge: Judge, post: BeaconContext) -> None:
         self._listener = listener
         self._judge = judge
         self._post = post

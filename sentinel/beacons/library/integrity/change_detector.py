@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sentinel.beacons import baseline
-from sentinel.beacons.base import Post
+from sentinel.beacons.base import BeaconContext
 from sentinel.beacons.baseline import History, Version
 from sentinel.beacons.library.integrity import accounts
 from sentinel.beacons.library.integrity.alerts import FileChange
@@ -92,7 +92,12 @@ class Judge:
     """One batch: its events, and the histories that are to commit with them."""
 
     def __init__(
-        self, post: Post, settings: Settings, scope: Scope, secrecy: Secrecy, packages: Packages
+        self,
+        post: BeaconContext,
+        settings: Settings,
+        scope: Scope,
+        secrecy: Secrecy,
+        packages: Packages,
     ) -> None:
         self._post = post
         self._settings = settings

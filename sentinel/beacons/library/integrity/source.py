@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from sentinel.beacons import baseline, inotify, own_writes
-from sentinel.beacons.base import Post, Reading
+from sentinel.beacons.base import BeaconContext, Reading
 from sentinel.beacons.baseline import History
 from sentinel.beacons.file_watcher import OVERFLOWED, Watches
 from sentinel.beacons.inotify import APPEARED, VANISHED, WRITTEN
@@ -54,7 +54,7 @@ def _is_emptied(history: History | None, new: Snapshot | None) -> bool:
 
 
 class IntegritySource:
-    def __init__(self, settings: Settings, stored: Any, post: Post) -> None:
+    def __init__(self, settings: Settings, stored: Any, post: BeaconContext) -> None:
         self._settings = settings
         self._post = post
         self._secrecy = Secrecy(settings)

@@ -6,7 +6,7 @@ from functools import partial
 
 from sentinel.host.system import text_edits
 from sentinel.host.system.file_arguments import Flags, Lines, Regex, Replacement, Suffix, Text
-from sentinel.host.system.file_content import Care, carry_out, find_file, plan_edit
+from sentinel.host.system.file_content import WriteOptions, carry_out, find_file, plan_edit
 from sentinel.host.system.text_lines import LineMode, Location, set_block, set_line
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.provenance import marked
@@ -16,7 +16,7 @@ from sentinel.plugin.functions import function
 
 
 def _edit(
-    ctx: Context, path: str, edit: Callable[[str], str], care: Care, dry_run: bool = False
+    ctx: Context, path: str, edit: Callable[[str], str], care: WriteOptions, dry_run: bool = False
 ) -> str | bool:
     """The diff; or without `show_changes`, whether there is one."""
     diff: str = carry_out(plan_edit(ctx, path, edit, care), dry_run=dry_run).get("diff", "")
@@ -76,7 +76,7 @@ def replace(
         not_found_content=not_found_content,
         backslash_literal=backslash_literal,
     )
-    return _edit(ctx, path, edit, Care(show_changes, backup_suffix=backup), dry_run)
+    return _edit(ctx, path, edit, WriteOptions(show_changes, backup_suffix=backup), dry_run)
 
 
 @function("changes", idempotent=True, example="file.line /etc/hosts match=old-db mode=delete")
@@ -111,7 +111,7 @@ def line(
         after=after,
         indent=indent,
     )
-    return _edit(ctx, path, edit, Care(show_changes, backup))
+    return _edit(ctx, path, edit, WriteOptions(show_changes, backup))
 
 
 @function("changes", idempotent=True, example="file.blockreplace /etc/hosts content='192.0.2.1 db'")
@@ -142,4 +142,4 @@ def blockreplace(
         after_match=insert_after_match,
         append_newline=append_newline,
     )
-    return _edit(ctx, path, edit, Care(show_changes, backup_suffix=backup), dry_run)
+    return _edit(ctx, path, edit, WriteOptions(show_changes, backup_suffix=backup), dry_run)

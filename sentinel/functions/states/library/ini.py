@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sentinel.host.system.file_arguments import Variables
-from sentinel.host.system.file_content import SECRET, Care, is_secret_file, plan_edit
+from sentinel.host.system.file_content import SECRET, WriteOptions, is_secret_file, plan_edit
 from sentinel.host.system.ini_text import Ini
 from sentinel.host.system.text_edits import one_line
 from sentinel.model.errors import Invalid
@@ -29,7 +29,7 @@ def _plan(
         shown.update(amend(ini := Ini(text, separator)))
         return ini.text(spaces=spaces) if shown else text
 
-    planned = list(plan_edit(ctx, name, edit, Care(False), create=True, encoding=encoding))
+    planned = list(plan_edit(ctx, name, edit, WriteOptions(False), create=True, encoding=encoding))
     if shown and is_secret_file(ctx.host, name):
         shown = {"diff": SECRET}
     return [change._replace(shown=shown) for change in planned if shown]

@@ -17,11 +17,11 @@ from sentinel.plugin.host import (
     UNCHANGED,
     Account,
     Completed,
-    DistantHost,
     FileInfo,
     Group,
     Identity,
     Ownership,
+    RemoteHost,
     TimedOut,
 )
 
@@ -60,7 +60,7 @@ def _output(kept: bytes, size: int) -> str:
     return to_text(kept) + (f"\n[{size - len(kept)} more bytes cut]" if size > len(kept) else "")
 
 
-class SshHost(DistantHost):
+class SshHost(RemoteHost):
     """It connects when it is first used, and only once."""
 
     def __init__(self, client: Client) -> None:

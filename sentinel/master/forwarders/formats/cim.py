@@ -2,13 +2,13 @@
 
 import posixpath
 
-from sentinel.master.forwarders.formats.common_fields import Meaning, meaning_of, pruned
+from sentinel.master.forwarders.formats.common_fields import CommonFields, meaning_of, pruned
 from sentinel.model.values import Data
 
 _SEVERITIES = {1: "informational", 2: "low", 3: "medium", 4: "high"}
 
 
-def _action(it: Meaning) -> str | None:
+def _action(it: CommonFields) -> str | None:
     if it.kind == "file":
         return "acl_modified" if it.change == "attributes" else it.change
     if it.kind == "lease":

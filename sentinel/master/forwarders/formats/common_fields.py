@@ -19,7 +19,7 @@ _LEVELS: dict[str, Level] = {
 }
 
 
-class Meaning(msgspec.Struct, kw_only=True):
+class CommonFields(msgspec.Struct, kw_only=True):
     kind: Kind = "other"
     #: The tag without the names and ids in it, such as `ssh_auth/failed`.
     action: str
@@ -96,11 +96,11 @@ def level_of(tag: str) -> Level:
     return _LEVELS.get(action.rpartition("/")[2], 3 if action == "integrity" else 1)
 
 
-def meaning_of(event: Data) -> Meaning:
+def meaning_of(event: Data) -> CommonFields:
     data = event["data"]
     kind, action, success = _classify(event["tag"], data)
     state = data.get("after") or data.get("before")
-    meaning = Meaning(
+    meaning = CommonFields(
         kind=kind,
         action=action,
         # What a rule decides is about the host that the event came from.

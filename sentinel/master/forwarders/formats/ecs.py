@@ -3,7 +3,7 @@
 import posixpath
 
 from sentinel import __version__
-from sentinel.master.forwarders.formats.common_fields import Meaning, meaning_of, pruned
+from sentinel.master.forwarders.formats.common_fields import CommonFields, meaning_of, pruned
 from sentinel.model.values import Data, to_json
 
 VERSION = "8.11.0"
@@ -21,7 +21,7 @@ _CONTAINED = {"user": "iam", "key": "iam", "process": "process", "file": "file"}
 _SEVERITIES = {1: 0, 2: 21, 3: 47, 4: 73}
 
 
-def _category(it: Meaning) -> tuple[str, str] | None:
+def _category(it: CommonFields) -> tuple[str, str] | None:
     if it.kind == "file":
         return "file", _CHANGES.get(str(it.change), "change")
     if it.kind == "lease":

@@ -4,7 +4,7 @@ import posixpath
 from datetime import datetime
 
 from sentinel import __version__
-from sentinel.master.forwarders.formats.common_fields import Meaning, meaning_of, pruned
+from sentinel.master.forwarders.formats.common_fields import CommonFields, meaning_of, pruned
 from sentinel.model.values import Data
 
 VERSION = "1.3.0"
@@ -24,7 +24,7 @@ def _file(path: str | None, sha256: str | None = None) -> Data | None:
     )
 
 
-def _classified(it: Meaning, event: Data) -> tuple[int, int, Data]:
+def _classified(it: CommonFields, event: Data) -> tuple[int, int, Data]:
     """The class, the activity, and the class's own fields."""
     device = {"device": {"name": it.host, "type_id": 0}}
     # The schema demands an actor, and a file watch does not know one.

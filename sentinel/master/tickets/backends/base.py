@@ -91,7 +91,7 @@ class PartlyDelivered(Undelivered):
         self.reached = reached
 
 
-class Desk(Protocol):
+class TicketBackend(Protocol):
     def deliver(self, message: Message, known: Known) -> str | None:
         """Returns the reference of a ticket that it opened, or raises one of the above."""
 

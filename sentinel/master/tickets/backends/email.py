@@ -37,7 +37,7 @@ class Settings(Connection, kw_only=True):
                 raise Invalid(f"{brief(each)} is not an e-mail address")
 
 
-class Desk:
+class Backend:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         is_local = settings.host in ("localhost", "127.0.0.1", "::1")

@@ -30,7 +30,7 @@ class Settings(Web, kw_only=True):
     search_lag: Duration = 60
 
 
-class Desk:
+class Backend:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._client = settings, Client(settings)
         self._is_cloud = settings.edition == "cloud" if settings.edition else bool(settings.user)

@@ -20,7 +20,7 @@ class Settings(Web, kw_only=True):
     routing_key: Credential
 
 
-class Desk:
+class Backend:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._client = settings, Client(settings)
 

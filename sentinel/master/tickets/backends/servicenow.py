@@ -33,7 +33,7 @@ def _inert(text: str) -> str:
     )
 
 
-class Desk:
+class Backend:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._client = settings, Client(settings)
         self._table = f"/api/now/table/{settings.table}"

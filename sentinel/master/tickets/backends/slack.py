@@ -14,7 +14,7 @@ _LEADS = {"repeat": "Again: ", "comment": "Update: ", "close": "Closed: "}
 _SPACING = 1.0
 
 
-class Desk:
+class Backend:
     def __init__(self, settings: Web) -> None:
         self._url, self._client = settings.url, Client(settings)
         self._last = -_SPACING

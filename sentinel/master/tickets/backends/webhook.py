@@ -13,7 +13,7 @@ class Settings(Signed, kw_only=True):
     repeats: bool = False
 
 
-class Desk:
+class Backend:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._client = settings, Client(settings)
 

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from sentinel.host.system import file_arguments as kinds
 from sentinel.host.system import text_edits
-from sentinel.host.system.file_content import Care, plan_edit
+from sentinel.host.system.file_content import WriteOptions, plan_edit
 from sentinel.host.system.file_sources import first_source, render_source
 from sentinel.host.system.text_lines import set_block
 from sentinel.model.errors import Invalid
@@ -60,7 +60,7 @@ def append(
     fetched = _fetch(ctx, source, source_hash, sources, source_hashes, template, defaults, context)
     chunks = _either(text, fetched)
     edit = partial(text_edits.append, chunks=chunks, ignore_whitespace=ignore_whitespace)
-    return plan_edit(ctx, name, edit, Care(show_changes), create=True, makedirs=makedirs)
+    return plan_edit(ctx, name, edit, WriteOptions(show_changes), create=True, makedirs=makedirs)
 
 
 @state(example="file.prepend /etc/motd text='Authorised use only'")
@@ -82,7 +82,7 @@ def prepend(
     """Add at the start each text that is nowhere in the file; with `header`, not at its start."""
     fetched = _fetch(ctx, source, source_hash, sources, source_hashes, template, defaults, context)
     edit = partial(text_edits.prepend, chunks=_either(text, fetched), header=header)
-    return plan_edit(ctx, name, edit, Care(show_changes), create=True, makedirs=makedirs)
+    return plan_edit(ctx, name, edit, WriteOptions(show_changes), create=True, makedirs=makedirs)
 
 
 @state(example="file.blockreplace /etc/hosts content='192.0.2.1 db' append_if_not_found=true")
@@ -120,4 +120,4 @@ def blockreplace(
         after_match=insert_after_match,
         append_newline=append_newline,
     )
-    return plan_edit(ctx, name, edit, Care(show_changes, backup_suffix=backup))
+    return plan_edit(ctx, name, edit, WriteOptions(show_changes, backup_suffix=backup))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from sentinel.host.system import file_arguments as kinds
-from sentinel.host.system.file_content import Care, find_file, plan_content, read_text
+from sentinel.host.system.file_content import WriteOptions, find_file, plan_content, read_text
 from sentinel.host.system.file_sources import (
     Content,
     encode,
@@ -158,7 +158,7 @@ def managed(
     if not found:
         yield from _plan_parent(ctx, path, makedirs, wanted, dir_mode)
     shown = show_changes and show_diff and not contents_pillar
-    care = Care(shown, backup, "", check_cmd, tmp_ext, tmp_dir)
+    care = WriteOptions(shown, backup, "", check_cmd, tmp_ext, tmp_dir)
     for change in plan_content(ctx, path, found, content, wanted, care):
         if not (source or any(inline)):
             del change.shown["diff"]
@@ -213,5 +213,7 @@ def serialize(
             return
     text = serialise(language, dataset, **{**_LAYOUTS[language], **(serializer_opts or {})})
     content = Content.of(encode(f"{text}\n", encoding, encoding_errors))
-    care = Care(show_changes and not dataset_pillar, backup, "", check_cmd, tmp_ext, tmp_dir)
+    care = WriteOptions(
+        show_changes and not dataset_pillar, backup, "", check_cmd, tmp_ext, tmp_dir
+    )
     yield from plan_content(ctx, path, found, content, wanted, care)

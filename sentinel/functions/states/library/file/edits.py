@@ -5,7 +5,7 @@ from functools import partial
 
 from sentinel.host.system import file_arguments as kinds
 from sentinel.host.system import text_edits
-from sentinel.host.system.file_content import Care, plan_edit
+from sentinel.host.system.file_content import WriteOptions, plan_edit
 from sentinel.host.system.file_tree import find_ownership
 from sentinel.host.system.text_lines import LineMode, Location, set_line
 from sentinel.model.errors import Invalid
@@ -47,7 +47,9 @@ def replace(
         not_found_content=not_found_content,
         backslash_literal=backslash_literal,
     )
-    return plan_edit(ctx, name, edit, Care(show_changes, backup_suffix=backup), encoding=encoding)
+    return plan_edit(
+        ctx, name, edit, WriteOptions(show_changes, backup_suffix=backup), encoding=encoding
+    )
 
 
 @state(example="file.line /etc/hosts mode=ensure after=localhost content='192.0.2.1 db'")
@@ -86,7 +88,9 @@ def line(
         )
 
     wanted = find_ownership(ctx.host, user, group, file_mode)
-    return plan_edit(ctx, name, edit, Care(show_changes, backup), create=create, wanted=wanted)
+    return plan_edit(
+        ctx, name, edit, WriteOptions(show_changes, backup), create=create, wanted=wanted
+    )
 
 
 @state(example="file.comment /etc/fstab regex=^/swap")
@@ -100,7 +104,7 @@ def comment(
 ) -> Changes:
     """Put `char` before each line that matches."""
     edit = partial(text_edits.comment, regex=regex, char=char, ignore_missing=ignore_missing)
-    return plan_edit(ctx, name, edit, Care(backup_suffix=backup))
+    return plan_edit(ctx, name, edit, WriteOptions(backup_suffix=backup))
 
 
 @state(example="file.uncomment /etc/locale.gen regex=^en_GB")
@@ -109,7 +113,7 @@ def uncomment(
 ) -> Changes:
     """Take `char` from the start of each line that matches without it."""
     edit = partial(text_edits.uncomment, regex=regex, char=char)
-    return plan_edit(ctx, name, edit, Care(backup_suffix=backup))
+    return plan_edit(ctx, name, edit, WriteOptions(backup_suffix=backup))
 
 
 @state(example="file.keyvalue /etc/default/app key=PORT value=80 append_if_not_found=true")
@@ -147,4 +151,4 @@ def keyvalue(
         key_ignore_case=key_ignore_case,
         value_ignore_case=value_ignore_case,
     )
-    return plan_edit(ctx, name, edit, Care(show_changes), create=create_if_missing)
+    return plan_edit(ctx, name, edit, WriteOptions(show_changes), create=create_if_missing)

@@ -13,7 +13,7 @@ from sentinel.functions.states.library.file._folders import (
 )
 from sentinel.host.system import file_arguments as kinds
 from sentinel.host.system import file_tree as tree
-from sentinel.host.system.file_content import Care, find_file, plan_content
+from sentinel.host.system.file_content import WriteOptions, find_file, plan_content
 from sentinel.host.system.file_sources import Content, encode, find_source, render_source
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import AbsolutePath
@@ -109,7 +109,7 @@ def recurse(
             content = Content.of(
                 encode(render_source(ctx, content, about, defaults, context), None)
             )
-        care = Care(show_changes, backup)
+        care = WriteOptions(show_changes, backup)
         yield from by_path(path, plan_content(ctx, path, found, content, wanted, care))
     for path in [*files, *empty]:
         claim(ctx, path)
