@@ -16,6 +16,7 @@ from sentinel.core.store.schema import open_sqlite
 from support.machine import Machine
 from support.peers import Peer
 from support.postgres import Postgres
+from support.project import OUTSIDE_DATA
 from support.receiver import Receiver
 from support.releases import NO_HISTORY
 from support.site import Site
@@ -42,14 +43,22 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OUTSIDE_DATA = "outside test data"
+NO_OUTSIDE_DATA = "outside test data"
+
+
+def pytest_generate_tests(metafunc):
+    """Runs a test that uses the master's store once on each `backend`, or on the one it marks."""
+    markers = metafunc.definition.iter_markers("parametrize")
+    if "backend" in metafunc.fixturenames and not any("backend" in m.args[0] for m in markers):
+        chosen = metafunc.definition.get_closest_marker("backend")
+        metafunc.parametrize("backend", chosen.args if chosen else ["sqlite", "postgres"])
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     """In CI, a test of a real component must not be skipped."""
     report = yield
-    is_excused = any(why in str(report.longrepr) for why in (OUTSIDE_DATA, NO_HISTORY))
+    is_excused = any(why in str(report.longrepr) for why in (NO_OUTSIDE_DATA, NO_HISTORY))
     if report.skipped and os.environ.get("CI") and not is_excused:
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr[2]}"
     return report
@@ -57,10 +66,9 @@ def pytest_runtest_makereport(item, call):
 
 @pytest.fixture
 def shared_data():
-    folder = Path(__file__).parents[2] / "shared/data"
-    if not folder.is_dir():
-        pytest.skip(f"{OUTSIDE_DATA} is not in {folder}")
-    return folder
+    if not OUTSIDE_DATA.is_dir():
+        pytest.skip(f"{NO_OUTSIDE_DATA} is not in {OUTSIDE_DATA}")
+    return OUTSIDE_DATA
 
 
 @pytest.fixture
@@ -85,11 +93,6 @@ def machine(new_machine, cleanup):
     machine = new_machine()
     cleanup.enter_context(machine.inside())
     return machine
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def backend(request):
-    return request.param
 
 
 @pytest.fixture(scope="session")
@@ -122,6 +125,12 @@ def site(store_url, machine, tmp_path):
     logs = site.logs()
     print(logs)
     assert "Traceback" not in logs
+
+
+@pytest.fixture
+def minion(site):
+    """The minion web1, accepted by the site's master. Both are running."""
+    return site.start_master().minion()
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+from support.watching import Watcher
 
 
 @pytest.fixture
@@ -10,3 +13,9 @@ def tmp_path():
     with tempfile.TemporaryDirectory(prefix="sentinel-test-") as folder:
         Path(folder).chmod(0o755)
         yield Path(folder)
+
+
+@pytest.fixture
+def watcher(tmp_path, cleanup):
+    """A minion's beacons, run in the test's own process."""
+    return cleanup.enter_context(closing(Watcher(tmp_path)))

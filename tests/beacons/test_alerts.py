@@ -2,7 +2,6 @@
 
 import threading
 import time
-from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -11,7 +10,6 @@ from hypothesis import strategies as st
 from sentinel.beacons.library.integrity import accounts, source
 
 from support.site import write
-from support.watching import Watcher
 
 HASH = "$y$j9T$saltsalt$Zm9vYmFyYmF6cXV4"
 FILES = {
@@ -20,11 +18,6 @@ FILES = {
     "shadow": f"root:*:1:0:9:7:::\nwww:*:1:0:9:7:::\nann:{HASH}:1:0:9:7:::\n",
     "group": "root:x:0:\nsudo:x:27:\naudio:x:29:\nann:x:1000:\n",
 }
-
-
-@pytest.fixture
-def watcher(tmp_path, cleanup):
-    return cleanup.enter_context(closing(Watcher(tmp_path)))
 
 
 def parsed(texts):

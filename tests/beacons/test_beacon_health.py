@@ -8,12 +8,10 @@ from sentinel.core import problems
 
 from support.site import append, write
 from support.waiting import until
-from support.watching import Watcher
 
 
 @pytest.fixture
-def watcher(tmp_path, cleanup):
-    cleanup.callback((watcher := Watcher(tmp_path)).close)
+def watcher(watcher):
     append(watcher.files / "a.log", "old")
     return watcher
 

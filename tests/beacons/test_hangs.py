@@ -2,7 +2,6 @@
 
 import os
 import threading
-from contextlib import closing
 
 import pytest
 
@@ -10,7 +9,6 @@ from sentinel.plugin import folder as plugins
 
 from support.site import write
 from support.waiting import until
-from support.watching import Watcher
 
 #: Each call of `poll` does what the next line of a file says.
 SCRIPTED = """
@@ -27,11 +25,6 @@ SCRIPTED = """
             sys.exit(3)
         return [{"tag": "step", "path": step}] if step else []
     """
-
-
-@pytest.fixture
-def watcher(tmp_path, cleanup):
-    return cleanup.enter_context(closing(Watcher(tmp_path)))
 
 
 @pytest.fixture

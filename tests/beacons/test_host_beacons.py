@@ -12,12 +12,9 @@ from support.process_events import AS_NOBODY, confined
 from support.services import start_journald
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 QUICK = {"interval": 0.05, "duration": 0.2}
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 def seen(site, ending, count=0):

@@ -5,7 +5,6 @@ import hashlib
 import os
 import shutil
 import stat
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -18,12 +17,6 @@ from sentinel.model.values import to_bytes
 
 from support.site import sentinel, write
 from support.waiting import until
-from support.watching import Watcher
-
-
-@pytest.fixture
-def watcher(tmp_path, cleanup):
-    return cleanup.enter_context(closing(Watcher(tmp_path)))
 
 
 def sha256(text):

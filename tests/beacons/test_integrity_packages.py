@@ -7,12 +7,9 @@ import pytest
 from support.site import write
 from support.systems import require
 
+pytestmark = pytest.mark.backend("sqlite")
+
 FILES = ("/etc/demo/demo.conf", "/usr/share/demo/data")
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 def lay_out(tree, version):

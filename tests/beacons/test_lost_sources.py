@@ -80,7 +80,7 @@ def test_a_syslog_daemon_that_stops_is_a_problem(machine, monkeypatch):
     assert daemons.problem(log, has_grown=False) is None
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_journald_that_stops_is_a_problem(site, machine):
     journald = start_journald(machine)
     site.start_master().minion(beacons={"ssh_auth": {}})
@@ -92,7 +92,7 @@ def test_a_journald_that_stops_is_a_problem(site, machine):
     until(lambda: machine.run("logger", "-t", "sshd", "again", check=False) and not problems(site))
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_rule_that_any_of_several_beacons_would_serve_is_one_problem(site):
     either = "[sentinel/beacon/*/cpu/spike, sentinel/beacon/*/disk/spike]"
     write(site.master.folder / "reactor.d/a.yaml", RULE.format("a").replace("app/x", either))

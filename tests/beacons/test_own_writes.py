@@ -1,7 +1,6 @@
 """Sentinel's own writes are told apart from everyone else's, however closely they follow."""
 
 import os
-from contextlib import closing
 
 import pytest
 
@@ -9,12 +8,6 @@ from sentinel.model.errors import SentinelError
 from sentinel.plugin.host import Ownership
 
 from support.site import sentinel, write
-from support.watching import Watcher
-
-
-@pytest.fixture
-def watcher(tmp_path, cleanup):
-    return cleanup.enter_context(closing(Watcher(tmp_path)))
 
 
 @pytest.fixture

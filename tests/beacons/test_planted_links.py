@@ -1,7 +1,6 @@
 """No job writes through a link that was put in a watched path's place."""
 
 import shutil
-from contextlib import closing
 
 import pytest
 
@@ -11,12 +10,6 @@ from sentinel.model.events import Cause
 from sentinel.plugin.context import JobInfo
 
 from support.site import write
-from support.watching import Watcher
-
-
-@pytest.fixture
-def watcher(tmp_path, cleanup):
-    return cleanup.enter_context(closing(Watcher(tmp_path)))
 
 
 @pytest.fixture

@@ -13,6 +13,8 @@ from support.process_events import AS_NOBODY, NOBODY, build_helper, confined, he
 from support.services import ssh, start_sshd
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 PRIVILEGE, PROCESS = "sentinel/beacon/web1/privilege", "sentinel/beacon/web1/process"
 ESCALATED = f"{PRIVILEGE}/escalated"
 INCLUDES = """
@@ -70,11 +72,6 @@ int main() {
     for (int n = 0; n < 3000; n++) { pthread_create(&t, 0, nothing, 0); pthread_join(t, 0); }
 }
 """
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-from contextlib import closing
 
 import pytest
 
@@ -10,7 +9,6 @@ from sentinel.plugin.host import Ownership
 
 from support.salt_python import ask_salt
 from support.site import write
-from support.watching import Watcher
 
 #: Each step's events, as sets: how many of a kind the kernel merges is a matter of timing.
 SALT = """
@@ -45,11 +43,6 @@ DEEPER = [
     "rm -r in",
 ]
 CHANGES = ["create", "delete", "modify", "attrib", "moved_from", "moved_to", "close_write"]
-
-
-@pytest.fixture
-def watcher(tmp_path, cleanup):
-    return cleanup.enter_context(closing(Watcher(tmp_path)))
 
 
 def cases(folder):

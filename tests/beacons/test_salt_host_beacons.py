@@ -11,6 +11,8 @@ from support.oracle import salt_program
 from support.services import start_journald
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 #: For each line that it reads, it prints what Salt's beacons would send at that moment.
 ORACLE = """
 import json, subprocess, sys, salt.beacons, salt.config, salt.loader
@@ -22,11 +24,6 @@ beacons = salt.beacons.Beacon(opts, {"service.status": status})
 for line in sys.stdin:
     print(json.dumps(beacons.process(json.loads(line), opts["grains"])), flush=True)
 """
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 @pytest.fixture

@@ -1,11 +1,8 @@
 """No state, function or integrity event quotes a file that others may not read."""
 
-from contextlib import closing
-
 import pytest
 
 from support.site import write
-from support.watching import Watcher
 
 STATES = {
     "file.managed": {"contents": "key = new-value"},
@@ -26,11 +23,6 @@ FILES = {
     "open/app.env": (0o644, 0o755, False),
     "closed/deep/conf": (0o644, 0o700, False),
 }
-
-
-@pytest.fixture
-def watcher(tmp_path, cleanup):
-    return cleanup.enter_context(closing(Watcher(tmp_path)))
 
 
 def lay_out(watcher, name):

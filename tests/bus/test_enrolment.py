@@ -67,7 +67,7 @@ def test_rotating_escapes_no_revocation_and_takes_no_other_id(store):
     assert keyring.admit(EnrolmentRequest("web1", third, previous=second)) == "denied"
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_minion_enrols_by_token_rotates_and_is_revoked_by_a_rule(site, tmp_path):
     site.rule("""
         name: stolen

@@ -85,7 +85,7 @@ def test_a_minion_neither_sees_nor_answers_anothers_job(site, rogue):
     assert rogue.jobs == []
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_shared_routing_id_diverts_nothing(site, rogue, accepted_peer):
     victim = accepted_peer("web2").connect(routing_id=b"known")
     rogue.dial(routing_id=b"known").send(wire.Hello(wire.VERSION, 60))
@@ -126,7 +126,7 @@ MESSAGES = {
 }
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_malformed_message_ends_only_that_connection(site, rogue):
     for name, body in MESSAGES.items():
         rogue.connect().socket.send(body)
@@ -135,7 +135,7 @@ def test_a_malformed_message_ends_only_that_connection(site, rogue):
     assert site.minions["web1"].log().count("connected to master") == 1
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_minion_of_a_later_release_is_told_what_this_master_knows(site, accepted_peer):
     site.start_master()
     hello = {"type": "hello", "version": wire.VERSION + 1, "heartbeat": 60, "novelty": 1}
@@ -152,7 +152,7 @@ def test_a_minion_of_a_later_release_is_told_what_this_master_knows(site, accept
     assert peer.expect(Answer).opened() == {}
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_each_rule_of_a_connection_is_enforced(site, rogue):
     def greet(heartbeat=60, **options):
         rogue.dial().send(wire.Hello(wire.VERSION, heartbeat, **options))
@@ -181,7 +181,7 @@ def test_each_rule_of_a_connection_is_enforced(site, rogue):
     assert [each["tag"] for each in site.events() if each["origin"] == "rogue"] == ["proper"]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_heartbeat_is_answered_before_what_follows_it(site, rogue):
     def answers():
         rogue.send(wire.Heartbeat())
@@ -196,7 +196,7 @@ def test_a_heartbeat_is_answered_before_what_follows_it(site, rogue):
     assert answers() == ["Stored"], "it has just been spoken to"
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_message_that_never_ends_is_cut_off(site, rogue):
     master = psutil.Process(site.master.process.pid)
     before = master.memory_info().rss
@@ -209,7 +209,7 @@ def test_a_message_that_never_ends_is_cut_off(site, rogue):
     assert peak - before < 400 << 20
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_sending_without_credit_is_cut_off(site, rogue):
     rogue.connect()
     with pytest.raises(zmq.Again):
@@ -284,7 +284,7 @@ def test_a_revoked_minion_gets_nothing_more(site, rogue):
     "junk",
     [b"GET / HTTP/1.1\r\n\r\n", b"\x00\x05\xc1\xc1\xc1\xc1\xc1", b"\x03\xff" + b"\x91" * 1023],
 )
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_junk_on_the_enrolment_port_is_dropped(site, rogue, junk):
     with socket.create_connection(ENROLMENT, timeout=20) as connection:
         connection.recv(1024)

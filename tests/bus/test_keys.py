@@ -63,7 +63,7 @@ def test_private_keys_and_stores_are_for_their_owner_only(site):
             assert not stat.S_IMODE(path.stat().st_mode) & 0o077, path
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_minion_with_master_finger_tells_no_other_master_who_it_is(site):
     finger = site.start_master().json("key", "-F")["local"]["master.pub"]
     wary = site.new_minion("wary", master_finger="00" * 32).start()
@@ -72,7 +72,7 @@ def test_a_minion_with_master_finger_tells_no_other_master_who_it_is(site):
     assert [key["minion"] for key in site.list_keys()] == ["web1"]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_minion_keeps_to_the_first_master_that_it_saw(site):
     minion = site.start_master().minion()
     site.master.stop()
@@ -82,7 +82,7 @@ def test_a_minion_keeps_to_the_first_master_that_it_saw(site):
     site.cli("exec", "web1", "test.ping", status=3)
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_new_transport_key_under_the_same_identity_is_followed(site):
     site.start_master().minion()
     site.master.stop()
@@ -90,7 +90,7 @@ def test_a_new_transport_key_under_the_same_identity_is_followed(site):
     site.start_master().await_minion("web1")
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_minion_finds_other_ports_from_master_port_alone(site):
     site.start_master(publish_port=14505, ret_port=14506).minion(
         master="localhost", master_port=14506
@@ -109,7 +109,7 @@ def test_changing_one_key_disturbs_no_other_minion(site):
 @pytest.mark.parametrize(
     "name", ["../../etc/x", "a/b", "_master", "", "a b", "a\n", "*", "a..b", "x" * 300]
 )
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_an_id_outside_the_grammar_cannot_enrol(site, new_peer, name):
     site.start_master()
     with pytest.raises(MalformedMessage):
@@ -117,7 +117,7 @@ def test_an_id_outside_the_grammar_cannot_enrol(site, new_peer, name):
     assert site.list_keys() == []
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_enrolling_needs_the_private_key(site, new_peer):
     site.start_master()
     with socket.create_connection(ENROLMENT) as connection:
@@ -149,7 +149,7 @@ def test_a_crowd_that_returns_at_once_is_all_let_in(site, new_peer):
         )
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_idle_strangers_cannot_crowd_out_a_minion(site, cleanup):
     site.start_master()
     for _ in range(400):

@@ -20,10 +20,7 @@ from sentinel.model.errors import Invalid, Refused
 from support.site import write
 from support.waiting import until
 
-
-@pytest.fixture
-def backend():
-    return "sqlite"  # The keys are files.
+pytestmark = pytest.mark.backend("sqlite")  # The keys are files.
 
 
 def test_minions_follow_rotations_that_they_missed_and_the_audit_trail_holds(site, tmp_path):

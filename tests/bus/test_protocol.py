@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -14,9 +13,8 @@ from sentinel.bus.keys import CurveKey, Token
 from sentinel.master.syndic.records import Passed
 from sentinel.model.records import Record
 
+from support.project import PROJECT
 from support.vectors import GIVEN, READERS, REFUSALS, VECTORS
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("vector", VECTORS, ids=lambda each: f"{each['kind']}: {each['name']}")
@@ -40,7 +38,7 @@ def test_a_minion_sends_the_published_bytes():
 
 
 def test_every_message_is_described():
-    manual = (ROOT / "docs/protocol.md").read_text()
+    manual = (PROJECT / "docs/protocol.md").read_text()
     for union in (wire.FromMinion, wire.FromMaster, Record, Passed):
         for message in msgspec.inspect.type_info(union).types:
             # A heartbeat has a row for each direction; the minion's comes first.
@@ -54,6 +52,6 @@ def test_a_short_fuzzing_run_finds_nothing(tmp_path):
     if not find_spec("atheris"):
         pytest.skip("atheris is not installed")
     argv = (sys.executable, "-m", "fuzz", "--seconds=1", "--seed=1", f"--found={tmp_path}")
-    done = subprocess.run(argv, cwd=ROOT / "tests", capture_output=True, text=True, check=False)
+    done = subprocess.run(argv, cwd=PROJECT / "tests", capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr[-3000:]
     assert done.stderr.count("Done ") == 2

@@ -1,7 +1,6 @@
 """Bad files are refused with file, line, cause and what to do; untidy ones are read."""
 
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -11,6 +10,7 @@ from sentinel.cli.main import main
 from sentinel.core.config.yamlfile import parse_documents
 from sentinel.model.errors import Invalid
 
+from support.project import PROJECT
 from support.site import write
 
 RULE, SLS, BEACONS = "reactor.d/r.yaml", "reactor.d/it.sls", "beacons.d/b.yaml"
@@ -189,7 +189,7 @@ def test_a_broken_file_is_refused_with_its_place(tmp_path, command, file, text, 
     assert words in err
 
 
-SHIPPED = Path(__file__).parents[2] / "reactor.d/ssh.yaml"
+SHIPPED = PROJECT / "reactor.d/ssh.yaml"
 SAVED = {
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),

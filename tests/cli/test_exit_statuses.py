@@ -10,14 +10,11 @@ from faults.launch import Clock
 from support.site import write
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 RULES = "\n---\n".join(
     f"{{name: {name}, match: {name}, do: {{it: {{caller.test.ping: []}}}}}}" for name in "ab"
 )
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 def runner(site, function, *words, **options):

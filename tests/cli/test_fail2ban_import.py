@@ -20,6 +20,8 @@ from support.services import start_journald
 from support.site import append, failure, sentinel, write
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 SAMPLES = Path("/usr/lib/python3/dist-packages/fail2ban/tests/files/logs")
 #: fail2ban-regex for each line of arguments, in one process.
 ORACLE = """
@@ -40,11 +42,6 @@ word-strict = (?:denied|odd)
 [Init]
 mode = normal
 """
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 @pytest.fixture

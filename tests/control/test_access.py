@@ -88,7 +88,7 @@ def test_the_table_holds_for_commands_rules_and_playbooks(site, reachable):
     assert sum("may not run" in each["reason"] for each in steps) == expected.count(False)
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_salts_settings_bind_users_and_sudo(site, reachable, tmp_path):
     acl = {"nob.*": [{"web*": ["test.*"]}], "alice": ["test.ping", "@jobs"]}
     blacklist = {"users": ["sudo_bob"], "modules": ["cmd"]}
@@ -120,7 +120,7 @@ def test_salts_settings_bind_users_and_sudo(site, reachable, tmp_path):
     assert not site.returns("cmd.run")
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_with_no_local_member_the_socket_is_closed_to_others(site, reachable):
     site.start_master(roles={"viewer": {"members": ["oidc:*"]}})
     assert as_nobody(site, "key", "-L") == 4

@@ -163,7 +163,7 @@ def test_a_silence_covers_its_minions_and_its_hours(site, accepted_peer):
     assert outcomes == ["observed", "observed", "fired", "fired", "fired"]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_rule_that_would_isolate_fifty_minions_stops_and_is_undone(site, new_machine):
     site.rule("{name: bad, match: t, do: {it: {local.contain.isolate: [tgt: '*']}}}")
     site.start_master(interface="0.0.0.0")

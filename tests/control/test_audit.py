@@ -20,7 +20,6 @@ match: hello
 mode: approve
 do: {it: {local.test.echo: [{tgt: web1}, {arg: [%s]}]}}
 """
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
 
 
 def entries(site, kind="*", **filters):
@@ -110,7 +109,7 @@ def rewrite_from_the_fifth(db):
         db.execute("UPDATE audit SET body = ?, hash = ? WHERE seq = ?", (forged, digest, seq))
 
 
-@on_sqlite
+@pytest.mark.backend("sqlite")
 def test_tampering_with_the_store_is_found_and_placed(stopped, tmp_path):
     site, siem = stopped, ("--checkpoints", tmp_path / "siem")
 
@@ -135,7 +134,7 @@ def test_tampering_with_the_store_is_found_and_placed(stopped, tmp_path):
     assert "cut short after entry 3" in after("", *siem, backup="backup0")
 
 
-@on_sqlite
+@pytest.mark.backend("sqlite")
 def test_an_export_is_checked_with_no_master_at_all(stopped, tmp_path):
     lines = stopped.cli("audit", "export").stdout.splitlines(keepends=True)
     assert [line["entry"]["seq"] for line in json_lines("".join(lines[:-1]))] == [1, 2, 3, 4, 5, 6]
@@ -175,7 +174,7 @@ def test_retention_leaves_a_trail_that_verifies(site):
     assert (summary["first"], summary["covered"]) == (5, 5)
 
 
-@on_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_false_date_does_not_make_retention_hide_an_entry(stopped, tmp_path):
     def backdate(*, rehash):
         digest = chain.GENESIS

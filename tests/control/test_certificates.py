@@ -19,15 +19,12 @@ from sentinel.model.errors import Invalid, Refused
 from support.site import write
 from support.vault import VaultServer
 
+pytestmark = pytest.mark.backend("sqlite")  # Only events are stored.
+
 NAMES = {
     "web*": ["{id}.example.com", "*.{id}.example.com", "192.0.2.0/28"],
     "db1": "db.example.com",
 }
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"  # Only events are stored.
 
 
 def shake_hands(folder, host):

@@ -12,8 +12,6 @@ from sentinel.control.findings.formats import read_report
 from sentinel.control.findings.host_matching import Directory
 from sentinel.model.names import new_id
 
-only_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
-
 
 def load(store, text, source="scans"):
     key = new_id()
@@ -98,7 +96,7 @@ def test_the_latest_scan_decides_in_whatever_order_reports_are_imported(store):
     assert load(store, nessus(3, 1), "nessus0")["outdated_hosts"] == 1
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_scan_that_did_not_log_in_fixes_only_what_such_a_scan_has_found(store):
     load(store, nessus(1, 1, 2, login="true"))
     outcome = load(store, nessus(2, 2, login="false"))
@@ -140,7 +138,7 @@ def openvas_with_logins(*logins):
     return report
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_each_way_in_which_a_report_tells_of_a_failed_login(store):
     ways = {
         "xml": [nessus_with_scan_information(each) for each in ("yes, as 'scan' via ssh", "no")],
@@ -159,7 +157,7 @@ def test_each_way_in_which_a_report_tells_of_a_failed_login(store):
         assert left == [["1", "2"], ["1", "2"], ["1"], []], source
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_an_openvas_export_that_is_not_whole_adds_findings_and_fixes_none(store):
     load(store, openvas(1, 1, 2))
     for cut in (
@@ -176,7 +174,7 @@ def test_an_openvas_export_that_is_not_whole_adds_findings_and_fixes_none(store)
     assert still_open(store) == ["3"]
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_report_dated_in_the_future_does_not_outdate_all_others(store):
     load(store, trivy(1, 1).replace("2024", "2999"))
     load(store, trivy(1, 2).replace("2024", "2998"))

@@ -65,7 +65,7 @@ def test_only_the_caller_and_administrators_get_a_jobs_secrets(site, backend, tm
         assert [each for each in (made["token"], *returned[2:]) if each.encode() in stored] == []
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_master_that_is_put_back_refuses_a_key_that_was_revoked_since(site, tmp_path):
     minion = site.start_master().minion()
     site.master.stop()

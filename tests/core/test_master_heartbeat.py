@@ -13,10 +13,7 @@ from sentinel.minion.masters import Masters, as_they_answer
 
 from support.waiting import until
 
-
-@pytest.fixture
-def backend():
-    return "postgres"
+pytestmark = pytest.mark.backend("postgres")
 
 
 @pytest.fixture

@@ -110,7 +110,7 @@ def test_nothing_is_migrated_without_a_copy_or_in_part(config, old, tmp_path):
         migrate(old, STEPS[:-1])
 
 
-@pytest.mark.parametrize("backend", ["postgres"])
+@pytest.mark.backend("postgres")
 def test_what_opened_the_earlier_format_writes_no_more(config, old):
     upgrade(config)
     with pytest.raises(Expelled, match="has migrated"), old.transaction() as tx:

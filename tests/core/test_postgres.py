@@ -11,6 +11,8 @@ from support.postgres import Postgres
 from support.site import append, failure
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("postgres")
+
 FAILED = "sentinel/beacon/web1/ssh_auth/failed"
 RULE = f"""
     name: five
@@ -18,11 +20,6 @@ RULE = f"""
     count: {{at_least: 5, within: 1h, by: [data.source]}}
     do: {{it: {{local.firewall.block: [{{tgt: web1}}, {{arg: ["{{{{ data.source }}}}", 1h]}}]}}}}
     """
-
-
-@pytest.fixture
-def backend():
-    return "postgres"
 
 
 @pytest.fixture

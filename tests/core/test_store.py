@@ -116,7 +116,7 @@ def test_many_writers_give_a_reader_every_event_once(open_store):
     assert len(seen) == len({event.id for event in seen}) == 400
 
 
-@pytest.mark.parametrize("backend", ["postgres"])
+@pytest.mark.backend("postgres")
 def test_a_commit_elsewhere_wakes_a_reader_that_asks_nothing_meanwhile(open_store, cleanup):
     writer, reader, workers = open_store(), open_store(), Workers()
     cleanup.callback(workers.stop)

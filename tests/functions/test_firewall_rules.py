@@ -211,7 +211,7 @@ def test_a_change_that_cuts_off_the_master_is_undone(host, new_machine, cleanup,
     assert succeed(host, replies, close, reset) == [{}, {}, {}]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_real_master_hears_of_the_change_that_was_undone(site):
     def single(function, *words):
         reply = site.run("web1", "state.single", function, "name=rule", *words, timeout=30)["web1"]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.oracle import salt_call
+from support.project import OUTSIDE_DATA
 from support.site import write
 from support.states import Stateful
 
@@ -42,7 +43,7 @@ WRITTEN = r"""
 
 @pytest.fixture(params=FORMULAS)
 def formula(request):
-    folder = Path(os.environ.get("FORMULAS", Path(__file__).parents[3] / "shared/data/formulas"))
+    folder = Path(os.environ.get("FORMULAS", OUTSIDE_DATA / "formulas"))
     if not (folder / request.param).is_dir():
         pytest.skip(f"outside test data is not in {folder}; docs/testing.md says how to get it")
     return folder / request.param

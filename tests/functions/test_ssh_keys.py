@@ -83,7 +83,7 @@ def test_only_public_host_keys_are_read(host):
     assert host.call("ssh.host_keys", "/etc/keys") == {"ed25519.pub": f"ssh-ed25519 {ONE}"}
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_an_event_cannot_supply_a_key(host, site):
     site.rule("""
         name: keys

@@ -2,30 +2,45 @@
 
 import argparse
 import importlib
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-#: With the modules whose coverage guides each. Instrumenting all of them is slow.
+from support.project import PROJECT
+
+#: Each target, with glob patterns for the source files whose coverage guides the fuzzer.
+#: Instrumenting every file would be slow.
 TARGETS = {
-    "wire": r"bus/(enrolment|keys|key_history)|master/intake/minion_records"
-    r"|control/(access/certificate_issuer|lease_records|jobs/minion_started)"
-    r"|model/(events|values|records|names|leases|hostnames)",
-    "logs": r"beacons/(sshd|syslog|replay|logfile)|model/(network|values)"
-    r"|beacons/library/(_jail/\w+|_login_records|jail|log|ssh_auth|sshd_log|sudo)",
+    "wire": """
+        bus/enrolment.py bus/keys.py bus/key_history.py master/intake/minion_records.py
+        control/access/certificate_issuer.py control/lease_records.py control/jobs/minion_started.py
+        model/events.py model/values.py model/records.py model/names.py model/leases.py
+        model/hostnames.py
+    """,
+    "logs": """
+        beacons/sshd.py beacons/syslog.py beacons/replay.py beacons/logfile.py
+        beacons/login_records.py beacons/library/_jail/[a-z]*.py beacons/library/jail.py
+        beacons/library/log.py beacons/library/ssh_auth.py beacons/library/sshd_log.py
+        beacons/library/sudo.py model/network.py model/values.py
+    """,
 }
-PACKAGE = Path(__file__).parents[2] / "sentinel"
+
+
+def modules_to_instrument(target):
+    """Ends the run if a pattern matches no file, since the fuzzer would go on without it."""
+    for pattern in TARGETS[target].split():
+        files = sorted(PROJECT.glob(f"sentinel/{pattern}"))
+        if not files:
+            sys.exit(f"no source file matches {pattern}; correct TARGETS in {__file__}")
+        yield from (".".join(file.relative_to(PROJECT).with_suffix("").parts) for file in files)
 
 
 def fuzz(name, corpus, args):
-    """It never returns. An input's first byte picks the reader."""
+    """Fuzzes one target, and never returns. An input's first byte picks the parser."""
     import atheris
 
-    paths = (str(path.relative_to(PACKAGE).with_suffix("")) for path in PACKAGE.rglob("*.py"))
-    guides = [f"sentinel/{p}".replace("/", ".") for p in paths if re.fullmatch(TARGETS[name], p)]
-    with atheris.instrument_imports(include=guides):
+    with atheris.instrument_imports(include=list(modules_to_instrument(name))):
         readers, seeds = importlib.import_module(f"fuzz.{name}").prepare(corpus.parent)
     corpus.mkdir()
     for number, (reader, seed) in enumerate(seeds):

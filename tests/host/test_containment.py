@@ -17,17 +17,9 @@ from sentinel.model.errors import Refused
 
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 KEYS = "/home/alice/.ssh/authorized_keys"
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
-
-
-@pytest.fixture
-def minion(site):
-    return site.start_master().minion()
 
 
 @pytest.fixture

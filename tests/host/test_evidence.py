@@ -17,8 +17,6 @@ from sentinel.core.store.location import open_master_store
 
 from support.waiting import until
 
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
-
 
 def collect(site, *words):
     reply = site.run("web1", "forensics.collect", *words)["web1"]
@@ -74,7 +72,7 @@ def test_a_suspect_is_collected_stored_fetched_and_verified(site, machine, tmp_p
     assert not site.json("evidence", "verify", result["id"], status=1)["ok"]
 
 
-@on_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_suspect_that_has_gone_and_a_quota_that_is_used_up(site, machine):
     minion = site.start_master(evidence_quota="64KiB").minion()
     (gone := machine.start("true")).wait()
@@ -99,7 +97,7 @@ def test_a_suspect_that_has_gone_and_a_quota_that_is_used_up(site, machine):
     until(lambda: site.ask("evidence.list") == [])
 
 
-@on_sqlite
+@pytest.mark.backend("sqlite")
 def test_an_upload_goes_on_across_crashes_and_a_migration(site, machine, tmp_path, postgres):
     minion = site.start_master().minion()
     site.master.kill()
@@ -128,7 +126,7 @@ def test_an_upload_goes_on_across_crashes_and_a_migration(site, machine, tmp_pat
     assert site.json("evidence", "verify", result["id"])["sha256"] == result["sha256"]
 
 
-@on_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_restored_master_gets_evidence_again_though_the_minions_disk_filled_up(site, machine):
     (disk := site.root / "disk").mkdir()
     machine.run("mount", "-t", "tmpfs", "-o", "size=48m", "none", disk)

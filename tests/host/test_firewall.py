@@ -36,11 +36,6 @@ def outside(machine, new_machine, cleanup):
     return outside
 
 
-@pytest.fixture
-def minion(site):
-    return site.start_master().minion()
-
-
 def block(site, *words):
     reply = site.run("web1", "firewall.block", *words)["web1"]
     assert reply["status"] == "ok", reply
@@ -71,7 +66,7 @@ def blocking_rule(site, arguments="duration: 10m", count=""):
         """)
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_ipv6_is_counted_and_blocked_by_prefix_and_mapped_addresses_as_ipv4(
     site, outside, tmp_path
 ):
@@ -126,7 +121,7 @@ def test_protected_addresses_are_refused_visibly_and_other_actions_go_on(
     assert remote.ruleset() == ""
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_an_address_that_becomes_protected_is_let_through_an_existing_block(site, minion, outside):
     block(site, "198.51.100.0/24")
     site.master.stop()
@@ -145,7 +140,7 @@ def test_an_address_that_becomes_protected_is_let_through_an_existing_block(site
         "add table inet sentinel { flags dormant; }",
     ],
 )
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_block_comes_back_after_a_flush_and_the_drift_is_reported(
     site, minion, outside, tampering
 ):
@@ -155,7 +150,7 @@ def test_a_block_comes_back_after_a_flush_and_the_drift_is_reported(
     assert not outside.gets_in(CLIENT)
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_other_tables_are_left_alone(site, minion):
     site.machine.sh(
         "nft 'add table inet theirs;"
@@ -166,7 +161,7 @@ def test_other_tables_are_left_alone(site, minion):
     assert site.machine.ruleset() == before
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_established_and_forwarded_traffic_is_dropped(
     site, machine, new_machine, minion, outside, cleanup
 ):
@@ -195,7 +190,7 @@ def test_established_and_forwarded_traffic_is_dropped(
     assert outside.reaches(HOST, 8080, NEIGHBOUR)
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_an_address_is_blocked_while_any_lease_covers_it(site, minion, outside):
     longer, _ = block(site, CLIENT, "4h"), block(site, CLIENT, "1s")
     site.await_events("sentinel/lease/*/ended")
@@ -223,7 +218,7 @@ def test_a_block_keeps_its_deadline_across_a_restart_that_loses_the_table(site, 
     assert 0 <= time.time() - instant(lease["expires"]) < 2
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_the_kernel_ends_a_block_with_no_daemon_and_reap_tidies_up(site, minion, outside):
     block(site, CLIENT, "3s")
     minion.kill()
@@ -250,7 +245,7 @@ def test_repeats_merge_while_a_block_is_pending_or_active(site):
     assert len(site.events("sentinel/lease/*")) == 2
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_repeat_offenders_are_blocked_for_longer_up_to_a_limit(site, minion):
     lengths = []
     for offence in range(1, 5):
@@ -273,7 +268,7 @@ def test_extend_outlasts_the_first_deadline_in_the_kernel_too(site, minion, outs
     site.cli("lease", "extend", "0123456789ab", "1h", status=3)
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_release_can_exempt_the_address_for_a_time(site, outside):
     blocking_rule(site)
     site.start_master().minion()
@@ -287,7 +282,7 @@ def test_a_release_can_exempt_the_address_for_a_time(site, outside):
 
 
 @pytest.mark.parametrize("daemon", ["running", "stopped"])
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_root_on_the_minion_manages_leases_with_no_master(site, minion, outside, daemon):
     lease = block(site, CLIENT)
     site.master.kill()
@@ -316,7 +311,7 @@ def test_a_release_stops_a_block_that_was_already_queued(site, minion, outside):
     assert outside.gets_in(CLIENT)
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_leases_start_and_end_on_a_full_disk(site, outside):
     disk = site.root / "disk"
     disk.mkdir()

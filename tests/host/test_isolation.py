@@ -13,15 +13,12 @@ import pytest
 
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 MASTER, HOST, HOST6 = "10.0.0.1", "192.0.2.1", "2001:db8::1"
 NEIGHBOUR, NEIGHBOUR6, FRIEND = "192.0.2.7", "2001:db8::7", "192.0.2.8"
 ADMIN, RESOLVER, CONTAINER = "192.0.2.9", "192.0.2.53", "203.0.113.2"
 both_firewalls = pytest.mark.parametrize("firewall", ["nftables", "iptables"])
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 @pytest.fixture

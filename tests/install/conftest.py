@@ -9,6 +9,7 @@ import pytest
 from sentinel.core.files import locked
 
 from support.debootstrap import cached_root
+from support.project import PROJECT
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +20,7 @@ def packages(tmp_path_factory):
             pytest.skip(f"{program} is not installed")
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "packages"
-    builder = Path(__file__).parents[2] / "packaging/build.py"
+    builder = PROJECT / "packaging/build.py"
     argv = [sys.executable, builder, "--level=1", "--out", folder]
     # The tests' own setting would keep pip from a proxy that the machine needs.
     env = {name: value for name, value in os.environ.items() if name != "NO_PROXY"}

@@ -1,13 +1,13 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from sentinel.cli.main import COMMANDS
 
-ROOT = Path(__file__).parents[2]
+from support.project import PROJECT
+
 #: zsh, unlike bash, leaves it to the editor to drop the words that do not match.
 _OFFERS = """
     offer() {
@@ -47,10 +47,10 @@ def test_the_licence_inventory_follows_the_lock(tmp_path):
         argv = [sys.executable, root / "packaging/licences.py", "--check"]
         return subprocess.run(argv, check=False, capture_output=True, text=True).stderr
 
-    assert check(ROOT) == ""
-    shutil.copytree(ROOT / "packaging", tmp_path / "packaging")
+    assert check(PROJECT) == ""
+    shutil.copytree(PROJECT / "packaging", tmp_path / "packaging")
     for name in ("requirements.lock", "requirements-dev.lock"):
-        shutil.copy(ROOT / name, tmp_path)
-    project = (ROOT / "pyproject.toml").read_text()
+        shutil.copy(PROJECT / name, tmp_path)
+    project = (PROJECT / "pyproject.toml").read_text()
     (tmp_path / "pyproject.toml").write_text(project.replace('"cronsim', '"msgpack", "cronsim'))
     assert "out of date" in check(tmp_path)

@@ -12,10 +12,11 @@ import pytest
 from sentinel.control.access.accounts import name_of
 
 from support.debootstrap import Root
+from support.project import PROJECT
 from support.site import Site, write
 from support.waiting import until
 
-PACKAGING = Path(__file__).parents[2] / "packaging"
+PACKAGING = PROJECT / "packaging"
 UNITS = sorted(unit.name for unit in (PACKAGING / "systemd").iterdir())
 MASTER = "sentinel-master.service"
 ADDRESS = "203.0.113.9"

@@ -11,6 +11,8 @@ from support.postgres import Postgres
 from support.site import append, failure, owners, write
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("postgres")
+
 A, B = "127.0.0.1", "127.0.0.2"
 FAILED = "sentinel/beacon/*/ssh_auth/failed"
 BLOCK = f"""
@@ -18,11 +20,6 @@ BLOCK = f"""
     match: {FAILED}
     do: {{it: {{local.firewall.block: [tgt: web1, arg: ["{{{{ data.source }}}}", 1h]]}}}}
     """
-
-
-@pytest.fixture
-def backend():
-    return "postgres"
 
 
 @pytest.fixture

@@ -69,7 +69,7 @@ def test_problems_of_master_and_minion_each_have_one_ticket_while_paused(site, t
     assert site.run("web1", "beacons.status")["web1"]["return"]["ssh_auth"]["healthy"]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_what_would_be_ignored_is_a_problem_until_it_works(site, tmp_path):
     append(log := tmp_path / "auth.log", "start")
     sigma_file = site.rule(SIGMA, "sigma/x.yml")

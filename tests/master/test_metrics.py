@@ -3,18 +3,18 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 import requests
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from support.project import PROJECT
 from support.servers import program
 from support.site import append, failure, json_lines, write
 from support.waiting import until
 
-MONITORING = Path(__file__).parents[2] / "monitoring"
+MONITORING = PROJECT / "monitoring"
 URL = "http://127.0.0.1:8506"
 
 
@@ -113,7 +113,7 @@ def test_the_example_alerts_fire_and_the_dashboards_queries_parse(tmp_path):
     promtool("test", "rules", write(tmp_path / "suite.yaml", yaml.dump(suite)))
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_metrics_can_need_a_token_and_logs_can_be_json(site):
     site.start_master(
         api={"listen": 8506, "metrics_token": "letmein", "metrics_only": True}, log_format="json"

@@ -12,7 +12,7 @@ from sentinel.model.records import SpoolPosition
 from support.peers import event
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_flood_waits_for_credit_and_all_of_it_arrives(site, accepted_peer):
     site.start_master(minion_quota={"rate": 200, "burst": 100, "storage": "250KiB"})
     loud, quiet = accepted_peer("loud"), accepted_peer("quiet").connect()

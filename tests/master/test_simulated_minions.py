@@ -2,10 +2,10 @@
 
 import resource
 from contextlib import closing
-from pathlib import Path
 
 import psutil
 
+from support.project import PROJECT
 from support.waiting import until
 
 MINIONS = 40
@@ -15,7 +15,7 @@ def test_a_swarm_floods_runs_jobs_and_outlasts_a_crash(site, cleanup, monkeypatc
     def all_are_back():
         return (counts := swarm.counts())["connected"] == MINIONS and not counts["backlog"]
 
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.syspath_prepend(PROJECT / "benchmarks")
     from swarm import Habits, Swarm
 
     site.rule(

@@ -196,7 +196,7 @@ def test_a_region_from_enrolment_to_revocation(site, region, tmp_path):
     assert site.ask("status")[0]["minions"] == {}
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_both_sides_must_opt_in_and_a_late_job_expires(site, region, cleanup):
     syndics = site.master.settings["syndics"]
     site.start_master(order_masters=False, syndics={})
@@ -277,7 +277,7 @@ def test_a_region_speaks_only_for_its_own(site, accepted_peer):
     assert "no accepted minion" in site.cli("exec", "-G", "forged:*", "test.ping", status=3).stderr
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_region_over_its_quota_waits(site, accepted_peer):
     quota = {"storage": 1000, "period": "1d"}
     site.start_master(order_masters=True, syndics={"eu": {"minions": ["eu-*"], "quota": quota}})

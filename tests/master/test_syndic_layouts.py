@@ -6,14 +6,11 @@ from support.regions import await_calm, link_of, region_of, send
 from support.site import owners
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("postgres")
+
 A, B = "127.0.0.1", "127.0.0.2"
 ROLES = {"hq": {"members": ["syndic:central"], "allow": ["test.*", "firewall.*", "lease.*"]}}
 PASSING = {"syndic_events": ["app/*"], "roles": ROLES}
-
-
-@pytest.fixture
-def backend():
-    return "postgres"
 
 
 @pytest.fixture
@@ -83,7 +80,7 @@ def test_masters_of_a_region_with_different_keys_are_reported(region):
     assert differs["data"] == {"name": "b", "what": "syndic.key"}
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_region_may_have_regions(site, machine):
     middle = region_of(site, machine, "eu", ["eu-*"], **PASSING)
     lower = region_of(middle, machine, "north", ["eu-*"], syndic_master_port=4606, **PASSING)

@@ -15,10 +15,7 @@ from sentinel.model.records import Record, ReturnRecord
 
 from support.waiting import until
 
-
-@pytest.fixture
-def backend():
-    return "sqlite"  # No real master runs here.
+pytestmark = pytest.mark.backend("sqlite")  # No real master runs here.
 
 
 class ScriptedMaster:

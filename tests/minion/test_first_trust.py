@@ -11,12 +11,9 @@ from support.regions import link_of, region_of
 from support.site import write
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 MASTER, UNCONFIRMED = "10.0.1.1", "which nobody has confirmed"
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 @pytest.fixture

@@ -9,10 +9,7 @@ from sentinel.minion.policy import policy_errors
 from support.site import append, sentinel, write
 from support.waiting import until
 
-
-@pytest.fixture
-def backend():
-    return "sqlite"
+pytestmark = pytest.mark.backend("sqlite")
 
 
 def under(site, policy, **settings):

@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -14,19 +13,16 @@ from sentinel.model.records import Report
 from sentinel.reactor.loader import RuleLoader
 
 from support.peers import event
+from support.project import PROJECT
 from support.services import ssh, start_sshd
 from support.site import append, failure, write
 from support.waiting import until
 
-PROJECT = Path(__file__).parents[2]
+pytestmark = pytest.mark.backend("sqlite")
+
 SERVER, CLIENT, BYSTANDER = "192.0.2.1", "192.0.2.66", "192.0.2.7"
 ON_ORIGIN = "do: {it: {local.test.echo: [tgt: '{{ origin }}', arg: [hi]]}}"
 TICKET = "ticket: {runner.ticket.open: [args: {title: 'n {{ data.n }}', key: 'k{{ data.n }}'}]}"
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 class Noting:

@@ -2,9 +2,9 @@
 
 import shutil
 from contextlib import closing
-from pathlib import Path
 
 from support.pool import Customers, publish, start_haproxy, web_host
+from support.project import PROJECT
 from support.site import Site, write
 from support.systems import require
 from support.waiting import until
@@ -16,8 +16,8 @@ def test_a_pool_is_patched_without_a_failed_request(machine, new_machine, tmp_pa
     require("haproxy", "dpkg-repack", "dpkg-scanpackages")
     site, repository = Site(machine, tmp_path), tmp_path / "debs/repository"
     folder = site.master.folder
-    shutil.copytree(Path(__file__).parents[2] / "playbooks", folder / "playbooks")
-    rules = (Path(__file__).parents[2] / "reactor.d/vuln-patch.yaml").read_text()
+    shutil.copytree(PROJECT / "playbooks", folder / "playbooks")
+    rules = (PROJECT / "reactor.d/vuln-patch.yaml").read_text()
     write(folder / "reactor.d/vuln-patch.yaml", rules.replace("mode: observe", "mode: enforce"))
     write(folder / "pillar/top.sls", "base: {'web*': [shop]}")
     write(folder / "pillar/shop.sls", "patch: {check_url: 'http://127.0.0.1:8000/'}")

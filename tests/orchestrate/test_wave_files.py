@@ -2,13 +2,14 @@
 
 import re
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 
 from sentinel.model.errors import Invalid
 from sentinel.orchestrate.playbook import compile_playbook
 from sentinel.orchestrate.waves.windows import parse_window
+
+from support.project import PROJECT
 
 
 @pytest.mark.parametrize(
@@ -49,5 +50,5 @@ def test_a_mistake_is_told_with_its_line(line, said):
 
 
 def test_the_manuals_wave_compiles():
-    text = (Path(__file__).parents[2] / "docs/waves.md").read_text()
+    text = (PROJECT / "docs/waves.md").read_text()
     assert compile_playbook(re.search(r"(?s)```yaml\n(steps:.*?)```", text)[1], "it.yaml").plan

@@ -150,7 +150,7 @@ def test_budgets_windows_pauses_alarms_and_the_way_back(site, tmp_path):
     assert (run["state"], states(run)) == ("failed", ["stuck"]) and "refused" in run["reason"]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_groups_and_a_reboot(site, machine, tmp_path):
     machine.throwaway_root()
     site.start_master(labels={"web1": {"rack": "r1"}, "web2": {"rack": "r1"}})

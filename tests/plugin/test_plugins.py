@@ -2,11 +2,11 @@
 
 import os
 import re
-from pathlib import Path
 
+from support.project import PROJECT
 from support.site import sentinel, write
 
-MANUAL = Path(__file__).parents[2] / "docs/plugins.md"
+MANUAL = PROJECT / "docs/plugins.md"
 EXAMPLES = dict(re.findall(r"```python\n# (plugins/\S+)\n(.*?)```", MANUAL.read_text(), re.DOTALL))
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-import sentinel as package
 from sentinel.cli.check import Findings
 from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.tags import is_sent
 
+from support.project import PROJECT
 from support.site import write
 
 ECHO = "do: {it: {caller.test.echo: [arg: [x]]}}\n"
@@ -138,7 +138,7 @@ def test_tags_that_are_sent(pattern):
 
 
 def test_the_manuals_tags_are_all_known():
-    manual = (Path(package.__file__).parents[1] / "docs/events.md").read_text()
+    manual = (PROJECT / "docs/events.md").read_text()
     tags, last = [], ""
     for cell in re.findall(r"^\| (`.*?) \|", manual, re.MULTILINE):
         for word in re.findall(r"`([\w/]+)`", cell):

@@ -12,8 +12,11 @@ from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 
 from support.process_events import AS_NOBODY, hearing
+from support.project import OUTSIDE_DATA
 from support.site import append, failure
 from support.waiting import until
+
+pytestmark = pytest.mark.backend("sqlite")
 
 RULES = """
 title: A nap in a shell
@@ -58,13 +61,8 @@ do:
 
 
 @pytest.fixture
-def backend():
-    return "sqlite"
-
-
-@pytest.fixture
 def sigmahq():
-    folder = Path(os.environ.get("SIGMA", Path(__file__).parents[3] / "shared/data/sigma"))
+    folder = Path(os.environ.get("SIGMA", OUTSIDE_DATA / "sigma"))
     if not (folder / "rules/linux").is_dir():
         pytest.skip(f"outside test data is not in {folder}; docs/sigma.md says how to get it")
     return folder

@@ -1,9 +1,10 @@
 """A machine on which the shipped baseline may be enforced."""
 
 import shutil
-from pathlib import Path
 
-BASELINE = Path(__file__).parents[2] / "states/hardening"
+from support.project import PROJECT
+
+BASELINE = PROJECT / "states/hardening"
 #: No namespace has its own, so plain files stand in for them.
 COVERED = {
     "kernel/randomize_va_space": 2,

@@ -1,12 +1,10 @@
 """The shipped rules, beacons and playbooks, as a user who enforces them has them."""
 
 import shutil
-from pathlib import Path
 
+from support.project import PROJECT
 from support.site import write
 from support.waiting import until
-
-PROJECT = Path(__file__).parents[2]
 
 
 def enforce_shipped(site, *rule_files):

@@ -1,13 +1,11 @@
 """A cluster with two nodes and one namespace, on which the proxy has the shipped roles."""
 
-from pathlib import Path
-
 import yaml
 
 from support.kubernetes import Kubernetes
+from support.project import PROJECT
 from support.waiting import until
 
-ROOT = Path(__file__).parents[2]
 PODS = "/api/v1/namespaces/shop/pods"
 POLICIES = "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies"
 BUDGETS = "/apis/policy/v1/namespaces/shop/poddisruptionbudgets"
@@ -15,7 +13,7 @@ READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 
 
 def shipped(name):
-    return list(yaml.safe_load_all((ROOT / "packaging/kubernetes" / name).read_text()))
+    return list(yaml.safe_load_all((PROJECT / "packaging/kubernetes" / name).read_text()))
 
 
 class Shop(Kubernetes):

@@ -1,7 +1,6 @@
 """The protocol's test vectors, and how each kind of them is read."""
 
 import json
-from pathlib import Path
 
 import msgspec
 
@@ -12,7 +11,9 @@ from sentinel.bus.keys import CurveKey, fingerprint, is_endorsed
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.records import EventRecord, Record
 
-DOCUMENT = json.loads((Path(__file__).parents[2] / "docs/protocol-vectors.json").read_text())
+from support.project import PROJECT
+
+DOCUMENT = json.loads((PROJECT / "docs/protocol-vectors.json").read_text())
 VECTORS = DOCUMENT["vectors"]
 GIVEN = {name: bytes.fromhex(value) for name, value in DOCUMENT["given"].items()}
 #: What the callers of these readers catch.

@@ -7,12 +7,9 @@ import pytest
 from support.site import write
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 CHANGES, OWN = "sentinel/beacon/web1/integrity/*", "sentinel/minion/web1/integrity/own"
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 @pytest.fixture

@@ -9,12 +9,9 @@ from support.site import write
 from support.systems import require
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIDEPS0m1sxSp1Tg0Xz0m0d8pM2h8y0QeJc3cQk3V6u7x ann@laptop"
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 def with_file_rules_enforced(site, rules_from=releases.TODAY):

@@ -25,7 +25,6 @@ from support.waiting import until
 
 SERVER, ADMIN, ATTACKER = "192.0.2.1", "192.0.2.7", "192.0.2.66"
 BRUTE = "ssh-brute-force"
-on_one_store = pytest.mark.parametrize("backend", ["sqlite"])
 
 
 def accepted(address, user="ann"):
@@ -98,7 +97,7 @@ def test_familiar_and_private_sources_wait_and_a_lucky_guesser_does_not(
     until(lambda: {("web1", ATTACKER), ("web1", "10.1.2.4")} <= set(blocked(site)))
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_a_login_that_was_open_before_the_minion_started_is_familiar(site, machine, outside):
     start_sshd(machine, "/var/log/auth.log")
     argv = ("sshpass", "-p", PASSWORD, *ssh_command(SERVER, ADMIN), "echo in; exec sleep 600")
@@ -114,7 +113,7 @@ def test_a_login_that_was_open_before_the_minion_started_is_familiar(site, machi
     assert ssh(outside, SERVER, source=ADMIN) == "in"
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_gateways_and_link_local_addresses_are_never_blocked(site, machine, outside):
     wire = machine.wire(outside, ["2001:db8::1/64"], ["2001:db8::fe/64"])
     machine.sh(
@@ -140,7 +139,7 @@ def test_gateways_and_link_local_addresses_are_never_blocked(site, machine, outs
         until(lambda: outside.reaches(SERVER, 8080, ADMIN))
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 @pytest.mark.parametrize("firewall", ["nftables", "iptables"])
 def test_containment_on_the_masters_own_host_cuts_no_minion_off(site, machine, outside, firewall):
     site.start_master(interface="0.0.0.0").minion(firewall_backend=firewall, beacons={})
@@ -153,7 +152,7 @@ def test_containment_on_the_masters_own_host_cuts_no_minion_off(site, machine, o
             assert site.run("far", "test.ping")["far"]["status"] == "ok"
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_a_release_frees_the_address_after_the_firewall_back_end_has_changed(
     site, machine, outside
 ):
@@ -169,7 +168,7 @@ def test_a_release_frees_the_address_after_the_firewall_back_end_has_changed(
             assert outside.reaches(SERVER, 8080, ADMIN)
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_a_region_protects_its_central_master(site):
     site.start_master(syndic_master="127.0.0.9", syndic_id="north").minion(beacons={})
     origin = {"subject": "127.0.0.9", "origin": "protected by the master"}.items()
@@ -177,7 +176,7 @@ def test_a_region_protects_its_central_master(site):
     until(lambda: any(origin <= each.items() for each in exemptions()["web1"]["return"]))
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_refused_keys_count_unless_they_end_in_a_login_even_over_a_crash(site, log):
     def refused(address, count):
         closed = "Connection closed by authenticating user deploy {} port {} [preauth]"
@@ -206,7 +205,7 @@ def fail_at_the_real_sshd(outside):
         ssh(outside, SERVER, "wrong", ATTACKER)
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_with_rsyslog_a_forged_line_asks_a_person_and_a_real_attack_is_blocked(
     site, machine, outside
 ):
@@ -243,7 +242,7 @@ def test_with_rsyslog_a_forged_line_asks_a_person_and_a_real_attack_is_blocked(
     assert "since its evidence is unconfirmed" in site.cli("drill", "ssh", status=1).stdout
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_with_no_btmp_the_connection_confirms_one_line(site, machine, outside):
     start_rsyslog(machine)
     start_sshd(machine)
@@ -256,7 +255,7 @@ def test_with_no_btmp_the_connection_confirms_one_line(site, machine, outside):
     until(lambda: held(site) == [(BRUTE, "unconfirmed")])
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_the_journal_says_who_wrote_a_line_of_a_syslog_file(site, machine, outside):
     machine.sh("mkdir -p /run/systemd/journald.conf.d")
     write(
@@ -273,7 +272,7 @@ def test_the_journal_says_who_wrote_a_line_of_a_syslog_file(site, machine, outsi
     assert (blocked(site), held(site)) == ([("web1", ATTACKER)], [(BRUTE, "unconfirmed")])
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_a_backlog_waits_by_default_and_a_new_line_is_new_whatever_its_stamp(site, log, tmp_path):
     site.rule(
         """
@@ -302,7 +301,7 @@ def test_a_backlog_waits_by_default_and_a_new_line_is_new_whatever_its_stamp(sit
     assert ("web1", "203.0.113.2") not in blocked(site)
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_guards_reload_and_every_exemption_is_listed(site, machine, outside, log):
     write(site.master.folder / "lists/office.txt", "198.51.100.0/24\n")
     rule = """
@@ -367,7 +366,7 @@ def test_guards_reload_and_every_exemption_is_listed(site, machine, outside, log
     await_problem(site, "job_ttl takes effect only at the next start")
 
 
-@on_one_store
+@pytest.mark.backend("sqlite")
 def test_a_release_says_when_another_lease_still_blocks_the_address(site):
     minion = site.start_master().minion(beacons={})
     narrow, wide = (

@@ -14,6 +14,7 @@ from faults.launch import Clock
 from support.health import problems
 from support.packages import build_configured_deb
 from support.process_events import build_helper, hearing
+from support.project import PROJECT
 from support.services import (
     PASSWORD,
     serve_ssh,
@@ -22,20 +23,17 @@ from support.services import (
     start_journald,
     start_rsyslog,
 )
-from support.shipped import PROJECT, blocked, enforce_shipped, held, settle
+from support.shipped import blocked, enforce_shipped, held, settle
 from support.systems import require
 from support.waiting import until
+
+pytestmark = pytest.mark.backend("sqlite")
 
 ADMIN, NEWCOMER, TRAVELLER = "192.0.2.6", "192.0.2.7", "192.0.2.8"
 DEPLOY_TOOL, OFFICE = "192.0.2.9", "10.9.0.7"
 GUESSER, LUCKY_GUESSER, SWEEPER = "192.0.2.66", "192.0.2.67", "192.0.2.68"
 CLIENTS = (ADMIN, NEWCOMER, TRAVELLER, DEPLOY_TOOL, OFFICE, GUESSER, LUCKY_GUESSER, SWEEPER)
 ROUTER = "198.18.{}.254"
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 class Host:

@@ -2,11 +2,11 @@
 
 import re
 import subprocess
-from pathlib import Path
 
+from support.project import PROJECT
 from support.waiting import until
 
-PAGE = Path(__file__).parents[2] / "docs/quickstart.md"
+PAGE = PROJECT / "docs/quickstart.md"
 ADDRESS = "203.0.113.9"
 
 

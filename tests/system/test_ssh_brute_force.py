@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.project import PROJECT
 from support.services import ssh, start_journald, start_sshd
 from support.site import append, failure, json_lines, sentinel, write
 from support.waiting import until
 
-PROJECT = Path(__file__).parents[2]
 SERVER, CLIENT, BYSTANDER = "192.0.2.1", "192.0.2.66", "192.0.2.7"
 
 

@@ -155,7 +155,7 @@ def test_to_the_next_release_and_back(following, site, backend, request):
     assert ports(site, 4) == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("backend", ["postgres"])
+@pytest.mark.backend("postgres")
 def test_masters_of_one_format_share_a_store_and_a_migration_stops_the_rest(
     following, site, tmp_path
 ):
@@ -181,7 +181,7 @@ def test_masters_of_one_format_share_a_store_and_a_migration_stops_the_rest(
     until(lambda: [m["name"] for m in other.ask("status")[0]["masters"] if m["owner"]] == ["b"])
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_on_a_full_disk_nothing_is_migrated_and_leases_still_end(following, site, machine):
     minion = site.new_minion("web1", beacons={})
     disk, copies = minion.folder / "data/var/lib", machine.path(minion.state / "before-upgrade")

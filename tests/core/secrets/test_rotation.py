@@ -2,7 +2,6 @@
 
 import shutil
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -11,18 +10,18 @@ from sentinel.core.config.loader import load_master
 from sentinel.core.store.location import open_master_store
 
 from support.leaks import leaks
+from support.project import PROJECT
 from support.services import start_sshd
 from support.site import write
 from support.waiting import until
 
-ROOT = Path(__file__).parents[3]
 SSH = "ssh -F none -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null"
 WITH_KEY = f"{SSH} -o BatchMode=yes -o IdentitiesOnly=yes -i %s robot@127.0.0.1 true"
 
 
 def start(site, vault, credentials, **settings):
-    shutil.copytree(ROOT / "playbooks", site.master.folder / "playbooks")
-    site.rule((ROOT / "reactor.d/credentials.yaml").read_text().replace("observe ", "enforce "))
+    shutil.copytree(PROJECT / "playbooks", site.master.folder / "playbooks")
+    site.rule((PROJECT / "reactor.d/credentials.yaml").read_text().replace("observe ", "enforce "))
     secrets = {"vault": {"type": "vault", **vault.settings}}
     site.start_master(secrets=secrets, credentials=credentials, **settings)
 
@@ -90,7 +89,7 @@ def test_a_secret_and_a_token(site, vault, receiver, tmp_path):
     assert not leaks(site, "the-first-password", new, *made, *issued)
 
 
-@pytest.mark.parametrize("backend", ["postgres"])
+@pytest.mark.backend("postgres")
 def test_no_master_gives_out_the_old_value_after_a_rotation(site, vault):
     vault.put("app", password="the-first-password")
     start(site, vault, {"app": {"kind": "secret", "secret": "vault:app#password"}}, master_id="a")
@@ -105,7 +104,7 @@ def test_no_master_gives_out_the_old_value_after_a_rotation(site, vault):
     until(lambda: given() == vault.get("app")["password"] != "the-first-password", 10)
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_password_and_an_ssh_key(site, vault, receiver, tmp_path):
     (machine := site.machine).throwaway_root()
     start_sshd(machine)

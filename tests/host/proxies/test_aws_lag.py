@@ -126,7 +126,7 @@ def test_an_interface_attached_during_a_quarantine_is_quarantined_and_restored(c
     assert cloud.account.groups(id) == [[cloud.own], [other]]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_proxy_taken_out_of_the_settings_with_a_lease_is_a_health_problem(site, cloud):
     proxies = {"prod": cloud.account.settings | {"master_address": "10.0.1.1"}}
     site.start_master(proxies=proxies).await_minion("prod")

@@ -23,7 +23,7 @@ def new_host(site, new_machine):
     return host
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_provision_quarantine_and_restore_across_a_restart(site, aws, new_machine):
     first, second, third = map(aws.group, ("web", "ssh", "admin"))
     subnet = aws.ec2.describe_subnets()["Subnets"][0]["SubnetId"]
@@ -194,7 +194,7 @@ class Docker(StandIn):
         return 204, b""
 
 
-@pytest.mark.parametrize("backend", ["postgres"])
+@pytest.mark.backend("postgres")
 def test_libcloud_makes_a_machine_and_a_container(site, aws, new_machine, cleanup):
     docker = cleanup.enter_context(closing(Docker(new_host(site, new_machine))))
     ec2 = cleanup.enter_context(closing(Respelled(aws.settings["endpoint_url"])))

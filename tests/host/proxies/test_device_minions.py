@@ -54,7 +54,7 @@ def assert_refused(site, subject, address, minion):
     assert f"would cut off {address} ({minion} connects from there)" in reply["return"]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_an_address_is_protected_until_its_key_is_deleted(site, router, machine, new_machine):
     connect_from = wired(machine, host := new_machine(), MASTER)
     region = region_of(site, host, "eu", ["eu-*"], MASTER)
@@ -89,7 +89,7 @@ def test_an_address_is_protected_until_its_key_is_deleted(site, router, machine,
     assert f"ip route {MOVED}/32 Null0" in router.text()
 
 
-@pytest.mark.parametrize("backend", ["postgres"])
+@pytest.mark.backend("postgres")
 def test_a_minion_of_another_master_is_protected(site, router, machine, new_machine):
     wired(machine, host := new_machine(), OTHER_MASTER)
     site.start_master(master_id="a", proxies_on="a", interface="127.0.0.1").await_minion("edge")

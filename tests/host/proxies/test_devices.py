@@ -126,7 +126,7 @@ def test_block_see_the_diff_and_expire(site, switches):
     assert SECRET not in json.dumps(site.events()) + site.logs()
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_managed_configuration_commands_and_host_keys(site, switches):
     folder, ios = site.master.folder, switches["ios"]
     state = "edge: {netconfig.managed: [template_name: salt://edge.jinja, community: n3w-secret]}"
@@ -226,7 +226,7 @@ def test_managed_configuration_commands_and_host_keys(site, switches):
     assert not [secret for secret in (SECRET, "n3w-secret", PASSWORD) if secret in told]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_an_undo_that_was_not_confirmed_is_made_again(site, switches, machine, tmp_path, cleanup):
     vault = cleanup.enter_context(closing(VaultServer(tmp_path, machine)))
     vault.put("net", login=PASSWORD, enable=ENABLE)

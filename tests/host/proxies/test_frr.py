@@ -15,7 +15,7 @@ EDGE = """
 """
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_block_drops_traffic_and_a_change_is_confirmed(site, machine, new_machine, cleanup):
     router, outside, folder = Router(new_machine()), new_machine(), site.master.folder
     # The proxy logs in at 10.1.0.3, which is no gateway of the master's.

@@ -10,7 +10,8 @@ import pytest
 import yaml
 
 from support.kubernetes import URL
-from support.shop import PODS, POLICIES, ROOT, Shop, shipped
+from support.project import PROJECT
+from support.shop import PODS, POLICIES, Shop, shipped
 from support.site import write
 from support.waiting import until
 from support.website import certificate
@@ -29,7 +30,7 @@ def run(site, function, *words, status="ok"):
     return reply["return"]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_drains_and_a_rolling_update(site, cluster, tmp_path):
     site.master.configure(proxies={"k8s": {"type": "kubernetes", "kubeconfig": "kube.conf"}})
     site.start_master().await_minion("k8s")
@@ -94,7 +95,7 @@ def test_drains_and_a_rolling_update(site, cluster, tmp_path):
     until(lambda: not cluster.cordoned())
 
     (playbooks := site.master.folder / "playbooks").mkdir()
-    shutil.copy(ROOT / "playbooks/update-nodes.yaml", playbooks)
+    shutil.copy(PROJECT / "playbooks/update-nodes.yaml", playbooks)
     for name in ("new", "old"):
         state = f"{tmp_path}/{{{{ grains.id }}}}.version: {{file.managed: [contents: {name}]}}"
         write(site.master.folder / f"states/{name}.sls", state)
@@ -124,7 +125,7 @@ def test_drains_and_a_rolling_update(site, cluster, tmp_path):
     assert "also-web" in said and "keep-web" in said and cluster.cordoned() == ["node-b"]
 
 
-@pytest.mark.parametrize("backend", ["postgres"])
+@pytest.mark.backend("postgres")
 def test_isolation_secrets_and_the_daemonset(site, cluster, new_machine, monkeypatch):
     account = site.machine.path("/run/secrets/kubernetes.io/serviceaccount")
     write(account / "token", "own-token")
@@ -137,7 +138,7 @@ def test_isolation_secrets_and_the_daemonset(site, cluster, new_machine, monkeyp
     write(folder / "pillar/db.sls", "db: {password: first-password, user: shop}")
     state = "db: {kubernetes.secret_present: [namespace: shop, data_pillar: db]}"
     write(folder / "states/db.sls", state)
-    shutil.copytree(ROOT / "states/hardening", folder / "states/hardening")
+    shutil.copytree(PROJECT / "states/hardening", folder / "states/hardening")
     site.machine.wire(node := new_machine().throwaway_root(), ["10.0.1.1/24"], ["10.0.1.2/24"])
     site.start_master(interface="0.0.0.0", protected=["192.0.2.0/28"]).await_minion("k8s")
 

@@ -24,7 +24,6 @@ from support.site import json_lines, sentinel, write
 from support.waiting import until
 from support.website import certificate
 
-only_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
 BLOCK = "{local.firewall.block: [tgt: web1, args: {address: '{{ data.address }}'}]}"
 #: A body that is well formed, for each route that needs one.
 BODIES = {
@@ -38,7 +37,7 @@ def admin(site, **settings):
     return Caller(new_token(site.start_master(api=API | settings)))
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_every_route_refuses_a_missing_expired_revoked_or_too_weak_token(site):
     site.start_master(api=API, roles={"nothing": {}}).minion(beacons={})
     lease = site.run("web1", "firewall.block", "203.0.113.9")["web1"]["return"]["id"]
@@ -64,7 +63,7 @@ def test_every_route_refuses_a_missing_expired_revoked_or_too_weak_token(site):
     assert site.json("audit", "list", "refused.operation", "--user", "token:viewer")
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_the_access_table_holds_for_the_api_and_a_remote_command_line(site):
     start_with_roles(site, api=API)
     caller = Caller(new_token(site, "web"))
@@ -184,7 +183,7 @@ def test_a_repeated_request_does_nothing_twice(site):
         caller.send("POST", "tokens", status, {"Idempotency-Key": "two"}, json={"name": "t"})
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_limits_other_sites_and_formulas(site):
     caller = admin(site, rate=5)
     caller.send("POST", "events", 403, {"Origin": "https://example.org"}, json={"tag": "a"})
@@ -252,7 +251,7 @@ def test_a_hook_adds_events_under_its_own_prefix_only(site):
     assert [each["tag"] for each in site.events("prom/*")] == ["prom/A", "prom/event"]
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_tls_is_needed_off_loopback_and_is_verified(site, tmp_path):
     site.master.configure(api={"listen": "0.0.0.0:8506"})
     assert "needs TLS" in site.cli("master", status=2).stderr

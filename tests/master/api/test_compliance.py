@@ -19,7 +19,6 @@ from support.waiting import until
 
 SSHD = "/etc/ssh/sshd_config"
 MARKUP = "=1+1<img src=x onerror=alert(1)>\x1b[2J"
-only_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
 
 
 def finding(control, status="fail", text="t"):
@@ -100,7 +99,7 @@ def test_what_one_minion_can_store_is_bounded(store):
     assert views.results(store, "web1") == views.history(store, "web1", 0) == []
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_reports_the_api_and_the_console_with_a_hostile_minion(site, machine):
     cover_kernel(machine.throwaway_root())
     ship_baseline(site.master.folder)

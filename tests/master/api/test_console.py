@@ -12,6 +12,8 @@ from support.browser import console_page, go, inspect
 from support.site import append, failure, write
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 PAGES = {"": "Overview", "incidents": "Incidents", "events": "Events", "fleet": "Fleet"}
 PAGES |= {"rules": "Rules", "runs": "Playbooks", "audit": "Audit"}
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -29,11 +31,6 @@ PLAYBOOK = """
           undo: {back: {local.test.ping: [tgt: web1]}}
         on_failure: continue
     """
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 def act(page, button, reason):

@@ -10,7 +10,7 @@ from sentinel.master.api.streams import MAX_EXPORTED
 from support.api import API, URL, new_token
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_events_csv_says_when_it_was_cut_off(site):
     headers = {"Authorization": f"Bearer {new_token(site.start_master(api=API), 'viewer')}"}
 

@@ -86,7 +86,7 @@ def test_from_import_to_deadline_acceptance_and_fix(site, tmp_path):
     assert "(ambiguous)" in site.cli("vuln", "list").stdout
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_the_console_page(site, tmp_path):
     site.start_master(api=API)
     with console_page(URL) as page:

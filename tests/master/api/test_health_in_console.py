@@ -7,7 +7,7 @@ from support.api import API, URL
 from support.browser import console_page
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_the_overview_names_the_file_as_text(site, machine):
     path = site.rule("name: <b>r</b>\nmatch: [", "<i>.yaml")
     site.start_master(api=API)

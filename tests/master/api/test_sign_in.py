@@ -66,7 +66,7 @@ def sign_in():
         return browser.get(f"{URL}/auth/login", timeout=30).url.partition("#")[2]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_only_a_true_identity_with_a_role_gets_a_session(site, cleanup):
     provider = cleanup.enter_context(closing(Provider()))
     oidc = {"issuer": provider.url, "client_id": "sentinel", "client_secret": "s:t"}

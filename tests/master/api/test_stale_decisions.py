@@ -9,14 +9,11 @@ from support.reports import nessus
 from support.site import write
 from support.waiting import until
 
+pytestmark = pytest.mark.backend("sqlite")
+
 CHANGED = "has changed since you saw it"
 RULE = "{name: ask, match: ask, mode: approve, do: {it: {caller.cmd.run: [arg: ['true']]}}}"
 CONTROL = "marker: {file.exists: [name: /no/such/file, control: {title: It is there}]}"
-
-
-@pytest.fixture
-def backend():
-    return "sqlite"
 
 
 def decide_too_late(page, button, meanwhile, told=CHANGED):

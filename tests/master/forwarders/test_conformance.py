@@ -65,7 +65,7 @@ class OpenSearchTrial(Trial):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_opensearch_conforms_and_links_a_change_to_its_repair(site, tmp_path):
     """One test, since the server is slow to start."""
     server = OpenSearch(site.machine, tmp_path)

@@ -11,7 +11,6 @@ from support.stand_in import StandIn
 from support.waiting import until
 from support.website import certificate
 
-only_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
 PLAYBOOK = """
     steps:
       evidence: {local.forensics.collect: [tgt: web1, args: {wait: 1m}]}
@@ -58,7 +57,7 @@ def test_one_bad_event_in_500_is_set_aside_and_can_be_tried_again(site, serve):
     assert sorted(hec.ids()) == sorted(ids)
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_each_item_of_a_bulk_reply_has_its_own_outcome(site, serve):
     (bulk := serve(Bulk)).item_script += [None, (429, "es_rejected_execution_exception"), None]
     bulk.item_script += [(400, "index_closed_exception")]
@@ -84,7 +83,7 @@ def test_a_dead_destination_holds_up_neither_another_nor_the_reactor(site, serve
     assert "retrying" in table and "no connection" in table
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_wrong_settings_hold_events_until_they_are_put_right(site, serve):
     hec = serve(Hec)
     start(site, out=hec.settings | {"index": "nowhere"}, token=hec.settings | {"token": "mistaken"})
@@ -102,7 +101,7 @@ def test_wrong_settings_hold_events_until_they_are_put_right(site, serve):
     assert "did you mean out" in site.cli("forwarder", "test", "oot", status=2).stderr
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_batch_is_halved_until_it_fits_and_sent_again_if_never_indexed(site, serve):
     hec = serve(Hec, acknowledges=True)
     hec.most_bytes, hec.to_lose = 3000, 1
@@ -134,7 +133,7 @@ def test_filters_choose_and_replay_sends_again(site, serve):
     assert health(site)["dead_letters"] == 0
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_tls_is_verified_both_ways(site, serve, tmp_path):
     for name in ("server", "client"):
         (tmp_path / name).mkdir()
@@ -157,7 +156,7 @@ def test_tls_is_verified_both_ways(site, serve, tmp_path):
     assert hec.ids() == [tried["out"]["event"]] and not syslog.ids()
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_proxy_is_used_and_a_redirect_is_not_followed(site, serve):
     hec, moved = serve(Hec), serve(Hook)
     moved.script += [(307, b"", ("Location", f"{hec.url}/elsewhere"))]
@@ -170,7 +169,7 @@ def test_a_proxy_is_used_and_a_redirect_is_not_followed(site, serve):
     assert [request.headers["Host"] for request in hec.requests] == ["127.0.0.1:9"]
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_secrets_and_chosen_fields_do_not_leave(site, serve):
     hook, hec = serve(Hook), serve(Hec)
     start(
@@ -186,7 +185,7 @@ def test_secrets_and_chosen_fields_do_not_leave(site, serve):
     assert "hidden" not in sent and TOKEN not in sent and "kept" in sent and "https://bob:" in sent
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 @pytest.mark.parametrize("framing", ["octets", "lines"])
 def test_hostile_text_is_one_record_in_rsyslog(site, tmp_path, framing):
     syslog = Rsyslog(site.machine, tmp_path, "tcp")
@@ -201,7 +200,7 @@ def test_hostile_text_is_one_record_in_rsyslog(site, tmp_path, framing):
     assert escaped in message["msg"]
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_file_is_rotated_and_only_so_many_are_kept(site, tmp_path):
     file = tmp_path / "out/events.jsonl"
     start(
@@ -235,7 +234,7 @@ class Anything(StandIn):
         return 201, {"got": request.json}
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_rule_calls_any_rest_service_but_an_event_cannot_choose_which(site, serve):
     server = serve(Anything)
     site.rule(

@@ -26,7 +26,6 @@ from support.stand_in import LOSE_REPLY
 from support.ticket_services import JiraCloud, JiraDataCenter, PagerDuty, ServiceNow, Slack, TheHive
 from support.waiting import until
 
-only_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
 SYSTEMS = (JiraCloud, JiraDataCenter, ServiceNow, PagerDuty, TheHive)
 
 
@@ -88,7 +87,7 @@ def everything(desk):
     return "\n".join(text for each in desk.tickets for text in (each.text, *each.comments))
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_webhook_gets_new_facts_and_what_it_is_spared_is_not_called_delivered(delivery, receiver):
     delivery.configure(tickets=receiver.settings).start()
     for line in ("+bob:x:1001:", "+toor:x:0:", "+toor:x:0:"):
@@ -99,7 +98,7 @@ def test_a_webhook_gets_new_facts_and_what_it_is_spared_is_not_called_delivered(
     assert (len(delivery.events("delivered")), len(delivery.events("skipped"))) == (2, 1)
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 @pytest.mark.parametrize("system", [JiraCloud, ServiceNow, PagerDuty, TheHive])
 def test_new_facts_arrive_however_many_repeats_a_ticket_has_had(delivery, serve, system):
     delivery.configure(tickets=(desk := serve(system)).settings)
@@ -111,7 +110,7 @@ def test_new_facts_arrive_however_many_repeats_a_ticket_has_had(delivery, serve,
     assert len(desk.tickets) == 1 and len(desk.tickets[0].comments) < 20
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 @pytest.mark.parametrize("what", ["closed", "deleted"])
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_an_alert_after_a_person_closed_or_deleted_the_ticket_opens_another(
@@ -132,7 +131,7 @@ def test_an_alert_after_a_person_closed_or_deleted_the_ticket_opens_another(
     assert new.closed
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 @pytest.mark.parametrize("system", [JiraCloud, ServiceNow, TheHive])
 def test_a_lost_reply_while_a_closed_ticket_is_replaced_opens_only_one(delivery, serve, system):
     delivery.configure(tickets=(desk := serve(system)).settings).start().open("trouble")
@@ -147,7 +146,7 @@ def test_a_lost_reply_while_a_closed_ticket_is_replaced_opens_only_one(delivery,
     assert len(desk.tickets) == 2 and delivery.events("skipped")[0]["action"] == "close"
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_an_issue_that_is_full_and_an_alert_that_became_a_case_are_followed_by_another(
     delivery, serve
 ):
@@ -160,7 +159,7 @@ def test_an_issue_that_is_full_and_an_alert_that_became_a_case_are_followed_by_a
     until(lambda: len(jira.tickets) == len(hive.tickets) == 2)
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_closing_that_servicenow_ignores_is_not_delivered(delivery, serve):
     (desk := serve(ServiceNow)).may_write_state = False
     delivery.configure(tickets=desk.settings).start().open("trouble")
@@ -168,7 +167,7 @@ def test_a_closing_that_servicenow_ignores_is_not_delivered(delivery, serve):
     assert "close_fields" in until(lambda: delivery.events("rejected"))[0]["detail"]
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_more_severe_alert_opens_its_own_ticket_and_both_close_together(delivery, serve):
     delivery.configure(tickets=(pager := serve(PagerDuty)).settings).start()
     assert delivery.open("a scan", key="k", severity="low")["new"]
@@ -194,7 +193,7 @@ def test_a_refused_ticket_is_kept_and_does_not_silence_its_key(delivery, receive
     assert {each["title"] for each in receiver.tickets} == {"first", "second"}
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_text_that_is_always_refused_arrives_without_it_and_is_then_closed(delivery, serve):
     hook = serve(Hook)
     delivery.configure(tickets=hook.settings).open("trouble", body=str(POISON))
@@ -211,7 +210,7 @@ def test_a_text_that_is_always_refused_arrives_without_it_and_is_then_closed(del
     assert any("without its text" in each["detail"] for each in delivery.events("delivered"))
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_ticket_that_keeps_failing_delays_no_other(delivery, serve):
     desk = serve(JiraCloud)
     answer = desk.answer
@@ -228,7 +227,7 @@ def test_a_ticket_that_keeps_failing_delays_no_other(delivery, serve):
     assert time.monotonic() - began < 7  # The failing one waits for at least 7.5 s.
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 @pytest.mark.parametrize("system", [JiraCloud, PagerDuty, Slack])
 def test_a_web_page_in_place_of_the_service_is_no_delivery(delivery, serve, system):
     (desk := serve(system)).script.append((200, b"<html>Sign in</html>"))
@@ -237,7 +236,7 @@ def test_a_web_page_in_place_of_the_service_is_no_delivery(delivery, serve, syst
     assert len(desk.tickets) == 1 and "web page" in delivery.events("delayed")[0]["detail"]
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_destinations_that_refuse_or_fail_are_health_problems_until_they_work(site, serve):
     picky, siem, desk = serve(Hook), serve(Hook), serve(JiraCloud)
     tickets = {"picky": picky.settings, "down": {"url": "http://127.0.0.1:9/"}}
@@ -288,7 +287,7 @@ class MailServer:
         return "250 OK"
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_mail_that_is_refused_wholly_or_for_one_recipient_is_shown_and_sent_later(
     delivery, cleanup
 ):
@@ -340,7 +339,7 @@ def test_a_storm_is_one_ticket_with_counts_and_takes_in_nothing_else(delivery, s
     assert "180 alerts" in latest and "90  web0" in latest and "90  web1" in latest
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_titles_that_an_attacker_varies_make_a_storm_too_and_a_storm_ends(delivery, monkeypatch):
     delivery.configure()
     opened = [delivery.open(f"user u{n} failed", rule="ssh")["new"] for n in range(150)]
@@ -351,7 +350,7 @@ def test_titles_that_an_attacker_varies_make_a_storm_too_and_a_storm_ends(delive
     assert delivery.open("user bob failed", rule="ssh")["new"]
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_storm_of_notices_is_counted_too(delivery, serve):
     delivery.configure(notify=(slack := serve(Slack)).settings)
     for n in range(100):
@@ -360,7 +359,7 @@ def test_a_storm_of_notices_is_counted_too(delivery, serve):
     assert delivery.backlog()["queued"] == storms.MAX_SIMILAR + 1 and not slack.requests
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_critical_alert_overtakes_the_jobs_of_a_storm_but_not_its_own_closing(site):
     site.rule("""
         name: open
@@ -385,7 +384,7 @@ def test_a_critical_alert_overtakes_the_jobs_of_a_storm_but_not_its_own_closing(
     assert [action for action, key in told if key == "old"] == ["open", "close", "open"]
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_a_storm_of_approvals_is_one_ticket_and_its_alerts_can_be_listed(site, receiver):
     site.rule("""
         name: ask

@@ -9,7 +9,7 @@ from sentinel.model.events import master_event
 ADDED = "+toor:x:0:0::/root:/bin/sh"
 
 
-@pytest.mark.parametrize("backend", ["sqlite"])
+@pytest.mark.backend("sqlite")
 def test_a_files_changed_lines_are_shown_even_if_the_rule_does_not_quote_them(store):
     context = " daemon:x:1:1:daemon:/usr/sbin:/usr/sbin/nologin\n" * 20
     diff = f"--- \n+++ \n@@ -1,21 +1,21 @@\n{context}-bob:x:1001:1001:::\n{ADDED}\n"

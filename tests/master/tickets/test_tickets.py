@@ -15,7 +15,6 @@ from support.ticket_services import JiraCloud, JiraDataCenter, PagerDuty, Servic
 from support.waiting import until
 from support.website import certificate
 
-only_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
 HOSTILE = "<!channel> {noformat} [code]<b>[/code] ``` & \r\nBcc: x@example.org " + "long " * 300
 SYSTEMS = (JiraCloud, JiraDataCenter, ServiceNow, PagerDuty, TheHive)
 
@@ -70,7 +69,7 @@ def test_a_master_killed_while_it_opens_a_ticket_opens_no_second(site, serve, sy
     assert [(each.title, each.closed) for each in desk.tickets] == [("once", True)]
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_jira_gets_a_comment_and_a_closing_once_after_lost_replies(site, serve):
     desk = serve(JiraCloud)
     run(site.start_master(tickets=desk.settings), "ticket.open", title="t", key="k")
@@ -107,7 +106,7 @@ def test_a_ticket_tells_what_was_seen_and_done_and_how_to_undo_it(site, serve, t
     assert "firewall.block" in site.cli(*text.rpartition("sentinel ")[2].split()).stdout
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 def test_each_receiver_has_its_own_queue_and_a_notice_goes_to_those_named(site, serve):
     slack, hook, pager = serve(Slack), serve(Hook), serve(PagerDuty)
     slack.script += [(404, b"channel_not_found")]
@@ -137,7 +136,7 @@ class Mailbox:
         return "250 OK"
 
 
-@only_sqlite
+@pytest.mark.backend("sqlite")
 @pytest.mark.filterwarnings("ignore:Session.login_data")
 def test_a_ticket_by_e_mail_is_one_thread(site, tmp_path, cleanup):
     pem, box = certificate(tmp_path), Mailbox()
