@@ -4,8 +4,8 @@ A log may be written in another time zone, or by a program with another clock. A
 as it is written is new all the same.
 """
 
-from sentinel.beacons.base import FileRead, Parsed
 from sentinel.beacons.bounded import drop_oldest
+from sentinel.beacons.context import FileRead, Parsed
 
 #: A stamp this near the clock is believed as it is.
 SKEW_LIMIT = 300.0

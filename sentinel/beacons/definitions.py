@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from sentinel.beacons import from_pillar
-from sentinel.beacons.base import Beacon
-from sentinel.beacons.polled import DEFAULT_INTERVAL, polled
+from sentinel.beacons.context import Beacon
+from sentinel.beacons.polling import DEFAULT_INTERVAL, polled
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import settings_files
 from sentinel.core.config.schema import build, lower_keys, merged

@@ -13,8 +13,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from sentinel.beacons import journal, log_writers, syslog
-from sentinel.beacons.base import Finding, Parsed
 from sentinel.beacons.bounded import drop_oldest
+from sentinel.beacons.context import Finding, Parsed
 from sentinel.beacons.login_records import latest_place, new_logins
 from sentinel.beacons.sshd import PROGRAMS
 from sentinel.core import sockets

@@ -10,7 +10,7 @@ import msgspec
 
 from sentinel.beacons import inotify as kernel
 from sentinel.beacons import own_writes
-from sentinel.beacons.base import BeaconContext, Reading
+from sentinel.beacons.context import BeaconContext, Reading
 from sentinel.beacons.file_watcher import OVERFLOWED, Notice, Watches, ancestors, tidy
 from sentinel.beacons.inotify import APPEARED, ATTRIB, CLOSE_WRITE, CREATE, MODIFY, VANISHED
 from sentinel.beacons.own_writes import Mark, Turns, is_within, located

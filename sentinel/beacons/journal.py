@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sentinel.beacons.base import MAX_LINE_BYTES, Line, Reading
+from sentinel.beacons.context import MAX_LINE_BYTES, Line, Reading
 from sentinel.beacons.syslog import Entry
 from sentinel.core.wakeup import Wakeup
 from sentinel.host import processes

@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 from sentinel.beacons import syslog
-from sentinel.beacons.base import MAX_LINE_BYTES
 from sentinel.beacons.bounded import drop_oldest
+from sentinel.beacons.context import MAX_LINE_BYTES
 from sentinel.beacons.logfile import decode_line
 from sentinel.host.pidfd import all_pids
 

@@ -10,7 +10,7 @@ from typing import IO
 
 import msgspec
 
-from sentinel.beacons.base import MAX_LINE_BYTES, FileRead, Line
+from sentinel.beacons.context import MAX_LINE_BYTES, FileRead, Line
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import to_text
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from sentinel.beacons.base import Beacon, Finding, Line, Reading
+from sentinel.beacons.context import Beacon, Finding, Line, Reading
 from sentinel.model.errors import Invalid, brief, explain
 from sentinel.model.events import parse_data, parse_tag
 from sentinel.model.names import new_id

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from sentinel.beacons.base import MAX_LINE_BYTES, Beacon, Line
+from sentinel.beacons.context import MAX_LINE_BYTES, Beacon, Line
 from sentinel.beacons.logfile import decode_line
 from sentinel.beacons.runner import event_time
 from sentinel.model.events import Event

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sentinel.beacons import health
-from sentinel.beacons.base import Beacon, BeaconContext, Finding, Line, Parsed, Parser, Source
 from sentinel.beacons.clock_skew import SKEW_LIMIT, Freshness
+from sentinel.beacons.context import Beacon, BeaconContext, Finding, Line, Parsed, Parser, Source
 from sentinel.beacons.forgery_check import Confirmer
 from sentinel.beacons.key_attempts import KeyAttempts
 from sentinel.core import problems

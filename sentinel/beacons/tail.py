@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from sentinel.beacons.base import MAX_LINE_BYTES, Line, Reading
+from sentinel.beacons.context import MAX_LINE_BYTES, Line, Reading
 from sentinel.beacons.file_watcher import LogWatch
 from sentinel.beacons.logfile import MARK_BYTES, UNREADABLE, Bookmark, LogFile
 from sentinel.beacons.rotations import History, find_again, open_if_same

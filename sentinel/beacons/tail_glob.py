@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from sentinel.beacons.base import Reading, Source
+from sentinel.beacons.context import Reading, Source
 from sentinel.beacons.file_watcher import LogWatch
 from sentinel.beacons.tail import FileSource, from_the_start
 from sentinel.model.values import Data

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from sentinel.beacons import definitions, from_pillar
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library import ssh_auth, sudo
 from sentinel.beacons.replay import Replay
 from sentinel.cli.files import open_input

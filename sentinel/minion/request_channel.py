@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from sentinel.bus import wire
+from sentinel.bus.dialler import as_they_answer
 from sentinel.bus.enrolment import MalformedMessage
 from sentinel.bus.keys import CurveKey
 from sentinel.bus.link import Disconnected, Link
@@ -14,7 +15,6 @@ from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import backoff
 from sentinel.minion.grains import packed_grains
 from sentinel.minion.identity import enrol, minion_key
-from sentinel.minion.masters import as_they_answer
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Refused, Transient, explain
 

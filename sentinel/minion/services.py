@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sentinel.core.config.settings import MinionConfig
 
 if TYPE_CHECKING:
+    from sentinel.bus.dialler import Masters
     from sentinel.core.spool import Spool
     from sentinel.core.store.database import Store
     from sentinel.core.write_observer import WriteObserver
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from sentinel.host.containment.protected_addresses import ProtectedAddresses
     from sentinel.host.evidence.pending_uploads import PendingUploads
     from sentinel.host.running_jobs import RunningJobs
-    from sentinel.minion.masters import Masters
     from sentinel.minion.request_channel import RequestChannel
     from sentinel.model.problems import Problem
 
@@ -74,7 +74,7 @@ class MinionServices:
 
     @cached_property
     def masters(self) -> Masters:
-        from sentinel.minion.masters import Masters
+        from sentinel.bus.dialler import Masters
 
         return Masters(self.config.settings, self.protection.resolve_master)
 

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 
 from sentinel.beacons import health
 from sentinel.bus import wire
+from sentinel.bus.dialler import as_they_answer
 from sentinel.bus.enrolment import Answer, MalformedMessage
 from sentinel.bus.keys import fingerprint
 from sentinel.bus.link import Disconnected, Link
@@ -18,7 +19,6 @@ from sentinel.core.workers import backoff
 from sentinel.minion.grains import packed_grains
 from sentinel.minion.identity import enrol, enrolment_port, minion_key
 from sentinel.minion.job_inbox import JobInbox
-from sentinel.minion.masters import as_they_answer
 from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.rule_set_store import RuleSetStore
 from sentinel.minion.services import MinionServices

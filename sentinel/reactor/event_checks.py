@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from sentinel.beacons.declarations import fields_of
 from sentinel.beacons.definitions import Definition
-from sentinel.beacons.fields import fields_of
 from sentinel.beacons.library._jail.patterns import Pattern, event_field
 from sentinel.core.config.schema import merged
 from sentinel.core.config.yamlfile import place_of

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentinel.beacons.library.integrity import accounts, source
+from sentinel.beacons.library._integrity import accounts, source
 
 from support.site import write
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sentinel.beacons.base import Line
+from sentinel.beacons.context import Line
 from sentinel.beacons.library import ssh_auth, sudo
 
 NOW = 1767323100.0

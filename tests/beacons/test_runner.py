@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from sentinel.beacons.base import Beacon, Finding
+from sentinel.beacons.context import Beacon, Finding
 from sentinel.beacons.runner import BeaconRunner
 from sentinel.beacons.tail import FileSource
 from sentinel.core.spool import Spool

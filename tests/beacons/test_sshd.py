@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentinel.beacons import sshd, syslog
-from sentinel.beacons.base import Line
+from sentinel.beacons.context import Line
 from sentinel.beacons.library import ssh_auth
 from sentinel.beacons.replay import Replay
 

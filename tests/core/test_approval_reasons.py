@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentinel.beacons.base import FileRead, Finding, Line
 from sentinel.beacons.clock_skew import Freshness
+from sentinel.beacons.context import FileRead, Finding, Line
 from sentinel.beacons.journal import why_forgeable
 from sentinel.beacons.log_writers import open_to_all
 from sentinel.control.eventlog import log

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
+from sentinel.bus.dialler import Masters, as_they_answer
 from sentinel.core.config.settings import MinionSettings
 from sentinel.core.store.connection import Expelled, StoreError, StoreRewound
 from sentinel.core.store.heartbeat import MISSED_BEATS
 from sentinel.core.store.schema import counter, set_counter
-from sentinel.minion.masters import Masters, as_they_answer
 
 from support.waiting import until
 

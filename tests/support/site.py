@@ -9,7 +9,7 @@ import textwrap
 
 import yaml
 
-from sentinel.beacons.fields import fields_of
+from sentinel.beacons.declarations import fields_of
 from sentinel.bus.control_socket import ask
 from sentinel.bus.keys import MasterKeys, fingerprint
 from sentinel.core.config.loader import load_master

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from sentinel.beacons.base import Source
+from sentinel.beacons.context import Source
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath
 

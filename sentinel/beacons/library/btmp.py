@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._login_filter import LoginFilter
 from sentinel.beacons.login_records import new_logins
-from sentinel.beacons.polled import Sampler, sampled
+from sentinel.beacons.polling import Sampler, sampled
 from sentinel.model.values import Data
 
 

@@ -4,10 +4,10 @@ from functools import partial
 
 import psutil
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler
 from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.beacons.polled import sampled
+from sentinel.beacons.polling import sampled
 
 
 class Settings(SpikeSettings, kw_only=True):

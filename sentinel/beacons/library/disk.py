@@ -6,14 +6,14 @@ from functools import partial
 import msgspec
 import psutil
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     Delay,
     Percent,
 )
 from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler
 from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.beacons.polled import sampled
+from sentinel.beacons.polling import sampled
 from sentinel.model.errors import explain
 from sentinel.model.kinds import AbsolutePath, Duration
 

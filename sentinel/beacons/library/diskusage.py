@@ -6,13 +6,13 @@ from functools import partial
 
 import psutil
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     SALT_INTERVAL,
     each,
     parse_percent,
 )
-from sentinel.beacons.polled import Sampler, sampled
+from sentinel.beacons.polling import Sampler, sampled
 from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from sentinel.beacons.base import Beacon
-from sentinel.beacons.polled import Sampler, sampled
+from sentinel.beacons.context import Beacon
+from sentinel.beacons.polling import Sampler, sampled
 from sentinel.host.facts import boot_clock
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from sentinel.beacons import inotify as kernel
-from sentinel.beacons.base import Beacon, watching
+from sentinel.beacons.context import Beacon, watching
 from sentinel.beacons.file_watcher import Notice
 from sentinel.beacons.inotify_relay import GATHERING, Relay, Root, by_path
 from sentinel.host.snapshots import path_text

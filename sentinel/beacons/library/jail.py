@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.base import Beacon, Finding, Line, Source
+from sentinel.beacons.context import Beacon, Finding, Line, Source
 from sentinel.beacons.journal import JournalSource
 from sentinel.beacons.library._jail import entries, sessions
 from sentinel.beacons.library._jail.dates import Dates, parse_zone

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.base import Beacon, Finding, Line
+from sentinel.beacons.context import Beacon, Finding, Line
 from sentinel.beacons.journal import JournalSource, Selection, why_forgeable
 from sentinel.beacons.library._options import (
     by_name,

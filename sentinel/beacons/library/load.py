@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     SALT_INTERVAL,
     Amount,
@@ -15,7 +15,7 @@ from sentinel.beacons.library._options import (
 )
 from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler
 from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.beacons.polled import Sampler, sampled
+from sentinel.beacons.polling import Sampler, sampled
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, brief

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from sentinel.beacons import syslog
-from sentinel.beacons.base import Beacon, Finding, Line, Source
+from sentinel.beacons.context import Beacon, Finding, Line, Source
 from sentinel.core.config.schema import build, merged
 from sentinel.model.errors import Invalid
 from sentinel.model.events import parse_tag

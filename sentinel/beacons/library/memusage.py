@@ -5,12 +5,12 @@ from functools import partial
 import msgspec
 import psutil
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     SALT_INTERVAL,
     Percent,
 )
-from sentinel.beacons.polled import Sampler, sampled
+from sentinel.beacons.polling import Sampler, sampled
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
 

@@ -6,14 +6,14 @@ from functools import partial
 import msgspec
 import psutil
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._options import (
     Rate,
 )
 from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler
 from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.beacons.polled import sampled
+from sentinel.beacons.polling import sampled
 
 #: What passes these stays on the host, or is counted again on a real interface.
 _INTERNAL = ("lo", "veth*", "docker*", "br-*", "virbr*", "vnet*", "cali*", "cni*", "lxc*")

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 import psutil
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     SALT_INTERVAL,
     by_name,
 )
-from sentinel.beacons.polled import Sampler, sampled
+from sentinel.beacons.polling import Sampler, sampled
 from sentinel.core.config.schema import build
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data

@@ -7,13 +7,13 @@ from ipaddress import ip_address
 
 import msgspec
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._listeners import Listener, Protocol, holders, listeners
 from sentinel.beacons.library._options import (
     Delay,
 )
 from sentinel.beacons.library._spikes.top import identify
-from sentinel.beacons.polled import Sampler, sampled
+from sentinel.beacons.polling import Sampler, sampled
 from sentinel.model.kinds import Duration, Port
 from sentinel.model.values import Data
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._processes import capabilities, procfs
 from sentinel.beacons.library._processes.event_fields import describe

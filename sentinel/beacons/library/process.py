@@ -6,7 +6,7 @@ from collections import deque
 
 import msgspec
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._processes import procfs
 from sentinel.beacons.library._processes.event_fields import (

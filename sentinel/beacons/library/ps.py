@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import msgspec
 import psutil
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     SALT_INTERVAL,
     by_name,
 )
 from sentinel.beacons.library._processes import procfs
-from sentinel.beacons.polled import Sampler, sampled
+from sentinel.beacons.polling import Sampler, sampled
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
 

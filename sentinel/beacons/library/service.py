@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.base import Beacon
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library import _services
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._options import (
@@ -15,7 +15,7 @@ from sentinel.beacons.library._options import (
     Delay,
     by_name,
 )
-from sentinel.beacons.polled import Sampler, sampled
+from sentinel.beacons.polling import Sampler, sampled
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map
 from sentinel.host.system.names import ServiceName

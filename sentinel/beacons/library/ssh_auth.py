@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from sentinel.beacons import sshd, syslog
-from sentinel.beacons.base import Beacon, Finding, Line
+from sentinel.beacons.context import Beacon, Finding, Line
 from sentinel.beacons.library._auth_log import AuthLog
 from sentinel.beacons.sshd import PROGRAMS
 from sentinel.model.kinds import PrefixLength

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from sentinel.beacons import syslog
-from sentinel.beacons.base import Beacon, Finding, Line
+from sentinel.beacons.context import Beacon, Finding, Line
 from sentinel.beacons.library.ssh_auth import Settings, SshAuthParser, is_bare
 from sentinel.beacons.sshd import PROGRAMS
 

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from sentinel.beacons import syslog
-from sentinel.beacons.base import Beacon, Finding, Line
 from sentinel.beacons.bounded import drop_oldest
+from sentinel.beacons.context import Beacon, Finding, Line
 from sentinel.beacons.library._auth_log import AuthLog
 from sentinel.model.units import format_time
 from sentinel.model.values import Data

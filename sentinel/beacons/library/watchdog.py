@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from sentinel.beacons import inotify as kernel
-from sentinel.beacons.base import Beacon, watching
+from sentinel.beacons.context import Beacon, watching
 from sentinel.beacons.file_watcher import Notice
 from sentinel.beacons.inotify import APPEARED, VANISHED
 from sentinel.beacons.inotify_relay import Relay, Root, by_path

@@ -4,11 +4,11 @@ from functools import partial
 
 import msgspec
 
-from sentinel.beacons.base import Beacon
 from sentinel.beacons.bounded import drop_oldest
+from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._login_filter import LoginFilter
 from sentinel.beacons.login_records import new_logins
-from sentinel.beacons.polled import Sampler, sampled
+from sentinel.beacons.polling import Sampler, sampled
 from sentinel.model.values import Data
 
 _MOST_TERMINALS = 1000

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from sentinel.beacons.base import Beacon, watching
-from sentinel.beacons.library.integrity.settings import Settings
-from sentinel.beacons.library.integrity.source import IntegritySource
+from sentinel.beacons.context import Beacon, watching
+from sentinel.beacons.library._integrity.settings import Settings
+from sentinel.beacons.library._integrity.source import IntegritySource
 
 __all__ = ["Settings", "configure"]
 

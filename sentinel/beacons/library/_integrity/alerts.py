@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, get_args
 
-from sentinel.beacons.library.integrity import accounts
-from sentinel.beacons.library.integrity.accounts import Accounts, Finding, Severity
+from sentinel.beacons.library._integrity import accounts
+from sentinel.beacons.library._integrity.accounts import Accounts, Finding, Severity
 from sentinel.host.snapshots import Difference, Snapshot, path_text
 from sentinel.host.system.authorized_keys import parse_key
 from sentinel.model.names import new_id

@@ -11,13 +11,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from sentinel.beacons import baseline
-from sentinel.beacons.base import BeaconContext
 from sentinel.beacons.baseline import History, Version
-from sentinel.beacons.library.integrity import accounts
-from sentinel.beacons.library.integrity.alerts import FileChange
-from sentinel.beacons.library.integrity.packages import Packages
-from sentinel.beacons.library.integrity.scope import Scope, Secrecy
-from sentinel.beacons.library.integrity.settings import Settings
+from sentinel.beacons.context import BeaconContext
+from sentinel.beacons.library._integrity import accounts
+from sentinel.beacons.library._integrity.alerts import FileChange
+from sentinel.beacons.library._integrity.packages import Packages
+from sentinel.beacons.library._integrity.scope import Scope, Secrecy
+from sentinel.beacons.library._integrity.settings import Settings
 from sentinel.beacons.own_writes import Mark
 from sentinel.core.secrets.masking import known as known_secrets
 from sentinel.host.snapshots import (

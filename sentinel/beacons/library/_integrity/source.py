@@ -8,17 +8,22 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from sentinel.beacons import baseline, inotify, own_writes
-from sentinel.beacons.base import BeaconContext, Reading
 from sentinel.beacons.baseline import History
+from sentinel.beacons.context import BeaconContext, Reading
 from sentinel.beacons.file_watcher import OVERFLOWED, Watches
 from sentinel.beacons.inotify import APPEARED, VANISHED, WRITTEN
-from sentinel.beacons.library.integrity import accounts
-from sentinel.beacons.library.integrity.alerts import Alerts, account_findings, is_urgent
-from sentinel.beacons.library.integrity.change_detector import Judge, change_in
-from sentinel.beacons.library.integrity.debounce import LONGEST_DELAY, LONGEST_HOLD, Settling, Visit
-from sentinel.beacons.library.integrity.packages import Packages, is_locked
-from sentinel.beacons.library.integrity.scope import Scope, Secrecy
-from sentinel.beacons.library.integrity.settings import Settings
+from sentinel.beacons.library._integrity import accounts
+from sentinel.beacons.library._integrity.alerts import Alerts, account_findings, is_urgent
+from sentinel.beacons.library._integrity.change_detector import Judge, change_in
+from sentinel.beacons.library._integrity.debounce import (
+    LONGEST_DELAY,
+    LONGEST_HOLD,
+    Settling,
+    Visit,
+)
+from sentinel.beacons.library._integrity.packages import Packages, is_locked
+from sentinel.beacons.library._integrity.scope import Scope, Secrecy
+from sentinel.beacons.library._integrity.settings import Settings
 from sentinel.beacons.own_writes import Mark, Turns, is_within
 from sentinel.core.store.database import Transaction
 from sentinel.core.write_observer import is_draft

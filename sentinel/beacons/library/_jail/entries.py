@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from sentinel.beacons.base import Line
+from sentinel.beacons.context import Line
 from sentinel.beacons.journal import Selection, why_forgeable
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data

@@ -3,7 +3,7 @@
 import threading
 from typing import Protocol
 
-from sentinel.beacons.base import Beacon, BeaconContext, Reading, watching
+from sentinel.beacons.context import Beacon, BeaconContext, Reading, watching
 from sentinel.beacons.library._processes.facts import Fact
 from sentinel.beacons.library._processes.listener import Listener, Method, shared
 from sentinel.model.errors import SentinelError

@@ -10,7 +10,7 @@ from sentinel.beacons.library._spikes import detector
 from sentinel.beacons.library._spikes.detector import State
 from sentinel.beacons.library._spikes.settings import SpikeSettings
 from sentinel.beacons.library._spikes.top import Ranking, top_processes
-from sentinel.beacons.polled import Sampler
+from sentinel.beacons.polling import Sampler
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, parse_json, to_json
 
