@@ -5,7 +5,11 @@ as it is written is new all the same.
 """
 
 from sentinel.beacons.bounded import drop_oldest
-from sentinel.beacons.context import FileRead, Parsed
+from sentinel.plugin.beacons import (
+    FileRead,
+    Finding,
+    Line,
+)
 
 #: A stamp this near the clock is believed as it is.
 SKEW_LIMIT = 300.0
@@ -13,6 +17,9 @@ SKEW_LIMIT = 300.0
 _ZONE_STEP, _WIDEST_ZONES = 900, 26 * 3600
 _ZONE_TOLERANCE = 120
 _MAX_LOGS = 1000
+
+#: Lines, each with what was found in it.
+Parsed = list[tuple[Line, list[Finding]]]
 
 
 def _zone_difference(skew: float) -> int:

@@ -1,63 +1,64 @@
-"""The fields of the built-in beacons' events, for `check` to hold rules against."""
+"""Finds a beacon's declaration by name. A beacon's module is imported only when it is asked for."""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 from sentinel.core.targeting import glob_matcher
+from sentinel.model.errors import Invalid, Place, brief, suggest
+from sentinel.model.values import Data, normalise
+from sentinel.plugin import registry
+from sentinel.plugin.beacons import Beacon, EventType, Poll, Sampler
 
-_LOGGED = "line log_time read_time unconfirmed"
-_PROCESS = "pid started exe exe_known cmdline user container ancestors via"
-_START = f"{_PROCESS} uid as_user cwd parent parent_cmdline"
-_SPIKE = "value threshold clear baseline unit since top"
-_SUDO = f"user as_user as_group command cwd tty ambiguous {_LOGGED}"
-
-#: By what follows the minion's id in the tag.
-_FIELDS = {
-    "ssh_auth/failed": f"address source user port method ends_in_login {_LOGGED}",
-    "ssh_auth/accepted": f"address source user port method {_LOGGED}",
-    "sshd_log/message": "message line address source user unconfirmed",
-    "jail/failed": "address source user line unconfirmed",
-    "integrity/*": "path change before after diff by package alert",
-    "privilege/escalated": f"{_PROCESS} uid_before uid_after how drill",
-    "privilege/unidentified": f"{_PROCESS} uid_before uid_after how drill",
-    "privilege/capabilities": f"{_PROCESS} uid capabilities",
-    "process/started": _START,
-    "process/suspicious": f"{_START} reasons",
-    "sudo/granted": _SUDO,
-    "sudo/refused": f"{_SUDO} reason attempts",
-    "sudo/password_required": f"{_SUDO} reason",
-    "sudo/error": f"{_SUDO} reason",
-    **{
-        f"{name}/{what}": f"{_SPIKE} {more}"
-        for name, more in (
-            *(("cpu", ""), ("load", ""), ("memory", "")),
-            *(("disk", "mount measure"), ("network", "interface direction")),
-        )
-        for what in ("spike", "recovered")
-    },
-    "ports/opened": "protocol address port loopback uid pid started name exe user",
-    "ports/closed": "protocol address port loopback",
-    "service/stopped": "name running",
-    "service/started": "name running",
-    "inotify/*": "path change",
-    "heartbeat/alive": "uptime",
-}
-_BEACONS = {tag.partition("/")[0] for tag in _FIELDS}
-#: Salt's beacons of these names have other tags.
-_ALSO_SALTS = ("load", "service")
+_DEFAULT_INTERVAL = 1.0
 
 
-def fields_of(pattern: str) -> set[str] | None:
-    """All that an event with a matching tag can have. None if that is not known.
+class _PollFunction(Sampler):
+    """Runs a plug-in's `poll(options, memory)`."""
 
-    It is empty if the pattern names a built-in beacon, and a tag that the beacon never sends.
-    """
-    match pattern.split("/", 3):
-        case ["sentinel" | "salt", "beacon", _, rest] if rest.partition("/")[0] in _BEACONS:
-            matches = glob_matcher(rest)
-            found = [
-                words for tag, words in _FIELDS.items() if matches(tag) or glob_matcher(tag)(rest)
-            ]
-            if rest.partition("/")[0] in _ALSO_SALTS and rest not in _FIELDS:
-                return None
-            if found and rest.startswith("jail/"):
-                return None  # Its filter's captures are fields too.
-            return {field for words in found for field in ("id", *words.split())}
-    return None
+    def __init__(self, poll: Callable[[Data, Data], Any], options: Data) -> None:
+        self._poll = poll
+        self._options = options
+        self.description = f"{poll.__module__.rpartition('.')[2]}.poll"
+
+    def poll(self, memory: Data) -> list[Data]:
+        return self._poll(copy.deepcopy(self._options), memory) or []
+
+
+def _configure_poll_function(poll: Callable[[Data, Data], Any], written: Data) -> Poll:
+    options = {key.lower(): value for key, value in written.items()}
+    interval = options.pop("interval", _DEFAULT_INTERVAL)
+    return Poll(partial(_PollFunction, poll, normalise(options)), interval)
+
+
+def find_beacon(kind: str) -> Beacon:
+    if not (modules := registry.load_module("beacons", kind)):
+        hint = suggest(kind, registry.module_names("beacons"))
+        raise Invalid(f"there is no {brief(kind)} beacon", hint=hint)
+    members = vars(modules[0])
+    for member in members.values():
+        if isinstance(member, Beacon):
+            return member
+    # A bare `poll` is short for a beacon that polls, and declares no settings and no events.
+    if "poll" in members:
+        return Beacon(partial(_configure_poll_function, members["poll"]), None, ())
+    hint = "define poll(options, memory) in it, or a function with @beacon"
+    raise Invalid("this plug-in is not a beacon", hint=hint, at=Place(str(modules[0].__file__)))
+
+
+def declared_events(kind: str) -> Sequence[EventType]:
+    """Empty if this host has no working beacon of that name. A minion may have one all the same."""
+    try:
+        return find_beacon(kind).events
+    except (Invalid, SystemExit):
+        return ()
+
+
+def matching_events(events: Sequence[EventType], pattern: str) -> list[EventType]:
+    """The events that a tag, or a rule's glob, can mean. It starts after the beacon's name."""
+    if exact := [event for event in events if event.tag == pattern]:
+        return exact
+    matches = glob_matcher(pattern)
+    # Several of Salt's beacons send an empty tag. Any pattern for them is accepted.
+    return [each for each in events if matches(each.tag) or glob_matcher(each.tag or "*")(pattern)]

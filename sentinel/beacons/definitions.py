@@ -5,11 +5,10 @@ import os
 import re
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from sentinel.beacons import from_pillar
-from sentinel.beacons.context import Beacon
-from sentinel.beacons.polling import DEFAULT_INTERVAL, polled
+from sentinel.beacons.declarations import find_beacon
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import settings_files
 from sentinel.core.config.schema import build, lower_keys, merged
@@ -22,11 +21,14 @@ from sentinel.core.config.yamlfile import (
     read_mapping,
     read_text,
 )
-from sentinel.model.errors import Invalid, Place, brief, explain, suggest
+from sentinel.model.errors import Invalid, Place, brief, explain
 from sentinel.model.kinds import Duration, coerce
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
-from sentinel.plugin import registry
+from sentinel.plugin.beacons import (
+    Beacon,
+    BeaconInput,
+)
 
 #: What `beacons.add` and its kin write. It is read last.
 MANAGED_FILE = "beacons.d/_managed.yaml"
@@ -46,7 +48,11 @@ _FIRST_BEACON = re.compile(
 
 
 class Definition(NamedTuple):
-    beacon: Beacon
+    """One beacon as the user has set it up."""
+
+    declaration: Beacon
+    settings: Any
+    input: BeaconInput
     #: Compared to tell whether a reload changed it.
     options: Map
     #: How long one step may take.
@@ -83,8 +89,23 @@ def define(name: str, node: object, at: Place) -> Definition | None:
             raise error.within(key, own.places[key]) from None
     if common.get("enabled") is False:
         return None
-    beacon = _configure(kind, own, common, merged(node, at))
-    return Definition(beacon, options, common.get("hung_after", _HUNG_AFTER), at, node)
+    declaration = find_beacon(kind)
+    if declaration.settings:
+        for key in common.keys() & declaration.settings.__struct_fields__:
+            own.put(key, common[key], at)
+        settings: Any = build(declaration.settings, own)
+    else:
+        # The keys keep their case, since they may be paths.
+        settings = merged(node, at)
+        for key in [key for key in settings if key.lower() not in own]:
+            del settings[key]
+        if "interval" in common:
+            settings.put("interval", common["interval"], at)
+    beacon_input = declaration(settings)
+    if not isinstance(beacon_input, BeaconInput):
+        raise Invalid("the function under @beacon must return a FollowLog, a Poll or a Watch")
+    hung_after = common.get("hung_after", _HUNG_AFTER)
+    return Definition(declaration, settings, beacon_input, options, hung_after, at, node)
 
 
 def define_or_refuse(name: str, node: object, at: Place) -> Definition | None:
@@ -95,34 +116,6 @@ def define_or_refuse(name: str, node: object, at: Place) -> Definition | None:
         raise error.within(f"beacon {name[:80]}", at) from None
     except (Exception, SystemExit) as error:
         raise Invalid(f"beacon {name[:80]}: {explain(error)}", at=at) from None
-
-
-def _configure(kind: str, options: Map, common: Data, written: Map) -> Beacon:
-    module = next(iter(registry.load_module("beacons", kind)), None)
-    if not module:
-        hint = suggest(kind, registry.module_names("beacons"))
-        raise Invalid(f"there is no {brief(kind)} beacon", hint=hint)
-    if hasattr(module, "poll"):
-        return polled(module.poll, options, common.get("interval", DEFAULT_INTERVAL))
-    if hasattr(module, "from_options"):
-        # It has two forms, or keys that are paths, so it reads them itself, in their own case.
-        for key in [key for key in written if key.lower() not in options]:
-            del written[key]
-        if "interval" in common:
-            written.put("interval", common["interval"], written.at)
-        return cast(Beacon, module.from_options(written))
-    if not (hasattr(module, "Settings") and hasattr(module, "configure")):
-        hint = "define poll(options, memory) in it"
-        raise Invalid("this plug-in is not a beacon", hint=hint, at=Place(str(module.__file__)))
-    for key in common.keys() & getattr(module.Settings, "__struct_fields__", ()):
-        options.put(key, common[key], options.at)
-    try:
-        beacon: Beacon = module.configure(build(module.Settings, options))
-    except Invalid:
-        raise
-    except Exception as error:
-        raise Invalid(f"configure: {explain(error)}", at=Place(str(module.__file__))) from None
-    return beacon
 
 
 def _section(path: Path, *, alone: bool) -> Map:

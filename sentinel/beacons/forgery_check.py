@@ -14,13 +14,17 @@ from typing import NamedTuple
 
 from sentinel.beacons import journal, log_writers, syslog
 from sentinel.beacons.bounded import drop_oldest
-from sentinel.beacons.context import Finding, Parsed
+from sentinel.beacons.clock_skew import Parsed
 from sentinel.beacons.login_records import latest_place, new_logins
 from sentinel.beacons.sshd import PROGRAMS
 from sentinel.core import sockets
 from sentinel.model.limits import DEFAULT_MAX_AGE, UNCONFIRMED
 from sentinel.model.network import parse_address
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    Finding,
+    SyslogEntry,
+)
 
 _BTMP = "/var/log/btmp"
 #: btmp has room for this much of a name.
@@ -33,7 +37,7 @@ _PAUSES = (0.01, 0.05, 0.2)
 class _Suspect(NamedTuple):
     findings: list[Finding]
     place: int
-    entry: syslog.Entry
+    entry: SyslogEntry
     why: str
 
     @property

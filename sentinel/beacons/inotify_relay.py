@@ -10,7 +10,7 @@ import msgspec
 
 from sentinel.beacons import inotify as kernel
 from sentinel.beacons import own_writes
-from sentinel.beacons.context import BeaconContext, Reading
+from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.file_watcher import OVERFLOWED, Notice, Watches, ancestors, tidy
 from sentinel.beacons.inotify import APPEARED, ATTRIB, CLOSE_WRITE, CREATE, MODIFY, VANISHED
 from sentinel.beacons.own_writes import Mark, Turns, is_within, located
@@ -21,6 +21,9 @@ from sentinel.host.snapshots import glance, os_path
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, coerce
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    Reading,
+)
 
 #: The kernel merges like events that wait side by side, as the two of `echo x > file` then do.
 GATHERING = 0.005

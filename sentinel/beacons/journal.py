@@ -16,13 +16,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sentinel.beacons.context import MAX_LINE_BYTES, Line, Reading
-from sentinel.beacons.syslog import Entry
 from sentinel.core.wakeup import Wakeup
 from sentinel.host import processes
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_text
+from sentinel.plugin.beacons import (
+    MAX_LINE_BYTES,
+    Line,
+    Reading,
+    SyslogEntry,
+)
 
 _COMMAND = ("journalctl", "--quiet", "--all", "--output=json", "--merge")
 _FIELDS = "--output-fields=MESSAGE,SYSLOG_IDENTIFIER,_UID,_PID,_HOSTNAME"
@@ -101,7 +105,7 @@ def from_programs(
         if uid != "0" and not (speaks_for and speaks_for(int(uid), message)):
             return None
         host, pid = fields.get("_HOSTNAME"), fields.get("_PID")
-        entry = Entry(message.rstrip("\r\n"), program, host, pid, None)
+        entry = SyslogEntry(message.rstrip("\r\n"), program, host, pid, None)
         return Line(f"{host} {program}[{pid}]: {entry.message}", "", entry)
 
     names = [f"SYSLOG_IDENTIFIER={program}" for program in programs]

@@ -10,9 +10,13 @@ from typing import IO
 
 import msgspec
 
-from sentinel.beacons.context import MAX_LINE_BYTES, FileRead, Line
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import to_text
+from sentinel.plugin.beacons import (
+    MAX_LINE_BYTES,
+    FileRead,
+    Line,
+)
 
 MARK_BYTES = 512
 _CHUNK_BYTES = 2 * MAX_LINE_BYTES

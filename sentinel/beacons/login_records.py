@@ -13,6 +13,8 @@ _MOST_AT_ONCE = 2000
 # Where 32-bit programs have never shared the file, the session and the time are 64 bits wide.
 _WIDE = os.uname().machine in ("aarch64", "s390x", "loongarch64")
 _RECORD = struct.Struct(f"=h2xi32s4s32s256shh{'qqq16s24x' if _WIDE else 'iIi16s20x'}")
+#: The fields of a `wtmp` or `btmp` event.
+FIELDS = "type PID line inittab user hostname exit_status session time addr log_time address"
 
 
 class Login(NamedTuple):

@@ -3,66 +3,31 @@
 import copy
 import threading
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import msgspec
 
-from sentinel.beacons.context import Beacon, Finding, Line, Reading
 from sentinel.model.errors import Invalid, brief, explain
 from sentinel.model.events import parse_data, parse_tag
 from sentinel.model.names import new_id
 from sentinel.model.values import Data, normalise, to_json
+from sentinel.plugin.beacons import (
+    Finding,
+    Line,
+    Parser,
+    Reading,
+    Sampler,
+)
 
-#: Given the beacon's options, and a memory that is stored with the events that it returns.
-Poll = Callable[[Data, Data], Any]
-
-DEFAULT_INTERVAL = 1.0
 _LONGEST_TAG = 256
 
 
-class Sampler(ABC):
-    """What a polled beacon does at each interval. Its own attributes last until a restart."""
+class SampleParser(Parser):
+    """Decodes the lines that `PollingSource` makes of a sampler's events."""
 
-    description: str
-    #: What it could not see last time, though it saw the rest.
-    problem: str | None = None
-    #: How long a change to its memory may stay unstored, if no event comes with it.
-    save_every = 0.0
-
-    @abstractmethod
-    def poll(self, memory: Data) -> list[Data]: ...
-
-
-class _PlugIn(Sampler):
-    def __init__(self, poll: Poll, options: Data) -> None:
-        self._poll = poll
-        self._options = options
-        self.description = f"{poll.__module__.rpartition('.')[2]}.poll"
-
-    def poll(self, memory: Data) -> list[Data]:
-        return self._poll(copy.deepcopy(self._options), memory) or []
-
-
-def sampled(open_sampler: Callable[[], Sampler], interval: float) -> Beacon:
-    return Beacon(lambda _: _Parser(), lambda stored: _Source(open_sampler(), interval, stored))
-
-
-def polled(poll: Poll, options: Data, interval: float) -> Beacon:
-    return sampled(partial(_PlugIn, poll, normalise(options)), interval)
-
-
-class _Parser:
     def parse(self, line: Line, now: float) -> list[Finding]:
-        if not line.key:
-            raise Invalid("this beacon polls the host, and reads no log to replay")
         data = msgspec.json.decode(line.text)
-        return [Finding(data.pop("tag", ""), data, None)]
-
-    def memory(self) -> None:
-        return None
+        return [Finding(data.pop("tag", ""), data)]
 
 
 def _lines(events: Any) -> list[Line]:
@@ -74,7 +39,9 @@ def _lines(events: Any) -> list[Line]:
     return [Line(to_json(normalise(event)), new_id()[:26]) for event in events]
 
 
-class _Source:
+class PollingSource:
+    """Calls a sampler when it is due. Its position is the sampler's memory."""
+
     def __init__(self, sampler: Sampler, interval: float, stored: Any) -> None:
         self._sampler = sampler
         self._interval = interval

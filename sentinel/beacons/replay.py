@@ -4,15 +4,26 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from sentinel.beacons.context import MAX_LINE_BYTES, Beacon, Line
 from sentinel.beacons.logfile import decode_line
 from sentinel.beacons.runner import event_time
+from sentinel.model.errors import Invalid
 from sentinel.model.events import Event
 from sentinel.model.names import new_id
+from sentinel.plugin.beacons import (
+    MAX_LINE_BYTES,
+    BeaconInput,
+    Line,
+    Poll,
+    Watch,
+)
 
 
 class Replay:
-    def __init__(self, beacon: Beacon, minion: str, name: str) -> None:
+    def __init__(self, beacon: BeaconInput, minion: str, name: str) -> None:
+        if isinstance(beacon, Poll):
+            raise Invalid("this beacon polls the host, and reads no log to replay")
+        if isinstance(beacon, Watch):
+            raise Invalid("this beacon watches files, and reads no log")
         self._parser = beacon.open_parser(None)
         self._minion = minion
         self._prefix = f"sentinel/beacon/{minion}/{name}/"

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sentinel.beacons import health
-from sentinel.beacons.clock_skew import SKEW_LIMIT, Freshness
-from sentinel.beacons.context import Beacon, BeaconContext, Finding, Line, Parsed, Parser, Source
+from sentinel.beacons.clock_skew import SKEW_LIMIT, Freshness, Parsed
+from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.forgery_check import Confirmer
 from sentinel.beacons.key_attempts import KeyAttempts
+from sentinel.beacons.polling import PollingSource, SampleParser
 from sentinel.core import problems
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.spool import Spool, SpoolFull
@@ -24,6 +25,15 @@ from sentinel.model.events import Event
 from sentinel.model.problems import TRANSIENT_GRACE, problem
 from sentinel.model.records import EventRecord, Record
 from sentinel.model.values import Data, normalise
+from sentinel.plugin.beacons import (
+    BeaconInput,
+    Finding,
+    Line,
+    Parser,
+    Poll,
+    Source,
+    Watch,
+)
 
 log = logging.getLogger(__name__)
 
@@ -65,14 +75,6 @@ class _Abandoned(BaseException):
     """Ends a thread that comes back to life after another has taken its place."""
 
 
-class _NoParser:
-    def parse(self, line: Line, now: float) -> list[Finding]:
-        return []
-
-    def memory(self) -> None:
-        return None
-
-
 class BeaconRunner:
     def __init__(
         self,
@@ -80,7 +82,7 @@ class BeaconRunner:
         spool: Spool,
         minion: str,
         name: str,
-        beacon: Beacon,
+        beacon_input: BeaconInput,
         *,
         has_failed: bool = False,
         at: Place | None = None,
@@ -89,7 +91,7 @@ class BeaconRunner:
         self._store = store
         self._spool = spool
         self._name = name
-        self._beacon = beacon
+        self._input = beacon_input
         self._prefix = f"sentinel/beacon/{minion}/{name}/"
         self._post = BeaconContext(store, minion, name, Path(store.name).parent, has_failed)
         #: How long the beacon's own code has had control; None while it waits or commits.
@@ -172,10 +174,18 @@ class BeaconRunner:
         self._freshness = Freshness(stored.get("zone_offsets"))
         self._confirmer = Confirmer(stored.get("fed_logs"))
         self._key_attempts = KeyAttempts(stored.get("key_attempts"))
-        if open_watcher := self._beacon.open_watcher:
-            return _NoParser(), open_watcher(stored.get("source"), self._post)
-        parser = self._beacon.open_parser(stored.get("parser"))
-        return parser, self._beacon.open_source(stored.get("source"))
+        position, beacon = stored.get("source"), self._input
+        if isinstance(beacon, Watch):
+            return Parser(None), beacon.open_source(position, self._post)
+        if isinstance(beacon, Poll):
+            sampler = beacon.open_sampler()
+            return SampleParser(None), PollingSource(sampler, beacon.interval, position)
+        parser = beacon.open_parser(stored.get("parser"))
+        if callable(beacon.log):
+            return parser, beacon.log(position)
+        from sentinel.beacons.tail_glob import open_log
+
+        return parser, open_log(beacon.log, position)
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[tuple[Source, Parser]]:
@@ -212,7 +222,7 @@ class BeaconRunner:
             progress.records = [*self._key_attempts.sort(progress.records), *reading.records]
             progress.matched += len(reading.records)
             overdue = progress.read and time.monotonic() - saved > _IDLE_SAVE_INTERVAL
-            if progress.records or progress.losses or reading.turned or reading.store or overdue:
+            if progress.records or progress.losses or reading.must_save or reading.store or overdue:
                 self._persist(source, parser, progress, reading.store)
                 progress, saved = _Progress(), time.monotonic()
             if trouble != reported or self._failures:
@@ -234,7 +244,7 @@ class BeaconRunner:
             timer.cancel()
 
     def _writer_problem(self, source: Source, lines: list[Line]) -> str | None:
-        if self._beacon.open_watcher or not (path := source.describe()).startswith("/"):
+        if isinstance(self._input, Watch) or not (path := source.describe()).startswith("/"):
             return None
         has_grown = any(line.read and line.read.is_live for line in lines)
         return self._confirmer.daemons.problem(path, has_grown=has_grown)
@@ -299,7 +309,7 @@ class BeaconRunner:
             try:
                 return self._commit(source, parser, progress, store)
             except (StoreError, SpoolFull) as error:
-                if not self._beacon.open_watcher or self._stopping.is_set():
+                if not isinstance(self._input, Watch) or self._stopping.is_set():
                     raise
                 self._fail(error)
 

@@ -16,6 +16,7 @@ from sentinel.model.errors import Invalid
 from sentinel.model.names import is_name
 from sentinel.model.units import format_duration
 from sentinel.model.values import normalise
+from sentinel.plugin.beacons import Watch
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +57,8 @@ class Beacons:
         for name, definition in usable.definitions.items():
             if name not in self._running or self._running[name][0].options != definition.options:
                 self._stop(name)
-                if not definition.beacon.open_watcher and own_writes.is_subscribed(
-                    self._store, name
-                ):
+                is_watcher = isinstance(definition.input, Watch)
+                if not is_watcher and own_writes.is_subscribed(self._store, name):
                     with self._spool.urgent() as tx:
                         _forget_files(tx, name)
                 self._start(name, definition)
@@ -82,7 +82,7 @@ class Beacons:
                 self._spool,
                 self._minion,
                 name,
-                definition.beacon,
+                definition.input,
                 has_failed=has_failed,
                 at=definition.at,
             )

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from functools import lru_cache
 
-import msgspec
+from sentinel.plugin.beacons import SyslogEntry
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
@@ -30,22 +30,13 @@ LAST_REPEATED = re.compile(r"(?:\S+ )?(?:--- )?last message repeated ([0-9]{1,9}
 MAX_REPEATS = 1000
 
 
-class Entry(msgspec.Struct, frozen=True, gc=False):
-    message: str
-    #: None where the line has no prefix, as from `sshd -E`.
-    program: str | None
-    host: str | None
-    pid: str | None
-    stamp: str | None
-
-
-def split(line: str) -> Entry:
+def split(line: str) -> SyslogEntry:
     found = (line.startswith("<") and _RFC_5424.match(line)) or _CLASSIC.match(line)
     assert found, "every part of the classic prefix is optional"
     stamp, host, program, pid = found.groups()
     if program and "/" in program:
         program = program.rpartition("/")[2]
-    return Entry(line[found.end() :], program, host, None if pid == "-" else pid, stamp)
+    return SyslogEntry(line[found.end() :], program, host, None if pid == "-" else pid, stamp)
 
 
 def without_repeats(message: str) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from sentinel.beacons.context import MAX_LINE_BYTES, Line, Reading
 from sentinel.beacons.file_watcher import LogWatch
 from sentinel.beacons.logfile import MARK_BYTES, UNREADABLE, Bookmark, LogFile
 from sentinel.beacons.rotations import History, find_again, open_if_same
@@ -16,6 +15,11 @@ from sentinel.host.facts import boot_clock
 from sentinel.model.errors import explain
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    MAX_LINE_BYTES,
+    Line,
+    Reading,
+)
 
 #: A renamed log stays open until it has been quiet this long: its writer may not have moved on.
 RETIREMENT = 300.0

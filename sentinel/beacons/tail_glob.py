@@ -8,10 +8,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-from sentinel.beacons.context import Reading, Source
 from sentinel.beacons.file_watcher import LogWatch
 from sentinel.beacons.tail import FileSource, from_the_start
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    Reading,
+    Source,
+)
 
 _LOOK_INTERVAL = 1.0
 _ROTATED = re.compile(r"(.*?)([.-](?:old|[0-9][0-9_-]*))?(\.gz|\.xz|\.bz2|\.zst)?", re.DOTALL)
@@ -81,7 +84,7 @@ class GlobSource:
             changed, self._looked = self._look(is_new=True), time.monotonic()
         readings = [source.read() for source in self._sources.values()]
         lines = [line for reading in readings for line in reading.lines]
-        return Reading(lines, changed or any(reading.turned for reading in readings))
+        return Reading(lines, changed or any(reading.must_save for reading in readings))
 
     def take_losses(self) -> list[Data]:
         losses, self._losses = self._losses, []

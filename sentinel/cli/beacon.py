@@ -3,29 +3,39 @@
 from itertools import islice
 
 from sentinel.beacons import definitions, from_pillar
-from sentinel.beacons.context import Beacon
-from sentinel.beacons.library import ssh_auth, sudo
 from sentinel.beacons.replay import Replay
 from sentinel.cli.files import open_input
 from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, tell
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_minion
-from sentinel.model.errors import Invalid, brief, suggest
+from sentinel.model.errors import Invalid, Place, brief, suggest
+from sentinel.plugin.beacons import (
+    BeaconInput,
+    FollowLog,
+)
+from sentinel.plugin.registry import module_names
 
 
-def _beacon(invocation: Invocation, name: str) -> Beacon:
+def _with_default_settings(name: str) -> FollowLog | None:
+    """A beacon that follows a log, and needs no options, can replay one without being set up."""
+    try:
+        definition = definitions.define_or_refuse(name, {}, Place(name))
+    except Invalid:
+        return None
+    return definition.input if definition and isinstance(definition.input, FollowLog) else None
+
+
+def _beacon(invocation: Invocation, name: str) -> BeaconInput:
     pillar = from_pillar.file_in(load_minion(invocation.folder).paths.state)
     found = definitions.load(invocation.folder, ChangeDetector(), pillar)
     if name in found.good:
-        return found.good[name].beacon
+        return found.good[name].input
     for error in (*filter(None, [found.broken.get(name)]), *found.unreadable):
         raise error
-    if name == "ssh_auth":
-        return ssh_auth.configure(ssh_auth.Settings())
-    if name == "sudo":
-        return sudo.configure(sudo.Settings())
-    hint = suggest(name, {*found.good, "ssh_auth", "sudo"})
+    if default := _with_default_settings(name):
+        return default
+    hint = suggest(name, {*found.good, *filter(_with_default_settings, module_names("beacons"))})
     raise Invalid(f"no beacon called {brief(name)} is set up in {invocation.folder}", hint=hint)
 
 

@@ -3,14 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from sentinel.beacons.declarations import fields_of
+from sentinel.beacons.declarations import declared_events, matching_events
 from sentinel.beacons.definitions import Definition
-from sentinel.beacons.library._jail.patterns import Pattern, event_field
-from sentinel.core.config.schema import merged
 from sentinel.core.config.yamlfile import place_of
-from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid, brief, suggest
-from sentinel.model.kinds import coerce
 from sentinel.reactor.compiler import code_of
 from sentinel.reactor.rules import Rule
 from sentinel.reactor.tags import is_sent, nearest_sent
@@ -22,31 +18,24 @@ _READ = re.compile(
 )
 
 
-def _log_fields(definition: Definition, rest: str) -> set[str]:
-    tags = merged(definition.options.get("tags"))
-    patterns = [merged(node)["regex"] for tag, node in tags.items() if glob_matcher(rest)(tag)]
-    groups = {name for pattern in patterns for name in re.compile(str(pattern)).groupindex}
-    return groups | {"id", "raw", "match", "error", "source"} if patterns else set()
+def fields_of(pattern: str, beacons: Mapping[str, Definition]) -> set[str] | None:
+    """Every field that an event with a matching tag can have, or None if that is not known.
 
-
-def _jail_fields(definition: Definition) -> set[str]:
-    options = definition.options
-    sources = [*coerce(options["failregex"], list[str]), options.get("prefregex") or ""]
-    captures = {name for source in sources for name in Pattern(str(source)).fields}
-    return {"id", "address", "source", "user", "line", *filter(None, map(event_field, captures))}
-
-
-def _fields(pattern: str, beacons: Mapping[str, Definition]) -> set[str] | None:
+    The set is empty if the pattern names a beacon, and a tag that the beacon never sends.
+    """
     match pattern.split("/", 4):
-        case ["sentinel" | "salt", "beacon", _, name, rest] if name in beacons:
-            kind = beacons[name].options.get("beacon_module", name)
-            if kind == "log":
-                # Other minions may have other patterns, so an unknown tag is no error.
-                return _log_fields(beacons[name], rest) or None
-            if kind == "jail" and glob_matcher(rest)("failed"):
-                return _jail_fields(beacons[name])
-            return fields_of(f"sentinel/beacon/*/{kind}/{rest}")
-    return fields_of(pattern)
+        case ["sentinel" | "salt", "beacon", _, name, *rest]:
+            definition = beacons.get(name)
+        case _:
+            return None
+    declared = definition.declaration.events if definition else declared_events(name)
+    events = matching_events(declared, rest[0]) if rest else [e for e in declared if not e.complete]
+    if rest and definition and (configured := definition.declaration.configured_events):
+        # Other minions may have other settings, so a tag that these do not give is no error.
+        events = matching_events(configured(definition.settings), rest[0]) or events
+    if not declared or not all(event.complete for event in events):
+        return None
+    return {field for event in events for field in ("id", *event.fields.split())}
 
 
 def unsent_tags(rule: Rule) -> dict[str, Invalid]:
@@ -67,7 +56,7 @@ def unsent_tags(rule: Rule) -> dict[str, Invalid]:
 def field_errors(rule: Rule, beacons: Mapping[str, Definition]) -> Iterator[Invalid]:
     known: set[str] = set()
     for pattern in rule.patterns:
-        if (fields := _fields(pattern, beacons)) is None:
+        if (fields := fields_of(pattern, beacons)) is None:
             return
         if not fields:
             message = f"rule {brief(rule.name)} matches {pattern}, which that beacon never sends"

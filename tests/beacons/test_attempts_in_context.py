@@ -2,8 +2,10 @@
 
 import pytest
 
-from sentinel.beacons.context import Line
 from sentinel.beacons.library import ssh_auth, sudo
+from sentinel.plugin.beacons import (
+    Line,
+)
 
 NOW = 1767323100.0
 NO_ANSWER = "pam_unix(sudo:auth): auth could not identify password for [bob]"

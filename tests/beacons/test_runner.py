@@ -3,10 +3,12 @@
 import msgspec
 import pytest
 
-from sentinel.beacons.context import Beacon, Finding
 from sentinel.beacons.runner import BeaconRunner
-from sentinel.beacons.tail import FileSource
 from sentinel.core.spool import Spool
+from sentinel.plugin.beacons import (
+    Finding,
+    FollowLog,
+)
 
 from support.site import append
 from support.waiting import until
@@ -30,7 +32,7 @@ def log(tmp_path):
 
 
 def start(store, spool, log):
-    beacon = Beacon(Numbers, lambda stored: FileSource([str(log)], stored))
+    beacon = FollowLog(str(log), Numbers)
     runner = BeaconRunner(store, spool, "web1", "numbers", beacon)
     assert runner.settled.wait(30)
     return runner

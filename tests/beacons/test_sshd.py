@@ -11,9 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentinel.beacons import sshd, syslog
-from sentinel.beacons.context import Line
 from sentinel.beacons.library import ssh_auth
 from sentinel.beacons.replay import Replay
+from sentinel.plugin.beacons import (
+    Line,
+)
 
 from support.site import json_lines, sentinel
 

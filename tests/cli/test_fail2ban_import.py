@@ -100,7 +100,7 @@ def test_every_filter_finds_the_addresses_that_fail2ban_finds(debian, tmp_path):
     asked = "\n".join(json.dumps(["-c", str(debian), str(log), f]) for f, log in cases.items())
     said = subprocess.check_output(["/usr/bin/python3", "-c", ORACLE], input=asked, text=True)
     theirs = {f: list(addresses(t.split())) for f, t in zip(cases, said.split("---"), strict=False)}
-    ours = {f: replayed(beacons[f"jail-{n}"].beacon, cases[f]) for n, f in enumerate(cases)}
+    ours = {f: replayed(beacons[f"jail-{n}"].input, cases[f]) for n, f in enumerate(cases)}
     print(f"{len(cases)} cases, {sum(map(len, theirs.values()))} addresses")
     assert ours == theirs
     assert sum(map(len, theirs.values())) > 1000
@@ -202,7 +202,7 @@ action = nftables[type=allports]
         "odd for a from b",
     ]
     append(log := tmp_path / "log", *(f"2026-01-02 03:04:05 {line}" for line in lines))
-    beacon = definitions.load(ours, ChangeDetector()).good["jail-app"].beacon
+    beacon = definitions.load(ours, ChangeDetector()).good["jail-app"].input
     assert replayed(beacon, log) == ["::2", "::4"]
 
 

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentinel.beacons.clock_skew import Freshness
-from sentinel.beacons.context import FileRead, Finding, Line
 from sentinel.beacons.journal import why_forgeable
 from sentinel.beacons.log_writers import open_to_all
 from sentinel.control.eventlog import log
@@ -20,6 +19,11 @@ from sentinel.model.events import Event, master_event
 from sentinel.model.leases import Lease, still_containing
 from sentinel.model.limits import TriggerEvidence
 from sentinel.model.names import new_id
+from sentinel.plugin.beacons import (
+    FileRead,
+    Finding,
+    Line,
+)
 
 from support.reacting import rule_bench
 

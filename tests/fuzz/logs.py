@@ -49,7 +49,7 @@ def _login(data):
 
 def prepare(scratch):
     readers = {
-        module: partial(_replay, module.configure(build(module.Settings, settings)))
+        module: partial(_replay, module.configure(build(module.configure.settings, settings)))
         for module, settings in BEACONS.items()
     }
     sshd = [f"{stamp} host sshd[7]: {message}" for stamp in STAMPS for message in SSHD]

@@ -9,11 +9,11 @@ import textwrap
 
 import yaml
 
-from sentinel.beacons.declarations import fields_of
 from sentinel.bus.control_socket import ask
 from sentinel.bus.keys import MasterKeys, fingerprint
 from sentinel.core.config.loader import load_master
 from sentinel.model.errors import SentinelError
+from sentinel.reactor.event_checks import fields_of
 
 from support.waiting import until
 
@@ -185,8 +185,8 @@ class Site:
         pages = self.ask("event.listen", pattern=pattern, follow=False)
         events = [event for page in pages for event in page["events"]]
         for event in (each for each in events if each["origin"] in self.minions):
-            # So `check`'s table of fields cannot fall behind the beacons.
-            if (fields := fields_of(event["tag"])) is not None:
+            # So a beacon's declared fields cannot fall behind what it sends.
+            if (fields := fields_of(event["tag"], {})) is not None:
                 assert event["data"].keys() <= fields, event
         return events
 

@@ -5,11 +5,15 @@ from typing import Any
 
 import msgspec
 
-from sentinel.beacons.context import Source
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath
+from sentinel.plugin.beacons import (
+    Source,
+)
 
 USUAL_FILES = ("/var/log/auth.log", "/var/log/secure")
+#: Every event of `ssh_auth` and `sudo` has these.
+LINE_FIELDS = "line log_time read_time unconfirmed"
 
 
 class AuthLog(msgspec.Struct, kw_only=True):

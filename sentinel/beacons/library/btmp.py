@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._login_filter import LoginFilter
-from sentinel.beacons.login_records import new_logins
-from sentinel.beacons.polling import Sampler, sampled
+from sentinel.beacons.login_records import FIELDS, new_logins
 from sentinel.model.values import Data
-
-
-class Settings(LoginFilter, kw_only=True):
-    pass
+from sentinel.plugin.beacons import (
+    EventType,
+    Poll,
+    Sampler,
+    beacon,
+)
 
 
 class _Btmp(Sampler):
@@ -24,5 +24,6 @@ class _Btmp(Sampler):
         return [data for seconds, data in logins if self._wanted.admits(data["user"], seconds)]
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(partial(_Btmp, settings), settings.interval)
+@beacon(LoginFilter, EventType("", "A login failed.", FIELDS, complete=False))
+def configure(settings: LoginFilter) -> Poll:
+    return Poll(partial(_Btmp, settings), settings.interval)

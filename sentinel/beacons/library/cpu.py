@@ -2,16 +2,12 @@
 
 from functools import partial
 
-import psutil
-
-from sentinel.beacons.context import Beacon
-from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler
+from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler, spike_events
 from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.beacons.polling import sampled
-
-
-class Settings(SpikeSettings, kw_only=True):
-    pass
+from sentinel.plugin.beacons import (
+    Poll,
+    beacon,
+)
 
 
 class _Cpu(SpikeSampler):
@@ -21,6 +17,8 @@ class _Cpu(SpikeSampler):
     _last: tuple[float, float] | None = None
 
     def measure(self) -> list[Sample]:
+        import psutil
+
         times = psutil.cpu_times()
         busy = times.user + times.nice + times.system + times.irq + times.softirq
         total = busy + times.idle + times.iowait + times.steal
@@ -30,5 +28,6 @@ class _Cpu(SpikeSampler):
         return [Sample(min(100, 100 * (busy - last[0]) / (total - last[1])))]
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(partial(_Cpu, settings), settings.interval)
+@beacon(SpikeSettings, *spike_events("Processor use"))
+def configure(settings: SpikeSettings) -> Poll:
+    return Poll(partial(_Cpu, settings), settings.interval)

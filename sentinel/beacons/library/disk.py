@@ -4,18 +4,19 @@ import os
 from functools import partial
 
 import msgspec
-import psutil
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     Delay,
     Percent,
 )
-from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler
+from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler, spike_events
 from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.beacons.polling import sampled
 from sentinel.model.errors import explain
 from sentinel.model.kinds import AbsolutePath, Duration
+from sentinel.plugin.beacons import (
+    Poll,
+    beacon,
+)
 
 
 class Settings(SpikeSettings, kw_only=True):
@@ -27,6 +28,8 @@ class Settings(SpikeSettings, kw_only=True):
 
 def _local_mounts() -> list[str]:
     """One for each device. A read-only image is always full, and a remote one may hang."""
+    import psutil
+
     by_device: dict[str, str] = {}
     for part in psutil.disk_partitions():
         if "rw" in part.opts.split(","):
@@ -64,5 +67,6 @@ class _Disk(SpikeSampler):
         return samples
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(partial(_Disk, settings), settings.interval)
+@beacon(Settings, *spike_events("A file system's use of space or inodes", "mount measure"))
+def configure(settings: Settings) -> Poll:
+    return Poll(partial(_Disk, settings), settings.interval)

@@ -6,16 +6,20 @@ from functools import partial
 
 import psutil
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     SALT_INTERVAL,
     each,
     parse_percent,
 )
-from sentinel.beacons.polling import Sampler, sampled
 from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Poll,
+    Sampler,
+    beacon,
+)
 
 _Limit = tuple[re.Pattern[str], float]
 
@@ -45,8 +49,9 @@ class _DiskUsage(Sampler):
         return events
 
 
-def from_options(options: Map) -> Beacon:
+@beacon(None, EventType("", "A mount is at or above its level.", "diskusage mount", complete=False))
+def configure(options: Map) -> Poll:
     interval = options.pop("interval", SALT_INTERVAL)
     if not (limits := list(each(options, _parse_limit).values())):
         raise Invalid("no mount is given", hint="add one with its level, such as `/: 90%`")
-    return sampled(partial(_DiskUsage, limits), interval)
+    return Poll(partial(_DiskUsage, limits), interval)

@@ -2,11 +2,15 @@
 
 import msgspec
 
-from sentinel.beacons.context import Beacon
-from sentinel.beacons.polling import Sampler, sampled
 from sentinel.host.facts import boot_clock
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Poll,
+    Sampler,
+    beacon,
+)
 
 
 class Settings(msgspec.Struct):
@@ -20,5 +24,6 @@ class _Heartbeat(Sampler):
         return [{"tag": "alive", "uptime": round(boot_clock())}]
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(_Heartbeat, settings.interval)
+@beacon(Settings, EventType("alive", "Sent at each interval.", "uptime"))
+def configure(settings: Settings) -> Poll:
+    return Poll(_Heartbeat, settings.interval)

@@ -9,13 +9,17 @@ from typing import Annotated, Any
 import msgspec
 
 from sentinel.beacons import inotify as kernel
-from sentinel.beacons.context import Beacon, watching
 from sentinel.beacons.file_watcher import Notice
 from sentinel.beacons.inotify_relay import GATHERING, Relay, Root, by_path
 from sentinel.host.snapshots import path_text
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import Duration, Kind, coerce
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Watch,
+    beacon,
+)
 
 _EVENTS = {
     "access": kernel.ACCESS,
@@ -90,7 +94,8 @@ def _word(coalesce: bool, notices: list[Notice]) -> Iterator[tuple[str, Data]]:
         yield path_text(watched), {"path": path_text(path), "change": change}
 
 
-def configure(settings: Settings) -> Beacon:
+@beacon(Settings, EventType("*", "The kernel reported a change under this path.", "path change"))
+def configure(settings: Settings) -> Watch:
     roots = {
         # In Salt, auto_add brings creations with it, whatever the mask says.
         path: Root(
@@ -98,7 +103,7 @@ def configure(settings: Settings) -> Beacon:
         )
         for path, file in settings.files.items()
     }
-    return watching(
+    return Watch(
         partial(
             Relay,
             roots,

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.context import Beacon, Finding, Line, Source
 from sentinel.beacons.journal import JournalSource
 from sentinel.beacons.library._jail import entries, sessions
 from sentinel.beacons.library._jail.dates import Dates, parse_zone
@@ -16,8 +15,23 @@ from sentinel.beacons.tail_glob import GlobSource
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, PrefixLength, between
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of
+from sentinel.plugin.beacons import (
+    EventType,
+    Finding,
+    FollowLog,
+    Line,
+    Parser,
+    Source,
+    beacon,
+)
 
 MAX_LINES = 100
+_FAILED = EventType(
+    "failed",
+    "The filter found a failure. What it captures is in further fields.",
+    "address source user line unconfirmed",
+    complete=False,
+)
 
 
 class Settings(msgspec.Struct, kw_only=True):
@@ -89,7 +103,7 @@ class _Memory(msgspec.Struct):
     lines: list[str] = []
 
 
-class _Parser:
+class _Parser(Parser):
     def __init__(self, settings: Settings, filter: _Filter, stored: Any) -> None:
         self._settings, self._filter = settings, filter
         self._memory = msgspec.convert(stored or {}, _Memory)
@@ -137,6 +151,12 @@ def _open_source(settings: Settings, position: Any) -> Source:
     return JournalSource(entries.selection(settings.journalmatch), stored)
 
 
-def configure(settings: Settings) -> Beacon:
+def _configured_events(settings: Settings) -> list[EventType]:
+    fields = " ".join([_FAILED.fields, *_Filter(settings).captures.values()])
+    return [_FAILED._replace(fields=fields, complete=True)]
+
+
+@beacon(Settings, _FAILED, configured_events=_configured_events)
+def configure(settings: Settings) -> FollowLog:
     entries.selection(settings.journalmatch or ())
-    return Beacon(partial(_Parser, settings, _Filter(settings)), partial(_open_source, settings))
+    return FollowLog(partial(_open_source, settings), partial(_Parser, settings, _Filter(settings)))

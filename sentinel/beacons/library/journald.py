@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.context import Beacon, Finding, Line
 from sentinel.beacons.journal import JournalSource, Selection, why_forgeable
 from sentinel.beacons.library._options import (
     by_name,
@@ -16,6 +15,14 @@ from sentinel.model.errors import Invalid, brief
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data, to_json, to_text
+from sentinel.plugin.beacons import (
+    EventType,
+    Finding,
+    FollowLog,
+    Line,
+    Parser,
+    beacon,
+)
 
 #: Salt gives these as numbers.
 _NUMBERS = frozenset(
@@ -53,12 +60,9 @@ def _value(name: str, value: Any) -> Any:
     return int(value) if is_number else value
 
 
-class _Parser:
+class _Parser(Parser):
     def __init__(self, settings: Settings, stored: Any) -> None:
         self._services = settings.services
-
-    def memory(self) -> None:
-        return None
 
     def parse(self, line: Line, now: float) -> list[Finding]:
         try:
@@ -74,7 +78,16 @@ class _Parser:
         ]
 
 
-def configure(settings: Settings) -> Beacon:
+@beacon(
+    Settings,
+    EventType(
+        "*",
+        "An entry of the service of this name, with the entry's fields.",
+        "unconfirmed",
+        complete=False,
+    ),
+)
+def configure(settings: Settings) -> FollowLog:
     matches: list[str] = []
     if all(settings.services.values()):
         for wanted in settings.services.values():
@@ -84,4 +97,4 @@ def configure(settings: Settings) -> Beacon:
         return Line(to_json(fields), "", unconfirmed=why_forgeable(fields, matches))
 
     selection = Selection(matches[1:], line)
-    return Beacon(partial(_Parser, settings), partial(JournalSource, selection))
+    return FollowLog(partial(JournalSource, selection), partial(_Parser, settings))

@@ -6,21 +6,25 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     SALT_INTERVAL,
     Amount,
     by_name,
     parse_amount,
 )
-from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler
+from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler, spike_events
 from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.beacons.polling import Sampler, sampled
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Poll,
+    Sampler,
+    beacon,
+)
 
 _PERIODS = ("1m", "5m", "15m")
 _SALT_KEYS = {"averages", "emitatstartup", "onchangeonly"}
@@ -77,9 +81,14 @@ class _SaltLoad(Sampler):
         return []
 
 
-def from_options(options: Map) -> Beacon:
+@beacon(
+    None,
+    *spike_events("The load average"),
+    EventType("", "With `averages`: one is outside its range.", "1m 5m 15m", complete=False),
+)
+def configure(options: Map) -> Poll:
     if _SALT_KEYS & lower_keys(options).keys():
         salt = build(_SaltSettings, options)
-        return sampled(partial(_SaltLoad, salt), salt.interval)
+        return Poll(partial(_SaltLoad, salt), salt.interval)
     settings = build(_Settings, options)
-    return sampled(partial(_Load, settings), settings.interval)
+    return Poll(partial(_Load, settings), settings.interval)

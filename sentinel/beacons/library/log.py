@@ -8,14 +8,27 @@ from typing import Annotated, Any
 import msgspec
 
 from sentinel.beacons import syslog
-from sentinel.beacons.context import Beacon, Finding, Line, Source
 from sentinel.core.config.schema import build, merged
 from sentinel.model.errors import Invalid
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import AbsolutePath, Kind, PrefixLength, coerce
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of
+from sentinel.plugin.beacons import (
+    EventType,
+    Finding,
+    FollowLog,
+    Line,
+    Parser,
+    beacon,
+)
 
 _OWN_FIELDS = ("id", "raw", "match", "error")
+_MATCHED = EventType(
+    "*",
+    "A line matched the pattern of this tag. Its named groups are fields too.",
+    "raw match error source unconfirmed",
+    complete=False,
+)
 
 
 def _compile(value: object) -> re.Pattern[str]:
@@ -50,12 +63,9 @@ class Settings(msgspec.Struct, kw_only=True):
     ipv6_prefix: PrefixLength = IPV6_PREFIX
 
 
-class LogParser:
+class LogParser(Parser):
     def __init__(self, settings: Settings, stored: Any) -> None:
         self._settings = settings
-
-    def memory(self) -> None:
-        return None
 
     def parse(self, line: Line, now: float) -> list[Finding]:
         findings = []
@@ -71,11 +81,15 @@ class LogParser:
         return findings
 
 
-def _open_source(settings: Settings, position: Any) -> Source:
-    from sentinel.beacons.tail_glob import open_log
+def _configured_events(settings: Settings) -> list[EventType]:
+    return [
+        _MATCHED._replace(
+            tag=tag, fields=" ".join([_MATCHED.fields, *regex.groupindex]), complete=True
+        )
+        for tag, regex in settings.tags.items()
+    ]
 
-    return open_log(settings.file, position)
 
-
-def configure(settings: Settings) -> Beacon:
-    return Beacon(partial(LogParser, settings), partial(_open_source, settings))
+@beacon(Settings, _MATCHED, configured_events=_configured_events)
+def configure(settings: Settings) -> FollowLog:
+    return FollowLog(settings.file, partial(LogParser, settings))

@@ -2,16 +2,16 @@
 
 from functools import partial
 
-import psutil
-
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     Delay,
     Percent,
 )
-from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler
+from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler, spike_events
 from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.beacons.polling import sampled
+from sentinel.plugin.beacons import (
+    Poll,
+    beacon,
+)
 
 
 class Settings(SpikeSettings, kw_only=True):
@@ -25,8 +25,11 @@ class _Memory(SpikeSampler):
     ranking = "memory_bytes"
 
     def measure(self) -> list[Sample]:
+        import psutil
+
         return [Sample(psutil.virtual_memory().percent)]
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(partial(_Memory, settings), settings.interval)
+@beacon(Settings, *spike_events("Memory use"))
+def configure(settings: Settings) -> Poll:
+    return Poll(partial(_Memory, settings), settings.interval)

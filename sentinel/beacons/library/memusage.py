@@ -5,14 +5,18 @@ from functools import partial
 import msgspec
 import psutil
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     SALT_INTERVAL,
     Percent,
 )
-from sentinel.beacons.polling import Sampler, sampled
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Poll,
+    Sampler,
+    beacon,
+)
 
 
 class Settings(msgspec.Struct):
@@ -31,5 +35,6 @@ class _MemUsage(Sampler):
         return [{"memusage": used}] if used >= self._level else []
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(partial(_MemUsage, settings), settings.interval)
+@beacon(Settings, EventType("", "Memory use is at or above its level.", "memusage", complete=False))
+def configure(settings: Settings) -> Poll:
+    return Poll(partial(_MemUsage, settings), settings.interval)

@@ -4,16 +4,17 @@ import time
 from functools import partial
 
 import msgspec
-import psutil
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._options import (
     Rate,
 )
-from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler
+from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler, spike_events
 from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.beacons.polling import sampled
+from sentinel.plugin.beacons import (
+    Poll,
+    beacon,
+)
 
 #: What passes these stays on the host, or is counted again on a real interface.
 _INTERNAL = ("lo", "veth*", "docker*", "br-*", "virbr*", "vnet*", "cali*", "cni*", "lxc*")
@@ -39,6 +40,8 @@ class _Network(SpikeSampler):
         self._counted = 0.0
 
     def measure(self) -> list[Sample]:
+        import psutil
+
         now, last = time.monotonic(), self._counts
         seconds, self._counted, self._counts = now - self._counted, now, {}
         for name, counters in psutil.net_io_counters(pernic=True, nowrap=False).items():
@@ -56,5 +59,6 @@ class _Network(SpikeSampler):
         return samples
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(partial(_Network, settings), settings.interval)
+@beacon(Settings, *spike_events("An interface's traffic", "interface direction"))
+def configure(settings: Settings) -> Poll:
+    return Poll(partial(_Network, settings), settings.interval)

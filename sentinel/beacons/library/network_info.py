@@ -7,15 +7,19 @@ from typing import Annotated, Any, Literal
 import msgspec
 import psutil
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     SALT_INTERVAL,
     by_name,
 )
-from sentinel.beacons.polling import Sampler, sampled
 from sentinel.core.config.schema import build
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Poll,
+    Sampler,
+    beacon,
+)
 
 
 class _Limits(msgspec.Struct, kw_only=True):
@@ -55,5 +59,8 @@ class _NetworkInfo(Sampler):
         ]
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(partial(_NetworkInfo, settings), settings.interval)
+@beacon(
+    Settings, EventType("", "A counter is at its limit.", "interface network_info", complete=False)
+)
+def configure(settings: Settings) -> Poll:
+    return Poll(partial(_NetworkInfo, settings), settings.interval)

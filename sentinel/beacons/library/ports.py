@@ -7,16 +7,21 @@ from ipaddress import ip_address
 
 import msgspec
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._listeners import Listener, Protocol, holders, listeners
 from sentinel.beacons.library._options import (
     Delay,
 )
 from sentinel.beacons.library._spikes.top import identify
-from sentinel.beacons.polling import Sampler, sampled
 from sentinel.model.kinds import Duration, Port
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Poll,
+    Sampler,
+    beacon,
+)
 
+_SOCKET = "protocol address port loopback"
 _NO_PROCESS = dict.fromkeys(("pid", "started", "name", "exe", "user"))
 
 
@@ -75,5 +80,10 @@ def _opened(new: dict[str, Listener]) -> Iterator[Data]:
         yield {"tag": "opened", **_fields(key), "uid": listener.uid, **(process or _NO_PROCESS)}
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(partial(_Ports, settings), settings.interval)
+@beacon(
+    Settings,
+    EventType("opened", "Something began to listen.", f"{_SOCKET} uid pid started name exe user"),
+    EventType("closed", "It has stopped listening.", _SOCKET),
+)
+def configure(settings: Settings) -> Poll:
+    return Poll(partial(_Ports, settings), settings.interval)

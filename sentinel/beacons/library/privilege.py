@@ -1,20 +1,23 @@
 """The `privilege` beacon: a process gains root, or capabilities, by no expected path."""
 
 import os
+from functools import partial
 from typing import Annotated
 
 import msgspec
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._processes import capabilities, procfs
-from sentinel.beacons.library._processes.event_fields import describe
-from sentinel.beacons.library._processes.facts import Fact, Gain, Image, Process, Start
-from sentinel.beacons.library._processes.listener import Method
-from sentinel.beacons.library._processes.source import process_beacon
+from sentinel.beacons.library._processes.event_fields import PROCESS_FIELDS, describe
+from sentinel.beacons.library._processes.facts import Fact, Gain, Image, Method, Process, Start
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import AbsolutePath, Kind, coerce
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Watch,
+    beacon,
+)
 
 DRILL_PROGRAM = "sentinel-drill"
 
@@ -129,5 +132,17 @@ def _is_drill(process: Process, image: Image | None) -> bool:
     return own_child and image is not None and os.path.basename(image.path) == DRILL_PROGRAM
 
 
-def configure(settings: Settings) -> Beacon:
+_GAIN = f"{PROCESS_FIELDS} uid_before uid_after how drill"
+_gain = partial(EventType, category="escalation")
+
+
+@beacon(
+    Settings,
+    _gain("escalated", "A process gained root by no expected path.", _GAIN),
+    _gain("unidentified", "A process gained root in a program that is not known.", _GAIN),
+    _gain("capabilities", "A program gained capabilities.", f"{PROCESS_FIELDS} uid capabilities"),
+)
+def configure(settings: Settings) -> Watch:
+    from sentinel.beacons.library._processes.source import process_beacon
+
     return process_beacon(_Judge(settings), settings.method)

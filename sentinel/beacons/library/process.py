@@ -6,20 +6,23 @@ from collections import deque
 
 import msgspec
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._processes import procfs
 from sentinel.beacons.library._processes.event_fields import (
+    PROCESS_FIELDS,
     describe,
     effective_uid,
     outline,
     surroundings,
 )
-from sentinel.beacons.library._processes.facts import Fact, Image, Process, Start
-from sentinel.beacons.library._processes.listener import Method
-from sentinel.beacons.library._processes.source import process_beacon
+from sentinel.beacons.library._processes.facts import Fact, Image, Method, Process, Start
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Watch,
+    beacon,
+)
 
 #: A program that hides by deleting its own file does so as it starts.
 _SECOND_LOOK_NS = 2_000_000_000
@@ -99,5 +102,20 @@ def _is_own_command(process: Process) -> bool:
     return False
 
 
-def configure(settings: Settings) -> Beacon:
+_FIELDS = f"{PROCESS_FIELDS} uid as_user cwd parent parent_cmdline"
+
+
+@beacon(
+    Settings,
+    EventType("started", "A program started.", _FIELDS, category="process"),
+    EventType(
+        "suspicious",
+        "A program runs from a temporary folder, a deleted file or memory.",
+        f"{_FIELDS} reasons",
+        category="process",
+    ),
+)
+def configure(settings: Settings) -> Watch:
+    from sentinel.beacons.library._processes.source import process_beacon
+
     return process_beacon(_Judge(settings), settings.method)

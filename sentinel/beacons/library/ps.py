@@ -9,15 +9,19 @@ from typing import Annotated, Any
 import msgspec
 import psutil
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._options import (
     SALT_INTERVAL,
     by_name,
 )
 from sentinel.beacons.library._processes import procfs
-from sentinel.beacons.polling import Sampler, sampled
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Poll,
+    Sampler,
+    beacon,
+)
 
 #: The kernel cuts a name at this length.
 _LONGEST_NAME = 15
@@ -53,5 +57,11 @@ class _Ps(Sampler):
         ]
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(partial(_Ps, settings), settings.interval)
+@beacon(
+    Settings,
+    EventType(
+        "", "A process is in the named state. The field has the process's name.", "", complete=False
+    ),
+)
+def configure(settings: Settings) -> Poll:
+    return Poll(partial(_Ps, settings), settings.interval)

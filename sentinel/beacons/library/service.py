@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library import _services
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._options import (
@@ -15,12 +14,17 @@ from sentinel.beacons.library._options import (
     Delay,
     by_name,
 )
-from sentinel.beacons.polling import Sampler, sampled
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map
 from sentinel.host.system.names import ServiceName
 from sentinel.model.kinds import AbsolutePath, Duration, coerce
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Poll,
+    Sampler,
+    beacon,
+)
 
 _DISCOVERY_INTERVAL = 1800.0
 
@@ -108,9 +112,20 @@ class _SaltService(Sampler):
         return True
 
 
-def from_options(options: Map) -> Beacon:
+@beacon(
+    None,
+    EventType("stopped", "A service has stopped.", "name running"),
+    EventType("started", "It runs again.", "name running"),
+    EventType(
+        "*",
+        "With `services`: the state of the service of this name.",
+        "service_name",
+        complete=False,
+    ),
+)
+def configure(options: Map) -> Poll:
     if "services" in lower_keys(options):
         salt = build(_SaltSettings, options)
-        return sampled(partial(_SaltService, salt), salt.interval)
+        return Poll(partial(_SaltService, salt), salt.interval)
     settings = build(_Settings, options)
-    return sampled(partial(_Service, settings), settings.interval)
+    return Poll(partial(_Service, settings), settings.interval)

@@ -6,12 +6,20 @@ from typing import Any
 import msgspec
 
 from sentinel.beacons import sshd, syslog
-from sentinel.beacons.context import Beacon, Finding, Line
-from sentinel.beacons.library._auth_log import AuthLog
+from sentinel.beacons.library._auth_log import LINE_FIELDS, AuthLog
 from sentinel.beacons.sshd import PROGRAMS
 from sentinel.model.kinds import PrefixLength
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of
 from sentinel.model.units import format_time
+from sentinel.plugin.beacons import (
+    EventType,
+    Finding,
+    FollowLog,
+    Line,
+    Parser,
+    SyslogEntry,
+    beacon,
+)
 
 
 class Settings(AuthLog, kw_only=True):
@@ -24,7 +32,7 @@ class _Memory(msgspec.Struct):
     previous: tuple[str, str | None] | None = None
 
 
-class SshAuthParser:
+class SshAuthParser(Parser):
     def __init__(self, settings: Settings, stored: Any) -> None:
         self._prefix = settings.ipv6_prefix
         self._memory = msgspec.convert(stored or {}, _Memory)
@@ -62,10 +70,19 @@ class SshAuthParser:
         return [Finding(attempt.outcome, data, logged)] * min(count, syslog.MAX_REPEATS)
 
 
-def is_bare(entry: syslog.Entry) -> bool:
+def is_bare(entry: SyslogEntry) -> bool:
     """With no prefix, sshd's own `fatal: ...` looks like a program's name."""
     return entry.program in ("error", "fatal", "PAM", "ssh_dispatch_run_fatal") and not entry.host
 
 
-def configure(settings: Settings) -> Beacon:
-    return Beacon(partial(SshAuthParser, settings), partial(settings.open, PROGRAMS, None))
+_FIELDS = f"address source user port method {LINE_FIELDS}"
+_login = partial(EventType, category="login", program="sshd")
+
+
+@beacon(
+    Settings,
+    _login("failed", "An SSH login failed.", f"{_FIELDS} ends_in_login", success=False),
+    _login("accepted", "An SSH login succeeded.", _FIELDS, success=True),
+)
+def configure(settings: Settings) -> FollowLog:
+    return FollowLog(partial(settings.open, PROGRAMS, None), partial(SshAuthParser, settings))

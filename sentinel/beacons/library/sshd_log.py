@@ -4,12 +4,19 @@ from functools import partial
 from typing import Any
 
 from sentinel.beacons import syslog
-from sentinel.beacons.context import Beacon, Finding, Line
 from sentinel.beacons.library.ssh_auth import Settings, SshAuthParser, is_bare
 from sentinel.beacons.sshd import PROGRAMS
+from sentinel.plugin.beacons import (
+    EventType,
+    Finding,
+    FollowLog,
+    Line,
+    Parser,
+    beacon,
+)
 
 
-class _Parser:
+class _Parser(Parser):
     def __init__(self, settings: Settings, stored: Any) -> None:
         self._logins = SshAuthParser(settings, stored)
 
@@ -30,5 +37,9 @@ class _Parser:
         return [Finding("message", data, logged)] * max(len(attempts), 1)
 
 
-def configure(settings: Settings) -> Beacon:
-    return Beacon(partial(_Parser, settings), partial(settings.open, PROGRAMS, None))
+@beacon(
+    Settings,
+    EventType("message", "sshd logged a message.", "message line address source user unconfirmed"),
+)
+def configure(settings: Settings) -> FollowLog:
+    return FollowLog(partial(settings.open, PROGRAMS, None), partial(_Parser, settings))

@@ -7,10 +7,17 @@ from typing import Any
 
 from sentinel.beacons import syslog
 from sentinel.beacons.bounded import drop_oldest
-from sentinel.beacons.context import Beacon, Finding, Line
-from sentinel.beacons.library._auth_log import AuthLog
+from sentinel.beacons.library._auth_log import LINE_FIELDS, AuthLog
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Finding,
+    FollowLog,
+    Line,
+    Parser,
+    beacon,
+)
 
 PROGRAMS = ("sudo", "sudo-rs")
 
@@ -41,10 +48,6 @@ _PROMPTS_SECONDS = 15 * 60
 _MAX_USERS = 1000
 
 
-class Settings(AuthLog, kw_only=True):
-    pass
-
-
 def read(message: str) -> tuple[str, Data] | None:
     """The tag and the fields, if the message is about a command."""
     if not (user := _USER.match(message)):
@@ -69,7 +72,7 @@ def read(message: str) -> tuple[str, Data] | None:
     return "error", {**data, "reason": reason}
 
 
-class SudoParser:
+class SudoParser(Parser):
     def __init__(self, stored: Any) -> None:
         #: The line before, if it was sudo's.
         self._previous: str | None = stored
@@ -130,5 +133,16 @@ def _is_about_the_writer(uid: int, message: str) -> bool:
         return False
 
 
-def configure(settings: Settings) -> Beacon:
-    return Beacon(SudoParser, partial(settings.open, PROGRAMS, _is_about_the_writer))
+_COMMON = f"user as_user as_group command cwd tty ambiguous {LINE_FIELDS}"
+_attempt = partial(EventType, category="sudo", program="sudo", success=False)
+
+
+@beacon(
+    AuthLog,
+    _attempt("granted", "sudo allowed a command.", _COMMON, success=True),
+    _attempt("refused", "sudo refused a command.", f"{_COMMON} reason attempts"),
+    _attempt("password_required", "Nothing ran, and no password was tried.", f"{_COMMON} reason"),
+    _attempt("error", "sudo logged some other problem.", f"{_COMMON} reason"),
+)
+def configure(settings: AuthLog) -> FollowLog:
+    return FollowLog(partial(settings.open, PROGRAMS, _is_about_the_writer), SudoParser)

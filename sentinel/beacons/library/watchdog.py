@@ -8,13 +8,17 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from sentinel.beacons import inotify as kernel
-from sentinel.beacons.context import Beacon, watching
 from sentinel.beacons.file_watcher import Notice
 from sentinel.beacons.inotify import APPEARED, VANISHED
 from sentinel.beacons.inotify_relay import Relay, Root, by_path
 from sentinel.host.snapshots import path_text
 from sentinel.model.kinds import Kind
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Watch,
+    beacon,
+)
 
 _CHANGES = {"create": "created", "modify": "modified", "delete": "deleted", "move": "moved"}
 _MASK = APPEARED | VANISHED | kernel.WRITTEN | kernel.DELETE_SELF
@@ -53,7 +57,10 @@ def _word(settings: Settings, notices: list[Notice]) -> Iterator[tuple[str, Data
             yield "watchdog", {"path": path_text(path), "change": _CHANGES[word]}
 
 
-def configure(settings: Settings) -> Beacon:
+@beacon(
+    Settings, EventType("watchdog", "Something changed in a folder.", "path change", complete=False)
+)
+def configure(settings: Settings) -> Watch:
     roots, hide_own = settings.directories, settings.disable_during_state_run
     wording = partial(_word, settings)
-    return watching(partial(Relay, dict.fromkeys(roots, Root(_MASK)), wording, hide_own=hide_own))
+    return Watch(partial(Relay, dict.fromkeys(roots, Root(_MASK)), wording, hide_own=hide_own))

@@ -5,11 +5,15 @@ from functools import partial
 import msgspec
 
 from sentinel.beacons.bounded import drop_oldest
-from sentinel.beacons.context import Beacon
 from sentinel.beacons.library._login_filter import LoginFilter
-from sentinel.beacons.login_records import new_logins
-from sentinel.beacons.polling import Sampler, sampled
+from sentinel.beacons.login_records import FIELDS, new_logins
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    EventType,
+    Poll,
+    Sampler,
+    beacon,
+)
 
 _MOST_TERMINALS = 1000
 
@@ -43,5 +47,6 @@ class _Wtmp(Sampler):
         return events
 
 
-def configure(settings: Settings) -> Beacon:
-    return sampled(partial(_Wtmp, settings), settings.interval)
+@beacon(Settings, EventType("", "A login or logout.", f"{FIELDS} action", complete=False))
+def configure(settings: Settings) -> Poll:
+    return Poll(partial(_Wtmp, settings), settings.interval)

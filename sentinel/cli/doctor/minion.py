@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from sentinel.beacons import definitions, from_pillar, health, journal
-from sentinel.beacons.library._auth_log import USUAL_FILES
+from sentinel.beacons.library._auth_log import USUAL_FILES, AuthLog
 from sentinel.bus.enrolment import read_offer
 from sentinel.bus.key_history import forerunners
 from sentinel.bus.keys import fingerprint
@@ -22,7 +22,6 @@ from sentinel.core.store.sqlite import SqliteConnection
 from sentinel.host.containment.enforcers import firewall_obstacle, uses_iptables
 from sentinel.minion.identity import enrolment_port, trust
 from sentinel.model.errors import SentinelError, explain
-from sentinel.model.values import Data
 
 _PIN = "set master_finger to what `sentinel key -F` shows on the master"
 _READ = "run as root, or join the group that may read it (adm, or systemd-journal)"
@@ -60,10 +59,11 @@ def firewall(config: MinionConfig) -> Iterator[Finding]:
         yield ok(f"{'iptables' if uses_iptables(config.settings) else 'nftables'} can be used")
 
 
-def _log(name: str, options: Data) -> Iterator[Finding]:
+def _log(name: str, definition: definitions.Definition) -> Iterator[Finding]:
+    options = definition.options
     kind = str(options.get("beacon_module", name)).lower()
     file, wants_journal = options.get("file"), options.get("journal") or kind == "journald"
-    chooses = kind in ("ssh_auth", "sudo") and not file
+    chooses = isinstance(definition.settings, AuthLog) and not file
     if wants_journal or (chooses and "journal" not in options and journal.is_readable()):
         if journal.is_readable():
             yield ok(f"{name} can read the journal")
@@ -85,7 +85,7 @@ def logs(config: MinionConfig) -> Iterator[Finding]:
     for name, definition in definitions.load(
         config.paths.config, ChangeDetector(), pillar
     ).good.items():
-        yield from _log(name, definition.options)
+        yield from _log(name, definition)
 
 
 def open_problems(config: MinionConfig) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sentinel.beacons import baseline, inotify, own_writes
 from sentinel.beacons.baseline import History
-from sentinel.beacons.context import BeaconContext, Reading
+from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.file_watcher import OVERFLOWED, Watches
 from sentinel.beacons.inotify import APPEARED, VANISHED, WRITTEN
 from sentinel.beacons.library._integrity import accounts
@@ -29,6 +29,9 @@ from sentinel.core.store.database import Transaction
 from sentinel.core.write_observer import is_draft
 from sentinel.host.snapshots import Snapshot, look, os_path
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import (
+    Reading,
+)
 
 _FILE_EVENTS = WRITTEN | inotify.DONT_FOLLOW | inotify.EXCL_UNLINK
 _FOLDER_EVENTS = _FILE_EVENTS | APPEARED | VANISHED | inotify.ONLYDIR
@@ -135,7 +138,7 @@ class IntegritySource:
     def _end_scan(self) -> Reading:
         is_news = self._held is not self._scope
         self._held, self._scanning, self._scanned = self._scope, False, time.monotonic()
-        return Reading([], turned=is_news)
+        return Reading([], must_save=is_news)
 
     def _listen(self) -> None:
         now, overflowed = time.monotonic(), False

@@ -5,12 +5,11 @@ import pwd
 import re
 import shlex
 
-import psutil
-
 from sentinel.beacons.library._processes import procfs
 from sentinel.beacons.library._processes.facts import Image, Process
 from sentinel.model.values import Data
 
+PROCESS_FIELDS = "pid started exe exe_known cmdline user container ancestors via"
 _MAX_CMDLINE_BYTES = 4096
 _NO_LOGIN = b"4294967295"
 _CONTAINER = re.compile(
@@ -22,6 +21,8 @@ _CONTAINER = re.compile(
 
 def describe(process: Process, image: Image | None, when: int, uid: int | None) -> Data:
     """`uid` stands in for the user where no login led to the process."""
+    import psutil
+
     ticks = procfs.start_ticks(process.pid, by=when)
     # A child inherits its login and its container, so a parent can speak for one that is gone.
     living = [process] if ticks is not None else []

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 MAX_ANCESTORS = 16
+#: How processes are followed: `auto` uses the kernel's events if it can.
+Method = Literal["auto", "polling"]
 
 
 class Uids(NamedTuple):

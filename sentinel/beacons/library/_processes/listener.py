@@ -5,10 +5,10 @@ import os
 import select
 import threading
 from functools import cache
-from typing import Literal, Protocol
+from typing import Protocol
 
 from sentinel.beacons.library._processes.connector import Unavailable
-from sentinel.beacons.library._processes.facts import Fact
+from sentinel.beacons.library._processes.facts import Fact, Method
 from sentinel.beacons.library._processes.kernel_feed import KernelFeed
 from sentinel.beacons.library._processes.polling_feed import PollingFeed
 from sentinel.core.wakeup import Wakeup
@@ -17,7 +17,6 @@ from sentinel.model.values import Data
 
 log = logging.getLogger(__name__)
 
-Method = Literal["auto", "polling"]
 #: A netlink connector socket, by descriptor, for a minion outside the host's network namespace.
 SOCKET_VARIABLE = "SENTINEL_PROCESS_SOCKET"
 #: A pid. Only it and its descendants are reported.

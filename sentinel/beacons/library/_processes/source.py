@@ -3,12 +3,16 @@
 import threading
 from typing import Protocol
 
-from sentinel.beacons.context import Beacon, BeaconContext, Reading, watching
-from sentinel.beacons.library._processes.facts import Fact
-from sentinel.beacons.library._processes.listener import Listener, Method, shared
+from sentinel.beacons.context import BeaconContext
+from sentinel.beacons.library._processes.facts import Fact, Method
+from sentinel.beacons.library._processes.listener import Listener, shared
 from sentinel.model.errors import SentinelError
 from sentinel.model.records import Record
 from sentinel.model.values import Data, normalise
+from sentinel.plugin.beacons import (
+    Reading,
+    Watch,
+)
 
 MAX_WAITING = 10_000
 _BATCH = 500
@@ -22,9 +26,9 @@ class Judge(Protocol):
     def look_again(self) -> list[Data]: ...
 
 
-def process_beacon(judge: Judge, method: Method) -> Beacon:
+def process_beacon(judge: Judge, method: Method) -> Watch:
     listener = shared(method)
-    return watching(lambda _, post: _Source(listener, judge, post))
+    return Watch(lambda _, post: _Source(listener, judge, post))
 
 
 class _Source:

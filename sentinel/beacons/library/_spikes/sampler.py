@@ -2,17 +2,29 @@
 
 import time
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from sentinel.beacons.library._spikes import detector
 from sentinel.beacons.library._spikes.detector import State
 from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.beacons.library._spikes.top import Ranking, top_processes
-from sentinel.beacons.polling import Sampler
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, parse_json, to_json
+from sentinel.plugin.beacons import (
+    EventType,
+    Sampler,
+)
+
+Ranking = Literal["cpu_percent", "memory_bytes", "written_per_second", "connections"]
+
+
+def spike_events(measure: str, more_fields: str = "") -> list[EventType]:
+    fields = f"value threshold clear baseline unit since top {more_fields}"
+    return [
+        EventType("spike", f"{measure} has stayed above its threshold.", fields),
+        EventType("recovered", "The spike has ended.", fields),
+    ]
 
 
 class Sample(NamedTuple):
@@ -35,6 +47,8 @@ class SpikeSampler(Sampler):
     def measure(self) -> list[Sample]: ...
 
     def poll(self, memory: Data) -> list[Data]:
+        from sentinel.beacons.library._spikes.top import top_processes
+
         # The memory may be that of another kind of beacon, which had this name before.
         before, states, events = memory.get(self.description, {}), {}, []
         now = time.time()

@@ -5,13 +5,11 @@ import heapq
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Literal
 
 import psutil
 
+from sentinel.beacons.library._spikes.sampler import Ranking
 from sentinel.model.values import Data
-
-Ranking = Literal["cpu_percent", "memory_bytes", "written_per_second", "connections"]
 
 _WATCH_SECONDS = 0.5
 

@@ -20,7 +20,7 @@ def document(event: Data) -> Data:
     it = meaning_of(event)
     fields = {
         "vendor_product": "Sentinel",
-        "app": {"login": "sshd", "sudo": "sudo"}.get(it.kind, "sentinel"),
+        "app": it.program or "sentinel",
         "action": _action(it),
         "signature": (it.kind == "finding" and it.rule) or it.action,
         "severity": _SEVERITIES[it.level],

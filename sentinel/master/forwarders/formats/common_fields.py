@@ -1,17 +1,19 @@
 """What an event means, in terms that every format has. A field of the wrong type is left out."""
 
 from datetime import datetime
+from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any, Literal
 
 import msgspec
 
+from sentinel.beacons.declarations import declared_events
 from sentinel.model.values import Data
+from sentinel.plugin.beacons import Category, EventType, Level
 
-Kind = Literal["login", "sudo", "file", "process", "escalation", "finding", "lease", "job", "other"]
-#: From 1, informational, to 4, high.
-Level = Literal[1, 2, 3, 4]
+Kind = Category | Literal["finding", "lease", "job"]
 
+#: By the last word of a tag, unless a beacon declares a level for it.
 _LEVELS: dict[str, Level] = {
     **dict.fromkeys(("failed", "refused", "observed", "held", "spike", "opened"), 2),
     **dict.fromkeys(("fired", "suspicious", "lost", "contested", "failing", "capabilities"), 3),
@@ -27,6 +29,8 @@ class CommonFields(msgspec.Struct, kw_only=True):
     seconds: float
     level: Level = 1
     success: bool | None = None
+    #: For a login or sudo: the program that was used.
+    program: str | None = None
     message: str | None = None
     user: str | None = None
     target_user: str | None = None
@@ -60,45 +64,49 @@ def _address(value: Any) -> str | None:
         return None
 
 
-def _classify(tag: str, data: Data) -> tuple[Kind, str, bool | None]:
+_declared_events = lru_cache(maxsize=256)(declared_events)
+_UNDECLARED = EventType("", "", "")
+
+
+def _declaration(beacon: str, tag: str) -> EventType:
+    by_tag = {event.tag: event for event in _declared_events(beacon)}
+    return by_tag.get(tag) or by_tag.get("*", _UNDECLARED)
+
+
+@lru_cache(maxsize=1024)
+def _classify(tag: str) -> tuple[Kind, str, EventType]:
+    """The tag's kind, its action, and what its beacon declares about it."""
     match tag.split("/"):
-        case ["sentinel", "beacon", _, "ssh_auth", outcome]:
-            return "login", f"ssh_auth/{outcome}", outcome == "accepted"
-        case ["sentinel", "beacon", _, "sudo", outcome]:
-            return "sudo", f"sudo/{outcome}", outcome == "granted"
-        case ["sentinel", "beacon", _, "integrity", *_] | [
-            "sentinel",
-            "minion",
-            _,
-            "integrity",
-            "own",
-        ]:
-            return "file", "integrity/own" if "/minion/" in tag[:16] else "integrity", None
-        case ["sentinel", "beacon", _, "privilege" | "process" as beacon, what]:
-            return "process" if beacon == "process" else "escalation", f"{beacon}/{what}", None
+        case ["sentinel", "beacon", _, beacon, *rest]:
+            declared = _declaration(beacon, "/".join(rest))
+            # The rest of such a tag is a name, such as a file's path.
+            if declared.tag == "*" and declared.category != "other":
+                return declared.category, beacon, declared
+            return declared.category, "/".join([beacon, *rest[:1]]), declared
+        case ["sentinel", "minion", _, "integrity", "own"]:
+            return "file", "integrity/own", _UNDECLARED
         case ["sentinel", "rule", _, "fired" | "observed" | "held" | "tripped" as outcome]:
-            return "finding", f"rule/{outcome}", None
+            return "finding", f"rule/{outcome}", _UNDECLARED
         case ["sentinel", "lease", _, change]:
-            return "lease", f"lease/{change}", True
+            return "lease", f"lease/{change}", _UNDECLARED
         case ["sentinel", "job", _, "ret" | "expired" as how, _]:
-            return "job", f"job/{how}", data.get("success") is True
-        case ["sentinel", "beacon", _, *rest]:
-            return "other", "/".join(rest[:2]), None
+            return "job", f"job/{how}", _UNDECLARED
         case ["sentinel", "master" | "audit" as family, *rest]:
-            return "other", "/".join([family, *rest]), None
+            return "other", "/".join([family, *rest]), _UNDECLARED
         case ["sentinel", family, _, *rest]:
-            return "other", "/".join([family, *rest[:1], *rest[1:][-1:]]), None
-    return "other", tag, None
+            return "other", "/".join([family, *rest[:1], *rest[1:][-1:]]), _UNDECLARED
+    return "other", tag, _UNDECLARED
 
 
 def level_of(tag: str) -> Level:
-    action = _classify(tag, {})[1]
-    return _LEVELS.get(action.rpartition("/")[2], 3 if action == "integrity" else 1)
+    _, action, declared = _classify(tag)
+    return declared.level or _LEVELS.get(action.rpartition("/")[2], 1)
 
 
 def meaning_of(event: Data) -> CommonFields:
     data = event["data"]
-    kind, action, success = _classify(event["tag"], data)
+    kind, action, declared = _classify(event["tag"])
+    success = {"lease": True, "job": data.get("success") is True}.get(kind, declared.success)
     state = data.get("after") or data.get("before")
     meaning = CommonFields(
         kind=kind,
@@ -108,6 +116,7 @@ def meaning_of(event: Data) -> CommonFields:
         seconds=datetime.fromisoformat(event["time"]).timestamp(),
         level=level_of(event["tag"]),
         success=success,
+        program=declared.program,
         message=_text(data.get("line") or data.get("raw") or data.get("reason")),
         user=_text(data.get("user")),
         target_user=_text(data.get("as_user")) or ("root" if data.get("uid_after") == 0 else None),
@@ -127,7 +136,7 @@ def meaning_of(event: Data) -> CommonFields:
     )
     lacks = {"file": not meaning.path, "process": not meaning.pid, "escalation": not meaning.pid}
     if lacks.get(kind) or (kind in ("login", "sudo") and meaning.user is None):
-        meaning.kind = "other"
+        meaning.kind, meaning.program = "other", None
     return meaning
 
 

@@ -33,7 +33,7 @@ def _classified(it: CommonFields, event: Data) -> tuple[int, int, Data]:
         is_sudo = it.kind == "sudo"
         return _AUTHENTICATION, 1, {
             "user": {"name": (is_sudo and it.target_user) or it.user},
-            "service": {"name": "sudo" if is_sudo else "sshd"},
+            "service": {"name": it.program},
             "dst_endpoint": {"name": it.host},
             "src_endpoint": it.address and {"ip": it.address, "port": it.port},
             **(actor if is_sudo else {}),
