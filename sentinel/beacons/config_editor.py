@@ -8,10 +8,11 @@ import yaml
 
 from sentinel.beacons import definitions
 from sentinel.beacons.definitions import MANAGED_FILE, define
+from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.schema import merged
 from sentinel.core.config.yamlfile import Map, read_mapping
-from sentinel.core.files import locked, replace_file
+from sentinel.core.files import locked
 from sentinel.model.errors import Invalid, Place, SentinelError, brief, suggest
 from sentinel.model.values import Data, normalise
 

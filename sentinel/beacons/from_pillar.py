@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
+from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.schema import merged
 from sentinel.core.config.yamlfile import Map, placed, read_text
-from sentinel.core.files import replace_file
 from sentinel.core.secrets.masking import refuse_secrets
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import Data, normalise, to_json

@@ -16,8 +16,8 @@ from sentinel.beacons.inotify import APPEARED, ATTRIB, CLOSE_WRITE, CREATE, MODI
 from sentinel.beacons.own_writes import Mark, Turns, is_within, located
 from sentinel.core.config.schema import build, merged
 from sentinel.core.store.database import Transaction
-from sentinel.core.write_observer import is_draft
 from sentinel.host.snapshots import glance, os_path
+from sentinel.host.write_observer import is_draft
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, coerce
 from sentinel.model.values import Data

@@ -17,8 +17,8 @@ import msgspec
 from sentinel.core.files import opened, private_dir
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Transaction
-from sentinel.core.write_observer import Act, Containing
 from sentinel.host.snapshots import Snapshot, os_path, path_text
+from sentinel.host.write_observer import Act, Containing
 from sentinel.model.events import Cause
 
 #: After this long, the lock's holder is taken to be stuck. At worst, a write is then reported.

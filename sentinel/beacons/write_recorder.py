@@ -16,8 +16,8 @@ from sentinel.beacons import own_writes, planted_links
 from sentinel.beacons.own_writes import Mark, Turns, Watched, is_within, located
 from sentinel.core.store.connection import StoreError
 from sentinel.core.store.database import Store
-from sentinel.core.write_observer import PlannedWrite, WriteObserver
 from sentinel.host.snapshots import Snapshot, Stamp, glance, look, path_text
+from sentinel.host.write_observer import PlannedWrite, WriteObserver
 from sentinel.plugin.context import JobInfo
 from sentinel.plugin.host import UNCHANGED, Ownership, PlantedLink
 

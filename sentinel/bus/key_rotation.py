@@ -15,7 +15,8 @@ from sentinel.bus.key_history import (
     handover_statement,
 )
 from sentinel.bus.keys import KEY_BYTES, CurveKey, MasterKeys, Signer, key_text
-from sentinel.core.files import locked, replace_file
+from sentinel.core.atomic_write import replace_file
+from sentinel.core.files import locked
 from sentinel.model.errors import Invalid, Place, Refused
 
 

@@ -12,7 +12,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from sentinel.bus.key_history import KeyHistory, is_signed
-from sentinel.core.files import locked, replace_file, write_once
+from sentinel.core.atomic_write import replace_file, write_once
+from sentinel.core.files import locked
 from sentinel.model.errors import Invalid, Place, Refused
 
 KEY_BYTES = 32

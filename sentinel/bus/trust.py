@@ -10,7 +10,7 @@ from sentinel.bus.enrolment import Offer
 from sentinel.bus.key_history import forerunners
 from sentinel.bus.keys import fingerprint, keep_key, key_text, read_key
 from sentinel.bus.local_master import is_local_master
-from sentinel.core.files import replace_file
+from sentinel.core.atomic_write import replace_file
 from sentinel.model.errors import Refused
 
 log = logging.getLogger(__name__)

@@ -16,10 +16,10 @@ import msgspec
 from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
 from sentinel.cli.store import require_free_setting, switch_store
+from sentinel.core.atomic_write import draft_of, move_into_place
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.settings import MasterConfig, parse_store
 from sentinel.core.config.yamlfile import read_text
-from sentinel.core.files import opened
 from sentinel.master.backup import archive, encryption
 from sentinel.master.backup.pack import packed
 from sentinel.model.errors import Invalid, Place, SentinelError
@@ -72,15 +72,13 @@ def backup(invocation: Invocation) -> int:
     passphrase = "" if recipients else _passphrase(args, is_new=True)
     with (
         packed(config, list(filter(None, [args.passphrase_file]))) as content,
-        tempfile.TemporaryDirectory(dir=file.parent, prefix=f".{file.name}.") as drafts,
-        open(draft := Path(drafts, "draft"), "wb") as sealed,
+        draft_of(file) as draft,
     ):
-        draft.chmod(0o600)
-        encryption.seal(content.plain, sealed, recipients or [encryption.lock(sealed, passphrase)])
-        os.fsync(sealed.fileno())
-        draft.rename(file)
-    with opened(file.parent, os.O_RDONLY) as folder:
-        os.fsync(folder)
+        with draft.open("wb") as sealed:
+            encryption.seal(
+                content.plain, sealed, recipients or [encryption.lock(sealed, passphrase)]
+            )
+        move_into_place(draft, file)
     for path in content.left_out:
         tell(f"note: {path} is not in the backup")
     size, taken = file.stat().st_size, content.manifest.taken

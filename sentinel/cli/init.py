@@ -8,10 +8,11 @@ from sentinel.beacons import definitions
 from sentinel.bus.keys import master_fingerprint
 from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines
+from sentinel.core.atomic_write import write_once
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.yamlfile import parse_documents, read_text
-from sentinel.core.files import private_dir, write_once
+from sentinel.core.files import private_dir
 from sentinel.model.values import normalise
 from sentinel.reactor.loader import RuleLoader
 

@@ -4,10 +4,11 @@ from contextlib import closing
 
 from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines
+from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.loader import load_master, settings_files
 from sentinel.core.config.settings import SQLITE, MasterConfig, parse_store
 from sentinel.core.config.yamlfile import read_mapping
-from sentinel.core.files import Locked, locked, replace_file
+from sentinel.core.files import Locked, locked
 from sentinel.core.store.location import moved_file, open_postgres, store_url
 from sentinel.core.store.schema import store_file
 from sentinel.core.store.transfer import is_used, tables_of, transfer

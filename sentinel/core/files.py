@@ -27,35 +27,6 @@ def private_dir(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def _drafted(path: Path, content: bytes) -> Iterator[Path]:
-    """An owner-only file beside `path`. The name that it is given meanwhile is made durable."""
-    draft = private_dir(path.parent) / f".{path.name}.{os.urandom(4).hex()}"
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        yield draft
-    finally:
-        draft.unlink(missing_ok=True)
-    with opened(path.parent, os.O_RDONLY) as folder:
-        os.fsync(folder)
-
-
-def write_once(path: Path, content: bytes) -> bytes:
-    """Create an owner-only file whole and durably. If it exists, what it holds wins."""
-    if not path.exists():
-        with _drafted(path, content) as draft, contextlib.suppress(FileExistsError):
-            os.link(draft, path)
-    return path.read_bytes()
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    with _drafted(path, content) as draft:
-        draft.replace(path)
-
-
-@contextlib.contextmanager
 def opened(path: Path, flags: int) -> Iterator[int]:
     fd = os.open(path, flags, 0o600)
     try:

@@ -6,8 +6,10 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
-from sentinel.core.write_observer import DRAFT_PREFIX, PlannedWrite, WriteObserver
+from sentinel.core.atomic_write import sync
+from sentinel.host.write_observer import DRAFT_PREFIX, PlannedWrite, WriteObserver
 from sentinel.plugin.host import Ownership
 
 #: These vouch for the old content.
@@ -106,8 +108,4 @@ def replace(
     except BaseException:
         os.unlink(draft)
         raise
-    parent = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(parent)
-    finally:
-        os.close(parent)
+    sync(Path(folder))

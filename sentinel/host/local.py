@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
-from sentinel.core.write_observer import DRAFT_PREFIX, PlannedWrite, WriteObserver
+from sentinel.host.write_observer import DRAFT_PREFIX, PlannedWrite, WriteObserver
 from sentinel.model.values import check_size, to_bytes, to_text
 from sentinel.plugin.host import UNCHANGED, Account, Completed, FileInfo, Group, Ownership
 
@@ -153,7 +153,7 @@ class LocalHost:
         suffix: str | None = None,
         like: str | None = None,
     ) -> None:
-        from sentinel.core.atomic_write import replace
+        from sentinel.host.file_replacement import replace
 
         own_check = check and (lambda draft: check(_text(draft)))
         witness, name = self.open_witness(), _own(path)

@@ -17,9 +17,9 @@ from sentinel.model.values import Data
 from sentinel.plugin.context import JobInfo, Minion, Upstream
 
 if TYPE_CHECKING:
-    from sentinel.core.write_observer import WriteObserver
     from sentinel.host.containment.lease_manager import LeaseManager
     from sentinel.host.local import LocalHost
+    from sentinel.host.write_observer import WriteObserver
     from sentinel.minion.policy_enforcer import PolicyEnforcer
     from sentinel.model.jobs import Result
     from sentinel.plugin.functions import Function
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def _open_witness(parts: MinionServices, occasion: JobInfo) -> WriteObserver:
     from sentinel.beacons.write_recorder import Marker
     from sentinel.core.store.schema import store_file
-    from sentinel.core.write_observer import WriteObserver
+    from sentinel.host.write_observer import WriteObserver
 
     # Where no minion has run, or this user may not open its store, nothing can be marked.
     with contextlib.suppress(SentinelError, OSError):

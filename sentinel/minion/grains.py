@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
+from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.config.yamlfile import read_mapping
-from sentinel.core.files import replace_file
 from sentinel.host import facts
 from sentinel.model.values import MAX_GRAINS_BYTES, Data, check_size, normalise
 

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from sentinel.bus import enrolment
 from sentinel.bus.keys import CurveKey, Token, fingerprint, key_text, master_named_by
 from sentinel.bus.trust import Trust
+from sentinel.core.atomic_write import replace_file, write_once
 from sentinel.core.config.loader import id_file
 from sentinel.core.config.settings import MinionConfig
-from sentinel.core.files import locked, replace_file, write_once
+from sentinel.core.files import locked
 from sentinel.model.errors import Refused
 from sentinel.model.keys import ROTATION_PAUSE
 

@@ -5,7 +5,7 @@ It may have run jobs and taken leases since. Its master remembers them, and is a
 
 import time
 
-from sentinel.core.files import write_once
+from sentinel.core.atomic_write import write_once
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.minion.job_inbox import JobInbox
 from sentinel.minion.schedule.schedule_store import forget_timers

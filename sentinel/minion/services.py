@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from sentinel.bus.dialler import Masters
     from sentinel.core.spool import Spool
     from sentinel.core.store.database import Store
-    from sentinel.core.write_observer import WriteObserver
     from sentinel.host.containment.lease_manager import LeaseManager
     from sentinel.host.containment.protected_addresses import ProtectedAddresses
     from sentinel.host.evidence.pending_uploads import PendingUploads
     from sentinel.host.running_jobs import RunningJobs
+    from sentinel.host.write_observer import WriteObserver
     from sentinel.minion.request_channel import RequestChannel
     from sentinel.model.problems import Problem
 

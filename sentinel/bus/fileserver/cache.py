@@ -13,11 +13,9 @@ import msgspec
 
 from sentinel.bus.fileserver.roots import CHUNK_BYTES, split_url
 from sentinel.bus.requests import FileChunk, GetFile, ListFolder, Question
-from sentinel.core.atomic_write import replace
-from sentinel.core.files import private_dir
+from sentinel.core.atomic_write import draft_of, move_into_place
 from sentinel.model.errors import Transient
 from sentinel.model.values import normalise
-from sentinel.plugin.host import Ownership
 
 Ask = Callable[[Question], object]
 #: A cached file that no job has used for this long is removed.
@@ -62,8 +60,10 @@ class CachedFile:
     @cached_property
     def local_path(self) -> str:
         if not self._is_cached():
-            private_dir(self._path.parent)
-            replace(str(self._path), self._download(), Ownership(mode=0o600), None)
+            with draft_of(self._path) as draft:
+                with draft.open("wb") as file:
+                    file.writelines(self._download())
+                move_into_place(draft, self._path)
         return str(self._path)
 
     def chunks(self) -> Iterator[bytes]:

@@ -12,10 +12,10 @@ from sentinel.cli.image.chroot import ImageHost
 from sentinel.cli.image.context import ImageContext
 from sentinel.cli.image.export import digest_of, tool, write_oci, write_tar
 from sentinel.cli.image.leaks import leaks
+from sentinel.core.atomic_write import move_into_place
 from sentinel.core.config.schema import lower_keys
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.config.yamlfile import read_mapping
-from sentinel.core.files import opened
 from sentinel.core.secrets.masking import known
 from sentinel.model.errors import Invalid, Refused, SentinelError, suggest
 from sentinel.model.jobs import Result
@@ -117,8 +117,6 @@ def bake(config: MinionConfig, recipe: Recipe, show_states: Callable[[Any], None
         else:
             write_tar(root, draft)
         draft.chmod(0o600)
-        with opened(draft, os.O_RDONLY) as written:
-            os.fsync(written)
         facts = {"file": str(recipe.file), "digest": digest_of(draft), "size": draft.stat().st_size}
-        draft.rename(recipe.file)
+        move_into_place(draft, recipe.file)
     return facts | {"controls": controls, "stripped": stripped}

@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives.serialization import (
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from sentinel.bus.keys import CA_FILE
+from sentinel.core.atomic_write import write_once
 from sentinel.core.config.schema import build
 from sentinel.core.config.settings import CertificateSettings
-from sentinel.core.files import write_once
 from sentinel.model.certificates import alternative_names, subject
 from sentinel.model.errors import Invalid, Place, SentinelError
 from sentinel.model.hostnames import is_address

@@ -14,8 +14,9 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from sentinel.control.audit import entries
+from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.settings import Paths
-from sentinel.core.files import private_dir, replace_file
+from sentinel.core.files import private_dir
 from sentinel.core.store.connection import Reader, StoreError
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.names import new_id

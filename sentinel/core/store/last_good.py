@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.core.files import replace_file
+from sentinel.core.atomic_write import replace_file
 from sentinel.model.errors import Invalid, Place, SentinelError, explain
 
 

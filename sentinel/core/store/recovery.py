@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from sentinel.core.atomic_write import move_into_place
 from sentinel.core.store.connection import Row, StoreDamaged, scalar
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import migrate, require_readable, sqlite_as_it_is, steps_of
@@ -28,7 +29,7 @@ def salvage(path: Path) -> Path | None:
     for suffix in ("-wal", "-shm"):
         with contextlib.suppress(FileNotFoundError):
             Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
-    rebuilt.replace(path)
+    move_into_place(rebuilt, path)
     return aside
 
 

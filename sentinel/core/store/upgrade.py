@@ -1,15 +1,15 @@
 """Migrates a store of an earlier release, once a copy of it is safe on the disk."""
 
 import logging
-import os
 import shutil
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from sentinel.core.atomic_write import move_into_place, sync
 from sentinel.core.config.settings import Role
-from sentinel.core.files import opened, private_dir
+from sentinel.core.files import private_dir
 from sentinel.core.store.connection import NotCopied, StoreAway, StoreError
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import Outdated, format_of, open_sqlite, sqlite_as_it_is
@@ -45,10 +45,8 @@ def upgrade(source: Source, format: int, file: Path, open_from: Callable[[int], 
         _discard(draft)
         if _copy(source, draft) != format:
             return open_from(0)  # Another master was first, and has the copy.
-        draft.replace(copy)
-        for each in (copy, folder, folder.parent):
-            with opened(each, os.O_RDONLY) as fd:
-                os.fsync(fd)
+        move_into_place(draft, copy)
+        sync(folder.parent)
     except (NotCopied, StoreAway):
         raise
     except (StoreError, OSError) as error:

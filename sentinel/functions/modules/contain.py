@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from sentinel.core.write_observer import WriteObserver
 from sentinel.functions.modules._process_arguments import Pid, Started
 from sentinel.host.local import LocalHost
 from sentinel.host.system.names import UserName
+from sentinel.host.write_observer import WriteObserver
 from sentinel.model.errors import Invalid, SentinelError, brief
 from sentinel.model.kinds import AbsolutePath, Duration, Kind
 from sentinel.model.leases import names_of

@@ -60,8 +60,9 @@ def filter_by(
 
 
 def _rewrite(ctx: Context, values: Data, removed: tuple[str, ...] = ()) -> None:
+    from sentinel.core.atomic_write import replace_file
     from sentinel.core.config.yamlfile import read_mapping
-    from sentinel.core.files import locked, replace_file
+    from sentinel.core.files import locked
     from sentinel.core.render.serialisers import to_yaml
 
     path = Path(ctx.options["config_dir"], "grains")

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.files import opened
-from sentinel.core.write_observer import WriteObserver
 from sentinel.host.containment.in_place_edit import Change, changed, rewrite
 from sentinel.host.containment.logins import end_logins
 from sentinel.host.local import LocalHost
@@ -16,6 +15,7 @@ from sentinel.host.system.accounts import require_account
 from sentinel.host.system.names import UserName
 from sentinel.host.system.passwords import shadow_entry
 from sentinel.host.system.programs import run
+from sentinel.host.write_observer import WriteObserver
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 from sentinel.core.config.settings import MinionConfig, MinionSettings
 from sentinel.core.spool import Spool
-from sentinel.core.write_observer import WriteObserver
 from sentinel.host.containment.enforcer import Enforcer
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
+from sentinel.host.write_observer import WriteObserver
 from sentinel.model.errors import SentinelError
 
 KINDS = ("firewall", "isolation", "user", "process", "file", "key")

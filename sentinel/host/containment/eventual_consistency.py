@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.core.files import replace_file
+from sentinel.core.atomic_write import replace_file
 from sentinel.host.containment.enforcer import Wanted
 from sentinel.host.containment.reversible import Record, ReversibleEnforcer, read_record
 from sentinel.model.values import Data

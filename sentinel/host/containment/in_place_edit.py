@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from sentinel.core.write_observer import WriteObserver
+from sentinel.host.write_observer import WriteObserver
 
 Change = Callable[[bytes], bytes | None]
 

@@ -19,9 +19,9 @@ from pathlib import Path
 import sentinel
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.files import private_dir
-from sentinel.core.write_observer import PlannedWrite, WriteObserver
 from sentinel.host.containment.enforcers import find_program
 from sentinel.host.containment.protected_processes import SSHD
+from sentinel.host.write_observer import PlannedWrite, WriteObserver
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.values import Data, normalise, to_bytes
 from sentinel.plugin.host import Ownership

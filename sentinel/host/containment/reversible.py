@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.core.files import write_once
+from sentinel.core.atomic_write import write_once
 from sentinel.host.containment.enforcer import Unfinished, Wanted
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.names import derive_id

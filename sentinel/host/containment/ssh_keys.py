@@ -17,9 +17,9 @@ import stat
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from sentinel.core.write_observer import WriteObserver
 from sentinel.host.containment.in_place_edit import Change, rewrite
 from sentinel.host.system.authorized_keys import described_key, parse_key
+from sentinel.host.write_observer import WriteObserver
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief, explain
 from sentinel.model.keys import SSH_FINGERPRINT
 from sentinel.model.values import Data, normalise

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import msgspec
 
+from sentinel.core.atomic_write import move_into_place, write_once
 from sentinel.core.config.settings import MinionConfig
-from sentinel.core.files import opened, private_dir, write_once
+from sentinel.core.files import private_dir
 from sentinel.core.spool import RESERVE_BYTES
 from sentinel.model.errors import SentinelError
 from sentinel.model.evidence import EvidenceMetadata, evidence_id
@@ -99,9 +100,7 @@ class PendingUploads:
         )
         # The label first, since an archive is sent as soon as it has its name.
         write_once(self.file(sha256, "label"), msgspec.json.encode(label))
-        draft.rename(self.file(sha256))
-        with opened(self._folder, os.O_RDONLY) as folder:
-            os.fsync(folder)
+        move_into_place(draft, self.file(sha256))
         self.changed.set()
         return {"id": evidence_id(self._config.id, sha256), "size": label.size}
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.settings import MasterConfig
-from sentinel.core.files import replace_file
 from sentinel.core.secrets.device_output import redact
 from sentinel.host.proxies._devices import arista, cisco, config_tree, frr, juniper
 from sentinel.host.proxies._devices.console import Console

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from sentinel.core.files import opened
+from sentinel.core.atomic_write import sync
 from sentinel.model.errors import SentinelError, brief
 
 FORMAT = 1
@@ -81,5 +81,4 @@ def extract(tar: tarfile.TarFile, part: str, destination: Path) -> None:
             folders.add(path)
         path.chmod(entry.mode & 0o755 | (0o600 if source else 0o700))
     for folder in folders:
-        with opened(folder, os.O_RDONLY) as fd:
-            os.fsync(fd)
+        sync(folder)

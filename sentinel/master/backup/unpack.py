@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from sentinel.control.access import revocations
 from sentinel.control.audit.entries import note
+from sentinel.core.atomic_write import move_into_place, replace_file
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.settings import SQLITE, MasterConfig
 from sentinel.core.config.startup_checks import RESTORING
-from sentinel.core.files import locked, opened, private_dir, replace_file
+from sentinel.core.files import locked, private_dir
 from sentinel.core.store.location import open_postgres, store_url
 from sentinel.core.store.schema import (
     format_of,
@@ -65,9 +66,7 @@ def _pause(staged: MasterConfig, manifest: Manifest) -> Data:
 
 def _install_store(config: MasterConfig, copy: Path) -> str:
     if (url := store_url(config)) == SQLITE:
-        copy.rename(store_file(config.paths))
-        with opened(config.paths.state, os.O_RDONLY) as fd:
-            os.fsync(fd)
+        move_into_place(copy, store_file(config.paths))
         return str(store_file(config.paths))
     with closing(open_sqlite(copy, "master")) as source, closing(open_postgres(url)) as target:
         if is_used(target):

@@ -20,10 +20,11 @@ from sentinel.bus.requests import Answer, FileChunk, GetFile, GetSharedFiles, Sh
 from sentinel.control import problems
 from sentinel.control.audit import entries
 from sentinel.control.eventlog import log as eventlog
+from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import read_text
-from sentinel.core.files import private_dir, replace_file
+from sentinel.core.files import private_dir
 from sentinel.core.store.database import Store
 from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import Workers

@@ -30,7 +30,7 @@ _REACHING = re.compile(
 )
 _THIS_MACHINE = re.compile(
     r"sentinel\.host(?!\.(system|containment|evidence|proxies|running_jobs)\b).+"
-    r"|sentinel\.core\.(workers|files|wakeup|allocator|sockets|atomic_write|write_observer)"
+    r"|sentinel\.core\.(workers|files|wakeup|allocator|sockets|atomic_write)"
 )
 #: Each was read, and is behind a test for a distant host.
 _REVIEWED = {

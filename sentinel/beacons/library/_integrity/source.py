@@ -26,8 +26,8 @@ from sentinel.beacons.library._integrity.scope import Scope, Secrecy
 from sentinel.beacons.library._integrity.settings import Settings
 from sentinel.beacons.own_writes import Mark, Turns, is_within
 from sentinel.core.store.database import Transaction
-from sentinel.core.write_observer import is_draft
 from sentinel.host.snapshots import Snapshot, look, os_path
+from sentinel.host.write_observer import is_draft
 from sentinel.model.values import Data
 from sentinel.plugin.beacons import (
     Reading,

@@ -13,7 +13,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
-from sentinel.core.files import locked, replace_file
+from sentinel.core.atomic_write import replace_file
+from sentinel.core.files import locked
 from sentinel.host import processes
 from sentinel.host.proxies._ssh.roster import FIXED_OPTIONS, Target
 from sentinel.model.errors import Invalid, Refused, SentinelError

@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
+from sentinel.core.atomic_write import sync
 from sentinel.core.files import opened
 from sentinel.master.delivery.outcomes import DONE, Attempt
 from sentinel.master.forwarders.formats import Document, Format
@@ -79,8 +80,7 @@ class Sink:
                 content = content[os.write(fd, content) :]
             os.fsync(fd)
         if rotates or not size:
-            with opened(self._path.parent, os.O_RDONLY) as folder:
-                os.fsync(folder)
+            sync(self._path.parent)
 
     def close(self) -> None:
         """It holds nothing open."""
