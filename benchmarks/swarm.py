@@ -26,9 +26,9 @@ import zmq
 
 from sentinel.bus import enrolment, wire
 from sentinel.bus.keys import CurveKey, is_endorsed
+from sentinel.core.backoff import retry_delay
 from sentinel.core.config.settings import MinionSettings
 from sentinel.core.spool import BATCH_RECORDS
-from sentinel.core.workers import backoff
 from sentinel.model.errors import SentinelError
 from sentinel.model.jobs import Result
 from sentinel.model.records import LANES, EventRecord, Lane, ReturnRecord, SpoolPosition
@@ -89,7 +89,7 @@ class _Minion:
         self._hive.tally["dropped" if self.is_connected else reason] += 1
         self._hang_up()
         self._failures += 1
-        pause = pause or backoff(self._failures, 0.1, self._habits.reconnect_max)
+        pause = pause or retry_delay(self._failures, 0.1, self._habits.reconnect_max)
         self._hive.after(pause, self, self.enrol)
 
     def enrol(self) -> None:

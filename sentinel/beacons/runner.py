@@ -15,11 +15,11 @@ from sentinel.beacons.forgery_check import Confirmer
 from sentinel.beacons.key_attempts import KeyAttempts
 from sentinel.beacons.polling import PollingSource, SampleParser
 from sentinel.core import problems
+from sentinel.core.backoff import retry_delay
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.spool import Spool, SpoolFull
 from sentinel.core.store.connection import StoreError
 from sentinel.core.store.database import Store, Transaction
-from sentinel.core.workers import backoff
 from sentinel.model.errors import Place, SentinelError, explain
 from sentinel.model.events import Event
 from sentinel.model.problems import TRANSIENT_GRACE, problem
@@ -168,7 +168,7 @@ class BeaconRunner:
             set_problem(self._store, self._spool, self._name, explain(error), self._at)
         self.settled.set()
         self._failures += 1
-        self._stopping.wait(backoff(self._failures, 0.1, 5))
+        self._stopping.wait(retry_delay(self._failures, 0.1, 5))
 
     def _open(self, stored: Data) -> tuple[Parser, Source]:
         self._freshness = Freshness(stored.get("zone_offsets"))

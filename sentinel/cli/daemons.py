@@ -13,10 +13,10 @@ from functools import partial
 from sentinel.cli.logs import start_logging
 from sentinel.cli.options import Invocation
 from sentinel.core.allocator import keep_heap_small, return_free_pages
+from sentinel.core.backoff import Backoff
 from sentinel.core.config.loader import load_master, load_minion
 from sentinel.core.config.startup_checks import preflight
 from sentinel.core.store.connection import NotCopied, StoreAway, StoreFull
-from sentinel.core.workers import backoff
 from sentinel.model.errors import Halt
 
 log = logging.getLogger("sentinel")
@@ -52,7 +52,7 @@ class Lifetime:
 
     def run(self, daemon: Callable[[], AbstractContextManager[object]]) -> int:
         """Wait for a store that is away or full, and then run the daemon until the end."""
-        told, failures = "", 0
+        backoff = Backoff(0.05, 2)
         with ExitStack() as stack:
             while True:
                 try:
@@ -61,10 +61,10 @@ class Lifetime:
                 except Halt as error:
                     self.halt(error)
                 except (StoreAway, StoreFull, NotCopied) as error:
-                    if error.message != told:
+                    if backoff.is_new(error.message):
                         hint = f"\n  hint: {error.hint}" if error.hint else ""
-                        log.error("%s; waiting for it%s", told := error.message, hint)
-                if self.wait(backoff(failures := failures + 1, 0.05, 2)):
+                        log.error("%s; waiting for it%s", error.message, hint)
+                if self.wait(backoff.next_delay()):
                     break
             while not self.wait(_TRIM_INTERVAL):
                 pass

@@ -1,11 +1,11 @@
 """A daemon's threads. A fault in one is logged and its work tried again; the others go on."""
 
 import logging
-import random
 import threading
 import time
 from collections.abc import Callable
 
+from sentinel.core.backoff import Backoff
 from sentinel.model.errors import Halt, SentinelError, explain
 from sentinel.model.problems import TRANSIENT_GRACE, Problem, problem
 
@@ -15,12 +15,6 @@ log = logging.getLogger(__name__)
 STOP_GRACE = 1.0
 #: Work that has failed this many times in a row is a health problem.
 _FAILURES_TOLERATED = 10
-
-
-def backoff(failures: int, first: float, longest: float) -> float:
-    """A wait that doubles with each failure, spread so that a fleet does not retry in step."""
-    ceiling = min(longest, first * (1 << min(failures, 30)))
-    return random.uniform(ceiling / 4, ceiling)
 
 
 class Workers:
@@ -58,24 +52,23 @@ class Workers:
 
     def persist(self, name: str, step: Callable[[], object]) -> bool:
         """Call `step` until it succeeds; False if the daemon stops first."""
-        failures, told = 0, ""
+        backoff = Backoff(0.05, 2)
         while True:
             try:
                 step()
-                if failures >= _FAILURES_TOLERATED:
+                if backoff.failures >= _FAILURES_TOLERATED:
                     self._failing.pop(name, None)
                 return True
             except Halt as error:
                 self.stopping.set()
                 self._on_halt(error)
             except Exception as error:
-                if (reason := explain(error)) != told:
+                if backoff.is_new(reason := explain(error)):
                     expected = isinstance(error, SentinelError | OSError)
                     log.error("%s: %s; trying again", name, reason, exc_info=not expected)
-                failures, told = failures + 1, reason
-                if failures >= _FAILURES_TOLERATED:
+                if backoff.failures + 1 >= _FAILURES_TOLERATED:
                     self._failing[name] = reason
-            if self.stopping.wait(backoff(failures, 0.05, 2)):
+            if self.stopping.wait(backoff.next_delay()):
                 return False
 
     def problems(self) -> list[Problem]:

@@ -12,6 +12,7 @@ from sentinel import __version__
 from sentinel.beacons.supervisor import Beacons
 from sentinel.bus.fileserver import cache
 from sentinel.core import spool
+from sentinel.core.backoff import retry_delay
 from sentinel.core.config.guard_reloader import GuardReloader
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.config.unused_settings import ignored_settings
@@ -23,7 +24,7 @@ from sentinel.core.store.recovery import salvage
 from sentinel.core.store.schema import store_file
 from sentinel.core.store.upgrade import open_upgraded
 from sentinel.core.wakeup import Wakeup
-from sentinel.core.workers import STOP_GRACE, Workers, backoff
+from sentinel.core.workers import STOP_GRACE, Workers
 from sentinel.minion import job_inbox
 from sentinel.minion.evidence_uploader import EvidenceUploader
 from sentinel.minion.job_runner import JobRunner
@@ -192,7 +193,7 @@ def _follow_pillar(
             parts.report_problems("pillar", by_file(errors, grace=TRANSIENT_GRACE))
         # After an error it tries again sooner, so that the problem ends soon after it is mended.
         failures, interval = failures + 1 if errors else 0, settings.mine_interval * 60
-        workers.stopping.wait(backoff(failures, 5, min(interval, 600)) if errors else interval)
+        workers.stopping.wait(retry_delay(failures, 5, min(interval, 600)) if errors else interval)
 
     workers.repeat("pillar", refresh, uplink.has_connected.set)
 

@@ -11,8 +11,8 @@ from sentinel.bus.enrolment import MalformedMessage
 from sentinel.bus.keys import CurveKey
 from sentinel.bus.link import Disconnected, Link
 from sentinel.bus.requests import Answer, Question
+from sentinel.core.backoff import retry_delay
 from sentinel.core.wakeup import Wakeup
-from sentinel.core.workers import backoff
 from sentinel.minion.grains import packed_grains
 from sentinel.minion.identity import enrol, minion_key
 from sentinel.minion.services import MinionServices
@@ -46,7 +46,7 @@ class RequestChannel:
             try:
                 return self._ask_once(question)
             except Transient:
-                pause = backoff(failures := failures + 1, 0.1, 2)
+                pause = retry_delay(failures := failures + 1, 0.1, 2)
                 if not self._stopping or time.monotonic() > give_up or self._stopping.wait(pause):
                     raise
 

@@ -13,9 +13,9 @@ from sentinel.bus.enrolment import Answer, MalformedMessage
 from sentinel.bus.keys import fingerprint
 from sentinel.bus.link import Disconnected, Link
 from sentinel.core import problems
+from sentinel.core.backoff import retry_delay
 from sentinel.core.store.connection import StoreError
 from sentinel.core.wakeup import Wakeup
-from sentinel.core.workers import backoff
 from sentinel.minion.grains import packed_grains
 from sentinel.minion.identity import enrol, enrolment_port, minion_key
 from sentinel.minion.job_inbox import JobInbox
@@ -85,7 +85,7 @@ class Uplink:
                     pause = self._settings.acceptance_wait_time * random.uniform(0.5, 1)
         self.has_asked.set()
         self._failures += 1
-        self._stopping.wait(pause or backoff(self._failures, 0.1, self._settings.reconnect_max))
+        self._stopping.wait(pause or retry_delay(self._failures, 0.1, self._settings.reconnect_max))
 
     def _tell(self, master: str, trouble: str) -> None:
         """Once, however often it is tried."""

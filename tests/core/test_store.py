@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from sentinel.bus.keys import MasterKeys
 from sentinel.control.eventlog import cursors, log, retention
 from sentinel.control.jobs.approval_queue import ApprovalQueue
+from sentinel.core.backoff import retry_delay
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.store.connection import StoreFull
-from sentinel.core.workers import Workers, backoff
+from sentinel.core.workers import Workers
 from sentinel.master.reactor import windows
 from sentinel.master.retention import Retention
 from sentinel.master.tickets.ticket_store import Tickets
@@ -187,7 +188,7 @@ def test_windows_are_bounded_per_rule_and_an_eviction_is_reported(store):
 
 
 def test_retries_back_off_and_spread_out():
-    first, late = ([backoff(failures, 0.1, 5) for _ in range(1000)] for failures in (1, 1000))
+    first, late = ([retry_delay(failures, 0.1, 5) for _ in range(1000)] for failures in (1, 1000))
     assert max(first) <= 0.2 < min(late) <= max(late) <= 5
     in_the_busiest_tenth_of_a_second = max(
         sum(int(wait * 10) == n for wait in late) for n in range(50)

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from sentinel.core.workers import backoff
+from sentinel.core.backoff import retry_delay
 
 #: `hold` means that settings are wrong: keep it, and try again slowly.
 #: `dead` means that this one item was refused.
@@ -23,7 +23,7 @@ class Attempt(NamedTuple):
 
     def wait(self, failures: int) -> float:
         longest = _LONGEST_WAIT[self.verdict]
-        return max(self.retry_after, backoff(failures, longest / 150, longest))
+        return max(self.retry_after, retry_delay(failures, longest / 150, longest))
 
 
 DONE = Attempt("done")

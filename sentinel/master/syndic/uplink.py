@@ -9,10 +9,11 @@ from sentinel.bus.link import Disconnected, Link
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs import fleet
 from sentinel.control.jobs.submit import Submitter
+from sentinel.core.backoff import retry_delay
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.store.database import Store
 from sentinel.core.wakeup import Wakeup
-from sentinel.core.workers import Workers, backoff
+from sentinel.core.workers import Workers
 from sentinel.master.syndic import feed, fleet_report, jobs, link_status
 from sentinel.master.syndic.dialler import dialled
 from sentinel.master.syndic.event_filter import EventFilter
@@ -86,7 +87,7 @@ class Uplink:
                 raise
         self._tell("; ".join(troubles))
         self._failures += 1
-        self._stopping.wait(backoff(self._failures, 0.1, _LONGEST_PAUSE))
+        self._stopping.wait(retry_delay(self._failures, 0.1, _LONGEST_PAUSE))
 
     def _tell(self, trouble: str) -> None:
         if trouble != self._told:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sentinel.control.eventlog import log as eventlog
+from sentinel.core.backoff import retry_delay
 from sentinel.core.store.database import Store
-from sentinel.core.workers import backoff
 from sentinel.master.delivery.outcomes import DONE, Attempt, Undelivered
 from sentinel.master.delivery.redaction import Redactor
 from sentinel.master.forwarders.definitions import Receiver
@@ -247,4 +247,4 @@ class TicketSender:
 
 
 def _wait_after_refusal(refusals: int) -> float:
-    return backoff(refusals, 4, _LONGEST_WAIT_AFTER_REFUSAL)
+    return retry_delay(refusals, 4, _LONGEST_WAIT_AFTER_REFUSAL)

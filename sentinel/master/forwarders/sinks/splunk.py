@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from sentinel.core.backoff import Backoff
 from sentinel.core.config.schema import Credential
 from sentinel.master.delivery.http import Client, Web
 from sentinel.master.delivery.outcomes import DONE, Attempt
@@ -84,11 +85,11 @@ class Sink:
             return DONE._replace(retry_after=1) if said["code"] in _NEARLY_FULL else DONE
         if (id := said.get("ackId", said.get("ackID"))) is None:
             return Attempt("hold", "`ack` is set, but the token has acknowledgement switched off")
-        deadline, pause = time.monotonic() + self._settings.ack_timeout, 0.02
+        deadline, backoff = time.monotonic() + self._settings.ack_timeout, Backoff(0.02, 2)
         while time.monotonic() < deadline:
             reply = self._client.request("POST", f"{self._base}/ack", {"acks": [id]}, self._channel)
             acks = answer.get("acks") if isinstance(answer := reply.json(), dict) else None
             if isinstance(acks, dict) and acks.get(str(id)) is True:
                 return DONE
-            time.sleep(pause := min(pause * 2, 2))
+            time.sleep(backoff.next_delay())
         return Attempt("retry", "the indexer did not acknowledge it in time")
