@@ -22,7 +22,7 @@ from sentinel.core.secrets.credentials import credentials
 from sentinel.core.store.location import store_url
 from sentinel.host.proxies._cloud.profiles import Profiles
 from sentinel.host.proxies._definitions import read_proxies
-from sentinel.master.api.settings import api_settings, missing_extra
+from sentinel.master.api.settings import api_settings
 from sentinel.master.forwarders.definitions import destinations
 from sentinel.master.operations.playbook_checks import playbook_errors
 from sentinel.minion.policy import policy_errors
@@ -65,7 +65,6 @@ class Findings:
             for path in files_in(folder / "cloud.maps.d", ".map"):
                 profiles.of_map(path)
             api_settings(config).tls_context()
-            self.errors += filter(None, [missing_extra(config)])
             Authorizer(config.settings, lambda _: ())
             store_url(config)
             if config.settings.certificates:

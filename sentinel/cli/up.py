@@ -21,7 +21,7 @@ from sentinel.core.config.settings import MasterConfig, MinionConfig
 from sentinel.core.config.startup_checks import preflight
 from sentinel.core.store.connection import StoreError
 from sentinel.host.containment.enforcers import firewall_obstacle
-from sentinel.master.api.settings import ApiSettings, has_extra
+from sentinel.master.api.settings import ApiSettings
 from sentinel.master.operations.services import Services
 from sentinel.master.operations.table import perform
 from sentinel.minion.daemon import running_minion
@@ -100,7 +100,7 @@ def _on_loopback(master: MasterConfig, minion: MinionConfig) -> tuple[MasterConf
 
 def _with_console(master: MasterConfig) -> MasterConfig:
     """Unless the settings say otherwise, on the usual port, or on any if that one is taken."""
-    if master.settings.api is not None or not has_extra():
+    if master.settings.api is not None:
         return master
     try:
         probe = ApiSettings().open_listener()

@@ -126,9 +126,9 @@ def running_master(
         for _ in range(DESK_THREADS):
             workers.repeat("questions", lambda: desk.step(hub.send), desk.wake)
         if settings.api is not None:
-            from sentinel.master.api import serving
+            from sentinel.master.api import server
 
-            services = serving.start(services, workers)
+            services = server.start(services, workers)
         server = OperationServer(services)
         workers.repeat("operations", server.step, server.close)
         for name, renew in secrets.renewals().items():

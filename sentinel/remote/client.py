@@ -1,18 +1,18 @@
 """A typed client for the API."""
 
-import ssl
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import contextmanager, suppress
 from typing import Any, Self, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import msgspec
 import requests
 
+from sentinel.core.backoff import Backoff
+from sentinel.core.http import HttpClient, Reply, RequestFailed, read, require_tls
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, Transient
-from sentinel.model.network import is_loopback
 from sentinel.remote import shapes
 
 Shape = TypeVar("Shape")
@@ -27,7 +27,22 @@ _ERRORS = {
     429: Transient,
     503: Transient,
 }
-_ATTEMPTS = 4
+_RETRIES = 3
+#: A job's answer holds a return from each of its minions.
+_MAX_BODY_BYTES = 1 << 32
+
+
+def _server_sent_events(reply: requests.Response) -> Iterator[dict[bytes, bytes]]:
+    """The fields of each message, until the connection ends or breaks."""
+    fields: dict[bytes, bytes] = {}
+    with suppress(requests.RequestException):
+        for line in reply.iter_lines(chunk_size=None):
+            if line:
+                name, _, value = line.partition(b": ")
+                fields[name] = value
+            else:
+                yield fields
+                fields = {}
 
 
 class Client:
@@ -36,16 +51,10 @@ class Client:
     def __init__(
         self, url: str, token: str, *, ca_file: str | None = None, timeout: float = 330
     ) -> None:
-        parts = urlsplit(url)
-        if parts.scheme != "https" and not (parts.scheme == "http" and is_loopback(parts.hostname)):
-            raise Invalid("a master's URL starts with https://, or with http:// on loopback")
-        self._url, self._timeout = url.rstrip("/") + "/api/v1/", (10, timeout)
-        self._session = session = requests.Session()
-        # Neither .netrc nor a bundle named in the environment may replace what is given here.
-        session.trust_env = False
-        session.proxies = {} if parts.scheme == "http" else requests.utils.get_environ_proxies(url)
-        session.verify = ca_file or ssl.get_default_verify_paths().cafile or True
-        session.headers["Authorization"] = f"Bearer {token.strip()}"
+        require_tls(url)
+        self._url, self._timeout = url.rstrip("/") + "/api/v1/", timeout
+        self._http = HttpClient(url, timeout=(10, timeout), verify=ca_file or True)
+        self._http.session.headers["Authorization"] = f"Bearer {token.strip()}"
 
     def __enter__(self) -> Self:
         return self
@@ -54,55 +63,57 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._session.close()
+        self._http.close()
 
-    def _attempt(self, method: str, path: str, **options: Any) -> requests.Response:
+    @contextmanager
+    def _open(self, method: str, path: str, **options: Any) -> Iterator[requests.Response]:
+        """Make one attempt. An error status or a broken connection raises a public error."""
         try:
-            reply = self._session.request(
-                method, self._url + path, timeout=self._timeout, allow_redirects=False, **options
-            )
-        except requests.exceptions.SSLError as error:
-            hint = "give the authority that signed its certificate as the CA file"
-            raise SentinelError(f"TLS with {self._url} failed: {error}", hint=hint) from None
-        except (
-            requests.ConnectionError,
-            requests.Timeout,
-            requests.exceptions.ChunkedEncodingError,
-        ):
+            with self._http.open(method, self._url + path, **options) as reply:
+                if reply.status_code >= 300:
+                    raise self._error_of(reply)
+                yield reply
+        except RequestFailed as error:
+            if error.failure == "tls":
+                hint = "give the authority that signed its certificate as the CA file"
+                raise SentinelError(f"TLS with {self._url} failed: {error}", hint=hint) from None
+            if error.failure == "bad request":
+                raise Invalid(f"the request cannot be made ({error})") from None
             raise Transient(f"no answer from {self._url}") from None
-        except (OSError, ValueError) as error:
-            raise Invalid(f"the request cannot be made ({type(error).__name__})") from None
-        if reply.status_code < 300:
-            return reply
+
+    def _error_of(self, reply: requests.Response) -> SentinelError:
         try:
-            problem = msgspec.json.decode(reply.content, type=shapes.Problem)
+            problem = msgspec.json.decode(read(reply, self._timeout).body, type=shapes.Problem)
         except msgspec.DecodeError:
             problem = shapes.Problem(f"HTTP {reply.status_code} from {self._url}")
-        raise _ERRORS.get(reply.status_code, SentinelError)(problem.error, hint=problem.hint)
+        return _ERRORS.get(reply.status_code, SentinelError)(problem.error, hint=problem.hint)
 
-    def _send(self, method: str, path: str, **options: Any) -> requests.Response:
-        for failures in range(_ATTEMPTS - 1):
+    def _send(self, method: str, path: str, **options: Any) -> Reply:
+        backoff = Backoff(0.5, 4)
+        while True:
             try:
-                return self._attempt(method, path, **options)
+                with self._open(method, path, **options) as reply:
+                    return read(reply, self._timeout, _MAX_BODY_BYTES)
             except Transient:
-                time.sleep(0.25 * 2**failures)
-        return self._attempt(method, path, **options)
+                if backoff.failures == _RETRIES:
+                    raise
+                time.sleep(backoff.next_delay())
 
     def _get(self, shape: type[Shape], path: str, **query: Any) -> Shape:
-        return msgspec.json.decode(self._send("GET", path, params=query).content, type=shape)
+        return msgspec.json.decode(self._send("GET", path, params=query).body, type=shape)
 
     def _post(
         self, shape: type[Shape], path: str, body: Mapping[str, Any], key: str | None = None
     ) -> Shape:
         headers = {"Idempotency-Key": key or uuid.uuid4().hex}
         return msgspec.json.decode(
-            self._send("POST", path, json=body, headers=headers).content, type=shape
+            self._send("POST", path, json=body, headers=headers).body, type=shape
         )
 
     def _pages(self, shape: type[list[Shape]], path: str, **query: Any) -> Iterator[Shape]:
         while True:
             reply = self._send("GET", path, params=query)
-            yield from msgspec.json.decode(reply.content, type=shape)
+            yield from msgspec.json.decode(reply.body, type=shape)
             if not (cursor := reply.headers.get("Next-Cursor")):
                 return
             query["cursor"] = cursor
@@ -143,28 +154,19 @@ class Client:
         """Events as they come. After a broken connection it goes on where it was."""
         while True:
             try:
-                reply = self._attempt(
-                    "GET", "events/stream", params={"tag": tag, "since": since}, stream=True
-                )
-            except Transient:
-                if since is None:
-                    raise
-                time.sleep(0.5)
-                continue
-            with closing(reply):
-                try:
-                    fields: dict[bytes, bytes] = {}
-                    for line in reply.iter_lines(chunk_size=None):
-                        if line:
-                            fields[line.partition(b": ")[0]] = line.partition(b": ")[2]
-                            continue
+                with self._open(
+                    "GET", "events/stream", params={"tag": tag, "since": since}
+                ) as reply:
+                    for fields in _server_sent_events(reply):
                         if fields.get(b"event") == b"gap":
                             raise NoAnswer("retention removed events before they were read")
                         if b"data" in fields:
                             yield msgspec.json.decode(fields[b"data"], type=shapes.Event)
-                        since, fields = fields.get(b"id", b"").decode() or since, {}
-                except requests.RequestException:
-                    continue
+                        since = fields.get(b"id", b"").decode() or since
+            except Transient:
+                if since is None:
+                    raise
+                time.sleep(0.5)
 
     def run(
         self,

@@ -18,7 +18,7 @@ def tunnelled(url: str, request: bytes) -> Iterator[BinaryIO]:
         raise Invalid("SENTINEL_URL is set, but SENTINEL_TOKEN is not", hint=hint)
     with (
         Client(url, token, ca_file=os.environ.get("SENTINEL_CA_FILE")) as client,
-        client._attempt("POST", "operations", data=request, stream=True) as reply,
+        client._open("POST", "operations", data=request) as reply,
     ):
         try:
             # Not buffered, or a reply would wait for those after it.

@@ -1,20 +1,11 @@
 """A problem shows in status and doctor, opens one ticket, and closes it when it ends."""
 
-import sys
-
 import pytest
 
 from support.health import await_problem, problems, tickets
 from support.site import append, failure, write
 from support.waiting import until
 
-WITHOUT_API_EXTRA = """
-import sys
-from sentinel.__main__ import main
-sys.modules["uvicorn"] = None
-del sys.argv[0]
-main()
-"""
 SIGMA = """
 title: x
 logsource: {product: linux, service: sshd}
@@ -80,15 +71,13 @@ def test_what_would_be_ignored_is_a_problem_until_it_works(site, tmp_path):
     write(site.master.folder / "playbooks/p.yaml", "steps: [")
     write(site.master.folder / "pillar/top.sls", "base: {'*': [beacons]}")
     pillar = write(site.master.folder / "pillar/beacons.sls", "{}")
-    site.master.configure(api={"listen": 8506})
-    site.master.start(prefix=(sys.executable, "-c", WITHOUT_API_EXTRA))
-    until(site.is_up)
+    site.start_master(engines=["x"])
     site.minion(beacons={"ssh_auth": {"file": str(log)}}, heartbeat_interval=0.5)
 
     assert await_problem(site, "salt/presence/change")["file"] == str(presence)
     assert await_problem(site, "runs the sshd_log beacon")["file"] == str(sigma_file)
     site.fire("go", {"n": "text"})
-    for words in ("rule t fails", "reads data.adress", "playbooks/p.yaml", "needs the `api` extra"):
+    for words in ("rule t fails", "reads data.adress", "playbooks/p.yaml", "engines"):
         await_problem(site, words)
     assert len(problems(site)) == 6
 

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from sentinel.core.config.schema import Credential
+from sentinel.core.http import require_tls
 from sentinel.core.secrets.backend import Missing, Stored
-from sentinel.core.secrets.http import check_url
 from sentinel.model.errors import Invalid, SentinelError, needs_extra
 from sentinel.model.kinds import AbsolutePath, Duration
 from sentinel.model.values import Data, to_json, to_text
@@ -24,7 +24,7 @@ class Settings(msgspec.Struct, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.endpoint_url:
-            check_url(self.endpoint_url)
+            require_tls(self.endpoint_url)
         if bool(self.access_key_id) != bool(self.secret_access_key):
             raise Invalid("give both access_key_id and secret_access_key, or neither")
 

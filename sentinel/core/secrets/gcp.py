@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 
 from sentinel.core.config.schema import Credential
+from sentinel.core.http import require_tls
 from sentinel.core.secrets.backend import Missing, Stored
-from sentinel.core.secrets.http import check_url, exchange
+from sentinel.core.secrets.http import call_api
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import AbsolutePath, Duration
 from sentinel.model.values import Data, to_json, to_text
@@ -27,7 +28,7 @@ class Settings(msgspec.Struct, kw_only=True):
     timeout: Duration = 5
 
     def __post_init__(self) -> None:
-        check_url(self.url)
+        require_tls(self.url)
 
 
 class _Account(msgspec.Struct):
@@ -60,7 +61,7 @@ class Backend:
             self._key: Any = load_pem_private_key(self._account.private_key.encode(), None)
         except (ValueError, TypeError):
             raise Invalid("key is not a service account's key in JSON") from None
-        check_url(self._account.token_uri)
+        require_tls(self._account.token_uri)
         self._terms: Data = {"timeout": settings.timeout, "ca_file": settings.ca_file}
 
     def _log_in(self) -> None:
@@ -74,7 +75,7 @@ class Backend:
         signed = ".".join(_segment(to_json(part).encode()) for part in parts)
         signature = _segment(self._key.sign(signed.encode(), PKCS1v15(), SHA256()))
         form = {"grant_type": _GRANT, "assertion": f"{signed}.{signature}"}
-        match exchange("POST", account.token_uri, headers={}, form=form, **self._terms):
+        match call_api("POST", account.token_uri, data=form, **self._terms):
             case 200, {"access_token": str(token), "expires_in": int(seconds)}:
                 self._token, self._renew_at = token, time.monotonic() + seconds * 2 / 3
             case status, _:
@@ -87,7 +88,7 @@ class Backend:
             if is_retry or time.monotonic() >= self._renew_at:
                 self._log_in()
             headers = {"Authorization": f"Bearer {self._token}"}
-            status, answer = exchange(method, url, headers=headers, json=body, **self._terms)
+            status, answer = call_api(method, url, headers=headers, json=body, **self._terms)
             if status != 401:
                 break
         if status != 200:

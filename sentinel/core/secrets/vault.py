@@ -9,7 +9,8 @@ from urllib.parse import quote
 import msgspec
 
 from sentinel.core.config.schema import Credential
-from sentinel.core.secrets.http import check_url, exchange
+from sentinel.core.http import require_tls
+from sentinel.core.secrets.http import call_api
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.kinds import AbsolutePath, Duration
 from sentinel.model.values import Data
@@ -26,7 +27,7 @@ class VaultSettings(msgspec.Struct, kw_only=True):
     timeout: Duration = 5
 
     def __post_init__(self) -> None:
-        check_url(self.url)
+        require_tls(self.url)
         if bool(self.token) == bool(self.role_id):
             raise Invalid("give either token, or role_id and secret_id")
 
@@ -113,7 +114,7 @@ class Vault:
     def _send(self, method: str, path: str, body: Data | None, token: str | None) -> Data | None:
         settings = self._settings
         headers = {"X-Vault-Token": token, "X-Vault-Namespace": settings.namespace}
-        status, answer = exchange(
+        status, answer = call_api(
             method,
             f"{settings.url.rstrip('/')}/v1/{quote(path)}",
             headers={"X-Vault-Request": "true"} | {k: v for k, v in headers.items() if v},

@@ -64,24 +64,26 @@ def query(
         not isinstance(data, dict) or "json" in sent.get("Content-Type", "")
     ):
         data = to_json(normalise(data)).encode()
-    with web.request(
-        method.upper(),
-        url,
-        timeout=timeout,
-        verify=verify_ssl and (ca_bundle or True),
-        params=params,
-        data=data,
-        headers=sent,
-        auth=(username, password or "") if username else None,
-    ) as reply:
-        body = to_text(reply.body(max_size))
+    with web.client_for(url, timeout, verify_ssl and (ca_bundle or True)) as client:
+        reply = client.request(
+            method.upper(),
+            url,
+            within=timeout,
+            limit=max_size,
+            redirects=True,
+            params=params,
+            data=data,
+            headers=sent,
+            auth=(username, password or "") if username else None,
+        )
+    body = to_text(reply.body)
     report: Data = {"body": body}
     if failed := reply.status >= 400:
         report["error"] = f"HTTP {reply.status}: {reply.reason}"
     if status or failed:
         report["status"] = reply.status
     if headers:
-        report["headers"] = reply.headers
+        report["headers"] = dict(reply.headers)
     if text:
         report["text"] = body
     if decode and not failed:

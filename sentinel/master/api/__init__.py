@@ -1,1 +1,1 @@
-"""The master's HTTP side. Only `settings`, `plain` and `serving` work without the `api` extra."""
+"""The master's HTTP server: the API, the console, hooks and /metrics."""

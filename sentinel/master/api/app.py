@@ -82,6 +82,19 @@ def _file(path: Path) -> Route:
     return Route(url, lambda _: Response(path.read_bytes(), media_type=_MEDIA[path.suffix]))
 
 
+def _metrics_routes(metrics: MetricsEndpoints) -> list[Route]:
+    def scrape(request: Request) -> Response:
+        status, body = metrics.answer(request.url.path, request.headers.get("Authorization", ""))
+        return Response(body, status, media_type=CONTENT_TYPE)
+
+    return [Route(path, scrape) for path in ("/metrics", "/healthz")]
+
+
+def metrics_application(metrics: MetricsEndpoints) -> ASGIApp:
+    """Serves only /metrics and /healthz, for `metrics_only: true`."""
+    return Starlette(routes=_metrics_routes(metrics))
+
+
 def application(
     settings: ApiSettings, services: Services, scraper: MetricsEndpoints, stopping: threading.Event
 ) -> ASGIApp:
@@ -99,14 +112,10 @@ def application(
     for route in ROUTES:
         handlers.setdefault(route.path, {})[route.method] = partial(resources.handle, route)
 
-    def scrape(request: Request) -> Response:
-        status, body = scraper.answer(request.url.path, request.headers.get("Authorization", ""))
-        return Response(body, status, media_type=CONTENT_TYPE)
-
     described = cache(openapi.document)
     routes = [
         *(_by_method(path, each) for path, each in handlers.items()),
-        *(Route(path, scrape) for path in ("/metrics", "/healthz")),
+        *_metrics_routes(scraper),
         Route("/openapi.json", lambda _: as_json(described())),
         Route("/auth/methods", lambda _: as_json({"oidc": bool(settings.oidc)})),
         *(_file(path) for path in _CONSOLE.rglob("*") if path.suffix in _MEDIA),

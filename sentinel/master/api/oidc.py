@@ -14,8 +14,9 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from sentinel.control.access import tokens
+from sentinel.core.http import require_tls
 from sentinel.master.api.authentication import RateLimiter
-from sentinel.master.api.settings import Oidc, require_tls
+from sentinel.master.api.settings import Oidc
 from sentinel.master.delivery.http import Client, Web
 from sentinel.master.delivery.outcomes import Undelivered
 from sentinel.master.operations.refusals import refusals_told

@@ -1,34 +1,50 @@
-"""Runs the application on one of the master's threads."""
+"""Runs the HTTP server on one of the master's threads."""
 
 import asyncio
 import logging
-import threading
+from functools import partial
 
 import uvicorn
 from anyio import to_thread
+from starlette.types import ASGIApp
 
-from sentinel.master.api.app import application
-from sentinel.master.api.settings import ApiSettings
+from sentinel.control.eventlog import index
+from sentinel.core.workers import Workers
+from sentinel.master.api.app import application, metrics_application
+from sentinel.master.api.settings import ApiSettings, api_settings
 from sentinel.master.api.streams import MAX_STREAMS
 from sentinel.master.metrics.endpoints import MetricsEndpoints
 from sentinel.master.operations.services import Services
+from sentinel.master.operations.status import snapshot
 
 MAX_CONNECTIONS = 512
 _THREADS = MAX_STREAMS + 64
+_COUNTING_INTERVAL = 5
+_INDEXING_INTERVAL = 1
 
 
-class Server:
-    def __init__(
-        self,
-        settings: ApiSettings,
-        services: Services,
-        scraper: MetricsEndpoints,
-        stopping: threading.Event,
-    ) -> None:
+def start(services: Services, workers: Workers) -> Services:
+    """Start serving. Returns the services with the console's URL, if there is a console."""
+    settings = api_settings(services.config)
+    metrics = MetricsEndpoints(services.store, partial(snapshot, services), settings.metrics_token)
+    workers.every("metrics", _COUNTING_INTERVAL, metrics.catch_up)
+    if settings.metrics_only:
+        server = _Server(settings, metrics_application(metrics))
+    else:
+        services = services._replace(console_url=settings.base_url)
+        server = _Server(settings, application(settings, services, metrics, workers.stopping))
+        wait = partial(workers.stopping.wait, _INDEXING_INTERVAL)
+        workers.repeat("index", lambda: index.catch_up(services.store) or wait())
+    workers.repeat("api", server.step, server.stop)
+    return services
+
+
+class _Server:
+    def __init__(self, settings: ApiSettings, app: ASGIApp) -> None:
         # A stranger's malformed request is not worth a line in the log.
         logging.getLogger("uvicorn").setLevel(logging.ERROR)
         config = uvicorn.Config(
-            application(settings, services, scraper, stopping),
+            app,
             http="h11",
             ws="none",
             lifespan="off",

@@ -1,21 +1,19 @@
 """The `api` section of the master's settings."""
 
-import importlib.util
 import re
 import socket
 import ssl
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import msgspec
 
 from sentinel.core.config.schema import Credential, build
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import place_of
+from sentinel.core.http import require_tls
 from sentinel.core.secrets.backends import secret_backends
-from sentinel.master.delivery.http import check_url
 from sentinel.master.delivery.webhook_signature import signature
-from sentinel.model.errors import Invalid, Place, brief, explain, needs_extra
+from sentinel.model.errors import Invalid, brief, explain
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, Port, between, coerce
 from sentinel.model.names import parse_name
@@ -23,16 +21,6 @@ from sentinel.model.network import is_loopback
 from sentinel.model.values import Data
 
 _LEAST_TOKEN = 16
-
-
-def has_extra() -> bool:
-    return all(map(importlib.util.find_spec, ("starlette", "uvicorn", "jwt")))
-
-
-def require_tls(url: str) -> None:
-    check_url(url, "https", "http")
-    if (parts := urlsplit(url)).scheme == "http" and not is_loopback(parts.hostname):
-        raise Invalid(f"{brief(url)} must start with https://")
 
 
 def _parse_listen(value: object) -> tuple[str, int]:
@@ -113,8 +101,6 @@ class ApiSettings(msgspec.Struct, kw_only=True):
             raise Invalid(f"{self.listen[0]} is not loopback, so it needs TLS", hint=hint)
         if self.url:
             require_tls(self.url)
-        if (self.oidc or self.hooks) and not has_extra():
-            raise needs_extra("Sign-in or a hook", "api")
 
     @property
     def base_url(self) -> str:
@@ -143,17 +129,6 @@ class ApiSettings(msgspec.Struct, kw_only=True):
             raise Invalid(f"cannot listen on {host}:{port}: {explain(error)}", hint=hint) from None
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return listener
-
-
-def missing_extra(config: MasterConfig) -> Invalid | None:
-    """Without the extra, `api` serves only the metrics. That is a mistake unless it is meant."""
-    if config.settings.api is None or has_extra() or api_settings(config).metrics_only:
-        return None
-    error = needs_extra("api: only /metrics and /healthz are served; the rest", "api")
-    error.hint = f"{error.hint}, or set `metrics_only: true`"
-    return error.within(
-        at=place_of(config.settings.api) or Place(str(config.paths.config / "master"))
-    )
 
 
 def api_settings(config: MasterConfig) -> ApiSettings:

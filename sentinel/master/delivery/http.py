@@ -1,23 +1,22 @@
-"""TLS and HTTP as every destination gets them: verified, bounded in time, and never redirected."""
+"""The TLS and HTTP settings of a destination, and what its answers mean for a delivery."""
 
 import gzip
 import ssl
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from typing import Any
 
 import msgspec
 
-from sentinel import __version__
+from sentinel.core import http
 from sentinel.core.config.schema import Credential
+from sentinel.core.http import HttpClient, RequestFailed, check_url
 from sentinel.master.delivery.outcomes import Attempt, Undelivered, Verdict
-from sentinel.model.errors import Invalid, explain
+from sentinel.model.errors import explain
 from sentinel.model.kinds import AbsolutePath, Duration
 
 _LONGEST_RETRY_AFTER = 3600
-_MAX_REPLY_BYTES = 16 << 20
 
 
 class Connection(msgspec.Struct, kw_only=True):
@@ -38,18 +37,6 @@ class Connection(msgspec.Struct, kw_only=True):
         return context
 
 
-def check_url(url: str, *schemes: str) -> None:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in schemes and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise Invalid(
-            f"url must be like {schemes[0]}://HOST", hint=f"schemes: {', '.join(schemes)}"
-        )
-
-
 class Web(Connection, kw_only=True):
     url: Credential
     #: By default, what the environment's https_proxy and no_proxy say.
@@ -62,16 +49,8 @@ class Web(Connection, kw_only=True):
         check_url(self.url, "https", "http")
 
 
-class Reply(NamedTuple):
-    status: int
-    body: bytes
-    retry_after: float
-
-    def json(self) -> Any:
-        try:
-            return msgspec.json.decode(self.body)
-        except (msgspec.DecodeError, RecursionError):
-            return None
+class Reply(http.Reply):
+    """A destination's answer, which decides what becomes of the delivery."""
 
     def require_api_answer(self) -> None:
         """A sign-in page or a wrong site answers 200 too, and has taken nothing."""
@@ -79,11 +58,12 @@ class Reply(NamedTuple):
             raise Undelivered(Attempt("hold", "the answer is a web page; check the url"))
 
     def attempt(self, verdict: Verdict | None = None, words: object = "") -> Attempt:
-        detail = f"HTTP {self.status}" + f": {words}"[:300] * bool(words)
+        detail = f"HTTP {self.status}" + (f": {words}"[:300] if words else "")
         unclear = self.status >= 500
         maybe_this_item = self.status not in (401, 407, 429, 503)
         verdict = verdict or verdict_for(self.status)
-        return Attempt(verdict, detail, self.retry_after, unclear, maybe_this_item)
+        retry_after = _retry_after(self.headers.get("Retry-After", ""))
+        return Attempt(verdict, detail, retry_after, unclear, maybe_this_item)
 
 
 class BadStatus(Undelivered):
@@ -113,21 +93,17 @@ def _retry_after(text: str) -> float:
 class Client:
     def __init__(self, settings: Web, *, scheme: str = "Bearer", compress: bool = False) -> None:
         """`scheme` goes before the token."""
-        import requests
-
         self._settings, self._compress = settings, compress
-        self._session = session = requests.Session()
-        self.close = session.close
-        # Read once, here: a session would look for proxies and .netrc again at each request.
-        session.trust_env = False
-        proxies = requests.utils.get_environ_proxies(settings.url)
-        session.proxies = {"all": settings.proxy} if settings.proxy else proxies
-        session.verify = settings.ca_file or ssl.get_default_verify_paths().cafile or True
+        self._http = HttpClient(
+            settings.url,
+            timeout=settings.timeout,
+            verify=settings.ca_file or True,
+            proxy=settings.proxy,
+        )
+        self.close, session = self._http.close, self._http.session
         if settings.cert_file:
             session.cert = (settings.cert_file, settings.key_file or settings.cert_file)
-        session.headers.update(
-            {"User-Agent": f"sentinel/{__version__}", "Content-Type": "application/json"}
-        )
+        session.headers["Content-Type"] = "application/json"
         if settings.user:
             secret = settings.password or settings.token or ""
             session.auth = (
@@ -141,43 +117,17 @@ class Client:
         self, method: str, url: str, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> Reply:
         """A body that is not bytes is sent as JSON."""
-        import requests
-        from urllib3.exceptions import HTTPError
-
         if not isinstance(body, bytes | None):
             body = msgspec.json.encode(body)
         if body and self._compress:
             body, headers = gzip.compress(body, 1), {**(headers or {}), "Content-Encoding": "gzip"}
-        deadline, content = time.monotonic() + self._settings.timeout, b""
-        options: dict[str, Any] = {"timeout": self._settings.timeout, "allow_redirects": False}
         try:
-            with self._session.request(
-                method, url, data=body, headers=headers, stream=True, **options
-            ) as got:
-                while chunk := got.raw.read1(1 << 16, decode_content=True):
-                    if (
-                        time.monotonic() > deadline
-                        or len(content := content + chunk) > _MAX_REPLY_BYTES
-                    ):
-                        raise requests.ReadTimeout
-                # Marks the answer as read, so that the connection is kept.
-                content += got.content
-                return Reply(
-                    got.status_code, content, _retry_after(got.headers.get("Retry-After", ""))
-                )
-        except requests.exceptions.SSLError as error:
-            raise Undelivered(tls_failure(error)) from None
-        except (requests.ConnectionError, requests.Timeout, HTTPError) as error:
-            # With no connection, nothing was sent.
-            unsent = isinstance(error, requests.ConnectTimeout) or "NewConnectionError" in repr(
-                error
+            within = self._settings.timeout
+            return Reply(
+                *self._http.request(method, url, within=within, data=body, headers=headers)
             )
-            detail = "no connection" if unsent else f"no answer ({type(error).__name__})"
-            attempt = Attempt("retry", detail, unclear=not unsent, maybe_this_item=not unsent)
-            raise Undelivered(attempt) from None
-        except (OSError, ValueError) as error:
-            reason = f"the request could not be made ({type(error).__name__})"
-            raise Undelivered(Attempt("hold", reason)) from None
+        except RequestFailed as error:
+            raise Undelivered(_failed_attempt(error)) from None
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
         """The JSON answer from a path below the URL. Any status but 2xx raises."""
@@ -188,6 +138,20 @@ class Client:
             raise BadStatus(reply.status, attempt)
         reply.require_api_answer()
         return reply.json()
+
+
+def _failed_attempt(error: RequestFailed) -> Attempt:
+    match error.failure:
+        case "tls":
+            return tls_failure(error)
+        case "no connection":
+            return Attempt("retry", "no connection")
+        case "no answer":
+            return Attempt(
+                "retry", f"no answer ({error.message})", unclear=True, maybe_this_item=True
+            )
+        case "bad request":
+            return Attempt("hold", f"the request could not be made ({error.message})")
 
 
 def tls_failure(error: Exception) -> Attempt:

@@ -8,7 +8,6 @@ from sentinel.core.config.unused_settings import ignored_settings
 from sentinel.core.problems import listing
 from sentinel.core.store.connection import StoreError
 from sentinel.core.workers import Workers
-from sentinel.master.api.settings import missing_extra
 from sentinel.master.health import failing_rules
 from sentinel.master.health.problem_tickets import ProblemTickets
 from sentinel.master.health.unreachable_rules import UnreachableRules
@@ -59,8 +58,7 @@ class HealthMonitor:
         self._fleet = services.fleet
         self._store = services.store
         self._tickets = ProblemTickets(services.store, services.submitter, services.connected)
-        ignored = ignored_settings(services.config.paths.config, "master")
-        in_settings = by_file(filter(None, [missing_extra(services.config), *ignored]))
+        in_settings = by_file(ignored_settings(services.config.paths.config, "master"))
         self._sources: dict[str, Callable[[], list[Problem]]] = {
             "rules": lambda: rulebook.problems,
             "unheard rules": UnreachableRules(services).problems,

@@ -1,4 +1,4 @@
-"""Answers /metrics and /healthz, for whichever server is in use."""
+"""Answers /metrics and /healthz."""
 
 import hmac
 import threading

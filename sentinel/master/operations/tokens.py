@@ -48,7 +48,7 @@ def revoke(services: Services, principal: Principal, asked: Revoke) -> Iterator[
 def link(services: Services, principal: Principal, asked: Nothing) -> Iterator[Data]:
     """For the asker, with the asker's roles."""
     if not (url := services.console_url):
-        hint = "install the `api` extra, and add `api: {}` to the master's settings"
+        hint = "add `api: {}` to the master's settings"
         raise Invalid("this master serves no console", hint=hint)
     if principal.name.startswith("token:"):
         raise Refused("a token cannot sign in as a person", hint="paste it into the console")

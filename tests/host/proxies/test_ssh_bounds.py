@@ -26,7 +26,7 @@ _REACHING = re.compile(
     r"open|Path|LocalHost|ctx\.cache_dir|.*\.ctx\.cache_dir|.*\.local_path"
     r"|(socket|subprocess|psutil|pwd|grp|shutil|tempfile|glob|platform|requests|kernel)\..*"
     r"|os\.(?!urandom|strerror|sep|path$|path\.(join|split|splitext|(base|dir)name|(norm|rel)path|"
-    r"isabs|commonpath)$).*|web\.(download|request)"
+    r"isabs|commonpath)$).*|web\.(download|client_for)|HttpClient"
 )
 _THIS_MACHINE = re.compile(
     r"sentinel\.host(?!\.(system|containment|evidence|proxies|running_jobs)\b).+"
@@ -47,11 +47,7 @@ _REVIEWED = {
     "sentinel.host.system.secret_files": {"sentinel.host.snapshots"},
     "sentinel.host.system.file_sources": {"os.access", "os.W_OK", "web.download"}
     | {"tempfile.SpooledTemporaryFile"},
-    "sentinel.host.system.web": {
-        "requests.Response",
-        "requests.request",
-        "requests.RequestException",
-    },
+    "sentinel.host.system.web": {"HttpClient"},
 }
 #: Only some of their functions are offered, so those are looked at one by one.
 _MIXED = ("network", "status", "grains")

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from sentinel.master.delivery.http import Connection, check_url, tls_failure
+from sentinel.core.http import check_url
+from sentinel.master.delivery.http import Connection, tls_failure
 from sentinel.master.delivery.outcomes import DONE, Attempt
 from sentinel.master.forwarders.formats import Document, Format
 from sentinel.master.forwarders.formats.common_fields import level_of
