@@ -126,9 +126,9 @@ def running_master(
         for _ in range(DESK_THREADS):
             workers.repeat("questions", lambda: desk.step(hub.send), desk.wake)
         if settings.api is not None:
-            from sentinel.master.api import server
+            from sentinel.master.api.server import start as start_api
 
-            services = server.start(services, workers)
+            services = start_api(services, workers)
         server = OperationServer(services)
         workers.repeat("operations", server.step, server.close)
         for name, renew in secrets.renewals().items():
