@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import time
 from collections.abc import Iterator
-from datetime import datetime
 
 from sentinel.bus.control_socket import MasterDown, ask
 from sentinel.cli.call import call_function
@@ -17,7 +16,7 @@ from sentinel.model.errors import Invalid, NoAnswer, brief, error_for
 from sentinel.model.jobs import EXIT_STATUS
 from sentinel.model.leases import names_of, spellings
 from sentinel.model.network import parse_network
-from sentinel.model.units import format_duration
+from sentinel.model.units import format_duration, parse_instant
 from sentinel.model.values import Data, printable
 
 
@@ -56,9 +55,7 @@ def call_here(invocation: Invocation, function: str, *words: str) -> list[Data]:
 
 
 def _left(lease: Data) -> str:
-    return format_duration(
-        max(0, round(datetime.fromisoformat(lease["expires"]).timestamp() - time.time()))
-    )
+    return format_duration(max(0, round(parse_instant(lease["expires"]) - time.time())))
 
 
 def list_leases(invocation: Invocation) -> int:

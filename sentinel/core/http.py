@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 _MAX_BODY_BYTES = 16 << 20
 _CHUNK_BYTES = 1 << 16
 
-#: With `no connection` and `bad request` nothing was sent. With `no answer` it may have been.
-Failure = Literal["tls", "no connection", "no answer", "bad request"]
+#: With `no connection` and `bad request` nothing was sent. With the others it may have been.
+Failure = Literal["tls", "no connection", "no answer", "too large", "bad request"]
 
 
 class RequestFailed(SentinelError):
@@ -119,7 +119,7 @@ def read(response: "requests.Response", within: float, limit: int = _MAX_BODY_BY
     for chunk in chunks(response, within):
         body += chunk
         if len(body) > limit:
-            raise RequestFailed("no answer", f"the answer is larger than {limit:,} bytes")
+            raise RequestFailed("too large", f"the answer is larger than {limit:,} bytes")
     # Reading `content` marks the answer as read, so that the connection is kept.
     body += response.content
     return Reply(response.status_code, response.reason, response.headers, bytes(body))

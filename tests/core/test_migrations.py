@@ -22,9 +22,9 @@ from sentinel.core.store.schema import (
     Outdated,
     format_of,
     migrate,
+    migrations_of,
     open_sqlite,
     sqlite_as_it_is,
-    steps_of,
     store_file,
 )
 from sentinel.core.store.upgrade import copies_folder, open_upgraded
@@ -32,13 +32,14 @@ from sentinel.model.errors import SentinelError
 
 from support.site import write
 
-STEPS = steps_of("master")
+STEPS = migrations_of("master")
+FIRST = min(STEPS)
 KEY = ("00" * 32, "web1", "accepted")
 #: Kills itself on reaching a function, as a power cut would.
 CRASH = """
 import os, pathlib, sys
-from sentinel.config.loading import load_master
-from sentinel.store.location import open_master_store
+from sentinel.core.config.loader import load_master
+from sentinel.core.store.location import open_master_store
 sys.setprofile(lambda at, *_: at.f_code.co_qualname == sys.argv[2] and os.kill(os.getpid(), 9))
 open_master_store(load_master(pathlib.Path(sys.argv[1])), to_serve=True)
 """
@@ -49,9 +50,9 @@ def test_no_released_migration_is_edited_and_none_is_put_before_one():
     for digest, name in map(str.split, lines):
         found = hashlib.sha256((MIGRATIONS / name).read_bytes()).hexdigest()
         assert found == digest, f"users have applied {name}; add a new migration instead"
-    for steps in (STEPS, steps_of("minion")):
-        assert [int(step.name[:3]) for step in steps] == list(range(1, len(steps) + 1))
-        assert all(step.read_text().endswith(";\n") for step in steps)
+    for steps in (STEPS, migrations_of("minion")):
+        assert list(steps) == list(range(min(steps), max(steps) + 1))
+        assert all(step.read_text().endswith(";\n") for step in steps.values())
 
 
 @pytest.fixture
@@ -65,9 +66,9 @@ def old(config, store_url, cleanup):
     """The store as the first format had it."""
     is_file = store_url == "sqlite"
     store = sqlite_as_it_is(store_file(config.paths)) if is_file else PostgresStore(store_url)
-    migrate(cleanup.enter_context(closing(store)), STEPS[:1])
+    migrate(cleanup.enter_context(closing(store)), {FIRST: STEPS[FIRST]})
     with store.transaction() as tx:
-        tx.execute("INSERT INTO keys VALUES (?, ?, ?)", *KEY)
+        tx.execute("INSERT INTO keys (public, minion, state) VALUES (?, ?, ?)", *KEY)
     return store
 
 
@@ -89,9 +90,9 @@ def test_a_crash_loses_nothing_and_only_the_last_copy_is_kept(config, old):
     for function in ("Path.replace", f"{type(old).__name__}.expel_masters"):
         argv = (sys.executable, "-c", CRASH, config.paths.config, function)
         done = subprocess.run(argv, check=False)
-        assert (done.returncode, held(old)) == (-signal.SIGKILL, (1, [KEY]))
-    assert upgrade(config) == (1, [KEY])
-    assert held(old) == (len(STEPS), [KEY])
+        assert (done.returncode, held(old)) == (-signal.SIGKILL, (FIRST, [KEY]))
+    assert upgrade(config) == (FIRST, [KEY])
+    assert held(old) == (max(STEPS), [KEY])
 
 
 def test_nothing_is_migrated_without_a_copy_or_in_part(config, old, tmp_path):
@@ -102,12 +103,20 @@ def test_nothing_is_migrated_without_a_copy_or_in_part(config, old, tmp_path):
         upgrade(config)
     assert list(obstacle.parent.iterdir()) == [obstacle]
     with pytest.raises(SentinelError, match="syntax error"):
-        migrate(old, [*STEPS, write(tmp_path / "bad.sql", "NONSENSE;\n")], copied=1)
-    assert held(old) == (1, [KEY])
+        migrate(old, STEPS | {999: write(tmp_path / "bad.sql", "NONSENSE;\n")}, copied=FIRST)
+    assert held(old) == (FIRST, [KEY])
     obstacle.rmdir()
     upgrade(config)
     with pytest.raises(SentinelError, match="upgrade Sentinel"):
-        migrate(old, STEPS[:-1])
+        migrate(old, {FIRST: STEPS[FIRST]})
+
+
+def test_a_format_that_was_never_released_is_refused(old):
+    with old.transaction() as tx:
+        tx.execute("UPDATE counters SET value = 16 WHERE name = 'format'")
+    with pytest.raises(SentinelError, match="no release of Sentinel wrote"):
+        migrate(old, STEPS, copied=16)
+    assert held(old) == (16, [KEY])
 
 
 @pytest.mark.backend("postgres")
@@ -139,20 +148,23 @@ def test_a_backup_of_an_earlier_format_is_restored(config, old, tmp_path):
         )
         == 0
     )
-    assert held(old) == (1, [KEY])
+    assert held(old) == (FIRST, [KEY])
     with closing(open_sqlite(file := store_file(load_master(new).paths), "master")) as store:
-        assert held(store) == (len(STEPS), [KEY])
+        assert held(store) == (max(STEPS), [KEY])
     assert not copies_folder(file).exists()
 
 
 def test_a_damaged_store_of_an_earlier_format_keeps_its_jobs(tmp_path):
     with closing(sqlite_as_it_is(file := tmp_path / "store.db")) as store:
-        migrate(store, steps_of("minion")[:2])  # The third makes the inbox wider.
+        migrate(store, {3: migrations_of("minion")[3]})
         with store.transaction() as tx:
-            tx.execute("INSERT INTO inbox VALUES (1, 'j', 'reads', 'queued', 0, 0, '', 0, 0)")
+            tx.execute("INSERT INTO inbox VALUES (1, 'j', 'reads', 'queued', 0, 0, '', 0, 0, NULL)")
+            # The fourth format makes this table wider.
+            tx.execute("INSERT INTO beacons (name) VALUES ('b')")
         ((page,),) = store.query("SELECT rootpage FROM sqlite_master WHERE name = 'releases'")
     with file.open("r+b") as damaged:
         os.pwrite(damaged.fileno(), b"\xff" * 4096, (page - 1) * 4096)
     assert salvage(file)
     with closing(open_upgraded(file, "minion")) as store:
         assert store.query("SELECT jid, own FROM inbox") == [("j", None)]
+        assert store.query("SELECT name, refusal FROM beacons") == [("b", None)]

@@ -9,7 +9,7 @@ from pathlib import Path
 from sentinel.core.atomic_write import move_into_place
 from sentinel.core.store.connection import Row, StoreDamaged, scalar
 from sentinel.core.store.database import Transaction
-from sentinel.core.store.schema import migrate, require_readable, sqlite_as_it_is, steps_of
+from sentinel.core.store.schema import migrate, migrations_of, sqlite_as_it_is, up_to
 
 #: Rows are tried one by one this far past a bad page, and then in growing strides.
 _CLOSE_SEARCH = 5000
@@ -41,11 +41,10 @@ def _copy_readable(damaged: Path, fresh: Path) -> None:
         # This lets SQLite read a file that is shorter than its header says.
         source.execute("PRAGMA writable_schema=ON")
         counters = {row[0]: row[-1] for row in _readable_rows(source, "counters")}
-        steps = steps_of("minion")
-        if isinstance(format := counters.get("format"), int) and format > 0:
-            require_readable(str(damaged), format, steps)
-            steps = steps[:format]
-        migrate(store, steps)
+        migrations = migrations_of("minion")
+        if isinstance(format := counters.get("format"), int) and format >= min(migrations):
+            migrations = up_to(migrations, format, str(damaged))
+        migrate(store, migrations)
         with store.transaction() as tx:
             _copy_rows(source, tx)
 

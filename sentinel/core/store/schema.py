@@ -11,6 +11,8 @@ from sentinel.core.store.sqlite import SqliteConnection
 from sentinel.model.errors import SentinelError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+#: SQL files in order, by the format that each leads to. The first is the oldest released format.
+Migrations = dict[int, Path]
 
 
 class Outdated(SentinelError):
@@ -28,8 +30,22 @@ def store_file(paths: Paths) -> Path:
     return paths.state / "store.db"
 
 
-def steps_of(role: Role) -> list[Path]:
-    return sorted((MIGRATIONS / role).glob("*.sql"))
+def migrations_of(role: Role) -> Migrations:
+    return {int(path.name[:3]): path for path in sorted((MIGRATIONS / role).glob("*.sql"))}
+
+
+def up_to(migrations: Migrations, format: int, store_name: str) -> Migrations:
+    """The migrations that a store of this format has had. An unknown format is refused."""
+    if format > max(migrations):
+        raise SentinelError(
+            f"a later release has migrated {store_name} to format {format}, "
+            f"and Sentinel {__version__} reads up to {max(migrations)}",
+            hint="upgrade Sentinel, or go back as docs/upgrading.md says; nothing was changed",
+        )
+    if format and format not in migrations:
+        message = f"{store_name} has format {format}, which no release of Sentinel wrote"
+        raise SentinelError(message, hint="restore a backup; nothing was changed")
+    return {number: path for number, path in migrations.items() if number <= format}
 
 
 def sqlite_as_it_is(path: Path) -> Store:
@@ -42,15 +58,15 @@ def open_sqlite(path: Path, role: Role, copied: int = 0) -> Store:
 
 def migrated(store: Store, role: Role, copied: int = 0) -> Store:
     try:
-        migrate(store, steps_of(role), copied)
+        migrate(store, migrations_of(role), copied)
     except BaseException:
         store.close()
         raise
     return store
 
 
-def migrate(store: Store, steps: list[Path], copied: int = 0) -> None:
-    """Apply the missing steps in one transaction. A current store is only read.
+def migrate(store: Store, migrations: Migrations, copied: int = 0) -> None:
+    """Apply the missing migrations in one transaction. A current store is only read.
 
     One that is not new is migrated only from the format `copied`, of which the caller has a copy.
     """
@@ -58,36 +74,27 @@ def migrate(store: Store, steps: list[Path], copied: int = 0) -> None:
         version = format_of(store)
     except StoreError:
         version = 0  # A new store; any other trouble shows again below.
-    if _lacking(store.name, version, steps, copied):
+    if _missing(store.name, version, migrations, copied):
         with store.transaction() as tx:
             tx.define(
                 "CREATE TABLE IF NOT EXISTS counters "
                 "(name TEXT PRIMARY KEY, value INTEGER NOT NULL)"
             )
-            if lacking := _lacking(store.name, format_of(tx), steps, copied):
-                for step in lacking:
+            if missing := _missing(store.name, format_of(tx), migrations, copied):
+                for step in missing:
                     for statement in step.read_text().split(";\n")[:-1]:
                         tx.define(statement)
-                set_counter(tx, "format", len(steps))
+                set_counter(tx, "format", max(migrations))
                 if copied:
                     store.expel_masters(tx)
-    store.keep_to_format(len(steps))
+    store.keep_to_format(max(migrations))
 
 
-def _lacking(name: str, version: int, steps: list[Path], copied: int) -> list[Path]:
-    require_readable(name, version, steps)
-    if version not in (0, copied, len(steps)):
-        raise Outdated(name, version, len(steps))
-    return steps[version:]
-
-
-def require_readable(name: str, version: int, steps: list[Path]) -> None:
-    if version > len(steps):
-        raise SentinelError(
-            f"a later release has migrated {name} to format {version}, "
-            f"and Sentinel {__version__} reads up to {len(steps)}",
-            hint="upgrade Sentinel, or go back as docs/upgrading.md says; nothing was changed",
-        )
+def _missing(store_name: str, format: int, migrations: Migrations, copied: int) -> list[Path]:
+    applied = up_to(migrations, format, store_name)
+    if format not in (0, copied, max(migrations)):
+        raise Outdated(store_name, format, max(migrations))
+    return [path for number, path in migrations.items() if number not in applied]
 
 
 def format_of(db: Reader) -> int:

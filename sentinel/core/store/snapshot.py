@@ -8,9 +8,9 @@ from sentinel.core.store.connection import StoreError, scalar
 from sentinel.core.store.schema import (
     format_of,
     migrate,
-    require_readable,
+    migrations_of,
     sqlite_as_it_is,
-    steps_of,
+    up_to,
 )
 from sentinel.core.store.transfer import tables_of, transfer
 from sentinel.model.errors import Invalid
@@ -59,12 +59,10 @@ def _of_sqlite(file: Path, copy: Path) -> None:
 def _of_postgres(url: str, copy: Path) -> None:
     from sentinel.core.store.postgres import PostgresConnection, Server
 
-    steps = steps_of("master")
     with (
         closing(PostgresConnection(server := Server(url))) as source,
         closing(sqlite_as_it_is(copy)) as target,
     ):
         source.begin_snapshot()
-        require_readable(server.name, version := format_of(source), steps)
-        migrate(target, steps[:version])
+        migrate(target, up_to(migrations_of("master"), format_of(source), server.name))
         transfer(tables_of(target), source, target)

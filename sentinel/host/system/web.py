@@ -31,7 +31,8 @@ def client_for(url: str, timeout: float, verify: bool | str) -> Iterator[HttpCli
         with HttpClient(url, timeout=min(timeout, _SILENCE_SECONDS), verify=verify) as client:
             yield client
     except RequestFailed as error:
-        raise SentinelError(f"{without_secrets(url)}: {error.message}") from None
+        kind = Invalid if error.failure == "too large" else SentinelError
+        raise kind(f"{without_secrets(url)}: {error.message}") from None
 
 
 def download(url: str, *, verify: bool = True) -> Iterator[bytes]:

@@ -20,9 +20,9 @@ from sentinel.core.store.location import open_postgres, store_url
 from sentinel.core.store.schema import (
     format_of,
     migrate,
+    migrations_of,
     open_sqlite,
     sqlite_as_it_is,
-    steps_of,
     store_file,
 )
 from sentinel.core.store.transfer import is_used, tables_of, transfer
@@ -100,7 +100,7 @@ def restore(
             staging = paths._replace(state=private_dir(paths.state / "restoring/master"))
             archive.extract(tar, archive.STORE, store_file(staging))
             with closing(sqlite_as_it_is(store_file(staging))) as db:
-                migrate(db, steps_of("master"), copied=format_of(db))
+                migrate(db, migrations_of("master"), copied=format_of(db))
                 with db.transaction() as tx:
                     report = access.settle(tx, revocations.file_of(paths), knowledge)
             staged = config._replace(settings=replace(config.settings, store=SQLITE), paths=staging)

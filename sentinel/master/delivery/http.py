@@ -146,7 +146,7 @@ def _failed_attempt(error: RequestFailed) -> Attempt:
             return tls_failure(error)
         case "no connection":
             return Attempt("retry", "no connection")
-        case "no answer":
+        case "no answer" | "too large":
             return Attempt(
                 "retry", f"no answer ({error.message})", unclear=True, maybe_this_item=True
             )

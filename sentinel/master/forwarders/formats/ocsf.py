@@ -1,10 +1,10 @@
 """Open Cybersecurity Schema Framework."""
 
 import posixpath
-from datetime import datetime
 
 from sentinel import __version__
 from sentinel.master.forwarders.formats.common_fields import CommonFields, meaning_of, pruned
+from sentinel.model.units import parse_instant
 from sentinel.model.values import Data
 
 VERSION = "1.3.0"
@@ -73,7 +73,7 @@ def document(event: Data) -> Data:
             "uid": event["id"],
             "correlation_uid": event["cause"] or event["id"],
             "event_code": it.action,
-            "logged_time": round(datetime.fromisoformat(event["received"]).timestamp() * 1000),
+            "logged_time": round(parse_instant(event["received"]) * 1000),
         },
         **own,
     }
