@@ -82,7 +82,7 @@ def install_rest(tree: Path) -> None:
         (wants / unit_name).symlink_to(f"../{unit_name}")
     for shell, path in _COMPLETIONS.items():
         put(tree / path, run(sys.executable, "-m", "sentinel", "completion", shell))
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"), INVENTORY):
+    for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md"), INVENTORY):
         put(tree / "usr/share/doc" / NAME / page.relative_to(ROOT), page.read_text())
 
 

@@ -11,7 +11,7 @@ from sentinel.model.records import Lane, SpoolPosition
 from sentinel.model.rule_set import MinionRuleSet
 from sentinel.model.values import MAX_GRAINS_BYTES
 
-#: Raised by a change that an earlier release must not be sent; docs/protocol.md has the rule.
+#: Raised by a change that an earlier release must not be sent; see docs/develop/protocol.md.
 VERSION = 1
 MAX_MESSAGE_BYTES = 6 << 20
 #: A peer is gone after this many of its heartbeat intervals in silence.

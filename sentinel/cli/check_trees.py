@@ -40,7 +40,7 @@ class Trees:
 
     def _check(self, roots: Roots, path: str, file: LocalFile, *, is_pillar: bool) -> None:
         if _SALT_PLUG_INS.fullmatch(path):
-            hint = "rewrite it as a plug-in; docs/plugins.md shows how"
+            hint = "rewrite it as a plug-in; docs/develop/plugins.md shows how"
             self.errors.append(
                 Invalid(
                     "Salt's own Python plug-ins do not run here", hint=hint, at=Place(file.shown, 1)

@@ -43,7 +43,7 @@ def unsent_tags(rule: Rule) -> dict[str, Invalid]:
     errors = {}
     for pattern in rule.patterns:
         if not is_sent(pattern):
-            hint = "docs/events.md lists the tags; give your own events a tag outside sentinel/"
+            hint = "docs/reference/events.md lists the tags; tag your own events outside sentinel/"
             if nearest := nearest_sent(pattern):
                 hint = f"did you mean {nearest}?"
             message = f"rule {brief(rule.name)} matches {pattern}, which Sentinel never sends"
@@ -60,7 +60,7 @@ def field_errors(rule: Rule, beacons: Mapping[str, Definition]) -> Iterator[Inva
             return
         if not fields:
             message = f"rule {brief(rule.name)} matches {pattern}, which that beacon never sends"
-            yield Invalid(message, hint="docs/beacons.md lists the tags", at=rule.at)
+            yield Invalid(message, hint="docs/detect/log-beacons.md lists the tags", at=rule.at)
             return
         known |= fields
     expressions = code_of(rule.written, rule.templates)

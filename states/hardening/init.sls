@@ -1,4 +1,4 @@
-# The shipped baseline. Adjust a control under `hardening` in pillar; see docs/compliance.md.
+# The shipped baseline. Adjust a control under `hardening` in pillar; see docs/manage-hosts/compliance.md.
 include:
   - hardening.sshd
   - hardening.sysctl

@@ -38,7 +38,7 @@ def test_a_minion_sends_the_published_bytes():
 
 
 def test_every_message_is_described():
-    manual = (PROJECT / "docs/protocol.md").read_text()
+    manual = (PROJECT / "docs/develop/protocol.md").read_text()
     for union in (wire.FromMinion, wire.FromMaster, Record, Passed):
         for message in msgspec.inspect.type_info(union).types:
             # A heartbeat has a row for each direction; the minion's comes first.

@@ -45,7 +45,9 @@ WRITTEN = r"""
 def formula(request):
     folder = Path(os.environ.get("FORMULAS", OUTSIDE_DATA / "formulas"))
     if not (folder / request.param).is_dir():
-        pytest.skip(f"outside test data is not in {folder}; docs/testing.md says how to get it")
+        pytest.skip(
+            f"outside test data is not in {folder}; docs/develop/testing.md says how to get it"
+        )
     return folder / request.param
 
 

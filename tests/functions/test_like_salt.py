@@ -66,7 +66,7 @@ def order(report):
 
 
 def differs_on_purpose(step, steps, outcomes):
-    """The cases that docs/states.md lists."""
+    """The cases that docs/manage-hosts/states.md lists."""
 
     def named(*requisites):
         entries = (entry for requisite in requisites for entry in step.get(requisite, []))

@@ -47,7 +47,8 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_setting_is_described():
-    text = "".join((ROOT / "docs" / name).read_text() for name in ("configuration.md", "syndic.md"))
+    pages = ("reference/settings.md", "operate/multi-region.md")
+    text = "".join((ROOT / "docs" / name).read_text() for name in pages)
     names = {*MasterSettings.__struct_fields__, *MinionSettings.__struct_fields__}
     assert {name for name in names if f"`{name}`" not in text} == set()
 

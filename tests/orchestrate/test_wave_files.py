@@ -50,5 +50,5 @@ def test_a_mistake_is_told_with_its_line(line, said):
 
 
 def test_the_manuals_wave_compiles():
-    text = (PROJECT / "docs/waves.md").read_text()
+    text = (PROJECT / "docs/respond/rolling-changes.md").read_text()
     assert compile_playbook(re.search(r"(?s)```yaml\n(steps:.*?)```", text)[1], "it.yaml").plan

@@ -1,4 +1,4 @@
-"""The examples in docs/plugins.md, from a folder and by entry point."""
+"""The examples in docs/develop/plugins.md, from a folder and by entry point."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import re
 from support.project import PROJECT
 from support.site import sentinel, write
 
-MANUAL = PROJECT / "docs/plugins.md"
+MANUAL = PROJECT / "docs/develop/plugins.md"
 EXAMPLES = dict(re.findall(r"```python\n# (plugins/\S+)\n(.*?)```", MANUAL.read_text(), re.DOTALL))
 
 

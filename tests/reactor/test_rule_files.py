@@ -138,7 +138,7 @@ def test_tags_that_are_sent(pattern):
 
 
 def test_the_manuals_tags_are_all_known():
-    manual = (PROJECT / "docs/events.md").read_text()
+    manual = (PROJECT / "docs/reference/events.md").read_text()
     tags, last = [], ""
     for cell in re.findall(r"^\| (`.*?) \|", manual, re.MULTILINE):
         for word in re.findall(r"`([\w/]+)`", cell):

@@ -64,7 +64,9 @@ do:
 def sigmahq():
     folder = Path(os.environ.get("SIGMA", OUTSIDE_DATA / "sigma"))
     if not (folder / "rules/linux").is_dir():
-        pytest.skip(f"outside test data is not in {folder}; docs/sigma.md says how to get it")
+        pytest.skip(
+            f"outside test data is not in {folder}; docs/detect/sigma-rules.md says how to get it"
+        )
     return folder
 
 

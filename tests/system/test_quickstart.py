@@ -6,7 +6,7 @@ import subprocess
 from support.project import PROJECT
 from support.waiting import until
 
-PAGE = PROJECT / "docs/quickstart.md"
+PAGE = PROJECT / "docs/start/quickstart.md"
 ADDRESS = "203.0.113.9"
 
 

@@ -1,4 +1,4 @@
-"""Real daemons of two releases, with the steps of docs/upgrading.md."""
+"""Real daemons of two releases, with the steps of docs/operate/upgrading.md."""
 
 import os
 import re
@@ -53,7 +53,7 @@ def ports(site, count):
 
 def go_back(node):
     """By the manual's own commands."""
-    manual = (TODAY.tree / "docs/upgrading.md").read_text()
+    manual = (TODAY.tree / "docs/operate/upgrading.md").read_text()
     (script,) = re.findall(r"(?s)```sh\ncd /var/lib/sentinel/.*?\n(.*?)```", manual)
     node.machine.sh(f"cd {node.state}\n{script}")
 

@@ -104,7 +104,9 @@ def _require_salt_key(key: str, cls: type[SharedSettings], at: Place) -> None:
     if key not in salt_keys and "." not in key:
         hint = suggest(key, cls.__struct_fields__) or suggest(key, salt_keys)
         raise Invalid(
-            f"unknown setting {brief(key)}", hint=hint or "docs/configuration.md lists them", at=at
+            f"unknown setting {brief(key)}",
+            hint=hint or "docs/reference/settings.md lists them",
+            at=at,
         )
 
 

@@ -14,14 +14,14 @@ from sentinel.model.errors import Invalid, Place
 _PUT_ASIDE = re.compile(
     r"^[.#]|~$|\.(ya?ml|conf)[._-](?!txt$)|\.(bak|old|orig|off|disabled|example|md|rst)$", re.I
 )
-_SOURCES_OF_EVENTS = "write a beacon, or send events to a hook (docs/api.md)"
+_SOURCES_OF_EVENTS = "write a beacon, or send events to a hook (docs/integrate/api.md)"
 _INCLUDE = "move what it names into a .conf file in {role}.d"
 #: Salt settings that would watch, react or deliver. Most others only tune Salt.
 _SETTINGS: dict[Role, dict[str, str]] = {
     "master": {
         "beacons": "beacons run on minions: move it to a minion's beacons.d, or to pillar",
         "engines": _SOURCES_OF_EVENTS,
-        "event_return": "set up a forwarder (docs/forwarders.md)",
+        "event_return": "set up a forwarder (docs/integrate/siem-forwarders.md)",
         "ext_pillar": "use pillar files, and secret.get for secrets",
         "include": _INCLUDE,
     },

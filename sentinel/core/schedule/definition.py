@@ -111,7 +111,7 @@ def define(name: str, node: object, at: Place | None = None, client: Client = "l
         parse_name(name)
         for key in node if isinstance(node, dict) else ():
             if key in _SALT_ONLY:
-                hint = "docs/schedule.md lists the options"
+                hint = "docs/manage-hosts/scheduled-jobs.md lists the options"
                 raise Invalid(f"{key} is not supported", hint=hint, at=place_of(node, key))
         entry = build(Entry, merged(node, at) if at and isinstance(node, dict) else node, at)
         entry.args, entry.kwargs = normalise(entry.args), normalise(entry.kwargs)

@@ -40,7 +40,8 @@ def up_to(migrations: Migrations, format: int, store_name: str) -> Migrations:
         raise SentinelError(
             f"a later release has migrated {store_name} to format {format}, "
             f"and Sentinel {__version__} reads up to {max(migrations)}",
-            hint="upgrade Sentinel, or go back as docs/upgrading.md says; nothing was changed",
+            hint="upgrade Sentinel, or go back as docs/operate/upgrading.md says; "
+            "nothing was changed",
         )
     if format and format not in migrations:
         message = f"{store_name} has format {format}, which no release of Sentinel wrote"

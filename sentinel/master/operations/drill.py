@@ -49,7 +49,9 @@ def _chosen(services: Services, asked: Drill) -> str:
 def _taking_part(services: Services, minion: str, kind: DrillKind) -> list[Rule]:
     tag = f"sentinel/beacon/{minion}/{_TAGS[kind]}"
     if not (rules := [rule for rule, _ in services.rules().matching(tag) if rule.drill]):
-        hint = "`sentinel init` writes one; docs/incidents.md shows how to make your own safe"
+        hint = (
+            "`sentinel init` writes one; to make your own safe, see docs/respond/built-in-rules.md"
+        )
         raise Invalid(f"no rule with `drill: true` matches {tag}", hint=hint)
     return rules
 

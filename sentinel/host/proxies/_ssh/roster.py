@@ -48,7 +48,8 @@ def _parse_option(value: object) -> tuple[str, str]:
     if found[1].lower() in _NOT_OPTIONS:
         raise Invalid(
             f"{found[1]} cannot be set",
-            hint="host keys are always verified, and nothing is forwarded; see docs/ssh.md",
+            hint="host keys are always verified, and nothing is forwarded; "
+            "see docs/manage-hosts/ssh-hosts.md",
         )
     name, setting = found[1].lower(), found[2]
     if name == "proxycommand" and setting != "none":
@@ -127,7 +128,10 @@ def _target(id: str, entry: Entry, entries: dict[str, Entry], depth: int = 0) ->
 
 def read_roster(path: Path) -> list[Target]:
     if not path.exists():
-        raise Invalid(f"there is no roster {path}", hint="docs/ssh.md shows how to write one")
+        raise Invalid(
+            f"there is no roster {path}",
+            hint="docs/manage-hosts/ssh-hosts.md shows how to write one",
+        )
     for number, line in enumerate((text := read_text(path)).splitlines(), 1):
         if re.match(r"\s*\{[%#]|[^#'\"]*\{\{", line):
             raise Invalid("a roster cannot hold Jinja", at=Place(str(path), number))
