@@ -1,5 +1,6 @@
 """The manual cannot fall behind the code, or point at nothing."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -12,38 +13,27 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def prose(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
+def test_the_site_builds_and_its_search_covers_every_page(tmp_path):
+    """Sphinx warns of a broken link or anchor, and of a page that docs/README.md does not list."""
+    argv = [sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning", "--conf-dir", "docs"]
+    built = subprocess.run(
+        [*argv, ".", tmp_path], cwd=ROOT, check=False, capture_output=True, text=True
+    )
+    assert (built.returncode, built.stderr) == (0, "")
 
+    script = (tmp_path / "searchindex.js").read_text()
+    index = json.loads(script.removeprefix("Search.setIndex(").removesuffix(")"))
+    assert {str(page.relative_to(ROOT)) for page in PAGES} <= set(index["filenames"])
+    found = {index["filenames"][number] for number in index["terms"]["pagerduti"]}  # Its stem.
+    assert "docs/integrate/tickets-and-notifications.md" in found
 
-def links(page):
-    for target in re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
-        if "://" not in target:
-            path, _, anchor = target.partition("#")
-            yield (page.parent / path).resolve() if path else page, anchor
-
-
-def anchors(page):
-    titles = re.findall(r"^#+ (.*)", prose(page), flags=re.M)
-    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
-
-
-def test_every_link_leads_somewhere():
-    broken = [
-        f"{page.name}: {path.name}#{anchor}"
-        for page in PAGES
-        for path, anchor in links(page)
-        if not path.exists() or (anchor and anchor not in anchors(path))
-    ]
-    assert broken == []
+    from_outside = re.compile(r'<(?:script|link|img)\b[^>]*\b(?:src|href)="(?:https?:)?//')
+    pages = tmp_path.rglob("*.html")
+    assert [page.name for page in pages if from_outside.search(page.read_text())] == []
 
 
 def test_no_page_holds_an_unfinished_merge():
     assert [page.name for page in PAGES if re.search(r"^[<=>]{7}", page.read_text(), re.M)] == []
-
-
-def test_the_readme_lists_every_page():
-    assert set(PAGES[1:]) - {path for path, _ in links(PAGES[0])} == set()
 
 
 def test_every_setting_is_described():
