@@ -13,9 +13,7 @@ from sentinel.model.records import EventRecord, Record
 
 from support.project import PROJECT
 
-DOCUMENT = json.loads(
-    (PROJECT / "docs/develop/protocol-vectors.json").read_text()
-)
+DOCUMENT = json.loads((PROJECT / "docs/develop/protocol-vectors.json").read_text())
 VECTORS = DOCUMENT["vectors"]
 GIVEN = {name: bytes.fromhex(value) for name, value in DOCUMENT["given"].items()}
 #: What the callers of these readers catch.
