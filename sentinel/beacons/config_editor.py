@@ -10,7 +10,7 @@ from sentinel.beacons import definitions
 from sentinel.beacons.definitions import MANAGED_FILE, define
 from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.change_detection import ChangeDetector
-from sentinel.core.config.schema import merged
+from sentinel.core.config.schema import as_one_mapping
 from sentinel.core.config.yamlfile import Map, read_mapping
 from sentinel.core.files import locked
 from sentinel.model.errors import Invalid, Place, SentinelError, brief, suggest
@@ -53,7 +53,7 @@ def _editing(
                 hint = suggest(name, written)
                 raise SentinelError(f"no beacon called {brief(name)} is set up", hint=hint)
             raise SentinelError(f"{name} is set up already", hint="use beacons.modify")
-        own = normalise(merged(read_mapping(path).get("beacons"))) if path.exists() else {}
+        own = normalise(as_one_mapping(read_mapping(path).get("beacons"))) if path.exists() else {}
         yield own, written
         if not test:
             text = yaml.dump({"beacons": own}, Dumper=_Dumper, sort_keys=False)
@@ -72,7 +72,7 @@ def put(folder: Path, pillar: Path, name: str, given: object, *, exists: bool, t
     if name == "enabled":
         raise Invalid("a beacon cannot be called enabled")
     at = Place("beacon_data")
-    _check(name, options := normalise(merged(given, at)), at)
+    _check(name, options := normalise(as_one_mapping(given, at)), at)
     with _editing(folder, pillar, name, exists=exists, test=test) as (own, _):
         own[name] = options
 
@@ -80,8 +80,8 @@ def put(folder: Path, pillar: Path, name: str, given: object, *, exists: bool, t
 def switch(folder: Path, pillar: Path, name: str, enabled: bool, *, test: bool) -> None:
     with _editing(folder, pillar, name, exists=True, test=test) as (own, written):
         if enabled:
-            _check(name, merged(written[name]), written.places[name])
-        own[name] = {**merged(own.get(name)), "enabled": enabled}
+            _check(name, as_one_mapping(written[name]), written.places[name])
+        own[name] = {**as_one_mapping(own.get(name)), "enabled": enabled}
 
 
 def delete(folder: Path, pillar: Path, name: str, *, test: bool) -> None:

@@ -11,7 +11,7 @@ from sentinel.beacons import from_pillar
 from sentinel.beacons.declarations import find_beacon
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import settings_files
-from sentinel.core.config.schema import build, lower_keys, merged
+from sentinel.core.config.schema import as_one_mapping, build, lower_keys
 from sentinel.core.config.unused_settings import misnamed_files
 from sentinel.core.config.yamlfile import (
     Map,
@@ -77,7 +77,7 @@ class Definitions(NamedTuple):
 def define(name: str, node: object, at: Place) -> Definition | None:
     """None if it is switched off."""
     parse_name(name)
-    options = lower_keys(merged(node, at))
+    options = lower_keys(as_one_mapping(node, at))
     own = Map(at)
     own.absorb(options)
     kind = str(own.pop("beacon_module", name)).lower()
@@ -96,7 +96,7 @@ def define(name: str, node: object, at: Place) -> Definition | None:
         settings: Any = build(declaration.settings, own)
     else:
         # The keys keep their case, since they may be paths.
-        settings = merged(node, at)
+        settings = as_one_mapping(node, at)
         for key in [key for key in settings if key.lower() not in own]:
             del settings[key]
         if "interval" in common:
@@ -126,7 +126,7 @@ def _section(path: Path, *, alone: bool) -> Map:
             hint="the file holds one key, `beacons`, with the beacons indented under it",
             at=content.places[key],
         )
-    return merged(content.get("beacons"), content.places.get("beacons", content.at))
+    return as_one_mapping(content.get("beacons"), content.places.get("beacons", content.at))
 
 
 def _intact_beacons(path: Path) -> Map:
@@ -144,7 +144,7 @@ def _intact_beacons(path: Path) -> Map:
         # Blank lines take the place of those before it, so that line numbers stay right.
         alone = "beacons:" + "\n" * text.count("\n", 0, start) + text[start:end]
         with contextlib.suppress(Invalid):
-            section.absorb(merged(parse_mapping(alone, str(path))["beacons"]))
+            section.absorb(as_one_mapping(parse_mapping(alone, str(path))["beacons"]))
     return section
 
 
@@ -192,7 +192,7 @@ def read(
 def _switched(node: Any, switch: Data) -> Any:
     """A later entry that holds only `enabled` leaves the other options as they are."""
     try:
-        options = merged(node)
+        options = as_one_mapping(node)
     except Invalid:
         return node  # It is reported when it is defined.
     options.put("enabled", switch["enabled"], place_of(switch) or options.at)

@@ -5,8 +5,8 @@ from pathlib import Path
 import msgspec
 
 from sentinel.core.atomic_write import replace_file
-from sentinel.core.config.schema import merged
-from sentinel.core.config.yamlfile import Map, placed, read_text
+from sentinel.core.config.schema import as_one_mapping
+from sentinel.core.config.yamlfile import Map, read_text, with_place
 from sentinel.core.secrets.masking import refuse_secrets
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import Data, normalise, to_json
@@ -38,7 +38,7 @@ def refused_by(policy: Path) -> Invalid:
 
 def read(path: Path) -> Map:
     try:
-        return merged(placed(msgspec.json.decode(read_text(path)), AT), AT)
+        return as_one_mapping(with_place(msgspec.json.decode(read_text(path)), AT), AT)
     except msgspec.DecodeError:
         hint = "run saltutil.refresh_pillar"
         raise Invalid("the minion's copy of its beacons is damaged", hint=hint, at=AT) from None

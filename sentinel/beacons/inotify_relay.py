@@ -14,7 +14,7 @@ from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.file_watcher import OVERFLOWED, Notice, Watches, ancestors, tidy
 from sentinel.beacons.inotify import APPEARED, ATTRIB, CLOSE_WRITE, CREATE, MODIFY, VANISHED
 from sentinel.beacons.own_writes import Mark, Turns, is_within, located
-from sentinel.core.config.schema import build, merged
+from sentinel.core.config.schema import as_one_mapping, build
 from sentinel.core.store.database import Transaction
 from sentinel.host.snapshots import glance, os_path
 from sentinel.host.write_observer import is_draft
@@ -59,10 +59,10 @@ Wording = Callable[[list[Notice]], Iterable[tuple[str, Data]]]
 
 def by_path(options: type[msgspec.Struct], value: object) -> dict[str, Any]:
     """Reads the setting that gives each path its options."""
-    given, found = merged(value), {}
+    given, found = as_one_mapping(value), {}
     for path, node in given.items():
         try:
-            found[tidy(os_path(coerce(path, AbsolutePath)))] = build(options, merged(node))
+            found[tidy(os_path(coerce(path, AbsolutePath)))] = build(options, as_one_mapping(node))
         except Invalid as error:
             raise error.within(path[:200], given.places[path]) from None
     if not found:

@@ -10,7 +10,7 @@ import msgspec
 from sentinel.beacons import from_pillar
 from sentinel.beacons.definitions import Definition, Definitions, define_or_refuse
 from sentinel.core.config.unused_settings import lost_folder
-from sentinel.core.config.yamlfile import MAX_NESTING, placed, read_text
+from sentinel.core.config.yamlfile import MAX_NESTING, read_text, with_place
 from sentinel.core.store.last_good import LastGood
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import normalise, to_bytes, to_json
@@ -59,7 +59,9 @@ class LastGoodBeacons:
                 refusals[name] = bad_files[last.at.file]
             if name in refusals:
                 with contextlib.suppress(Invalid):
-                    if earlier := define_or_refuse(name, placed(last.written, last.at), last.at):
+                    if earlier := define_or_refuse(
+                        name, with_place(last.written, last.at), last.at
+                    ):
                         definitions[name] = earlier
         for name, definition in definitions.items():
             if error := bad_files.get(normalise(definition.at.file)):

@@ -332,7 +332,7 @@ class BeaconRunner:
         with self._spool.ordinary() as tx:
             if progress.records:
                 self._spool.append(tx, "events", progress.records)
-                familiar_addresses.note(tx, self._logins(progress.records))
+                familiar_addresses.record_logins(tx, self._logins(progress.records))
             if store:
                 store(tx)
             for loss in progress.losses:

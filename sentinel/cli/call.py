@@ -11,7 +11,7 @@ from sentinel.cli.output import tell
 from sentinel.core.config.arguments import parse_arguments
 from sentinel.core.config.loader import load_minion
 from sentinel.core.config.settings import MinionConfig
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.minion.context import MinionContext
 from sentinel.minion.services import MinionServices, bell_path
 from sentinel.model.jobs import EXIT_STATUS, Result
@@ -37,7 +37,7 @@ def call_function(
 
         if not signal_process(bell_path(config)):
             tell("note: the minion is not running; the master hears of this when it starts")
-    return replace(result, value=known().mask(result.value))
+    return replace(result, value=known_secrets().mask(result.value))
 
 
 def add_roots(parser: argparse.ArgumentParser) -> None:

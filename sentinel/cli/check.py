@@ -13,7 +13,7 @@ from sentinel.control.jobs.fleet import nodegroup_errors
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_master, load_minion
 from sentinel.core.config.settings import MasterConfig, MasterSettings, Paths, SharedSettings
-from sentinel.core.config.startup_checks import objections
+from sentinel.core.config.startup_checks import startup_errors
 from sentinel.core.config.unused_settings import ignored_settings
 from sentinel.core.config.yamlfile import files_in
 from sentinel.core.schedule.definition import schedule_errors
@@ -54,7 +54,7 @@ class Findings:
         config = MasterConfig(MasterSettings(), Paths(folder, folder, folder, folder), [])
         try:
             config = load_master(folder)
-            self.errors += objections(config.paths, "master")
+            self.errors += startup_errors(config.paths, "master")
             secret_backends(config.paths, config.settings).open_all()
             credentials(config.settings)
             destinations(config)
@@ -108,7 +108,7 @@ class Findings:
     def _minion(self, folder: Path) -> int:
         try:
             self.notices += (config := load_minion(folder)).notices
-            self.errors += objections(config.paths, "minion")
+            self.errors += startup_errors(config.paths, "minion")
             self._trees(config.paths, config.settings)
             self.errors += schedule_errors(config.settings.schedule, Place(str(folder / "minion")))
         except Invalid as error:

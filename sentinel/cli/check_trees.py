@@ -8,9 +8,9 @@ from pathlib import Path
 from sentinel.bus.fileserver.roots import LocalFile, Roots
 from sentinel.core.config.settings import Paths, SharedSettings
 from sentinel.core.config.yamlfile import Map, parse_salt_yaml
-from sentinel.core.render.sls import Assignment, assignments, locate, not_found
+from sentinel.core.render.sls import TopFileEntry, locate, not_found, top_entries
 from sentinel.core.render.text import read_served
-from sentinel.core.targeting.matching import compile_target, goes_by_grains
+from sentinel.core.targeting.matching import compile_target, uses_grains
 from sentinel.functions.modules._pillar_context import find_for_pillar
 from sentinel.functions.states import tree_check
 from sentinel.model.errors import Invalid, Place, SentinelError
@@ -69,7 +69,7 @@ class Trees:
             self.errors.append(error)
 
     def _top_problems(
-        self, roots: Roots, assignment: Assignment, *, is_pillar: bool
+        self, roots: Roots, assignment: TopFileEntry, *, is_pillar: bool
     ) -> Iterator[Invalid]:
         saltenv, target, target_type, names, ignore_missing, at = assignment
         if "\ue000" not in target:
@@ -81,7 +81,7 @@ class Trees:
         if (
             is_pillar
             and "\ue000" not in target
-            and goes_by_grains(target, target_type, lambda: self._settings.nodegroups)
+            and uses_grains(target, target_type, lambda: self._settings.nodegroups)
         ):
             self.notices.append(
                 f"{at}: pillar is assigned by grains, which any minion can claim; "
@@ -96,11 +96,11 @@ class Trees:
                 yield not_found(name, saltenv, at)
 
 
-def _assignments(source: str, file: str) -> list[Assignment]:
+def _assignments(source: str, file: str) -> list[TopFileEntry]:
     """Those on every branch, as far as the file can be read without rendering it."""
     bare = _TAGS.sub(lambda tag: "\n" * tag[0].count("\n"), source)
     try:
         top = parse_salt_yaml(re.sub(r"\{\{.*?\}\}", "\ue000", bare), file)
     except Invalid:
         return []
-    return list(assignments(top)) if isinstance(top, Map) else []
+    return list(top_entries(top)) if isinstance(top, Map) else []

@@ -16,7 +16,7 @@ from sentinel.core.allocator import keep_heap_small, return_free_pages
 from sentinel.core.backoff import Backoff
 from sentinel.core.config.loader import load_master, load_minion
 from sentinel.core.config.startup_checks import preflight
-from sentinel.core.store.connection import NotCopied, StoreAway, StoreFull
+from sentinel.core.store.connection import StoreFull, StoreUnavailable, UpgradeCopyFailed
 from sentinel.model.errors import Halt
 
 log = logging.getLogger("sentinel")
@@ -60,7 +60,7 @@ class Lifetime:
                     break
                 except Halt as error:
                     self.halt(error)
-                except (StoreAway, StoreFull, NotCopied) as error:
+                except (StoreUnavailable, StoreFull, UpgradeCopyFailed) as error:
                     if backoff.is_new(error.message):
                         hint = f"\n  hint: {error.hint}" if error.hint else ""
                         log.error("%s; waiting for it%s", error.message, hint)

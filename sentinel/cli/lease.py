@@ -14,7 +14,7 @@ from sentinel.core.config.loader import load_minion
 from sentinel.core.config.settings import Paths
 from sentinel.model.errors import Invalid, NoAnswer, brief, error_for
 from sentinel.model.jobs import EXIT_STATUS
-from sentinel.model.leases import names_of, spellings
+from sentinel.model.leases import names_of, names_to_look_up
 from sentinel.model.network import parse_network
 from sentinel.model.units import format_duration, parse_instant
 from sentinel.model.values import Data, printable
@@ -119,7 +119,7 @@ def _change(
     if (fleet := _fleet(invocation, args)) is None:
         _show(invocation, changed := call_here(invocation, function, *words))
         return _status(args.which, changed)
-    names = spellings(args.which)
+    names = names_to_look_up(args.which)
     minions = {
         lease["minion"]
         for lease in fleet

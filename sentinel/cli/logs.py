@@ -4,7 +4,7 @@ import logging
 import sys
 
 from sentinel.core.config.settings import LogFormat, LogLevel
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.model.units import format_time
 from sentinel.model.values import normalise, to_json
 
@@ -24,12 +24,12 @@ class _JsonLines(logging.Formatter):
         }
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
-        return to_json(known().mask(normalise(entry)))
+        return to_json(known_secrets().mask(normalise(entry)))
 
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return str(known().mask(super().format(record)))
+        return str(known_secrets().mask(super().format(record)))
 
 
 def start_logging(level: LogLevel, form: LogFormat, notices: list[str]) -> None:

@@ -35,7 +35,7 @@ def migrate(invocation: Invocation) -> int:
     if wanted != configured:
         require_free_setting(config)
     try:
-        with locked(config.paths.state, patience=0):
+        with locked(config.paths.state, timeout=0):
             if wanted == SQLITE:
                 report = _to_sqlite(config, configured)
             else:
@@ -82,9 +82,9 @@ def _to_postgres(config: MasterConfig, url: str, *, switch: bool) -> Data:
 def _to_sqlite(config: MasterConfig, url: str) -> Data:
     with closing(open_postgres(url)) as source:
         # Only here, since it loads the PostgreSQL extra.
-        from sentinel.core.store.heartbeat import is_served
+        from sentinel.core.store.heartbeat import has_connected_master
 
-        if is_served(source):
+        if has_connected_master(source):
             hint = "stop them all; minions keep their events"
             raise Invalid(f"another master is running on {source.name}", hint=hint)
         if not is_used(source):

@@ -50,13 +50,13 @@ def is_open_for_writing(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def locked(folder: Path, patience: float | None = None, holder: str = "") -> Iterator[None]:
+def locked(folder: Path, timeout: float | None = None, holder: str = "") -> Iterator[None]:
     """Hold a lock across threads and processes. It is on a folder, so it needs no disk space."""
     with opened(private_dir(folder), os.O_RDONLY) as fd:
-        give_up = time.monotonic() + (patience or 0)
+        give_up = time.monotonic() + (timeout or 0)
         while True:
             try:
-                fcntl.flock(fd, fcntl.LOCK_EX | (0 if patience is None else fcntl.LOCK_NB))
+                fcntl.flock(fd, fcntl.LOCK_EX | (0 if timeout is None else fcntl.LOCK_NB))
                 break
             except BlockingIOError:
                 if time.monotonic() >= give_up:
@@ -71,7 +71,7 @@ def locked(folder: Path, patience: float | None = None, holder: str = "") -> Ite
 def is_locked(folder: Path) -> bool:
     if folder.is_dir():
         try:
-            with locked(folder, patience=0):
+            with locked(folder, timeout=0):
                 pass
         except Locked:
             return True

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.spool import Spool
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
@@ -48,7 +48,7 @@ class OpenProblem(NamedTuple):
         return {"origin": self.origin, "source": self.source, "since": since, **fields}
 
 
-def listing(db: Reader) -> list[OpenProblem]:
+def open_problems(db: Reader) -> list[OpenProblem]:
     rows = db.query("SELECT origin, source, since, body FROM problems ORDER BY since, origin, key")
     return [
         OpenProblem(origin, source, since, _decode(body)) for origin, source, since, body in rows
@@ -93,7 +93,7 @@ def masked(raw: Problem) -> Problem:
     """Safe to print, and without secrets: an error may quote a file, and a minion may lie."""
 
     def clean(text: str) -> str:
-        return printable(known().mask(text).replace("\n  hint:", "; hint:"))[:MAX_TEXT]
+        return printable(known_secrets().mask(text).replace("\n  hint:", "; hint:"))[:MAX_TEXT]
 
     texts = {name: getattr(raw, name) for name in ("reason", "hint", "file")}
     cleaned = {name: text and clean(text) for name, text in texts.items()}
@@ -128,7 +128,7 @@ def replace_stored(tx: Transaction, origin: str, before: Problems, wanted: Probl
 
 
 def _send(tx: Transaction, spool: Spool) -> None:
-    entries = [(each.source, each.problem) for each in listing(tx)]
+    entries = [(each.source, each.problem) for each in open_problems(tx)]
     if len(entries) > MAX_PER_MINION:
         reason = f"it has {len(entries) - MAX_PER_MINION + 1} further problems"
         more = problem("further", reason, hint="run `sentinel doctor` there to see them")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.store.connection import Reader, StoreFull, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import SentinelError
@@ -59,7 +59,7 @@ def _save_counts(tx: Transaction, lane: Lane, counts: _Counts) -> None:
 
 
 def _masked(record: Record) -> Record:
-    if not (secrets := known()):
+    if not (secrets := known_secrets()):
         return record
     replace = msgspec.structs.replace
     if isinstance(record, EventRecord):

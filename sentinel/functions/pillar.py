@@ -6,7 +6,14 @@ import msgspec
 
 from sentinel.core.config.schema import build
 from sentinel.core.render.serialisers import plain
-from sentinel.core.render.sls import MAX_INCLUDE_DEPTH, Sls, assigned, locate, not_found, render_sls
+from sentinel.core.render.sls import (
+    MAX_INCLUDE_DEPTH,
+    Sls,
+    locate,
+    matching_top_entries,
+    not_found,
+    render_sls,
+)
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.kinds import coerce
 from sentinel.model.nested_data import Strategy, merge
@@ -34,7 +41,7 @@ class _Compiler:
     def compile(self) -> Data:
         pillar: Data = {}
         done: set[tuple[str, str]] = set()
-        for assignment in assigned(self._ctx):
+        for assignment in matching_top_entries(self._ctx):
             for name in assignment.names:
                 found = locate(self._ctx.files, name, assignment.saltenv)
                 if not found and not assignment.ignore_missing:

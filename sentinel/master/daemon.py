@@ -49,11 +49,11 @@ def running_master(
     (secrets := secret_backends(paths, settings)).open_all()
     credentials(settings)
     with ExitStack() as stack:
-        stack.enter_context(locked(paths.state, patience=3, holder="a master"))
+        stack.enter_context(locked(paths.state, timeout=3, holder="a master"))
         store = stack.enter_context(closing(open_master_store(config, to_serve=True)))
         keys, workers, council = MasterKeys(paths.keys), Workers(on_halt), None
         store.sealing_key = sealing_key(paths.keys, keys)
-        if pulse := store.open_pulse():
+        if pulse := store.open_heartbeat():
             from sentinel.master.cluster.membership import joined
 
             council = stack.enter_context(joined(config, store, pulse, keys, on_halt))

@@ -17,7 +17,7 @@ from sentinel.control.jobs import outbox
 from sentinel.control.jobs.approval_queue import ApprovalQueue
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import familiar_addresses
-from sentinel.core.store.connection import StoreAway, StoreError
+from sentinel.core.store.connection import StoreError, StoreUnavailable
 from sentinel.core.store.database import Store
 from sentinel.master.reactor import verdicts, windows
 from sentinel.master.tickets.ticket_store import Tickets
@@ -62,7 +62,7 @@ class Retention:
             self._prune()
             self._trouble = self._trouble if not self._alerted else None
             self._alerted = False
-        except StoreAway:
+        except StoreUnavailable:
             return  # Not a fault of pruning, and told elsewhere.
         except Exception as error:
             if not self._trouble:

@@ -10,7 +10,7 @@ from sentinel.control.jobs import outbox
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.schedule import timing
-from sentinel.core.schedule.definition import Entry, define, read_section
+from sentinel.core.schedule.definition import ScheduledJob, parse_job, read_section
 from sentinel.core.schedule.timing import Now, Timer
 from sentinel.core.store.connection import Reader, StoreError
 from sentinel.core.store.database import Store, Transaction
@@ -26,9 +26,11 @@ log = logging.getLogger(__name__)
 _LONGEST_WAIT = 1.0
 
 
-def read_entries(config: MasterConfig) -> dict[str, Entry]:
+def read_entries(config: MasterConfig) -> dict[str, ScheduledJob]:
     section = read_section(config.settings.schedule, Place(str(config.paths.config / "master")))
-    entries = {name: define(name, *written, client="runner") for name, written in section.items()}
+    entries = {
+        name: parse_job(name, *written, client="runner") for name, written in section.items()
+    }
     return {name: entry for name, entry in entries.items() if entry.enabled}
 
 
@@ -48,7 +50,9 @@ def _keep(tx: Transaction, name: str, timer: Timer, jid: str) -> None:
 
 
 class CentralScheduler:
-    def __init__(self, submitter: Submitter, store: Store, entries: dict[str, Entry]) -> None:
+    def __init__(
+        self, submitter: Submitter, store: Store, entries: dict[str, ScheduledJob]
+    ) -> None:
         self._submitter, self._store, self._entries = submitter, store, entries
         self._pause = 0.0
         known, now = _stored(store), _now()
@@ -84,7 +88,7 @@ class CentralScheduler:
                 self._run(name, entry, timer, now)
                 self._pause = 0
 
-    def _run(self, name: str, entry: Entry, timer: Timer, now: Now) -> None:
+    def _run(self, name: str, entry: ScheduledJob, timer: Timer, now: Now) -> None:
         with self._store.transaction() as tx:
             # A commit that seemed to fail may have started it after all.
             if _stored(tx)[name][0] != timer:
@@ -94,9 +98,9 @@ class CentralScheduler:
                 _announce(tx, name, "missed")
             else:
                 jid = self._submit(tx, name, entry)
-            _keep(tx, name, timing.following(entry, timer, now), jid)
+            _keep(tx, name, timing.next_timer(entry, timer, now), jid)
 
-    def _submit(self, tx: Transaction, name: str, entry: Entry) -> str:
+    def _submit(self, tx: Transaction, name: str, entry: ScheduledJob) -> str:
         request = Request("runner", entry.function, entry.args, entry.kwargs)
         principal, ttl = (
             Principal(f"schedule:{name}", (ADMIN,)),

@@ -6,7 +6,7 @@ from sentinel.core.config.settings import Paths
 from sentinel.core.files import Locked, locked
 from sentinel.core.spool import release_reserve
 from sentinel.core.store.database import Store
-from sentinel.core.store.schema import Outdated, open_sqlite, sqlite_as_it_is, store_file
+from sentinel.core.store.schema import Outdated, open_sqlite, open_unmigrated, store_file
 
 
 def reserve_file(paths: Paths) -> Path:
@@ -23,11 +23,11 @@ def open_for_command(paths: Paths, *, only_leases: bool) -> Store:
         return open_sqlite(file, "minion")
     except Outdated as outdated:
         if only_leases:
-            return sqlite_as_it_is(file)
+            return open_unmigrated(file)
         from sentinel.core.store.upgrade import open_upgraded
 
         try:
-            with locked(paths.state, patience=0):
+            with locked(paths.state, timeout=0):
                 return open_upgraded(file, "minion")
         except Locked:
             raise outdated from None

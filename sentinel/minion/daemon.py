@@ -55,7 +55,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
     parts, workers = MinionServices(config), Workers()
     guards = GuardReloader(config.settings, config.paths.config, "minion")
     with ExitStack() as stack:
-        stack.enter_context(locked(config.paths.state, patience=3, holder="a minion"))
+        stack.enter_context(locked(config.paths.state, timeout=3, holder="a minion"))
         parts.store, damaged = _open_store(config)
         store = stack.enter_context(closing(parts.store))
         parts.line = RequestChannel(parts, workers.stopping)

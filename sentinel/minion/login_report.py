@@ -33,7 +33,7 @@ class LoginReport:
         if logins := list(past_logins.open_logins()):
             known = {
                 each.address
-                for each in familiar_addresses.since(self._store, time.time() - _RENEWAL)
+                for each in familiar_addresses.logins_since(self._store, time.time() - _RENEWAL)
             }
             self._report(each for each in logins if each.address not in known)
         if not counter(self._store, _PAST_WAS_READ):
@@ -62,4 +62,4 @@ class LoginReport:
             tag = f"sentinel/minion/{self._minion}{familiar_addresses.FOUND}"
             with self._spool.urgent() as tx:
                 self._spool.notice(tx, familiar_addresses.FOUND.lstrip("/"), data)
-                familiar_addresses.note(tx, [Event("", tag, now, self._minion, data, now)])
+                familiar_addresses.record_logins(tx, [Event("", tag, now, self._minion, data, now)])

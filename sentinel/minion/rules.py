@@ -10,9 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from sentinel.core import spool
-from sentinel.core.config.yamlfile import placed
+from sentinel.core.config.yamlfile import with_place
 from sentinel.core.guards import approval_reasons, familiar_addresses
-from sentinel.core.jobs.validation import vetted_job
+from sentinel.core.jobs.validation import validated_job
 from sentinel.core.problems import RefusedConfig
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
@@ -26,7 +26,7 @@ from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, Place, Refused
 from sentinel.model.events import Event
 from sentinel.model.jobs import Job
-from sentinel.model.records import EventRecord, Report
+from sentinel.model.records import EventRecord, RuleReport
 from sentinel.model.rule_set import NEVER_HELD, MinionRuleSet, SentRule
 from sentinel.model.values import normalise
 from sentinel.plugin.registry import find_function
@@ -51,7 +51,7 @@ def _no_files(name: str, at: Place) -> list[Template]:
 def _compile(sent: SentRule) -> Rule:
     lists = {name: frozenset(items) for name, items in sent.lists.items()}
     compiler = RuleCompiler(_no_files, lambda _: lists)
-    rule = compiler.compile(placed(sent.document, sent.at), Path(sent.at.file))
+    rule = compiler.compile(with_place(sent.document, sent.at), Path(sent.at.file))
     return replace(rule, version=sent.version)
 
 
@@ -142,14 +142,14 @@ class MinionReactor:
                 self._pruned = time.time()
         return True
 
-    def _carry_out(self, tx: Transaction, decisions: list[Decision]) -> list[Report]:
+    def _carry_out(self, tx: Transaction, decisions: list[Decision]) -> list[RuleReport]:
         reports, room = [], _REPORT_BYTES
         for decision in decisions:
             rule, outcome = decision.rule, decision.outcome
             # A rule that broke before it could count is judged by the master, which tells why.
             if room < 0 or (outcome == "refused" and not decision.evidence):
                 continue
-            report = Report(
+            report = RuleReport(
                 rule.name,
                 rule.version,
                 "passed"
@@ -176,7 +176,7 @@ class MinionReactor:
         if request.client != "local" or request.target != self._minion:
             return None
         try:
-            return vetted_job(job_id(decision, action), decision.cause(), request)
+            return validated_job(job_id(decision, action), decision.cause(), request)
         except (Invalid, Refused):
             return None  # The master refuses it in turn, and reports that.
 
@@ -188,7 +188,9 @@ class MinionReactor:
                 ttl = min(ttl, rule.limits.max_age - max(0, time.time() - decision.event.time))
             assert decision.summary, "every firing has one"
             spares = rule.limits.spares_private
-            if approval_reasons.find(tx, function, job, decision.summary, spares_private=spares):
+            if approval_reasons.find_reason(
+                tx, function, job, decision.summary, spares_private=spares
+            ):
                 return False
             allowances = self._sent[rule.name].allowances.get(job.function, ())
             if ttl <= 0 or not rule_storage.spend(tx, allowances):

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from sentinel.core.secrets.masking import known, learn
+from sentinel.core.secrets.masking import known_secrets, remember_secret
 from sentinel.minion.grains import find_again
 from sentinel.minion.services import MinionServices
 from sentinel.model.compliance import EnforcementLimits
@@ -35,7 +35,7 @@ class RemoteUpstream:
     def _with_secrets(self, question: Any) -> Any:
         value, secrets = self._parts.line.ask(question)
         for secret in secrets:
-            learn(secret)
+            remember_secret(secret)
         return value
 
     @cached_property
@@ -58,7 +58,7 @@ class RemoteUpstream:
 
     def mine_put(self, values: Data, removed: list[str] | None) -> None:
         self._parts.line.ask(
-            self._questions.UpdateMine(*known().mask(normalise([values, removed])))
+            self._questions.UpdateMine(*known_secrets().mask(normalise([values, removed])))
         )
 
     def grains_changed(self) -> None:

@@ -21,15 +21,15 @@ class Control(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     covers: Annotated[list[_Reference], msgspec.Meta(max_length=10)] = []
 
 
-class Finding(Control, kw_only=True, forbid_unknown_fields=False):
+class ControlResult(Control, kw_only=True, forbid_unknown_fields=False):
     control: ControlId
     status: Status
     detail: Annotated[str, msgspec.Meta(max_length=MAX_DETAIL)] = ""
 
 
-class Report(msgspec.Struct, kw_only=True):
+class ComplianceReport(msgspec.Struct, kw_only=True):
     baseline: _Short
-    results: Annotated[list[Finding], msgspec.Meta(max_length=MAX_CONTROLS)]
+    results: Annotated[list[ControlResult], msgspec.Meta(max_length=MAX_CONTROLS)]
     #: False if the baseline could not be run, so that earlier results stand.
     complete: bool = True
 

@@ -71,7 +71,7 @@ def _id_prefix(minion: str, prefix: str) -> str:
     return derive_id(minion, prefix)[:16]
 
 
-def own_spelling(tag: str) -> str:
+def canonical_tag(tag: str) -> str:
     return "sentinel/" + tag[5:] if tag.startswith("salt/") else tag
 
 
@@ -80,7 +80,7 @@ def parse_tag(value: object) -> str:
         raise Invalid(f"a tag is text of 1 to {MAX_TAG_LENGTH} characters, not {brief(value)}")
     if not value.isprintable() and re.search(r"[\x00-\x1f\x7f]", value):
         raise Invalid(f"the tag {brief(value)} holds a control character")
-    return own_spelling(normalise(value))
+    return canonical_tag(normalise(value))
 
 
 def parse_minion_tag(value: object, minion: str) -> str:

@@ -43,7 +43,7 @@ Port = Annotated[int, between(1, 65535)]
 PrefixLength = Annotated[int, between(32, 128)]
 AbsolutePath = Annotated[str, Kind("absolute path", _parse_absolute, "path")]
 ShellCommand = Annotated[str, Kind("shell command", use="shell")]
-Callee = Annotated[str, Kind("function", use="fixed")]
+FunctionName = Annotated[str, Kind("function", use="fixed")]
 Pattern = Annotated[str, Kind("glob", use="pattern")]
 
 _NAMES: dict[Any, str] = {
@@ -56,7 +56,7 @@ _NAMES: dict[Any, str] = {
 }
 
 
-def required_form(annotation: Any) -> Any:
+def without_none(annotation: Any) -> Any:
     """The annotation without its `| None`."""
     if get_origin(annotation) in (Union, UnionType):
         (annotation,) = (option for option in get_args(annotation) if option is not NoneType)
@@ -64,7 +64,7 @@ def required_form(annotation: Any) -> Any:
 
 
 def kind_of(annotation: Any) -> Kind:
-    annotation = required_form(annotation)
+    annotation = without_none(annotation)
     if get_origin(annotation) is Annotated:
         kind: Kind = get_args(annotation)[1]
         return kind
@@ -76,13 +76,13 @@ def kind_of(annotation: Any) -> Kind:
 
 
 def is_text(annotation: Any) -> bool:
-    annotation = required_form(annotation)
+    annotation = without_none(annotation)
     return (get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation) is str
 
 
 def coerce(value: Any, annotation: Any) -> Any:
     """`value` as the annotation asks for it, or an error that says what was expected."""
-    required = required_form(annotation)
+    required = without_none(annotation)
     if annotation is Any or (value is None and required is not annotation):
         return value
     origin, arguments = get_origin(required), get_args(required)

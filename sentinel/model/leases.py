@@ -77,7 +77,7 @@ def still_containing(ended: Iterable[Lease], remaining: Iterable[Lease]) -> Iter
         yield [each for subject in subjects for each in by_subject.get((lease.kind, subject), ())]
 
 
-def spellings(which: str) -> set[str]:
+def names_to_look_up(which: str) -> set[str]:
     """People name a lease by its id or its subject, and an IPv6 block by any address in its /64."""
     names = {which}
     with contextlib.suppress(Invalid):

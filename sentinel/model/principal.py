@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 ADMIN = "admin"
 #: The master's own upkeep, which no setting can refuse.
-UPKEEP = "_upkeep"
+INTERNAL = "_upkeep"
 #: A rule that no role names as a member.
 UNBOUND_RULE = "_rule"
 #: The central master, on a regional one; and the role that it always has there.
-CENTRAL, LOOKING_IN = "central", "_central"
+CENTRAL, CENTRAL_ROLE = "central", "_central"
 
 
 class Principal(NamedTuple):
@@ -16,5 +16,5 @@ class Principal(NamedTuple):
     roles: tuple[str, ...]
 
     @classmethod
-    def upkeep(cls, name: str) -> "Principal":
-        return cls(name, (UPKEEP,))
+    def internal(cls, name: str) -> "Principal":
+        return cls(name, (INTERNAL,))

@@ -19,13 +19,13 @@ class Piece(NamedTuple):
     source: Literal["operator", "event", "quoted", "host"]
 
 
-class Bound(str):
+class EventText(str):
     """A string with an event's text in it."""
 
     pieces: tuple[Piece, ...]
 
     @classmethod
-    def of(cls, pieces: Iterable[Piece]) -> "Bound":
+    def of(cls, pieces: Iterable[Piece]) -> "EventText":
         kept = tuple(pieces)
         text = cls("".join(piece.text for piece in kept))
         text.pieces = kept
@@ -41,10 +41,10 @@ class HostText(str):
     pieces: tuple[Piece, ...]
 
 
-def joined(pieces: Iterable[Piece]) -> str:
+def join_pieces(pieces: Iterable[Piece]) -> str:
     kept = tuple(pieces)
     if {piece.source for piece in kept} - {"operator"} != {"host"}:
-        return Bound.of(kept)
+        return EventText.of(kept)
     text = HostText("".join(piece.text for piece in kept))
     text.pieces = kept
     return text
@@ -61,31 +61,31 @@ def map_text(value: Any, change: Callable[[str], Any]) -> Any:
     return value
 
 
-def marked(value: Any, *, every: bool = False) -> Any:
+def mark_event_text(value: Any, *, every: bool = False) -> Any:
     """A copy with its text marked as an event's: `every` text, or all but the harmless."""
 
     def mark(text: str) -> str:
         harmless = not every and re.fullmatch(_HARMLESS, text) and not re.fullmatch(_TYPED, text)
-        return text if harmless else Bound.of([Piece(str.__str__(text), "event")])
+        return text if harmless else EventText.of([Piece(str.__str__(text), "event")])
 
     return map_text(value, mark)
 
 
-def from_host(value: Any) -> Any:
+def mark_host_text(value: Any) -> Any:
     """A copy with all but the harmless text marked as an SSH host's."""
 
     def mark(text: str) -> str:
         # Line breaks at the end are left to YAML, which drops them after a value.
         body = str.__str__(text).rstrip("\n")
-        if isinstance(text, Bound) or _HARMLESS_FROM_HOST.fullmatch(body):
+        if isinstance(text, EventText) or _HARMLESS_FROM_HOST.fullmatch(body):
             return text
-        return joined([Piece(body, "host"), Piece(text[len(body) :], "operator")])
+        return join_pieces([Piece(body, "host"), Piece(text[len(body) :], "operator")])
 
     return map_text(value, mark)
 
 
 def pieces_of(text: str) -> tuple[Piece, ...]:
-    return text.pieces if isinstance(text, Bound) else (Piece(text, "operator"),)
+    return text.pieces if isinstance(text, EventText) else (Piece(text, "operator"),)
 
 
 def _holds(value: Any, kind: type[str]) -> bool:
@@ -101,4 +101,4 @@ def holds_host_text(value: Any) -> bool:
 
 
 def holds_event_text(value: Any) -> bool:
-    return _holds(value, Bound)
+    return _holds(value, EventText)

@@ -30,7 +30,7 @@ LeaseChange = Literal["started", "extended", "ended"]
 _parse_tag = lru_cache(maxsize=256)(parse_minion_tag)
 
 
-class Report(msgspec.Struct, frozen=True):
+class RuleReport(msgspec.Struct, frozen=True):
     """What one of a minion's rules made of an event. The master checks it before it acts."""
 
     rule: Annotated[str, msgspec.Meta(pattern=NAME_PATTERN)]
@@ -50,7 +50,7 @@ class EventRecord(msgspec.Struct, tag="event", frozen=True, omit_defaults=True):
     data: Data
     time: Instant
     cause: Cause = NO_CAUSE
-    reports: list[Report] = []
+    reports: list[RuleReport] = []
 
     def as_event(self, minion: str) -> Event:
         id, tag = minion_event_id(minion, self.key), _parse_tag(self.tag, minion)

@@ -6,7 +6,7 @@ import msgspec
 
 from sentinel.model.events import Event
 from sentinel.model.jobs import Client, Request
-from sentinel.model.provenance import Bound, Piece, map_text
+from sentinel.model.provenance import EventText, Piece, map_text
 from sentinel.model.values import Data, traverse
 from sentinel.orchestrate.plan import Awaited, Call, Plan, Policy, Step
 
@@ -17,7 +17,7 @@ def with_marks_kept(value: Any) -> Any:
     """A form that can be stored, in which an event's text is still known as such."""
 
     def spell_out(text: str) -> Any:
-        return {_PIECES: list(map(list, text.pieces))} if isinstance(text, Bound) else text
+        return {_PIECES: list(map(list, text.pieces))} if isinstance(text, EventText) else text
 
     if isinstance(value, dict):
         return {str.__str__(str(key)): with_marks_kept(item) for key, item in value.items()}
@@ -29,7 +29,7 @@ def with_marks_kept(value: Any) -> Any:
 def _marked_again(value: Any) -> Any:
     if isinstance(value, dict):
         if _PIECES in value:
-            return Bound.of(Piece(*piece) for piece in value[_PIECES])
+            return EventText.of(Piece(*piece) for piece in value[_PIECES])
         return {key: _marked_again(item) for key, item in value.items()}
     return list(map(_marked_again, value)) if isinstance(value, list) else value
 

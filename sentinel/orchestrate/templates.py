@@ -6,7 +6,7 @@ from typing import Any
 
 from sentinel.core.config.schema import lower_keys
 from sentinel.core.config.yamlfile import Map
-from sentinel.core.jobs.actions import Declared, Unknowable, to_request
+from sentinel.core.jobs.actions import NeedsEvent, RawAction, to_request
 from sentinel.core.render.sandbox import Sandbox
 from sentinel.core.render.skeleton import SkeletonSandbox
 from sentinel.core.render.templates import Condition, TreeTemplate
@@ -25,13 +25,13 @@ class Templates:
     def call(self, name: str, written: Map, seen: Collection[str] = VARIABLES) -> Call:
         template, (function,) = TreeTemplate(self._binding, written, seen), written
 
-        def declared(tree: Map) -> Declared:
-            return Declared(name, function, tree[function], written.places[function])
+        def declared(tree: Map) -> RawAction:
+            return RawAction(name, function, tree[function], written.places[function])
 
         def request(variables: Data) -> Request:
             return to_request(declared(template.render(variables)))
 
-        with contextlib.suppress(Unknowable):
+        with contextlib.suppress(NeedsEvent):
             to_request(declared(template.outlines()[0]), outline=True)
         return Call(function, request)
 

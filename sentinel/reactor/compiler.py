@@ -9,7 +9,7 @@ import msgspec
 
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map, place_of
-from sentinel.core.jobs.actions import Declared, Unknowable, declarations, to_request
+from sentinel.core.jobs.actions import NeedsEvent, RawAction, raw_actions, to_request
 from sentinel.core.render.sandbox import Sandbox
 from sentinel.core.render.skeleton import SkeletonSandbox
 from sentinel.core.render.templates import Condition, TreeTemplate, expressions_in
@@ -282,15 +282,15 @@ def review(templates: Sequence[Template]) -> tuple[str, ...]:
     for template in templates:
         for outline in template.outlines():
             for action in _declared(outline, certain=template.certain):
-                with contextlib.suppress(Unknowable):
+                with contextlib.suppress(NeedsEvent):
                     to_request(action, outline=True, certain=template.certain)
                 functions[str(action.call)] = None
     return tuple(functions)
 
 
-def _declared(outline: Map, *, certain: bool) -> list[Declared]:
+def _declared(outline: Map, *, certain: bool) -> list[RawAction]:
     try:
-        return list(declarations(outline))
+        return list(raw_actions(outline))
     except Invalid:
         if certain:
             raise

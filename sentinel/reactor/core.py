@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from sentinel.core.guards.approval_reasons import evidence_of
-from sentinel.core.jobs.actions import declarations, to_request
+from sentinel.core.jobs.actions import raw_actions, to_request
 from sentinel.core.render.sandbox import MissingField
 from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, SentinelError, explain
@@ -238,7 +238,7 @@ def _actions(rule: Rule, variables: Data) -> tuple[list[Action], list[SentinelEr
     faults: list[SentinelError] = []
     for number, template in enumerate(rule.templates):
         try:
-            declared = list(declarations(template.render(variables)))
+            declared = list(raw_actions(template.render(variables)))
             if len(declared) > MAX_ACTIONS:
                 raise Invalid(f"one event makes more than {MAX_ACTIONS} actions", at=rule.at)
         except SentinelError as error:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sentinel.core.config.schema import merged
+from sentinel.core.config.schema import as_one_mapping
 from sentinel.core.config.yamlfile import Map, place_of
-from sentinel.core.jobs.actions import Declared, declarations
+from sentinel.core.jobs.actions import RawAction, raw_actions
 from sentinel.core.render.templates import TreeTemplate
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
@@ -19,14 +19,14 @@ _OR_MASTER = "or take out `runs_on: minion`"
 _NOT_SENT = ("tests", "minions", "runs_on", "private_addresses")
 
 
-def _is_local(action: Declared) -> bool:
+def _is_local(action: RawAction) -> bool:
     return action.call.lower().startswith(("local.", "cmd."))
 
 
-def _written_actions(rule: Rule) -> Iterator[Declared]:
+def _written_actions(rule: Rule) -> Iterator[RawAction]:
     for template in rule.templates:
         if isinstance(template, TreeTemplate):
-            yield from declarations(template.source)
+            yield from raw_actions(template.source)
 
 
 def local_functions(rule: Rule) -> list[str]:
@@ -66,8 +66,10 @@ def _objections(rule: Rule) -> Iterator[Invalid]:
             yield Invalid(message, hint=f"{found[1]}, {_OR_MASTER}", at=action.at)
 
 
-def _objection_to(action: Declared) -> tuple[str, str] | None:
-    options = {key.lower(): value for key, value in merged(action.options, action.at).items()}
+def _objection_to(action: RawAction) -> tuple[str, str] | None:
+    options = {
+        key.lower(): value for key, value in as_one_mapping(action.options, action.at).items()
+    }
     kind = str(options.get("tgt_type") or options.get("expr_form") or "glob").lower()
     on_origin = re.fullmatch(rf"\{{\{{\s*{_ORIGIN}\s*\}}\}}", str(options.get("tgt")))
     if not on_origin or kind not in ("glob", "list"):
@@ -84,7 +86,7 @@ def minions_part(rule: Rule, *, blocks_private: bool) -> Data:
     for template in rule.templates:
         (body,) = template.source.values()
         calls = (
-            zip(declarations(template.source), body, strict=True) if isinstance(body, Map) else ()
+            zip(raw_actions(template.source), body, strict=True) if isinstance(body, Map) else ()
         )
         # Each keeps the name that it has on the master, since its job's id comes from that.
         parts += [{each.name: {call: body[call]}} for each, call in calls if _is_local(each)]

@@ -79,7 +79,7 @@ def actions_of(decision: Decision) -> Iterator[Data]:
     for name, request in decision.actions:
         try:
             function = find_function(request.client, request.function)
-            vetted, _ = guards.vet_arguments(function, request)
+            vetted, _ = guards.guard_arguments(function, request)
             function.bind(vetted.args, vetted.kwargs)
             if request.client == "local":
                 literal_target(request.target or "", request.target_type)

@@ -11,7 +11,7 @@ from sentinel.core.config.yamlfile import Map
 from sentinel.core.render.templates import Condition
 from sentinel.core.targeting import is_glob, tag_matcher
 from sentinel.model.errors import Place
-from sentinel.model.events import own_spelling
+from sentinel.model.events import canonical_tag
 from sentinel.model.limits import Limits
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
@@ -197,7 +197,7 @@ class RuleSet:
         self._by_segment: defaultdict[str | None, list[_Entry]] = defaultdict(list)
         patterns = ((rule, pattern) for rule in self.rules for pattern in rule.patterns)
         for order, (rule, pattern) in enumerate(patterns):
-            segments = [] if "[" in pattern else own_spelling(pattern).split("/")
+            segments = [] if "[" in pattern else canonical_tag(pattern).split("/")
             literal = [s for s in reversed(segments) if not is_glob(s) and s != "sentinel"]
             rarest = min(literal, key=lambda s: len(self._by_segment.get(s, ())), default=None)
             self._by_segment[rarest].append(_Entry(order, rule, pattern, tag_matcher(pattern)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from sentinel.core.targeting import glob_matcher, is_glob
-from sentinel.model.events import own_spelling
+from sentinel.model.events import canonical_tag
 
 #: After `sentinel/`. `|` parts the endings. ID is one segment, and ANY is one or more.
 _SHAPES = """
@@ -49,7 +49,7 @@ def is_sent(pattern: str) -> bool:
     """
     if _with_first_word_corrected(pattern):
         return False
-    head, _, rest = own_spelling(pattern).partition("/")
+    head, _, rest = canonical_tag(pattern).partition("/")
     return head != "sentinel" or any(_fits(rest.split("/"), tag) for tag in _TAGS)
 
 
@@ -58,7 +58,7 @@ def nearest_sent(pattern: str) -> str | None:
     if corrected := _with_first_word_corrected(pattern):
         return corrected
     known = ["sentinel/" + "/".join(tag).replace("ID", "*").replace("ANY", "*") for tag in _TAGS]
-    return next(iter(difflib.get_close_matches(own_spelling(pattern), known, 1, 0.9)), None)
+    return next(iter(difflib.get_close_matches(canonical_tag(pattern), known, 1, 0.9)), None)
 
 
 def _with_first_word_corrected(pattern: str) -> str | None:

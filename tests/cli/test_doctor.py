@@ -4,7 +4,7 @@ import pytest
 
 from sentinel.cli.main import main
 from sentinel.core.config.loader import load_master
-from sentinel.core.config.startup_checks import objections
+from sentinel.core.config.startup_checks import startup_errors
 
 from support.site import Site, sentinel, write
 from support.waiting import until
@@ -14,7 +14,7 @@ FAST_CLOCK = "import time\n_real = time.time\ntime.time = lambda: _real() + 90\n
 
 
 def refused(folder):
-    return [str(error) for error in objections(load_master(folder).paths, "master")]
+    return [str(error) for error in startup_errors(load_master(folder).paths, "master")]
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def login(address, time, received=None):
 
 def is_familiar(store, network, began, received=None):
     return bool(
-        familiar_addresses.before(
+        familiar_addresses.login_before(
             store, ip_network(network), TriggerEvidence(began, received or began)
         )
     )
@@ -55,7 +55,7 @@ def test_familiar_means_a_login_in_the_week_before_the_failures(store):
         began = chance.uniform(times[-1] - 2 * DAY, times[-1] + 9 * DAY)
         for batch in [times] if number % 2 else [[each] for each in times]:
             with store.transaction() as tx:
-                familiar_addresses.note(tx, [login(address, each) for each in batch])
+                familiar_addresses.record_logins(tx, [login(address, each) for each in batch])
         expected = any(began - WEEK <= each < began for each in times)
         # A gap of over a week before the latest login may lose what was before the gap.
         has_gap = any(b - a > WEEK and b > began for a, b in itertools.pairwise(times))
@@ -64,7 +64,7 @@ def test_familiar_means_a_login_in_the_week_before_the_failures(store):
 
 def test_within_one_second_or_after_a_clock_step_the_order_of_arrival_decides(store):
     with store.transaction() as tx:
-        familiar_addresses.note(tx, [login("203.0.113.9", NOW, received=NOW + 0.5)])
+        familiar_addresses.record_logins(tx, [login("203.0.113.9", NOW, received=NOW + 0.5)])
     assert is_familiar(store, "203.0.113.9", NOW, received=NOW + 0.6)
     assert is_familiar(store, "203.0.113.9", NOW - 200, received=NOW + 9)
     assert not is_familiar(store, "203.0.113.9", NOW, received=NOW + 0.4)
@@ -73,7 +73,7 @@ def test_within_one_second_or_after_a_clock_step_the_order_of_arrival_decides(st
 def test_a_network_is_familiar_by_any_address_in_it(store):
     addresses = ("2001:db8:1:2::5", "::ffff:203.0.113.9", "not an address")
     with store.transaction() as tx:
-        familiar_addresses.note(tx, [login(each, NOW - DAY) for each in addresses])
+        familiar_addresses.record_logins(tx, [login(each, NOW - DAY) for each in addresses])
     covering = ("2001:db8:1:2::/64", "203.0.113.9", "203.0.113.0/24")
     others = ("2001:db8:1:3::/64", "203.0.113.10", "203.0.112.0/24")
     assert [each for each in (*covering, *others) if is_familiar(store, each, NOW)] == [*covering]
@@ -85,7 +85,7 @@ def test_the_logins_in_an_older_log_count(store):
             log.append(tx, master_event(ACCEPTED, {"address": f"2001:db8::{number:x}"}))
             log.append(tx, master_event(ACCEPTED.replace("accepted", "failed"), {"address": "::9"}))
     note_stored_logins(store)
-    assert len(familiar_addresses.since(store, 0)) == 1200
+    assert len(familiar_addresses.logins_since(store, 0)) == 1200
 
 
 COUNT = """

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.backend("postgres")
 @pytest.fixture
 def member(open_store, cleanup):
     def join(name):
-        pulse = cleanup.enter_context(closing((store := open_store()).open_pulse()))
+        pulse = cleanup.enter_context(closing((store := open_store()).open_heartbeat()))
         pulse.join(name)
         return store, pulse
 
@@ -29,7 +29,7 @@ def member(open_store, cleanup):
 def rounds(pulse, count):
     for _ in range(count):
         pulse.beat("me")
-        yield pulse.call_roll()
+        yield pulse.list_live_masters()
 
 
 def test_only_silence_expels(member):
@@ -63,7 +63,7 @@ def test_a_master_that_has_hung_up_is_not_waited_for(member):
     gone.close()
     marks = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND objid::bigint = ?"
     until(lambda: not pulse._db.query(marks, gone.id))
-    assert pulse.call_roll().expelled == ["gone"]
+    assert pulse.list_live_masters().expelled == ["gone"]
 
 
 def test_an_idle_master_notices_a_database_that_was_put_back(member):

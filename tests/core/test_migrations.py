@@ -13,7 +13,7 @@ from pyrage import x25519
 
 from sentinel.cli.main import main
 from sentinel.core.config.loader import load_master
-from sentinel.core.store.connection import Expelled, NotCopied
+from sentinel.core.store.connection import Expelled, UpgradeCopyFailed
 from sentinel.core.store.location import open_master_store
 from sentinel.core.store.postgres_store import PostgresStore
 from sentinel.core.store.recovery import salvage
@@ -24,7 +24,7 @@ from sentinel.core.store.schema import (
     migrate,
     migrations_of,
     open_sqlite,
-    sqlite_as_it_is,
+    open_unmigrated,
     store_file,
 )
 from sentinel.core.store.upgrade import copies_folder, open_upgraded
@@ -65,7 +65,7 @@ def config(store_url, tmp_path):
 def old(config, store_url, cleanup):
     """The store as the first format had it."""
     is_file = store_url == "sqlite"
-    store = sqlite_as_it_is(store_file(config.paths)) if is_file else PostgresStore(store_url)
+    store = open_unmigrated(store_file(config.paths)) if is_file else PostgresStore(store_url)
     migrate(cleanup.enter_context(closing(store)), {FIRST: STEPS[FIRST]})
     with store.transaction() as tx:
         tx.execute("INSERT INTO keys (public, minion, state) VALUES (?, ?, ?)", *KEY)
@@ -80,7 +80,7 @@ def upgrade(config):
     open_master_store(config, to_serve=True).close()
     (copy,) = copies_folder(store_file(config.paths)).iterdir()
     assert copy.stat().st_mode & 0o777 == 0o600
-    with closing(sqlite_as_it_is(copy)) as store:
+    with closing(open_unmigrated(copy)) as store:
         return held(store)
 
 
@@ -99,7 +99,7 @@ def test_nothing_is_migrated_without_a_copy_or_in_part(config, old, tmp_path):
     with pytest.raises(Outdated):
         migrate(old, STEPS)
     (obstacle := copies_folder(store_file(config.paths)) / "store.db").mkdir(parents=True)
-    with pytest.raises(NotCopied, match="Is a directory"):
+    with pytest.raises(UpgradeCopyFailed, match="Is a directory"):
         upgrade(config)
     assert list(obstacle.parent.iterdir()) == [obstacle]
     with pytest.raises(SentinelError, match="syntax error"):
@@ -155,7 +155,7 @@ def test_a_backup_of_an_earlier_format_is_restored(config, old, tmp_path):
 
 
 def test_a_damaged_store_of_an_earlier_format_keeps_its_jobs(tmp_path):
-    with closing(sqlite_as_it_is(file := tmp_path / "store.db")) as store:
+    with closing(open_unmigrated(file := tmp_path / "store.db")) as store:
         migrate(store, {3: migrations_of("minion")[3]})
         with store.transaction() as tx:
             tx.execute("INSERT INTO inbox VALUES (1, 'j', 'reads', 'queued', 0, 0, '', 0, 0, NULL)")

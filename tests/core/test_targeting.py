@@ -14,7 +14,7 @@ from sentinel.core.targeting.escape import literal_target
 from sentinel.core.targeting.expression import LETTERS
 from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid, Refused
-from sentinel.model.provenance import Bound, Piece
+from sentinel.model.provenance import EventText, Piece
 
 from support.salt_python import ask_salt
 from support.site import write
@@ -182,7 +182,7 @@ def test_a_bad_target_is_an_error_and_not_an_empty_set(target, kind, reason):
 
 
 def with_event(start, text):
-    return Bound.of([Piece(start, "operator"), Piece(text, "event")])
+    return EventText.of([Piece(start, "operator"), Piece(text, "event")])
 
 
 PLACES = [

@@ -90,7 +90,7 @@ it:
 
 def vetted(bench, **data):
     (request,) = bench.requests(data=data)
-    return guards.vet_arguments(find_function(request.client, request.function), request)[0]
+    return guards.guard_arguments(find_function(request.client, request.function), request)[0]
 
 
 CONTEXTS = (

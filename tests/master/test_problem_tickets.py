@@ -12,7 +12,7 @@ from sentinel.control.eventlog import log
 from sentinel.control.jobs import outbox
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.loader import load_master
-from sentinel.core.problems import MAX_PER_MINION, listing, report_on_minion
+from sentinel.core.problems import MAX_PER_MINION, open_problems, report_on_minion
 from sentinel.master.health import problem_tickets
 from sentinel.master.operations.upstream import open_fleet
 from sentinel.model.errors import Invalid
@@ -49,7 +49,7 @@ class Master:
         functions = []
         for _ in range(seconds):
             self.now += 1
-            self.tickets.step(listing(self.store))
+            self.tickets.step(open_problems(self.store))
             for queued in outbox.queued_for(self.store, MASTER, 0):
                 functions.append(queued.job.function)
                 with self.store.transaction() as tx:
@@ -97,12 +97,12 @@ def test_a_report_that_comes_again_or_is_malformed_changes_nothing(master):
     master.take(first)
     with pytest.raises(Invalid, match="health problems"):
         master.hear(*(problem(str(n), "many") for n in range(MAX_PER_MINION + 1)))
-    assert listing(master.store) == []
+    assert open_problems(master.store) == []
 
 
 def test_a_minion_with_very_many_problems_says_how_many(master, minion_store, spool):
     report_on_minion(minion_store, spool, "x", [problem(str(n), "a") for n in range(500)])
     (body,) = spool.read("urgent", 0).records
     master.take(msgspec.msgpack.decode(body, type=EventRecord).as_event("web1"))
-    reasons = [each.problem.reason for each in listing(master.store)]
+    reasons = [each.problem.reason for each in open_problems(master.store)]
     assert len(reasons) == MAX_PER_MINION and "it has 451 further problems" in reasons

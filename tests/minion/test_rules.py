@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sentinel.core.config.loader import load_master
 from sentinel.model.events import minion_event_id
 from sentinel.model.jobs import Job
-from sentinel.model.records import Report
+from sentinel.model.records import RuleReport
 from sentinel.reactor.loader import RuleLoader
 
 from support.peers import event
@@ -187,7 +187,7 @@ def test_a_report_gets_no_more_from_the_master_than_its_events_would(site, accep
     forged = Job("f" * 32, "runner", "key.delete", ["good"], {})
 
     def claim(tag, n, rule, *evidence):
-        report = Report(rule, "v", "fired", evidence=list(evidence), jobs=[forged])
+        report = RuleReport(rule, "v", "fired", evidence=list(evidence), jobs=[forged])
         evil.report(record := replace(event(tag, {"n": n}), reports=[report]))
         return minion_event_id("evil", record.key)
 
@@ -195,7 +195,7 @@ def test_a_report_gets_no_more_from_the_master_than_its_events_would(site, accep
     claim("t", 2, "own", minion_event_id("good", others.key))
     claim("v", 3, "own", first)
     claim("v", 4, "nothing")
-    both = [Report(rule, "v", "fired", left=["it"]) for rule in ("asks", "fleet")]
+    both = [RuleReport(rule, "v", "fired", left=["it"]) for rule in ("asks", "fleet")]
     evil.report(replace(event("u", {"n": 5}), reports=both))
     earned = claim("t", 6, "own", first)
     claim("t", 7, "own", earned)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sentinel.core.config.loader import load_minion
 from sentinel.core.schedule import timing
-from sentinel.core.schedule.definition import define, schedule_errors
+from sentinel.core.schedule.definition import parse_job, schedule_errors
 from sentinel.core.schedule.timing import Now
 from sentinel.core.workers import Workers
 from sentinel.minion.schedule.schedule_store import ScheduleStore, forget_timers
@@ -162,12 +162,12 @@ def slots(entry, now, delays):
         passed = max(0, timer.remaining(entry, now)) + delay
         now = now._replace(wall=now.wall + passed, uptime=now.uptime + passed)
         yield now.wall
-        timer = timing.following(entry, timer, now)
+        timer = timing.next_timer(entry, timer, now)
 
 
 @given(st.integers(1, 9999), st.lists(st.floats(0, 0.49), min_size=1, max_size=50))
 def test_small_delays_do_not_add_up(seconds, shares):
-    entry = define("it", {"function": "test.ping", "seconds": seconds})
+    entry = parse_job("it", {"function": "test.ping", "seconds": seconds})
     *_, last = slots(entry, Now(0, 0, ""), [share * seconds for share in shares])
     assert last == pytest.approx((len(shares) + shares[-1]) * seconds)
 
@@ -175,13 +175,13 @@ def test_small_delays_do_not_add_up(seconds, shares):
 @settings(max_examples=40)
 @given(st.integers(0, 900), st.lists(st.floats(0, 2000), min_size=2, max_size=30))
 def test_each_cron_time_runs_at_most_once(splay, delays):
-    entry = define("it", {"function": "test.ping", "cron": "*/10 * * * *", "splay": splay})
+    entry = parse_job("it", {"function": "test.ping", "cron": "*/10 * * * *", "splay": splay})
     periods = [wall // 600 for wall in slots(entry, Now(MIDNIGHT, 0, ""), delays)]
     assert periods == sorted(set(periods))
 
 
 def test_splay_spreads_runs_within_its_bounds():
-    entry = define("it", {"function": "test.ping", "cron": "@hourly", "splay": 60})
+    entry = parse_job("it", {"function": "test.ping", "cron": "@hourly", "splay": 60})
     offsets = [wall % HOUR for wall in slots(entry, Now(MIDNIGHT, 0, ""), [0] * 300)]
     assert 0 <= min(offsets) < 15 < 45 < max(offsets) <= 60
 
@@ -189,7 +189,7 @@ def test_splay_spreads_runs_within_its_bounds():
 @pytest.mark.parametrize(("month", "day", "hours"), [(3, 27, [23.5, 23.5]), (10, 23, [24, 25])])
 def test_a_daily_job_runs_once_on_the_days_that_summer_time_changes(monkeypatch, month, day, hours):
     monkeypatch.setenv("TZ", "Europe/Berlin")
-    entry = define("it", {"function": "test.ping", "cron": "30 2 * * *"})
+    entry = parse_job("it", {"function": "test.ping", "cron": "30 2 * * *"})
     start = datetime(2026, month, day, 12, tzinfo=UTC).timestamp()
     times = slots(entry, Now(start, 0, ""), [0.5] * 3)
     assert [(b - a) / HOUR for a, b in itertools.pairwise(times)] == hours

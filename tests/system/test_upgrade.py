@@ -10,7 +10,7 @@ import pytest
 
 from sentinel import __version__
 from sentinel.core.spool import RESERVE_BYTES
-from sentinel.core.store.schema import format_of, sqlite_as_it_is
+from sentinel.core.store.schema import format_of, open_unmigrated
 
 from support import releases
 from support.access import as_person
@@ -43,7 +43,7 @@ def serve(site, release):
 
 
 def stored_format(file):
-    with closing(sqlite_as_it_is(file)) as store:
+    with closing(open_unmigrated(file)) as store:
         return format_of(store)
 
 
@@ -74,7 +74,7 @@ def roll(site, old, new):
 
     def spool(port):
         def spooled():
-            with closing(sqlite_as_it_is(minion.state / "store.db")) as store:
+            with closing(open_unmigrated(minion.state / "store.db")) as store:
                 return store.query("SELECT lines_matched FROM beacons") == [(port,)]
 
         append(log, failure("192.0.2.1", port=port))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
-from sentinel.core.config.schema import merged
+from sentinel.core.config.schema import as_one_mapping
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.units import parse_duration, parse_size
@@ -47,7 +47,7 @@ Delay = Annotated[float, Kind("duration, or 0", _parse_delay)]
 
 def each(node: object, parse: Callable[[str, Any], Value]) -> dict[str, Value]:
     """A mapping, or Salt's list of them, whose keys are the user's own. Errors name the key."""
-    entries, parsed = merged(node), {}
+    entries, parsed = as_one_mapping(node), {}
     for key, value in entries.items():
         try:
             parsed[key] = parse(key, value)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from sentinel.beacons import syslog
-from sentinel.core.config.schema import build, merged
+from sentinel.core.config.schema import as_one_mapping, build
 from sentinel.model.errors import Invalid
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import AbsolutePath, Kind, PrefixLength, coerce
@@ -46,7 +46,7 @@ class _Tag(msgspec.Struct):
 
 
 def _parse_tags(value: object) -> dict[str, re.Pattern[str]]:
-    tags, patterns = merged(value), {}
+    tags, patterns = as_one_mapping(value), {}
     for tag, node in tags.items():
         try:
             if len(parse_tag(tag)) > 256:

@@ -91,7 +91,7 @@ def logs(config: MinionConfig) -> Iterator[Finding]:
 def open_problems(config: MinionConfig) -> Iterator[Finding]:
     if is_running(config.paths):
         with closing(SqliteConnection(store_file(config.paths))) as db:
-            found = problems.listing(db)
+            found = problems.open_problems(db)
         yield from health_problems([each._replace(origin=config.id).view() for each in found])
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.model.values import to_bytes
 
 _CHUNK_BYTES = 4 << 20
@@ -29,7 +29,7 @@ def _pieces(path: str, overlap: int) -> Iterator[bytes]:
 
 def leaks(root: Path, kept: Sequence[str]) -> Iterator[str]:
     """Files with a private key, or with a secret that this process read from a back end."""
-    secrets = [to_bytes(spelling) for spelling in known().spellings()]
+    secrets = [to_bytes(spelling) for spelling in known_secrets().spellings()]
     overlap = max([1024, *map(len, secrets)])
     for folder, _, names in os.walk(root):
         for path in (os.path.join(folder, name) for name in sorted(names)):

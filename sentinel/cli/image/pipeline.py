@@ -16,7 +16,7 @@ from sentinel.core.atomic_write import move_into_place
 from sentinel.core.config.schema import lower_keys
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.config.yamlfile import read_mapping
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.model.errors import Invalid, Refused, SentinelError, suggest
 from sentinel.model.jobs import Result
 from sentinel.model.values import Data
@@ -75,7 +75,7 @@ def _judge(result: Result, waived: list[str]) -> Data:
     failed = {name for name, found in controls.items() if found["status"] in ("fail", "error")}
     if lines := [f"{name}: {controls[name]['detail']}" for name in sorted(failed - {*waived})]:
         hint = "--enforce corrects most; mend the rest in your states, or --waive them"
-        raise _refusal("the image fails its baseline", known().mask(lines), hint)
+        raise _refusal("the image fails its baseline", known_secrets().mask(lines), hint)
     return {name: "waived" if name in failed else each["status"] for name, each in controls.items()}
 
 
@@ -100,7 +100,7 @@ def bake(config: MinionConfig, recipe: Recipe, show_states: Callable[[Any], None
             host.lent("/etc/resolv.conf", resolver, 0o644),
         ):
             result = _run(config, host, work, "state.apply", *filter(None, [recipe.states]))
-        show_states(known().mask(result.value))
+        show_states(known_secrets().mask(result.value))
         if result.status != "ok":
             raise SentinelError("a state failed, so no image was written")
         # Entered afresh, so that nothing that a state left running can write again.

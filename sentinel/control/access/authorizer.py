@@ -8,14 +8,7 @@ from sentinel.control.access import accounts, salt_acl
 from sentinel.control.access.roles import UNNAMED, Call, Right, Role, read_roles
 from sentinel.core.config.settings import MasterSettings
 from sentinel.model.errors import Invalid, Refused, brief, suggest
-from sentinel.model.principal import (
-    ADMIN,
-    CENTRAL,
-    LOOKING_IN,
-    UNBOUND_RULE,
-    UPKEEP,
-    Principal,
-)
+from sentinel.model.principal import ADMIN, CENTRAL, CENTRAL_ROLE, INTERNAL, UNBOUND_RULE, Principal
 
 _ASK = "an administrator can change `roles` in the master's settings"
 _RULE, _SYNDIC = "rule:", "syndic:"
@@ -81,7 +74,7 @@ class Authorizer:
 
     def of_central(self) -> Principal:
         """On a regional master: for the central one's jobs, and for rules taken from it."""
-        return Principal(_SYNDIC + CENTRAL, (*self._roles_of(_SYNDIC, [CENTRAL]), LOOKING_IN))
+        return Principal(_SYNDIC + CENTRAL, (*self._roles_of(_SYNDIC, [CENTRAL]), CENTRAL_ROLE))
 
     def leaves_free(self, rule: str, functions: Iterable[str]) -> bool:
         """Whether nothing here could refuse this rule those functions."""
@@ -109,7 +102,7 @@ class Authorizer:
         refusal = f"{principal.name} may not run {call.name}"
         if (
             call.client == "local"
-            and UPKEEP not in principal.roles
+            and INTERNAL not in principal.roles
             and self._blacklist.has_function(call.name)
         ):
             raise Refused(f"{refusal}: it is in publisher_acl_blacklist")

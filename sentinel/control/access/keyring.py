@@ -52,7 +52,7 @@ class Keyring:
         #: While set, no key counts: another master may have revoked it unseen.
         self.in_doubt = False
         self._load(_accepted(store, None), None)
-        store.keep_fresh(TOPIC, self._refresh)
+        store.on_external_change(TOPIC, self._refresh)
 
     def _note_change(self, tx: Transaction, *minions: str) -> None:
         self._refresh(tx, set(minions))

@@ -14,7 +14,7 @@ from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid
 from sentinel.model.jobs import Client
 from sentinel.model.names import parse_name
-from sentinel.model.principal import ADMIN, LOOKING_IN, UNBOUND_RULE, UPKEEP
+from sentinel.model.principal import ADMIN, CENTRAL_ROLE, INTERNAL, UNBOUND_RULE
 from sentinel.plugin.functions import Function
 
 Right = Literal["read", "act", "fire", "administer"]
@@ -102,9 +102,9 @@ BUILT_IN = {
     ADMIN: Role(get_args(Right), _EVERYTHING),
 }
 UNNAMED = {
-    UPKEEP: Role((), _EVERYTHING),
+    INTERNAL: Role((), _EVERYTHING),
     UNBOUND_RULE: Role((), _EVERYTHING),
-    LOOKING_IN: Role(
+    CENTRAL_ROLE: Role(
         (), _any_arguments("test.ping", "test.clock", "lease.list", "lease.exemptions")
     ),
 }

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from sentinel.control.audit import chain
 from sentinel.control.audit.chain import Entry
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.store.database import Transaction
 from sentinel.model.events import Event
 from sentinel.model.names import derive_id
@@ -136,5 +136,5 @@ def note(
     version: str | None = None,
 ) -> None:
     """For what has no event."""
-    now, data = format_time(time.time()), known().mask(data)
+    now, data = format_time(time.time()), known_secrets().mask(data)
     chain.append(tx, Entry(time=now, kind=kind, user=user, rule=rule, version=version, data=data))

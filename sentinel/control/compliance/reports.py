@@ -6,10 +6,10 @@ import msgspec
 
 from sentinel.control.compliance import waivers
 from sentinel.control.eventlog import log
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.store.connection import scalar
 from sentinel.core.store.database import Store, Transaction
-from sentinel.model.compliance import MAX_CONTROLS, Finding, Report
+from sentinel.model.compliance import MAX_CONTROLS, ComplianceReport, ControlResult
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Cause, Event, master_event
 from sentinel.model.names import derive_id
@@ -20,16 +20,16 @@ MAX_HISTORY = 2000
 _NOTICE = "sentinel/master/compliance/"
 
 
-def _read(event: Event) -> Report:
+def _read(event: Event) -> ComplianceReport:
     try:
-        report = msgspec.convert(event.data, Report)
+        report = msgspec.convert(event.data, ComplianceReport)
     except msgspec.ValidationError as error:
         raise Invalid(f"a compliance report: {error}") from None
     if len({each.control for each in report.results}) < len(report.results):
         raise Invalid("a compliance report names a control twice")
     report.baseline = printable(report.baseline)
     for each in report.results:
-        each.title, each.detail = map(printable, known().mask([each.title, each.detail]))
+        each.title, each.detail = map(printable, known_secrets().mask([each.title, each.detail]))
         each.covers = list(map(printable, each.covers))
     return report
 
@@ -63,7 +63,7 @@ def take(tx: Transaction, event: Event) -> list[str]:
     return [_announce(tx, event, what, found) for what, found in notices.items() if found]
 
 
-def _keep_results(tx: Transaction, minion: str, report: Report) -> None:
+def _keep_results(tx: Transaction, minion: str, report: ComplianceReport) -> None:
     """Leaves the newest of what the report does not replace, as far as there is room."""
     sql = "SELECT control, baseline FROM compliance_results WHERE minion = ? ORDER BY checked DESC"
     stored, reported = tx.query(sql, minion), {each.control for each in report.results}
@@ -87,7 +87,7 @@ def _keep_changes(
     tx.execute(sql, minion, last + len(rows) - MAX_HISTORY)
 
 
-def _announce(tx: Transaction, event: Event, what: str, findings: list[Finding]) -> str:
+def _announce(tx: Transaction, event: Event, what: str, findings: list[ControlResult]) -> str:
     tag, cause = _NOTICE + what, Cause(event.id, None, event.depth)
     details = {each.control: each.detail for each in findings}
     data = {"id": event.origin, "controls": list(details), "details": details}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel.control.audit import entries
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.secrets.patterns import mask_event
 from sentinel.core.store.connection import Reader, Row, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
@@ -50,7 +50,7 @@ def append_given(tx: Transaction, event: Event) -> None:
 
 
 def _defer(tx: Transaction, event: Event, *, is_own: bool) -> None:
-    if secrets := known():
+    if secrets := known_secrets():
         # The master's own tags are made of names and ids, and are looked up by them.
         tag = event.tag if is_own and event.origin == MASTER else secrets.mask_tag(event.tag)
         event = msgspec.structs.replace(event, tag=tag, data=secrets.mask(event.data))

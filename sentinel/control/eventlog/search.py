@@ -7,7 +7,7 @@ from sentinel.control.eventlog import index, log
 from sentinel.control.eventlog.index import STRETCH
 from sentinel.core.store.connection import Reader
 from sentinel.core.targeting import is_glob, tag_matcher
-from sentinel.model.events import Event, own_spelling
+from sentinel.model.events import Event, canonical_tag
 from sentinel.model.values import to_json
 
 #: A page ends when it has looked at this many events, or this much of the log.
@@ -34,7 +34,7 @@ class Query(NamedTuple):
     def choices(self) -> Iterator[list[str]]:
         """Each event that matches has one of the terms of each choice."""
         # A set in brackets may hold a slash.
-        parts = [] if "[" in (tag := own_spelling(self.tag or "")) else tag.split("/")
+        parts = [] if "[" in (tag := canonical_tag(self.tag or "")) else tag.split("/")
         for each in index.tag_terms(part for part in parts if not is_glob(part)):
             yield [each, index.term("tag", "/")]
         for kind, value in (("origin", self.origin), ("address", self.address)):

@@ -3,7 +3,7 @@
 import time
 
 from sentinel.control.eventlog import log
-from sentinel.core.guards.familiar_addresses import ACCEPTED, WEEK, note
+from sentinel.core.guards.familiar_addresses import ACCEPTED, WEEK, record_logins
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
 
@@ -17,7 +17,7 @@ def note_stored_logins(store: Store) -> None:
     position = log.position_at(store, time.time() - WEEK)
     while (page := log.read_ending_in(store, position, ACCEPTED)).events:
         with store.transaction() as tx:
-            note(tx, page.events)
+            record_logins(tx, page.events)
         position = page.end
     with store.transaction() as tx:
         set_counter(tx, _LOG_WAS_READ, 1)

@@ -112,7 +112,7 @@ class ApprovalQueue:
             return Hold("max_age", why, minions)
         spares_private = limits.spares_private and not self._settings.block_private_addresses
         if how.evidence and (
-            doubt := approval_reasons.find(
+            doubt := approval_reasons.find_reason(
                 tx, function, job, how.evidence, spares_private=spares_private
             )
         ):

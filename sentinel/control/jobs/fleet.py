@@ -11,7 +11,7 @@ from sentinel.control.access.keyring import Keyring
 from sentinel.control.jobs.regions import Regions
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.config.yamlfile import place_of
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.store.connection import Reader, query_among, scalar
 from sentinel.core.store.database import Transaction
 from sentinel.core.targeting import glob_matcher, is_glob
@@ -39,7 +39,7 @@ def keep_grains(tx: Transaction, minion: str, grains: Data) -> None:
         "INSERT INTO minions VALUES (?, ?) ON CONFLICT (minion) "
         "DO UPDATE SET grains = excluded.grains WHERE minions.grains != excluded.grains",
         minion,
-        to_json(known().mask(grains)),
+        to_json(known_secrets().mask(grains)),
     )
     tx.notify(GRAINS_TOPIC, minion)
 

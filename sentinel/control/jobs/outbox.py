@@ -10,7 +10,7 @@ import msgspec
 
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import encrypted_returns
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.secrets.patterns import mask_return
 from sentinel.core.store.connection import Reader, Row, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
@@ -259,7 +259,7 @@ def _close(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) ->
             "rule": job.cause.rule,
         }
         tag = f"sentinel/job/{job.jid}/{how}/{minion}"
-        value = known().mask(result.value)
+        value = known_secrets().mask(result.value)
         masked = mask_return(job.function, value, failed=result.status != "ok")
         if masked != value:
             encrypted_returns.keep(tx, derive_id(tag), value)

@@ -11,7 +11,7 @@ from sentinel.control.eventlog import log
 from sentinel.control.jobs import minion_started, outbox
 from sentinel.control.jobs.approval_queue import ApprovalQueue, Automatic
 from sentinel.control.jobs.fleet import Fleet
-from sentinel.core.jobs.validation import vetted_job, vetted_request
+from sentinel.core.jobs.validation import validated_job, validated_request
 from sentinel.core.store.database import Transaction
 from sentinel.core.targeting.escape import literal_target
 from sentinel.model.errors import NoAnswer, brief
@@ -63,7 +63,7 @@ class Submitter:
         """
         function = find_function(request.client, request.function)
         minions = self.resolve(request) if minions is None else minions
-        request, from_event = vetted_request(function, request)
+        request, from_event = validated_request(function, request)
         from_event += tainted
         args, kwargs = normalise(request.args, -1), normalise(request.kwargs, -1)
         check_size("the job", len((arguments := to_json([args, kwargs])).encode()))
@@ -124,18 +124,18 @@ class Submitter:
     ) -> Job:
         """Authorise, guard and audit a job that the caller runs itself. Nothing is queued."""
         function = find_function(request.client, request.function)
-        job = vetted_job(_fresh_id(tx), NO_CAUSE, request)
+        job = validated_job(_fresh_id(tx), NO_CAUSE, request)
         check_size("the job", len(to_json([job.args, job.kwargs]).encode()))
         self.gate.require_call(principal, Call(job.client, function, job.args, job.kwargs), hosts)
         _audit(tx, principal, request, job, hosts)
         return job
 
     def _notify(self, tx: Transaction, cause: Cause, request: Request, jid: str) -> None:
-        self.submit(tx, Principal.upkeep("master"), cause, request, ttl=_PATIENT_TTL, jid=jid)
+        self.submit(tx, Principal.internal("master"), cause, request, ttl=_PATIENT_TTL, jid=jid)
 
     def vet(self, principal: Principal, request: Request) -> list[str]:
         """For a dry run: the targets, if the request would be let through."""
-        vetted, _ = vetted_request(
+        vetted, _ = validated_request(
             function := find_function(request.client, request.function), request
         )
         call = Call(
@@ -152,7 +152,7 @@ class Submitter:
             outbox.withdraw(tx, jid)
             # Sent to all of them, since one that is marked as queued may just have taken it.
             request = Request("local", "saltutil.kill_job", [jid], {}, minions, "list")
-            own_id, principal = derive_id(jid, "kill", by), Principal.upkeep(by)
+            own_id, principal = derive_id(jid, "kill", by), Principal.internal(by)
             self.submit(
                 tx, principal, cause, request, ttl=_PATIENT_TTL, jid=own_id, minions=minions
             )

@@ -11,7 +11,7 @@ import msgspec
 
 from sentinel.core.config.yamlfile import Map, place_of, read_text
 from sentinel.model.errors import Invalid, Place, brief, suggest
-from sentinel.model.kinds import Kind, coerce, required_form
+from sentinel.model.kinds import Kind, coerce, without_none
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
@@ -36,7 +36,7 @@ def build(cls: type[Settings], node: object, at: Place | None = None) -> Setting
             raise Invalid(f"{name} is given twice", at=key_at)
         if value is None:
             continue
-        wanted = required_form(fields[name].type)
+        wanted = without_none(fields[name].type)
         try:
             nested = isinstance(wanted, type) and issubclass(wanted, msgspec.Struct)
             values[name] = build(wanted, value) if nested else coerce(value, wanted)
@@ -51,7 +51,7 @@ def build(cls: type[Settings], node: object, at: Place | None = None) -> Setting
         raise error.within(at=at) from None
 
 
-def merged(node: object, at: Place | None = None) -> Map:
+def as_one_mapping(node: object, at: Place | None = None) -> Map:
     """One mapping from either a mapping or Salt's list of one-key mappings."""
     result = Map(at or place_of(node) or Place(""))
     for part in node if isinstance(node, list) else [] if node is None else [node]:

@@ -104,7 +104,7 @@ Networks = list[Annotated[str, Kind("network", _parse_protected)]]
 #: By a glob of functions.
 Budgets = Annotated[dict[str, Budget], Kind("budgets", _parse_budgets)]
 #: A mapping that keeps its line numbers, for the package that reads it.
-Placed = Annotated[Data, Kind("a mapping", _parse_mapping)]
+Section = Annotated[Data, Kind("a mapping", _parse_mapping)]
 
 
 class Quota(msgspec.Struct, kw_only=True):
@@ -151,7 +151,7 @@ class CertificateSettings(msgspec.Struct, kw_only=True):
     #: By a glob of ids.
     names: dict[str, list[Annotated[str, Kind("DNS name or network", _parse_allowed_name)]]]
     max_ttl: Duration = 90 * 86400
-    vault: Placed = {}
+    vault: Section = {}
     vault_mount: str = "pki"
     vault_role: str = "sentinel"
 
@@ -166,10 +166,10 @@ class SharedSettings(msgspec.Struct, kw_only=True):
     pillar_roots: dict[str, list[str]] = msgspec.field(default_factory=lambda: {"base": ["pillar"]})
     pillar_source_merging_strategy: Literal["smart", "recurse", "overwrite"] = "smart"
     pillar_merge_lists: bool = False
-    nodegroups: Placed = {}
-    secrets: Placed = {}
+    nodegroups: Section = {}
+    secrets: Section = {}
     gpg_keydir: str = "gpgkeys"
-    schedule: Placed = {}
+    schedule: Section = {}
 
 
 class MasterSettings(SharedSettings, kw_only=True):
@@ -198,16 +198,16 @@ class MasterSettings(SharedSettings, kw_only=True):
     fleet_budgets: Budgets = {}
     block_private_addresses: bool = False
     reactor: Any = None
-    tickets: Placed = {}
-    notify: Placed = {}
-    forwarders: Placed = {}
-    proxies: Placed = {}
+    tickets: Section = {}
+    notify: Section = {}
+    forwarders: Section = {}
+    proxies: Section = {}
     proxies_on: Name | None = None
-    credentials: Placed = {}
-    api: Placed | None = None
-    roles: Placed = {}
-    publisher_acl: Placed = {}
-    publisher_acl_blacklist: Placed = {}
+    credentials: Section = {}
+    api: Section | None = None
+    roles: Section = {}
+    publisher_acl: Section = {}
+    publisher_acl_blacklist: Section = {}
     sudo_acl: bool = False
     labels: Annotated[dict[str, Data], Kind("labels", _parse_labels)] = {}
     order_masters: bool = False

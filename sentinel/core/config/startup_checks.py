@@ -83,7 +83,7 @@ def _exposed_keys(folder: Path) -> Iterator[Invalid]:
             yield Invalid("belongs to another user", hint=hint, at=Place(str(path)))
 
 
-def objections(paths: Paths, role: Role) -> list[Invalid]:
+def startup_errors(paths: Paths, role: Role) -> list[Invalid]:
     folder, drop_ins = paths.config, paths.config / f"{role}.d"
     found = [
         *_unsafe_settings(folder, role),
@@ -100,5 +100,5 @@ def objections(paths: Paths, role: Role) -> list[Invalid]:
 
 
 def preflight(paths: Paths, role: Role) -> None:
-    if found := objections(paths, role):
+    if found := startup_errors(paths, role):
         raise Invalid("\n".join((f"the {role} will not start:", *map(str, found))))

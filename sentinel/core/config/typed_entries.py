@@ -16,11 +16,11 @@ Common = TypeVar("Common", bound=msgspec.Struct)
 Made = TypeVar("Made")
 
 
-class Nothing(msgspec.Struct):
+class NoSettings(msgspec.Struct):
     pass
 
 
-class Typed(NamedTuple, Generic[Common]):
+class TypedEntry(NamedTuple, Generic[Common]):
     type: str
     module: ModuleType
     #: Those that every type takes, and the module's own `Settings`.
@@ -28,9 +28,9 @@ class Typed(NamedTuple, Generic[Common]):
     settings: Any
 
 
-def typed(
+def read_typed_entry(
     node: object, modules: Mapping[str, str], common: type[Common], default: str = ""
-) -> Typed[Common]:
+) -> TypedEntry[Common]:
     if not isinstance(node, Map):
         raise Invalid("expected a name, with `type:` and its settings indented under it")
     own, shared = lower_keys(node), Map(node.at)
@@ -43,7 +43,7 @@ def typed(
         raise Invalid(f"unknown key {brief(key)}", hint=suggest(key, known), at=own.places[key])
     for key in own.keys() & common.__struct_fields__:
         shared.put(key, own.pop(key), own.places[key])
-    return Typed(kind, module, build(common, shared), build(module.Settings, own))
+    return TypedEntry(kind, module, build(common, shared), build(module.Settings, own))
 
 
 def each_entry(

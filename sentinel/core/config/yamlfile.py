@@ -54,14 +54,14 @@ def place_of(node: object, key: str | None = None) -> Place | None:
     return node.places.get(key, node.at) if key is not None else node.at
 
 
-def placed(value: Any, at: Place) -> Any:
+def with_place(value: Any, at: Place) -> Any:
     """Plain values as if they had been read from one place."""
     if isinstance(value, dict):
         node = Map(at)
         for key, item in value.items():
-            node.put(key, placed(item, at), at)
+            node.put(key, with_place(item, at), at)
         return node
-    return [placed(item, at) for item in value] if isinstance(value, list) else value
+    return [with_place(item, at) for item in value] if isinstance(value, list) else value
 
 
 def read_text(path: Path) -> str:

@@ -38,7 +38,7 @@ def blocked_network(function: Function, job: Job) -> Network | None:
     return parse_network(given["address"], int(given.get("ipv6_prefix", IPV6_PREFIX)))
 
 
-def find(
+def find_reason(
     db: Reader, function: Function, job: Job, evidence: TriggerEvidence, *, spares_private: bool
 ) -> ApprovalReason | None:
     if function.effect != "contains":
@@ -47,7 +47,7 @@ def find(
         return ApprovalReason("unconfirmed", f"its evidence is unconfirmed: {evidence.unconfirmed}")
     if not (network := blocked_network(function, job)):
         return None
-    if login := familiar_addresses.before(db, network, evidence):
+    if login := familiar_addresses.login_before(db, network, evidence):
         return ApprovalReason(
             "familiar", f"{format_network(network)} is familiar: {login.describe()}"
         )

@@ -9,7 +9,7 @@ from sentinel.model.errors import Refused, brief
 from sentinel.model.jobs import Request
 from sentinel.model.kinds import Use, kind_of
 from sentinel.model.network import parse_network
-from sentinel.model.provenance import Bound, Piece, holds_event_text, pieces_of
+from sentinel.model.provenance import EventText, Piece, holds_event_text, pieces_of
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.functions import Function
 
@@ -26,11 +26,11 @@ _OTHER_QUOTING = re.compile(r"<<|`|\$['{\[]|\(\(|\[\[|(?<![^\s;&|()])#")
 _QUOTED_OR_ESCAPED = re.compile(r"""\\.|'[^']*'|"(?:\\.|\$(?!\()|[^"\\$])*\"""", re.DOTALL)
 
 
-def vet_arguments(function: Function, request: Request) -> tuple[Request, list[str]]:
+def guard_arguments(function: Function, request: Request) -> tuple[Request, list[str]]:
     """The request as it may run, and the names of the arguments that an event supplied."""
     args, kwargs, from_event = list(request.args), dict(request.kwargs), []
     for key, parameter, value in function.pair(request.args, request.kwargs):
-        if isinstance(key, Bound) and parameter.kind is not parameter.VAR_KEYWORD:
+        if isinstance(key, EventText) and parameter.kind is not parameter.VAR_KEYWORD:
             raise Refused(
                 f"{function.name}: an event may give a value, but not choose the argument {key}",
                 hint=f'write `{key}: "{{{{ ... }}}}"` in the rule',
@@ -52,9 +52,9 @@ def vet_arguments(function: Function, request: Request) -> tuple[Request, list[s
     return vetted, from_event
 
 
-def vet_call(function: Function, args: Sequence[Any], kwargs: Data) -> tuple[list[Any], Data]:
+def guard_call(function: Function, args: Sequence[Any], kwargs: Data) -> tuple[list[Any], Data]:
     """For a call made on the way: by a state, a template or another function."""
-    request, _ = vet_arguments(function, Request("local", function.name, list(args), kwargs))
+    request, _ = guard_arguments(function, Request("local", function.name, list(args), kwargs))
     return request.args, request.kwargs
 
 
@@ -65,12 +65,12 @@ def _vet(value: Any, use: Use) -> Any:
         _vet_environment(value)
     if isinstance(value, list):
         return [_vet(item, use) if holds_event_text(item) else item for item in value]
-    if not isinstance(value, Bound):
+    if not isinstance(value, EventText):
         return value
     if use == "shell":
         _vet_command(value)
     if use == "device":
-        vet_device_text(value)
+        guard_device_text(value)
     if use == "path":
         _vet_path(value)
     if use == "network":
@@ -84,13 +84,13 @@ def _vet_environment(value: Any) -> None:
             raise Refused("an event may give a variable's value, but not its name")
 
 
-def _vet_network(text: Bound) -> None:
+def _vet_network(text: EventText) -> None:
     network = parse_network(text)
     if network.prefixlen < (shortest := _WIDEST_PREFIX[network.version]):
         raise Refused(f"an event may not name a network wider than /{shortest}, as {network} is")
 
 
-def _adds_dots(text: Bound, separators: str, sources: Container[str]) -> bool:
+def _adds_dots(text: EventText, separators: str, sources: Container[str]) -> bool:
     """Judged on the joined text, since `.` and `.` from two pieces make `..` too."""
 
     def dots(kept: Container[str]) -> int:
@@ -100,7 +100,7 @@ def _adds_dots(text: Bound, separators: str, sources: Container[str]) -> bool:
     return dots(sources) > dots(["operator"])
 
 
-def _vet_command(command: Bound) -> None:
+def _vet_command(command: EventText) -> None:
     if "\0" in command:
         raise Refused(f"{brief(command)} holds a NUL, which no command can")
     if _adds_dots(command, r"""[/\s'"=:,]""", ["operator", "event"]):
@@ -115,7 +115,7 @@ def _vet_command(command: Bound) -> None:
         before += "x"
 
 
-def vet_device_text(text: str) -> None:
+def guard_device_text(text: str) -> None:
     """A router has no quoting, so an event may only fill in a word of the operator's command."""
     line = ""
     for piece in pieces_of(text):
@@ -143,7 +143,7 @@ def _require_quoting(piece: Piece, before: str) -> None:
         )
 
 
-def _vet_path(path: Bound) -> None:
+def _vet_path(path: EventText) -> None:
     if _adds_dots(path, "/", ["operator", "event", "quoted"]):
         raise Refused(f"the event's text would add .. to the path {brief(path)}")
     first = path.pieces[0]

@@ -86,7 +86,7 @@ def _joined(one: FamiliarAddress, other: FamiliarAddress) -> FamiliarAddress:
     return latest._replace(first=earlier.first, first_received=arrival)
 
 
-def note(tx: Transaction, events: Iterable[Event]) -> None:
+def record_logins(tx: Transaction, events: Iterable[Event]) -> None:
     """Take the logins among these events."""
     logins: dict[str, FamiliarAddress] = {}
     for event in events:
@@ -105,7 +105,7 @@ def note(tx: Transaction, events: Iterable[Event]) -> None:
         )
 
 
-def before(db: Reader, network: Network, evidence: TriggerEvidence) -> FamiliarAddress | None:
+def login_before(db: Reader, network: Network, evidence: TriggerEvidence) -> FamiliarAddress | None:
     """An address in the network that logged in during the week before the evidence began."""
     found = _select(
         db,
@@ -123,7 +123,7 @@ def forget(tx: Transaction, network: Network) -> None:
     tx.execute("DELETE FROM familiar WHERE key BETWEEN ? AND ?", *key_range(network))
 
 
-def since(db: Reader, instant: float) -> list[FamiliarAddress]:
+def logins_since(db: Reader, instant: float) -> list[FamiliarAddress]:
     return _select(db, "last >= ? ORDER BY key", instant)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sentinel.core.config.arguments import parse_value, split_keyword
-from sentinel.core.config.schema import merged
+from sentinel.core.config.schema import as_one_mapping
 from sentinel.core.config.yamlfile import Map
 from sentinel.core.targeting.expression import check_target_type
 from sentinel.core.targeting.matching import check_syntax
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.jobs import Client, Request
 from sentinel.model.kinds import coerce, is_text
-from sentinel.model.provenance import Bound, Piece, holds_event_text, pieces_of
+from sentinel.model.provenance import EventText, Piece, holds_event_text, pieces_of
 from sentinel.model.values import Data
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function
@@ -29,11 +29,11 @@ _LOCAL_KEYS = ("tgt", "tgt_type", "expr_form", "timeout", *_ARGUMENT_KEYS)
 _SHAPE = "write `NAME:`, under it `local.FUNCTION:`, and under that `- tgt: ...` and `- args: ...`"
 
 
-class Unknowable(Exception):
+class NeedsEvent(Exception):
     """This part of an outline can't be checked until there is an event."""
 
 
-class Declared(NamedTuple):
+class RawAction(NamedTuple):
     """An action as it is written, not yet checked."""
 
     name: str
@@ -42,21 +42,21 @@ class Declared(NamedTuple):
     at: Place
 
 
-def declarations(tree: Map) -> Iterator[Declared]:
+def raw_actions(tree: Map) -> Iterator[RawAction]:
     for name, body in tree.items():
         at = tree.places[name]
-        if isinstance(body, str) and not isinstance(body, Bound):
-            yield Declared(name, body, None, at)
+        if isinstance(body, str) and not isinstance(body, EventText):
+            yield RawAction(name, body, None, at)
         elif isinstance(body, Map) and body:
             for call, options in body.items():
                 # The first keeps the bare name, so that adding a second changes no job id.
                 own_name = name if call == next(iter(body)) else f"{name} {call}"
-                yield _short_form(Declared(own_name, call, options, body.places[call]))
+                yield _short_form(RawAction(own_name, call, options, body.places[call]))
         else:
             raise Invalid(f"the action {brief(name)} names no function", hint=_SHAPE, at=at)
 
 
-def _short_form(action: Declared) -> Declared:
+def _short_form(action: RawAction) -> RawAction:
     """Salt also takes `local:` with the function as an item of its list."""
     if "." in action.call or not isinstance(action.options, list):
         return action
@@ -66,11 +66,11 @@ def _short_form(action: Declared) -> Declared:
     options = [item for item in action.options if not isinstance(item, str)]
     call = f"{action.call}.{words[0]}"
     if holds_event_text([action.call, *words]):
-        call = Bound.of([Piece(call, "event")])
+        call = EventText.of([Piece(call, "event")])
     return action._replace(call=call, options=options)
 
 
-def to_request(action: Declared, *, outline: bool = False, certain: bool = True) -> Request:
+def to_request(action: RawAction, *, outline: bool = False, certain: bool = True) -> Request:
     """In an `outline` that is not `certain`, what seems missing may be in a branch not taken."""
     try:
         return _Reader(action, outline, certain).request()
@@ -79,15 +79,15 @@ def to_request(action: Declared, *, outline: bool = False, certain: bool = True)
 
 
 class _Reader:
-    def __init__(self, action: Declared, outline: bool, certain: bool) -> None:
+    def __init__(self, action: RawAction, outline: bool, certain: bool) -> None:
         self._action = action
         self._outline = outline
         self._certain = certain
 
     def _require_written(self, value: Any, what: str) -> None:
-        if isinstance(value, Bound):
+        if isinstance(value, EventText):
             if not self._certain:
-                raise Unknowable
+                raise NeedsEvent
             raise Invalid(f"{what} must be written in the file, not taken from an event")
 
     def request(self) -> Request:
@@ -121,7 +121,7 @@ class _Reader:
             for word in part if isinstance(part, dict) else [part]:
                 self._require_written(word, "the structure of an action")
         options = Map(self._action.at)
-        for key, value in (given := merged(parts, self._action.at)).items():
+        for key, value in (given := as_one_mapping(parts, self._action.at)).items():
             options.put(key.lower(), value, given.places[key])
         return options
 
@@ -150,16 +150,16 @@ class _Reader:
                 "give `args`, or `arg` and `kwarg`, but not both", at=options.places["args"]
             )
         given = [options.get(key) for key in _ARGUMENT_KEYS]
-        if self._outline and any(isinstance(value, Bound) for value in given):
-            raise Unknowable
+        if self._outline and any(isinstance(value, EventText) for value in given):
+            raise NeedsEvent
         positional, named, either = given
         if isinstance(either, list) and not all(isinstance(item, dict) for item in either):
             positional = either
         elif either is not None:
             named = either
-        args, kwargs = [], dict(merged(named, options.at))
+        args, kwargs = [], dict(as_one_mapping(named, options.at))
         if self._outline and holds_event_text(list(kwargs)):
-            raise Unknowable
+            raise NeedsEvent
         for item in [] if positional is None else coerce(positional, list[Any]):
             if keyword := _as_keyword(function, item):
                 kwargs[keyword[0]] = keyword[1]
@@ -177,5 +177,5 @@ def _as_keyword(function: Function, item: Any) -> tuple[str, Any] | None:
     if not name or not (parameter := function.by_name(name)):
         return None
     if rest:
-        return name, Bound.of([Piece(text, "operator"), *rest] if text else rest)
+        return name, EventText.of([Piece(text, "operator"), *rest] if text else rest)
     return name, text if is_text(parameter.annotation) else parse_value(text)

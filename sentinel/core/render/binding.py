@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, brief
-from sentinel.model.provenance import Bound, Piece, joined, marked
+from sentinel.model.provenance import EventText, Piece, join_pieces, mark_event_text
 from sentinel.model.values import normalise
 
 # Private-use characters are plain text to YAML in every position.
@@ -24,7 +24,7 @@ class Slot(NamedTuple):
 def unknown_slots(count: int) -> list[Slot]:
     """Stand-ins for values, when a template is checked with no event."""
     pieces = (Piece(f"<value {index + 1}>", "event") for index in range(count))
-    return [Slot(Bound.of([piece]), piece) for piece in pieces]
+    return [Slot(EventText.of([piece]), piece) for piece in pieces]
 
 
 def placeholder(index: int) -> str:
@@ -46,7 +46,7 @@ def is_placeholder(text: str) -> bool:
 
 def from_event(value: Any) -> Any:
     """A copy with all of its text marked as an event's."""
-    return marked(normalise(value), every=True)
+    return mark_event_text(normalise(value), every=True)
 
 
 def bind_text(text: str, slots: list[Slot]) -> str:
@@ -58,7 +58,7 @@ def bind_text(text: str, slots: list[Slot]) -> str:
         for index, part in enumerate(parts)
         if part
     )
-    return joined(pieces)
+    return join_pieces(pieces)
 
 
 def bind(node: Any, slots: list[Slot]) -> Any:

@@ -24,10 +24,18 @@ from sentinel.core.render.binding import (
     is_placeholder,
     placeholder,
 )
-from sentinel.core.render.host_text import fit_answers
-from sentinel.core.render.salt_dialect import LOADERS, Dialect
+from sentinel.core.render.host_text import check_host_text
+from sentinel.core.render.salt_dialect import LOADERS, SaltEnvironment
 from sentinel.core.render.serialisers import SERIALISERS
-from sentinel.model.provenance import Bound, HostText, Piece, from_host, joined, map_text, marked
+from sentinel.model.provenance import (
+    EventText,
+    HostText,
+    Piece,
+    join_pieces,
+    map_text,
+    mark_event_text,
+    mark_host_text,
+)
 
 #: These only move values about.
 _BLIND_FILTERS = {
@@ -77,7 +85,7 @@ class _Opener(NodeTransformer):
         return self._filtered(node.node, "_sliced", *bounds)
 
 
-class SealingDialect(Dialect):
+class SealingEnvironment(SaltEnvironment):
     intercepted_binops = frozenset(("%",))
 
     def __init__(self) -> None:
@@ -105,20 +113,20 @@ class SealingDialect(Dialect):
 
     def _placeholder(self, piece: Piece) -> str:
         if piece not in self._known:
-            self._known[piece] = self._slot(joined([piece]), piece)
+            self._known[piece] = self._slot(join_pieces([piece]), piece)
         return self._known[piece]
 
     def sealed(self, value: Any) -> Any:
         """The very same object if it holds no marked text, since templates change what they get."""
 
         def seal(text: str) -> str:
-            if not isinstance(text, Bound | HostText):
+            if not isinstance(text, EventText | HostText):
                 return text
             return "".join(
                 p.text if p.source == "operator" else self._placeholder(p) for p in text.pieces
             )
 
-        is_marked = any(isinstance(text, Bound | HostText) for text in _texts(value))
+        is_marked = any(isinstance(text, EventText | HostText) for text in _texts(value))
         return map_text(value, seal) if is_marked else value
 
     def opened(self, value: Any) -> Any:
@@ -130,7 +138,9 @@ class SealingDialect(Dialect):
         """Whose text its placeholders stand for; the event's, if there is any of that."""
         if not (self.slots and is_sealed(value)):
             return None
-        return "event" if any(isinstance(t, Bound) for t in _texts(self.opened(value))) else "host"
+        return (
+            "event" if any(isinstance(t, EventText) for t in _texts(self.opened(value))) else "host"
+        )
 
     def looking_inside(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call it with the real text. All that it makes of that is the event's, or the host's."""
@@ -139,11 +149,11 @@ class SealingDialect(Dialect):
         given = set(_texts([args, kwargs]))
 
         def mark(text: str) -> Any:
-            if isinstance(text, Bound) or text in given:
+            if isinstance(text, EventText) or text in given:
                 return text
             if source == "host":
-                return text if isinstance(text, HostText) else from_host(text)
-            return marked(str.__str__(text), every=self.marks_plain_words)
+                return text if isinstance(text, HostText) else mark_host_text(text)
+            return mark_event_text(str.__str__(text), every=self.marks_plain_words)
 
         return self.sealed(map_text(function(*self.opened(args), **self.opened(kwargs)), mark))
 
@@ -155,9 +165,9 @@ class SealingDialect(Dialect):
     def _loaded(self, name: str, load: Callable[[Any], Any], given: Any) -> Any:
         if self._source(text := str(given)) == "host" and is_placeholder(text.strip()):
             # The template asks for the answer's structure. The text in that is still the host's.
-            return self.sealed(from_host(load(self.opened(text.strip()))))
+            return self.sealed(mark_host_text(load(self.opened(text.strip()))))
         if name == "load_yaml":
-            fit_answers(text, self.slots, lambda line: None)
+            check_host_text(text, self.slots, lambda line: None)
         return self.sealed(bind(load(given), self.slots))
 
     def _wrapped(self, name: str, function: Any) -> Callable[..., Any]:
@@ -169,7 +179,7 @@ class SealingDialect(Dialect):
             source = self._source([args, kwargs])
             if name == "base64_decode" and self.distrusts_host and not source:
                 # A harmless answer is not sealed, and can decode to any text.
-                return self.sealed(from_host(function(*args, **kwargs)))
+                return self.sealed(mark_host_text(function(*args, **kwargs)))
             is_blind = source == "event" and name in _BLIND_TO_EVENTS
             if not source or is_blind or (name == "indent" and self.for_yaml):
                 return function(*args, **kwargs)

@@ -8,7 +8,7 @@ import yaml
 
 from sentinel.core.render.binding import Slot, placeholders_in
 from sentinel.model.errors import Place, Refused
-from sentinel.model.provenance import joined
+from sentinel.model.provenance import join_pieces
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _YAML_SYNTAX = re.compile(r"""\s*([\[{"']|- )""")
@@ -25,7 +25,7 @@ def _scalars(text: str) -> Iterator[yaml.ScalarToken]:
         yield from (token for token in tokens if isinstance(token, yaml.ScalarToken))
 
 
-def fit_answers(text: str, slots: list[Slot], place_of: Callable[[int], Place | None]) -> None:
+def check_host_text(text: str, slots: list[Slot], place_of: Callable[[int], Place | None]) -> None:
     """Check where each answer stands in the YAML `text`. `place_of` takes a line, from 0."""
     if not any(slot.piece.source == "host" for slot in slots):
         return
@@ -37,7 +37,7 @@ def fit_answers(text: str, slots: list[Slot], place_of: Callable[[int], Place | 
             if value != piece.text:
                 # It went through a filter such as `json`. In quotes, that filter's text is meant.
                 if scalar.style:
-                    slots[index] = Slot(joined([piece]), piece)
+                    slots[index] = Slot(join_pieces([piece]), piece)
                 continue
             if "\n" in piece.text and scalar.style != "|":
                 problem = "has several lines"

@@ -8,7 +8,7 @@ from jinja2.visitor import NodeTransformer
 MARK_FILTER = "_from_line"
 
 
-class Marker(NodeTransformer):
+class LineMarker(NodeTransformer):
     """Puts a call of the mark filter before each piece of the template's own text."""
 
     def _leave(self, node: nodes.Node) -> nodes.Node:
@@ -28,7 +28,7 @@ class Marker(NodeTransformer):
             yield nodes.Output([child], lineno=child.lineno)
 
 
-class Trace:
+class LineMap:
     def __init__(self) -> None:
         #: By line of output, from 0.
         self.lines = [1]

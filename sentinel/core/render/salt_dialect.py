@@ -61,7 +61,7 @@ def _to_json(value: Any, indent: int | None = None, **options: Any) -> str:
     return str.__str__(htmlsafe_json_dumps(plain(value), indent=indent, **options))
 
 
-class Dialect(SandboxedEnvironment):
+class SaltEnvironment(SandboxedEnvironment):
     def __init__(self) -> None:
         super().__init__(
             undefined=jinja2.StrictUndefined,

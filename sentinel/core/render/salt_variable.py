@@ -17,7 +17,7 @@ class _Module:
         self._name = name
 
     def __getitem__(self, function: str) -> Any:
-        return Functions(self._call)[f"{self._name}.{function}"]
+        return SaltVariable(self._call)[f"{self._name}.{function}"]
 
 
 class _Absent(jinja2.StrictUndefined):
@@ -30,7 +30,7 @@ class _Absent(jinja2.StrictUndefined):
         return self.attempt()
 
 
-class Functions:
+class SaltVariable:
     def __init__(self, call: Call) -> None:
         self._call = call
 

@@ -15,7 +15,7 @@ from sentinel.core.render.binding import Slot, bind_text, from_event, placeholde
 from sentinel.core.render.sandbox import Sandbox, defined, template_error
 from sentinel.core.render.serialisers import SERIALISERS
 from sentinel.model.errors import Invalid, Place
-from sentinel.model.provenance import Bound, Piece
+from sentinel.model.provenance import EventText, Piece
 from sentinel.model.values import normalise
 
 MAX_SKELETON_LENGTH = 1 << 20
@@ -153,7 +153,7 @@ class SkeletonSandbox(Sandbox):
 
     def _place_quoted(self, text: str) -> str:
         piece = Piece(normalise(text), "quoted")
-        return self._slot(Bound.of([piece]), piece)
+        return self._slot(EventText.of([piece]), piece)
 
     def _place_serialised(self, value: Any, name: str, *args: Any, **options: Any) -> str:
         text = SERIALISERS[name](normalise(defined(value)), *args, **options)

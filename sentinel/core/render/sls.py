@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from sentinel.core.config.yamlfile import Map, parse_salt_yaml, place_of
 from sentinel.core.render.binding import bind
-from sentinel.core.render.host_text import fit_answers
+from sentinel.core.render.host_text import check_host_text
 from sentinel.core.render.text import Rendered, read_served, render_for_yaml
-from sentinel.core.secrets.backend import FETCHED, Unavailable
+from sentinel.core.secrets.backend import FETCHED, SecretUnavailable
 from sentinel.core.secrets.masking import texts_in
 from sentinel.core.targeting import glob_matcher, is_glob
 from sentinel.core.targeting.matching import compile_target
@@ -106,13 +106,13 @@ def render_source(ctx: Context, source: str, path: str, shown: str, variables: D
     rendered, decrypts = Rendered(source, [], []), _renderer(source).endswith("|gpg")
     if uses_jinja(source, shown) and re.search(r"\{[{%#]", source):
         rendered = render_for_yaml(ctx, source, path, shown, variables, seals_grains=decrypts)
-    fit_answers(rendered.text, rendered.slots, lambda line: Place(shown, _line(rendered, line)))
+    check_host_text(rendered.text, rendered.slots, lambda line: Place(shown, _line(rendered, line)))
     tree = parse_salt_yaml(rendered.text, shown, rendered.lines)
     for name, secret in ctx.memo.get(FETCHED, {}).items():
         # One that starts with #, say, would be read as nothing at all.
         if secret in rendered.text and not any(secret in text for text in texts_in(tree)):
             reason = f"the secret {brief(name)} does not come through YAML whole"
-            raise Unavailable(reason, hint="write `| json` after it", at=Place(shown))
+            raise SecretUnavailable(reason, hint="write `| json` after it", at=Place(shown))
     if decrypts:
         from sentinel.core.secrets.gpg import decrypted
 
@@ -121,7 +121,7 @@ def render_source(ctx: Context, source: str, path: str, shown: str, variables: D
     return bind(tree, rendered.slots) if rendered.slots else tree
 
 
-class Assignment(NamedTuple):
+class TopFileEntry(NamedTuple):
     """One target of a top file, and what it is given."""
 
     saltenv: str
@@ -132,7 +132,7 @@ class Assignment(NamedTuple):
     at: Place
 
 
-def assignments(top: Map) -> Iterator[Assignment]:
+def top_entries(top: Map) -> Iterator[TopFileEntry]:
     for saltenv, targets in top.items():
         if targets is not None and not isinstance(targets, Map):
             hint = "`include` is not supported in a top file" if saltenv == "include" else None
@@ -147,7 +147,7 @@ def assignments(top: Map) -> Iterator[Assignment]:
                 raise error.within(f"the target {brief(target)}", at) from None
 
 
-def _assignment(saltenv: str, target: str, items: Any, at: Place) -> Assignment:
+def _assignment(saltenv: str, target: str, items: Any, at: Place) -> TopFileEntry:
     items = [] if items is None else coerce(items, list[Any])
     options = {
         key: value for item in items if isinstance(item, dict) for key, value in item.items()
@@ -157,24 +157,24 @@ def _assignment(saltenv: str, target: str, items: Any, at: Place) -> Assignment:
     for key in options:
         raise Invalid(f"{brief(key)} is not supported in a top file")
     names = [coerce(item, str) for item in items if not isinstance(item, dict)]
-    return Assignment(saltenv, target, target_type, names, ignore_missing, at)
+    return TopFileEntry(saltenv, target, target_type, names, ignore_missing, at)
 
 
-def assigned(ctx: Context, only: str | None = None) -> list[Assignment]:
+def matching_top_entries(ctx: Context, only: str | None = None) -> list[TopFileEntry]:
     """What the top files give this minion. For an environment that it names, base's is final."""
-    found: list[Assignment] = []
+    found: list[TopFileEntry] = []
     settled: set[str] = set()
     environments = sorted(ctx.files.environments(), key=lambda name: name != "base")
     for saltenv in [only] if only else environments:
         if file := ctx.files.find("top.sls", saltenv):
             top = render_sls(ctx, Sls("top", saltenv, "top.sls", file))
             speaks_for = (top.keys() if saltenv == "base" and not only else {saltenv}) - settled
-            found += [each for each in assignments(top) if each.saltenv in speaks_for]
+            found += [each for each in top_entries(top) if each.saltenv in speaks_for]
             settled |= speaks_for & top.keys()
     return [each for each in found if _matches(ctx, each)]
 
 
-def _matches(ctx: Context, assignment: Assignment) -> bool:
+def _matches(ctx: Context, assignment: TopFileEntry) -> bool:
     try:
         matcher = compile_target(
             assignment.target, assignment.target_type, lambda: ctx.upstream.standing.nodegroups

@@ -13,18 +13,18 @@ import jinja2
 from sentinel.core.config.yamlfile import decode_text
 from sentinel.core.render.binding import Slot, bind_text
 from sentinel.core.render.bytecode import cached_code
-from sentinel.core.render.line_map import MARK_FILTER, Marker, Trace
-from sentinel.core.render.salt_dialect import Dialect
-from sentinel.core.render.salt_variable import Functions
-from sentinel.core.secrets.backend import Unavailable
+from sentinel.core.render.line_map import MARK_FILTER, LineMap, LineMarker
+from sentinel.core.render.salt_dialect import SaltEnvironment
+from sentinel.core.render.salt_variable import SaltVariable
+from sentinel.core.secrets.backend import SecretUnavailable
 from sentinel.model.errors import Invalid, Place, Refused, SentinelError, Transient, explain
-from sentinel.model.provenance import from_host
+from sentinel.model.provenance import mark_host_text
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context, ServedFile
 from sentinel.plugin.host import RemoteHost
 
 if TYPE_CHECKING:
-    from sentinel.core.render.event_text import SealingDialect
+    from sentinel.core.render.event_text import SealingEnvironment
 
 MAX_OUTPUT_LENGTH = 32 << 20
 #: These only move values about, so sealed text in a mapping can stay sealed.
@@ -52,21 +52,21 @@ def _file_variables(path: str) -> Data:
     return {"tplfile": path, "tpldir": folder or ".", "tpldot": folder.replace("/", ".")}
 
 
-def _compile(environment: Dialect, source: str, path: str, traced: bool) -> CodeType:
+def _compile(environment: SaltEnvironment, source: str, path: str, traced: bool) -> CodeType:
     tree = environment.rewritten(environment.parse(source, path, path))
     environment.filters.setdefault(MARK_FILTER, jinja2.pass_context(lambda _, span: None))
-    tree = Marker().visit(tree) if traced else tree
+    tree = LineMarker().visit(tree) if traced else tree
     tree.set_environment(environment)
     return environment.compile(tree, path, path)
 
 
 @cache
-def _compiler(sealing: bool) -> Dialect:
+def _compiler(sealing: bool) -> SaltEnvironment:
     if not sealing:
-        return Dialect()
-    from sentinel.core.render.event_text import SealingDialect
+        return SaltEnvironment()
+    from sentinel.core.render.event_text import SealingEnvironment
 
-    return SealingDialect()
+    return SealingEnvironment()
 
 
 @lru_cache(maxsize=512)
@@ -87,25 +87,25 @@ class _Rendering(jinja2.BaseLoader):
         """With `seals_grains`, what a minion has said stays text, like an SSH host's answers."""
         self._ctx = ctx
         self._seals_grains = seals_grains
-        self._seals: SealingDialect | None = None
+        self._seals: SealingEnvironment | None = None
         #: By the name that Jinja knows, the name that errors show.
         self._shown: dict[str, str] = {}
         distrusts_host = seals_grains or isinstance(ctx.host, RemoteHost)
         if ctx.occasion.from_event or distrusts_host:
             from sentinel.core.render import event_text
 
-            self._seals = event_text.SealingDialect()
+            self._seals = event_text.SealingEnvironment()
             self._seals.for_yaml = for_yaml
             self._seals.distrusts_host = distrusts_host
             self._seals.marks_plain_words = ctx.marks_plain_words
-        self._environment = self._seals or Dialect()
+        self._environment = self._seals or SaltEnvironment()
         self._environment.loader = self
         scope = ctx.scope
         # Another file may have made the variables from grains.
-        claimed = from_host if seals_grains else lambda value: value
+        claimed = mark_host_text if seals_grains else lambda value: value
         given = {"grains": claimed(ctx.grains), "pillar": ctx.pillar, **claimed(variables)}
         self._variables = {
-            "salt": Functions(self._call),
+            "salt": SaltVariable(self._call),
             "opts": {**ctx.options, "test": scope.test},
             "saltenv": scope.saltenv,
             "sls": scope.sls,
@@ -126,7 +126,7 @@ class _Rendering(jinja2.BaseLoader):
             if not function.startswith(("grains.set", "grains.append")):
                 value = self._ctx.call(function, *args, **kwargs)
                 is_claim = self._seals_grains and function in _GIVE_GRAINS
-                return seals.sealed(from_host(value) if is_claim else value)
+                return seals.sealed(mark_host_text(value) if is_claim else value)
         call = self._ask_host if seals.distrusts_host else self._ctx.call
         return seals.looking_inside(call, function, *args, **kwargs)
 
@@ -138,7 +138,7 @@ class _Rendering(jinja2.BaseLoader):
             return value
         if isinstance(value, bytes):
             raise Refused("a template cannot take bytes from an SSH host", hint="read it as text")
-        return from_host(value)
+        return mark_host_text(value)
 
     def _template(self, source: str, path: str, *, traced: bool = False) -> jinja2.Template:
         environment = self._environment
@@ -166,7 +166,7 @@ class _Rendering(jinja2.BaseLoader):
 
     def run(self, source: str, path: str, shown: str, *, traced: bool) -> Rendered:
         self._shown[path] = shown
-        trace, chunks, length = Trace(), [], 0
+        trace, chunks, length = LineMap(), [], 0
         self._environment.filters[MARK_FILTER] = jinja2.pass_context(lambda _, at: trace.mark(at))
         try:
             template = self._template(source, path, traced=traced)
@@ -201,7 +201,7 @@ class _Rendering(jinja2.BaseLoader):
             return Invalid(f"the template failed: {explain(error)[:300]}", at=at)
         if error.at and error.at.file:
             at = error.at._replace(file=self._shown.get(error.at.file, error.at.file))
-        kind = type(error) if isinstance(error, Refused | Unavailable) else Invalid
+        kind = type(error) if isinstance(error, Refused | SecretUnavailable) else Invalid
         return kind(error.message, hint=error.hint, at=at)
 
 

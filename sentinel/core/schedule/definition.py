@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from sentinel.core.config.schema import build, merged
+from sentinel.core.config.schema import as_one_mapping, build
 from sentinel.core.config.yamlfile import place_of
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.jobs import Client
@@ -74,7 +74,7 @@ def _parse_maxrunning(value: object) -> int:
 _Amount = Annotated[float, Kind("a number", _parse_amount)]
 
 
-class Entry(msgspec.Struct, kw_only=True):
+class ScheduledJob(msgspec.Struct, kw_only=True):
     function: str
     args: list[Any] = []
     kwargs: Data = {}
@@ -106,14 +106,18 @@ class Entry(msgspec.Struct, kw_only=True):
             raise Invalid(f"the interval must be from {SHORTEST_INTERVAL} s to ten years")
 
 
-def define(name: str, node: object, at: Place | None = None, client: Client = "local") -> Entry:
+def parse_job(
+    name: str, node: object, at: Place | None = None, client: Client = "local"
+) -> ScheduledJob:
     try:
         parse_name(name)
         for key in node if isinstance(node, dict) else ():
             if key in _SALT_ONLY:
                 hint = "docs/manage-hosts/scheduled-jobs.md lists the options"
                 raise Invalid(f"{key} is not supported", hint=hint, at=place_of(node, key))
-        entry = build(Entry, merged(node, at) if at and isinstance(node, dict) else node, at)
+        entry = build(
+            ScheduledJob, as_one_mapping(node, at) if at and isinstance(node, dict) else node, at
+        )
         entry.args, entry.kwargs = normalise(entry.args), normalise(entry.kwargs)
         try:
             find_function(client, entry.function).bind(entry.args, entry.kwargs)
@@ -124,14 +128,14 @@ def define(name: str, node: object, at: Place | None = None, client: Client = "l
     return entry
 
 
-class Written(NamedTuple):
+class RawJob(NamedTuple):
     """A job as it is written, not yet checked."""
 
     options: Any
     at: Place
 
 
-def read_section(section: object, at: Place) -> dict[str, Written]:
+def read_section(section: object, at: Place) -> dict[str, RawJob]:
     """`enabled: false` beside the jobs switches all of them off."""
     if not isinstance(section, dict):
         raise Invalid(f"schedule: expected jobs by name, got {brief(section)}", at=at)
@@ -141,9 +145,9 @@ def read_section(section: object, at: Place) -> dict[str, Written]:
     jobs = {}
     for name, options in section.items():
         if name != "enabled":
-            written = Written(options, place_of(section, name) or at)
+            written = RawJob(options, place_of(section, name) or at)
             if not enabled and isinstance(options, dict):
-                written = written._replace(options=merged(options, written.at))
+                written = written._replace(options=as_one_mapping(options, written.at))
                 written.options.put("enabled", False, switch_at)
             jobs[str(name)] = written
     return jobs
@@ -158,7 +162,7 @@ def schedule_errors(section: object, at: Place, client: Client = "local") -> lis
         return [error]
     for name, written in jobs.items():
         try:
-            define(name, *written, client=client)
+            parse_job(name, *written, client=client)
         except Invalid as error:
             errors.append(error)
     return errors

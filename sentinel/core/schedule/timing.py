@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from sentinel.core.schedule.definition import Entry
+from sentinel.core.schedule.definition import ScheduledJob
 
 #: A cron time further past than this is not made up for; a step back further is a correction.
 CRON_TOLERANCE = 3 * 3600
@@ -32,7 +32,7 @@ class Timer(msgspec.Struct, frozen=True):
     wait: float
     splay: float
 
-    def remaining(self, entry: Entry, now: Now) -> float:
+    def remaining(self, entry: ScheduledJob, now: Now) -> float:
         """Negative once it is overdue."""
         if entry.cron:
             passed = now.wall - self.set_at.wall
@@ -42,22 +42,22 @@ class Timer(msgspec.Struct, frozen=True):
             passed = max(now.wall - self.set_at.wall, now.uptime)
         return self.wait + self.splay - passed
 
-    def fits(self, entry: Entry, now: Now) -> bool:
+    def fits(self, entry: ScheduledJob, now: Now) -> bool:
         corrected = entry.cron and now.wall < self.set_at.wall - CRON_TOLERANCE
         return self.timing == _timing(entry) and not corrected
 
 
-def _timing(entry: Entry) -> str:
+def _timing(entry: ScheduledJob) -> str:
     return f"{entry.cron or entry.interval} {entry.splay}"
 
 
-def set_timer(entry: Entry, now: Now, wait: float | None = None) -> Timer:
+def set_timer(entry: ScheduledJob, now: Now, wait: float | None = None) -> Timer:
     if wait is None:
         wait = _next_slot(entry.cron, now.wall) - now.wall if entry.cron else entry.interval
     return Timer(_timing(entry), now, wait, random.uniform(*entry.splay))
 
 
-def following(entry: Entry, timer: Timer, now: Now) -> Timer:
+def next_timer(entry: ScheduledJob, timer: Timer, now: Now) -> Timer:
     """The timer after one that is due. Missed times are not made up for one by one."""
     late = -timer.remaining(entry, now)
     if entry.cron or late >= entry.interval / 2:
@@ -66,7 +66,7 @@ def following(entry: Entry, timer: Timer, now: Now) -> Timer:
     return set_timer(entry, now, entry.interval - late)
 
 
-def is_missed(entry: Entry, timer: Timer, now: Now) -> bool:
+def is_missed(entry: ScheduledJob, timer: Timer, now: Now) -> bool:
     """A job for the small hours must not run at noon because the host was off until then."""
     return bool(entry.cron) and timer.remaining(entry, now) < -CRON_TOLERANCE
 

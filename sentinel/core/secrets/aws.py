@@ -6,7 +6,7 @@ import msgspec
 
 from sentinel.core.config.schema import Credential
 from sentinel.core.http import require_tls
-from sentinel.core.secrets.backend import Missing, Stored
+from sentinel.core.secrets.backend import SecretMissing, StoredSecret
 from sentinel.model.errors import Invalid, SentinelError, needs_extra
 from sentinel.model.kinds import AbsolutePath, Duration
 from sentinel.model.values import Data, to_json, to_text
@@ -63,7 +63,7 @@ class Service:
         except ClientError as error:
             code = error.response.get("Error", {}).get("Code")
             is_missing = "NotFound" in str(code) or code == "NoSuchEntity"
-            raise (Missing if is_missing else SentinelError)(f"AWS answered {code}") from None
+            raise (SecretMissing if is_missing else SentinelError)(f"AWS answered {code}") from None
         except BotoCoreError as error:
             # Its text may quote the arguments.
             raise SentinelError(f"AWS could not be asked ({type(error).__name__})") from None
@@ -73,12 +73,12 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self._service = Service("secretsmanager", settings)
 
-    def read(self, path: str) -> Stored:
+    def read(self, path: str) -> StoredSecret:
         found = self._service.call("get_secret_value", SecretId=path)
-        return Stored(found.get("SecretString") or to_text(found.get("SecretBinary", b"")))
+        return StoredSecret(found.get("SecretString") or to_text(found.get("SecretBinary", b"")))
 
     def write(self, path: str, fields: Data, version: int) -> None:
         try:
             self._service.call("put_secret_value", SecretId=path, SecretString=to_json(fields))
-        except Missing:
+        except SecretMissing:
             self._service.call("create_secret", Name=path, SecretString=to_json(fields))

@@ -15,13 +15,13 @@ _REFERENCE = re.compile(r"([\w.-]+):([\w.+=@:/-]+)(?:#([^\s#]{1,200}))?", re.ASC
 FETCHED = "fetched secrets"
 
 
-class Unavailable(Invalid):
+class SecretUnavailable(Invalid):
     """A secret cannot be had. Whatever needs it fails at once, and is not tried again."""
 
     status = 1
 
 
-class Missing(SentinelError):
+class SecretMissing(SentinelError):
     """The back end answered, and has no such secret."""
 
 
@@ -46,7 +46,7 @@ def parse_reference(text: object) -> Reference:
 SecretName = Annotated[str, Kind("secret", lambda text: str(parse_reference(text)), "fixed")]
 
 
-class Common(msgspec.Struct, kw_only=True):
+class BackendSettings(msgspec.Struct, kw_only=True):
     #: By a glob of minions' ids: globs of the paths that they may read.
     allow: dict[str, list[str]] = {}
     cache: Duration = 30
@@ -56,14 +56,14 @@ class Common(msgspec.Struct, kw_only=True):
     )
 
 
-class Stored(NamedTuple):
+class StoredSecret(NamedTuple):
     value: str | Data
     #: For a back end that can refuse a write if another came first.
     version: int = 0
 
 
 class Backend(Protocol):
-    def read(self, path: str) -> Stored:
+    def read(self, path: str) -> StoredSecret:
         """Raises Missing, or any other SentinelError."""
 
     def write(self, path: str, fields: Data, version: int) -> None: ...

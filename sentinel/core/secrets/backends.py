@@ -9,14 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 from sentinel.core.config.schema import SECRET_READER
 from sentinel.core.config.settings import Paths, SharedSettings
-from sentinel.core.config.typed_entries import typed
+from sentinel.core.config.typed_entries import read_typed_entry
 from sentinel.core.config.yamlfile import place_of
-from sentinel.core.secrets.backend import Common, Unavailable, as_text, parse_reference
+from sentinel.core.secrets.backend import (
+    BackendSettings,
+    SecretUnavailable,
+    as_text,
+    parse_reference,
+)
 from sentinel.model.errors import Invalid, Refused, brief, suggest
 from sentinel.model.values import Data, normalise, to_json
 
 if TYPE_CHECKING:
-    from sentinel.core.secrets.source import Source
+    from sentinel.core.secrets.source import CachedBackend
 
 #: Notified when a master has replaced a secret that the others may have cached.
 TOPIC = "secrets"
@@ -28,21 +33,21 @@ class SecretBackends:
     def __init__(self, section: Data) -> None:
         self._section = section
         self._lock = threading.RLock()
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, CachedBackend] = {}
         self._opening: set[str] = set()
 
-    def source(self, name: str) -> "Source":
+    def source(self, name: str) -> "CachedBackend":
         """Opened on first use, since one back end's credential may be in another."""
         if name not in self._section:
             hint = suggest(name, self._section) or "add it under `secrets` in the settings"
-            raise Unavailable(f"there is no back end {brief(name)}", hint=hint)
+            raise SecretUnavailable(f"there is no back end {brief(name)}", hint=hint)
         with self._lock:
             if name in self._opening:
                 raise Invalid(f"{name} needs a credential that is kept in {name}")
             if name not in self._sources:
                 self._opening.add(name)
                 try:
-                    with self.supplying():
+                    with self.resolving_secrets():
                         self._sources[name] = _open(self._section[name])
                 except Invalid as error:
                     raise error.within(f"secrets: {name}", place_of(self._section, name)) from None
@@ -50,7 +55,7 @@ class SecretBackends:
                     self._opening.remove(name)
             return self._sources[name]
 
-    def open_all(self) -> list["Source"]:
+    def open_all(self) -> list["CachedBackend"]:
         return [self.source(name) for name in self._section]
 
     def renewals(self) -> dict[str, Callable[[], object]]:
@@ -76,7 +81,7 @@ class SecretBackends:
         return source.read(reference)
 
     @contextmanager
-    def supplying(self) -> Iterator[None]:
+    def resolving_secrets(self) -> Iterator[None]:
         """Meanwhile, a credential in settings that are built may be `{secret: NAME}`."""
         token = SECRET_READER.set(lambda name: as_text(self.read(name)).strip())
         try:
@@ -85,12 +90,12 @@ class SecretBackends:
             SECRET_READER.reset(token)
 
 
-def _open(node: object) -> "Source":
-    from sentinel.core.secrets.source import Source
+def _open(node: object) -> "CachedBackend":
+    from sentinel.core.secrets.source import CachedBackend
 
     modules = {kind: f"sentinel.core.secrets.{name}" for kind, name in _MODULES.items()}
-    kind, module, common, settings = typed(node, modules, Common)
-    return Source(kind, common, module.Backend(settings))
+    kind, module, common, settings = read_typed_entry(node, modules, BackendSettings)
+    return CachedBackend(kind, common, module.Backend(settings))
 
 
 @cache

@@ -14,7 +14,7 @@ from sentinel.model.kinds import Duration, between
 from sentinel.model.names import parse_name
 
 
-class Definition(msgspec.Struct, kw_only=True):
+class CredentialDefinition(msgspec.Struct, kw_only=True):
     kind: Literal["password", "ssh_key", "secret", "token"]
     secret: SecretName
     #: Globs of ids, since a minion could claim any grain.
@@ -57,11 +57,11 @@ class Definition(msgspec.Struct, kw_only=True):
         return any(glob_matcher(pattern)(minion) for pattern in self.canary)
 
 
-def credentials(settings: MasterSettings) -> dict[str, Definition]:
-    found: dict[str, Definition] = {}
+def credentials(settings: MasterSettings) -> dict[str, CredentialDefinition]:
+    found: dict[str, CredentialDefinition] = {}
     for name, node in settings.credentials.items():
         try:
-            definition = build(Definition, node)
+            definition = build(CredentialDefinition, node)
             if (backend := parse_reference(definition.secret).backend) not in settings.secrets:
                 raise Invalid(f"there is no back end {backend}", hint="add it under `secrets`")
             if any(other.secret == definition.secret for other in found.values()):

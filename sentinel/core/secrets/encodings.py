@@ -22,7 +22,7 @@ def _in_base64(raw: bytes) -> set[str]:
     return found | {each.translate(_URL_SAFE) for each in found}
 
 
-def spellings(secret: str) -> set[str]:
+def encoded_forms(secret: str) -> set[str]:
     """Each of these gives away the whole secret."""
     if len(text := secret.strip()) < SHORTEST:
         return set()

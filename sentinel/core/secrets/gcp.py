@@ -9,7 +9,7 @@ import msgspec
 
 from sentinel.core.config.schema import Credential
 from sentinel.core.http import require_tls
-from sentinel.core.secrets.backend import Missing, Stored
+from sentinel.core.secrets.backend import SecretMissing, StoredSecret
 from sentinel.core.secrets.http import call_api
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import AbsolutePath, Duration
@@ -92,10 +92,12 @@ class Backend:
             if status != 401:
                 break
         if status != 200:
-            raise (Missing if status == 404 else SentinelError)(f"Google answered HTTP {status}")
+            raise (SecretMissing if status == 404 else SentinelError)(
+                f"Google answered HTTP {status}"
+            )
         return answer
 
-    def read(self, path: str) -> Stored:
+    def read(self, path: str) -> StoredSecret:
         if not re.fullmatch(r"[\w-]+", path):
             raise Invalid("a name in Secret Manager has only letters, digits, - and _")
         try:
@@ -106,13 +108,13 @@ class Backend:
             is_whole = False
         if not is_whole:
             raise SentinelError("Google's answer is damaged")
-        return Stored(to_text(data))
+        return StoredSecret(to_text(data))
 
     def write(self, path: str, fields: Data, version: int) -> None:
         data = to_json(fields).encode()
         payload = {"data": base64.b64encode(data).decode(), "dataCrc32c": str(_crc32c(data))}
         try:
             self._call("POST", f"/{path}:addVersion", {"payload": payload})
-        except Missing:
+        except SecretMissing:
             hint = "create it first, with the replication that you want"
             raise SentinelError("Secret Manager has no such secret", hint=hint) from None

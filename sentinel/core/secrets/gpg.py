@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from sentinel.core.config.yamlfile import place_of
-from sentinel.core.secrets.backend import Unavailable
-from sentinel.core.secrets.masking import learn
+from sentinel.core.secrets.backend import SecretUnavailable
+from sentinel.core.secrets.masking import remember_secret
 from sentinel.model.errors import Place
 from sentinel.model.values import to_bytes, to_text
 
@@ -27,15 +27,15 @@ def _decrypt(message: str, keydir: str, period: int) -> str:
             argv, input=to_bytes(message), capture_output=True, timeout=_TIMEOUT, check=False
         )
     except FileNotFoundError:
-        raise Unavailable("gpg is not installed") from None
+        raise SecretUnavailable("gpg is not installed") from None
     except subprocess.TimeoutExpired:
-        raise Unavailable(f"gpg took more than {_TIMEOUT} s") from None
+        raise SecretUnavailable(f"gpg took more than {_TIMEOUT} s") from None
     if done.returncode:
         reason = to_text(done.stderr).strip().rpartition("\n")[2][:200]
         hint = f"its private key must be in {keydir}, with no passphrase"
-        raise Unavailable(f"a value cannot be decrypted: {reason}", hint=hint)
+        raise SecretUnavailable(f"a value cannot be decrypted: {reason}", hint=hint)
     if not done.stdout.strip():
-        raise Unavailable("an encrypted value is empty")
+        raise SecretUnavailable("an encrypted value is empty")
     return to_text(done.stdout)
 
 
@@ -50,9 +50,11 @@ def decrypted(tree: Any, keydir: str, at: Place) -> Any:
         period = int(time.monotonic() / _CACHE_SECONDS)
         try:
             if tree.count(_START) != len(_MESSAGE.findall(tree)):
-                raise Unavailable("a PGP message has no END line")
-            text = _MESSAGE.sub(lambda found: learn(_decrypt(found[0], keydir, period)), tree)
-        except Unavailable as error:
+                raise SecretUnavailable("a PGP message has no END line")
+            text = _MESSAGE.sub(
+                lambda found: remember_secret(_decrypt(found[0], keydir, period)), tree
+            )
+        except SecretUnavailable as error:
             raise error.within(at=at) from None
         return text.rstrip("\n")
     return tree

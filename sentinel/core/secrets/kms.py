@@ -3,7 +3,7 @@
 import base64
 
 from sentinel.core.secrets import aws
-from sentinel.core.secrets.backend import Stored
+from sentinel.core.secrets.backend import StoredSecret
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, to_text
 
@@ -19,13 +19,13 @@ class Backend:
         self._service = aws.Service("kms", settings)
         self._terms = {"KeyId": settings.key_id, "EncryptionContext": settings.context}
 
-    def read(self, path: str) -> Stored:
+    def read(self, path: str) -> StoredSecret:
         try:
             blob = base64.b64decode(path, validate=True)
         except ValueError:
             raise Invalid("the ciphertext is not base64") from None
         opened = self._service.call("decrypt", CiphertextBlob=blob, **self._terms)
-        return Stored(to_text(opened["Plaintext"]))
+        return StoredSecret(to_text(opened["Plaintext"]))
 
     def write(self, path: str, fields: Data, version: int) -> None:
         raise Invalid("KMS keeps no secrets, so there is nothing to write to")

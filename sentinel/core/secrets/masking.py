@@ -29,9 +29,9 @@ _noted: ContextVar[set[str] | None] = ContextVar("noted", default=None)
 
 
 def _forms(secret: str) -> set[str]:
-    from sentinel.core.secrets.encodings import lines, spellings
+    from sentinel.core.secrets.encodings import encoded_forms, lines
 
-    return spellings(secret) | lines(secret)
+    return encoded_forms(secret) | lines(secret)
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -140,20 +140,20 @@ class Masker:
 
 
 @cache
-def known() -> Masker:
+def known_secrets() -> Masker:
     """One for the process, as its log is: a secret read for one job may turn up in any other."""
     return Masker()
 
 
-def learn(secret: str) -> str:
-    known().add(secret)
+def remember_secret(secret: str) -> str:
+    known_secrets().add(secret)
     if (noted := _noted.get()) is not None:
         noted.add(secret)
     return secret
 
 
 @contextmanager
-def noting() -> Iterator[set[str]]:
+def collecting_secrets() -> Iterator[set[str]]:
     """Collects the secrets that this thread reads meanwhile."""
     token = _noted.set(noted := set[str]())
     try:
@@ -164,18 +164,18 @@ def noting() -> Iterator[set[str]]:
 
 def present_in(value: Any, secrets: Iterable[str]) -> list[str]:
     """What the receiver of `value` must mask. It learns nothing from this that `value` lacks."""
-    from sentinel.core.secrets.encodings import lines, spellings
+    from sentinel.core.secrets.encodings import encoded_forms, lines
 
     text, found = "\0".join(texts_in(value)), []
     for secret in secrets:
-        is_whole = any(form in text for form in spellings(secret))
+        is_whole = any(form in text for form in encoded_forms(secret))
         found += [secret] if is_whole else [line for line in lines(secret) if line in text]
     return found
 
 
 def refuse_secrets(value: Any, what: str) -> None:
     """For what is stored and then acted on: masked, it would act with the wrong value."""
-    if known().holds(value):
+    if known_secrets().holds(value):
         raise Refused(
             f"{what} would be stored with a secret in it",
             hint="let the minion fetch it: use pillar in a state, or secret.run",

@@ -12,7 +12,7 @@ from sentinel.core.config.settings import MasterConfig
 from sentinel.core.secrets.backend import as_text, parse_reference
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.credentials import credentials
-from sentinel.core.secrets.masking import learn
+from sentinel.core.secrets.masking import remember_secret
 from sentinel.core.secrets.source import HIDDEN
 from sentinel.model.errors import Invalid, Refused, brief, suggest
 from sentinel.model.values import Data, to_bytes, to_json
@@ -46,8 +46,8 @@ class Rotation:
         current, text = fields.get(self._field), fields.get(HIDDEN + self._field)
         staged = msgspec.json.decode(text, type=Staged) if text else None
         for value in filter(None, [staged.old, staged.new] if staged else []):
-            learn(value)
-        return Entry(learn(as_text(current)) if current else None, staged)
+            remember_secret(value)
+        return Entry(remember_secret(as_text(current)) if current else None, staged)
 
     def read(self) -> Entry:
         return self._entry(self._source.fields(self._reference)[0])

@@ -9,16 +9,16 @@ from typing import Any
 
 from sentinel.core.secrets.backend import (
     Backend,
-    Common,
-    Missing,
+    BackendSettings,
     Reference,
-    Stored,
-    Unavailable,
+    SecretMissing,
+    SecretUnavailable,
+    StoredSecret,
     as_text,
     fields_of,
 )
 from sentinel.core.secrets.encodings import SHORTEST
-from sentinel.core.secrets.masking import learn, texts_in
+from sentinel.core.secrets.masking import remember_secret, texts_in
 from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import SentinelError, Transient, suggest
 from sentinel.model.values import Data, normalise
@@ -32,8 +32,8 @@ _REST = 5.0
 _MAX_CACHED = 20_000
 
 
-class Source:
-    def __init__(self, kind: str, common: Common, backend: Backend) -> None:
+class CachedBackend:
+    def __init__(self, kind: str, common: BackendSettings, backend: Backend) -> None:
         self.kind, self.backend, self._common = kind, backend, common
         self._lock = threading.RLock()
         self._cached: dict[str, tuple[float, str | Data]] = {}
@@ -57,15 +57,17 @@ class Source:
             shown = {name: item for name, item in fields.items() if not name.startswith(HIDDEN)}
             if reference.field:
                 if reference.field not in shown:
-                    raise Missing("it has no such field", hint=suggest(reference.field, shown))
+                    raise SecretMissing(
+                        "it has no such field", hint=suggest(reference.field, shown)
+                    )
                 value, shown = shown[reference.field], {reference.field: shown[reference.field]}
             elif shown != fields:
                 value = as_text(shown) if isinstance(value, str) and shown else shown
             if value in (None, {}, []) or not as_text(value).strip():
-                raise Missing("it is empty")
+                raise SecretMissing("it is empty")
         secret = [item for name, item in shown.items() if name not in self._common.public]
         for text in _values_in(secret if shown else value):
-            if len(learn(text).strip()) < SHORTEST and reference not in self._too_short:
+            if len(remember_secret(text).strip()) < SHORTEST and reference not in self._too_short:
                 self._too_short.add(reference)
                 log.warning("%s has a value that is too short to be masked", _brief(reference))
         return normalise(value)
@@ -97,8 +99,8 @@ class Source:
         with _naming(reference):
             try:
                 stored = self.backend.read(reference.path)
-            except Missing:
-                stored = Stored({})
+            except SecretMissing:
+                stored = StoredSecret({})
             if (fields := fields_of(stored.value)) is None:
                 raise SentinelError("it has no fields", hint="keep it as a JSON object")
         return dict(fields), stored.version
@@ -133,4 +135,4 @@ def _naming(reference: Reference) -> Iterator[None]:
         yield
     except SentinelError as error:
         reason = f"the secret {_brief(reference)} is not available: {error.message}"
-        raise Unavailable(reason, hint=error.hint) from None
+        raise SecretUnavailable(reason, hint=error.hint) from None

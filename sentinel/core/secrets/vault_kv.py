@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from sentinel.core.secrets.backend import Missing, Stored
+from sentinel.core.secrets.backend import SecretMissing, StoredSecret
 from sentinel.core.secrets.vault import Vault, VaultSettings
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import between
@@ -20,14 +20,16 @@ class Backend:
         self._root = settings.mount.strip("/") + "/data" * self._is_versioned
         self.keep_alive = self._vault.keep_alive
 
-    def read(self, path: str) -> Stored:
+    def read(self, path: str) -> StoredSecret:
         if not (answer := self._vault.request("GET", f"{self._root}/{path}")):
-            raise Missing(f"Vault has nothing at {self._root}/{path}", hint="check mount and kv")
+            raise SecretMissing(
+                f"Vault has nothing at {self._root}/{path}", hint="check mount and kv"
+            )
         match answer.get("data"), self._is_versioned:
             case {"data": dict(fields), "metadata": {"version": int(version)}}, True:
-                return Stored(fields, version)
+                return StoredSecret(fields, version)
             case dict(fields), False:
-                return Stored(fields)
+                return StoredSecret(fields)
         raise SentinelError("Vault's answer is not a secret", hint="check mount and kv")
 
     def write(self, path: str, fields: Data, version: int) -> None:

@@ -14,11 +14,11 @@ class StoreError(Transient):
     pass
 
 
-class StoreAway(StoreError):
+class StoreUnavailable(StoreError):
     """If this ends a commit, that commit may still have taken effect."""
 
 
-class StoreRefuses(StoreError):
+class StoreMisconfigured(StoreError):
     """The settings for it are wrong."""
 
     status = 2
@@ -38,7 +38,7 @@ class StoreFull(StoreError):
     pass
 
 
-class NotCopied(StoreError):
+class UpgradeCopyFailed(StoreError):
     """So it is not migrated either."""
 
 

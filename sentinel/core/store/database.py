@@ -189,19 +189,19 @@ class Store:
             self._listeners[topic] = (*self._listeners.get(topic, ()), listener)
         return stop
 
-    def keep_fresh(self, topic: str, refresh: Refresher) -> None:
+    def on_external_change(self, topic: str, refresh: Refresher) -> None:
         """For what is held in memory: call `refresh` after another process's commit on `topic`,
         and whenever one may have gone unseen."""
         self._refreshers.append((topic, refresh))
 
-    def open_pulse(self) -> "MasterHeartbeat | None":
+    def open_heartbeat(self) -> "MasterHeartbeat | None":
         """For a store that several masters can share."""
         return None
 
     def expel_masters(self, tx: Transaction) -> None:
         """Any that share the store start afresh, once this is committed."""
 
-    def keep_to_format(self, format: int) -> None:
+    def require_format(self, format: int) -> None:
         """Write nothing once another host has migrated the store."""
 
     def require_membership(self) -> None:
@@ -210,7 +210,7 @@ class Store:
     def watch(self, workers: Workers) -> None:
         """Start to follow what happens outside this process, where anything can."""
 
-    def note_imported(self, tx: Transaction) -> None:
+    def reset_sequences(self, tx: Transaction) -> None:
         """Rows have been inserted with their own sequence numbers."""
 
     def close(self) -> None:

@@ -29,12 +29,12 @@ _EXPEL = (
 )
 
 
-def is_served(db: Reader) -> bool:
+def has_connected_master(db: Reader) -> bool:
     """Whether a master on any host is connected."""
     return any(is_connected for *_, is_connected in db.query(_ROLL))
 
 
-class Roll(NamedTuple):
+class LiveMasters(NamedTuple):
     #: By id, what each of the other masters says about itself.
     others: dict[int, str]
     expelled: list[str]
@@ -79,9 +79,9 @@ class MasterHeartbeat:
         if time.monotonic() - sent < 1:
             self.clock_lead = round(wall - rows[0][1], 1)
 
-    def call_roll(self) -> Roll:
+    def list_live_masters(self) -> LiveMasters:
         """Once after each beat. A master that has hung up is not waited for."""
-        roll, seen = Roll({}, []), {}
+        roll, seen = LiveMasters({}, []), {}
         for id, beats, about, is_connected in self._db.query(_ROLL):
             if id == self.id:
                 continue

@@ -9,7 +9,7 @@ from sentinel.core.config.schema import Credential
 from sentinel.core.config.settings import SQLITE, MasterConfig, parse_store
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.store.database import Store
-from sentinel.core.store.schema import Outdated, migrated, sqlite_as_it_is, store_file
+from sentinel.core.store.schema import Outdated, migrated, open_unmigrated, store_file
 from sentinel.core.store.transfer import is_used
 from sentinel.core.store.upgrade import open_upgraded, upgrade
 from sentinel.model.errors import Invalid, Place, needs_extra
@@ -19,7 +19,7 @@ from sentinel.model.kinds import coerce
 def store_url(config: MasterConfig) -> str:
     """A credential is read only here, so that commands that need no store need no secret."""
     try:
-        with secret_backends(config.paths, config.settings).supplying():
+        with secret_backends(config.paths, config.settings).resolving_secrets():
             url = parse_store(coerce(config.settings.store, Credential))
     except Invalid as error:
         raise error.within("store", Place(str(config.paths.config / "master"))) from None
@@ -66,7 +66,7 @@ def open_master_store(config: MasterConfig, *, to_serve: bool = False) -> Store:
         store = upgrade(url, outdated.format, file, partial(open_postgres, url))
     try:
         if file.exists() and not is_used(store):
-            with closing(sqlite_as_it_is(file)) as earlier:
+            with closing(open_unmigrated(file)) as earlier:
                 if is_used(earlier):
                     raise Invalid(
                         f"{store.name} is empty, and this master's data is in {file}",

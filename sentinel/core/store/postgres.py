@@ -16,11 +16,11 @@ from sentinel.core.store.connection import (
     Expelled,
     Notices,
     Row,
-    StoreAway,
     StoreError,
     StoreFull,
-    StoreRefuses,
+    StoreMisconfigured,
     StoreRewound,
+    StoreUnavailable,
 )
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import to_json
@@ -110,11 +110,11 @@ class Server:
             db = psycopg.connect(**self._options, autocommit=True, cursor_factory=psycopg.RawCursor)
         except psycopg.Error as error:
             if _WRONG_SETTINGS.search(str(error)):
-                raise StoreRefuses(self._describe(error), hint="check `store`") from None
-            raise StoreAway(self._describe(error)) from None
+                raise StoreMisconfigured(self._describe(error), hint="check `store`") from None
+            raise StoreUnavailable(self._describe(error)) from None
         if (encoding := db.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
             db.close()
-            raise StoreRefuses(
+            raise StoreMisconfigured(
                 f"{self.name} has the encoding {encoding}", hint="create it with ENCODING 'UTF8'"
             )
         with self.translating(db):
@@ -133,9 +133,11 @@ class Server:
         except psycopg.errors.DiskFull as error:
             raise StoreFull(self._describe(error), hint="free some space there") from None
         except psycopg.errors.InsufficientPrivilege as error:
-            raise StoreRefuses(self._describe(error), hint="make this user its owner") from None
+            raise StoreMisconfigured(
+                self._describe(error), hint="make this user its owner"
+            ) from None
         except psycopg.Error as error:
-            raise (StoreAway if db.closed else StoreError)(self._describe(error)) from None
+            raise (StoreUnavailable if db.closed else StoreError)(self._describe(error)) from None
 
 
 class PostgresConnection:
@@ -156,7 +158,7 @@ class PostgresConnection:
         try:
             with self._server.translating(self._db):
                 return step()
-        except StoreAway:
+        except StoreUnavailable:
             if self._in_transaction:
                 raise
         self._db = self._server.connect()

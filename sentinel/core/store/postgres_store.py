@@ -6,7 +6,7 @@ from functools import partial
 import msgspec
 import psycopg
 
-from sentinel.core.store.connection import Notices, Row, StoreAway
+from sentinel.core.store.connection import Notices, Row, StoreUnavailable
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.store.heartbeat import MasterHeartbeat
 from sentinel.core.store.postgres import CHANNEL, PostgresConnection, Server
@@ -25,13 +25,13 @@ class PostgresStore(Store):
         self._server = Server(url)
         super().__init__(partial(PostgresConnection, self._server), self._server.name)
 
-    def open_pulse(self) -> MasterHeartbeat:
+    def open_heartbeat(self) -> MasterHeartbeat:
         return MasterHeartbeat(self._server)
 
     def expel_masters(self, tx: Transaction) -> None:
         tx.execute("DELETE FROM masters")
 
-    def keep_to_format(self, format: int) -> None:
+    def require_format(self, format: int) -> None:
         self._server.format = format
 
     def require_membership(self) -> None:
@@ -64,7 +64,7 @@ class PostgresStore(Store):
                 except msgspec.DecodeError:
                     self._resume()
         if db.closed:
-            raise StoreAway(f"{self.name}: the connection was closed")
+            raise StoreUnavailable(f"{self.name}: the connection was closed")
 
     def _pass_on(self, notices: Notices) -> None:
         if stale := [(topic, refresh) for topic, refresh in self._refreshers if topic in notices]:
@@ -85,7 +85,7 @@ class PostgresStore(Store):
         self._announce(dict.fromkeys(self._listeners))
         return breaks
 
-    def note_imported(self, tx: Transaction) -> None:
+    def reset_sequences(self, tx: Transaction) -> None:
         numbered = (
             "SELECT table_name, column_name FROM information_schema.columns "
             "WHERE is_identity = 'YES' AND table_schema = current_schema()"

@@ -9,7 +9,7 @@ from pathlib import Path
 from sentinel.core.atomic_write import move_into_place
 from sentinel.core.store.connection import Row, StoreDamaged, scalar
 from sentinel.core.store.database import Transaction
-from sentinel.core.store.schema import migrate, migrations_of, sqlite_as_it_is, up_to
+from sentinel.core.store.schema import migrate, migrations_of, open_unmigrated, up_to
 
 #: Rows are tried one by one this far past a bad page, and then in growing strides.
 _CLOSE_SEARCH = 5000
@@ -17,7 +17,7 @@ _CLOSE_SEARCH = 5000
 
 def salvage(path: Path) -> Path | None:
     """Where the damaged file was put, if it was damaged. Its format stays as it is."""
-    with contextlib.suppress(StoreDamaged), contextlib.closing(sqlite_as_it_is(path)) as store:
+    with contextlib.suppress(StoreDamaged), contextlib.closing(open_unmigrated(path)) as store:
         if scalar(store, "PRAGMA quick_check(1)") == "ok":
             return None
     rebuilt = path.with_name(f"{path.name}.rebuilt")
@@ -36,7 +36,7 @@ def salvage(path: Path) -> Path | None:
 def _copy_readable(damaged: Path, fresh: Path) -> None:
     with (
         contextlib.closing(sqlite3.connect(damaged)) as source,
-        contextlib.closing(sqlite_as_it_is(fresh)) as store,
+        contextlib.closing(open_unmigrated(fresh)) as store,
     ):
         # This lets SQLite read a file that is shorter than its header says.
         source.execute("PRAGMA writable_schema=ON")

@@ -49,12 +49,12 @@ def up_to(migrations: Migrations, format: int, store_name: str) -> Migrations:
     return {number: path for number, path in migrations.items() if number <= format}
 
 
-def sqlite_as_it_is(path: Path) -> Store:
+def open_unmigrated(path: Path) -> Store:
     return Store(partial(SqliteConnection, path), str(path))
 
 
 def open_sqlite(path: Path, role: Role, copied: int = 0) -> Store:
-    return migrated(sqlite_as_it_is(path), role, copied)
+    return migrated(open_unmigrated(path), role, copied)
 
 
 def migrated(store: Store, role: Role, copied: int = 0) -> Store:
@@ -88,7 +88,7 @@ def migrate(store: Store, migrations: Migrations, copied: int = 0) -> None:
                 set_counter(tx, "format", max(migrations))
                 if copied:
                     store.expel_masters(tx)
-    store.keep_to_format(max(migrations))
+    store.require_format(max(migrations))
 
 
 def _missing(store_name: str, format: int, migrations: Migrations, copied: int) -> list[Path]:

@@ -5,13 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from sentinel.core.store.connection import StoreError, scalar
-from sentinel.core.store.schema import (
-    format_of,
-    migrate,
-    migrations_of,
-    sqlite_as_it_is,
-    up_to,
-)
+from sentinel.core.store.schema import format_of, migrate, migrations_of, open_unmigrated, up_to
 from sentinel.core.store.transfer import tables_of, transfer
 from sentinel.model.errors import Invalid
 
@@ -30,7 +24,7 @@ def snapshot(source: Source, copy: Path) -> None:
 def room_needed(source: Source) -> int:
     """In bytes, roughly."""
     if isinstance(source, Path):
-        with closing(sqlite_as_it_is(source)) as store:
+        with closing(open_unmigrated(source)) as store:
             return int(scalar(store, "PRAGMA page_count") * scalar(store, "PRAGMA page_size"))
     from sentinel.core.store.postgres import PostgresConnection, Server
 
@@ -61,7 +55,7 @@ def _of_postgres(url: str, copy: Path) -> None:
 
     with (
         closing(PostgresConnection(server := Server(url))) as source,
-        closing(sqlite_as_it_is(copy)) as target,
+        closing(open_unmigrated(copy)) as target,
     ):
         source.begin_snapshot()
         migrate(target, up_to(migrations_of("master"), format_of(source), server.name))

@@ -64,7 +64,7 @@ def transfer(tables: list[Table], source: Reader, destination: Store) -> dict[st
                 tx.execute(f"DELETE FROM {table.name}")
                 for page in table.pages(source):
                     tx.execute_many(insert, page)
-            destination.note_imported(tx)
+            destination.reset_sequences(tx)
             if differing := _difference(tables, source, tx):
                 raise SentinelError(f"the copy of {differing} differs; nothing was changed")
         elif _difference(tables, source, tx):

@@ -10,9 +10,9 @@ from pathlib import Path
 from sentinel.core.atomic_write import move_into_place, sync
 from sentinel.core.config.settings import Role
 from sentinel.core.files import private_dir
-from sentinel.core.store.connection import NotCopied, StoreAway, StoreError
+from sentinel.core.store.connection import StoreError, StoreUnavailable, UpgradeCopyFailed
 from sentinel.core.store.database import Store
-from sentinel.core.store.schema import Outdated, format_of, open_sqlite, sqlite_as_it_is
+from sentinel.core.store.schema import Outdated, format_of, open_sqlite, open_unmigrated
 from sentinel.core.store.snapshot import Source, room_needed, snapshot
 from sentinel.model.errors import explain
 
@@ -47,11 +47,11 @@ def upgrade(source: Source, format: int, file: Path, open_from: Callable[[int], 
             return open_from(0)  # Another master was first, and has the copy.
         move_into_place(draft, copy)
         sync(folder.parent)
-    except (NotCopied, StoreAway):
+    except (UpgradeCopyFailed, StoreUnavailable):
         raise
     except (StoreError, OSError) as error:
         reason = error.message if isinstance(error, StoreError) else explain(error)
-        raise NotCopied(
+        raise UpgradeCopyFailed(
             f"the store is not migrated, since it could not be copied to {folder} first: {reason}",
             hint="mend that, or install the earlier release again; nothing was changed",
         ) from None
@@ -66,14 +66,14 @@ def upgrade(source: Source, format: int, file: Path, open_from: Callable[[int], 
 
 def _copy(source: Source, draft: Path) -> int:
     if shutil.disk_usage(draft.parent).free < (needed := room_needed(source) + _SPARE_BYTES):
-        raise NotCopied(
+        raise UpgradeCopyFailed(
             f"the store is not migrated, since there is no room to copy it to {draft.parent} first",
             hint=f"have {(needed >> 20) + 1:,} MiB free on that disk, "
             "or install the earlier release again; nothing was changed",
         )
     draft.touch(0o600)
     snapshot(source, draft)
-    with closing(sqlite_as_it_is(draft)) as copied:
+    with closing(open_unmigrated(draft)) as copied:
         return format_of(copied)
 
 

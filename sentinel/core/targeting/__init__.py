@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fnmatch import translate
 from functools import lru_cache
 
-from sentinel.model.events import own_spelling
+from sentinel.model.events import canonical_tag
 
 
 def is_glob(pattern: str) -> bool:
@@ -19,7 +19,7 @@ def glob_matcher(pattern: str) -> Callable[[str], object]:
 
 def tag_matcher(pattern: str) -> Callable[[str], object]:
     """`*` crosses `/`, and `salt/` stands for `sentinel/`."""
-    return glob_matcher(own_spelling(pattern))
+    return glob_matcher(canonical_tag(pattern))
 
 
 def listed_names(target: str | list[str]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sentinel.core.targeting.expression import KEYED, OPERATORS, read_word
 from sentinel.model.errors import Refused, brief
-from sentinel.model.provenance import Bound, Piece, holds_event_text, pieces_of
+from sentinel.model.provenance import EventText, Piece, holds_event_text, pieces_of
 
 _LONGEST_NAME = 253
 #: After any of these, a regular expression reads text by other rules.
@@ -24,7 +24,7 @@ def literal_target(target: str | list[str], target_type: str) -> str | list[str]
         return target
     pieces = pieces_of(target)
     if target_type == "list":
-        return [Bound.of(name).strip(" ") for name in _split(pieces, ",")]
+        return [EventText.of(name).strip(" ") for name in _split(pieces, ",")]
     if target_type == "compound":
         return [_literal_word(word) for word in _split(pieces, r"\s+") if word]
     return _literal_term(pieces, target_type, ":")

@@ -57,7 +57,7 @@ def check_syntax(target: str | list[str], target_type: str) -> None:
     compile_tree(parse(target, target_type, None))
 
 
-def goes_by_grains(target: str | list[str], target_type: str, nodegroups: Nodegroups) -> bool:
+def uses_grains(target: str | list[str], target_type: str, nodegroups: Nodegroups) -> bool:
     """Whether a minion could make it match by what it claims about itself."""
     return "grains" in reads(parse(target, target_type, nodegroups))
 

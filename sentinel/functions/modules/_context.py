@@ -143,11 +143,11 @@ class BaseContext(ABC):
         """Only a minion's daemon has a policy."""
 
     def call(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
-        from sentinel.core.guards.event_text import vet_call
+        from sentinel.core.guards.event_text import guard_call
 
         found = self._callable(function)
         self.permit(found, args, kwargs)
-        positional, named = found.bind(*vet_call(found, args, kwargs))
+        positional, named = found.bind(*guard_call(found, args, kwargs))
         value = found.run(self, *positional, **named)
         return value.value if isinstance(value, Exited) else value
 

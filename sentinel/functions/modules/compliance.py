@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from sentinel.functions.modules.state import Names
-from sentinel.model.compliance import MAX_DETAIL, Finding, Report, report_tag
+from sentinel.model.compliance import MAX_DETAIL, ComplianceReport, ControlResult, report_tag
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.context import Context
@@ -28,15 +28,15 @@ def _enter(ctx: Context, root: str | None) -> None:
     ctx.memo[IMAGE] = ctx.host.real_path(root)
 
 
-def _returned(results: list[Finding]) -> Exited:
+def _returned(results: list[ControlResult]) -> Exited:
     shown = {each.pop("control"): each for each in msgspec.to_builtins(results)}
     return Exited(shown, int(any(each.status in ("fail", "error") for each in results)))
 
 
-def _reported(ctx: Context, names: list[Any], assess: Callable[[], list[Finding]]) -> Exited:
-    def send(results: list[Finding], *, complete: bool) -> None:
+def _reported(ctx: Context, names: list[Any], assess: Callable[[], list[ControlResult]]) -> Exited:
+    def send(results: list[ControlResult], *, complete: bool) -> None:
         baseline = ",".join(sorted(map(str, names)))[:200]
-        report = Report(baseline=baseline, results=results, complete=complete)
+        report = ComplianceReport(baseline=baseline, results=results, complete=complete)
         ctx.send_event(report_tag(ctx.id), msgspec.to_builtins(report))
 
     try:
@@ -45,7 +45,7 @@ def _reported(ctx: Context, names: list[Any], assess: Callable[[], list[Finding]
         # Or a broken baseline would look like a host that never drifts.
         title, detail = "The baseline can be run", str(error)[:MAX_DETAIL]
         send(
-            [Finding(control="baseline", title=title, status="error", detail=detail)],
+            [ControlResult(control="baseline", title=title, status="error", detail=detail)],
             complete=False,
         )
         raise
@@ -72,7 +72,7 @@ def audit(ctx: Context, mods: Names | None = None) -> Exited:
 
     names = list(mods or _SHIPPED)
 
-    def look() -> list[Finding]:
+    def look() -> list[ControlResult]:
         _enter(ctx, None)
         return assess(ctx, names, enforce=False)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.model.values import printable
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
@@ -12,7 +12,7 @@ def _write(level: int, message: Any) -> bool:
     import logging
 
     if (log := logging.getLogger(__name__)).isEnabledFor(level):
-        log.log(level, "%s", printable(known().mask(str(message))))
+        log.log(level, "%s", printable(known_secrets().mask(str(message))))
     return True
 
 

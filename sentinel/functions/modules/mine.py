@@ -3,7 +3,7 @@
 from typing import Any
 
 from sentinel.model.errors import Invalid, brief
-from sentinel.model.kinds import Callee
+from sentinel.model.kinds import FunctionName
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
@@ -42,7 +42,12 @@ def update(ctx: Context, clear: bool = False) -> bool:
 
 @function("changes", example="mine.send addresses mine_function=network.ip_addrs")
 def send(
-    ctx: Context, /, name: Callee, *args: Any, mine_function: Callee | None = None, **kwargs: Any
+    ctx: Context,
+    /,
+    name: FunctionName,
+    *args: Any,
+    mine_function: FunctionName | None = None,
+    **kwargs: Any,
 ) -> bool:
     """Publish what a function returns, under its own name or another."""
     value = _value(ctx, mine_function or name, list(args), kwargs)

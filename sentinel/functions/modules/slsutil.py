@@ -6,7 +6,7 @@ from typing import Any
 
 from sentinel.model import nested_data
 from sentinel.model.errors import Invalid, NoAnswer
-from sentinel.model.kinds import Callee, coerce
+from sentinel.model.kinds import FunctionName, coerce
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
@@ -67,8 +67,8 @@ def deserialize(ctx: Context, serializer: str, stream_or_string: str) -> Any:
 def renderer(
     ctx: Context,
     /,
-    path: Callee | None = None,
-    string: Callee | None = None,
+    path: FunctionName | None = None,
+    string: FunctionName | None = None,
     default_renderer: str = "jinja|yaml",
     **variables: Any,
 ) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from sentinel.model.kinds import Callee, Kind, coerce
+from sentinel.model.kinds import FunctionName, Kind, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
@@ -78,7 +78,7 @@ def highstate(
 
 @function("changes", example="state.single file.absent /tmp/old")
 def single(
-    ctx: Context, /, fun: Callee, name: Any, test: bool | None = None, **arguments: Any
+    ctx: Context, /, fun: FunctionName, name: Any, test: bool | None = None, **arguments: Any
 ) -> Exited:
     """Run one state function."""
     from sentinel.functions.states.request import Request
@@ -123,10 +123,10 @@ def show_low_sls(
 @function("reads", example="state.show_top")
 def show_top(ctx: Context, saltenv: str | None = None) -> Data:
     """Show, by environment, the SLS files that the top file gives this minion."""
-    from sentinel.core.render.sls import assigned
+    from sentinel.core.render.sls import matching_top_entries
 
     names: dict[str, dict[str, None]] = {}
-    for assignment in assigned(ctx, saltenv or ctx.options.get("saltenv")):
+    for assignment in matching_top_entries(ctx, saltenv or ctx.options.get("saltenv")):
         names.setdefault(assignment.saltenv, {}).update(dict.fromkeys(assignment.names))
     return {saltenv: list(each) for saltenv, each in names.items()}
 

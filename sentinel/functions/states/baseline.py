@@ -12,7 +12,7 @@ from sentinel.functions.states.plan import Planned
 from sentinel.functions.states.request import Request
 from sentinel.functions.states.steps import Step
 from sentinel.host.system.hardening.root import IMAGE
-from sentinel.model.compliance import MAX_CONTROLS, MAX_DETAIL, ControlId, Finding, Status
+from sentinel.model.compliance import MAX_CONTROLS, MAX_DETAIL, ControlId, ControlResult, Status
 from sentinel.model.errors import Invalid, SentinelError, brief, suggest
 from sentinel.model.values import normalise
 from sentinel.plugin.context import Context
@@ -60,7 +60,7 @@ class _Assessment(Run):
         ctx: Context,
         plan: dict[Step, Planned],
         objection: Objection,
-        found: dict[str, Finding],
+        found: dict[str, ControlResult],
     ) -> None:
         _vet(ctx, plan)
         super().__init__(ctx, plan, failhard=False)
@@ -74,7 +74,7 @@ class _Assessment(Run):
         # A state with `names` is one control, and as bad as its worst part.
         earlier = self._found.get(step.id)
         if not earlier or _BEST_FIRST.index(status) > _BEST_FIRST.index(earlier.status):
-            self._found[step.id] = Finding(
+            self._found[step.id] = ControlResult(
                 control=step.id,
                 title=control.title,
                 covers=control.covers,
@@ -105,8 +105,8 @@ class _Assessment(Run):
 
 def assess(
     ctx: Context, names: list[Any], *, enforce: bool, objection: Objection = lambda _: None
-) -> list[Finding]:
-    found: dict[str, Finding] = {}
+) -> list[ControlResult]:
+    found: dict[str, ControlResult] = {}
     # None leaves the minion's own `test: true` in force.
     request = Request(ctx, test=None if enforce else True)
     ended = request.apply(

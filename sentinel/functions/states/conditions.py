@@ -34,7 +34,7 @@ def vet(controls: Controls) -> None:
     for condition in (*controls.onlyif, *controls.unless, *controls.check_cmd):
         name, args, kwargs = _as_call(condition, {})
         function = find_function("local", name)
-        function.bind(*guards.vet_call(function, args, kwargs))
+        function.bind(*guards.guard_call(function, args, kwargs))
 
 
 def _holds(ctx: Context, condition: Any, arguments: Data) -> bool:

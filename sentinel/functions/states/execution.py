@@ -24,7 +24,7 @@ def run_state(ctx: Context, state: State, arguments: Data, *, test: bool) -> Out
     shown: Data = {}
     try:
         ctx.permit(state, [], arguments)
-        _, named = state.bind(*guards.vet_call(state, [], arguments))
+        _, named = state.bind(*guards.guard_call(state, [], arguments))
         planned = list(state.run(ctx, **named))
         for step in planned:
             if not isinstance(step, Change):

@@ -67,7 +67,7 @@ def _planned(step: Step) -> Planned:
             state.bind([], {key: value}, partial=True)
         except Invalid as error:
             raise error.within(at=step.place(key)) from None
-    state.bind(*guards.vet_call(state, [], own))
+    state.bind(*guards.guard_call(state, [], own))
     if "listen" in step.needs and not state.watches:
         raise Invalid(f"{state.name} has nothing to do when it listens", hint="use onchanges")
     controls = build(Controls, common)

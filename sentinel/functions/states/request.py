@@ -8,14 +8,14 @@ import msgspec
 
 from sentinel.core.config.yamlfile import Map
 from sentinel.core.files import locked
-from sentinel.core.render.sls import assigned
+from sentinel.core.render.sls import matching_top_entries
 from sentinel.functions.states.declarations import HighData, Origin
 from sentinel.functions.states.engine import Run
 from sentinel.functions.states.plan import Planned, Unplannable, plan
 from sentinel.functions.states.steps import Step
 from sentinel.model.errors import Invalid, Place, Refused, SentinelError
 from sentinel.model.nested_data import merge
-from sentinel.model.provenance import marked
+from sentinel.model.provenance import mark_event_text
 from sentinel.model.values import MAX_RETURN_BYTES, Data, normalise
 from sentinel.plugin.context import Context, Scope
 from sentinel.plugin.functions import Exited
@@ -30,10 +30,10 @@ def _usual_run(ctx: Context, planned: dict[Step, Planned]) -> Run:
 def _every_value_marked(value: Any) -> Any:
     """A plain key stays as it is, or no template could look it up."""
     if isinstance(value, dict):
-        return {marked(key): _every_value_marked(item) for key, item in value.items()}
+        return {mark_event_text(key): _every_value_marked(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_every_value_marked(item) for item in value]
-    return marked(value, every=True)
+    return mark_event_text(value, every=True)
 
 
 class Request:
@@ -49,7 +49,9 @@ class Request:
         self._from_event = ctx.occasion.from_event
         test = (ctx.scope.test or bool(ctx.options.get("test"))) if test is None else test
         if pillar and self._from_event:
-            pillar = _every_value_marked(pillar) if ctx.marks_plain_words else marked(pillar)
+            pillar = (
+                _every_value_marked(pillar) if ctx.marks_plain_words else mark_event_text(pillar)
+            )
         if pillar:
             pillar = merge(ctx.pillar, pillar)
         self._ctx = ctx.narrowed(Scope(self._saltenv or "base", test=test), pillar or None)
@@ -58,7 +60,7 @@ class Request:
         high = HighData(self._ctx)
         high.exclude(exclude or [])
         if names is None:
-            if not (assignments := assigned(self._ctx, self._saltenv)):
+            if not (assignments := matching_top_entries(self._ctx, self._saltenv)):
                 raise Invalid(
                     f"no top file gives {self._ctx.id} any state",
                     hint="name an SLS file, or add it to top.sls",
@@ -67,14 +69,16 @@ class Request:
                 for name in assignment.names:
                     high.load(name, assignment.saltenv, assignment.at)
         for name in map(str, names or ()):
-            if "mods" in self._from_event and marked(name) is not name:
+            if "mods" in self._from_event and mark_event_text(name) is not name:
                 raise Refused("an event may name an SLS file only by a plain word")
             high.load(name, self._ctx.scope.saltenv)
         return high
 
     def single(self, function: str, name: Any, arguments: Data) -> HighData:
         given = {"name": name, **arguments}
-        given |= {key: marked(given[key], every=True) for key in given.keys() & self._from_event}
+        given |= {
+            key: mark_event_text(given[key], every=True) for key in given.keys() & self._from_event
+        }
         (body := Map(at := Place("state.single"))).put(function, [given], at)
         (high := HighData(self._ctx)).add(name, body, Origin("", self._ctx.scope.saltenv), at)
         return high

@@ -9,7 +9,7 @@ import jinja2
 from jinja2 import nodes
 
 from sentinel.core.config.yamlfile import parse_salt_yaml
-from sentinel.core.render.salt_dialect import Dialect
+from sentinel.core.render.salt_dialect import SaltEnvironment
 from sentinel.core.render.sls import uses_jinja
 from sentinel.functions.states.orchestration import check_salt_state, unsupported_in
 from sentinel.functions.states.plan import find_state, unsupported
@@ -47,7 +47,7 @@ def _called_name(node: nodes.Node) -> str | None:
 
 
 def _node_problems(
-    dialect: Dialect, node: nodes.Node, find: FindFunction
+    dialect: SaltEnvironment, node: nodes.Node, find: FindFunction
 ) -> Iterator[SentinelError]:
     if isinstance(node, nodes.Filter | nodes.Test):
         noun, known = (
@@ -153,7 +153,7 @@ def problems(
     source: str, file: str, find: FindFunction, *, is_sls: bool, has_states: bool
 ) -> Iterator[SentinelError]:
     """`find` raises for a function that the file may not call."""
-    dialect = Dialect()
+    dialect = SaltEnvironment()
     try:
         templated = not is_sls or uses_jinja(source, file)
         tree = dialect.parse(source if templated else f"{{% raw %}}{source}{{% endraw %}}")

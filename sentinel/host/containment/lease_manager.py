@@ -21,7 +21,7 @@ from sentinel.host.containment.enforcer import Enforcer, Unfinished, Wanted
 from sentinel.host.containment.lease_store import StoredLease
 from sentinel.host.facts import boot_id
 from sentinel.model.errors import NoAnswer, Refused, SentinelError, brief, explain
-from sentinel.model.leases import Lease, names_of, spellings
+from sentinel.model.leases import Lease, names_of, names_to_look_up
 from sentinel.model.names import derive_id, new_id
 from sentinel.model.records import LeaseChange, LeaseRecord
 from sentinel.model.units import LONGEST_DURATION, format_time
@@ -157,7 +157,7 @@ class LeaseManager:
         return [held.lease for held in leases]
 
     def _named(self, which: str, kind: str | None = None) -> list[StoredLease]:
-        names = spellings(which)
+        names = names_to_look_up(which)
         return [
             held
             for held in lease_store.unended(self._store, kind)

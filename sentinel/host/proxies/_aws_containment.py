@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import ip_network
 
-from sentinel.core.secrets.backend import Missing
+from sentinel.core.secrets.backend import SecretMissing
 from sentinel.host.proxies.aws import Aws, addresses_of
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, Transient
 from sentinel.model.names import derive_id
@@ -101,7 +101,7 @@ class Quarantine:
                     return group
             except SentinelError as error:
                 # After a stale read, a write is one that has been made already.
-                if not (isinstance(error, Missing) or error.message.endswith(".Duplicate")):
+                if not (isinstance(error, SecretMissing) or error.message.endswith(".Duplicate")):
                     raise
                 why = error.message
         raise Transient(f"the security group {name} is not ready: {why}")
@@ -177,7 +177,7 @@ class Quarantine:
             try:
                 if left:
                     self._set(interface, [each["GroupId"] for each in left])
-            except Missing:
+            except SecretMissing:
                 if interface in now:
                     raise
 
@@ -226,7 +226,7 @@ class DisabledKey:
             raise Refused(f"{subject} is Sentinel's own key, so nothing could enable it again")
 
     def _status(self, subject: str, user: str) -> str | None:
-        with suppress(Missing):
+        with suppress(SecretMissing):
             keys = self._iam("list_access_keys", UserName=user)["AccessKeyMetadata"]
             return next((each["Status"] for each in keys if each["AccessKeyId"] == subject), None)
         return None
@@ -255,7 +255,7 @@ class DisabledKey:
     def undo(self, subject: str, original: Data) -> None:
         # With no status, the key was too new to be listed, and a new key is active.
         if original["status"] != "Inactive":
-            with suppress(Missing):
+            with suppress(SecretMissing):
                 self._set(subject, original["user"], "Active")
 
     def lingers(self, subject: str, original: Data) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from sentinel.core.config.settings import MasterConfig, Networks
-from sentinel.core.config.typed_entries import each_entry, typed
+from sentinel.core.config.typed_entries import each_entry, read_typed_entry
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import Data
@@ -28,10 +28,10 @@ def read_proxies(config: MasterConfig) -> list[tuple[Proxy, Common]]:
     modules = {name: f"{__package__}.{name}" for name in names if not name.startswith("_")}
 
     def read(name: str, node: object) -> list[tuple[Proxy, Common]]:
-        _, module, common, settings = typed(node, modules, Common)
+        _, module, common, settings = read_typed_entry(node, modules, Common)
         return [(each, common) for each in module.proxies(name, settings, config)]
 
-    with secret_backends(config.paths, config.settings).supplying():
+    with secret_backends(config.paths, config.settings).resolving_secrets():
         found = [
             pair for pairs in each_entry("proxies", config.settings.proxies, read) for pair in pairs
         ]

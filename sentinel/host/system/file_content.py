@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from sentinel.core.secrets.masking import MASK, known
+from sentinel.core.secrets.masking import MASK, known_secrets
 from sentinel.host.system import file_tree
 from sentinel.host.system.commands import run_command
 from sentinel.host.system.file_sources import Content, digest_of, encode
@@ -62,7 +62,7 @@ def describe(old_chunks: Iterable[bytes], new_chunks: Iterable[bytes]) -> str:
         return SECRET
     old, new = (split_lines(to_text(side)) for side in sides)
     lines = list(difflib.unified_diff(old, new))
-    if known().holds("".join(new)):
+    if known_secrets().holds("".join(new)):
         # A line that goes may hold the secret's last value, which this process never read.
         lines[2:] = [f"-{MASK}\n" if line[0] == "-" else line for line in lines[2:]]
     return "".join(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from sentinel.core.secrets.backend import as_text, parse_reference
-from sentinel.core.secrets.masking import learn
+from sentinel.core.secrets.masking import remember_secret
 from sentinel.host.system.file_tree import find_ownership
 from sentinel.host.system.programs import run
 from sentinel.host.system.remote_hosts import passing
@@ -24,7 +24,7 @@ def fetch(ctx: Context, name: str) -> str:
         return as_text(ctx.upstream.secret(name))
     if (value := traverse(ctx.pillar, reference.path)) in (None, "", {}, []):
         raise SentinelError(f"pillar has no value at {reference.path}")
-    return learn(as_text(value))
+    return remember_secret(as_text(value))
 
 
 def require_memory(host: Host, path: str) -> None:

@@ -133,7 +133,7 @@ class ApiSettings(msgspec.Struct, kw_only=True):
 
 def api_settings(config: MasterConfig) -> ApiSettings:
     try:
-        with secret_backends(config.paths, config.settings).supplying():
+        with secret_backends(config.paths, config.settings).resolving_secrets():
             return build(ApiSettings, config.settings.api or {})
     except Invalid as error:
         raise error.within("api") from None

@@ -33,7 +33,7 @@ class Packed(NamedTuple):
 def _scratch(config: MasterConfig) -> Iterator[Path]:
     """Beside the store and as private. What a killed backup left there goes with the next."""
     home = config.paths.beside_state("backup")
-    with locked(home, patience=0, holder="a backup"):
+    with locked(home, timeout=0, holder="a backup"):
         shutil.rmtree(folder := home / "scratch", ignore_errors=True)
         try:
             yield private_dir(folder)

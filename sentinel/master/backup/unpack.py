@@ -22,7 +22,7 @@ from sentinel.core.store.schema import (
     migrate,
     migrations_of,
     open_sqlite,
-    sqlite_as_it_is,
+    open_unmigrated,
     store_file,
 )
 from sentinel.core.store.transfer import is_used, tables_of, transfer
@@ -94,12 +94,12 @@ def restore(
         for each in (paths.keys.parent, paths.state):
             _claim(each, undo)
         replace_file(marker, os.fsencode(f"{folder}\n{paths.keys.parent}\n{paths.state}\n"))
-        with locked(paths.state, patience=0, holder="a master"):
+        with locked(paths.state, timeout=0, holder="a master"):
             archive.extract(tar, archive.KEYS, paths.keys.parent)
             archive.extract(tar, archive.STATE, paths.state)
             staging = paths._replace(state=private_dir(paths.state / "restoring/master"))
             archive.extract(tar, archive.STORE, store_file(staging))
-            with closing(sqlite_as_it_is(store_file(staging))) as db:
+            with closing(open_unmigrated(store_file(staging))) as db:
                 migrate(db, migrations_of("master"), copied=format_of(db))
                 with db.transaction() as tx:
                     report = access.settle(tx, revocations.file_of(paths), knowledge)

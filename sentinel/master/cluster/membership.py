@@ -16,7 +16,7 @@ from sentinel.bus.keys import CA_FILE, MasterKeys
 from sentinel.control.access.keyring import Keyring
 from sentinel.control.eventlog import log as eventlog
 from sentinel.core.config.settings import MasterConfig
-from sentinel.core.store.connection import Reader, StoreAway, StoreError, scalar
+from sentinel.core.store.connection import Reader, StoreError, StoreUnavailable, scalar
 from sentinel.core.store.database import Store
 from sentinel.core.store.heartbeat import MISSED_BEATS, MasterHeartbeat
 from sentinel.core.store.schema import counter, set_counter
@@ -68,7 +68,9 @@ class ClusterMembership:
         """
         own = self._card
         for _ in range(MISSED_BEATS + 1):
-            others = {id: _decode(about) for id, about in self._pulse.call_roll().others.items()}
+            others = {
+                id: _decode(about) for id, about in self._pulse.list_live_masters().others.items()
+            }
             if not any(c.name == own.name and c.runs_proxies for c in others.values()):
                 break
             time.sleep(self.interval)
@@ -77,12 +79,12 @@ class ClusterMembership:
     def beat(self) -> None:
         try:
             self._pulse.beat(to_json(self._card))
-            roll = self._pulse.call_roll()
+            roll = self._pulse.list_live_masters()
         except Halt:
             raise
         except StoreError as error:
             # No longer wait than usual, or the first master to be back would expel the rest.
-            is_news = not isinstance(error, StoreAway) and error.message != self._trouble
+            is_news = not isinstance(error, StoreUnavailable) and error.message != self._trouble
             log.log(logging.ERROR if is_news else logging.DEBUG, "pulse: %s", error)
             self._trouble = error.message
             return

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 from sentinel.core.config.schema import lower_keys
 from sentinel.core.config.settings import MasterConfig, MasterSettings
-from sentinel.core.config.typed_entries import Nothing, each_entry, typed
+from sentinel.core.config.typed_entries import NoSettings, each_entry, read_typed_entry
 from sentinel.core.config.yamlfile import Map, place_of
 from sentinel.core.render.sandbox import Sandbox
 from sentinel.core.render.templates import Condition
@@ -66,7 +66,7 @@ class Destinations(NamedTuple):
 
 def _forwarder(name: str, node: Map) -> Forwarder:
     modules = {kind: f"{__package__}.sinks.{each}" for kind, each in _SINKS.items()}
-    (kind, module, selection, settings), where = typed(node, modules, Selection), None
+    (kind, module, selection, settings), where = read_typed_entry(node, modules, Selection), None
     if selection.where:
         variables = ("tag", "data", "origin", "event")
         where = Condition(Sandbox(), selection.where, lower_keys(node).places["where"], variables)
@@ -77,7 +77,7 @@ def _forwarder(name: str, node: Map) -> Forwarder:
 def _receivers(section: str, entries: Data) -> Iterator[Receiver]:
     def receiver(name: str, node: Map) -> Receiver:
         modules = {kind: f"sentinel.master.tickets.backends.{kind}" for kind in _DESKS}
-        kind, module, _, settings = typed(node, modules, Nothing, "webhook")
+        kind, module, _, settings = read_typed_entry(node, modules, NoSettings, "webhook")
         settings.check()
         return Receiver(f"{section}.{name}", kind, settings, module.Backend)
 
@@ -91,7 +91,7 @@ def _receivers(section: str, entries: Data) -> Iterator[Receiver]:
 
 
 def destinations(config: MasterConfig) -> Destinations:
-    with secret_backends(config.paths, config.settings).supplying():
+    with secret_backends(config.paths, config.settings).resolving_secrets():
         return _destinations(config.settings)
 
 

@@ -41,7 +41,7 @@ class FailingRules:
         #: By key, each problem and when its rule last failed.
         self._failed = {
             each.problem.key: (each.problem, time.monotonic())
-            for each in problems.listing(self._store)
+            for each in problems.open_problems(self._store)
             if (each.origin, each.source) == (MASTER, SOURCE)
         }
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sentinel.control import problems
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.unused_settings import ignored_settings
-from sentinel.core.problems import listing
+from sentinel.core.problems import open_problems
 from sentinel.core.store.connection import StoreError
 from sentinel.core.workers import Workers
 from sentinel.master.health import failing_rules
@@ -72,7 +72,7 @@ class HealthMonitor:
 
     def step(self) -> None:
         self.find_problems()
-        found = listing(self._store)
+        found = open_problems(self._store)
         if minions := {each.origin for each in found} - {MASTER}:
             for removed in minions.difference(self._fleet.accepted()):
                 with self._store.transaction() as tx:

@@ -111,7 +111,7 @@ class ProblemTickets:
             action: Literal["open", "close"] = "open" if found else "close"
             fields = _ticket_fields(found) if found else {"body": "The problem has ended."}
             request = Request("runner", f"ticket.{action}", [], {"key": key, **fields})
-            by = Principal.upkeep("health")
+            by = Principal.internal("health")
             job = self._submitter.submit(tx, by, NO_CAUSE, request, ttl=_JOB_TTL)
             summary, grace = (found.problem.summary, found.problem.grace) if found else ("", 0.0)
             done = _Sent(action, job.jid, time.time(), summary, grace)

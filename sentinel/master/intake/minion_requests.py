@@ -16,9 +16,9 @@ from sentinel.control.guards import pauses_and_silences
 from sentinel.control.jobs import mine
 from sentinel.control.jobs.fleet import Fleet, Member
 from sentinel.core.config.settings import MasterConfig
-from sentinel.core.secrets.backend import Unavailable
+from sentinel.core.secrets.backend import SecretUnavailable
 from sentinel.core.secrets.backends import secret_backends
-from sentinel.core.secrets.masking import known, noting, present_in
+from sentinel.core.secrets.masking import collecting_secrets, known_secrets, present_in
 from sentinel.core.store.database import Store
 from sentinel.master.intake import minion_records
 from sentinel.master.syndic.shared_files import share
@@ -104,7 +104,7 @@ class MinionRequestHandler:
                 return mine.ask(self._fleet, target, target_type, name)
             case requests.UpdateMine(values, removed):
                 with self._store.transaction() as tx:
-                    mine.keep(tx, minion, known().mask(values), removed)
+                    mine.keep(tx, minion, known_secrets().mask(values), removed)
             case requests.UploadEvidence(label, offset, content):
                 quota = self._config.settings.evidence_quota
                 return evidence_store.receive(self._store, minion, label, offset, content, quota)
@@ -118,7 +118,7 @@ class MinionRequestHandler:
 
 
 def _with_secrets(read: Callable[[], Any]) -> tuple[Any, list[str]]:
-    with noting() as noted:
+    with collecting_secrets() as noted:
         value = read()
     return value, present_in(value, noted)
 
@@ -128,7 +128,7 @@ def _pillar(member: Member) -> Any:
         return member.pillar
     except Invalid as error:
         log.error("%s's pillar: %s", member.id, printable(str(error)))
-        if isinstance(error, Unavailable):
+        if isinstance(error, SecretUnavailable):
             raise
         # The reason may quote another minion's secrets, so it stays here.
         hint = "the master's log has the reason"

@@ -53,7 +53,7 @@ def list_exemptions(services: Services, principal: Principal, request: Nothing) 
         for network in PRIVATE_NETWORKS:
             origin = f"private_addresses in {sparing}"
             yield exemption("*", "address", str(network), "approval", origin)
-    for login in familiar_addresses.since(services.store, now - familiar_addresses.WEEK):
+    for login in familiar_addresses.logins_since(services.store, now - familiar_addresses.WEEK):
         origin, until = f"familiar: {login.describe()}", login.last + familiar_addresses.WEEK
         yield exemption("*", "address", login.address, "approval", origin, until)
     for rule in rules:

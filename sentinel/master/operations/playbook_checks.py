@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sentinel.bus.fileserver.roots import Roots
 from sentinel.core.config.settings import MasterConfig
-from sentinel.core.jobs.actions import Declared, Unknowable, declarations, to_request
+from sentinel.core.jobs.actions import NeedsEvent, RawAction, raw_actions, to_request
 from sentinel.core.render.sls import locate
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.orchestrate import playbook
@@ -13,10 +13,10 @@ from sentinel.orchestrate.inputs import check_names
 from sentinel.reactor.rules import Rule
 
 
-def _starts(rules: Sequence[Rule]) -> Iterator[Declared]:
+def _starts(rules: Sequence[Rule]) -> Iterator[RawAction]:
     templates = (each for rule in rules for each in rule.templates if each.certain)
     for outline in (outline for template in templates for outline in template.outlines()):
-        yield from (each for each in declarations(outline) if each.call == "runner.playbook.run")
+        yield from (each for each in raw_actions(outline) if each.call == "runner.playbook.run")
 
 
 def playbook_errors(config: MasterConfig, rules: Sequence[Rule]) -> Iterator[Invalid]:
@@ -28,7 +28,7 @@ def playbook_errors(config: MasterConfig, rules: Sequence[Rule]) -> Iterator[Inv
             yield error
     roots = Roots(config.paths.roots(config.settings.file_roots))
     for action in _starts(rules):
-        with contextlib.suppress(Unknowable):
+        with contextlib.suppress(NeedsEvent):
             request = to_request(action, outline=True)
             given = dict(request.kwargs)
             name = str(given.pop("name", None) or request.args[0])

@@ -15,7 +15,7 @@ from sentinel.control.jobs import outbox
 from sentinel.control.jobs.fleet import Member
 from sentinel.core.config.arguments import parse_arguments
 from sentinel.core.secrets.backends import secret_backends
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.targeting.expression import parse
 from sentinel.core.targeting.matching import compile_tree, reads
 from sentinel.master.operations.services import Services
@@ -68,7 +68,7 @@ def _roster(services: Services, principal: Principal, file: str | None) -> list[
                 hosts.append(proxy)
         if hosts:
             return hosts
-    with secret_backends(config.paths, config.settings).supplying():
+    with secret_backends(config.paths, config.settings).resolving_secrets():
         return ssh.proxies("", ssh.Settings(file or "roster"), config)
 
 
@@ -109,7 +109,7 @@ def _on_each(
             result = KILLED
         except Exception as error:
             result = Result.of_error(error)
-        value = known().mask(result.value)
+        value = known_secrets().mask(result.value)
         with services.store.transaction() as tx:
             outbox.tell_return(tx, job, host.id, Result(value, result.status, result.retcode))
         shown = {"status": result.status, "return": value, "retcode": result.retcode}

@@ -49,7 +49,7 @@ def snapshot(services: Services) -> Data:
     db, leases = services.store, lease_records.in_force(services.store, services.connected)
     return {
         "version": __version__,
-        "problems": [each.view() for each in problems.listing(db)],
+        "problems": [each.view() for each in problems.open_problems(db)],
         "masters": services.masters(),
         "minions": {
             name: minion_health(services, name) for name in sorted(services.fleet.accepted())

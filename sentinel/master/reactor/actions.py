@@ -9,7 +9,7 @@ from sentinel.control.jobs.approval_queue import Automatic
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import approval_reasons
-from sentinel.core.jobs.validation import vetted_job
+from sentinel.core.jobs.validation import validated_job
 from sentinel.core.store.connection import Reader, StoreError
 from sentinel.core.store.database import Transaction
 from sentinel.model.errors import SentinelError, explain
@@ -63,7 +63,7 @@ class ActionSubmitter:
         for action in decision.actions if decision.outcome != "observed" else ():
             try:
                 if action.name in decision.started:
-                    job = vetted_job(job_id(decision, action), decision.cause(), action.request)
+                    job = validated_job(job_id(decision, action), decision.cause(), action.request)
                     self._submitter.adopt(tx, principal, job, action.request, event.origin)
                     continue
                 self._submitter.submit(

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sentinel.control.eventlog import log
-from sentinel.core.jobs.validation import vetted_job
+from sentinel.core.jobs.validation import validated_job
 from sentinel.core.store.connection import Reader, query_among
 from sentinel.core.store.database import Transaction
 from sentinel.master.reactor import verdicts
@@ -20,7 +20,7 @@ from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.events import Cause, Event, master_event
 from sentinel.model.names import MASTER, derive_id
-from sentinel.model.records import Report
+from sentinel.model.records import RuleReport
 from sentinel.model.values import normalise, to_json
 from sentinel.reactor.core import Action, Decision, RuleEnvironment, RuleEvaluator, job_id
 from sentinel.reactor.correlation import Memory, Slot, slot_of
@@ -28,10 +28,10 @@ from sentinel.reactor.minion_placement import objection
 from sentinel.reactor.rules import Rule, RuleSet
 from sentinel.reactor.windows import Window
 
-_decode = msgspec.json.Decoder(list[Report]).decode
+_decode = msgspec.json.Decoder(list[RuleReport]).decode
 
 
-def keep(tx: Transaction, event: str, reports: list[Report]) -> None:
+def keep(tx: Transaction, event: str, reports: list[RuleReport]) -> None:
     """An event that the log has already keeps what came with it the first time."""
     body = to_json(normalise(msgspec.to_builtins(reports), -8))
     _decode(body)  # What the reactor could not read must be refused here.
@@ -59,9 +59,9 @@ class _Scratch:
         return [self._events[id] for id in ids if id in self._events]
 
 
-def _was_started(decision: Decision, action: Action, report: Report) -> bool:
+def _was_started(decision: Decision, action: Action, report: RuleReport) -> bool:
     try:
-        job = vetted_job(job_id(decision, action), decision.cause(), action.request)
+        job = validated_job(job_id(decision, action), decision.cause(), action.request)
     except (Invalid, Refused):
         return False
     return job.client == "local" and job in report.jobs
@@ -86,7 +86,7 @@ class MastersJudge(RuleEvaluator):
         rows = query_among(db, "SELECT event, body FROM reports WHERE event IN", ids)
         self._reports = {event: _decode(body) for event, body in rows}
         self._unconfirmed: list[Event] = []
-        self._absent: dict[str, list[Report]] = {}
+        self._absent: dict[str, list[RuleReport]] = {}
 
     def judge(self, event: Event) -> Iterable[Decision]:
         return self._judge_reported(event) if event.id in self._reports else super().judge(event)
@@ -114,7 +114,7 @@ class MastersJudge(RuleEvaluator):
             cause, id = Cause(event.id, None, event.depth + 1), derive_id(tag, event.id)
             self._unconfirmed.append(master_event(tag, data, cause, id=id, origin=event.origin))
 
-    def _judge_again(self, rule: Rule, event: Event, report: Report) -> Decision | None:
+    def _judge_again(self, rule: Rule, event: Event, report: RuleReport) -> Decision | None:
         ids = [id for id in dict.fromkeys(report.evidence) if id != event.id]
         most = rule.count.at_least * rule.count.each if rule.count else 0
         most += sum(stage.at_least for stage in rule.sequence.stages) if rule.sequence else 0
@@ -129,7 +129,7 @@ class MastersJudge(RuleEvaluator):
         last = [judge.meet_rules(each) for each in events][-1]
         return replace(last[0], event=event) if last and last[0].outcome != "passed" else None
 
-    def _confirm(self, rule: Rule, event: Event, report: Report) -> Decision | None:
+    def _confirm(self, rule: Rule, event: Event, report: RuleReport) -> Decision | None:
         if objection(rule) or not (again := self._judge_again(rule, event, report)):
             return None
         started = [each.name for each in again.actions if _was_started(again, each, report)]
@@ -150,7 +150,7 @@ class MastersJudge(RuleEvaluator):
             again, outcome="fired", reason=report.reason, actions=actions, started=started
         )
 
-    def _starts_cooldown(self, decision: Decision, report: Report) -> bool:
+    def _starts_cooldown(self, decision: Decision, report: RuleReport) -> bool:
         """The master keeps the cooldown too, so that reports cannot make it act more often."""
         rule, event = decision.rule, decision.event
         if not rule.cooldown:

@@ -96,7 +96,7 @@ class Reactor:
                 self._follower.position = self._cursor.stored(tx)
                 return
             stored.write(tx)
-            familiar_addresses.note(tx, page.events)
+            familiar_addresses.record_logins(tx, page.events)
             judge.write(tx)
             verdicts.record(tx, decisions, time.time())
             for decision in decisions:

@@ -8,7 +8,7 @@ import msgspec
 
 from sentinel.core.store.connection import Reader, query_among
 from sentinel.core.store.database import Store, Transaction
-from sentinel.model.records import Report
+from sentinel.model.records import RuleReport
 from sentinel.model.values import Data, normalise, to_json
 from sentinel.reactor.core import Decision
 
@@ -46,7 +46,7 @@ def record(tx: Transaction, decisions: Sequence[Decision], now: float) -> None:
     tx.insert_many("verdicts", "event, received, body", rows)
 
 
-def record_absent(tx: Transaction, by_event: Mapping[str, list[Report]], now: float) -> None:
+def record_absent(tx: Transaction, by_event: Mapping[str, list[RuleReport]], now: float) -> None:
     """For rules that have judged an event elsewhere, and are not here. A master above may have
     them, and must hear of it."""
     rows = []

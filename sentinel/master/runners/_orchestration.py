@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sentinel.core.config.schema import build
-from sentinel.core.jobs.actions import Declared, to_request
+from sentinel.core.jobs.actions import RawAction, to_request
 from sentinel.core.jobs.batches import BatchSize
 from sentinel.core.render.serialisers import without_places
 from sentinel.core.render.sls import locate
@@ -99,7 +99,7 @@ def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> RenderedSte
 
 def _call(step: Step, call: str, options: Data) -> RenderedCall:
     present = {key: value for key, value in options.items() if value is not None}
-    return _stored(to_request(Declared(step.id, call, present, step.at)))
+    return _stored(to_request(RawAction(step.id, call, present, step.at)))
 
 
 def _stored(request: Request) -> RenderedCall:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from sentinel.control.access import tokens
 from sentinel.core.secrets import backends
-from sentinel.core.secrets.masking import learn
+from sentinel.core.secrets.masking import remember_secret
 from sentinel.core.secrets.rotation import Rotation, Staged, public_half
 from sentinel.core.store.connection import StoreError
 from sentinel.host.local import LocalHost
@@ -69,7 +69,9 @@ def stage(ctx: RunnerContext, credential: Name, run: JobId) -> bool:
                 raise Refused(f"the run {earlier.run} is rotating {credential} already")
             if rotation.definition.kind == "ssh_key" and entry.current:
                 public_half(entry.current)
-            entry.staged = Staged(run, entry.current, made := learn(_new_value(ctx, rotation)))
+            entry.staged = Staged(
+                run, entry.current, made := remember_secret(_new_value(ctx, rotation))
+            )
     except SentinelError:
         _drop_token(ctx, made or "")
         raise

@@ -31,7 +31,7 @@ from sentinel.model.events import (
     parse_tag,
 )
 from sentinel.model.names import derive_id, is_name
-from sentinel.model.records import Report
+from sentinel.model.records import RuleReport
 from sentinel.model.values import MAX_GRAINS_BYTES, MAX_RETURN_BYTES, check_size, normalise
 
 _decode = msgspec.msgpack.Decoder(Passed).decode
@@ -138,5 +138,5 @@ class Receiver:
         reason = f"the region {self._syndic} has judged it"
         for event in events if rules else ():
             minion_reports.keep(
-                self._tx, event, [Report(rule, "", "passed", reason) for rule in rules]
+                self._tx, event, [RuleReport(rule, "", "passed", reason) for rule in rules]
             )

@@ -5,7 +5,7 @@ import time
 
 import msgspec
 
-from sentinel.core.schedule.definition import Entry
+from sentinel.core.schedule.definition import ScheduledJob
 from sentinel.core.schedule.timing import Timer
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store, Transaction
@@ -49,7 +49,7 @@ class Runs:
             if missed:
                 self._spool.notice(tx, f"schedule/{name}/missed", {"schedule": name})
 
-    def begin(self, name: str, entry: Entry, timer: Timer | None) -> Run:
+    def begin(self, name: str, entry: ScheduledJob, timer: Timer | None) -> Run:
         job = Job(new_id(), "local", entry.function, entry.args, entry.kwargs)
         run = Run(name, job, entry.return_job, normalise(entry.metadata))
         with self._spool.urgent() as tx:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from sentinel.core.config.loader import load_minion
-from sentinel.core.schedule.definition import Written, define, read_section
+from sentinel.core.schedule.definition import RawJob, parse_job, read_section
 from sentinel.core.schedule.timing import Now, Timer
 from sentinel.core.secrets.masking import refuse_secrets
 from sentinel.core.spool import Spool
@@ -60,14 +60,14 @@ class ScheduleStore:
         self._spool = spool
         self._folder = folder
 
-    def _configured(self) -> dict[str, Written]:
+    def _configured(self) -> dict[str, RawJob]:
         settings = load_minion(self._folder).settings
         return {
             **read_section(settings.schedule, Place(str(self._folder / "minion"))),
             **read_section(_section(self._store, _PILLAR), Place(_PILLAR)),
         }
 
-    def written(self) -> dict[str, Written]:
+    def written(self) -> dict[str, RawJob]:
         return self._configured() | read_section(_section(self._store, _ADDED), Place(_ADDED))
 
     def switches(self) -> dict[str, bool]:
@@ -82,7 +82,7 @@ class ScheduleStore:
             jobs[name] = {**given, "enabled": switches.get(name, given.get("enabled", True))}
         return jobs
 
-    def _find(self, name: str) -> Written:
+    def _find(self, name: str) -> RawJob:
         if name not in (written := self.written()):
             raise SentinelError(
                 f"there is no scheduled job {brief(name)}", hint=suggest(name, written)
@@ -100,7 +100,7 @@ class ScheduleStore:
     def put(self, name: str, options: Data, *, test: bool) -> None:
         if name == "enabled":
             raise Invalid("a job cannot be called enabled")
-        define(name, options)
+        parse_job(name, options)
         refuse_secrets(options, "the scheduled job")
         if not test:
             self._change(name, {_ADDED: normalise(options), _SWITCHED: None})
@@ -125,7 +125,7 @@ class ScheduleStore:
                 _keep_section(tx, source, {k: v for k, v in section.items() if v is not None})
 
     def request_run(self, name: str, *, force: bool) -> None:
-        entry = define(name, *self._find(name))
+        entry = parse_job(name, *self._find(name))
         if not (force or self.switches().get(name, entry.enabled)):
             raise SentinelError(f"{name} is disabled", hint="pass force=true to run it anyway")
         with self._spool.urgent() as tx:
@@ -134,7 +134,7 @@ class ScheduleStore:
             _note_change(tx)
 
     def next_run(self, name: str) -> float | None:
-        entry, timer = define(name, *self._find(name)), stored_timers(self._store).get(name)
+        entry, timer = parse_job(name, *self._find(name)), stored_timers(self._store).get(name)
         if not (timer and self.switches().get(name, entry.enabled)):
             return None
         return time.time() + timer.remaining(entry, now())

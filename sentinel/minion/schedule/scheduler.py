@@ -14,7 +14,7 @@ from sentinel.core.config.loader import settings_files
 from sentinel.core.config.yamlfile import MAX_NESTING
 from sentinel.core.problems import RefusedConfig
 from sentinel.core.schedule import timing
-from sentinel.core.schedule.definition import Entry, define
+from sentinel.core.schedule.definition import ScheduledJob, parse_job
 from sentinel.core.schedule.timing import Now, Timer
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store
@@ -52,7 +52,7 @@ class Scheduler:
         self._changes = ChangeDetector()
         self._woken = threading.Event()
         self._revision: int | None = None
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, ScheduledJob] = {}
         self._switches: dict[str, bool] = {}
         self._timers: dict[str, Timer] = {}
         self._known: dict[str, bool] = {}
@@ -96,7 +96,7 @@ class Scheduler:
             texts = {name: text for name, text in self._last_good.texts.items() if name in written}
             for name, (options, at) in written.items():
                 try:
-                    self._entries[name] = define(name, options, at)
+                    self._entries[name] = parse_job(name, options, at)
                     texts[name] = to_json(normalise(options, -MAX_NESTING))
                 except Invalid as error:
                     errors.append(error)
@@ -110,9 +110,9 @@ class Scheduler:
     def _use_last_good(self, name: str, at: Place) -> None:
         if name not in self._entries and (text := self._last_good.texts.get(name)):
             with contextlib.suppress(Invalid):
-                self._entries[name] = define(name, msgspec.json.decode(text), at)
+                self._entries[name] = parse_job(name, msgspec.json.decode(text), at)
 
-    def _tend(self, name: str, entry: Entry) -> float | None:
+    def _tend(self, name: str, entry: ScheduledJob) -> float | None:
         """Returns the seconds until it needs another look."""
         if name in self._running:
             return None  # Its end wakes the loop.
@@ -121,7 +121,7 @@ class Scheduler:
         due = bool(timer and timer.remaining(entry, now) <= 0)
         if timer and due:
             missed = timing.is_missed(entry, timer, now)
-            timer = timing.following(entry, timer, now)
+            timer = timing.next_timer(entry, timer, now)
             if missed:
                 self._keep_timer(name, timer, missed=True)
                 due = False
@@ -129,7 +129,7 @@ class Scheduler:
             self._start(self._runs.begin(name, entry, timer), timer)
         return timer.remaining(entry, now) if timer else None
 
-    def _current_timer(self, name: str, entry: Entry, now: Now) -> Timer | None:
+    def _current_timer(self, name: str, entry: ScheduledJob, now: Now) -> Timer | None:
         timer = stored = self._timers.get(name)
         if not self._switches.get(name, entry.enabled):
             timer = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from sentinel.core.config.schema import build, lower_keys, merged
+from sentinel.core.config.schema import as_one_mapping, build, lower_keys
 from sentinel.core.config.yamlfile import Map
 from sentinel.core.render.sandbox import MissingField
 from sentinel.core.render.templates import expressions_in
@@ -146,7 +146,7 @@ def _action(templates: Templates, name: str, body: Any, at: Place, timeout: floa
         calls = _map(at, {"local.http.query": _map(at, {"args": _map(at, {"url": fields.http})})})
     call = None
     for function, given in calls.items():
-        options = lower_keys(merged(given, at))
+        options = lower_keys(as_one_mapping(given, at))
         if function.lower().startswith(("local.", "cmd.")) and "tgt" not in options:
             options.put("tgt", "{{ member }}", at)
         call = templates.call(name, _map(calls.places[function], {function: options}), _SEEN)

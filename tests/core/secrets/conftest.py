@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from sentinel.core.secrets.masking import known
+from sentinel.core.secrets.masking import known_secrets
 
 from support.vault import VaultServer
 
@@ -11,7 +11,7 @@ from support.vault import VaultServer
 def forget_secrets():
     """What one test reads in this process must not be masked in the next."""
     yield
-    known.cache_clear()
+    known_secrets.cache_clear()
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ import pytest
 import yaml
 
 from sentinel.core.config.loader import load_master
-from sentinel.core.secrets.backend import Unavailable, parse_reference
+from sentinel.core.secrets.backend import SecretUnavailable, parse_reference
 from sentinel.core.secrets.backends import secret_backends
-from sentinel.core.secrets.masking import MASK, known
+from sentinel.core.secrets.masking import MASK, known_secrets
 from sentinel.core.store.location import store_url
 from sentinel.master.forwarders.definitions import destinations
 from sentinel.model.errors import Invalid, Refused
@@ -33,7 +33,7 @@ def configured(folder, secrets, **settings):
 
 
 def fails(secrets, name, why):
-    with pytest.raises(Unavailable, match=why):
+    with pytest.raises(SecretUnavailable, match=why):
         secrets.read(name)
 
 
@@ -61,7 +61,7 @@ def test_vault(vault, tmp_path):
     assert (receiver.settings.token, store_url(config)) == ("kept-in-version-one", "sqlite")
 
     assert secrets.read_for("web1", "two:hosts/web1/db", in_pillar=False)["username"] == "billing"
-    assert known().mask("billing first-password") == f"billing {MASK}"
+    assert known_secrets().mask("billing first-password") == f"billing {MASK}"
     for minion, name in (("web2", "two:hosts/web1/db"), ("web1", "one:app")):
         with pytest.raises(Refused, match="may not read"):
             secrets.read_for(minion, name, in_pillar=True)
@@ -72,7 +72,7 @@ def test_vault(vault, tmp_path):
     fails(secrets, "two:hosts/web1/db#pasword", "did you mean password")
     fails(secrets, "two:absent", "has nothing at")
 
-    with pytest.raises(Unavailable, match="check-and-set"):
+    with pytest.raises(SecretUnavailable, match="check-and-set"):
         reference = parse_reference("two:hosts/web1/db")
         with secrets.source("two").editing(reference) as fields:
             vault.put("hosts/web1/db", password="second-password")
@@ -113,7 +113,7 @@ def test_aws(machine, tmp_path, cleanup):
     assert secrets.read("aws:app/db#password") == "from-aws-json"
     assert secrets.read("aws:plain") == "from-aws-bytes"
     assert secrets.read_for("web1", f"kms:{blob}", in_pillar=True) == "from-kms"
-    assert known().mask("from-aws-json from-aws-bytes from-kms") == " ".join([MASK] * 3)
+    assert known_secrets().mask("from-aws-json from-aws-bytes from-kms") == " ".join([MASK] * 3)
     with pytest.raises(Refused):
         secrets.read_for("web1", f"kms:{blob}", in_pillar=False)
     for name in ("app/db", "new"):

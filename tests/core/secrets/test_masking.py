@@ -9,7 +9,7 @@ from urllib.parse import quote_plus
 import pytest
 
 from sentinel.core.secrets import masking
-from sentinel.core.secrets.masking import MASK, Masker, learn, present_in
+from sentinel.core.secrets.masking import MASK, Masker, present_in, remember_secret
 from sentinel.host.system.file_content import describe
 from sentinel.model.errors import brief
 
@@ -63,6 +63,6 @@ def test_a_minion_is_told_of_no_more_than_its_pillar_holds():
 
 
 def test_a_diff_hides_the_value_that_a_secret_replaces():
-    learn("the-new-value")
+    remember_secret("the-new-value")
     assert "the-old" not in describe([b"a\nkey=the-old-value\n"], [b"a\nkey=the-new-value\n"])
     assert "-b\n" in describe([b"a\nb\n"], [b"a\nc\n"])

@@ -19,7 +19,7 @@ from sentinel.beacons.library._integrity.packages import Packages
 from sentinel.beacons.library._integrity.scope import Scope, Secrecy
 from sentinel.beacons.library._integrity.settings import Settings
 from sentinel.beacons.own_writes import Mark
-from sentinel.core.secrets.masking import known as known_secrets
+from sentinel.core.secrets.masking import known_secrets
 from sentinel.host.snapshots import (
     Difference,
     Snapshot,

@@ -9,7 +9,7 @@ from sentinel.host.system.file_arguments import Flags, Lines, Regex, Replacement
 from sentinel.host.system.file_content import WriteOptions, carry_out, find_file, plan_edit
 from sentinel.host.system.text_lines import LineMode, Location, set_block, set_line
 from sentinel.model.kinds import AbsolutePath
-from sentinel.model.provenance import marked
+from sentinel.model.provenance import mark_event_text
 from sentinel.model.values import to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
@@ -100,7 +100,7 @@ def line(
         return False
     if "content" in ctx.occasion.from_event:
         # Without `match`, it is the pattern too.
-        content = marked(content)
+        content = mark_event_text(content)
     edit = partial(
         set_line,
         mode=mode,

@@ -5,7 +5,7 @@ import re
 from typing import Annotated
 
 from sentinel.core.secrets.backend import as_text
-from sentinel.core.secrets.masking import learn
+from sentinel.core.secrets.masking import remember_secret
 from sentinel.host.proxies.kubernetes import api_of
 from sentinel.host.system.kubernetes import Namespace, ObjectName
 from sentinel.model.errors import Invalid, SentinelError
@@ -27,7 +27,7 @@ def _encoded(ctx: Context, where: str) -> dict[str, str]:
             raise Invalid(f"a key in {where} has more than letters, digits and _ . -")
         if value is None:
             raise Invalid(f"pillar has no value at {where}:{key}")
-        encoded[str(key)] = base64.b64encode(to_bytes(learn(as_text(value)))).decode()
+        encoded[str(key)] = base64.b64encode(to_bytes(remember_secret(as_text(value)))).decode()
     return encoded
 
 

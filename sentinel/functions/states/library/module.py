@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated, Any
 
-from sentinel.core.guards.event_text import vet_call
+from sentinel.core.guards.event_text import guard_call
 from sentinel.functions.states.library._wait import waiting_form
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.kinds import Kind, coerce
@@ -70,7 +70,7 @@ def run(ctx: Context, /, name: FunctionName, **arguments: Any) -> Changes:
         ]
     for function, key, args, kwargs in calls:
         found = find_function("local", function)
-        found.bind(*vet_call(found, args, kwargs))
+        found.bind(*guard_call(found, args, kwargs))
         yield Change(
             f"call {function}", {key: None}, partial(_call, ctx, function, key, args, kwargs)
         )

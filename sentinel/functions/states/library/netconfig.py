@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sentinel.core.guards.event_text import vet_device_text
+from sentinel.core.guards.event_text import guard_device_text
 from sentinel.host.proxies.device import Timer, device_of, redact
 from sentinel.host.system.file_sources import first_source, render_source, render_text
 from sentinel.model.errors import Invalid
@@ -46,7 +46,7 @@ def managed(
         text = render_source(ctx, source, template_vars, *layers)
     else:
         raise Invalid("template_name or template_source is missing")
-    vet_device_text(text)
+    guard_device_text(text)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if diff := device.compare(text):
         loaded = {"loaded_config": redact(text)} if debug else {}
