@@ -1,4 +1,4 @@
-"""Keeps a daemon from holding on to memory that it once needed. Only glibc needs the help."""
+"""Keeps a daemon's memory small by tuning Python's garbage collector and glibc's allocator."""
 
 import gc
 import os
@@ -16,14 +16,14 @@ def _from_glibc(function: str) -> Callable[..., object]:
 
 
 def keep_heap_small() -> None:
-    """Call it before any thread starts. A master does without, since it gives up speed."""
-    # At the threshold that suits a short command, garbage would lie about for minutes.
+    """Call it before any thread starts. It costs some speed, so only the minion uses it."""
+    # The entry point raises the threshold for short commands. A daemon must collect sooner.
     gc.set_threshold(2000)
-    # glibc gives threads heaps of their own, up to eight a core, and each grows to its own peak.
+    # By default glibc makes up to eight heaps a core, and each grows to its own peak.
     if "MALLOC_ARENA_MAX" not in os.environ:
         _from_glibc("mallopt")(_M_ARENA_MAX, 1)
 
 
 def return_free_pages() -> None:
-    """By itself, glibc gives back only the top of a heap, so one small block pins all below it."""
+    """Give free heap pages back to the system. By itself glibc returns only the top of a heap."""
     _from_glibc("malloc_trim")(0)

@@ -1,4 +1,4 @@
-"""Private files and locks."""
+"""Owner-only folders, file descriptors, and locks between processes."""
 
 import contextlib
 import fcntl
@@ -12,7 +12,7 @@ from sentinel.model.errors import SentinelError
 
 
 class Locked(SentinelError):
-    pass
+    """Another process holds the lock."""
 
 
 def private_dir(path: Path) -> Path:

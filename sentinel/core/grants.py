@@ -1,4 +1,4 @@
-"""Leave to call some functions, perhaps only with some arguments. For roles and for policies."""
+"""Permission to call certain functions, optionally limited by argument. For roles and policies."""
 
 import os
 import re
@@ -18,8 +18,10 @@ _PLAIN_WORD = r"[A-Za-z0-9_@%+:,./][A-Za-z0-9_@%+=:,./-]*"
 
 
 class Grant(NamedTuple):
+    """Allows the functions that match a glob."""
+
     functions: str
-    #: Globs by argument. None lets any arguments through.
+    #: The allowed values of each argument, as globs. None allows any arguments.
     arguments: dict[str, list[str]] | None
 
     def objection(
@@ -30,7 +32,10 @@ class Grant(NamedTuple):
         *,
         here: bool = False,
     ) -> str:
-        """If the function runs `here`, a path must fit with its links resolved too."""
+        """Why the arguments are not allowed, or "" if they are.
+
+        If the function runs on this host (`here`), a path must also fit with its links resolved.
+        """
         if self.arguments is None:
             return ""
         given = set()
@@ -41,7 +46,7 @@ class Grant(NamedTuple):
             use = kind_of(parameter.annotation).use
             if not _fits(value, self.arguments[name], use if here or use != "path" else "data"):
                 return f"its {name} may not be {brief(value)}"
-        # A default may be wider than any value that is listed.
+        # A listed argument must be given, since its default may allow more than any listed value.
         missing = [n for n, globs in self.arguments.items() if n not in given and "*" not in globs]
         return f"it must be given {missing[0]}" if missing else ""
 
@@ -64,7 +69,7 @@ def _fits(value: Any, globs: list[str], use: str) -> bool:
     if ".." in re.split(r"[/\s]", text):
         return text in globs
     if use == "shell":
-        # Here a star is one word, or it would stand for any further command.
+        # In a command, a star matches one word. Otherwise it would allow a further command.
         patterns = (_PLAIN_WORD.join(map(re.escape, glob.split("*"))) for glob in globs)
         return any(re.fullmatch(pattern, text) for pattern in patterns)
     return any(fnmatchcase(text, glob) for glob in globs)

@@ -31,11 +31,13 @@ _THIS_MINION = ""
 _HAS_REPORTED = "problems reported"
 _decode = msgspec.json.Decoder(Problem).decode
 
-#: By source and key.
+#: Problems by source and key.
 Problems = Mapping[tuple[str, str], Problem]
 
 
 class OpenProblem(NamedTuple):
+    """A stored problem, with the host that has it, the part that reported it, and when it began."""
+
     origin: str
     source: str
     since: float
@@ -56,7 +58,7 @@ def open_problems(db: Reader) -> list[OpenProblem]:
 
 
 def report_on_minion(store: Store, spool: Spool, source: str, problems: Iterable[Problem]) -> None:
-    """These are all of the source's problems. If they are unchanged, nothing is written."""
+    """Replace all of a source's problems. If they are unchanged, nothing is written."""
     wanted = keyed(source, problems)
     if wanted != stored(store, _THIS_MINION, source):
         with spool.urgent() as tx:
@@ -83,7 +85,7 @@ class RefusedConfig:
 
 
 def send_again(store: Store, spool: Spool, *, restored: bool) -> None:
-    """At each connection, since either store may have been put back to an earlier copy."""
+    """Send all problems at each connection, since either store may have been restored."""
     if restored or counter(store, _HAS_REPORTED):
         with spool.urgent() as tx:
             _send(tx, spool)
@@ -116,15 +118,11 @@ def replace_stored(tx: Transaction, origin: str, before: Problems, wanted: Probl
         tx.execute(sql, origin, source, key)
     for (source, key), each in wanted.items():
         if before.get((source, key)) != each:
-            tx.execute(
+            sql = (
                 "INSERT INTO problems VALUES (?, ?, ?, ?, ?) "
-                "ON CONFLICT (origin, source, key) DO UPDATE SET body = excluded.body",
-                origin,
-                source,
-                key,
-                time.time(),
-                to_json(each),
+                "ON CONFLICT (origin, source, key) DO UPDATE SET body = excluded.body"
             )
+            tx.execute(sql, origin, source, key, time.time(), to_json(each))
 
 
 def _send(tx: Transaction, spool: Spool) -> None:

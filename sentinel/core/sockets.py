@@ -12,7 +12,8 @@ TCP_LISTEN, UDP_UNCONNECTED = "0A", "07"
 
 
 class Row(NamedTuple):
-    """As the kernel prints it. A busy server has many thousand, so callers decode what they use."""
+    """One socket, as the kernel prints it. There may be thousands, so callers decode only what they
+    use."""
 
     local: str
     remote: str

@@ -1,4 +1,4 @@
-"""The minion's disk queue: records stay until the master has them, and then a while longer."""
+"""The minion's disk queue. A record stays until the master has it, and then for `spool_keep`."""
 
 import contextlib
 import os
@@ -28,15 +28,19 @@ RESERVE_BYTES = 8 << 20
 
 
 class SpoolFull(SentinelError):
-    pass
+    """The events lane is at its size limit."""
 
 
 class Outgoing(NamedTuple):
+    """A batch of encoded records, and the position of the last."""
+
     records: list[bytes]
     last: SpoolPosition
 
 
 class _Counts(NamedTuple):
+    """A lane's last written, acknowledged and deleted sequence numbers, and its size in bytes."""
+
     written: int
     acknowledged: int
     deleted: int
@@ -71,7 +75,7 @@ def _masked(record: Record) -> Record:
 
 
 def release_reserve(reserve: Path) -> None:
-    """Only if the disk is full."""
+    """Delete the reserve file if the disk is full, so that urgent records can still be written."""
     if reserve.exists():
         disk = os.statvfs(reserve.parent)
         if disk.f_bavail * disk.f_frsize < RESERVE_BYTES // 4:
@@ -79,13 +83,18 @@ def release_reserve(reserve: Path) -> None:
 
 
 class Spool:
+    """Stores records in two lanes, `urgent` and `events`, and reads them out in batches.
+
+    A reserve file holds back some disk space for the urgent lane.
+    """
+
     def __init__(self, store: Store, minion: str, size: int, reserve: Path) -> None:
         self._store = store
         self._minion = minion
         self._size = size
         self._reserve = reserve
         self._epoch = os.urandom(8).hex()
-        # Not worth a disk flush each: the master says where it is at every connection.
+        # Kept in memory only, since the master gives its position at every connection.
         self._acknowledged: dict[Lane, int] = {}
         self._history: deque[tuple[float, dict[Lane, int]]] = deque()
         self._reported_to: dict[Lane, int] = dict.fromkeys(LANES, 0)
@@ -114,7 +123,7 @@ class Spool:
         return written
 
     def notice(self, tx: Transaction, what: str, data: Data, cause: Cause = NO_CAUSE) -> None:
-        """An event about the minion itself."""
+        """Add an event about the minion itself, tagged `sentinel/minion/ID/WHAT`."""
         tag = f"sentinel/minion/{self._minion}/{what}"
         self.append(tx, "urgent", [EventRecord(new_id(), tag, data, time.time(), cause)])
 
@@ -172,7 +181,7 @@ class Spool:
         )
 
     def has_forgotten(self, lane: Lane, mark: SpoolPosition | None) -> bool:
-        """Whether the master holds a record that this spool has no memory of writing."""
+        """Whether the master has a record that this spool lacks, as after a restore."""
         return bool(
             mark and mark.seq > _counts(self._store, lane).deleted and not self._holds(lane, mark)
         )
@@ -213,7 +222,7 @@ class Spool:
         return found, last
 
     def amend(self, tx: Transaction, seq: int, record: EventRecord) -> None:
-        """Only for an event that has not been sent."""
+        """Replace an event's record. It must not have been sent yet."""
         which, body = "WHERE lane = 'events' AND seq = ?", msgspec.msgpack.encode(record)
         grown = len(body) - scalar(tx, f"SELECT LENGTH(body) FROM spool {which}", seq, default=0)
         tx.execute(f"UPDATE spool SET checksum = ?, body = ? {which}", zlib.crc32(body), body, seq)
@@ -277,7 +286,7 @@ class Spool:
         which = "FROM spool WHERE lane = ? AND seq <= ?"
         freed = scalar(tx, f"SELECT SUM(LENGTH(body)) {which}", lane, upto, default=0)
         tx.execute(f"DELETE {which}", lane, upto)
-        # Bytes lost to damage were counted once; an empty lane starts from nothing again.
+        # Damage may have made the size wrong, so an empty lane starts from zero again.
         size = counts.size - freed if upto < counts.written else 0
         return counts._replace(deleted=upto, size=size)
 

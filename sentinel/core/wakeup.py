@@ -8,6 +8,8 @@ from sentinel.core.files import opened, private_dir
 
 
 class Wakeup:
+    """A pipe that a thread can poll. With a `path` it is a FIFO that other processes can signal."""
+
     def __init__(self, path: Path | None = None) -> None:
         if path is None:
             self._read, self._write = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -34,7 +36,7 @@ class Wakeup:
 
 
 def signal_process(path: Path) -> bool:
-    """Ring another process's bell; False if nobody is listening."""
+    """Wake the process that polls this FIFO. False if none does."""
     try:
         with opened(path, os.O_WRONLY | os.O_NONBLOCK) as fd:
             os.write(fd, b"!")

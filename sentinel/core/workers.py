@@ -18,12 +18,14 @@ _FAILURES_TOLERATED = 10
 
 
 class Workers:
+    """Starts a daemon's threads, retries their failed steps with back-off, and stops them."""
+
     def __init__(self, on_halt: Callable[[Halt], object] = lambda _: None) -> None:
         self._on_halt = on_halt
         self.stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self._wakers: list[Callable[[], object]] = []
-        #: By name, why work keeps failing.
+        #: Why each thread keeps failing, by its name.
         self._failing: dict[str, str] = {}
 
     def repeat(

@@ -1,4 +1,4 @@
-"""What both ends read from a certificate, or a request for one."""
+"""Reads and builds the host names in a certificate or a certificate request."""
 
 from ipaddress import ip_address
 
@@ -23,6 +23,6 @@ def alternative_names(names: list[str]) -> x509.SubjectAlternativeName:
 
 
 def names_in(holder: x509.Certificate | x509.CertificateSigningRequest) -> list[str]:
-    """Raises for none, and for any that is not a host's."""
+    """The host names in it. Raises if it has none, or one that is not a host's name."""
     found = holder.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     return [parse_host_name(each.value) for each in found]

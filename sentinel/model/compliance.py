@@ -1,4 +1,4 @@
-"""What a minion reports of its controls. The master holds a report to these same limits."""
+"""A minion's compliance report. The master checks a report against these same limits."""
 
 from typing import Annotated, Literal
 
@@ -22,12 +22,16 @@ class Control(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class ControlResult(Control, kw_only=True, forbid_unknown_fields=False):
+    """How one control came out on one minion."""
+
     control: ControlId
     status: Status
     detail: Annotated[str, msgspec.Meta(max_length=MAX_DETAIL)] = ""
 
 
 class ComplianceReport(msgspec.Struct, kw_only=True):
+    """The results of one run of a baseline."""
+
     baseline: _Short
     results: Annotated[list[ControlResult], msgspec.Meta(max_length=MAX_CONTROLS)]
     #: False if the baseline could not be run, so that earlier results stand.
@@ -38,7 +42,7 @@ class EnforcementLimits(msgspec.Struct):
     """What the master lets a minion enforce just now."""
 
     waived: list[str] = []
-    #: A pause or a silence.
+    #: The pause or silence that forbids all enforcement, if there is one.
     held: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""What marks an event as a drill's. No attacker short of root can make one of these."""
+"""What marks an event as part of a drill. Only root can produce these marks."""
 
 from typing import Literal
 

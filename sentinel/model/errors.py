@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 
 class Place(NamedTuple):
+    """A file, and a line in it if that is known."""
+
     file: str
     line: int = 0
 
@@ -13,7 +15,7 @@ class Place(NamedTuple):
 
 
 class SentinelError(Exception):
-    """Something failed."""
+    """An error for a person: the `message`, a `hint` on what to do, and the place (`at`)."""
 
     status = 1
 
@@ -64,7 +66,7 @@ class Transient(SentinelError):
 class Halt(SentinelError):
     """A daemon cannot go on from what it holds in memory."""
 
-    #: Whether starting afresh mends it.
+    #: Whether starting the daemon again fixes it.
     restart = False
 
 
@@ -76,7 +78,7 @@ def needs_extra(feature: str, extra: str) -> Invalid:
 
 
 def require_unchanged(what: str, seen: object, current: object) -> None:
-    """For a decision that holds only if things are as the person saw them. None asks no check."""
+    """Refuse a decision if the thing has changed since the person saw it. None skips the check."""
     if seen is not None and seen != current:
         raise SentinelError(
             f"{what} has changed since you saw it, so nothing was done",

@@ -18,7 +18,7 @@ EventId = Annotated[str, msgspec.Meta(pattern=EVENT_ID_PATTERN)]
 
 
 class Cause(msgspec.Struct, frozen=True):
-    """Why something is happening; all empty for what no rule brought about."""
+    """The event and the rule that led to something. It is empty if no rule did."""
 
     event: EventId | None = None
     rule: Annotated[str, msgspec.Meta(pattern=NAME_PATTERN)] | None = None
@@ -30,6 +30,8 @@ NO_CAUSE = Cause()
 
 
 class Event(msgspec.Struct, frozen=True):
+    """One entry of the event log. `origin` is a minion's id, or `MASTER`."""
+
     id: str
     tag: str
     time: float
@@ -65,7 +67,7 @@ def minion_event_id(minion: str, key: str) -> str:
     return _id_prefix(minion, key[:16]) + key[16:]
 
 
-# The events of one log share it.
+# Cached, since all events from one log file have the same prefix.
 @lru_cache(maxsize=64)
 def _id_prefix(minion: str, prefix: str) -> str:
     return derive_id(minion, prefix)[:16]

@@ -1,4 +1,4 @@
-"""What a minion says of an archive of evidence."""
+"""The metadata of an archive of evidence."""
 
 from typing import Annotated
 
@@ -15,6 +15,8 @@ ID_PATTERN = r"\A[0-9a-f]{20}\Z"
 
 
 class EvidenceMetadata(msgspec.Struct, frozen=True):
+    """What a minion reports about an archive before it sends it."""
+
     sha256: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
     size: Annotated[int, msgspec.Meta(ge=1, le=1 << 50)]
     collected: Instant
@@ -23,5 +25,5 @@ class EvidenceMetadata(msgspec.Struct, frozen=True):
 
 
 def evidence_id(minion: str, sha256: str) -> str:
-    """Each side works it out for itself, so no minion can name another's evidence."""
+    """The archive's id. The master derives it too, so no minion can name another's evidence."""
     return derive_id("evidence", minion, sha256)[:20]

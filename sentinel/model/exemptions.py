@@ -5,7 +5,8 @@ from typing import Literal
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
 
-#: The minion refuses; a person is asked; the rule passes the events over; the rule only observes.
+#: In order: the minion refuses the containment; a person must approve it; the rule does not count
+#: the events; the rule only observes.
 Effect = Literal["refused", "approval", "not counted", "observed"]
 
 

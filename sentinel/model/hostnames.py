@@ -19,7 +19,7 @@ def is_address(name: str) -> bool:
 
 
 def _is_domain(name: str) -> bool:
-    """A last label of digits could be taken for an address."""
+    """A last label of only digits is refused, since the name could be taken for an address."""
     is_shaped = len(name) <= 253 and re.fullmatch(rf"(?:{_LABEL}\.)*{_LABEL}", name)
     return bool(is_shaped) and not name.rpartition(".")[2].isdigit()
 

@@ -29,6 +29,8 @@ EXIT_STATUS: dict[str, int] = {
 
 
 class Request(msgspec.Struct, frozen=True):
+    """A function call that a person, rule or playbook asks for, before it is checked."""
+
     client: Client
     function: str
     args: list[Any] = []
@@ -50,6 +52,8 @@ class Request(msgspec.Struct, frozen=True):
 
 
 class Job(msgspec.Struct, frozen=True):
+    """A checked function call with an id, as it is stored and sent to each of its minions."""
+
     jid: JobId
     client: Client
     function: str
@@ -58,11 +62,14 @@ class Job(msgspec.Struct, frozen=True):
     cause: Cause = NO_CAUSE
     #: The arguments that hold text from an event.
     from_event: list[str] = []
-    #: Only for a job on the master, where it may ask for more in that name.
+    #: Who asked. It is set only for a job on the master, which may submit further jobs in that
+    #: name.
     asker: Principal | None = None
 
 
 class Result(msgspec.Struct, frozen=True):
+    """What a job returned on one minion."""
+
     value: Any
     status: Status = "ok"
     retcode: int = 0

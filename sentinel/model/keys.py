@@ -5,7 +5,7 @@ from typing import Literal
 
 from sentinel.model.values import Data
 
-#: Of an SSH key, as sshd logs it.
+#: The fingerprint of an SSH key, as sshd logs it.
 SSH_FINGERPRINT = r"SHA256:[A-Za-z0-9+/]{43}"
 
 #: Seconds between two rotations of one minion's key.

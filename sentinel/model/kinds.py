@@ -1,4 +1,4 @@
-"""Annotations that drive checking, for settings and function arguments alike."""
+"""Annotations such as `Duration` that parse and check settings and function arguments."""
 
 from collections.abc import Callable
 from types import NoneType, UnionType
@@ -13,6 +13,8 @@ Use = Literal["data", "shell", "path", "pattern", "network", "environment", "dev
 
 
 class Kind(NamedTuple):
+    """The metadata of such an annotation: its name in the manual, its parser, and its use."""
+
     name: str
     parse: Callable[[Any], Any] | None = None
     use: Use = "data"

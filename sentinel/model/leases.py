@@ -20,6 +20,8 @@ _Text = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f]{1,4096}\Z")]
 
 
 class Lease(msgspec.Struct, frozen=True):
+    """One containment of one subject, such as the block of an address, and when it ends."""
+
     id: Annotated[str, msgspec.Meta(pattern=LEASE_ID_PATTERN)]
     kind: _Text
     subject: _Text
@@ -27,7 +29,7 @@ class Lease(msgspec.Struct, frozen=True):
     expires: Instant
     cause: Cause = NO_CAUSE
     jid: JobId | None = None
-    #: 1 for a subject's first lease, and one more for each that ran its course before.
+    #: 1 for a subject's first lease, and one more for each earlier one that ran until it expired.
     offence: int = 1
     #: Why it ended, once it has.
     ended: _Text | None = None
@@ -52,7 +54,7 @@ class Lease(msgspec.Struct, frozen=True):
 
 
 def names_of(lease_id: str, kind: str, subject: str) -> set[str]:
-    """A process is also known by its pid alone, and a file by its path."""
+    """The names by which a person may refer to a lease. A pid or a file's path is enough."""
     return {
         lease_id,
         subject,

@@ -22,6 +22,8 @@ def _parse_share(value: object) -> str:
 
 
 class Budget(msgspec.Struct, kw_only=True, frozen=True):
+    """How many actions there may be in a period, and how many minions they may affect."""
+
     #: One action is one function on one minion, or on the master.
     actions: Annotated[int, between(0, 1_000_000)] | None = None
     per: Duration = 3600
@@ -39,12 +41,14 @@ class Budget(msgspec.Struct, kw_only=True, frozen=True):
 
 
 class ApprovalTerms(msgspec.Struct, kw_only=True, frozen=True):
+    """How many people must approve, and how long they have."""
+
     people: Annotated[int, between(1, 10)] = 1
     expires: Duration = 3600
 
 
 class Limits(msgspec.Struct, kw_only=True, frozen=True):
-    """One rule's."""
+    """The limits of one rule."""
 
     budget: Budget | None = None
     max_age: float = DEFAULT_MAX_AGE
@@ -59,5 +63,5 @@ class TriggerEvidence(msgspec.Struct, frozen=True):
     #: When the first of them happened, and when it was received.
     began: float
     received: float
-    #: Why one of them may be forged, if one may.
+    #: Why a local user could have forged one of them. It is empty if none could.
     unconfirmed: str = ""

@@ -3,15 +3,17 @@
 from typing import NamedTuple
 
 ADMIN = "admin"
-#: The master's own upkeep, which no setting can refuse.
+#: The role of the master's own maintenance work, which no setting can refuse.
 INTERNAL = "_upkeep"
-#: A rule that no role names as a member.
+#: The role of a rule that no configured role lists as a member.
 UNBOUND_RULE = "_rule"
-#: The central master, on a regional one; and the role that it always has there.
+#: On a regional master: the central master's name, and the role that it always has.
 CENTRAL, CENTRAL_ROLE = "central", "_central"
 
 
 class Principal(NamedTuple):
+    """A user, token, rule or part of the master, with its roles."""
+
     name: str
     roles: tuple[str, ...]
 

@@ -18,7 +18,9 @@ _Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT)]
 
 
 class Problem(msgspec.Struct, frozen=True):
-    #: Tells it from the other problems of its source, and stays the same while it lasts.
+    """One health problem, as its source reports it."""
+
+    #: Identifies it among the problems of its source, and stays the same while it lasts.
     key: Name
     reason: _Text
     hint: _Text | None = None

@@ -14,13 +14,15 @@ _HARMLESS_FROM_HOST = re.compile(r"(-?[\w/](?:[\w ./@=~-]|:(?=[\w/]))*+(?<! ))?"
 
 
 class Piece(NamedTuple):
+    """A part of a string, and who supplied it. The `operator` wrote the rule or the file."""
+
     text: str
     #: `quoted` is event text that went through the `quote` filter last.
     source: Literal["operator", "event", "quoted", "host"]
 
 
 class EventText(str):
-    """A string with an event's text in it."""
+    """A string with an event's text in it. `pieces` says which parts those are."""
 
     pieces: tuple[Piece, ...]
 

@@ -26,12 +26,12 @@ LANES: tuple[Lane, ...] = ("urgent", "events")
 
 LeaseChange = Literal["started", "extended", "ended"]
 
-# A batch has few tags.
+# Cached, since a batch has few distinct tags.
 _parse_tag = lru_cache(maxsize=256)(parse_minion_tag)
 
 
 class RuleReport(msgspec.Struct, frozen=True):
-    """What one of a minion's rules made of an event. The master checks it before it acts."""
+    """What a rule on a minion decided about an event. The master checks it before it acts."""
 
     rule: Annotated[str, msgspec.Meta(pattern=NAME_PATTERN)]
     version: Annotated[str, msgspec.Meta(max_length=64)]
@@ -44,6 +44,8 @@ class RuleReport(msgspec.Struct, frozen=True):
 
 
 class EventRecord(msgspec.Struct, tag="event", frozen=True, omit_defaults=True):
+    """An event, as a minion spools it."""
+
     #: 32 hex digits that are the same each time this very event is read or sent.
     key: EventId
     tag: str
@@ -60,6 +62,8 @@ class EventRecord(msgspec.Struct, tag="event", frozen=True, omit_defaults=True):
 
 
 class ReturnRecord(msgspec.Struct, tag="return", frozen=True, omit_defaults=True):
+    """A job's result, as a minion spools it."""
+
     jid: JobId
     result: Result
     #: The cause of a job that one of the minion's own rules started.
@@ -67,6 +71,8 @@ class ReturnRecord(msgspec.Struct, tag="return", frozen=True, omit_defaults=True
 
 
 class LeaseRecord(msgspec.Struct, tag="lease", frozen=True):
+    """A lease that has started, been extended or ended."""
+
     change: LeaseChange
     lease: Lease
     time: Instant

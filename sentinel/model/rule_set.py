@@ -1,11 +1,11 @@
-"""What a master tells a minion to keep to, whether or not they are connected."""
+"""The rules, pauses and silences that a master sends a minion. They also apply offline."""
 
 import msgspec
 
 from sentinel.model.errors import Place
 from sentinel.model.values import Data
 
-#: These end what was done, so nothing holds them.
+#: These functions undo or stop something, so no pause, budget or approval delays them.
 NEVER_HELD = ("lease.release", "lease.release_all", "saltutil.kill_job")
 
 
@@ -18,22 +18,28 @@ class Allowance(msgspec.Struct, frozen=True):
 
 
 class SentRule(msgspec.Struct, frozen=True):
+    """A rule that runs on the minion, with the lists and budgets that it needs."""
+
     document: Data
     at: Place
     version: str
     lists: dict[str, list[str]]
-    #: By function.
+    #: The budgets of each function.
     allowances: dict[str, list[Allowance]]
 
 
 class SentPause(msgspec.Struct, frozen=True):
-    #: None for all of them.
+    """A pause of automatic response."""
+
+    #: None if all rules are paused.
     rule: str | None
     since: float
     reason: str
 
 
 class SentSilence(msgspec.Struct, frozen=True):
+    """A period in which the rules that match a glob only observe."""
+
     rules: str
     starts: float
     ends: float
@@ -41,12 +47,14 @@ class SentSilence(msgspec.Struct, frozen=True):
 
 
 class MinionRuleSet(msgspec.Struct, tag="orders", frozen=True):
-    #: Empty when there are no orders.
+    """All that the master has sent. A new one replaces the last."""
+
+    #: Identifies the content. It is empty if there is none.
     digest: str = ""
     rules: list[SentRule] = []
     pauses: list[SentPause] = []
     silences: list[SentSilence] = []
     job_ttl: float = 3600
     max_depth: int = 8
-    #: The master's `protected`. The welcome has it too, and this brings an edit at once.
+    #: The master's `protected`. It also comes with each connection; here an edit arrives at once.
     protected: list[str] | None = None

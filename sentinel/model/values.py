@@ -53,7 +53,8 @@ def to_bytes(text: str) -> bytes:
 
 
 def _is_flat(mapping: dict[Any, Any]) -> bool:
-    """Only ASCII, small numbers and null, as in most events; it then needs no closer look."""
+    """Whether it holds only ASCII, small numbers and null, as most events do. It is then normal
+    already."""
     for key, item in mapping.items():
         if type(key) is not str or not key.isascii():
             return False
@@ -151,7 +152,7 @@ def spreadsheet_cell(text: str) -> str:
     is_formula = text.lstrip()[:1] in tuple("=+-@\uff1d\uff0b\uff0d\uff20") or text[:1] in tuple(
         "\t\r\n"
     )
-    return "'" * is_formula + text.replace("\0", "")
+    return ("'" if is_formula else "") + text.replace("\0", "")
 
 
 def on_one_line(value: Any) -> Any:

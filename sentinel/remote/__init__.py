@@ -1,4 +1,4 @@
-"""The Python client for a master's API. All that is named here is public."""
+"""The Python client for a master's API. Every name here is public. Start with `client.py`."""
 
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, Transient
 from sentinel.remote.client import Client

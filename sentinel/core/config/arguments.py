@@ -18,7 +18,7 @@ def split_keyword(word: str) -> tuple[str, str] | None:
 
 
 def parse_value(word: str) -> Any:
-    """As Salt reads it: YAML, but a mapping or a list only in brackets, and no comments."""
+    """Read a word as Salt does: as YAML, but with mappings and lists only in brackets."""
     if word == "None":
         return None
     if word.strip() in ("", "---", "...", "|", "!") or re.search(r"[\t\r\n]", word):
@@ -35,7 +35,7 @@ def parse_value(word: str) -> Any:
 
 
 def parse_field(word: str) -> Any:
-    """For an event's data, where `0777`, `12:30` and IPv6 addresses must stay text."""
+    """Read a value of an event's data. `0777`, `12:30` and IPv6 addresses stay text."""
     if word == "None":
         return None
     if not word.startswith(("[", "{", '"', "'")):
@@ -56,7 +56,7 @@ def parse_arguments(function: Function, words: Sequence[str]) -> tuple[list[Any]
         # A first word such as 'LANG=C ls' is the command, not an argument called LANG.
         if name and position == 0 and not function.by_name(name) and " " in word:
             name, text = "", word
-        # So is a script that starts with an assignment.
+        # A script that starts with an assignment is a command too.
         if "\n" in word and name not in function.parameters:
             name, text = "", word
         parameter = function.by_name(name) if name else function.by_position(len(args))

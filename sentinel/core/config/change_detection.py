@@ -19,6 +19,8 @@ def _stamp(path: Path) -> _Stamp:
 
 
 class ChangeDetector:
+    """Polls the files that a loader has read, and tells when they should be read again."""
+
     def __init__(self) -> None:
         self._loaded: dict[Path, _Stamp] = {}
         self._seen: dict[Path, _Stamp] = {}
@@ -27,7 +29,7 @@ class ChangeDetector:
         self._loaded = {}
 
     def note(self, path: Path) -> Path:
-        """Call before reading a file or listing a folder, so that no write is missed."""
+        """Watch a file or folder. Call it before reading, so that no write is missed."""
         self._loaded.setdefault(path, _stamp(path))
         return path
 
@@ -35,7 +37,7 @@ class ChangeDetector:
         return [self.note(path) for path in paths]
 
     def note_tree(self, folder: Path) -> list[Path]:
-        """The folder, and then those below it that are not hidden. Links are followed, once."""
+        """Watch and return a folder and its visible subfolders. A link is followed once."""
         found: dict[Path, Path] = {}
 
         def visit(path: Path) -> None:
@@ -53,7 +55,8 @@ class ChangeDetector:
         return list(self._loaded)
 
     def pause(self) -> float:
-        """Until the next look. Looks are most of an idle minion's work, so at rest they are few."""
+        """Seconds until the next poll. It is long at rest, since polls are most of an idle minion's
+        work."""
         return CHECK_INTERVAL if self._seen != self._loaded else RESTING_INTERVAL
 
     def settled(self) -> bool:

@@ -21,16 +21,18 @@ GUARDS: dict[Role, tuple[str, ...]] = {
 }
 #: The packages that own these read them again by themselves.
 _RELOADED_ELSEWHERE = {"master": ("reactor",), "minion": ("beacons", "schedule")}
-#: Whoever edits such a setting usually restarts the daemon soon after.
+#: Seconds before a pending restart opens a ticket. An operator usually restarts soon after an edit.
 _RESTART_GRACE = 3600
 
 
 class GuardReloader:
+    """Watches a daemon's settings. `problems` lists edits that are broken or need a restart."""
+
     def __init__(self, running: SharedSettings, folder: Path, role: Role) -> None:
         self._running, self._folder, self._role = running, folder, role
         self._changes = ChangeDetector()
         self.pause = self._changes.pause
-        #: As the files had them at the start. A command such as `up` may run with others.
+        #: What the files said at the start. A command such as `up` may run with other values.
         self._at_start: SharedSettings | None = None
         self._with_content: set[Path] = set()
         self._is_first = True

@@ -120,7 +120,7 @@ def load_minion(folder: Path) -> MinionConfig:
 
 
 def id_file(paths: Paths) -> Path:
-    """Keeps the id that a key was enrolled under, so that renaming the host changes nothing."""
+    """The file with the id that the key was enrolled under. Renaming the host leaves it."""
     return paths.keys / "minion_id"
 
 
@@ -132,4 +132,4 @@ def _default_id(paths: Paths) -> str:
     try:
         return parse_name(name)
     except Invalid as error:
-        raise error.within("set `id`, since the host's name won't do") from None
+        raise error.within("set `id`, since the host's name is not a valid id") from None

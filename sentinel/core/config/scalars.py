@@ -15,7 +15,7 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 
 def plain_scalar(text: str) -> Any:
-    """`0777`, `12:30`, IPv6 addresses and dates stay text."""
+    """The value in Sentinel's own files. `0777`, `12:30`, IPv6 addresses and dates stay text."""
     if (word := text.lower()) in _WORDS:
         return _WORDS[word]
     if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,30}|0x[0-9a-fA-F]{1,16})", text):
@@ -26,7 +26,7 @@ def plain_scalar(text: str) -> Any:
 
 
 def salt_scalar(text: str) -> Any:
-    """YAML 1.1, except that `0644` is 644 and dates stay text."""
+    """The value in Salt's files: YAML 1.1, except that `0644` is 644 and dates stay text."""
     if (word := text.lower()) in _WORDS:
         return _WORDS[word] if text in (word, word.title(), word.upper()) else text
     if text[0] not in "0123456789+-.":

@@ -22,7 +22,7 @@ def _fields_of(cls: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo
 
 
 def build(cls: type[Settings], node: object, at: Place | None = None) -> Settings:
-    """Keys are matched in any case, and one with no value takes its default."""
+    """Make a `cls` from a mapping. Keys match in any case; one with no value takes its default."""
     at = place_of(node) or at
     if not isinstance(node, dict):
         raise Invalid(f"expected `key: value` lines, got {brief(node)}", at=at)
@@ -73,7 +73,8 @@ def lower_keys(node: Map) -> Map:
     return result
 
 
-#: Back ends are a layer above this one, which sets it while it builds settings.
+#: Reads `{secret: NAME}`. `SecretBackends.resolving_secrets` sets it, since this module may not
+#: import that one.
 SECRET_READER: ContextVar[Callable[[str], str]] = ContextVar("secret reader")
 _FORMS = "text, {file: PATH}, {env: NAME} or {secret: NAME}"
 
@@ -98,4 +99,5 @@ def _parse_credential(value: object) -> str:
     return secret
 
 
+#: A setting that is secret. Users can keep its value in a file, a variable or a back end.
 Credential = Annotated[str, Kind(_FORMS, _parse_credential)]

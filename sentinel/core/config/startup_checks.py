@@ -1,4 +1,4 @@
-"""What a daemon refuses to start with: settings and permissions that give the fleet away."""
+"""Finds the unsafe settings and file permissions with which a daemon refuses to start."""
 
 import os
 import shlex
@@ -12,7 +12,7 @@ from sentinel.core.config.settings import Paths, Role
 from sentinel.core.config.yamlfile import files_in, read_mapping
 from sentinel.model.errors import Invalid, Place
 
-#: In the configuration folder from the first write of a restore to its last.
+#: This file is in the configuration folder while a restore is under way.
 RESTORING = ".restoring"
 
 _ENROL = "remove it, and accept keys with `sentinel key -a ID` or an enrolment token"
@@ -41,7 +41,7 @@ def _unsafe_settings(folder: Path, role: Role) -> Iterator[Invalid]:
 
 
 def _unread_drop_ins(folder: Path) -> Iterator[Invalid]:
-    """A setting that is silently not in force may be the one that protects a network."""
+    """Refuse files that would be skipped: one may hold the setting that protects a network."""
     if os.path.lexists(folder) and not folder.is_dir():
         yield Invalid("is not a folder", hint="make it one, of .conf files", at=Place(str(folder)))
     for path in files_in(folder, ".yaml", ".yml"):
@@ -53,7 +53,7 @@ def _mode(path: Path) -> int:
     try:
         return path.stat().st_mode
     except OSError:
-        return 0  # Whoever needs it will say why it cannot be read.
+        return 0  # The code that reads the file reports why it cannot.
 
 
 def _too_open(path: Path, what: str, change: str) -> Invalid:

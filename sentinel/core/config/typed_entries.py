@@ -1,4 +1,4 @@
-"""Named entries whose `type` chooses a module, and so the settings that they take."""
+"""Reads settings sections such as `forwarders`, in which each entry's `type` chooses a module."""
 
 from collections.abc import Callable, Iterator, Mapping
 from importlib import import_module
@@ -21,9 +21,11 @@ class NoSettings(msgspec.Struct):
 
 
 class TypedEntry(NamedTuple, Generic[Common]):
+    """One checked entry: the module that implements its type, and its settings."""
+
     type: str
     module: ModuleType
-    #: Those that every type takes, and the module's own `Settings`.
+    #: The settings that every type takes, and then those of the module's own `Settings`.
     common: Common
     settings: Any
 

@@ -1,4 +1,4 @@
-"""Finds configuration that looks meant to have an effect, and has none."""
+"""Finds settings and files that a user expects to have an effect, but that Sentinel ignores."""
 
 import os
 import re
@@ -10,8 +10,8 @@ from sentinel.core.config.settings import Role
 from sentinel.core.config.yamlfile import read_mapping, read_text
 from sentinel.model.errors import Invalid, Place
 
-#: A copy that an editor, a package manager or a person has put aside, such as ssh.yaml.bak.
-_PUT_ASIDE = re.compile(
+#: A copy that an editor, a package manager or a person has left, such as ssh.yaml.bak.
+_BACKUP_COPY = re.compile(
     r"^[.#]|~$|\.(ya?ml|conf)[._-](?!txt$)|\.(bak|old|orig|off|disabled|example|md|rst)$", re.I
 )
 _SOURCES_OF_EVENTS = "write a beacon, or send events to a hook (docs/integrate/api.md)"
@@ -36,7 +36,7 @@ _SETTINGS: dict[Role, dict[str, str]] = {
 def misnamed_files(folders: Iterable[Path], content: re.Pattern[str]) -> Iterator[Invalid]:
     """Files in drop-in folders that hold such content, and are not read because of their names."""
     for path in sorted(path for folder in folders for path in folder.glob("*")):
-        if path.suffix.lower() in (".yaml", ".yml", ".conf") or _PUT_ASIDE.search(path.name):
+        if path.suffix.lower() in (".yaml", ".yml", ".conf") or _BACKUP_COPY.search(path.name):
             continue
         try:
             text = read_text(path)
@@ -48,10 +48,10 @@ def misnamed_files(folders: Iterable[Path], content: re.Pattern[str]) -> Iterato
 
 
 def lost_folder(path: Path) -> Invalid | None:
-    """For a file that went with all of reactor.d or beacons.d, or with the target of a link.
+    """An error if `path` vanished with all of reactor.d or beacons.d, or with a link's target.
 
-    That is how a failed deployment or a missing mount looks. To delete one file, or one folder
-    below these, is an ordinary edit.
+    That is how a failed deployment or a missing mount looks. Deleting one file, or one folder below
+    these, is an ordinary edit.
     """
     folder = next((each for each in reversed(path.parents) if not os.path.isdir(each)), None)
     if folder and os.path.islink(folder):

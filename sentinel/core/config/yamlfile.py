@@ -1,6 +1,6 @@
-"""YAML with line numbers, no surprises and stated limits.
+"""Parses YAML into values that know their line numbers, within limits on size and nesting.
 
-Built from the parser's events, since PyYAML's own tree builder recurses without limit. In
+It builds them from the parser's events, since PyYAML's own tree builder recurses without limit. In
 Sentinel's own files, keys are always text.
 """
 
@@ -92,6 +92,8 @@ def decode_text(chunks: Iterable[bytes], file: str) -> str:
 
 
 class _Builder:
+    """Builds values from the parser's events, by the rules for Sentinel's own files."""
+
     _tags: tuple[str | None, ...] = (None, f"{_TAG}str")
 
     def __init__(self, text: str, file: str, lines: Sequence[int]) -> None:
@@ -111,7 +113,7 @@ class _Builder:
         return self.place(event.start_mark.line + 1)
 
     def place(self, line: int) -> Place:
-        """In the template, if the text came from one."""
+        """The place of a line. If a template made the text, this is the line in the template."""
         lines = self._lines
         return Place(self._file, lines[min(line, len(lines)) - 1] if lines and line else line)
 
@@ -161,7 +163,7 @@ class _Builder:
         return event.value
 
     def _unquoted_template(self, start: Any) -> str:
-        """YAML takes `{{ x }}` for two mappings; nobody who writes it means that."""
+        """Read an unquoted `{{ x }}` as text. YAML would take it for two nested mappings."""
         for depth, event in self._nesting():
             if not depth:
                 return self._text[start.start_mark.index : event.end_mark.index]
@@ -200,23 +202,10 @@ class _Builder:
 
 
 class _SaltBuilder(_Builder):
-    _tags = (
-        None,
-        "!",
-        *(
-            _TAG + name
-            for name in (
-                "str",
-                "python/unicode",
-                "python/str",
-                "binary",
-                "int",
-                "float",
-                "bool",
-                "null",
-            )
-        ),
-    )
+    """Builds values as Salt reads them: YAML 1.1 scalars, typed keys and a few tags."""
+
+    _names = ("str", "python/unicode", "python/str", "binary", "int", "float", "bool", "null")
+    _tags = (None, "!", *(_TAG + name for name in _names))
 
     def _scalar(self, event: Any) -> Any:
         kind = (event.tag or "").removeprefix(_TAG)

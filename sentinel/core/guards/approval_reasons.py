@@ -1,4 +1,4 @@
-"""Finds the reasons why a rule's containment may hit the owner, and so needs a person."""
+"""Finds out whether a rule's containment may hit a legitimate user, and so needs approval."""
 
 from collections.abc import Sequence
 from ipaddress import ip_network
@@ -19,12 +19,14 @@ PRIVATE_NETWORKS = tuple(
 
 
 class ApprovalReason(NamedTuple):
+    """Why a person must decide, as a kind and as a sentence."""
+
     kind: Literal["unconfirmed", "familiar", "private"]
     why: str
 
 
 def evidence_of(events: Sequence[Event]) -> TriggerEvidence:
-    """From the events that made a rule fire; there is at least one."""
+    """Summarise the events that made a rule fire. There must be at least one."""
     began, received = min((min(each.time, each.received), each.received) for each in events)
     reasons = (each.data.get(UNCONFIRMED) for each in events)
     return TriggerEvidence(began, received, str(next(filter(None, reasons), ""))[:300])

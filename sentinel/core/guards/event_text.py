@@ -1,4 +1,5 @@
-"""Text stays text: an event can't add a shell word, leave a path or widen a pattern."""
+"""Checks arguments that hold an event's text: it may not add a shell word, leave a path or widen a
+pattern."""
 
 import re
 from collections.abc import Container, Sequence
@@ -13,12 +14,12 @@ from sentinel.model.provenance import EventText, Piece, holds_event_text, pieces
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.functions import Function
 
-#: By IP version.
+#: The widest network that an event may name, by IP version.
 _WIDEST_PREFIX = {4: 16, 6: 32}
 #: A leading dash would make it an option.
 _PLAIN_WORD = re.compile(r"-?[0-9]+|[A-Za-z0-9_@%+:,./][A-Za-z0-9_@%+=:,./-]*")
-#: On a router, the word after these is still the command.
-_OPENERS = frozenset(
+#: On a router, the word that follows one of these still chooses the command.
+_COMMAND_PREFIXES = frozenset(
     ("no", "do", "default", "run", "set", "delete", "activate", "deactivate", "request")
 )
 #: After any of these, the shell reads quotes by other rules.
@@ -27,7 +28,7 @@ _QUOTED_OR_ESCAPED = re.compile(r"""\\.|'[^']*'|"(?:\\.|\$(?!\()|[^"\\$])*\"""",
 
 
 def guard_arguments(function: Function, request: Request) -> tuple[Request, list[str]]:
-    """The request as it may run, and the names of the arguments that an event supplied."""
+    """Return the request as it may run, and the names of the arguments that an event supplied."""
     args, kwargs, from_event = list(request.args), dict(request.kwargs), []
     for key, parameter, value in function.pair(request.args, request.kwargs):
         if isinstance(key, EventText) and parameter.kind is not parameter.VAR_KEYWORD:
@@ -39,59 +40,60 @@ def guard_arguments(function: Function, request: Request) -> tuple[Request, list
             continue
         from_event.append(normalise(key) if isinstance(key, str) else parameter.name)
         try:
-            safe = _vet(value, kind_of(parameter.annotation).use)
+            safe = _guard(value, kind_of(parameter.annotation).use)
         except Refused as error:
             raise error.within(f"{function.name}: {parameter.name}") from None
         if isinstance(key, int):
             args[key] = safe
         else:
             kwargs[key] = safe
-    vetted = Request(
+    guarded = Request(
         request.client, request.function, args, kwargs, request.target, request.target_type
     )
-    return vetted, from_event
+    return guarded, from_event
 
 
 def guard_call(function: Function, args: Sequence[Any], kwargs: Data) -> tuple[list[Any], Data]:
-    """For a call made on the way: by a state, a template or another function."""
+    """Like `guard_arguments`, for a call that a state, a template or another function makes."""
     request, _ = guard_arguments(function, Request("local", function.name, list(args), kwargs))
     return request.args, request.kwargs
 
 
-def _vet(value: Any, use: Use) -> Any:
+def _guard(value: Any, use: Use) -> Any:
     if use == "fixed":
         raise Refused("an event may not choose this argument")
     if use == "environment":
-        _vet_environment(value)
+        _check_environment(value)
     if isinstance(value, list):
-        return [_vet(item, use) if holds_event_text(item) else item for item in value]
+        return [_guard(item, use) if holds_event_text(item) else item for item in value]
     if not isinstance(value, EventText):
         return value
     if use == "shell":
-        _vet_command(value)
+        _check_command(value)
     if use == "device":
         guard_device_text(value)
     if use == "path":
-        _vet_path(value)
+        _check_path(value)
     if use == "network":
-        _vet_network(value)
+        _check_network(value)
     return literal_pattern(value) if use == "pattern" else value
 
 
-def _vet_environment(value: Any) -> None:
+def _check_environment(value: Any) -> None:
     for part in value if isinstance(value, list) else [value]:
         if isinstance(part, dict) and holds_event_text(list(part)):
             raise Refused("an event may give a variable's value, but not its name")
 
 
-def _vet_network(text: EventText) -> None:
+def _check_network(text: EventText) -> None:
     network = parse_network(text)
     if network.prefixlen < (shortest := _WIDEST_PREFIX[network.version]):
         raise Refused(f"an event may not name a network wider than /{shortest}, as {network} is")
 
 
 def _adds_dots(text: EventText, separators: str, sources: Container[str]) -> bool:
-    """Judged on the joined text, since `.` and `.` from two pieces make `..` too."""
+    """Whether the event's text adds `..`. The pieces are joined first, since two can each add a
+    dot."""
 
     def dots(kept: Container[str]) -> int:
         joined = "".join(piece.text if piece.source in kept else "x" for piece in text.pieces)
@@ -100,7 +102,7 @@ def _adds_dots(text: EventText, separators: str, sources: Container[str]) -> boo
     return dots(sources) > dots(["operator"])
 
 
-def _vet_command(command: EventText) -> None:
+def _check_command(command: EventText) -> None:
     if "\0" in command:
         raise Refused(f"{brief(command)} holds a NUL, which no command can")
     if _adds_dots(command, r"""[/\s'"=:,]""", ["operator", "event"]):
@@ -122,7 +124,7 @@ def guard_device_text(text: str) -> None:
         if piece.source != "operator":
             if not _PLAIN_WORD.fullmatch(piece.text):
                 raise Refused(f"the event's text {brief(piece.text)} is not a plain word")
-            if _OPENERS.issuperset(re.findall(r"(\S+)\s", line.lower())):
+            if _COMMAND_PREFIXES.issuperset(re.findall(r"(\S+)\s", line.lower())):
                 raise Refused(
                     "an event may fill in a word of a command, but not choose the command"
                 )
@@ -143,7 +145,7 @@ def _require_quoting(piece: Piece, before: str) -> None:
         )
 
 
-def _vet_path(path: EventText) -> None:
+def _check_path(path: EventText) -> None:
     if _adds_dots(path, "/", ["operator", "event", "quoted"]):
         raise Refused(f"the event's text would add .. to the path {brief(path)}")
     first = path.pieces[0]

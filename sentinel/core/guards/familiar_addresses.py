@@ -21,7 +21,8 @@ from sentinel.model.units import format_time
 from sentinel.model.values import printable
 
 WEEK = 7 * 86400
-#: The tags that tell of logins end like this: a beacon's event, and a minion's notice.
+#: The endings of the tags that report logins: a beacon's event, and a minion's list of found
+#: logins.
 ACCEPTED, FOUND = "/accepted", "/logins"
 MAX_FOUND = 2000
 _COLUMNS = "address, first, first_received, last, minion, account"
@@ -41,10 +42,12 @@ _Found = Annotated[list[FoundLogin], msgspec.Meta(max_length=MAX_FOUND)]
 
 
 class FamiliarAddress(NamedTuple):
+    """An address that has logged in: the first and last time, and the last host and user."""
+
     address: str
     first: float
-    #: When its event was received. That gives the order where a log has only whole seconds, or a
-    #: clock was set back.
+    #: When the first login's event was received. It gives the order when a log has only whole
+    #: seconds, or a clock was set back.
     first_received: float
     last: float
     minion: str
@@ -62,7 +65,8 @@ def _select(db: Reader, where: str, *params: object) -> list[FamiliarAddress]:
 
 def _logins_in(event: Event) -> Iterator[FamiliarAddress]:
     data, received, found = event.data, event.received, list[FoundLogin]()
-    # A notice may overtake a backlog of events, so its arrival says nothing of their order.
+    # A minion's list may overtake a backlog of events, so its arrival says nothing about their
+    # order.
     arrival = _NEVER if event.tag.endswith(FOUND) else received
     if event.tag.startswith("sentinel/beacon/") and event.tag.endswith(ACCEPTED):
         found = [
@@ -77,7 +81,7 @@ def _logins_in(event: Event) -> Iterator[FamiliarAddress]:
         yield FamiliarAddress(each.address, first, arrival, last, event.origin, user)
 
 
-def _joined(one: FamiliarAddress, other: FamiliarAddress) -> FamiliarAddress:
+def _merge_logins(one: FamiliarAddress, other: FamiliarAddress) -> FamiliarAddress:
     earlier, later = sorted((one, other), key=lambda each: each.first)
     if later.first - earlier.last > WEEK:
         return later
@@ -87,7 +91,7 @@ def _joined(one: FamiliarAddress, other: FamiliarAddress) -> FamiliarAddress:
 
 
 def record_logins(tx: Transaction, events: Iterable[Event]) -> None:
-    """Take the logins among these events."""
+    """Store the logins among these events."""
     logins: dict[str, FamiliarAddress] = {}
     for event in events:
         for login in _logins_in(event) if event.tag.endswith((ACCEPTED, FOUND)) else ():
@@ -96,7 +100,7 @@ def record_logins(tx: Transaction, events: Iterable[Event]) -> None:
             except ValueError:
                 continue
             known = [logins[key]] if key in logins else _select(tx, "key = ?", key)
-            logins[key] = reduce(_joined, known, login._replace(address=str(address)))
+            logins[key] = reduce(_merge_logins, known, login._replace(address=str(address)))
     if logins:
         updates = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS.split(", "))
         rows = [(key, *login) for key, login in logins.items()]
@@ -119,7 +123,7 @@ def login_before(db: Reader, network: Network, evidence: TriggerEvidence) -> Fam
 
 
 def forget(tx: Transaction, network: Network) -> None:
-    """For a stranger that is blocked. A password that it has guessed must not spare it later."""
+    """Forget a blocked network's logins, so that a guessed password does not exempt it later."""
     tx.execute("DELETE FROM familiar WHERE key BETWEEN ? AND ?", *key_range(network))
 
 

@@ -24,13 +24,13 @@ _CLIENTS: dict[str, Client] = {
     "caller": "caller",
 }
 _ARGUMENT_KEYS = ("arg", "kwarg", "args")
-#: Salt's reactor does not wait for returns, so there `timeout` changes nothing either.
+#: `timeout` is accepted and has no effect, as in Salt, whose reactor does not wait for returns.
 _LOCAL_KEYS = ("tgt", "tgt_type", "expr_form", "timeout", *_ARGUMENT_KEYS)
 _SHAPE = "write `NAME:`, under it `local.FUNCTION:`, and under that `- tgt: ...` and `- args: ...`"
 
 
 class NeedsEvent(Exception):
-    """This part of an outline can't be checked until there is an event."""
+    """This part of an action cannot be checked at load, since an event decides it."""
 
 
 class RawAction(NamedTuple):
@@ -71,7 +71,11 @@ def _short_form(action: RawAction) -> RawAction:
 
 
 def to_request(action: RawAction, *, outline: bool = False, certain: bool = True) -> Request:
-    """In an `outline` that is not `certain`, what seems missing may be in a branch not taken."""
+    """Check an action, and return its request.
+
+    With `outline`, it is checked at load with stand-in values. If it is not `certain`, a missing
+    part is no error, since it may be in another branch of the template.
+    """
     try:
         return _Reader(action, outline, certain).request()
     except Invalid as error:

@@ -25,14 +25,18 @@ def run_job(
     may_start: Callable[[str, bool], bool],
     finish: Callable[[str, Result], object],
 ) -> None:
-    """`may_start` is told whether the function is idempotent; if not, it records the start."""
+    """Run a job and store its result with `finish`.
+
+    `may_start` gets the job's id and whether its function is idempotent. For one that is not, it
+    must record the start.
+    """
     results: list[Result] = []
 
     def attempt() -> None:
         try:
             function = find_function(client, job.function)
         except Invalid as error:
-            # The master that sent it knew it, and may be of a later release.
+            # The master knew the function, so it may run a later release.
             results.append(Result.of_error(error.within(f"in Sentinel {__version__}")))
             return
         if time.time() > expires:

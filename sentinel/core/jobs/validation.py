@@ -20,6 +20,7 @@ def validated_job(jid: str, cause: Cause, request: Request) -> Job:
 
 
 def validated_request(function: Function, request: Request) -> tuple[Request, list[str]]:
+    """Return the request as it may run, and the names of the arguments that an event supplied."""
     request, from_event = guards.guard_arguments(function, request)
     if request.client == "runner" and function.name.startswith(("ticket.", "notify.")):
         args, kwargs = known_secrets().mask([request.args, request.kwargs])

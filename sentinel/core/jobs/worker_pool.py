@@ -1,4 +1,4 @@
-"""Runs work that waits on disk, oldest first, on threads that exist only while there is some."""
+"""Runs stored jobs, oldest first, on threads that exist only while there is work."""
 
 import logging
 import threading
@@ -24,6 +24,8 @@ Work = TypeVar("Work", bound=Numbered)
 
 
 class WorkerPool(Generic[Work]):
+    """Up to `width` threads that fetch stored work and run it. Call `wake` when there is more."""
+
     def __init__(
         self,
         name: str,
@@ -47,9 +49,9 @@ class WorkerPool(Generic[Work]):
     def wake(self) -> None:
         with self._changed:
             self._maybe_more = True
-            self._recruit()
+            self._wake_or_start_thread()
 
-    def _recruit(self) -> None:
+    def _wake_or_start_thread(self) -> None:
         if self._idle:
             self._changed.notify()
         elif self._threads < self._width and not self._workers.stopping.is_set():
@@ -67,7 +69,7 @@ class WorkerPool(Generic[Work]):
                 if self._workers.stopping.is_set():
                     self._changed.notify_all()
                 elif self._ready or self._maybe_more:
-                    self._recruit()
+                    self._wake_or_start_thread()
 
     def _next(self) -> Work | None:
         with self._changed:
@@ -75,7 +77,7 @@ class WorkerPool(Generic[Work]):
                 if self._ready:
                     work = self._ready.popleft()
                     if self._ready or self._maybe_more:
-                        self._recruit()
+                        self._wake_or_start_thread()
                     return work
                 if self._maybe_more:
                     self._refill()

@@ -13,11 +13,11 @@ _PLACEHOLDER = re.compile("\ue000([0-9]+)\ue001")
 
 
 class Slot(NamedTuple):
-    """What one `{{ expression }}` gave."""
+    """The result of one `{{ expression }}`, kept aside while the YAML is parsed."""
 
-    #: Bound if the expression is a whole scalar.
+    #: Used if the expression is a whole YAML scalar.
     value: Any
-    #: Bound if it is part of one.
+    #: Used if it is only part of one.
     piece: Piece
 
 
@@ -62,7 +62,7 @@ def bind_text(text: str, slots: list[Slot]) -> str:
 
 
 def bind(node: Any, slots: list[Slot]) -> Any:
-    """A new tree; `node` may be cached, and is left as it is."""
+    """Return a copy of the parsed YAML with the slots' values in place of their placeholders."""
     if isinstance(node, str):
         whole = _PLACEHOLDER.fullmatch(node)
         return slots[int(whole[1])].value if whole else bind_text(node, slots)

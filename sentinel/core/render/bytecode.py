@@ -1,4 +1,5 @@
-"""Compiled templates on disk, since compiling is most of the cost of a run that changes nothing."""
+"""Caches compiled templates on disk. Compiling is most of the cost of a state run that changes
+nothing."""
 
 import contextlib
 import hashlib
@@ -14,7 +15,7 @@ import jinja2
 
 from sentinel.core.files import private_dir
 
-#: An upgrade replaces files in this folder, whether or not the version changes.
+#: Part of each cache key. The folder's time changes with every upgrade, even within a version.
 _COMPILER = (
     f"{os.stat(os.path.dirname(__file__)).st_mtime_ns} {jinja2.__version__} {sys.hexversion}"
 )

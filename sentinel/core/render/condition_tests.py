@@ -26,7 +26,7 @@ def _text(value: Any) -> str:
 
 
 def _each(given: tuple[Any, ...]) -> frozenset[str]:
-    """Several arguments, a list, or a named list, which keeps its hash."""
+    """The arguments as one set. A named list is one already, and is kept with its cached hash."""
     if len(given) == 1 and isinstance(given[0], frozenset):
         return given[0]
     items = (item for each in given for item in ([each] if isinstance(each, str) else each))
@@ -35,7 +35,8 @@ def _each(given: tuple[Any, ...]) -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def _by_prefix(networks: frozenset[str]) -> dict[tuple[int, int], set[int]]:
-    """By version and length, so that a long list costs no more than a short one."""
+    """Group networks by IP version and prefix length, so that a long list is as fast as a short
+    one."""
     table: dict[tuple[int, int], set[int]] = {}
     for network in map(parse_network, networks):
         prefix = int(network.network_address) >> network.max_prefixlen - network.prefixlen

@@ -1,9 +1,9 @@
-"""Keeps an event's text out of what a state template yields, until that has been parsed.
+"""Keeps an event's text out of a state template's output, until that output has been parsed.
 
-The template gets a placeholder for each such text. Whatever looks inside one is given the real
-text, and its result is sealed in turn. If a case is missed, a placeholder shows; the text cannot.
-
-An SSH host's answers are sealed in the same way, since its templates run on the master.
+To *seal* a text is to replace it with a placeholder, and to *open* it is to put it back. The
+template sees only placeholders. A filter or method that needs the content gets the real text, and
+its result is sealed again. If a case is missed, the output shows a placeholder, never the text. An
+SSH host's answers are sealed too, since its templates run on the master.
 """
 
 import functools
@@ -37,13 +37,14 @@ from sentinel.model.provenance import (
     mark_host_text,
 )
 
-#: These only move values about.
-_BLIND_FILTERS = {
+#: These filters pass values on without reading them, so they can work on placeholders.
+_PASS_THROUGH_FILTERS = {
     *("d", "default", "items", "sequence", "load_text"),
     *("map", "select", "reject", "selectattr", "rejectattr", "join", "string", "safe"),
 }
-#: These move an event's text about too, so that the guards still see which words are the event's.
-_BLIND_TO_EVENTS = {"traverse", "dictsort", "format"}
+#: These also work on an event's placeholders, so that the guards still see which words are the
+#: event's.
+_PASS_THROUGH_FOR_EVENTS = {"traverse", "dictsort", "format"}
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -65,7 +66,7 @@ def _listed(value: Any) -> Any:
 
 
 class _Opener(NodeTransformer):
-    """Comparisons and slices are compiled to Python's own, so they must be given the text."""
+    """Opens the operands of comparisons and slices, which Jinja compiles to plain Python."""
 
     def _filtered(self, node: nodes.Expr, name: str, *args: nodes.Expr) -> nodes.Expr:
         return nodes.Filter(node, name, list(args), [], None, None, lineno=node.lineno)
@@ -86,6 +87,8 @@ class _Opener(NodeTransformer):
 
 
 class SealingEnvironment(SaltEnvironment):
+    """The Jinja environment for one rendering with untrusted text. `slots` collects that text."""
+
     intercepted_binops = frozenset(("%",))
 
     def __init__(self) -> None:
@@ -93,12 +96,12 @@ class SealingEnvironment(SaltEnvironment):
         self.slots: list[Slot] = []
         self._known: dict[Piece, str] = {}
         self.filters["_sliced"] = lambda value, *bounds: value[slice(*bounds)]
-        for name in self.filters.keys() - _BLIND_FILTERS:
+        for name in self.filters.keys() - _PASS_THROUGH_FILTERS:
             self.filters[name] = self._wrapped(name, self.filters[name])
         self.tests.update({name: self._wrapped(name, test) for name, test in self.tests.items()})
         self.filters["_opened"] = self.opened
         self.finalize = jinja2.pass_context(lambda _, value: self._printed(value))
-        #: In YAML, `indent` is only there to get a value through whole.
+        #: In YAML, `indent` only serves to keep a value intact, so it can work on a placeholder.
         self.for_yaml = False
         self.marks_plain_words = False
         self.distrusts_host = False
@@ -117,7 +120,8 @@ class SealingEnvironment(SaltEnvironment):
         return self._known[piece]
 
     def sealed(self, value: Any) -> Any:
-        """The very same object if it holds no marked text, since templates change what they get."""
+        """Seal the untrusted text in a value. With none, return the same object: a template may
+        change it."""
 
         def seal(text: str) -> str:
             if not isinstance(text, EventText | HostText):
@@ -135,15 +139,15 @@ class SealingEnvironment(SaltEnvironment):
         )
 
     def _source(self, value: Any) -> Literal["event", "host"] | None:
-        """Whose text its placeholders stand for; the event's, if there is any of that."""
+        """Where the value's sealed text came from. If any of it is an event's, that counts."""
         if not (self.slots and is_sealed(value)):
             return None
         return (
             "event" if any(isinstance(t, EventText) for t in _texts(self.opened(value))) else "host"
         )
 
-    def looking_inside(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """Call it with the real text. All that it makes of that is the event's, or the host's."""
+    def call_opened(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call the function with the real text, and seal the text that it makes from it."""
         if not (source := self._source([args, kwargs])):
             return self.sealed(function(*args, **kwargs))
         given = set(_texts([args, kwargs]))
@@ -180,21 +184,21 @@ class SealingEnvironment(SaltEnvironment):
             if name == "base64_decode" and self.distrusts_host and not source:
                 # A harmless answer is not sealed, and can decode to any text.
                 return self.sealed(mark_host_text(function(*args, **kwargs)))
-            is_blind = source == "event" and name in _BLIND_TO_EVENTS
-            if not source or is_blind or (name == "indent" and self.for_yaml):
+            passes_through = source == "event" and name in _PASS_THROUGH_FOR_EVENTS
+            if not source or passes_through or (name == "indent" and self.for_yaml):
                 return function(*args, **kwargs)
             if name == "quote" and source == "event":
                 return self._placeholder(Piece(function(*self.opened(args)), "quoted"))
             if name in SERIALISERS:
                 opened = self.opened(args)
                 return self._slot(opened[0], Piece(function(*opened, **kwargs), source))
-            return self.looking_inside(function, *args, **kwargs)
+            return self.call_opened(function, *args, **kwargs)
 
         return wrapper
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         if isinstance(obj, str) and has_placeholder(obj):
-            return self.looking_inside(super().getitem, obj, argument)
+            return self.call_opened(super().getitem, obj, argument)
         return super().getitem(obj, self._key(obj, argument))
 
     def _key(self, obj: Any, key: Any) -> Any:
@@ -207,7 +211,7 @@ class SealingEnvironment(SaltEnvironment):
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         apply = functools.partial(super().call_binop, context, operator)
         if self._source([left, right]) == "host":
-            return self.looking_inside(apply, left, right)
+            return self.call_opened(apply, left, right)
         return apply(left, right)
 
     def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
@@ -215,7 +219,7 @@ class SealingEnvironment(SaltEnvironment):
         if isinstance(owner, dict) and name == "get" and args:
             args = (__self._key(owner, args[0]), *args[1:])
         elif isinstance(owner, str) and name != "join" and is_sealed([owner, args]):
-            return __self.looking_inside(
+            return __self.call_opened(
                 lambda text, *rest, **named: getattr(text, name)(*rest, **named),
                 owner,
                 *args,
@@ -224,5 +228,5 @@ class SealingEnvironment(SaltEnvironment):
         elif name == "format" and __self._source([args, kwargs]) == "host":
             # The sandbox has put its own function in place of the method.
             call = functools.partial(super().call, __context, __obj)
-            return __self.looking_inside(call, *args, **kwargs)
+            return __self.call_opened(call, *args, **kwargs)
         return super().call(__context, __obj, *args, **kwargs)

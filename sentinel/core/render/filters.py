@@ -16,7 +16,7 @@ import jinja2
 
 from sentinel.model.values import to_bytes, to_text, traverse
 
-#: Salt's, so that the same name gives the same id.
+#: Salt's namespace, so that the same name gives the same id.
 _UUID_NAMESPACE = uuid.UUID("91633EBF-1C86-5E33-935A-28061F4B480E")
 _MAX_HOSTS = 65_536
 

@@ -1,4 +1,4 @@
-"""An SSH host's answers in YAML. They are bound as text, or refused where Salt would parse them."""
+"""Refuses an SSH host's answer where Salt would parse it as YAML. Elsewhere it stays text."""
 
 import contextlib
 import re

@@ -14,7 +14,7 @@ class LineMarker(NodeTransformer):
     def _leave(self, node: nodes.Node) -> nodes.Node:
         return node
 
-    # What these yield goes into a value first.
+    # The output of these becomes a value, and has no line of its own.
     visit_Macro = visit_AssignBlock = visit_FilterBlock = visit_CallBlock = _leave
 
     def visit_Output(self, node: nodes.Output) -> list[nodes.Node]:
@@ -29,6 +29,8 @@ class LineMarker(NodeTransformer):
 
 
 class LineMap:
+    """Collects a template's output, and records the template line of each output line."""
+
     def __init__(self) -> None:
         #: By line of output, from 0.
         self.lines = [1]

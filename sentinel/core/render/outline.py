@@ -1,4 +1,4 @@
-"""What a template's YAML looks like with no event, so that it can be checked at load."""
+"""Works out a template's YAML without an event, so that a rule can be checked when it loads."""
 
 from collections.abc import Iterator
 

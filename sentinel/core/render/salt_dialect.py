@@ -57,11 +57,13 @@ def _raise(message: Any) -> NoReturn:
 
 
 def _to_json(value: Any, indent: int | None = None, **options: Any) -> str:
-    """As Salt's: it escapes what HTML would mind, and keeps the order of keys."""
+    """Salt's `tojson`: it escapes HTML's special characters, and keeps the order of keys."""
     return str.__str__(htmlsafe_json_dumps(plain(value), indent=indent, **options))
 
 
 class SaltEnvironment(SandboxedEnvironment):
+    """A sandboxed environment with Salt's filters, tags and relative imports."""
+
     def __init__(self) -> None:
         super().__init__(
             undefined=jinja2.StrictUndefined,
@@ -72,7 +74,7 @@ class SaltEnvironment(SandboxedEnvironment):
         self.globals.update({"raise": _raise, "odict": dict})
 
     def rewritten(self, tree: nodes.Template) -> nodes.Template:
-        """The tree to compile, for a parsed one."""
+        """Lets a subclass change a parsed template before it is compiled."""
         return tree
 
     def join_path(self, template: str, parent: str) -> str:

@@ -21,7 +21,8 @@ class _Module:
 
 
 class _Absent(jinja2.StrictUndefined):
-    """Undefined to a test, and the registry's own error when it is called."""
+    """A function that does not exist. It is undefined in a test, and raises a clear error if
+    called."""
 
     __slots__ = ("attempt",)
     attempt: Call
@@ -31,6 +32,8 @@ class _Absent(jinja2.StrictUndefined):
 
 
 class SaltVariable:
+    """Looks up functions for a template."""
+
     def __init__(self, call: Call) -> None:
         self._call = call
 

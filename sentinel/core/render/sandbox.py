@@ -1,4 +1,4 @@
-"""Jinja with no reach into Python, and the filters that rules may use."""
+"""The Jinja sandbox for rules. A template in it cannot reach Python objects."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from sentinel.model.values import MAX_EVENT_BYTES
 
 
 class MissingField(Invalid):
-    pass
+    """A template read a field that the event does not have."""
 
 
 def defined(value: Any) -> Any:
@@ -25,6 +25,8 @@ def defined(value: Any) -> Any:
 
 
 class Sandbox(SandboxedEnvironment):
+    """The environment for conditions, with the filters and tests that rules may use."""
+
     intercepted_binops = frozenset(("*", "**"))
 
     def __init__(self, loader: jinja2.BaseLoader | None = None) -> None:
@@ -67,7 +69,7 @@ class Sandbox(SandboxedEnvironment):
 
 
 def template_error(error: Exception, at: Place) -> Invalid:
-    """What went wrong while a template ran."""
+    """Turn an exception from a running template into an error that names its place."""
     if isinstance(error, Invalid):
         return error.within(at=at)
     if isinstance(error, jinja2.UndefinedError):

@@ -15,7 +15,7 @@ _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 def plain(value: Any) -> Any:
-    """Only the built-in types, which is all that the encoders know."""
+    """A copy made only of built-in types, since the encoders know no others."""
     if isinstance(value, jinja2.Undefined):
         value._fail_with_undefined_error()
     if isinstance(value, str):

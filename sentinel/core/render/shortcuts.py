@@ -1,7 +1,8 @@
-"""Works out the simplest expressions without Jinja, whose every call costs some microseconds.
+"""Evaluates the simplest conditions directly, which is several times faster than Jinja.
 
-A shortcut reads fields, compares them and joins the results. If anything is amiss it raises, and
-Jinja is asked instead, so errors and missing fields are Jinja's to judge.
+A shortcut only reads fields, compares them and combines the results. If it raises, the caller asks
+Jinja instead, so errors and missing fields behave exactly as in Jinja. `benchmarks/conditions.py`
+measures the gain.
 """
 
 import operator
@@ -24,14 +25,14 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-class _TooHard(Exception):
+class _Unsupported(Exception):
     pass
 
 
 def shortcut(node: nodes.Node) -> Shortcut | None:
     try:
         return _compile(node)
-    except (_TooHard, RecursionError):
+    except (_Unsupported, RecursionError):
         return None
 
 
@@ -61,4 +62,4 @@ def _compile(node: nodes.Node) -> Shortcut:
             left, right = _compile(node.expr), _compile(operand.expr)
             compare = _COMPARISONS[operand.op]
             return lambda variables: compare(left(variables), right(variables))
-    raise _TooHard
+    raise _Unsupported

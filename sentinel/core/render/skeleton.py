@@ -21,7 +21,7 @@ from sentinel.model.values import normalise
 MAX_SKELETON_LENGTH = 1 << 20
 
 
-class _Written(str):
+class _OperatorText(str):
     """Text that the operator wrote. Whatever is made from it is a plain `str` again."""
 
     skeleton: str
@@ -31,7 +31,7 @@ class _Written(str):
         return str(text)
 
     @classmethod
-    def of(cls, text: str, skeleton: str) -> "_Written":
+    def of(cls, text: str, skeleton: str) -> "_OperatorText":
         written = str.__new__(cls, text)
         written.skeleton = skeleton
         return written
@@ -86,7 +86,7 @@ class _Rewriter(NodeTransformer):
 
 
 class SkeletonSandbox(Sandbox):
-    """For one thread at a time."""
+    """Compiles and runs rule templates so that they yield skeletons. It is not thread-safe."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -95,7 +95,7 @@ class SkeletonSandbox(Sandbox):
         self._included: dict[str, jinja2.Template] = {}
         # Asking for the context stops Jinja from running these at compile time.
         self.filters.update(
-            _written=jinja2.pass_context(lambda _, text: _Written.of(text, text)),
+            _written=jinja2.pass_context(lambda _, text: _OperatorText.of(text, text)),
             _placed=jinja2.pass_context(lambda _, value: self._place(value)),
             _quoted=jinja2.pass_context(lambda _, text: self._place_quoted(text)),
             _serialised=jinja2.pass_context(
@@ -138,7 +138,7 @@ class SkeletonSandbox(Sandbox):
     def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
         result = super().call(__context, __obj, *args, **kwargs)
         if isinstance(__obj, Macro | LoopContext):
-            return _Written.of(bind_text(result, __self._slots), result)
+            return _OperatorText.of(bind_text(result, __self._slots), result)
         return result
 
     def _slot(self, value: Any, piece: Piece) -> str:
@@ -146,7 +146,7 @@ class SkeletonSandbox(Sandbox):
         return placeholder(len(self._slots) - 1)
 
     def _place(self, value: Any) -> str:
-        if isinstance(value, _Written):
+        if isinstance(value, _OperatorText):
             return value.skeleton
         bound = from_event(defined(value))
         return self._slot(bound, Piece(str(normalise(value)), "event"))

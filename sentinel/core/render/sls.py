@@ -26,13 +26,16 @@ _FOLDER_SPELLINGS = {"slspath": "/", "slsdotpath": ".", "slscolonpath": ":", "sl
 
 
 class Sls(NamedTuple):
+    """An SLS file that has been found on the file server."""
+
     name: str
     saltenv: str
     path: str
     file: ServedFile
 
     def absolute(self, name: str) -> str:
-        """`.x` is beside this file, and each further dot goes one folder up."""
+        """Resolve a relative name: `.x` is beside this file, and each further dot goes one folder
+        up."""
         if not (ups := len(name) - len(name.lstrip("."))):
             return name
         folders = self.path.split("/")[:-1]
@@ -98,7 +101,7 @@ def render_sls(ctx: Context, sls: Sls, variables: Data | None = None) -> Map:
 
 
 def _line(rendered: Rendered, index: int) -> int:
-    """YAML knows more kinds of line break than the trace does."""
+    """The template line of a YAML line. The index is clamped: YAML has more kinds of break."""
     return rendered.lines[min(index, len(rendered.lines) - 1)]
 
 
@@ -122,7 +125,7 @@ def render_source(ctx: Context, source: str, path: str, shown: str, variables: D
 
 
 class TopFileEntry(NamedTuple):
-    """One target of a top file, and what it is given."""
+    """One target of a top file, and the SLS files that it gets."""
 
     saltenv: str
     target: str
@@ -161,16 +164,19 @@ def _assignment(saltenv: str, target: str, items: Any, at: Place) -> TopFileEntr
 
 
 def matching_top_entries(ctx: Context, only: str | None = None) -> list[TopFileEntry]:
-    """What the top files give this minion. For an environment that it names, base's is final."""
+    """The top files' entries for this minion. If base's names an environment, it alone counts for
+    it."""
     found: list[TopFileEntry] = []
     settled: set[str] = set()
     environments = sorted(ctx.files.environments(), key=lambda name: name != "base")
     for saltenv in [only] if only else environments:
         if file := ctx.files.find("top.sls", saltenv):
             top = render_sls(ctx, Sls("top", saltenv, "top.sls", file))
-            speaks_for = (top.keys() if saltenv == "base" and not only else {saltenv}) - settled
-            found += [each for each in top_entries(top) if each.saltenv in speaks_for]
-            settled |= speaks_for & top.keys()
+            environments_decided = (
+                top.keys() if saltenv == "base" and not only else {saltenv}
+            ) - settled
+            found += [each for each in top_entries(top) if each.saltenv in environments_decided]
+            settled |= environments_decided & top.keys()
     return [each for each in found if _matches(ctx, each)]
 
 

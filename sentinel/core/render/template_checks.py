@@ -11,7 +11,7 @@ from sentinel.model.errors import Invalid, Place, suggest
 
 Reference = nodes.Include | nodes.Import | nodes.FromImport
 
-#: Their output would reach the YAML as text, where binding can't see it.
+#: These tags are refused: their output would reach the YAML as text, without placeholders.
 _UNBINDABLE: dict[type, str] = {
     nodes.FilterBlock: "filter",
     nodes.CallBlock: "call",
@@ -42,9 +42,9 @@ def parse(
     known = {*environment.globals, *_FROM_JINJA, *_defined_in(tree), *(variables or ())}
     for node in tree.find_all(nodes.Node):
         try:
-            _review(environment, node)
+            _check_node(environment, node)
             if isinstance(node, nodes.Name) and node.name not in known:
-                _review_variable(node.name, variables)
+                _check_variable(node.name, variables)
         except TypeError as error:
             raise Invalid(f"wrong arguments: {error}", at=shifted(at, node.lineno)) from None
         except Invalid as error:
@@ -61,7 +61,7 @@ def _defined_in(tree: nodes.Template) -> set[str]:
     return names
 
 
-def _review(environment: jinja2.Environment, node: nodes.Node) -> None:
+def _check_node(environment: jinja2.Environment, node: nodes.Node) -> None:
     if tag := _UNBINDABLE.get(type(node)):
         raise Invalid(f"{{% {tag} %}} is not supported in a template that sees events")
     if isinstance(node, nodes.Filter | nodes.Test):
@@ -76,7 +76,7 @@ def _review(environment: jinja2.Environment, node: nodes.Node) -> None:
         raise Invalid("the name of an included file must be written out")
 
 
-def _review_variable(name: str, variables: Collection[str] | None) -> None:
+def _check_variable(name: str, variables: Collection[str] | None) -> None:
     if name in _SALT_ONLY:
         raise Invalid(f"Salt's `{name}` variable is not supported in reactor templates")
     if variables is not None:

@@ -38,6 +38,8 @@ def expressions_in(node: Any, at: Place, bare: Container[str] = ()) -> Iterator[
 
 
 class Condition:
+    """One Jinja expression, such as a rule's `where`."""
+
     def __init__(
         self, sandbox: Sandbox, source: str, at: Place, variables: Collection[str]
     ) -> None:
@@ -53,7 +55,7 @@ class Condition:
         self._shortcut = shortcut(next(tree.find_all(nodes.Output)).nodes[0])
 
     def rules_out(self, data: dict[str, Any]) -> bool:
-        """Whether an event's data alone shows it false, so that no variables need be made."""
+        """Whether the event's data alone makes it false. That saves building the variables."""
         try:
             return self._shortcut is not None and not self._shortcut({"data": data})
         except Exception:
@@ -70,6 +72,8 @@ class Condition:
 
 
 class _Scalar:
+    """One YAML value that holds a template."""
+
     def __init__(
         self, sandbox: SkeletonSandbox, source: str, at: Place, variables: Collection[str]
     ) -> None:

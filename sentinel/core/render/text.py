@@ -27,17 +27,19 @@ if TYPE_CHECKING:
     from sentinel.core.render.event_text import SealingEnvironment
 
 MAX_OUTPUT_LENGTH = 32 << 20
-#: These only move values about, so sealed text in a mapping can stay sealed.
-_BLIND_MODULES = ("config", "defaults", "grains", "log", "pillar")
-_BLIND_FUNCTIONS = ("slsutil.merge", "slsutil.merge_all", "slsutil.update")
+#: These pass values on without reading them, so sealed text in a mapping can stay sealed.
+_PASS_THROUGH_MODULES = ("config", "defaults", "grains", "log", "pillar")
+_PASS_THROUGH_FUNCTIONS = ("slsutil.merge", "slsutil.merge_all", "slsutil.update")
 _GIVE_GRAINS = ("grains.get", "grains.item", "grains.items", "config.get", "config.option")
-#: Beside the blind ones, these never return what an SSH host or another minion has said.
-_MASTERS_OWN = ("match.", "secret.get", "slsutil.", "sys.", "test.")
+#: These too never return text from an SSH host or from another minion.
+_TRUSTED_FUNCTIONS = ("match.", "secret.get", "slsutil.", "sys.", "test.")
 
 
 class Rendered(NamedTuple):
+    """A template's output, before any untrusted text is put back."""
+
     text: str
-    #: For each of its lines, the template's line.
+    #: For each line of the output, the line of the template that made it.
     lines: list[int]
     #: What its placeholders stand for, if there is an event's text or an SSH host's.
     slots: list[Slot]
@@ -84,11 +86,11 @@ class _Rendering(jinja2.BaseLoader):
     def __init__(
         self, ctx: Context, variables: Data, *, for_yaml: bool, seals_grains: bool = False
     ) -> None:
-        """With `seals_grains`, what a minion has said stays text, like an SSH host's answers."""
+        """With `seals_grains`, a minion's grains are untrusted text, like an SSH host's answers."""
         self._ctx = ctx
         self._seals_grains = seals_grains
         self._seals: SealingEnvironment | None = None
-        #: By the name that Jinja knows, the name that errors show.
+        #: The file name for error messages, by the name that Jinja uses.
         self._shown: dict[str, str] = {}
         distrusts_host = seals_grains or isinstance(ctx.host, RemoteHost)
         if ctx.occasion.from_event or distrusts_host:
@@ -121,20 +123,23 @@ class _Rendering(jinja2.BaseLoader):
                 value._fail_with_undefined_error()
         if not (seals := self._seals):
             return self._ctx.call(function, *args, **kwargs)
-        if function.partition(".")[0] in _BLIND_MODULES or function in _BLIND_FUNCTIONS:
+        if (
+            function.partition(".")[0] in _PASS_THROUGH_MODULES
+            or function in _PASS_THROUGH_FUNCTIONS
+        ):
             args = tuple(seals.opened(arg) if isinstance(arg, str) else arg for arg in args)
             if not function.startswith(("grains.set", "grains.append")):
                 value = self._ctx.call(function, *args, **kwargs)
                 is_claim = self._seals_grains and function in _GIVE_GRAINS
                 return seals.sealed(mark_host_text(value) if is_claim else value)
         call = self._ask_host if seals.distrusts_host else self._ctx.call
-        return seals.looking_inside(call, function, *args, **kwargs)
+        return seals.call_opened(call, function, *args, **kwargs)
 
     def _ask_host(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
         value = self._ctx.call(function, *args, **kwargs)
         path = str(args[0] if args else kwargs.get("path"))
         is_served = function == "cp.get_file_str" and path.startswith("salt://")
-        if is_served or function.startswith(_MASTERS_OWN):
+        if is_served or function.startswith(_TRUSTED_FUNCTIONS):
             return value
         if isinstance(value, bytes):
             raise Refused("a template cannot take bytes from an SSH host", hint="read it as text")

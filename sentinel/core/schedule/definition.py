@@ -75,6 +75,8 @@ _Amount = Annotated[float, Kind("a number", _parse_amount)]
 
 
 class ScheduledJob(msgspec.Struct, kw_only=True):
+    """One checked entry of a schedule: what to run, and when."""
+
     function: str
     args: list[Any] = []
     kwargs: Data = {}
@@ -84,7 +86,7 @@ class ScheduledJob(msgspec.Struct, kw_only=True):
     days: _Amount = 0
     cron: Annotated[str, Kind("cron expression", _parse_cron)] | None = None
     splay: Annotated[tuple[float, float], Kind("seconds", _parse_splay)] = (0, 0)
-    #: Unset, an interval's first run is at once, and a restart adds none.
+    #: If it is not set, a new job with an interval runs at once, but not again at each restart.
     run_on_start: bool | None = None
     enabled: bool = True
     maxrunning: Annotated[int, Kind("1", _parse_maxrunning)] = 1
@@ -154,7 +156,7 @@ def read_section(section: object, at: Place) -> dict[str, RawJob]:
 
 
 def schedule_errors(section: object, at: Place, client: Client = "local") -> list[Invalid]:
-    """`at` is for a section that has no line numbers of its own."""
+    """Check a whole section. Errors name `at` if the section has no line numbers of its own."""
     errors = []
     try:
         jobs = read_section(section or {}, at)

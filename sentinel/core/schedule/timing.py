@@ -14,21 +14,26 @@ import msgspec
 
 from sentinel.core.schedule.definition import ScheduledJob
 
-#: A cron time further past than this is not made up for; a step back further is a correction.
+#: Seconds. A cron time that was missed by more is skipped, and a clock that steps back by more was
+#: wrong before.
 CRON_TOLERANCE = 3 * 3600
 
 
 class Now(NamedTuple):
+    """A reading of the wall clock and the boot clock, with the id of this boot."""
+
     wall: float
     uptime: float
     boot: str
 
 
 class Timer(msgspec.Struct, frozen=True):
-    #: The options that it was set by.
+    """When a scheduled job is next due. It is stored, so it survives a restart."""
+
+    #: The interval or cron expression that it was set for.
     timing: str
     set_at: Now
-    #: Seconds from then to the due time, and the splay that comes on top.
+    #: Seconds from `set_at` to the due time. The random `splay` is added to that.
     wait: float
     splay: float
 
@@ -67,7 +72,7 @@ def next_timer(entry: ScheduledJob, timer: Timer, now: Now) -> Timer:
 
 
 def is_missed(entry: ScheduledJob, timer: Timer, now: Now) -> bool:
-    """A job for the small hours must not run at noon because the host was off until then."""
+    """Whether it is too late to run: a night job must not run at noon because the host was off."""
     return bool(entry.cron) and timer.remaining(entry, now) < -CRON_TOLERANCE
 
 
@@ -80,7 +85,7 @@ def _next_slot(cron: str, after: float) -> float:
 
 
 def _zone() -> tzinfo:
-    """This host's, with its rules for summer time."""
+    """This host's time zone, with its rules for summer time."""
     name = os.environ.get("TZ", "").removeprefix(":") or "/etc/localtime"
     try:
         if not name.startswith("/"):

@@ -30,6 +30,8 @@ class Settings(msgspec.Struct, kw_only=True):
 
 
 class Service:
+    """A boto3 client for one AWS service, whose errors quote no arguments."""
+
     def __init__(self, name: str, settings: Settings) -> None:
         try:
             import boto3
@@ -70,6 +72,8 @@ class Service:
 
 
 class Backend:
+    """Reads and writes secrets in Secrets Manager."""
+
     def __init__(self, settings: Settings) -> None:
         self._service = Service("secretsmanager", settings)
 

@@ -9,14 +9,14 @@ from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import Duration, Kind
 from sentinel.model.values import Data, parse_json, to_json
 
-#: A path has nothing that a URL would read as more than a name.
+#: A path may hold no character that has a meaning in a URL.
 _REFERENCE = re.compile(r"([\w.-]+):([\w.+=@:/-]+)(?:#([^\s#]{1,200}))?", re.ASCII)
-#: In a job's memo: the secrets that its templates have been given, by name.
+#: The key in a job's `memo` under which the secrets given to its templates are kept, by name.
 FETCHED = "fetched secrets"
 
 
 class SecretUnavailable(Invalid):
-    """A secret cannot be had. Whatever needs it fails at once, and is not tried again."""
+    """A secret cannot be read. Whatever needs it fails at once, and is not tried again."""
 
     status = 1
 
@@ -26,6 +26,8 @@ class SecretMissing(SentinelError):
 
 
 class Reference(NamedTuple):
+    """The name of a secret, such as `vault:app/db#password`."""
+
     backend: str
     path: str
     field: str | None
@@ -47,7 +49,9 @@ SecretName = Annotated[str, Kind("secret", lambda text: str(parse_reference(text
 
 
 class BackendSettings(msgspec.Struct, kw_only=True):
-    #: By a glob of minions' ids: globs of the paths that they may read.
+    """The settings that every back end takes."""
+
+    #: For each glob of minion ids, globs of the paths that those minions may read.
     allow: dict[str, list[str]] = {}
     cache: Duration = 30
     #: Fields that are not masked, so that a host's or an account's name stays readable.
@@ -57,20 +61,24 @@ class BackendSettings(msgspec.Struct, kw_only=True):
 
 
 class StoredSecret(NamedTuple):
+    """A secret as its back end holds it: text, or fields."""
+
     value: str | Data
-    #: For a back end that can refuse a write if another came first.
+    #: Passed back with a write, so that the back end can refuse it if another write came first.
     version: int = 0
 
 
 class Backend(Protocol):
+    """What each kind of back end implements."""
+
     def read(self, path: str) -> StoredSecret:
-        """Raises Missing, or any other SentinelError."""
+        """Raises `SecretMissing` if there is none, and another `SentinelError` if it cannot tell."""
 
     def write(self, path: str, fields: Data, version: int) -> None: ...
 
 
 def fields_of(value: str | Data) -> Data | None:
-    """Back ends that hold only text have fields as a JSON object."""
+    """A secret's fields, or None. A back end that holds only text keeps them as JSON."""
     try:
         parsed: Any = parse_json(value) if isinstance(value, str) else value
     except Invalid:

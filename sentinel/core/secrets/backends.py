@@ -1,4 +1,4 @@
-"""The `secrets` section of the settings, and the way to every back end in it."""
+"""Opens the back ends in the `secrets` section of the settings, and reads secrets from them."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -30,6 +30,8 @@ _MODULES = {"vault": "vault_kv", "aws": "aws", "kms": "kms", "gcp": "gcp"}
 
 
 class SecretBackends:
+    """All the configured back ends. Get the process's one instance from `secret_backends`."""
+
     def __init__(self, section: Data) -> None:
         self._section = section
         self._lock = threading.RLock()
@@ -37,7 +39,7 @@ class SecretBackends:
         self._opening: set[str] = set()
 
     def source(self, name: str) -> "CachedBackend":
-        """Opened on first use, since one back end's credential may be in another."""
+        """The named back end. It is opened on first use, since its credential may be in another."""
         if name not in self._section:
             hint = suggest(name, self._section) or "add it under `secrets` in the settings"
             raise SecretUnavailable(f"there is no back end {brief(name)}", hint=hint)
@@ -59,7 +61,7 @@ class SecretBackends:
         return [self.source(name) for name in self._section]
 
     def renewals(self) -> dict[str, Callable[[], object]]:
-        """To be called often, since a token that is not used must still be renewed."""
+        """The functions that renew each back end's token. Call them often, also when idle."""
         found = {n: getattr(self.source(n).backend, "keep_alive", None) for n in self._section}
         return {name: renew for name, renew in found.items() if renew}
 
@@ -72,7 +74,8 @@ class SecretBackends:
         return self.source(reference.backend).read(reference)
 
     def read_for(self, minion: str, name: str, *, in_pillar: bool) -> Any:
-        """A ciphertext has no path to allow: the top file says whose it is, as with GPG."""
+        """Read a secret for a minion, if it may. KMS ciphertexts have no path, so only its pillar
+        allows them."""
         reference = parse_reference(name)
         source = self.source(reference.backend)
         if not (in_pillar if source.kind == "kms" else source.allows(minion, reference.path)):
@@ -82,7 +85,7 @@ class SecretBackends:
 
     @contextmanager
     def resolving_secrets(self) -> Iterator[None]:
-        """Meanwhile, a credential in settings that are built may be `{secret: NAME}`."""
+        """Within this block, settings that are built may give a credential as `{secret: NAME}`."""
         token = SECRET_READER.set(lambda name: as_text(self.read(name)).strip())
         try:
             yield
@@ -99,11 +102,11 @@ def _open(node: object) -> "CachedBackend":
 
 
 @cache
-def _keepers() -> dict[tuple[Path, str], SecretBackends]:
+def _instances() -> dict[tuple[Path, str], SecretBackends]:
     return {}
 
 
 def secret_backends(paths: Paths, settings: SharedSettings) -> SecretBackends:
-    """The same one for the same settings, so that a process logs in once and has one cache."""
+    """One instance for the same settings, so that a process logs in once and has one cache."""
     key = (paths.config, to_json(normalise(settings.secrets)))
-    return _keepers().setdefault(key, SecretBackends(settings.secrets))
+    return _instances().setdefault(key, SecretBackends(settings.secrets))

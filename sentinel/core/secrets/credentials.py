@@ -15,6 +15,8 @@ from sentinel.model.names import parse_name
 
 
 class CredentialDefinition(msgspec.Struct, kw_only=True):
+    """One credential that can be rotated."""
+
     kind: Literal["password", "ssh_key", "secret", "token"]
     secret: SecretName
     #: Globs of ids, since a minion could claim any grain.

@@ -23,7 +23,7 @@ def _in_base64(raw: bytes) -> set[str]:
 
 
 def encoded_forms(secret: str) -> set[str]:
-    """Each of these gives away the whole secret."""
+    """The quoted and encoded forms of a secret. Each of them reveals all of it."""
     if len(text := secret.strip()) < SHORTEST:
         return set()
     raw, in_json = to_bytes(text), json.dumps(text, ensure_ascii=False)[1:-1]
@@ -40,7 +40,7 @@ def encoded_forms(secret: str) -> set[str]:
 
 
 def lines(secret: str) -> set[str]:
-    """A diff or an indent parts a secret's lines, and base64 comes wrapped."""
+    """The secret's single lines, as a diff, an indent or wrapped base64 would show them."""
     found = {line.strip() for line in secret.splitlines() if not line.startswith("-----")}
     raw = to_bytes(secret)
     text = base64.b64encode(raw).decode()[: len(raw) * 8 // 6]

@@ -47,11 +47,9 @@ def _crc32c(data: bytes) -> int:
     return crc ^ 0xFFFFFFFF
 
 
-def _segment(raw: bytes) -> str:
-    return base64.urlsafe_b64encode(raw).decode().rstrip("=")
-
-
 class Backend:
+    """Reads and writes secrets in Secret Manager, as a service account."""
+
     def __init__(self, settings: Settings) -> None:
         from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
@@ -62,20 +60,17 @@ class Backend:
         except (ValueError, TypeError):
             raise Invalid("key is not a service account's key in JSON") from None
         require_tls(self._account.token_uri)
-        self._terms: Data = {"timeout": settings.timeout, "ca_file": settings.ca_file}
+        self._http_options: Data = {"timeout": settings.timeout, "ca_file": settings.ca_file}
 
     def _log_in(self) -> None:
-        from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
-        from cryptography.hazmat.primitives.hashes import SHA256
+        import jwt
 
         account, now = self._account, int(time.time())
-        header = {"alg": "RS256", "typ": "JWT", "kid": account.private_key_id}
         claims = {"iss": account.client_email, "scope": _SCOPE, "aud": account.token_uri}
-        parts = (header, claims | {"iat": now, "exp": now + 3600})
-        signed = ".".join(_segment(to_json(part).encode()) for part in parts)
-        signature = _segment(self._key.sign(signed.encode(), PKCS1v15(), SHA256()))
-        form = {"grant_type": _GRANT, "assertion": f"{signed}.{signature}"}
-        match call_api("POST", account.token_uri, data=form, **self._terms):
+        times, header = {"iat": now, "exp": now + 3600}, {"kid": account.private_key_id}
+        assertion = jwt.encode(claims | times, self._key, "RS256", header)
+        form = {"grant_type": _GRANT, "assertion": assertion}
+        match call_api("POST", account.token_uri, data=form, **self._http_options):
             case 200, {"access_token": str(token), "expires_in": int(seconds)}:
                 self._token, self._renew_at = token, time.monotonic() + seconds * 2 / 3
             case status, _:
@@ -88,7 +83,7 @@ class Backend:
             if is_retry or time.monotonic() >= self._renew_at:
                 self._log_in()
             headers = {"Authorization": f"Bearer {self._token}"}
-            status, answer = call_api(method, url, headers=headers, json=body, **self._terms)
+            status, answer = call_api(method, url, headers=headers, json=body, **self._http_options)
             if status != 401:
                 break
         if status != 200:

@@ -1,4 +1,4 @@
-"""Opens the PGP messages in a file that starts with `#!yaml|gpg`."""
+"""Decrypts the PGP messages in a file that starts with `#!yaml|gpg`."""
 
 import re
 import subprocess
@@ -20,7 +20,7 @@ _TIMEOUT = 20
 
 @lru_cache(maxsize=4096)
 def _decrypt(message: str, keydir: str, period: int) -> str:
-    """`period` ends the caching, so that a key that is taken away stops working."""
+    """`period` is only a cache key. It changes with time, so that a removed key stops working."""
     argv = ("gpg", "--homedir", keydir, "--batch", "--no-tty", "--quiet", "--decrypt")
     try:
         done = subprocess.run(

@@ -1,4 +1,4 @@
-"""AWS KMS. What stands in place of a path is the ciphertext, in base64."""
+"""AWS KMS. A secret's "path" is its ciphertext, in base64."""
 
 import base64
 
@@ -15,6 +15,8 @@ class Settings(aws.Settings, kw_only=True):
 
 
 class Backend:
+    """Decrypts ciphertexts with one KMS key."""
+
     def __init__(self, settings: Settings) -> None:
         self._service = aws.Service("kms", settings)
         self._terms = {"KeyId": settings.key_id, "EncryptionContext": settings.context}

@@ -14,13 +14,13 @@ from sentinel.model.errors import Refused
 MASK = "[redacted]"
 MAX_KNOWN = 20_000
 
-#: Spellings are indexed by their first characters.
+#: The forms of secrets are indexed by this many first characters.
 _KEY = 6
 #: With fewer keys than this, looking for each is quicker than looking up each place in a text.
 _FEW_KEYS = 200
-#: A message that quotes the start of a long secret is known by this much of it.
+#: A secret that a message has cut short is recognised by this many first characters.
 _CUT_START = 16
-#: Nothing cuts a text shorter than this without adding dots.
+#: No message is cut to fewer characters than this without "..." being added.
 _SHORTEST_CUT = 200
 _FIELD_NAME = re.compile(r"[a-z_]{1,16}")
 _OWN_PART_OF_TAG = re.compile(r"(?:(?:sentinel|salt)/[^/]*/[^/]*)?")
@@ -48,7 +48,8 @@ def texts_in(value: Any) -> Iterator[str]:
 
 
 class Masker:
-    """Readers take no lock: an entry of the index is replaced, never changed."""
+    """Finds and masks a set of secrets. Readers take no lock: index entries are replaced, never
+    changed."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._lock = threading.Lock()
@@ -90,7 +91,7 @@ class Masker:
                 end = start + len(form)
                 if text.startswith(form, start):
                     yield start, end
-                # What follows the start is not compared: that would let a guess be built up.
+                # The rest is not compared, or an attacker could guess it one character at a time.
                 elif cut and (dots := text.find("...", start + _CUT_START, end + 3)) >= 0:
                     yield start, dots
                 elif cut and end > len(text) >= _SHORTEST_CUT:
@@ -122,12 +123,12 @@ class Masker:
         return masked
 
     def mask(self, value: Any) -> Any:
-        """Text or data. With nothing like a secret in it, the very same object comes back."""
+        """Mask the secrets in text or data. If there are none, the same object is returned."""
         keys = self._keys_in("\0".join(texts_in(value))) if self._index else None
         return self._value(value, keys) if keys else value
 
     def mask_tag(self, tag: str) -> str:
-        """The part that says whose event it is stays."""
+        """Mask a tag, except for the start that says whose event it is."""
         own = _OWN_PART_OF_TAG.match(tag) if self._index else None
         return own[0] + self.mask(tag[own.end() :]) if own else tag
 
@@ -141,7 +142,7 @@ class Masker:
 
 @cache
 def known_secrets() -> Masker:
-    """One for the process, as its log is: a secret read for one job may turn up in any other."""
+    """The process's one masker. A secret that was read for one job may turn up in any other."""
     return Masker()
 
 
@@ -154,7 +155,7 @@ def remember_secret(secret: str) -> str:
 
 @contextmanager
 def collecting_secrets() -> Iterator[set[str]]:
-    """Collects the secrets that this thread reads meanwhile."""
+    """Collect the secrets that this thread reads within the block."""
     token = _noted.set(noted := set[str]())
     try:
         yield noted
@@ -163,7 +164,8 @@ def collecting_secrets() -> Iterator[set[str]]:
 
 
 def present_in(value: Any, secrets: Iterable[str]) -> list[str]:
-    """What the receiver of `value` must mask. It learns nothing from this that `value` lacks."""
+    """The secrets, or lines of them, that are in `value`. Its receiver learns nothing new from
+    them."""
     from sentinel.core.secrets.encodings import encoded_forms, lines
 
     text, found = "\0".join(texts_in(value)), []
@@ -174,7 +176,7 @@ def present_in(value: Any, secrets: Iterable[str]) -> list[str]:
 
 
 def refuse_secrets(value: Any, what: str) -> None:
-    """For what is stored and then acted on: masked, it would act with the wrong value."""
+    """Refuse a value that is stored and then acted on, since masking it would change the action."""
     if known_secrets().holds(value):
         raise Refused(
             f"{what} would be stored with a secret in it",

@@ -19,6 +19,8 @@ from sentinel.model.values import Data, to_bytes, to_json
 
 
 class Staged(msgspec.Struct):
+    """The old and the new value while a playbook run rotates a credential."""
+
     run: str
     old: str | None
     new: str
@@ -26,11 +28,15 @@ class Staged(msgspec.Struct):
 
 
 class Entry(msgspec.Struct):
+    """A credential's current value, and the rotation that is under way, if any."""
+
     current: str | None
     staged: Staged | None
 
 
 class Rotation:
+    """Reads and changes one credential's state in its back end."""
+
     def __init__(self, config: MasterConfig, name: str) -> None:
         if name not in (defined := credentials(config.settings)):
             hint = suggest(name, defined) or "add it under `credentials` in the master's settings"
@@ -76,7 +82,7 @@ class Rotation:
         return "".join(secrets.choice(alphabet) for _ in range(self.definition.length))
 
     def part(self, minion: str, run: str | None) -> Data:
-        """What one host needs. Of an SSH key it gets the public half only."""
+        """The values that one host needs. Of an SSH key it gets only the public half."""
         definition = self.definition
         if not definition.is_used_on(minion):
             raise Refused(f"{minion} is not among the hosts of {self.name}")

@@ -1,4 +1,4 @@
-"""One back end as the settings name it: who may read what, a brief cache, and clear failures."""
+"""Wraps a back end with access control, a short cache and clear errors."""
 
 import logging
 import threading
@@ -25,14 +25,17 @@ from sentinel.model.values import Data, normalise
 
 log = logging.getLogger(__name__)
 
-#: Starts the name of a field in which a rotation keeps its work. No reader is given those.
+#: The prefix of the fields in which a rotation keeps its state. Readers never get those.
 HIDDEN = "sentinel-rotation-"
-#: A back end that did not answer is left alone this long, or each job would wait for it in turn.
-_REST = 5.0
+#: Seconds for which a back end that did not answer is not asked again. Otherwise each job would
+#: wait for it in turn.
+_OUTAGE_PAUSE = 5.0
 _MAX_CACHED = 20_000
 
 
 class CachedBackend:
+    """One entry of the `secrets` section. Each secret that it reads is masked from then on."""
+
     def __init__(self, kind: str, common: BackendSettings, backend: Backend) -> None:
         self.kind, self.backend, self._common = kind, backend, common
         self._lock = threading.RLock()
@@ -41,7 +44,8 @@ class CachedBackend:
         self._too_short: set[Reference] = set()
 
     def allows(self, minion: str, path: str) -> bool:
-        """By id alone, which a minion cannot choose as it can its grains."""
+        """Whether the minion may read the path. It goes by id, since a minion chooses its own
+        grains."""
         return any(
             glob_matcher(pattern.replace("{id}", minion))(path)
             for minions, patterns in self._common.allow.items()
@@ -50,8 +54,8 @@ class CachedBackend:
         )
 
     def read(self, reference: Reference) -> Any:
-        """One field, or the whole secret. Never an empty one."""
-        with _naming(reference):
+        """One field, or the whole secret. An empty one is an error."""
+        with _errors_named_for(reference):
             value: Any = self._recent(reference.path)
             fields = fields_of(value) or {}
             shown = {name: item for name, item in fields.items() if not name.startswith(HIDDEN)}
@@ -80,11 +84,12 @@ class CachedBackend:
                 return cached[1]
             if time.monotonic() < self._outage[0]:
                 raise Transient(self._outage[1])
-            cache = self._cached  # If it is forgotten meanwhile, so is what is being read.
+            # If `forget` is called during the read, the value goes into the discarded cache.
+            cache = self._cached
             try:
                 value = self.backend.read(path).value
             except Transient as error:
-                self._outage = (time.monotonic() + _REST, error.message)
+                self._outage = (time.monotonic() + _OUTAGE_PAUSE, error.message)
                 raise
             if len(cache) >= _MAX_CACHED:
                 cache.clear()
@@ -95,8 +100,8 @@ class CachedBackend:
         self._cached = {}
 
     def fields(self, reference: Reference) -> tuple[Data, int]:
-        """All of them as they are now, and their version. None of them is learnt."""
-        with _naming(reference):
+        """All fields and their version, read afresh. They are not added to the masked secrets."""
+        with _errors_named_for(reference):
             try:
                 stored = self.backend.read(reference.path)
             except SecretMissing:
@@ -113,7 +118,7 @@ class CachedBackend:
             yield (fields := dict(before))
             if fields != before:
                 self._cached.pop(reference.path, None)
-                with _naming(reference):
+                with _errors_named_for(reference):
                     self.backend.write(reference.path, fields, version)
 
 
@@ -130,7 +135,7 @@ def _brief(reference: Reference) -> str:
 
 
 @contextmanager
-def _naming(reference: Reference) -> Iterator[None]:
+def _errors_named_for(reference: Reference) -> Iterator[None]:
     try:
         yield
     except SentinelError as error:

@@ -33,7 +33,7 @@ class VaultSettings(msgspec.Struct, kw_only=True):
 
 
 class Vault:
-    """Safe to share among threads."""
+    """One login to a Vault server. It is thread-safe."""
 
     def __init__(self, settings: VaultSettings) -> None:
         self._settings = settings
@@ -96,7 +96,7 @@ class Vault:
         except Refused:
             pass
         self._note(auth.get("lease_duration"), auth.get("renewable"))
-        # A shorter lease means that the token nears the most that Vault allows it.
+        # A shorter lease means that the token is near its maximum lifetime, so log in again.
         if self._settings.role_id and self._lease < earlier:
             self._token = None
 

@@ -15,9 +15,11 @@ class Settings(VaultSettings, kw_only=True):
 
 
 class Backend:
+    """Reads and writes secrets in one key-value mount."""
+
     def __init__(self, settings: Settings) -> None:
         self._vault, self._is_versioned = Vault(settings), settings.kv == 2
-        self._root = settings.mount.strip("/") + "/data" * self._is_versioned
+        self._root = settings.mount.strip("/") + ("/data" if self._is_versioned else "")
         self.keep_alive = self._vault.keep_alive
 
     def read(self, path: str) -> StoredSecret:

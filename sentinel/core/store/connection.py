@@ -11,46 +11,52 @@ Notices = Mapping[str, set[str] | None]
 
 
 class StoreError(Transient):
-    pass
+    """The database failed. Trying again later may work."""
 
 
 class StoreUnavailable(StoreError):
-    """If this ends a commit, that commit may still have taken effect."""
+    """The database cannot be reached. A commit that ends so may still have taken effect."""
 
 
 class StoreMisconfigured(StoreError):
-    """The settings for it are wrong."""
+    """The database refuses Sentinel's settings for it."""
 
     status = 2
 
 
 class StoreRewound(StoreError, Halt):
+    """The database was restored to an earlier state, so the master must start again."""
+
     restart = True
 
 
 class Expelled(StoreError, Halt):
-    """The other masters have given this one up for dead."""
+    """The other masters have removed this one from the cluster, so it must start again."""
 
     restart = True
 
 
 class StoreFull(StoreError):
-    pass
+    """The database's disk is full."""
 
 
 class UpgradeCopyFailed(StoreError):
-    """So it is not migrated either."""
+    """The store could not be copied before a migration, so it was not migrated."""
 
 
 class StoreDamaged(StoreError):
-    pass
+    """The database file is corrupt."""
 
 
 class Reader(Protocol):
+    """Anything that can run a query: a store, a transaction or a connection."""
+
     def query(self, sql: str, *params: object) -> list[Row]: ...
 
 
 class Connection(Reader, Protocol):
+    """One connection to SQLite or PostgreSQL."""
+
     def execute(self, sql: str, *params: object) -> int:
         """Returns the number of rows changed."""
 
@@ -59,7 +65,8 @@ class Connection(Reader, Protocol):
     def insert_many(
         self, table: str, columns: str, rows: Sequence[Sequence[object]], conflict: str = ""
     ) -> None:
-        """Far cheaper than `execute_many`. It takes no bytes, and `conflict` no row twice."""
+        """Far cheaper than `execute_many`. No value may be bytes, and `conflict` may hit no row
+        twice."""
 
     def define(self, sql: str) -> None:
         """Run a statement of the schema, written with SQLite's types."""

@@ -24,6 +24,8 @@ Refresher = Callable[["Transaction", set[str] | None], None]
 
 
 class Transaction:
+    """What a `with store.transaction()` block reads and writes through."""
+
     def __init__(self, connection: Connection, sealing_key: bytes) -> None:
         self.sealing_key = sealing_key
         self.query = connection.query
@@ -65,9 +67,12 @@ class _Group:
 
 
 class Store:
+    """A database with one writer and a pool of readers. Its threads share it."""
+
     def __init__(self, connect: Callable[[], Connection], name: str) -> None:
         self.name = name
-        #: Encrypts values that a copy of the store must not give away. A master sets a lasting one.
+        #: Encrypts values that a copy of the store must not reveal. A master replaces it with a
+        #: stored key.
         self.sealing_key = os.urandom(32)
         self._connect = connect
         self._writer = connect()
@@ -195,23 +200,23 @@ class Store:
         self._refreshers.append((topic, refresh))
 
     def open_heartbeat(self) -> "MasterHeartbeat | None":
-        """For a store that several masters can share."""
+        """The heartbeat of a store that several masters can share, or None."""
         return None
 
     def expel_masters(self, tx: Transaction) -> None:
-        """Any that share the store start afresh, once this is committed."""
+        """Make every master on this store start again, once `tx` is committed."""
 
     def require_format(self, format: int) -> None:
-        """Write nothing once another host has migrated the store."""
+        """Refuse all writes once another host has migrated the store from this format."""
 
     def require_membership(self) -> None:
-        """Before an act outside, which no transaction fences."""
+        """Raise if this master was expelled. Call it before acting outside of a transaction."""
 
     def watch(self, workers: Workers) -> None:
-        """Start to follow what happens outside this process, where anything can."""
+        """Start to follow other processes' commits, if the store can have any."""
 
     def reset_sequences(self, tx: Transaction) -> None:
-        """Rows have been inserted with their own sequence numbers."""
+        """Call it after inserting rows that bring their own sequence numbers."""
 
     def close(self) -> None:
         # A writer may be waiting for a database that does not answer.

@@ -1,4 +1,4 @@
-"""Encrypts a text that a copy of the store must not give away."""
+"""Encrypts a text that a copy of the store must not reveal."""
 
 import base64
 import os

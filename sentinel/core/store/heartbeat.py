@@ -1,8 +1,9 @@
-"""Which masters on a PostgreSQL store are alive. The database decides, so there is no vote.
+"""Finds out which masters on a PostgreSQL store are alive. The database decides, not a vote.
 
-Each master counts up its row in `masters`, and deletes the row of one that has stopped counting.
-Every transaction starts by looking for its own master's row, and that is the fence. No clock
-matters: silence is measured in the observer's own beats, so a database that stalls expels no one.
+Each master increments a counter in its row of `masters`, and deletes the row of a master whose
+counter has stopped. Every transaction first checks for its own master's row, so an expelled master
+cannot write. Silence is measured in the observer's own heartbeats and not by a clock, so a stalled
+database expels no one.
 """
 
 import time
@@ -21,7 +22,7 @@ _BEAT = (
     "UPDATE masters SET beats = beats + 1, about = ? WHERE id = ? "
     "RETURNING beats, EXTRACT(EPOCH FROM statement_timestamp())::float8"
 )
-_ROLL = f"SELECT id, beats, about, EXISTS (SELECT 1 FROM {_CONNECTIONS} = id) FROM masters"
+_LIST_MASTERS = f"SELECT id, beats, about, EXISTS (SELECT 1 FROM {_CONNECTIONS} = id) FROM masters"
 #: A paused master may hold the writers' lock, so its connections go with its row.
 _EXPEL = (
     "WITH gone AS (DELETE FROM masters WHERE id = ? AND beats = ? RETURNING id) "
@@ -31,17 +32,19 @@ _EXPEL = (
 
 def has_connected_master(db: Reader) -> bool:
     """Whether a master on any host is connected."""
-    return any(is_connected for *_, is_connected in db.query(_ROLL))
+    return any(is_connected for *_, is_connected in db.query(_LIST_MASTERS))
 
 
 class LiveMasters(NamedTuple):
+    """The other masters that are alive, and those that were just expelled."""
+
     #: By id, what each of the other masters says about itself.
     others: dict[int, str]
     expelled: list[str]
 
 
 class MasterHeartbeat:
-    """It never takes the writers' lock, and no writer touches its table."""
+    """One master's heartbeat, on its own connection. It never waits for the writers' lock."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -55,7 +58,7 @@ class MasterHeartbeat:
         self.clock_lead = 0.0
         #: Beats since the connection last broke. Until there are some, others may be reconnecting.
         self._steady, self._breaks = MISSED_BEATS, 0
-        #: For each of the others, its count and for how many beats that has stood.
+        #: For each other master: its counter, and for how many beats that has not changed.
         self._seen: dict[int, tuple[int, int]] = {}
 
     def join(self, about: str) -> None:
@@ -80,17 +83,17 @@ class MasterHeartbeat:
             self.clock_lead = round(wall - rows[0][1], 1)
 
     def list_live_masters(self) -> LiveMasters:
-        """Once after each beat. A master that has hung up is not waited for."""
-        roll, seen = LiveMasters({}, []), {}
-        for id, beats, about, is_connected in self._db.query(_ROLL):
+        """Call it once after each beat. It expels silent masters, and disconnected ones at once."""
+        masters, seen = LiveMasters({}, []), {}
+        for id, beats, about, is_connected in self._db.query(_LIST_MASTERS):
             if id == self.id:
                 continue
             before, silence = self._seen.get(id, (None, 0))
             seen[id] = beats, (silence := silence + 1 if beats == before else 0)
             is_gone = silence >= MISSED_BEATS or (not is_connected and self._steady >= MISSED_BEATS)
             if is_gone and self._db.query(_EXPEL, id, beats):
-                roll.expelled.append(about)
+                masters.expelled.append(about)
             else:
-                roll.others[id] = about
+                masters.others[id] = about
         self._seen = seen
-        return roll
+        return masters

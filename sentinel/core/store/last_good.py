@@ -10,7 +10,7 @@ from sentinel.model.errors import Invalid, Place, SentinelError, explain
 
 
 class LastGood:
-    """Texts by name, in one file. With no file, they are kept only in memory."""
+    """Texts by name, saved in one file. Without a file they are kept only in memory."""
 
     def __init__(self, file: Path | None = None, *, read_only: bool = False) -> None:
         self._file = None if read_only else file
@@ -22,7 +22,7 @@ class LastGood:
         self._saved = self.texts
 
     def keep(self, texts: dict[str, str]) -> list[Invalid]:
-        """Replaces all texts. Returns the error if they cannot be saved, which stops nothing."""
+        """Replace all texts. A failure to save them is returned, not raised."""
         self.texts = texts
         if self._file and texts != self._saved:
             try:

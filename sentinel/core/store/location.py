@@ -17,7 +17,7 @@ from sentinel.model.kinds import coerce
 
 
 def store_url(config: MasterConfig) -> str:
-    """A credential is read only here, so that commands that need no store need no secret."""
+    """Resolve the `store` setting. Only commands that need the store read its credential."""
     try:
         with secret_backends(config.paths, config.settings).resolving_secrets():
             url = parse_store(coerce(config.settings.store, Credential))
@@ -46,9 +46,11 @@ def moved_file(config: MasterConfig) -> Path:
 
 
 def open_master_store(config: MasterConfig, *, to_serve: bool = False) -> Store:
-    """An empty store is refused while the data is in the other: the fleet would be forgotten.
+    """Open the master's store.
 
-    Migrating PostgreSQL stops the masters on other hosts, so only one that is `to_serve` does it.
+    An empty one is refused while the data is in the other kind, or the fleet would be forgotten.
+    Migrating PostgreSQL stops the masters on other hosts, so only a starting master (`to_serve`)
+    does it.
     """
     url, file = store_url(config), store_file(config.paths)
     if url == SQLITE:

@@ -26,7 +26,7 @@ from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import to_json
 
 CHANNEL = "sentinel"
-#: Each connection shares the lock (MARK, its process's id), by which others can find and end it.
+#: Each connection holds the shared lock (MARK, `Server.id`), so that others can find and end it.
 MARK = 831517372
 _MAX_NOTICE_BYTES = 7900
 _MOST_PREPARED_PARAMETERS = 32
@@ -64,7 +64,7 @@ _TYPES = {
     "BLOB": "BYTEA",
     "TEXT": 'TEXT COLLATE "C"',
 }
-#: libpq gives no code for a failure to connect. Waiting mends none of these.
+#: Failures to connect that waiting does not fix. libpq gives them no error code.
 _WRONG_SETTINGS = re.compile(
     r'authentication failed|no password supplied|no pg_hba\.conf entry|" does not exist'
     r"|invalid .* value|certificate"
@@ -92,7 +92,7 @@ class Server:
             ) from None
         self._options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
         self.name = f"PostgreSQL at {given.get('host', 'localhost')}/{given.get('dbname', '')}"
-        #: Stands for this process among those that use the database.
+        #: Identifies this process among those that use the database.
         self.id = secrets.randbits(30) + 1
         #: Set once it is in the table of masters. From then on it writes only while it is there.
         self.is_member = False
@@ -141,14 +141,14 @@ class Server:
 
 
 class PostgresConnection:
-    """Between transactions, it connects again by itself."""
+    """A `Connection` to PostgreSQL. Between transactions it reconnects by itself."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
         self._db = server.connect()
         self._in_transaction = False
         self._commits = 0
-        #: The server's process for this connection, and how many there were before it.
+        #: The server's pid for this connection, and how often the connection has broken.
         self.backend, self.breaks = self._db.info.backend_pid, 0
 
     def is_broken(self) -> bool:
@@ -167,7 +167,7 @@ class PostgresConnection:
             return step()
 
     def _run(self, sql: str, params: Sequence[object]) -> psycopg.Cursor[Row]:
-        # A kept plan goes through a long list for each row. One made for its values hashes them.
+        # A prepared plan scans a long `IN` list for each row. A fresh plan hashes the list.
         prepare = None if len(params) <= _MOST_PREPARED_PARAMETERS else False
         return self._db.execute(_numbered(sql), params, prepare=prepare)
 
@@ -186,7 +186,7 @@ class PostgresConnection:
     def insert_many(
         self, table: str, columns: str, rows: Sequence[Sequence[object]], conflict: str = ""
     ) -> None:
-        """As one value, since the driver spends longer on a parameter than the server does."""
+        """Send all rows as one JSON value, since the driver is slow with many parameters."""
         if rows:
             names = columns.split(", ")
             self.execute(

@@ -1,4 +1,4 @@
-"""A store that others can write to, and that can go away and come back."""
+"""The store on PostgreSQL, which other processes write to and which can be unreachable."""
 
 import select
 from functools import partial
@@ -14,11 +14,13 @@ from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import Workers
 
 _decode_notices = msgspec.json.Decoder(dict[str, set[str] | None]).decode
-#: How often the writer's connection is looked at. It costs no query.
+#: How often the writer's connection is checked. That costs no query.
 _LOOK_INTERVAL_MS = 500
 
 
 class PostgresStore(Store):
+    """Passes other processes' notices on to listeners, and catches up after an outage."""
+
     _writer: PostgresConnection
 
     def __init__(self, url: str) -> None:
@@ -40,23 +42,23 @@ class PostgresStore(Store):
             raise server.expelled()
 
     def watch(self, workers: Workers) -> None:
-        bell = Wakeup()
-        workers.repeat("store", partial(self._follow, workers, bell), bell.signal)
+        wakeup = Wakeup()
+        workers.repeat("store", partial(self._follow, workers, wakeup), wakeup.signal)
 
-    def _follow(self, workers: Workers, bell: Wakeup) -> None:
+    def _follow(self, workers: Workers, wakeup: Wakeup) -> None:
         """Pass on other processes' notices, until the connection breaks."""
         with self._server.connect() as db, self._server.translating(db):
             db.execute(f"LISTEN {CHANNEL}".encode())
             poller, breaks = select.poll(), -1
             poller.register(db, select.POLLIN)
-            poller.register(bell, select.POLLIN)
+            poller.register(wakeup, select.POLLIN)
             while not workers.stopping.is_set():
                 if self._writer.is_broken() or self._writer.breaks != breaks:
                     breaks = self._resume()
                 poller.poll(_LOOK_INTERVAL_MS)
-                self._hear(db)
+                self._receive_notices(db)
 
-    def _hear(self, db: psycopg.Connection[Row]) -> None:
+    def _receive_notices(self, db: psycopg.Connection[Row]) -> None:
         for notice in db.notifies(timeout=0):
             if notice.pid != self._writer.backend:
                 try:
@@ -74,9 +76,10 @@ class PostgresStore(Store):
         self._announce(notices)
 
     def _resume(self) -> int:
-        """A commit whose answer was lost may have taken effect, and notices may have been missed.
+        """Catch up after a broken connection, during which notices may have been missed.
 
-        Taking the writers' lock settles the first; then everyone looks again.
+        A commit whose answer was lost may still take effect. Taking the writers' lock waits for
+        that; then every listener reads again.
         """
         with self.transaction() as tx:
             breaks = self._writer.breaks

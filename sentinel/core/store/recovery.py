@@ -16,7 +16,7 @@ _CLOSE_SEARCH = 5000
 
 
 def salvage(path: Path) -> Path | None:
-    """Where the damaged file was put, if it was damaged. Its format stays as it is."""
+    """Rebuild the store if it is damaged, and return where the damaged file was put."""
     with contextlib.suppress(StoreDamaged), contextlib.closing(open_unmigrated(path)) as store:
         if scalar(store, "PRAGMA quick_check(1)") == "ok":
             return None

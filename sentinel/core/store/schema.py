@@ -16,7 +16,7 @@ Migrations = dict[int, Path]
 
 
 class Outdated(SentinelError):
-    """The store has an earlier format, and there is no copy to go back to."""
+    """The store has an earlier format, and must be copied before it is migrated."""
 
     def __init__(self, name: str, format: int, needed: int) -> None:
         super().__init__(
@@ -69,7 +69,7 @@ def migrated(store: Store, role: Role, copied: int = 0) -> Store:
 def migrate(store: Store, migrations: Migrations, copied: int = 0) -> None:
     """Apply the missing migrations in one transaction. A current store is only read.
 
-    One that is not new is migrated only from the format `copied`, of which the caller has a copy.
+    An existing store is migrated only from the format `copied`: the caller has made a copy of that.
     """
     try:
         version = format_of(store)

@@ -1,4 +1,4 @@
-"""One moment of a store, as an SQLite file, taken while its daemon runs."""
+"""Copies a store into an SQLite file, consistently, while its daemon runs."""
 
 import sqlite3
 from contextlib import closing
@@ -22,7 +22,7 @@ def snapshot(source: Source, copy: Path) -> None:
 
 
 def room_needed(source: Source) -> int:
-    """In bytes, roughly."""
+    """Roughly how many bytes a snapshot takes."""
     if isinstance(source, Path):
         with closing(open_unmigrated(source)) as store:
             return int(scalar(store, "PRAGMA page_count") * scalar(store, "PRAGMA page_size"))

@@ -17,7 +17,7 @@ _SET_UP = (
     "PRAGMA temp_store=MEMORY",
     f"PRAGMA journal_size_limit={16 << 20}",
 )
-#: Few sizes, so that the statements stay compiled.
+#: Rows are inserted in groups of these few sizes, so that the statements stay in the cache.
 _ROWS_AT_ONCE = (256, 64, 16, 4, 1)
 
 
@@ -29,6 +29,8 @@ def _insertion(table: str, columns: str, rows: int, conflict: str) -> str:
 
 
 class SqliteConnection:
+    """A `Connection` to an SQLite file."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         if not path.exists():
@@ -77,7 +79,7 @@ class SqliteConnection:
     def insert_many(
         self, table: str, columns: str, rows: Sequence[Sequence[object]], conflict: str = ""
     ) -> None:
-        """Each statement lets other threads run, and then waits for them; so use few."""
+        """Use few statements, since each releases the GIL and then waits to get it back."""
         start = 0
         for size in _ROWS_AT_ONCE:
             while len(rows) - start >= size:

@@ -12,6 +12,8 @@ _PAGE_ROWS = 200
 
 
 class Table(NamedTuple):
+    """A table's columns and primary key, by which it is read a page at a time."""
+
     name: str
     columns: list[str]
     key: list[str]
@@ -34,7 +36,7 @@ def is_used(db: Reader) -> bool:
 
 
 def tables_of(sqlite: Reader) -> list[Table]:
-    """Read from the schema, so that no table can be forgotten."""
+    """Read the tables from the schema, so that none can be forgotten."""
     tables = []
     for (name,) in sqlite.query(
         "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"

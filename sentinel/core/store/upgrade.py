@@ -27,7 +27,7 @@ def copies_folder(file: Path) -> Path:
 
 
 def open_upgraded(file: Path, role: Role) -> Store:
-    """The caller holds the daemon's lock, so no earlier release is running on the file."""
+    """Open an SQLite store, and migrate it if needed. The caller must hold the daemon's lock."""
     try:
         return open_sqlite(file, role)
     except Outdated as outdated:
@@ -35,7 +35,7 @@ def open_upgraded(file: Path, role: Role) -> Store:
 
 
 def upgrade(source: Source, format: int, file: Path, open_from: Callable[[int], Store]) -> Store:
-    """The copy is kept beside `file`, in place of the last. `open_from` is given `format`.
+    """Copy the store to a folder beside `file`, and then migrate it by calling `open_from(format)`.
 
     No writer waits for the copy, so other masters go on serving until the migration itself.
     """
@@ -53,7 +53,7 @@ def upgrade(source: Source, format: int, file: Path, open_from: Callable[[int], 
         reason = error.message if isinstance(error, StoreError) else explain(error)
         raise UpgradeCopyFailed(
             f"the store is not migrated, since it could not be copied to {folder} first: {reason}",
-            hint="mend that, or install the earlier release again; nothing was changed",
+            hint="fix that, or install the earlier release again; nothing was changed",
         ) from None
     finally:
         _discard(draft)

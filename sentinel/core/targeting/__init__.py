@@ -1,4 +1,7 @@
-"""Which minions a target names, and which tags a pattern matches."""
+"""Decides which minions a target names, and which tags a pattern matches.
+
+`expression` parses a target, and `matching` tests a minion against it. This file has the globs.
+"""
 
 import re
 from collections.abc import Callable

@@ -70,8 +70,8 @@ def _literal_term(pieces: Sequence[Piece], kind: str, delimiter: str) -> str:
         if piece.source == "operator":
             written += piece.text
             continue
-        _vet_text(piece.text, kind, delimiter)
-        _vet_place(written, kind, delimiter)
+        _check_text(piece.text, kind, delimiter)
+        _check_position(written, kind, delimiter)
         if is_regex:
             written += re.escape(piece.text)
         else:
@@ -82,18 +82,18 @@ def _literal_term(pieces: Sequence[Piece], kind: str, delimiter: str) -> str:
     return f"{written}$" if is_regex and last and last.source != "operator" else written
 
 
-def _vet_text(text: str, kind: str, delimiter: str) -> None:
+def _check_text(text: str, kind: str, delimiter: str) -> None:
     if not text:
         raise Refused("an empty value from the event cannot be part of a target")
     if len(text) > _LONGEST_NAME:
         raise Refused(f"the event's text {brief(text)} is longer than any name")
     signs = {"list": ",", "ipcidr": "/", "pillar_exact": ":*"}.get(kind, "")
-    for sign in signs + delimiter * (kind in KEYED):
+    for sign in signs + (delimiter if kind in KEYED else ""):
         if sign in text:
             raise Refused(f"the {sign} in the event's text {brief(text)} would change the target")
 
 
-def _vet_place(before: str, kind: str, delimiter: str) -> None:
+def _check_position(before: str, kind: str, delimiter: str) -> None:
     if kind in KEYED and delimiter not in before:
         raise Refused(
             f"an event may give the value in a target by {kind}, but not the key",

@@ -34,22 +34,28 @@ _PREFIX = re.compile(r"([GPIJA])(.)@|([A-Z])@")
 
 
 class Term(NamedTuple):
+    """One test of a minion, such as a glob of ids or a grain's value."""
+
     kind: str
     pattern: str
     delimiter: str = ":"
 
 
 class Names(NamedTuple):
+    """A list of minion ids."""
+
     names: list[str]
 
 
 class Group(NamedTuple):
-    """A nodegroup: the operator's own expression, whoever named it."""
+    """A nodegroup. Its expression comes from the settings, so it is trusted whoever named it."""
 
     tree: "Tree"
 
 
 class Operation(NamedTuple):
+    """`and`, `or` or `not`."""
+
     operator: Literal["and", "or", "not"]
     operands: list["Tree"]
 
@@ -110,7 +116,7 @@ class _Parser:
 
     def compound(self, words: list[str]) -> Tree:
         rest = words[::-1]
-        tree = self._either(rest)
+        tree = self._or_expression(rest)
         if rest:
             raise _unexpected(rest[-1])
         return tree
@@ -137,14 +143,14 @@ class _Parser:
         self._depth -= 1
         return tree
 
-    def _either(self, rest: list[str]) -> Tree:
-        operands = [self._both(rest)]
+    def _or_expression(self, rest: list[str]) -> Tree:
+        operands = [self._and_expression(rest)]
         while rest and rest[-1] == "or":
             rest.pop()
-            operands.append(self._both(rest))
+            operands.append(self._and_expression(rest))
         return Operation("or", operands) if operands[1:] else operands[0]
 
-    def _both(self, rest: list[str]) -> Tree:
+    def _and_expression(self, rest: list[str]) -> Tree:
         operands = [self._operand(rest)]
         # `a not b` is short for `a and not b`.
         while rest and rest[-1] in ("and", "not"):
@@ -159,7 +165,7 @@ class _Parser:
         if (word := rest.pop()) == "not":
             return Operation("not", [self._nested(lambda: self._operand(rest))])
         if word == "(":
-            tree = self._nested(lambda: self._either(rest))
+            tree = self._nested(lambda: self._or_expression(rest))
             if not rest:
                 raise Invalid("a ( in the target is never closed", hint=_SPACES)
             if (closing := rest.pop()) != ")":

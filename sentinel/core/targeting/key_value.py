@@ -21,7 +21,7 @@ _ANY_KEY = "*:"
 
 @lru_cache(maxsize=1024)
 def _comparer(pattern: str, comparison: Comparison) -> Callable[[str], object] | None:
-    """None for what is not a regular expression, as a wrong split of one may well be."""
+    """None if it is not a valid regular expression, which a wrong split of one often is not."""
     if comparison == "exact":
         return pattern.lower().__eq__
     if comparison == "glob":
@@ -60,9 +60,12 @@ def _child(node: Any, step: str) -> Any:
 
 
 class _Search:
+    """One search of nested data, by Salt's rules."""
+
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison
-        #: Splits meet again further down; without this, a minion's grains could cost 2^depth.
+        #: Different splits reach the same node. Without this, a minion's grains could cost 2^depth
+        #: steps.
         self._tried: set[tuple[int, str]] = set()
 
     def by_path(self, data: Any, expression: str, delimiter: str) -> bool:

@@ -13,7 +13,8 @@ from sentinel.model.values import Data
 
 
 class Subject(Protocol):
-    """All but the id may be costly, so a matcher reads only what it needs."""
+    """A minion, as a matcher sees it. All but the id may be costly to get, so it is read only if
+    needed."""
 
     @property
     def id(self) -> str: ...
@@ -53,7 +54,7 @@ def compile_target(
 
 
 def check_syntax(target: str | list[str], target_type: str) -> None:
-    """For where the nodegroups are not at hand: any name will do for one."""
+    """Check a target without its nodegroups. Any name is accepted for one."""
     compile_tree(parse(target, target_type, None))
 
 
@@ -82,7 +83,7 @@ def compile_tree(tree: Tree) -> Matcher:
     if isinstance(tree, Names):
         names = frozenset(tree.names)
         return lambda subject: subject.id in names
-    # So `I@a:b and web*` renders the pillar of web* only.
+    # Cheap tests go first, so that `I@a:b and web*` renders the pillar of web* only.
     ordered = sorted(tree.operands, key=lambda part: max(map(_CHEAPEST_FIRST.index, reads(part))))
     parts = [compile_tree(operand) for operand in ordered]
     if tree.operator == "not":
