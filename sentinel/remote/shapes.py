@@ -9,6 +9,8 @@ from sentinel.model.values import Data
 
 
 class Problem(Struct):
+    """The body of an error answer."""
+
     error: str
     hint: str | None = None
 
@@ -25,10 +27,14 @@ class Event(Struct):
 
 
 class Stored(Struct):
+    """The id of an event that has been stored."""
+
     id: str
 
 
 class Return(Struct):
+    """What a job returned on one minion."""
+
     minion: str
     status: str
     retcode: int
@@ -36,6 +42,8 @@ class Return(Struct):
 
 
 class Started(Struct):
+    """A new job, with the returns that came while the request waited."""
+
     jid: str
     minions: list[str]
     returns: list[Return]
@@ -48,7 +56,7 @@ class Job(Struct):
     target: str | list[str] | None
     user: str | None
     created: datetime
-    #: The job's state on each.
+    #: The job's state on each minion.
     minions: dict[str, str]
     #: Only when one job is asked for.
     returns: list[Return] | None = None
@@ -64,6 +72,8 @@ class Minion(Struct):
 
 
 class Finding(Struct):
+    """A vulnerability that a scanner found on one host."""
+
     id: str
     state: str
     severity: str
@@ -125,6 +135,8 @@ class Lease(Struct):
 
 
 class Action(Struct):
+    """One job that waits for an approval."""
+
     jid: str
     function: str
     minions: list[str]
@@ -140,6 +152,8 @@ class Vote(Struct):
 
 
 class Approval(Struct):
+    """Actions that wait for people to grant or deny them."""
+
     id: str
     state: str
     kind: str
@@ -156,6 +170,8 @@ class Approval(Struct):
 
 
 class Run(Struct):
+    """One run of a playbook."""
+
     id: str
     playbook: str
     state: str
@@ -172,7 +188,9 @@ class Run(Struct):
 
 
 class Incident(Struct):
-    #: That of the event that rules decided on.
+    """An event on which rules acted, or would have."""
+
+    #: The id of the event that the rules decided on.
     id: str
     time: datetime
     rules: list[str]
@@ -190,6 +208,8 @@ class IncidentDetail(Incident):
 
 
 class Evidence(Struct):
+    """An archive that a minion has collected."""
+
     id: str
     minion: str
     sha256: str
@@ -226,10 +246,14 @@ class Token(Struct):
 
 
 class NewToken(Token):
+    """A token with its secret, which is shown only once."""
+
     token: str
 
 
 class Caller(Struct):
+    """Who a token or session belongs to, and what it allows."""
+
     name: str
     roles: list[str]
     rights: list[str]

@@ -72,7 +72,7 @@ class Backend(Protocol):
     """What each kind of back end implements."""
 
     def read(self, path: str) -> StoredSecret:
-        """Raises `SecretMissing` if there is none, and another `SentinelError` if it cannot tell."""
+        """Raises `SecretMissing` if there is none, and any other error if it cannot tell."""
 
     def write(self, path: str, fields: Data, version: int) -> None: ...
 
