@@ -13,7 +13,7 @@ from sentinel.bus.wire import Batch
 from sentinel.control.eventlog import log
 from sentinel.core.spool import Spool, SpoolFull
 from sentinel.core.store.schema import open_sqlite
-from sentinel.master.intake import minion_records
+from sentinel.master.intake import delivery, minion_records
 from sentinel.model.records import Record, SpoolPosition
 
 from support.peers import event
@@ -43,7 +43,7 @@ def test_every_event_arrives_once_and_in_order(store, steps):
             else:
                 if after is None:
                     after = spool.resume(
-                        "events", minion_records.marks(master, "web1").get("events")
+                        "events", delivery.stored_positions(master, "web1").get("events")
                     )
                 if not (outgoing := spool.read("events", after)):
                     continue

@@ -21,6 +21,7 @@ from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.masking import collecting_secrets, known_secrets, present_in
 from sentinel.core.store.database import Store
 from sentinel.master.intake import minion_records
+from sentinel.master.intake.delivery import Send
 from sentinel.master.syndic.shared_files import share
 from sentinel.model.compliance import EnforcementLimits, report_tag
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
@@ -51,7 +52,7 @@ class MinionRequestHandler:
     def wake(self) -> None:
         self._waiting.put(None)
 
-    def step(self, send: Callable[[Session, wire.FromMaster], None]) -> None:
+    def step(self, send: Send) -> None:
         if not (turn := self._waiting.get()) or not turn[0].open:
             return
         session, message = turn

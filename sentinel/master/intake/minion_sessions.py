@@ -4,7 +4,6 @@ import itertools
 import logging
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from sentinel.bus import wire
@@ -16,7 +15,8 @@ from sentinel.control.guards import pauses_and_silences
 from sentinel.control.jobs import outbox
 from sentinel.control.jobs.fleet import GRAINS_TOPIC
 from sentinel.core.store.database import Store, Transaction
-from sentinel.master.intake import backpressure, minion_records
+from sentinel.master.intake import backpressure, delivery, minion_records
+from sentinel.master.intake.delivery import Send
 from sentinel.master.intake.quotas import Quotas, weight
 from sentinel.master.reactor.rule_distribution import RuleDistributor
 
@@ -25,8 +25,6 @@ log = logging.getLogger(__name__)
 _RECORDS_PER_COMMIT = 2000
 _CONFIRMING_SECONDS = 3.0
 _OBEYED = wire.RuleSetApplied()
-
-Send = Callable[[Session, wire.FromMaster], None]
 
 
 class _Peer:
@@ -48,8 +46,7 @@ class _Peer:
         self.clock_lag = 0.0
         self.ready_for_jobs = False
         self.may_have_jobs = False
-        #: Each connection starts by going over the unanswered jobs; this is how far it has got.
-        self.reviewed: int | None = 0
+        self.job_cursor = delivery.JobCursor()
 
 
 class MinionSessions:
@@ -228,7 +225,7 @@ class MinionSessions:
         ration = self._quotas.ration(peer.session.minion, batch.lane)
         if ration and (rest := batch.records[ration:]):
             self._hold(peer, wire.Batch(batch.lane, batch.last, rest), 0)
-            batch = minion_records.Slice(
+            batch = delivery.PartialBatch(
                 batch.lane, batch.last, batch.records[:ration], left=len(rest)
             )
         peer.unread.append(batch)
@@ -249,53 +246,30 @@ class MinionSessions:
         return pause
 
     def _reply(self, peer: _Peer, message: wire.FromMinion) -> wire.FromMaster | None:
-        if isinstance(message, minion_records.Slice):
-            return None
         if isinstance(message, wire.Batch):
-            return wire.Stored(message.lane, message.last.seq)
+            return delivery.acknowledgement(message)
         peer.ready_for_jobs = peer.may_have_jobs = True
-        if isinstance(message, wire.Hello):
-            marks = minion_records.marks(self._store, peer.session.minion)
-            leases = (
-                lease_records.reminder(self._store, peer.session.minion) if message.restored else []
-            )
-            return wire.Welcome(
-                min(message.version, wire.VERSION), marks, self._protected(), leases
-            )
-        return None
+        if not isinstance(message, wire.Hello):
+            return None
+        welcome = delivery.welcome(self._store, peer.session.minion, message)
+        welcome.protected = self._protected()
+        if message.restored:
+            welcome.leases = lease_records.reminder(self._store, peer.session.minion)
+        return welcome
 
     def _hand_out(self, peers: list[_Peer], send: Send) -> None:
         for peer in peers:
             peer.may_have_jobs = False
         try:
-            again = self._to_review(peers)
-            rest = [peer.session.minion for peer in peers if peer.session.minion not in again]
-            pages = again | outbox.queued_for_each(self._store, rest)
+            pages = delivery.next_jobs(self._store, {p.session.minion: p.job_cursor for p in peers})
         except BaseException:
             for peer in peers:
                 peer.may_have_jobs = True
             raise
-        now = time.time()
         for peer in peers:
-            doubtful = (minion := peer.session.minion) in again
-            peer.reviewed = again[minion][-1].seq if doubtful else None
-            if page := pages.get(minion):
+            if page := pages.get(peer.session.minion):
                 peer.ready_for_jobs = False
-                deliveries = [
-                    wire.Delivery(q.job, now - q.created, q.expires - now, doubtful) for q in page
-                ]
-                send(peer.session, wire.Jobs(minion, deliveries))
-
-    def _to_review(self, peers: list[_Peer]) -> dict[str, list[outbox.Queued]]:
-        """Sent again, so that no job stays open because either side has lost its end of it."""
-        by_progress = defaultdict[int, list[str]](list)
-        for peer in peers:
-            if peer.reviewed is not None:
-                by_progress[peer.reviewed].append(peer.session.minion)
-        pages: dict[str, list[outbox.Queued]] = {}
-        for after, minions in by_progress.items():
-            pages |= outbox.unreturned_by_each(self._store, minions, after)
-        return pages
+                send(peer.session, wire.Jobs(peer.session.minion, page))
 
     def _must_store(self, peer: _Peer, message: wire.FromMinion) -> bool:
         if not isinstance(message, wire.Hello):

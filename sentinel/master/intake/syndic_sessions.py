@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +16,8 @@ from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs import outbox, regions
 from sentinel.control.jobs.fleet import Fleet
 from sentinel.core.store.database import Store
-from sentinel.master.intake import minion_records
+from sentinel.master.intake import delivery
+from sentinel.master.intake.delivery import Send
 from sentinel.master.intake.quotas import Quotas
 from sentinel.master.operations.services import Presence
 from sentinel.master.syndic.receiver import Receiver
@@ -24,7 +26,6 @@ from sentinel.model.values import MAX_EVENT_BYTES
 
 log = logging.getLogger(__name__)
 
-_Send = Callable[[Session, wire.FromMaster], None]
 _JOBS_AT_ONCE = 100
 
 
@@ -38,8 +39,7 @@ class _Peer:
         self.offered: list[wire.Delivery] = []
         #: The minions that may have jobs.
         self.due: dict[str, None] = {}
-        #: For each, how far this connection has gone over its unanswered jobs; None once it has.
-        self.reviewed: dict[str, int | None] = {}
+        self.job_cursors = defaultdict[str, delivery.JobCursor](delivery.JobCursor)
 
 
 class SyndicSessions:
@@ -73,7 +73,7 @@ class SyndicSessions:
                 self._noted.update(minions)
         self.wake()
 
-    def step(self, send: _Send) -> None:
+    def step(self, send: Send) -> None:
         self._stirred.clear()
         pause = 1.0
         for peer in [each for each in list(self._peers.values()) if each.session.open]:
@@ -99,20 +99,20 @@ class SyndicSessions:
             if addresses.has_changed(self._store, name, peer.session.address):
                 with self._store.transaction() as tx:
                     addresses.keep(tx, name, peer.session.address)
-            marks, peer.welcomed = minion_records.marks(self._store, name), True
+            welcome = delivery.welcome(self._store, name, message)
+            welcome.syndic = peer.welcomed = True
             self._note_jobs(None)
-            return wire.Welcome(min(message.version, wire.VERSION), marks, [], syndic=True)
+            return welcome
         with self._store.transaction() as tx:
             if isinstance(message, wire.Batch):
-                reasons = Receiver(tx, self._regions, name).take(message.records)
-                minion_records.conclude(tx, name, message, reasons)
+                delivery.store_batch(tx, name, message, Receiver(tx, self._regions, name).store)
                 self._quotas[name].charge(tx, name, message)
-                return wire.Stored(message.lane, message.last.seq)
+                return delivery.acknowledgement(message)
             outbox.mark_delivered(tx, [(each.job.jid, each.minion) for each in peer.offered])
         peer.offered = []
         return None
 
-    def _hand_out(self, send: _Send) -> None:
+    def _hand_out(self, send: Send) -> None:
         with self._lock:
             noted, self._noted = self._noted, set()
         try:
@@ -127,7 +127,7 @@ class SyndicSessions:
                         send(peer.session, wire.Jobs(peer.session.minion, peer.offered))
         except BaseException:
             for peer in list(self._peers.values()):
-                peer.reviewed.clear()
+                peer.job_cursors.clear()
             self._note_jobs(None)
             raise
 
@@ -148,20 +148,13 @@ class SyndicSessions:
         return deliveries
 
     def _page(self, peer: _Peer, minion: str) -> list[wire.Delivery]:
-        """Unanswered jobs are sent again, since either side may have lost its end of them."""
-        doubtful: list[outbox.Queued] = []
-        if (after := peer.reviewed.get(minion, 0)) is not None:
-            doubtful = outbox.unreturned_by_each(self._store, [minion], after).get(minion, [])
-            peer.reviewed[minion] = doubtful[-1].seq if doubtful else None
-        page, now = doubtful or outbox.queued_for(self._store, minion), time.time()
+        """The minion's next jobs. A syndic is also told whom each is for, and who asked."""
+        page = delivery.next_jobs(self._store, {minion: peer.job_cursors[minion]}).get(minion, [])
         ids = [derive_id(f"sentinel/job/{each.job.jid}/new") for each in page]
         users = {e.data["jid"]: e.data["user"] for e in eventlog.by_id(self._store, ids)}
-        return [
-            wire.Delivery(
-                job, now - created, expires - now, bool(doubtful), minion, users.get(job.jid, "")
-            )
-            for _, job, created, expires in page
-        ]
+        for each in page:
+            each.minion, each.user = minion, users.get(each.job.jid, "")
+        return page
 
 
 class _Afar(NamedTuple):

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.bus.wire import MALFORMED
 from sentinel.control import lease_records
 from sentinel.control.compliance import reports as compliance
 from sentinel.control.eventlog import log
@@ -22,7 +21,7 @@ from sentinel.master.syndic.records import (
     Roster,
 )
 from sentinel.model.compliance import report_tag
-from sentinel.model.errors import Invalid, Refused, explain
+from sentinel.model.errors import Refused
 from sentinel.model.events import (
     Event,
     master_event,
@@ -44,21 +43,12 @@ class Receiver:
         self._scopes = scopes
         self._syndic = syndic
 
-    def take(self, bodies: list[bytes]) -> list[str]:
-        """Returns why any were refused. The rest go on."""
-        reasons = []
-        for body in bodies:
-            try:
-                self._take(_decode(body), len(body))
-            except (Invalid, Refused, *MALFORMED) as error:
-                reasons.append(normalise(explain(error)[:500]))
-        return reasons
-
     def _is_own(self, minion: object) -> bool:
         is_id = isinstance(minion, str) and is_name(minion)
         return is_id and self._scopes.may_speak_for(str(minion)) == self._syndic
 
-    def _take(self, record: Passed, size: int) -> None:
+    def store(self, body: bytes) -> None:
+        record, size = _decode(body), len(body)
         if isinstance(record, Roster):
             self._roster(record.minions)
         elif isinstance(record, PassedGrains):

@@ -1,0 +1,109 @@
+"""The master's half of "nothing lost, nothing twice", for minions and syndics alike.
+
+Records come up in batches. A batch commits together with the sender's spool position, and only then
+is it acknowledged. On each connection the sender is told the stored positions, and resumes there.
+
+Jobs go down in pages. Each connection first gets the jobs that were delivered but never answered,
+since either side may have lost its record of them. The receiver tells a repeat by the job's id.
+"""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+from sentinel.bus import wire
+from sentinel.bus.server import Session
+from sentinel.control.eventlog import log as eventlog
+from sentinel.control.jobs import outbox
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Transaction
+from sentinel.model.errors import Invalid, Refused, explain
+from sentinel.model.events import master_event
+from sentinel.model.names import derive_id
+from sentinel.model.records import Lane, SpoolPosition
+from sentinel.model.values import normalise, printable
+
+log = logging.getLogger(__name__)
+
+Send = Callable[[Session, wire.FromMaster], None]
+
+
+class PartialBatch(wire.Batch):
+    """The first records of a batch. If the rest never follow, the sender sends all again."""
+
+    left: int = 0
+
+
+def stored_positions(db: Reader, sender: str) -> dict[Lane, SpoolPosition]:
+    rows = db.query("SELECT lane, epoch, seq FROM marks WHERE minion = ?", sender)
+    return {lane: SpoolPosition(epoch, seq) for lane, epoch, seq in rows}
+
+
+def welcome(db: Reader, sender: str, hello: wire.Hello) -> wire.Welcome:
+    return wire.Welcome(min(hello.version, wire.VERSION), stored_positions(db, sender), [])
+
+
+def store_batch(
+    tx: Transaction, sender: str, batch: wire.Batch, store_record: Callable[[bytes], None]
+) -> None:
+    """Store the records and the lane's new position. A refused record does not stop the rest."""
+    reasons = []
+    for body in batch.records:
+        try:
+            store_record(body)
+        except (Invalid, Refused, *wire.MALFORMED) as error:
+            reasons.append(normalise(explain(error)[:500]))
+    left = batch.left if isinstance(batch, PartialBatch) else 0
+    if reasons:
+        log.warning("%d record(s) from %s refused: %s", len(reasons), sender, printable(reasons[0]))
+        tag = "sentinel/master/refused"
+        data = {"id": sender, "records": len(reasons), "reasons": reasons[:10]}
+        key = derive_id(tag, sender, batch.lane, str(batch.last), str(left))
+        eventlog.append(tx, master_event(tag, data, id=key))
+    if not left:
+        tx.defer(_save_positions, (sender, batch.lane, batch.last.epoch, batch.last.seq))
+
+
+def _save_positions(tx: Transaction, rows: list[tuple[str, Lane, str, int]]) -> None:
+    tx.insert_many(
+        "marks",
+        "minion, lane, epoch, seq",
+        list({row[:2]: row for row in rows}.values()),
+        "ON CONFLICT (minion, lane) DO UPDATE SET epoch = excluded.epoch, seq = excluded.seq",
+    )
+
+
+def acknowledgement(batch: wire.Batch) -> wire.Stored | None:
+    """What to send once the batch has committed. A partial batch gets none."""
+    return None if isinstance(batch, PartialBatch) else wire.Stored(batch.lane, batch.last.seq)
+
+
+class JobCursor:
+    """How far one connection has got in resending a minion's unanswered jobs."""
+
+    #: The sequence number of the last one; None once all have been sent again.
+    resent: int | None = 0
+
+
+def next_jobs(db: Reader, cursors: Mapping[str, JobCursor]) -> dict[str, list[wire.Delivery]]:
+    """The next page of jobs for each minion that has any. If a query fails, no cursor moves."""
+    by_progress = defaultdict[int, list[str]](list)
+    for minion, cursor in cursors.items():
+        if cursor.resent is not None:
+            by_progress[cursor.resent].append(minion)
+    unanswered: dict[str, list[outbox.Queued]] = {}
+    for after, minions in by_progress.items():
+        unanswered |= outbox.unreturned_by_each(db, minions, after)
+    queued = outbox.queued_for_each(db, [each for each in cursors if each not in unanswered])
+    for minion, cursor in cursors.items():
+        cursor.resent = unanswered[minion][-1].seq if minion in unanswered else None
+    now = time.time()
+    return {
+        minion: [
+            wire.Delivery(each.job, now - each.created, each.expires - now, minion in unanswered)
+            for each in page
+        ]
+        for minion, page in (unanswered | queued).items()
+        if page
+    }
