@@ -1,44 +1,191 @@
-"""Chooses among a minion's masters, so that one that hangs does not delay one that works."""
+"""Connects a minion to its masters, or a syndic to the central ones: enrol, dial and retry."""
 
+import logging
 import queue
-import random
 import threading
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Literal, NamedTuple, TypeVar
 
-from sentinel.core.config.settings import MinionSettings
+from sentinel.bus import wire
+from sentinel.bus.enrolment import Answer, EnrolmentProofs, MalformedMessage, enrol
+from sentinel.bus.keys import CurveKey, fingerprint
+from sentinel.bus.link import Disconnected, Link
+from sentinel.bus.trust import Trust
+from sentinel.core.backoff import Backoff
+from sentinel.core.wakeup import Wakeup
+from sentinel.model.errors import Refused, SentinelError, explain
+
+log = logging.getLogger(__name__)
 
 #: How long a master has to answer before the next is asked as well.
 _HEAD_START = 0.25
+#: A request waits for a busy master, since a command has no retry loop of its own.
+_BUSY_ATTEMPTS, _BUSY_PAUSE = 20, 0.25
+_REFUSALS: dict[Answer, str] = {
+    "unaccepted": "this {role}'s key ({key}) waits to be accepted: `sentinel key -a {id}`",
+    "rejected": "this {role}'s key ({key}) is rejected; `sentinel key -d {id}` lets it ask again",
+    "denied": "this {role}'s key ({key}) is denied, since its id has another key or its key "
+    "another id; `sentinel key -F` shows which",
+    "busy": "it is too busy, has lost its store, or has too many unaccepted keys",
+}
 
 Reply = TypeVar("Reply")
+#: Called with a master's address or name, and why it cannot be used.
+_OnFailure = Callable[[str, SentinelError], None]
 
 
-class Masters:
-    def __init__(self, settings: MinionSettings, resolve: Callable[[str], list[str]]) -> None:
-        self._names, self._resolve = list(settings.master), resolve
-        if settings.random_master:
-            random.shuffle(self._names)
-        #: The last that worked comes first, and the last that failed comes last.
+class Credentials(NamedTuple):
+    """Who is dialling, and which master it trusts."""
+
+    id: str
+    key: CurveKey
+    trust: Trust
+    proofs: EnrolmentProofs = EnrolmentProofs()
+
+
+class AwaitingAcceptance(Refused):
+    """The master has the key, and nobody has accepted it yet."""
+
+
+class Dialler:
+    """Opens links to whichever master answers first, so that one that hangs delays no other."""
+
+    def __init__(
+        self,
+        role: Literal["minion", "syndic"],
+        masters: Sequence[str],
+        ports: tuple[int, int],
+        resolve: Callable[[str], list[str]],
+        credentials: Callable[[], Credentials],
+        longest_pause: float,
+    ) -> None:
+        """`credentials` is called for each attempt, since another process may rotate the key."""
+        self._role = role
+        self._masters = masters
+        self._enrolment_port, self._bus_port = ports
+        self._resolve = resolve
+        self._credentials = credentials
+        self._transport_keys: dict[str, bytes] = {}
+        #: By address. The last that worked comes first, and the last that failed comes last.
         self._ranks: dict[str, int] = {}
+        #: By address, the name that the settings give it.
+        self.names: dict[str, str] = {}
+        #: How many uplinks have been welcomed so far.
+        self.connections = 0
+        #: Gives the pause between one `run_uplink` and the next.
+        self.backoff = Backoff(0.1, longest_pause)
 
-    def note(self, address: str, *, works: bool) -> None:
+    def run_uplink(
+        self, heartbeat: float, wakeup: Wakeup, converse: Callable[[Link], None]
+    ) -> dict[str, SentinelError]:
+        """Try each master once, and stay with the first that works. Returns what went wrong.
+
+        `converse` says hello, calls `note_connected` once it is welcome, and runs the connection.
+        """
+        errors: dict[str, SentinelError] = {}
+
+        def on_failure(master: str, error: SentinelError) -> None:
+            errors[master] = error
+            level = logging.WARNING if self.backoff.is_new(str(error), master) else logging.DEBUG
+            title = "master" if self._role == "minion" else "central master"
+            log.log(level, "%s %s: %s", title, master, error)
+
+        connections = self.connections
+        for link in self._links(heartbeat, wakeup, on_failure, for_requests=False):
+            with closing(link):
+                try:
+                    converse(link)
+                except (Disconnected, Refused) as error:
+                    on_failure(link.address, error)
+            self.rank(link.address, works=False)
+            if self.connections > connections:
+                break
+        return errors
+
+    def note_connected(self, link: Link) -> None:
+        self.connections += 1
+        self.backoff.reset()
+        self.rank(link.address, works=True)
+
+    def open_for_requests(self, hello: wire.Hello, wakeup: Wakeup) -> Link:
+        """Return a link whose hello has been answered, or raise `Disconnected`."""
+        reasons = ["no master is set"]
+
+        def on_failure(master: str, error: SentinelError) -> None:
+            reasons.append(f"master {master}: {explain(error)}")
+
+        for link in self._links(hello.heartbeat, wakeup, on_failure, for_requests=True):
+            try:
+                link.ask(hello).result()
+                return link
+            except BaseException as error:
+                link.close()
+                if not isinstance(error, Disconnected | Refused):
+                    raise
+                on_failure(link.address, error)
+        raise Disconnected(reasons[-1])
+
+    def rank(self, address: str, *, works: bool) -> None:
         ranks = [0, *self._ranks.values()]
         self._ranks[address] = min(ranks) - 1 if works else max(ranks) + 1
 
-    def addresses(self, unresolved: Callable[[str], object] = lambda _: None) -> list[str]:
-        found: dict[str, None] = {}
-        for name in self._names:
+    def addresses(self, on_failure: _OnFailure) -> list[str]:
+        """Every master's addresses, in the order in which to try them."""
+        found: dict[str, str] = {}
+        for name in self._masters:
             if not (addresses := self._resolve(name)):
-                unresolved(name)
-            found |= dict.fromkeys(addresses)
+                on_failure(name, Disconnected("its name does not resolve"))
+            found |= dict.fromkeys(addresses, name)
+        self.names = found
         return sorted(found, key=lambda address: self._ranks.get(address, 0))
+
+    def _links(
+        self, heartbeat: float, wakeup: Wakeup, on_failure: _OnFailure, *, for_requests: bool
+    ) -> Iterator[Link]:
+        ask = partial(self._enrol, for_requests=for_requests)
+        for address, reply in as_they_answer(self.addresses(on_failure), ask):
+            if isinstance(reply, Disconnected | Refused):
+                on_failure(address, reply)
+            elif isinstance(reply, Exception):
+                raise reply
+            else:
+                yield Link(address, self._bus_port, *reply, heartbeat, wakeup)
+
+    def _enrol(self, address: str, *, for_requests: bool) -> tuple[CurveKey, bytes]:
+        """Return this side's key and the master's transport key, or raise why it is refused."""
+        own, port = self._credentials(), self._enrolment_port
+        for attempt in range(_BUSY_ATTEMPTS if for_requests else 1):
+            time.sleep(_BUSY_PAUSE if attempt else 0)
+            try:
+                check = own.trust.checker(address, port)
+                answer, transport = enrol((address, port), own.id, own.key, check, own.proofs)
+            except (OSError, MalformedMessage) as error:
+                # A flood on the open enrolment port must not keep a known uplink from the bus.
+                known = self._transport_keys.get(address)
+                if known and not for_requests and not isinstance(error, ConnectionRefusedError):
+                    return own.key, known
+                raise Disconnected(f"port {port}: {explain(error)}") from None
+            self._transport_keys[address] = transport
+            if answer == "accepted":
+                return own.key, transport
+            if answer != "busy":
+                break
+        key = fingerprint(own.key.public)
+        reason = _REFUSALS[answer].format(role=self._role, id=own.id, key=key)
+        if answer != "unaccepted":
+            raise Refused(reason)
+        if own.proofs.token:
+            reason += "; enrol_token is wrong, spent, expired or for another id"
+        raise AwaitingAcceptance(reason)
 
 
 def as_they_answer(
     addresses: list[str], ask: Callable[[str], Reply]
 ) -> Iterator[tuple[str, Reply | Exception]]:
-    """Each master's reply, or what asking it raised. One is asked only if the caller goes on."""
+    """Yield each master's reply, or its error. More are asked only while the caller goes on."""
     replies: queue.SimpleQueue[tuple[str, Reply | Exception]] = queue.SimpleQueue()
 
     def attempt(address: str) -> None:

@@ -11,11 +11,13 @@ import zmq
 from sentinel.bus import wire
 from sentinel.bus.keys import CurveKey
 from sentinel.bus.ports import endpoint
+from sentinel.bus.requests import Answer
 from sentinel.core.wakeup import Wakeup
 from sentinel.model.errors import SentinelError
 
 log = logging.getLogger(__name__)
 
+_ANSWER_TIMEOUT = 120.0
 _ENDINGS = (
     zmq.EVENT_CLOSED
     | zmq.EVENT_DISCONNECTED
@@ -33,6 +35,7 @@ class Link:
     def __init__(
         self, host: str, port: int, key: CurveKey, master_key: bytes, heartbeat: float, bell: Wakeup
     ) -> None:
+        self.address = host
         self._heartbeat = heartbeat
         self._heard = self._beaten = time.monotonic()
         #: Makes each heartbeat.
@@ -78,6 +81,14 @@ class Link:
         if now - self._beaten >= self._heartbeat:
             self.beat()
         return message
+
+    def ask(self, request: wire.FromMinion) -> Answer:
+        self.send(request)
+        deadline = time.monotonic() + _ANSWER_TIMEOUT
+        while not isinstance(answer := self.receive(), Answer):
+            if time.monotonic() > deadline:
+                raise Disconnected(f"{_ANSWER_TIMEOUT:g} s have passed")
+        return answer
 
     def _decode(self, body: bytes) -> wire.FromMaster | None:
         try:

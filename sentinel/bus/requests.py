@@ -131,7 +131,7 @@ class Answer(msgspec.Struct, tag="answer"):
         message, hint = normalise([error.message, error.hint])
         return cls(None, error.status, message, hint, at, isinstance(error, Transient))
 
-    def opened(self) -> Any:
+    def result(self) -> Any:
         if self.status:
             kind = Transient if self.passing else error_for(self.status)
             raise kind(self.message, hint=self.hint, at=self.at)

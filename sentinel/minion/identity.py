@@ -1,10 +1,13 @@
 """Who the minion is, and which master it trusts."""
 
 import os
+import random
 import time
 from collections.abc import Callable
+from functools import partial
 
 from sentinel.bus import enrolment
+from sentinel.bus.dialler import Credentials, Dialler
 from sentinel.bus.keys import CurveKey, Token, fingerprint, key_text, master_named_by
 from sentinel.bus.trust import Trust
 from sentinel.core.atomic_write import replace_file, write_once
@@ -23,15 +26,21 @@ def minion_key(config: MinionConfig) -> CurveKey:
     return CurveKey.kept_in(config.paths.keys / _KEY)
 
 
-def enrol(config: MinionConfig, address: str, key: CurveKey) -> tuple[enrolment.Answer, bytes]:
-    """The master's answer and its transport key."""
-    settings, previous = config.settings, config.paths.keys / _PREVIOUS
-    papers = enrolment.EnrolmentProofs(
-        Token(settings.enrol_token) if settings.enrol_token else None,
-        CurveKey.kept_in(previous) if previous.exists() else None,
+def _credentials(config: MinionConfig) -> Credentials:
+    key, token = minion_key(config), config.settings.enrol_token
+    previous = config.paths.keys / _PREVIOUS
+    proofs = enrolment.EnrolmentProofs(
+        Token(token) if token else None, CurveKey.kept_in(previous) if previous.exists() else None
     )
-    place = (address, enrolment_port(config))
-    return enrolment.enrol(place, config.id, key, trust(config).checker(*place), papers)
+    return Credentials(config.id, key, trust(config), proofs)
+
+
+def master_dialler(config: MinionConfig, resolve: Callable[[str], list[str]]) -> Dialler:
+    settings, masters = config.settings, list(config.settings.master)
+    if settings.random_master:
+        random.shuffle(masters)
+    ports, credentials = settings.master_ports, partial(_credentials, config)
+    return Dialler("minion", masters, ports, resolve, credentials, settings.reconnect_max)
 
 
 def enrolment_port(config: MinionConfig) -> int:

@@ -2,24 +2,18 @@
 
 import threading
 import time
-from functools import partial
 from typing import Any
 
 from sentinel.bus import wire
-from sentinel.bus.dialler import as_they_answer
-from sentinel.bus.enrolment import MalformedMessage
-from sentinel.bus.keys import CurveKey
 from sentinel.bus.link import Disconnected, Link
-from sentinel.bus.requests import Answer, Question
+from sentinel.bus.requests import Question
 from sentinel.core.backoff import retry_delay
 from sentinel.core.wakeup import Wakeup
 from sentinel.minion.grains import packed_grains
-from sentinel.minion.identity import enrol, minion_key
 from sentinel.minion.services import MinionServices
-from sentinel.model.errors import Refused, Transient, explain
+from sentinel.model.errors import Transient
 
 _HEARTBEAT = 5.0
-_PATIENCE = 120.0
 #: How long a daemon's job waits for a master that is away, rather than fail halfway.
 _OUTAGE_PATIENCE = 300.0
 
@@ -68,18 +62,14 @@ class RequestChannel:
         with self._lock:
             self._dial()
 
-    def _exchange(self, link: Link, message: wire.FromMinion) -> Any:
-        give_up = time.monotonic() + _PATIENCE
+    def _exchange(self, link: Link, question: Question) -> Any:
         try:
-            link.send(message)
-            while not isinstance(answer := link.receive(), Answer):
-                if time.monotonic() > give_up:
-                    raise Disconnected(f"{_PATIENCE:g} s have passed")
+            answer = link.ask(question)
         except BaseException:
             self.hang_up()
             raise
         self._used = time.monotonic()
-        return answer.opened()
+        return answer.result()
 
     def hang_up(self) -> None:
         if self._link:
@@ -88,32 +78,12 @@ class RequestChannel:
 
     def _dial(self) -> Link:
         self.hang_up()
-        trouble, key = "no master's name resolves", minion_key(self._parts.config)
-        addresses = self._parts.masters.addresses()
-        for address, master_key in as_they_answer(addresses, partial(self._enrol, key)):
-            try:
-                if isinstance(master_key, Exception):
-                    raise master_key
-                return self._connect(address, key, master_key)
-            except (OSError, MalformedMessage, Disconnected, Refused) as error:
-                trouble = f"master {address}: {explain(error)}"
-        raise Unanswered(trouble, hint="with `call --local`, this host's own files are used")
-
-    def _enrol(self, key: CurveKey, address: str) -> bytes:
-        for _ in range(20):
-            state, master_key = enrol(self._parts.config, address, key)
-            if state != "busy":
-                break
-            time.sleep(0.25)
-        if state != "accepted":
-            raise Refused(f"this minion's key is {state}")
-        return master_key
-
-    def _connect(self, address: str, key: CurveKey, master_key: bytes) -> Link:
-        config, heartbeat = self._parts.config, self._heartbeat
-        self._link = link = Link(
-            address, config.settings.master_port, key, master_key, heartbeat, self._bell
-        )
-        hello = wire.Hello(wire.VERSION, heartbeat, grains=packed_grains(config), asking=True)
-        self._exchange(link, hello)
-        return link
+        grains = packed_grains(self._parts.config)
+        hello = wire.Hello(wire.VERSION, self._heartbeat, grains=grains, asking=True)
+        try:
+            self._link = self._parts.dialler.open_for_requests(hello, self._bell)
+        except Disconnected as error:
+            hint = "with `call --local`, this host's own files are used"
+            raise Unanswered(error.message, hint=hint) from None
+        self._used = time.monotonic()
+        return self._link

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sentinel.core.config.settings import MinionConfig
 
 if TYPE_CHECKING:
-    from sentinel.bus.dialler import Masters
+    from sentinel.bus.dialler import Dialler
     from sentinel.core.spool import Spool
     from sentinel.core.store.database import Store
     from sentinel.host.containment.lease_manager import LeaseManager
@@ -73,10 +73,10 @@ class MinionServices:
         return ProtectedAddresses(self.store, self.spool, self.config.settings)
 
     @cached_property
-    def masters(self) -> Masters:
-        from sentinel.bus.dialler import Masters
+    def dialler(self) -> Dialler:
+        from sentinel.minion.identity import master_dialler
 
-        return Masters(self.config.settings, self.protection.resolve_master)
+        return master_dialler(self.config, self.protection.resolve_master)
 
     def _lease_witness(self) -> WriteObserver:
         from sentinel.beacons.write_recorder import Marker

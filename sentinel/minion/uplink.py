@@ -4,38 +4,27 @@ import logging
 import random
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from sentinel.beacons import health
 from sentinel.bus import wire
-from sentinel.bus.dialler import as_they_answer
-from sentinel.bus.enrolment import Answer, MalformedMessage
-from sentinel.bus.keys import fingerprint
+from sentinel.bus.dialler import AwaitingAcceptance
 from sentinel.bus.link import Disconnected, Link
 from sentinel.core import problems
-from sentinel.core.backoff import retry_delay
 from sentinel.core.store.connection import StoreError
 from sentinel.core.wakeup import Wakeup
 from sentinel.minion.grains import packed_grains
-from sentinel.minion.identity import enrol, enrolment_port, minion_key
+from sentinel.minion.identity import minion_key
 from sentinel.minion.job_inbox import JobInbox
 from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.rule_set_store import RuleSetStore
 from sentinel.minion.services import MinionServices
-from sentinel.model.errors import Invalid, Refused, SentinelError, explain
+from sentinel.model.errors import Invalid, Refused
 from sentinel.model.problems import by_file
 from sentinel.model.records import LANES, Lane
 from sentinel.model.rule_set import MinionRuleSet
 
 log = logging.getLogger(__name__)
-
-_WAITING_FOR: dict[Answer, str] = {
-    "unaccepted": "this minion's key ({key}) waits to be accepted: `sentinel key -a {id}`",
-    "rejected": "this minion's key is rejected; `sentinel key -d {id}` lets it ask again",
-    "denied": "this minion's key is denied, since its id has another key or its key another id; "
-    "`sentinel key -F` shows which",
-    "busy": "it is too busy, has lost its store, or has too many unaccepted keys",
-}
 
 
 class Uplink:
@@ -59,73 +48,26 @@ class Uplink:
         self.has_connected = threading.Event()
         self._bell = bell
         self._stopping = stopping
-        self._key = minion_key(parts.config)
-        self._transport_keys: dict[str, bytes] = {}
-        self._failures = self._connections = 0
-        self._told: dict[str, str] = {}
+        self._dialler = parts.dialler
+        minion_key(parts.config)  # So that the key exists before any master can be reached.
 
     def step(self) -> None:
         """Stay with the first master that accepts this minion, and then wait a random while."""
-        pause, masters = None, self._parts.masters
-        addresses = masters.addresses(lambda name: self._tell(name, "its name does not resolve"))
-        for address, answer in as_they_answer(addresses, self._enrol):
-            if isinstance(answer, MalformedMessage | Refused | _Unreachable):
-                self._tell(address, str(answer))
-            elif isinstance(answer, Exception):
-                raise answer
-            elif answer == "accepted":
-                connections = self._connections
-                self._connect(address)
-                masters.note(address, works=False)
-                if self._connections > connections:
-                    break
-            else:
-                self._tell_refusal(address, answer)
-                if answer == "unaccepted":
-                    pause = self._settings.acceptance_wait_time * random.uniform(0.5, 1)
+        errors = self._dialler.run_uplink(self._settings.heartbeat, self._bell, self._connected)
         self.has_asked.set()
-        self._failures += 1
-        self._stopping.wait(pause or retry_delay(self._failures, 0.1, self._settings.reconnect_max))
+        pause = self._dialler.backoff.next_delay()
+        if any(isinstance(error, AwaitingAcceptance) for error in errors.values()):
+            pause = self._settings.acceptance_wait_time * random.uniform(0.5, 1)
+        self._stopping.wait(pause)
 
-    def _tell(self, master: str, trouble: str) -> None:
-        """Once, however often it is tried."""
-        level = logging.DEBUG if self._told.get(master) == trouble else logging.WARNING
-        self._told[master] = trouble
-        log.log(level, "master %s: %s", master, trouble)
-
-    def _tell_refusal(self, address: str, answer: Answer) -> None:
-        names = {"id": self._config.id, "key": fingerprint(self._key.public)}
-        trouble = _WAITING_FOR[answer].format_map(names)
-        if answer == "unaccepted" and self._settings.enrol_token:
-            trouble += "; enrol_token is wrong, spent, expired or for another id"
-        self._tell(address, trouble)
-
-    def _connect(self, address: str) -> None:
-        port, heartbeat = self._settings.master_port, self._settings.heartbeat
-        master_key = self._transport_keys[address]
+    def _connected(self, link: Link) -> None:
         try:
-            with closing(Link(address, port, self._key, master_key, heartbeat, self._bell)) as link:
-                self._converse(address, link, heartbeat)
-        except (Disconnected, Refused) as error:
-            self._tell(address, str(error))
+            self._converse(link)
         finally:
             self._parts.connection = 0
 
-    def _enrol(self, address: str) -> Answer:
-        # It may have been rotated, even by another process.
-        self._key, port = minion_key(self._config), enrolment_port(self._config)
-        try:
-            answer, key = enrol(self._config, address, self._key)
-        except (OSError, MalformedMessage) as error:
-            # A flood on the open port must not keep a known minion from the bus.
-            if address in self._transport_keys and not isinstance(error, ConnectionRefusedError):
-                return "accepted"
-            raise _Unreachable(f"port {port}: {explain(error)}") from None
-        self._transport_keys[address] = key
-        return answer
-
-    def _converse(self, address: str, link: Link, heartbeat: float) -> None:
-        spool = self._parts.spool
+    def _converse(self, link: Link) -> None:
+        spool, heartbeat = self._parts.spool, self._settings.heartbeat
         restored = self._amnesia.is_pending()
         held = self._orders.current.digest
         link.send(wire.Hello(wire.VERSION, heartbeat, restored, self._grains(), orders=held))
@@ -140,10 +82,9 @@ class Uplink:
                 # On a full disk, the minion must still connect and hand over its events.
                 with suppress(StoreError):
                     problems.send_again(self._parts.store, spool, restored=restored)
-                log.info("connected to master %s", address)
-                self._failures, self._told = 0, {}
-                self._parts.masters.note(address, works=True)
-                self._parts.connection = self._connections = self._connections + 1
+                log.info("connected to master %s", link.address)
+                self._dialler.note_connected(link)
+                self._parts.connection = self._dialler.connections
                 self.has_connected.set()
                 link.vitals = self._vitals
                 link.beat()
@@ -190,7 +131,3 @@ class Uplink:
             self._amnesia.note("its master holds later records")
             raise Disconnected("it remembers more than this minion; connecting again to catch up")
         self.has_asked.set()
-
-
-class _Unreachable(SentinelError):
-    pass

@@ -149,7 +149,7 @@ def test_a_minion_of_a_later_release_is_told_what_this_master_knows(site, accept
     answer = peer.expect(Answer)
     assert ("cannot answer 'novelty'" in answer.message, answer.passing) == (True, False)
     peer.send(GetPillar())
-    assert peer.expect(Answer).opened() == {}
+    assert peer.expect(Answer).result() == {}
 
 
 @pytest.mark.backend("sqlite")

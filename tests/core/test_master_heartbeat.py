@@ -2,14 +2,16 @@
 
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
-from sentinel.bus.dialler import Masters, as_they_answer
+from sentinel.bus.dialler import as_they_answer
 from sentinel.core.config.settings import MinionSettings
 from sentinel.core.store.connection import Expelled, StoreError, StoreRewound
 from sentinel.core.store.heartbeat import MISSED_BEATS
 from sentinel.core.store.schema import counter, set_counter
+from sentinel.minion.identity import master_dialler
 
 from support.waiting import until
 
@@ -93,10 +95,14 @@ def test_a_master_that_hangs_does_not_delay_the_next():
 
 
 def test_a_minion_tries_last_the_master_that_last_failed():
-    masters = Masters(MinionSettings(master=["a", "b", "c"]), lambda name: [name])
-    assert masters.addresses() == ["a", "b", "c"]
-    masters.note("a", works=False)
-    masters.note("c", works=True)
-    assert masters.addresses() == ["c", "b", "a"]
-    shuffled = MinionSettings(master=list("abcdefgh"), random_master=True)
-    assert len({Masters(shuffled, lambda name: [name]).addresses()[0] for _ in range(50)}) > 1
+    def dialler(**settings):
+        config = SimpleNamespace(settings=MinionSettings(**settings))
+        return master_dialler(config, lambda name: [name])
+
+    masters = dialler(master=["a", "b", "c"])
+    assert masters.addresses(pytest.fail) == ["a", "b", "c"]
+    masters.rank("a", works=False)
+    masters.rank("c", works=True)
+    assert masters.addresses(pytest.fail) == ["c", "b", "a"]
+    shuffled = (dialler(master=list("abcdefgh"), random_master=True) for _ in range(50))
+    assert len({each.addresses(pytest.fail)[0] for each in shuffled}) > 1

@@ -27,7 +27,7 @@ def asking(peer, **grains):
 
     def ask(question):
         peer.send(question)
-        return peer.expect(requests.Answer).opened()
+        return peer.expect(requests.Answer).result()
 
     return ask
 

@@ -6,7 +6,7 @@ from sentinel import __version__
 from sentinel.bus.keys import CA_FILE, MasterKeys, fingerprint
 from sentinel.core.config.guard_reloader import GUARDS
 from sentinel.core.config.settings import MasterConfig, MasterSettings
-from sentinel.master.syndic.dialler import own_key
+from sentinel.master.syndic.identity import own_key
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.names import derive_id
 from sentinel.model.values import normalise

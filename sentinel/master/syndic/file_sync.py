@@ -4,8 +4,8 @@ import hashlib
 import logging
 import shutil
 import threading
-import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -15,8 +15,8 @@ import msgspec
 from sentinel.bus import wire
 from sentinel.bus.fileserver.cache import CachedFile
 from sentinel.bus.fileserver.roots import Roots, split_url
-from sentinel.bus.link import Disconnected, Link
-from sentinel.bus.requests import Answer, FileChunk, GetFile, GetSharedFiles, SharedFiles
+from sentinel.bus.link import Disconnected
+from sentinel.bus.requests import FileChunk, GetFile, GetSharedFiles, SharedFiles
 from sentinel.control import problems
 from sentinel.control.audit import entries
 from sentinel.control.eventlog import log as eventlog
@@ -28,7 +28,7 @@ from sentinel.core.files import private_dir
 from sentinel.core.store.database import Store
 from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import Workers
-from sentinel.master.syndic.dialler import dialled
+from sentinel.master.syndic.identity import central_dialler, heartbeat
 from sentinel.master.syndic.shared_files import chosen, is_rule_file
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.events import master_event
@@ -43,7 +43,6 @@ log = logging.getLogger(__name__)
 
 _Kind = Literal["rules", "states"]
 MAX_FILES, MAX_BYTES = 10_000, 256 << 20
-_PATIENCE = 120.0
 _SOURCE = "central files"
 _RETRY_SECONDS = 5.0
 _TEMPLATES = (".sls", ".jinja", ".jinja2", ".j2", ".tmpl")
@@ -57,22 +56,13 @@ def start(config: MasterConfig, store: Store, workers: Workers) -> None:
         workers.repeat("central files", taker.step)
 
 
-def _answer(link: Link, question: wire.FromMinion | None = None) -> Any:
-    if question:
-        link.send(question)
-    give_up = time.monotonic() + _PATIENCE
-    while not isinstance(answer := link.receive(), Answer):
-        if time.monotonic() > give_up:
-            raise Disconnected("it did not answer")
-    return answer.opened()
-
-
 class FileSync:
     def __init__(self, config: MasterConfig, store: Store, stopping: threading.Event) -> None:
         self._config = config
         self._store = store
         self._stopping = stopping
         self._bell = Wakeup()
+        self._dialler = central_dialler(config)
         settings = config.settings
         self._wanted: dict[_Kind, list[str]] = {
             "rules": settings.syndic_rules,
@@ -106,17 +96,14 @@ class FileSync:
 
     def step(self) -> None:
         pause = self._config.settings.syndic_files_interval
-        for master in self._config.settings.syndic_master:
-            try:
-                with dialled(self._config, master, self._bell, asking=True) as link:
-                    _answer(link)
-                    self._refused = []
-                    self._take_all(partial(_answer, link))
-                problems.report(self._store, _SOURCE, by_file(self._refused))
-                break
-            except Disconnected as error:
-                log.debug("central master %s: %s", master, error)  # The link reports it.
-        else:
+        hello = wire.Hello(wire.VERSION, heartbeat(self._config), asking=True, syndic=True)
+        try:
+            with closing(self._dialler.open_for_requests(hello, self._bell)) as link:
+                self._refused = []
+                self._take_all(lambda request: link.ask(request).result())
+            problems.report(self._store, _SOURCE, by_file(self._refused))
+        except Disconnected as error:
+            log.debug("files cannot be fetched: %s", error)  # The uplink reports the outage.
             pause = min(pause, _RETRY_SECONDS)
         self._stopping.wait(pause)
 

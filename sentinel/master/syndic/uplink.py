@@ -9,20 +9,18 @@ from sentinel.bus.link import Disconnected, Link
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs import fleet
 from sentinel.control.jobs.submit import Submitter
-from sentinel.core.backoff import retry_delay
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.store.database import Store
 from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import Workers
 from sentinel.master.syndic import feed, fleet_report, jobs, link_status
-from sentinel.master.syndic.dialler import dialled
 from sentinel.master.syndic.event_filter import EventFilter
+from sentinel.master.syndic.identity import central_dialler, heartbeat
 from sentinel.model.errors import explain
 from sentinel.model.records import LANES, Lane
 
 log = logging.getLogger(__name__)
 
-_LONGEST_PAUSE = 5.0
 #: While the region's reactor has yet to judge what is next.
 _REACTOR_PAUSE = 0.005
 _PRUNE_INTERVAL = 60.0
@@ -64,45 +62,33 @@ class Uplink:
         self._chooser = EventFilter(store, config.settings.syndic_events)
         self._feeds = {lane: feed.Feed(store, lane, self._chooser) for lane in LANES}
         self._roll = fleet_report.FleetReport(submitter.fleet, connected)
-        self._failures = 0
-        self._told = ""
+        self._dialler = central_dialler(config)
         store.listen(eventlog.TOPIC, lambda _: self.wake())
         store.listen(fleet.GRAINS_TOPIC, self._roll.note_grains)
 
     def step(self) -> None:
         """Try each central master once, and stay with the first that works."""
-        troubles = []
-        for master in self._config.settings.syndic_master:
-            try:
-                with dialled(self._config, master, self._bell, asking=False) as link:
-                    self._converse(master, link)
-                return
-            except Disconnected as error:
-                troubles.append(f"{master}: {explain(error)}")
-                if not self._told:
-                    self._tell(troubles[-1])
-            except Exception as error:
-                if not self._stopping.is_set():
-                    self._tell(f"{master}: {explain(error)}")
-                raise
-        self._tell("; ".join(troubles))
-        self._failures += 1
-        self._stopping.wait(retry_delay(self._failures, 0.1, _LONGEST_PAUSE))
+        try:
+            errors = self._dialler.run_uplink(heartbeat(self._config), self._bell, self._converse)
+        except Exception as error:
+            if not self._stopping.is_set():
+                link_status.note(self._store, "", explain(error))
+            raise
+        if errors and not self._stopping.is_set():
+            names = self._dialler.names
+            reasons = {f"{names.get(each, each)}: {explain(errors[each])}" for each in errors}
+            link_status.note(self._store, "", "; ".join(sorted(reasons)))
+        self._stopping.wait(self._dialler.backoff.next_delay())
 
-    def _tell(self, trouble: str) -> None:
-        if trouble != self._told:
-            log.warning("central master %s", trouble)
-        self._told = trouble
-        link_status.note(self._store, "", trouble)
-
-    def _converse(self, master: str, link: Link) -> None:
+    def _converse(self, link: Link) -> None:
+        link.send(wire.Hello(wire.VERSION, heartbeat(self._config), syndic=True))
         credit: set[Lane] = set()
         #: Whether the central master has committed all that it must know of the minions.
         introduced = False
         while not self._stopping.is_set():
             message = link.receive()
             if isinstance(message, wire.Welcome):
-                self._begin(master, message)
+                self._begin(link, message)
                 credit = set(LANES)
                 link.vitals = lambda: wire.Heartbeat(link_status.lag(self._store)[0])
             elif isinstance(message, wire.Stored):
@@ -136,7 +122,7 @@ class Uplink:
             self.wake()
         return used
 
-    def _begin(self, master: str, welcome: wire.Welcome) -> None:
+    def _begin(self, link: Link, welcome: wire.Welcome) -> None:
         if not welcome.syndic:
             name = self._config.settings.syndic_id
             raise Disconnected(f"it takes this key for a minion's; list {name} under its `syndics`")
@@ -144,6 +130,7 @@ class Uplink:
         for lane, each in self._feeds.items():
             each.resume(welcome.marks.get(lane))
         self._roll.add(self._chooser.choose("urgent", feed.earlier_leases(self._store)).values())
+        master = self._dialler.names[link.address]
         link_status.note(self._store, master, None)
         log.info("connected to the central master %s", master)
-        self._failures, self._told = 0, ""
+        self._dialler.note_connected(link)
