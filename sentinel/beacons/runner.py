@@ -15,7 +15,7 @@ from sentinel.beacons.forgery_check import Confirmer
 from sentinel.beacons.key_attempts import KeyAttempts
 from sentinel.beacons.polling import PollingSource, SampleParser
 from sentinel.core import problems
-from sentinel.core.backoff import retry_delay
+from sentinel.core.backoff import Backoff
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.spool import Spool, SpoolFull
 from sentinel.core.store.connection import StoreError
@@ -101,7 +101,7 @@ class BeaconRunner:
         self._source: Source | None = None
         self._source_lock = threading.Lock()
         self._stopping = threading.Event()
-        self._failures = 0
+        self._backoff = Backoff(0.1, 5)
         self._skewed = False
         self._freshness, self._confirmer = Freshness(None), Confirmer(None)
         self._key_attempts = KeyAttempts(None)
@@ -167,8 +167,7 @@ class BeaconRunner:
         with contextlib.suppress(StoreError, OSError):
             set_problem(self._store, self._spool, self._name, explain(error), self._at)
         self.settled.set()
-        self._failures += 1
-        self._stopping.wait(retry_delay(self._failures, 0.1, 5))
+        self._stopping.wait(self._backoff.next_delay())
 
     def _open(self, stored: Data) -> tuple[Parser, Source]:
         self._freshness = Freshness(stored.get("zone_offsets"))
@@ -200,7 +199,7 @@ class BeaconRunner:
             progress.losses += source.take_losses()
             if progress.losses or stored.get("source") != source.position():
                 self._commit(source, parser, progress)
-            if not self._failures:
+            if not self._backoff.failures:
                 log.info("beacon %s follows %s", self._name, source.describe())
             yield source, parser
 
@@ -225,9 +224,9 @@ class BeaconRunner:
             if progress.records or progress.losses or reading.must_save or reading.store or overdue:
                 self._persist(source, parser, progress, reading.store)
                 progress, saved = _Progress(), time.monotonic()
-            if trouble != reported or self._failures:
+            if trouble != reported or self._backoff.failures:
                 set_problem(self._store, self._spool, self._name, reported := trouble, self._at)
-            self._failures = 0
+            self._backoff.reset()
             if reading.ready:
                 self.settled.set()
             if not reading.lines:

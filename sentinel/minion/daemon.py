@@ -12,7 +12,7 @@ from sentinel import __version__
 from sentinel.beacons.supervisor import Beacons
 from sentinel.bus.fileserver import cache
 from sentinel.core import spool
-from sentinel.core.backoff import retry_delay
+from sentinel.core.backoff import Backoff
 from sentinel.core.config.guard_reloader import GuardReloader
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.config.unused_settings import ignored_settings
@@ -166,10 +166,10 @@ def _follow_pillar(
     """The beacons, the schedule and the Mine share one rendering of pillar."""
     settings = parts.config.settings
     remote = settings.file_client == "remote"
-    failures = 0
+    interval = settings.mine_interval * 60
+    backoff = Backoff(5, min(interval, 600))
 
     def refresh() -> None:
-        nonlocal failures
         errors: list[SentinelError] = []
         if remote:
             uplink.has_connected.wait()
@@ -192,8 +192,9 @@ def _follow_pillar(
             cache.prune(parts.cache_dir / "files")
             parts.report_problems("pillar", by_file(errors, grace=TRANSIENT_GRACE))
         # After an error it tries again sooner, so that the problem ends soon after it is mended.
-        failures, interval = failures + 1 if errors else 0, settings.mine_interval * 60
-        workers.stopping.wait(retry_delay(failures, 5, min(interval, 600)) if errors else interval)
+        if not errors:
+            backoff.reset()
+        workers.stopping.wait(backoff.next_delay() if errors else interval)
 
     workers.repeat("pillar", refresh, uplink.has_connected.set)
 

@@ -7,7 +7,7 @@ from typing import Any
 from sentinel.bus import wire
 from sentinel.bus.link import Disconnected, Link
 from sentinel.bus.requests import Question
-from sentinel.core.backoff import retry_delay
+from sentinel.core.backoff import Backoff
 from sentinel.core.wakeup import Wakeup
 from sentinel.minion.grains import packed_grains
 from sentinel.minion.services import MinionServices
@@ -35,12 +35,12 @@ class RequestChannel:
         self._heartbeat = settings.heartbeat if settings.master[1:] else _HEARTBEAT
 
     def ask(self, question: Question) -> Any:
-        give_up, failures = time.monotonic() + _OUTAGE_PATIENCE, 0
+        give_up, backoff = time.monotonic() + _OUTAGE_PATIENCE, Backoff(0.1, 2)
         while True:
             try:
                 return self._ask_once(question)
             except Transient:
-                pause = retry_delay(failures := failures + 1, 0.1, 2)
+                pause = backoff.next_delay()
                 if not self._stopping or time.monotonic() > give_up or self._stopping.wait(pause):
                     raise
 

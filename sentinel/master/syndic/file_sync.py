@@ -20,7 +20,7 @@ from sentinel.bus.requests import FileChunk, GetFile, GetSharedFiles, SharedFile
 from sentinel.control import problems
 from sentinel.control.audit import entries
 from sentinel.control.eventlog import log as eventlog
-from sentinel.core.atomic_write import replace_file
+from sentinel.core.atomic_write import move_into_place, replace_file
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import read_text
@@ -154,7 +154,7 @@ class FileSync:
         self._audit("taken", kind, name, hashlib.sha256(draft.read_bytes()).hexdigest())
         draft.chmod(_mode(piece))
         private_dir((path := self._config.taken(kind) / name).parent)
-        draft.replace(path)
+        move_into_place(draft, path)
 
     def _audit(self, what: str, kind: _Kind, name: str, sha256: str | None) -> None:
         log.info("the central master's %s/%s is %s", kind, printable(name), what)
