@@ -97,7 +97,7 @@ class _Minion:
         self._visit.setblocking(False)
         self._visit.connect_ex(("127.0.0.1", _DEFAULTS.master_port - 1))
         self._sockets.append(self._hive.watch(self._visit, self._hear_reception))
-        self._hive.after(enrolment.PATIENCE, self, self._enrolment_failed)
+        self._hive.after(enrolment.TIMEOUT, self, self._enrolment_failed)
 
     def _enrolment_failed(self) -> None:
         if self._master_key:
@@ -113,7 +113,7 @@ class _Minion:
             if not self._nonce:
                 self._apply()
             elif verdict := enrolment.unframe(self._received, enrolment.EnrolmentResult):
-                self._abide(enrolment.believe(verdict, self._key, self._offered, self._nonce))
+                self._abide(enrolment.verify_result(verdict, self._key, self._offered, self._nonce))
         except BlockingIOError:
             pass
         except ConnectionRefusedError:
@@ -125,8 +125,8 @@ class _Minion:
         if offer := enrolment.unframe(self._received, enrolment.Offer):
             assert _is_endorsed(offer.identity, offer.transport, offer.endorsement)
             self._offered, self._received, self._nonce = offer.transport, b"", os.urandom(32)
-            papers = enrolment.NO_PAPERS
-            request = enrolment.application(offer, self.name, self._key, papers, self._nonce)
+            papers = enrolment.NO_PROOFS
+            request = enrolment.build_request(offer, self.name, self._key, papers, self._nonce)
             self._visit.send(enrolment.frame(request))
 
     def _abide(self, answer: enrolment.Answer) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sentinel.beacons import baseline, own_writes
 from sentinel.beacons.baseline import History
-from sentinel.beacons.own_writes import Mark, Turns, is_within, located
+from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within, resolve_parent
 from sentinel.core.store.database import Store
 from sentinel.host.snapshots import difference, look, os_path, path_text
 from sentinel.model.errors import SentinelError
@@ -19,7 +19,7 @@ def differences(store: Store) -> Data:
     accepted = {
         (beacon, os_path(mark.path))
         for (beacon,) in rows
-        for mark in own_writes.waiting(store, beacon).values()
+        for mark in own_writes.pending(store, beacon).values()
         if mark.act == "accept"
     }
     found = {
@@ -32,8 +32,8 @@ def differences(store: Store) -> Data:
 
 def _limits(store: Store, path: str) -> dict[tuple[str, str], int]:
     """By beacon and path, how much is hashed, for all that is known at or below `path`."""
-    real, limits = located(path), {}
-    for each in own_writes.watching(store, real):
+    real, limits = resolve_parent(path), {}
+    for each in own_writes.watched_paths(store, real):
         top = each.path if is_within(each.real_path, real) else each.name_for(real)
         # Only a beacon with a baseline hashes.
         if top and each.hash_limit:
@@ -48,17 +48,17 @@ def accept(store: Store, state: Path, path: str, occasion: JobInfo) -> Data:
         raise SentinelError(
             f"no integrity beacon watches {path}", hint="beacons.list shows the watched paths"
         )
-    turns, marks, accepted = Turns(state), [], {}
+    turns, marks, accepted = WriteLocks(state), [], {}
     with turns.writing():
         for (beacon, known), limit in sorted(limits.items()):
             history, now = baseline.load(store, beacon, known) or History(), look(known, limit)[0]
             change = difference((history.baseline or history.seen).snapshot, now)
             if change or history.undone:
                 name, (jid, cause, *_) = path_text(known), occasion
-                marks.append((beacon, Mark(name, "accept", None, now, jid, cause, time.time())))
+                marks.append((beacon, OwnWrite(name, "accept", None, now, jid, cause, time.time())))
             if change:
                 accepted[path_text(known)] = change
         with store.transaction() as tx:
-            own_writes.leave(tx, marks)
+            own_writes.record(tx, marks)
     turns.signal()
     return accepted

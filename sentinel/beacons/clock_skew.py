@@ -29,7 +29,7 @@ def _zone_difference(skew: float) -> int:
     return nearest if is_zone else 0
 
 
-class Freshness:
+class SkewCorrector:
     def __init__(self, stored: dict[str, int] | None) -> None:
         #: By log, what to add to its stamps. It is stored, for the backlog after a restart.
         self.zone_offsets = stored or {}

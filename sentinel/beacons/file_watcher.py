@@ -28,7 +28,7 @@ class WatchLost(SentinelError):
         super().__init__(f"the watch on {path} was lost to a mount, an unmount or a changed link")
 
 
-class Notice(NamedTuple):
+class FileEvent(NamedTuple):
     #: The path that the watch was asked for; empty after an overflow.
     watched: str
     #: What it happened to: the same, or an entry of it.
@@ -49,7 +49,7 @@ def ancestors(path: str) -> Iterator[str]:
         yield (path := os.path.dirname(path))
 
 
-def tidy(path: str) -> str:
+def normalise_path(path: str) -> str:
     return "/" + os.path.normpath(path).lstrip("/")
 
 
@@ -61,7 +61,7 @@ def _identity(path: str, mask: int) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-class Watches:
+class PathWatcher:
     def __init__(self) -> None:
         self._kernel = Inotify()
         self._bell = Wakeup()
@@ -126,16 +126,16 @@ class Watches:
     def paths(self) -> list[str]:
         return list(self._by_path)
 
-    def read(self) -> list[Notice]:
+    def read(self) -> list[FileEvent]:
         notices = []
         for number, mask, cookie, name in self._kernel.read():
             if mask & inotify.OVERFLOW:
-                notices.append(Notice("", "", mask))
+                notices.append(FileEvent("", "", mask))
             for watched in self._paths.get(number, ()):
                 if mask & inotify.UNMOUNT:
                     raise WatchLost(watched)
                 path = os.path.join(watched, name) if name else watched
-                notices.append(Notice(watched, path, mask, cookie))
+                notices.append(FileEvent(watched, path, mask, cookie))
             for watched in self._paths.pop(number, ()) if mask & inotify.IGNORED else ():
                 if (watch := self._by_path.get(watched)) and watch.number == number:
                     del self._by_path[watched]
@@ -181,7 +181,7 @@ class LogWatch:
         self._paths = paths
         self._stems: tuple[str, ...] = ()
         self._woken = False
-        self._watches = Watches()
+        self._watches = PathWatcher()
         self.close = self._watches.close
         self._renew()
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from sentinel.beacons import journal, log_writers, syslog
 from sentinel.beacons.bounded import drop_oldest
 from sentinel.beacons.clock_skew import Parsed
-from sentinel.beacons.login_records import latest_place, new_logins
+from sentinel.beacons.login_records import new_logins, recent_position
 from sentinel.beacons.sshd import PROGRAMS
 from sentinel.core import sockets
 from sentinel.model.limits import DEFAULT_MAX_AGE, UNCONFIRMED
@@ -64,7 +64,7 @@ def _ssh_clients() -> set[tuple[str, int]]:
     }
 
 
-class Confirmer:
+class ForgeryCheck:
     def __init__(self, stored: dict[str, str] | None) -> None:
         self.daemons = log_writers.SyslogDaemons(stored)
         self._btmp_place: Data = {}
@@ -119,7 +119,7 @@ class Confirmer:
 
     def _not_in_journal(self, suspects: list[_Suspect]) -> list[_Suspect]:
         said = [syslog.without_repeats(each.entry.message) for each in suspects]
-        cursors = journal.vouched_for(set(said), time.time() - DEFAULT_MAX_AGE)
+        cursors = journal.trusted_entries(set(said), time.time() - DEFAULT_MAX_AGE)
         return [
             each
             for each, message in zip(suspects, said, strict=True)
@@ -128,7 +128,7 @@ class Confirmer:
 
     def _not_in_btmp(self, suspects: list[_Suspect]) -> list[_Suspect]:
         with contextlib.suppress(FileNotFoundError):  # It is being rotated.
-            self._btmp_place = self._btmp_place or latest_place(_BTMP)
+            self._btmp_place = self._btmp_place or recent_position(_BTMP)
             while logins := new_logins(_BTMP, self._btmp_place):
                 for seconds, data in logins:
                     if data["address"] and time.time() - seconds < DEFAULT_MAX_AGE:

@@ -11,9 +11,15 @@ import msgspec
 from sentinel.beacons import inotify as kernel
 from sentinel.beacons import own_writes
 from sentinel.beacons.context import BeaconContext
-from sentinel.beacons.file_watcher import OVERFLOWED, Notice, Watches, ancestors, tidy
+from sentinel.beacons.file_watcher import (
+    OVERFLOWED,
+    FileEvent,
+    PathWatcher,
+    ancestors,
+    normalise_path,
+)
 from sentinel.beacons.inotify import APPEARED, ATTRIB, CLOSE_WRITE, CREATE, MODIFY, VANISHED
-from sentinel.beacons.own_writes import Mark, Turns, is_within, located
+from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within, resolve_parent
 from sentinel.core.config.schema import as_one_mapping, build
 from sentinel.core.store.database import Transaction
 from sentinel.host.snapshots import glance, os_path
@@ -26,7 +32,7 @@ from sentinel.plugin.beacons import (
 )
 
 #: The kernel merges like events that wait side by side, as the two of `echo x > file` then do.
-GATHERING = 0.005
+MERGE_DELAY = 0.005
 _LONGEST_WAIT = 10.0
 
 _ENDED = ATTRIB | kernel.DELETE_SELF | kernel.IGNORED
@@ -46,7 +52,7 @@ _RAISED_BY = {
 }
 
 
-class Root(NamedTuple):
+class WatchedRoot(NamedTuple):
     mask: int
     recurse: bool = False
     auto_add: bool = False
@@ -54,7 +60,7 @@ class Root(NamedTuple):
 
 
 #: Gives the tag and the data of each event.
-Wording = Callable[[list[Notice]], Iterable[tuple[str, Data]]]
+ToEvents = Callable[[list[FileEvent]], Iterable[tuple[str, Data]]]
 
 
 def by_path(options: type[msgspec.Struct], value: object) -> dict[str, Any]:
@@ -62,7 +68,9 @@ def by_path(options: type[msgspec.Struct], value: object) -> dict[str, Any]:
     given, found = as_one_mapping(value), {}
     for path, node in given.items():
         try:
-            found[tidy(os_path(coerce(path, AbsolutePath)))] = build(options, as_one_mapping(node))
+            found[normalise_path(os_path(coerce(path, AbsolutePath)))] = build(
+                options, as_one_mapping(node)
+            )
         except Invalid as error:
             raise error.within(path[:200], given.places[path]) from None
     if not found:
@@ -70,21 +78,21 @@ def by_path(options: type[msgspec.Struct], value: object) -> dict[str, Any]:
     return found
 
 
-class Relay:
+class InotifyRelay:
     def __init__(
         self,
-        roots: dict[str, Root],
-        wording: Wording,
+        roots: dict[str, WatchedRoot],
+        wording: ToEvents,
         stored: Any,
         post: BeaconContext,
         *,
         hide_own: bool,
-        gathering: float = GATHERING,
+        gathering: float = MERGE_DELAY,
     ) -> None:
         self._roots = roots
         self._wording = wording
         self._post = post
-        self._turns = Turns(post.state)
+        self._turns = WriteLocks(post.state)
         self._hide_own = hide_own
         self._gathering = gathering
         self._subscribed: dict[str, str] | None = None
@@ -93,11 +101,11 @@ class Relay:
         if post.has_failed:
             self._losses.append({"reason": "changes made while the beacon restarted are unknown"})
         self._woken = threading.Event()
-        self._watches = Watches()
+        self._watches = PathWatcher()
         self.problem, self.close = self._watches.problem, self._watches.close
         self._renew_below("/")
 
-    def _root_of(self, path: str) -> Root | None:
+    def _root_of(self, path: str) -> WatchedRoot | None:
         return next(filter(None, map(self._roots.get, (path, *ancestors(path)))), None)
 
     def _renew_below(self, folder: str) -> None:
@@ -109,7 +117,7 @@ class Relay:
             if is_within(path, folder):
                 self._watch(path, root, deep=root.recurse)
 
-    def _watch(self, path: str, root: Root, *, deep: bool) -> list[Notice]:
+    def _watch(self, path: str, root: WatchedRoot, *, deep: bool) -> list[FileEvent]:
         """Returns what was found below, as if it had just been made."""
         found, folders = [], [path]
         for folder in folders:
@@ -119,12 +127,12 @@ class Relay:
             for name in (*inner, *files):
                 entry = os.path.join(folder, name)
                 is_folder = name in inner and not os.path.islink(entry)
-                found.append(Notice(folder, entry, CREATE | kernel.ISDIR * is_folder))
+                found.append(FileEvent(folder, entry, CREATE | kernel.ISDIR * is_folder))
                 if is_folder and not root.is_excluded(entry):
                     folders.append(entry)
         return found
 
-    def _gather(self) -> Iterator[Notice]:
+    def _gather(self) -> Iterator[FileEvent]:
         #: Files that were replaced. Until their new watch is set, their folder speaks for them.
         unwatched: set[str] = set()
         for _ in range(2):
@@ -146,7 +154,7 @@ class Relay:
     def _ended(self) -> set[str]:
         return self._watched - self._roots.keys() - set(self._watches.paths())
 
-    def _follow(self, notice: Notice, unwatched: set[str]) -> Iterator[Notice]:
+    def _follow(self, notice: FileEvent, unwatched: set[str]) -> Iterator[FileEvent]:
         path, root = notice.path, self._root_of(notice.path)
         if notice.mask & kernel.MOVED_FROM and notice.mask & kernel.ISDIR:
             for moved in [each for each in self._watched if is_within(each, path)]:
@@ -163,19 +171,19 @@ class Relay:
                 found = self._watch(path, root, deep=True)
                 yield from found if notice.mask & CREATE else ()
 
-    def _is_wanted(self, notice: Notice) -> bool:
+    def _is_wanted(self, notice: FileEvent) -> bool:
         root = self._root_of(notice.watched)
         if not root or root.is_excluded(notice.path):
             return False
         return bool(notice.mask & (root.mask | kernel.IGNORED) & 0xFFFF)
 
     def read(self) -> Reading:
-        marks: dict[int, Mark] = {}
+        marks: dict[int, OwnWrite] = {}
         if self._hide_own:
             # No write of ours is under way meanwhile, so each mark comes with its events.
             with self._turns.reading():
                 notices = list(self._gather())
-                marks = own_writes.waiting(self._post.store, self._post.name)
+                marks = own_writes.pending(self._post.store, self._post.name)
                 notices = _without_own(notices, marks.values())
         else:
             notices = list(self._gather())
@@ -192,9 +200,14 @@ class Relay:
 
     def _real_paths(self) -> Iterator[tuple[str, str]]:
         for path, root in self._roots.items():
-            yield path, located(path) if root.mask & kernel.DONT_FOLLOW else os.path.realpath(path)
+            yield (
+                path,
+                resolve_parent(path) if root.mask & kernel.DONT_FOLLOW else os.path.realpath(path),
+            )
 
-    def _store(self, real_paths: dict[str, str], marks: dict[int, Mark], tx: Transaction) -> None:
+    def _store(
+        self, real_paths: dict[str, str], marks: dict[int, OwnWrite], tx: Transaction
+    ) -> None:
         own_writes.subscribe(tx, self._post.name, real_paths, hash_limit=0)
         own_writes.clear(tx, self._post.name, marks)
         tx.on_commit(partial(setattr, self, "_subscribed", real_paths))
@@ -218,9 +231,9 @@ class Relay:
         return ", ".join(list(self._roots)[:5])
 
 
-def _without_own(notices: list[Notice], marks: Iterable[Mark]) -> list[Notice]:
+def _without_own(notices: list[FileEvent], marks: Iterable[OwnWrite]) -> list[FileEvent]:
     """Each mark excuses one event of each kind that it raises, if nobody has written since."""
-    grouped: dict[str, list[Mark]] = {}
+    grouped: dict[str, list[OwnWrite]] = {}
     for mark in marks:
         grouped.setdefault(os_path(mark.path), []).append(mark)
     excuses = {
@@ -239,7 +252,7 @@ def _without_own(notices: list[Notice], marks: Iterable[Mark]) -> list[Notice]:
     return kept[::-1]
 
 
-def _is_as_left(path: str, mark: Mark) -> bool:
+def _is_as_left(path: str, mark: OwnWrite) -> bool:
     """Someone else's event may have been merged with ours."""
     now = glance(os.path.realpath(path))
     if not (now and mark.after):

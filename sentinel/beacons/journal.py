@@ -73,7 +73,9 @@ def why_forgeable(fields: Data, matches: Collection[str] = ()) -> str | None:
     return f"uid {fields.get('_UID')} wrote this journal entry, as any user could have"
 
 
-def vouched_for(messages: Collection[str], since: float) -> dict[tuple[str | None, str], list[str]]:
+def trusted_entries(
+    messages: Collection[str], since: float
+) -> dict[tuple[str | None, str], list[str]]:
     """By program and message, the cursors of the entries that no other user could have written."""
     found: dict[tuple[str | None, str], list[str]] = {}
     matches = [f"MESSAGE={each}" for each in messages if len(each) < 4096 and "\0" not in each]

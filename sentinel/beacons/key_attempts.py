@@ -13,7 +13,7 @@ from sentinel.beacons.bounded import drop_oldest
 from sentinel.model.records import EventRecord, Record
 
 #: How long after a client's first held failure its login may come.
-PATIENCE = 8.0
+HOLD_SECONDS = 8.0
 #: No client has more keys than this. Past either limit, failures are sent at once.
 _MAX_PER_CLIENT, _MAX_CLIENTS = 20, 20
 _MAX_KNOWN = 2048
@@ -66,7 +66,7 @@ class KeyAttempts:
             has_room = len(held) < _MAX_PER_CLIENT if held else len(self._held) < _MAX_CLIENTS
             if address in self._known and is_same_user and has_room:
                 self._held[address] = [*held, record]
-                self._due.setdefault(address, time.monotonic() + PATIENCE)
+                self._due.setdefault(address, time.monotonic() + HOLD_SECONDS)
                 return []
             self._known[address] = None
             drop_oldest(self._known, _MAX_KNOWN)

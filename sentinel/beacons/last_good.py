@@ -16,7 +16,7 @@ from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import normalise, to_bytes, to_json
 
 
-class Usable(NamedTuple):
+class UsableBeacons(NamedTuple):
     #: What is to run, by name.
     definitions: dict[str, Definition]
     #: By name, why a beacon's present settings are not used.
@@ -39,7 +39,7 @@ class LastGoodBeacons:
     def __init__(self, file: Path) -> None:
         self._last_good = LastGood(file)
 
-    def complete(self, found: Definitions) -> Usable:
+    def complete(self, found: Definitions) -> UsableBeacons:
         kept = {
             name: msgspec.json.decode(text, type=_Kept)
             for name, text in self._last_good.texts.items()
@@ -72,4 +72,4 @@ class LastGoodBeacons:
         }
         errors = [*found.unreadable, *bad_files.values(), *found.broken.values(), *found.ignored]
         distinct = {str(error): error for error in errors}.values()
-        return Usable(definitions, refusals, [*distinct, *self._last_good.keep(texts)])
+        return UsableBeacons(definitions, refusals, [*distinct, *self._last_good.keep(texts)])

@@ -47,7 +47,7 @@ def _read_on(path: str, memory: Data) -> list[Login] | None:
     return [_parse(raw[start : start + _RECORD.size]) for start in starts]
 
 
-def latest_place(path: str) -> Data:
+def recent_position(path: str) -> Data:
     """A memory for `new_logins` that starts with the latest records, and not at the end."""
     found = os.stat(path)
     first = max(0, found.st_size // _RECORD.size - _MOST_AT_ONCE)

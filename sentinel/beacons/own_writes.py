@@ -25,7 +25,7 @@ from sentinel.model.events import Cause
 _PATIENCE = 10.0
 
 
-class Mark(msgspec.Struct, frozen=True, array_like=True):
+class OwnWrite(msgspec.Struct, frozen=True, array_like=True):
     path: str
     act: Act | Containing | Literal["accept"]
     #: What the writer found, which a beacon may not have had time to see.
@@ -54,7 +54,7 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-def located(path: str) -> str:
+def resolve_parent(path: str) -> str:
     """With every link resolved but the last part."""
     folder, name = os.path.split(os.path.abspath(path))
     return os.path.join(os.path.realpath(folder), name)
@@ -75,7 +75,7 @@ def is_subscribed(db: Reader, beacon: str) -> bool:
     return bool(db.query("SELECT 1 FROM watched_paths WHERE beacon = ? LIMIT 1", beacon))
 
 
-def watching(db: Reader, real_path: str) -> list[Watched]:
+def watched_paths(db: Reader, real_path: str) -> list[Watched]:
     """The watched paths that hold this one, or lie in it."""
     rows = db.query(
         "SELECT * FROM watched_paths WHERE INSTR(?1, RTRIM(real_path, '/') || '/') = 1 "
@@ -85,18 +85,18 @@ def watching(db: Reader, real_path: str) -> list[Watched]:
     return [Watched(name, os_path(path), os_path(real), limit) for name, path, real, limit in rows]
 
 
-def leave(tx: Transaction, marks: list[tuple[str, Mark]]) -> None:
+def record(tx: Transaction, marks: list[tuple[str, OwnWrite]]) -> None:
     rows = [(beacon, msgspec.msgpack.encode(mark)) for beacon, mark in marks]
     tx.execute_many("INSERT INTO own_writes (beacon, mark) VALUES (?, ?)", rows)
 
 
-def waiting(db: Reader, beacon: str, limit: int = -1) -> dict[int, Mark]:
+def pending(db: Reader, beacon: str, limit: int = -1) -> dict[int, OwnWrite]:
     sql = "SELECT seq, mark FROM own_writes WHERE beacon = ? ORDER BY seq LIMIT ?"
     rows = db.query(sql, beacon, limit)
-    return {seq: msgspec.msgpack.decode(mark, type=Mark) for seq, mark in rows}
+    return {seq: msgspec.msgpack.decode(mark, type=OwnWrite) for seq, mark in rows}
 
 
-def clear(tx: Transaction, beacon: str, marks: Mapping[int, Mark]) -> None:
+def clear(tx: Transaction, beacon: str, marks: Mapping[int, OwnWrite]) -> None:
     if marks:
         tx.execute("DELETE FROM own_writes WHERE beacon = ? AND seq <= ?", beacon, max(marks))
 
@@ -118,7 +118,7 @@ def _holding(folder: Path, how: int) -> Iterator[None]:
         yield
 
 
-class Turns:
+class WriteLocks:
     """The locks. They are on folders, so they need no disk space and end with their holder."""
 
     def __init__(self, state: Path) -> None:

@@ -83,4 +83,4 @@ def logged_in_file(path: Path) -> Iterator[FoundLogin]:
                 for raw in (raw for raw in file if b"Accepted " in raw):
                     entry = syslog.split(decode_line(raw.rstrip(b"\n")))
                     if entry.program in sshd.PROGRAMS:
-                        yield from _accepted(entry.message, syslog.instant(entry.stamp, now))
+                        yield from _accepted(entry.message, syslog.parse_time(entry.stamp, now))

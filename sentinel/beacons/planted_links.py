@@ -27,11 +27,11 @@ def _links_on_the_way(path: str) -> Iterator[str]:
 
 def expected(db: Reader, real_path: str) -> Version | None:
     """What should be at this path. None if no integrity beacon knows the path."""
-    for watched in own_writes.watching(db, real_path):
+    for watched in own_writes.watched_paths(db, real_path):
         if not (name := watched.name_for(real_path)):
             continue
         # The beacon may not yet have taken a job's write, or an acceptance, into its baseline.
-        for mark in reversed(own_writes.waiting(db, watched.beacon).values()):
+        for mark in reversed(own_writes.pending(db, watched.beacon).values()):
             if os_path(mark.path) == name and mark.act in ("link", "move", "replace", "accept"):
                 return Version(mark.after)
         if history := baseline.load(db, watched.beacon, name):
@@ -44,7 +44,7 @@ def _is_planted(db: Reader, link: str, is_repair: bool) -> bool:
         return False
     if not (version := expected(db, link)):
         # Salt's file beacons keep no baseline, so the link's owner decides.
-        is_watched = any(each.name_for(link) for each in own_writes.watching(db, link))
+        is_watched = any(each.name_for(link) for each in own_writes.watched_paths(db, link))
         return is_watched and is_repair and found.uid not in (0, os.geteuid())
     if not version.snapshot:
         return is_repair  # It replaced nothing, and a person's own job may be meant to use it.

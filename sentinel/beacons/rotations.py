@@ -50,7 +50,7 @@ def _head(file: LogFile) -> int:
         return 0  # Perhaps it is still being compressed.
 
 
-class History(msgspec.Struct):
+class RotationHistory(msgspec.Struct):
     """Tells the rotations that are done with from one that came and went unseen."""
 
     #: Those modified before this are old.

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sentinel.beacons import health
-from sentinel.beacons.clock_skew import SKEW_LIMIT, Freshness, Parsed
+from sentinel.beacons.clock_skew import SKEW_LIMIT, Parsed, SkewCorrector
 from sentinel.beacons.context import BeaconContext
-from sentinel.beacons.forgery_check import Confirmer
+from sentinel.beacons.forgery_check import ForgeryCheck
 from sentinel.beacons.key_attempts import KeyAttempts
 from sentinel.beacons.polling import PollingSource, SampleParser
 from sentinel.core import problems
@@ -103,7 +103,7 @@ class BeaconRunner:
         self._stopping = threading.Event()
         self._backoff = Backoff(0.1, 5)
         self._skewed = False
-        self._freshness, self._confirmer = Freshness(None), Confirmer(None)
+        self._freshness, self._confirmer = SkewCorrector(None), ForgeryCheck(None)
         self._key_attempts = KeyAttempts(None)
         #: Set once it holds a position, or has failed to get one.
         self.settled = threading.Event()
@@ -170,8 +170,8 @@ class BeaconRunner:
         self._stopping.wait(self._backoff.next_delay())
 
     def _open(self, stored: Data) -> tuple[Parser, Source]:
-        self._freshness = Freshness(stored.get("zone_offsets"))
-        self._confirmer = Confirmer(stored.get("fed_logs"))
+        self._freshness = SkewCorrector(stored.get("zone_offsets"))
+        self._confirmer = ForgeryCheck(stored.get("fed_logs"))
         self._key_attempts = KeyAttempts(stored.get("key_attempts"))
         position, beacon = stored.get("source"), self._input
         if isinstance(beacon, Watch):

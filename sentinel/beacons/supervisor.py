@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _MAX_HUNG = 3
 
 
-class Beacons:
+class BeaconSupervisor:
     def __init__(self, store: Store, spool: Spool, minion: str, folder: Path) -> None:
         self._store = store
         self._spool = spool

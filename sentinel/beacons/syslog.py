@@ -44,7 +44,7 @@ def without_repeats(message: str) -> str:
     return repeated[2] if (repeated := REPEATED.fullmatch(message)) else message
 
 
-def instant(stamp: str | None, now: float) -> float | None:
+def parse_time(stamp: str | None, now: float) -> float | None:
     """A stamp with no offset is local time; with no year, it is in the nearest one."""
     if not stamp:
         return None

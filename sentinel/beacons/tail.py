@@ -10,7 +10,7 @@ import msgspec
 
 from sentinel.beacons.file_watcher import LogWatch
 from sentinel.beacons.logfile import MARK_BYTES, UNREADABLE, Bookmark, LogFile
-from sentinel.beacons.rotations import History, find_again, open_if_same
+from sentinel.beacons.rotations import RotationHistory, find_again, open_if_same
 from sentinel.host.facts import boot_clock
 from sentinel.model.errors import explain
 from sentinel.model.names import derive_id
@@ -32,7 +32,7 @@ class _Position(msgspec.Struct):
     path: str
     #: The newest stream's name.
     stream: str
-    history: History
+    history: RotationHistory
     #: Files that nothing has been read from have no bookmark; `history` finds them again.
     retired: list[Bookmark] = []
     current: Bookmark | None = None
@@ -40,7 +40,9 @@ class _Position(msgspec.Struct):
 
 def from_the_start(path: str) -> Any:
     """The position for a log that is new, so that none of it is skipped."""
-    return msgspec.to_builtins(_Position(path, os.urandom(8).hex(), History(time.time_ns())))
+    return msgspec.to_builtins(
+        _Position(path, os.urandom(8).hex(), RotationHistory(time.time_ns()))
+    )
 
 
 class FileSource:
@@ -54,7 +56,7 @@ class FileSource:
         self._candidates = [Path(candidate) for candidate in candidates]
         self._path = self._candidates[0]
         self._stream = position.stream if position else os.urandom(8).hex()
-        self._history = position.history if position else History()
+        self._history = position.history if position else RotationHistory()
         self._current: LogFile | None = None
         self._retired: dict[LogFile, float] = {}
         self._losses: list[Data] = []

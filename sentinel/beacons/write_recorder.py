@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sentinel.beacons import own_writes, planted_links
-from sentinel.beacons.own_writes import Mark, Turns, Watched, is_within, located
+from sentinel.beacons.own_writes import OwnWrite, Watched, WriteLocks, is_within, resolve_parent
 from sentinel.core.store.connection import StoreError
 from sentinel.core.store.database import Store
 from sentinel.host.snapshots import Snapshot, Stamp, glance, look, path_text
@@ -34,7 +34,7 @@ class _Step(NamedTuple):
     expected: Snapshot | None = None
 
 
-class Marker(WriteObserver):
+class WriteRecorder(WriteObserver):
     def __init__(self, store: Store, state: Path, occasion: JobInfo) -> None:
         self._store = store
         self._state = state
@@ -42,7 +42,7 @@ class Marker(WriteObserver):
 
     def _watching(self, *paths: str) -> list[Watched]:
         try:
-            return [each for path in paths for each in own_writes.watching(self._store, path)]
+            return [each for path in paths for each in own_writes.watched_paths(self._store, path)]
         except StoreError:
             return []
 
@@ -58,15 +58,15 @@ class Marker(WriteObserver):
         if now and now.kind == "file" and not self._occasion.cause.rule:
             return UNCHANGED
         with contextlib.suppress(StoreError):
-            version = planted_links.expected(self._store, located(path))
+            version = planted_links.expected(self._store, resolve_parent(path))
             if version and (right := version.snapshot) and right.kind == "file":
                 return Ownership(right.uid, right.gid, right.mode)
         return UNCHANGED
 
     def drafting(self, path: str) -> contextlib.AbstractContextManager[object]:
-        if not self._watching(located(path)):
+        if not self._watching(resolve_parent(path)):
             return contextlib.nullcontext()
-        return Turns(self._state).drafting()
+        return WriteLocks(self._state).drafting()
 
     def changing(
         self, path: str, intent: PlannedWrite
@@ -75,9 +75,9 @@ class Marker(WriteObserver):
         way = path if follows else os.path.dirname(path)
         if not intent.containing and (link := self.planted_link(way)):
             raise PlantedLink(path_text(link))
-        paths = [os.path.realpath(path) if follows else located(path)]
+        paths = [os.path.realpath(path) if follows else resolve_parent(path)]
         if intent.act == "move":
-            paths.append(located(intent.other))
+            paths.append(resolve_parent(intent.other))
         return self._marking([(paths, intent)])
 
     def editing(self, contents: Mapping[str, bytes]) -> contextlib.AbstractContextManager[object]:
@@ -97,7 +97,7 @@ class Marker(WriteObserver):
         if not (watched := self._watching(*every)):
             yield
             return
-        with Turns(self._state).writing():
+        with WriteLocks(self._state).writing():
             steps: list[_Step] = []
             with contextlib.suppress(OSError):  # The change itself will say what is wrong.
                 for paths, intent in changes:
@@ -116,11 +116,11 @@ class Marker(WriteObserver):
             for beacon, name in {(each.beacon, each.name_for(step.path)) for each in watched}:
                 if name:
                     act = step.intent.containing or step.intent.act
-                    mark = Mark(path_text(name), act, step.before, after, jid, cause, now)
+                    mark = OwnWrite(path_text(name), act, step.before, after, jid, cause, now)
                     marks.append((beacon, mark))
         if marks:
             with self._store.transaction() as tx:
-                own_writes.leave(tx, marks)
+                own_writes.record(tx, marks)
 
 
 def _tree(top: str) -> Iterator[str]:

@@ -25,9 +25,9 @@ from sentinel.model.names import parse_name
 
 MAX_BYTES = 1024
 #: A minion that has missed more rotations than this must be given the new fingerprint.
-MAX_HANDOVERS = 32
+MAX_ROTATIONS = 32
 MAX_OFFER_BYTES = 8192
-PATIENCE = 5.0
+TIMEOUT = 5.0
 
 #: `busy` asks the minion to come back later.
 Answer = Literal["accepted", "unaccepted", "rejected", "denied", "busy"]
@@ -38,7 +38,7 @@ class Offer(msgspec.Struct, tag="offer", omit_defaults=True):
     transport: Block
     endorsement: bytes
     challenge: Block
-    handovers: Annotated[tuple[KeyRotation, ...], msgspec.Meta(max_length=MAX_HANDOVERS)] = ()
+    handovers: Annotated[tuple[KeyRotation, ...], msgspec.Meta(max_length=MAX_ROTATIONS)] = ()
 
 
 class KeyEndorsement(msgspec.Struct):
@@ -73,7 +73,7 @@ class EnrolmentProofs(NamedTuple):
     previous: CurveKey | None = None
 
 
-NO_PAPERS = EnrolmentProofs()
+NO_PROOFS = EnrolmentProofs()
 
 
 class EnrolmentResult(msgspec.Struct, tag="verdict"):
@@ -122,7 +122,7 @@ def _rotation_proof(own: CurveKey, peer: bytes, challenge: bytes, request: Enrol
     return own.proof(peer, b"rotate", challenge, request.public, request.minion.encode())
 
 
-def application(
+def build_request(
     offer: Offer, minion: str, key: CurveKey, papers: EnrolmentProofs, nonce: bytes
 ) -> Enrol:
     transport, challenge = offer.transport, offer.challenge
@@ -137,7 +137,7 @@ def application(
     return request
 
 
-def examine(request: Enrol, transport: CurveKey, challenge: bytes) -> EnrolmentRequest:
+def verify_request(request: Enrol, transport: CurveKey, challenge: bytes) -> EnrolmentRequest:
     """The master's check of every proof."""
     minion, token, old = parse_name(request.minion), request.token, request.previous
     expected = enrol_proof(transport, request.public, challenge, minion)
@@ -160,21 +160,23 @@ def enrol(
     minion: str,
     key: CurveKey,
     trust: Callable[[Offer], None],
-    papers: EnrolmentProofs = NO_PAPERS,
+    papers: EnrolmentProofs = NO_PROOFS,
 ) -> tuple[Answer, bytes]:
     """The master's answer and its transport key. `trust` raises for the wrong identity."""
-    with socket.create_connection(address, PATIENCE) as connection:
+    with socket.create_connection(address, TIMEOUT) as connection:
         offer = _receive(connection, Offer)
         if not is_endorsed(offer.identity, offer.transport, offer.endorsement):
             raise Refused("its transport key is not signed by its identity")
         trust(offer)
         nonce = os.urandom(32)
-        connection.sendall(frame(application(offer, minion, key, papers, nonce)))
+        connection.sendall(frame(build_request(offer, minion, key, papers, nonce)))
         verdict = _receive(connection, EnrolmentResult)
-    return believe(verdict, key, offer.transport, nonce), offer.transport
+    return verify_result(verdict, key, offer.transport, nonce), offer.transport
 
 
-def believe(verdict: EnrolmentResult, key: CurveKey, transport: bytes, nonce: bytes) -> Answer:
+def verify_result(
+    verdict: EnrolmentResult, key: CurveKey, transport: bytes, nonce: bytes
+) -> Answer:
     if not hmac.compare_digest(verdict.proof, verdict_proof(key, transport, nonce, verdict.answer)):
         raise Refused("its answer was not made with the master's key")
     return verdict.answer
@@ -182,12 +184,12 @@ def believe(verdict: EnrolmentResult, key: CurveKey, transport: bytes, nonce: by
 
 def read_offer(address: tuple[str, int]) -> Offer:
     """Who a master says it is, without enrolling."""
-    with socket.create_connection(address, PATIENCE) as connection:
+    with socket.create_connection(address, TIMEOUT) as connection:
         return _receive(connection, Offer)
 
 
 def _receive(connection: socket.socket, expected: type[Message]) -> Message:
-    received, deadline = b"", time.monotonic() + PATIENCE
+    received, deadline = b"", time.monotonic() + TIMEOUT
     while (message := unframe(received, expected)) is None:
         if not (more := connection.recv(MAX_BYTES)) or time.monotonic() > deadline:
             raise MalformedMessage("it did not finish the exchange")

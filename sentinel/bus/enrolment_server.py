@@ -20,7 +20,7 @@ from sentinel.model.errors import SentinelError, explain
 
 log = logging.getLogger(__name__)
 
-MAX_VISITORS = 256
+MAX_CLIENTS = 256
 #: Minions come here before each connection, so this also caps handshakes on the bus port.
 ADMISSIONS_PER_SECOND = 500
 
@@ -72,17 +72,17 @@ class EnrolmentServer:
             connection, (address, *_) = self._listener.accept()
         except (BlockingIOError, ConnectionError):
             return
-        if len(self._visitors) >= MAX_VISITORS:
+        if len(self._visitors) >= MAX_CLIENTS:
             # The address that takes the most room gives way, so it can't crowd out the rest.
             crowd = Counter(visitor.address for visitor in self._visitors.values())
             greediest = crowd.most_common(1)[0][0]
             self._dismiss(next(c for c, v in self._visitors.items() if v.address == greediest))
-        visitor = _Visitor(address, os.urandom(32), time.monotonic() + enrolment.PATIENCE)
+        visitor = _Visitor(address, os.urandom(32), time.monotonic() + enrolment.TIMEOUT)
         connection.setblocking(False)
         self._visitors[connection] = visitor
         self._selector.register(connection, selectors.EVENT_READ)
         keys = self._keys
-        handovers = keys.pedigree.handovers[-enrolment.MAX_HANDOVERS :]
+        handovers = keys.pedigree.handovers[-enrolment.MAX_ROTATIONS :]
         offer = Offer(
             keys.identity, keys.transport.public, keys.endorsement, visitor.challenge, handovers
         )
@@ -103,7 +103,7 @@ class EnrolmentServer:
 
     def _judge(self, visitor: _Visitor, request: Enrol) -> EnrolmentResult:
         key = self._keys.transport
-        answer = self._decide(enrolment.examine(request, key, visitor.challenge))
+        answer = self._decide(enrolment.verify_request(request, key, visitor.challenge))
         if answer == "accepted" and not self._has_room(request.minion):
             answer = "busy"
         return EnrolmentResult(

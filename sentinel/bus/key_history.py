@@ -26,15 +26,15 @@ class KeyRotation(msgspec.Struct, frozen=True):
     by_new: bytes
 
 
-def handover_statement(old: bytes, new: bytes) -> bytes:
+def rotation_statement(old: bytes, new: bytes) -> bytes:
     return b"sentinel handover 1\0" + old + new
 
 
-def forerunners(identity: bytes, handovers: Sequence[KeyRotation]) -> list[bytes]:
+def previous_identities(identity: bytes, handovers: Sequence[KeyRotation]) -> list[bytes]:
     """The identities that lead to this one without a break. `handovers` ends with the latest."""
     found: list[bytes] = []
     for each in reversed(handovers):
-        statement = handover_statement(each.old, identity)
+        statement = rotation_statement(each.old, identity)
         if not (
             is_signed(each.old, statement, each.by_old)
             and is_signed(identity, statement, each.by_new)
@@ -52,7 +52,7 @@ class DelegatedKey(msgspec.Struct, frozen=True):
     signature: bytes
 
 
-def deputy_statement(key: bytes) -> bytes:
+def delegation_statement(key: bytes) -> bytes:
     return b"sentinel deputy 1\0" + key
 
 
@@ -64,7 +64,7 @@ class KeyHistory(msgspec.Struct, frozen=True):
     endorsement: bytes = b""
 
     def identities(self) -> list[bytes]:
-        return [self.identity, *forerunners(self.identity, self.handovers)]
+        return [self.identity, *previous_identities(self.identity, self.handovers)]
 
     def signers_now(self) -> set[bytes]:
         return self._with_deputies([self.identity])
@@ -77,5 +77,5 @@ class KeyHistory(msgspec.Struct, frozen=True):
             each.key
             for each in self.deputies
             if each.identity in identities
-            and is_signed(each.identity, deputy_statement(each.key), each.signature)
+            and is_signed(each.identity, delegation_statement(each.key), each.signature)
         }

@@ -11,8 +11,8 @@ from sentinel.bus.key_history import (
     DelegatedKey,
     KeyHistory,
     KeyRotation,
-    deputy_statement,
-    handover_statement,
+    delegation_statement,
+    rotation_statement,
 )
 from sentinel.bus.keys import KEY_BYTES, CurveKey, MasterKeys, Signer, key_text
 from sentinel.core.atomic_write import replace_file
@@ -20,7 +20,7 @@ from sentinel.core.files import locked
 from sentinel.model.errors import Invalid, Place, Refused
 
 
-class Plan(NamedTuple):
+class KeyChange(NamedTuple):
     folder: Path
     #: The pedigree file that it was made from.
     basis: bytes
@@ -37,10 +37,12 @@ class Plan(NamedTuple):
 
 
 def _basis(folder: Path) -> bytes:
-    return path.read_bytes() if (path := folder / keys.PEDIGREE).exists() else b""
+    return path.read_bytes() if (path := folder / keys.HISTORY).exists() else b""
 
 
-def plan_rotation(folder: Path, old_file: Path | None = None, new_file: Path | None = None) -> Plan:
+def plan_rotation(
+    folder: Path, old_file: Path | None = None, new_file: Path | None = None
+) -> KeyChange:
     """The files are for an identity that is offline, and for one that is to be."""
     basis, held = _open(folder)
     old = Signer(keys.read_key(old_file)) if old_file else held.private
@@ -54,13 +56,13 @@ def plan_rotation(folder: Path, old_file: Path | None = None, new_file: Path | N
     if not (held.private or new_file):
         raise Invalid("the new identity needs a file too", hint="add --save NEW_FILE")
     new = Signer(os.urandom(KEY_BYTES))
-    statement = handover_statement(old.public, new.public)
+    statement = rotation_statement(old.public, new.public)
     handover = KeyRotation(old.public, old.sign(statement), new.sign(statement))
     pedigree = KeyHistory(new.public, (*held.pedigree.handovers, handover), held.pedigree.deputies)
     return _plan(folder, basis, new, CurveKey(os.urandom(KEY_BYTES)), pedigree, save=new_file)
 
 
-def plan_going_offline(folder: Path, file: Path) -> Plan:
+def plan_going_offline(folder: Path, file: Path) -> KeyChange:
     basis, held = _open(folder)
     if not held.private:
         raise Invalid("the identity key is offline already")
@@ -82,8 +84,8 @@ def _plan(
     pedigree: KeyHistory,
     *,
     save: Path | None,
-) -> Plan:
-    files = {keys.IDENTITY: key_text(identity.seed), keys.DEPUTY: None}
+) -> KeyChange:
+    files = {keys.IDENTITY: key_text(identity.seed), keys.DELEGATED: None}
     if save:
         if save.resolve().is_relative_to(folder.resolve()) or not save.parent.is_dir():
             raise Invalid("must be in an existing folder, away from the keys", at=Place(str(save)))
@@ -92,15 +94,15 @@ def _plan(
             raise Invalid("holds another key", hint="name a new file", at=Place(str(save)))
         deputy = Signer(os.urandom(KEY_BYTES))
         grant = DelegatedKey(
-            identity.public, deputy.public, identity.sign(deputy_statement(deputy.public))
+            identity.public, deputy.public, identity.sign(delegation_statement(deputy.public))
         )
         pedigree = msgspec.structs.replace(
             pedigree,
             deputies=(*pedigree.deputies, grant),
             endorsement=identity.endorse(transport.public),
         )
-        files = {keys.IDENTITY: None, keys.DEPUTY: key_text(deputy.seed)}
+        files = {keys.IDENTITY: None, keys.DELEGATED: key_text(deputy.seed)}
     # The last is written, not removed, so the folder is synced before the journal goes.
     files[keys.TRANSPORT] = key_text(transport.secret)
-    files[keys.PEDIGREE] = msgspec.json.encode(pedigree)
-    return Plan(folder, basis, files, keys.fingerprint(identity.public))
+    files[keys.HISTORY] = msgspec.json.encode(pedigree)
+    return KeyChange(folder, basis, files, keys.fingerprint(identity.public))

@@ -17,8 +17,8 @@ from sentinel.core.files import locked
 from sentinel.model.errors import Invalid, Place, Refused
 
 KEY_BYTES = 32
-IDENTITY, TRANSPORT, DEPUTY = "identity.key", "transport.key", "deputy.key"
-PEDIGREE, JOURNAL, CA_FILE = "pedigree.json", "change.json", "ca.pem"
+IDENTITY, TRANSPORT, DELEGATED = "identity.key", "transport.key", "deputy.key"
+HISTORY, JOURNAL, CA_FILE = "pedigree.json", "change.json", "ca.pem"
 _RESTORE = "restore it from a backup"
 _ENDORSEMENT = b"sentinel transport key 1\0"
 
@@ -104,7 +104,7 @@ class MasterKeys:
     def __init__(self, folder: Path) -> None:
         with locked(folder):
             finish_change(folder)
-            kept = _kept_pedigree(folder / PEDIGREE)
+            kept = _kept_pedigree(folder / HISTORY)
             #: None while it is kept offline.
             self.private = None
             if not kept or (folder / IDENTITY).exists():
@@ -116,7 +116,7 @@ class MasterKeys:
             elif kept.deputies:
                 self.pedigree, self.endorsement = kept, kept.endorsement
                 self.transport = CurveKey(read_key(folder / TRANSPORT))
-                signer = Signer(read_key(folder / DEPUTY))
+                signer = Signer(read_key(folder / DELEGATED))
             else:
                 raise Invalid("is missing", hint=_RESTORE, at=Place(str(folder / IDENTITY)))
         self.identity = self.pedigree.identity

@@ -84,7 +84,7 @@ class SignCertificate(msgspec.Struct, tag="certificate"):
     ttl: Annotated[float, msgspec.Meta(gt=0, le=1e10)]
 
 
-Question = (
+MinionRequest = (
     GetPillar
     | GetSecret
     | GetRotation

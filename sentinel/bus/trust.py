@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sentinel.bus.enrolment import Offer
-from sentinel.bus.key_history import forerunners
+from sentinel.bus.key_history import previous_identities
 from sentinel.bus.keys import fingerprint, keep_key, key_text, read_key
 from sentinel.bus.local_master import is_local_master
 from sentinel.core.atomic_write import replace_file
@@ -57,7 +57,7 @@ class Trust(NamedTuple):
             if not (self.finger or pin.exists()):
                 self.pin(offer.identity)  # The token may be removed once it is spent.
             return
-        if trusted in map(fingerprint, forerunners(offer.identity, offer.handovers)):
+        if trusted in map(fingerprint, previous_identities(offer.identity, offer.handovers)):
             # From now on the old key is worth nothing here.
             replace_file(pin, key_text(offer.identity))
             log.info("the master has rotated its key; its fingerprint is now %s", seen)

@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 import msgspec
 
-from sentinel.bus.requests import Answer, Question
+from sentinel.bus.requests import Answer, MinionRequest
 from sentinel.model.jobs import Job, JobId
 from sentinel.model.leases import Instant, Lease
 from sentinel.model.records import Lane, SpoolPosition
@@ -16,7 +16,7 @@ VERSION = 1
 MAX_MESSAGE_BYTES = 6 << 20
 #: A peer is gone after this many of its heartbeat intervals in silence.
 MISSED_HEARTBEATS = 3
-MAX_BEACONS_TOLD = 200
+MAX_BEACONS_REPORTED = 200
 _BeaconName = Annotated[str, msgspec.Meta(max_length=255)]
 
 
@@ -94,10 +94,10 @@ class Heartbeat(msgspec.Struct, tag="heartbeat", omit_defaults=True):
     """A minion's says how many records wait in its spool, and which beacons work."""
 
     spool: Annotated[int, msgspec.Meta(ge=0)] | None = None
-    beacons: Annotated[dict[_BeaconName, bool], msgspec.Meta(max_length=MAX_BEACONS_TOLD)] = {}
+    beacons: Annotated[dict[_BeaconName, bool], msgspec.Meta(max_length=MAX_BEACONS_REPORTED)] = {}
 
 
-FromMinion = Hello | Batch | Taken | RuleSetApplied | Heartbeat | Question
+FromMinion = Hello | Batch | Taken | RuleSetApplied | Heartbeat | MinionRequest
 FromMaster = Welcome | Stored | Jobs | MinionRuleSet | Heartbeat | Answer
 
 #: All that decoding hostile bytes can raise.

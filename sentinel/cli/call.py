@@ -13,7 +13,7 @@ from sentinel.core.config.loader import load_minion
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.secrets.masking import known_secrets
 from sentinel.minion.context import MinionContext
-from sentinel.minion.services import MinionServices, bell_path
+from sentinel.minion.services import MinionServices, wakeup_path
 from sentinel.model.jobs import EXIT_STATUS, Result
 from sentinel.model.values import normalise
 from sentinel.plugin.context import JobInfo
@@ -35,7 +35,7 @@ def call_function(
     if "spool" in vars(parts) and (report or function.effect != "reads"):
         from sentinel.core.wakeup import signal_process
 
-        if not signal_process(bell_path(config)):
+        if not signal_process(wakeup_path(config)):
             tell("note: the minion is not running; the master hears of this when it starts")
     return replace(result, value=known_secrets().mask(result.value))
 

@@ -19,7 +19,7 @@ def _master(invocation: Invocation) -> MasterConfig:
 
 
 def _carry_out(
-    invocation: Invocation, config: MasterConfig, act: MasterAct, plan: key_rotation.Plan
+    invocation: Invocation, config: MasterConfig, act: MasterAct, plan: key_rotation.KeyChange
 ) -> int:
     list(ask_or_perform(config, "key.announce", act=act, fingerprint=plan.fingerprint))
     plan.carry_out()

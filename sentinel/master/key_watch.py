@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sentinel.bus.keys import JOURNAL, PEDIGREE, MasterKeys
+from sentinel.bus.keys import HISTORY, JOURNAL, MasterKeys
 from sentinel.model.errors import Halt
 
 
@@ -17,7 +17,7 @@ class KeyWatch:
         self._stamp: int | None = None
 
     def step(self) -> None:
-        pedigree = self._folder / PEDIGREE
+        pedigree = self._folder / HISTORY
         stamp = pedigree.stat().st_ctime_ns if pedigree.exists() else None
         if stamp != self._stamp or (self._folder / JOURNAL).exists():
             if MasterKeys(self._folder).pedigree != self._keys.pedigree:

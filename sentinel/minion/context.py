@@ -26,14 +26,14 @@ if TYPE_CHECKING:
 
 
 def _open_witness(parts: MinionServices, occasion: JobInfo) -> WriteObserver:
-    from sentinel.beacons.write_recorder import Marker
+    from sentinel.beacons.write_recorder import WriteRecorder
     from sentinel.core.store.schema import store_file
     from sentinel.host.write_observer import WriteObserver
 
     # Where no minion has run, or this user may not open its store, nothing can be marked.
     with contextlib.suppress(SentinelError, OSError):
         if store_file(parts.config.paths).exists():
-            return Marker(parts.store, parts.config.paths.state, occasion)
+            return WriteRecorder(parts.store, parts.config.paths.state, occasion)
     return WriteObserver()
 
 

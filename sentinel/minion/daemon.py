@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from sentinel import __version__
-from sentinel.beacons.supervisor import Beacons
+from sentinel.beacons.supervisor import BeaconSupervisor
 from sentinel.bus.fileserver import cache
 from sentinel.core import spool
 from sentinel.core.backoff import Backoff
@@ -34,7 +34,7 @@ from sentinel.minion.request_channel import RequestChannel
 from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.rule_set_store import RuleSetStore
 from sentinel.minion.schedule.scheduler import Scheduler
-from sentinel.minion.services import MinionServices, bell_path
+from sentinel.minion.services import MinionServices, wakeup_path
 from sentinel.minion.uplink import Uplink
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.problems import TRANSIENT_GRACE, by_file
@@ -72,8 +72,8 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
             for effect, width in _THREADS.items()
         }
         bell, beacons = (
-            Wakeup(bell_path(config)),
-            Beacons(store, parts.spool, config.id, config.paths.config),
+            Wakeup(wakeup_path(config)),
+            BeaconSupervisor(store, parts.spool, config.id, config.paths.config),
         )
         amnesia, courier = RestoreDetector(parts, jobs), EvidenceUploader(parts, workers.stopping)
         orders = RuleSetStore(parts, workers, jobs, amnesia)
@@ -154,7 +154,7 @@ def _open_store(config: MinionConfig) -> tuple[Store, Path | None]:
         raise
 
 
-def _drain(lanes: list[WorkerPool[job_inbox.Waiting]]) -> None:
+def _drain(lanes: list[WorkerPool[job_inbox.QueuedJob]]) -> None:
     deadline = time.monotonic() + STOP_GRACE
     for lane in lanes:
         lane.drain(deadline)

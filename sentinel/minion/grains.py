@@ -11,18 +11,24 @@ from sentinel.host import facts
 from sentinel.model.values import MAX_GRAINS_BYTES, Data, check_size, normalise
 
 
-def found_file(config: MinionConfig) -> Path:
+def proxy_grains_file(config: MinionConfig) -> Path:
     """A proxy's grains are kept, since its target may be slow or away."""
     return config.paths.state / "found-grains.json"
 
 
-def find_again(config: MinionConfig) -> None:
+def refresh_proxy_grains(config: MinionConfig) -> None:
     if config.proxy:
-        replace_file(found_file(config), msgspec.json.encode(normalise(config.proxy.grains())))
+        replace_file(
+            proxy_grains_file(config), msgspec.json.encode(normalise(config.proxy.grains()))
+        )
 
 
 def _last_found(config: MinionConfig) -> Data:
-    found = msgspec.json.decode(file.read_bytes()) if (file := found_file(config)).exists() else {}
+    found = (
+        msgspec.json.decode(file.read_bytes())
+        if (file := proxy_grains_file(config)).exists()
+        else {}
+    )
     assert config.proxy
     return {**found, **config.proxy.given_grains, "proxytype": config.proxy.type}
 

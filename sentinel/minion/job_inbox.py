@@ -28,7 +28,7 @@ _DOUBTFUL = Result.of(
 )
 
 
-class Waiting(NamedTuple):
+class QueuedJob(NamedTuple):
     seq: int
     job: Job
     issued: float
@@ -101,7 +101,7 @@ class JobInbox:
             record.result if isinstance(record, ReturnRecord) and record.jid == jid else _FORGOTTEN
         )
 
-    def waiting(self, effect: Effect, after: int) -> list[Waiting]:
+    def waiting(self, effect: Effect, after: int) -> list[QueuedJob]:
         rows = self._store.query(
             "SELECT seq, body, issued, expires FROM inbox "
             "WHERE effect = ? AND finished IS NULL AND seq > ? ORDER BY seq LIMIT ?",
@@ -110,7 +110,7 @@ class JobInbox:
             _PAGE,
         )
         return [
-            Waiting(seq, msgspec.msgpack.decode(body, type=Job), issued, expires)
+            QueuedJob(seq, msgspec.msgpack.decode(body, type=Job), issued, expires)
             for seq, body, issued, expires in rows
         ]
 

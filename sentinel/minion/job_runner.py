@@ -11,7 +11,7 @@ from sentinel.core.jobs.execution import run_job
 from sentinel.core.workers import Workers
 from sentinel.host.running_jobs import KILLED, JobHost, Running, RunningJobs
 from sentinel.minion.context import MinionContext
-from sentinel.minion.job_inbox import JobInbox, Waiting
+from sentinel.minion.job_inbox import JobInbox, QueuedJob
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.jobs import Job, Result
@@ -57,7 +57,7 @@ class JobRunner:
         with running.afterwards:
             yield self._context(JobInfo(), running)
 
-    def run_delivered(self, waiting: Waiting) -> None:
+    def run_delivered(self, waiting: QueuedJob) -> None:
         job = waiting.job
         if job.cause.rule:
             self.is_briefed.wait()

@@ -44,6 +44,6 @@ class ProxyContext(MinionContext):
         permit(self._proxy, function)
 
     def _load_grains(self) -> Data:
-        if not grains.found_file(self._parts.config).exists():
-            grains.find_again(self._parts.config)
+        if not grains.proxy_grains_file(self._parts.config).exists():
+            grains.refresh_proxy_grains(self._parts.config)
         return super()._load_grains()

@@ -6,7 +6,7 @@ from typing import Any
 
 from sentinel.bus import wire
 from sentinel.bus.link import Disconnected, Link
-from sentinel.bus.requests import Question
+from sentinel.bus.requests import MinionRequest
 from sentinel.core.backoff import Backoff
 from sentinel.core.wakeup import Wakeup
 from sentinel.minion.grains import packed_grains
@@ -34,7 +34,7 @@ class RequestChannel:
         settings = parts.config.settings
         self._heartbeat = settings.heartbeat if settings.master[1:] else _HEARTBEAT
 
-    def ask(self, question: Question) -> Any:
+    def ask(self, question: MinionRequest) -> Any:
         give_up, backoff = time.monotonic() + _OUTAGE_PATIENCE, Backoff(0.1, 2)
         while True:
             try:
@@ -44,7 +44,7 @@ class RequestChannel:
                 if not self._stopping or time.monotonic() > give_up or self._stopping.wait(pause):
                     raise
 
-    def _ask_once(self, question: Question) -> Any:
+    def _ask_once(self, question: MinionRequest) -> Any:
         with self._lock:
             # An idle line sends no heartbeats, so the master soon drops it.
             if self._link and time.monotonic() - self._used < self._heartbeat:
@@ -62,7 +62,7 @@ class RequestChannel:
         with self._lock:
             self._dial()
 
-    def _exchange(self, link: Link, question: Question) -> Any:
+    def _exchange(self, link: Link, question: MinionRequest) -> Any:
         try:
             answer = link.ask(question)
         except BaseException:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from sentinel.model.problems import Problem
 
 
-def bell_path(config: MinionConfig) -> Path:
+def wakeup_path(config: MinionConfig) -> Path:
     """Rung by a command that has spooled something, to wake the daemon."""
     return config.paths.run / "spool.bell"
 
@@ -79,10 +79,10 @@ class MinionServices:
         return master_dialler(self.config, self.protection.resolve_master)
 
     def _lease_witness(self) -> WriteObserver:
-        from sentinel.beacons.write_recorder import Marker
+        from sentinel.beacons.write_recorder import WriteRecorder
         from sentinel.plugin.context import JobInfo
 
-        return Marker(self.store, self.config.paths.state, JobInfo())
+        return WriteRecorder(self.store, self.config.paths.state, JobInfo())
 
     @cached_property
     def leases(self) -> LeaseManager:

@@ -109,7 +109,7 @@ class Uplink:
         beacons = sorted(
             (each["healthy"], name) for name, each in health.report(self._parts.store).items()
         )
-        told = {name: healthy for healthy, name in beacons[: wire.MAX_BEACONS_TOLD]}
+        told = {name: healthy for healthy, name in beacons[: wire.MAX_BEACONS_REPORTED]}
         return wire.Heartbeat(self._parts.spool.depth(), told)
 
     def _grains(self) -> bytes:

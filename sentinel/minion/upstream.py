@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from sentinel.core.secrets.masking import known_secrets, remember_secret
-from sentinel.minion.grains import find_again
+from sentinel.minion.grains import refresh_proxy_grains
 from sentinel.minion.services import MinionServices
 from sentinel.model.compliance import EnforcementLimits
 from sentinel.model.errors import Invalid
@@ -62,7 +62,7 @@ class RemoteUpstream:
         )
 
     def grains_changed(self) -> None:
-        find_again(self._parts.config)
+        refresh_proxy_grains(self._parts.config)
         self._parts.line.renew()
 
     def leeway(self) -> EnforcementLimits:

@@ -184,13 +184,16 @@ def test_times_take_the_nearest_year_and_honour_offsets(utc, stamp, now, expecte
         return text and datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
 
     entry = syslog.split(f"{stamp} web1 sshd[1]: text")
-    assert (entry.message, syslog.instant(entry.stamp, seconds(now))) == ("text", seconds(expected))
+    assert (entry.message, syslog.parse_time(entry.stamp, seconds(now))) == (
+        "text",
+        seconds(expected),
+    )
 
 
 @pytest.mark.parametrize("stamp", ["Jan", "Jan1", "Mar-x", "-", "2026"])
 def test_a_stamp_that_is_no_time_has_no_instant(stamp):
     entry = syslog.split(f"<1>1 {stamp} web1 sshd 1 - - text")
-    assert (entry.message, syslog.instant(entry.stamp, 1.7e9)) == ("text", None)
+    assert (entry.message, syslog.parse_time(entry.stamp, 1.7e9)) == ("text", None)
 
 
 def test_blanks_at_the_end_of_a_line_change_nothing():

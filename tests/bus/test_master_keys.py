@@ -9,7 +9,7 @@ import pytest
 
 from sentinel.bus import key_rotation, keys
 from sentinel.bus.enrolment import Offer
-from sentinel.bus.key_history import KeyRotation, handover_statement
+from sentinel.bus.key_history import KeyRotation, rotation_statement
 from sentinel.bus.keys import MasterKeys, Signer, fingerprint
 from sentinel.control.audit import chain, exports, signed_checkpoints
 from sentinel.control.audit.verifier import Verifier
@@ -74,7 +74,7 @@ def test_a_retired_key_is_worth_nothing_to_a_minion_that_has_followed(tmp_path):
     shutil.copytree(folder, stolen := tmp_path / "stolen")
     write(tmp_path / "minion", f"master_finger: '{fingerprint(old.identity)}'")
     config, stranger = load_minion(tmp_path), MasterKeys(tmp_path / "stranger")
-    signature = stranger.sign(handover_statement(old.identity, stranger.identity))
+    signature = stranger.sign(rotation_statement(old.identity, stranger.identity))
     with pytest.raises(Refused, match="not master_finger"):
         trust(config).check(offer_of(stranger, KeyRotation(old.identity, signature, signature)))
     for each in (folder, stolen):
@@ -101,7 +101,7 @@ def test_neither_a_retired_key_nor_a_false_forerunner_can_seal_an_export(tmp_pat
         return [fault.reason.split()[1] for fault in verifier.faults]
 
     assert (faults(new, old), faults(old, old)) == ([], ["end"])
-    claim = stranger.sign(handover_statement(stranger.identity, new.identity))
+    claim = stranger.sign(rotation_statement(stranger.identity, new.identity))
     forged = msgspec.structs.replace(
         new.pedigree, handovers=(KeyRotation(stranger.identity, claim, claim),)
     )

@@ -32,7 +32,7 @@ def test_a_minion_sends_the_published_bytes():
     offer = READERS["offer"](published["by the pinned identity"])
     papers = EnrolmentProofs(Token(GIVEN["token"].decode()), CurveKey(GIVEN["previous_secret"]))
     key = CurveKey(GIVEN["minion_secret"])
-    sent = enrolment.frame(enrolment.application(offer, "web1", key, papers, GIVEN["nonce"]))
+    sent = enrolment.frame(enrolment.build_request(offer, "web1", key, papers, GIVEN["nonce"]))
     assert sent == published["with a token and a previous key"]
     assert GIVEN["token"] not in sent
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentinel.beacons.clock_skew import Freshness
+from sentinel.beacons.clock_skew import SkewCorrector
 from sentinel.beacons.journal import why_forgeable
 from sentinel.beacons.log_writers import open_to_all
 from sentinel.control.eventlog import log
@@ -139,15 +139,15 @@ def corrected(freshness, stamps, *, is_live=True, reached_end=True):
 
 @pytest.mark.parametrize("skew", [-7200, 5 * 3600, -40 * DAY, -1000])
 def test_a_line_that_is_read_as_it_is_written_is_new_and_keeps_its_distance(skew):
-    assert corrected(Freshness(None), [skew - 600, skew]) == [-600, 0]
+    assert corrected(SkewCorrector(None), [skew - 600, skew]) == [-600, 0]
 
 
 def test_a_backlog_is_old_but_is_read_in_the_zone_that_the_log_was_seen_to_have():
-    freshness = Freshness(None)
+    freshness = SkewCorrector(None)
     assert corrected(freshness, [-WEEK], is_live=False) == [-WEEK]
     assert corrected(freshness, [-WEEK - 500], reached_end=False) == [-WEEK - 500]
     corrected(freshness, [-7201])
-    restarted = Freshness(freshness.zone_offsets)
+    restarted = SkewCorrector(freshness.zone_offsets)
     assert corrected(restarted, [-7230, -WEEK], is_live=False) == [-30, 7200 - WEEK]
     assert corrected(restarted, [-2]) == [-2]
     assert corrected(restarted, [-7230], is_live=False) == [-7230]

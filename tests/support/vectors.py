@@ -6,7 +6,7 @@ import msgspec
 
 from sentinel.bus import enrolment, wire
 from sentinel.bus.enrolment import Enrol, EnrolmentResult, MalformedMessage, Offer
-from sentinel.bus.key_history import forerunners
+from sentinel.bus.key_history import previous_identities
 from sentinel.bus.keys import CurveKey, fingerprint, is_endorsed
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.records import EventRecord, Record
@@ -32,7 +32,7 @@ def _offer(data):
         raise Refused("not endorsed")
     if GIVEN["pinned_identity"] not in (
         offer.identity,
-        *forerunners(offer.identity, offer.handovers),
+        *previous_identities(offer.identity, offer.handovers),
     ):
         raise Refused(f"{fingerprint(offer.identity)} is not trusted")
     return offer
@@ -40,13 +40,15 @@ def _offer(data):
 
 def _enrol(data):
     request = _whole(data, Enrol)
-    enrolment.examine(request, CurveKey(GIVEN["transport_secret"]), GIVEN["challenge"])
+    enrolment.verify_request(request, CurveKey(GIVEN["transport_secret"]), GIVEN["challenge"])
     return request
 
 
 def _verdict(data):
     verdict, key = _whole(data, EnrolmentResult), CurveKey(GIVEN["minion_secret"])
-    enrolment.believe(verdict, key, CurveKey(GIVEN["transport_secret"]).public, GIVEN["nonce"])
+    enrolment.verify_result(
+        verdict, key, CurveKey(GIVEN["transport_secret"]).public, GIVEN["nonce"]
+    )
     return verdict
 
 

@@ -9,8 +9,8 @@ import msgspec
 import yaml
 
 from sentinel.beacons import health, own_writes
-from sentinel.beacons.own_writes import Turns
-from sentinel.beacons.supervisor import Beacons
+from sentinel.beacons.own_writes import WriteLocks
+from sentinel.beacons.supervisor import BeaconSupervisor
 from sentinel.core.config.loader import load_minion
 from sentinel.minion.context import MinionContext
 from sentinel.minion.services import MinionServices
@@ -42,7 +42,7 @@ class Watcher:
         if beacons:
             write(self.folder / "beacons.d/it.yaml", yaml.safe_dump({"beacons": beacons}))
         self.stop()
-        self._beacons = Beacons(self.parts.store, self.parts.spool, "web1", self.folder)
+        self._beacons = BeaconSupervisor(self.parts.store, self.parts.spool, "web1", self.folder)
         self._beacons.load()
         return self
 
@@ -60,7 +60,7 @@ class Watcher:
     @contextmanager
     def held_up(self):
         """The beacon stands still, at its question about Sentinel's own writes."""
-        turns, refused = Turns(self.parts.config.paths.state), threading.Event()
+        turns, refused = WriteLocks(self.parts.config.paths.state), threading.Event()
         try_lock = own_writes._try_lock
         with (
             turns.writing(),

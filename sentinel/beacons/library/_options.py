@@ -45,7 +45,7 @@ Rate = Annotated[float, Kind("bytes a second", _parse_rate)]
 Delay = Annotated[float, Kind("duration, or 0", _parse_delay)]
 
 
-def each(node: object, parse: Callable[[str, Any], Value]) -> dict[str, Value]:
+def parse_each(node: object, parse: Callable[[str, Any], Value]) -> dict[str, Value]:
     """A mapping, or Salt's list of them, whose keys are the user's own. Errors name the key."""
     entries, parsed = as_one_mapping(node), {}
     for key, value in entries.items():
@@ -58,4 +58,4 @@ def each(node: object, parse: Callable[[str, Any], Value]) -> dict[str, Value]:
 
 
 def by_name(parse: Callable[[str, Any], Any]) -> Kind:
-    return Kind("a mapping", lambda node: each(node, parse))
+    return Kind("a mapping", lambda node: parse_each(node, parse))

@@ -6,11 +6,7 @@ from functools import partial
 
 import psutil
 
-from sentinel.beacons.library._options import (
-    SALT_INTERVAL,
-    each,
-    parse_percent,
-)
+from sentinel.beacons.library._options import SALT_INTERVAL, parse_each, parse_percent
 from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
@@ -52,6 +48,6 @@ class _DiskUsage(Sampler):
 @beacon(None, EventType("", "A mount is at or above its level.", "diskusage mount", complete=False))
 def configure(options: Map) -> Poll:
     interval = options.pop("interval", SALT_INTERVAL)
-    if not (limits := list(each(options, _parse_limit).values())):
+    if not (limits := list(parse_each(options, _parse_limit).values())):
         raise Invalid("no mount is given", hint="add one with its level, such as `/: 90%`")
     return Poll(partial(_DiskUsage, limits), interval)

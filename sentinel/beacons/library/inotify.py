@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import msgspec
 
 from sentinel.beacons import inotify as kernel
-from sentinel.beacons.file_watcher import Notice
-from sentinel.beacons.inotify_relay import GATHERING, Relay, Root, by_path
+from sentinel.beacons.file_watcher import FileEvent
+from sentinel.beacons.inotify_relay import MERGE_DELAY, InotifyRelay, WatchedRoot, by_path
 from sentinel.host.snapshots import path_text
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import Duration, Kind, coerce
@@ -87,7 +87,7 @@ class Settings(msgspec.Struct, kw_only=True):
     disable_during_state_run: bool = False
 
 
-def _word(coalesce: bool, notices: list[Notice]) -> Iterator[tuple[str, Data]]:
+def _word(coalesce: bool, notices: list[FileEvent]) -> Iterator[tuple[str, Data]]:
     for watched, path, mask, _ in dict.fromkeys(notices) if coalesce else notices:
         name = next(name for name, bit in _EVENTS.items() if mask & bit)
         change = f"IN_{name.upper()}{'|IN_ISDIR' if mask & kernel.ISDIR else ''}"
@@ -98,17 +98,17 @@ def _word(coalesce: bool, notices: list[Notice]) -> Iterator[tuple[str, Data]]:
 def configure(settings: Settings) -> Watch:
     roots = {
         # In Salt, auto_add brings creations with it, whatever the mask says.
-        path: Root(
+        path: WatchedRoot(
             file.mask | kernel.CREATE * file.auto_add, file.recurse, file.auto_add, file.is_excluded
         )
         for path, file in settings.files.items()
     }
     return Watch(
         partial(
-            Relay,
+            InotifyRelay,
             roots,
             partial(_word, settings.coalesce),
             hide_own=settings.disable_during_state_run,
-            gathering=settings.interval if settings.coalesce else GATHERING,
+            gathering=settings.interval if settings.coalesce else MERGE_DELAY,
         )
     )

@@ -7,10 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from sentinel.beacons.journal import JournalSource, Selection, why_forgeable
-from sentinel.beacons.library._options import (
-    by_name,
-    each,
-)
+from sentinel.beacons.library._options import by_name, parse_each
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import coerce
@@ -42,7 +39,7 @@ def _parse_field(name: str, value: object) -> str:
 
 def _parse_service(name: str, node: object) -> dict[str, str]:
     parse_tag(name)
-    return each(node, _parse_field)
+    return parse_each(node, _parse_field)
 
 
 class Settings(msgspec.Struct):

@@ -77,7 +77,9 @@ class LogParser(Parser):
                 with contextlib.suppress(ValueError):
                     address = parse_address(data["address"])
                     data["source"] = source_of(address, self._settings.ipv6_prefix)
-            findings.append(Finding(tag, data, syslog.instant(syslog.split(line.text).stamp, now)))
+            findings.append(
+                Finding(tag, data, syslog.parse_time(syslog.split(line.text).stamp, now))
+            )
         return findings
 
 

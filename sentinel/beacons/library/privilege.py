@@ -9,7 +9,7 @@ import msgspec
 from sentinel.beacons.library._globs import matcher
 from sentinel.beacons.library._processes import capabilities, procfs
 from sentinel.beacons.library._processes.event_fields import PROCESS_FIELDS, describe
-from sentinel.beacons.library._processes.facts import Fact, Gain, Image, Method, Process, Start
+from sentinel.beacons.library._processes.facts import Fact, Image, Method, Process, RootGain, Start
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import AbsolutePath, Kind, coerce
 from sentinel.model.values import Data
@@ -75,7 +75,7 @@ class _Judge:
         self._struck_out = matcher(settings.unexpected)
 
     def see(self, fact: Fact) -> list[Data]:
-        if isinstance(fact, Gain):
+        if isinstance(fact, RootGain):
             return [] if self._is_expected_gain(fact) else [_escalated(fact)]
         return self._new_capabilities(fact) if self._settings.capabilities else []
 
@@ -87,7 +87,7 @@ class _Judge:
         known = path in _COMMAND_PATHS or self._helper(path) or self._listed(path)
         return known and not self._struck_out(path)
 
-    def _is_expected_gain(self, gain: Gain) -> bool:
+    def _is_expected_gain(self, gain: RootGain) -> bool:
         if not gain.image or not self._is_expected(gain.image):
             return False
         # In a namespace of their own, any user can put any program at /usr/bin/sudo. The kernel
@@ -115,7 +115,7 @@ class _Judge:
         return [{"tag": "capabilities", **data, "uid": uids.effective, "capabilities": names}]
 
 
-def _escalated(gain: Gain) -> Data:
+def _escalated(gain: RootGain) -> Data:
     return {
         # With no executable it may be an ordinary sudo, which no rule on `escalated` must contain.
         "tag": "escalated" if gain.image else "unidentified",

@@ -13,7 +13,7 @@ from sentinel.beacons.library._processes.event_fields import (
     describe,
     effective_uid,
     outline,
-    surroundings,
+    sigma_fields,
 )
 from sentinel.beacons.library._processes.facts import Fact, Image, Method, Process, Start
 from sentinel.model.kinds import AbsolutePath
@@ -88,7 +88,7 @@ def _describe(start: Start, image: Image | None) -> Data:
     process, uids = start.process, start.process.uids
     return {
         **describe(process, image, start.time, uids.real if uids else None),
-        **surroundings(process, start.time),
+        **sigma_fields(process, start.time),
         "uid": effective_uid(process),
         "parent": outline(process.parent) if process.parent else None,
     }

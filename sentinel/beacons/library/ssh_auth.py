@@ -54,7 +54,7 @@ class SshAuthParser(Parser):
             memory.previous = None
         if not memory.previous or not (attempt := sshd.read(memory.connections, *memory.previous)):
             return []
-        logged = line.logged or syslog.instant(entry.stamp, now)
+        logged = line.logged or syslog.parse_time(entry.stamp, now)
         address = attempt.address
         source = source_of(parse_address(address), self._prefix) if ":" in address else address
         data = {

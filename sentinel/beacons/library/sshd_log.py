@@ -33,7 +33,7 @@ class _Parser(Parser):
             "line": line.text,
             **{key: login.get(key) for key in ("address", "source", "user")},
         }
-        logged = line.logged or syslog.instant(entry.stamp, now)
+        logged = line.logged or syslog.parse_time(entry.stamp, now)
         return [Finding("message", data, logged)] * max(len(attempts), 1)
 
 

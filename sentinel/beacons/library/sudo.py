@@ -96,7 +96,7 @@ class SudoParser(Parser):
             self._previous = entry.message
         if not self._previous:
             return []
-        logged = line.logged or syslog.instant(entry.stamp, now)
+        logged = line.logged or syslog.parse_time(entry.stamp, now)
         for pattern, by_user in ((_UNANSWERED, self._unanswered), (_WRONG, self._wrong)):
             if prompt := pattern.fullmatch(self._previous):
                 by_user[prompt[1]] = logged or now

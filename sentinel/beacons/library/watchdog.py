@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from sentinel.beacons import inotify as kernel
-from sentinel.beacons.file_watcher import Notice
+from sentinel.beacons.file_watcher import FileEvent
 from sentinel.beacons.inotify import APPEARED, VANISHED
-from sentinel.beacons.inotify_relay import Relay, Root, by_path
+from sentinel.beacons.inotify_relay import InotifyRelay, WatchedRoot, by_path
 from sentinel.host.snapshots import path_text
 from sentinel.model.kinds import Kind
 from sentinel.model.values import Data
@@ -33,7 +33,7 @@ class Settings(msgspec.Struct, kw_only=True):
     disable_during_state_run: bool = False
 
 
-def _happenings(notices: list[Notice]) -> Iterator[tuple[str, str, str]]:
+def _happenings(notices: list[FileEvent]) -> Iterator[tuple[str, str, str]]:
     """Each as its folder, the word for it in a mask, and its path."""
     left = {(n.watched, n.cookie) for n in notices if n.mask & kernel.MOVED_FROM}
     moves = left & {(n.watched, n.cookie) for n in notices if n.mask & kernel.MOVED_TO}
@@ -51,7 +51,7 @@ def _happenings(notices: list[Notice]) -> Iterator[tuple[str, str, str]]:
             yield folder, "modify", folder
 
 
-def _word(settings: Settings, notices: list[Notice]) -> Iterator[tuple[str, Data]]:
+def _word(settings: Settings, notices: list[FileEvent]) -> Iterator[tuple[str, Data]]:
     for (folder, word, path), _ in groupby(_happenings(notices)):
         if word in (settings.directories[folder].mask or _CHANGES):
             yield "watchdog", {"path": path_text(path), "change": _CHANGES[word]}
@@ -63,4 +63,6 @@ def _word(settings: Settings, notices: list[Notice]) -> Iterator[tuple[str, Data
 def configure(settings: Settings) -> Watch:
     roots, hide_own = settings.directories, settings.disable_during_state_run
     wording = partial(_word, settings)
-    return Watch(partial(Relay, dict.fromkeys(roots, Root(_MASK)), wording, hide_own=hide_own))
+    return Watch(
+        partial(InotifyRelay, dict.fromkeys(roots, WatchedRoot(_MASK)), wording, hide_own=hide_own)
+    )

@@ -12,12 +12,12 @@ from pathlib import Path
 import msgspec
 
 from sentinel.bus.fileserver.roots import CHUNK_BYTES, split_url
-from sentinel.bus.requests import FileChunk, GetFile, ListFolder, Question
+from sentinel.bus.requests import FileChunk, GetFile, ListFolder, MinionRequest
 from sentinel.core.atomic_write import draft_of, move_into_place
 from sentinel.model.errors import Transient
 from sentinel.model.values import normalise
 
-Ask = Callable[[Question], object]
+Ask = Callable[[MinionRequest], object]
 #: A cached file that no job has used for this long is removed.
 KEEP_SECONDS = 7 * 86400
 _IN_MEMORY_BYTES = 16 << 20

@@ -9,7 +9,7 @@ from contextlib import closing
 from sentinel.beacons import definitions, from_pillar, health, journal
 from sentinel.beacons.library._auth_log import USUAL_FILES, AuthLog
 from sentinel.bus.enrolment import read_offer
-from sentinel.bus.key_history import forerunners
+from sentinel.bus.key_history import previous_identities
 from sentinel.bus.keys import fingerprint
 from sentinel.bus.local_master import is_local_master
 from sentinel.cli.doctor.findings import Finding, fail, failure, health_problems, ok
@@ -38,7 +38,10 @@ def masters(config: MinionConfig) -> Iterator[Finding]:
             fix = f"start it, set its `interface`, and open ports {port} and {settings.master_port}"
             yield fail(f"no master answers at {host}, port {port}: {explain(error)}", fix)
             continue
-        seen, earlier = fingerprint(offer.identity), forerunners(offer.identity, offer.handovers)
+        seen, earlier = (
+            fingerprint(offer.identity),
+            previous_identities(offer.identity, offer.handovers),
+        )
         addresses = (str(found[4][0]) for found in socket.getaddrinfo(host, port))
         if not trusted and any(is_local_master(address, port) for address in addresses):
             yield ok(f"{host} is a master on this host, and will be pinned")

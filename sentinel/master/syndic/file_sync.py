@@ -29,7 +29,7 @@ from sentinel.core.store.database import Store
 from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import Workers
 from sentinel.master.syndic.identity import central_dialler, heartbeat
-from sentinel.master.syndic.shared_files import chosen, is_rule_file
+from sentinel.master.syndic.shared_files import is_rule_file, matching_names
 from sentinel.model.errors import Invalid, Place, brief
 from sentinel.model.events import master_event
 from sentinel.model.names import derive_id
@@ -82,7 +82,7 @@ class FileSync:
         if not (self._config.settings.syndic_master and any(self._wanted.values())):
             problems.report(self._store, _SOURCE, [])
         for kind, globs in self._wanted.items():
-            self._keep_only(kind, chosen(self._kept(kind).list_files("", "base"), globs))
+            self._keep_only(kind, matching_names(self._kept(kind).list_files("", "base"), globs))
 
     def _keep_only(self, kind: _Kind, names: list[str]) -> None:
         kept, folder = self._kept(kind), self._config.taken(kind)
@@ -116,7 +116,7 @@ class FileSync:
             return
         offers: dict[_Kind, dict[str, FileChunk]] = {"states": share.states, "rules": share.rules}
         for kind, offered in offers.items():
-            names = list(self._admissible(kind, chosen(offered, self._wanted[kind])))
+            names = list(self._admissible(kind, matching_names(offered, self._wanted[kind])))
             self._keep_only(kind, names)
             kept = self._kept(kind)
             for name in names:

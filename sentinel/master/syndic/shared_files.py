@@ -9,7 +9,7 @@ from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Refused
 
 
-def chosen(names: Iterable[str], globs: list[str]) -> list[str]:
+def matching_names(names: Iterable[str], globs: list[str]) -> list[str]:
     matchers = list(map(glob_matcher, globs))
     return [name for name in names if any(matches(name) for matches in matchers)]
 
@@ -26,10 +26,10 @@ def share(config: MasterConfig, files: Roots, syndic: str, asked: GetSharedFiles
     if not (region := config.settings.syndics.get(syndic)):
         raise Refused(f"{syndic} is not a syndic here", hint="list it under `syndics`")
     folder = Roots({"base": [config.paths.config / "reactor.d"]})
-    offered = chosen(filter(is_rule_file, folder.list_files("", "base")), region.rules)
-    rules = _found(folder, chosen(offered, asked.rules))
+    offered = matching_names(filter(is_rule_file, folder.list_files("", "base")), region.rules)
+    rules = _found(folder, matching_names(offered, asked.rules))
     served = files.list_files("", "base") if asked.states else []
-    states = _found(files, chosen(served, asked.states))
+    states = _found(files, matching_names(served, asked.states))
     return SharedFiles(
         {
             name: FileChunk(f.sha256, f.size, f.mode, b"".join(f.chunks()))

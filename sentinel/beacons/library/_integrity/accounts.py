@@ -25,7 +25,7 @@ _DIGEST = re.compile(r"<hash [0-9a-f]{8}>")
 _CRYPT_HASH = re.compile(r"\$\w+\$[^:\s]+")
 
 
-class Finding(NamedTuple):
+class AlertItem(NamedTuple):
     text: str
     severity: Severity
     #: The account or group that it is about.
@@ -149,97 +149,97 @@ class Accounts:
         return next(others, None) if uid is not None else None
 
 
-def _added(name: str, new: Accounts) -> Finding:
+def _added(name: str, new: Accounts) -> AlertItem:
     user, text = new.users[name], f"account {name} added"
     if user.uid == 0:
-        return Finding(f"{text} with uid 0", "critical", name, "add")
+        return AlertItem(f"{text} with uid 0", "critical", name, "add")
     if other := new.sharing_uid(name):
-        return Finding(f"{text} with the uid of {other}", "high", name, "add")
+        return AlertItem(f"{text} with the uid of {other}", "high", name, "add")
     if not user.password:
-        return Finding(f"{text} with an empty password", "high", name, "add")
+        return AlertItem(f"{text} with an empty password", "high", name, "add")
     if user.gid in new.admin_gids and (user.has_shell or user.has_password):
-        return Finding(f"{text} with the privileged group id {user.gid}", "high", name, "add")
+        return AlertItem(f"{text} with the privileged group id {user.gid}", "high", name, "add")
     if user.is_system and not user.has_password:
-        return Finding(f"system {text}", "low", name, "add")
-    return Finding(text, "medium", name, "add")
+        return AlertItem(f"system {text}", "low", name, "add")
+    return AlertItem(text, "medium", name, "add")
 
 
-def _password_change(name: str, old: _Account, new: _Account) -> Finding:
+def _password_change(name: str, old: _Account, new: _Account) -> AlertItem:
     if not new.password:
-        return Finding(f"password of {name} removed: none is needed to log in", "high", name)
+        return AlertItem(f"password of {name} removed: none is needed to log in", "high", name)
     if not new.has_password:
-        return Finding(f"password of {name} locked", "low", name)
+        return AlertItem(f"password of {name} locked", "low", name)
     if old.password.lstrip("!") == new.password:
-        return Finding(f"password of {name} unlocked", "medium", name)
+        return AlertItem(f"password of {name} unlocked", "medium", name)
     if old.has_password:
-        return Finding(f"password of {name} changed", "medium" if new.uid == 0 else "low", name)
+        return AlertItem(f"password of {name} changed", "medium" if new.uid == 0 else "low", name)
     if new.is_system or new.uid == 0:
-        return Finding(f"password set for system account {name}", "high", name)
-    return Finding(f"password of {name} set", "low", name, "set up")
+        return AlertItem(f"password set for system account {name}", "high", name)
+    return AlertItem(f"password of {name} set", "low", name, "set up")
 
 
-def _changed(name: str, before: Accounts, after: Accounts) -> Iterator[Finding]:
+def _changed(name: str, before: Accounts, after: Accounts) -> Iterator[AlertItem]:
     old, new = before.users[name], after.users[name]
     if old.uid != new.uid:
         severity: Severity = "high" if after.sharing_uid(name) else "medium"
         text = f"uid of {name} changed to {new.uid}"
-        yield Finding(text, "critical" if new.uid == 0 else severity, name)
+        yield AlertItem(text, "critical" if new.uid == 0 else severity, name)
     if old.gid != new.gid:
         severity = "high" if new.gid in after.admin_gids else "low"
-        yield Finding(f"primary group of {name} changed to {new.gid}", severity, name)
+        yield AlertItem(f"primary group of {name} changed to {new.gid}", severity, name)
     if old.password != new.password:
         yield _password_change(name, old, new)
     if old.shell != new.shell:
         severity = "low"
         if new.has_shell and not old.has_shell:
             severity = "high" if new.is_system else "medium"
-        yield Finding(f"shell of {name} changed to {new.shell or '/bin/sh'}", severity, name)
+        yield AlertItem(f"shell of {name} changed to {new.shell or '/bin/sh'}", severity, name)
     if old.home != new.home:
         severity = "high" if new.uid == 0 else "low"
-        yield Finding(f"home of {name} changed to {new.home}", severity, name)
+        yield AlertItem(f"home of {name} changed to {new.home}", severity, name)
     if old.comment != new.comment:
-        yield Finding(f"comment of {name} changed", "low", name, "set up")
+        yield AlertItem(f"comment of {name} changed", "low", name, "set up")
     if old.ageing != new.ageing:
-        yield Finding(f"expiry settings of {name} changed", "low", name, "set up")
+        yield AlertItem(f"expiry settings of {name} changed", "low", name, "set up")
 
 
-def _group_changes(old: Accounts, new: Accounts) -> Iterator[Finding]:
+def _group_changes(old: Accounts, new: Accounts) -> Iterator[AlertItem]:
     added, removed = new.users.keys() - old.users, old.users.keys() - new.users
     for group, gid in new.gids.items():
         if group not in old.gids and group not in added:
-            yield Finding(f"group {group} added", "low", group, "add")
+            yield AlertItem(f"group {group} added", "low", group, "add")
         elif group in old.gids and gid != old.gids[group]:
             severity: Severity = (
                 "high" if gid in old.admin_gids or group in _ADMIN_GROUPS else "low"
             )
-            yield Finding(f"id of group {group} changed to {gid}", severity, group)
+            yield AlertItem(f"id of group {group} changed to {gid}", severity, group)
     for group in sorted(old.gids.keys() - new.gids - removed):
-        yield Finding(f"group {group} removed", "low", group)
+        yield AlertItem(f"group {group} removed", "low", group)
     for user, group in sorted(new.memberships - old.memberships):
         severity = "high" if new.is_admin_group(group) else "low"
-        yield Finding(f"{user} added to group {group}", severity, user, "set up")
+        yield AlertItem(f"{user} added to group {group}", severity, user, "set up")
     for user, group in sorted(old.memberships - new.memberships):
         if user not in removed:
-            yield Finding(f"{user} removed from group {group}", "low", user)
+            yield AlertItem(f"{user} removed from group {group}", "low", user)
     # A group's password, or a place among its administrators, lets a user join it.
     for file, fields in (("group", slice(1, 2)), ("gshadow", slice(1, 3))):
         for group, entry in new.files[file].entries.items():
             if entry[fields] != old.files[file].entries.get(group, entry)[fields]:
                 severity = "high" if new.is_admin_group(group) else "low"
                 text = f"password or administrators of group {group} changed"
-                yield Finding(text, severity, group)
+                yield AlertItem(text, severity, group)
 
 
-def compare(old: Accounts, new: Accounts) -> Iterator[Finding]:
+def compare(old: Accounts, new: Accounts) -> Iterator[AlertItem]:
     for name, user in new.users.items():
         if name not in old.users:
             yield _added(name, new)
         elif user != old.users[name]:
             yield from _changed(name, old, new)
     for name in sorted(old.users.keys() - new.users):
-        yield Finding(f"account {name} removed", "high" if name == "root" else "low", name)
+        yield AlertItem(f"account {name} removed", "high" if name == "root" else "low", name)
     yield from _group_changes(old, new)
     for name, file in new.files.items():
         # The C library accepts some lines that are not parsed here.
         if any(line[0] != "#" for line in file.other_lines - old.files[name].other_lines):
-            yield Finding(f"a malformed or duplicate entry added to {name}", "high")
+            yield AlertItem(f"a malformed or duplicate entry added to {name}", "high")

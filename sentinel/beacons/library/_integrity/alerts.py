@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, get_args
 
 from sentinel.beacons.library._integrity import accounts
-from sentinel.beacons.library._integrity.accounts import Accounts, Finding, Severity
+from sentinel.beacons.library._integrity.accounts import Accounts, AlertItem, Severity
 from sentinel.host.snapshots import Difference, Snapshot, path_text
 from sentinel.host.system.authorized_keys import parse_key
 from sentinel.model.names import new_id
@@ -54,7 +54,7 @@ def _rank(severity: Severity) -> int:
     return get_args(Severity).index(severity)
 
 
-def is_urgent(findings: Sequence[Finding]) -> bool:
+def is_urgent(findings: Sequence[AlertItem]) -> bool:
     return any(_rank(each.severity) >= _rank("high") for each in findings)
 
 
@@ -69,23 +69,23 @@ def _plain_words(change: FileChange) -> str:
     return f"{path} {'modified, and ' if change.change == 'modified' else ''}{attributes}"
 
 
-def _key_findings(change: FileChange) -> Iterator[Finding]:
+def _key_findings(change: FileChange) -> Iterator[AlertItem]:
     path = path_text(change.path)
     added, removed = (
         {key.blob: key for line in change.lines(sign) if (key := parse_key(line))} for sign in "+-"
     )
     for blob, key in added.items():
         what = "changed in" if blob in removed else "added to"
-        yield Finding(f"SSH key {key.comment or key.enc} {what} {path}", "high")
+        yield AlertItem(f"SSH key {key.comment or key.enc} {what} {path}", "high")
     for blob, key in removed.items():
         if blob not in added:
-            yield Finding(f"SSH key {key.comment or key.enc} removed from {path}", "low")
+            yield AlertItem(f"SSH key {key.comment or key.enc} removed from {path}", "low")
     is_other = any(not parse_key(line) and line.strip()[:1] != "#" for line in change.lines("+"))
     if is_other or change.has_new_attributes:
-        yield Finding(_plain_words(change), "high")
+        yield AlertItem(_plain_words(change), "high")
 
 
-def _file_findings(change: FileChange) -> list[Finding]:
+def _file_findings(change: FileChange) -> list[AlertItem]:
     """Empty if the change needs no alert."""
     path, words = change.path, _plain_words(change)
     present = [side for side in (change.before, change.after) if side]
@@ -95,17 +95,17 @@ def _file_findings(change: FileChange) -> list[Finding]:
     if _VISUDO_COPY.fullmatch(path) and not any(mode & ~0o740 for mode in modes):
         return []
     if _PACKAGE_COPY.fullmatch(path) and change.during_package_run:
-        return [Finding(f"{words} by a package manager", "low", _PACKAGE_RUN)]
+        return [AlertItem(f"{words} by a package manager", "low", _PACKAGE_RUN)]
     if os.path.basename(path).startswith("authorized_keys") and change.texts:
-        return list(_key_findings(change)) or [Finding(words, "low")]
+        return list(_key_findings(change)) or [AlertItem(words, "low")]
     if change.during_package_run and not _GRANTS_ACCESS.fullmatch(path):
-        return [Finding(f"{words} while packages were being installed", "low", _PACKAGE_RUN)]
-    return [Finding(words, "high")]
+        return [AlertItem(f"{words} while packages were being installed", "low", _PACKAGE_RUN)]
+    return [AlertItem(words, "high")]
 
 
 def account_findings(
     changes: Sequence[FileChange], stored_text: Callable[[str], str | None]
-) -> list[Finding]:
+) -> list[AlertItem]:
     """`changes` are of one folder. `stored_text` gives the text of a file that has not changed."""
     folder, findings = os.path.dirname(changes[0].path), []
     old, new = dict[str, str](), dict[str, str]()
@@ -117,14 +117,14 @@ def account_findings(
             old.setdefault(name, change.texts[0])
             new[name] = change.texts[1]
         if is_database and (change.has_new_attributes or not is_parsed):
-            findings.append(Finding(_plain_words(change), "high"))
+            findings.append(AlertItem(_plain_words(change), "high"))
     for name in accounts.DATABASES.keys() - new:
         if (text := stored_text(f"{folder}/{name}")) is not None:
             old[name] = new[name] = text
     findings += accounts.compare(Accounts(old), Accounts(new))
     # What is left: a new order of lines, a comment, a subordinate id range or a backup.
     return findings or [
-        Finding(_plain_words(change), "medium" if change.has_new_attributes else "low")
+        AlertItem(_plain_words(change), "medium" if change.has_new_attributes else "low")
         for change in changes
     ]
 
@@ -140,7 +140,7 @@ def _changed_lines(changes: Sequence[FileChange]) -> str:
     return accounts.without_digests("\n".join(shown))
 
 
-def _summary(findings: Sequence[Finding]) -> str:
+def _summary(findings: Sequence[AlertItem]) -> str:
     ordered = sorted(findings, key=lambda each: -_rank(each.severity))
     summary = "; ".join(each.text for each in ordered[:_MAX_FINDINGS])[:_MAX_SUMMARY]
     more = len(ordered) - _MAX_FINDINGS
@@ -168,7 +168,7 @@ class Alerts:
             act.sort(key=lambda change: order.index(os.path.basename(change.path)))
             act[0].data["alert"] = self._alert(account_findings(act, stored_text), act)
 
-    def _alert(self, findings: Sequence[Finding], changes: Sequence[FileChange]) -> Data:
+    def _alert(self, findings: Sequence[AlertItem], changes: Sequence[FileChange]) -> Data:
         return {
             "act": self._act(findings, all(change.during_package_run for change in changes)),
             "summary": _summary(findings),
@@ -176,7 +176,7 @@ class Alerts:
             "lines": _changed_lines(changes),
         }
 
-    def _act(self, findings: Sequence[Finding], during_package_run: bool) -> str:
+    def _act(self, findings: Sequence[AlertItem], during_package_run: bool) -> str:
         """A new id, unless this is a further, routine step of an act that has just begun."""
         now, subjects = time.monotonic(), {each.subject for each in findings}
         self._recent = {key: it for key, it in self._recent.items() if now - it[1] < _ACT_SECONDS}

@@ -18,7 +18,7 @@ from sentinel.beacons.library._integrity.alerts import FileChange
 from sentinel.beacons.library._integrity.packages import Packages
 from sentinel.beacons.library._integrity.scope import Scope, Secrecy
 from sentinel.beacons.library._integrity.settings import Settings
-from sentinel.beacons.own_writes import Mark
+from sentinel.beacons.own_writes import OwnWrite
 from sentinel.core.secrets.masking import known_secrets
 from sentinel.host.snapshots import (
     Difference,
@@ -88,7 +88,7 @@ def change_in(history: History, new: Snapshot | None, appeared: bool = False) ->
     return "modified" if was_rewritten(old, new) else "attributes"
 
 
-class Judge:
+class ChangeBatch:
     """One batch: its events, and the histories that are to commit with them."""
 
     def __init__(
@@ -211,7 +211,7 @@ class Judge:
             seen, right if is_wrong else None, history.package, repaired, undone, alerted
         )
 
-    def take_mark(self, mark: Mark, *, is_known: bool) -> None:
+    def take_mark(self, mark: OwnWrite, *, is_known: bool) -> None:
         path = os_path(mark.path)
         if mark.act != "accept" and (is_known or self.history(path)):
             self.observe(path, self.history(path) or History(), mark.before, None)
@@ -232,12 +232,12 @@ class Judge:
             data |= {"jid": mark.jid, "rule": mark.cause.rule}
             self._notice("accepted" if mark.act == "accept" else "own", data, mark)
 
-    def _notice(self, what: str, data: Data, mark: Mark | None = None) -> None:
+    def _notice(self, what: str, data: Data, mark: OwnWrite | None = None) -> None:
         record = self._post.notice(f"integrity/{what}", {"beacon": self._post.name, **data})
         self.records.append(replace(record, cause=mark.cause, time=mark.time) if mark else record)
 
 
-def _redressed(right: Version, mark: Mark) -> Version:
+def _redressed(right: Version, mark: OwnWrite) -> Version:
     """The baseline, with only those attributes that Sentinel has changed."""
     if not (right.snapshot and mark.before and mark.after):
         return right

@@ -22,7 +22,7 @@ def is_scratch(path: str) -> bool:
     return bool(_SCRATCH.fullmatch(os.path.basename(path)))
 
 
-class Visit:
+class PendingPath:
     __slots__ = (
         "appeared",
         "deep",
@@ -49,9 +49,9 @@ class Visit:
         self.patience = _FINISHED
 
 
-class Settling:
+class Debouncer:
     def __init__(self) -> None:
-        self._visits: dict[str, Visit] = {}
+        self._visits: dict[str, PendingPath] = {}
 
     def __len__(self) -> int:
         return len(self._visits)
@@ -61,7 +61,7 @@ class Settling:
 
     def note(self, path: str, mask: int, now: float) -> None:
         if not (visit := self._visits.get(path)):
-            visit = self._visits[path] = Visit(path, now)
+            visit = self._visits[path] = PendingPath(path, now)
             visit.is_new = bool(mask & CREATE)
         visit.deep |= bool(mask & (APPEARED | VANISHED))
         visit.appeared |= bool(mask & APPEARED)
@@ -83,7 +83,7 @@ class Settling:
         backup = self._visits.get(f"{path}~")
         return bool(backup and backup.appeared)
 
-    def again(self, visit: Visit, due: float) -> None:
+    def again(self, visit: PendingPath, due: float) -> None:
         """If the path has stirred since, that decides when."""
         if newer := self._visits.get(visit.path):
             newer.since = min(newer.since, visit.since)
@@ -96,7 +96,7 @@ class Settling:
     def due(self, now: float) -> list[str]:
         return [path for path, visit in self._visits.items() if visit.due <= now]
 
-    def take(self, path: str) -> Visit:
+    def take(self, path: str) -> PendingPath:
         return self._visits.pop(path)
 
     def next_due(self, otherwise: float) -> float:

@@ -5,10 +5,10 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-from sentinel.beacons.file_watcher import ancestors, tidy
+from sentinel.beacons.file_watcher import ancestors, normalise_path
 from sentinel.beacons.library._integrity import accounts
 from sentinel.beacons.library._integrity.settings import Settings
-from sentinel.beacons.own_writes import is_within, located
+from sentinel.beacons.own_writes import is_within, resolve_parent
 from sentinel.host.snapshots import Snapshot, os_path, path_text
 from sentinel.host.system.secret_files import is_secret, matcher
 from sentinel.model.values import Data
@@ -17,14 +17,14 @@ from sentinel.model.values import Data
 class Scope:
     def __init__(self, roots: Iterable[str], exclude: list[str], own_data: str) -> None:
         #: Each with the place where it really is.
-        self.roots = {root: located(root) for root in roots}
+        self.roots = {root: resolve_parent(root) for root in roots}
         self._exclude = exclude
         self._excluded = matcher(exclude)
         self._own_data = own_data
 
     @classmethod
     def of(cls, settings: Settings, state: Path) -> "Scope":
-        given = [tidy(os_path(path)) for path in settings.paths]
+        given = [normalise_path(os_path(path)) for path in settings.paths]
         roots = [*given, *filter(None, map(_trusted_target, given))]
         # Watching the stores would make each event the cause of the next.
         return cls(roots, settings.exclude, os.path.realpath(state.parent))

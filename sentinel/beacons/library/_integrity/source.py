@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 from sentinel.beacons import baseline, inotify, own_writes
 from sentinel.beacons.baseline import History
 from sentinel.beacons.context import BeaconContext
-from sentinel.beacons.file_watcher import OVERFLOWED, Watches
+from sentinel.beacons.file_watcher import OVERFLOWED, PathWatcher
 from sentinel.beacons.inotify import APPEARED, VANISHED, WRITTEN
 from sentinel.beacons.library._integrity import accounts
 from sentinel.beacons.library._integrity.alerts import Alerts, account_findings, is_urgent
-from sentinel.beacons.library._integrity.change_detector import Judge, change_in
+from sentinel.beacons.library._integrity.change_detector import ChangeBatch, change_in
 from sentinel.beacons.library._integrity.debounce import (
     LONGEST_DELAY,
     LONGEST_HOLD,
-    Settling,
-    Visit,
+    Debouncer,
+    PendingPath,
 )
 from sentinel.beacons.library._integrity.packages import Packages, is_locked
 from sentinel.beacons.library._integrity.scope import Scope, Secrecy
 from sentinel.beacons.library._integrity.settings import Settings
-from sentinel.beacons.own_writes import Mark, Turns, is_within
+from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within
 from sentinel.core.store.database import Transaction
 from sentinel.host.snapshots import Snapshot, look, os_path
 from sentinel.host.write_observer import is_draft
@@ -51,7 +51,7 @@ _LARGEST_ACCOUNT_FILE = 4 << 20
 
 
 class _Look(NamedTuple):
-    visit: Visit
+    visit: PendingPath
     snapshot: Snapshot | None
     content: bytes | None
 
@@ -66,13 +66,13 @@ class IntegritySource:
         self._settings = settings
         self._post = post
         self._secrecy = Secrecy(settings)
-        self._turns = Turns(post.state)
+        self._turns = WriteLocks(post.state)
         self._bell = str(self._turns.folder)
         self._scope = Scope.of(settings, post.state)
         #: What the baseline is complete for. Anything else is taken as it is found.
         self._held = self._scope.earlier(stored or {})
         self._packages = Packages(self._scope.roots.values())
-        self._settling = Settling()
+        self._settling = Debouncer()
         self._alerts = Alerts()
         #: When an account file was last written, by the monotonic clock.
         self._accounts_written = 0.0
@@ -82,7 +82,7 @@ class IntegritySource:
         self._files = 0
         self._scanned: float | None = None
         self._scanning = self._must_scan = self._rung = False
-        self._watches = Watches()
+        self._watches = PathWatcher()
         self.wake, self.close = self._watches.wake, self._watches.close
 
     def read(self) -> Reading:
@@ -94,7 +94,7 @@ class IntegritySource:
         looks = list(self._look_around())
         self._rung = False
         with self._turns.reading():
-            marks = own_writes.waiting(self._post.store, self._post.name, _BATCH_PATHS)
+            marks = own_writes.pending(self._post.store, self._post.name, _BATCH_PATHS)
         self._listen()
         if not (looks or marks or self._backlog or self._settling or self._must_scan):
             self._packages.rest()
@@ -174,7 +174,7 @@ class IntegritySource:
         if os.path.realpath(root) != self._scope.roots[root]:
             self._must_scan |= Scope.of(self._settings, self._post.state).roots != self._scope.roots
 
-    def _visits(self) -> Iterator[Visit]:
+    def _visits(self) -> Iterator[PendingPath]:
         now = time.monotonic()
         due = self._settling.due(now)
         # Each kind gets a turn in every batch, so that neither can starve the other.
@@ -183,11 +183,11 @@ class IntegritySource:
             if time.monotonic() > now + _BATCH_SECONDS:
                 break
         for _ in range(min(len(self._backlog), _BATCH_PATHS)):
-            yield Visit(self._backlog.pop(), time.monotonic(), deep=True)
+            yield PendingPath(self._backlog.pop(), time.monotonic(), deep=True)
             if time.monotonic() > now + _BATCH_SECONDS:
                 break
 
-    def _with_account_files(self, visits: Iterator[Visit]) -> Iterator[Visit]:
+    def _with_account_files(self, visits: Iterator[PendingPath]) -> Iterator[PendingPath]:
         """The account files of one folder are looked at together, since one act changes several."""
         seen: set[str] = set()
         for visit in visits:
@@ -199,7 +199,7 @@ class IntegritySource:
                 if (path := f"{folder}/{name}") in self._settling:
                     yield self._settling.take(path)
                 elif path not in seen:
-                    yield Visit(path, time.monotonic())
+                    yield PendingPath(path, time.monotonic())
 
     def _look_around(self) -> Iterator[_Look]:
         resolved = cache(os.path.realpath)
@@ -216,7 +216,7 @@ class IntegritySource:
             except OSError as error:
                 self._trouble[path] = f"cannot look at {path}: {error.strerror}"
 
-    def _look(self, visit: Visit, resolved: Callable[[str], str]) -> _Look:
+    def _look(self, visit: PendingPath, resolved: Callable[[str], str]) -> _Look:
         path, folder, roots = visit.path, os.path.dirname(visit.path), self._scope.roots
         if path in roots and visit.deep:
             # Writes through a hard link or a mounted file are not told to the folder.
@@ -245,8 +245,8 @@ class IntegritySource:
             self._watches.drop(path)
         self._backlog += (os.path.join(path, name) for name in sorted(names, reverse=True))
 
-    def _new_judge(self) -> Judge:
-        return Judge(self._post, self._settings, self._scope, self._secrecy, self._packages)
+    def _new_judge(self) -> ChangeBatch:
+        return ChangeBatch(self._post, self._settings, self._scope, self._secrecy, self._packages)
 
     def _accounts_are_changing(self, looks: list[_Look]) -> bool:
         """Whether the act that changed these account files may still be under way."""
@@ -269,7 +269,7 @@ class IntegritySource:
         quiet = _ACCOUNTS_QUIET_IF_URGENT if urgent else _ACCOUNTS_QUIET
         return now - self._accounts_written < quiet
 
-    def _judge(self, looks: list[_Look], marks: dict[int, Mark]) -> Judge:
+    def _judge(self, looks: list[_Look], marks: dict[int, OwnWrite]) -> ChangeBatch:
         judge = self._new_judge()
         marked, now = {os_path(mark.path) for mark in marks.values()}, time.monotonic()
         for mark in marks.values():
@@ -293,11 +293,11 @@ class IntegritySource:
             else:
                 self._backlog.append(found.visit.path)
         for path in marked:
-            self._settling.again(Visit(path, now), now)
+            self._settling.again(PendingPath(path, now), now)
         self._alerts.attach(judge.unexplained, judge.stored_text)
         return judge
 
-    def _weigh(self, judge: Judge, found: _Look) -> None:
+    def _weigh(self, judge: ChangeBatch, found: _Look) -> None:
         (visit, new, content), path, now = found, found.visit.path, time.monotonic()
         history = judge.history(path)
         if not history and not (new and self._has_room()):
@@ -346,7 +346,9 @@ class IntegritySource:
             and self._packages.is_busy()
         )
 
-    def _store(self, changed: dict[str, History], marks: dict[int, Mark], tx: Transaction) -> None:
+    def _store(
+        self, changed: dict[str, History], marks: dict[int, OwnWrite], tx: Transaction
+    ) -> None:
         self._files -= baseline.save(tx, self._post.name, changed)
         own_writes.clear(tx, self._post.name, marks)
 

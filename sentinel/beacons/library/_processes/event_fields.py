@@ -41,7 +41,7 @@ def describe(process: Process, image: Image | None, when: int, uid: int | None) 
     }
 
 
-def surroundings(process: Process, when: int) -> Data:
+def sigma_fields(process: Process, when: int) -> Data:
     """What Sigma's rules ask about besides."""
 
     def is_there(other: Process) -> bool:

@@ -68,7 +68,7 @@ class Start(NamedTuple):
     time: int
 
 
-class Gain(NamedTuple):
+class RootGain(NamedTuple):
     """A process that was not root is now."""
 
     process: Process
@@ -81,4 +81,4 @@ class Gain(NamedTuple):
     after: Uids
 
 
-Fact = Start | Gain
+Fact = Start | RootGain

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import psutil
 
 from sentinel.beacons.library._processes import procfs
-from sentinel.beacons.library._processes.facts import Fact, Gain, Process, Start
+from sentinel.beacons.library._processes.facts import Fact, Process, RootGain, Start
 from sentinel.model.values import Data
 
 INTERVAL = 2.0
@@ -55,13 +55,13 @@ class PollingFeed:
             elif found := procfs.status(pid):
                 image, setuid = procfs.executable(pid) or (None, False)
                 self._table[pid] = process = Process(pid, image=image)
-                procfs.believe(process, found, time.monotonic_ns())
+                procfs.apply_status(process, found, time.monotonic_ns())
                 parents[pid] = found.parent
                 earlier = last_table.get(pid)
                 if earlier and not _born_before(pid, earlier.read_at):
                     earlier = None
                 changed.append((process, earlier, setuid))
-        procfs.join_family(self._table, parents, self._root)
+        procfs.link_parents(self._table, parents, self._root)
         return changed
 
     def close(self) -> None:
@@ -77,12 +77,12 @@ def _runs_the_same(process: Process, other: Process | None) -> bool:
     return bool(other and process.image and other.image and other.image[:2] == process.image[:2])
 
 
-def _gain(process: Process, earlier: Process | None, setuid: bool) -> Gain | None:
+def _gain(process: Process, earlier: Process | None, setuid: bool) -> RootGain | None:
     origin, after = earlier or process.parent, process.uids
     if not (after and after.root and origin and origin.uids):
         return None
     same_program = _runs_the_same(process, origin)
-    gain = Gain(process, process.read_at, "setuid", process.image, origin.uids.real, after)
+    gain = RootGain(process, process.read_at, "setuid", process.image, origin.uids.real, after)
     inherited = same_program and origin.may_be_root
     if setuid and not inherited and (caller := after.real or procfs.started_by(process.pid)):
         return gain._replace(uid_before=caller)

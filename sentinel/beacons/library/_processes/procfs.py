@@ -87,13 +87,13 @@ def started_by(pid: int) -> int | None:
     return next((int(value) for key, value in pairs if key == _AT_UID), None)
 
 
-def believe(process: Process, found: Status, now: int) -> None:
+def apply_status(process: Process, found: Status, now: int) -> None:
     process.uids, process.read_at, process.threaded = found.uids, now, found.threads > 1
     process.may_be_root = found.may_be_root
     process.changed.clear()
 
 
-def join_family(processes: dict[int, Process], parents: dict[int, int], root: int | None) -> None:
+def link_parents(processes: dict[int, Process], parents: dict[int, int], root: int | None) -> None:
     """Give each of `parents` its parent. With a `root`, only its descendants are watched."""
     for pid, parent in parents.items():
         processes[pid].parent = processes.get(parent)

@@ -18,7 +18,7 @@ MAX_WAITING = 10_000
 _BATCH = 500
 
 
-class Judge(Protocol):
+class Reporter(Protocol):
     """Returns events, each with its `tag`."""
 
     def see(self, fact: Fact) -> list[Data]: ...
@@ -26,13 +26,13 @@ class Judge(Protocol):
     def look_again(self) -> list[Data]: ...
 
 
-def process_beacon(judge: Judge, method: Method) -> Watch:
+def process_beacon(judge: Reporter, method: Method) -> Watch:
     listener = shared(method)
     return Watch(lambda _, post: _Source(listener, judge, post))
 
 
 class _Source:
-    def __init__(self, listener: Listener, judge: Judge, post: BeaconContext) -> None:
+    def __init__(self, listener: Listener, judge: Reporter, post: BeaconContext) -> None:
         self._listener = listener
         self._judge = judge
         self._post = post

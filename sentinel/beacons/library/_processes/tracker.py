@@ -13,7 +13,7 @@ from typing import NamedTuple
 from sentinel.beacons.library._processes import procfs
 from sentinel.beacons.library._processes.connector import EXEC, EXIT, FORK, UID, KernelEvent
 from sentinel.beacons.library._processes.exec_records import ExecRecords
-from sentinel.beacons.library._processes.facts import Fact, Gain, Process, Start, Uids
+from sentinel.beacons.library._processes.facts import Fact, Process, RootGain, Start, Uids
 
 #: How long the event that explains another may take to follow it.
 _PATIENCE_NS = 1_000_000_000
@@ -50,9 +50,9 @@ class Tracker:
             if found := procfs.status(pid):
                 running = procfs.executable(pid)
                 self._table[pid] = process = Process(pid, image=running[0] if running else None)
-                procfs.believe(process, found, time.monotonic_ns())
+                procfs.apply_status(process, found, time.monotonic_ns())
                 parents[pid] = found.parent
-        procfs.join_family(self._table, parents, self._root)
+        procfs.link_parents(self._table, parents, self._root)
         self.in_doubt = False
 
     def _find(self, pid: int, now: int) -> Process:
@@ -112,7 +112,7 @@ class Tracker:
         if after.real and after != before and event.thread == process.pid:
             self._changes[process.pid] = change
         elif not entitled:
-            yield Gain(process, event.time, "call", process.image, uid_before, after)
+            yield RootGain(process, event.time, "call", process.image, uid_before, after)
 
     def _check_drop(self, process: Process) -> None:
         """Events leave out the saved user id, which tells a drop for good from one for a while."""
@@ -132,7 +132,7 @@ class Tracker:
             process.image, setuid = procfs.executable(process.pid) or (None, None)
         self._settle_identity(process)
         if change:
-            gain = Gain(process, now, "setuid", process.image, change.uid_before, change.after)
+            gain = RootGain(process, now, "setuid", process.image, change.uid_before, change.after)
             if record and record.began > change.time:
                 if not change.entitled:
                     yield gain._replace(how="call", image=previous)
@@ -152,7 +152,7 @@ class Tracker:
         process.threaded = process.exited = False
         process.changed.clear()
         if process.uids is None and (found := procfs.status(process.pid)):
-            procfs.believe(process, found, time.monotonic_ns())
+            procfs.apply_status(process, found, time.monotonic_ns())
 
     def _conclude(self, pid: int) -> Iterator[Fact]:
         """No exec followed the change."""
@@ -161,7 +161,9 @@ class Tracker:
         process = change.process
         if self._records and self._records.begun(pid, change.time):
             return  # It was killed before the program began.
-        gain = Gain(process, change.time, "call", process.image, change.uid_before, change.after)
+        gain = RootGain(
+            process, change.time, "call", process.image, change.uid_before, change.after
+        )
         yield gain if self._records else gain._replace(how="unknown", image=None)
 
     def advance(self, now: int) -> Iterator[Fact]:

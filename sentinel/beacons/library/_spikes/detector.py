@@ -42,7 +42,7 @@ class Levels(NamedTuple):
     clear: float
 
 
-Turn = Literal["spike", "recovered"]
+Transition = Literal["spike", "recovered"]
 
 
 def baseline(policy: Policy, state: State) -> float | None:
@@ -60,12 +60,12 @@ def levels(policy: Policy, state: State) -> Levels | None:
     return min(found, default=None)
 
 
-def step(policy: Policy, state: State, value: float, now: float) -> tuple[State, Turn | None]:
+def step(policy: Policy, state: State, value: float, now: float) -> tuple[State, Transition | None]:
     elapsed = now - state.sampled if state.sampled is not None else -1
     if not 0 <= elapsed <= policy.longest_gap:
         elapsed, state = 0, msgspec.structs.replace(state, crossed=None)
     spiking, began = state.spiking, state.began
-    turn: Turn | None = None
+    turn: Transition | None = None
     at = levels(policy, state)
     beyond = at is not None and (value <= at.clear if spiking else value > at.threshold)
     crossed = (now if state.crossed is None else state.crossed) if beyond else None
