@@ -9,6 +9,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import NoReturn
 
+from reference_settings import settings_page
+
 from sentinel.cli.main import COMMANDS
 from sentinel.cli.options import Invocation, split_common
 from sentinel.model.kinds import kind_of
@@ -117,6 +119,7 @@ def pages() -> dict[str, str]:
             f"For `run`, and `runner.` in rules; `key` is under `wheel.`. {_EFFECTS}",
             _functions("runner", "wheel"),
         ),
+        "settings": settings_page(),
         "states": ("For SLS files. Arguments in bold are required.", _functions("state")),
     }
     return {

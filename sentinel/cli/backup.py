@@ -18,7 +18,8 @@ from sentinel.cli.output import print_json, print_lines, tell
 from sentinel.cli.store import require_free_setting, switch_store
 from sentinel.core.atomic_write import draft_of, move_into_place
 from sentinel.core.config.loader import load_master
-from sentinel.core.config.settings import MasterConfig, parse_store
+from sentinel.core.config.setting_kinds import parse_store
+from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import read_text
 from sentinel.master.backup import archive, encryption
 from sentinel.master.backup.pack import packed

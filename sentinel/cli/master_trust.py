@@ -5,7 +5,7 @@ from sentinel.bus.keys import fingerprint
 from sentinel.cli.options import Invocation
 from sentinel.cli.output import confirm, print_json, print_lines, tell
 from sentinel.core.config.loader import load_minion
-from sentinel.core.config.settings import Fingerprint
+from sentinel.core.config.setting_kinds import Fingerprint
 from sentinel.minion.identity import enrolment_port, trust
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, explain
 from sentinel.model.kinds import coerce

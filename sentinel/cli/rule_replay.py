@@ -18,7 +18,8 @@ from sentinel.cli.master_access import ask_or_perform
 from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines, tell
 from sentinel.core.config.loader import load_master
-from sentinel.core.config.settings import SQLITE, MasterConfig
+from sentinel.core.config.setting_kinds import SQLITE
+from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import files_in
 from sentinel.core.store.schema import store_file
 from sentinel.core.targeting.matching import compile_target

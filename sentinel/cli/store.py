@@ -6,7 +6,8 @@ from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines
 from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.loader import load_master, settings_files
-from sentinel.core.config.settings import SQLITE, MasterConfig, parse_store
+from sentinel.core.config.setting_kinds import SQLITE, parse_store
+from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import read_mapping
 from sentinel.core.files import Locked, locked
 from sentinel.core.store.location import moved_file, open_postgres, store_url

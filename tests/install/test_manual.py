@@ -7,8 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sentinel.core.config.settings import MasterSettings, MinionSettings
-
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -36,20 +34,13 @@ def test_no_page_holds_an_unfinished_merge():
     assert [page.name for page in PAGES if re.search(r"^[<=>]{7}", page.read_text(), re.M)] == []
 
 
-def test_every_setting_is_described():
-    pages = ("reference/settings.md", "operate/multi-region.md")
-    text = "".join((ROOT / "docs" / name).read_text() for name in pages)
-    names = {*MasterSettings.__struct_fields__, *MinionSettings.__struct_fields__}
-    assert {name for name in names if f"`{name}`" not in text} == set()
-
-
 def test_the_reference_follows_the_code(tmp_path):
     def check(root):
         argv = [sys.executable, root / "packaging/reference.py", "--check"]
         return subprocess.run(argv, check=False, capture_output=True, text=True).stderr
 
     assert check(ROOT) == ""
-    for folder in ("packaging", "docs/reference"):
+    for folder in ("packaging", "docs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     page = tmp_path / "docs/reference/states.md"
     page.write_text(page.read_text().replace("file.managed", "file.mangled"))

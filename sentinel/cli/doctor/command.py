@@ -10,7 +10,8 @@ from sentinel.cli.doctor.findings import Finding, fail, failure, ok
 from sentinel.cli.options import Invocation
 from sentinel.cli.output import print_json, print_lines
 from sentinel.core.config.loader import load_master, load_minion, settings_files
-from sentinel.core.config.settings import SQLITE, Role
+from sentinel.core.config.setting_kinds import SQLITE
+from sentinel.core.config.settings import Role
 from sentinel.core.config.yamlfile import read_mapping
 from sentinel.model.errors import Invalid, SentinelError, explain
 from sentinel.model.values import normalise

@@ -1,18 +1,32 @@
-"""What the `master` and `minion` files can say. A package reads the sections that it owns."""
+"""The settings in the `master` and `minion` files.
+
+The `#:` comment above each one is its entry in docs/reference/settings.md, which
+`packaging/reference.py` generates. A `Section` is checked by the package that uses it.
+"""
 
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
 from sentinel.core.config.schema import Credential, build
+from sentinel.core.config.setting_kinds import (
+    SQLITE,
+    AllowedName,
+    Budgets,
+    Fingerprint,
+    KeyFingerprint,
+    Labels,
+    Networks,
+    Section,
+    TableName,
+    parse_section,
+    parse_store,
+)
 from sentinel.core.config.yamlfile import place_of
-from sentinel.model.errors import Invalid, brief
-from sentinel.model.keys import SSH_FINGERPRINT
+from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, Name, Port, Size, between
-from sentinel.model.limits import Budget
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
 
@@ -25,113 +39,35 @@ LogLevel = Literal[
 ]
 LogFormat = Literal["text", "json"]
 
-SQLITE = "sqlite"
-
-
-def _parse_protected(value: object) -> str:
-    from sentinel.model.network import format_network, parse_network
-
-    return format_network(parse_network(value))
-
-
-def _parse_fingerprint(value: object) -> str:
-    digits = str(value).strip().lower().replace(":", "")
-    if not re.fullmatch(r"[0-9a-f]{64}", digits):
-        raise Invalid(
-            f"{brief(value)} is not a fingerprint",
-            hint="copy it from `sentinel key -F` on the master, where its own is master.pub",
-        )
-    return bytes.fromhex(digits).hex(":")
-
-
-Fingerprint = Annotated[str, Kind("fingerprint", _parse_fingerprint)]
-
-
-def _parse_ssh_fingerprint(value: object) -> str:
-    if not re.fullmatch(SSH_FINGERPRINT, str(value)):
-        raise Invalid(
-            f"{brief(value)} is not an SSH key's fingerprint",
-            hint="give the SHA256:... that `ssh-keygen -lf FILE` shows",
-        )
-    return str(value)
-
-
-def _parse_allowed_name(value: object) -> str:
-    from sentinel.model.hostnames import parse_allowed
-
-    return parse_allowed(value)
-
-
-def _parse_table(value: object) -> str:
-    if not re.fullmatch(r"sentinel[a-z0-9_]{0,20}", str(value)):
-        raise Invalid(f"{brief(value)} must be `sentinel`, then letters, digits or underscores")
-    return str(value)
-
-
-def parse_store(value: Any) -> Any:
-    """A reference to a credential is left for whoever opens the store."""
-    if isinstance(value, dict) or re.match("postgres(ql)?://", str(value)):
-        return value
-    if str(value).lower() != SQLITE:
-        # Not quoted, since it may hold a password.
-        raise Invalid("expected sqlite, or a URL like postgresql://USER@HOST/NAME")
-    return SQLITE
-
-
-def _parse_mapping(value: object) -> Data:
-    if not isinstance(value, dict):
-        raise Invalid(f"expected `key: value` lines, got {brief(value)}")
-    return value
-
-
-def _parse_labels(value: object) -> Data:
-    for minions, labels in (given := _parse_mapping(value)).items():
-        if not (isinstance(labels, dict) and re.fullmatch(r"[][\w.*?!-]+", minions)):
-            raise Invalid(
-                f"{brief(minions)} must be an id or a glob, with `key: value` lines under it",
-                hint="write it like `'web*': {role: web}`",
-                at=place_of(given, minions),
-            )
-    return given
-
-
-def _parse_budgets(value: object) -> dict[str, Budget]:
-    given = _parse_mapping(value)
-    return {name: build(Budget, node or {}, place_of(given, name)) for name, node in given.items()}
-
-
-Networks = list[Annotated[str, Kind("network", _parse_protected)]]
-#: By a glob of functions.
-Budgets = Annotated[dict[str, Budget], Kind("budgets", _parse_budgets)]
-#: A mapping that keeps its line numbers, for the package that reads it.
-Section = Annotated[Data, Kind("a mapping", _parse_mapping)]
-
 
 class Quota(msgspec.Struct, kw_only=True):
     """For each lane of each minion."""
 
-    #: Records a second, once a burst is used up.
+    #: Records a second, once the burst is used up.
     rate: Annotated[int, between(1, 1_000_000_000)] = 250
+    #: Records that may be sent at once.
     burst: Annotated[int, between(1, 1_000_000_000)] = 5000
-    #: Bytes at once, and in each period after that.
+    #: How much may be sent at once, and in each period after that.
     storage: Size = 512 << 20
+    #: The period for `storage`.
     period: Duration = 86400
 
 
 class Region(msgspec.Struct, kw_only=True):
     """What a central master allows one syndic."""
 
-    #: Globs of the ids that it may speak for.
+    #: Globs of the minion ids that the region may report for.
     minions: list[str]
-    #: Globs of the files in reactor.d that it may take.
+    #: Globs of the files in `reactor.d` that it may fetch.
     rules: list[str] = []
+    #: What it may send, with the keys of `minion_quota`.
     quota: Quota = msgspec.field(
         default_factory=lambda: Quota(rate=2500, burst=50_000, storage=1 << 30)
     )
 
 
 def _parse_syndics(value: object) -> dict[str, Region]:
-    given = _parse_mapping(value)
+    given = parse_section(value)
     return {
         parse_name(name): build(Region, node or {}, place_of(given, name))
         for name, node in given.items()
@@ -141,88 +77,158 @@ def _parse_syndics(value: object) -> dict[str, Region]:
 class Deadlines(msgspec.Struct, kw_only=True):
     """How long a scanner's finding may stay open."""
 
+    #: For critical findings.
     critical: Duration = 7 * 86400
+    #: For findings of high severity.
     high: Duration = 30 * 86400
+    #: For findings of medium severity.
     medium: Duration = 90 * 86400
+    #: For findings of low severity.
     low: Duration = 180 * 86400
 
 
 class CertificateSettings(msgspec.Struct, kw_only=True):
-    #: By a glob of ids.
-    names: dict[str, list[Annotated[str, Kind("DNS name or network", _parse_allowed_name)]]]
+    #: For each glob of minion ids, the names that those minions may have in a certificate.
+    names: dict[str, list[AllowedName]]
+    #: The longest life of a certificate.
     max_ttl: Duration = 90 * 86400
+    #: The connection to Vault, if Vault signs in place of the master's own authority.
     vault: Section = {}
+    #: The mount of Vault's PKI engine.
     vault_mount: str = "pki"
+    #: The role that Vault signs with.
     vault_role: str = "sentinel"
 
 
 class SharedSettings(msgspec.Struct, kw_only=True):
+    #: Under it, keys are in `etc/sentinel/pki`, stores in `var/lib/sentinel` and sockets in
+    #: `var/run/sentinel`. Default: `/` for `/etc/sentinel`, otherwise `DIR/data`.
     root_dir: str = ""
+    #: `debug`, `info`, `warning` or `error`. Salt's other levels are accepted too.
     log_level: LogLevel = "info"
+    #: `text` or `json`.
     log_format: LogFormat = "text"
+    #: Networks that are never blocked. A minion adds its own to the master's.
     protected: Networks = []
+    #: How long finished jobs are kept.
     keep_jobs_seconds: Duration = 86400
+    #: The folders behind `salt://`, by environment. A minion uses its own only with `--local`.
     file_roots: dict[str, list[str]] = msgspec.field(default_factory=lambda: {"base": ["states"]})
+    #: The folders of pillar, by environment. Both kinds of root are relative to `DIR`.
     pillar_roots: dict[str, list[str]] = msgspec.field(default_factory=lambda: {"base": ["pillar"]})
+    #: How pillar files are merged. See docs/manage-hosts/pillar-and-grains.md.
     pillar_source_merging_strategy: Literal["smart", "recurse", "overwrite"] = "smart"
+    #: Whether lists in pillar files are joined, and not replaced.
     pillar_merge_lists: bool = False
+    #: Named targets. See docs/manage-hosts/targeting.md.
     nodegroups: Section = {}
+    #: The back ends that hold secrets. See docs/security/secrets.md.
     secrets: Section = {}
+    #: The folder with the keys for encrypted pillar.
     gpg_keydir: str = "gpgkeys"
+    #: Jobs to run on a timer. See docs/manage-hosts/scheduled-jobs.md.
     schedule: Section = {}
 
 
 class MasterSettings(SharedSettings, kw_only=True):
+    #: The address to listen on.
     interface: str = "127.0.0.1"
+    #: The port on which minions enrol.
     publish_port: Port = 4505
+    #: The port for all other traffic with minions.
     ret_port: Port = 4506
+    #: `sqlite`, or a PostgreSQL URL. See docs/operate/database-and-backups.md.
     store: Annotated[Any, Kind("sqlite or a URL", parse_store)] = SQLITE
-    #: Its name among the masters that share a store; by default the host's.
+    #: Its name among the masters that share a store. Default: the host's name.
     master_id: Name | None = None
+    #: How long a master may be silent. See docs/operate/high-availability.md.
     master_timeout: Duration = 2
+    #: How many unaccepted and denied keys are kept.
     max_pending_keys: Annotated[int, between(1, 1_000_000)] = 1000
+    #: Older events are deleted, once the reactor and each forwarder have read them.
     keep_events: Duration = 30 * 86400
+    #: Past this size the oldest events are deleted regardless, with a `lost` event if any was
+    #: unread.
     keep_events_size: Size = 2 << 30
+    #: How long evidence is kept. See docs/respond/evidence.md.
     keep_evidence: Duration = 90 * 86400
+    #: How long audit entries and compliance results are kept.
     keep_audit: Duration = 365 * 86400
+    #: The longest that an audit entry stays unsigned. See docs/security/audit-trail.md.
     audit_checkpoint_interval: Duration = 60
-    #: For each minion.
+    #: How much evidence is kept for each minion.
     evidence_quota: Size = 512 << 20
+    #: What one minion may send. See docs/operate/adding-minions.md.
     minion_quota: Quota = msgspec.field(default_factory=Quota)
+    #: Which certificates minions may get. See docs/security/tls-certificates.md.
     certificates: CertificateSettings | None = None
+    #: How long a scanner's finding may stay open. See docs/integrate/vulnerability-scanners.md.
     vuln_deadlines: Deadlines = msgspec.field(default_factory=Deadlines)
+    #: How long a rule's job, or one sent with `--queue` or `--async`, waits for its minion.
     job_ttl: Duration = 3600
+    #: How many actions in a row, each caused by the last, count as a loop.
     reactor_max_depth: Annotated[int, between(1, 100)] = 8
+    #: The most windows that one rule keeps. Past it the oldest are evicted, with an event.
     reactor_max_keys: Annotated[int, between(1, 100_000_000)] = 1_000_000
+    #: Each rule's budgets, by function. See docs/respond/approvals-and-budgets.md.
+    #: Default: the built-in ones.
     rule_budgets: Budgets = {}
+    #: The budgets of all rules together, by function. Default: the built-in ones.
     fleet_budgets: Budgets = {}
+    #: Whether the built-in rules may block private addresses without approval.
     block_private_addresses: bool = False
+    #: Salt's list of tags and SLS files.
     reactor: Any = None
+    #: Where tickets are sent. See docs/integrate/tickets-and-notifications.md.
     tickets: Section = {}
+    #: Where notices are sent.
     notify: Section = {}
+    #: Where events are sent. See docs/integrate/siem-forwarders.md.
     forwarders: Section = {}
+    #: Systems that run no minion. See docs/manage-hosts/agentless.md.
     proxies: Section = {}
+    #: The `master_id` of the master that runs the proxies, if there are several.
     proxies_on: Name | None = None
+    #: What can be rotated. See docs/security/credential-rotation.md.
     credentials: Section = {}
+    #: The API, the console and the metrics. See docs/integrate/api.md.
     api: Section | None = None
+    #: Who may do what. See docs/security/access-control.md.
     roles: Section = {}
+    #: Salt's list of what each local user may run.
     publisher_acl: Section = {}
+    #: Salt's list of users and functions that are always refused.
     publisher_acl_blacklist: Section = {}
+    #: Whether a command run through sudo has the rights of the user who ran sudo.
     sudo_acl: bool = False
-    labels: Annotated[dict[str, Data], Kind("labels", _parse_labels)] = {}
+    #: Facts about minions that they cannot change. See docs/manage-hosts/targeting.md.
+    labels: Labels = {}
+    #: Whether this is a central master. It needs `syndics`.
     order_masters: bool = False
+    #: The regional masters under this one, by name. See docs/operate/multi-region.md.
     syndics: Annotated[dict[str, Region], Kind("syndics", _parse_syndics)] = {}
+    #: On a regional master: its name at the central master.
     syndic_id: Name | None = None
+    #: The central master, or a list of them.
     syndic_master: list[str] = []
+    #: The central master's `ret_port`.
     syndic_master_port: Port = 4506
+    #: The central master's `publish_port`. Default: one less than `syndic_master_port`.
     syndic_publish_port: Port | None = None
+    #: The central master's fingerprint. It is needed unless that master is on the same host, or was
+    #: pinned earlier.
     syndic_finger: Fingerprint | None = None
+    #: After three silent intervals, the regional master connects again.
     syndic_heartbeat_interval: Duration = 5
+    #: Patterns of the tags that are sent to the central master.
     syndic_events: list[str] = msgspec.field(
         default_factory=lambda: ["sentinel/beacon/*", "sentinel/minion/*/logins"]
     )
+    #: Globs of the rule files to fetch from the central master.
     syndic_rules: list[str] = []
+    #: Globs of the state files to fetch from it.
     syndic_states: list[str] = []
+    #: How often to look for changes in those files.
     syndic_files_interval: Duration = 60
 
     def __post_init__(self) -> None:
@@ -243,37 +249,67 @@ class MasterSettings(SharedSettings, kw_only=True):
 
 
 class MinionSettings(SharedSettings, kw_only=True):
+    #: Up to 253 letters, digits, dots, dashes and underscores. Default: the host's name at the
+    #: first start.
     id: Name | None = None
+    #: A name or an address, or a list to try in order.
     master: list[str] = msgspec.field(default_factory=lambda: ["127.0.0.1"])
+    #: Whether several masters are tried in a random order.
     random_master: bool = False
+    #: The master's `ret_port`.
     master_port: Port = 4506
+    #: The master's `publish_port`. Default: one less than `master_port`.
     publish_port: Port | None = None
+    #: The master's fingerprint, from `sentinel key -F`. See docs/security/keys-and-enrolment.md.
     master_finger: Fingerprint | None = None
+    #: A credential: a token from `sentinel key token`.
     enrol_token: Credential | None = None
+    #: The pause between attempts while the minion's key is unaccepted.
     acceptance_wait_time: Duration = 2
+    #: The longest pause between attempts to connect. Each is random, up to a doubling limit.
     reconnect_max: Duration = 5
+    #: After three silent intervals, it connects again. Default: `5s`, or `1s` with several masters.
     heartbeat_interval: Duration | None = None
+    #: The size of the disk queue. When it is full, beacons pause and lines wait in their logs.
     spool_size: Size = 256 << 20
+    #: How long acknowledged events are kept, in case the master is restored from a backup.
     spool_keep: Duration = 3600
+    #: Whether the host's name servers are never blocked.
     protect_resolvers: bool = True
-    firewall_table: Annotated[str, Kind("table", _parse_table)] = "sentinel"
+    #: The name of its nftables table. Give each minion on one host its own, such as `sentinel2`.
+    firewall_table: TableName = "sentinel"
+    #: `auto`, `nftables` or `iptables`.
     firewall_backend: Literal["auto", "nftables", "iptables"] = "auto"
+    #: Further accounts that are never contained. See docs/respond/containment.md.
     protected_users: list[str] = []
-    #: Globs for executables.
+    #: Globs of further executables whose processes are never contained.
     protected_processes: list[AbsolutePath] = []
+    #: Globs of further files and folders that are never quarantined.
     protected_paths: list[AbsolutePath] = []
-    protected_keys: list[Annotated[str, Kind("fingerprint", _parse_ssh_fingerprint)]] = []
+    #: The fingerprints of SSH keys that are never revoked.
+    protected_keys: list[KeyFingerprint] = []
+    #: How long before a lease's end the event `lease/expiring` is sent.
     lease_warning: Duration = 60
+    #: How much evidence may wait for the master.
     evidence_spool_size: Size = 256 << 20
+    #: Where a minion in a container finds the node that it audits. See
+    #: docs/manage-hosts/kubernetes.md.
     compliance_root: AbsolutePath | None = None
+    #: With `local`, files and pillar come from this host and not from the master.
     file_client: Literal["remote", "local"] = "remote"
+    #: The default environment of state runs.
     saltenv: str | None = None
+    #: Whether a state run stops at its first failure by default.
     failhard: bool = False
+    #: Whether state runs are dry runs by default.
     test: bool = False
+    #: What this minion publishes in the Mine. See docs/manage-hosts/pillar-and-grains.md.
     mine_functions: Data = {}
-    #: In minutes, as in Salt.
+    #: Minutes between updates of the Mine, and of a schedule in pillar.
     mine_interval: Annotated[int, between(1, 525_600)] = 60
+    #: Your own facts about this minion.
     grains: Data = {}
+    #: Beacons, written as in `beacons.d`.
     beacons: Any = None
 
     @property

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from sentinel.core.config.schema import Credential
-from sentinel.core.config.settings import SQLITE, MasterConfig, parse_store
+from sentinel.core.config.setting_kinds import SQLITE, parse_store
+from sentinel.core.config.settings import MasterConfig
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import Outdated, migrated, open_unmigrated, store_file

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.core.config.settings import MasterConfig, Networks
+from sentinel.core.config.setting_kinds import Networks
+from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.typed_entries import each_entry, read_typed_entry
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.model.errors import Invalid, Place

@@ -82,17 +82,26 @@ class Oidc(msgspec.Struct, kw_only=True):
 
 
 class ApiSettings(msgspec.Struct, kw_only=True):
+    #: The address and port. Any but loopback needs TLS or `metrics_only`. Default:
+    #: `127.0.0.1:8506`.
     listen: Annotated[tuple[str, int], Kind("HOST:PORT", _parse_listen)] = ("127.0.0.1", 8506)
+    #: The TLS certificate. It is read at the start.
     cert_file: AbsolutePath | None = None
+    #: Its private key, if that is not in the same file.
     key_file: AbsolutePath | None = None
-    #: As a browser reaches it, if that is not `listen`.
+    #: The URL by which browsers reach the master, for sign-in links. Default: from `listen`.
     url: str | None = None
+    #: Whether only `/metrics` and `/healthz` are served.
     metrics_only: bool = False
+    #: A credential that `/metrics` then needs as a bearer token.
     metrics_token: Credential | None = None
-    #: Requests a second, for each token's name, person or hook.
+    #: Requests a second for each token name, person or hook. Bursts may be twice that.
     rate: Annotated[int, between(1, 100_000)] = 100
+    #: How long a sign-in lasts.
     session_ttl: Duration = 12 * 3600
+    #: Sign-in through an OpenID Connect provider.
     oidc: Oidc | None = None
+    #: Inbound webhooks, by name.
     hooks: Annotated[dict[str, Hook], Kind("hooks", _parse_hooks)] = {}
 
     def __post_init__(self) -> None:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from sentinel import __version__
-from sentinel.core.config.settings import SQLITE, MasterConfig
+from sentinel.core.config.setting_kinds import SQLITE
+from sentinel.core.config.settings import MasterConfig
 from sentinel.core.files import locked, private_dir
 from sentinel.core.store.location import store_url
 from sentinel.core.store.schema import store_file

@@ -13,7 +13,8 @@ from sentinel.control.access import revocations
 from sentinel.control.audit.entries import note
 from sentinel.core.atomic_write import move_into_place, replace_file
 from sentinel.core.config.loader import load_master
-from sentinel.core.config.settings import SQLITE, MasterConfig
+from sentinel.core.config.setting_kinds import SQLITE
+from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.startup_checks import RESTORING
 from sentinel.core.files import locked, private_dir
 from sentinel.core.store.location import open_postgres, store_url

@@ -6,7 +6,7 @@ import msgspec
 
 from sentinel.bus.keys import master_fingerprint
 from sentinel.control.access import invitations
-from sentinel.core.config.settings import Fingerprint
+from sentinel.core.config.setting_kinds import Fingerprint
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import SentinelError, require_unchanged
 from sentinel.model.keys import KeyAct, MasterAct

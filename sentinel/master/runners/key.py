@@ -3,7 +3,7 @@
 from sentinel.bus import key_rotation
 from sentinel.bus import keys as bus_keys
 from sentinel.control.access import invitations
-from sentinel.core.config.settings import Fingerprint
+from sentinel.core.config.setting_kinds import Fingerprint
 from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.keys import (

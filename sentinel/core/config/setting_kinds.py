@@ -1,0 +1,99 @@
+"""Annotations that parse and check the values of particular settings."""
+
+import re
+from typing import Annotated, Any
+
+from sentinel.core.config.schema import build
+from sentinel.core.config.yamlfile import place_of
+from sentinel.model.errors import Invalid, brief
+from sentinel.model.keys import SSH_FINGERPRINT
+from sentinel.model.kinds import Kind
+from sentinel.model.limits import Budget
+from sentinel.model.values import Data
+
+SQLITE = "sqlite"
+
+
+def _parse_protected(value: object) -> str:
+    from sentinel.model.network import format_network, parse_network
+
+    return format_network(parse_network(value))
+
+
+def _parse_fingerprint(value: object) -> str:
+    digits = str(value).strip().lower().replace(":", "")
+    if not re.fullmatch(r"[0-9a-f]{64}", digits):
+        raise Invalid(
+            f"{brief(value)} is not a fingerprint",
+            hint="copy it from `sentinel key -F` on the master, where its own is master.pub",
+        )
+    return bytes.fromhex(digits).hex(":")
+
+
+Fingerprint = Annotated[str, Kind("fingerprint", _parse_fingerprint)]
+
+
+def _parse_ssh_fingerprint(value: object) -> str:
+    if not re.fullmatch(SSH_FINGERPRINT, str(value)):
+        raise Invalid(
+            f"{brief(value)} is not an SSH key's fingerprint",
+            hint="give the SHA256:... that `ssh-keygen -lf FILE` shows",
+        )
+    return str(value)
+
+
+def _parse_allowed_name(value: object) -> str:
+    from sentinel.model.hostnames import parse_allowed
+
+    return parse_allowed(value)
+
+
+def _parse_table(value: object) -> str:
+    if not re.fullmatch(r"sentinel[a-z0-9_]{0,20}", str(value)):
+        raise Invalid(f"{brief(value)} must be `sentinel`, then letters, digits or underscores")
+    return str(value)
+
+
+def parse_store(value: Any) -> Any:
+    """A reference to a credential is left for whoever opens the store."""
+    if isinstance(value, dict) or re.match("postgres(ql)?://", str(value)):
+        return value
+    if str(value).lower() != SQLITE:
+        # Not quoted, since it may hold a password.
+        raise Invalid("expected sqlite, or a URL like postgresql://USER@HOST/NAME")
+    return SQLITE
+
+
+def parse_section(value: object) -> Data:
+    if not isinstance(value, dict):
+        raise Invalid(f"expected `key: value` lines, got {brief(value)}")
+    return value
+
+
+def _parse_labels(value: object) -> Data:
+    for minions, labels in (given := parse_section(value)).items():
+        if not (isinstance(labels, dict) and re.fullmatch(r"[][\w.*?!-]+", minions)):
+            raise Invalid(
+                f"{brief(minions)} must be an id or a glob, with `key: value` lines under it",
+                hint="write it like `'web*': {role: web}`",
+                at=place_of(given, minions),
+            )
+    return given
+
+
+def _parse_budgets(value: object) -> dict[str, Budget]:
+    given = parse_section(value)
+    return {name: build(Budget, node or {}, place_of(given, name)) for name, node in given.items()}
+
+
+Networks = list[Annotated[str, Kind("network", _parse_protected)]]
+#: By a glob of functions.
+Budgets = Annotated[dict[str, Budget], Kind("budgets", _parse_budgets)]
+#: A mapping that keeps its line numbers, for the package that reads it.
+Section = Annotated[Data, Kind("a mapping", parse_section)]
+
+
+Labels = Annotated[dict[str, Data], Kind("labels", _parse_labels)]
+AllowedName = Annotated[str, Kind("DNS name or network", _parse_allowed_name)]
+TableName = Annotated[str, Kind("table", _parse_table)]
+KeyFingerprint = Annotated[str, Kind("fingerprint", _parse_ssh_fingerprint)]
