@@ -9,6 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NoReturn
 
+from reference_events import events_page
 from reference_settings import settings_page
 
 from sentinel.cli.main import COMMANDS
@@ -122,7 +123,7 @@ def pages() -> dict[str, str]:
         "settings": settings_page(),
         "states": ("For SLS files. Arguments in bold are required.", _functions("state")),
     }
-    return {
+    return {"events.md": events_page()} | {
         f"{name}.md": "\n".join([f"# Reference: {name}\n\n{lead}\n{_NOTE}", *lines, ""])
         for name, (lead, lines) in parts.items()
     }

@@ -60,7 +60,7 @@ def field_errors(rule: Rule, beacons: Mapping[str, Definition]) -> Iterator[Inva
             return
         if not fields:
             message = f"rule {brief(rule.name)} matches {pattern}, which that beacon never sends"
-            yield Invalid(message, hint="docs/detect/log-beacons.md lists the tags", at=rule.at)
+            yield Invalid(message, hint="docs/reference/events.md lists the tags", at=rule.at)
             return
         known |= fields
     expressions = code_of(rule.written, rule.templates)

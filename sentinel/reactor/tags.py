@@ -1,44 +1,35 @@
 """The tags that Sentinel sends, to tell when a rule waits for one that never comes."""
 
 import difflib
+import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 
+from sentinel.core.config.yamlfile import read_mapping
 from sentinel.core.targeting import glob_matcher, is_glob
 from sentinel.model.events import canonical_tag
 
-#: After `sentinel/`. `|` parts the endings. ID is one segment, and ANY is one or more.
-_SHAPES = """
-    auth key credential/exposed beacon/ID/ANY syndic/ID/ANY
-    rule/ID/fired|observed|held|tripped|refused|evicted
-    approval/ID/requested|voted|granted|denied|expired|withdrawn
-    job/ID/new job/ID/ret/ID job/ID/expired/ID job/ID/merged/ID
-    lease/ID/started|extended|ended evidence/ID/stored audit/refused|checkpoint
-    playbook/ID/started|paused|resumed|cancelling|ended playbook/ID/step/ANY playbook/ID/undo/ANY
-    playbook/ID/wave/ID/batch|member|halted
-    ticket/ID/opened|repeated|commented|closed|folded|skipped|delivered|delayed|rejected
-    notice/ID/sent|skipped|delivered|delayed|rejected
-    forwarder/ID/failing|recovered|dead|replay|test forward/ID/line
-    vuln/new|fixed|due|overdue|imported|accepted|reopened|forgotten|expired
-    minion/ID/start|call|lost|damaged|restored|problems|logins minion/ID/ID/restored
-    minion/ID/integrity/own|accepted|contested minion/ID/rule/returned|unconfirmed|evicted
-    minion/ID/state_result/ANY minion/ID/schedule/ID/ret|missed
-    minion/ID/beacon/ID/failed|recovered|skew minion/ID/lease/expiring minion/ID/file/kept
-    minion/ID/evidence/refused minion/ID/config/refused minion/ID/compliance/report
-    master/paused|resumed|lost|left|took_over|differs|slowed|key|certificate|refused|set_aside
-    master/silence/added|ended master/config/refused master/compliance/drift|corrected
-    master/waiver/added|ended|expired master/syndic/up|down|job master/schedule/ID/missed|refused
-    master/invitation/made|withdrawn master/certificate/refused master/pruning/failed
-    master/problem/raised|cleared
-"""
 _FIRST_WORDS = ("sentinel", "salt")
+#: In a known tag, these stand for one segment, and for one or more.
 _PLACEHOLDERS = ("ID", "ANY")
-_TAGS = tuple(
-    (*shape.split("/")[:-1], ending)
-    for shape in _SHAPES.split()
-    for ending in shape.split("/")[-1].split("|")
-)
-_WORDS = frozenset(word for tag in _TAGS for word in tag)
+
+
+def described_tags() -> dict[str, dict[str, str]]:
+    """The content of `tags.yaml`: by section, each group of tags with its description."""
+    return read_mapping(Path(__file__).with_suffix(".yaml"))
+
+
+@cache
+def _known_tags() -> list[tuple[str, ...]]:
+    """Each tag as its segments."""
+    written = " ".join(tags for section in described_tags().values() for tags in section)
+    shapes = re.sub(r"[A-Z]+(\.\.\.)?", lambda name: "ANY" if name[1] else "ID", written).split()
+    return [
+        (*shape.split("/")[:-1], ending)
+        for shape in shapes
+        for ending in shape.split("/")[-1].split("|")
+    ]
 
 
 @lru_cache(maxsize=1024)
@@ -50,14 +41,14 @@ def is_sent(pattern: str) -> bool:
     if _with_first_word_corrected(pattern):
         return False
     head, _, rest = canonical_tag(pattern).partition("/")
-    return head != "sentinel" or any(_fits(rest.split("/"), tag) for tag in _TAGS)
+    return head != "sentinel" or any(_fits(rest.split("/"), tag) for tag in _known_tags())
 
 
 def nearest_sent(pattern: str) -> str | None:
     """A pattern that is sent, and differs from this one by a typing error."""
     if corrected := _with_first_word_corrected(pattern):
         return corrected
-    known = ["sentinel/" + "/".join(tag).replace("ID", "*").replace("ANY", "*") for tag in _TAGS]
+    known = [re.sub("ID|ANY", "*", "/".join(("sentinel", *tag))) for tag in _known_tags()]
     return next(iter(difflib.get_close_matches(canonical_tag(pattern), known, 1, 0.9)), None)
 
 
@@ -81,7 +72,7 @@ def _fits(parts: Sequence[str], tag: Sequence[str], *, shifted: bool = False) ->
     if tag[0] == "ANY":
         return not shifted or is_glob(part)
     if tag[0] == "ID":
-        is_same = not (shifted and part in _WORDS)
+        is_same = not (shifted and any(part in known for known in _known_tags()))
     else:
         is_same = bool(glob_matcher(part)(tag[0]))
     if is_same and _fits(rest, tag[1:], shifted=shifted):

@@ -10,7 +10,6 @@ from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.tags import is_sent
 
-from support.project import PROJECT
 from support.site import write
 
 ECHO = "do: {it: {caller.test.echo: [arg: [x]]}}\n"
@@ -135,22 +134,6 @@ def test_check_reports_a_tag_that_is_never_sent(tmp_path, pattern):
 )
 def test_tags_that_are_sent(pattern):
     assert is_sent(pattern)
-
-
-def test_the_manuals_tags_are_all_known():
-    manual = (PROJECT / "docs/reference/events.md").read_text()
-    tags, last = [], ""
-    for cell in re.findall(r"^\| (`.*?) \|", manual, re.MULTILINE):
-        for word in re.findall(r"`([\w/]+)`", cell):
-            if word.startswith("/"):
-                # It takes the place of some last segments of the tag before it.
-                parts = last.split("/")
-                tags.append(["/".join(parts[:n]) + word for n in range(1, len(parts) + 1)])
-            elif "/" in word:
-                tags.append([last := word])
-    assert len(tags) > 80
-    unknown = [each for each in tags if not any(is_sent(f"sentinel/{tag}") for tag in each)]
-    assert unknown == []
 
 
 def test_check_reports_settings_that_have_no_effect(tmp_path):
