@@ -23,7 +23,7 @@ from sentinel.core.store.location import store_url
 from sentinel.host.proxies._cloud.profiles import Profiles
 from sentinel.host.proxies._definitions import read_proxies
 from sentinel.master.api.settings import api_settings
-from sentinel.master.forwarders.definitions import destinations
+from sentinel.master.delivery.destinations import destinations
 from sentinel.master.operations.playbook_checks import playbook_errors
 from sentinel.minion.policy import policy_errors
 from sentinel.model.errors import Invalid, Place, SentinelError

@@ -38,8 +38,8 @@ def list_forwarders(invocation: Invocation) -> int:
 
 def test(invocation: Invocation) -> int:
     """From this process and the files as they are, so settings can be tried before a restart."""
+    from sentinel.master.delivery.destinations import destinations
     from sentinel.master.delivery.outcomes import Undelivered
-    from sentinel.master.forwarders.definitions import destinations
     from sentinel.master.forwarders.encoder import EventEncoder
     from sentinel.model.events import master_event
 

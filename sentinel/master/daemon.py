@@ -20,7 +20,7 @@ from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.credentials import credentials
 from sentinel.core.store.location import open_master_store
 from sentinel.core.workers import Workers
-from sentinel.master.forwarders.definitions import destinations
+from sentinel.master.delivery.destinations import destinations
 from sentinel.master.guard_reloader import MasterGuardReloader
 from sentinel.master.intake.minion_requests import THREADS as DESK_THREADS
 from sentinel.master.intake.minion_requests import MinionRequestHandler

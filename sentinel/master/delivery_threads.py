@@ -3,9 +3,10 @@
 from sentinel.control.eventlog import log
 from sentinel.core.store.database import Store
 from sentinel.core.workers import Workers
-from sentinel.master.forwarders import health, records
-from sentinel.master.forwarders.definitions import Destinations
+from sentinel.master.delivery.destinations import Destinations
+from sentinel.master.forwarders import records
 from sentinel.master.forwarders.worker import ForwarderWorker
+from sentinel.master.health import delivery
 from sentinel.master.tickets import message_queue
 from sentinel.master.tickets.sender import TicketSender
 
@@ -28,4 +29,6 @@ def start(store: Store, destinations: Destinations, workers: Workers) -> None:
     for receiver in destinations.receivers.values():
         courier = TicketSender(store, receiver, destinations.redactor([]), workers.stopping)
         workers.repeat(receiver.name, courier.step, courier.wake)
-    workers.every("delivery health", health.INTERVAL, lambda: health.report(store, destinations))
+    workers.every(
+        "delivery health", delivery.INTERVAL, lambda: delivery.report(store, destinations)
+    )

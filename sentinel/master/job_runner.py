@@ -10,12 +10,12 @@ from sentinel.master.caller_context import CallerContext
 from sentinel.master.operations.services import Services
 from sentinel.master.runners._context import RunnerContext
 from sentinel.master.severe_alerts import SevereAlerts
-from sentinel.master.tickets.backends.base import Severity
 from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.jobs import INTERRUPTED, Result
 from sentinel.model.names import MASTER
 from sentinel.orchestrate import runs
 from sentinel.plugin.context import Context
+from sentinel.plugin.tickets import Severity
 
 _THREADS = 8
 #: With this many jobs waiting, alerts of these severities overtake them.

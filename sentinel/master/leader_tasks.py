@@ -7,9 +7,8 @@ from functools import partial
 from sentinel.bus.keys import MasterKeys
 from sentinel.control.audit.content_changes import PlaybookWatch
 from sentinel.core.workers import STOP_GRACE, Workers
-from sentinel.master import retention
+from sentinel.master import delivery_threads, retention
 from sentinel.master.audit_checkpoints import Checkpoints
-from sentinel.master.forwarders import threads
 from sentinel.master.forwarders.records import dismiss_all_but
 from sentinel.master.health import monitor
 from sentinel.master.job_runner import MasterJobRunner
@@ -95,7 +94,7 @@ class LeaderTasks:
         self._workers.repeat("playbooks", orchestrator.step, orchestrator.wake)
 
     def _forward(self) -> None:
-        threads.start(self._store, self._services.destinations(), self._workers)
+        delivery_threads.start(self._store, self._services.destinations(), self._workers)
 
     def _keep_schedule(self) -> None:
         scheduler = CentralScheduler(self._services.submitter, self._store, self._schedule)

@@ -2,9 +2,9 @@
 
 from sentinel.control.jobs import outbox
 from sentinel.core.store.connection import Reader
-from sentinel.master.tickets.backends.base import Severity
 from sentinel.model.jobs import Job
 from sentinel.model.names import MASTER
+from sentinel.plugin.tickets import Severity
 
 
 class SevereAlerts:

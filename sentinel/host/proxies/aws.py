@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from sentinel.core.config.settings import MasterConfig
-from sentinel.core.secrets import aws
+from sentinel.core.secrets.types import aws
 from sentinel.host.proxies._cloud.provider import Machine, Profile, Provider
 from sentinel.model.errors import Invalid, NoAnswer, brief, needs_extra
 from sentinel.model.values import Data, normalise

@@ -11,9 +11,9 @@ from sentinel.core.render.sandbox import Sandbox
 from sentinel.core.render.templates import Condition
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.master.delivery.redaction import Redactor
-from sentinel.master.forwarders.sinks.base import Selection, Sink
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.values import Data
+from sentinel.plugin.forwarders import Selection, Sink
 
 _SINKS = {name: name for name in ("splunk", "elasticsearch", "syslog", "webhook", "file", "kafka")}
 _SINKS["opensearch"] = "elasticsearch"

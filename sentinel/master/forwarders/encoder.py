@@ -4,11 +4,11 @@ import re
 from fnmatch import translate
 
 from sentinel.core.render.sandbox import MissingField
+from sentinel.master.delivery.destinations import Forwarder
 from sentinel.master.delivery.redaction import Redactor
-from sentinel.master.forwarders.definitions import Forwarder
 from sentinel.master.forwarders.formats import formatter
-from sentinel.master.forwarders.sinks.base import Item, Sink
 from sentinel.model.events import Event
+from sentinel.plugin.forwarders import Item, Sink
 
 #: Then a forwarder's name. Such an event is for that one alone, whatever its filters say.
 ADDRESSED = "sentinel/forward/"

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from sentinel.control.eventlog import cursors
 from sentinel.control.eventlog import log as eventlog
 from sentinel.core.store.database import Store
+from sentinel.master.delivery.destinations import Forwarder
 from sentinel.master.delivery.outcomes import Attempt, Undelivered
 from sentinel.master.delivery.redaction import Redactor
 from sentinel.master.forwarders import records
-from sentinel.master.forwarders.definitions import Forwarder
 from sentinel.master.forwarders.encoder import EventEncoder
-from sentinel.master.forwarders.sinks.base import Item
 from sentinel.model.errors import explain
 from sentinel.model.events import Event
 from sentinel.model.values import printable
+from sentinel.plugin.forwarders import Item
 
 log = logging.getLogger(__name__)
 

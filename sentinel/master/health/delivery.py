@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from sentinel.control import problems
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store
+from sentinel.master.delivery.destinations import Destinations
 from sentinel.master.forwarders import records
-from sentinel.master.forwarders.definitions import Destinations
 from sentinel.master.tickets import message_queue
 from sentinel.model.problems import Problem, problem
 

@@ -10,7 +10,7 @@ from sentinel.control.jobs.fleet import Fleet
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.store.database import Store
-from sentinel.master.forwarders.definitions import Destinations
+from sentinel.master.delivery.destinations import Destinations
 from sentinel.model.values import Data
 from sentinel.reactor.rules import RuleSet
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from sentinel.control import evidence_store
 from sentinel.control.eventlog import log
 from sentinel.core.targeting import glob_matcher
-from sentinel.master.forwarders.definitions import destinations
+from sentinel.master.delivery.destinations import destinations
 from sentinel.master.forwarders.encoder import ADDRESSED
 from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid

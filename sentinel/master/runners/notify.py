@@ -2,9 +2,9 @@
 
 from sentinel.master.runners._context import RunnerContext
 from sentinel.master.runners.ticket import Receivers
-from sentinel.master.tickets.backends.base import Severity
 from sentinel.model.values import Data
 from sentinel.plugin.functions import function
+from sentinel.plugin.tickets import Severity
 
 
 @function("changes", idempotent=True, example="notify.send 'web1 is isolated' to=oncall")

@@ -3,10 +3,10 @@
 from typing import Annotated, Any
 
 from sentinel.master.runners._context import RunnerContext
-from sentinel.master.tickets.backends.base import Severity
 from sentinel.model.kinds import Kind
 from sentinel.model.values import Data
 from sentinel.plugin.functions import function
+from sentinel.plugin.tickets import Severity
 
 Receivers = list[Annotated[str, Kind("receiver", use="fixed")]]
 

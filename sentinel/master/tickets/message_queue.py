@@ -8,9 +8,9 @@ import msgspec
 
 from sentinel.core.store.connection import Reader, Row, scalar
 from sentinel.core.store.database import Store, Transaction
-from sentinel.master.tickets.backends.base import Message, Severity, rank
 from sentinel.model.events import Cause
 from sentinel.model.values import Data, to_json
+from sentinel.plugin.tickets import Message, Severity, rank
 
 #: Notified with the name of each receiver that has a new message.
 TOPIC = "tickets"

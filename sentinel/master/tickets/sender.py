@@ -10,11 +10,17 @@ from msgspec.structs import replace
 from sentinel.control.eventlog import log as eventlog
 from sentinel.core.backoff import retry_delay
 from sentinel.core.store.database import Store
+from sentinel.master.delivery.destinations import Receiver
 from sentinel.master.delivery.outcomes import DONE, Attempt, Undelivered
 from sentinel.master.delivery.redaction import Redactor
-from sentinel.master.forwarders.definitions import Receiver
 from sentinel.master.tickets import message_queue, ticket_store
-from sentinel.master.tickets.backends.base import (
+from sentinel.master.tickets.message_queue import Queued
+from sentinel.master.tickets.summary import TicketSummary
+from sentinel.model.errors import explain
+from sentinel.model.events import master_event
+from sentinel.model.names import derive_id
+from sentinel.model.values import normalise, printable, to_json
+from sentinel.plugin.tickets import (
     SHORTEST_TEXT_LIMIT,
     Known,
     Message,
@@ -23,12 +29,6 @@ from sentinel.master.tickets.backends.base import (
     Skipped,
     TicketBackend,
 )
-from sentinel.master.tickets.message_queue import Queued
-from sentinel.master.tickets.summary import TicketSummary
-from sentinel.model.errors import explain
-from sentinel.model.events import master_event
-from sentinel.model.names import derive_id
-from sentinel.model.values import normalise, printable, to_json
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel.core.store.database import Transaction
-from sentinel.master.tickets.backends.base import Message
 from sentinel.model.names import derive_id
 from sentinel.model.units import format_time
+from sentinel.plugin.tickets import Message
 
 PERIOD = 3600
 #: Tickets in a period whose titles differ only in addresses and in the host's name.

@@ -10,13 +10,13 @@ from sentinel.control.eventlog import log as eventlog
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
 from sentinel.master.tickets import message_queue, storms
-from sentinel.master.tickets.backends.base import Message, Severity, rank
 from sentinel.model.errors import Invalid, NoAnswer, brief, suggest
 from sentinel.model.events import Cause, Event, master_event
 from sentinel.model.jobs import Job
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
+from sentinel.plugin.tickets import Message, Severity, rank
 
 #: A key that has been quiet for this long opens a new ticket.
 KEY_MEMORY = 7 * 86400

@@ -16,7 +16,7 @@ from sentinel.core.secrets.backend import SecretUnavailable, parse_reference
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.masking import MASK, known_secrets
 from sentinel.core.store.location import store_url
-from sentinel.master.forwarders.definitions import destinations
+from sentinel.master.delivery.destinations import destinations
 from sentinel.model.errors import Invalid, Refused
 
 from support.oracle import salt_call

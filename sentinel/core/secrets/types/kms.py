@@ -2,8 +2,8 @@
 
 import base64
 
-from sentinel.core.secrets import aws
 from sentinel.core.secrets.backend import StoredSecret
+from sentinel.core.secrets.types import aws
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, to_text
 

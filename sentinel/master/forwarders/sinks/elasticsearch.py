@@ -10,9 +10,9 @@ import msgspec
 from sentinel.master.delivery.http import Client, Web, verdict_for
 from sentinel.master.delivery.outcomes import DONE, Attempt, Undelivered
 from sentinel.master.forwarders.formats import Document, Format
-from sentinel.master.forwarders.sinks.base import Item, in_halves
 from sentinel.model.events import Event
 from sentinel.model.units import format_time
+from sentinel.plugin.forwarders import Item, in_halves
 
 _STREAM = "logs-sentinel-default"
 _UNINDEXED = {"type": "object", "enabled": False}

@@ -13,10 +13,10 @@ from sentinel.core.atomic_write import sync
 from sentinel.core.files import opened
 from sentinel.master.delivery.outcomes import DONE, Attempt
 from sentinel.master.forwarders.formats import Document, Format
-from sentinel.master.forwarders.sinks.base import Item, as_line
 from sentinel.model.errors import explain
 from sentinel.model.events import Event
 from sentinel.model.kinds import AbsolutePath, Size, between
+from sentinel.plugin.forwarders import Item, as_line
 
 
 class Settings(msgspec.Struct, kw_only=True):

@@ -9,9 +9,9 @@ from sentinel.core.config.schema import Credential
 from sentinel.master.delivery.http import Connection
 from sentinel.master.delivery.outcomes import DONE, Attempt, Undelivered
 from sentinel.master.forwarders.formats import Document, Format
-from sentinel.master.forwarders.sinks.base import Item, as_line
 from sentinel.model.errors import needs_extra
 from sentinel.model.events import Event
+from sentinel.plugin.forwarders import Item, as_line
 
 _BAD_MESSAGE = ("MSG_SIZE_TOO_LARGE", "INVALID_RECORD", "INVALID_TIMESTAMP")
 _BAD_SETTING = ("AUTH", "UNKNOWN_TOPIC", "TOPIC_EXCEPTION", "_SSL")

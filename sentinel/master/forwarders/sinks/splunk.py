@@ -13,9 +13,9 @@ from sentinel.core.config.schema import Credential
 from sentinel.master.delivery.http import Client, Web
 from sentinel.master.delivery.outcomes import DONE, Attempt
 from sentinel.master.forwarders.formats import Document, Format
-from sentinel.master.forwarders.sinks.base import Item, in_halves
 from sentinel.model.events import Event
 from sentinel.model.kinds import Duration
+from sentinel.plugin.forwarders import Item, in_halves
 
 _PATH = "/services/collector"
 #: With a 400, these codes blame an event. The others blame the token, the index or the channel.

@@ -16,11 +16,11 @@ from sentinel.master.delivery.http import Connection, tls_failure
 from sentinel.master.delivery.outcomes import DONE, Attempt
 from sentinel.master.forwarders.formats import Document, Format
 from sentinel.master.forwarders.formats.common_fields import level_of
-from sentinel.master.forwarders.sinks.base import Item, as_line
 from sentinel.model.errors import explain
 from sentinel.model.events import Event
 from sentinel.model.kinds import Size, between
 from sentinel.model.units import format_time
+from sentinel.plugin.forwarders import Item, as_line
 
 _PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
 #: By level: info, notice, warning, error.

@@ -10,9 +10,9 @@ from sentinel.master.delivery.http import Client
 from sentinel.master.delivery.outcomes import Attempt, Undelivered
 from sentinel.master.delivery.webhook_signature import Signed
 from sentinel.master.forwarders.formats import Document, Format
-from sentinel.master.forwarders.sinks.base import Item
 from sentinel.model.events import Event
 from sentinel.model.units import format_time
+from sentinel.plugin.forwarders import Item
 
 _SECONDS_PER_TURN = 2
 

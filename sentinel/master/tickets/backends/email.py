@@ -14,9 +14,9 @@ import msgspec
 from sentinel.core.config.schema import Credential
 from sentinel.master.delivery.http import Connection, tls_failure
 from sentinel.master.delivery.outcomes import Attempt, Undelivered
-from sentinel.master.tickets.backends.base import Known, Message, PartlyDelivered
 from sentinel.model.errors import Invalid, brief, explain
 from sentinel.model.kinds import Port
+from sentinel.plugin.tickets import Known, Message, PartlyDelivered
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 

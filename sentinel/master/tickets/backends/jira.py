@@ -6,15 +6,9 @@ from urllib.parse import quote, urlencode
 
 from sentinel.master.delivery.http import BadStatus, Client, Web
 from sentinel.master.delivery.outcomes import Attempt, Undelivered
-from sentinel.master.tickets.backends.base import (
-    Known,
-    Message,
-    NotOpen,
-    existing_ticket,
-    wait_for_index,
-)
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data, to_json
+from sentinel.plugin.tickets import Known, Message, NotOpen, existing_ticket, wait_for_index
 
 
 class Settings(Web, kw_only=True):

@@ -3,8 +3,8 @@
 from sentinel.core.config.schema import Credential
 from sentinel.master.delivery.http import Client, Web
 from sentinel.master.delivery.outcomes import Undelivered
-from sentinel.master.tickets.backends.base import Known, Message
 from sentinel.model.values import Data
+from sentinel.plugin.tickets import Known, Message
 
 _SEVERITIES = {
     "critical": "critical",

@@ -5,15 +5,9 @@ from urllib.parse import quote, urlencode
 
 from sentinel.master.delivery.http import Client, Web
 from sentinel.master.delivery.outcomes import Attempt, Undelivered
-from sentinel.master.tickets.backends.base import (
-    Known,
-    Message,
-    NotOpen,
-    existing_ticket,
-    wait_for_index,
-)
 from sentinel.model.kinds import Duration, Name
 from sentinel.model.values import Data
+from sentinel.plugin.tickets import Known, Message, NotOpen, existing_ticket, wait_for_index
 
 _URGENCIES = {"critical": "1", "high": "1", "medium": "2", "low": "3", "info": "3"}
 _RESOLVED = "6"

@@ -5,7 +5,7 @@ from html import escape
 
 from sentinel.master.delivery.http import Client, Web
 from sentinel.master.delivery.outcomes import Undelivered
-from sentinel.master.tickets.backends.base import SHORTEST_TEXT_LIMIT, Known, Message
+from sentinel.plugin.tickets import SHORTEST_TEXT_LIMIT, Known, Message
 
 Settings = Web
 

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from sentinel.master.delivery.http import Client, Web
 from sentinel.master.delivery.outcomes import Undelivered
-from sentinel.master.tickets.backends.base import Known, Message, NotOpen, existing_ticket
+from sentinel.plugin.tickets import Known, Message, NotOpen, existing_ticket
 
 _SEVERITIES = {"info": 1, "low": 1, "medium": 2, "high": 3, "critical": 4}
 #: The stages in which an alert has left the analysts' queue.

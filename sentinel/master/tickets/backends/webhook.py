@@ -5,7 +5,7 @@ import msgspec
 from sentinel.master.delivery.http import Client
 from sentinel.master.delivery.outcomes import Undelivered
 from sentinel.master.delivery.webhook_signature import Signed
-from sentinel.master.tickets.backends.base import Known, Message, Skipped
+from sentinel.plugin.tickets import Known, Message, Skipped
 
 
 class Settings(Signed, kw_only=True):

@@ -1,0 +1,1 @@
+"""The secret back ends: a module for each `type`, with `Settings` and `Backend`."""
