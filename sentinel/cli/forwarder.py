@@ -39,9 +39,9 @@ def list_forwarders(invocation: Invocation) -> int:
 def test(invocation: Invocation) -> int:
     """From this process and the files as they are, so settings can be tried before a restart."""
     from sentinel.master.delivery.destinations import destinations
-    from sentinel.master.delivery.outcomes import Undelivered
     from sentinel.master.forwarders.encoder import EventEncoder
     from sentinel.model.events import master_event
+    from sentinel.plugin.delivery import Undelivered
 
     name, rows = invocation.parse(_parser(invocation)).name, []
     found = destinations(load_master(invocation.folder))

@@ -13,22 +13,21 @@ from sentinel.master.tickets.sender import TicketSender
 
 def start(store: Store, destinations: Destinations, workers: Workers) -> None:
     forwarders, head = destinations.forwarders.values(), log.head(store)
-    records.enlist(
-        store, {each.name: head * (each.selection.start == "now") for each in forwarders}
-    )
+    starts = {each.name: head if each.selection.start == "now" else 0 for each in forwarders}
+    records.register(store, starts)
     message_queue.resume(store, destinations.receivers)
     # All are made before any starts, so that a store that fails halfway leaves none running.
-    pumps = {
+    forwarder_workers = {
         each.name: ForwarderWorker(
             store, each, destinations.redactor(each.selection.redact), workers.stopping
         )
         for each in forwarders
     }
-    for name, pump in pumps.items():
-        workers.repeat(f"forwarder {name}", pump.step, pump.wake)
+    for name, worker in forwarder_workers.items():
+        workers.repeat(f"forwarder {name}", worker.step, worker.wake)
     for receiver in destinations.receivers.values():
-        courier = TicketSender(store, receiver, destinations.redactor([]), workers.stopping)
-        workers.repeat(receiver.name, courier.step, courier.wake)
+        sender = TicketSender(store, receiver, destinations.redactor([]), workers.stopping)
+        workers.repeat(receiver.name, sender.step, sender.wake)
     workers.every(
         "delivery health", delivery.INTERVAL, lambda: delivery.report(store, destinations)
     )

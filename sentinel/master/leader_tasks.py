@@ -9,7 +9,7 @@ from sentinel.control.audit.content_changes import PlaybookWatch
 from sentinel.core.workers import STOP_GRACE, Workers
 from sentinel.master import delivery_threads, retention
 from sentinel.master.audit_checkpoints import Checkpoints
-from sentinel.master.forwarders.records import dismiss_all_but
+from sentinel.master.forwarders.records import remove_all_but
 from sentinel.master.health import monitor
 from sentinel.master.job_runner import MasterJobRunner
 from sentinel.master.operations.findings import Upkeep
@@ -25,7 +25,7 @@ from sentinel.orchestrate.service import Orchestrator
 
 def dismiss_idle_readers(services: Services) -> None:
     """Retention must not wait for a forwarder or a central master that is no longer set up."""
-    dismiss_all_but(services.store, services.destinations().forwarders)
+    remove_all_but(services.store, services.destinations().forwarders)
     if not services.config.settings.syndic_master:
         feed.leave(services.store)
 

@@ -18,6 +18,10 @@ class Kind(NamedTuple):
     name: str
     parse: Callable[[Any], Any] | None = None
     use: Use = "data"
+    #: In settings, the value may be given as `{file: PATH}`, `{env: NAME}` or `{secret: NAME}`.
+    is_indirect: bool = False
+    #: The setting's value is masked in everything that is sent to another system.
+    is_secret: bool = False
 
 
 def between(low: int, high: int) -> Kind:
@@ -44,6 +48,10 @@ Name = Annotated[str, Kind("name", parse_name)]
 Port = Annotated[int, between(1, 65535)]
 PrefixLength = Annotated[int, between(32, 128)]
 AbsolutePath = Annotated[str, Kind("absolute path", _parse_absolute, "path")]
+#: A setting that is secret, such as a password.
+Credential = Annotated[str, Kind("credential", is_indirect=True, is_secret=True)]
+#: A URL in the settings. It can be kept outside them as a credential can, but is not masked.
+ServiceUrl = Annotated[str, Kind("URL", is_indirect=True)]
 ShellCommand = Annotated[str, Kind("shell command", use="shell")]
 FunctionName = Annotated[str, Kind("function", use="fixed")]
 Pattern = Annotated[str, Kind("glob", use="pattern")]
@@ -73,7 +81,7 @@ def kind_of(annotation: Any) -> Kind:
     if get_origin(annotation) is Literal:
         return Kind(" or ".join(get_args(annotation)))
     if get_origin(annotation) is list:
-        return Kind("a list", use=kind_of(get_args(annotation)[0]).use)
+        return kind_of(get_args(annotation)[0])._replace(name="a list", parse=None)
     return Kind(_NAMES.get(get_origin(annotation) or annotation, "anything"))
 
 

@@ -1,46 +1,43 @@
-"""What every forwarder has, and what its sink must do."""
+"""The interface of a forwarder: a module with a `Settings` struct and a `Sink` class."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
 
-from sentinel.master.delivery.outcomes import Attempt
-from sentinel.master.forwarders.formats import Document, Format
-from sentinel.model.events import Event, parse_tag
-from sentinel.model.kinds import Duration, Kind, Size, between
+from sentinel.model.events import Event
+from sentinel.model.values import Data
+from sentinel.plugin.delivery import Attempt
 
-_Patterns = list[Annotated[str, Kind("pattern", parse_tag)]]
-
-
-class Selection(msgspec.Struct, kw_only=True):
-    """Which events go, in what shape, and how many at once."""
-
-    match: _Patterns = msgspec.field(default_factory=lambda: ["*"])
-    exclude: _Patterns = []
-    where: str | None = None
-    format: Format | None = None
-    redact: list[str] = []
-    start: Literal["oldest", "now"] = "oldest"
-    batch_size: Annotated[int, between(1, 10_000)] = 1000
-    batch_bytes: Size = 900_000
-    batch_wait: Duration = 0.2
+Format = Literal["native", "ecs", "ocsf", "cef", "cim"]
+#: CEF is a line of text; the others are JSON.
+Document = Data | str
 
 
 class Item(NamedTuple):
+    """An event, and the payload that the sink's `encode` made of it."""
+
     event: Event
     payload: bytes
 
 
-class Sink(Protocol):
-    usual_format: ClassVar[Format]
+class EventSink(ABC):
+    """Sends events to one destination. It is made with its `Settings`, and has its own thread."""
 
-    def encode(self, event: Event, document: Document) -> bytes: ...
+    #: The format to use if the forwarder's settings name none.
+    usual_format: ClassVar[Format] = "native"
 
+    def encode(self, event: Event, document: Document) -> bytes:
+        """The payload for an event. `document` is the event, redacted and in the chosen format."""
+        return as_line(document)
+
+    @abstractmethod
     def send(self, items: Sequence[Item]) -> list[Attempt]:
-        """The outcomes of the first items, or of all. It may raise Undelivered for them all."""
+        """Return the outcome of each item, or of the first few. `Undelivered` fails them all."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        """Release any connection."""
 
 
 def as_line(document: Document) -> bytes:
@@ -50,5 +47,5 @@ def as_line(document: Document) -> bytes:
 def in_halves(
     send: Callable[[Sequence[Item]], list[Attempt]], items: Sequence[Item], refusal: Attempt
 ) -> list[Attempt]:
-    """For a refusal that does not say which item is at fault, or that they are too many."""
+    """Send only the first half. Use it when a refusal does not say which item is at fault."""
     return [refusal] if len(items) == 1 else send(items[: len(items) // 2])

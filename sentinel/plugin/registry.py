@@ -18,7 +18,9 @@ from sentinel.model.jobs import Client
 from sentinel.plugin.functions import Function
 
 Family = Client | Literal["state"]
-Group = Literal["modules", "states", "runners", "beacons"]
+Group = Literal[
+    "modules", "states", "runners", "beacons", "forwarders", "tickets", "secrets", "proxies"
+]
 _GROUPS: dict[Family, Group] = {
     "local": "modules",
     "caller": "modules",
@@ -31,6 +33,10 @@ _BUILT_IN = {
     "runners": "master/runners",
     "states": "functions/states/library",
     "beacons": "beacons/library",
+    "forwarders": "master/forwarders/sinks",
+    "tickets": "master/tickets/backends",
+    "secrets": "core/secrets/types",
+    "proxies": "host/proxies",
 }
 WHEEL = ("key",)
 

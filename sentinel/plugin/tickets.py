@@ -1,15 +1,12 @@
-"""One thing to tell a ticket system, and what its desk must do."""
+"""The interface of a ticket back end: a module with a `Settings` struct and a `Backend` class."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 import msgspec
 
-from sentinel.master.delivery.http import BadStatus
-from sentinel.master.delivery.outcomes import Attempt, Undelivered
 from sentinel.model.names import derive_id
+from sentinel.plugin.delivery import Attempt, Undelivered
 
 Severity = Literal["info", "low", "medium", "high", "critical"]
 
@@ -22,7 +19,9 @@ def rank(severity: Severity) -> int:
 
 
 class Message(msgspec.Struct, kw_only=True):
-    #: A `repeat` is an opening of a ticket that is open already.
+    """One thing to send to a ticket system: an opening, a comment, a closing or a notice."""
+
+    #: A `repeat` is a further alert for a ticket that is open already.
     action: Literal["open", "repeat", "comment", "close", "notice"]
     #: The same at every attempt. A ticket's first message has the ticket's id.
     id: str
@@ -68,8 +67,10 @@ class Message(msgspec.Struct, kw_only=True):
         return f"To read all of it: sentinel event listen --since start --no-follow {tags}"
 
 
-class Known(NamedTuple):
-    #: What the system calls the ticket, once it has been opened there.
+class DeliveryState(NamedTuple):
+    """What earlier attempts left behind, so that a retry need not send anything twice."""
+
+    #: The ticket's id in the receiving system, once it has been opened there.
     reference: str
     #: When this message was last sent with no clear answer.
     unclear: float | None
@@ -82,33 +83,29 @@ class NotOpen(Exception):
 
 
 class Skipped(Exception):
-    """The receiver is not to be sent this message."""
+    """This receiver does not want the message."""
 
 
 class PartlyDelivered(Undelivered):
+    """Only the recipients in `reached` got the message."""
+
     def __init__(self, attempt: Attempt, reached: list[str]) -> None:
         super().__init__(attempt)
         self.reached = reached
 
 
 class TicketBackend(Protocol):
-    def deliver(self, message: Message, known: Known) -> str | None:
-        """Returns the reference of a ticket that it opened, or raises one of the above."""
+    """Sends messages to one receiver. It is made with its `Settings`, and has its own thread."""
+
+    def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
+        """Send the message, and return the ticket's reference if it opened one.
+
+        Raises `Undelivered`, `NotOpen` or `Skipped`.
+        """
 
 
-@contextmanager
-def existing_ticket() -> Iterator[None]:
-    """Around requests about a ticket that was opened earlier."""
-    try:
-        yield
-    except BadStatus as error:
-        if error.status in (404, 410):
-            raise NotOpen("it was deleted, or can no longer be seen") from None
-        raise
-
-
-def wait_for_index(known: Known, lag: float) -> None:
-    """A search lags behind a write, so not finding a ticket proves nothing until then."""
-    if known.unclear and 0 <= time.time() - known.unclear < lag:
+def wait_for_index(earlier: DeliveryState, lag: float) -> None:
+    """Put off a retry for `lag` seconds: until then, a search may miss a ticket that exists."""
+    if earlier.unclear and 0 <= time.time() - earlier.unclear < lag:
         detail = "an earlier attempt may have opened it; looking again"
         raise Undelivered(Attempt("retry", detail, maybe_this_item=True))

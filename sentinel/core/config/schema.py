@@ -1,17 +1,17 @@
 """Builds typed settings from parsed YAML, with errors that name the file, line and key."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from sentinel.core.config.yamlfile import Map, place_of, read_text
 from sentinel.model.errors import Invalid, Place, brief, suggest
-from sentinel.model.kinds import Kind, coerce, without_none
+from sentinel.model.kinds import coerce, kind_of, without_none
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
@@ -38,8 +38,9 @@ def build(cls: type[Settings], node: object, at: Place | None = None) -> Setting
             continue
         wanted = without_none(fields[name].type)
         try:
+            given = resolve_indirect(value) if kind_of(wanted).is_indirect else value
             nested = isinstance(wanted, type) and issubclass(wanted, msgspec.Struct)
-            values[name] = build(wanted, value) if nested else coerce(value, wanted)
+            values[name] = build(wanted, given) if nested else coerce(given, wanted)
         except Invalid as error:
             raise error.within(name, key_at) from None
     for name, field in fields.items():
@@ -76,28 +77,32 @@ def lower_keys(node: Map) -> Map:
 #: Reads `{secret: NAME}`. `SecretBackends.resolving_secrets` sets it, since this module may not
 #: import that one.
 SECRET_READER: ContextVar[Callable[[str], str]] = ContextVar("secret reader")
-_FORMS = "text, {file: PATH}, {env: NAME} or {secret: NAME}"
 
 
-def _is_in_back_end(value: object) -> bool:
-    return isinstance(value, dict) and list(value) == ["secret"]
+def resolve_indirect(value: Any) -> Any:
+    """Read a value that is given as `{file: PATH}`, `{env: NAME}` or `{secret: NAME}`."""
+    match value:
+        case list():
+            return list(map(resolve_indirect, value))
+        case {"file": path, **rest} if not rest:
+            return read_text(Path(str(path))).strip()
+        case {"secret": name, **rest} if not rest:
+            if not (read := SECRET_READER.get(None)):
+                raise Invalid("this cannot come from a back end", hint="use {file: PATH}")
+            return read(name)
+        case {"env": name, **rest} if not rest:
+            if not (secret := os.environ.get(str(name))):
+                raise Invalid(f"the environment variable {name} is not set")
+            return secret
+        case dict():
+            raise Invalid("expected text, {file: PATH}, {env: NAME} or {secret: NAME}")
+    return value
 
 
-def _parse_credential(value: object) -> str:
-    if not isinstance(value, dict):
-        return str(coerce(value, str))
-    if list(value) == ["file"]:
-        return read_text(Path(str(value["file"]))).strip()
-    if _is_in_back_end(value):
-        if not (read := SECRET_READER.get(None)):
-            raise Invalid("this cannot come from a back end", hint="use {file: PATH}")
-        return read(value["secret"])
-    if list(value) != ["env"]:
-        raise Invalid(f"expected {_FORMS}")
-    if not (secret := os.environ.get(str(value["env"]))):
-        raise Invalid(f"the environment variable {value['env']} is not set")
-    return secret
-
-
-#: A setting that is secret. Users can keep its value in a file, a variable or a back end.
-Credential = Annotated[str, Kind(_FORMS, _parse_credential)]
+def secrets_in(settings: msgspec.Struct) -> Iterator[str]:
+    """The values of the settings that are declared secret, also in nested structs."""
+    for field in _fields_of(type(settings)).values():
+        if isinstance(value := getattr(settings, field.name), msgspec.Struct):
+            yield from secrets_in(value)
+        elif value and kind_of(field.type).is_secret:
+            yield from [value] if isinstance(value, str) else value

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
-from sentinel.core.config.schema import Credential, build
+from sentinel.core.config.schema import build
 from sentinel.core.config.setting_kinds import (
     SQLITE,
     AllowedName,
@@ -26,7 +26,7 @@ from sentinel.core.config.setting_kinds import (
 )
 from sentinel.core.config.yamlfile import place_of
 from sentinel.model.errors import Invalid
-from sentinel.model.kinds import AbsolutePath, Duration, Kind, Name, Port, Size, between
+from sentinel.model.kinds import AbsolutePath, Credential, Duration, Kind, Name, Port, Size, between
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
 

@@ -1,7 +1,6 @@
 """Reads settings sections such as `forwarders`, in which each entry's `type` chooses a module."""
 
 from collections.abc import Callable, Iterator, Mapping
-from importlib import import_module
 from types import ModuleType
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -9,8 +8,9 @@ import msgspec
 
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map, place_of
-from sentinel.model.errors import Invalid, brief, suggest
+from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.names import parse_name
+from sentinel.plugin.registry import Group, load_module, module_names
 
 Common = TypeVar("Common", bound=msgspec.Struct)
 Made = TypeVar("Made")
@@ -31,15 +31,20 @@ class TypedEntry(NamedTuple, Generic[Common]):
 
 
 def read_typed_entry(
-    node: object, modules: Mapping[str, str], common: type[Common], default: str = ""
+    node: object, group: Group, common: type[Common], default: str = ""
 ) -> TypedEntry[Common]:
     if not isinstance(node, Map):
         raise Invalid("expected a name, with `type:` and its settings indented under it")
     own, shared = lower_keys(node), Map(node.at)
-    if (kind := str(own.pop("type", default)).lower()) not in modules:
+    kind = str(own.pop("type", default)).lower()
+    if not (found := load_module(group, kind)):
         problem = f"there is no type {brief(kind)}" if kind else "type is missing"
-        raise Invalid(problem, hint=suggest(kind, modules), at=own.places.get("type", own.at))
-    module = import_module(modules[kind])
+        hint = suggest(kind, module_names(group))
+        raise Invalid(problem, hint=hint, at=own.places.get("type", own.at))
+    module = found[0]
+    if not hasattr(getattr(module, "Settings", None), "__struct_fields__"):
+        hint = "define it as a msgspec.Struct; docs/develop/plugins.md has an example"
+        raise Invalid("this plug-in has no Settings", hint=hint, at=Place(str(module.__file__)))
     known = (*common.__struct_fields__, *module.Settings.__struct_encode_fields__)
     for key in own.keys() - known:
         raise Invalid(f"unknown key {brief(key)}", hint=suggest(key, known), at=own.places[key])

@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 #: Notified when a master has replaced a secret that the others may have cached.
 TOPIC = "secrets"
 
-_MODULES = {"vault": "vault_kv", "aws": "aws", "kms": "kms", "gcp": "gcp"}
-
 
 class SecretBackends:
     """All the configured back ends. Get the process's one instance from `secret_backends`."""
@@ -96,8 +94,7 @@ class SecretBackends:
 def _open(node: object) -> "CachedBackend":
     from sentinel.core.secrets.source import CachedBackend
 
-    modules = {kind: f"sentinel.core.secrets.{name}" for kind, name in _MODULES.items()}
-    kind, module, common, settings = read_typed_entry(node, modules, BackendSettings)
+    kind, module, common, settings = read_typed_entry(node, "secrets", BackendSettings)
     return CachedBackend(kind, common, module.Backend(settings))
 
 

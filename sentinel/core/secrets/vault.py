@@ -8,11 +8,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from sentinel.core.config.schema import Credential
 from sentinel.core.http import require_tls
 from sentinel.core.secrets.http import call_api
 from sentinel.model.errors import Invalid, Refused, SentinelError
-from sentinel.model.kinds import AbsolutePath, Duration
+from sentinel.model.kinds import AbsolutePath, Credential, Duration
 from sentinel.model.values import Data
 
 

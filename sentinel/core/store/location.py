@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from sentinel.core.config.schema import Credential
+from sentinel.core.config.schema import resolve_indirect
 from sentinel.core.config.setting_kinds import SQLITE, parse_store
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.secrets.backends import secret_backends
@@ -14,14 +14,13 @@ from sentinel.core.store.schema import Outdated, migrated, open_unmigrated, stor
 from sentinel.core.store.transfer import is_used
 from sentinel.core.store.upgrade import open_upgraded, upgrade
 from sentinel.model.errors import Invalid, Place, needs_extra
-from sentinel.model.kinds import coerce
 
 
 def store_url(config: MasterConfig) -> str:
     """Resolve the `store` setting. Only commands that need the store read its credential."""
     try:
         with secret_backends(config.paths, config.settings).resolving_secrets():
-            url = parse_store(coerce(config.settings.store, Credential))
+            url = parse_store(resolve_indirect(config.settings.store))
     except Invalid as error:
         raise error.within("store", Place(str(config.paths.config / "master"))) from None
     if url != SQLITE:

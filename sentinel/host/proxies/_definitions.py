@@ -1,8 +1,6 @@
 """Reads `proxies` in the master's settings."""
 
-import pkgutil
 from collections import Counter
-from pathlib import Path
 
 import msgspec
 
@@ -25,11 +23,9 @@ class Common(msgspec.Struct, kw_only=True):
 
 def read_proxies(config: MasterConfig) -> list[tuple[Proxy, Common]]:
     """An entry may stand for several, as a roster does."""
-    names = (each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)]))
-    modules = {name: f"{__package__}.{name}" for name in names if not name.startswith("_")}
 
     def read(name: str, node: object) -> list[tuple[Proxy, Common]]:
-        _, module, common, settings = read_typed_entry(node, modules, Common)
+        _, module, common, settings = read_typed_entry(node, "proxies", Common)
         return [(each, common) for each in module.proxies(name, settings, config)]
 
     with secret_backends(config.paths, config.settings).resolving_secrets():

@@ -17,12 +17,12 @@ from sentinel.control.access import tokens
 from sentinel.core.http import require_tls
 from sentinel.master.api.authentication import RateLimiter
 from sentinel.master.api.settings import Oidc
-from sentinel.master.delivery.http import Client, Web
-from sentinel.master.delivery.outcomes import Undelivered
+from sentinel.master.delivery.http import Client, HttpSettings
 from sentinel.master.operations.refusals import refusals_told
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, Refused, explain
 from sentinel.model.values import Data, normalise, printable
+from sentinel.plugin.delivery import Undelivered
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class SignIn:
     def _fetch(self, url: str, form: Data | None = None) -> Any:
         require_tls(url)
         settings = self._settings
-        web = Web(url=url, ca_file=settings.ca_file)
+        web = HttpSettings(url=url, ca_file=settings.ca_file)
         if form and settings.client_secret:
             web.user, web.password = (
                 quote(settings.client_id, ""),

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.core.config.schema import Credential, build
+from sentinel.core.config.schema import build
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import place_of
 from sentinel.core.http import require_tls
@@ -15,7 +15,7 @@ from sentinel.core.secrets.backends import secret_backends
 from sentinel.master.delivery.webhook_signature import signature
 from sentinel.model.errors import Invalid, brief, explain
 from sentinel.model.events import parse_tag
-from sentinel.model.kinds import AbsolutePath, Duration, Kind, Port, between, coerce
+from sentinel.model.kinds import AbsolutePath, Credential, Duration, Kind, Port, between, coerce
 from sentinel.model.names import parse_name
 from sentinel.model.network import is_loopback
 from sentinel.model.values import Data

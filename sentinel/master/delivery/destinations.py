@@ -1,10 +1,13 @@
-"""Reads the destinations in the master's settings."""
+"""Reads the `forwarders`, `tickets` and `notify` sections of the master's settings."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Annotated, Any, Literal, NamedTuple, cast
 
-from sentinel.core.config.schema import lower_keys
-from sentinel.core.config.settings import MasterConfig, MasterSettings
+import msgspec
+
+from sentinel.core.backoff import retry_delay
+from sentinel.core.config.schema import lower_keys, secrets_in
+from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.typed_entries import NoSettings, each_entry, read_typed_entry
 from sentinel.core.config.yamlfile import Map, place_of
 from sentinel.core.render.sandbox import Sandbox
@@ -12,34 +15,54 @@ from sentinel.core.render.templates import Condition
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.master.delivery.redaction import Redactor
 from sentinel.model.errors import Invalid, brief, suggest
+from sentinel.model.events import parse_tag
+from sentinel.model.kinds import Duration, Kind, Size, between
 from sentinel.model.values import Data
-from sentinel.plugin.forwarders import Selection, Sink
+from sentinel.plugin.delivery import Attempt
+from sentinel.plugin.forwarders import EventSink, Format
+from sentinel.plugin.tickets import TicketBackend
 
-_SINKS = {name: name for name in ("splunk", "elasticsearch", "syslog", "webhook", "file", "kafka")}
-_SINKS["opensearch"] = "elasticsearch"
-_DESKS = ("webhook", "jira", "servicenow", "pagerduty", "thehive", "slack", "email")
-_SECRET_SETTINGS = ("token", "password", "secret", "routing_key")
+_LONGEST_WAIT = {"retry": 30, "hold": 60}
+_Patterns = list[Annotated[str, Kind("pattern", parse_tag)]]
+
+
+class Selection(msgspec.Struct, kw_only=True):
+    """The settings of every forwarder: which events go, in what format, and how many at once."""
+
+    match: _Patterns = msgspec.field(default_factory=lambda: ["*"])
+    exclude: _Patterns = []
+    where: str | None = None
+    format: Format | None = None
+    redact: list[str] = []
+    start: Literal["oldest", "now"] = "oldest"
+    batch_size: Annotated[int, between(1, 10_000)] = 1000
+    batch_bytes: Size = 900_000
+    batch_wait: Duration = 0.2
 
 
 class Forwarder(NamedTuple):
+    """One configured forwarder. `open(settings)` makes its sink."""
+
     name: str
     type: str
     selection: Selection
     where: Condition | None
     settings: Any
-    open: Callable[[Any], Sink]
+    open: Callable[[Any], EventSink]
 
 
 class Receiver(NamedTuple):
-    """Of tickets or notices. Its name starts with the setting that it is under."""
+    """One configured receiver of tickets or notices, named like `tickets.jira`."""
 
     name: str
     type: str
     settings: Any
-    open: Callable[[Any], Any]
+    open: Callable[[Any], TicketBackend]
 
 
 class Destinations(NamedTuple):
+    """All configured forwarders and receivers, by name."""
+
     forwarders: dict[str, Forwarder]
     receivers: dict[str, Receiver]
 
@@ -51,37 +74,27 @@ class Destinations(NamedTuple):
         raise Invalid(f"there is no forwarder {brief(name) if name else ''}".strip(), hint=hint)
 
     def redactor(self, fields: list[str]) -> Redactor:
-        return Redactor(self._secrets(), fields)
-
-    def _secrets(self) -> Iterator[str]:
-        everything: list[Forwarder | Receiver] = [
-            *self.forwarders.values(),
-            *self.receivers.values(),
-        ]
-        for each in everything:
-            for name in (*_SECRET_SETTINGS, *["url"] * (each.type == "slack")):
-                value = getattr(each.settings, name, None) or []
-                yield from [value] if isinstance(value, str) else value
+        """A redactor that masks these fields, and the credentials of every destination."""
+        settings = [each.settings for each in self.forwarders.values()]
+        settings += [each.settings for each in self.receivers.values()]
+        return Redactor((text for each in settings for text in secrets_in(each)), fields)
 
 
 def _forwarder(name: str, node: Map) -> Forwarder:
-    modules = {kind: f"{__package__}.sinks.{each}" for kind, each in _SINKS.items()}
-    (kind, module, selection, settings), where = read_typed_entry(node, modules, Selection), None
+    kind, module, selection, settings = read_typed_entry(node, "forwarders", Selection)
+    where = None
     if selection.where:
         variables = ("tag", "data", "origin", "event")
         where = Condition(Sandbox(), selection.where, lower_keys(node).places["where"], variables)
-    settings.check()
     return Forwarder(name, kind, selection, where, settings, module.Sink)
 
 
 def _receivers(section: str, entries: Data) -> Iterator[Receiver]:
     def receiver(name: str, node: Map) -> Receiver:
-        modules = {kind: f"sentinel.master.tickets.backends.{kind}" for kind in _DESKS}
-        kind, module, _, settings = read_typed_entry(node, modules, NoSettings, "webhook")
-        settings.check()
+        kind, module, _, settings = read_typed_entry(node, "tickets", NoSettings, "webhook")
         return Receiver(f"{section}.{name}", kind, settings, module.Backend)
 
-    # Those that go to one place need no name for it.
+    # A section with a single receiver need not name it.
     if not {"type", "url"} & set(map(str.lower, entries)):
         return each_entry(section, entries, receiver)
     try:
@@ -91,16 +104,19 @@ def _receivers(section: str, entries: Data) -> Iterator[Receiver]:
 
 
 def destinations(config: MasterConfig) -> Destinations:
-    with secret_backends(config.paths, config.settings).resolving_secrets():
-        return _destinations(config.settings)
-
-
-def _destinations(settings: MasterSettings) -> Destinations:
-    forwarders = each_entry("forwarders", settings.forwarders, _forwarder)
-    receivers = (
-        *_receivers("tickets", settings.tickets),
-        *_receivers("notify", settings.notify),
-    )
+    settings = config.settings
+    with secret_backends(config.paths, settings).resolving_secrets():
+        forwarders = list(each_entry("forwarders", settings.forwarders, _forwarder))
+        receivers = [
+            *_receivers("tickets", settings.tickets),
+            *_receivers("notify", settings.notify),
+        ]
     return Destinations(
         {each.name: each for each in forwarders}, {each.name: each for each in receivers}
     )
+
+
+def delay_after(attempt: Attempt, failures: int) -> float:
+    """The seconds to wait before the next attempt, after so many failures in a row."""
+    longest = _LONGEST_WAIT[attempt.verdict]
+    return max(attempt.retry_after, retry_delay(failures, longest / 150, longest))

@@ -3,24 +3,27 @@
 import gzip
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import msgspec
 
 from sentinel.core import http
-from sentinel.core.config.schema import Credential
 from sentinel.core.http import HttpClient, RequestFailed, check_url
-from sentinel.master.delivery.outcomes import Attempt, Undelivered, Verdict
 from sentinel.model.errors import explain
-from sentinel.model.kinds import AbsolutePath, Duration
+from sentinel.model.kinds import AbsolutePath, Credential, Duration, ServiceUrl
+from sentinel.plugin.delivery import Attempt, Undelivered, Verdict
+from sentinel.plugin.tickets import NotOpen
 
 _LONGEST_RETRY_AFTER = 3600
 
 
-class Connection(msgspec.Struct, kw_only=True):
-    #: In place of the system's authorities.
+class ConnectionSettings(msgspec.Struct, kw_only=True):
+    """The settings of every destination on the network."""
+
+    #: The authorities to trust, in place of the system's.
     ca_file: AbsolutePath | None = None
     cert_file: AbsolutePath | None = None
     key_file: AbsolutePath | None = None
@@ -37,24 +40,30 @@ class Connection(msgspec.Struct, kw_only=True):
         return context
 
 
-class Web(Connection, kw_only=True):
-    url: Credential
+class HttpSettings(ConnectionSettings, kw_only=True):
+    """The settings of every destination that speaks HTTP."""
+
+    url: ServiceUrl
     #: By default, what the environment's https_proxy and no_proxy say.
-    proxy: Credential | None = None
+    proxy: ServiceUrl | None = None
     token: Credential | None = None
     user: str | None = None
     password: Credential | None = None
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
         check_url(self.url, "https", "http")
 
 
 class Reply(http.Reply):
     """A destination's answer, which decides what becomes of the delivery."""
 
-    def require_api_answer(self) -> None:
-        """A sign-in page or a wrong site answers 200 too, and has taken nothing."""
-        if 200 <= self.status < 300 and self.body.lstrip().startswith(b"<"):
+    def require_success(self, verdict: Verdict | None = None) -> None:
+        """Raise `BadStatus` unless the status is 2xx. `verdict` overrides the usual one for it."""
+        attempt = self.attempt(verdict, self.body[:300].decode(errors="replace"))
+        if attempt.verdict != "done":
+            raise BadStatus(self.status, attempt)
+        # A sign-in page or a wrong site answers 200 too, and has taken nothing.
+        if self.body.lstrip().startswith(b"<"):
             raise Undelivered(Attempt("hold", "the answer is a web page; check the url"))
 
     def attempt(self, verdict: Verdict | None = None, words: object = "") -> Attempt:
@@ -67,9 +76,22 @@ class Reply(http.Reply):
 
 
 class BadStatus(Undelivered):
+    """The destination answered with an HTTP error."""
+
     def __init__(self, status: int, attempt: Attempt) -> None:
         super().__init__(attempt)
         self.status = status
+
+
+@contextmanager
+def existing_ticket() -> Iterator[None]:
+    """Wrap requests about an existing ticket. A 404 or 410 then raises `NotOpen`."""
+    try:
+        yield
+    except BadStatus as error:
+        if error.status in (404, 410):
+            raise NotOpen("it was deleted, or can no longer be seen") from None
+        raise
 
 
 def verdict_for(status: int) -> Verdict:
@@ -91,8 +113,12 @@ def _retry_after(text: str) -> float:
 
 
 class Client:
-    def __init__(self, settings: Web, *, scheme: str = "Bearer", compress: bool = False) -> None:
-        """`scheme` goes before the token."""
+    """An HTTP client with one destination's credentials. Failures raise `Undelivered`."""
+
+    def __init__(
+        self, settings: HttpSettings, *, scheme: str = "Bearer", compress: bool = False
+    ) -> None:
+        """`scheme` is the word before the token in the Authorization header."""
         self._settings, self._compress = settings, compress
         self._http = HttpClient(
             settings.url,
@@ -132,11 +158,7 @@ class Client:
     def call(self, method: str, path: str, body: Any = None) -> Any:
         """The JSON answer from a path below the URL. Any status but 2xx raises."""
         reply = self.request(method, self._settings.url.rstrip("/") + path, body)
-        if (
-            attempt := reply.attempt(words=reply.body[:300].decode(errors="replace"))
-        ).verdict != "done":
-            raise BadStatus(reply.status, attempt)
-        reply.require_api_answer()
+        reply.require_success()
         return reply.json()
 
 

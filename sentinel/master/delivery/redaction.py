@@ -13,6 +13,8 @@ _SECRET_FUNCTIONS = ("pillar.", "shadow.", "config.get")
 
 
 class Redactor:
+    """Masks event data and texts before they are sent to a destination."""
+
     def __init__(self, known: Iterable[str] = (), fields: Sequence[str] = ()) -> None:
         """`known` are secrets by value. `fields` are paths with globs, like `*.hash`."""
         self._known = Masker(known)

@@ -1,13 +1,13 @@
-"""Standard Webhooks' headers."""
+"""Signs requests as the Standard Webhooks specification says."""
 
 import base64
 import binascii
 import hmac
 import time
 
-from sentinel.core.config.schema import Credential
-from sentinel.master.delivery.http import Web
+from sentinel.master.delivery.http import HttpSettings
 from sentinel.model.errors import Invalid
+from sentinel.model.kinds import Credential
 
 
 def _key(secret: str) -> bytes:
@@ -27,12 +27,14 @@ def signature(secret: str, id: str, timestamp: int, body: bytes) -> str:
     return f"v1,{base64.b64encode(digest).decode()}"
 
 
-class Signed(Web, kw_only=True):
-    #: Several, while one is being replaced.
+class SignedWebhookSettings(HttpSettings, kw_only=True):
+    """The settings of a webhook, which can sign its requests."""
+
+    #: The signing keys. Give several while one is being replaced.
     secret: list[Credential] = []
 
-    def check(self) -> None:
-        super().check()
+    def __post_init__(self) -> None:
+        super().__post_init__()
         for each in self.secret:
             _key(each)
 

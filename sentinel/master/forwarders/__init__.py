@@ -1,1 +1,5 @@
-"""All that leaves the master for other systems: events, tickets and notices."""
+"""Sends the event log to SIEMs and other destinations.
+
+Start with `worker.py`, which runs one forwarder. `sinks/` has a module for each `type`, and
+`formats/` one for each `format`.
+"""

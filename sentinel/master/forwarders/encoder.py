@@ -1,4 +1,4 @@
-"""Turns an event into what one forwarder sends: chosen, redacted, shaped and encoded."""
+"""Turns an event into what one forwarder sends: filtered, redacted, formatted and encoded."""
 
 import re
 from fnmatch import translate
@@ -8,9 +8,10 @@ from sentinel.master.delivery.destinations import Forwarder
 from sentinel.master.delivery.redaction import Redactor
 from sentinel.master.forwarders.formats import formatter
 from sentinel.model.events import Event
-from sentinel.plugin.forwarders import Item, Sink
+from sentinel.plugin.forwarders import EventSink, Item
 
-#: Then a forwarder's name. Such an event is for that one alone, whatever its filters say.
+#: A tag with this prefix and a forwarder's name is for that forwarder alone, whatever its filters
+#: say.
 ADDRESSED = "sentinel/forward/"
 
 
@@ -19,7 +20,9 @@ def _any_of(patterns: list[str]) -> re.Pattern[str]:
 
 
 class EventEncoder:
-    def __init__(self, forwarder: Forwarder, sink: Sink, redactor: Redactor) -> None:
+    """Filters and encodes events by one forwarder's settings."""
+
+    def __init__(self, forwarder: Forwarder, sink: EventSink, redactor: Redactor) -> None:
         selection = forwarder.selection
         self._included, self._excluded = _any_of(selection.match), _any_of(selection.exclude)
         self._where, self._own = forwarder.where, f"{ADDRESSED}{forwarder.name}/"

@@ -26,7 +26,7 @@ def _known(db: Reader) -> set[str]:
     return {name for (name,) in db.query("SELECT name FROM forwarders")}
 
 
-def enlist(store: Store, starts: dict[str, int]) -> None:
+def register(store: Store, starts: dict[str, int]) -> None:
     if starts.keys() - _known(store):
         with store.transaction() as tx:
             for name in starts.keys() - _known(tx):
@@ -34,8 +34,8 @@ def enlist(store: Store, starts: dict[str, int]) -> None:
                 tx.execute("INSERT INTO forwarders (name) VALUES (?)", name)
 
 
-def dismiss_all_but(store: Store, names: Collection[str]) -> None:
-    """A forwarder that is no longer in the settings must not keep old events for ever."""
+def remove_all_but(store: Store, names: Collection[str]) -> None:
+    """Remove the other forwarders' cursors, which would otherwise keep old events for ever."""
     if gone := _known(store) - set(names):
         with store.transaction() as tx:
             for name in gone:
@@ -51,7 +51,7 @@ def announce(tx: Transaction, name: str, what: str, **data: object) -> None:
 
 
 def set_health(tx: Transaction, name: str, state: str, error: str) -> None:
-    """The last error stays after a recovery."""
+    """Store a forwarder's state. Its last error is kept after a recovery."""
     before = scalar(tx, "SELECT state FROM forwarders WHERE name = ?", name)
     tx.execute("UPDATE forwarders SET state = ? WHERE name = ?", state, name)
     if error:
@@ -66,7 +66,7 @@ def count_sent(tx: Transaction, name: str, sent: int) -> None:
         tx.execute("UPDATE forwarders SET sent = sent + ? WHERE name = ?", sent, name)
 
 
-def bury(tx: Transaction, name: str, letters: Sequence[tuple[Event, str]]) -> None:
+def add_dead_letters(tx: Transaction, name: str, letters: Sequence[tuple[Event, str]]) -> None:
     if not letters:
         return
     tx.execute_many(
@@ -106,19 +106,19 @@ def settle_dead_letters(tx: Transaction, name: str, *, retry: bool) -> int:
     return tx.execute(f"{verb} WHERE forwarder = ?", name)
 
 
-def to_try_again(db: Reader, name: str, limit: int) -> list[Event]:
+def dead_letters_to_retry(db: Reader, name: str, limit: int) -> list[Event]:
     sql = "SELECT event FROM dead_letters WHERE forwarder = ? AND again = 1 ORDER BY time LIMIT ?"
     return [msgspec.json.decode(body, type=Event) for (body,) in db.query(sql, name, limit)]
 
 
-def forget(tx: Transaction, name: str, ids: Collection[str]) -> None:
+def remove_dead_letters(tx: Transaction, name: str, ids: Collection[str]) -> None:
     tx.execute_many(
         "DELETE FROM dead_letters WHERE forwarder = ? AND id = ?", [(name, id) for id in ids]
     )
 
 
 def rewind(tx: Transaction, name: str, position: int) -> None:
-    """The forwarder finds that its cursor has moved, and goes on from there."""
+    """Move a forwarder's cursor back. The running forwarder notices, and goes on from there."""
     tx.execute(
         "UPDATE cursors SET position = ? WHERE name = ? AND position > ?",
         position,

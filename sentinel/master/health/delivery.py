@@ -15,7 +15,7 @@ INTERVAL = 2.0
 #: An outage that is shorter than this opens no ticket.
 _OUTAGE_GRACE = 120
 _REFUSAL_GRACE = 10
-#: Longer than the update of a storm's ticket waits on purpose.
+#: Seconds. It is longer than the deliberate delay of a storm ticket's updates.
 _MAX_DELAY = 900
 
 
@@ -45,18 +45,18 @@ def _of_forwarder(db: Reader, name: str) -> Iterator[Problem]:
 
 
 def _of_receiver(db: Reader, name: str, *, is_set_up: bool) -> Iterator[Problem]:
-    trouble, subject = message_queue.trouble(db, name), f"receiver {name}"
+    queue, subject = message_queue.queue_health(db, name), f"receiver {name}"
     hint = "the messages are kept and tried again; after a change of settings, restart the master"
     if not is_set_up:
         reason = f"messages wait for {subject}, which is no longer in the settings"
         yield problem(subject, reason, hint=f"add any receiver under `{name.partition('.')[0]}`")
         return
-    if trouble.refusal:
-        reason = f"{subject} refuses messages: {trouble.refusal}"
+    if queue.refusal:
+        reason = f"{subject} refuses messages: {queue.refusal}"
         yield problem(f"{subject} refusals", reason, hint=hint, grace=_REFUSAL_GRACE)
-    if trouble.failure:
-        reason = f"{subject} cannot deliver: {trouble.failure}"
+    if queue.failure:
+        reason = f"{subject} cannot deliver: {queue.failure}"
         yield problem(subject, reason, hint=hint, grace=_OUTAGE_GRACE)
-    elif trouble.untried_since and time.time() - trouble.untried_since > _MAX_DELAY:
+    elif queue.untried_since and time.time() - queue.untried_since > _MAX_DELAY:
         reason = f"{subject} is more than {_MAX_DELAY // 60} minutes behind"
         yield problem(subject, reason, hint="`sentinel status` shows it", grace=_OUTAGE_GRACE)

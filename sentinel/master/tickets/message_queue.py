@@ -1,4 +1,4 @@
-"""The stored queue of what each receiver of tickets and notices is still to be told."""
+"""The stored queue of messages for each receiver of tickets and notices."""
 
 import time
 from collections.abc import Collection
@@ -28,6 +28,8 @@ _decode = msgspec.json.Decoder(tuple[Message, Cause, bool]).decode
 
 
 class Queued(NamedTuple):
+    """A waiting message, and what is known from earlier attempts to send it."""
+
     seq: int
     #: When it was queued, or last tried.
     due: float
@@ -35,7 +37,7 @@ class Queued(NamedTuple):
     refusals: int
     #: When it was last sent with no clear answer.
     unclear: float | None
-    #: Set if it opened the ticket, for some recipients only.
+    #: The ticket's reference, if an attempt opened it for only some of the recipients.
     reference: str | None
     reached: list[str]
     message: Message
@@ -58,7 +60,7 @@ def add(
     delay: float = 0,
     priority: Severity | None = None,
 ) -> None:
-    """A repeat is given its ticket's `priority`, since the ticket's later messages wait for it."""
+    """Queue a message. A repeat takes its ticket's `priority`, since later messages wait for it."""
     tx.execute(
         "INSERT INTO messages (receiver, id, ticket, state, due, not_before, priority, body) "
         "VALUES (?, ?, ?, 'queued', ?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -97,7 +99,7 @@ def waits_for_refused(db: Reader, receiver: str, queued: Queued) -> bool:
 
 
 def reference(db: Reader, receiver: str, ticket: str) -> str:
-    """What the receiver calls the ticket that was last opened there; empty if none was."""
+    """The receiver's id for the ticket that was last opened there, or "" if none was."""
     sql = (
         "SELECT reference FROM messages WHERE receiver = ? AND ticket = ? "
         "AND reference IS NOT NULL ORDER BY seq DESC LIMIT 1"
@@ -119,13 +121,15 @@ def backlog(db: Reader, receiver: str) -> Data:
     return {"queued": queued, "refused": refused, "last_error": error}
 
 
-class Trouble(NamedTuple):
+class QueueHealth(NamedTuple):
+    """The last refusal and failure in a receiver's queue, and its oldest untried message."""
+
     refusal: str | None
     failure: str | None
     untried_since: float | None
 
 
-def trouble(db: Reader, receiver: str) -> Trouble:
+def queue_health(db: Reader, receiver: str) -> QueueHealth:
     (row,) = db.query(
         "SELECT MAX(CASE WHEN refusals > 0 THEN error END), "
         "MAX(CASE WHEN refusals = 0 THEN error END), "
@@ -133,7 +137,7 @@ def trouble(db: Reader, receiver: str) -> Trouble:
         "FROM messages WHERE receiver = ? AND state = 'queued'",
         receiver,
     )
-    return Trouble(*row)
+    return QueueHealth(*row)
 
 
 def receivers_with_backlog(db: Reader) -> list[str]:

@@ -1,4 +1,4 @@
-"""Delivers one receiver's messages: the most severe first, and none given up."""
+"""Delivers one receiver's messages, the most severe first. No message is ever dropped."""
 
 import logging
 import threading
@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from sentinel.control.eventlog import log as eventlog
 from sentinel.core.backoff import retry_delay
 from sentinel.core.store.database import Store
-from sentinel.master.delivery.destinations import Receiver
-from sentinel.master.delivery.outcomes import DONE, Attempt, Undelivered
+from sentinel.master.delivery.destinations import Receiver, delay_after
 from sentinel.master.delivery.redaction import Redactor
 from sentinel.master.tickets import message_queue, ticket_store
 from sentinel.master.tickets.message_queue import Queued
@@ -20,9 +19,10 @@ from sentinel.model.errors import explain
 from sentinel.model.events import master_event
 from sentinel.model.names import derive_id
 from sentinel.model.values import normalise, printable, to_json
+from sentinel.plugin.delivery import DONE, Attempt, Undelivered
 from sentinel.plugin.tickets import (
     SHORTEST_TEXT_LIMIT,
-    Known,
+    DeliveryState,
     Message,
     NotOpen,
     PartlyDelivered,
@@ -32,8 +32,8 @@ from sentinel.plugin.tickets import (
 
 log = logging.getLogger(__name__)
 
-#: How long a ticket waits to hear how the actions beside it went.
-_STORY_PATIENCE = 3.0
+#: Seconds that a ticket waits for the results of the rule's other actions.
+_SUMMARY_WAIT = 3.0
 #: The longest pause of a whole queue after a failure that may be due to one message.
 _BRIEF_PAUSE = 1.0
 _LONGEST_WAIT_AFTER_REFUSAL = 900
@@ -43,6 +43,8 @@ _MAX_COMBINED = 100
 
 
 class Outcome(NamedTuple):
+    """An attempt to send a message, and what it changed at the receiver."""
+
     attempt: Attempt
     #: Set if the attempt opened a ticket.
     reference: str | None = None
@@ -57,15 +59,17 @@ class Outcome(NamedTuple):
 
 
 class TicketSender:
+    """The thread of one receiver. Each `step` sends one message and records the outcome."""
+
     def __init__(
         self, store: Store, receiver: Receiver, redactor: Redactor, stopping: threading.Event
     ) -> None:
         self._store, self._receiver, self._name = store, receiver, receiver.name
         self._redactor, self._stopping = redactor, stopping
-        self._desk: TicketBackend | None = None
+        self._backend: TicketBackend | None = None
         self._changed = threading.Event()
         self.wake = self._changed.set
-        self._last_trouble = ""
+        self._last_failure = ""
         self._failures = 0
         store.listen(message_queue.TOPIC, lambda _: self.wake())
 
@@ -81,13 +85,14 @@ class TicketSender:
             and message_queue.waits_for_refused(self._store, self._name, queued)
         ):
             with self._store.transaction() as tx:
-                # Marked as refused, so that it too holds up nothing.
+                # The closing must wait for a refused opening. Mark it as refused too, so that it
+                # delays no other message.
                 later = time.monotonic() + _wait_after_refusal(queued.refusals)
                 message_queue.update(tx, queued.seq, not_before=later, refusals=queued.refusals + 1)
             return
         message = self._prepare(queued, reference)
-        known = Known(reference, queued.unclear, queued.reached)
-        outcome = self._deliver(queued, message, known)
+        earlier = DeliveryState(reference, queued.unclear, queued.reached)
+        outcome = self._deliver(queued, message, earlier)
         self._record(queued, message, outcome)
         self._pause_after(outcome.attempt)
 
@@ -98,7 +103,9 @@ class TicketSender:
         """
         message, combined = queued.message, list[Queued]()
         if not queued.is_final:
-            message, combined = self._combined(queued) if reference else (self._told(queued), [])
+            message, combined = (
+                self._combined(queued) if reference else (self._with_summary(queued), [])
+            )
         if not reference and message.action in ("repeat", "comment"):
             message = replace(message, action="open")
         elif reference and message.action == "open" and not queued.reference:
@@ -117,15 +124,15 @@ class TicketSender:
             message_queue.update(tx, queued.seq, unclear=queued.unclear or time.time(), body=body)
         return message
 
-    def _told(self, queued: Queued) -> Message:
+    def _with_summary(self, queued: Queued) -> Message:
         """The message with what was seen and done, and without secrets."""
         message = replace(queued.message)
         if message.cause and message.action in ("open", "repeat"):
-            while not (story := TicketSummary(self._store, message.cause)).is_settled():
-                if not 0 <= time.time() - queued.due < _STORY_PATIENCE or self._stopping.wait(0.05):
+            while not (summary := TicketSummary(self._store, message.cause)).is_settled():
+                if not 0 <= time.time() - queued.due < _SUMMARY_WAIT or self._stopping.wait(0.05):
                     break
             message.body = "\n\n".join(
-                filter(None, [message.body.strip(), "\n".join(story.lines())])
+                filter(None, [message.body.strip(), "\n".join(summary.lines())])
             )
         for field in ("title", "body", "details"):
             setattr(message, field, self._redactor.value(getattr(message, field)))
@@ -133,7 +140,7 @@ class TicketSender:
 
     def _combined(self, first: Queued) -> tuple[Message, list[Queued]]:
         """On a ticket with many repeats, as many as fit share one comment."""
-        message, combined = self._told(first), list[Queued]()
+        message, combined = self._with_summary(first), list[Queued]()
         ticket = ticket_store.find(self._store, message.key)
         if (
             message.action == "repeat"
@@ -143,7 +150,8 @@ class TicketSender:
             for each in message_queue.untried_after(self._store, self._name, first, _MAX_COMBINED):
                 if each.message.action != "repeat":
                     break
-                body = f"{message.body}\n\n--- {each.message.time}\n{self._told(each).full_text()}"
+                text = self._with_summary(each).full_text()
+                body = f"{message.body}\n\n--- {each.message.time}\n{text}"
                 unchanged = message.unchanged and each.message.unchanged
                 longer = replace(message, body=body.lstrip(), unchanged=unchanged)
                 if len(longer.full_text()) > SHORTEST_TEXT_LIMIT:
@@ -152,36 +160,36 @@ class TicketSender:
                 combined.append(each)
         return message, combined
 
-    def _deliver(self, queued: Queued, message: Message, known: Known) -> Outcome:
-        if message.action == "close" and not known.reference:
+    def _deliver(self, queued: Queued, message: Message, earlier: DeliveryState) -> Outcome:
+        if message.action == "close" and not earlier.reference:
             return Outcome(Attempt("done", "the ticket was never opened there"), skipped=True)
-        outcome = self._send_or_open(message, known)
+        outcome = self._send_or_open(message, earlier)
         is_refused = outcome.attempt.verdict == "dead" and outcome.reached is None
         if is_refused and queued.refusals >= _REFUSALS_BEFORE_SHORT_FORM:
             refusal = outcome.attempt.detail
-            short = self._send_or_open(message.without_text(), known)
+            short = self._send_or_open(message.without_text(), earlier)
             if short.attempt.verdict == "done":
                 detail = f"without its text, which was refused: {refusal}"
                 return short._replace(attempt=Attempt("done", detail))
             return short
         return outcome
 
-    def _send_or_open(self, message: Message, known: Known) -> Outcome:
+    def _send_or_open(self, message: Message, earlier: DeliveryState) -> Outcome:
         try:
-            return self._send(message, known)
+            return self._send(message, earlier)
         except NotOpen as error:
             if message.action == "close":
                 return Outcome(Attempt("done", str(error)), skipped=True)
-            note = f"This follows the ticket {known.reference}: {error}."
+            note = f"This follows the ticket {earlier.reference}: {error}."
             opening = replace(message, action="open", body=f"{note}\n\n{message.body}".strip())
-            return self._send(opening, known)
+            return self._send(opening, earlier)
 
-    def _send(self, message: Message, known: Known) -> Outcome:
+    def _send(self, message: Message, earlier: DeliveryState) -> Outcome:
         """Raises NotOpen."""
         reference, reached = None, None
         try:
-            self._desk = self._desk or self._receiver.open(self._receiver.settings)
-            reference = normalise(self._desk.deliver(message, known))
+            self._backend = self._backend or self._receiver.open(self._receiver.settings)
+            reference = normalise(self._backend.deliver(message, earlier))
             return Outcome(DONE, reference if message.opens else None)
         except NotOpen:
             raise
@@ -203,7 +211,7 @@ class TicketSender:
         if attempt.verdict == "dead":
             wait = _wait_after_refusal(queued.refusals)
         else:
-            wait = attempt.wait(queued.attempts) if attempt.maybe_this_item else 0
+            wait = delay_after(attempt, queued.attempts) if attempt.maybe_this_item else 0
         family = "notice" if message.action == "notice" else "ticket"
         tag = f"sentinel/{family}/{message.ticket}/{word}"
         data = {
@@ -230,16 +238,16 @@ class TicketSender:
             )
             id = derive_id(tag, message.id, self._name, attempt.verdict)
             eventlog.append(tx, master_event(tag, data, queued.cause, id=id))
-        trouble = "" if attempt.verdict == "done" else f"{word}: {attempt.detail}"
-        if trouble and trouble != self._last_trouble:
-            log.warning("%s: %s is %s", self._name, message.ticket, printable(trouble))
-        self._last_trouble = trouble
+        failure = "" if attempt.verdict == "done" else f"{word}: {attempt.detail}"
+        if failure and failure != self._last_failure:
+            log.warning("%s: %s is %s", self._name, message.ticket, printable(failure))
+        self._last_failure = failure
 
     def _pause_after(self, attempt: Attempt) -> None:
         if attempt.verdict in ("done", "dead"):
             self._failures = 0
             return
-        pause = attempt.wait(self._failures)
+        pause = delay_after(attempt, self._failures)
         self._failures += 1
         if attempt.maybe_this_item:
             pause = max(attempt.retry_after, min(pause, _BRIEF_PAUSE))

@@ -25,6 +25,8 @@ _ADDRESS = re.compile(
 
 
 class Group(NamedTuple):
+    """Alerts that are counted together, and how many of them in a period make a storm."""
+
     name: str
     limit: int
     title: str
@@ -43,15 +45,16 @@ def _groups(message: Message, host: str | None, receivers: list[str]) -> Iterato
         yield Group(derive_id("rule", *common), MAX_PER_RULE, f"alerts from rule {message.rule}")
 
 
-class Found(NamedTuple):
-    #: The key of the storm's ticket.
+class Storm(NamedTuple):
+    """The key and title of a storm's ticket."""
+
     key: str
     title: str
 
 
 def detect(
     tx: Transaction, message: Message, host: str | None, receivers: list[str]
-) -> Found | None:
+) -> Storm | None:
     """Counts an alert that would open a ticket. Returns the storm that it is part of, if any."""
     if message.severity == "critical":
         return None
@@ -71,11 +74,13 @@ def detect(
             *(group.name, now, float(min(level + 1, group.limit * 1.5)), storm),
         )
         if storm:
-            return Found(storm, f"Alert storm: {group.title}")
+            return Storm(storm, f"Alert storm: {group.title}")
     return None
 
 
-class Counts(msgspec.Struct):
+class StormCounts(msgspec.Struct):
+    """What a storm's ticket shows in place of its single alerts."""
+
     began: float
     #: The first alert's text.
     example: str

@@ -1,4 +1,4 @@
-"""What a ticket adds by itself: what was seen, what was done, when it ends and how to undo it."""
+"""The summary in a ticket: what was seen, what was done, when that ends and how to undo it."""
 
 from collections.abc import Iterator
 
@@ -11,12 +11,12 @@ from sentinel.model.values import printable, to_json
 
 _SHOWN = 10
 _READ = 300
-#: These only tell of the response, or are its frame.
-_UNTOLD = ("ticket.", "notify.", "playbook.", "state.orch")
+#: Jobs of these functions are left out: they only report a response, or run its steps.
+_NOT_LISTED = ("ticket.", "notify.", "playbook.", "state.orch")
 
 
 def _changed_lines(diff: object) -> str:
-    """A file's event is too long to be shown whole, and these lines are what is new in it."""
+    """The changed lines of a diff. A file's event is too long to be shown whole."""
     lines = diff.splitlines()[2:] if isinstance(diff, str) else []
     return " ".join(line for sign in "+-" for line in lines if line.startswith(sign))
 
@@ -28,6 +28,8 @@ def _seen(event: Event) -> str:
 
 
 class TicketSummary:
+    """Collects the summary from the events that one event caused."""
+
     def __init__(self, db: Reader, cause: str) -> None:
         self._db, self._cause = db, cause
         self._evidence: list[str] = [cause]
@@ -43,28 +45,19 @@ class TicketSummary:
         match event.tag.split("/"):
             case ["sentinel", "rule", _, "fired" | "held"] if data.get("events"):
                 self._evidence = max(self._evidence, data["events"], key=len)
-            case ["sentinel", "job", jid, "new"] if not data["fun"].startswith(_UNTOLD):
+            case ["sentinel", "job", jid, "new"] if not data["fun"].startswith(_NOT_LISTED):
                 self._awaited |= {(jid, minion): data["fun"] for minion in data["minions"]}
-            case ["sentinel", "job", jid, "ret" | "expired", minion] if (
-                jid,
-                minion,
-            ) in self._awaited:
-                why = "" if data["success"] else f" ({printable(str(data['return'])[:200])})"
-                self._done.append(
-                    f"{self._awaited.pop((jid, minion))} on {_host(minion)}: {data['status']}{why}"
-                )
+            case ["sentinel", "job", jid, "ret" | "expired", minion]:
+                if function := self._awaited.pop((jid, minion), None):
+                    why = "" if data["success"] else f" ({printable(str(data['return'])[:200])})"
+                    self._done.append(f"{function} on {_host(minion)}: {data['status']}{why}")
             case ["sentinel", "lease", id, _]:
-                what = f"{data['kind']} {data['subject']} on {data['minion']}"
-                ending = (
-                    f"ends at {data['expires'][:19]}Z. To undo it now: sentinel lease release {id}"
-                )
-                self._leases[id] = f"{what} " + (
-                    f"has {data['ended']}"
-                    if data["ended"] == "expired"
-                    else "was released"
-                    if data["ended"]
-                    else ending
-                )
+                if not data["ended"]:
+                    end = data["expires"][:19]
+                    state = f"ends at {end}Z. To undo it now: sentinel lease release {id}"
+                else:
+                    state = "has expired" if data["ended"] == "expired" else "was released"
+                self._leases[id] = f"{data['kind']} {data['subject']} on {data['minion']} {state}"
             case ["sentinel", "approval", id, what]:
                 self._approvals.pop(id, None)
                 if what in ("requested", "voted"):
@@ -90,8 +83,10 @@ class TicketSummary:
             "In force": list(self._leases.values()),
         }
         for title, items in sections.items():
-            yield from [f"{title}:", *(f"  {item}" for item in items[:_SHOWN])] if items else ()
-            yield from [f"  and {len(items) - _SHOWN} more"] * (len(items) > _SHOWN)
+            if items:
+                yield from (f"{title}:", *(f"  {item}" for item in items[:_SHOWN]))
+            if len(items) > _SHOWN:
+                yield f"  and {len(items) - _SHOWN} more"
         yield f"The whole chain: sentinel explain {self._cause}"
 
 

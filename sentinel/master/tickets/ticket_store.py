@@ -29,6 +29,8 @@ _TAGS = {"open": "opened", "repeat": "repeated", "comment": "commented", "close"
 
 
 class Ticket(msgspec.Struct, omit_defaults=True):
+    """The stored state of the ticket for one key."""
+
     id: str
     title: str
     severity: Severity
@@ -41,7 +43,7 @@ class Ticket(msgspec.Struct, omit_defaults=True):
     #: The key's earlier tickets, of lower severity. They close with this one.
     earlier: list[str] = []
     #: Set if this is a storm's ticket.
-    counts: storms.Counts | None = None
+    counts: storms.StormCounts | None = None
     #: Set if the alert is only counted in a storm's ticket, whose id it then has.
     folded: bool = False
 
@@ -52,6 +54,8 @@ def find(db: Reader, key: str) -> Ticket | None:
 
 
 class Tickets:
+    """What the `ticket` and `notify` runners call. Running a job again changes nothing."""
+
     def __init__(self, store: Store, receivers: Collection[str]) -> None:
         self._store = store
         self._receivers = receivers
@@ -75,7 +79,7 @@ class Tickets:
         with self._store.transaction() as tx:
             ticket = find(tx, key)
             # Otherwise this is the same job, run again after a crash.
-            if not (ticket and _was_told(tx, id)):
+            if not (ticket and _was_recorded(tx, id)):
                 ticket = self._alert(tx, ticket, message, job.cause, receivers)
                 _save(tx, key, ticket)
         return {"id": ticket.id, "key": key, "new": ticket.id == id, "folded": ticket.folded}
@@ -93,7 +97,8 @@ class Tickets:
             ticket = None
         if ticket:
             receivers = list(dict.fromkeys([*self._still_set_up(ticket), *receivers]))
-            # A comment changes no priority, and pages nobody.
+            # A higher severity opens a new ticket, since a comment changes no priority and pages
+            # nobody.
             if rank(message.severity) > rank(ticket.severity):
                 earlier = [*ticket.earlier, ticket.id]
                 ticket = None
@@ -110,7 +115,9 @@ class Tickets:
             ticket.facts, ticket.facts_since = facts, now
         ticket.receivers = receivers
         waits = ticket.repeats > MAX_SINGLE_REPEATS and message.severity != "critical"
-        _tell(tx, message, cause, receivers, _COMBINE_DELAY if waits else 0, ticket.severity)
+        _record_and_queue(
+            tx, message, cause, receivers, _COMBINE_DELAY if waits else 0, ticket.severity
+        )
         return ticket
 
     def follow_up(self, job: Job, key: str, action: str, body: str) -> Data:
@@ -120,7 +127,7 @@ class Tickets:
                 hint = "give the `key` that ticket.open was given"
                 raise NoAnswer(f"no open ticket has the key {brief(key)}", hint=hint)
             id = derive_id(key, job.jid)
-            if not (ticket.closed or _was_told(tx, id)):
+            if not (ticket.closed or _was_recorded(tx, id)):
                 ticket.closed = action == "close"
                 fields = {"title": ticket.title, "severity": ticket.severity, "body": body}
                 message = _message(job, id, ticket.id, action, key, fields)
@@ -128,11 +135,13 @@ class Tickets:
                 if ticket.folded:
                     _announce(tx, f"sentinel/ticket/{ticket.id}/folded", message, job.cause)
                 else:
-                    # If all of its receivers were replaced, the new ones are told.
-                    _tell(tx, message, job.cause, receivers or self._named("tickets", None))
+                    # If all of its receivers were replaced, the new ones get the message.
+                    _record_and_queue(
+                        tx, message, job.cause, receivers or self._named("tickets", None)
+                    )
                 for other in ticket.earlier if ticket.closed else ():
                     message = _message(job, derive_id(id, other), other, action, key, fields)
-                    _tell(tx, message, job.cause, receivers)
+                    _record_and_queue(tx, message, job.cause, receivers)
                 _save(tx, key, ticket)
         return {"id": ticket.id, "key": key}
 
@@ -141,7 +150,8 @@ class Tickets:
         message, cause = _message(job, id, id, "notice", id, fields), job.cause
         with self._store.transaction() as tx:
             if not (
-                _was_told(tx, id) or _fold(tx, message, cause, _event_behind(tx, cause), receivers)
+                _was_recorded(tx, id)
+                or _fold(tx, message, cause, _event_behind(tx, cause), receivers)
             ):
                 _announce(tx, f"sentinel/notice/{id}/sent", message, cause)
                 for receiver in receivers:
@@ -172,7 +182,7 @@ def _fold(
         return None
     id, ticket = derive_id("storm", alert.id), find(tx, storm.key)
     if not ticket or ticket.closed or not ticket.counts:
-        counts = storms.Counts(time.time(), alert.full_text()[:600])
+        counts = storms.StormCounts(time.time(), alert.full_text()[:600])
         ticket = Ticket(id, storm.title, alert.severity, receivers, counts=counts)
     else:
         counts = ticket.counts
@@ -214,7 +224,7 @@ def _event_behind(db: Reader, cause: Cause) -> Event | None:
 
 
 def _digest(message: Message, event: Event | None) -> str:
-    """The event counts too: a rule's words can be the same for different changes."""
+    """A digest of the alert's facts. It covers the event, since a rule's words may not vary."""
     seen = [event.origin, event.tag, event.data] if event else message.cause
     return derive_id(
         to_json([message.title, message.body, message.severity, message.details, seen])
@@ -229,7 +239,7 @@ def _save(tx: Transaction, key: str, ticket: Ticket) -> None:
     )
 
 
-def _was_told(tx: Transaction, message: str) -> bool:
+def _was_recorded(tx: Transaction, message: str) -> bool:
     return eventlog.position_of(tx, derive_id("told", message)) is not None
 
 
@@ -246,7 +256,7 @@ def _announce(tx: Transaction, tag: str, message: Message, cause: Cause) -> None
     )
 
 
-def _tell(
+def _record_and_queue(
     tx: Transaction,
     message: Message,
     cause: Cause,

@@ -4,11 +4,10 @@ from typing import Any
 
 import msgspec
 
-from sentinel.core.config.schema import Credential
 from sentinel.core.http import require_tls
 from sentinel.core.secrets.backend import SecretMissing, StoredSecret
 from sentinel.model.errors import Invalid, SentinelError, needs_extra
-from sentinel.model.kinds import AbsolutePath, Duration
+from sentinel.model.kinds import AbsolutePath, Credential, Duration
 from sentinel.model.values import Data, to_json, to_text
 
 

@@ -7,12 +7,11 @@ from typing import Any
 
 import msgspec
 
-from sentinel.core.config.schema import Credential
 from sentinel.core.http import require_tls
 from sentinel.core.secrets.backend import SecretMissing, StoredSecret
 from sentinel.core.secrets.http import call_api
 from sentinel.model.errors import Invalid, SentinelError
-from sentinel.model.kinds import AbsolutePath, Duration
+from sentinel.model.kinds import AbsolutePath, Credential, Duration
 from sentinel.model.values import Data, to_json, to_text
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"

@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from sentinel.core.config.schema import Credential
 from sentinel.model.errors import Invalid
-from sentinel.model.kinds import AbsolutePath, Duration, Kind, Port
+from sentinel.model.kinds import AbsolutePath, Credential, Duration, Kind, Port
 from sentinel.model.units import parse_duration
 
 

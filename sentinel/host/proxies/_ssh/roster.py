@@ -6,11 +6,11 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from sentinel.core.config.schema import Credential, build, lower_keys
+from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map, parse_mapping, read_text
 from sentinel.host.system.names import matching
 from sentinel.model.errors import Invalid, Place, brief
-from sentinel.model.kinds import Duration, Kind, Port
+from sentinel.model.kinds import Credential, Duration, Kind, Port
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
 

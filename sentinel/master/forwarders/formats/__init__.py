@@ -1,13 +1,12 @@
-"""The shapes in which an event can be sent. Each takes the event as users see it."""
+"""The formats in which an event can be sent: a module for each, with a function `document`.
+
+`common_fields.py` extracts the fields that all of them use.
+"""
 
 from collections.abc import Callable
-from typing import Literal
 
 from sentinel.model.values import Data
-
-Format = Literal["native", "ecs", "ocsf", "cef", "cim"]
-#: CEF is a line of text; the others are JSON.
-Document = Data | str
+from sentinel.plugin.forwarders import Document, Format
 
 
 def formatter(name: Format) -> Callable[[Data], Document]:

@@ -1,1 +1,1 @@
-"""Where events are sent: a module for each `type`, with `Settings` and `Sink`."""
+"""A module for each forwarder `type`, with `Settings` and `Sink`. `webhook.py` is the simplest."""

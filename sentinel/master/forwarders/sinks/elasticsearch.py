@@ -1,18 +1,18 @@
-"""The bulk API of Elasticsearch and OpenSearch. A document has its event's id."""
+"""The bulk API of Elasticsearch and OpenSearch. A document's id is its event's, so none
+is doubled."""
 
 import contextlib
 import time
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 
-from sentinel.master.delivery.http import Client, Web, verdict_for
-from sentinel.master.delivery.outcomes import DONE, Attempt, Undelivered
-from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.delivery.http import Client, HttpSettings, verdict_for
 from sentinel.model.events import Event
 from sentinel.model.units import format_time
-from sentinel.plugin.forwarders import Item, in_halves
+from sentinel.plugin.delivery import DONE, Attempt, Undelivered
+from sentinel.plugin.forwarders import Document, EventSink, Item, in_halves
 
 _STREAM = "logs-sentinel-default"
 _UNINDEXED = {"type": "object", "enabled": False}
@@ -38,20 +38,22 @@ _MAPPINGS = {
 }
 
 
-class Settings(Web, kw_only=True):
+class Settings(HttpSettings, kw_only=True):
     #: An index or a data stream, with strftime's codes for the event's date.
     index: str | None = None
     gzip: bool = False
 
 
-class Sink:
-    usual_format: ClassVar[Format] = "ecs"
+class Sink(EventSink):
+    usual_format = "ecs"
 
     def __init__(self, settings: Settings) -> None:
         self._url, self._index = settings.url.rstrip("/"), settings.index or _STREAM
         self._client = Client(settings, scheme="ApiKey", compress=settings.gzip)
-        self.close = self._client.close
         self._needs_template = not settings.index
+
+    def close(self) -> None:
+        self._client.close()
 
     def encode(self, event: Event, document: Document) -> bytes:
         # By the event's time, so that a retry goes to the index that knows its id.
@@ -64,7 +66,7 @@ class Sink:
         return msgspec.json.Encoder().encode_lines(lines)
 
     def _offer_template(self) -> None:
-        """Only for Sentinel's own data stream, and never in place of one that is there."""
+        """Create the index template for Sentinel's own data stream, unless it exists."""
         template = {
             "index_patterns": [_STREAM],
             "data_stream": {},
@@ -81,21 +83,18 @@ class Sink:
     def send(self, items: Sequence[Item]) -> list[Attempt]:
         if self._needs_template:
             self._offer_template()
-        body, kind = (
-            b"".join([item.payload for item in items]),
-            {"Content-Type": "application/x-ndjson"},
-        )
+        body = b"".join([item.payload for item in items])
+        kind = {"Content-Type": "application/x-ndjson"}
         reply = self._client.request("POST", f"{self._url}/_bulk", body, kind)
         if reply.status == 413:
             return in_halves(self.send, items, reply.attempt())
         if (whole := reply.attempt()).verdict != "done":
-            return [whole._replace(verdict="hold") if whole.verdict == "dead" else whole] * len(
-                items
-            )
+            # A refusal of the whole request is a fault of the settings, and not of any event.
+            whole = whole._replace(verdict="hold") if whole.verdict == "dead" else whole
+            return [whole] * len(items)
         with contextlib.suppress(LookupError, TypeError, AttributeError):
-            if len(outcomes := [_outcome(each["create"]) for each in reply.json()["items"]]) == len(
-                items
-            ):
+            outcomes = [_outcome(each["create"]) for each in reply.json()["items"]]
+            if len(outcomes) == len(items):
                 return outcomes
         return [Attempt("hold", "the answer is not the bulk API's; check the url")] * len(items)
 
@@ -105,7 +104,7 @@ def _outcome(item: Any) -> Attempt:
         return DONE
     error = item.get("error") or {}
     kind = str(error.get("type"))
-    # A closed or misnamed index, or a full cluster, is a 400 too, but no fault of the event.
+    # A closed or misnamed index, or a full cluster, gives a 400 too, but the event is not at fault.
     is_setting = "index_" in kind or kind in ("validation_exception", "cluster_block_exception")
     verdict = "hold" if status == 400 and is_setting else verdict_for(status)
     return Attempt(verdict, f"{status} {kind}: {error.get('reason')}"[:300])

@@ -5,18 +5,17 @@ import mmap
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import msgspec
 
 from sentinel.core.atomic_write import sync
 from sentinel.core.files import opened
-from sentinel.master.delivery.outcomes import DONE, Attempt
-from sentinel.master.forwarders.formats import Document, Format
 from sentinel.model.errors import explain
 from sentinel.model.events import Event
 from sentinel.model.kinds import AbsolutePath, Size, between
-from sentinel.plugin.forwarders import Item, as_line
+from sentinel.plugin.delivery import DONE, Attempt
+from sentinel.plugin.forwarders import Document, EventSink, Item, as_line
 
 
 class Settings(msgspec.Struct, kw_only=True):
@@ -25,12 +24,9 @@ class Settings(msgspec.Struct, kw_only=True):
     #: How many rotated files are kept.
     keep: Annotated[int, between(1, 1000)] = 10
 
-    def check(self) -> None:
-        """The folder may be mounted later."""
-
 
 def _last_line(path: Path) -> bytes:
-    """A line that a crash or a full disk cut short is taken off first."""
+    """The last whole line. A line that a crash or a full disk cut short is removed first."""
     with contextlib.suppress(FileNotFoundError, ValueError), path.open("r+b") as file:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             end = content.rfind(b"\n") + 1
@@ -40,13 +36,11 @@ def _last_line(path: Path) -> bytes:
     return b""
 
 
-class Sink:
-    usual_format: ClassVar[Format] = "native"
-
+class Sink(EventSink):
     def __init__(self, settings: Settings) -> None:
         self._settings, self._path = settings, Path(settings.path)
         #: At first, and after a failure, the file may hold part of the batch already.
-        self._in_doubt = True
+        self._may_hold_batch = True
 
     def encode(self, event: Event, document: Document) -> bytes:
         return as_line(document) + b"\n"
@@ -54,12 +48,12 @@ class Sink:
     def send(self, items: Sequence[Item]) -> list[Attempt]:
         lines = [item.payload for item in items]
         try:
-            if self._in_doubt:
+            if self._may_hold_batch:
                 last = _last_line(self._path) or _last_line(self._numbered(1))
                 lines = lines[lines.index(last) + 1 :] if last in lines else lines
-            self._in_doubt = True
+            self._may_hold_batch = True
             self._append(b"".join(lines))
-            self._in_doubt = False
+            self._may_hold_batch = False
         except OSError as error:
             return [Attempt("hold", explain(error))] * len(items)
         return [DONE] * len(items)
@@ -81,6 +75,3 @@ class Sink:
             os.fsync(fd)
         if rotates or not size:
             sync(self._path.parent)
-
-    def close(self) -> None:
-        """It holds nothing open."""

@@ -3,21 +3,19 @@
 import importlib.util
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-from sentinel.core.config.schema import Credential
-from sentinel.master.delivery.http import Connection
-from sentinel.master.delivery.outcomes import DONE, Attempt, Undelivered
-from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.delivery.http import ConnectionSettings
 from sentinel.model.errors import needs_extra
-from sentinel.model.events import Event
-from sentinel.plugin.forwarders import Item, as_line
+from sentinel.model.kinds import Credential
+from sentinel.plugin.delivery import DONE, Attempt, Undelivered
+from sentinel.plugin.forwarders import EventSink, Item
 
 _BAD_MESSAGE = ("MSG_SIZE_TOO_LARGE", "INVALID_RECORD", "INVALID_TIMESTAMP")
 _BAD_SETTING = ("AUTH", "UNKNOWN_TOPIC", "TOPIC_EXCEPTION", "_SSL")
 
 
-class Settings(Connection, kw_only=True):
+class Settings(ConnectionSettings, kw_only=True):
     brokers: list[str]
     topic: str = "sentinel"
     tls: bool = True
@@ -26,14 +24,15 @@ class Settings(Connection, kw_only=True):
     mechanism: Literal["plain", "scram-sha-256", "scram-sha-512"] = "scram-sha-512"
     gzip: bool = False
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
         if not importlib.util.find_spec("confluent_kafka"):
             raise needs_extra("A Kafka forwarder", "kafka")
 
     def options(self) -> dict[str, Any]:
+        protocol = "ssl" if self.tls else "plaintext"
         options = {
             "bootstrap.servers": ",".join(self.brokers),
-            "security.protocol": "sasl_" * bool(self.user) + ("ssl" if self.tls else "plaintext"),
+            "security.protocol": f"sasl_{protocol}" if self.user else protocol,
             "enable.idempotence": True,
             "message.timeout.ms": round(self.timeout * 1000),
             "compression.type": "gzip" if self.gzip else "none",
@@ -57,20 +56,15 @@ def _outcome(error: Any) -> Attempt:
     return Attempt("hold" if is_setting else "retry", error.str()[:300])
 
 
-class Sink:
-    usual_format: ClassVar[Format] = "native"
-
+class Sink(EventSink):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._producer: Any = None
-        self._complaint: Any = None
-
-    def encode(self, event: Event, document: Document) -> bytes:
-        return as_line(document)
+        self._connection_error: Any = None
 
     def _note(self, error: Any) -> None:
         if error.fatal() or _outcome(error).verdict == "hold":
-            self._complaint = error
+            self._connection_error = error
 
     def send(self, items: Sequence[Item]) -> list[Attempt]:
         from confluent_kafka import KafkaException, Producer
@@ -94,10 +88,10 @@ class Sink:
             except KafkaException as error:
                 delivered(index, error.args[0])
         self._producer.flush(self._settings.timeout + 5)
-        if complaint := self._complaint:
-            # A timeout says nothing; the reason for it came apart from the messages.
-            self._producer = self._complaint = None
-            return [_outcome(complaint) if each.verdict == "retry" else each for each in outcomes]
+        if cause := self._connection_error:
+            # The messages only report a timeout. Its cause came through the error callback.
+            self._producer = self._connection_error = None
+            return [_outcome(cause) if each.verdict == "retry" else each for each in outcomes]
         return outcomes
 
     def close(self) -> None:

@@ -3,19 +3,17 @@
 import time
 import uuid
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
 from sentinel.core.backoff import Backoff
-from sentinel.core.config.schema import Credential
-from sentinel.master.delivery.http import Client, Web
-from sentinel.master.delivery.outcomes import DONE, Attempt
-from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.delivery.http import Client, HttpSettings
 from sentinel.model.events import Event
-from sentinel.model.kinds import Duration
-from sentinel.plugin.forwarders import Item, in_halves
+from sentinel.model.kinds import Credential, Duration
+from sentinel.plugin.delivery import DONE, Attempt
+from sentinel.plugin.forwarders import Document, EventSink, Item, in_halves
 
 _PATH = "/services/collector"
 #: With a 400, these codes blame an event. The others blame the token, the index or the channel.
@@ -23,7 +21,7 @@ _BAD_EVENT = (5, 6, 12, 13, 15)
 _NEARLY_FULL = (24, 25)
 
 
-class Settings(Web, kw_only=True):
+class Settings(HttpSettings, kw_only=True):
     token: Credential
     index: str | None = None
     source: str = "sentinel"
@@ -33,57 +31,47 @@ class Settings(Web, kw_only=True):
     ack_timeout: Duration = 120
 
 
-class Sink:
-    usual_format: ClassVar[Format] = "native"
-
+class Sink(EventSink):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._client = Client(settings, scheme="Splunk", compress=settings.gzip)
-        self.close = self._client.close
         parts = urlsplit(settings.url)
-        self._base = parts._replace(
-            path=parts.path.partition(_PATH)[0].rstrip("/") + _PATH
-        ).geturl()
+        path = parts.path.partition(_PATH)[0].rstrip("/") + _PATH
+        self._base = parts._replace(path=path).geturl()
         self._channel = {"X-Splunk-Request-Channel": str(uuid.uuid4())}
-        named = {
-            "index": settings.index,
-            "source": settings.source,
-            "sourcetype": settings.sourcetype,
-        }
+        named = {key: getattr(settings, key) for key in ("index", "source", "sourcetype")}
         self._fixed = {key: value for key, value in named.items() if value}
 
+    def close(self) -> None:
+        self._client.close()
+
     def encode(self, event: Event, document: Document) -> bytes:
-        envelope = {
-            "time": round(event.time, 6),
-            "host": event.origin,
-            **self._fixed,
-            "event": document,
-        }
-        return msgspec.json.encode(envelope)
+        envelope = {"time": round(event.time, 6), "host": event.origin, **self._fixed}
+        return msgspec.json.encode(envelope | {"event": document})
 
     def send(self, items: Sequence[Item]) -> list[Attempt]:
         body = b"\n".join([item.payload for item in items])
         reply = self._client.request("POST", f"{self._base}/event", body, self._channel)
-        said = answer if isinstance(answer := reply.json(), dict) else {}
-        code, attempt = said.get("code"), reply.attempt(words=said.get("text"))
+        fields = answer if isinstance(answer := reply.json(), dict) else {}
+        code, attempt = fields.get("code"), reply.attempt(words=fields.get("text"))
         if attempt.verdict == "done":
-            return [self._confirmed(said)] * len(items)
+            return [self._confirmed(fields)] * len(items)
         if attempt.verdict != "dead":
             return [attempt] * len(items)
         if reply.status != 413 and code not in _BAD_EVENT:
             return [attempt._replace(verdict="hold")] * len(items)
-        bad = said.get("invalid-event-number")
+        bad = fields.get("invalid-event-number")
         if not (isinstance(bad, int) and 0 <= bad < len(items)):
             return in_halves(self.send, items, attempt)
-        # Those before it were read. With acknowledgement on, nothing vouches for them.
+        # Splunk has read the events before the bad one, but gives no acknowledgement for them.
         return self.send(items[:bad]) if self._settings.ack and bad else [*[DONE] * bad, attempt]
 
-    def _confirmed(self, said: dict[str, Any]) -> Attempt:
-        if "code" not in said:
+    def _confirmed(self, fields: dict[str, Any]) -> Attempt:
+        if "code" not in fields:
             return Attempt("hold", "the answer is not a collector's; check the url")
         if not self._settings.ack:
-            return DONE._replace(retry_after=1) if said["code"] in _NEARLY_FULL else DONE
-        if (id := said.get("ackId", said.get("ackID"))) is None:
+            return DONE._replace(retry_after=1) if fields["code"] in _NEARLY_FULL else DONE
+        if (id := fields.get("ackId", fields.get("ackID"))) is None:
             return Attempt("hold", "`ack` is set, but the token has acknowledgement switched off")
         deadline, backoff = time.monotonic() + self._settings.ack_timeout, Backoff(0.02, 2)
         while time.monotonic() < deadline:

@@ -8,19 +8,18 @@ import socket
 import ssl
 import time
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from sentinel.core.http import check_url
-from sentinel.master.delivery.http import Connection, tls_failure
-from sentinel.master.delivery.outcomes import DONE, Attempt
-from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.delivery.http import ConnectionSettings, tls_failure
 from sentinel.master.forwarders.formats.common_fields import level_of
 from sentinel.model.errors import explain
 from sentinel.model.events import Event
 from sentinel.model.kinds import Size, between
 from sentinel.model.units import format_time
-from sentinel.plugin.forwarders import Item, as_line
+from sentinel.plugin.delivery import DONE, Attempt
+from sentinel.plugin.forwarders import Document, EventSink, Item, as_line
 
 _PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
 #: By level: info, notice, warning, error.
@@ -30,14 +29,14 @@ _ELEMENT = "sentinel@32473"
 _DATAGRAMS_AT_ONCE = 50
 
 
-class Settings(Connection, kw_only=True):
+class Settings(ConnectionSettings, kw_only=True):
     url: str
     #: 13 is log audit.
     facility: Annotated[int, between(0, 23)] = 13
     framing: Literal["octets", "lines"] = "octets"
     max_message_size: Size = 65_000
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
         check_url(self.url, "tls", "tcp", "udp")
 
 
@@ -45,9 +44,7 @@ def _quoted(value: str) -> str:
     return re.sub(r'["\\\]]', r"\\\g<0>", value)
 
 
-class Sink:
-    usual_format: ClassVar[Format] = "native"
-
+class Sink(EventSink):
     def __init__(self, settings: Settings) -> None:
         self._settings, parts = settings, urlsplit(settings.url)
         self._scheme = parts.scheme
@@ -80,10 +77,11 @@ class Sink:
             link.connect(address)
             for message in messages:
                 link.send(message)
-            _await_complaint(link)
+            _check_late_error(link)
 
     def _send_stream(self, messages: list[bytes]) -> None:
-        """A write proves nothing. A peer that closes in answer to our close has read it all."""
+        """Send a batch on its own connection. A peer that closes in answer to our close has read
+        it."""
         counted = self._settings.framing == "octets"
         frames = (b"%d %b" % (len(each), each) if counted else each + b"\n" for each in messages)
         with contextlib.ExitStack() as stack:
@@ -101,14 +99,11 @@ class Sink:
             link.sendall(b"".join(frames))
             link.shutdown(socket.SHUT_WR)
             link.recv(1)
-            _await_complaint(link)
-
-    def close(self) -> None:
-        """Each batch has a connection of its own."""
+            _check_late_error(link)
 
 
-def _await_complaint(link: socket.socket) -> None:
-    """A closed port, or a peer that left before our data came, is told only afterwards."""
+def _check_late_error(link: socket.socket) -> None:
+    """The kernel reports a closed port, or a peer that had left, only shortly after a write."""
     time.sleep(0.01)
     if failure := link.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
         raise OSError(failure, os.strerror(failure))

@@ -1,33 +1,31 @@
-"""One signed POST for each event, as Standard Webhooks has it."""
+"""One POST for each event, signed as the Standard Webhooks specification says."""
 
 import time
 from collections.abc import Sequence
-from typing import ClassVar
 
 import msgspec
 
 from sentinel.master.delivery.http import Client
-from sentinel.master.delivery.outcomes import Attempt, Undelivered
-from sentinel.master.delivery.webhook_signature import Signed
-from sentinel.master.forwarders.formats import Document, Format
+from sentinel.master.delivery.webhook_signature import SignedWebhookSettings
 from sentinel.model.events import Event
 from sentinel.model.units import format_time
-from sentinel.plugin.forwarders import Item
+from sentinel.plugin.delivery import Attempt, Undelivered
+from sentinel.plugin.forwarders import Document, EventSink, Item
 
 _SECONDS_PER_TURN = 2
 
 
-class Settings(Signed, kw_only=True):
+class Settings(SignedWebhookSettings, kw_only=True):
     gzip: bool = False
 
 
-class Sink:
-    usual_format: ClassVar[Format] = "native"
-
+class Sink(EventSink):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._client = Client(settings, compress=settings.gzip)
-        self.close = self._client.close
+
+    def close(self) -> None:
+        self._client.close()
 
     def encode(self, event: Event, document: Document) -> bytes:
         # The native form has its own `data`.

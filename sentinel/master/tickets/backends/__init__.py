@@ -1,1 +1,2 @@
-"""Where tickets and notices are sent: a module for each `type`, with `Settings` and `Desk`."""
+"""A module for each receiver `type`, with `Settings` and `Backend`. `webhook.py` is the
+simplest."""

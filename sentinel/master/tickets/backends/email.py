@@ -11,17 +11,16 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.core.config.schema import Credential
-from sentinel.master.delivery.http import Connection, tls_failure
-from sentinel.master.delivery.outcomes import Attempt, Undelivered
+from sentinel.master.delivery.http import ConnectionSettings, tls_failure
 from sentinel.model.errors import Invalid, brief, explain
-from sentinel.model.kinds import Port
-from sentinel.plugin.tickets import Known, Message, PartlyDelivered
+from sentinel.model.kinds import Credential, Port
+from sentinel.plugin.delivery import Attempt, Undelivered
+from sentinel.plugin.tickets import DeliveryState, Message, PartlyDelivered
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
 
-class Settings(Connection, kw_only=True):
+class Settings(ConnectionSettings, kw_only=True):
     host: str
     port: Port | None = None
     #: By default STARTTLS, unless the server is on this host.
@@ -31,7 +30,7 @@ class Settings(Connection, kw_only=True):
     sender: str = msgspec.field(name="from")
     to: list[str]
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
         for each in (self.sender, *(self.to or [""])):
             if not re.fullmatch(r"[^\s@]+@[^\s@]+", parseaddr(each)[1]) or "\n" in each:
                 raise Invalid(f"{brief(each)} is not an e-mail address")
@@ -53,9 +52,8 @@ class Backend:
         mail["Message-ID"], mail["Auto-Submitted"] = f"<{message.id}@{domain}>", "auto-generated"
         if not message.opens:
             mail["In-Reply-To"] = mail["References"] = f"<{thread}@{domain}>"
-        mail.set_content(
-            "Closed.\n\n" * (message.action == "close") + message.text(), cte="quoted-printable"
-        )
+        lead = "Closed.\n\n" if message.action == "close" else ""
+        mail.set_content(lead + message.text(), cte="quoted-printable")
         return mail
 
     def _connect(self) -> smtplib.SMTP:
@@ -67,10 +65,10 @@ class Backend:
             )
         return smtplib.SMTP(*address, timeout=settings.timeout)
 
-    def deliver(self, message: Message, known: Known) -> str | None:
+    def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
         settings = self._settings
         addresses = [address for _, address in getaddresses(settings.to)]
-        if not (remaining := [each for each in addresses if each not in known.reached]):
+        if not (remaining := [each for each in addresses if each not in earlier.reached]):
             return message.id
         try:
             with closing(self._connect()) as server:
@@ -78,7 +76,7 @@ class Backend:
                     server.starttls(context=settings.tls_context())
                 if settings.user:
                     server.login(settings.user, settings.password or "")
-                mail = self._mail(message, known.reference)
+                mail = self._mail(message, earlier.reference)
                 refused = server.send_message(mail, to_addrs=remaining)
                 # The server has the message, however the session ends.
                 with suppress(OSError):

@@ -1,17 +1,17 @@
-"""Jira Cloud and Data Center. Neither drops a repeat, so a label finds what may have been made."""
+"""Jira Cloud and Data Center. Jira drops no duplicates, so a retry first searches by label."""
 
 import re
 from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
-from sentinel.master.delivery.http import BadStatus, Client, Web
-from sentinel.master.delivery.outcomes import Attempt, Undelivered
+from sentinel.master.delivery.http import BadStatus, Client, HttpSettings, existing_ticket
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data, to_json
-from sentinel.plugin.tickets import Known, Message, NotOpen, existing_ticket, wait_for_index
+from sentinel.plugin.delivery import Attempt, Undelivered
+from sentinel.plugin.tickets import DeliveryState, Message, NotOpen, wait_for_index
 
 
-class Settings(Web, kw_only=True):
+class Settings(HttpSettings, kw_only=True):
     project: str
     issue_type: str = "Task"
     #: By default, cloud if there is a `user`: Data Center takes a token alone.
@@ -31,20 +31,20 @@ class Backend:
         self._api = f"/rest/api/{3 if self._is_cloud else 2}"
 
     def _verbatim(self, text: str) -> Any:
-        """So that an event's text makes no link, mention or macro."""
+        """Format text as a code block, so that an event's text makes no link, mention or macro."""
         if not self._is_cloud:
             return f"{{noformat}}\n{re.sub(r'(?i)[{](?=noformat)', '{ ', text)}\n{{noformat}}"
         block = {"type": "codeBlock", "content": [{"type": "text", "text": text}]}
         return {"version": 1, "type": "doc", "content": [block]}
 
-    def deliver(self, message: Message, known: Known) -> str | None:
+    def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
         if message.opens:
-            return self._find(message) or self._create(message, known)
-        issue = f"{self._api}/issue/{quote(known.reference, safe='')}"
+            return self._find(message) or self._create(message, earlier)
+        issue = f"{self._api}/issue/{quote(earlier.reference, safe='')}"
         mark = f"(sentinel {message.id[:12]})"
         latest = f"{issue}/comment?orderBy=-created&maxResults=100"
         with existing_ticket():
-            if known.unclear and mark in to_json(self._client.call("GET", latest)):
+            if earlier.unclear and mark in to_json(self._client.call("GET", latest)):
                 return None
             status = self._client.call("GET", f"{issue}?fields=status")["fields"]["status"]
             if not _is_done(status):
@@ -68,23 +68,20 @@ class Backend:
         query = urlencode(
             {"jql": f'labels = "sentinel-{message.id}"', "fields": "key", "maxResults": 1}
         )
-        found = self._client.call("GET", f"{self._api}/search{'/jql' * self._is_cloud}?{query}")
+        search = "search/jql" if self._is_cloud else "search"
+        found = self._client.call("GET", f"{self._api}/{search}?{query}")
         return next((str(issue["key"]) for issue in found["issues"]), None)
 
-    def _create(self, message: Message, known: Known) -> str:
+    def _create(self, message: Message, earlier: DeliveryState) -> str:
         settings = self._settings
-        wait_for_index(known, settings.search_lag)
+        wait_for_index(earlier, settings.search_lag)
         fields = {
             **settings.fields,
             "project": {"key": settings.project},
             "issuetype": {"name": settings.issue_type},
             "summary": message.headline(255),
             "description": self._verbatim(message.text()),
-            "labels": [
-                *settings.fields.get("labels", ()),
-                "sentinel",
-                f"sentinel-{message.id}",
-            ],
+            "labels": [*settings.fields.get("labels", ()), "sentinel", f"sentinel-{message.id}"],
         }
         if priority := settings.priorities.get(message.severity):
             fields["priority"] = {"name": priority}

@@ -1,22 +1,15 @@
 """PagerDuty's Events API v2, which joins events that have one `dedup_key`."""
 
-from sentinel.core.config.schema import Credential
-from sentinel.master.delivery.http import Client, Web
-from sentinel.master.delivery.outcomes import Undelivered
+from sentinel.master.delivery.http import Client, HttpSettings
+from sentinel.model.kinds import Credential, ServiceUrl
 from sentinel.model.values import Data
-from sentinel.plugin.tickets import Known, Message
+from sentinel.plugin.tickets import DeliveryState, Message
 
-_SEVERITIES = {
-    "critical": "critical",
-    "high": "error",
-    "medium": "warning",
-    "low": "info",
-    "info": "info",
-}
+_SEVERITIES = {"critical": "critical", "high": "error", "medium": "warning"}
 
 
-class Settings(Web, kw_only=True):
-    url: Credential = "https://events.pagerduty.com/v2/enqueue"
+class Settings(HttpSettings, kw_only=True):
+    url: ServiceUrl = "https://events.pagerduty.com/v2/enqueue"
     routing_key: Credential
 
 
@@ -24,14 +17,14 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._client = settings, Client(settings)
 
-    def deliver(self, message: Message, known: Known) -> str | None:
+    def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
         event: Data = {"routing_key": self._settings.routing_key, "dedup_key": message.ticket}
         event["event_action"] = "resolve" if message.action == "close" else "trigger"
         if message.action != "close":
             event["payload"] = {
                 "summary": message.headline(1024),
                 "source": "sentinel",
-                "severity": _SEVERITIES[message.severity],
+                "severity": _SEVERITIES.get(message.severity, "info"),
                 "timestamp": message.time,
                 "custom_details": {
                     "text": message.text(),
@@ -40,12 +33,7 @@ class Backend:
                 },
             }
         reply = self._client.request("POST", self._settings.url, event)
-        words = reply.body[:200].decode(errors="replace")
-        # A wrong key is a 400 too, and no fault of the ticket.
-        attempt = reply.attempt(
-            "hold" if reply.status == 400 and "routing" in words.lower() else None, words
-        )
-        if attempt.verdict != "done":
-            raise Undelivered(attempt)
-        reply.require_api_answer()
+        # A wrong key is a 400 too, but it is a fault of the settings and not of this ticket.
+        is_wrong_key = reply.status == 400 and b"routing" in reply.body[:200].lower()
+        reply.require_success("hold" if is_wrong_key else None)
         return message.ticket

@@ -1,19 +1,19 @@
-"""ServiceNow's Table API. It drops no repeat, so `correlation_id` finds what may have been made."""
+"""ServiceNow's Table API. It drops no duplicates, so a retry first searches by `correlation_id`."""
 
 import re
 from urllib.parse import quote, urlencode
 
-from sentinel.master.delivery.http import Client, Web
-from sentinel.master.delivery.outcomes import Attempt, Undelivered
+from sentinel.master.delivery.http import Client, HttpSettings, existing_ticket
 from sentinel.model.kinds import Duration, Name
 from sentinel.model.values import Data
-from sentinel.plugin.tickets import Known, Message, NotOpen, existing_ticket, wait_for_index
+from sentinel.plugin.delivery import Attempt, Undelivered
+from sentinel.plugin.tickets import DeliveryState, Message, NotOpen, wait_for_index
 
 _URGENCIES = {"critical": "1", "high": "1", "medium": "2", "low": "3", "info": "3"}
 _RESOLVED = "6"
 
 
-class Settings(Web, kw_only=True):
+class Settings(HttpSettings, kw_only=True):
     table: Name = "incident"
     fields: Data = {}
     close_fields: Data = {}
@@ -21,7 +21,7 @@ class Settings(Web, kw_only=True):
 
 
 def _inert(text: str) -> str:
-    """A journal field shows as HTML what is between [code] tags. A value may name a script."""
+    """Disarm [code] tags, which a journal field shows as HTML, and a leading `javascript:`."""
     return re.sub(
         r"(?i)\[(?=/?code\])|^(?=\s*javascript:)", lambda found: f"{found[0] or '>'} ", text
     )
@@ -32,11 +32,11 @@ class Backend:
         self._settings, self._client = settings, Client(settings)
         self._table = f"/api/now/table/{settings.table}"
 
-    def deliver(self, message: Message, known: Known) -> str | None:
+    def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
         text = _inert(message.text(3900))
         if not message.opens:
             with existing_ticket():
-                self._follow_up(message, f"{self._table}/{quote(known.reference, safe='')}", text)
+                self._follow_up(message, f"{self._table}/{quote(earlier.reference, safe='')}", text)
             return None
         query = {
             "sysparm_query": f"correlation_id={message.id}",
@@ -48,7 +48,7 @@ class Backend:
             # A query on a field that the table lacks matches every row.
             if found.get("correlation_id") == message.id:
                 return str(found["sys_id"])
-        wait_for_index(known, self._settings.search_lag)
+        wait_for_index(earlier, self._settings.search_lag)
         fields = {
             "urgency": _URGENCIES[message.severity],
             **self._settings.fields,

@@ -3,39 +3,32 @@
 import time
 from html import escape
 
-from sentinel.master.delivery.http import Client, Web
-from sentinel.master.delivery.outcomes import Undelivered
-from sentinel.plugin.tickets import SHORTEST_TEXT_LIMIT, Known, Message
-
-Settings = Web
+from sentinel.master.delivery.http import Client, HttpSettings
+from sentinel.model.kinds import Credential
+from sentinel.plugin.tickets import SHORTEST_TEXT_LIMIT, DeliveryState, Message
 
 _LEADS = {"repeat": "Again: ", "comment": "Update: ", "close": "Closed: "}
-#: Slack takes about one a second.
+#: Seconds between messages. Slack accepts about one a second.
 _SPACING = 1.0
 
 
+class Settings(HttpSettings, kw_only=True):
+    #: Whoever has it can post to the channel.
+    url: Credential
+
+
 class Backend:
-    def __init__(self, settings: Web) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._url, self._client = settings.url, Client(settings)
         self._last = -_SPACING
 
-    def deliver(self, message: Message, known: Known) -> str | None:
+    def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
         time.sleep(max(0, self._last + _SPACING - time.monotonic()))
         self._last = time.monotonic()
-        lines = dict.fromkeys(
-            [
-                _LEADS.get(message.action, "") + message.headline(500),
-                message.text(SHORTEST_TEXT_LIMIT),
-            ]
-        )
+        headline = _LEADS.get(message.action, "") + message.headline(500)
+        lines = dict.fromkeys([headline, message.text(SHORTEST_TEXT_LIMIT)])
         # Unescaped, an event's text could forge a mention or a link.
         text = escape("\n".join(lines), quote=False)
-        reply = self._client.request(
-            "POST", self._url, {"text": text, "mrkdwn": False, "unfurl_links": False}
-        )
-        if (
-            attempt := reply.attempt(words=reply.body[:100].decode(errors="replace"))
-        ).verdict != "done":
-            raise Undelivered(attempt)
-        reply.require_api_answer()
+        body = {"text": text, "mrkdwn": False, "unfurl_links": False}
+        self._client.request("POST", self._url, body).require_success()
         return message.ticket

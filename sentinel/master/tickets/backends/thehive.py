@@ -3,16 +3,16 @@
 import re
 from urllib.parse import quote
 
-from sentinel.master.delivery.http import Client, Web
-from sentinel.master.delivery.outcomes import Undelivered
-from sentinel.plugin.tickets import Known, Message, NotOpen, existing_ticket
+from sentinel.master.delivery.http import Client, HttpSettings, existing_ticket
+from sentinel.plugin.delivery import Undelivered
+from sentinel.plugin.tickets import DeliveryState, Message, NotOpen
 
 _SEVERITIES = {"info": 1, "low": 1, "medium": 2, "high": 3, "critical": 4}
 #: The stages in which an alert has left the analysts' queue.
 _FINISHED = {"Closed": "it was closed", "Imported": "it was merged into a case"}
 
 
-class Settings(Web, kw_only=True):
+class Settings(HttpSettings, kw_only=True):
     tags: list[str] = []
     close_status: str = "Ignored"
 
@@ -27,8 +27,11 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._client = settings, Client(settings)
 
-    def deliver(self, message: Message, known: Known) -> str | None:
-        text, alert = _verbatim(message.text()), f"/api/v1/alert/{quote(known.reference, safe='~')}"
+    def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
+        text, alert = (
+            _verbatim(message.text()),
+            f"/api/v1/alert/{quote(earlier.reference, safe='~')}",
+        )
         if message.opens:
             return self._open(message, text)
         with existing_ticket():

@@ -3,12 +3,12 @@
 import msgspec
 
 from sentinel.master.delivery.http import Client
-from sentinel.master.delivery.outcomes import Undelivered
-from sentinel.master.delivery.webhook_signature import Signed
-from sentinel.plugin.tickets import Known, Message, Skipped
+from sentinel.master.delivery.webhook_signature import SignedWebhookSettings
+from sentinel.plugin.delivery import Undelivered
+from sentinel.plugin.tickets import DeliveryState, Message, Skipped
 
 
-class Settings(Signed, kw_only=True):
+class Settings(SignedWebhookSettings, kw_only=True):
     #: Also send repeats that say nothing new. A simple receiver takes each for a new ticket.
     repeats: bool = False
 
@@ -17,7 +17,7 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._client = settings, Client(settings)
 
-    def deliver(self, message: Message, known: Known) -> str | None:
+    def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
         if message.action == "repeat" and message.unchanged and not self._settings.repeats:
             raise Skipped("it says nothing new")
         body = msgspec.json.encode(message)
