@@ -5,11 +5,7 @@ as it is written is new all the same.
 """
 
 from sentinel.beacons.bounded import drop_oldest
-from sentinel.plugin.beacons import (
-    FileRead,
-    Finding,
-    Line,
-)
+from sentinel.plugin.beacons import FileRead, Finding, Line
 
 #: A stamp this near the clock is believed as it is.
 SKEW_LIMIT = 300.0

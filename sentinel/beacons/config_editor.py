@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from sentinel.beacons import definitions
-from sentinel.beacons.definitions import MANAGED_FILE, define
+from sentinel.beacons.definitions import MANAGED_FILE, define_or_refuse
 from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.schema import as_one_mapping
@@ -61,11 +61,8 @@ def _editing(
 
 
 def _check(name: str, options: Data, at: Place) -> None:
-    """Even if it is switched off."""
-    try:
-        define(name, {**options, "enabled": True}, at)
-    except Invalid as error:
-        raise error.within(f"beacon {name}") from None
+    """Check the options, even if the beacon is switched off."""
+    define_or_refuse(name, {**options, "enabled": True}, at)
 
 
 def put(folder: Path, pillar: Path, name: str, given: object, *, exists: bool, test: bool) -> None:

@@ -9,27 +9,18 @@ from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.values import Data, normalise
 from sentinel.plugin import registry
-from sentinel.plugin.beacons import Beacon, EventType, Poll, Sampler
+from sentinel.plugin.beacons import Beacon, EventType, Poll, poll_with
 
 _DEFAULT_INTERVAL = 1.0
-
-
-class _PollFunction(Sampler):
-    """Runs a plug-in's `poll(options, memory)`."""
-
-    def __init__(self, poll: Callable[[Data, Data], Any], options: Data) -> None:
-        self._poll = poll
-        self._options = options
-        self.description = f"{poll.__module__.rpartition('.')[2]}.poll"
-
-    def poll(self, memory: Data) -> list[Data]:
-        return self._poll(copy.deepcopy(self._options), memory) or []
 
 
 def _configure_poll_function(poll: Callable[[Data, Data], Any], written: Data) -> Poll:
     options = {key.lower(): value for key, value in written.items()}
     interval = options.pop("interval", _DEFAULT_INTERVAL)
-    return Poll(partial(_PollFunction, poll, normalise(options)), interval)
+    options, description = normalise(options), f"{poll.__module__.rpartition('.')[2]}.poll"
+    return poll_with(
+        lambda memory: poll(copy.deepcopy(options), memory) or [], interval, description
+    )
 
 
 def find_beacon(kind: str) -> Beacon:

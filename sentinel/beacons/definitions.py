@@ -25,10 +25,7 @@ from sentinel.model.errors import Invalid, Place, brief, explain
 from sentinel.model.kinds import Duration, coerce
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    Beacon,
-    BeaconInput,
-)
+from sentinel.plugin.beacons import Beacon, BeaconInput
 
 #: What `beacons.add` and its kin write. It is read last.
 MANAGED_FILE = "beacons.d/_managed.yaml"

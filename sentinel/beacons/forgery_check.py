@@ -21,10 +21,7 @@ from sentinel.core import sockets
 from sentinel.model.limits import DEFAULT_MAX_AGE, UNCONFIRMED
 from sentinel.model.network import parse_address
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    Finding,
-    SyslogEntry,
-)
+from sentinel.plugin.beacons import Finding, SyslogEntry
 
 _BTMP = "/var/log/btmp"
 #: btmp has room for this much of a name.

@@ -27,9 +27,7 @@ from sentinel.host.write_observer import is_draft
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, coerce
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    Reading,
-)
+from sentinel.plugin.beacons import Reading
 
 #: The kernel merges like events that wait side by side, as the two of `echo x > file` then do.
 MERGE_DELAY = 0.005
@@ -97,9 +95,9 @@ class InotifyRelay:
         self._gathering = gathering
         self._subscribed: dict[str, str] | None = None
         self._watched: set[str] = set()
-        self._losses: list[Data] = []
+        self.losses: list[Data] = []
         if post.has_failed:
-            self._losses.append({"reason": "changes made while the beacon restarted are unknown"})
+            self.losses.append({"reason": "changes made while the beacon restarted are unknown"})
         self._woken = threading.Event()
         self._watches = PathWatcher()
         self.problem, self.close = self._watches.problem, self._watches.close
@@ -138,7 +136,7 @@ class InotifyRelay:
         for _ in range(2):
             for notice in self._watches.read():
                 if notice.mask & kernel.OVERFLOW:
-                    self._losses.append({"reason": OVERFLOWED})
+                    self.losses.append({"reason": OVERFLOWED})
                     self._renew_below("/")
                     continue
                 if notice.watched in self._watched:
@@ -219,10 +217,6 @@ class InotifyRelay:
     def wake(self) -> None:
         self._woken.set()
         self._watches.wake()
-
-    def take_losses(self) -> list[Data]:
-        losses, self._losses = self._losses, []
-        return losses
 
     def position(self) -> None:
         return None

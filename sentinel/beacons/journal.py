@@ -21,12 +21,7 @@ from sentinel.host import processes
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_text
-from sentinel.plugin.beacons import (
-    MAX_LINE_BYTES,
-    Line,
-    Reading,
-    SyslogEntry,
-)
+from sentinel.plugin.beacons import MAX_LINE_BYTES, Line, Reading, SyslogEntry
 
 _COMMAND = ("journalctl", "--quiet", "--all", "--output=json", "--merge")
 _FIELDS = "--output-fields=MESSAGE,SYSLOG_IDENTIFIER,_UID,_PID,_HOSTNAME"
@@ -133,7 +128,7 @@ class JournalSource:
         os.set_blocking(self._output, False)
         self._unfinished = b""
         self._quiet = False
-        self._losses: list[Data] = []
+        self.losses: list[Data] = []
         self._bell = Wakeup()
         self.wake = self._bell.signal
 
@@ -162,14 +157,10 @@ class JournalSource:
             return
         if len(line.entry.message if line.entry else line.text) > MAX_LINE_BYTES:
             reason = f"longer than {MAX_LINE_BYTES >> 10} KiB"
-            self._losses.append({"file": "journal", "lines": 1, "reason": reason})
+            self.losses.append({"file": "journal", "lines": 1, "reason": reason})
             return
         logged = int(fields["__REALTIME_TIMESTAMP"]) / 1e6
         reading.lines.append(line._replace(key=derive_id(fields["__CURSOR"])[:26], logged=logged))
-
-    def take_losses(self) -> list[Data]:
-        losses, self._losses = self._losses, []
-        return losses
 
     def wait(self) -> None:
         poller = select.poll()

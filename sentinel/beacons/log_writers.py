@@ -14,9 +14,7 @@ from sentinel.beacons import syslog
 from sentinel.beacons.bounded import drop_oldest
 from sentinel.beacons.logfile import decode_line
 from sentinel.host.pidfd import all_pids
-from sentinel.plugin.beacons import (
-    MAX_LINE_BYTES,
-)
+from sentinel.plugin.beacons import MAX_LINE_BYTES
 
 #: These turn a line break in a message into something else, so each message makes one line.
 _ONE_LINE_EACH = ("rsyslogd", "syslogd", "busybox")

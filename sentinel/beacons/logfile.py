@@ -12,11 +12,7 @@ import msgspec
 
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import to_text
-from sentinel.plugin.beacons import (
-    MAX_LINE_BYTES,
-    FileRead,
-    Line,
-)
+from sentinel.plugin.beacons import MAX_LINE_BYTES, FileRead, Line
 
 MARK_BYTES = 512
 _CHUNK_BYTES = 2 * MAX_LINE_BYTES

@@ -11,13 +11,7 @@ from sentinel.model.errors import Invalid, brief, explain
 from sentinel.model.events import parse_data, parse_tag
 from sentinel.model.names import new_id
 from sentinel.model.values import Data, normalise, to_json
-from sentinel.plugin.beacons import (
-    Finding,
-    Line,
-    Parser,
-    Reading,
-    Sampler,
-)
+from sentinel.plugin.beacons import Finding, Line, Parser, Reading, Sampler
 
 _LONGEST_TAG = 256
 
@@ -49,6 +43,8 @@ class PollingSource:
         self._due = self._save_due = 0.0
         self._problem: str | None = None
         self._woken = threading.Event()
+        self.wake = self._woken.set
+        self.losses: list[Data] = []
 
     def read(self) -> Reading:
         if time.monotonic() < self._due:
@@ -68,14 +64,8 @@ class PollingSource:
         self._memory, self._problem = memory, self._sampler.problem
         return Reading(lines, turned)
 
-    def take_losses(self) -> list[Data]:
-        return []
-
     def wait(self) -> None:
         self._woken.wait(self._due - time.monotonic())
-
-    def wake(self) -> None:
-        self._woken.set()
 
     def position(self) -> Data:
         return self._memory

@@ -9,13 +9,7 @@ from sentinel.beacons.runner import event_time
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Event
 from sentinel.model.names import new_id
-from sentinel.plugin.beacons import (
-    MAX_LINE_BYTES,
-    BeaconInput,
-    Line,
-    Poll,
-    Watch,
-)
+from sentinel.plugin.beacons import MAX_LINE_BYTES, BeaconInput, Line, Poll, Watch
 
 
 class Replay:

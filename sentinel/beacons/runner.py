@@ -25,15 +25,7 @@ from sentinel.model.events import Event
 from sentinel.model.problems import TRANSIENT_GRACE, problem
 from sentinel.model.records import EventRecord, Record
 from sentinel.model.values import Data, normalise
-from sentinel.plugin.beacons import (
-    BeaconInput,
-    Finding,
-    Line,
-    Parser,
-    Poll,
-    Source,
-    Watch,
-)
+from sentinel.plugin.beacons import BeaconInput, Finding, Line, Parser, Poll, Source, Watch
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +65,19 @@ def announce_state(store: Store, spool: Spool, name: str, reason: str | None) ->
 
 class _Abandoned(BaseException):
     """Ends a thread that comes back to life after another has taken its place."""
+
+
+class _Progress:
+    """What has been read since the last commit."""
+
+    def __init__(self) -> None:
+        self.records: list[Record] = []
+        self.losses: list[Data] = []
+        self.read = self.matched = 0
+
+    def take_losses(self, source: Source) -> None:
+        self.losses += source.losses
+        source.losses.clear()
 
 
 class BeaconRunner:
@@ -196,7 +201,7 @@ class BeaconRunner:
             self._source = source
             # The position has moved past what was lost, so the two commit together.
             progress = _Progress()
-            progress.losses += source.take_losses()
+            progress.take_losses(source)
             if progress.losses or stored.get("source") != source.position():
                 self._commit(source, parser, progress)
             if not self._backoff.failures:
@@ -215,7 +220,7 @@ class BeaconRunner:
         while not self._stopping.is_set():
             with self._busy():
                 reading = source.read()
-                progress.losses += source.take_losses()
+                progress.take_losses(source)
                 self._take_lines(parser, reading.lines, progress)
                 trouble = source.problem() or self._writer_problem(source, reading.lines)
             progress.records = [*self._key_attempts.sort(progress.records), *reading.records]
@@ -248,7 +253,7 @@ class BeaconRunner:
         has_grown = any(line.read and line.read.is_live for line in lines)
         return self._confirmer.daemons.problem(path, has_grown=has_grown)
 
-    def _take_lines(self, parser: Parser, lines: list[Line], progress: "_Progress") -> None:
+    def _take_lines(self, parser: Parser, lines: list[Line], progress: _Progress) -> None:
         now, room = time.time(), _MAX_EVENTS_PER_COMMIT
         parsed: Parsed = []
         for line in lines:
@@ -274,9 +279,7 @@ class BeaconRunner:
                 tag, when = self._prefix + finding.tag, event_time(finding, now)
                 progress.records.append(EventRecord(key, tag, finding.data, when))
 
-    def _parse(
-        self, parser: Parser, line: Line, progress: "_Progress", now: float
-    ) -> list[Finding]:
+    def _parse(self, parser: Parser, line: Line, progress: _Progress, now: float) -> list[Finding]:
         try:
             return parser.parse(line, now)
         except Exception as error:
@@ -301,7 +304,7 @@ class BeaconRunner:
             self._spool.announce(f"beacon/{self._name}/skew", data)
 
     def _persist(
-        self, source: Source, parser: Parser, progress: "_Progress", store: _Write | None
+        self, source: Source, parser: Parser, progress: _Progress, store: _Write | None
     ) -> None:
         """A log can be read again. What the kernel has told a watcher cannot, so that waits."""
         while True:
@@ -318,7 +321,7 @@ class BeaconRunner:
                 yield Event("", each.tag, each.time, self._post.minion, each.data, time.time())
 
     def _commit(
-        self, source: Source, parser: Parser, progress: "_Progress", store: _Write | None = None
+        self, source: Source, parser: Parser, progress: _Progress, store: _Write | None = None
     ) -> None:
         if self._abandoned:
             raise _Abandoned
@@ -339,12 +342,3 @@ class BeaconRunner:
             health.advance(
                 tx, self._name, position, source.describe(), progress.read, progress.matched
             )
-
-
-class _Progress:
-    """What has been read since the last commit."""
-
-    def __init__(self) -> None:
-        self.records: list[Record] = []
-        self.losses: list[Data] = []
-        self.read = self.matched = 0

@@ -15,11 +15,7 @@ from sentinel.host.facts import boot_clock
 from sentinel.model.errors import explain
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    MAX_LINE_BYTES,
-    Line,
-    Reading,
-)
+from sentinel.plugin.beacons import MAX_LINE_BYTES, Line, Reading
 
 #: A renamed log stays open until it has been quiet this long: its writer may not have moved on.
 RETIREMENT = 300.0
@@ -46,7 +42,13 @@ def from_the_start(path: str) -> Any:
 
 
 class FileSource:
-    def __init__(self, candidates: list[str], stored: Any, shared: LogWatch | None = None) -> None:
+    def __init__(
+        self,
+        candidates: list[str],
+        stored: Any,
+        shared: LogWatch | None = None,
+        losses: list[Data] | None = None,
+    ) -> None:
         """Follows the first of `candidates` to exist. With no position, it starts at the end."""
         position = msgspec.convert(stored, _Position) if stored else None
         if position and position.path not in candidates:
@@ -59,7 +61,7 @@ class FileSource:
         self._history = position.history if position else RotationHistory()
         self._current: LogFile | None = None
         self._retired: dict[LogFile, float] = {}
-        self._losses: list[Data] = []
+        self.losses = [] if losses is None else losses
         self._problem: str | None = None
         self._turned = False
         self._caught_up = -math.inf if position else boot_clock()
@@ -93,7 +95,7 @@ class FileSource:
                 self._lose("it was replaced unseen, and no rotation of it is left")
 
     def _lose(self, reason: str, lines: int | None = None) -> None:
-        self._losses.append({"file": str(self._path), "lines": lines, "reason": reason})
+        self.losses.append({"file": str(self._path), "lines": lines, "reason": reason})
 
     def _new_stream(self) -> str:
         # Derived, so that a minion restored from a copy gives the same lines the same keys.
@@ -196,10 +198,6 @@ class FileSource:
         if not reading.lines:
             self._caught_up = boot_clock()
         return reading
-
-    def take_losses(self) -> list[Data]:
-        losses, self._losses = self._losses, []
-        return losses
 
     def position(self) -> Any:
         retired = [file.bookmark for file in self._retired if file.bookmark.offset]

@@ -11,10 +11,7 @@ from typing import Any
 from sentinel.beacons.file_watcher import LogWatch
 from sentinel.beacons.tail import FileSource, from_the_start
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    Reading,
-    Source,
-)
+from sentinel.plugin.beacons import Reading, Source
 
 _LOOK_INTERVAL = 1.0
 _ROTATED = re.compile(r"(.*?)([.-](?:old|[0-9][0-9_-]*))?(\.gz|\.xz|\.bz2|\.zst)?", re.DOTALL)
@@ -32,7 +29,7 @@ class GlobSource:
     def __init__(self, patterns: list[str], stored: Any) -> None:
         self._patterns = patterns
         self._sources: dict[str, FileSource] = {}
-        self._losses: list[Data] = []
+        self.losses: list[Data] = []
         self._looked = time.monotonic()
         # One for all, since a user may have few inotify instances.
         self._watch = LogWatch([])
@@ -40,7 +37,7 @@ class GlobSource:
         resumed = bool(stored) and stored.get("patterns") == patterns
         try:
             for path, position in stored["files"].items() if resumed else ():
-                self._sources[path] = FileSource([path], position, self._watch)
+                self._sources[path] = FileSource([path], position, self._watch, self.losses)
             self._look(is_new=resumed)
         except BaseException:
             self.close()
@@ -68,11 +65,10 @@ class GlobSource:
         paths, before = self._paths(), set(self._sources)
         for path in sorted(paths - before):
             position = from_the_start(path) if is_new else None
-            self._sources[path] = FileSource([path], position, self._watch)
+            self._sources[path] = FileSource([path], position, self._watch, self.losses)
         for path in before - paths:
             # It has a problem only when all that was left of the file has been read.
             if self._sources[path].problem():
-                self._losses += self._sources[path].take_losses()
                 self._sources.pop(path).close()
         if changed := before != self._sources.keys():
             self._watch.follow([Path(path) for path in self._sources])
@@ -85,10 +81,6 @@ class GlobSource:
         readings = [source.read() for source in self._sources.values()]
         lines = [line for reading in readings for line in reading.lines]
         return Reading(lines, changed or any(reading.must_save for reading in readings))
-
-    def take_losses(self) -> list[Data]:
-        losses, self._losses = self._losses, []
-        return losses + [loss for each in self._sources.values() for loss in each.take_losses()]
 
     def position(self) -> Any:
         files = {path: source.position() for path, source in self._sources.items()}

@@ -10,10 +10,7 @@ from sentinel.cli.output import print_json, tell
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_minion
 from sentinel.model.errors import Invalid, Place, brief, suggest
-from sentinel.plugin.beacons import (
-    BeaconInput,
-    FollowLog,
-)
+from sentinel.plugin.beacons import BeaconInput, FollowLog
 from sentinel.plugin.registry import module_names
 
 

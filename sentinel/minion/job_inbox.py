@@ -44,6 +44,21 @@ def _nature(job: Job) -> tuple[Effect, bool]:
     return function.effect, function.idempotent
 
 
+def _insert(
+    tx: Transaction,
+    job: Job,
+    effect: Effect,
+    issued: float,
+    expires: float,
+    own: bytes | None = None,
+) -> None:
+    sql = "INSERT OR IGNORE INTO inbox (jid, effect, state, issued, expires, body, own) "
+    body = msgspec.msgpack.encode(job)
+    tx.execute(
+        sql + "VALUES (?, ?, 'queued', ?, ?, ?, ?)", job.jid, effect, issued, expires, body, own
+    )
+
+
 def _is_open(db: Reader, jid: str) -> bool:
     return bool(db.query("SELECT 1 FROM inbox WHERE jid = ? AND finished IS NULL", jid))
 
@@ -64,15 +79,7 @@ class JobInbox:
                 if job.jid not in known:
                     known[job.jid] = None
                     effect, idempotent = _nature(job)
-                    tx.execute(
-                        "INSERT INTO inbox (jid, effect, state, issued, expires, body) "
-                        "VALUES (?, ?, 'queued', ?, ?, ?)",
-                        job.jid,
-                        effect,
-                        now - delivery.age,
-                        now + delivery.remaining,
-                        msgspec.msgpack.encode(job),
-                    )
+                    _insert(tx, job, effect, now - delivery.age, now + delivery.remaining)
                     if delivery.doubtful and not idempotent:
                         self.settle(tx, job.jid, _DOUBTFUL)
                     else:
@@ -83,16 +90,7 @@ class JobInbox:
     def add_own(self, tx: Transaction, job: Job, ttl: float) -> None:
         """For the minion's own rules. A job that it has had before is left as it is."""
         effect, now = _nature(job)[0], time.time()
-        tx.execute(
-            "INSERT OR IGNORE INTO inbox (jid, effect, state, issued, expires, body, own) "
-            "VALUES (?, ?, 'queued', ?, ?, ?, ?)",
-            job.jid,
-            effect,
-            now,
-            now + ttl,
-            msgspec.msgpack.encode(job),
-            msgspec.msgpack.encode(job.cause),
-        )
+        _insert(tx, job, effect, now, now + ttl, own=msgspec.msgpack.encode(job.cause))
         tx.notify(TOPIC, effect)
 
     def _earlier_result(self, tx: Transaction, jid: str, returned: int) -> Result:

@@ -3,8 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -14,10 +15,11 @@ from sentinel.core.config.yamlfile import with_place
 from sentinel.core.guards import approval_reasons, familiar_addresses
 from sentinel.core.jobs.validation import validated_job
 from sentinel.core.problems import RefusedConfig
+from sentinel.core.spool import Spool
+from sentinel.core.store.connection import scalar
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.targeting import glob_matcher
-from sentinel.minion import rule_storage
 from sentinel.minion.job_inbox import JobInbox
 from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.rule_set_store import CURSOR, stored_digest
@@ -27,7 +29,7 @@ from sentinel.model.errors import Invalid, Place, Refused
 from sentinel.model.events import Event
 from sentinel.model.jobs import Job
 from sentinel.model.records import EventRecord, RuleReport
-from sentinel.model.rule_set import NEVER_HELD, MinionRuleSet, SentRule
+from sentinel.model.rule_set import NEVER_HELD, Allowance, MinionRuleSet, SentRule
 from sentinel.model.values import normalise
 from sentinel.plugin.registry import find_function
 from sentinel.reactor.compiler import RuleCompiler
@@ -42,6 +44,27 @@ _LOOK_INTERVAL = 0.5
 _PRUNE_INTERVAL = 60
 #: Reports travel inside their event. Past this much, the master does the rest.
 _REPORT_BYTES = 1 << 20
+_REPORTED_AS: dict[str, Any] = {"passed": "passed", "fired": "fired", "refused": "fired"}
+_MAX_ROWS = 100_000
+
+
+def _spend(tx: Transaction, allowances: Sequence[Allowance]) -> bool:
+    """False, with nothing spent, if any of them is used up."""
+    now, sql = time.time(), "SELECT COUNT(*) FROM spending WHERE budget = ? AND until > ?"
+    if any(scalar(tx, sql, each.key, now) >= each.actions for each in allowances):
+        return False
+    rows = [(each.key, now + each.per) for each in allowances]
+    tx.execute_many("INSERT INTO spending VALUES (?, ?)", rows)
+    return True
+
+
+def _prune(tx: Transaction, spool: Spool) -> None:
+    tx.execute("DELETE FROM spending WHERE until < ?", now := time.time())
+    for table in ("windows", "sightings"):
+        tx.execute(f"DELETE FROM {table} WHERE expires < ?", now)
+        stalest = f"SELECT rowid FROM {table} ORDER BY expires DESC LIMIT -1 OFFSET {_MAX_ROWS}"
+        if count := tx.execute(f"DELETE FROM {table} WHERE rowid IN ({stalest})"):
+            spool.notice(tx, "rule/evicted", {table: count})
 
 
 def _no_files(name: str, at: Place) -> list[Template]:
@@ -138,7 +161,7 @@ class MinionReactor:
             set_counter(tx, CURSOR, end)
             tx.notify(spool.TOPIC)
             if abs(time.time() - self._pruned) > _PRUNE_INTERVAL:
-                rule_storage.prune(tx, self._spool)
+                _prune(tx, self._spool)
                 self._pruned = time.time()
         return True
 
@@ -149,17 +172,9 @@ class MinionReactor:
             # A rule that broke before it could count is judged by the master, which tells why.
             if room < 0 or (outcome == "refused" and not decision.evidence):
                 continue
-            report = RuleReport(
-                rule.name,
-                rule.version,
-                "passed"
-                if outcome == "passed"
-                else "fired"
-                if outcome in ("fired", "refused")
-                else "observed",
-                "" if outcome == "refused" else normalise(decision.reason[:500]),
-                list(decision.evidence),
-            )
+            reason = "" if outcome == "refused" else normalise(decision.reason[:500])
+            reported = _REPORTED_AS.get(outcome, "observed")
+            report = RuleReport(rule.name, rule.version, reported, reason, list(decision.evidence))
             room -= len(msgspec.msgpack.encode(report))
             for action in decision.actions if outcome == "fired" else ():
                 job = self._job(decision, action)
@@ -193,7 +208,7 @@ class MinionReactor:
             ):
                 return False
             allowances = self._sent[rule.name].allowances.get(job.function, ())
-            if ttl <= 0 or not rule_storage.spend(tx, allowances):
+            if ttl <= 0 or not _spend(tx, allowances):
                 return False
             if network := approval_reasons.blocked_network(function, job):
                 familiar_addresses.forget(tx, network)

@@ -135,11 +135,11 @@ class Reading(NamedTuple):
 class Source(Protocol):
     """Where a beacon's lines or events come from: a file, the journal, the kernel or a sampler."""
 
+    #: What could not be read. The runner empties it, and sends a `lost` event for each item.
+    losses: list[Data]
+
     def read(self) -> Reading:
         """Return a bounded amount of what is new, without waiting."""
-
-    def take_losses(self) -> list[Data]:
-        """Return what could not be read since the last call. Each becomes a `lost` event."""
 
     def wait(self) -> None:
         """Block until there may be more to read, or a short time has passed."""
@@ -172,6 +172,21 @@ class Poll(NamedTuple):
 
     open_sampler: Callable[[], Sampler]
     interval: float
+
+
+class _FunctionSampler(Sampler):
+    def __init__(self, function: Callable[[Data], list[Data]], description: str) -> None:
+        self._function, self.description = function, description
+
+    def poll(self, memory: Data) -> list[Data]:
+        return self._function(memory)
+
+
+def poll_with(
+    function: Callable[[Data], list[Data]], interval: float, description: str = "the host"
+) -> Poll:
+    """Poll with a plain `function(memory)`, for a beacon that needs no `Sampler` of its own."""
+    return Poll(lambda: _FunctionSampler(function, description), interval)
 
 
 class Watch(NamedTuple):

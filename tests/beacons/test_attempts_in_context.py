@@ -3,9 +3,7 @@
 import pytest
 
 from sentinel.beacons.library import ssh_auth, sudo
-from sentinel.plugin.beacons import (
-    Line,
-)
+from sentinel.plugin.beacons import Line
 
 NOW = 1767323100.0
 NO_ANSWER = "pam_unix(sudo:auth): auth could not identify password for [bob]"

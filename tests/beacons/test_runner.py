@@ -5,10 +5,7 @@ import pytest
 
 from sentinel.beacons.runner import BeaconRunner
 from sentinel.core.spool import Spool
-from sentinel.plugin.beacons import (
-    Finding,
-    FollowLog,
-)
+from sentinel.plugin.beacons import Finding, FollowLog
 
 from support.site import append
 from support.waiting import until

@@ -13,9 +13,7 @@ from hypothesis import strategies as st
 from sentinel.beacons import sshd, syslog
 from sentinel.beacons.library import ssh_auth
 from sentinel.beacons.replay import Replay
-from sentinel.plugin.beacons import (
-    Line,
-)
+from sentinel.plugin.beacons import Line
 
 from support.site import json_lines, sentinel
 

@@ -30,7 +30,8 @@ class Follower:
         while True:
             reading = self.source.read()
             self.lines += reading.lines
-            self.losses += self.source.take_losses()
+            self.losses += self.source.losses
+            self.source.losses.clear()
             if not reading.lines:
                 return [line.text for line in self.lines]
 

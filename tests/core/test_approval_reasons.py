@@ -19,11 +19,7 @@ from sentinel.model.events import Event, master_event
 from sentinel.model.leases import Lease, still_containing
 from sentinel.model.limits import TriggerEvidence
 from sentinel.model.names import new_id
-from sentinel.plugin.beacons import (
-    FileRead,
-    Finding,
-    Line,
-)
+from sentinel.plugin.beacons import FileRead, Finding, Line
 
 from support.reacting import rule_bench
 

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from sentinel.bus.local_master import is_local_master
+from sentinel.bus.trust import is_local_master
 
 from support.regions import link_of, region_of
 from support.site import write

@@ -7,9 +7,7 @@ import msgspec
 
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath
-from sentinel.plugin.beacons import (
-    Source,
-)
+from sentinel.plugin.beacons import Source
 
 USUAL_FILES = ("/var/log/auth.log", "/var/log/secure")
 #: Every event of `ssh_auth` and `sudo` has these.

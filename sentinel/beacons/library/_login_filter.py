@@ -8,9 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.library._options import (
-    by_name,
-)
+from sentinel.beacons.library._options import by_name
 from sentinel.core.config.schema import build
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Duration, Kind

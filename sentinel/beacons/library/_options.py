@@ -1,7 +1,9 @@
 """Kinds of settings that several beacons have."""
 
+import fnmatch
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, TypeVar
 
 from sentinel.core.config.schema import as_one_mapping
@@ -57,5 +59,18 @@ def parse_each(node: object, parse: Callable[[str, Any], Value]) -> dict[str, Va
     return parsed
 
 
+def parse_regex(value: object, hint: str | None = None) -> re.Pattern[str]:
+    try:
+        return re.compile(coerce(value, str))
+    except (re.error, RecursionError, OverflowError) as error:
+        raise Invalid(f"not a valid regular expression: {error}", hint=hint) from None
+
+
 def by_name(parse: Callable[[str, Any], Any]) -> Kind:
     return Kind("a mapping", lambda node: parse_each(node, parse))
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """Each matches a whole name, and `*` crosses `/`."""
+    pattern = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+    return lambda path: pattern.match(path) is not None

@@ -1,29 +1,17 @@
 """Salt's `btmp` beacon: an event for each failed login."""
 
-from functools import partial
-
 from sentinel.beacons.library._login_filter import LoginFilter
 from sentinel.beacons.login_records import FIELDS, new_logins
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    EventType,
-    Poll,
-    Sampler,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Poll, beacon, poll_with
 
-
-class _Btmp(Sampler):
-    description = "/var/log/btmp"
-
-    def __init__(self, wanted: LoginFilter) -> None:
-        self._wanted = wanted
-
-    def poll(self, memory: Data) -> list[Data]:
-        logins = new_logins(self.description, memory)
-        return [data for seconds, data in logins if self._wanted.admits(data["user"], seconds)]
+_FILE = "/var/log/btmp"
 
 
 @beacon(LoginFilter, EventType("", "A login failed.", FIELDS, complete=False))
 def configure(settings: LoginFilter) -> Poll:
-    return Poll(partial(_Btmp, settings), settings.interval)
+    def poll(memory: Data) -> list[Data]:
+        logins = new_logins(_FILE, memory)
+        return [data for seconds, data in logins if settings.admits(data["user"], seconds)]
+
+    return poll_with(poll, settings.interval, _FILE)

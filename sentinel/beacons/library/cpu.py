@@ -2,12 +2,13 @@
 
 from functools import partial
 
-from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler, spike_events
-from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.plugin.beacons import (
-    Poll,
-    beacon,
+from sentinel.beacons.library._spikes.sampler import (
+    Sample,
+    SpikeSampler,
+    SpikeSettings,
+    spike_events,
 )
+from sentinel.plugin.beacons import Poll, beacon
 
 
 class _Cpu(SpikeSampler):

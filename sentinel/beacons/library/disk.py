@@ -5,18 +5,16 @@ from functools import partial
 
 import msgspec
 
-from sentinel.beacons.library._options import (
-    Delay,
-    Percent,
+from sentinel.beacons.library._options import Delay, Percent
+from sentinel.beacons.library._spikes.sampler import (
+    Sample,
+    SpikeSampler,
+    SpikeSettings,
+    spike_events,
 )
-from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler, spike_events
-from sentinel.beacons.library._spikes.settings import SpikeSettings
 from sentinel.model.errors import explain
 from sentinel.model.kinds import AbsolutePath, Duration
-from sentinel.plugin.beacons import (
-    Poll,
-    beacon,
-)
+from sentinel.plugin.beacons import Poll, beacon
 
 
 class Settings(SpikeSettings, kw_only=True):

@@ -11,15 +11,12 @@ import msgspec
 from sentinel.beacons import inotify as kernel
 from sentinel.beacons.file_watcher import FileEvent
 from sentinel.beacons.inotify_relay import MERGE_DELAY, InotifyRelay, WatchedRoot, by_path
+from sentinel.beacons.library._options import parse_regex
 from sentinel.host.snapshots import path_text
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import Duration, Kind, coerce
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    EventType,
-    Watch,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Watch, beacon
 
 _EVENTS = {
     "access": kernel.ACCESS,
@@ -62,10 +59,7 @@ def _parse_exclusion(value: object) -> re.Pattern[str]:
     text = coerce(value, str)
     if not coerce(options or {}, dict[str, bool]).get("regex"):
         return re.compile(r"\A" + (fnmatch.translate(text) if "*" in text else re.escape(text)))
-    try:
-        return re.compile(text)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise Invalid(f"not a valid regular expression: {error}") from None
+    return parse_regex(text)
 
 
 class _File(msgspec.Struct, kw_only=True):

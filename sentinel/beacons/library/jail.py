@@ -15,15 +15,7 @@ from sentinel.beacons.tail_glob import GlobSource
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, PrefixLength, between
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of
-from sentinel.plugin.beacons import (
-    EventType,
-    Finding,
-    FollowLog,
-    Line,
-    Parser,
-    Source,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, Parser, Source, beacon
 
 MAX_LINES = 100
 _FAILED = EventType(

@@ -12,14 +12,7 @@ from sentinel.model.errors import Invalid, brief
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data, to_json, to_text
-from sentinel.plugin.beacons import (
-    EventType,
-    Finding,
-    FollowLog,
-    Line,
-    Parser,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, Parser, beacon
 
 #: Salt gives these as numbers.
 _NUMBERS = frozenset(

@@ -6,25 +6,19 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.library._options import (
-    SALT_INTERVAL,
-    Amount,
-    by_name,
-    parse_amount,
+from sentinel.beacons.library._options import SALT_INTERVAL, Amount, by_name, parse_amount
+from sentinel.beacons.library._spikes.sampler import (
+    Sample,
+    SpikeSampler,
+    SpikeSettings,
+    spike_events,
 )
-from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler, spike_events
-from sentinel.beacons.library._spikes.settings import SpikeSettings
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    EventType,
-    Poll,
-    Sampler,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Poll, Sampler, beacon
 
 _PERIODS = ("1m", "5m", "15m")
 _SALT_KEYS = {"averages", "emitatstartup", "onchangeonly"}

@@ -8,19 +8,13 @@ from typing import Annotated, Any
 import msgspec
 
 from sentinel.beacons import syslog
-from sentinel.core.config.schema import as_one_mapping, build
+from sentinel.beacons.library._options import by_name, parse_regex
+from sentinel.core.config.schema import build
 from sentinel.model.errors import Invalid
 from sentinel.model.events import parse_tag
-from sentinel.model.kinds import AbsolutePath, Kind, PrefixLength, coerce
+from sentinel.model.kinds import AbsolutePath, Kind, PrefixLength
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of
-from sentinel.plugin.beacons import (
-    EventType,
-    Finding,
-    FollowLog,
-    Line,
-    Parser,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, Parser, beacon
 
 _OWN_FIELDS = ("id", "raw", "match", "error")
 _MATCHED = EventType(
@@ -32,10 +26,7 @@ _MATCHED = EventType(
 
 
 def _compile(value: object) -> re.Pattern[str]:
-    try:
-        pattern = re.compile(coerce(value, str))
-    except (re.error, RecursionError, OverflowError) as error:
-        raise Invalid(f"not a valid regular expression: {error}") from None
+    pattern = parse_regex(value)
     for name in pattern.groupindex.keys() & _OWN_FIELDS:
         raise Invalid(f"a group cannot be called {name}", hint="the beacon sets that field itself")
     return pattern
@@ -45,21 +36,15 @@ class _Tag(msgspec.Struct):
     regex: Annotated[Any, Kind("regular expression", _compile)]
 
 
-def _parse_tags(value: object) -> dict[str, re.Pattern[str]]:
-    tags, patterns = as_one_mapping(value), {}
-    for tag, node in tags.items():
-        try:
-            if len(parse_tag(tag)) > 256:
-                raise Invalid("is longer than 256 characters")
-            patterns[tag] = build(_Tag, node).regex
-        except Invalid as error:
-            raise error.within(tag[:80], tags.places[tag]) from None
-    return patterns
+def _parse_tag(tag: str, node: object) -> Any:
+    if len(parse_tag(tag)) > 256:
+        raise Invalid("is longer than 256 characters")
+    return build(_Tag, node).regex
 
 
 class Settings(msgspec.Struct, kw_only=True):
     file: AbsolutePath
-    tags: Annotated[dict[str, Any], Kind("patterns by tag", _parse_tags)]
+    tags: Annotated[dict[str, Any], by_name(_parse_tag)]
     ipv6_prefix: PrefixLength = IPV6_PREFIX
 
 
@@ -85,9 +70,7 @@ class LogParser(Parser):
 
 def _configured_events(settings: Settings) -> list[EventType]:
     return [
-        _MATCHED._replace(
-            tag=tag, fields=" ".join([_MATCHED.fields, *regex.groupindex]), complete=True
-        )
+        EventType(tag, _MATCHED.summary, " ".join([_MATCHED.fields, *regex.groupindex]))
         for tag, regex in settings.tags.items()
     ]
 

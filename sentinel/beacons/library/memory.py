@@ -2,16 +2,14 @@
 
 from functools import partial
 
-from sentinel.beacons.library._options import (
-    Delay,
-    Percent,
+from sentinel.beacons.library._options import Delay, Percent
+from sentinel.beacons.library._spikes.sampler import (
+    Sample,
+    SpikeSampler,
+    SpikeSettings,
+    spike_events,
 )
-from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler, spike_events
-from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.plugin.beacons import (
-    Poll,
-    beacon,
-)
+from sentinel.plugin.beacons import Poll, beacon
 
 
 class Settings(SpikeSettings, kw_only=True):

@@ -5,16 +5,14 @@ from functools import partial
 
 import msgspec
 
-from sentinel.beacons.library._globs import matcher
-from sentinel.beacons.library._options import (
-    Rate,
+from sentinel.beacons.library._options import Rate, matcher
+from sentinel.beacons.library._spikes.sampler import (
+    Sample,
+    SpikeSampler,
+    SpikeSettings,
+    spike_events,
 )
-from sentinel.beacons.library._spikes.sampler import Sample, SpikeSampler, spike_events
-from sentinel.beacons.library._spikes.settings import SpikeSettings
-from sentinel.plugin.beacons import (
-    Poll,
-    beacon,
-)
+from sentinel.plugin.beacons import Poll, beacon
 
 #: What passes these stays on the host, or is counted again on a real interface.
 _INTERNAL = ("lo", "veth*", "docker*", "br-*", "virbr*", "vnet*", "cali*", "cni*", "lxc*")

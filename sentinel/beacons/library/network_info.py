@@ -1,25 +1,16 @@
 """Salt's `network_info` beacon: an event at each interval while a counter is at a value."""
 
 import operator
-from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
 import psutil
 
-from sentinel.beacons.library._options import (
-    SALT_INTERVAL,
-    by_name,
-)
+from sentinel.beacons.library._options import SALT_INTERVAL, by_name
 from sentinel.core.config.schema import build
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    EventType,
-    Poll,
-    Sampler,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Poll, beacon, poll_with
 
 
 class _Limits(msgspec.Struct, kw_only=True):
@@ -44,23 +35,16 @@ class Settings(msgspec.Struct):
     interval: Duration = SALT_INTERVAL
 
 
-class _NetworkInfo(Sampler):
-    description = "interface counters"
-
-    def __init__(self, settings: Settings) -> None:
-        self._interfaces = settings.interfaces
-
-    def poll(self, memory: Data) -> list[Data]:
-        found = psutil.net_io_counters(pernic=True)
-        return [
-            {"interface": name, "network_info": found[name]._asdict()}
-            for name, limits in self._interfaces.items()
-            if name in found and limits.are_met(found[name]._asdict())
-        ]
-
-
 @beacon(
     Settings, EventType("", "A counter is at its limit.", "interface network_info", complete=False)
 )
 def configure(settings: Settings) -> Poll:
-    return Poll(partial(_NetworkInfo, settings), settings.interval)
+    def poll(memory: Data) -> list[Data]:
+        found = psutil.net_io_counters(pernic=True)
+        return [
+            {"interface": name, "network_info": found[name]._asdict()}
+            for name, limits in settings.interfaces.items()
+            if name in found and limits.are_met(found[name]._asdict())
+        ]
+
+    return poll_with(poll, settings.interval, "interface counters")

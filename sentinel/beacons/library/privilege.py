@@ -6,18 +6,14 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.beacons.library._globs import matcher
+from sentinel.beacons.library._options import matcher
 from sentinel.beacons.library._processes import capabilities, procfs
 from sentinel.beacons.library._processes.event_fields import PROCESS_FIELDS, describe
 from sentinel.beacons.library._processes.facts import Fact, Image, Method, Process, RootGain, Start
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import AbsolutePath, Kind, coerce
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    EventType,
-    Watch,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Watch, beacon
 
 DRILL_PROGRAM = "sentinel-drill"
 

@@ -6,7 +6,7 @@ from collections import deque
 
 import msgspec
 
-from sentinel.beacons.library._globs import matcher
+from sentinel.beacons.library._options import matcher
 from sentinel.beacons.library._processes import procfs
 from sentinel.beacons.library._processes.event_fields import (
     PROCESS_FIELDS,
@@ -18,11 +18,7 @@ from sentinel.beacons.library._processes.event_fields import (
 from sentinel.beacons.library._processes.facts import Fact, Image, Method, Process, Start
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    EventType,
-    Watch,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Watch, beacon
 
 #: A program that hides by deleting its own file does so as it starts.
 _SECOND_LOOK_NS = 2_000_000_000

@@ -3,25 +3,16 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from functools import partial
 from typing import Annotated, Any
 
 import msgspec
 import psutil
 
-from sentinel.beacons.library._options import (
-    SALT_INTERVAL,
-    by_name,
-)
+from sentinel.beacons.library._options import SALT_INTERVAL, by_name
 from sentinel.beacons.library._processes import procfs
 from sentinel.model.kinds import Duration
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    EventType,
-    Poll,
-    Sampler,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Poll, beacon, poll_with
 
 #: The kernel cuts a name at this length.
 _LONGEST_NAME = 15
@@ -42,21 +33,6 @@ def _running_names() -> Iterator[str]:
             yield psutil.Process(pid).name()
 
 
-class _Ps(Sampler):
-    description = "the process list"
-
-    def __init__(self, settings: Settings) -> None:
-        self._wanted = settings.processes
-
-    def poll(self, memory: Data) -> list[Data]:
-        running = set(_running_names())
-        return [
-            {name: state.title() if state in ("running", "stopped") else False}
-            for name, state in self._wanted.items()
-            if (name in running) == (state == "running")
-        ]
-
-
 @beacon(
     Settings,
     EventType(
@@ -64,4 +40,12 @@ class _Ps(Sampler):
     ),
 )
 def configure(settings: Settings) -> Poll:
-    return Poll(partial(_Ps, settings), settings.interval)
+    def poll(memory: Data) -> list[Data]:
+        running = set(_running_names())
+        return [
+            {name: state.title() if state in ("running", "stopped") else False}
+            for name, state in settings.processes.items()
+            if (name in running) == (state == "running")
+        ]
+
+    return poll_with(poll, settings.interval, "the process list")

@@ -2,31 +2,56 @@
 
 import os
 import time
+from collections.abc import Collection
 from functools import partial
 from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.library import _services
-from sentinel.beacons.library._globs import matcher
-from sentinel.beacons.library._options import (
-    SALT_INTERVAL,
-    Delay,
-    by_name,
-)
+from sentinel.beacons.library._options import SALT_INTERVAL, Delay, by_name, matcher
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map
+from sentinel.host.local import LocalHost
 from sentinel.host.system.names import ServiceName
+from sentinel.host.system.services import (
+    Script,
+    find_service,
+    service_names,
+    systemctl,
+    systemd_runs,
+)
+from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import AbsolutePath, Duration, coerce
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    EventType,
-    Poll,
-    Sampler,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Poll, Sampler, beacon
 
 _DISCOVERY_INTERVAL = 1800.0
+
+
+def _are_running(names: Collection[str]) -> dict[str, bool]:
+    host = LocalHost()
+    if not (names and systemd_runs(host)):
+        return {name: find_service(host, name).active() for name in names}
+    answer = systemctl(host, "is-active", "--", *names, check=False)
+    if len(states := answer.stdout.split()) != len(names):
+        raise SentinelError(f"systemctl is-active failed: {answer.stderr.strip()[:200]}")
+    pairs = zip(names, states, strict=True)
+    return {name: state in ("active", "reloading", "refreshing") for name, state in pairs}
+
+
+def _enabled_daemons() -> set[str]:
+    """Those that start at boot and run now. One that is started on demand may stop at will."""
+    host = LocalHost()
+    if systemd_runs(host):
+        return _units("list-units", "running") & _units("list-unit-files", "enabled")
+    scripts = (find_service(host, name) for name in service_names(host))
+    return {s.name for s in scripts if isinstance(s, Script) and s.enabled() and s.active()}
+
+
+def _units(verb: str, state: str) -> set[str]:
+    flags = ("--type=service", f"--state={state}", "--no-legend", "--plain", "--full")
+    rows = systemctl(LocalHost(), verb, *flags, check=False).stdout.splitlines()
+    return {row.split()[0].removesuffix(".service") for row in rows if row}
 
 
 class _Settings(msgspec.Struct, kw_only=True):
@@ -50,10 +75,10 @@ class _Service(Sampler):
         known, now, events = memory.get("running", {}), time.monotonic(), []
         names = set(self._settings.names or known)
         if not self._settings.names and now >= self._discovery_due:
-            names |= _services.daemons()
+            names |= _enabled_daemons()
             self._discovery_due = now + _DISCOVERY_INTERVAL
         known = {name: known.get(name, True) for name in sorted(names) if not self._ignored(name)}
-        changed = [name for name, runs in _services.running(known).items() if runs != known[name]]
+        changed = [name for name, runs in _are_running(known).items() if runs != known[name]]
         self._changed_at = {name: self._changed_at.get(name, now) for name in changed}
         for name in changed:
             if now - self._changed_at[name] >= self._settings.duration:
@@ -93,7 +118,7 @@ class _SaltService(Sampler):
 
     def poll(self, memory: Data) -> list[Data]:
         events = []
-        for name, runs in _services.running(self._watches).items():
+        for name, runs in _are_running(self._watches).items():
             watch, state = self._watches[name], {"running": runs}
             if watch.uncleanshutdown and not runs:
                 state["uncleanshutdown"] = os.path.exists(watch.uncleanshutdown)

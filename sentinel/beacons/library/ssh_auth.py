@@ -11,15 +11,7 @@ from sentinel.beacons.sshd import PROGRAMS
 from sentinel.model.kinds import PrefixLength
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of
 from sentinel.model.units import format_time
-from sentinel.plugin.beacons import (
-    EventType,
-    Finding,
-    FollowLog,
-    Line,
-    Parser,
-    SyslogEntry,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, Parser, SyslogEntry, beacon
 
 
 class Settings(AuthLog, kw_only=True):

@@ -6,14 +6,7 @@ from typing import Any
 from sentinel.beacons import syslog
 from sentinel.beacons.library.ssh_auth import Settings, SshAuthParser, is_bare
 from sentinel.beacons.sshd import PROGRAMS
-from sentinel.plugin.beacons import (
-    EventType,
-    Finding,
-    FollowLog,
-    Line,
-    Parser,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, Parser, beacon
 
 
 class _Parser(Parser):

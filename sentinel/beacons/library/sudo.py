@@ -10,14 +10,7 @@ from sentinel.beacons.bounded import drop_oldest
 from sentinel.beacons.library._auth_log import LINE_FIELDS, AuthLog
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    EventType,
-    Finding,
-    FollowLog,
-    Line,
-    Parser,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, Parser, beacon
 
 PROGRAMS = ("sudo", "sudo-rs")
 

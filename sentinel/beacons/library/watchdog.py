@@ -14,11 +14,7 @@ from sentinel.beacons.inotify_relay import InotifyRelay, WatchedRoot, by_path
 from sentinel.host.snapshots import path_text
 from sentinel.model.kinds import Kind
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    EventType,
-    Watch,
-    beacon,
-)
+from sentinel.plugin.beacons import EventType, Watch, beacon
 
 _CHANGES = {"create": "created", "modify": "modified", "delete": "deleted", "move": "moved"}
 _MASK = APPEARED | VANISHED | kernel.WRITTEN | kernel.DELETE_SELF

@@ -11,7 +11,7 @@ from sentinel.beacons.library._auth_log import USUAL_FILES, AuthLog
 from sentinel.bus.enrolment import read_offer
 from sentinel.bus.key_history import previous_identities
 from sentinel.bus.keys import fingerprint
-from sentinel.bus.local_master import is_local_master
+from sentinel.bus.trust import is_local_master
 from sentinel.cli.doctor.findings import Finding, fail, failure, health_problems, ok
 from sentinel.cli.doctor.host import is_running
 from sentinel.core import problems

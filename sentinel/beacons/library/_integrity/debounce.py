@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import dataclass
 
 from sentinel.beacons.inotify import APPEARED, CLOSE_WRITE, CREATE, DELETE, ISDIR, MODIFY, VANISHED
 
@@ -22,31 +23,24 @@ def is_scratch(path: str) -> bool:
     return bool(_SCRATCH.fullmatch(os.path.basename(path)))
 
 
+@dataclass(slots=True, eq=False)
 class PendingPath:
-    __slots__ = (
-        "appeared",
-        "deep",
-        "due",
-        "is_new",
-        "path",
-        "patience",
-        "scratch_until",
-        "since",
-        "was_empty",
-        "was_retried",
-    )
+    """A path that is waiting to be inspected. Times are monotonic."""
 
-    def __init__(self, path: str, now: float, *, deep: bool = False) -> None:
-        self.path = path
-        self.since = self.due = now
-        #: Whether all that is below it must be looked at too.
-        self.deep = deep
-        #: Whether something took the name, however briefly.
-        self.appeared = False
-        self.is_new = self.was_empty = self.was_retried = False
-        #: For a file that has just appeared under a scratch name: when it counts as staying.
-        self.scratch_until = 0.0
-        self.patience = _FINISHED
+    path: str
+    since: float
+    #: Whether everything below it must be inspected too.
+    deep: bool = False
+    due: float = 0.0
+    #: Whether something took the name, however briefly.
+    appeared: bool = False
+    is_new: bool = False
+    was_empty: bool = False
+    was_retried: bool = False
+    #: For a file that has just appeared under a scratch name: when it counts as staying.
+    scratch_until: float = 0.0
+    #: How many seconds of quiet to wait for.
+    patience: float = _FINISHED
 
 
 class Debouncer:

@@ -29,9 +29,7 @@ from sentinel.core.store.database import Transaction
 from sentinel.host.snapshots import Snapshot, look, os_path
 from sentinel.host.write_observer import is_draft
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    Reading,
-)
+from sentinel.plugin.beacons import Reading
 
 _FILE_EVENTS = WRITTEN | inotify.DONT_FOLLOW | inotify.EXCL_UNLINK
 _FOLDER_EVENTS = _FILE_EVENTS | APPEARED | VANISHED | inotify.ONLYDIR
@@ -77,7 +75,7 @@ class IntegritySource:
         #: When an account file was last written, by the monotonic clock.
         self._accounts_written = 0.0
         self._backlog: list[str] = []
-        self._losses: list[Data] = []
+        self.losses: list[Data] = []
         self._trouble: dict[str, str] = {}
         self._files = 0
         self._scanned: float | None = None
@@ -158,7 +156,7 @@ class IntegritySource:
                     self._accounts_written = now
         if overflowed and not self._must_scan:
             reason = f"{OVERFLOWED}; every file is being compared with the baseline"
-            self._losses.append({"reason": reason})
+            self.losses.append({"reason": reason})
         self._must_scan |= overflowed
 
     def _renew_below(self, folder: str, now: float) -> None:
@@ -364,10 +362,6 @@ class IntegritySource:
     def _has_news(self) -> bool:
         self._listen()
         return bool(self._settling or self._must_scan or self._rung)
-
-    def take_losses(self) -> list[Data]:
-        losses, self._losses = self._losses, []
-        return losses
 
     def position(self) -> Data:
         return self._held.view()

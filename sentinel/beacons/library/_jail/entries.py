@@ -7,9 +7,7 @@ from functools import partial
 from sentinel.beacons.journal import Selection, why_forgeable
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import (
-    Line,
-)
+from sentinel.plugin.beacons import Line
 
 #: People's accounts. Anyone can run a program called sshd, so what they log is not believed.
 _PEOPLE = range(1000, 60001)

@@ -9,10 +9,7 @@ from sentinel.beacons.library._processes.listener import Listener, shared
 from sentinel.model.errors import SentinelError
 from sentinel.model.records import Record
 from sentinel.model.values import Data, normalise
-from sentinel.plugin.beacons import (
-    Reading,
-    Watch,
-)
+from sentinel.plugin.beacons import Reading, Watch
 
 MAX_WAITING = 10_000
 _BATCH = 500
@@ -38,13 +35,14 @@ class _Source:
         self._post = post
         self._lock = threading.Lock()
         self._waiting: list[Record] = []
-        self._losses: list[Data] = []
+        self.losses: list[Data] = []
+        self._new_losses: list[Data] = []
         self._turned_away = 0
         self._failure: str | None = None
         self._woken = threading.Event()
         self.wake = self._woken.set
         if post.has_failed:
-            self._losses.append({"reason": "processes were not watched while the beacon restarted"})
+            self.losses.append({"reason": "processes were not watched while the beacon restarted"})
         # The listener may call at once, and an event needs the feed's name.
         with self._lock:
             self._feed = listener.subscribe(self)
@@ -56,7 +54,7 @@ class _Source:
         self._keep(self._judge.look_again())
         if losses:
             with self._lock:
-                self._losses += losses
+                self._new_losses += losses
             self.wake()
 
     def fail(self, reason: str) -> None:
@@ -76,20 +74,16 @@ class _Source:
     def read(self) -> Reading:
         with self._lock:
             records, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
+            self.losses += self._new_losses
+            if self._turned_away:
+                reason = "they came faster than they could be stored"
+                self.losses.append({"events": self._turned_away, "reason": reason})
+            self._new_losses, self._turned_away = [], 0
         if records:
             self.wake()  # There may be more.
         elif self._failure:
             raise SentinelError(f"the process listener failed: {self._failure}")
         return Reading([], records=records)
-
-    def take_losses(self) -> list[Data]:
-        with self._lock:
-            losses, self._losses = self._losses, []
-            if self._turned_away:
-                reason = "they came faster than they could be stored"
-                losses.append({"events": self._turned_away, "reason": reason})
-            self._turned_away = 0
-        return losses
 
     def wait(self) -> None:
         self._woken.wait()
