@@ -1,4 +1,4 @@
-"""What integrity beacons have stored about each path. None of it is held in memory."""
+"""The stored baseline of each path that an integrity beacon watches. None is held in memory."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -10,11 +10,13 @@ from sentinel.core.store.database import Transaction
 from sentinel.host.snapshots import Snapshot, os_path, path_text
 
 _ONE = "FROM integrity_files WHERE beacon = ? AND folder = ? AND name = ?"
-#: The values of the column `drifted`. A row that is gone is kept only to count its comebacks.
-_RIGHT, _DRIFTED, _GONE = 0, 1, -1
+#: The values of the column `drifted`. A deleted path keeps its row only to count repeat changes.
+_MATCHES, _DRIFTED, _GONE = 0, 1, -1
 
 
 class Version(msgspec.Struct, frozen=True, array_like=True):
+    """A path's state at one moment."""
+
     #: None if nothing was there.
     snapshot: Snapshot | None = None
     #: Compressed; only for what may be quoted in a diff.
@@ -22,13 +24,15 @@ class Version(msgspec.Struct, frozen=True, array_like=True):
 
 
 class History(msgspec.Struct, frozen=True, array_like=True):
+    """What is stored about one path: its last seen state, and what it should be."""
+
     seen: Version = Version()
     #: What it should be, if that is not what was seen.
     baseline: Version | None = None
     package: str | None = None
-    #: When it was put right, if it still is.
+    #: When it was last repaired; 0 if it has changed since.
     repaired: float = 0
-    #: When it was made wrong again after that, lately.
+    #: The recent times at which a repair was undone.
     undone: list[float] = []
     alerted: bool = False
 
@@ -55,11 +59,11 @@ def count(db: Reader, beacon: str) -> int:
 
 
 def save(tx: Transaction, beacon: str, histories: Mapping[str, History]) -> int:
-    """Returns how many paths there was no more reason to remember."""
+    """Store the histories. Returns how many paths were dropped, with nothing left to remember."""
     rows, forgotten = [], 0
     for path, history in histories.items():
         if history.seen.snapshot or history.baseline or history.repaired:
-            state = _DRIFTED if history.baseline else _RIGHT if history.seen.snapshot else _GONE
+            state = _DRIFTED if history.baseline else _MATCHES if history.seen.snapshot else _GONE
             rows.append((beacon, *_key(path), state, msgspec.msgpack.encode(history)))
         else:
             forgotten += tx.execute(f"DELETE {_ONE}", beacon, *_key(path))
@@ -85,7 +89,7 @@ def forget(tx: Transaction, beacon: str) -> None:
 
 
 def drifted(db: Reader) -> Iterator[tuple[str, str, History]]:
-    """Each with its beacon and path."""
+    """Yield the beacon, path and history of each path that differs from its baseline."""
     sql = "SELECT beacon, folder, name, history FROM integrity_files WHERE drifted = ?"
     for beacon, folder, name, packed in db.query(sql, _DRIFTED):
         yield beacon, os_path(os.path.join(folder, name)), _decode(packed)

@@ -14,7 +14,7 @@ from sentinel.plugin.context import JobInfo
 
 
 def differences(store: Store) -> Data:
-    """By path, how it was last seen to differ."""
+    """By path, how each file differed from its baseline when it was last seen."""
     rows = store.query("SELECT DISTINCT beacon FROM own_writes")
     accepted = {
         (beacon, os_path(mark.path))
@@ -30,8 +30,8 @@ def differences(store: Store) -> Data:
     return dict(sorted(found.items()))
 
 
-def _limits(store: Store, path: str) -> dict[tuple[str, str], int]:
-    """By beacon and path, how much is hashed, for all that is known at or below `path`."""
+def _hash_limits(store: Store, path: str) -> dict[tuple[str, str], int]:
+    """By beacon and path, the hash size limit of every known path at or below `path`."""
     real, limits = resolve_parent(path), {}
     for each in own_writes.watched_paths(store, real):
         top = each.path if is_within(each.real_path, real) else each.name_for(real)
@@ -43,13 +43,13 @@ def _limits(store: Store, path: str) -> dict[tuple[str, str], int]:
 
 
 def accept(store: Store, state: Path, path: str, occasion: JobInfo) -> Data:
-    """The beacon alone writes its baseline, so this leaves it marks."""
-    if not (limits := _limits(store, os_path(path))):
+    """Accept the files as they are now. The beacon then updates its baseline from the records."""
+    if not (limits := _hash_limits(store, os_path(path))):
         raise SentinelError(
             f"no integrity beacon watches {path}", hint="beacons.list shows the watched paths"
         )
-    turns, marks, accepted = WriteLocks(state), [], {}
-    with turns.writing():
+    locks, marks, accepted = WriteLocks(state), [], {}
+    with locks.writing():
         for (beacon, known), limit in sorted(limits.items()):
             history, now = baseline.load(store, beacon, known) or History(), look(known, limit)[0]
             change = difference((history.baseline or history.seen).snapshot, now)
@@ -60,5 +60,5 @@ def accept(store: Store, state: Path, path: str, occasion: JobInfo) -> Data:
                 accepted[path_text(known)] = change
         with store.transaction() as tx:
             own_writes.record(tx, marks)
-    turns.signal()
+    locks.signal()
     return accepted

@@ -1,15 +1,15 @@
-"""Corrects the times of lines whose stamps disagree with this host's clock.
+"""Corrects the times of log lines whose timestamps disagree with this host's clock.
 
 A log may be written in another time zone, or by a program with another clock. A line that is read
-as it is written is new all the same.
+just as it is written is new, whatever its timestamp says.
 """
 
 from sentinel.beacons.bounded import drop_oldest
 from sentinel.plugin.beacons import FileRead, Finding, Line
 
-#: A stamp this near the clock is believed as it is.
+#: A timestamp within this many seconds of the clock is left as it is.
 SKEW_LIMIT = 300.0
-#: Time zones differ by multiples of this, and by no more than the second.
+#: Time zones differ by multiples of 15 minutes, and by 26 hours at most.
 _ZONE_STEP, _WIDEST_ZONES = 900, 26 * 3600
 _ZONE_TOLERANCE = 120
 _MAX_LOGS = 1000
@@ -19,19 +19,21 @@ Parsed = list[tuple[Line, list[Finding]]]
 
 
 def _zone_difference(skew: float) -> int:
-    """0 if no two time zones differ by about this much."""
+    """The time zone difference that explains this skew, or 0 if none does."""
     nearest = round(skew / _ZONE_STEP) * _ZONE_STEP
     is_zone = abs(skew - nearest) <= _ZONE_TOLERANCE and abs(nearest) <= _WIDEST_ZONES
     return nearest if is_zone else 0
 
 
 class SkewCorrector:
+    """Shifts the times of findings, and remembers each log's time zone offset."""
+
     def __init__(self, stored: dict[str, int] | None) -> None:
         #: By log, what to add to its stamps. It is stored, for the backlog after a restart.
         self.zone_offsets = stored or {}
 
     def correct(self, parsed: Parsed, now: float) -> None:
-        """The lines of one read move together, so the time between them stays as it was logged."""
+        """Shift all lines of one read by the same amount, which keeps the time between them."""
         newest: dict[FileRead, float] = {}
         for line, findings in parsed:
             if line.read and (logged := findings[0].logged):

@@ -16,7 +16,7 @@ from sentinel.core.files import locked
 from sentinel.model.errors import Invalid, Place, SentinelError, brief, suggest
 from sentinel.model.values import Data, normalise
 
-_HEADER = "# Written by beacons.add and its kin. It wins over every other file.\n"
+_HEADER = "# Written by the beacons.* functions. It wins over every other file.\n"
 
 
 class _Dumper(yaml.SafeDumper):
@@ -45,7 +45,7 @@ def listing(folder: Path, pillar: Path) -> Data:
 def _editing(
     folder: Path, pillar: Path, name: str, *, exists: bool, test: bool
 ) -> Iterator[tuple[Data, Map]]:
-    """Yields the file's beacons, to be changed, and all beacons as they stand."""
+    """Yield the managed file's beacons, for the caller to change, and all beacons as written."""
     path = folder / MANAGED_FILE
     with locked(folder):
         if (name in (written := _written(folder, pillar))) != exists:

@@ -13,7 +13,7 @@ from sentinel.model.values import Data
 
 
 class BeaconContext(NamedTuple):
-    """Where a beacon runs, for one that stores more than a position."""
+    """What a `Watch` beacon's source is given: the minion's store, and a way to make events."""
 
     store: Store
     minion: str
@@ -24,7 +24,7 @@ class BeaconContext(NamedTuple):
     has_failed: bool = False
 
     def event(self, ending: str, data: Data) -> EventRecord:
-        """The ending may be any text, such as a file's name."""
+        """Make an event of this beacon. The tag's ending may be any text, such as a path."""
         tag = f"sentinel/beacon/{self.minion}/{self.name}/{ending}"
         tag = re.sub(r"[\x00-\x1f\x7f]", lambda found: f"%{ord(found[0]):02X}", tag)
         if len(tag) > MAX_TAG_LENGTH:

@@ -39,7 +39,7 @@ def find_beacon(kind: str) -> Beacon:
 
 
 def declared_events(kind: str) -> Sequence[EventType]:
-    """Empty if this host has no working beacon of that name. A minion may have one all the same."""
+    """The events that a beacon declares; none if this host has no such beacon that loads."""
     try:
         return find_beacon(kind).events
     except (Invalid, SystemExit):

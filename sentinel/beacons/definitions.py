@@ -27,10 +27,10 @@ from sentinel.model.names import parse_name
 from sentinel.model.values import Data
 from sentinel.plugin.beacons import Beacon, BeaconInput
 
-#: What `beacons.add` and its kin write. It is read last.
+#: The file that `beacons.add` and the other `beacons.*` functions write. It is read last.
 MANAGED_FILE = "beacons.d/_managed.yaml"
 
-#: Options for every kind. A kind that has a use for one names it in its settings too.
+#: Options that every beacon accepts. A beacon that uses one also lists it in its settings.
 _COMMON: dict[str, Any] = {
     "enabled": bool,
     "interval": Duration,
@@ -50,9 +50,9 @@ class Definition(NamedTuple):
     declaration: Beacon
     settings: Any
     input: BeaconInput
-    #: Compared to tell whether a reload changed it.
+    #: Compared on a reload, to tell whether the beacon must be restarted.
     options: Map
-    #: How long one step may take.
+    #: How many seconds one read may take before the beacon counts as hung.
     hung_after: float
     at: Place
     #: Its settings as they were written.
@@ -60,7 +60,7 @@ class Definition(NamedTuple):
 
 
 class Definitions(NamedTuple):
-    """By beacon name."""
+    """All the beacons in the configuration, by name, and what is wrong with it."""
 
     good: dict[str, Definition]
     broken: dict[str, Invalid]
@@ -72,7 +72,7 @@ class Definitions(NamedTuple):
 
 
 def define(name: str, node: object, at: Place) -> Definition | None:
-    """None if it is switched off."""
+    """Check a beacon's options and configure it. Returns None if it is switched off."""
     parse_name(name)
     options = lower_keys(as_one_mapping(node, at))
     own = Map(at)
@@ -106,7 +106,7 @@ def define(name: str, node: object, at: Place) -> Definition | None:
 
 
 def define_or_refuse(name: str, node: object, at: Place) -> Definition | None:
-    """Whatever goes wrong, even in a plug-in, is an error in this one beacon's settings."""
+    """Like `define`, but any failure, even in a plug-in, becomes an `Invalid` for this beacon."""
     try:
         return define(name, node, at)
     except Invalid as error:
@@ -117,7 +117,7 @@ def define_or_refuse(name: str, node: object, at: Place) -> Definition | None:
 
 def _section(path: Path, *, alone: bool) -> Map:
     content = lower_keys(read_mapping(path))
-    for key in content.keys() - {"beacons"} if alone else ():
+    if alone and (key := next((key for key in content if key != "beacons"), None)) is not None:
         raise Invalid(
             f"unknown key {brief(key)}",
             hint="the file holds one key, `beacons`, with the beacons indented under it",
@@ -127,7 +127,7 @@ def _section(path: Path, *, alone: bool) -> Map:
 
 
 def _intact_beacons(path: Path) -> Map:
-    """Of a file that cannot be read as a whole: each beacon whose own lines can."""
+    """From a file with a syntax error, rescue each beacon whose own lines can be parsed."""
     section = Map(Place(str(path)))
     try:
         text = read_text(path)
@@ -148,7 +148,7 @@ def _intact_beacons(path: Path) -> Map:
 def read(
     folder: Path, changes: ChangeDetector, pillar: Path | None = None
 ) -> tuple[Map, Definitions]:
-    """Each beacon as it is written. Of two with one name, the later counts.
+    """Read each beacon's options, unchecked. Of two beacons with one name, the later wins.
 
     `pillar` is the file in which the minion keeps pillar's beacons.
     """
@@ -197,7 +197,7 @@ def _switched(node: Any, switch: Data) -> Any:
 
 
 def load(folder: Path, changes: ChangeDetector, pillar: Path | None = None) -> Definitions:
-    """A broken beacon spoils no other."""
+    """Read and define every beacon. One that is broken does not affect the others."""
     everything, result = read(folder, changes, pillar)
     if everything.pop("enabled", True) is False:
         return result

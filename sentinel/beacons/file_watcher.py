@@ -1,4 +1,4 @@
-"""Watches paths, on the caller's own thread. Every beacon that waits for files uses this."""
+"""Watches paths with inotify, on the caller's own thread. Every file-based beacon uses this."""
 
 import contextlib
 import errno
@@ -15,7 +15,7 @@ from sentinel.beacons.inotify import APPEARED, VANISHED, Inotify
 from sentinel.core.wakeup import Wakeup
 from sentinel.model.errors import SentinelError
 
-#: For what inotify can't see: network file systems, and folders that don't exist yet.
+#: Look this often anyway, for what inotify misses: network file systems and missing folders.
 LONGEST_WAIT = 2.0
 _CHECK_INTERVAL = 10.0
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -29,9 +29,11 @@ class WatchLost(SentinelError):
 
 
 class FileEvent(NamedTuple):
+    """One inotify event, with full paths."""
+
     #: The path that the watch was asked for; empty after an overflow.
     watched: str
-    #: What it happened to: the same, or an entry of it.
+    #: The affected path: the watched one, or an entry in it.
     path: str
     mask: int
     cookie: int = 0
@@ -44,9 +46,10 @@ class _Watch(NamedTuple):
 
 
 def ancestors(path: str) -> Iterator[str]:
-    """Nearest first."""
+    """Yield the folders above a path, nearest first."""
     while path != "/":
-        yield (path := os.path.dirname(path))
+        path = os.path.dirname(path)
+        yield path
 
 
 def normalise_path(path: str) -> str:
@@ -62,19 +65,21 @@ def _identity(path: str, mask: int) -> tuple[int, int] | None:
 
 
 class PathWatcher:
+    """A set of inotify watches by path. It notices when a path comes to mean another file."""
+
     def __init__(self) -> None:
         self._kernel = Inotify()
-        self._bell = Wakeup()
-        self.wake = self._bell.signal
+        self._wakeup = Wakeup()
+        self.wake = self._wakeup.signal
         # The kernel flags this file whenever something is mounted or unmounted.
         self._mounts = os.open("/proc/self/mounts", os.O_RDONLY)
         self._poller = select.poll()
         self._poller.register(self._kernel, select.POLLIN)
-        self._poller.register(self._bell, select.POLLIN)
+        self._poller.register(self._wakeup, select.POLLIN)
         self._poller.register(self._mounts, select.POLLPRI)
         self._by_path: dict[str, _Watch] = {}
         self._paths: dict[int, list[str]] = {}
-        self._approaches: set[str] = set()
+        self._ancestors: set[str] = set()
         self._remounted = False
         self._checked = time.monotonic()
         #: Why each of these paths could not be watched.
@@ -98,20 +103,20 @@ class PathWatcher:
             paths.append(path)
         return True
 
-    def approach(self, paths: Iterable[str], mask: int) -> None:
-        """Watch the way to these paths, so that they are seen to come, go and be replaced."""
+    def watch_ancestors(self, paths: Iterable[str], mask: int) -> None:
+        """Watch the folders above these paths, to see the paths appear, vanish and be replaced."""
         paths = list(paths)
         parents = {os.path.dirname(path) for path in paths}
-        self._approaches = {above for path in paths for above in ancestors(path)}
-        # From the top, so that a folder made meanwhile is either found or announced.
-        for folder in sorted(self._approaches):
+        self._ancestors = {above for path in paths for above in ancestors(path)}
+        # From the top down, so that a folder made meanwhile is either found or reported.
+        for folder in sorted(self._ancestors):
             if folder in parents:
                 self.add(folder, APPEARED | VANISHED | inotify.ONLYDIR | mask)
             elif not self.add(folder, APPEARED | VANISHED | inotify.ONLYDIR):
                 self.refused.pop(folder, None)
 
-    def is_approach(self, path: str) -> bool:
-        return path in self._approaches
+    def is_ancestor(self, path: str) -> bool:
+        return path in self._ancestors
 
     def drop(self, path: str) -> None:
         self.refused.pop(path, None)
@@ -120,32 +125,32 @@ class PathWatcher:
         if len(paths := self._paths[watch.number]) > 1:
             paths.remove(path)
         else:
-            # It keeps its name until the kernel confirms this with IGNORED.
+            # Its path stays in `_paths` until the kernel confirms the removal with IGNORED.
             self._kernel.remove(watch.number)
 
     def paths(self) -> list[str]:
         return list(self._by_path)
 
     def read(self) -> list[FileEvent]:
-        notices = []
+        events = []
         for number, mask, cookie, name in self._kernel.read():
             if mask & inotify.OVERFLOW:
-                notices.append(FileEvent("", "", mask))
+                events.append(FileEvent("", "", mask))
             for watched in self._paths.get(number, ()):
                 if mask & inotify.UNMOUNT:
                     raise WatchLost(watched)
                 path = os.path.join(watched, name) if name else watched
-                notices.append(FileEvent(watched, path, mask, cookie))
+                events.append(FileEvent(watched, path, mask, cookie))
             for watched in self._paths.pop(number, ()) if mask & inotify.IGNORED else ():
                 if (watch := self._by_path.get(watched)) and watch.number == number:
                     del self._by_path[watched]
-        return notices
+        return events
 
     def check(self) -> None:
-        """Raise if a path has come to mean another file with no event. Call when all is quiet."""
+        """Raise `WatchLost` if a path now means another file. Call it when no event is waiting."""
         if not self._remounted and time.monotonic() - self._checked < _CHECK_INTERVAL:
             return
-        paths = self._by_path.keys() if self._remounted else self._by_path.keys() & self._approaches
+        paths = self._by_path.keys() if self._remounted else self._by_path.keys() & self._ancestors
         for path in paths:
             watch = self._by_path[path]
             if _identity(path, watch.mask) != watch.identity:
@@ -156,21 +161,19 @@ class PathWatcher:
         self._remounted, self._checked = False, time.monotonic()
 
     def problem(self) -> str | None:
-        for path, reason in self.refused.items():
-            return f"cannot watch {path}: {reason}"
-        return None
+        return next((f"cannot watch {path}: {why}" for path, why in self.refused.items()), None)
 
     def wait(self, seconds: float) -> bool:
-        """Whether there is something to read."""
+        """Wait up to `seconds`, and return whether there are events to read."""
         ready = dict(self._poller.poll(max(0, math.ceil(seconds * 1000))))
         self._remounted |= self._mounts in ready
-        if self._bell.fileno() in ready:
-            self._bell.clear()
+        if self._wakeup.fileno() in ready:
+            self._wakeup.clear()
         return self._kernel.fileno() in ready
 
     def close(self) -> None:
         self._kernel.close()
-        self._bell.close()
+        self._wakeup.close()
         os.close(self._mounts)
 
 
@@ -208,13 +211,13 @@ class LogWatch:
         # The reader goes by names and looks again anyway, so it survives a lost watch.
         with contextlib.suppress(WatchLost):
             while (left := deadline - time.monotonic()) > 0:
-                if self._woken or (self._watches.wait(left) and self._is_news()):
+                if self._woken or (self._watches.wait(left) and self._concerns_a_log()):
                     self._woken = False
                     return
         self._renew()
 
-    def _is_news(self) -> bool:
+    def _concerns_a_log(self) -> bool:
         return any(
-            not notice.path or os.path.basename(notice.path).startswith(self._stems)
-            for notice in self._watches.read()
+            not event.path or os.path.basename(event.path).startswith(self._stems)
+            for event in self._watches.read()
         )

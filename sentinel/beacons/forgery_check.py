@@ -24,7 +24,7 @@ from sentinel.model.values import Data
 from sentinel.plugin.beacons import Finding, SyslogEntry
 
 _BTMP = "/var/log/btmp"
-#: btmp has room for this much of a name.
+#: btmp cuts a user name at this length.
 _NAME_LENGTH = 32
 _MAX_RECORDS = 10_000
 #: sshd and journald write their own record just after they have passed the line on.
@@ -32,23 +32,27 @@ _PAUSES = (0.01, 0.05, 0.2)
 
 
 class _Suspect(NamedTuple):
+    """A finding from a line that could be forged. It is `findings[index]`."""
+
     findings: list[Finding]
-    place: int
+    position: int
     entry: SyslogEntry
     why: str
 
     @property
     def data(self) -> Data:
-        return self.findings[self.place].data
+        return self.findings[self.position].data
 
     @property
     def is_ssh_failure(self) -> bool:
-        is_failure = self.findings[self.place].tag != "accepted"
+        is_failure = self.findings[self.position].tag != "accepted"
         return is_failure and self.entry.program in PROGRAMS and bool(self.data.get("address"))
 
 
-def _mark(findings: list[Finding], place: int, why: str) -> None:
-    findings[place] = findings[place]._replace(data={**findings[place].data, UNCONFIRMED: why})
+def _mark(findings: list[Finding], position: int, why: str) -> None:
+    findings[position] = findings[position]._replace(
+        data={**findings[position].data, UNCONFIRMED: why}
+    )
 
 
 def _ssh_clients() -> set[tuple[str, int]]:
@@ -62,9 +66,11 @@ def _ssh_clients() -> set[tuple[str, int]]:
 
 
 class ForgeryCheck:
+    """Adds the field `unconfirmed` to each finding that could be forged and has no proof."""
+
     def __init__(self, stored: dict[str, str] | None) -> None:
         self.daemons = log_writers.SyslogDaemons(stored)
-        self._btmp_place: Data = {}
+        self._btmp_position: Data = {}
         #: By address and pid, the users in btmp's records that have confirmed nothing yet.
         self._btmp: dict[tuple[str, str], Counter[str]] = {}
         #: Journal entries and connections that have confirmed a line.
@@ -73,23 +79,23 @@ class ForgeryCheck:
     def mark(self, parsed: Parsed) -> None:
         paths = {line.read.path for line, _ in parsed if line.read}
         exposed = {path: log_writers.open_to_all(path) for path in paths}
-        fed = {path: self.daemons.feeding(path) for path in paths}
+        writers = {path: self.daemons.writer_of(path) for path in paths}
         suspects = []
         for line, findings in parsed:
             path = line.read.path if line.read else ""
             why = line.unconfirmed or exposed.get(path)
-            if not why and fed.get(path) and self.daemons.could_have_written(path, line.text):
-                why = f"any user can write such a line to {path} through {fed[path]}"
+            if not why and writers.get(path) and self.daemons.could_have_written(path, line.text):
+                why = f"any user can write such a line to {path} through {writers[path]}"
             if why and not line.read:
-                for place in range(len(findings)):
-                    _mark(findings, place, why)
+                for position in range(len(findings)):
+                    _mark(findings, position, why)
             elif why:
                 entry = syslog.split(line.text)
                 suspects += [_Suspect(findings, n, entry, why) for n in range(len(findings))]
         # Only the newest lines can be ahead of their records, so a flood is read with no pause.
         may_wait = any(line.read and line.read.reached_end for line, _ in parsed)
         for each in self._unconfirmed(suspects, may_wait=may_wait):
-            _mark(each.findings, each.place, each.why)
+            _mark(each.findings, each.position, each.why)
 
     def _unconfirmed(self, suspects: list[_Suspect], *, may_wait: bool) -> list[_Suspect]:
         if not suspects:
@@ -107,7 +113,7 @@ class ForgeryCheck:
         return suspects
 
     def _use(self, record: Hashable) -> bool:
-        """False if it has confirmed a line before."""
+        """Use up a record as proof. Returns False if it has confirmed a line before."""
         if record in self._used:
             return False
         self._used[record] = None
@@ -115,18 +121,18 @@ class ForgeryCheck:
         return True
 
     def _not_in_journal(self, suspects: list[_Suspect]) -> list[_Suspect]:
-        said = [syslog.without_repeats(each.entry.message) for each in suspects]
-        cursors = journal.trusted_entries(set(said), time.time() - DEFAULT_MAX_AGE)
+        messages = [syslog.without_repeats(each.entry.message) for each in suspects]
+        cursors = journal.trusted_entries(set(messages), time.time() - DEFAULT_MAX_AGE)
         return [
             each
-            for each, message in zip(suspects, said, strict=True)
+            for each, message in zip(suspects, messages, strict=True)
             if not any(map(self._use, cursors.get((each.entry.program, message), ())))
         ]
 
     def _not_in_btmp(self, suspects: list[_Suspect]) -> list[_Suspect]:
         with contextlib.suppress(FileNotFoundError):  # It is being rotated.
-            self._btmp_place = self._btmp_place or recent_position(_BTMP)
-            while logins := new_logins(_BTMP, self._btmp_place):
+            self._btmp_position = self._btmp_position or recent_position(_BTMP)
+            while logins := new_logins(_BTMP, self._btmp_position):
                 for seconds, data in logins:
                     if data["address"] and time.time() - seconds < DEFAULT_MAX_AGE:
                         key = str(parse_address(data["address"])), str(data["PID"])
@@ -144,7 +150,7 @@ class ForgeryCheck:
         return True
 
     def _not_connected(self, suspects: list[_Suspect], *, has_btmp: bool) -> list[_Suspect]:
-        """btmp has no record of a refused key. For a password, it is the better witness."""
+        """Confirm by open connection. This is for refused keys, which btmp does not record."""
 
         def may_use(each: _Suspect) -> bool:
             return each.is_ssh_failure and (not has_btmp or each.data.get("method") == "preauth")

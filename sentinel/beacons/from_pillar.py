@@ -19,7 +19,7 @@ def file_in(state: Path) -> Path:
 
 
 def keep(path: Path, pillar: Data) -> None:
-    """The running minion sees the file change, and starts or stops the beacons."""
+    """Save pillar's beacons. The running minion sees the file change, and reloads them."""
     if not (section := normalise(pillar.get("beacons"))):
         path.unlink(missing_ok=True)
         return
@@ -30,7 +30,7 @@ def keep(path: Path, pillar: Data) -> None:
 
 
 def refused_by(policy: Path) -> Invalid:
-    """As with beacons.add: a beacon can be pointed at any file, and sends what it reads."""
+    """A policy forbids pillar's beacons, since a beacon can read any file and send its lines."""
     hint = "move them to this minion's beacons.d, and take them out of its pillar"
     message = "pillar's beacons are not used: under a policy, beacons are set up only on the minion"
     return Invalid(message, hint=hint, at=Place(str(policy)))

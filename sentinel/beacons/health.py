@@ -1,4 +1,4 @@
-"""What is stored about each beacon: its position, its counts and whether it is well."""
+"""What the store holds about each beacon: its position, its counts and its health."""
 
 from typing import Any
 
@@ -48,7 +48,7 @@ def refusals(db: Reader) -> dict[str, str]:
 
 
 def set_refusals(tx: Transaction, reasons: dict[str, str]) -> None:
-    """Names every beacon whose present settings are refused, with the reason."""
+    """Replace the list of beacons whose current settings are refused, each with the reason."""
     tx.execute("UPDATE beacons SET refusal = NULL")
     for name, reason in reasons.items():
         _ensure(tx, name)

@@ -36,6 +36,8 @@ class KernelEvent(NamedTuple):
 
 
 class Inotify:
+    """One inotify instance."""
+
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._fd: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -49,7 +51,7 @@ class Inotify:
         return self._fd
 
     def add(self, path: str, mask: int) -> int:
-        """A file has one watch whatever it is called, and the masks add up."""
+        """Return the watch's number. A file has one watch under all its names, and masks add up."""
         watch: int = self._libc.inotify_add_watch(self._fd, os.fsencode(path), mask | _MASK_ADD)
         if watch >= 0:
             return watch
@@ -61,7 +63,8 @@ class Inotify:
         self._libc.inotify_rm_watch(self._fd, watch)
 
     def read(self) -> Iterator[KernelEvent]:
-        """All that is queued. A writer cannot keep this going for more than about 8 MiB."""
+        """Yield the queued events, but at most about 8 MiB, so that a writer cannot
+        keep it busy."""
         for _ in range(128):
             try:
                 buffer, offset = os.read(self._fd, _BUFFER_BYTES), 0

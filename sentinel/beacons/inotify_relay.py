@@ -29,14 +29,14 @@ from sentinel.model.kinds import AbsolutePath, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.beacons import Reading
 
-#: The kernel merges like events that wait side by side, as the two of `echo x > file` then do.
+#: A short wait before reading lets the kernel merge equal events, as from `echo x > file`.
 MERGE_DELAY = 0.005
 _LONGEST_WAIT = 10.0
 
 _ENDED = ATTRIB | kernel.DELETE_SELF | kernel.IGNORED
 _IN_PLACE = CREATE | kernel.OPEN | kernel.ACCESS | MODIFY | CLOSE_WRITE
 _ON_CONTENT = kernel.WRITTEN | kernel.OPEN | kernel.ACCESS | kernel.CLOSE_NOWRITE
-#: The events that each of Sentinel's own acts can raise for its path.
+#: The inotify events that each kind of Sentinel's own writes can cause for its path.
 _RAISED_BY = {
     "replace": kernel.MOVED_TO | _ENDED,
     "link": kernel.MOVED_TO | _ENDED,
@@ -57,12 +57,12 @@ class WatchedRoot(NamedTuple):
     is_excluded: Callable[[str], bool] = lambda _: False
 
 
-#: Gives the tag and the data of each event.
+#: Turns file events into the tag and the data of each of the beacon's events.
 ToEvents = Callable[[list[FileEvent]], Iterable[tuple[str, Data]]]
 
 
 def by_path(options: type[msgspec.Struct], value: object) -> dict[str, Any]:
-    """Reads the setting that gives each path its options."""
+    """Parse the setting that maps each path to its options."""
     given, found = as_one_mapping(value), {}
     for path, node in given.items():
         try:
@@ -77,26 +77,28 @@ def by_path(options: type[msgspec.Struct], value: object) -> dict[str, Any]:
 
 
 class InotifyRelay:
+    """The source of the `inotify` and `watchdog` beacons. It can hide Sentinel's own writes."""
+
     def __init__(
         self,
         roots: dict[str, WatchedRoot],
-        wording: ToEvents,
+        to_events: ToEvents,
         stored: Any,
-        post: BeaconContext,
+        context: BeaconContext,
         *,
         hide_own: bool,
-        gathering: float = MERGE_DELAY,
+        merge_delay: float = MERGE_DELAY,
     ) -> None:
         self._roots = roots
-        self._wording = wording
-        self._post = post
-        self._turns = WriteLocks(post.state)
+        self._to_events = to_events
+        self._context = context
+        self._locks = WriteLocks(context.state)
         self._hide_own = hide_own
-        self._gathering = gathering
+        self._merge_delay = merge_delay
         self._subscribed: dict[str, str] | None = None
         self._watched: set[str] = set()
         self.losses: list[Data] = []
-        if post.has_failed:
+        if context.has_failed:
             self.losses.append({"reason": "changes made while the beacon restarted are unknown"})
         self._woken = threading.Event()
         self._watches = PathWatcher()
@@ -110,90 +112,90 @@ class InotifyRelay:
         wanted = 0
         for root in self._roots.values():
             wanted |= root.mask & _ON_CONTENT
-        self._watches.approach(self._roots, wanted)
+        self._watches.watch_ancestors(self._roots, wanted)
         for path, root in self._roots.items():
             if is_within(path, folder):
                 self._watch(path, root, deep=root.recurse)
 
     def _watch(self, path: str, root: WatchedRoot, *, deep: bool) -> list[FileEvent]:
-        """Returns what was found below, as if it had just been made."""
+        """Watch a path. Returns a CREATE event for everything that is found below it."""
         found, folders = [], [path]
         for folder in folders:
-            is_added = self._watches.add(folder, root.mask | APPEARED | VANISHED)
-            (self._watched.add if is_added else self._watched.discard)(folder)
+            if self._watches.add(folder, root.mask | APPEARED | VANISHED):
+                self._watched.add(folder)
+            else:
+                self._watched.discard(folder)
             _, inner, files = next(os.walk(folder), ("", [], [])) if deep else ("", [], [])
             for name in (*inner, *files):
                 entry = os.path.join(folder, name)
                 is_folder = name in inner and not os.path.islink(entry)
-                found.append(FileEvent(folder, entry, CREATE | kernel.ISDIR * is_folder))
+                found.append(FileEvent(folder, entry, CREATE | (kernel.ISDIR if is_folder else 0)))
                 if is_folder and not root.is_excluded(entry):
                     folders.append(entry)
         return found
 
     def _gather(self) -> Iterator[FileEvent]:
-        #: Files that were replaced. Until their new watch is set, their folder speaks for them.
+        #: Files that were replaced. Until their new watch is set, their folder's events are used.
         unwatched: set[str] = set()
         for _ in range(2):
-            for notice in self._watches.read():
-                if notice.mask & kernel.OVERFLOW:
+            for event in self._watches.read():
+                if event.mask & kernel.OVERFLOW:
                     self.losses.append({"reason": OVERFLOWED})
                     self._renew_below("/")
                     continue
-                if notice.watched in self._watched:
-                    yield notice
-                elif notice.path in unwatched and notice.mask & _ON_CONTENT:
-                    yield notice._replace(watched=notice.path)
-                if notice.mask & (APPEARED | VANISHED):
-                    yield from self._follow(notice, unwatched)
+                if event.watched in self._watched:
+                    yield event
+                elif event.path in unwatched and event.mask & _ON_CONTENT:
+                    yield event._replace(watched=event.path)
+                if event.mask & (APPEARED | VANISHED):
+                    yield from self._follow(event, unwatched)
             if not unwatched:
                 break
-        self._watched -= self._ended()
+        self._watched &= {*self._roots, *self._watches.paths()}
 
-    def _ended(self) -> set[str]:
-        return self._watched - self._roots.keys() - set(self._watches.paths())
-
-    def _follow(self, notice: FileEvent, unwatched: set[str]) -> Iterator[FileEvent]:
-        path, root = notice.path, self._root_of(notice.path)
-        if notice.mask & kernel.MOVED_FROM and notice.mask & kernel.ISDIR:
+    def _follow(self, event: FileEvent, unwatched: set[str]) -> Iterator[FileEvent]:
+        path, root = event.path, self._root_of(event.path)
+        if event.mask & kernel.MOVED_FROM and event.mask & kernel.ISDIR:
             for moved in [each for each in self._watched if is_within(each, path)]:
                 self._watches.drop(moved)
-        if path in self._roots or self._watches.is_approach(path):
+        if path in self._roots or self._watches.is_ancestor(path):
             self._renew_below(path)
-            # The end of the old file's watch is still to be told.
+            # The event that ends the old file's watch is still to be reported.
             self._watched |= {path} & self._roots.keys()
-            if path in self._roots and notice.mask & APPEARED and not notice.mask & kernel.ISDIR:
+            if path in self._roots and event.mask & APPEARED and not event.mask & kernel.ISDIR:
                 unwatched.add(path)
-        elif root and notice.watched in self._watched and not root.is_excluded(path):
-            is_new_folder = notice.mask & APPEARED and notice.mask & kernel.ISDIR
+        elif root and event.watched in self._watched and not root.is_excluded(path):
+            is_new_folder = event.mask & APPEARED and event.mask & kernel.ISDIR
             if is_new_folder and root.auto_add:
                 found = self._watch(path, root, deep=True)
-                yield from found if notice.mask & CREATE else ()
+                yield from found if event.mask & CREATE else ()
 
-    def _is_wanted(self, notice: FileEvent) -> bool:
-        root = self._root_of(notice.watched)
-        if not root or root.is_excluded(notice.path):
+    def _is_wanted(self, event: FileEvent) -> bool:
+        root = self._root_of(event.watched)
+        if not root or root.is_excluded(event.path):
             return False
-        return bool(notice.mask & (root.mask | kernel.IGNORED) & 0xFFFF)
+        return bool(event.mask & (root.mask | kernel.IGNORED) & 0xFFFF)
 
     def read(self) -> Reading:
         marks: dict[int, OwnWrite] = {}
         if self._hide_own:
-            # No write of ours is under way meanwhile, so each mark comes with its events.
-            with self._turns.reading():
-                notices = list(self._gather())
-                marks = own_writes.pending(self._post.store, self._post.name)
-                notices = _without_own(notices, marks.values())
+            # The lock keeps Sentinel from writing meanwhile, so each record arrives with its
+            # events.
+            with self._locks.reading():
+                file_events = list(self._gather())
+                marks = own_writes.pending(self._context.store, self._context.name)
+                file_events = _without_own(file_events, marks.values())
         else:
-            notices = list(self._gather())
-        if not notices:
+            file_events = list(self._gather())
+        if not file_events:
             self._watches.check()
-        worded = self._wording(list(filter(self._is_wanted, notices)))
+        events = self._to_events(list(filter(self._is_wanted, file_events)))
         real_paths = dict(self._real_paths()) if self._hide_own else {}
-        is_news = marks or real_paths != self._subscribed
+        must_store = marks or real_paths != self._subscribed
         return Reading(
             [],
-            records=[self._post.event(tag, data) for tag, data in worded],
-            store=partial(self._store, real_paths, marks) if is_news else None,
+            records=[self._context.event(tag, data) for tag, data in events],
+            store=partial(self._store, real_paths, marks) if must_store else None,
         )
 
     def _real_paths(self) -> Iterator[tuple[str, str]]:
@@ -206,13 +208,13 @@ class InotifyRelay:
     def _store(
         self, real_paths: dict[str, str], marks: dict[int, OwnWrite], tx: Transaction
     ) -> None:
-        own_writes.subscribe(tx, self._post.name, real_paths, hash_limit=0)
-        own_writes.clear(tx, self._post.name, marks)
+        own_writes.subscribe(tx, self._context.name, real_paths, hash_limit=0)
+        own_writes.clear(tx, self._context.name, marks)
         tx.on_commit(partial(setattr, self, "_subscribed", real_paths))
 
     def wait(self) -> None:
         if self._watches.wait(_LONGEST_WAIT):
-            self._woken.wait(self._gathering)
+            self._woken.wait(self._merge_delay)
 
     def wake(self) -> None:
         self._woken.set()
@@ -225,29 +227,29 @@ class InotifyRelay:
         return ", ".join(list(self._roots)[:5])
 
 
-def _without_own(notices: list[FileEvent], marks: Iterable[OwnWrite]) -> list[FileEvent]:
-    """Each mark excuses one event of each kind that it raises, if nobody has written since."""
+def _without_own(file_events: list[FileEvent], marks: Iterable[OwnWrite]) -> list[FileEvent]:
+    """Drop one event of each kind that an own write causes, unless someone has written since."""
     grouped: dict[str, list[OwnWrite]] = {}
     for mark in marks:
         grouped.setdefault(os_path(mark.path), []).append(mark)
-    excuses = {
+    expected = {
         path: [_RAISED_BY.get(mark.act, 0) for mark in own]
         for path, own in grouped.items()
         if _is_as_left(path, own[-1]) or own[-1].act in ("replace", "link", "move", "remove")
     }
     kept, used = [], set[tuple[str, str, int, int]]()
-    for notice in reversed(notices):
-        watched, path, mask, _ = notice
-        raising = (n for n, raised in enumerate(excuses.get(path, ())) if raised & mask)
+    for event in reversed(file_events):
+        watched, path, mask, _ = event
+        raising = (n for n, raised in enumerate(expected.get(path, ())) if raised & mask)
         if unused := {(watched, path, mask, n) for n in raising} - used:
             used.add(max(unused))
         elif not is_draft(path):
-            kept.append(notice)
+            kept.append(event)
     return kept[::-1]
 
 
 def _is_as_left(path: str, mark: OwnWrite) -> bool:
-    """Someone else's event may have been merged with ours."""
+    """Whether the file is unchanged since the write. If not, the kernel may have merged events."""
     now = glance(os.path.realpath(path))
     if not (now and mark.after):
         return False

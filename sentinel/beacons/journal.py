@@ -41,7 +41,7 @@ def is_readable() -> bool:
 
 
 def search(*arguments: str, timeout: float = 30) -> Iterator[Data]:
-    """The stored entries that journalctl's arguments select."""
+    """Yield the stored entries that journalctl's arguments select."""
     process = processes.start([*_COMMAND, f"{_FIELDS},_SYSTEMD_UNIT,_TRANSPORT", *arguments])
     output = processes.communicate(process, b"", timeout, limit=64 << 20).stdout
     return (msgspec.json.decode(row) for row in output.split("\n") if row.endswith("}"))
@@ -52,9 +52,9 @@ def _newest_cursor() -> str | None:
 
 
 def why_forgeable(fields: Data, matches: Collection[str] = ()) -> str | None:
-    """None if root or the kernel wrote the entry, or the service that it names.
+    """Say why an entry could be forged; None if root, the kernel or its own service wrote it.
 
-    An entry is also believed if one of the `matches` that selected it cannot be forged.
+    An entry is also trusted if one of the `matches` that selected it cannot be forged.
     """
     service = re.split(r"[@.]", str(fields.get("_SYSTEMD_UNIT")))[0]
     program = str(fields.get("SYSLOG_IDENTIFIER")).partition("/")[0]
@@ -84,32 +84,36 @@ def trusted_entries(
 
 
 class Selection(NamedTuple):
-    #: For journalctl, so that it passes on little else.
+    """Which journal entries a beacon wants, and how each becomes a line."""
+
+    #: Filters for journalctl, so that it prints little else.
     arguments: list[str]
-    #: An entry as a line, with no key; None if it is not wanted.
+    #: Turns an entry into a line with no key yet; returns None if it is not wanted.
     line: Callable[[Data], Line | None]
 
 
 def from_programs(
-    programs: Sequence[str], speaks_for: Callable[[int, str], bool] | None = None
+    programs: Sequence[str], may_log: Callable[[int, str], bool] | None = None
 ) -> Selection:
-    """Only what root wrote, or what `speaks_for(uid, message)` lets another user say."""
+    """Select what root logged as these programs, and what `may_log(uid, message)` allows."""
 
     def line(fields: Data) -> Line | None:
         message, program, uid = map(fields.get, ("MESSAGE", "SYSLOG_IDENTIFIER", "_UID"))
         if program not in programs or not isinstance(message, str) or not isinstance(uid, str):
             return None
-        if uid != "0" and not (speaks_for and speaks_for(int(uid), message)):
+        if uid != "0" and not (may_log and may_log(int(uid), message)):
             return None
         host, pid = fields.get("_HOSTNAME"), fields.get("_PID")
         entry = SyslogEntry(message.rstrip("\r\n"), program, host, pid, None)
         return Line(f"{host} {program}[{pid}]: {entry.message}", "", entry)
 
     names = [f"SYSLOG_IDENTIFIER={program}" for program in programs]
-    return Selection([_FIELDS, *names] if speaks_for else [_FIELDS, "_UID=0", *names], line)
+    return Selection([_FIELDS, *names] if may_log else [_FIELDS, "_UID=0", *names], line)
 
 
 class JournalSource:
+    """Reads new entries from a `journalctl --follow` process. Its position is a cursor."""
+
     def __init__(self, selection: Selection, stored: Any) -> None:
         if not is_readable():
             raise SentinelError(
@@ -129,8 +133,8 @@ class JournalSource:
         self._unfinished = b""
         self._quiet = False
         self.losses: list[Data] = []
-        self._bell = Wakeup()
-        self.wake = self._bell.signal
+        self._wakeup = Wakeup()
+        self.wake = self._wakeup.signal
 
     def read(self) -> Reading:
         try:
@@ -165,10 +169,10 @@ class JournalSource:
     def wait(self) -> None:
         poller = select.poll()
         poller.register(self._output, select.POLLIN)
-        poller.register(self._bell, select.POLLIN)
-        # One short wait after an entry lets its position be stored. Then only `problem` is due.
+        poller.register(self._wakeup, select.POLLIN)
+        # The short wait after an entry lets the runner save the position. Later waits are longer.
         self._quiet = not poller.poll(10_000 if self._quiet else 2100)
-        self._bell.clear()
+        self._wakeup.clear()
 
     def position(self) -> Any:
         return {"cursor": self._cursor}
@@ -184,4 +188,4 @@ class JournalSource:
     def close(self) -> None:
         with self._process:
             self._process.kill()
-        self._bell.close()
+        self._wakeup.close()

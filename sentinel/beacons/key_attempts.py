@@ -26,6 +26,8 @@ def _is_refused_key(record: EventRecord) -> bool:
 
 
 class KeyAttempts:
+    """Delays refused-key events, and sets `ends_in_login` on them if a login follows."""
+
     def __init__(self, stored: Any) -> None:
         #: By address. They are stored with the beacon's position, so a crash loses none.
         self._held = msgspec.convert(stored or {}, dict[str, list[EventRecord]])
@@ -39,8 +41,8 @@ class KeyAttempts:
     def seconds_until_due(self) -> float | None:
         return max(0, min(self._due.values()) - time.monotonic()) if self._due else None
 
-    def sort(self, records: list[Record]) -> list[Record]:
-        """The records to send now. Each address's stay in their order."""
+    def hold_back(self, records: list[Record]) -> list[Record]:
+        """Return the records to send now. Those of one address stay in order."""
         sent: list[Record] = []
         for record in records:
             if isinstance(record, EventRecord) and (self._held or _is_refused_key(record)):

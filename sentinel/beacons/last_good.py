@@ -17,35 +17,37 @@ from sentinel.model.values import normalise, to_bytes, to_json
 
 
 class UsableBeacons(NamedTuple):
-    #: What is to run, by name.
+    #: The beacons to run, by name.
     definitions: dict[str, Definition]
     #: By name, why a beacon's present settings are not used.
     refusals: dict[str, Invalid]
     errors: list[Invalid]
 
 
-class _Kept(msgspec.Struct):
+class _Saved(msgspec.Struct):
     at: Place
     written: Any
 
 
 def _emptied(path: str) -> Invalid:
-    """For a file that had content and now has none, as after a write to a full disk."""
+    """The error for a file that had content and is now empty, as after a write to a full disk."""
     hint = "restore it; if it is meant to be empty, delete it or write a comment in it"
     return Invalid("is empty, so its last good version is used", hint=hint, at=Place(path))
 
 
 class LastGoodBeacons:
+    """Saves each beacon's working settings in a file, to use while newer ones are broken."""
+
     def __init__(self, file: Path) -> None:
         self._last_good = LastGood(file)
 
-    def complete(self, found: Definitions) -> UsableBeacons:
-        kept = {
-            name: msgspec.json.decode(text, type=_Kept)
+    def with_fallbacks(self, found: Definitions) -> UsableBeacons:
+        saved = {
+            name: msgspec.json.decode(text, type=_Saved)
             for name, text in self._last_good.texts.items()
         }
         bad_files = {normalise(each.at.file): each for each in found.unreadable if each.at}
-        files = {each.at.file for each in kept.values() if each.at != from_pillar.AT}
+        files = {each.at.file for each in saved.values() if each.at != from_pillar.AT}
         for file in files - bad_files.keys():
             path = Path(os.fsdecode(to_bytes(file)))
             with contextlib.suppress(Invalid):
@@ -54,7 +56,7 @@ class LastGoodBeacons:
                 elif not read_text(path).strip():
                     bad_files[file] = _emptied(file)
         definitions, refusals = dict(found.good), dict(found.broken)
-        for name, last in kept.items():
+        for name, last in saved.items():
             if last.at.file in bad_files:
                 refusals[name] = bad_files[last.at.file]
             if name in refusals:

@@ -26,7 +26,7 @@ _MAX_LOGS = 1000
 
 
 def open_to_all(path: str) -> str | None:
-    """How the file's permissions let any user write it, if they do."""
+    """Say how the file's permissions let any user write it; None if they do not."""
     try:
         file, folder = os.stat(path), os.stat(os.path.dirname(os.path.realpath(path)))
     except FileNotFoundError:
@@ -43,7 +43,7 @@ def _writes_to(pid: int, file: os.stat_result) -> bool:
     try:
         descriptors = list(Path(f"/proc/{pid}/fd").iterdir())
     except PermissionError:
-        return True  # In doubt, a person decides.
+        return True  # Assume that it does, so that a person confirms the line.
     except OSError:
         return False
     for link in descriptors:
@@ -55,7 +55,7 @@ def _writes_to(pid: int, file: os.stat_result) -> bool:
 
 
 def _can_see(pid: int, path: str) -> bool:
-    """False for a daemon in a container that has logs of its own."""
+    """Whether the process sees this same file. A daemon in a container has logs of its own."""
     try:
         return os.path.samefile(f"/proc/{pid}/root{os.path.realpath(path)}", path)
     except PermissionError:
@@ -65,10 +65,12 @@ def _can_see(pid: int, path: str) -> bool:
 
 
 class SyslogDaemons:
+    """Finds which running syslog daemon writes each log."""
+
     def __init__(self, stored: dict[str, str] | None) -> None:
         #: By log, the daemon that was seen to write it. It is stored, since a daemon closes its
         #: files at each rotation, and may not be running yet when a backlog is read.
-        self.fed_logs = stored or {}
+        self.writers = stored or {}
         self._stamping: set[str] = set()
         #: By pid: the program's name, and when the process was first seen.
         self._processes: dict[int, tuple[str, float]] = {}
@@ -76,7 +78,7 @@ class SyslogDaemons:
         self._has_stopped = False
 
     def _running(self) -> dict[int, str]:
-        """By pid. Reading every name costs milliseconds, so most are remembered."""
+        """The syslog daemons' names by pid. Reading all names is slow, so most are cached."""
         now, known, self._processes = time.monotonic(), self._processes, {}
         if rescan := now - self._scanned > _RESCAN_SECONDS:
             self._scanned = now
@@ -88,33 +90,35 @@ class SyslogDaemons:
             self._processes[pid] = name, since
         return {pid: name for pid, (name, _) in self._processes.items() if name in _DAEMONS}
 
-    def feeding(self, path: str) -> str | None:
+    def writer_of(self, path: str) -> str | None:
         """The name of the daemon that writes this log, if one does."""
-        if path not in self.fed_logs:
+        if path not in self.writers:
             with contextlib.suppress(FileNotFoundError):
                 file = os.stat(path)
                 for pid, name in self._running().items():
                     if _writes_to(pid, file):
-                        self.fed_logs[path] = name
-            drop_oldest(self.fed_logs, _MAX_LOGS)
-        return self.fed_logs.get(path)
+                        self.writers[path] = name
+            drop_oldest(self.writers, _MAX_LOGS)
+        return self.writers.get(path)
 
     def problem(self, path: str, *, has_grown: bool) -> str | None:
-        """Says so if the daemon that wrote this log has stopped, and nothing else writes it."""
+        """Report a log whose daemon has stopped, and that nothing else writes."""
         was_stopped, now = self._has_stopped, time.monotonic()
         if now - self._checked > _RESCAN_SECONDS or (was_stopped and has_grown):
             self._checked = now
-            is_fed = os.path.isfile(path) and self.feeding(path)
-            self._has_stopped = bool(is_fed) and not any(_can_see(p, path) for p in self._running())
+            has_writer = os.path.isfile(path) and self.writer_of(path)
+            self._has_stopped = bool(has_writer) and not any(
+                _can_see(p, path) for p in self._running()
+            )
         if was_stopped and self._has_stopped and has_grown:
             self._has_stopped = False
-            self.fed_logs.pop(path, None)
-        daemon = self.fed_logs.get(path) if self._has_stopped else None
+            self.writers.pop(path, None)
+        daemon = self.writers.get(path) if self._has_stopped else None
         return daemon and f"{daemon}, which writes {path}, is not running"
 
     def could_have_written(self, path: str, text: str) -> bool:
-        """False for a line with no time in a log where the daemon puts one before each line."""
-        if self.fed_logs[path] not in _ONE_LINE_EACH or syslog.split(text).stamp:
+        """False for a line without a timestamp, if this daemon puts one before every line."""
+        if self.writers[path] not in _ONE_LINE_EACH or syslog.split(text).stamp:
             return True
         if path not in self._stamping:
             with contextlib.suppress(OSError), open(path, "rb") as file:

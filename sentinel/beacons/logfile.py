@@ -21,6 +21,8 @@ UNREADABLE = (OSError, EOFError, zlib.error, SentinelError)
 
 
 class Bookmark(msgspec.Struct):
+    """The stored position in one file."""
+
     inode: int = 0
     #: 16 hex digits that name this file's content across renames; given when it is first read.
     stream: str = ""
@@ -38,6 +40,8 @@ def decode_line(raw: bytes) -> str:
 
 
 class LogFile:
+    """An open log file with its bookmark. It notices when its content is replaced."""
+
     def __init__(self, path: Path, bookmark: Bookmark | None = None) -> None:
         # Without O_NONBLOCK, opening a pipe would wait for ever.
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -60,11 +64,11 @@ class LogFile:
         return self._file.read(count)
 
     def head(self) -> int:
-        """A checksum of its start, which its copies share; 0 if it is empty."""
+        """A checksum of the file's start, which its copies share; 0 if it is empty."""
         return zlib.crc32(self._bytes(0, MARK_BYTES))
 
     def _before_and_after(self, count: int) -> tuple[bytes, bytes]:
-        """Both in one read, so that a truncation can't come between them."""
+        """Read the bytes on both sides of the offset at once, so no truncation comes between."""
         if self.compressed and self._behind is not None:
             # It can't change, and going back would mean unpacking it from the start.
             return self._behind, self._bytes(self.bookmark.offset, count)
@@ -76,7 +80,7 @@ class LogFile:
         return zlib.crc32(self._before_and_after(0)[0]) == self.bookmark.mark
 
     def skip_to_end(self) -> None:
-        """To the start of the last line if that is still being written."""
+        """Move to the end, or to the start of the last line if that is still being written."""
         start = max(0, self.status().st_size - MAX_LINE_BYTES)
         self.bookmark.offset = start + self._bytes(start, MAX_LINE_BYTES).rfind(b"\n") + 1
         self.bookmark.mark = zlib.crc32(self._before_and_after(0)[0])
@@ -85,7 +89,8 @@ class LogFile:
     def read(
         self, new_stream: Callable[[], str], log: str, *, is_live: bool, final: bool = False
     ) -> list[Line] | None:
-        """The next lines; None if the content was replaced. A `final` line needs no newline."""
+        """Return the next lines, or None if the content was replaced. A `final` one needs no
+        newline."""
         bookmark = self.bookmark
         while True:
             before, chunk = self._before_and_after(_CHUNK_BYTES)

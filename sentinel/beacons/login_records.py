@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_text
 
-_MOST_AT_ONCE = 2000
+_MAX_PER_READ = 2000
 # Where 32-bit programs have never shared the file, the session and the time are 64 bits wide.
 _WIDE = os.uname().machine in ("aarch64", "s390x", "loongarch64")
 _RECORD = struct.Struct(f"=h2xi32s4s32s256shh{'qqq16s24x' if _WIDE else 'iIi16s20x'}")
@@ -35,27 +35,27 @@ def _parse(raw: bytes) -> Login:
 
 
 def _read_on(path: str, memory: Data) -> list[Login] | None:
-    """None if this is not the file that `memory` has a place in."""
+    """Read from the position in `memory`. Returns None if that position is in another file."""
     with open(path, "rb") as file:
         found = os.fstat(file.fileno())
         if found.st_ino != memory["inode"] or found.st_size < memory["offset"]:
             return None
         file.seek(memory["offset"])
-        raw = file.read(min(found.st_size - memory["offset"], _MOST_AT_ONCE * _RECORD.size))
+        raw = file.read(min(found.st_size - memory["offset"], _MAX_PER_READ * _RECORD.size))
     starts = range(0, len(raw) - _RECORD.size + 1, _RECORD.size)
     memory["offset"] += len(starts) * _RECORD.size
     return [_parse(raw[start : start + _RECORD.size]) for start in starts]
 
 
 def recent_position(path: str) -> Data:
-    """A memory for `new_logins` that starts with the latest records, and not at the end."""
+    """A position for `new_logins` that is some records before the end."""
     found = os.stat(path)
-    first = max(0, found.st_size // _RECORD.size - _MOST_AT_ONCE)
+    first = max(0, found.st_size // _RECORD.size - _MAX_PER_READ)
     return {"inode": found.st_ino, "offset": first * _RECORD.size}
 
 
 def new_logins(path: str, memory: Data) -> list[Login]:
-    """Those since the place in `memory`. With none, it starts at the end."""
+    """Return the logins after the position in `memory`, and move it. It starts at the end."""
     found = os.stat(path)
     if "inode" not in memory:
         memory.update(inode=found.st_ino, offset=found.st_size - found.st_size % _RECORD.size)

@@ -1,7 +1,8 @@
 """The record of Sentinel's own writes to watched paths, shared by every process on a minion.
 
-A writer holds a lock while it looks at a path, changes it and stores its mark. A beacon looks first
-and then asks for marks under that lock. So if it gets none for a path, what it saw was not ours.
+A writer holds a lock while it inspects a path, changes it and stores an `OwnWrite`. A beacon first
+inspects the path, and then reads the records under that lock. If there is none for the path, then
+someone else made the change.
 """
 
 import contextlib
@@ -22,15 +23,17 @@ from sentinel.host.write_observer import Act, Containing
 from sentinel.model.events import Cause
 
 #: After this long, the lock's holder is taken to be stuck. At worst, a write is then reported.
-_PATIENCE = 10.0
+_LOCK_TIMEOUT = 10.0
 
 
 class OwnWrite(msgspec.Struct, frozen=True, array_like=True):
+    """The record of one write by Sentinel, kept until the beacon has read it."""
+
     path: str
     act: Act | Containing | Literal["accept"]
     #: What the writer found, which a beacon may not have had time to see.
     before: Snapshot | None
-    #: What it meant to leave; never simply what was there afterwards.
+    #: The intended result. It is never read back from the disk, which others may have changed.
     after: Snapshot | None
     jid: str | None
     cause: Cause
@@ -38,13 +41,15 @@ class OwnWrite(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Watched(NamedTuple):
+    """A path that a beacon has asked to get `OwnWrite` records for."""
+
     beacon: str
     path: str
     real_path: str
     hash_limit: int
 
     def name_for(self, real_path: str) -> str | None:
-        """What the beacon calls a path; None if it is outside."""
+        """The beacon's own name for a real path; None if the path is outside this one."""
         if not is_within(real_path, self.real_path):
             return None
         return self.path.rstrip("/") + real_path[len(self.real_path.rstrip("/")) :] or "/"
@@ -55,7 +60,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def resolve_parent(path: str) -> str:
-    """With every link resolved but the last part."""
+    """Resolve every link in the path except its last part."""
     folder, name = os.path.split(os.path.abspath(path))
     return os.path.join(os.path.realpath(folder), name)
 
@@ -76,7 +81,7 @@ def is_subscribed(db: Reader, beacon: str) -> bool:
 
 
 def watched_paths(db: Reader, real_path: str) -> list[Watched]:
-    """The watched paths that hold this one, or lie in it."""
+    """The watched paths that contain this one, or lie inside it."""
     rows = db.query(
         "SELECT * FROM watched_paths WHERE INSTR(?1, RTRIM(real_path, '/') || '/') = 1 "
         "OR INSTR(real_path, ?1) = 1",
@@ -85,20 +90,20 @@ def watched_paths(db: Reader, real_path: str) -> list[Watched]:
     return [Watched(name, os_path(path), os_path(real), limit) for name, path, real, limit in rows]
 
 
-def record(tx: Transaction, marks: list[tuple[str, OwnWrite]]) -> None:
-    rows = [(beacon, msgspec.msgpack.encode(mark)) for beacon, mark in marks]
+def record(tx: Transaction, writes: list[tuple[str, OwnWrite]]) -> None:
+    rows = [(beacon, msgspec.msgpack.encode(write)) for beacon, write in writes]
     tx.execute_many("INSERT INTO own_writes (beacon, mark) VALUES (?, ?)", rows)
 
 
 def pending(db: Reader, beacon: str, limit: int = -1) -> dict[int, OwnWrite]:
     sql = "SELECT seq, mark FROM own_writes WHERE beacon = ? ORDER BY seq LIMIT ?"
     rows = db.query(sql, beacon, limit)
-    return {seq: msgspec.msgpack.decode(mark, type=OwnWrite) for seq, mark in rows}
+    return {seq: msgspec.msgpack.decode(write, type=OwnWrite) for seq, write in rows}
 
 
-def clear(tx: Transaction, beacon: str, marks: Mapping[int, OwnWrite]) -> None:
-    if marks:
-        tx.execute("DELETE FROM own_writes WHERE beacon = ? AND seq <= ?", beacon, max(marks))
+def clear(tx: Transaction, beacon: str, writes: Mapping[int, OwnWrite]) -> None:
+    if writes:
+        tx.execute("DELETE FROM own_writes WHERE beacon = ? AND seq <= ?", beacon, max(writes))
 
 
 def _try_lock(fd: int, how: int) -> bool:
@@ -113,16 +118,16 @@ def _try_lock(fd: int, how: int) -> bool:
 def _holding(folder: Path, how: int) -> Iterator[None]:
     with opened(folder, os.O_RDONLY) as fd:
         began = time.monotonic()
-        while not _try_lock(fd, how) and (waited := time.monotonic() - began) < _PATIENCE:
+        while not _try_lock(fd, how) and (waited := time.monotonic() - began) < _LOCK_TIMEOUT:
             time.sleep(min(0.02, 0.0002 + waited / 8))
         yield
 
 
 class WriteLocks:
-    """The locks. They are on folders, so they need no disk space and end with their holder."""
+    """The locks between writers and beacons. They lock folders, so they need no disk space."""
 
     def __init__(self, state: Path) -> None:
-        #: Beacons watch it, to hear of a mark that comes with no change to a file.
+        #: Beacons watch this folder, to learn of a record that comes with no change to a file.
         self.folder = state / "own_writes"
         self._drafts = private_dir(self.folder / "drafts")
 
@@ -136,7 +141,7 @@ class WriteLocks:
         return _holding(self._drafts, fcntl.LOCK_SH)
 
     def is_drafting(self) -> bool:
-        """A draft's name alone proves nothing, since anyone can choose it."""
+        """Whether Sentinel is writing a temporary file. The name alone is no proof of that."""
         with opened(self._drafts, os.O_RDONLY) as fd:
             return not _try_lock(fd, fcntl.LOCK_EX)
 

@@ -21,7 +21,7 @@ _PAST_ENTRIES = 20_000
 
 
 def _logged_in_processes() -> dict[int, str]:
-    """By pid, the user. Anyone can give a process such a title, but not root's, or its child."""
+    """The user of each process with sshd's title. Anyone can fake it, so check the owner."""
     found = {}
     for pid in all_pids():
         with contextlib.suppress(OSError):
@@ -48,9 +48,9 @@ def open_logins() -> Iterator[FoundLogin]:
             process = psutil.Process(pid)
             # The socket is listed for only one of the two processes that share it.
             family = [each for each in (process.parent(), process) if each]
-            roots = [p for p in family if p.uids().real == 0 and p.name() in sshd.PROGRAMS]
+            root_daemons = [p for p in family if p.uids().real == 0 and p.name() in sshd.PROGRAMS]
             addresses = [clients[each.pid] for each in family if each.pid in clients]
-            if roots and addresses:
+            if root_daemons and addresses:
                 address = str(parse_address(addresses[0]))
                 yield FoundLogin(address, user, process.create_time(), time.time())
 
@@ -71,7 +71,7 @@ def logged_in_journal() -> Iterator[FoundLogin]:
 
 
 def logged_in_file(path: Path) -> Iterator[FoundLogin]:
-    """From the end of the log, and of each rotation of this week that is not compressed."""
+    """Read the end of the log, and of each uncompressed rotation from the past week."""
     now = time.time()
     for each in path.parent.glob(f"{path.name}*"):
         with contextlib.suppress(FileNotFoundError):

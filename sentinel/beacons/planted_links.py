@@ -13,7 +13,7 @@ _MAX_LINKS = 40
 
 
 def _links_on_the_way(path: str) -> Iterator[str]:
-    """Each link that is followed to reach `path`, under its real name."""
+    """Yield the real name of each link that is followed to reach `path`."""
     reached, parts, followed = "/", os.path.abspath(path).split("/"), 0
     while parts and followed < _MAX_LINKS:
         step = os.path.normpath(os.path.join(reached, parts.pop(0)))
@@ -22,7 +22,8 @@ def _links_on_the_way(path: str) -> Iterator[str]:
             continue
         yield step
         target, followed = os.readlink(step), followed + 1
-        reached, parts = "/" if target.startswith("/") else reached, [*target.split("/"), *parts]
+        reached = "/" if target.startswith("/") else reached
+        parts = [*target.split("/"), *parts]
 
 
 def expected(db: Reader, real_path: str) -> Version | None:
@@ -52,7 +53,7 @@ def _is_planted(db: Reader, link: str, is_repair: bool) -> bool:
 
 
 def find(db: Reader, path: str, *, is_repair: bool) -> str | None:
-    """`is_repair` is true for a job that a rule started."""
-    return next(
-        (link for link in _links_on_the_way(path) if _is_planted(db, link, is_repair)), None
-    )
+    """The first planted link on the way to `path`. `is_repair` means that a rule
+    started the job."""
+    planted = (link for link in _links_on_the_way(path) if _is_planted(db, link, is_repair))
+    return next(planted, None)

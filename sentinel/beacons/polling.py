@@ -1,4 +1,4 @@
-"""The simple kind of beacon: a function that is called at intervals, and returns events."""
+"""Runs a `Poll` beacon: calls its sampler at intervals, and passes each event on as a JSON line."""
 
 import copy
 import threading
@@ -58,11 +58,11 @@ class PollingSource:
         except Exception as error:
             self._problem = f"poll: {explain(error)[:500]}"
             return Reading([])
-        turned = memory != self._memory and time.monotonic() >= self._save_due
-        if turned:
+        must_save = memory != self._memory and time.monotonic() >= self._save_due
+        if must_save:
             self._save_due = time.monotonic() + self._sampler.save_every
         self._memory, self._problem = memory, self._sampler.problem
-        return Reading(lines, turned)
+        return Reading(lines, must_save)
 
     def wait(self) -> None:
         self._woken.wait(self._due - time.monotonic())
@@ -77,4 +77,4 @@ class PollingSource:
         return self._problem
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """Nothing is held open."""

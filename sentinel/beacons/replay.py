@@ -13,6 +13,8 @@ from sentinel.plugin.beacons import MAX_LINE_BYTES, BeaconInput, Line, Poll, Wat
 
 
 class Replay:
+    """Parses a saved log as the beacon would, and counts the lines read and matched."""
+
     def __init__(self, beacon: BeaconInput, minion: str, name: str) -> None:
         if isinstance(beacon, Poll):
             raise Invalid("this beacon polls the host, and reads no log to replay")
@@ -34,7 +36,8 @@ class Replay:
                 yield Event(new_id(), self._prefix + finding.tag, when, self._minion, data, now)
 
     def _lines(self, log: BinaryIO) -> Iterator[str]:
-        """A block at a time, since decoding each line alone costs a tenth of a replay."""
+        """Decode a block at a time, since decoding each line alone would take a tenth
+        of the time."""
         rest = b""
         while block := log.read(MAX_LINE_BYTES):
             first, ended, others = (rest + block).partition(b"\n")

@@ -10,10 +10,10 @@ import msgspec
 
 from sentinel.beacons.logfile import UNREADABLE, Bookmark, LogFile
 
-_REMEMBERED = 16
+_MAX_HEADS = 16
 
 
-def _beside(path: Path, inode: int = -1) -> list[tuple[os.stat_result, Path]]:
+def _candidates(path: Path, inode: int = -1) -> list[tuple[os.stat_result, Path]]:
     """Files in a log's folder that may hold its content, oldest first."""
     found = []
     with contextlib.suppress(OSError), os.scandir(path.parent) as entries:
@@ -35,8 +35,8 @@ def open_if_same(path: Path, bookmark: Bookmark) -> LogFile | None:
 
 
 def find_again(path: Path, bookmark: Bookmark) -> LogFile | None:
-    """The file that holds a bookmark: the same one if it still does, or else the newest copy."""
-    candidates = reversed(_beside(path, bookmark.inode))
+    """Open the file that a bookmark is in: the same inode if it fits, or else the newest copy."""
+    candidates = reversed(_candidates(path, bookmark.inode))
     for _, other in sorted(candidates, key=lambda pair: pair[0].st_ino != bookmark.inode):
         if file := open_if_same(other, bookmark):
             return file
@@ -51,25 +51,25 @@ def _head(file: LogFile) -> int:
 
 
 class RotationHistory(msgspec.Struct):
-    """Tells the rotations that are done with from one that came and went unseen."""
+    """Remembers which rotations have been read, to find one that was missed."""
 
-    #: Those modified before this are old.
+    #: Rotations that were modified before this time (in ns) have been read.
     horizon: int = 0
-    #: The heads of the latest, since copying or compressing one may give it a new time.
+    #: Checksums of the latest rotations' starts, since a copy or compression changes the time.
     heads: list[int] = []
 
     def note_done(self, file: LogFile, still_open: list[LogFile]) -> None:
         times = (other.status().st_mtime_ns for other in (file, *still_open))
         self.horizon = max(self.horizon, min(times))
         if head := _head(file):
-            self.heads = [*self.heads, head][-_REMEMBERED:]
+            self.heads = [*self.heads, head][-_MAX_HEADS:]
 
     def unseen(self, path: Path, known: list[LogFile]) -> Iterator[LogFile]:
-        """Oldest first."""
+        """Open the rotations that have not been read, oldest first."""
         is_rotation = re.compile(re.escape(path.name) + r"[.-](old|[0-9][0-9_-]*)(\.gz)?").fullmatch
         inodes = {file.bookmark.inode for file in known}
         heads: set[int] | None = None
-        for status, other in _beside(path):
+        for status, other in _candidates(path):
             recent = status.st_mtime_ns >= self.horizon and status.st_ino not in inodes
             if recent and is_rotation(other.name) and (file := open_if_same(other, Bookmark())):
                 heads = heads or {0, *self.heads, *map(_head, known)}

@@ -37,7 +37,7 @@ _Write = Callable[[Transaction], None]
 
 
 def event_time(finding: Finding, now: float) -> float:
-    """When it was logged, so that a backlog is judged as it happened; but never in the future."""
+    """The time at which it was logged, so that a backlog keeps its timing; never in the future."""
     return min(finding.logged or now, now)
 
 
@@ -45,7 +45,7 @@ def set_problem(
     store: Store, spool: Spool, name: str, reason: str | None, at: Place | None = None
 ) -> None:
     """Record why a beacon does not work, or that it does. `at` is where it is set up."""
-    hint = "mend that, or switch the beacon off with `enabled: false`"
+    hint = "fix that, or switch the beacon off with `enabled: false`"
     found = problem(name, f"beacon {name}: {reason}", hint=hint, at=at, grace=TRANSIENT_GRACE)
     problems.report_on_minion(store, spool, f"beacon {name}", [found] if reason else [])
     announce_state(store, spool, name, reason)
@@ -64,7 +64,7 @@ def announce_state(store: Store, spool: Spool, name: str, reason: str | None) ->
 
 
 class _Abandoned(BaseException):
-    """Ends a thread that comes back to life after another has taken its place."""
+    """Ends a hung thread that wakes up after it has been replaced."""
 
 
 class _Progress:
@@ -81,6 +81,8 @@ class _Progress:
 
 
 class BeaconRunner:
+    """One beacon's thread. It reads, parses, and commits the events with the position."""
+
     def __init__(
         self,
         store: Store,
@@ -98,7 +100,7 @@ class BeaconRunner:
         self._name = name
         self._input = beacon_input
         self._prefix = f"sentinel/beacon/{minion}/{name}/"
-        self._post = BeaconContext(store, minion, name, Path(store.name).parent, has_failed)
+        self._context = BeaconContext(store, minion, name, Path(store.name).parent, has_failed)
         #: How long the beacon's own code has had control; None while it waits or commits.
         self._busy_for: float | None = None
         self._abandoned = False
@@ -108,10 +110,10 @@ class BeaconRunner:
         self._stopping = threading.Event()
         self._backoff = Backoff(0.1, 5)
         self._skewed = False
-        self._freshness, self._confirmer = SkewCorrector(None), ForgeryCheck(None)
+        self._skew, self._forgery = SkewCorrector(None), ForgeryCheck(None)
         self._key_attempts = KeyAttempts(None)
-        #: Set once it holds a position, or has failed to get one.
-        self.settled = threading.Event()
+        #: Set once the beacon has stored its first position, or has failed to.
+        self.started = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"beacon {name}", daemon=True)
         self._thread.start()
 
@@ -120,7 +122,7 @@ class BeaconRunner:
         self._wake_source()
         self._thread.join(0 if self._abandoned else 5)
         self._abandoned = True
-        self.settled.set()
+        self.started.set()
 
     def _wake_source(self) -> None:
         with self._source_lock:
@@ -131,7 +133,8 @@ class BeaconRunner:
         return self._thread.is_alive()
 
     def abandon_if_hung(self, elapsed: float, limit: float) -> bool:
-        """A thread cannot be killed, but this one will commit nothing more."""
+        """Give up on a thread that has been busy too long. It cannot be killed, but commits no
+        more."""
         if self._busy_for is None:
             return self._abandoned
         with self._busy_lock:
@@ -140,7 +143,7 @@ class BeaconRunner:
                 if self._busy_for > limit:
                     self._abandoned = True
                     self._stopping.set()
-                    self.settled.set()
+                    self.started.set()
             return self._abandoned
 
     @contextlib.contextmanager
@@ -165,22 +168,22 @@ class BeaconRunner:
             except BaseException as error:
                 if not isinstance(error, SentinelError | OSError | SystemExit):
                     log.exception("beacon %s failed", self._name)
-                self._post = self._post._replace(has_failed=True)
+                self._context = self._context._replace(has_failed=True)
                 self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
         with contextlib.suppress(StoreError, OSError):
             set_problem(self._store, self._spool, self._name, explain(error), self._at)
-        self.settled.set()
+        self.started.set()
         self._stopping.wait(self._backoff.next_delay())
 
     def _open(self, stored: Data) -> tuple[Parser, Source]:
-        self._freshness = SkewCorrector(stored.get("zone_offsets"))
-        self._confirmer = ForgeryCheck(stored.get("fed_logs"))
+        self._skew = SkewCorrector(stored.get("zone_offsets"))
+        self._forgery = ForgeryCheck(stored.get("fed_logs"))
         self._key_attempts = KeyAttempts(stored.get("key_attempts"))
         position, beacon = stored.get("source"), self._input
         if isinstance(beacon, Watch):
-            return Parser(None), beacon.open_source(position, self._post)
+            return Parser(None), beacon.open_source(position, self._context)
         if isinstance(beacon, Poll):
             sampler = beacon.open_sampler()
             return SampleParser(None), PollingSource(sampler, beacon.interval, position)
@@ -222,18 +225,19 @@ class BeaconRunner:
                 reading = source.read()
                 progress.take_losses(source)
                 self._take_lines(parser, reading.lines, progress)
-                trouble = source.problem() or self._writer_problem(source, reading.lines)
-            progress.records = [*self._key_attempts.sort(progress.records), *reading.records]
+                reason = source.problem() or self._writer_problem(source, reading.lines)
+            progress.records = [*self._key_attempts.hold_back(progress.records), *reading.records]
             progress.matched += len(reading.records)
             overdue = progress.read and time.monotonic() - saved > _IDLE_SAVE_INTERVAL
             if progress.records or progress.losses or reading.must_save or reading.store or overdue:
-                self._persist(source, parser, progress, reading.store)
+                self._commit_or_retry(source, parser, progress, reading.store)
                 progress, saved = _Progress(), time.monotonic()
-            if trouble != reported or self._backoff.failures:
-                set_problem(self._store, self._spool, self._name, reported := trouble, self._at)
+            if reason != reported or self._backoff.failures:
+                set_problem(self._store, self._spool, self._name, reason, self._at)
+                reported = reason
             self._backoff.reset()
             if reading.ready:
-                self.settled.set()
+                self.started.set()
             if not reading.lines:
                 self._wait(source)
         self._commit(source, parser, progress)
@@ -251,7 +255,7 @@ class BeaconRunner:
         if isinstance(self._input, Watch) or not (path := source.describe()).startswith("/"):
             return None
         has_grown = any(line.read and line.read.is_live for line in lines)
-        return self._confirmer.daemons.problem(path, has_grown=has_grown)
+        return self._forgery.daemons.problem(path, has_grown=has_grown)
 
     def _take_lines(self, parser: Parser, lines: list[Line], progress: _Progress) -> None:
         now, room = time.time(), _MAX_EVENTS_PER_COMMIT
@@ -269,10 +273,11 @@ class BeaconRunner:
         progress.matched += len(parsed)
         if parsed:
             self._check_skew(*parsed[-1], now)
-            self._freshness.correct(parsed, now)
-            self._confirmer.mark(parsed)
+            self._skew.correct(parsed, now)
+            self._forgery.mark(parsed)
         for line, findings in parsed:
-            # With the text in the key, a line written in place of another is never taken for it.
+            # The key includes the text, so a line that replaces another is not taken for a
+            # duplicate.
             salt = zlib.crc32(line.text.encode())
             for index, finding in enumerate(findings):
                 key = f"{line.key}{(salt + index) % (1 << 24):06x}"
@@ -283,7 +288,7 @@ class BeaconRunner:
         try:
             return parser.parse(line, now)
         except Exception as error:
-            # Starting again would meet the same line again.
+            # Skip the line, since a restart would only fail on it again.
             reason = normalise(f"it could not be parsed: {explain(error)[:200]}")
             progress.losses.append({"lines": 1, "line": line.text[:200], "reason": reason})
             return []
@@ -303,10 +308,11 @@ class BeaconRunner:
             data = {"beacon": self._name, "seconds": round(seconds)}
             self._spool.announce(f"beacon/{self._name}/skew", data)
 
-    def _persist(
+    def _commit_or_retry(
         self, source: Source, parser: Parser, progress: _Progress, store: _Write | None
     ) -> None:
-        """A log can be read again. What the kernel has told a watcher cannot, so that waits."""
+        """A log can be read again after a failure. Kernel events cannot, so their commit is
+        retried."""
         while True:
             try:
                 return self._commit(source, parser, progress, store)
@@ -318,7 +324,7 @@ class BeaconRunner:
     def _logins(self, records: list[Record]) -> Iterator[Event]:
         for each in records:
             if isinstance(each, EventRecord) and each.tag.endswith(familiar_addresses.ACCEPTED):
-                yield Event("", each.tag, each.time, self._post.minion, each.data, time.time())
+                yield Event("", each.tag, each.time, self._context.minion, each.data, time.time())
 
     def _commit(
         self, source: Source, parser: Parser, progress: _Progress, store: _Write | None = None
@@ -326,9 +332,9 @@ class BeaconRunner:
         if self._abandoned:
             raise _Abandoned
         position = {"source": source.position(), "parser": parser.memory()}
-        position["zone_offsets"] = self._freshness.zone_offsets
+        position["zone_offsets"] = self._skew.zone_offsets
         position["key_attempts"] = self._key_attempts.memory()
-        position["fed_logs"] = self._confirmer.daemons.fed_logs
+        position["fed_logs"] = self._forgery.daemons.writers
         # One transaction: a position saved apart from its events would, after a crash, either
         # repeat them or skip them. If the spool is full, the lines wait in the log.
         with self._spool.ordinary() as tx:

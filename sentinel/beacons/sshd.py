@@ -70,6 +70,8 @@ _MAY_NAME = ("Invalid ", "Illegal ", "Failed ", "error: maximum ", "maximum ")
 
 
 class Attempt(msgspec.Struct, frozen=True):
+    """One login attempt."""
+
     outcome: Literal["failed", "accepted"]
     address: str
     port: int | None
@@ -81,16 +83,16 @@ class Attempt(msgspec.Struct, frozen=True):
 class Memory(msgspec.Struct):
     """What is known of open connections. It is stored with the beacon's position."""
 
-    #: "address port" of those that have been counted.
+    #: The connections, as "address port", whose attempt has been counted.
     counted: dict[str, None] = {}
-    #: By "host pid": the address, port and user of those that have only named a user.
+    #: By "host pid": the address, port and user of connections that have only named a user.
     named: dict[str, tuple[str, int | None, str]] = {}
-    #: Those that gave PAM a wrong answer: "host pid", or the address where the log has no pids.
+    #: Connections that gave PAM a wrong answer: "host pid", or the address if the log has no pids.
     guessed: dict[str, None] = {}
 
 
-def _spelled(address: str) -> str:
-    """Raises ValueError. Parsing is slow, and most addresses are in their one spelling already."""
+def _canonical_address(address: str) -> str:
+    """Raises ValueError for a bad address. Plain IPv4 needs no parsing, which is slow."""
     return address if _PLAIN_IPV4.fullmatch(address) else str(parse_address(address))
 
 
@@ -98,7 +100,7 @@ def _match(patterns: tuple[re.Pattern[str], ...], message: str) -> Attempt | Non
     for pattern in patterns:
         if found := pattern.fullmatch(message):
             try:
-                address = _spelled(found["address"])
+                address = _canonical_address(found["address"])
             except ValueError:
                 return None
             port = int(found["port"]) if found["port"] else None
@@ -111,17 +113,13 @@ def _connection(attempt: Attempt) -> str:
     return f"{attempt.address} {attempt.port}"
 
 
-def _forget_oldest(memory: Memory) -> None:
-    for known in (memory.counted, memory.named, memory.guessed):
-        drop_oldest(known, MAX_CONNECTIONS)
-
-
 def read(memory: Memory, message: str, process: str | None) -> Attempt | None:
     """The attempt that a message adds, if any. `process` is its host and pid, where known."""
-    attempt = _judge(memory, message.rstrip(" \t"), process or "")
+    attempt = _find_attempt(memory, message.rstrip(" \t"), process or "")
     memory.named.pop("", None)
     if max(len(memory.counted), len(memory.named), len(memory.guessed)) > MAX_CONNECTIONS:
-        _forget_oldest(memory)
+        for known in (memory.counted, memory.named, memory.guessed):
+            drop_oldest(known, MAX_CONNECTIONS)
     return attempt
 
 
@@ -132,7 +130,7 @@ def _take_guess(memory: Memory, attempt: Attempt, process: str) -> bool:
     return has_guessed
 
 
-def _judge(memory: Memory, message: str, process: str) -> Attempt | None:
+def _find_attempt(memory: Memory, message: str, process: str) -> Attempt | None:
     if message.startswith(_MAY_GUESS) and (wrong := _WRONG_ANSWER.fullmatch(message)):
         memory.guessed[process or wrong["host"][:256]] = None
         return None

@@ -25,6 +25,8 @@ _MAX_HUNG = 3
 
 
 class BeaconSupervisor:
+    """Starts, stops and restarts the minion's beacons, each in a `BeaconRunner`."""
+
     def __init__(self, store: Store, spool: Spool, minion: str, folder: Path) -> None:
         self._store = store
         self._spool = spool
@@ -36,7 +38,7 @@ class BeaconSupervisor:
         state = Path(store.name).parent
         self._last_good = LastGoodBeacons(state / "last-good-beacons")
         self._pillar = from_pillar.file_in(state)
-        self._is_behind = False
+        self._must_reload = False
         self._hung: dict[str, list[BeaconRunner]] = {}
         self._checked = time.monotonic()
         self._stopped = False
@@ -44,14 +46,15 @@ class BeaconSupervisor:
 
     def reload_if_changed(self) -> None:
         self._replace_stuck()
-        if self._is_behind or self._changes.settled():
+        if self._must_reload or self._changes.settled():
             self.load()
 
     def load(self) -> None:
-        """Returns once each beacon holds a position. A broken one keeps its last good version."""
-        self._is_behind = True
+        """Reload, and wait until each beacon has started. A broken one keeps its last good
+        settings."""
+        self._must_reload = True
         found = definitions.load(self._folder, self._changes, self._pillar)
-        usable = self._last_good.complete(found)
+        usable = self._last_good.with_fallbacks(found)
         for notice in found.notices:
             log.info("%s", notice)
         for name, definition in usable.definitions.items():
@@ -63,7 +66,7 @@ class BeaconSupervisor:
                         _forget_files(tx, name)
                 self._start(name, definition)
         for _, runner in list(self._running.values()):
-            while not runner.settled.wait(CHECK_INTERVAL):
+            while not runner.started.wait(CHECK_INTERVAL):
                 self._replace_stuck()
         refusals = usable.refusals
         if found.unreadable:
@@ -73,7 +76,7 @@ class BeaconSupervisor:
         self._remove_all_but({*usable.definitions, *refusals})
         self._note_refusals(refusals)
         self._refused.report(usable.errors)
-        self._is_behind = False
+        self._must_reload = False
 
     def _start(self, name: str, definition: Definition, *, has_failed: bool = False) -> None:
         if not self._stopped:
@@ -89,7 +92,7 @@ class BeaconSupervisor:
             self._running[name] = (definition, runner)
 
     def _replace_stuck(self) -> None:
-        # Time in which the whole process stood still is not held against a beacon.
+        # Time in which the whole process was suspended does not count as a beacon's hang.
         now = time.monotonic()
         elapsed, self._checked = min(now - self._checked, 1.5 * RESTING_INTERVAL), now
         for name, (definition, runner) in list(self._running.items()):
@@ -97,7 +100,7 @@ class BeaconSupervisor:
                 reason = f"it has hung: one step took over {format_duration(definition.hung_after)}"
             elif not runner.is_alive():
                 reason = "its thread has ended"
-                runner.settled.set()
+                runner.started.set()
             else:
                 continue
             if self._stopped:
@@ -114,7 +117,7 @@ class BeaconSupervisor:
             with self._spool.urgent() as tx:
                 health.set_refusals(tx, reasons)
         for name in reasons.keys() - self._running.keys():
-            # The file's problem has the ticket, so this beacon needs none of its own.
+            # The broken file already has a health problem, so the beacon needs none of its own.
             report_on_minion(self._store, self._spool, f"beacon {name}", [])
             announce_state(self._store, self._spool, name, reasons[name])
 

@@ -24,7 +24,7 @@ _RFC_5424 = re.compile(
     re.ASCII,
 )
 
-#: How syslog daemons shorten a run of one message, and how many of a run are believed.
+#: How syslog daemons abbreviate a repeated message, and the most repeats that are counted.
 REPEATED = re.compile(r"message repeated ([0-9]{1,9}) times: \[ ?(.*?) ?\]", re.DOTALL)
 LAST_REPEATED = re.compile(r"(?:\S+ )?(?:--- )?last message repeated ([0-9]{1,9}) times?(?: ---)?")
 MAX_REPEATS = 1000
@@ -45,7 +45,7 @@ def without_repeats(message: str) -> str:
 
 
 def parse_time(stamp: str | None, now: float) -> float | None:
-    """A stamp with no offset is local time; with no year, it is in the nearest one."""
+    """Convert a timestamp to Unix seconds. The default is local time, and the nearest year."""
     if not stamp:
         return None
     if stamp[0].isdigit():

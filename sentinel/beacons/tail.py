@@ -18,7 +18,7 @@ from sentinel.model.values import Data
 from sentinel.plugin.beacons import MAX_LINE_BYTES, Line, Reading
 
 #: A renamed log stays open until it has been quiet this long: its writer may not have moved on.
-RETIREMENT = 300.0
+_RETIRED_QUIET_SECONDS = 300.0
 MAX_RETIRED = 16
 #: Lines count as just written for this long after the reader was last at the log's end.
 _LIVE_SECONDS = 60.0
@@ -42,6 +42,8 @@ def from_the_start(path: str) -> Any:
 
 
 class FileSource:
+    """Reads one log, and finishes its rotated ("retired") files before the current one."""
+
     def __init__(
         self,
         candidates: list[str],
@@ -49,7 +51,7 @@ class FileSource:
         shared: LogWatch | None = None,
         losses: list[Data] | None = None,
     ) -> None:
-        """Follows the first of `candidates` to exist. With no position, it starts at the end."""
+        """Follow the first of `candidates` that exists. With no position, start at the end."""
         position = msgspec.convert(stored, _Position) if stored else None
         if position and position.path not in candidates:
             position = None
@@ -63,7 +65,7 @@ class FileSource:
         self._retired: dict[LogFile, float] = {}
         self.losses = [] if losses is None else losses
         self._problem: str | None = None
-        self._turned = False
+        self._must_save = False
         self._caught_up = -math.inf if position else boot_clock()
         if position:
             self._resume(position)
@@ -103,7 +105,7 @@ class FileSource:
         return self._stream
 
     def _retire(self, file: LogFile) -> None:
-        self._retired[file], self._turned = time.monotonic(), True
+        self._retired[file], self._must_save = time.monotonic(), True
 
     def _open_current(self) -> None:
         if len(self._candidates) > 1:
@@ -115,7 +117,7 @@ class FileSource:
             names = " or ".join(map(str, self._candidates))
             self._problem = None if self._retired else f"there is no {names} yet"
         except PermissionError as error:
-            # Starting blind would later read the whole old log as if it were new.
+            # If it started without a position, it would later read the whole old log as new.
             if not self._retired:
                 raise
             self._problem = explain(error)
@@ -146,10 +148,10 @@ class FileSource:
         elif not file.bookmark.drained:
             self._lose("it was truncated before it had been read")
         file.close()
-        self._current, self._turned = None, True
+        self._current, self._must_save = None, True
 
     def _catch_up(self) -> None:
-        """Before starting on a file, find any that came before it."""
+        """Before starting on a new file, look for unread rotations that came before it."""
         if not (self._current and self._current.bookmark.offset):
             known = [*self._retired, *filter(None, [self._current])]
             for file in self._history.unseen(self._real_path(), known):
@@ -165,7 +167,7 @@ class FileSource:
 
     def _read_retired(self) -> list[Line]:
         for file, active in list(self._retired.items()):
-            quiet = time.monotonic() - active > RETIREMENT
+            quiet = time.monotonic() - active > _RETIRED_QUIET_SECONDS
             done = quiet or file.compressed or len(self._retired) > MAX_RETIRED
             try:
                 lines = self._read(file, final=done)
@@ -179,7 +181,7 @@ class FileSource:
                 del self._retired[file]
                 self._history.note_done(file, list(self._retired))
                 file.close()
-                self._turned = True
+                self._must_save = True
         return []
 
     def _read_lines(self) -> list[Line]:
@@ -193,8 +195,8 @@ class FileSource:
             self._follow_truncation(file)
 
     def read(self) -> Reading:
-        reading = Reading(self._read_lines(), self._turned)
-        self._turned = False
+        reading = Reading(self._read_lines(), self._must_save)
+        self._must_save = False
         if not reading.lines:
             self._caught_up = boot_clock()
         return reading

@@ -18,7 +18,7 @@ _ROTATED = re.compile(r"(.*?)([.-](?:old|[0-9][0-9_-]*))?(\.gz|\.xz|\.bz2|\.zst)
 
 
 def open_log(path: str, stored: Any) -> Source:
-    """One log, or every log that a glob names. A file that has the glob's own name is one log."""
+    """Open one log, or every log that a glob matches. An existing file's name is never a glob."""
     path, was_glob = os.path.normpath(path), bool(stored) and "patterns" in stored
     if glob.has_magic(path) and not os.path.lexists(path):
         return GlobSource([path], stored)
@@ -26,19 +26,21 @@ def open_log(path: str, stored: Any) -> Source:
 
 
 class GlobSource:
+    """Keeps a `FileSource` for each file that matches."""
+
     def __init__(self, patterns: list[str], stored: Any) -> None:
         self._patterns = patterns
         self._sources: dict[str, FileSource] = {}
         self.losses: list[Data] = []
         self._looked = time.monotonic()
-        # One for all, since a user may have few inotify instances.
+        # All files share one watch, since a user may have only a few inotify instances.
         self._watch = LogWatch([])
         self.wait, self.wake = self._watch.wait, self._watch.wake
         resumed = bool(stored) and stored.get("patterns") == patterns
         try:
             for path, position in stored["files"].items() if resumed else ():
                 self._sources[path] = FileSource([path], position, self._watch, self.losses)
-            self._look(is_new=resumed)
+            self._find_files(is_new=resumed)
         except BaseException:
             self.close()
             raise
@@ -50,7 +52,7 @@ class GlobSource:
         return named | {p for p in found if os.path.isfile(p) and not self._is_rotation(p, logs)}
 
     def _is_rotation(self, path: str, logs: set[str]) -> bool:
-        """A log's own reader sees to its rotations."""
+        """Whether the file is a rotation of another log, whose own source reads it."""
         found = _ROTATED.fullmatch(path)
         assert found, "every ending is optional"
         log, ending, packed = found.groups()
@@ -60,8 +62,8 @@ class GlobSource:
         )
         return bool(packed or numbered or (ending and log in logs))
 
-    def _look(self, *, is_new: bool) -> bool:
-        """Whether the set of files changed."""
+    def _find_files(self, *, is_new: bool) -> bool:
+        """Open new files and close finished ones. Returns whether any was opened or closed."""
         paths, before = self._paths(), set(self._sources)
         for path in sorted(paths - before):
             position = from_the_start(path) if is_new else None
@@ -77,7 +79,7 @@ class GlobSource:
     def read(self) -> Reading:
         changed = False
         if time.monotonic() - self._looked > _LOOK_INTERVAL:
-            changed, self._looked = self._look(is_new=True), time.monotonic()
+            changed, self._looked = self._find_files(is_new=True), time.monotonic()
         readings = [source.read() for source in self._sources.values()]
         lines = [line for reading in readings for line in reading.lines]
         return Reading(lines, changed or any(reading.must_save for reading in readings))

@@ -1,4 +1,4 @@
-"""Marks a job's writes to watched paths, so that beacons can tell them from anyone else's."""
+"""Records a job's writes to watched paths, so that beacons can tell them from anyone else's."""
 
 import contextlib
 import hashlib
@@ -7,6 +7,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ _SET_ID = stat.S_ISUID | stat.S_ISGID
 
 
 class _Step(NamedTuple):
+    """One path that a write is about to change."""
+
     path: str
     intent: PlannedWrite
     before: Snapshot | None
@@ -35,12 +38,14 @@ class _Step(NamedTuple):
 
 
 class WriteRecorder(WriteObserver):
+    """Stores an `OwnWrite` for each change that a job makes, and refuses planted links."""
+
     def __init__(self, store: Store, state: Path, occasion: JobInfo) -> None:
         self._store = store
         self._state = state
         self._occasion = occasion
 
-    def _watching(self, *paths: str) -> list[Watched]:
+    def _watched_paths(self, *paths: str) -> list[Watched]:
         try:
             return [each for path in paths for each in own_writes.watched_paths(self._store, path)]
         except StoreError:
@@ -64,7 +69,7 @@ class WriteRecorder(WriteObserver):
         return UNCHANGED
 
     def drafting(self, path: str) -> contextlib.AbstractContextManager[object]:
-        if not self._watching(resolve_parent(path)):
+        if not self._watched_paths(resolve_parent(path)):
             return contextlib.nullcontext()
         return WriteLocks(self._state).drafting()
 
@@ -78,23 +83,17 @@ class WriteRecorder(WriteObserver):
         paths = [os.path.realpath(path) if follows else resolve_parent(path)]
         if intent.act == "move":
             paths.append(resolve_parent(intent.other))
-        return self._marking([(paths, intent)])
+        return self._recording([(paths, intent)])
 
     def editing(self, contents: Mapping[str, bytes]) -> contextlib.AbstractContextManager[object]:
-        return self._marking(
-            [
-                (
-                    [os.path.realpath(path)],
-                    PlannedWrite("overwrite", content=content, containing="edit"),
-                )
-                for path, content in contents.items()
-            ]
-        )
+        edit = partial(PlannedWrite, "overwrite", containing="edit")
+        edits = [([os.path.realpath(path)], edit(content=new)) for path, new in contents.items()]
+        return self._recording(edits)
 
     @contextlib.contextmanager
-    def _marking(self, changes: list[tuple[list[str], PlannedWrite]]) -> Iterator[None]:
+    def _recording(self, changes: list[tuple[list[str], PlannedWrite]]) -> Iterator[None]:
         every = [path for paths, _ in changes for path in paths]
-        if not (watched := self._watching(*every)):
+        if not (watched := self._watched_paths(*every)):
             yield
             return
         with WriteLocks(self._state).writing():
@@ -103,13 +102,14 @@ class WriteRecorder(WriteObserver):
                 for paths, intent in changes:
                     steps += _plan(paths, intent, watched)
             yield
-            # The change comes first: one that a crash leaves unmarked is merely reported.
+            # The change comes first. If a crash loses its record, it is only reported as someone
+            # else's.
             try:
-                self._mark(steps, watched)
+                self._record(steps, watched)
             except (StoreError, OSError) as error:
                 log.warning("a change to %s could not be marked as Sentinel's: %s", every[0], error)
 
-    def _mark(self, steps: list[_Step], watched: list[Watched]) -> None:
+    def _record(self, steps: list[_Step], watched: list[Watched]) -> None:
         marks, (jid, cause, *_), now = [], self._occasion, time.time()
         for step in steps:
             after = _outcome(step, glance(step.path))
@@ -155,7 +155,7 @@ def _plan(paths: list[str], intent: PlannedWrite, watched: list[Watched]) -> Ite
 
 
 def _outcome(step: _Step, now: Snapshot | None) -> Snapshot | None:
-    """What the step should have left. From `now` comes only what the kernel chooses."""
+    """The state that the step should have left. `now` supplies only what the kernel chooses."""
     intent, before, stamp = step.intent, step.before, now.stamp if now else Stamp()
     owner = before or now or Snapshot("file", os.geteuid(), os.getegid(), 0, stamp)
     if intent.act in ("link", "folder") and now:

@@ -50,11 +50,11 @@ class EnrolmentServer:
         self._decide = decide
         self._visitors: dict[socket.socket, _Visitor] = {}
         self._second, self._admitted = 0, set[str]()
-        self._bell = Wakeup()
-        self.wake = self._bell.signal
+        self._wakeup = Wakeup()
+        self.wake = self._wakeup.signal
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
-        self._selector.register(self._bell, selectors.EVENT_READ)
+        self._selector.register(self._wakeup, selectors.EVENT_READ)
 
     def step(self) -> None:
         for ready, _ in self._selector.select(1 if self._visitors else None):
@@ -129,4 +129,4 @@ class EnrolmentServer:
             self._dismiss(connection)
         self._selector.close()
         self._listener.close()
-        self._bell.close()
+        self._wakeup.close()

@@ -33,7 +33,13 @@ class Disconnected(SentinelError):
 
 class Link:
     def __init__(
-        self, host: str, port: int, key: CurveKey, master_key: bytes, heartbeat: float, bell: Wakeup
+        self,
+        host: str,
+        port: int,
+        key: CurveKey,
+        master_key: bytes,
+        heartbeat: float,
+        wakeup: Wakeup,
     ) -> None:
         self.address = host
         self._heartbeat = heartbeat
@@ -42,7 +48,7 @@ class Link:
         self.vitals: Callable[[], wire.Heartbeat] = wire.Heartbeat
         self._decoder = msgspec.msgpack.Decoder(wire.FromMaster)
         self._passed_over = ""
-        self._bell = bell
+        self._wakeup = wakeup
         self._context = zmq.Context()
         self._dealer = dealer = self._context.socket(zmq.DEALER)
         dealer.curve_publickey, dealer.curve_secretkey = key.public, key.secret
@@ -53,7 +59,7 @@ class Link:
         dealer.reconnect_ivl, dealer.linger = -1, 0
         self._monitor = dealer.get_monitor_socket(_ENDINGS)
         self._poller = zmq.Poller()
-        for source in (dealer, self._monitor, bell.fileno()):
+        for source in (dealer, self._monitor, wakeup.fileno()):
             self._poller.register(source, zmq.POLLIN)
         dealer.connect(endpoint(host, port))
 
@@ -68,8 +74,8 @@ class Link:
         given_up = self._heard + self._heartbeat * wire.MISSED_HEARTBEATS
         due = min(self._beaten + self._heartbeat, given_up) - time.monotonic()
         ready = dict(self._poller.poll(max(0, int(due * 1000) + 1)))
-        if self._bell.fileno() in ready:
-            self._bell.clear()
+        if self._wakeup.fileno() in ready:
+            self._wakeup.clear()
         now, message = time.monotonic(), None
         if self._dealer in ready:
             self._heard = now

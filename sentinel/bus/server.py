@@ -115,8 +115,8 @@ class BusServer:
         self._is_rung = False
         self._outgoing: deque[tuple[Session, wire.FromMaster, bytes]] = deque()
         self._decoder = msgspec.msgpack.Decoder(wire.FromMinion)
-        self._bell = Wakeup()
-        self.wake = self._bell.signal
+        self._wakeup = Wakeup()
+        self.wake = self._wakeup.signal
         self._context = zmq.Context()
         self._zap = self._context.socket(zmq.REP)
         self._zap.bind("inproc://zeromq.zap.01")
@@ -134,7 +134,7 @@ class BusServer:
             self.close()
             raise cannot_listen(host, port, "ret_port", error.errno) from None
         self._poller = zmq.Poller()
-        for source in (self._zap, self._monitor, router, self._bell.fileno()):
+        for source in (self._zap, self._monitor, router, self._wakeup.fileno()):
             self._poller.register(source, zmq.POLLIN)
 
     def send(self, session: Session, message: wire.FromMaster) -> None:
@@ -147,8 +147,8 @@ class BusServer:
     def step(self) -> None:
         patience = int(_PATROL_INTERVAL * 1000) if self._by_fd else None
         ready = dict(self._poller.poll(0 if self._outgoing else patience))
-        if self._bell.fileno() in ready:
-            self._bell.clear()
+        if self._wakeup.fileno() in ready:
+            self._wakeup.clear()
             self._is_rung = False
         # Bounded, so that heartbeats are still answered while a job goes out to everyone.
         for _ in range(min(len(self._outgoing), _MESSAGES_PER_TURN)):

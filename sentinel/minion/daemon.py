@@ -71,15 +71,15 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
             )
             for effect, width in _THREADS.items()
         }
-        bell, beacons = (
+        wakeup, beacons = (
             Wakeup(wakeup_path(config)),
             BeaconSupervisor(store, parts.spool, config.id, config.paths.config),
         )
         amnesia, courier = RestoreDetector(parts, jobs), EvidenceUploader(parts, workers.stopping)
         orders = RuleSetStore(parts, workers, jobs, amnesia)
         logins = LoginReport(store, parts.spool, config.id)
-        uplink = Uplink(parts, jobs, amnesia, orders, bell, workers.stopping)
-        store.listen(spool.TOPIC, lambda _: bell.signal())
+        uplink = Uplink(parts, jobs, amnesia, orders, wakeup, workers.stopping)
+        store.listen(spool.TOPIC, lambda _: wakeup.signal())
 
         def go_on_duty() -> None:
             """May wait for disk space, which the watch on leases must not."""
@@ -119,7 +119,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
                 if not config.proxy:
                     workers.every("logins", lambda: logins.pause, logins.step)
                     workers.every("settings files", guards.pause, reload_guards)
-                workers.repeat("uplink", uplink.step, bell.signal)
+                workers.repeat("uplink", uplink.step, wakeup.signal)
                 workers.repeat("evidence", courier.step, courier.wake)
                 # A snapshot keeps the stamp, so only a master can tell that these have run before.
                 uplink.has_asked.wait(_ASKING_PATIENCE)

@@ -28,7 +28,7 @@ class RequestChannel:
         self._parts = parts
         self._stopping = stopping
         self._lock = threading.Lock()
-        self._bell = Wakeup()
+        self._wakeup = Wakeup()
         self._link: Link | None = None
         self._used = 0.0
         settings = parts.config.settings
@@ -81,7 +81,7 @@ class RequestChannel:
         grains = packed_grains(self._parts.config)
         hello = wire.Hello(wire.VERSION, self._heartbeat, grains=grains, asking=True)
         try:
-            self._link = self._parts.dialler.open_for_requests(hello, self._bell)
+            self._link = self._parts.dialler.open_for_requests(hello, self._wakeup)
         except Disconnected as error:
             hint = "with `call --local`, this host's own files are used"
             raise Unanswered(error.message, hint=hint) from None

@@ -34,7 +34,7 @@ class Uplink:
         inbox: JobInbox,
         amnesia: RestoreDetector,
         orders: RuleSetStore,
-        bell: Wakeup,
+        wakeup: Wakeup,
         stopping: threading.Event,
     ) -> None:
         self._parts = parts
@@ -46,14 +46,14 @@ class Uplink:
         #: Set once a master has been asked, or could not be, whether this store is a copy.
         self.has_asked = threading.Event()
         self.has_connected = threading.Event()
-        self._bell = bell
+        self._wakeup = wakeup
         self._stopping = stopping
         self._dialler = parts.dialler
         minion_key(parts.config)  # So that the key exists before any master can be reached.
 
     def step(self) -> None:
         """Stay with the first master that accepts this minion, and then wait a random while."""
-        errors = self._dialler.run_uplink(self._settings.heartbeat, self._bell, self._connected)
+        errors = self._dialler.run_uplink(self._settings.heartbeat, self._wakeup, self._connected)
         self.has_asked.set()
         pause = self._dialler.backoff.next_delay()
         if any(isinstance(error, AwaitingAcceptance) for error in errors.values()):

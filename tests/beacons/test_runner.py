@@ -31,7 +31,7 @@ def log(tmp_path):
 def start(store, spool, log):
     beacon = FollowLog(str(log), Numbers)
     runner = BeaconRunner(store, spool, "web1", "numbers", beacon)
-    assert runner.settled.wait(30)
+    assert runner.started.wait(30)
     return runner
 
 

@@ -15,6 +15,8 @@ LINE_FIELDS = "line log_time read_time unconfirmed"
 
 
 class AuthLog(msgspec.Struct, kw_only=True):
+    """The settings of a beacon that follows the host's authentication log."""
+
     file: AbsolutePath | None = None
     journal: bool | None = None
 
@@ -23,7 +25,7 @@ class AuthLog(msgspec.Struct, kw_only=True):
             raise Invalid("give `file` or `journal`, not both")
 
     def open(
-        self, programs: Sequence[str], speaks_for: Callable[[int, str], bool] | None, position: Any
+        self, programs: Sequence[str], may_log: Callable[[int, str], bool] | None, position: Any
     ) -> Source:
         from sentinel.beacons import journal
 
@@ -31,7 +33,7 @@ class AuthLog(msgspec.Struct, kw_only=True):
         automatic = self.journal is None and not self.file
         # At boot the minion may be up before the journal is; its backlog must not be skipped.
         if self.journal or (automatic and (was_journal or journal.is_readable())):
-            selection = journal.from_programs(programs, speaks_for)
+            selection = journal.from_programs(programs, may_log)
             return journal.JournalSource(selection, position if was_journal else None)
         from sentinel.beacons import tail, tail_glob
 

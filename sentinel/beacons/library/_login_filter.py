@@ -24,7 +24,7 @@ def _parse_moment(value: object) -> _Moment:
             return datetime.datetime.fromisoformat(text).astimezone().replace(tzinfo=None)
         hour, minute, second = (int(part or 0) for part in found.groups()[:3])
         if found[4] and 1 <= hour <= 12:
-            return datetime.time(hour % 12 + 12 * (found[4] == "pm"), minute, second)
+            return datetime.time(hour % 12 + (12 if found[4] == "pm" else 0), minute, second)
         if found[2] and not found[4]:
             return datetime.time(hour, minute, second)
     raise Invalid(f"{brief(value)} is not a time", hint="write 8am, 16:30 or 2026-01-31 16:30")
@@ -38,7 +38,7 @@ class _TimeRange(msgspec.Struct):
         if type(self.start) is not type(self.end):
             raise Invalid("only one end has a date", hint="give a date to both, or to neither")
 
-    def holds(self, when: datetime.datetime) -> bool:
+    def contains(self, when: datetime.datetime) -> bool:
         if isinstance(self.start, datetime.datetime):
             return bool(self.start <= when <= self.end)
         after, before = self.start <= when.time(), when.time() <= self.end
@@ -60,6 +60,8 @@ def _is_member(user: str, group: str) -> bool:
 
 
 class LoginFilter(msgspec.Struct, kw_only=True):
+    """The settings that `wtmp` and `btmp` share."""
+
     users: _HoursByName = {}
     groups: _HoursByName = {}
     defaults: _Hours = msgspec.field(default_factory=_Hours)
@@ -71,4 +73,4 @@ class LoginFilter(msgspec.Struct, kw_only=True):
         if own is None and (self.users or self.groups):
             return False
         time_range = (own and own.time_range) or self.defaults.time_range
-        return not time_range or time_range.holds(datetime.datetime.fromtimestamp(seconds))
+        return not time_range or time_range.contains(datetime.datetime.fromtimestamp(seconds))

@@ -1,4 +1,4 @@
-"""Kinds of settings that several beacons have."""
+"""Setting types and parsers that several beacons share."""
 
 import fnmatch
 import math
@@ -13,7 +13,7 @@ from sentinel.model.units import parse_duration, parse_size
 
 Value = TypeVar("Value")
 
-#: For Salt's polled beacons. Salt's own second would spend an idle minion's time on them.
+#: The default for Salt's polled beacons. Salt's own, one second, would keep an idle minion busy.
 SALT_INTERVAL = 10.0
 
 
@@ -48,7 +48,7 @@ Delay = Annotated[float, Kind("duration, or 0", _parse_delay)]
 
 
 def parse_each(node: object, parse: Callable[[str, Any], Value]) -> dict[str, Value]:
-    """A mapping, or Salt's list of them, whose keys are the user's own. Errors name the key."""
+    """Parse each value of a mapping, or of Salt's list of mappings. Errors name the key."""
     entries, parsed = as_one_mapping(node), {}
     for key, value in entries.items():
         try:
@@ -71,6 +71,6 @@ def by_name(parse: Callable[[str, Any], Any]) -> Kind:
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """Each matches a whole name, and `*` crosses `/`."""
+    """Return a test for whether a whole name matches any of the globs. `*` also matches `/`."""
     pattern = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
     return lambda path: pattern.match(path) is not None

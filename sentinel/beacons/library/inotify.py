@@ -81,8 +81,8 @@ class Settings(msgspec.Struct, kw_only=True):
     disable_during_state_run: bool = False
 
 
-def _word(coalesce: bool, notices: list[FileEvent]) -> Iterator[tuple[str, Data]]:
-    for watched, path, mask, _ in dict.fromkeys(notices) if coalesce else notices:
+def _to_events(coalesce: bool, events: list[FileEvent]) -> Iterator[tuple[str, Data]]:
+    for watched, path, mask, _ in dict.fromkeys(events) if coalesce else events:
         name = next(name for name, bit in _EVENTS.items() if mask & bit)
         change = f"IN_{name.upper()}{'|IN_ISDIR' if mask & kernel.ISDIR else ''}"
         yield path_text(watched), {"path": path_text(path), "change": change}
@@ -93,7 +93,10 @@ def configure(settings: Settings) -> Watch:
     roots = {
         # In Salt, auto_add brings creations with it, whatever the mask says.
         path: WatchedRoot(
-            file.mask | kernel.CREATE * file.auto_add, file.recurse, file.auto_add, file.is_excluded
+            file.mask | (kernel.CREATE if file.auto_add else 0),
+            file.recurse,
+            file.auto_add,
+            file.is_excluded,
         )
         for path, file in settings.files.items()
     }
@@ -101,8 +104,8 @@ def configure(settings: Settings) -> Watch:
         partial(
             InotifyRelay,
             roots,
-            partial(_word, settings.coalesce),
+            partial(_to_events, settings.coalesce),
             hide_own=settings.disable_during_state_run,
-            gathering=settings.interval if settings.coalesce else MERGE_DELAY,
+            merge_delay=settings.interval if settings.coalesce else MERGE_DELAY,
         )
     )

@@ -45,6 +45,8 @@ class Settings(msgspec.Struct, kw_only=True):
 
 
 class _Filter:
+    """A fail2ban filter's compiled patterns."""
+
     def __init__(self, settings: Settings) -> None:
         pattern = partial(Pattern, multiline=settings.maxlines > 1)
         self.prefix = pattern(settings.prefregex) if settings.prefregex else None
@@ -59,24 +61,23 @@ class _Filter:
         self.captures = {capture: name for capture, name in sorted(names.items()) if name}
 
     def find(self, text: str) -> tuple[Found, bool] | None:
-        """A failure, and whether it is one to ignore."""
-        content, around = text, {}
+        """Return the failure in the text, if any, and whether `ignoreregex` matches it."""
+        content, outer_fields = text, {}
         if self.prefix:
             if not (outer := self.prefix.search(text)):
                 return None
-            around = outer.fields
-            content = f"{around['content']}\n" if around.get("content") else text
-        if not (
-            found := next(filter(None, (each.search(content) for each in self.failures)), None)
-        ):
+            outer_fields = outer.fields
+            content = f"{outer_fields['content']}\n" if outer_fields.get("content") else text
+        matches = (each.search(content) for each in self.failures)
+        if not (found := next(filter(None, matches), None)):
             return None
         spans = found.spans if content is text else [(0, len(text))]
-        # fail2ban tries them on the whole line only if they are few beside the other patterns.
+        # fail2ban also tries `ignoreregex` on the whole line, but only if there are few of them.
         few = len(self.exceptions) < len(self.failures) - 2
         own = content if content is not text else "".join(_split_by(text, spans)[0])
         texts = (own, text) if few else (own,)
         ignored = any(each.search(one) for each in self.exceptions for one in texts)
-        return Found(around | found.fields, spans), ignored
+        return Found(outer_fields | found.fields, spans), ignored
 
 
 def _split_by(text: str, spans: list[tuple[int, int]]) -> tuple[list[str], list[str]]:
@@ -130,9 +131,8 @@ class _Parser(Parser):
         lines = [*self._memory.lines, f"{text}\n"]
         result = self._filter.find(buffer := "".join(lines))
         if (keep := self._settings.maxlines - 1) > 0:
-            self._memory.lines = (_split_by(buffer, result[0].spans)[1] if result else lines)[
-                -keep:
-            ]
+            unused = _split_by(buffer, result[0].spans)[1] if result else lines
+            self._memory.lines = unused[-keep:]
         return result[0].fields if result and not result[1] else None
 
 

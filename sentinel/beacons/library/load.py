@@ -50,7 +50,7 @@ def _parse_range(period: str, bounds: object) -> tuple[float, float]:
 class _SaltSettings(msgspec.Struct, kw_only=True):
     averages: Annotated[dict[str, Any], by_name(_parse_range)]
     onchangeonly: bool = False
-    #: It changes nothing, in Salt too: the first reading is compared with itself.
+    #: This has no effect, just as in Salt, where the first reading is compared with itself.
     emitatstartup: bool = True
     interval: Duration = SALT_INTERVAL
 

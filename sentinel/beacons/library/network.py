@@ -46,8 +46,10 @@ class _Network(SpikeSampler):
             if self._matches(name) == self._chosen:
                 self._counts[name, "in"] = counters.bytes_recv
                 self._counts[name, "out"] = counters.bytes_sent
-        blind = self._chosen and not self._counts
-        self.problem = "no interface matches `interfaces`; `ip link` lists them" if blind else None
+        none_match = self._chosen and not self._counts
+        self.problem = (
+            "no interface matches `interfaces`; `ip link` lists them" if none_match else None
+        )
         samples = []
         for (name, direction), count in self._counts.items():
             # A counter that fell was reset, with its interface.

@@ -44,7 +44,7 @@ def _table(protocol: Protocol, file: str) -> Iterator[Listener]:
             yield Listener(protocol, address, port, int(row.uid), int(row.inode))
 
 
-def listeners(protocol: Protocol) -> list[Listener]:
+def _listeners(protocol: Protocol) -> list[Listener]:
     found = [*_table(protocol, protocol), *_table(protocol, f"{protocol}6")]
     if protocol == "tcp" or not found:
         return found
@@ -53,8 +53,8 @@ def listeners(protocol: Protocol) -> list[Listener]:
     return [listener for listener in found if not low <= listener.port <= high]
 
 
-def holders(inodes: set[int]) -> dict[int, int]:
-    """A pid for each socket. It reads every process's descriptors."""
+def _pids_by_socket(inodes: set[int]) -> dict[int, int]:
+    """Find a process that holds each socket inode. It reads every process's descriptors."""
     wanted, found = {f"socket:[{inode}]": inode for inode in inodes}, {}
     for pid in psutil.pids():
         if not wanted:
@@ -94,7 +94,7 @@ class _Ports(Sampler):
         # All are remembered, so that a change of settings makes none look new.
         present = {
             f"{found.protocol} {found.address} {found.port}": found
-            for found in (*listeners("tcp"), *listeners("udp"))
+            for found in (*_listeners("tcp"), *_listeners("udp"))
         }
         known, now = set(memory.get("listeners", present)), time.monotonic()
         missed = {key: self._missed_since.get(key, now) for key in known - present.keys()}
@@ -115,7 +115,7 @@ class _Ports(Sampler):
 
 
 def _opened(new: dict[str, Listener]) -> Iterator[Data]:
-    pids = holders({listener.inode for listener in new.values()}) if new else {}
+    pids = _pids_by_socket({listener.inode for listener in new.values()}) if new else {}
     for key, listener in new.items():
         process = identify(pids[listener.inode]) if listener.inode in pids else None
         yield {"tag": "opened", **_fields(key), "uid": listener.uid, **(process or _NO_PROCESS)}

@@ -63,25 +63,25 @@ class Settings(msgspec.Struct, kw_only=True):
     method: Method = "auto"
 
 
-class _Judge:
+class _Reporter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._helper = matcher(_HELPER_PATHS)
         self._listed = matcher(settings.expected)
-        self._struck_out = matcher(settings.unexpected)
+        self._unexpected = matcher(settings.unexpected)
 
-    def see(self, fact: Fact) -> list[Data]:
+    def on_fact(self, fact: Fact) -> list[Data]:
         if isinstance(fact, RootGain):
             return [] if self._is_expected_gain(fact) else [_escalated(fact)]
         return self._new_capabilities(fact) if self._settings.capabilities else []
 
-    def look_again(self) -> list[Data]:
+    def delayed_events(self) -> list[Data]:
         return []
 
     def _is_expected(self, image: Image) -> bool:
         path = image.path
         known = path in _COMMAND_PATHS or self._helper(path) or self._listed(path)
-        return known and not self._struck_out(path)
+        return known and not self._unexpected(path)
 
     def _is_expected_gain(self, gain: RootGain) -> bool:
         if not gain.image or not self._is_expected(gain.image):
@@ -100,7 +100,7 @@ class _Judge:
             return []
         if not (mask := capabilities.of_file(process, image)) or self._is_expected(image):
             return []
-        # The file only offers them. If the process is still there, it shows what it got.
+        # The file's capabilities are an upper limit. If the process still runs, ask what it got.
         status, running = procfs.status(process.pid), procfs.executable(process.pid)
         if status and running and running[0] == image:
             mask &= status.capabilities
@@ -113,7 +113,7 @@ class _Judge:
 
 def _escalated(gain: RootGain) -> Data:
     return {
-        # With no executable it may be an ordinary sudo, which no rule on `escalated` must contain.
+        # Without a known executable it may be an ordinary sudo, which no rule must contain.
         "tag": "escalated" if gain.image else "unidentified",
         **describe(gain.process, gain.image, gain.time, gain.uid_before),
         "uid_before": gain.uid_before,
@@ -141,4 +141,4 @@ _gain = partial(EventType, category="escalation")
 def configure(settings: Settings) -> Watch:
     from sentinel.beacons.library._processes.source import process_beacon
 
-    return process_beacon(_Judge(settings), settings.method)
+    return process_beacon(_Reporter(settings), settings.method)

@@ -35,7 +35,7 @@ class Settings(msgspec.Struct, kw_only=True):
     method: Method = "auto"
 
 
-class _Judge:
+class _Reporter:
     def __init__(self, settings: Settings) -> None:
         self._starts = settings.starts
         self._wanted = matcher(settings.executables)
@@ -43,7 +43,7 @@ class _Judge:
         self._temporary = tuple(f"{folder.rstrip('/')}/" for folder in settings.temporary)
         self._recent: deque[tuple[Start, Image]] = deque(maxlen=_MAX_SECOND_LOOKS)
 
-    def see(self, fact: Fact) -> list[Data]:
+    def on_fact(self, fact: Fact) -> list[Data]:
         image = fact.process.image
         if not isinstance(fact, Start) or (image and self._ignored(image.path)):
             return []
@@ -66,7 +66,7 @@ class _Judge:
         checks = {"deleted": image.deleted, "temporary": image.path.startswith(self._temporary)}
         return [reason for reason, holds in checks.items() if holds]
 
-    def look_again(self) -> list[Data]:
+    def delayed_events(self) -> list[Data]:
         events, due = [], time.monotonic_ns() - _SECOND_LOOK_NS
         while self._recent and self._recent[0][0].time < due:
             start, image = self._recent.popleft()
@@ -91,7 +91,10 @@ def _describe(start: Start, image: Image | None) -> Data:
 
 
 def _is_own_command(process: Process) -> bool:
-    """Else a rule that runs a command at each start would never end. A daemon has left home."""
+    """Whether the minion started it. Reporting that would make a rule that runs commands loop.
+
+    A process whose parent has exited is a daemon, and no longer counts as the minion's.
+    """
     for ancestor in process.ancestors():
         if ancestor.exited or ancestor.pid == os.getpid():
             return not ancestor.exited
@@ -114,4 +117,4 @@ _FIELDS = f"{PROCESS_FIELDS} uid as_user cwd parent parent_cmdline"
 def configure(settings: Settings) -> Watch:
     from sentinel.beacons.library._processes.source import process_beacon
 
-    return process_beacon(_Judge(settings), settings.method)
+    return process_beacon(_Reporter(settings), settings.method)

@@ -40,7 +40,7 @@ def _are_running(names: Collection[str]) -> dict[str, bool]:
 
 
 def _enabled_daemons() -> set[str]:
-    """Those that start at boot and run now. One that is started on demand may stop at will."""
+    """The services that start at boot and run now. One that starts on demand may stop at will."""
     host = LocalHost()
     if systemd_runs(host):
         return _units("list-units", "running") & _units("list-unit-files", "enabled")
@@ -122,8 +122,8 @@ class _SaltService(Sampler):
             watch, state = self._watches[name], {"running": runs}
             if watch.uncleanshutdown and not runs:
                 state["uncleanshutdown"] = os.path.exists(watch.uncleanshutdown)
-            is_news = not watch.onchangeonly or self._change_is_due(name, watch, runs)
-            if is_news and watch.is_running_state in (None, runs):
+            is_due = not watch.onchangeonly or self._change_is_due(name, watch, runs)
+            if is_due and watch.is_running_state in (None, runs):
                 events.append({name: state, "service_name": name, "tag": name})
         return events
 

@@ -25,6 +25,8 @@ class _Memory(msgspec.Struct):
 
 
 class SshAuthParser(Parser):
+    """Finds login attempts in sshd's lines, including lines that syslog has abbreviated."""
+
     def __init__(self, settings: Settings, stored: Any) -> None:
         self._prefix = settings.ipv6_prefix
         self._memory = msgspec.convert(stored or {}, _Memory)
@@ -63,7 +65,8 @@ class SshAuthParser(Parser):
 
 
 def is_bare(entry: SyslogEntry) -> bool:
-    """With no prefix, sshd's own `fatal: ...` looks like a program's name."""
+    """Whether the line has no syslog prefix, so that sshd's `fatal:` was taken for a
+    program name."""
     return entry.program in ("error", "fatal", "PAM", "ssh_dispatch_run_fatal") and not entry.host
 
 

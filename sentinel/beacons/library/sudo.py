@@ -42,7 +42,7 @@ _MAX_USERS = 1000
 
 
 def read(message: str) -> tuple[str, Data] | None:
-    """The tag and the fields, if the message is about a command."""
+    """Return the tag and the fields, if the message is about a command."""
     if not (user := _USER.match(message)):
         return None
     reason, *rest = _FIRST_FIELD.split(message[user.end() :], maxsplit=1)
@@ -61,11 +61,13 @@ def read(message: str) -> tuple[str, Data] | None:
         return "password_required", {**data, "reason": reason}
     if refusal := _REFUSAL.match(reason):
         return "refused", {**data, "reason": reason, "attempts": int(refusal["attempts"] or 1)}
-    # Such as a full disk. sudo may go on to allow the command, so it is held against nobody.
+    # Any other reason, such as a full disk. sudo may still run the command, so it is no refusal.
     return "error", {**data, "reason": reason}
 
 
 class SudoParser(Parser):
+    """Finds sudo's verdicts, and tells a wrong password from one that was never typed."""
+
     def __init__(self, stored: Any) -> None:
         #: The line before, if it was sudo's.
         self._previous: str | None = stored
@@ -115,7 +117,7 @@ class SudoParser(Parser):
 
 
 def _is_about_the_writer(uid: int, message: str) -> bool:
-    """sudo may log under its caller's uid. So can `logger`, but it can't then accuse another."""
+    """Trust a user's own entries only about that user. sudo may log under its caller's uid."""
     if not (
         user := _USER.match(message) or _UNANSWERED.fullmatch(message) or _WRONG.match(message)
     ):

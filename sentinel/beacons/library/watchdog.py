@@ -29,11 +29,11 @@ class Settings(msgspec.Struct, kw_only=True):
     disable_during_state_run: bool = False
 
 
-def _happenings(notices: list[FileEvent]) -> Iterator[tuple[str, str, str]]:
-    """Each as its folder, the word for it in a mask, and its path."""
-    left = {(n.watched, n.cookie) for n in notices if n.mask & kernel.MOVED_FROM}
-    moves = left & {(n.watched, n.cookie) for n in notices if n.mask & kernel.MOVED_TO}
-    for folder, path, mask, cookie in notices:
+def _changes(events: list[FileEvent]) -> Iterator[tuple[str, str, str]]:
+    """Yield each change as its folder, its name in `mask`, and its path."""
+    left = {(n.watched, n.cookie) for n in events if n.mask & kernel.MOVED_FROM}
+    moves = left & {(n.watched, n.cookie) for n in events if n.mask & kernel.MOVED_TO}
+    for folder, path, mask, cookie in events:
         if (folder, cookie) in moves:
             if mask & kernel.MOVED_FROM:
                 yield folder, "move", path
@@ -47,8 +47,8 @@ def _happenings(notices: list[FileEvent]) -> Iterator[tuple[str, str, str]]:
             yield folder, "modify", folder
 
 
-def _word(settings: Settings, notices: list[FileEvent]) -> Iterator[tuple[str, Data]]:
-    for (folder, word, path), _ in groupby(_happenings(notices)):
+def _to_events(settings: Settings, events: list[FileEvent]) -> Iterator[tuple[str, Data]]:
+    for (folder, word, path), _ in groupby(_changes(events)):
         if word in (settings.directories[folder].mask or _CHANGES):
             yield "watchdog", {"path": path_text(path), "change": _CHANGES[word]}
 
@@ -58,7 +58,9 @@ def _word(settings: Settings, notices: list[FileEvent]) -> Iterator[tuple[str, D
 )
 def configure(settings: Settings) -> Watch:
     roots, hide_own = settings.directories, settings.disable_during_state_run
-    wording = partial(_word, settings)
+    to_events = partial(_to_events, settings)
     return Watch(
-        partial(InotifyRelay, dict.fromkeys(roots, WatchedRoot(_MASK)), wording, hide_own=hide_own)
+        partial(
+            InotifyRelay, dict.fromkeys(roots, WatchedRoot(_MASK)), to_events, hide_own=hide_own
+        )
     )

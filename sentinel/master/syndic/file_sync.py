@@ -61,7 +61,7 @@ class FileSync:
         self._config = config
         self._store = store
         self._stopping = stopping
-        self._bell = Wakeup()
+        self._wakeup = Wakeup()
         self._dialler = central_dialler(config)
         settings = config.settings
         self._wanted: dict[_Kind, list[str]] = {
@@ -98,7 +98,7 @@ class FileSync:
         pause = self._config.settings.syndic_files_interval
         hello = wire.Hello(wire.VERSION, heartbeat(self._config), asking=True, syndic=True)
         try:
-            with closing(self._dialler.open_for_requests(hello, self._bell)) as link:
+            with closing(self._dialler.open_for_requests(hello, self._wakeup)) as link:
                 self._refused = []
                 self._take_all(lambda request: link.ask(request).result())
             problems.report(self._store, _SOURCE, by_file(self._refused))

@@ -57,8 +57,8 @@ class Uplink:
         self._store = store
         self._submitter = submitter
         self._stopping = stopping
-        self._bell = Wakeup()
-        self.wake = self._bell.signal
+        self._wakeup = Wakeup()
+        self.wake = self._wakeup.signal
         self._chooser = EventFilter(store, config.settings.syndic_events)
         self._feeds = {lane: feed.Feed(store, lane, self._chooser) for lane in LANES}
         self._roll = fleet_report.FleetReport(submitter.fleet, connected)
@@ -69,7 +69,7 @@ class Uplink:
     def step(self) -> None:
         """Try each central master once, and stay with the first that works."""
         try:
-            errors = self._dialler.run_uplink(heartbeat(self._config), self._bell, self._converse)
+            errors = self._dialler.run_uplink(heartbeat(self._config), self._wakeup, self._converse)
         except Exception as error:
             if not self._stopping.is_set():
                 link_status.note(self._store, "", explain(error))

@@ -26,6 +26,8 @@ _CRYPT_HASH = re.compile(r"\$\w+\$[^:\s]+")
 
 
 class AlertItem(NamedTuple):
+    """One change, in words, for an alert."""
+
     text: str
     severity: Severity
     #: The account or group that it is about.

@@ -1,4 +1,8 @@
-"""Turns file changes into alerts for people: one for each act, in words, with a severity."""
+"""Turns file changes into alerts for people, in words and with a severity.
+
+An "act" is one thing that someone did, such as adding a user. It gets one alert, however many files
+it changed.
+"""
 
 import os
 import re
@@ -28,6 +32,8 @@ _GRANTS_ACCESS = re.compile(r"/etc/sudoers.*|/etc/ld\.so\.preload|.*/authorized_
 
 
 class FileChange(NamedTuple):
+    """A change that neither Sentinel nor a package made."""
+
     path: str
     change: Difference
     before: Snapshot | None
@@ -58,7 +64,7 @@ def is_urgent(findings: Sequence[AlertItem]) -> bool:
     return any(_rank(each.severity) >= _rank("high") for each in findings)
 
 
-def _plain_words(change: FileChange) -> str:
+def _describe(change: FileChange) -> str:
     path, new = path_text(change.path), change.after
     if new and new.kind == "link" and change.change != "attributes":
         return f"{path} is now a link to {new.target}"
@@ -82,12 +88,12 @@ def _key_findings(change: FileChange) -> Iterator[AlertItem]:
             yield AlertItem(f"SSH key {key.comment or key.enc} removed from {path}", "low")
     is_other = any(not parse_key(line) and line.strip()[:1] != "#" for line in change.lines("+"))
     if is_other or change.has_new_attributes:
-        yield AlertItem(_plain_words(change), "high")
+        yield AlertItem(_describe(change), "high")
 
 
 def _file_findings(change: FileChange) -> list[AlertItem]:
-    """Empty if the change needs no alert."""
-    path, words = change.path, _plain_words(change)
+    """What to say about a change to an ordinary file; nothing if it needs no alert."""
+    path, words = change.path, _describe(change)
     present = [side for side in (change.before, change.after) if side]
     modes = [side.mode for side in present if side.kind != "link"]
     if _EDITOR_FILE.fullmatch(path) and not any(mode & 0o111 for mode in modes):
@@ -106,7 +112,7 @@ def _file_findings(change: FileChange) -> list[AlertItem]:
 def account_findings(
     changes: Sequence[FileChange], stored_text: Callable[[str], str | None]
 ) -> list[AlertItem]:
-    """`changes` are of one folder. `stored_text` gives the text of a file that has not changed."""
+    """Compare the account files of one folder. `stored_text` gives the text of unchanged ones."""
     folder, findings = os.path.dirname(changes[0].path), []
     old, new = dict[str, str](), dict[str, str]()
     for change in changes:
@@ -117,14 +123,14 @@ def account_findings(
             old.setdefault(name, change.texts[0])
             new[name] = change.texts[1]
         if is_database and (change.has_new_attributes or not is_parsed):
-            findings.append(AlertItem(_plain_words(change), "high"))
+            findings.append(AlertItem(_describe(change), "high"))
     for name in accounts.DATABASES.keys() - new:
         if (text := stored_text(f"{folder}/{name}")) is not None:
             old[name] = new[name] = text
     findings += accounts.compare(Accounts(old), Accounts(new))
     # What is left: a new order of lines, a comment, a subordinate id range or a backup.
     return findings or [
-        AlertItem(_plain_words(change), "medium" if change.has_new_attributes else "low")
+        AlertItem(_describe(change), "medium" if change.has_new_attributes else "low")
         for change in changes
     ]
 
@@ -148,6 +154,8 @@ def _summary(findings: Sequence[AlertItem]) -> str:
 
 
 class Alerts:
+    """Adds alerts to events, and gives related changes the same act id."""
+
     def __init__(self) -> None:
         #: For each account or group that was just added, and for a package run: the id of that
         #: act, and when it began.
@@ -177,7 +185,7 @@ class Alerts:
         }
 
     def _act(self, findings: Sequence[AlertItem], during_package_run: bool) -> str:
-        """A new id, unless this is a further, routine step of an act that has just begun."""
+        """Return a new act id, unless this is a routine follow-up to an act that has just begun."""
         now, subjects = time.monotonic(), {each.subject for each in findings}
         self._recent = {key: it for key, it in self._recent.items() if now - it[1] < _ACT_SECONDS}
         is_low = all(each.severity == "low" for each in findings)

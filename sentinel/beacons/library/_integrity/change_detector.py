@@ -1,4 +1,4 @@
-"""Compares what is seen with what was known, and words the events."""
+"""Compares a path's current state with its stored history, and makes the events."""
 
 import grp
 import os
@@ -31,7 +31,7 @@ from sentinel.host.snapshots import (
 from sentinel.model.records import Record
 from sentinel.model.values import Data, normalise, to_bytes, to_text
 
-#: These keep content that someone else may have written.
+#: These kinds of write keep content that someone else may have written.
 _PARTIAL = ("ownership", "touch", "append", "edit")
 #: With the hash of a secret file smaller than this, one could test guesses of the password in it.
 _GUESSABLE_BYTES = 16 << 10
@@ -79,8 +79,8 @@ def change_in(history: History, new: Snapshot | None, appeared: bool = False) ->
     old = history.seen.snapshot
     if (change := difference(old, new)) or not history.baseline:
         return change
-    # It is wrong, and has been made wrong again. A repair may have found it right in between,
-    # and done nothing.
+    # It differs from the baseline, and was rewritten to the same state. A repair in between may
+    # have found nothing to do.
     if not (old and new):
         return "deleted" if appeared else None
     if new.kind == "directory" or old.stamp == new.stamp:
@@ -89,17 +89,17 @@ def change_in(history: History, new: Snapshot | None, appeared: bool = False) ->
 
 
 class ChangeBatch:
-    """One batch: its events, and the histories that are to commit with them."""
+    """Collects one batch's events, and the histories that must commit with them."""
 
     def __init__(
         self,
-        post: BeaconContext,
+        context: BeaconContext,
         settings: Settings,
         scope: Scope,
         secrecy: Secrecy,
         packages: Packages,
     ) -> None:
-        self._post = post
+        self._context = context
         self._settings = settings
         self._scope = scope
         self._secrecy = secrecy
@@ -110,9 +110,11 @@ class ChangeBatch:
         self.unexplained: list[FileChange] = []
 
     def history(self, path: str) -> History | None:
-        return self.changed.get(path) or baseline.load(self._post.store, self._post.name, path)
+        return self.changed.get(path) or baseline.load(
+            self._context.store, self._context.name, path
+        )
 
-    def _about(
+    def _event_data(
         self, path: str, change: str | None, old: Snapshot | None, new: Snapshot | None
     ) -> Data:
         is_secret = self._secrecy.is_secret(path, old, new)
@@ -140,7 +142,7 @@ class ChangeBatch:
         return Version(new, zlib.compress(content, 1))
 
     def adopt(self, path: str, new: Snapshot, content: bytes | None) -> None:
-        """For a path that was not watched before."""
+        """Take a path that was not watched before into the baseline, as it is."""
         owner = self._packages.owner(self._scope.real_path(path) or path)
         self.changed[path] = History(self._version(path, History(), new, content), package=owner)
 
@@ -152,22 +154,22 @@ class ChangeBatch:
         content: bytes | None,
         appeared: bool = False,
     ) -> None:
-        """Someone else's doing, if it is a change."""
+        """Record a path's state. If it has changed, that is reported as someone else's change."""
         old, seen = history.seen, self._version(path, history, new, content)
         if not (change := change_in(history, new, appeared)):
             if seen != old:
                 self.changed[path] = replace(history, seen=seen)
             return
         package = self._package(path, history, change, new)
-        data = self._about(path, change, old.snapshot, new)
+        data = self._event_data(path, change, old.snapshot, new)
         texts = self._texts(path, change, old, seen)
         data |= {"diff": _diff(path, texts), "package": package, "alert": None}
         data["by"] = "package" if package else None
-        self.records.append(self._post.event(path_text(path), data))
+        self.records.append(self._context.event(path_text(path), data))
         if package:
             self.changed[path] = History(seen, package=package if new else None)
         else:
-            self._move(path, history, seen, history.baseline or old)
+            self._update_history(path, history, seen, history.baseline or old)
             in_run = self._packages.was_running(new, self._settings.package_wait)
             self.unexplained.append(
                 FileChange(path, change, old.snapshot, new, texts, in_run, data)
@@ -193,54 +195,66 @@ class ChangeBatch:
             return None
         return before, after
 
-    def _undoings(self, history: History) -> list[float]:
+    def _recently_undone(self, history: History) -> list[float]:
         oldest = time.time() - self._settings.contested_within
         return [instant for instant in history.undone if instant > oldest]
 
-    def _move(self, path: str, history: History, seen: Version, right: Version) -> None:
-        is_wrong, undone = bool(difference(right.snapshot, seen.snapshot)), self._undoings(history)
-        is_undone = is_wrong and history.repaired > time.time() - self._settings.contested_within
+    def _update_history(
+        self, path: str, history: History, seen: Version, expected: Version
+    ) -> None:
+        has_drifted, undone = (
+            bool(difference(expected.snapshot, seen.snapshot)),
+            self._recently_undone(history),
+        )
+        is_undone = has_drifted and history.repaired > time.time() - self._settings.contested_within
         alerted, limit = history.alerted and bool(undone), self._settings.contested_after
         if is_undone:
             undone = [*undone, time.time()][-limit:]
         if is_undone and len(undone) == limit and not alerted:
             alerted, within = True, self._settings.contested_within
             self._notice("contested", {"path": path_text(path), "times": limit, "within": within})
-        repaired = 0 if is_wrong else time.time() if history.baseline else history.repaired
+        repaired = time.time() if history.baseline else history.repaired
         self.changed[path] = History(
-            seen, right if is_wrong else None, history.package, repaired, undone, alerted
+            seen,
+            expected if has_drifted else None,
+            history.package,
+            0 if has_drifted else repaired,
+            undone,
+            alerted,
         )
 
-    def take_mark(self, mark: OwnWrite, *, is_known: bool) -> None:
-        path = os_path(mark.path)
-        if mark.act != "accept" and (is_known or self.history(path)):
-            self.observe(path, self.history(path) or History(), mark.before, None)
+    def apply_own_write(self, write: OwnWrite, *, is_known: bool) -> None:
+        path = os_path(write.path)
+        if write.act != "accept" and (is_known or self.history(path)):
+            self.observe(path, self.history(path) or History(), write.before, None)
         history = self.history(path) or History()
-        seen = self._version(path, history, mark.after, None)
-        if mark.act == "accept":
+        seen = self._version(path, history, write.after, None)
+        if write.act == "accept":
             old = (history.baseline or history.seen).snapshot
             self.changed[path] = History(seen, package=history.package)
         else:
-            old, right = mark.before, seen
-            if history.baseline and mark.act in _PARTIAL:
-                right = _redressed(history.baseline, mark)
-            elif mark.act == "aside":
-                right = history.baseline or history.seen
-            self._move(path, history, seen, right)
-        if change := difference(old, mark.after):
-            data = self._about(path, change, old, mark.after)
-            data |= {"jid": mark.jid, "rule": mark.cause.rule}
-            self._notice("accepted" if mark.act == "accept" else "own", data, mark)
+            old, expected = write.before, seen
+            if history.baseline and write.act in _PARTIAL:
+                expected = _with_own_attributes(history.baseline, write)
+            elif write.act == "aside":
+                expected = history.baseline or history.seen
+            self._update_history(path, history, seen, expected)
+        if change := difference(old, write.after):
+            data = self._event_data(path, change, old, write.after)
+            data |= {"jid": write.jid, "rule": write.cause.rule}
+            self._notice("accepted" if write.act == "accept" else "own", data, write)
 
-    def _notice(self, what: str, data: Data, mark: OwnWrite | None = None) -> None:
-        record = self._post.notice(f"integrity/{what}", {"beacon": self._post.name, **data})
-        self.records.append(replace(record, cause=mark.cause, time=mark.time) if mark else record)
+    def _notice(self, what: str, data: Data, write: OwnWrite | None = None) -> None:
+        record = self._context.notice(f"integrity/{what}", {"beacon": self._context.name, **data})
+        self.records.append(
+            replace(record, cause=write.cause, time=write.time) if write else record
+        )
 
 
-def _redressed(right: Version, mark: OwnWrite) -> Version:
+def _with_own_attributes(expected: Version, write: OwnWrite) -> Version:
     """The baseline, with only those attributes that Sentinel has changed."""
-    if not (right.snapshot and mark.before and mark.after):
-        return right
-    pairs = {key: getattr(mark.after, key) for key in ("uid", "gid", "mode")}
-    changed = {key: value for key, value in pairs.items() if value != getattr(mark.before, key)}
-    return Version(replace(right.snapshot, **changed), right.text)
+    if not (expected.snapshot and write.before and write.after):
+        return expected
+    pairs = {key: getattr(write.after, key) for key in ("uid", "gid", "mode")}
+    changed = {key: value for key, value in pairs.items() if value != getattr(write.before, key)}
+    return Version(replace(expected.snapshot, **changed), expected.text)

@@ -1,4 +1,4 @@
-"""Decides when a path that stirred is worth a look, so that one save gives one event."""
+"""Delays the inspection of a path until its file events stop, so that one save gives one event."""
 
 import os
 import re
@@ -40,58 +40,62 @@ class PendingPath:
     #: For a file that has just appeared under a scratch name: when it counts as staying.
     scratch_until: float = 0.0
     #: How many seconds of quiet to wait for.
-    patience: float = _FINISHED
+    quiet_time: float = _FINISHED
 
 
 class Debouncer:
+    """The paths that have had file events, each with the time when it is due."""
+
     def __init__(self) -> None:
-        self._visits: dict[str, PendingPath] = {}
+        self._pending: dict[str, PendingPath] = {}
 
     def __len__(self) -> int:
-        return len(self._visits)
+        return len(self._pending)
 
     def __contains__(self, path: str) -> bool:
-        return path in self._visits
+        return path in self._pending
 
     def note(self, path: str, mask: int, now: float) -> None:
-        if not (visit := self._visits.get(path)):
-            visit = self._visits[path] = PendingPath(path, now)
-            visit.is_new = bool(mask & CREATE)
-        visit.deep |= bool(mask & (APPEARED | VANISHED))
-        visit.appeared |= bool(mask & APPEARED)
+        if not (pending := self._pending.get(path)):
+            pending = self._pending[path] = PendingPath(path, now)
+            pending.is_new = bool(mask & CREATE)
+        pending.deep |= bool(mask & (APPEARED | VANISHED))
+        pending.appeared |= bool(mask & APPEARED)
         if mask & VANISHED:
-            visit.patience = _DELETED if mask & DELETE else _MOVED_AWAY
+            pending.quiet_time = _DELETED if mask & DELETE else _MOVED_AWAY
         elif mask & MODIFY or (mask & CREATE and not mask & ISDIR and not os.path.islink(path)):
-            visit.patience = _STILL_OPEN
+            pending.quiet_time = _STILL_OPEN
         elif mask & (CLOSE_WRITE | APPEARED):
-            visit.patience = _NEW if visit.is_new else _FINISHED
+            pending.quiet_time = _NEW if pending.is_new else _FINISHED
         if mask & VANISHED:
-            visit.scratch_until = 0.0
+            pending.scratch_until = 0.0
         elif mask & APPEARED and is_scratch(path):
             life = _BACKUP_LIFE if path.endswith("~") else _SCRATCH_LIFE
-            visit.scratch_until = min(now + life, visit.since + LONGEST_HOLD)
-        visit.due = visit.scratch_until or min(now + visit.patience, visit.since + LONGEST_DELAY)
+            pending.scratch_until = min(now + life, pending.since + LONGEST_HOLD)
+        pending.due = pending.scratch_until or min(
+            now + pending.quiet_time, pending.since + LONGEST_DELAY
+        )
 
     def is_being_saved(self, path: str) -> bool:
         """Whether an editor's backup of it has appeared, and has not yet gone or settled."""
-        backup = self._visits.get(f"{path}~")
+        backup = self._pending.get(f"{path}~")
         return bool(backup and backup.appeared)
 
-    def again(self, visit: PendingPath, due: float) -> None:
-        """If the path has stirred since, that decides when."""
-        if newer := self._visits.get(visit.path):
-            newer.since = min(newer.since, visit.since)
-            newer.appeared |= visit.appeared
-            newer.deep |= visit.deep
-            newer.was_retried |= visit.was_retried
+    def postpone(self, pending: PendingPath, due: float) -> None:
+        """Put a path back. If it has had another event meanwhile, that one sets the time."""
+        if newer := self._pending.get(pending.path):
+            newer.since = min(newer.since, pending.since)
+            newer.appeared |= pending.appeared
+            newer.deep |= pending.deep
+            newer.was_retried |= pending.was_retried
         else:
-            self._visits[visit.path], visit.due = visit, due
+            self._pending[pending.path], pending.due = pending, due
 
     def due(self, now: float) -> list[str]:
-        return [path for path, visit in self._visits.items() if visit.due <= now]
+        return [path for path, pending in self._pending.items() if pending.due <= now]
 
     def take(self, path: str) -> PendingPath:
-        return self._visits.pop(path)
+        return self._pending.pop(path)
 
     def next_due(self, otherwise: float) -> float:
-        return min((visit.due for visit in self._visits.values()), default=otherwise)
+        return min((pending.due for pending in self._pending.values()), default=otherwise)

@@ -28,6 +28,8 @@ Wanted = Callable[[str], bool]
 
 
 class Entry(NamedTuple):
+    """What a package manager has recorded about one of its files."""
+
     package: str
     installed: float
     digest: str | None
@@ -62,11 +64,11 @@ class _Dpkg:
     lock = f"{_FOLDER}/lock"
     records = (f"{_FOLDER}/status", f"{_FOLDER}/updates")
 
-    def entries(self, clues: set[str], wanted: Wanted) -> Iterator[tuple[str, Entry]]:
+    def entries(self, prefixes: set[str], wanted: Wanted) -> Iterator[tuple[str, Entry]]:
         conffiles = None
         for listing in glob.glob(f"{self._FOLDER}/info/*.list"):
             text, stem = _text(listing), listing.removesuffix(".list")
-            if not any(clue in text for clue in clues):
+            if not any(prefix in text for prefix in prefixes):
                 continue
             conffiles = dict(self._conffiles()) if conffiles is None else conffiles
             sums = {f"/{line[34:]}": line[:32] for line in _text(f"{stem}.md5sums").split("\n")}
@@ -96,7 +98,7 @@ class _Rpm:
         names = ("rpmdb.sqlite", "rpmdb.sqlite-wal", "Packages", "Packages.db")
         self.records = tuple(f"{folder}/{name}" for name in names)
 
-    def entries(self, clues: set[str], wanted: Wanted) -> Iterator[tuple[str, Entry]]:
+    def entries(self, prefixes: set[str], wanted: Wanted) -> Iterator[tuple[str, Entry]]:
         if not any(map(os.path.exists, self.records)):
             return  # A query would create a database.
         layout = "\\t".join(f"%{{{field}}}" for field in self._FIELDS)
@@ -110,6 +112,8 @@ class _Rpm:
 
 
 class Packages:
+    """Looks up watched paths in the records of dpkg and rpm."""
+
     def __init__(self, real_roots: Iterable[str]) -> None:
         self._dpkg = _Dpkg()
         self._managers: list[_Dpkg | _Rpm] = [self._dpkg]
@@ -120,7 +124,7 @@ class Packages:
         if self._is_merged and "/usr" in keys:
             keys |= {"/bin", "/sbin", "/lib"}
         #: Every watched path starts with one of these.
-        self._clues = {"/".join(key.split("/")[:3]) for key in keys}
+        self._prefixes = {"/".join(key.split("/")[:3]) for key in keys}
         self._entries: dict[str, Entry] | None = None
         self._loaded = 0.0
 
@@ -144,10 +148,10 @@ class Packages:
 
     def _entry(self, path: str) -> Entry | None:
         if self._entries is None or self._loaded != self._last_written():
-            starts, entries = tuple(self._clues), dict[str, Entry]()
+            starts, entries = tuple(self._prefixes), dict[str, Entry]()
             self._loaded = self._last_written()
             for manager in self._managers:
-                found = manager.entries(self._clues, lambda p: self._key(p).startswith(starts))
+                found = manager.entries(self._prefixes, lambda p: self._key(p).startswith(starts))
                 for listed, entry in found:
                     # Of the packages that share a folder, the latest counts.
                     known = entries.setdefault(key := self._key(listed), entry)
@@ -155,15 +159,15 @@ class Packages:
             self._entries = entries
         return self._entries.get(self._key(path))
 
-    def rest(self) -> None:
-        """The records are large, and seldom needed."""
+    def free_memory(self) -> None:
+        """Drop the records, which are large and seldom needed."""
         self._entries = None
 
     def owner(self, path: str) -> str | None:
         return entry.package if (entry := self._entry(path)) else None
 
     def has_removed(self, path: str, old: Snapshot) -> bool:
-        """For a path that a package used to own."""
+        """Whether a package manager has removed this path, which a package used to own."""
         return self._last_written() >= old.stamp.ctime - _CLOCK_SLACK and not self._entry(path)
 
     def installer(self, path: str, old: Snapshot | None, new: Snapshot) -> str | None:

@@ -15,8 +15,10 @@ from sentinel.model.values import Data
 
 
 class Scope:
+    """The watched paths: everything below the roots that is not excluded."""
+
     def __init__(self, roots: Iterable[str], exclude: list[str], own_data: str) -> None:
-        #: Each with the place where it really is.
+        #: Each root, with its real path.
         self.roots = {root: resolve_parent(root) for root in roots}
         self._exclude = exclude
         self._excluded = matcher(exclude)
@@ -36,7 +38,7 @@ class Scope:
         return Scope(map(os_path, view.get("roots", ())), view.get("exclude", []), self._own_data)
 
     def real_path(self, path: str) -> str | None:
-        """Where it is, if no link below its root is followed. None if it is under no root."""
+        """The path with only its root resolved. None if it is under no root."""
         for root in (path, *ancestors(path)):
             if real := self.roots.get(root):
                 return real + path[len(root) :]
@@ -48,7 +50,7 @@ class Scope:
 
 
 def _trusted_target(path: str) -> str | None:
-    """Another user's link is not followed: it could point the beacon at anything."""
+    """Where a link of root's or of this user's points. Anyone else's could point at anything."""
     try:
         status = os.lstat(path)
     except OSError:
@@ -59,15 +61,17 @@ def _trusted_target(path: str) -> str | None:
 
 
 class Secrecy:
+    """Decides which files' content may appear in events."""
+
     def __init__(self, settings: Settings) -> None:
-        self._told_secret = matcher(settings.secret)
-        self._told_open = matcher(settings.not_secret)
+        self._listed_secret = matcher(settings.secret)
+        self._listed_not_secret = matcher(settings.not_secret)
 
     def is_secret(self, path: str, *versions: Snapshot | None) -> bool:
-        if self._told_secret.match(path):
+        if self._listed_secret.match(path):
             return True
         # Password hashes are taken out of the account files.
-        if self._told_open.match(path) or accounts.holds_hashes(path):
+        if self._listed_not_secret.match(path) or accounts.holds_hashes(path):
             return False
         return is_secret(path, [version.mode for version in versions if version], _mode_of)
 

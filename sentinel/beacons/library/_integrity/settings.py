@@ -1,4 +1,4 @@
-"""The beacon's options."""
+"""The `integrity` beacon's settings."""
 
 from typing import Annotated
 

@@ -41,7 +41,7 @@ _NAMED = {
     "TAI64N": "@4(?P<tai>[0-9a-f]{15})[0-9a-f]{8}",
 }
 _CLOCK = "%H:%M:%S(?:[.,]%f)?"
-#: What is tried when a filter names no format; the commonest and the longest first.
+#: The formats to try when a filter names none: the commonest and the longest first.
 _USUAL = (
     rf"%ExY[-/.]%m[-/.]%d(?:T| {{1,2}}){_CLOCK}(?:\s*%z)?",
     r"(?:%a )?%b %d %k:%M:%S(?:\.%f)?(?: %ExY)?",
@@ -71,7 +71,7 @@ def _formats(pattern: str) -> Iterator[str]:
     start = _LINE_START if pattern.startswith(_LINE_START) else ""
     body = pattern.removeprefix(start) or "{DATE}"
     if (name := body.upper().lstrip("^")) in _NAMED:
-        yield (start or "^" * body.startswith("^")) + _NAMED[name]
+        yield (start or ("^" if body.startswith("^") else "")) + _NAMED[name]
     elif "{DATE}" in body:
         yield from (start + body.replace("{DATE}", usual) for usual in _USUAL)
     else:
@@ -79,12 +79,12 @@ def _formats(pattern: str) -> Iterator[str]:
 
 
 def _compile(text: str) -> re.Pattern[str]:
-    """The group `cut` is the pattern's first plain one, or else all of it."""
+    """Compile a date format. Its first plain group, or else all of it, becomes the group `cut`."""
     body = text.removeprefix(_LINE_START).removeprefix("{UNB}")
     before = r"^\W{0,2}" if text.startswith(_LINE_START) else r"(?:(?<!\w)|(?!\w))"
     after = r"(?:(?<!\w)|(?!\w))"
     if text.startswith(("{UNB}", "**")) or body.startswith("^"):
-        before = "^" * body.startswith("^")
+        before = "^" if body.startswith("^") else ""
     if text.startswith("{UNB}") or text.endswith("**"):
         after = ""
     body, grouped = _PLAIN_GROUP.subn("(?P<cut>", body.removeprefix("**").removesuffix("**"), 1)
@@ -93,7 +93,7 @@ def _compile(text: str) -> re.Pattern[str]:
 
 
 def parse_zone(text: str) -> timezone | None:
-    """None for a name such as CET, which says too little."""
+    """Parse an offset such as UTC+0200. Returns None for an ambiguous name such as CET."""
     if not text or not (found := re.fullmatch(r"(?:Z|UTC|GMT)?(?:([+-])([01]\d):?(\d\d)?)?", text)):
         return None
     offset = timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0))
@@ -101,6 +101,8 @@ def parse_zone(text: str) -> timezone | None:
 
 
 class Dates:
+    """A filter's date formats."""
+
     def __init__(self, patterns: Sequence[str], zone: timezone | None) -> None:
         self._zone, self._regexes = zone, list[re.Pattern[str]]()
         for pattern in patterns or (_LINE_START, "{DATE}"):
@@ -110,7 +112,8 @@ class Dates:
                 raise error.within(brief(pattern, 60)) from None
 
     def cut(self, line: str, now: float) -> tuple[str, float | None]:
-        """The first date in the line counts: what comes later, a client may have written."""
+        """Return the line without its first date, and that date. A client may have written later
+        ones."""
         first = None
         for regex in self._regexes:
             if (found := regex.search(line)) and found["cut"] is not None:
@@ -121,11 +124,11 @@ class Dates:
             return line, None
         rest = line[: first.start("cut")] + line[first.end("cut") :]
         try:
-            return rest, self._instant({k: v for k, v in first.groupdict().items() if v}, now)
+            return rest, self._to_seconds({k: v for k, v in first.groupdict().items() if v}, now)
         except (ValueError, OverflowError, OSError):
             return rest, None
 
-    def _instant(self, parts: dict[str, str], now: float) -> float | None:
+    def _to_seconds(self, parts: dict[str, str], now: float) -> float | None:
         if epoch := parts.get("epoch"):
             return float(epoch if "." in epoch else f"{epoch[:10]}.{epoch[10:]}")
         if "tai" in parts:
@@ -135,12 +138,12 @@ class Dates:
         zone = parse_zone(parts.get("zone", "")) or self._zone
         today, hour = datetime.fromtimestamp(now, zone), int(parts.get("hour", 0))
         if half := parts.get("half"):
-            hour = hour % 12 + 12 * (half.lower() == "pm")
+            hour = hour % 12 + (12 if half.lower() == "pm" else 0)
         month = parts.get("month", str(today.month))
         number = int(month) if month.isdigit() else _MONTHS.index(month[:3].lower()) + 1
         year = int(parts.get("year", today.year))
         rest = (number, int(parts.get("day", today.day)), hour, int(parts["minute"]))
-        when = datetime(year + 2000 * (year < 100), *rest, tzinfo=zone)
+        when = datetime(year + 2000 if year < 100 else year, *rest, tzinfo=zone)
         if "year" not in parts and when - today > timedelta(days=180):
             when = when.replace(year=year - 1)
         return when.timestamp() + float(f"{parts.get('second', 0)}.{parts.get('fraction', 0)}")

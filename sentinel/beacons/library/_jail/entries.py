@@ -9,12 +9,12 @@ from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data
 from sentinel.plugin.beacons import Line
 
-#: People's accounts. Anyone can run a program called sshd, so what they log is not believed.
+#: The uids of people. Anyone can run a program called sshd, so their entries are ignored.
 _PEOPLE = range(1000, 60001)
 
 
 def selection(matches: Sequence[str]) -> Selection:
-    """`matches` are journalctl's: FIELD=VALUE, with + between alternatives."""
+    """Select entries by journalctl's matches: FIELD=VALUE, with + between alternatives."""
     for match in matches:
         if not re.fullmatch(r"\+|_?[A-Z][A-Z0-9_]*=.*", match):
             raise Invalid(f"journalmatch: {brief(match)} is neither FIELD=VALUE nor +")

@@ -25,15 +25,24 @@ _TAGS = {
 _TAG = re.compile(r"(?<!\(\?P)<(/?)(F-)?([A-Z][A-Z0-9_-]*)(/?)>")
 #: What filters call the address when they write the group out.
 _ALIASES = {"host": "address", "ip4": "address", "ip6": "address", "fid": "id"}
-_STEERING = ("address", "dns", "skipped", "content", "nofail", "mlfid", "mlfforget", "mlfgained")
+_CONTROL_CAPTURES = (
+    "address",
+    "dns",
+    "skipped",
+    "content",
+    "nofail",
+    "mlfid",
+    "mlfforget",
+    "mlfgained",
+)
 #: Fields that the beacon or the master sets, which a log's text must not replace.
 _RESERVED = ("id", "source", "line", "drill")
 _FLAGS = re.compile(r"(?<!\\)(\((?:\?:)?)?\(\?([aimsx]+)\)")
 
 
 def event_field(capture: str) -> str | None:
-    """What a capture is called in an event. None for those that only steer the filter."""
-    if capture in _STEERING or capture.startswith("alt_user"):
+    """A capture's field name in an event; None for one that only controls the filter."""
+    if capture in _CONTROL_CAPTURES or capture.startswith("alt_user"):
         return None
     return f"f_{capture}" if capture in _RESERVED else capture
 
@@ -52,16 +61,18 @@ def compile_loosely(source: str, flags: int = 0) -> re.Pattern[str]:
 
 class Found(NamedTuple):
     fields: dict[str, str]
-    #: The parts of the text that it stands for.
+    #: The parts of the text that matched, without skipped lines.
     spans: list[tuple[int, int]]
 
 
 class Pattern:
+    """One of a filter's regular expressions, with its tags expanded."""
+
     def __init__(self, source: str, *, multiline: bool = False) -> None:
         taken = Counter(re.findall(r"\(\?P<(\w+)>", source))
 
         def unique(group: re.Match[str]) -> str:
-            """A tag may come twice, and a group may not. A pattern can refer to the first."""
+            """Number a repeated tag's group, since group names must be unique."""
             taken[name := group[1]] += 1
             return name if taken[name] == 1 else f"{name}__{taken[name]}"
 

@@ -21,7 +21,7 @@ class Session(msgspec.Struct):
 
 
 def follow(sessions: dict[str, Session], fields: dict[str, str], now: float) -> str | None:
-    """The address that this line shows to have failed, if any."""
+    """Add a line to its session. Returns the address that it shows to have failed, if any."""
     session = sessions.pop(key := fields["mlfid"], None)
     if not session or now - session.seen > _IDLE_SECONDS:
         session = Session()

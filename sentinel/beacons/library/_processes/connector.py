@@ -40,6 +40,8 @@ class Unavailable(SentinelError):
 
 
 class Connector:
+    """The netlink socket on which the kernel reports process events."""
+
     def __init__(self, inherited: int | None) -> None:
         """`inherited` is a socket that was opened in the host's network namespace."""
         with contextlib.ExitStack() as cleanup:
@@ -75,7 +77,7 @@ class Connector:
         self._socket.send(_REQUEST.pack(*header, _PROCESS_GROUP, 1, 0, 0, 4, 0, operation))
 
     def _hears_this_process(self) -> bool:
-        """In a pid namespace, a request is ignored in silence, or the pids are not ours."""
+        """Test the socket. In a pid namespace it stays silent, or reports other pids."""
         probe = threading.Thread()
         probe.start()
         probe.join()
@@ -88,7 +90,7 @@ class Connector:
         return False
 
     def receive(self) -> tuple[list[KernelEvent], bool]:
-        """Some events, and whether that was all of them."""
+        """Return a batch of events, and whether the queue is now empty."""
         events: list[KernelEvent] = []
         for _ in range(_BATCH):
             try:

@@ -20,15 +20,15 @@ _CONTAINER = re.compile(
 
 
 def describe(process: Process, image: Image | None, when: int, uid: int | None) -> Data:
-    """`uid` stands in for the user where no login led to the process."""
+    """The fields in `PROCESS_FIELDS`, except `via`. `uid` is the user if there was no login."""
     import psutil
 
     ticks = procfs.start_ticks(process.pid, by=when)
-    # A child inherits its login and its container, so a parent can speak for one that is gone.
+    # A child inherits its login and container, so if it is gone, they are read from a parent.
     living = [process] if ticks is not None else []
-    witnesses = [*living, *(other for other in process.ancestors() if not other.exited)]
+    family = [*living, *(other for other in process.ancestors() if not other.exited)]
     cmdline = _cmdline(process) if living else None
-    login = _first(witnesses, "loginuid")
+    login = _first(family, "loginuid")
     return {
         "pid": process.pid,
         "started": None if ticks is None else ticks / procfs.TICKS_PER_SECOND + psutil.boot_time(),
@@ -36,13 +36,13 @@ def describe(process: Process, image: Image | None, when: int, uid: int | None) 
         "exe_known": image is not None,
         "cmdline": cmdline,
         "user": _name(int(login) if login and login != _NO_LOGIN else uid),
-        "container": container_in(_first(witnesses, "cgroup") or b""),
+        "container": container_in(_first(family, "cgroup") or b""),
         "ancestors": [outline(ancestor) for ancestor in process.ancestors()],
     }
 
 
 def sigma_fields(process: Process, when: int) -> Data:
-    """What Sigma's rules ask about besides."""
+    """The further fields that Sigma rules ask about."""
 
     def is_there(other: Process) -> bool:
         return procfs.start_ticks(other.pid, by=when) is not None
@@ -75,8 +75,8 @@ def container_in(cgroups: bytes) -> str | None:
     return os.fsdecode(found[1] or found[2] or found[3]) if found else None
 
 
-def _first(witnesses: list[Process], name: str) -> bytes | None:
-    return next(filter(None, (procfs.read(witness.pid, name) for witness in witnesses)), None)
+def _first(family: list[Process], name: str) -> bytes | None:
+    return next(filter(None, (procfs.read(process.pid, name) for process in family)), None)
 
 
 def _name(uid: int | None) -> str | None:

@@ -44,7 +44,7 @@ class Exec:
 
 
 class _Ring:
-    """One processor's records."""
+    """The ring buffer with one processor's records."""
 
     def __init__(self, cpu: int, size: int) -> None:
         self.fd, self._size, self._newest = _open_event(cpu, size // 4), size, 0
@@ -55,7 +55,8 @@ class _Ring:
             raise
 
     def take(self, horizon: int, into: list[tuple[int, bytes]]) -> int:
-        """Move out the records up to `horizon`. Returns the time up to which none is missing."""
+        """Move the records up to `horizon` into a list. Returns the time up to which
+        none was lost."""
         head, tail = struct.unpack_from("=QQ", self._memory, _HEAD_AT)
         was_full = head - tail > self._size - _LARGEST_RECORD
         while tail < head:
@@ -111,10 +112,12 @@ def _online_cpus() -> Iterator[int]:
 
 
 class ExecRecords:
+    """Collects the perf records of all processors, and gives each exec's file by pid."""
+
     def __init__(self) -> None:
         self._rings: list[_Ring] = []
         self._execs: dict[int, list[Exec]] = {}
-        #: Those whose file is not mapped yet.
+        #: The execs whose file is not mapped yet.
         self._unmapped: dict[int, Exec] = {}
         cpus = list(_online_cpus())
         size = max(_LEAST_BYTES, 1 << ((_TOTAL_BYTES // len(cpus)).bit_length() - 1))
@@ -149,11 +152,11 @@ class ExecRecords:
                 self._unmapped.pop(pid).image = Image.named(os.fsdecode(path), inode)
 
     def begun(self, pid: int, by: int) -> bool:
-        """Whether an exec that has not been taken yet began by then."""
+        """Whether the process began an exec by that time, which has not been taken yet."""
         return pid in self._execs and self._execs[pid][0].began <= by
 
     def take(self, pid: int, by: int) -> Exec | None:
-        """The last exec that began by then. It is forgotten, with all before it."""
+        """Return the last exec that began by that time, and forget it and all earlier ones."""
         found = None
         while self.begun(pid, by):
             found = self._execs[pid].pop(0)

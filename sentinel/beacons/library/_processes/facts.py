@@ -1,4 +1,4 @@
-"""What is known about a process, and what can be learned about one. Times are monotonic ns."""
+"""The state of a process, and the facts that a feed reports about it. Times are monotonic ns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -33,16 +33,18 @@ class Image(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Process:
+    """What a feed knows about one process."""
+
     pid: int
     parent: "Process | None" = None
     image: Image | None = None
-    #: When it was born, last ran a program or was read from /proc. None if unknown.
+    #: Its ids when it was created, last ran a program or was read from /proc. None if unknown.
     uids: Uids | None = None
     #: The threads that have changed their ids since. The kernel keeps ids for each thread.
     changed: dict[int, Uids] = field(default_factory=dict)
     #: It is root, or may have kept the right to become root again.
     may_be_root: bool = True
-    #: When /proc was last believed. Events from before then are older than what is known.
+    #: When it was last read from /proc. Events from before then are out of date.
     read_at: int = 0
     threaded: bool = False
     exited: bool = False
@@ -52,7 +54,7 @@ class Process:
         return self.changed.get(thread, self.uids)
 
     def ancestors(self) -> Iterator["Process"]:
-        """Nearest first."""
+        """Yield its ancestors, nearest first."""
         ancestor = self.parent
         for _ in range(MAX_ANCESTORS):
             if ancestor is None:

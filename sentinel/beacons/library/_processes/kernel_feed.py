@@ -1,4 +1,4 @@
-"""Facts from the kernel's own reports, which miss no process."""
+"""Reports facts about processes from the kernel's events, which miss no process."""
 
 import time
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ class KernelFeed:
         self._tracker = Tracker(self._records, root)
 
     def longest_wait(self) -> float:
-        """All that waits on the clock is settled within seconds of the last event."""
+        """Wake up often only just after an event: the tracker's timeouts all end within seconds."""
         return 2.0 if time.monotonic_ns() - self._last_heard < _SETTLING_NS else 60.0
 
     def read(self) -> Iterator[Fact]:
@@ -45,7 +45,7 @@ class KernelFeed:
         if events:
             self._last_heard = time.monotonic_ns()
         if dropped := self._connector.take_dropped():
-            self._tracker.in_doubt = True
+            self._tracker.is_stale = True
             self._dropped += dropped
         # A record is written before its event, so none of these events' records is still to come.
         if self._records:
@@ -53,12 +53,12 @@ class KernelFeed:
         for event in events:
             yield from self._tracker.feed(event)
         yield from self._tracker.advance(events[-1].time if events and not drained else asked)
-        # Under a lasting flood the queue is never drained, and that must be said too.
+        # In a lasting flood the queue is never empty, so losses are also reported at intervals.
         if self._dropped and (drained or asked > self._notice_due):
             reason = "the kernel's queue of process events overflowed"
             self.losses.append({"events": self._dropped, "reason": reason})
             self._dropped, self._notice_due = 0, asked + _NOTICE_INTERVAL_NS
-        if self._tracker.in_doubt and drained:
+        if self._tracker.is_stale and drained:
             self._tracker.read_all()
 
     def close(self) -> None:

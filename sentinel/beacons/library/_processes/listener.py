@@ -24,12 +24,12 @@ ROOT_VARIABLE = "SENTINEL_PROCESS_ROOT"
 
 
 class Subscriber(Protocol):
-    """It is called on the listener's thread, while the process may still be there to read."""
+    """Is called on the listener's thread, while the process may still be there to inspect."""
 
-    def see(self, fact: Fact) -> None: ...
+    def on_fact(self, fact: Fact) -> None: ...
 
-    def catch_up(self, losses: list[Data]) -> None:
-        """After each round of facts, and for a few seconds after the last."""
+    def after_facts(self, losses: list[Data]) -> None:
+        """Called after each batch of facts, and for a few seconds after the last."""
 
     def fail(self, reason: str) -> None: ...
 
@@ -56,7 +56,7 @@ def _open_feed(method: Method) -> KernelFeed | PollingFeed:
 
 
 class Listener:
-    """Runs from its first subscriber to its last."""
+    """The thread that reads a feed. It runs while it has subscribers."""
 
     def __init__(self, method: Method) -> None:
         self._method = method
@@ -71,12 +71,12 @@ class Listener:
             if self._running:
                 self._subscribers += (subscriber,)
                 return self._running[0]
-            feed, bell = _open_feed(self._method), Wakeup()
+            feed, wakeup = _open_feed(self._method), Wakeup()
             self._subscribers = (subscriber,)
             thread = threading.Thread(
-                target=self._run, args=(feed, bell), name="process listener", daemon=True
+                target=self._run, args=(feed, wakeup), name="process listener", daemon=True
             )
-            self._running = (feed, bell, thread)
+            self._running = (feed, wakeup, thread)
             thread.start()
             return feed
 
@@ -88,24 +88,24 @@ class Listener:
 
     def _stop(self) -> None:
         if self._running:
-            (feed, bell, thread), self._running = self._running, None
-            bell.signal()
+            (feed, wakeup, thread), self._running = self._running, None
+            wakeup.signal()
             thread.join()
             feed.close()
-            bell.close()
+            wakeup.close()
 
-    def _run(self, feed: KernelFeed | PollingFeed, bell: Wakeup) -> None:
-        poller, stop = select.poll(), bell.fileno()
+    def _run(self, feed: KernelFeed | PollingFeed, wakeup: Wakeup) -> None:
+        poller, stop = select.poll(), wakeup.fileno()
         for descriptor in (*feed.descriptors, stop):
             poller.register(descriptor, select.POLLIN)
         try:
             while stop not in dict(poller.poll(feed.longest_wait() * 1000)):
                 for fact in feed.read():
                     for subscriber in self._subscribers if fact.process.watched else ():
-                        subscriber.see(fact)
+                        subscriber.on_fact(fact)
                 losses, feed.losses = feed.losses, []
                 for subscriber in self._subscribers:
-                    subscriber.catch_up(losses)
+                    subscriber.after_facts(losses)
         except Exception as error:
             log.exception("the process listener failed")
             for subscriber in self._subscribers:
@@ -114,5 +114,5 @@ class Listener:
 
 @cache
 def shared(method: Method) -> Listener:
-    """Ask while beacons are being configured: their own threads could race for it."""
+    """The one listener for this method. Call it while configuring, before threads could race."""
     return Listener(method)

@@ -1,4 +1,4 @@
-"""Facts from comparing the process list with the last one. It misses short-lived processes."""
+"""Reports facts about processes by comparing process lists. It misses short-lived processes."""
 
 import os
 import time
@@ -11,7 +11,7 @@ from sentinel.beacons.library._processes.facts import Fact, Process, RootGain, S
 from sentinel.model.values import Data
 
 INTERVAL = 2.0
-#: sudo and pkexec may become the command that they run, which leaves only these to show for it.
+#: sudo and pkexec may exec their command. These variables are then the only sign of them.
 _LAUNCHER_MARKS = (b"SUDO_UID=", b"PKEXEC_UID=")
 
 
@@ -25,7 +25,7 @@ class PollingFeed:
         self.descriptors: list[int] = []
         self._root = root
         self._table: dict[int, Process] = {}
-        self._looks: dict[int, object] = {}
+        self._fingerprints: dict[int, object] = {}
         self._scan()
 
     def longest_wait(self) -> float:
@@ -39,9 +39,9 @@ class PollingFeed:
                 yield Start(process, process.read_at)
 
     def _scan(self) -> list[tuple[Process, Process | None, bool]]:
-        """Each process that is new or changed, what it was, and whether its file is setuid."""
-        last_table, last_looks = self._table, self._looks
-        self._table, self._looks, parents, changed = {}, {}, {}, []
+        """Return each new or changed process, its earlier state, and whether its file is setuid."""
+        last_table, last_fingerprints = self._table, self._fingerprints
+        self._table, self._fingerprints, parents, changed = {}, {}, {}, []
         for pid in psutil.pids():
             # The folder's owner is the effective user, and a new process gets a new inode. That
             # is a tenth of the cost of reading its status.
@@ -49,8 +49,8 @@ class PollingFeed:
                 folder = os.stat(f"/proc/{pid}")
             except OSError:
                 continue
-            self._looks[pid] = (folder.st_ino, folder.st_uid, procfs.link(pid, "exe"))
-            if pid in last_table and self._looks[pid] == last_looks[pid]:
+            self._fingerprints[pid] = (folder.st_ino, folder.st_uid, procfs.link(pid, "exe"))
+            if pid in last_table and self._fingerprints[pid] == last_fingerprints[pid]:
                 self._table[pid] = last_table[pid]
             elif found := procfs.status(pid):
                 image, setuid = procfs.executable(pid) or (None, False)
@@ -65,7 +65,7 @@ class PollingFeed:
         return changed
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """Nothing is held open."""
 
 
 def _born_before(pid: int, when: int) -> bool:
@@ -73,7 +73,7 @@ def _born_before(pid: int, when: int) -> bool:
 
 
 def _runs_the_same(process: Process, other: Process | None) -> bool:
-    """A child with its parent's program is a fork."""
+    """Whether both run the same file, as a forked child and its parent do."""
     return bool(other and process.image and other.image and other.image[:2] == process.image[:2])
 
 

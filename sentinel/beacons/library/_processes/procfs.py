@@ -23,7 +23,7 @@ class Status(NamedTuple):
     uids: Uids
     saved_uid: int
     threads: int
-    #: The permitted ones, as far as they count on the host.
+    #: The permitted capabilities; 0 if they only count inside a user namespace.
     capabilities: int
 
     @property
@@ -61,7 +61,7 @@ def status(pid: int) -> Status | None:
 
 
 def start_ticks(pid: int, *, by: int) -> int | None:
-    """When it started, counted from boot. None if after `by`: the pid is then another's."""
+    """The start time in ticks since boot. None if it is after `by`, as the pid was then reused."""
     if not (text := read(pid, "stat")):
         return None
     ticks = int(text.rpartition(b")")[2].split()[19])
@@ -70,7 +70,7 @@ def start_ticks(pid: int, *, by: int) -> int | None:
 
 
 def executable(pid: int) -> tuple[Image, bool] | None:
-    """What it runs now, and whether that is setuid root."""
+    """The file that the process runs now, and whether that is setuid root."""
     try:
         file = os.stat(f"/proc/{pid}/exe")
     except OSError:
@@ -94,7 +94,7 @@ def apply_status(process: Process, found: Status, now: int) -> None:
 
 
 def link_parents(processes: dict[int, Process], parents: dict[int, int], root: int | None) -> None:
-    """Give each of `parents` its parent. With a `root`, only its descendants are watched."""
+    """Set the parent of each pid in `parents`. With a `root`, only its descendants are watched."""
     for pid, parent in parents.items():
         processes[pid].parent = processes.get(parent)
     for pid in parents if root else ():

@@ -16,42 +16,42 @@ _BATCH = 500
 
 
 class Reporter(Protocol):
-    """Returns events, each with its `tag`."""
+    """Decides which facts a beacon reports. It returns events, each with its `tag`."""
 
-    def see(self, fact: Fact) -> list[Data]: ...
+    def on_fact(self, fact: Fact) -> list[Data]: ...
 
-    def look_again(self) -> list[Data]: ...
+    def delayed_events(self) -> list[Data]: ...
 
 
-def process_beacon(judge: Reporter, method: Method) -> Watch:
+def process_beacon(reporter: Reporter, method: Method) -> Watch:
     listener = shared(method)
-    return Watch(lambda _, post: _Source(listener, judge, post))
+    return Watch(lambda _, context: _Source(listener, reporter, context))
 
 
 class _Source:
-    def __init__(self, listener: Listener, judge: Reporter, post: BeaconContext) -> None:
+    def __init__(self, listener: Listener, reporter: Reporter, context: BeaconContext) -> None:
         self._listener = listener
-        self._judge = judge
-        self._post = post
+        self._reporter = reporter
+        self._context = context
         self._lock = threading.Lock()
         self._waiting: list[Record] = []
         self.losses: list[Data] = []
         self._new_losses: list[Data] = []
-        self._turned_away = 0
+        self._dropped = 0
         self._failure: str | None = None
         self._woken = threading.Event()
         self.wake = self._woken.set
-        if post.has_failed:
+        if context.has_failed:
             self.losses.append({"reason": "processes were not watched while the beacon restarted"})
         # The listener may call at once, and an event needs the feed's name.
         with self._lock:
             self._feed = listener.subscribe(self)
 
-    def see(self, fact: Fact) -> None:
-        self._keep(self._judge.see(fact))
+    def on_fact(self, fact: Fact) -> None:
+        self._enqueue(self._reporter.on_fact(fact))
 
-    def catch_up(self, losses: list[Data]) -> None:
-        self._keep(self._judge.look_again())
+    def after_facts(self, losses: list[Data]) -> None:
+        self._enqueue(self._reporter.delayed_events())
         if losses:
             with self._lock:
                 self._new_losses += losses
@@ -61,24 +61,24 @@ class _Source:
         self._failure = reason
         self.wake()
 
-    def _keep(self, events: list[Data]) -> None:
+    def _enqueue(self, events: list[Data]) -> None:
         for event in events:
             with self._lock:
                 if len(self._waiting) < MAX_WAITING:
                     data = normalise({**event, "via": self._feed.via})
-                    self._waiting.append(self._post.event(data.pop("tag"), data))
+                    self._waiting.append(self._context.event(data.pop("tag"), data))
                 else:
-                    self._turned_away += 1
+                    self._dropped += 1
             self.wake()
 
     def read(self) -> Reading:
         with self._lock:
             records, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
             self.losses += self._new_losses
-            if self._turned_away:
+            if self._dropped:
                 reason = "they came faster than they could be stored"
-                self.losses.append({"events": self._turned_away, "reason": reason})
-            self._new_losses, self._turned_away = [], 0
+                self.losses.append({"events": self._dropped, "reason": reason})
+            self._new_losses, self._dropped = [], 0
         if records:
             self.wake()  # There may be more.
         elif self._failure:

@@ -16,7 +16,7 @@ from sentinel.beacons.library._processes.exec_records import ExecRecords
 from sentinel.beacons.library._processes.facts import Fact, Process, RootGain, Start, Uids
 
 #: How long the event that explains another may take to follow it.
-_PATIENCE_NS = 1_000_000_000
+_FOLLOW_UP_NS = 1_000_000_000
 
 
 class _Change(NamedTuple):
@@ -31,6 +31,8 @@ class _Change(NamedTuple):
 
 
 class Tracker:
+    """The table of processes, kept up to date from the kernel's events."""
+
     def __init__(self, records: ExecRecords | None, root: int | None) -> None:
         self._records = records
         self._root = root
@@ -38,13 +40,13 @@ class Tracker:
         self._changes: dict[int, _Change] = {}
         self._exits: deque[tuple[int, Process]] = deque()
         #: Events were dropped, so the table may be wrong about who has a right to root.
-        self.in_doubt = False
+        self.is_stale = False
         self.read_all()
 
     def read_all(self) -> None:
         if self._records:
             self._records.collect()
-            self._records.forget_before(time.monotonic_ns() - _PATIENCE_NS)
+            self._records.forget_before(time.monotonic_ns() - _FOLLOW_UP_NS)
         self._table, parents = {}, {}
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             if found := procfs.status(pid):
@@ -53,7 +55,7 @@ class Tracker:
                 procfs.apply_status(process, found, time.monotonic_ns())
                 parents[pid] = found.parent
         procfs.link_parents(self._table, parents, self._root)
-        self.in_doubt = False
+        self.is_stale = False
 
     def _find(self, pid: int, now: int) -> Process:
         if pid not in self._table:
@@ -99,7 +101,7 @@ class Tracker:
 
     def _change_user(self, process: Process, event: KernelEvent) -> Iterator[Fact]:
         yield from self._conclude(process.pid)
-        stale = event.time < process.read_at or self.in_doubt
+        stale = event.time < process.read_at or self.is_stale
         before = None if stale else process.uids_of(event.thread)
         process.changed[event.thread] = after = Uids(event.first, event.second)
         if not after.root:
@@ -115,7 +117,7 @@ class Tracker:
             yield RootGain(process, event.time, "call", process.image, uid_before, after)
 
     def _check_drop(self, process: Process) -> None:
-        """Events leave out the saved user id, which tells a drop for good from one for a while."""
+        """Check in /proc whether root was dropped for good. Events leave out the saved user id."""
         if not process.may_be_root or process.threaded:
             return
         found = procfs.status(process.pid)
@@ -130,7 +132,7 @@ class Tracker:
             process.image = record.image
         else:
             process.image, setuid = procfs.executable(process.pid) or (None, None)
-        self._settle_identity(process)
+        self._update_ids_after_exec(process)
         if change:
             gain = RootGain(process, now, "setuid", process.image, change.uid_before, change.after)
             if record and record.began > change.time:
@@ -143,7 +145,7 @@ class Tracker:
                 yield gain._replace(how="setuid" if record else "unknown", image=None)
         yield Start(process, now)
 
-    def _settle_identity(self, process: Process) -> None:
+    def _update_ids_after_exec(self, process: Process) -> None:
         """An exec ends the other threads, and the saved user id with them."""
         # It is not said which thread ran the program, and they may have been different users.
         unsure = process.threaded and process.may_be_root and process.changed
@@ -155,7 +157,7 @@ class Tracker:
             procfs.apply_status(process, found, time.monotonic_ns())
 
     def _conclude(self, pid: int) -> Iterator[Fact]:
-        """No exec followed the change."""
+        """Report a change to root that no exec has explained."""
         if not (change := self._changes.pop(pid, None)) or change.entitled:
             return
         process = change.process
@@ -167,11 +169,11 @@ class Tracker:
         yield gain if self._records else gain._replace(how="unknown", image=None)
 
     def advance(self, now: int) -> Iterator[Fact]:
-        """All events up to `now` have been fed."""
+        """Handle timeouts, given that all events up to `now` have been fed."""
         for pid, change in list(self._changes.items()):
-            if now - change.time > _PATIENCE_NS and not self._may_be_loading(change):
+            if now - change.time > _FOLLOW_UP_NS and not self._may_be_loading(change):
                 yield from self._conclude(pid)
-        while self._exits and now - self._exits[0][0] > _PATIENCE_NS:
+        while self._exits and now - self._exits[0][0] > _FOLLOW_UP_NS:
             self._forget(self._exits.popleft()[1], now)
 
     def _may_be_loading(self, change: _Change) -> bool:

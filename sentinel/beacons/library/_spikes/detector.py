@@ -7,6 +7,8 @@ import msgspec
 
 
 class Learning(NamedTuple):
+    """How a threshold is learned from past samples."""
+
     #: Older samples fade over this many seconds.
     window: float
     #: How many seconds of samples it takes to trust the baseline.
@@ -17,6 +19,8 @@ class Learning(NamedTuple):
 
 
 class Policy(NamedTuple):
+    """What counts as a spike."""
+
     threshold: float | None
     clear: float | None
     learning: Learning | None
@@ -26,8 +30,10 @@ class Policy(NamedTuple):
 
 
 class State(msgspec.Struct, frozen=True):
+    """What is stored about one measure between samples."""
+
     spiking: bool = False
-    #: When the unbroken run of samples on the other side began.
+    #: Since when the samples have been across the level without a break.
     crossed: float | None = None
     #: When the spike began.
     began: float = 0.0
@@ -50,7 +56,7 @@ def baseline(policy: Policy, state: State) -> float | None:
 
 
 def levels(policy: Policy, state: State) -> Levels | None:
-    """Of a fixed and a learned threshold, the lower one holds."""
+    """The levels in force: the lower of the fixed and the learned ones."""
     found = []
     if (fixed := policy.threshold) is not None:
         found.append(Levels(fixed, fixed * 0.9 if policy.clear is None else policy.clear))
@@ -65,22 +71,22 @@ def step(policy: Policy, state: State, value: float, now: float) -> tuple[State,
     if not 0 <= elapsed <= policy.longest_gap:
         elapsed, state = 0, msgspec.structs.replace(state, crossed=None)
     spiking, began = state.spiking, state.began
-    turn: Transition | None = None
+    transition: Transition | None = None
     at = levels(policy, state)
     beyond = at is not None and (value <= at.clear if spiking else value > at.threshold)
     crossed = (now if state.crossed is None else state.crossed) if beyond else None
     if crossed is not None and now - crossed >= policy.duration:
         began = began if spiking else crossed
-        turn = "recovered" if spiking else "spike"
+        transition = "recovered" if spiking else "spike"
         spiking, crossed = not spiking, None
-    # A spike must not teach that it is normal, unless it lasts so long that it is.
+    # A spike is not learned as normal, unless it outlasts the whole window.
     if policy.learning and (
         baseline(policy, state) is None
         or (now - began > policy.learning.window if spiking else crossed is None)
     ):
         state = _learn(policy.learning, state, value, elapsed)
     changes = {"spiking": spiking, "crossed": crossed, "began": began, "sampled": now}
-    return msgspec.structs.replace(state, **changes), turn
+    return msgspec.structs.replace(state, **changes), transition
 
 
 def _learn(learning: Learning, state: State, value: float, elapsed: float) -> State:

@@ -1,4 +1,4 @@
-"""Runs the detector on each of a beacon's measures, and words its turns as events."""
+"""The settings, events and sampler that every spike beacon builds on."""
 
 import time
 from abc import abstractmethod
@@ -55,11 +55,13 @@ def spike_events(measure: str, more_fields: str = "") -> list[EventType]:
 class Sample(NamedTuple):
     #: None if it takes another sample to tell.
     value: float | None
-    #: Fields that tell it from the beacon's other measures.
+    #: Fields that say which measure this is, such as the mount.
     subject: tuple[tuple[str, str], ...] = ()
 
 
 class SpikeSampler(Sampler):
+    """Runs the detector on each measure, and makes an event when a spike begins or ends."""
+
     unit: str
     ranking: Ranking
     save_every = 300.0
@@ -81,9 +83,9 @@ class SpikeSampler(Sampler):
             key = to_json(dict(subject))
             state = msgspec.convert(before.pop(key, {}), State)
             if value is not None:
-                state, turn = detector.step(self._policy, state, value, now)
-                if turn:
-                    events.append(self._event(turn, key, state, value))
+                state, transition = detector.step(self._policy, state, value, now)
+                if transition:
+                    events.append(self._event(transition, key, state, value))
             states[key] = msgspec.to_builtins(state)
         for key, stored in before.items():
             # A disk or an interface that has gone is no longer over anything.

@@ -1,4 +1,4 @@
-"""The processes that use most of something. It reads every process, so only an event asks."""
+"""Finds the processes that use the most of a resource. It is slow, so it runs only for an event."""
 
 import contextlib
 import heapq
