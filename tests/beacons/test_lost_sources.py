@@ -45,7 +45,7 @@ def test_rules_outlast_their_folder_and_the_target_of_a_link(tmp_path):
 def test_beacons_outlast_their_folder(tmp_path):
     def after_a_start():
         found = definitions.load(tmp_path, ChangeDetector())
-        usable = LastGoodBeacons(tmp_path / "last-good").complete(found)
+        usable = LastGoodBeacons(tmp_path / "last-good").with_fallbacks(found)
         return sorted(usable.definitions), [error.at.file for error in usable.errors]
 
     folder = tmp_path / "beacons.d"
