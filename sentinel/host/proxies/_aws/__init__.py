@@ -1,0 +1,1 @@
+"""The proxy for an AWS account. Start with proxy.py."""
