@@ -21,7 +21,7 @@ from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.credentials import credentials
 from sentinel.core.store.location import store_url
 from sentinel.host.proxies._cloud.profiles import Profiles
-from sentinel.host.proxies._definitions import read_proxies
+from sentinel.host.proxies.definitions import read_proxies
 from sentinel.master.api.settings import api_settings
 from sentinel.master.delivery.destinations import destinations
 from sentinel.master.operations.playbook_checks import playbook_errors

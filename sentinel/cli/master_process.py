@@ -30,7 +30,7 @@ def accept(services: Services, minion: MinionConfig, by: str) -> bool:
 
 
 def _proxy_configs(master: MasterConfig) -> Iterator[MinionConfig]:
-    from sentinel.host.proxies._definitions import read_proxies
+    from sentinel.host.proxies.definitions import read_proxies
 
     settings, paths = master.settings, master.paths
     for proxy, common in read_proxies(master):

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from sentinel.bus.fileserver.roots import Roots
 from sentinel.core.config.settings import Paths, SharedSettings
-from sentinel.functions.modules._context import BaseContext, salt_options
+from sentinel.functions.context import BaseContext, salt_options
 from sentinel.functions.pillar import compile_pillar
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data, on_one_line

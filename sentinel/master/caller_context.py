@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from sentinel.control.eventlog import log
 from sentinel.control.jobs.fleet import Member
-from sentinel.functions.modules._context import BaseContext, salt_options
+from sentinel.functions.context import BaseContext, salt_options
 from sentinel.host import facts
 from sentinel.master.operations.services import Services
 from sentinel.master.operations.upstream import MasterUpstream

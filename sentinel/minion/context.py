@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sentinel.functions.modules._context import BaseContext, salt_options
+from sentinel.functions.context import BaseContext, salt_options
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import SentinelError
 from sentinel.model.events import parse_data, parse_minion_tag

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, cast
 
 from sentinel.host.local import LocalHost
-from sentinel.host.proxies._allowed_functions import permit
+from sentinel.host.proxies.allowed_functions import permit
 from sentinel.minion import grains
 from sentinel.minion.context import MinionContext
 from sentinel.minion.services import MinionServices

@@ -92,7 +92,7 @@ class MinionServices:
         config = self.config
         enforcers: Enforcers | RemoteEnforcers
         if config.proxy:
-            from sentinel.host.containment.remote import RemoteEnforcers
+            from sentinel.host.containment.proxy_enforcers import RemoteEnforcers
 
             undo = config.paths.beside_state("undo")
             enforcers = RemoteEnforcers(

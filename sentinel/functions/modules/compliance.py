@@ -16,7 +16,7 @@ _SHIPPED = ("hardening",)
 
 
 def _enter(ctx: Context, root: str | None) -> None:
-    from sentinel.host.system.hardening.root import IMAGE
+    from sentinel.host.system.hardening.system_root import IMAGE
 
     if root and ctx.occasion.jid:
         # Programs in that folder are run, which no role or policy could judge.

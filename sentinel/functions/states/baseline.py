@@ -11,7 +11,7 @@ from sentinel.functions.states.library.hardening import SKIPPED
 from sentinel.functions.states.plan import Planned
 from sentinel.functions.states.request import Request
 from sentinel.functions.states.steps import Step
-from sentinel.host.system.hardening.root import IMAGE
+from sentinel.host.system.hardening.system_root import IMAGE
 from sentinel.model.compliance import MAX_CONTROLS, MAX_DETAIL, ControlId, ControlResult, Status
 from sentinel.model.errors import Invalid, SentinelError, brief, suggest
 from sentinel.model.values import normalise

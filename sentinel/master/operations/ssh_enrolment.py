@@ -9,7 +9,7 @@ from sentinel.bus.keys import master_fingerprint
 from sentinel.control.access import invitations
 from sentinel.host.local import LocalHost
 from sentinel.host.proxies._ssh.client import last_words
-from sentinel.host.proxies.ssh import SshProxy
+from sentinel.host.proxies._ssh.proxy import SshProxy
 from sentinel.host.system.web import is_web, without_secrets
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from sentinel.core.config.settings import MasterSettings
-from sentinel.host.containment.remote import RemoteEnforcers
-from sentinel.host.proxies import aws as proxy
+from sentinel.host.containment.proxy_enforcers import RemoteEnforcers
+from sentinel.host.proxies._aws import proxy
 
 from support.aws import Account
 from support.waiting import until

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from sentinel.host.system import sysctl as kernel
 from sentinel.host.system.hardening import settings
 from sentinel.host.system.hardening import sshd as sshd_config
-from sentinel.host.system.hardening.root import Root
+from sentinel.host.system.hardening.system_root import Root
 from sentinel.host.system.names import Line, matching
 from sentinel.host.system.programs import run
 from sentinel.host.system.services import find_service

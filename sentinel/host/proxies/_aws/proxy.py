@@ -77,7 +77,7 @@ class Aws(Provider):
         return {"region": self.settings.region}
 
     def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
-        from sentinel.host.proxies._aws_containment import DisabledKey, Quarantine
+        from sentinel.host.proxies._aws.containment import DisabledKey, Quarantine
 
         return {"quarantine": Quarantine(self, vet_network), "access_key": DisabledKey(self)}
 

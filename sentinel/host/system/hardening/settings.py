@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from sentinel.host.system.hardening.root import Root
+from sentinel.host.system.hardening.system_root import Root
 from sentinel.model.errors import SentinelError
 
 SUDOERS = "/etc/sudoers"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from sentinel.host.system.hardening.root import Root
+from sentinel.host.system.hardening.system_root import Root
 from sentinel.host.system.programs import make_folders
 from sentinel.host.system.services import find_service
 from sentinel.model.errors import SentinelError
