@@ -20,7 +20,7 @@ from sentinel.core.schedule.definition import schedule_errors
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.credentials import credentials
 from sentinel.core.store.location import store_url
-from sentinel.host.proxies._cloud.profiles import Profiles
+from sentinel.host.proxies.cloud.profiles import Profiles
 from sentinel.host.proxies.definitions import read_proxies
 from sentinel.master.api.settings import api_settings
 from sentinel.master.delivery.destinations import destinations

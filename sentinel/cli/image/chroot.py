@@ -6,9 +6,9 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from sentinel.host.proxies._ssh.client import Client, last_words
-from sentinel.host.proxies._ssh.host import SshHost
-from sentinel.host.proxies._ssh.roster import Entry, Target
+from sentinel.host.proxies.ssh.client import Client, last_words
+from sentinel.host.proxies.ssh.host import SshHost
+from sentinel.host.proxies.ssh.roster import Entry, Target
 from sentinel.model.errors import SentinelError
 from sentinel.plugin.host import Ownership
 

@@ -1,8 +1,8 @@
 """Nodes and pods of a Kubernetes cluster. The target is its proxy."""
 
-from sentinel.host.proxies._kubernetes.api import Unreachable
-from sentinel.host.proxies._kubernetes.nodes import NODES, Drain, set_cordon, view
-from sentinel.host.proxies._kubernetes.proxy import api_of
+from sentinel.host.proxies.kubernetes.api import Unreachable
+from sentinel.host.proxies.kubernetes.nodes import NODES, Drain, set_cordon, view
+from sentinel.host.proxies.kubernetes.proxy import api_of
 from sentinel.host.system.kubernetes import Namespace, ObjectName
 from sentinel.model.errors import SentinelError, Transient
 from sentinel.model.kinds import Duration

@@ -25,7 +25,7 @@ from sentinel.plugin.functions import Exited, function
 from sentinel.plugin.host import RemoteHost
 
 if TYPE_CHECKING:
-    from sentinel.host.proxies._ssh.client import Client
+    from sentinel.host.proxies.ssh.client import Client
 
 #: An event may not say which key to trust.
 Fingerprint = Annotated[
@@ -90,7 +90,7 @@ def host_keys(ctx: Context, keydir: AbsolutePath = "/etc/ssh", *, certs: bool = 
 
 
 def _client(ctx: Context) -> "Client":
-    from sentinel.host.proxies._ssh.proxy import SshProxy
+    from sentinel.host.proxies.ssh.proxy import SshProxy
 
     if not isinstance(ctx.proxy, SshProxy):
         raise Refused(f"{ctx.id} is not a roster's host")

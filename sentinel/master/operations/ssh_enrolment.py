@@ -8,8 +8,8 @@ from pathlib import Path
 from sentinel.bus.keys import master_fingerprint
 from sentinel.control.access import invitations
 from sentinel.host.local import LocalHost
-from sentinel.host.proxies._ssh.client import last_words
-from sentinel.host.proxies._ssh.proxy import SshProxy
+from sentinel.host.proxies.ssh.client import last_words
+from sentinel.host.proxies.ssh.proxy import SshProxy
 from sentinel.host.system.web import is_web, without_secrets
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError
@@ -17,7 +17,7 @@ from sentinel.model.jobs import Result
 from sentinel.model.names import parse_name
 from sentinel.model.principal import Principal
 
-_SCRIPT = Path(__file__).parents[2] / "host/proxies/_cloud/bootstrap.sh"
+_SCRIPT = Path(__file__).parents[2] / "host/proxies/cloud/bootstrap.sh"
 _TOKEN_SECONDS = 3600
 
 

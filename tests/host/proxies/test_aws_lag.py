@@ -9,7 +9,7 @@ import pytest
 
 from sentinel.core.config.settings import MasterSettings
 from sentinel.host.containment.proxy_enforcers import RemoteEnforcers
-from sentinel.host.proxies._aws import proxy
+from sentinel.host.proxies.aws import proxy
 
 from support.aws import Account
 from support.waiting import until

@@ -14,7 +14,7 @@ import threading
 import pytest
 
 from sentinel.core.config.loader import load_master
-from sentinel.host.proxies._ssh import proxy
+from sentinel.host.proxies.ssh import proxy
 from sentinel.model.errors import Refused
 
 from support.site import Site, write

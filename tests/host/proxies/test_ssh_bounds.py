@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from sentinel.core.config.loader import load_master
-from sentinel.host.proxies._ssh import host as host_module
-from sentinel.host.proxies._ssh import proxy
-from sentinel.host.proxies._ssh.roster import read_roster
 from sentinel.host.proxies.allowed_functions import permit
+from sentinel.host.proxies.ssh import host as host_module
+from sentinel.host.proxies.ssh import proxy
+from sentinel.host.proxies.ssh.roster import read_roster
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.plugin.registry import all_functions
 

@@ -7,7 +7,9 @@ from typing import Any
 
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.secrets.types import aws
-from sentinel.host.proxies._cloud.provider import Machine, Profile, Provider
+from sentinel.host.proxies.cloud.provider import Machine
+from sentinel.host.proxies.cloud.provider import Profile
+from sentinel.host.proxies.cloud.provider import Provider
 from sentinel.model.errors import Invalid, NoAnswer, brief, needs_extra
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.proxy import Proxy, ReversibleAction
@@ -77,7 +79,7 @@ class Aws(Provider):
         return {"region": self.settings.region}
 
     def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
-        from sentinel.host.proxies._aws.containment import DisabledKey, Quarantine
+        from sentinel.host.proxies.aws.containment import DisabledKey, Quarantine
 
         return {"quarantine": Quarantine(self, vet_network), "access_key": DisabledKey(self)}
 

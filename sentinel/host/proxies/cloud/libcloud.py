@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from sentinel.core.config.settings import MasterConfig
-from sentinel.host.proxies._cloud.provider import Machine, Profile, Provider
+from sentinel.host.proxies.cloud.provider import Machine, Profile, Provider
 from sentinel.model.errors import Invalid, SentinelError, brief, needs_extra, suggest
 from sentinel.model.kinds import Credential
 from sentinel.model.values import Data, normalise

@@ -6,7 +6,7 @@ from typing import Any
 
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map, files_in, read_mapping
-from sentinel.host.proxies._cloud.provider import Profile
+from sentinel.host.proxies.cloud.provider import Profile
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.names import parse_name
 from sentinel.model.nested_data import merge

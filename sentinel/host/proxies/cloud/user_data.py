@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from sentinel.core.config.settings import MasterSettings
-from sentinel.host.proxies._cloud.provider import Profile, Provider
+from sentinel.host.proxies.cloud.provider import Profile, Provider
 from sentinel.model.values import normalise, to_json
 
 

@@ -2,9 +2,9 @@
 
 import re
 
-from sentinel.host.proxies._devices.config_tree import Entry
-from sentinel.host.proxies._devices.dialect import Dialect
-from sentinel.host.proxies._devices.session import Session
+from sentinel.host.proxies.device.config_tree import Entry
+from sentinel.host.proxies.device.dialect import Dialect
+from sentinel.host.proxies.device.session import Session
 from sentinel.model.names import new_id
 
 _SHOW_SESSIONS = "show configuration sessions detail"

@@ -1,7 +1,7 @@
 """Cisco IOS and NX-OS. On both, a line takes effect as it is typed."""
 
-from sentinel.host.proxies._devices.dialect import Dialect
-from sentinel.host.proxies._devices.session import Rejected, Session
+from sentinel.host.proxies.device.dialect import Dialect
+from sentinel.host.proxies.device.session import Rejected, Session
 from sentinel.model.errors import SentinelError
 from sentinel.model.network import Network
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from sentinel.core.secrets.device_output import redact
-from sentinel.host.proxies._devices import config_tree
-from sentinel.host.proxies._devices.config_tree import Entry
-from sentinel.host.proxies._devices.session import Session, vet_line
+from sentinel.host.proxies.device import config_tree
+from sentinel.host.proxies.device.config_tree import Entry
+from sentinel.host.proxies.device.session import Session, vet_line
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.network import Network
 from sentinel.model.values import Data

@@ -5,8 +5,8 @@ import re
 import socket
 from collections.abc import Callable, Iterator
 
-from sentinel.host.proxies._devices.console import Console
-from sentinel.host.proxies._devices.session import Session
+from sentinel.host.proxies.device.console import Console
+from sentinel.host.proxies.device.session import Session
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.network import Address, parse_address, parse_network
 from sentinel.model.values import Data

@@ -2,9 +2,9 @@
 
 import contextlib
 
-from sentinel.host.proxies._devices import config_tree
-from sentinel.host.proxies._devices.dialect import Dialect
-from sentinel.host.proxies._devices.session import Rejected, Session
+from sentinel.host.proxies.device import config_tree
+from sentinel.host.proxies.device.dialect import Dialect
+from sentinel.host.proxies.device.session import Rejected, Session
 
 
 class Frr(Dialect):

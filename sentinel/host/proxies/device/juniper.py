@@ -1,9 +1,9 @@
 """Junos, in `set` form. The candidate is locked, since a private one may have no timer."""
 
 from sentinel.core.secrets.device_output import redact
-from sentinel.host.proxies._devices.config_tree import Entry, settings_in
-from sentinel.host.proxies._devices.dialect import Dialect
-from sentinel.host.proxies._devices.session import Session, vet_line
+from sentinel.host.proxies.device.config_tree import Entry, settings_in
+from sentinel.host.proxies.device.dialect import Dialect
+from sentinel.host.proxies.device.session import Session, vet_line
 from sentinel.model.errors import Invalid, SentinelError, brief
 from sentinel.model.network import Network
 

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.secrets.device_output import redact
-from sentinel.host.proxies._devices import arista, cisco, config_tree, frr, juniper
-from sentinel.host.proxies._devices.console import Console
-from sentinel.host.proxies._devices.dialect import Dialect
-from sentinel.host.proxies._devices.discard_route import DiscardRoute
-from sentinel.host.proxies._devices.session import private_key, vet_line
-from sentinel.host.proxies._devices.settings import Settings, Timer
+from sentinel.host.proxies.device import arista, cisco, config_tree, frr, juniper
+from sentinel.host.proxies.device.console import Console
+from sentinel.host.proxies.device.dialect import Dialect
+from sentinel.host.proxies.device.discard_route import DiscardRoute
+from sentinel.host.proxies.device.session import private_key, vet_line
+from sentinel.host.proxies.device.settings import Settings, Timer
 from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.exemptions import exemption
 from sentinel.model.network import parse_network

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from sentinel.core.secrets.device_output import redact
-from sentinel.host.proxies._devices.host_keys import strict_client
-from sentinel.host.proxies._devices.settings import Settings
+from sentinel.host.proxies.device.host_keys import strict_client
+from sentinel.host.proxies.device.settings import Settings
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 
 MAX_ANSWER = 16 << 20

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from ipaddress import ip_network
 
-from sentinel.host.proxies._kubernetes.api import Api
-from sentinel.host.proxies._kubernetes.selectors import selects
+from sentinel.host.proxies.kubernetes.api import Api
+from sentinel.host.proxies.kubernetes.selectors import selects
 from sentinel.model.errors import Refused
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
-from sentinel.host.proxies._kubernetes.api import Api, Rejected, Unreachable
-from sentinel.host.proxies._kubernetes.selectors import selects
+from sentinel.host.proxies.kubernetes.api import Api, Rejected, Unreachable
+from sentinel.host.proxies.kubernetes.selectors import selects
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.units import format_duration
 from sentinel.model.values import Data

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from sentinel.core.config.settings import MasterConfig
-from sentinel.host.proxies._kubernetes.api import Api
-from sentinel.host.proxies._kubernetes.isolation import Isolation
+from sentinel.host.proxies.kubernetes.api import Api
+from sentinel.host.proxies.kubernetes.isolation import Isolation
 from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.kinds import Duration
 from sentinel.plugin.context import Context

@@ -16,7 +16,7 @@ from pathlib import Path
 from sentinel.core.atomic_write import replace_file
 from sentinel.core.files import locked
 from sentinel.host import processes
-from sentinel.host.proxies._ssh.roster import FIXED_OPTIONS, Target
+from sentinel.host.proxies.ssh.roster import FIXED_OPTIONS, Target
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.values import printable, to_bytes
 from sentinel.plugin.host import Completed

@@ -5,9 +5,9 @@ from contextlib import closing, suppress
 
 from sentinel.host.containment.nftables import FAMILIES, NEVER_DROPPED
 from sentinel.host.interfaces import gateways
-from sentinel.host.proxies._ssh.client import last_words
-from sentinel.host.proxies._ssh.grains import find_grains
-from sentinel.host.proxies._ssh.host import SshHost
+from sentinel.host.proxies.ssh.client import last_words
+from sentinel.host.proxies.ssh.grains import find_grains
+from sentinel.host.proxies.ssh.host import SshHost
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.network import parse_network

@@ -6,7 +6,7 @@ import struct
 
 from sentinel.host.grains import Machine, collect
 from sentinel.host.interfaces import Interface, interfaces
-from sentinel.host.proxies._ssh.host import SshHost
+from sentinel.host.proxies.ssh.host import SshHost
 from sentinel.model.errors import SentinelError
 from sentinel.model.provenance import map_text
 from sentinel.model.values import MAX_GRAINS_BYTES, Data, check_size, on_one_line, to_json

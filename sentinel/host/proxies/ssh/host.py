@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from sentinel.host.proxies._ssh.client import Client
-from sentinel.host.proxies._ssh.session import CALL_SECONDS, Broken, Session, text_of
+from sentinel.host.proxies.ssh.client import Client
+from sentinel.host.proxies.ssh.session import CALL_SECONDS, Broken, Session, text_of
 from sentinel.host.write_observer import DRAFT_PREFIX
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import check_size, to_bytes, to_text

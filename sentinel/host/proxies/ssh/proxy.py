@@ -7,11 +7,11 @@ from pathlib import Path
 import msgspec
 
 from sentinel.core.config.settings import MasterConfig
-from sentinel.host.proxies._ssh.client import Client
-from sentinel.host.proxies._ssh.firewall import Blocks
-from sentinel.host.proxies._ssh.grains import find_grains
-from sentinel.host.proxies._ssh.host import SshHost
-from sentinel.host.proxies._ssh.roster import Target, read_roster
+from sentinel.host.proxies.ssh.client import Client
+from sentinel.host.proxies.ssh.firewall import Blocks
+from sentinel.host.proxies.ssh.grains import find_grains
+from sentinel.host.proxies.ssh.host import SshHost
+from sentinel.host.proxies.ssh.roster import Target, read_roster
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.proxy import Proxy, ReversibleAction
 

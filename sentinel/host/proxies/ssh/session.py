@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from sentinel.host.proxies._ssh.client import Client
+from sentinel.host.proxies.ssh.client import Client
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.values import to_text
 
