@@ -7,7 +7,7 @@ from sentinel.beacons import baseline, own_writes
 from sentinel.beacons.baseline import History
 from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within, resolve_parent
 from sentinel.core.store.database import Store
-from sentinel.host.snapshots import difference, look, os_path, path_text
+from sentinel.host.snapshots import difference, hashed_snapshot, os_path, path_text
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.context import JobInfo
@@ -51,7 +51,10 @@ def accept(store: Store, state: Path, path: str, occasion: JobInfo) -> Data:
     locks, marks, accepted = WriteLocks(state), [], {}
     with locks.writing():
         for (beacon, known), limit in sorted(limits.items()):
-            history, now = baseline.load(store, beacon, known) or History(), look(known, limit)[0]
+            history, now = (
+                baseline.load(store, beacon, known) or History(),
+                hashed_snapshot(known, limit)[0],
+            )
             change = difference((history.baseline or history.seen).snapshot, now)
             if change or history.undone:
                 name, (jid, cause, *_) = path_text(known), occasion

@@ -22,7 +22,7 @@ from sentinel.beacons.inotify import APPEARED, ATTRIB, CLOSE_WRITE, CREATE, MODI
 from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within, resolve_parent
 from sentinel.core.config.schema import as_one_mapping, build
 from sentinel.core.store.database import Transaction
-from sentinel.host.snapshots import glance, os_path
+from sentinel.host.snapshots import os_path, stat_snapshot
 from sentinel.host.write_observer import is_draft
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, coerce
@@ -250,7 +250,7 @@ def _without_own(file_events: list[FileEvent], marks: Iterable[OwnWrite]) -> lis
 
 def _is_as_left(path: str, mark: OwnWrite) -> bool:
     """Whether the file is unchanged since the write. If not, the kernel may have merged events."""
-    now = glance(os.path.realpath(path))
+    now = stat_snapshot(os.path.realpath(path))
     if not (now and mark.after):
         return False
     return now.kind == "directory" or now.stamp == mark.after.stamp

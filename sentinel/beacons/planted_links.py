@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sentinel.beacons import baseline, own_writes
 from sentinel.beacons.baseline import Version
 from sentinel.core.store.connection import Reader
-from sentinel.host.snapshots import glance, os_path
+from sentinel.host.snapshots import os_path, stat_snapshot
 
 #: The kernel's own limit.
 _MAX_LINKS = 40
@@ -41,7 +41,7 @@ def expected(db: Reader, real_path: str) -> Version | None:
 
 
 def _is_planted(db: Reader, link: str, is_repair: bool) -> bool:
-    if not (found := glance(link)):
+    if not (found := stat_snapshot(link)):
         return False
     if not (version := expected(db, link)):
         # Salt's file beacons keep no baseline, so the link's owner decides.

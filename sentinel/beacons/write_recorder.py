@@ -17,7 +17,7 @@ from sentinel.beacons import own_writes, planted_links
 from sentinel.beacons.own_writes import OwnWrite, Watched, WriteLocks, is_within, resolve_parent
 from sentinel.core.store.connection import StoreError
 from sentinel.core.store.database import Store
-from sentinel.host.snapshots import Snapshot, Stamp, glance, look, path_text
+from sentinel.host.snapshots import Snapshot, Stamp, hashed_snapshot, path_text, stat_snapshot
 from sentinel.host.write_observer import PlannedWrite, WriteObserver
 from sentinel.plugin.context import JobInfo
 from sentinel.plugin.host import UNCHANGED, Ownership, PlantedLink
@@ -58,7 +58,7 @@ class WriteRecorder(WriteObserver):
             return None
 
     def baseline_ownership(self, path: str) -> Ownership:
-        now = glance(path)
+        now = stat_snapshot(path)
         # A person's own job keeps the attributes of the file that is there, as in Salt.
         if now and now.kind == "file" and not self._occasion.cause.rule:
             return UNCHANGED
@@ -112,7 +112,7 @@ class WriteRecorder(WriteObserver):
     def _record(self, steps: list[_Step], watched: list[Watched]) -> None:
         marks, (jid, cause, *_), now = [], self._occasion, time.time()
         for step in steps:
-            after = _outcome(step, glance(step.path))
+            after = _outcome(step, stat_snapshot(step.path))
             for beacon, name in {(each.beacon, each.name_for(step.path)) for each in watched}:
                 if name:
                     act = step.intent.containing or step.intent.act
@@ -137,7 +137,7 @@ def _plan(paths: list[str], intent: PlannedWrite, watched: list[Watched]) -> Ite
         return any(is_within(path, each.real_path) for each in watched)
 
     def seen(path: str) -> Snapshot | None:
-        return look(path, limit, md5=True)[0]
+        return hashed_snapshot(path, limit, md5=True)[0]
 
     if intent.act == "move":
         if path == paths[1]:
@@ -150,7 +150,11 @@ def _plan(paths: list[str], intent: PlannedWrite, watched: list[Watched]) -> Ite
     elif intent.act == "remove":
         yield from (_Step(old, intent, seen(old)) for old in _tree(path) if is_watched(old))
     elif is_watched(path):
-        longer = look(path, limit, appended=intent.content)[0] if intent.act == "append" else None
+        longer = (
+            hashed_snapshot(path, limit, appended=intent.content)[0]
+            if intent.act == "append"
+            else None
+        )
         yield _Step(path, intent, seen(path), longer)
 
 

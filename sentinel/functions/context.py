@@ -61,19 +61,19 @@ def salt_options(paths: Paths, settings: SharedSettings, minion: str, command: s
 class BaseContext(ABC):
     marks_plain_words = False
 
-    def __init__(self, name: str, occasion: JobInfo) -> None:
+    def __init__(self, name: str, job: JobInfo) -> None:
         self.id = name
-        self.occasion = occasion
+        self.job = job
         self.scope = Scope()
         self.host = LocalHost()
-        self.memo: dict[str, Any] = {}
+        self.job_cache: dict[str, Any] = {}
         self._pillar: Data | None = None
 
     def _once(self, key: str, make: Callable[[], Value]) -> Value:
         """Made on first use, and shared by every scope of the job."""
-        if key not in self.memo:
-            self.memo[key] = make()
-        value: Value = self.memo[key]
+        if key not in self.job_cache:
+            self.job_cache[key] = make()
+        value: Value = self.job_cache[key]
         return value
 
     @abstractmethod
@@ -122,13 +122,13 @@ class BaseContext(ABC):
 
     @property
     def labels(self) -> Data:
-        return self.upstream.standing.labels
+        return self.upstream.targeting.labels
 
     @property
     def pillar(self) -> Data:
         return self._once("pillar", self.upstream.pillar) if self._pillar is None else self._pillar
 
-    def narrowed(self, scope: Scope, pillar: Data | None = None) -> Self:
+    def with_scope(self, scope: Scope, pillar: Data | None = None) -> Self:
         narrower = copy.copy(self)
         narrower.scope, narrower._pillar = scope, self._pillar if pillar is None else pillar
         return narrower

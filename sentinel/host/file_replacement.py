@@ -85,7 +85,7 @@ def replace(
     check: Callable[[str], None] | None,
     suffix: str | None = None,
     like: str | None = None,
-    witness: WriteObserver | None = None,
+    observer: WriteObserver | None = None,
 ) -> None:
     old, like = None, like or path
     with contextlib.suppress(FileNotFoundError):
@@ -103,7 +103,7 @@ def replace(
         intent = _fill(fd, content, like, old, ownership)
         if check:
             check(draft)
-        with (witness or WriteObserver()).changing(path, intent):
+        with (observer or WriteObserver()).changing(path, intent):
             _rename(draft, path)
     except BaseException:
         os.unlink(draft)

@@ -62,7 +62,7 @@ class LocalHost:
     is_image = False
 
     #: Called only when a file may change, so a job that reads pays nothing for it.
-    open_witness: Callable[[], WriteObserver] = WriteObserver
+    open_observer: Callable[[], WriteObserver] = WriteObserver
 
     def run(
         self,
@@ -156,13 +156,13 @@ class LocalHost:
         from sentinel.host.file_replacement import replace
 
         own_check = check and (lambda draft: check(_text(draft)))
-        witness, name = self.open_witness(), _own(path)
-        with witness.drafting(name):
-            replace(name, content, ownership, own_check, suffix, like and _own(like), witness)
+        observer, name = self.open_observer(), _own(path)
+        with observer.drafting(name):
+            replace(name, content, ownership, own_check, suffix, like and _own(like), observer)
 
     def overwrite(self, path: str, content: bytes) -> None:
         with (
-            self.open_witness().changing(
+            self.open_observer().changing(
                 name := _own(path), PlannedWrite("overwrite", content=content)
             ),
             open(os.open(name, os.O_WRONLY | os.O_TRUNC), "wb", buffering=0) as file,
@@ -172,11 +172,11 @@ class LocalHost:
     def append_lines(self, path: str, content: bytes) -> None:
         added = b"\n" + content if _lacks_last_newline(name := _own(path)) else content
         intent = PlannedWrite("append", content=added)
-        with self.open_witness().changing(name, intent), open(name, "ab") as file:
+        with self.open_observer().changing(name, intent), open(name, "ab") as file:
             file.write(added)
 
     def touch(self, path: str, atime: float | None, mtime: float | None) -> None:
-        with self.open_witness().changing(name := _own(path), PlannedWrite("touch")):
+        with self.open_observer().changing(name := _own(path), PlannedWrite("touch")):
             if not os.path.exists(name):
                 os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666))
             if atime is None and mtime is None:
@@ -186,23 +186,25 @@ class LocalHost:
                 os.utime(name, (now if atime is None else atime, now if mtime is None else mtime))
 
     def set_ownership(self, path: str, ownership: Ownership) -> None:
-        with self.open_witness().changing(name := _own(path), PlannedWrite("ownership", ownership)):
+        with self.open_observer().changing(
+            name := _own(path), PlannedWrite("ownership", ownership)
+        ):
             _set_ownership(name, ownership)
 
     def names_in(self, folder: str) -> list[str]:
         return sorted(map(_text, os.listdir(_own(folder))))
 
     def make_directory(self, path: str, ownership: Ownership = UNCHANGED) -> None:
-        with self.open_witness().changing(name := _own(path), PlannedWrite("folder", ownership)):
+        with self.open_observer().changing(name := _own(path), PlannedWrite("folder", ownership)):
             os.mkdir(name, 0o777 if ownership.mode is None else 0o700)
             _set_ownership(name, ownership)
 
     def link(self, path: str, target: str) -> None:
-        witness, name = self.open_witness(), _own(path)
+        observer, name = self.open_observer(), _own(path)
         draft = os.path.join(os.path.dirname(name), f"{DRAFT_PREFIX}{os.urandom(6).hex()}")
         with (
-            witness.drafting(name),
-            witness.changing(name, PlannedWrite("link", other=_own(target))),
+            observer.drafting(name),
+            observer.changing(name, PlannedWrite("link", other=_own(target))),
         ):
             os.symlink(_own(target), draft)
             try:
@@ -220,19 +222,19 @@ class LocalHost:
     def planted_link(self, path: str) -> str | None:
         if os.path.realpath(name := _own(path)) == os.path.abspath(name):
             return None
-        link = self.open_witness().planted_link(name)
+        link = self.open_observer().planted_link(name)
         return link and _text(link)
 
     def baseline_ownership(self, path: str) -> Ownership:
-        return self.open_witness().baseline_ownership(_own(path))
+        return self.open_observer().baseline_ownership(_own(path))
 
     def rename(self, path: str, new_path: str) -> None:
-        with self.open_witness().changing(_own(new_path), PlannedWrite("move", other=_own(path))):
+        with self.open_observer().changing(_own(new_path), PlannedWrite("move", other=_own(path))):
             os.replace(_own(path), _own(new_path))
 
     def remove(self, path: str) -> None:
         import shutil
 
         is_folder = stat.S_ISDIR(os.lstat(name := _own(path)).st_mode)
-        with self.open_witness().changing(name, PlannedWrite("remove")):
+        with self.open_observer().changing(name, PlannedWrite("remove")):
             shutil.rmtree(name) if is_folder else os.unlink(name)

@@ -76,7 +76,7 @@ class ProcessHandle:
 
 
 @contextlib.contextmanager
-def pinned(pid: int, started: float | None = None) -> Iterator[ProcessHandle | None]:
+def open_process(pid: int, started: float | None = None) -> Iterator[ProcessHandle | None]:
     """None if there is no such process, or the one with that pid started at another time."""
     with contextlib.ExitStack() as stack:
         process = None

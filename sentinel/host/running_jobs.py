@@ -21,7 +21,7 @@ class Stopped(BaseException):
     """Not an Exception, so that a state run does not take it for one failed state and go on."""
 
 
-class Running:
+class RunningJob:
     """A thread cannot be killed, so a job ends with its children or when it next uses the host."""
 
     def __init__(self, job: Job) -> None:
@@ -76,27 +76,27 @@ class Running:
 class JobHost(LocalHost):
     """This machine, for as long as the job has not been stopped."""
 
-    def __init__(self, running: Running) -> None:
+    def __init__(self, running: RunningJob) -> None:
         self._running = running
 
     def __getattribute__(self, name: str) -> Any:
-        running: Running = super().__getattribute__("_running")
+        running: RunningJob = super().__getattribute__("_running")
         running.check()
         return running.run if name == "run" else super().__getattribute__(name)
 
 
 class RunningJobs:
     def __init__(self) -> None:
-        self._running: dict[str, Running] = {}
+        self._running: dict[str, RunningJob] = {}
 
     @contextlib.contextmanager
-    def track(self, job: Job) -> Iterator[Running]:
-        self._running[job.jid] = running = Running(job)
+    def track(self, job: Job) -> Iterator[RunningJob]:
+        self._running[job.jid] = running = RunningJob(job)
         try:
             with running.afterwards, contextlib.suppress(Stopped):
                 yield running
         finally:
             del self._running[job.jid]
 
-    def now(self) -> dict[str, Running]:
+    def now(self) -> dict[str, RunningJob]:
         return self._running.copy()

@@ -63,7 +63,7 @@ def _of(status: os.stat_result, target: str | None = None) -> Snapshot:
     return Snapshot(kind, status.st_uid, status.st_gid, mode, stamp, size, None, target)
 
 
-def glance(path: str) -> Snapshot | None:
+def stat_snapshot(path: str) -> Snapshot | None:
     """Without reading it. None if nothing is there."""
     try:
         status = os.lstat(path)
@@ -72,17 +72,17 @@ def glance(path: str) -> Snapshot | None:
         return None
 
 
-def look(
+def hashed_snapshot(
     path: str, hash_limit: int, *, keep: int = -1, md5: bool = False, appended: bytes = b""
 ) -> tuple[Snapshot | None, bytes | None]:
     """With the content, if it has at most `keep` bytes; and as it would be with `appended`."""
-    found = glance(path)
+    found = stat_snapshot(path)
     if not found or found.size is None or found.size > hash_limit or not hash_limit:
         return found, None
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
     except OSError:
-        return glance(path), None
+        return stat_snapshot(path), None
     try:
         found = _of(os.fstat(fd))
         if found.size is None or found.size > hash_limit:

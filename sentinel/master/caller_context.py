@@ -41,5 +41,5 @@ class CallerContext(BaseContext):
 
     def send_event(self, tag: str, data: Data) -> None:
         with self._store.transaction() as tx:
-            event = master_event(parse_tag(tag), parse_data(data), self.occasion.cause)
+            event = master_event(parse_tag(tag), parse_data(data), self.job.cause)
             log.append_given(tx, event)

@@ -49,7 +49,7 @@ class MinionContext(BaseContext):
         self._parts = parts
         self._warden = warden
         self.host = host or self.host
-        self.host.open_witness = partial(_open_witness, parts, occasion)
+        self.host.open_observer = partial(_open_witness, parts, occasion)
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if self._warden:
@@ -72,7 +72,7 @@ class MinionContext(BaseContext):
 
     def _load_options(self) -> Data:
         config = self._parts.config
-        command = "salt-minion" if self.occasion.jid else "salt-call"
+        command = "salt-minion" if self.job.jid else "salt-call"
         return salt_options(config.paths, config.settings, self.id, command) | config.extras
 
     @property
@@ -87,7 +87,7 @@ class MinionContext(BaseContext):
         from sentinel.model.names import new_id
         from sentinel.model.records import EventRecord
 
-        tag, cause = parse_minion_tag(tag, self.id), self.occasion.cause
+        tag, cause = parse_minion_tag(tag, self.id), self.job.cause
         record = EventRecord(new_id(), tag, parse_data(data), time.time(), cause)
         with self._parts.spool.ordinary() as tx:
             self._parts.spool.append(tx, "events", [record])

@@ -9,7 +9,7 @@ from typing import cast
 
 from sentinel.core.jobs.execution import run_job
 from sentinel.core.workers import Workers
-from sentinel.host.running_jobs import KILLED, JobHost, Running, RunningJobs
+from sentinel.host.running_jobs import KILLED, JobHost, RunningJob, RunningJobs
 from sentinel.minion.context import MinionContext
 from sentinel.minion.job_inbox import JobInbox, QueuedJob
 from sentinel.minion.services import MinionServices
@@ -32,7 +32,7 @@ class JobRunner:
         #: Set once the master has had its chance to tell of a pause.
         self.is_briefed = threading.Event()
 
-    def _context(self, occasion: JobInfo, running: Running) -> MinionContext:
+    def _context(self, occasion: JobInfo, running: RunningJob) -> MinionContext:
         """All that the daemon runs is under the policy: the master has a hand in any of it."""
         if proxy := self._parts.config.proxy:
             from sentinel.minion.proxy_context import ProxyContext
@@ -49,11 +49,13 @@ class JobRunner:
         from sentinel.minion.policy_enforcer import PolicyEnforcer
 
         warden = PolicyEnforcer(paths)
-        return MinionContext(self._parts, occasion, RestrictedHost(running, warden.fence), warden)
+        return MinionContext(
+            self._parts, occasion, RestrictedHost(running, warden.restrictions), warden
+        )
 
     @contextmanager
     def upkeep_context(self) -> Iterator[MinionContext]:
-        running = Running(Job(new_id(), "local", "mine.update", [], {}))
+        running = RunningJob(Job(new_id(), "local", "mine.update", [], {}))
         with running.afterwards:
             yield self._context(JobInfo(), running)
 

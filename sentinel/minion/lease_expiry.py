@@ -37,9 +37,11 @@ class LeaseExpiry:
     def _look(self, kind: str, changed: threading.Event) -> None:
         leases = self._leases
         leases.reap(kind)
-        due = time.monotonic() + leases.next_look(kind)
+        due = time.monotonic() + leases.seconds_until_due(kind)
         # A new lease may end sooner. Under a flood of them, asking once per pause is enough.
         while changed.wait(due - time.monotonic()) and not self._workers.stopping.wait(0.1):
             changed.clear()
-            if (due := min(due, time.monotonic() + leases.next_look(kind))) <= time.monotonic():
+            if (
+                due := min(due, time.monotonic() + leases.seconds_until_due(kind))
+            ) <= time.monotonic():
                 break

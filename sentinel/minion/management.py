@@ -49,9 +49,9 @@ class MinionManagement:
         return JobInbox(self._parts.store, self._parts.spool)
 
     def exemptions(self) -> list[Data]:
-        from sentinel.host.containment.exemptions import listing
+        from sentinel.host.containment.exemptions import list_exemptions
 
-        return list(listing(self._parts.config, self._parts.protection, self._parts.store))
+        return list(list_exemptions(self._parts.config, self._parts.protection, self._parts.store))
 
     def open_jobs(self) -> list[Data]:
         # Only the daemon knows which of the unfinished jobs it has started.

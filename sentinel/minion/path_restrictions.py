@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import sentinel
 from sentinel.core.config.settings import Paths
-from sentinel.host.running_jobs import JobHost, Running
+from sentinel.host.running_jobs import JobHost, RunningJob
 from sentinel.model.errors import brief
 from sentinel.model.values import to_bytes
 from sentinel.plugin.host import UNCHANGED, Ownership
@@ -88,67 +88,67 @@ class PathRestrictions:
             for each in map(Path, _spellings(os.fsdecode(to_bytes(path))))
         )
 
-    def vet_read(self, path: str, *, whole_tree: bool = False) -> None:
+    def check_read(self, path: str, *, whole_tree: bool = False) -> None:
         if _touches(path, self._secrets, or_above=whole_tree):
             self._refuse(f"reading {brief(path, 200)}: it holds secrets")
 
-    def vet_change(self, path: str, *, whole_tree: bool = True) -> None:
+    def check_change(self, path: str, *, whole_tree: bool = True) -> None:
         if _touches(path, self._own, or_above=whole_tree) and not self._is_scratch(path):
             self._refuse(f"changing {brief(path, 200)}: the minion's own files are there")
         if _touches(path, self._secrets, or_above=whole_tree):
             self._refuse(f"changing {brief(path, 200)}: it holds secrets")
 
-    def vet_new_folder(self, path: str) -> None:
+    def check_new_folder(self, path: str) -> None:
         if Path(path) != self._paths.state / "cache":
-            self.vet_change(path, whole_tree=False)
+            self.check_change(path, whole_tree=False)
 
 
 class RestrictedHost(JobHost):
-    def __init__(self, running: Running, fence: PathRestrictions) -> None:
+    def __init__(self, running: RunningJob, restrictions: PathRestrictions) -> None:
         super().__init__(running)
-        self._fence = fence
+        self._restrictions = restrictions
 
     def chunks(self, path: str) -> Iterator[bytes]:
-        self._fence.vet_read(path)
+        self._restrictions.check_read(path)
         return super().chunks(path)
 
     def write(
         self, path: str, content: Iterable[bytes], ownership: Ownership = UNCHANGED, **options: Any
     ) -> None:
-        self._fence.vet_change(path)
+        self._restrictions.check_change(path)
         super().write(path, content, ownership, **options)
 
     def overwrite(self, path: str, content: bytes) -> None:
-        self._fence.vet_change(path)
+        self._restrictions.check_change(path)
         super().overwrite(path, content)
 
     def append_lines(self, path: str, content: bytes) -> None:
-        self._fence.vet_change(path)
+        self._restrictions.check_change(path)
         super().append_lines(path, content)
 
     def touch(self, path: str, atime: float | None, mtime: float | None) -> None:
-        self._fence.vet_change(path, whole_tree=False)
+        self._restrictions.check_change(path, whole_tree=False)
         super().touch(path, atime, mtime)
 
     def set_ownership(self, path: str, ownership: Ownership) -> None:
-        self._fence.vet_change(path)
+        self._restrictions.check_change(path)
         super().set_ownership(path, ownership)
 
     def make_directory(self, path: str, ownership: Ownership = UNCHANGED) -> None:
-        self._fence.vet_new_folder(path)
+        self._restrictions.check_new_folder(path)
         super().make_directory(path, ownership)
 
     def link(self, path: str, target: str) -> None:
-        self._fence.vet_change(path)
+        self._restrictions.check_change(path)
         # Or a program that knows of no fence could be led there.
-        self._fence.vet_change(os.path.join(os.path.dirname(path), target))
+        self._restrictions.check_change(os.path.join(os.path.dirname(path), target))
         super().link(path, target)
 
     def rename(self, path: str, new_path: str) -> None:
-        self._fence.vet_change(path)
-        self._fence.vet_change(new_path)
+        self._restrictions.check_change(path)
+        self._restrictions.check_change(new_path)
         super().rename(path, new_path)
 
     def remove(self, path: str) -> None:
-        self._fence.vet_change(path)
+        self._restrictions.check_change(path)
         super().remove(path)

@@ -37,7 +37,7 @@ class PolicyEnforcer:
             self._fault = str(error)
         except OSError as error:
             self._fault = f"{self._file}: {error.strerror}"
-        self.fence = PathRestrictions(
+        self.restrictions = PathRestrictions(
             paths, self._policy.unreadable if self._policy else (), self._refuse
         )
 
@@ -59,9 +59,9 @@ class PolicyEnforcer:
             match function.name, parameter.name:
                 case ("forensics.collect", "paths") | ("file.grep", "path"):
                     for path in _listed(value):
-                        self.fence.vet_read(str(path), whole_tree=True)
+                        self.restrictions.check_read(str(path), whole_tree=True)
                 case "contain.quarantine_file", "path":
-                    self.fence.vet_change(str(value))
+                    self.restrictions.check_change(str(value))
                 case "ps.proc_info", "attrs" if not value or "environ" in str(value):
                     self._refuse("ps.proc_info: name attrs other than environ, which holds secrets")
                 case _, "check_cmd":

@@ -90,13 +90,13 @@ class MinionServices:
         from sentinel.host.containment.lease_manager import LeaseManager
 
         config = self.config
-        enforcers: Enforcers | RemoteEnforcers
+        enforcers: Enforcers | ProxyEnforcers
         if config.proxy:
-            from sentinel.host.containment.proxy_enforcers import RemoteEnforcers
+            from sentinel.host.containment.proxy_enforcers import ProxyEnforcers
 
             undo = config.paths.beside_state("undo")
-            enforcers = RemoteEnforcers(
-                config.proxy, self.protection.vet, undo, self.spool.free_reserve
+            enforcers = ProxyEnforcers(
+                config.proxy, self.protection.check_allowed, undo, self.spool.free_reserve
             )
         else:
             enforcers = Enforcers(config, self.protection, self.spool, self._lease_witness)

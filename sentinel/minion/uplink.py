@@ -125,7 +125,7 @@ class Uplink:
     def _catch_up(self, welcome: wire.Welcome, *, restored: bool) -> None:
         if restored:
             self._parts.leases.adopt(welcome.leases)
-            self._parts.leases.clear_strays()
+            self._parts.leases.undo_unleased()
             self._amnesia.settle()
         elif self._parts.spool.has_forgotten("urgent", welcome.marks.get("urgent")):
             self._amnesia.note("its master holds later records")

@@ -39,7 +39,7 @@ class RemoteUpstream:
         return value
 
     @cached_property
-    def standing(self) -> TargetingInfo:
+    def targeting(self) -> TargetingInfo:
         return msgspec.convert(
             self._parts.line.ask(self._questions.GetTargetingInfo()), TargetingInfo
         )
@@ -49,7 +49,7 @@ class RemoteUpstream:
         from sentinel.bus.fileserver.cache import MasterFiles
 
         folder = self._parts.cache_dir / "files"
-        return MasterFiles(self._parts.line.ask, folder, lambda: self.standing.environments)
+        return MasterFiles(self._parts.line.ask, folder, lambda: self.targeting.environments)
 
     def mine_get(self, target: Any, target_type: str, name: str) -> Data:
         question = self._questions.GetMine(*normalise([target, target_type, name]))
@@ -65,7 +65,7 @@ class RemoteUpstream:
         refresh_proxy_grains(self._parts.config)
         self._parts.line.renew()
 
-    def leeway(self) -> EnforcementLimits:
+    def enforcement_limits(self) -> EnforcementLimits:
         return msgspec.convert(
             self._parts.line.ask(self._questions.GetEnforcementLimits()), EnforcementLimits
         )
@@ -91,7 +91,7 @@ class LocalUpstream:
         raise Invalid("a rotation is led by a master", hint="call this without --local")
 
     @property
-    def standing(self) -> TargetingInfo:
+    def targeting(self) -> TargetingInfo:
         return TargetingInfo({}, self._config.settings.nodegroups, self.files.environments())
 
     @cached_property
@@ -113,5 +113,5 @@ class LocalUpstream:
     def grains_changed(self) -> None:
         """The master hears of it at the next connection."""
 
-    def leeway(self) -> EnforcementLimits:
+    def enforcement_limits(self) -> EnforcementLimits:
         return EnforcementLimits()

@@ -47,9 +47,9 @@ class LeaseTerms(NamedTuple):
 
 
 class Leases(Protocol):
-    def hold(self, kind: str, subject: str, terms: LeaseTerms, occasion: JobInfo) -> Lease: ...
+    def hold(self, kind: str, subject: str, terms: LeaseTerms, job: JobInfo) -> Lease: ...
 
-    def vet(self, kind: str, subject: str) -> None:
+    def check_allowed(self, kind: str, subject: str) -> None:
         """Raises if the subject is protected."""
 
     def exclusively(self, kind: str) -> AbstractContextManager[None]:
@@ -111,7 +111,7 @@ class Upstream(Protocol):
     def files(self) -> Files: ...
 
     @property
-    def standing(self) -> TargetingInfo: ...
+    def targeting(self) -> TargetingInfo: ...
 
     def pillar(self) -> Data: ...
 
@@ -126,7 +126,7 @@ class Upstream(Protocol):
 
     def grains_changed(self) -> None: ...
 
-    def leeway(self) -> "EnforcementLimits": ...
+    def enforcement_limits(self) -> "EnforcementLimits": ...
 
 
 class Schedule(Protocol):
@@ -153,7 +153,7 @@ class Evidence(Protocol):
     def draft(self, size: int) -> AbstractContextManager[tuple[Path, int]]:
         """A file to write, which is removed unless submitted, and how much of `size` fits."""
 
-    def submit(self, draft: Path, sha256: str, occasion: JobInfo) -> Data: ...
+    def submit(self, draft: Path, sha256: str, job: JobInfo) -> Data: ...
 
     def await_upload(self, sha256: str, seconds: float | None) -> bool:
         """With no `seconds`, it waits a moment, and only for a master that is connected."""
@@ -197,7 +197,7 @@ class Minion(Protocol):
 
     def changed_files(self) -> Data: ...
 
-    def accept_files(self, path: str, occasion: JobInfo) -> Data: ...
+    def accept_files(self, path: str, job: JobInfo) -> Data: ...
 
 
 class Context(Protocol):
@@ -205,7 +205,7 @@ class Context(Protocol):
     def id(self) -> str: ...
 
     @property
-    def occasion(self) -> JobInfo: ...
+    def job(self) -> JobInfo: ...
 
     @property
     def scope(self) -> Scope: ...
@@ -228,7 +228,7 @@ class Context(Protocol):
         """A private folder for downloads and backups. It may not exist yet."""
 
     @property
-    def memo(self) -> dict[str, Any]:
+    def job_cache(self) -> dict[str, Any]:
         """Lasts for the job: a package list need be refreshed only once in a run."""
 
     @property
@@ -266,7 +266,7 @@ class Context(Protocol):
     def render(self, source: str, name: str, variables: Data) -> str:
         """Run Jinja as in an SLS file. `name` is its salt:// URL or path, for errors and tpldir."""
 
-    def narrowed(self, scope: Scope, pillar: Data | None = None) -> "Context":
+    def with_scope(self, scope: Scope, pillar: Data | None = None) -> "Context":
         """The same job in another scope, perhaps with another pillar."""
 
     def send_event(self, tag: str, data: Data) -> None: ...

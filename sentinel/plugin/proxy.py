@@ -9,14 +9,14 @@ from sentinel.plugin.host import Host
 
 
 class ReversibleAction(Protocol):
-    def vet(self, subject: str) -> None: ...
+    def check_allowed(self, subject: str) -> None: ...
 
-    def original(self, subject: str) -> Data:
+    def read_original(self, subject: str) -> Data:
         """All that `undo` will need to know."""
 
     def apply(self, subject: str, original: Data) -> None: ...
 
-    def flaw(self, subject: str, original: Data) -> str | None:
+    def find_drift(self, subject: str, original: Data) -> str | None:
         """How the subject falls short of being contained."""
 
     def undo(self, subject: str, original: Data) -> None:
@@ -30,13 +30,13 @@ class EventuallyConsistentAction(ReversibleAction, Protocol):
     #: For how many seconds after a write a read may not show it.
     read_lag: float
 
-    def original_again(self, found: Data, earlier: Data) -> Data:
+    def original_after_undo(self, found: Data, earlier: Data) -> Data:
         """What to record soon after an undo, when `found` may still show the containment."""
 
     def with_new_parts(self, subject: str, original: Data) -> Data:
         """The record, with whatever the subject has gained while it was contained."""
 
-    def lingers(self, subject: str, original: Data) -> bool:
+    def is_still_contained(self, subject: str, original: Data) -> bool:
         """Whether the subject is still contained, though it was undone `read_lag` ago."""
 
 
@@ -73,8 +73,10 @@ class Proxy:
         """For one job, if the target has files and programs."""
         return None
 
-    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
-        """By kind of lease. `vet_network` raises for a network that is protected."""
+    def containment_actions(
+        self, check_network: Callable[[str], None]
+    ) -> Mapping[str, ReversibleAction]:
+        """By kind of lease. `check_network` raises for a network that is protected."""
         return {}
 
     def protect_minions(self, addresses: MinionAddresses) -> None:

@@ -11,7 +11,7 @@ import pytest
 
 from sentinel.core.config.loader import load_minion
 from sentinel.host.containment.suspension import subject_of
-from sentinel.host.pidfd import pinned
+from sentinel.host.pidfd import open_process
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Refused
 
@@ -227,9 +227,9 @@ def test_what_is_protected_or_mistyped_is_refused_with_the_reason(site, machine,
     # Asked of the holder alone, since nothing may touch what is not this test's.
     holder = MinionServices(load_minion(minion.folder)).leases
     with pytest.raises(Refused, match="root"):
-        holder.vet("user", "root")
-    with pinned(1) as init, pytest.raises(Refused, match="init"):
-        holder.vet("process", subject_of(init))
+        holder.check_allowed("user", "root")
+    with open_process(1) as init, pytest.raises(Refused, match="init"):
+        holder.check_allowed("process", subject_of(init))
     for status, *words, reason in (
         (4, "process.kill", minion.process.pid, "Sentinel"),
         (1, "contain.lock_user", "nobody-here", "there is no user"),

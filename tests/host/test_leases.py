@@ -5,7 +5,7 @@ import time
 import pytest
 
 from sentinel.host.containment import lease_store
-from sentinel.host.containment.enforcer import Unfinished
+from sentinel.host.containment.enforcer import PartialFailure
 from sentinel.host.containment.lease_manager import LeaseManager
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.plugin.context import JobInfo, LeaseTerms
@@ -19,7 +19,7 @@ class Recorder:
     def __init__(self):
         self.held, self.fault = {}, None
 
-    def vet(self, subject):
+    def check_allowed(self, subject):
         pass
 
     def enforce(self, subject, seconds, everything):
@@ -136,9 +136,9 @@ def test_a_kind_that_fails_holds_up_no_other(minion_store, spool, tmp_path, step
 def test_a_subject_that_fails_holds_up_no_other(leases, host, step_clock):
     for subject in ("stuck", "free"):
         leases.hold("kind", subject, LeaseTerms(600), JobInfo())
-    host.fault = Unfinished({"stuck": "no"})
+    host.fault = PartialFailure({"stuck": "no"})
     step_clock(601, 601)
-    with pytest.raises(Unfinished):
+    with pytest.raises(PartialFailure):
         leases.reap()
     assert [lease.subject for lease in leases.reap()] == ["stuck"]
 

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from sentinel.host.proxies.ssh.client import Client, last_words
+from sentinel.host.proxies.ssh.client import Client, output_tail
 from sentinel.host.proxies.ssh.host import SshHost
 from sentinel.host.proxies.ssh.roster import Entry, Target
 from sentinel.model.errors import SentinelError
@@ -54,7 +54,7 @@ class _Chroot(Client):
         )
 
     def failure(self, stderr: str) -> SentinelError:
-        return SentinelError(f"the root cannot be entered: {last_words(stderr)}")
+        return SentinelError(f"the root cannot be entered: {output_tail(stderr)}")
 
 
 class ImageHost(SshHost):

@@ -93,7 +93,7 @@ def render_sls(ctx: Context, sls: Sls, variables: Data | None = None) -> Map:
     except OSError:
         own["tplpath"] = sls.file.shown  # A full disk has no room for a copy.
     own |= variables or {}
-    inner = ctx.narrowed(ctx.scope._replace(saltenv=sls.saltenv, sls=sls.name))
+    inner = ctx.with_scope(ctx.scope._replace(saltenv=sls.saltenv, sls=sls.name))
     tree = render_source(inner, read_served(sls.file, shown), sls.path, shown, own)
     if not isinstance(tree, Map | None):
         raise Invalid("must hold a mapping of `key: value` lines", at=Place(shown, 1))
@@ -111,7 +111,7 @@ def render_source(ctx: Context, source: str, path: str, shown: str, variables: D
         rendered = render_for_yaml(ctx, source, path, shown, variables, seals_grains=decrypts)
     check_host_text(rendered.text, rendered.slots, lambda line: Place(shown, _line(rendered, line)))
     tree = parse_salt_yaml(rendered.text, shown, rendered.lines)
-    for name, secret in ctx.memo.get(FETCHED, {}).items():
+    for name, secret in ctx.job_cache.get(FETCHED, {}).items():
         # One that starts with #, say, would be read as nothing at all.
         if secret in rendered.text and not any(secret in text for text in texts_in(tree)):
             reason = f"the secret {brief(name)} does not come through YAML whole"
@@ -183,7 +183,7 @@ def matching_top_entries(ctx: Context, only: str | None = None) -> list[TopFileE
 def _matches(ctx: Context, assignment: TopFileEntry) -> bool:
     try:
         matcher = compile_target(
-            assignment.target, assignment.target_type, lambda: ctx.upstream.standing.nodegroups
+            assignment.target, assignment.target_type, lambda: ctx.upstream.targeting.nodegroups
         )
     except Invalid as error:
         raise error.within(at=assignment.at) from None

@@ -93,7 +93,7 @@ class _Rendering(jinja2.BaseLoader):
         #: The file name for error messages, by the name that Jinja uses.
         self._shown: dict[str, str] = {}
         distrusts_host = seals_grains or isinstance(ctx.host, RemoteHost)
-        if ctx.occasion.from_event or distrusts_host:
+        if ctx.job.from_event or distrusts_host:
             from sentinel.core.render import event_text
 
             self._seals = event_text.SealingEnvironment()

@@ -21,7 +21,7 @@ from sentinel.plugin.context import Context
 _REVOKED = "# revoked: "
 
 
-class Plain:
+class CommandCredential:
     """A secret or a token, which only the operator's commands know what to do with."""
 
     def __init__(self, ctx: Context, part: Data) -> None:
@@ -57,7 +57,7 @@ class Plain:
         self.retire()
 
 
-class Password(Plain):
+class Password(CommandCredential):
     def _stored(self) -> str:
         if not (entry := passwords.shadow_entry(self.ctx.host, self.part["user"])):
             raise SentinelError(f"{self.part['user']} is not in /etc/shadow")
@@ -90,7 +90,7 @@ class Password(Plain):
         self._set(hash_password(secrets.token_hex(32)))
 
 
-class SshKey(Plain):
+class SshKey(CommandCredential):
     """The old key goes on working until the new one does everywhere."""
 
     def __init__(self, ctx: Context, part: Data) -> None:
@@ -144,5 +144,5 @@ class SshKey(Plain):
             self._file.write([*kept, _REVOKED + key.line()])
 
 
-def of_kind(ctx: Context, part: Data) -> Plain:
-    return {"password": Password, "ssh_key": SshKey}.get(part["kind"], Plain)(ctx, part)
+def credential_for(ctx: Context, part: Data) -> CommandCredential:
+    return {"password": Password, "ssh_key": SshKey}.get(part["kind"], CommandCredential)(ctx, part)

@@ -30,7 +30,7 @@ def _parse_key(value: object) -> str:
 def quarantine(ctx: Context, instance: Name, duration: Duration = 600) -> Data:
     """Swap an instance's security groups for one that reaches only the master. By id or name."""
     subject = _account(ctx).instance(instance)["InstanceId"]
-    return ctx.leases.hold("quarantine", subject, LeaseTerms(duration), ctx.occasion).view(ctx.id)
+    return ctx.leases.hold("quarantine", subject, LeaseTerms(duration), ctx.job).view(ctx.id)
 
 
 @function("contains", idempotent=True, example="aws.disable_key AKIAIOSFODNN7EXAMPLE duration=1d")
@@ -41,18 +41,18 @@ def disable_key(
 ) -> Data:
     """Make an IAM user's access key inactive for a time."""
     _account(ctx)
-    return ctx.leases.hold("access_key", key_id, LeaseTerms(duration), ctx.occasion).view(ctx.id)
+    return ctx.leases.hold("access_key", key_id, LeaseTerms(duration), ctx.job).view(ctx.id)
 
 
 @function("changes", idempotent=True, example="aws.snapshot i-0123456789abcdef0")
 def snapshot(ctx: Context, instance: Name) -> Data:
     """Snapshot each of an instance's volumes as evidence, tagged with this job and its cause."""
-    aws, jid = _account(ctx), ctx.occasion.jid or new_id()
+    aws, jid = _account(ctx), ctx.job.jid or new_id()
     id = aws.instance(instance)["InstanceId"]
     labels = {
         "sentinel:job": jid,
         "sentinel:instance": id,
-        "sentinel:cause": ctx.occasion.cause.event or "",
+        "sentinel:cause": ctx.job.cause.event or "",
     }
     tags = [
         {"ResourceType": "snapshot", "Tags": [{"Key": k, "Value": v} for k, v in labels.items()]}

@@ -109,7 +109,7 @@ def script(
     saltenv: Program | None = None,
 ) -> Exited:
     """Fetch a script and run it; return its pid, retcode, stdout and stderr."""
-    ctx = ctx.narrowed(ctx.scope._replace(saltenv=saltenv)) if saltenv else ctx
+    ctx = ctx.with_scope(ctx.scope._replace(saltenv=saltenv)) if saltenv else ctx
     content = find_source(ctx, source)
     if template:
         content = Content.of(to_bytes(render_source(ctx, content, {}, context)))

@@ -18,14 +18,14 @@ _SHIPPED = ("hardening",)
 def _enter(ctx: Context, root: str | None) -> None:
     from sentinel.host.system.hardening.system_root import IMAGE
 
-    if root and ctx.occasion.jid:
+    if root and ctx.job.jid:
         # Programs in that folder are run, which no role or policy could judge.
         raise Refused("a job cannot name a root", hint="use `sentinel call --local` on the host")
     if not (root := root or ctx.options.get("compliance_root")):
         return
     if not ctx.host.exists(f"{root}/etc/passwd"):
         raise Invalid(f"{root} is not a system's root: it has no etc/passwd")
-    ctx.memo[IMAGE] = ctx.host.real_path(root)
+    ctx.job_cache[IMAGE] = ctx.host.real_path(root)
 
 
 def _returned(results: list[ControlResult]) -> Exited:
@@ -96,10 +96,10 @@ def enforce(ctx: Context, mods: Names | None = None, root: AbsolutePath | None =
     def objection(control: str) -> str | None:
         """Asked before each correction, so that a pause stops a run that is under way."""
         try:
-            leeway = ctx.upstream.leeway()
+            limits = ctx.upstream.enforcement_limits()
         except SentinelError:
             return "the master did not answer"
-        return held or leeway.held or ("waived" if control in leeway.waived else None)
+        return held or limits.held or ("waived" if control in limits.waived else None)
 
-    held = ctx.upstream.leeway().held
+    held = ctx.upstream.enforcement_limits().held
     return _reported(ctx, names, lambda: assess(ctx, names, enforce=not held, objection=objection))

@@ -38,7 +38,7 @@ Key = Annotated[str, Kind("public key or fingerprint", _parse_key)]
 
 
 def _hold(ctx: Context, kind: str, subject: str, duration: float) -> Data:
-    return ctx.leases.hold(kind, subject, LeaseTerms(duration), ctx.occasion).view(ctx.id)
+    return ctx.leases.hold(kind, subject, LeaseTerms(duration), ctx.job).view(ctx.id)
 
 
 @function("contains", idempotent=True, example="contain.isolate duration=30m direction=out")
@@ -54,9 +54,9 @@ def isolate(
     The masters, protected addresses, name servers and `allow` stay in reach. With `out`, others
     can still connect to the host. If a master that answered no longer does, it is undone at once.
     """
-    from sentinel.host.containment.isolation import Cut
+    from sentinel.host.containment.isolation import IsolationTerms
 
-    cut = Cut(direction, [parse_network(item) for item in allow or ()])
+    cut = IsolationTerms(direction, [parse_network(item) for item in allow or ()])
     return _hold(ctx, "isolation", cut.subject(), duration)
 
 
@@ -75,9 +75,9 @@ def suspend_process(
     With `started`, a later process with that pid is left alone.
     """
     from sentinel.host.containment.suspension import subject_of
-    from sentinel.host.pidfd import pinned
+    from sentinel.host.pidfd import open_process
 
-    with pinned(pid, started) as process:
+    with open_process(pid, started) as process:
         if not (process and process.states()):
             which = f"{pid}" if started is None else f"{pid} that started at {started}"
             raise SentinelError(f"there is no process {which}", hint="it may have exited")
@@ -118,8 +118,8 @@ def remove_key(ctx: Context, key: Key) -> Data:
     """Take an SSH key out of every user's authorized_keys for good, also if it is revoked now."""
     from sentinel.host.containment import ssh_keys
 
-    ctx.leases.vet("key", key)
+    ctx.leases.check_allowed("key", key)
     with ctx.leases.exclusively("key"):
         return ssh_keys.remove(
-            key, ctx.host.open_witness() if isinstance(ctx.host, LocalHost) else WriteObserver()
+            key, ctx.host.open_observer() if isinstance(ctx.host, LocalHost) else WriteObserver()
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from sentinel.host.system import file_tree as tree
 from sentinel.host.system.file_arguments import Template, TemplateUrl, Url
-from sentinel.host.system.file_content import WriteOptions, carry_out, find_file, plan_content
+from sentinel.host.system.file_content import WriteOptions, apply_changes, find_file, plan_content
 from sentinel.host.system.file_sources import Content, digest_of, find_source, render_source
 from sentinel.host.system.remote_hosts import work_folder
 from sentinel.model.kinds import AbsolutePath
@@ -16,7 +16,7 @@ from sentinel.plugin.host import UNCHANGED
 
 
 def _within(ctx: Context, saltenv: str | None) -> Context:
-    return ctx.narrowed(ctx.scope._replace(saltenv=saltenv)) if saltenv else ctx
+    return ctx.with_scope(ctx.scope._replace(saltenv=saltenv)) if saltenv else ctx
 
 
 def _is_missing(ctx: Context, url: str) -> bool:
@@ -30,7 +30,9 @@ def _save(ctx: Context, content: Content, dest: str, makedirs: bool) -> str:
         dest = os.path.join(dest, os.path.basename(content.url.partition("?")[0]))
     path, found = find_file(ctx.host, dest)
     folders = tree.plan_parent(ctx.host, path, makedirs)
-    carry_out([*folders, *plan_content(ctx, path, found, content, UNCHANGED, WriteOptions(False))])
+    apply_changes(
+        [*folders, *plan_content(ctx, path, found, content, UNCHANGED, WriteOptions(False))]
+    )
     return dest
 
 

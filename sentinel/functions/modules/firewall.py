@@ -39,4 +39,4 @@ def block(
     """
     subject = format_network(parse_network(address, ipv6_prefix))
     terms = LeaseTerms(duration, repeat_factor, max_duration)
-    return ctx.leases.hold("firewall", subject, terms, ctx.occasion).view(ctx.id)
+    return ctx.leases.hold("firewall", subject, terms, ctx.job).view(ctx.id)

@@ -46,10 +46,10 @@ def collect(
     """
     from sentinel.host.evidence import collector
 
-    shelf, occasion = ctx.minion.evidence, ctx.occasion
-    about = {"minion": ctx.id, "jid": occasion.jid, "cause": occasion.cause.event}
+    shelf, job = ctx.minion.evidence, ctx.job
+    about = {"minion": ctx.id, "jid": job.jid, "cause": job.cause.event}
     with shelf.draft(max_size) as (draft, room):
         request = collector.Request(pid, started, paths or [], room, timeout)
         summary = collector.collect(draft, request, about)
-        receipt = shelf.submit(draft, summary["sha256"], occasion)
+        receipt = shelf.submit(draft, summary["sha256"], job)
     return {**receipt, **summary, "uploaded": shelf.await_upload(summary["sha256"], wait)}

@@ -70,7 +70,7 @@ def _rewrite(ctx: Context, values: Data, removed: tuple[str, ...] = ()) -> None:
         own = {**(read_mapping(path) if path.exists() else {}), **values}
         kept = normalise({key: value for key, value in own.items() if key not in removed})
         replace_file(path, f"{to_yaml(kept, default_flow_style=False)}\n".encode())
-    ctx.memo.pop("grains", None)
+    ctx.job_cache.pop("grains", None)
     ctx.upstream.grains_changed()
     for key, value in values.items():
         if ctx.grains.get(key) != normalise(value):

@@ -57,7 +57,7 @@ def set_state(
     socket: Socket = SOCKET,
 ) -> bool:
     """Set a server's state, and wait for nothing."""
-    haproxy.order(socket, f"set server {backend}/{name} state {state}")
+    haproxy.send_command(socket, f"set server {backend}/{name} state {state}")
     return True
 
 
@@ -88,7 +88,7 @@ def drain(
         if name in serving and len(serving) <= min_serving:
             message = f"without {name}, {backend} would have {len(serving) - 1} server(s) serving"
             raise SentinelError(message, hint="bring others back, or lower min_serving")
-        haproxy.order(socket, f"{state} drain")
+        haproxy.send_command(socket, f"{state} drain")
 
     def is_idle() -> bool:
         return not haproxy.server(socket, backend, name)["sessions"]
@@ -97,9 +97,9 @@ def drain(
         message = f"{name} still has sessions after {format_duration(wait)}"
         raise SentinelError(message, hint="raise wait, or cut them with force=true")
     # While it only drains, a client with a sticky session is still sent to it.
-    haproxy.order(socket, f"{state} maint")
+    haproxy.send_command(socket, f"{state} maint")
     if force:
-        haproxy.order(socket, f"shutdown sessions server {backend}/{name}")
+        haproxy.send_command(socket, f"shutdown sessions server {backend}/{name}")
     return haproxy.server(socket, backend, name)
 
 
@@ -108,7 +108,7 @@ def ready(
     ctx: Context, name: Name, backend: Name, socket: Socket = SOCKET, *, wait: Duration = 60
 ) -> Data:
     """Return a server to its pool, and wait until HAProxy counts it as up."""
-    haproxy.order(socket, f"set server {backend}/{name} state ready")
+    haproxy.send_command(socket, f"set server {backend}/{name} state ready")
 
     def is_serving() -> bool:
         return bool(haproxy.server(socket, backend, name)["serving"])

@@ -16,4 +16,4 @@ def status(ctx: Context) -> Data:
 @function("changes", example="integrity.accept /etc/ssh/sshd_config")
 def accept(ctx: Context, path: AbsolutePath) -> Data:
     """Take a file, or all that is known in a folder, as its new baseline. Returns what differed."""
-    return ctx.minion.accept_files(path, ctx.occasion)
+    return ctx.minion.accept_files(path, ctx.job)

@@ -52,7 +52,7 @@ def drain(
     DaemonSet and mirror pods stay. If it fails, the node is uncordoned, unless it was cordoned
     before. `force` also evicts pods that no controller will replace.
     """
-    id = ctx.occasion.jid or new_id()
+    id = ctx.job.jid or new_id()
     work = Drain(api_of(ctx), node, id, force=force, lose_data=delete_emptydir_data)
     return work.run(timeout, ctx.pause)
 
@@ -64,8 +64,8 @@ def isolate(
     """Cut a pod off from all but the protected networks, by NetworkPolicy."""
     api_of(ctx)
     try:
-        lease = ctx.leases.hold("pod", f"{namespace}/{pod}", LeaseTerms(duration), ctx.occasion)
+        lease = ctx.leases.hold("pod", f"{namespace}/{pod}", LeaseTerms(duration), ctx.job)
     except Unreachable as error:
         # Nobody is there to run a rule's job again.
-        raise (Transient if ctx.occasion.cause.rule else Unreachable)(error.message) from None
+        raise (Transient if ctx.job.cause.rule else Unreachable)(error.message) from None
     return lease.view(ctx.id)

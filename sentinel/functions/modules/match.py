@@ -27,7 +27,7 @@ def _matches(
 ) -> bool:
     target = literal_target(target, target_type)
     matcher = compile_target(
-        target, target_type, lambda: ctx.upstream.standing.nodegroups, delimiter
+        target, target_type, lambda: ctx.upstream.targeting.nodegroups, delimiter
     )
     return matcher(_Renamed(ctx, minion_id) if minion_id else ctx)
 

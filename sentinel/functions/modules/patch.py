@@ -4,7 +4,7 @@ from typing import Annotated
 
 from sentinel.host.system.names import PackageName, ServiceName, listed, matching
 from sentinel.host.system.packages.actions import package_manager
-from sentinel.host.system.packages.affected_services import is_left_alone
+from sentinel.host.system.packages.affected_services import must_not_restart
 from sentinel.host.system.packages.patches import Patch
 from sentinel.host.system.services import find_service
 from sentinel.model.errors import SentinelError
@@ -25,7 +25,7 @@ def _services(ctx: Context, id: str) -> tuple[list[str], list[str]]:
     """Those to restart, and those that are left for a reboot."""
     found = _patch(ctx, id).load().services
     named = coerce(traverse(ctx.pillar, "patch:services") or [], list[ServiceName])
-    chosen = sorted({*named, *(name for name in found if not is_left_alone(name))})
+    chosen = sorted({*named, *(name for name in found if not must_not_restart(name))})
     return chosen, [name for name in found if name not in chosen]
 
 

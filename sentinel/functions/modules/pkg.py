@@ -5,7 +5,13 @@ from sentinel.host.system.packages import actions, apt_sources, yum_repos
 from sentinel.host.system.packages.actions import package_manager
 from sentinel.host.system.packages.apt import Apt
 from sentinel.host.system.packages.manager import Options
-from sentinel.host.system.packages.specs import Packages, Sources, Version, gather, newer_versions
+from sentinel.host.system.packages.specs import (
+    Packages,
+    Sources,
+    Version,
+    newer_versions,
+    wanted_versions,
+)
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
@@ -31,9 +37,9 @@ def install(
     """Install packages, and return the old and new version of all that changed."""
     manager, options = package_manager(ctx), Options(fromrepo, install_recommends, skip_verify)
     named = sources is None or name or pkgs or version
-    wishes = gather(manager, name, version, pkgs) if named else {}
+    wanted = wanted_versions(manager, name, version, pkgs) if named else {}
     manager.freshen(refresh)
-    changed = actions.install(manager, wishes, options)
+    changed = actions.install(manager, wanted, options)
     return changed | (actions.install_files(manager, sources, options) if sources else {})
 
 
@@ -41,14 +47,14 @@ def install(
 def remove(ctx: Context, name: str | None = None, pkgs: Packages | None = None) -> Data:
     """Remove packages, and leave their configuration."""
     manager = package_manager(ctx)
-    return actions.remove(manager, gather(manager, name, None, pkgs), purge=False)
+    return actions.remove(manager, wanted_versions(manager, name, None, pkgs), purge=False)
 
 
 @function("changes", idempotent=True, example="pkg.purge telnetd")
 def purge(ctx: Context, name: str | None = None, pkgs: Packages | None = None) -> Data:
     """Remove packages, with their configuration."""
     manager = package_manager(ctx)
-    return actions.remove(manager, gather(manager, name, None, pkgs), purge=True)
+    return actions.remove(manager, wanted_versions(manager, name, None, pkgs), purge=True)
 
 
 @function("changes", idempotent=True, example="pkg.upgrade")
@@ -122,7 +128,9 @@ def version_cmp(ctx: Context, pkg1: str, pkg2: str) -> int:
 
 def _set_held(ctx: Context, name: str | None, pkgs: list[str] | None, held: bool) -> Data:
     manager = package_manager(ctx)
-    names = list(gather(manager, name, None, None if pkgs is None else dict.fromkeys(pkgs)))
+    names = list(
+        wanted_versions(manager, name, None, None if pkgs is None else dict.fromkeys(pkgs))
+    )
     changed = actions.set_held(manager, names, held)
     comment = "It is held" if held else "It is not held"
     return {

@@ -35,14 +35,14 @@ def kill(
 
     With `started`, a later process with that pid is left alone. A protected one is refused.
     """
-    from sentinel.host.containment.suspension import comes_true, subject_of
-    from sentinel.host.pidfd import pinned
+    from sentinel.host.containment.suspension import subject_of, wait_until
+    from sentinel.host.pidfd import open_process
 
-    with pinned(pid, started) as process:
+    with open_process(pid, started) as process:
         if not (process and process.states()):
             return {"pid": pid, "signal": signal, "signalled": False, "exited": True}
-        ctx.leases.vet("process", subject_of(process))
+        ctx.leases.check_allowed("process", subject_of(process))
         process.send(signals.Signals[f"SIG{signal}"])
         if signal in ("KILL", "TERM"):
-            comes_true(lambda: not process.states())
+            wait_until(lambda: not process.states())
         return {"pid": pid, "signal": signal, "signalled": True, "exited": not process.states()}

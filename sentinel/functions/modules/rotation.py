@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from sentinel.functions.modules._credential_kinds import Plain, of_kind
+from sentinel.functions.modules._credential_kinds import CommandCredential, credential_for
 from sentinel.functions.modules.saltutil import JobId
 from sentinel.host.system.file_tree import make_private_folder
 from sentinel.model.errors import Refused, SentinelError
@@ -15,8 +15,8 @@ from sentinel.plugin.host import Ownership
 _EXAMPLE = "app-db 20260102030405678901"
 
 
-def _here(ctx: Context, credential: str, run: str | None) -> Plain:
-    return of_kind(ctx, ctx.upstream.rotation(credential, run))
+def _here(ctx: Context, credential: str, run: str | None) -> CommandCredential:
+    return credential_for(ctx, ctx.upstream.rotation(credential, run))
 
 
 def _record(ctx: Context, credential: str, run: str) -> str:

@@ -15,7 +15,7 @@ JobId = Annotated[str, Kind("job id", parse_job_id)]
 @function("reads", example="saltutil.running")
 def running(ctx: Context) -> list[Data]:
     """List the other jobs that this minion is running or has queued."""
-    return [job for job in ctx.minion.open_jobs() if job["jid"] != ctx.occasion.jid]
+    return [job for job in ctx.minion.open_jobs() if job["jid"] != ctx.job.jid]
 
 
 @function("reads", example="saltutil.find_job 20260102030405678901")
@@ -49,7 +49,7 @@ def refresh_pillar(
 
     It always waits and there is no cache, so Salt's arguments change nothing.
     """
-    ctx.memo["pillar"] = pillar = ctx.upstream.pillar()
+    ctx.job_cache["pillar"] = pillar = ctx.upstream.pillar()
     try:
         ctx.minion.take_pillar_beacons(pillar)
     finally:
@@ -62,7 +62,7 @@ def refresh_grains(
     ctx: Context, refresh_pillar: bool = True, clean_pillar_cache: bool = False
 ) -> bool:
     """Give the master this minion's grains as they are now, and then refresh pillar."""
-    ctx.memo.pop("grains", None)
+    ctx.job_cache.pop("grains", None)
     ctx.upstream.grains_changed()
     if refresh_pillar:
         ctx.call("saltutil.refresh_pillar")

@@ -17,7 +17,7 @@ ByVariable = Annotated[
 def get(ctx: Context, name: SecretName) -> Any:
     """Return a secret to a template. It fails if the secret is missing or empty."""
     if isinstance(value := ctx.upstream.secret(name), str):
-        ctx.memo.setdefault(FETCHED, {})[name] = value.strip()
+        ctx.job_cache.setdefault(FETCHED, {})[name] = value.strip()
     return value
 
 

@@ -75,13 +75,13 @@ def renderer(
     """Render a file or text with Jinja, YAML or both."""
     from sentinel.core.render.serialisers import without_places
     from sentinel.core.render.sls import render_source
-    from sentinel.host.system.file_sources import vet_template_origin, vet_template_text
+    from sentinel.host.system.file_sources import check_template_origin, check_template_text
     from sentinel.model.values import to_text
 
     if (path is None) == (string is None):
         raise Invalid("give `path` or `string`")
-    vet_template_origin(ctx, path or "")
-    vet_template_text(string)
+    check_template_origin(ctx, path or "")
+    check_template_text(string)
     if path and path.startswith("salt://"):
         if not (file := ctx.files.find(path, ctx.scope.saltenv)):
             raise NoAnswer(f"there is no file {path}")

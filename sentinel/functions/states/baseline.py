@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from sentinel.functions.states.engine import Run
+from sentinel.functions.states.engine import StateRun
 from sentinel.functions.states.execution import Outcome
 from sentinel.functions.states.library.hardening import SKIPPED
-from sentinel.functions.states.plan import Planned
+from sentinel.functions.states.plan import PlannedStep
 from sentinel.functions.states.request import Request
 from sentinel.functions.states.steps import Step
 from sentinel.host.system.hardening.system_root import IMAGE
@@ -26,13 +26,13 @@ def _gist(outcome: Outcome) -> str:
     return "; ".join(line.removeprefix("Would ") for line in outcome.comment.splitlines())
 
 
-def _vet(ctx: Context, plan: dict[Step, Planned]) -> None:
-    ids = {step.id for step, planned in plan.items() if planned.controls.control}
+def _vet(ctx: Context, plan: dict[Step, PlannedStep]) -> None:
+    ids = {step.id for step, planned in plan.items() if planned.common.control}
     if not 0 < len(ids) <= MAX_CONTROLS:
         hint = "a state with the argument `control` is one"
         raise Invalid(f"a baseline has 1 to {MAX_CONTROLS} controls, not {len(ids)}", hint=hint)
     for step in plan:
-        if IMAGE in ctx.memo and step.module != "hardening":
+        if IMAGE in ctx.job_cache and step.module != "hardening":
             hint = "run sentinel inside the image for other states"
             raise Invalid("only hardening states can take a root", hint=hint, at=step.at)
         try:
@@ -54,11 +54,11 @@ def _vet(ctx: Context, plan: dict[Step, Planned]) -> None:
 _SHIPPED = frozenset(("sshd", "sysctl", "sudoers", "files", "accounts", "auditd"))
 
 
-class _Assessment(Run):
+class _Assessment(StateRun):
     def __init__(
         self,
         ctx: Context,
-        plan: dict[Step, Planned],
+        plan: dict[Step, PlannedStep],
         objection: Objection,
         found: dict[str, ControlResult],
     ) -> None:
@@ -68,7 +68,7 @@ class _Assessment(Run):
         self._found = found
 
     def _with_retries(self, step: Step) -> Outcome:
-        if not (control := self._plan[step].controls.control):
+        if not (control := self._plan[step].common.control):
             return super()._with_retries(step)
         outcome, status, detail = self._judge(step)
         # A state with `names` is one control, and as bad as its worst part.

@@ -4,7 +4,7 @@ from typing import Any
 
 from sentinel.core.guards import event_text as guards
 from sentinel.core.render.serialisers import without_places
-from sentinel.functions.states.global_arguments import Controls
+from sentinel.functions.states.global_arguments import GlobalArguments
 from sentinel.model.errors import Refused
 from sentinel.model.kinds import coerce
 from sentinel.model.provenance import holds_event_text
@@ -30,8 +30,8 @@ def _as_call(condition: Any, options: Data) -> tuple[str, list[Any], Data]:
     )
 
 
-def vet(controls: Controls) -> None:
-    for condition in (*controls.onlyif, *controls.unless, *controls.check_cmd):
+def validate(common: GlobalArguments) -> None:
+    for condition in (*common.onlyif, *common.unless, *common.check_cmd):
         name, args, kwargs = _as_call(condition, {})
         function = find_function("local", name)
         function.bind(*guards.guard_call(function, args, kwargs))
@@ -49,16 +49,16 @@ def _holds(ctx: Context, condition: Any, arguments: Data) -> bool:
     return bool(traverse(value, condition["get_return"]) if "get_return" in condition else value)
 
 
-def reason_to_skip(ctx: Context, controls: Controls, arguments: Data) -> str | None:
+def reason_to_skip(ctx: Context, common: GlobalArguments, arguments: Data) -> str | None:
     """`arguments` are a command state's, or empty."""
-    if not all(_holds(ctx, condition, arguments) for condition in controls.onlyif):
+    if not all(_holds(ctx, condition, arguments) for condition in common.onlyif):
         return "onlyif condition is false"
-    if controls.unless and all(_holds(ctx, condition, arguments) for condition in controls.unless):
+    if common.unless and all(_holds(ctx, condition, arguments) for condition in common.unless):
         return "unless condition is true"
-    if controls.creates and all(map(ctx.host.exists, controls.creates)):
-        return f"{', '.join(controls.creates)} exists"
+    if common.creates and all(map(ctx.host.exists, common.creates)):
+        return f"{', '.join(common.creates)} exists"
     return None
 
 
-def failed_check(ctx: Context, controls: Controls, arguments: Data) -> str | None:
-    return next((each for each in controls.check_cmd if not _holds(ctx, each, arguments)), None)
+def failed_check(ctx: Context, common: GlobalArguments, arguments: Data) -> str | None:
+    return next((each for each in common.check_cmd if not _holds(ctx, each, arguments)), None)

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from sentinel.functions.states import conditions
 from sentinel.functions.states.execution import CLAIMED_PATHS, Outcome, run_state
-from sentinel.functions.states.plan import Planned
+from sentinel.functions.states.plan import PlannedStep
 from sentinel.functions.states.requisites import PREREQUIRED
 from sentinel.functions.states.steps import Step
 from sentinel.model.errors import SentinelError, explain
@@ -34,8 +34,8 @@ def _joined(needs: dict[str, list[Step]], *kinds: str) -> list[Step]:
     return [step for kind in kinds for step in needs.get(kind, ())]
 
 
-class Run:
-    def __init__(self, ctx: Context, plan: dict[Step, Planned], *, failhard: bool) -> None:
+class StateRun:
+    def __init__(self, ctx: Context, plan: dict[Step, PlannedStep], *, failhard: bool) -> None:
         self._ctx = ctx
         self._plan = plan
         self._failhard = failhard
@@ -45,7 +45,7 @@ class Run:
     def run(self) -> Data:
         """Salt's report: by step, its result, comment, changes and place in the run."""
         # `clean` spares these, even if their states are held back or come later.
-        self._ctx.memo.setdefault(CLAIMED_PATHS, set()).update(
+        self._ctx.job_cache.setdefault(CLAIMED_PATHS, set()).update(
             os.path.normpath(str(step.name))
             for step in self._plan
             if step.module == "file" and step.function not in ("absent", "missing")
@@ -56,7 +56,7 @@ class Run:
             self._record(step.key(), step.id, step, outcome, began)
             self._follow_up(step, outcome)
             failhard = (
-                self._failhard if planned.controls.failhard is None else planned.controls.failhard
+                self._failhard if planned.common.failhard is None else planned.common.failhard
             )
             if failhard and outcome.result is False and not self._ctx.scope.test:
                 return self._report
@@ -81,15 +81,15 @@ class Run:
         }
 
     def _follow_up(self, step: Step, outcome: Outcome) -> None:
-        controls = self._plan[step].controls
+        common = self._plan[step].common
         for name, wanted in (
-            ("grains", controls.reload_grains),
-            ("pillar", controls.reload_pillar),
+            ("grains", common.reload_grains),
+            ("pillar", common.reload_pillar),
         ):
             if wanted:
-                self._ctx.memo.pop(name, None)
-        if controls.fire_event and not self._ctx.scope.test:
-            name = step.name if controls.fire_event is True else controls.fire_event
+                self._ctx.job_cache.pop(name, None)
+        if common.fire_event and not self._ctx.scope.test:
+            name = step.name if common.fire_event is True else common.fire_event
             tag = f"sentinel/minion/{self._ctx.id}/state_result/{name}"
             try:
                 self._ctx.send_event(tag, {"ret": self._report[step.key()]})
@@ -126,7 +126,7 @@ class Run:
         return None
 
     def _with_retries(self, step: Step) -> Outcome:
-        test, retry = self._ctx.scope.test, self._plan[step].controls.retry
+        test, retry = self._ctx.scope.test, self._plan[step].common.retry
         if held_back := self._held_back(step):
             return held_back
         outcome, earlier = self._unless_skipped(step, test=test), []
@@ -145,7 +145,7 @@ class Run:
         planned, ctx = self._plan[step], self._context(step)
         inherited = planned.arguments if step.module == "cmd" else {}
         try:
-            if reason := conditions.reason_to_skip(ctx, planned.controls, inherited):
+            if reason := conditions.reason_to_skip(ctx, planned.common, inherited):
                 return _skipped(reason)
         except Exception as error:
             return Outcome(False, f"A condition could not be checked: {explain(error)}", {})
@@ -161,7 +161,7 @@ class Run:
         if (
             outcome.result
             and not test
-            and (command := conditions.failed_check(ctx, planned.controls, inherited))
+            and (command := conditions.failed_check(ctx, planned.common, inherited))
         ):
             return outcome._replace(
                 result=False, comment=f"{outcome.comment}\ncheck_cmd failed: {command}"
@@ -169,9 +169,9 @@ class Run:
         return outcome
 
     def _context(self, step: Step, *, triggered: bool = False) -> Context:
-        saltenv = self._plan[step].controls.saltenv or step.origin.saltenv
+        saltenv = self._plan[step].common.saltenv or step.origin.saltenv
         scope = self._ctx.scope._replace(saltenv=saltenv, sls=step.origin.sls, triggered=triggered)
-        return self._ctx.narrowed(scope)
+        return self._ctx.with_scope(scope)
 
     def _call(self, step: Step, *, test: bool, triggered: bool = False) -> Outcome:
         state, arguments, _ = self._plan[step]

@@ -63,7 +63,7 @@ def _parse_control(value: Any) -> Control:
         raise Invalid(str(error), hint="give a title, and perhaps a list under covers") from None
 
 
-class Controls(msgspec.Struct, kw_only=True):
+class GlobalArguments(msgspec.Struct, kw_only=True):
     control: Annotated[Any, Kind("a title and what it covers", _parse_control)] = None
     order: Annotated[Any, Kind("order", _parse_order)] = "last"
     failhard: bool | None = None
@@ -81,4 +81,4 @@ class Controls(msgspec.Struct, kw_only=True):
 
 
 #: Every argument that is not the state function's own.
-COMMON = frozenset((*Controls.__struct_fields__, *REQUISITES, *INVERSES, "names"))
+COMMON = frozenset((*GlobalArguments.__struct_fields__, *REQUISITES, *INVERSES, "names"))

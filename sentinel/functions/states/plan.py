@@ -9,7 +9,7 @@ from sentinel.core.guards import event_text as guards
 from sentinel.core.render.serialisers import without_places
 from sentinel.functions.states import conditions, requisites
 from sentinel.functions.states.declarations import HighData
-from sentinel.functions.states.global_arguments import COMMON, Controls
+from sentinel.functions.states.global_arguments import COMMON, GlobalArguments
 from sentinel.functions.states.steps import Step, steps_of
 from sentinel.model.errors import Invalid, Place, Refused, SentinelError, brief, suggest
 from sentinel.model.provenance import holds_event_text
@@ -18,14 +18,14 @@ from sentinel.plugin.registry import find_function
 from sentinel.plugin.states import State
 
 
-class Planned(NamedTuple):
+class PlannedStep(NamedTuple):
     state: State
     #: The state function's own, `name` among them.
     arguments: Data
-    controls: Controls
+    common: GlobalArguments
 
 
-class Unplannable(Exception):
+class PlanErrors(Exception):
     def __init__(self, errors: list[SentinelError]) -> None:
         self.errors = errors
 
@@ -50,17 +50,17 @@ def unsupported(state: State, argument: str, at: Place) -> Invalid | None:
     )
 
 
-def _planned(step: Step) -> Planned:
+def _planned(step: Step) -> PlannedStep:
     if holds_event_text([step.module, step.function, *step.arguments]):
         raise Refused("an event may give a value, but not a state's function or an argument's name")
     state = find_state(f"{step.module}.{step.function}")
     if errors := [e for key in step.arguments if (e := unsupported(state, key, step.place(key)))]:
-        raise Unplannable(list(errors))
+        raise PlanErrors(list(errors))
     own, common = {"name": step.name}, Map(step.at)
     for key, value in step.arguments.items():
         if key not in COMMON or (key == "check_cmd" and key in state.parameters):
             own[key] = without_places(value)
-        elif key in Controls.__struct_fields__:
+        elif key in GlobalArguments.__struct_fields__:
             common.put(key, value, step.place(key))
     for key, value in own.items():
         try:
@@ -70,16 +70,16 @@ def _planned(step: Step) -> Planned:
     state.bind(*guards.guard_call(state, [], own))
     if "listen" in step.needs and not state.watches:
         raise Invalid(f"{state.name} has nothing to do when it listens", hint="use onchanges")
-    controls = build(Controls, common)
-    conditions.vet(controls)
-    return Planned(state, own, controls)
+    global_arguments = build(GlobalArguments, common)
+    conditions.validate(global_arguments)
+    return PlannedStep(state, own, global_arguments)
 
 
-def _checked(steps: list[Step], errors: list[SentinelError]) -> Iterator[tuple[Step, Planned]]:
+def _checked(steps: list[Step], errors: list[SentinelError]) -> Iterator[tuple[Step, PlannedStep]]:
     for step in steps:
         try:
             yield step, _planned(step)
-        except Unplannable as several:
+        except PlanErrors as several:
             errors += several.errors
         except (Invalid, Refused) as error:
             errors.append(error.within(step.id[:80], step.at))
@@ -90,9 +90,9 @@ def ordered_steps(high: HighData) -> list[Step]:
     return requisites.in_order(steps)
 
 
-def plan(high: HighData) -> dict[Step, Planned]:
+def plan(high: HighData) -> dict[Step, PlannedStep]:
     errors: list[SentinelError] = []
     planned = dict(_checked(ordered_steps(high), errors))
     if errors:
-        raise Unplannable(errors)
+        raise PlanErrors(errors)
     return planned

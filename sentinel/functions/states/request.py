@@ -10,8 +10,8 @@ from sentinel.core.config.yamlfile import Map
 from sentinel.core.files import locked
 from sentinel.core.render.sls import matching_top_entries
 from sentinel.functions.states.declarations import HighData, Origin
-from sentinel.functions.states.engine import Run
-from sentinel.functions.states.plan import Planned, Unplannable, plan
+from sentinel.functions.states.engine import StateRun
+from sentinel.functions.states.plan import PlanErrors, PlannedStep, plan
 from sentinel.functions.states.steps import Step
 from sentinel.model.errors import Invalid, Place, Refused, SentinelError
 from sentinel.model.nested_data import merge
@@ -23,8 +23,8 @@ from sentinel.plugin.functions import Exited
 _HAS_TURN = "has the turn to run states"
 
 
-def _usual_run(ctx: Context, planned: dict[Step, Planned]) -> Run:
-    return Run(ctx, planned, failhard=bool(ctx.options.get("failhard")))
+def _usual_run(ctx: Context, planned: dict[Step, PlannedStep]) -> StateRun:
+    return StateRun(ctx, planned, failhard=bool(ctx.options.get("failhard")))
 
 
 def _every_value_marked(value: Any) -> Any:
@@ -46,7 +46,7 @@ class Request:
         saltenv: str | None = None,
     ) -> None:
         self._saltenv = saltenv or ctx.options.get("saltenv")
-        self._from_event = ctx.occasion.from_event
+        self._from_event = ctx.job.from_event
         test = (ctx.scope.test or bool(ctx.options.get("test"))) if test is None else test
         if pillar and self._from_event:
             pillar = (
@@ -54,7 +54,7 @@ class Request:
             )
         if pillar:
             pillar = merge(ctx.pillar, pillar)
-        self._ctx = ctx.narrowed(Scope(self._saltenv or "base", test=test), pillar or None)
+        self._ctx = ctx.with_scope(Scope(self._saltenv or "base", test=test), pillar or None)
 
     def load(self, names: list[Any] | None, exclude: list[Any] | None = None) -> HighData:
         high = HighData(self._ctx)
@@ -85,30 +85,30 @@ class Request:
 
     @contextlib.contextmanager
     def _turn(self, *, concurrent: bool) -> Iterator[None]:
-        memo = self._ctx.memo
-        if concurrent or self._ctx.scope.test or _HAS_TURN in memo:
+        job_cache = self._ctx.job_cache
+        if concurrent or self._ctx.scope.test or _HAS_TURN in job_cache:
             yield
             return
         with locked(self._ctx.cache_dir / "states.lock"):
-            memo[_HAS_TURN] = True
+            job_cache[_HAS_TURN] = True
             try:
                 yield
             finally:
-                del memo[_HAS_TURN]
+                del job_cache[_HAS_TURN]
 
     def apply(
         self,
         load: Callable[[], HighData],
         *,
         concurrent: bool = False,
-        run: Callable[[Context, dict[Step, Planned]], Run] = _usual_run,
+        run: Callable[[Context, dict[Step, PlannedStep]], StateRun] = _usual_run,
     ) -> Exited:
         with self._turn(concurrent=concurrent):
             try:
                 planned = plan(load())
             except (Invalid, Refused) as error:
                 return _not_run([error])
-            except Unplannable as several:
+            except PlanErrors as several:
                 return _not_run(several.errors)
             report = run(self._ctx, planned).run()
         failed = any(each["result"] is False for each in report.values())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.files import opened
-from sentinel.host.containment.in_place_edit import Change, changed, rewrite
+from sentinel.host.containment.in_place_edit import LineEdit, edit_lines, rewrite
 from sentinel.host.containment.logins import end_logins
 from sentinel.host.local import LocalHost
 from sentinel.host.system.accounts import require_account
@@ -40,7 +40,7 @@ def _restored(entry: Data, original: Data) -> tuple[str, int]:
     return password, original["expire"] if entry["expire"] == _OUR_EXPIRY else entry["expire"]
 
 
-def _setting(name: str, password: str, expire: int) -> Change:
+def _setting(name: str, password: str, expire: int) -> LineEdit:
     def change(line: bytes) -> bytes:
         if (fields := line.split(b":"))[0] == name.encode():
             fields[1], fields[7] = password.encode(), b"" if expire < 0 else b"%d" % expire
@@ -49,21 +49,21 @@ def _setting(name: str, password: str, expire: int) -> Change:
     return change
 
 
-def _write_in_place(change: Change, witness: WriteObserver) -> None:
+def _write_in_place(change: LineEdit, observer: WriteObserver) -> None:
     """usermod needs room for a second copy of the file. This takes the lock that it does."""
     with opened(Path("/etc/.pwd.lock"), os.O_WRONLY | os.O_CREAT) as lock:
         fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         with opened(Path("/etc/shadow"), os.O_RDWR) as fd:
-            rewrite(fd, change, witness)
+            rewrite(fd, change, observer)
 
 
 class AccountLock:
-    def __init__(self, config: MinionConfig, witness: WriteObserver) -> None:
-        self._witness = witness
+    def __init__(self, config: MinionConfig, observer: WriteObserver) -> None:
+        self._observer = observer
         self._config = config
         self._host = LocalHost()
 
-    def vet(self, subject: str) -> None:
+    def check_allowed(self, subject: str) -> None:
         uid = require_account(self._host, coerce(subject, UserName)).uid
         if uid in (0, os.getuid()):
             raise Refused(f"{subject} is protected: it has the user id of root or of Sentinel")
@@ -78,13 +78,13 @@ class AccountLock:
                 f"{subject} is not in /etc/shadow", hint="lock it in the directory that holds it"
             )
 
-    def original(self, subject: str) -> Data:
+    def read_original(self, subject: str) -> Data:
         entry = shadow_entry(self._host, subject) or {"passwd": "!", "expire": -1}
         password = entry["passwd"]
         return {"locked": password[:1] == "!", "empty": not password, "expire": entry["expire"]}
 
     def apply(self, subject: str, original: Data) -> None:
-        if self.flaw(subject, original):
+        if self.find_drift(subject, original):
             entry = shadow_entry(self._host, subject)
             expire = entry["expire"] if _has_expired(entry) else _OUR_EXPIRY
             locked = _setting(subject, "!" + entry["passwd"].removeprefix("!"), expire)
@@ -95,7 +95,7 @@ class AccountLock:
         if account and not end_logins(account.uid, self._config):
             log.warning("some of %s's processes were sent SIGKILL, but have yet to end", subject)
 
-    def flaw(self, subject: str, original: Data) -> str | None:
+    def find_drift(self, subject: str, original: Data) -> str | None:
         entry = shadow_entry(self._host, subject)
         is_open = entry and not (entry["passwd"].startswith("!") and _has_expired(entry))
         return f"{subject} is not locked" if is_open else None
@@ -115,16 +115,16 @@ class AccountLock:
         except SentinelError:
             if (disk := os.statvfs("/etc")).f_bavail * disk.f_frsize > _NEARLY_FULL:
                 raise
-            _write_in_place(restored, self._witness)
+            _write_in_place(restored, self._observer)
         if ((entry := shadow_entry(self._host, subject))["passwd"], entry["expire"]) != wanted:
             raise SentinelError(f"{subject} is still locked")
 
-    def _usermod(self, name: str, foreseen: Change, *options: str) -> None:
+    def _usermod(self, name: str, foreseen: LineEdit, *options: str) -> None:
         """Anything but what is `foreseen` stays someone else's change, to a watcher of files."""
         contents = {
-            "/etc/shadow": changed(Path("/etc/shadow").read_bytes(), foreseen),
+            "/etc/shadow": edit_lines(Path("/etc/shadow").read_bytes(), foreseen),
             # usermod writes this one anew, with the same content.
             "/etc/passwd": Path("/etc/passwd").read_bytes(),
         }
-        with self._witness.editing(contents):
+        with self._observer.editing(contents):
             run(self._host, "usermod", *options, "--", name, timeout=30)

@@ -6,23 +6,25 @@ from typing import Protocol
 from sentinel.model.errors import SentinelError
 
 #: Seconds left, by subject.
-Wanted = dict[str, float]
+SecondsLeft = dict[str, float]
 
 
 class Enforcer(Protocol):
     """Applies one kind of containment. Each change is verified, and raises if it did not take."""
 
-    def vet(self, subject: str) -> None: ...
+    def check_allowed(self, subject: str) -> None: ...
 
-    def enforce(self, subject: str, seconds: float, everything: Callable[[], Wanted]) -> None: ...
+    def enforce(
+        self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]
+    ) -> None: ...
 
-    def rebuild(self, wanted: Wanted) -> None:
+    def rebuild(self, wanted: SecondsLeft) -> None:
         """Contain these subjects, and undo all others."""
 
-    def drift(self, wanted: Wanted) -> str | None: ...
+    def drift(self, wanted: SecondsLeft) -> str | None: ...
 
 
-class Unfinished(SentinelError):
+class PartialFailure(SentinelError):
     """A rebuild worked for all subjects but these."""
 
     def __init__(self, reasons: dict[str, str]) -> None:

@@ -39,9 +39,9 @@ class Enforcers(Mapping[str, Enforcer]):
         config: MinionConfig,
         protection: ProtectedAddresses,
         spool: Spool,
-        open_witness: Callable[[], WriteObserver],
+        open_observer: Callable[[], WriteObserver],
     ) -> None:
-        self._open_witness = open_witness
+        self._open_observer = open_observer
         self._config = config
         self._protection = protection
         self._spool = spool
@@ -106,11 +106,11 @@ class Enforcers(Mapping[str, Enforcer]):
         from sentinel.host.containment.reversible import ReversibleEnforcer
         from sentinel.plugin.proxy import ReversibleAction
 
-        witness = self._open_witness()
+        observer = self._open_observer()
         measures: dict[str, ReversibleAction] = {
-            "user": accounts.AccountLock(self._config, witness),
+            "user": accounts.AccountLock(self._config, observer),
             "process": suspension.Suspension(self._config),
-            "file": quarantine.Quarantine(self._config, self._spool.announce, witness),
-            "key": ssh_keys.Revocation(self._config.settings.protected_keys, witness),
+            "file": quarantine.Quarantine(self._config, self._spool.announce, observer),
+            "key": ssh_keys.Revocation(self._config.settings.protected_keys, observer),
         }
         return ReversibleEnforcer(kind, measures[kind], self._undo_folder, self._spool.free_reserve)

@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from sentinel.core.atomic_write import replace_file
-from sentinel.host.containment.enforcer import Wanted
-from sentinel.host.containment.reversible import Record, ReversibleEnforcer, read_record
+from sentinel.host.containment.enforcer import SecondsLeft
+from sentinel.host.containment.reversible import ReversibleEnforcer, UndoRecord, read_record
 from sentinel.model.values import Data
 from sentinel.plugin.proxy import EventuallyConsistentAction
 
@@ -24,27 +24,27 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
     def __init__(
         self,
         kind: str,
-        measure: EventuallyConsistentAction,
+        action: EventuallyConsistentAction,
         folder: Path,
         make_room: Callable[[], object],
     ) -> None:
-        super().__init__(kind, measure, folder, make_room)
-        self._lagging = measure
+        super().__init__(kind, action, folder, make_room)
+        self._lagging = action
 
     def _unconfirmed(self, record: Path) -> Path:
         return record.with_name(f"{self._kind}{UNCONFIRMED}{record.suffix}")
 
     def _original(self, subject: str) -> Data:
-        found, earlier = self._measure.original(subject), self._unconfirmed(self._path(subject))
+        found, earlier = self._action.read_original(subject), self._unconfirmed(self._path(subject))
         if not earlier.exists():
             return found
-        return self._lagging.original_again(found, read_record(earlier).original)
+        return self._lagging.original_after_undo(found, read_record(earlier).original)
 
     def _contain(self, subject: str) -> None:
         if (path := self._path(subject)).exists():
             original = read_record(path).original
             if (now := self._lagging.with_new_parts(subject, original)) != original:
-                replace_file(path, msgspec.json.encode(Record(subject, now)))
+                replace_file(path, msgspec.json.encode(UndoRecord(subject, now)))
         super()._contain(subject)
 
     def _verify(self, subject: str) -> None:
@@ -54,13 +54,15 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
         record.touch()
         record.replace(self._unconfirmed(record))
 
-    def drift(self, wanted: Wanted) -> str | None:
+    def drift(self, wanted: SecondsLeft) -> str | None:
         for path in self._folder.glob(f"{self._kind}{UNCONFIRMED}.*"):
             if abs(time.time() - path.stat().st_mtime) < self._lagging.read_lag:
                 continue
             record = read_record(path)
             in_use = self._path(record.subject)
-            if not in_use.exists() and self._lagging.lingers(record.subject, record.original):
+            if not in_use.exists() and self._lagging.is_still_contained(
+                record.subject, record.original
+            ):
                 path.replace(in_use)  # With no lease, it is undone again.
             else:
                 path.unlink()

@@ -35,7 +35,9 @@ def _origins(config: MinionConfig, setting: str) -> dict[str, str]:
     return origins
 
 
-def listing(config: MinionConfig, protection: ProtectedAddresses, db: Reader) -> Iterator[Data]:
+def list_exemptions(
+    config: MinionConfig, protection: ProtectedAddresses, db: Reader
+) -> Iterator[Data]:
     own = _origins(config, "protected")
     for network, why in protection.protected_networks().items():
         subject = format_network(network)

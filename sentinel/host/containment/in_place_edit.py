@@ -5,19 +5,19 @@ from collections.abc import Callable
 
 from sentinel.host.write_observer import WriteObserver
 
-Change = Callable[[bytes], bytes | None]
+LineEdit = Callable[[bytes], bytes | None]
 
 
-def changed(content: bytes, change: Change) -> bytes:
+def edit_lines(content: bytes, change: LineEdit) -> bytes:
     return b"\n".join(line for line in map(change, content.split(b"\n")) if line is not None)
 
 
-def rewrite(fd: int, change: Change, witness: WriteObserver) -> bool:
+def rewrite(fd: int, change: LineEdit, observer: WriteObserver) -> bool:
     """`change` gives each line's replacement, or None to drop it. True if any differs."""
     old = os.pread(fd, os.fstat(fd).st_size, 0)
-    if (new := changed(old, change)) == old:
+    if (new := edit_lines(old, change)) == old:
         return False
-    with witness.editing({os.readlink(f"/proc/self/fd/{fd}"): new}):
+    with observer.editing({os.readlink(f"/proc/self/fd/{fd}"): new}):
         _overwrite(fd, old, new)
     return True
 

@@ -6,9 +6,9 @@ What is let through returns, rather than being accepted, so the host's own mangl
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from sentinel.host.containment.enforcer import Wanted
+from sentinel.host.containment.enforcer import SecondsLeft
 from sentinel.host.containment.iptables import NOTHING, Chains, Plan, Rule
-from sentinel.host.containment.isolation import Cut
+from sentinel.host.containment.isolation import IsolationTerms
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.network import Network, by_version
 
@@ -50,9 +50,9 @@ class Blocks:
     def __init__(self, table: str, protection: ProtectedAddresses) -> None:
         self._chains = Chains(table, "BLOCK")
         self._protection = protection
-        self.vet = protection.vet
+        self.check_allowed = protection.check_allowed
 
-    def _plan(self, wanted: Wanted, version: int) -> Plan:
+    def _plan(self, wanted: SecondsLeft, version: int) -> Plan:
         if not (subjects := sorted(item for item in wanted if (":" in item) == (version == 6))):
             return NOTHING
         plan, protected = Plan({}, {}), self._protection.never_blocked()
@@ -67,13 +67,13 @@ class Blocks:
             ]
         return plan
 
-    def enforce(self, subject: str, seconds: float, everything: Callable[[], Wanted]) -> None:
+    def enforce(self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]) -> None:
         self.rebuild(everything())
 
-    def rebuild(self, wanted: Wanted) -> None:
+    def rebuild(self, wanted: SecondsLeft) -> None:
         self._chains.replace(partial(self._plan, wanted))
 
-    def drift(self, wanted: Wanted) -> str | None:
+    def drift(self, wanted: SecondsLeft) -> str | None:
         return self._chains.drift(partial(self._plan, wanted))
 
 
@@ -82,7 +82,7 @@ class IsolationRules:
         self._chains = Chains(table, "CUT")
         self._protection = protection
 
-    def _plan(self, wanted: Wanted, version: int) -> Plan:
+    def _plan(self, wanted: SecondsLeft, version: int) -> Plan:
         if not wanted:
             return NOTHING
         plan, protected = Plan({}, {}), self._protection.always_allowed()
@@ -97,14 +97,14 @@ class IsolationRules:
                 [*passing.get(hook, ()), *_with_party(sides, protected, version)]
             )
             for number, subject in enumerate(sorted(wanted)):
-                cut, own = Cut.of(subject), f"{chain}{number}"
+                cut, own = IsolationTerms.of(subject), f"{chain}{number}"
                 plan.chains[chain].append(Rule("", own, wanted[subject]))
                 rest = _OUTGOING_ONLY[hook] if cut.direction == "out" else [_DROP]
                 plan.chains[own] = [*_passing(_with_party(sides, cut.allow, version)), *rest]
         return plan
 
-    def rebuild(self, wanted: Wanted) -> None:
+    def rebuild(self, wanted: SecondsLeft) -> None:
         self._chains.replace(partial(self._plan, wanted))
 
-    def drift(self, wanted: Wanted) -> str | None:
+    def drift(self, wanted: SecondsLeft) -> str | None:
         return self._chains.drift(partial(self._plan, wanted))

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple, Protocol, Self
 
 from sentinel.core.config.settings import MinionSettings
-from sentinel.host.containment.enforcer import Wanted
+from sentinel.host.containment.enforcer import SecondsLeft
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import Invalid, Refused, brief
 from sentinel.model.network import Network, by_version, parse_network
@@ -27,7 +27,7 @@ _SECONDS_AFTER = 2.5
 Endpoint = tuple[str, int]
 
 
-class Cut(NamedTuple):
+class IsolationTerms(NamedTuple):
     direction: str
     allow: list[Network]
 
@@ -45,9 +45,9 @@ class Cut(NamedTuple):
 
 
 class Rules(Protocol):
-    def rebuild(self, wanted: Wanted) -> None: ...
+    def rebuild(self, wanted: SecondsLeft) -> None: ...
 
-    def drift(self, wanted: Wanted) -> str | None: ...
+    def drift(self, wanted: SecondsLeft) -> str | None: ...
 
 
 def _reachable(endpoints: Iterable[Endpoint], seconds: float) -> set[Endpoint]:
@@ -79,8 +79,8 @@ class Isolation:
         self.rebuild = rules.rebuild
         self.drift = rules.drift
 
-    def vet(self, subject: str) -> None:
-        if Cut.of(subject).subject() != subject:
+    def check_allowed(self, subject: str) -> None:
+        if IsolationTerms.of(subject).subject() != subject:
             raise Invalid(f"{brief(subject)} is not an isolation in its usual spelling")
 
     def _masters(self) -> list[Endpoint]:
@@ -89,7 +89,7 @@ class Isolation:
         addresses = (address for name in settings.master for address in resolve(name))
         return [(address, port) for address in addresses for port in settings.master_ports]
 
-    def enforce(self, subject: str, seconds: float, everything: Callable[[], Wanted]) -> None:
+    def enforce(self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]) -> None:
         """If this raises, the holder takes the lease back."""
         is_new = self.drift(everything())
         before = _reachable(self._masters(), _SECONDS_BEFORE) if is_new else set()

@@ -17,7 +17,7 @@ from sentinel.core.files import locked
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store
 from sentinel.host.containment import lease_store
-from sentinel.host.containment.enforcer import Enforcer, Unfinished, Wanted
+from sentinel.host.containment.enforcer import Enforcer, PartialFailure, SecondsLeft
 from sentinel.host.containment.lease_store import StoredLease
 from sentinel.host.facts import boot_id
 from sentinel.model.errors import NoAnswer, Refused, SentinelError, brief, explain
@@ -34,9 +34,9 @@ log = logging.getLogger(__name__)
 WATCH_INTERVAL = 2.0
 
 
-def _wanted(leases: Iterable[StoredLease]) -> Wanted:
+def _wanted(leases: Iterable[StoredLease]) -> SecondsLeft:
     """Overlapping leases on a subject end with the last of them."""
-    wanted: Wanted = {}
+    wanted: SecondsLeft = {}
     for held in leases:
         if held.in_force():
             subject = held.lease.subject
@@ -67,8 +67,8 @@ class LeaseManager:
     def exclusively(self, kind: str) -> contextlib.AbstractContextManager[None]:
         return locked(self._locks / kind)
 
-    def vet(self, kind: str, subject: str) -> None:
-        self._enforcers[kind].vet(subject)
+    def check_allowed(self, kind: str, subject: str) -> None:
+        self._enforcers[kind].check_allowed(subject)
 
     def in_force(self) -> list[Lease]:
         return [held.lease for held in lease_store.unended(self._store) if held.in_force()]
@@ -91,35 +91,35 @@ class LeaseManager:
             raise failures[0]
         return leases
 
-    def hold(self, kind: str, subject: str, terms: LeaseTerms, occasion: JobInfo) -> Lease:
-        lease_id = derive_id(self._minion, occasion.jid or new_id(), kind, subject)[:12]
+    def hold(self, kind: str, subject: str, terms: LeaseTerms, job: JobInfo) -> Lease:
+        lease_id = derive_id(self._minion, job.jid or new_id(), kind, subject)[:12]
         with self.exclusively(kind):
             if lease_store.by_id(self._store, lease_id):
-                with contextlib.suppress(Unfinished):
+                with contextlib.suppress(PartialFailure):
                     self._settle(kind)  # The same job, run again after a crash.
                 if earlier := lease_store.by_id(self._store, lease_id):
                     return earlier.lease
-            self.vet(kind, subject)
-            self._respect_release(kind, subject, occasion)
+            self.check_allowed(kind, subject)
+            self._respect_release(kind, subject, job)
             history = lease_store.on_subject(self._store, kind, subject)
-            if twin := _twin(history, terms, occasion):
+            if twin := _twin(history, terms, job):
                 # A person who asks again means "from now"; a rule is only still hearing the attack.
-                stands = occasion.cause.rule or twin.remaining() > terms.duration
+                stands = job.cause.rule or twin.remaining() > terms.duration
                 return twin.lease if stands else self._extend(twin, terms.duration)
             offence = 1 + sum(held.lease.ended == "expired" for held in history)
             now = time.time()
-            lease = Lease(lease_id, kind, subject, now, now, occasion.cause, occasion.jid, offence)
+            lease = Lease(lease_id, kind, subject, now, now, job.cause, job.jid, offence)
             held = StoredLease(lease, "starting", terms.duration, "", 0).lasting(
                 _length(terms, offence)
             )
             self._record([held])
             return self._start(held)
 
-    def _respect_release(self, kind: str, subject: str, occasion: JobInfo) -> None:
+    def _respect_release(self, kind: str, subject: str, job: JobInfo) -> None:
         released, exempt_until = lease_store.last_release(self._store, kind, subject)
-        if occasion.issued and occasion.issued < released <= time.time():
+        if job.issued and job.issued < released <= time.time():
             raise Refused(f"{subject} was released after this job was queued")
-        if occasion.cause.rule and released < exempt_until > time.time():
+        if job.cause.rule and released < exempt_until > time.time():
             raise Refused(f"{subject} is exempt until {format_time(exempt_until)}")
 
     def _start(self, held: StoredLease) -> Lease:
@@ -199,7 +199,7 @@ class LeaseManager:
                 lease_store.note_release(tx, held.lease, exempt)
         try:
             self._settle(kind)
-        except Unfinished as error:
+        except PartialFailure as error:
             if error.subjects & {held.lease.subject for held in ending}:
                 error.hint = "a running minion keeps trying; with none, run `sentinel lease reap`"
                 raise
@@ -231,12 +231,12 @@ class LeaseManager:
         if own and own.lease.revision >= lease.revision:
             return None
         try:
-            self.vet(lease.kind, lease.subject)
+            self.check_allowed(lease.kind, lease.subject)
         except (SentinelError, OSError):
             return held.becoming("ending", "released")
         return held.lasting(held.remaining()) if held.in_force() else held
 
-    def clear_strays(self) -> None:
+    def undo_unleased(self) -> None:
         """Undo what is enforced for leases that nobody remembers."""
         for kind in self._enforcers:
             # A host that cannot enforce this kind has nothing of it to undo.
@@ -266,7 +266,7 @@ class LeaseManager:
         if due or drift:
             try:
                 enforcer.rebuild(wanted)
-            except Unfinished as error:
+            except PartialFailure as error:
                 unfinished = error
         failed = unfinished.subjects - wanted.keys() if unfinished else set()
         closed = [
@@ -312,7 +312,7 @@ class LeaseManager:
                     lease_store.save(tx, replace(held, warned=True))
                     self._spool.notice(tx, "lease/expiring", data, lease.cause)
 
-    def next_look(self, kind: str) -> float:
+    def seconds_until_due(self, kind: str) -> float:
         """Seconds until `reap` should be called again."""
         leases = lease_store.unended(self._store, kind)
         deadlines = (min(held.remaining(), self._until_warning(held)) for held in leases)
@@ -324,10 +324,10 @@ class LeaseManager:
                 lease_store.prune(tx)
 
 
-def _twin(history: list[StoredLease], terms: LeaseTerms, occasion: JobInfo) -> StoredLease | None:
+def _twin(history: list[StoredLease], terms: LeaseTerms, job: JobInfo) -> StoredLease | None:
     """A lease in force that the same asker took on the same terms."""
     for held in history:
-        same = (held.asked, held.lease.cause.rule) == (terms.duration, occasion.cause.rule)
+        same = (held.asked, held.lease.cause.rule) == (terms.duration, job.cause.rule)
         if same and held.state == "active" and held.in_force():
             return held
     return None

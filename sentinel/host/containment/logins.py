@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sentinel.core.config.settings import MinionConfig
 from sentinel.host.containment.protected_processes import why_protected
-from sentinel.host.containment.suspension import comes_true
-from sentinel.host.pidfd import GONE, ProcessHandle, all_pids, pinned
+from sentinel.host.containment.suspension import wait_until
+from sentinel.host.pidfd import GONE, ProcessHandle, all_pids, open_process
 
 _LOGIN_PROGRAMS = ("sshd", "sshd-session", "dropbear", "login")
 
@@ -34,7 +34,7 @@ def _login_uid(process: ProcessHandle) -> int | None:
 def _survey(uid: int) -> dict[int, _Seen]:
     seen = {}
     for pid in all_pids():
-        with pinned(pid) as process, contextlib.suppress(*GONE):
+        with open_process(pid) as process, contextlib.suppress(*GONE):
             if process:
                 is_theirs = int(process.status("Uid")) == uid
                 in_login = _login_uid(process) == uid or (is_theirs and process.has_terminal)
@@ -67,7 +67,7 @@ def _in_login(pid: int, seen: dict[int, _Seen]) -> bool:
 def _kill_logins(uid: int, config: MinionConfig) -> int:
     seen, killed = _survey(uid), 0
     for pid in (pid for pid in seen if _in_login(pid, seen)):
-        with pinned(pid) as process, contextlib.suppress(*GONE):
+        with open_process(pid) as process, contextlib.suppress(*GONE):
             same = process and process.start_ticks == seen[pid].start_ticks
             if process and same and process.states() and not why_protected(process, config):
                 process.send(signal.SIGKILL)
@@ -77,4 +77,4 @@ def _kill_logins(uid: int, config: MinionConfig) -> int:
 
 def end_logins(uid: int, config: MinionConfig) -> bool:
     """Again and again, since a process may fork meanwhile. False if some would not die."""
-    return comes_true(lambda: not _kill_logins(uid, config))
+    return wait_until(lambda: not _kill_logins(uid, config))

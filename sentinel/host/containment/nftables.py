@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from sentinel.host import processes
-from sentinel.host.containment.enforcer import Wanted
+from sentinel.host.containment.enforcer import SecondsLeft
 from sentinel.host.containment.enforcers import find_program
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import SentinelError
@@ -61,7 +61,7 @@ def obstacle() -> SentinelError | None:
     return None
 
 
-def to_the_master(ports: Sequence[int], *, inbound: bool) -> list[str]:
+def master_port_matches(ports: Sequence[int], *, inbound: bool) -> list[str]:
     """Matches for minions' connections to a master on this host, and for no outgoing one."""
     side = "dport" if inbound else "flags & (syn | ack) != syn tcp sport"
     return [f"tcp {side} {port}" for port in ports]
@@ -123,9 +123,9 @@ class Firewall:
         self._name = table
         self._table = f"inet {table}"
         self._protection = protection
-        self.vet = protection.vet
+        self.check_allowed = protection.check_allowed
 
-    def enforce(self, subject: str, seconds: float, everything: Callable[[], Wanted]) -> None:
+    def enforce(self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]) -> None:
         """Block one subject. While the table is sound, this costs the same however full it is."""
         members = f"element {self._table} {_set_of(parse_network(subject))}"
         try:
@@ -136,12 +136,12 @@ class Firewall:
             pass  # No table yet, a new prefix length, or an element whose timeout must change.
         self.rebuild(everything())
 
-    def rebuild(self, wanted: Wanted) -> None:
+    def rebuild(self, wanted: SecondsLeft) -> None:
         replace_table(self._name, self._definition(wanted) if wanted else "")
         if flaw := self.drift(wanted):
             raise SentinelError(f"the firewall did not take the change: {flaw}")
 
-    def drift(self, wanted: Wanted) -> str | None:
+    def drift(self, wanted: SecondsLeft) -> str | None:
         """How the kernel's table differs from what is wanted."""
         lasting = [subject for subject, seconds in wanted.items() if seconds > ABOUT_TO_END]
         if not (listing := list_table(self._name)):
@@ -171,7 +171,9 @@ class Firewall:
         _, _, interface, side = _CHAINS[chain]
         rules = {"loopback": f'{interface} "lo" accept'}
         rules |= {name: f"{match} accept" for name, match in NEVER_DROPPED.items()}
-        for port, match in zip(ports, to_the_master(ports, inbound=side == "saddr"), strict=True):
+        for port, match in zip(
+            ports, master_port_matches(ports, inbound=side == "saddr"), strict=True
+        ):
             rules[f"master {port}"] = f"{match} accept"
         for version, networks in by_version(allowed).items():
             listed = ", ".join(networks)
@@ -182,7 +184,7 @@ class Firewall:
             rules[name] = f"{family} {side} @{name} counter drop"
         return rules
 
-    def _definition(self, wanted: Wanted) -> str:
+    def _definition(self, wanted: SecondsLeft) -> str:
         sets: dict[str, tuple[Network, list[str]]] = {}
         for subject, seconds in wanted.items():
             network = parse_network(subject)

@@ -7,8 +7,8 @@ the kernel, which ends the isolation even if no daemon runs.
 from collections.abc import Iterable
 
 from sentinel.host.containment import nftables
-from sentinel.host.containment.enforcer import Wanted
-from sentinel.host.containment.isolation import Cut
+from sentinel.host.containment.enforcer import SecondsLeft
+from sentinel.host.containment.isolation import IsolationTerms
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
@@ -65,22 +65,22 @@ class IsolationRules:
         self._name = f"{table}-isolation"
         self._protection = protection
 
-    def _chains(self, wanted: Wanted) -> dict[str, list[str]]:
+    def _chains(self, wanted: SecondsLeft) -> dict[str, list[str]]:
         chains, protected = {}, list(self._protection.always_allowed())
         ports = self._protection.served_ports()
         for hook in _HOOKS:
-            served = nftables.to_the_master(ports, inbound=hook == "input")
+            served = nftables.master_port_matches(ports, inbound=hook == "input")
             passing = [*_PASSING[hook], *(served if hook != "forward" else ())]
             chains[hook] = [f"{match} accept" for match in passing]
             chains[hook] += _with_party(hook, protected, "accept")
             for subject in sorted(wanted):
-                cut, switch = Cut.of(subject), _switch(subject)
+                cut, switch = IsolationTerms.of(subject), _switch(subject)
                 chains[hook].append(f"meta nfproto @{switch} jump {switch}_{hook}")
                 rest = _OUTGOING_ONLY[hook] if cut.direction == "out" else ["drop"]
                 chains[f"{switch}_{hook}"] = [*_with_party(hook, cut.allow, "return"), *rest]
         return chains
 
-    def _definition(self, wanted: Wanted) -> str:
+    def _definition(self, wanted: SecondsLeft) -> str:
         lines = [f"table inet {self._name} {{"]
         for subject, seconds in wanted.items():
             members = ", ".join(nftables.element(family, seconds) for family in ("ipv4", "ipv6"))
@@ -93,12 +93,12 @@ class IsolationRules:
             lines += [*(f'{rule} comment "{_comment(rule)}"' for rule in rules), "}"]
         return "\n".join([*lines, "}", ""])
 
-    def rebuild(self, wanted: Wanted) -> None:
+    def rebuild(self, wanted: SecondsLeft) -> None:
         nftables.replace_table(self._name, self._definition(wanted) if wanted else "")
         if flaw := self.drift(wanted):
             raise SentinelError(f"the firewall did not take the change: {flaw}")
 
-    def drift(self, wanted: Wanted) -> str | None:
+    def drift(self, wanted: SecondsLeft) -> str | None:
         if not (listing := nftables.list_table(self._name)):
             return "the table is gone" if wanted else None
         if not wanted:

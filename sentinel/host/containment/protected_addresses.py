@@ -103,7 +103,7 @@ class ProtectedAddresses:
     def protected_networks(self) -> dict[Network, str]:
         return dict.fromkeys(_own_networks(), "this host") | self.never_blocked()
 
-    def vet(self, spelling: str) -> None:
+    def check_allowed(self, spelling: str) -> None:
         if format_network(subject := parse_network(spelling)) != spelling:
             raise Invalid(f"{brief(spelling)} is not a network in its usual spelling")
         for network, why in self.protected_networks().items():

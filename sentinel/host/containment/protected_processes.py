@@ -8,7 +8,7 @@ import os
 from fnmatch import fnmatchcase
 
 from sentinel.core.config.settings import MinionConfig
-from sentinel.host.pidfd import ProcessHandle, pinned
+from sentinel.host.pidfd import ProcessHandle, open_process
 
 SSHD = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/local/sbin/sshd", "/sbin/sshd")
 #: Without these there is no network, no log or no new login.
@@ -26,7 +26,7 @@ def _own_line() -> set[int]:
     line, pid = set(), os.getpid()
     while pid and pid not in line:
         line.add(pid)
-        with pinned(pid) as process:
+        with open_process(pid) as process:
             pid = process.parent if process else 0
     return line
 
@@ -42,7 +42,7 @@ def _is_daemon(process: ProcessHandle, config: MinionConfig) -> bool:
 
 
 def _is_listener(process: ProcessHandle) -> bool:
-    with pinned(process.parent) as parent:
+    with open_process(process.parent) as parent:
         serves_a_login = parent and parent.executable() in SSHD
     return not serves_a_login and process.status("Uid") == "0"
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from sentinel.host.containment.enforcer import Wanted
+from sentinel.host.containment.enforcer import SecondsLeft
 from sentinel.host.containment.eventual_consistency import UNCONFIRMED, EventuallyConsistentEnforcer
 from sentinel.host.containment.reversible import ReversibleEnforcer
 from sentinel.plugin.proxy import EventuallyConsistentAction, Proxy
@@ -12,33 +12,37 @@ from sentinel.plugin.proxy import EventuallyConsistentAction, Proxy
 
 class _Paced:
     def __init__(self, enforcer: ReversibleEnforcer, interval: float) -> None:
-        self.vet, self.enforce, self.rebuild = enforcer.vet, enforcer.enforce, enforcer.rebuild
+        self.check_allowed, self.enforce, self.rebuild = (
+            enforcer.check_allowed,
+            enforcer.enforce,
+            enforcer.rebuild,
+        )
         self._enforcer, self._interval = enforcer, interval
         self._looked = -float("inf")
 
-    def drift(self, wanted: Wanted) -> str | None:
+    def drift(self, wanted: SecondsLeft) -> str | None:
         if time.monotonic() - self._looked < self._interval:
             return None
         self._looked = time.monotonic()
         return self._enforcer.drift(wanted)
 
 
-class RemoteEnforcers(dict[str, _Paced]):
+class ProxyEnforcers(dict[str, _Paced]):
     def __init__(
         self,
         proxy: Proxy,
-        vet_network: Callable[[str], None],
+        check_network: Callable[[str], None],
         folder: Path,
         make_room: Callable[[], object],
     ) -> None:
         self._folder = folder
-        for kind, measure in proxy.measures(vet_network).items():
-            if isinstance(measure, EventuallyConsistentAction):
+        for kind, action in proxy.containment_actions(check_network).items():
+            if isinstance(action, EventuallyConsistentAction):
                 enforcer: ReversibleEnforcer = EventuallyConsistentEnforcer(
-                    kind, measure, folder, make_room
+                    kind, action, folder, make_room
                 )
             else:
-                enforcer = ReversibleEnforcer(kind, measure, folder, make_room)
+                enforcer = ReversibleEnforcer(kind, action, folder, make_room)
             self[kind] = _Paced(enforcer, proxy.watch_interval)
 
     def with_undo_records(self) -> set[str]:

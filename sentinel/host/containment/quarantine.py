@@ -117,14 +117,14 @@ def _require_private(vault: int, path: str) -> None:
 
 class Quarantine:
     def __init__(
-        self, config: MinionConfig, announce: Callable[[str, Data], object], witness: WriteObserver
+        self, config: MinionConfig, announce: Callable[[str, Data], object], observer: WriteObserver
     ) -> None:
-        self._witness = witness
+        self._observer = observer
         self._config = config
         self._announce = announce
 
     def _moving(self, old: str, new: str) -> contextlib.AbstractContextManager[object]:
-        return self._witness.changing(new, PlannedWrite("move", other=old, containing="aside"))
+        return self._observer.changing(new, PlannedWrite("move", other=old, containing="aside"))
 
     def _protected(self) -> Iterator[str]:
         paths = self._config.paths
@@ -135,7 +135,7 @@ class Quarantine:
         for pattern in map(str, (*_ESSENTIAL, *own, *python, *programs, *given)):
             yield from {pattern.rstrip("/"), os.path.realpath(pattern)}
 
-    def vet(self, subject: str) -> None:
+    def check_allowed(self, subject: str) -> None:
         path, _ = _parse(subject)
         if (above := Path(path).parent).name.startswith(_VAULT) and above.stat().st_uid == 0:
             raise Refused(f"{brief(path)} is in quarantine already")
@@ -143,7 +143,7 @@ class Quarantine:
             if fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*"):
                 raise Refused(f"{brief(path)} is protected, as is all of {pattern}")
 
-    def original(self, subject: str) -> Data:
+    def read_original(self, subject: str) -> Data:
         home = os.path.realpath(private_dir(self._config.paths.beside_state("quarantine")))
         top = _top_of(posixpath.dirname(_parse(subject)[0]))
         # A name that cannot be guessed, since that folder may be /tmp.
@@ -152,9 +152,9 @@ class Quarantine:
 
     def apply(self, subject: str, original: Data) -> None:
         (path, inode), vault_path = _parse(subject), _own(original["vault"])
-        if not self.flaw(subject, original):
+        if not self.find_drift(subject, original):
             return
-        making = self._witness.changing(vault_path, PlannedWrite("folder", Ownership(mode=0o700)))
+        making = self._observer.changing(vault_path, PlannedWrite("folder", Ownership(mode=0o700)))
         with contextlib.suppress(FileExistsError), making:
             os.mkdir(vault_path, 0o700)
         with _folder(posixpath.dirname(path)) as folder, _folder(vault_path) as vault:
@@ -174,7 +174,7 @@ class Quarantine:
             os.fsync(vault)
             os.fsync(folder)
 
-    def flaw(self, subject: str, original: Data) -> str | None:
+    def find_drift(self, subject: str, original: Data) -> str | None:
         path, inode = _parse(subject)
         if os.path.lexists(posixpath.join(_own(original["vault"]), _INSIDE)):
             return None
@@ -199,5 +199,5 @@ class Quarantine:
                     os.rename(_INSIDE, name, src_dir_fd=vault, dst_dir_fd=folder)
                 os.fsync(folder)
         # This fails unless the file has left.
-        with self._witness.changing(vault_path, PlannedWrite("remove")):
+        with self._observer.changing(vault_path, PlannedWrite("remove")):
             os.rmdir(vault_path)

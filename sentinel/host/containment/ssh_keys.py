@@ -17,7 +17,7 @@ import stat
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from sentinel.host.containment.in_place_edit import Change, rewrite
+from sentinel.host.containment.in_place_edit import LineEdit, rewrite
 from sentinel.host.system.authorized_keys import described_key, parse_key
 from sentinel.host.write_observer import WriteObserver
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief, explain
@@ -135,7 +135,7 @@ def search(is_sought: Callable[[bytes], bool]) -> tuple[dict[str, int], dict[str
     return found, unreadable
 
 
-def _change(files: dict[str, int], change: Change, witness: WriteObserver) -> None:
+def _change(files: dict[str, int], change: LineEdit, observer: WriteObserver) -> None:
     """One file that fails does not spare the rest."""
     failures = []
     for path, uid in files.items():
@@ -143,7 +143,7 @@ def _change(files: dict[str, int], change: Change, witness: WriteObserver) -> No
             with _vetted(path, uid) as file:
                 if file:
                     with open(os.open(file[0], os.O_RDWR | os.O_NONBLOCK), "r+b") as writable:
-                        rewrite(writable.fileno(), change, witness)
+                        rewrite(writable.fileno(), change, observer)
         except OSError as error:
             failures.append(f"{path}: {error.strerror}")
     if failures:
@@ -155,23 +155,23 @@ def report(fingerprint: str) -> Data:
     return {"files": sorted(files), "unreadable": unreadable}
 
 
-def remove(fingerprint: str, witness: WriteObserver) -> Data:
+def remove(fingerprint: str, observer: WriteObserver) -> Data:
     """For good, whether it is revoked at present or not."""
 
     def has_it(line: bytes) -> bool:
         return _grants(line.removeprefix(MARK), fingerprint)
 
     files, unreadable = search(has_it)
-    _change(files, lambda line: None if has_it(line) else line, witness)
+    _change(files, lambda line: None if has_it(line) else line, observer)
     return {"key": fingerprint, "files": sorted(files), "unreadable": unreadable}
 
 
 class Revocation:
-    def __init__(self, protected: Collection[str], witness: WriteObserver) -> None:
-        self._witness = witness
+    def __init__(self, protected: Collection[str], observer: WriteObserver) -> None:
+        self._observer = observer
         self._protected = protected
 
-    def vet(self, subject: str) -> None:
+    def check_allowed(self, subject: str) -> None:
         if not re.fullmatch(SSH_FINGERPRINT, subject):
             raise Invalid(f"{brief(subject)} is not a key's fingerprint")
         if subject in self._protected:
@@ -180,15 +180,15 @@ class Revocation:
                 hint="to allow this, take it out of the minion's protected_keys",
             )
 
-    def original(self, subject: str) -> Data:
+    def read_original(self, subject: str) -> Data:
         """The marked lines are their own record. These paths tell when one is out of reach."""
         return {"files": normalise([*search(lambda line: _grants(line, subject))[0]])}
 
     def apply(self, subject: str, original: Data) -> None:
         files, _ = search(lambda line: _grants(line, subject))
-        _change(files, lambda line: MARK + line if _grants(line, subject) else line, self._witness)
+        _change(files, lambda line: MARK + line if _grants(line, subject) else line, self._observer)
 
-    def flaw(self, subject: str, original: Data) -> str | None:
+    def find_drift(self, subject: str, original: Data) -> str | None:
         files, _ = search(lambda line: _grants(line, subject))
         return f"{normalise(min(files))} has the key {subject}" if files else None
 
@@ -197,7 +197,7 @@ class Revocation:
         _change(
             files,
             lambda line: line[len(MARK) :] if _is_marked(line, subject) else line,
-            self._witness,
+            self._observer,
         )
         left, unreadable = search(lambda line: _is_marked(line, subject))
         if unfinished := {*left, *(path for path in unreadable if path in original["files"])}:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from sentinel.core.config.settings import MinionConfig
 from sentinel.host.containment.protected_processes import why_protected
 from sentinel.host.facts import boot_id
-from sentinel.host.pidfd import GONE, ProcessHandle, pinned
+from sentinel.host.pidfd import GONE, ProcessHandle, open_process
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.values import Data
 
@@ -25,11 +25,11 @@ def subject_of(process: ProcessHandle) -> str:
 def _living(subject: str) -> Iterator[ProcessHandle | None]:
     if not (found := re.fullmatch(r"([0-9]{1,7})@[0-9]+-\w{8}", subject)):
         raise Invalid(f"{brief(subject)} does not name a process")
-    with pinned(int(found[1])) as process:
+    with open_process(int(found[1])) as process:
         yield process if process and subject_of(process) == subject else None
 
 
-def comes_true(condition: Callable[[], object]) -> bool:
+def wait_until(condition: Callable[[], object]) -> bool:
     """A signal takes effect only when its process next runs."""
     deadline = time.monotonic() + _PATIENCE
     while not condition():
@@ -57,12 +57,12 @@ class Suspension:
     def __init__(self, config: MinionConfig) -> None:
         self._config = config
 
-    def vet(self, subject: str) -> None:
+    def check_allowed(self, subject: str) -> None:
         with _living(subject) as process, contextlib.suppress(*GONE):
             if process and (why := why_protected(process, self._config)):
                 raise Refused(f"process {process.pid} is protected: it is {why}")
 
-    def original(self, subject: str) -> Data:
+    def read_original(self, subject: str) -> Data:
         with _living(subject) as process:
             return {"stopped": bool(process and process.states() == {"T"})}
 
@@ -70,9 +70,9 @@ class Suspension:
         with _living(subject) as process:
             if process:
                 process.send(signal.SIGSTOP)
-                comes_true(lambda: _is_halted(process))
+                wait_until(lambda: _is_halted(process))
 
-    def flaw(self, subject: str, original: Data) -> str | None:
+    def find_drift(self, subject: str, original: Data) -> str | None:
         with _living(subject) as process:
             running = process and not _is_halted(process)
         return f"process {subject.partition('@')[0]} is running" if running else None

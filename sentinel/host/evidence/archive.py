@@ -115,7 +115,7 @@ class _Manifest(msgspec.Struct):
     files: dict[str, _Listed]
 
 
-class Verdict(NamedTuple):
+class Verification(NamedTuple):
     sha256: str
     size: int
     files: int
@@ -135,7 +135,7 @@ def _flaw(archive: zipfile.ZipFile, name: str, listed: _Listed) -> str | None:
     return None if is_same else f"{name} differs from the manifest"
 
 
-def verify(file: IO[bytes]) -> Verdict:
+def verify(file: IO[bytes]) -> Verification:
     """Nothing is unpacked to disk, since a hostile minion may have made it."""
     seal, digest = _digests(file)
     digest.update(found := file.read())
@@ -149,4 +149,4 @@ def verify(file: IO[bytes]) -> Verdict:
                 problems.append("its files are not those that the manifest lists")
     except _UNREADABLE as error:
         problems.append(f"the manifest cannot be read: {explain(error)}")
-    return Verdict(digest.hexdigest(), size, len(files), normalise(problems))
+    return Verification(digest.hexdigest(), size, len(files), normalise(problems))

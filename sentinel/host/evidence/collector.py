@@ -14,7 +14,7 @@ from sentinel.core.files import opened
 from sentinel.host.evidence import sources
 from sentinel.host.evidence.archive import Writer
 from sentinel.host.evidence.sources import Item, Items, Missing
-from sentinel.host.pidfd import ProcessHandle, pinned
+from sentinel.host.pidfd import ProcessHandle, open_process
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
@@ -113,7 +113,7 @@ class _Feed:
 
 def _about_suspect(process: ProcessHandle) -> Items:
     # Pinned anew, since a source that is stuck outlives the collection's descriptors.
-    with pinned(process.pid) as again:
+    with open_process(process.pid) as again:
         if again and again.start_ticks == process.start_ticks:
             yield from sources.suspect(again)
         else:
@@ -149,7 +149,9 @@ def collect(path: Path, request: Request, about: Data) -> Data:
     with contextlib.ExitStack() as stack:
         suspect: list[Source] = []
         executable: list[Source] = []
-        process = stack.enter_context(pinned(request.pid, request.started)) if request.pid else None
+        process = (
+            stack.enter_context(open_process(request.pid, request.started)) if request.pid else None
+        )
         if process and process.states():
             suspect.append(("the suspect", partial(_about_suspect, process)))
             try:

@@ -94,10 +94,8 @@ class PendingUploads:
         finally:
             path.unlink(missing_ok=True)
 
-    def submit(self, draft: Path, sha256: str, occasion: JobInfo) -> Data:
-        label = EvidenceMetadata(
-            sha256, draft.stat().st_size, time.time(), occasion.jid, occasion.cause
-        )
+    def submit(self, draft: Path, sha256: str, job: JobInfo) -> Data:
+        label = EvidenceMetadata(sha256, draft.stat().st_size, time.time(), job.jid, job.cause)
         # The label first, since an archive is sent as soon as it has its name.
         write_once(self.file(sha256, "label"), msgspec.json.encode(label))
         move_into_place(draft, self.file(sha256))

@@ -14,7 +14,7 @@ import msgspec
 import psutil
 
 from sentinel.host.local import LocalHost
-from sentinel.host.pidfd import ProcessHandle, all_pids, pinned
+from sentinel.host.pidfd import ProcessHandle, all_pids, open_process
 from sentinel.model.errors import explain
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise, printable, to_bytes
@@ -137,7 +137,7 @@ def executable(fd: int, path: str) -> Items:
 
 def _of_each_process(describe: Callable[[ProcessHandle], Data]) -> Iterator[Data]:
     for pid in all_pids():
-        with contextlib.suppress(psutil.Error, OSError), pinned(pid) as process:
+        with contextlib.suppress(psutil.Error, OSError), open_process(pid) as process:
             if process:
                 yield describe(process)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from sentinel.host.system.file_sources import Content
 from sentinel.host.system.file_tree import find_ownership, is_folder, make_private_folder
-from sentinel.host.system.remote_hosts import identity, passing, work_folder
+from sentinel.host.system.remote_hosts import identity, temporary_path, work_folder
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind, coerce
 from sentinel.plugin.context import Context
@@ -78,7 +78,7 @@ def run_script(ctx: Context, script: Content, args: str | None, **options: Any) 
     else:
         # Hardened hosts run nothing from /tmp.
         make_private_folder(ctx.host, folder := work_folder(ctx))
-    path = passing(ctx.host, f"{folder}/sentinel-script-{os.urandom(8).hex()}")
+    path = temporary_path(ctx.host, f"{folder}/sentinel-script-{os.urandom(8).hex()}")
     ctx.host.write(path, script.chunks(), find_ownership(ctx.host, runas, None, 0o700))
     try:
         return run_command(ctx.host, f"{shlex.quote(path)} {args or ''}", **options)

@@ -119,7 +119,7 @@ def _parse_replacement(value: Any) -> str:
     return replacement
 
 
-def vet_template(url: str) -> str:
+def check_template_url(url: str) -> str:
     first = pieces_of(url)[0]
     if holds_event_text(url) and not (
         first.source == "operator" and first.text.startswith("salt://")
@@ -155,7 +155,7 @@ Flags = Annotated[int, Kind("regular expression flags", _parse_flags)]
 Regex = Annotated[str, Kind("regular expression", _parse_regex)]
 Replacement = Annotated[str, Kind("text", _parse_replacement)]
 TemplateUrl = Annotated[
-    str, Kind("URL or absolute path", lambda value: vet_template(coerce(value, str)), "path")
+    str, Kind("URL or absolute path", lambda value: check_template_url(coerce(value, str)), "path")
 ]
 AnyPath = Annotated[str, Kind("path", use="path")]
 Url = Annotated[str, Kind("URL or absolute path", use="path")]

@@ -80,32 +80,32 @@ def _back_up(ctx: Context, path: str) -> None:
     ctx.host.write(copy, ctx.host.chunks(path), like=path)
 
 
-def _check(host: Host, draft: str, care: WriteOptions) -> None:
+def _check(host: Host, draft: str, options: WriteOptions) -> None:
     checked = draft
-    if care.tmp_dir:
-        checked = os.path.join(care.tmp_dir, f"copy{os.path.basename(draft)}")
+    if options.tmp_dir:
+        checked = os.path.join(options.tmp_dir, f"copy{os.path.basename(draft)}")
         host.write(checked, host.chunks(draft), Ownership(mode=0o600))
     try:
-        done = run_command(host, f"{care.check_cmd} {shlex.quote(checked)}", merge=True)
+        done = run_command(host, f"{options.check_cmd} {shlex.quote(checked)}", merge=True)
     finally:
-        if care.tmp_dir:
+        if options.tmp_dir:
             host.remove(checked)
     if done.retcode:
         raise SentinelError(f"check_cmd exited with {done.retcode}\n{done.stdout}".strip())
 
 
 def _write(
-    ctx: Context, path: str, content: Content, wanted: Ownership, care: WriteOptions
+    ctx: Context, path: str, content: Content, wanted: Ownership, options: WriteOptions
 ) -> None:
     def before_renaming(draft: str) -> None:
-        if care.check_cmd:
-            _check(ctx.host, draft, care)
-        if care.backup and ctx.host.exists(path):
+        if options.check_cmd:
+            _check(ctx.host, draft, options)
+        if options.backup and ctx.host.exists(path):
             _back_up(ctx, path)
-        if care.backup_suffix and ctx.host.exists(path):
-            ctx.host.write(path + care.backup_suffix, ctx.host.chunks(path), like=path)
+        if options.backup_suffix and ctx.host.exists(path):
+            ctx.host.write(path + options.backup_suffix, ctx.host.chunks(path), like=path)
 
-    ctx.host.write(path, content.chunks(), wanted, check=before_renaming, suffix=care.tmp_ext)
+    ctx.host.write(path, content.chunks(), wanted, check=before_renaming, suffix=options.tmp_ext)
 
 
 def find_file(
@@ -145,7 +145,7 @@ def plan_content(
     found: FileInfo | None,
     content: Content,
     wanted: Ownership,
-    care: WriteOptions,
+    options: WriteOptions,
 ) -> Iterator[Change]:
     host = ctx.host
     if found is None:
@@ -153,7 +153,7 @@ def plan_content(
     elif (digest := content.digest()) == digest_of(host.chunks(path), digest.algorithm):
         yield from file_tree.plan_ownership(host, path, found, wanted)
         return
-    elif not care.show_changes:
+    elif not options.show_changes:
         diff = HIDDEN
     elif is_secret_file(host, path, wanted):
         diff = SECRET
@@ -162,7 +162,7 @@ def plan_content(
     yield Change(
         f"{'update' if found else 'create'} {path}",
         {"diff": diff, **file_tree.differences(host, found, wanted)},
-        lambda: _write(ctx, path, content, wanted, care),
+        lambda: _write(ctx, path, content, wanted, options),
     )
 
 
@@ -181,7 +181,7 @@ def plan_edit(
     ctx: Context,
     name: str,
     edit: Callable[[str], str],
-    care: WriteOptions,
+    options: WriteOptions,
     *,
     create: bool = False,
     makedirs: bool = False,
@@ -202,10 +202,12 @@ def plan_edit(
     if found and new == old:
         yield from file_tree.plan_ownership(ctx.host, path, found, wanted)
     else:
-        yield from plan_content(ctx, path, found, Content.of(encode(new, encoding)), wanted, care)
+        yield from plan_content(
+            ctx, path, found, Content.of(encode(new, encoding)), wanted, options
+        )
 
 
-def carry_out(planned: Changes, *, dry_run: bool = False) -> Data:
+def apply_changes(planned: Changes, *, dry_run: bool = False) -> Data:
     """For a function that does what a state would. Returns what changed."""
     shown: Data = {}
     for change in [step for step in planned if isinstance(step, Change)]:

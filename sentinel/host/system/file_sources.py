@@ -9,7 +9,7 @@ from functools import cache
 from typing import IO, Any, NamedTuple
 
 from sentinel.host.system import web
-from sentinel.host.system.file_arguments import vet_template
+from sentinel.host.system.file_arguments import check_template_url
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.provenance import holds_event_text, holds_host_text
 from sentinel.model.values import Data, check_size, to_bytes, to_text
@@ -209,7 +209,7 @@ def find_source(ctx: Context, url: str, source_hash: str = "", verify_ssl: bool 
     )
 
 
-def vet_template_origin(ctx: Context, url: str) -> None:
+def check_template_origin(ctx: Context, url: str) -> None:
     if isinstance(ctx.host, RemoteHost) and url and not url.startswith("salt://"):
         raise Refused(
             f"{web.without_secrets(url)} would come from the host, and run in the master",
@@ -217,7 +217,7 @@ def vet_template_origin(ctx: Context, url: str) -> None:
         )
 
 
-def vet_template_text(text: Any) -> None:
+def check_template_text(text: Any) -> None:
     if holds_event_text(text):
         raise Refused("an event's text cannot be part of a template", hint="pass it in context")
     if holds_host_text(text):
@@ -226,14 +226,14 @@ def vet_template_text(text: Any) -> None:
 
 def render_source(ctx: Context, content: Content, variables: Data, *layers: Data | None) -> str:
     """Run a source as a template. A layer's keys replace those before it, and `variables`."""
-    vet_template(content.url)
-    vet_template_origin(ctx, content.url)
+    check_template_url(content.url)
+    check_template_origin(ctx, content.url)
     source, url = content.text(), web.without_secrets(content.url)
     return render_text(ctx, source, url, {"source": url, **variables}, *layers)
 
 
 def render_text(ctx: Context, text: str, name: str, variables: Data, *layers: Data | None) -> str:
-    vet_template_text(text)
+    check_template_text(text)
     merged = {key: value for layer in filter(None, layers) for key, value in layer.items()}
     return ctx.render(text, name, {"saltenv": ctx.scope.saltenv, **variables, **merged})
 

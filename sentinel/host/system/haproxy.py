@@ -24,7 +24,7 @@ def ask(path: str, command: str) -> str:
         raise SentinelError(message, hint=_SOCKET_HINT) from None
 
 
-def order(path: str, command: str) -> None:
+def send_command(path: str, command: str) -> None:
     """HAProxy says nothing if it obeys."""
     if said := ask(path, command):
         hint = _SOCKET_HINT if "Permission" in said else None

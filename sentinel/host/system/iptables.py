@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
-from sentinel.host.system.lockout import keeping_master
+from sentinel.host.system.lockout import change_unless_lockout
 from sentinel.host.system.names import matching
 from sentinel.host.system.programs import failure, run, write_file
 from sentinel.host.system.rule_options import (
@@ -136,7 +136,7 @@ class Iptables:
         return partial(run, self._ctx.host, f"{self._program}-restore", "--wait", stdin=rules)
 
     def change(self, act: Callable[[], object], save: bool | str) -> None:
-        keeping_master(self._ctx, act, self._snapshot)
+        change_unless_lockout(self._ctx, act, self._snapshot)
         if save:
             self._save(save)
 

@@ -21,7 +21,7 @@ def _answers(address: tuple[str, int]) -> bool:
 
 def _reachable(ctx: Context) -> list[tuple[str, int]]:
     """A port that is silent once is not waited for again in the same job."""
-    options, silent = ctx.options, ctx.memo.setdefault(_SILENT, set())
+    options, silent = ctx.options, ctx.job_cache.setdefault(_SILENT, set())
     ports = (options["master_port"], options["publish_port"] or options["master_port"] - 1)
     masters = [options["master"]] if isinstance(options["master"], str) else options["master"]
     addresses = [(master, port) for master in masters for port in ports]
@@ -29,7 +29,7 @@ def _reachable(ctx: Context) -> list[tuple[str, int]]:
     return [address for address in addresses if address not in silent]
 
 
-def keeping_master(
+def change_unless_lockout(
     ctx: Context, change: Callable[[], object], snapshot: Callable[[], Callable[[], object]]
 ) -> None:
     """Make a change, and take it back if a master that answered before no longer does.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
-from sentinel.host.system.lockout import keeping_master
+from sentinel.host.system.lockout import change_unless_lockout
 from sentinel.host.system.names import matching
 from sentinel.host.system.programs import run, write_file
 from sentinel.host.system.rule_options import (
@@ -161,7 +161,7 @@ class Table:
         return partial(run, self._ctx.host, "nft", "--file", "-", stdin=self._replacing(self.name))
 
     def change(self, command: str, save: bool | str) -> None:
-        keeping_master(self._ctx, partial(self.run, command), self._snapshot)
+        change_unless_lockout(self._ctx, partial(self.run, command), self._snapshot)
         if save:
             self._save(save)
 

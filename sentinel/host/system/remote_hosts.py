@@ -21,7 +21,7 @@ def work_folder(ctx: Context, *, lasting: bool = False) -> str:
     return str(ctx.cache_dir)
 
 
-def passing(host: Host, path: str) -> str:
+def temporary_path(host: Host, path: str) -> str:
     """A path that its maker removes. A distant host does that itself if the connection is cut."""
     if isinstance(host, RemoteHost):
         host.discard_later(path)

@@ -59,7 +59,7 @@ Save = Annotated[Any, Kind("true, false or a path", _parse_save, "fixed")]
 Chain = Annotated[str, matching("chain", r"[A-Za-z_][\w.-]*", "write it like INPUT")]
 
 
-def taking(options: Mapping[str, Any]) -> Callable[[State], State]:
+def with_options(options: Mapping[str, Any]) -> Callable[[State], State]:
     """Put these arguments in the place of a state's `**`, so that they are checked and listed."""
 
     def declare(state: State) -> State:

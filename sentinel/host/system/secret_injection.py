@@ -9,7 +9,7 @@ from sentinel.core.secrets.backend import as_text, parse_reference
 from sentinel.core.secrets.masking import remember_secret
 from sentinel.host.system.file_tree import find_ownership
 from sentinel.host.system.programs import run
-from sentinel.host.system.remote_hosts import passing
+from sentinel.host.system.remote_hosts import temporary_path
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.values import to_bytes, traverse
 from sentinel.plugin.context import Context
@@ -44,7 +44,7 @@ def in_files(host: Host, secrets: Mapping[str, str], user: str | None) -> Iterat
     if not secrets:
         yield {}
         return
-    folder = passing(host, f"{_SHARED_MEMORY}/sentinel-{os.urandom(16).hex()}")
+    folder = temporary_path(host, f"{_SHARED_MEMORY}/sentinel-{os.urandom(16).hex()}")
     require_memory(host, folder)
     # The folder stays ours, so that the user cannot put a link where a file is about to go.
     host.make_directory(folder, find_ownership(host, None, None, 0o711))

@@ -4,7 +4,7 @@ import os
 import posixpath
 
 from sentinel.host.system.programs import join_lines, read_lines, run, split_lines
-from sentinel.host.system.remote_hosts import passing
+from sentinel.host.system.remote_hosts import temporary_path
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.values import to_bytes
 from sentinel.plugin.host import Account, Host, Ownership, path_to_change
@@ -83,7 +83,7 @@ class UserFile:
             ownership = Ownership() if old else self._owned(0o600)
             self._host.write(path_to_change(self._host, self.path), [to_bytes(text)], ownership)
             return
-        draft = passing(self._host, f"{folder}/.sentinel-{os.urandom(6).hex()}")
+        draft = temporary_path(self._host, f"{folder}/.sentinel-{os.urandom(6).hex()}")
         try:
             umask = 0o777 & ~old.mode if old else 0o077
             self._as_user("tee", "--", draft, stdin=text, umask=umask)

@@ -8,7 +8,7 @@ from pathlib import Path
 from sentinel.bus.keys import master_fingerprint
 from sentinel.control.access import invitations
 from sentinel.host.local import LocalHost
-from sentinel.host.proxies.ssh.client import last_words
+from sentinel.host.proxies.ssh.client import output_tail
 from sentinel.host.proxies.ssh.proxy import SshProxy
 from sentinel.host.system.web import is_web, without_secrets
 from sentinel.master.operations.services import Services
@@ -65,9 +65,9 @@ class Enrolment:
             try:
                 done = host.run(argv, stdin=token, env={"TMPDIR": host.scratch()})
                 if done.retcode:
-                    raise SentinelError(last_words(done.stderr.replace(token, "")))
+                    raise SentinelError(output_tail(done.stderr.replace(token, "")))
             except BaseException:
                 with contextlib.suppress(NoAnswer):
                     invitations.withdraw(store, invitation["invitation"], self._by)
                 raise
-        return Result(last_words(done.stdout.replace(token, "")))
+        return Result(output_tail(done.stdout.replace(token, "")))

@@ -39,7 +39,7 @@ class MasterUpstream:
         return self._member.fleet
 
     @property
-    def standing(self) -> TargetingInfo:
+    def targeting(self) -> TargetingInfo:
         return TargetingInfo(
             self._member.labels, self._fleet.nodegroups(), self.files.environments()
         )
@@ -52,7 +52,7 @@ class MasterUpstream:
         # A target by pillar would render pillar again, without end.
         return mine.ask(self._fleet, target, target_type, name)
 
-    def leeway(self) -> NoReturn:
+    def enforcement_limits(self) -> NoReturn:
         raise Refused("only a minion enforces a baseline")
 
     def mine_put(self, values: Data, removed: list[str] | None) -> NoReturn:

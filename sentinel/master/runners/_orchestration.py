@@ -79,7 +79,7 @@ def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> RenderedSte
     own = {k: without_places(v) for k, v in step.arguments.items() if k not in ENGINE_ARGUMENTS}
     what, policy = _salt_state(step, own) if step.module == "salt" else _local_state(step, own)
     engine = {key: step.arguments.get(key) for key in ("failhard", "retry")}
-    given = build(global_arguments.Controls, engine, step.at)
+    given = build(global_arguments.GlobalArguments, engine, step.at)
     if retry := given.retry:
         policy = replace(policy, retry=Retry(attempts=retry.attempts, interval=retry.interval))
     any_of = (needs(kind) for kind in ("require_any", "watch_any"))

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from sentinel.core.config.settings import MasterSettings
-from sentinel.host.containment.proxy_enforcers import RemoteEnforcers
+from sentinel.host.containment.proxy_enforcers import ProxyEnforcers
 from sentinel.host.proxies.aws import proxy
 
 from support.aws import Account
@@ -57,7 +57,7 @@ def cloud(machine, cleanup, tmp_path, monkeypatch):
     )
     aws, folder = LaggingAws(account), tmp_path / "undo"
     folder.mkdir()
-    enforcers = RemoteEnforcers(aws, lambda _: None, folder, lambda: None)
+    enforcers = ProxyEnforcers(aws, lambda _: None, folder, lambda: None)
     id = made["Instances"][0]["InstanceId"]
 
     def let_time_pass():

@@ -220,7 +220,7 @@ def test_with_no_master_through_a_jump_host_with_sudo(machine, new_machine, tmp_
         for each in proxy.proxies("", proxy.Settings(), load_master(site.master.folder))
     }
     with pytest.raises(Refused, match="the address that SSH comes from"):
-        hosts["root"].measures(lambda _: None)["firewall"].vet("10.0.1.1")
+        hosts["root"].containment_actions(lambda _: None)["firewall"].check_allowed("10.0.1.1")
 
     wrong = {**behind, "user": "ann", "passwd": "wrong"}
     jump = f"ssh -F none -oUserKnownHostsFile={site.master.keys}/ssh/known_hosts -i {gate.priv}"

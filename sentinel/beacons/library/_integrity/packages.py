@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from sentinel.core.files import opened
 from sentinel.host import processes
-from sentinel.host.snapshots import Snapshot, look, os_path
+from sentinel.host.snapshots import Snapshot, hashed_snapshot, os_path
 
 _FLOCK = struct.Struct("hhqqi4x")
 #: Two files' times may come from different ticks of the kernel's clock.
@@ -195,6 +195,6 @@ class Packages:
             return self._key(target) in map(self._key, self._dpkg.files_of(entry.package))
         if not (entry.digest and new.sha256):
             return False
-        again = new if new.md5 else look(path, (new.size or 0) + 1, md5=True)[0]
+        again = new if new.md5 else hashed_snapshot(path, (new.size or 0) + 1, md5=True)[0]
         is_same = again is not None and again.sha256 == new.sha256
         return entry.digest in (new.sha256, again.md5 if again and is_same else None)

@@ -26,7 +26,7 @@ from sentinel.beacons.library._integrity.scope import Scope, Secrecy
 from sentinel.beacons.library._integrity.settings import Settings
 from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within
 from sentinel.core.store.database import Transaction
-from sentinel.host.snapshots import Snapshot, look, os_path
+from sentinel.host.snapshots import Snapshot, hashed_snapshot, os_path
 from sentinel.host.write_observer import is_draft
 from sentinel.model.values import Data
 from sentinel.plugin.beacons import Reading
@@ -230,7 +230,7 @@ class IntegritySource:
             limit, keep = self._settings.max_hash_size, self._settings.max_diff_size
             if accounts.is_account_file(path):
                 keep = _LARGEST_ACCOUNT_FILE
-            snapshot, content = look(path, limit, keep=keep)
+            snapshot, content = hashed_snapshot(path, limit, keep=keep)
         if pending.deep:
             self._descend(path, snapshot)
             pending.deep = False

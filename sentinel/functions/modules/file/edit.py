@@ -6,7 +6,7 @@ from functools import partial
 
 from sentinel.host.system import text_edits
 from sentinel.host.system.file_arguments import Flags, Lines, Regex, Replacement, Suffix, Text
-from sentinel.host.system.file_content import WriteOptions, carry_out, find_file, plan_edit
+from sentinel.host.system.file_content import WriteOptions, apply_changes, find_file, plan_edit
 from sentinel.host.system.text_lines import LineMode, Location, set_block, set_line
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.provenance import mark_event_text
@@ -16,11 +16,15 @@ from sentinel.plugin.functions import function
 
 
 def _edit(
-    ctx: Context, path: str, edit: Callable[[str], str], care: WriteOptions, dry_run: bool = False
+    ctx: Context,
+    path: str,
+    edit: Callable[[str], str],
+    options: WriteOptions,
+    dry_run: bool = False,
 ) -> str | bool:
     """The diff; or without `show_changes`, whether there is one."""
-    diff: str = carry_out(plan_edit(ctx, path, edit, care), dry_run=dry_run).get("diff", "")
-    return diff if care.show_changes else bool(diff)
+    diff: str = apply_changes(plan_edit(ctx, path, edit, options), dry_run=dry_run).get("diff", "")
+    return diff if options.show_changes else bool(diff)
 
 
 @function("changes", idempotent=True, example="file.write /etc/motd 'Authorised use only'")
@@ -98,7 +102,7 @@ def line(
     """Ensure, insert, replace or delete a line, and return the diff."""
     if quiet and not ctx.host.exists(path):
         return False
-    if "content" in ctx.occasion.from_event:
+    if "content" in ctx.job.from_event:
         # Without `match`, it is the pattern too.
         content = mark_event_text(content)
     edit = partial(

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from sentinel.host.system import sysctl as kernel
 from sentinel.host.system.hardening import settings
 from sentinel.host.system.hardening import sshd as sshd_config
-from sentinel.host.system.hardening.system_root import Root
+from sentinel.host.system.hardening.system_root import SystemRoot
 from sentinel.host.system.names import Line, matching
 from sentinel.host.system.programs import run
 from sentinel.host.system.services import find_service
@@ -80,7 +80,7 @@ def sshd(
 
     `default` is what sshd does where it is not set. No file that `sshd -t` refuses is put in place.
     """
-    root = Root(ctx)
+    root = SystemRoot(ctx)
     if not (root.program("sshd") and root.stat(sshd_config.CONFIG)):
         yield f"{SKIPPED}sshd is not installed"
         return
@@ -102,7 +102,7 @@ def sysctl(
     fix: bool = True,
 ) -> Changes:
     """Have a kernel parameter at `value` or one of `also`: at boot, and on a running host now."""
-    root, host = Root(ctx), ctx.host
+    root, host = SystemRoot(ctx), ctx.host
     if root.is_live:
         if not kernel.has(host, name):
             yield f"{SKIPPED}this kernel has no {name}"
@@ -130,7 +130,7 @@ def sudo_default(
     fix: bool = True,
 ) -> Changes:
     """Have one of sudo's Defaults, for all users. No file that `visudo` refuses is put in place."""
-    root = Root(ctx)
+    root = SystemRoot(ctx)
     if not root.stat(settings.SUDOERS):
         yield f"{SKIPPED}sudo is not installed"
     elif not _meets(now := settings.sudo_default(root, name) or default, value, None, least):
@@ -143,7 +143,7 @@ def sudo_default(
 @state(example="hardening.sudo_asks_password sudo")
 def sudo_asks_password(ctx: Context, name: str, allow: list[str] | None = None) -> Changes:
     """Find who may use sudo with no password, but for those in `allow`. It changes nothing."""
-    root = Root(ctx)
+    root = SystemRoot(ctx)
     if not root.stat(settings.SUDOERS):
         yield f"{SKIPPED}sudo is not installed"
     for file, line in settings.sudoers_lines(root):
@@ -168,7 +168,7 @@ def permissions(
     sudo and cron pass over a file that others can write, and would obey it once it was mended. So
     with `obeyed`, such a file is left to a person.
     """
-    root = Root(ctx)
+    root = SystemRoot(ctx)
     known = (line.split(":") for line in root.lines("/etc/group"))
     gids = [int(row[2]) for row in known if len(row) > 2 and row[0] in (groups or ())] + [0]
     found = {path: root.stat(path) for pattern in paths for path in root.matching(pattern)}
@@ -194,7 +194,7 @@ def accounts(
     allow: list[str] | None = None,
 ) -> Changes:
     """Find local accounts with this fault. It changes nothing, since one may be the way in."""
-    root = Root(ctx)
+    root = SystemRoot(ctx)
     users, shadows = (
         [
             row
@@ -222,7 +222,7 @@ def login_defs(
     ctx: Context, name: Key, value: Value, also: list[Value] | None = None, fix: bool = True
 ) -> Changes:
     """Have a setting in /etc/login.defs at `value` or one of `also`."""
-    root, file = Root(ctx), "/etc/login.defs"
+    root, file = SystemRoot(ctx), "/etc/login.defs"
     if not (lines := root.lines(file)):
         yield f"{SKIPPED}there is no {file}"
         return
@@ -235,7 +235,7 @@ def login_defs(
 @state(example="hardening.auditd auditd")
 def auditd(ctx: Context, name: str, fix: bool = True) -> Changes:
     """Have auditd installed and started at boot, and on a running host, running."""
-    root = Root(ctx)
+    root = SystemRoot(ctx)
     if not root.program("auditd"):
         package = "auditd" if root.stat("/etc/debian_version") else "audit"
         yield _by_hand(f"install the package {package}")
@@ -255,7 +255,7 @@ def auditd(ctx: Context, name: str, fix: bool = True) -> Changes:
 @state(example="hardening.audit_watch identity paths=/etc/passwd")
 def audit_watch(ctx: Context, name: Key, paths: list[AbsolutePath], fix: bool = True) -> Changes:
     """Have auditd record writes to those of these paths that exist, under the key `name`."""
-    root = Root(ctx)
+    root = SystemRoot(ctx)
     if not root.program("auditd"):
         yield f"{SKIPPED}auditd is not installed"
         return

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 from sentinel.host.system.iptables import OPTIONS, Family, Iptables, Table, rule_words
-from sentinel.host.system.rule_options import Chain, Save, taking
+from sentinel.host.system.rule_options import Chain, Save, with_options
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import between
 from sentinel.plugin.context import Context
@@ -24,7 +24,7 @@ def _having(ctx: Context, table: str, family: str, chain: str) -> Iptables:
     return tables
 
 
-@taking(OPTIONS)
+@with_options(OPTIONS)
 @state(example="iptables.append web chain=INPUT protocol=tcp dport=443 jump=ACCEPT")
 def append(
     ctx: Context,
@@ -41,7 +41,7 @@ def append(
         yield _change(tables, name, save, "--append", chain, *words)
 
 
-@taking(OPTIONS)
+@with_options(OPTIONS)
 @state(example="iptables.insert ssh position=1 chain=INPUT protocol=tcp dport=22 jump=ACCEPT")
 def insert(
     ctx: Context,
@@ -60,7 +60,7 @@ def insert(
         yield _change(tables, name, save, *where, *words)
 
 
-@taking(OPTIONS)
+@with_options(OPTIONS)
 @state(example="iptables.delete telnet chain=INPUT protocol=tcp dport=23 jump=ACCEPT")
 def delete(
     ctx: Context,

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 from sentinel.host.system.nftables import OPTIONS, Family, Table, TableName, rule_text
-from sentinel.host.system.rule_options import Chain, Save, taking
+from sentinel.host.system.rule_options import Chain, Save, with_options
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import between
 from sentinel.model.values import Data
@@ -37,7 +37,7 @@ def _add(
     yield _change(table, name, f"{where} {rule_text(rule)}", save)
 
 
-@taking(OPTIONS)
+@with_options(OPTIONS)
 @state(example="nftables.append web chain=input proto=tcp dport=443 jump=accept")
 def append(
     ctx: Context,
@@ -52,7 +52,7 @@ def append(
     return _add(Table(ctx, table, family), name, chain, None, rule, save)
 
 
-@taking(OPTIONS)
+@with_options(OPTIONS)
 @state(example="nftables.insert ssh position=1 chain=input proto=tcp dport=22 jump=accept")
 def insert(
     ctx: Context,
@@ -68,7 +68,7 @@ def insert(
     return _add(Table(ctx, table, family), name, chain, position, rule, save)
 
 
-@taking(OPTIONS)
+@with_options(OPTIONS)
 @state(example="nftables.delete telnet chain=input proto=tcp dport=23 jump=accept")
 def delete(
     ctx: Context,

@@ -6,16 +6,16 @@ from functools import partial
 from sentinel.host.system.names import PackageName, RepositoryName
 from sentinel.host.system.packages import actions
 from sentinel.host.system.packages.actions import package_manager
-from sentinel.host.system.packages.manager import Manager, Options
+from sentinel.host.system.packages.manager import Options, PackageManager
 from sentinel.host.system.packages.specs import (
     LATEST,
     Packages,
     Sources,
     Version,
-    Wishes,
-    gather,
+    WantedVersions,
     newer_versions,
     satisfies,
+    wanted_versions,
 )
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
@@ -23,29 +23,33 @@ from sentinel.plugin.context import Context
 from sentinel.plugin.states import Change, Changes, Failed, NotYet, state
 
 
-def _unmet(manager: Manager, wishes: Wishes, or_newer: bool = False) -> Wishes:
+def _unmet(
+    manager: PackageManager, wanted: WantedVersions, or_newer: bool = False
+) -> WantedVersions:
     there = manager.installed()
     return {
         name: wish
-        for name, wish in wishes.items()
+        for name, wish in wanted.items()
         if not satisfies(manager, there.get(name, ""), wish, or_newer)
     }
 
 
 def _pin_latest(
-    manager: Manager, wishes: Wishes, fromrepo: str | None, refresh: bool | None
-) -> Wishes:
+    manager: PackageManager, wanted: WantedVersions, fromrepo: str | None, refresh: bool | None
+) -> WantedVersions:
     """Each `latest` becomes a version, or None if what is installed is current."""
-    if not (names := [name for name, wish in wishes.items() if wish == LATEST]):
-        return wishes
+    if not (names := [name for name, wish in wanted.items() if wish == LATEST]):
+        return wanted
     manager.freshen(refresh)
     newer, there = newer_versions(manager, names, fromrepo), manager.installed()
     if unknown := [name for name in names if name not in newer and name not in there]:
         raise NotYet(f"no repository has {', '.join(unknown)}")
-    return wishes | {name: newer.get(name) for name in names}
+    return wanted | {name: newer.get(name) for name in names}
 
 
-def _installation(manager: Manager, unmet: Wishes, install: Callable[[], Data]) -> Change:
+def _installation(
+    manager: PackageManager, unmet: WantedVersions, install: Callable[[], Data]
+) -> Change:
     def apply() -> Data:
         changed = install()
         if left := _unmet(manager, unmet):
@@ -64,7 +68,9 @@ def _installation(manager: Manager, unmet: Wishes, install: Callable[[], Data]) 
     return Change(f"install {', '.join(unmet)}", shown, apply)
 
 
-def _holding(manager: Manager, names: list[str], held: bool, shown_already: Wishes) -> Change:
+def _holding(
+    manager: PackageManager, names: list[str], held: bool, shown_already: WantedVersions
+) -> Change:
     def apply() -> None:
         actions.set_held(manager, names, held)
 
@@ -99,7 +105,9 @@ def installed(
     refresh = manager.unless_recent(refresh, cache_valid_time)
     if sources is not None and (pkgs is not None or version):
         raise Invalid("sources does not go with pkgs or version", hint="use two states")
-    asked = gather(manager, name, version, pkgs if sources is None else dict.fromkeys(sources))
+    asked = wanted_versions(
+        manager, name, version, pkgs if sources is None else dict.fromkeys(sources)
+    )
     unmet = _unmet(manager, _pin_latest(manager, asked, fromrepo, refresh), allow_updates)
 
     def install() -> Data:
@@ -134,7 +142,7 @@ def latest(
     """Have the newest version of packages; with `only_upgrade`, of those that are installed."""
     manager, options = package_manager(ctx), Options(fromrepo, install_recommends, skip_verify)
     refresh = manager.unless_recent(refresh, cache_valid_time)
-    asked = gather(manager, name, LATEST, None if pkgs is None else dict.fromkeys(pkgs))
+    asked = wanted_versions(manager, name, LATEST, None if pkgs is None else dict.fromkeys(pkgs))
     if only_upgrade:
         asked = dict.fromkeys(sorted(asked.keys() & manager.installed().keys()), LATEST)
     if unmet := _unmet(manager, _pin_latest(manager, asked, fromrepo, refresh)):
@@ -142,17 +150,17 @@ def latest(
 
 
 def _gone(
-    ctx: Context, name: str, version: str | None, pkgs: Wishes | None, purge: bool
+    ctx: Context, name: str, version: str | None, pkgs: WantedVersions | None, purge: bool
 ) -> Changes:
     manager = package_manager(ctx)
-    wishes = gather(manager, name, version, pkgs)
-    if LATEST in wishes.values():
+    wanted = wanted_versions(manager, name, version, pkgs)
+    if LATEST in wanted.values():
         raise Invalid("`latest` cannot be removed", hint="name a version, or none")
-    if there := actions.removable(manager, wishes, purge):
+    if there := actions.removable(manager, wanted, purge):
         yield Change(
             f"{'purge' if purge else 'remove'} {', '.join(there)}",
             {each: {"old": old, "new": ""} for each, old in there.items()},
-            partial(actions.remove, manager, wishes, purge),
+            partial(actions.remove, manager, wanted, purge),
         )
 
 

@@ -36,8 +36,8 @@ class Quarantine:
 
     read_lag = _READ_LAG
 
-    def __init__(self, aws: Aws, vet_network: Callable[[str], None]) -> None:
-        self._aws, self._vet_network = aws, vet_network
+    def __init__(self, aws: Aws, check_network: Callable[[str], None]) -> None:
+        self._aws, self._check_network = aws, check_network
 
     def _master_addresses(self) -> list[str]:
         if not (name := self._aws.master_address):
@@ -50,14 +50,14 @@ class Quarantine:
                 f"{name} does not resolve, so its minion would be cut off"
             ) from None
 
-    def vet(self, subject: str) -> None:
+    def check_allowed(self, subject: str) -> None:
         instance, masters = self._aws.instance(subject), self._master_addresses()
         if subject in self._aws.settings.protected_instances:
             raise Refused(f"{subject} is in protected_instances")
         for address in addresses_of(instance):
             if address in masters:
                 raise Refused(f"{subject} has the master's address")
-            self._vet_network(address)
+            self._check_network(address)
 
     def _interfaces(self, subject: str) -> dict[str, list[str]]:
         with suppress(NoAnswer):
@@ -67,14 +67,14 @@ class Quarantine:
             }
         return {}
 
-    def original(self, subject: str) -> Data:
+    def read_original(self, subject: str) -> Data:
         instance = self._aws.instance(subject)
         interfaces = {i["NetworkInterfaceId"]: _groups(i) for i in instance["NetworkInterfaces"]}
         if not interfaces:
             raise Transient(f"AWS lists no network interface of {subject} yet")
         return {"interfaces": interfaces, "group": self._group(instance["VpcId"])}
 
-    def original_again(self, found: Data, earlier: Data) -> Data:
+    def original_after_undo(self, found: Data, earlier: Data) -> Data:
         interfaces = {
             each: earlier["interfaces"].get(each, groups) if earlier["group"] in groups else groups
             for each, groups in found["interfaces"].items()
@@ -155,7 +155,7 @@ class Quarantine:
         found = self._aws.ec2("describe_network_interfaces", Filters=filters)["NetworkInterfaces"]
         return {each["NetworkInterfaceId"]: _groups(each) for each in found}
 
-    def flaw(self, subject: str, original: Data) -> str | None:
+    def find_drift(self, subject: str, original: Data) -> str | None:
         now = self._interfaces(subject)
         loose = (each for each, groups in now.items() if groups != [original["group"]])
         return next((f"{each} of {subject} has other groups" for each in loose), None)
@@ -181,7 +181,7 @@ class Quarantine:
                 if interface in now:
                     raise
 
-    def lingers(self, subject: str, original: Data) -> bool:
+    def is_still_contained(self, subject: str, original: Data) -> bool:
         return any(
             original["group"] in groups and original["group"] not in original["interfaces"][each]
             for each, groups in self._groups_now(original).items()
@@ -217,7 +217,7 @@ class DisabledKey:
         reply: Data = self._aws.service("iam").call(operation, **arguments)
         return reply
 
-    def vet(self, subject: str) -> None:
+    def check_allowed(self, subject: str) -> None:
         if subject in self._aws.settings.protected_keys:
             raise Refused(f"{subject} is in protected_keys")
         if (
@@ -231,11 +231,11 @@ class DisabledKey:
             return next((each["Status"] for each in keys if each["AccessKeyId"] == subject), None)
         return None
 
-    def original(self, subject: str) -> Data:
+    def read_original(self, subject: str) -> Data:
         user = self._iam("get_access_key_last_used", AccessKeyId=subject)["UserName"]
         return {"user": user, "status": self._status(subject, user)}
 
-    def original_again(self, found: Data, earlier: Data) -> Data:
+    def original_after_undo(self, found: Data, earlier: Data) -> Data:
         return found if earlier["status"] == "Inactive" else earlier
 
     def with_new_parts(self, subject: str, original: Data) -> Data:
@@ -247,7 +247,7 @@ class DisabledKey:
     def apply(self, subject: str, original: Data) -> None:
         self._set(subject, original["user"], "Inactive")
 
-    def flaw(self, subject: str, original: Data) -> str | None:
+    def find_drift(self, subject: str, original: Data) -> str | None:
         return (
             f"{subject} is active" if self._status(subject, original["user"]) == "Active" else None
         )
@@ -258,6 +258,6 @@ class DisabledKey:
             with suppress(SecretMissing):
                 self._set(subject, original["user"], "Active")
 
-    def lingers(self, subject: str, original: Data) -> bool:
+    def is_still_contained(self, subject: str, original: Data) -> bool:
         """The undo depends on no read, so a key that is inactive now was disabled by a person."""
         return False

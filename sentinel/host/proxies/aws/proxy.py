@@ -78,10 +78,12 @@ class Aws(Provider):
     def grains(self) -> Data:
         return {"region": self.settings.region}
 
-    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
+    def containment_actions(
+        self, check_network: Callable[[str], None]
+    ) -> Mapping[str, ReversibleAction]:
         from sentinel.host.proxies.aws.containment import DisabledKey, Quarantine
 
-        return {"quarantine": Quarantine(self, vet_network), "access_key": DisabledKey(self)}
+        return {"quarantine": Quarantine(self, check_network), "access_key": DisabledKey(self)}
 
     def machines(self) -> list[Machine]:
         return list(map(_machine, self.instances()))

@@ -38,7 +38,7 @@ def _removed_by(entry: Entry, present: Iterable[Entry]) -> list[Entry]:
     return [e for e in present if e[:-1] == entry[:-1] and f"{e[-1]} ".startswith(start)]
 
 
-def lacking(wanted: list[Entry], present: Collection[Entry]) -> list[Entry]:
+def entries_to_send(wanted: list[Entry], present: Collection[Entry]) -> list[Entry]:
     """What must be typed. All that follows a removal is judged as if it had been made."""
     now, needed = set(present), []
     for entry in wanted:
@@ -60,7 +60,7 @@ def with_parents(chosen: Iterable[Entry]) -> list[Entry]:
     return full
 
 
-def forecast(needed: list[Entry]) -> str:
+def preview_diff(needed: list[Entry]) -> str:
     changing = set(needed)
 
     def shown(entry: Entry) -> str:

@@ -8,7 +8,7 @@ from typing import ClassVar
 from sentinel.core.secrets.device_output import redact
 from sentinel.host.proxies.device import config_tree
 from sentinel.host.proxies.device.config_tree import Entry
-from sentinel.host.proxies.device.session import Session, vet_line
+from sentinel.host.proxies.device.session import Session, check_line
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.network import Network
 from sentinel.model.values import Data
@@ -56,17 +56,17 @@ class Dialect(ABC):
     def parse(self, text: str) -> list[Entry]:
         wanted = config_tree.entries(text)
         for *_, line in wanted:
-            if _NO_SETTING.match(vet_line(line)):
+            if _NO_SETTING.match(check_line(line)):
                 raise Invalid(f"{brief(redact(line))} cannot be part of a managed configuration")
         return wanted
 
     def plan(self, session: Session, wanted: list[Entry]) -> tuple[list[Entry], str]:
         """What to load, and the difference that it would make."""
         listings = map(session.run, {self.show_config, self.show_all})
-        needed = config_tree.lacking(
+        needed = config_tree.entries_to_send(
             wanted, {e for text in listings for e in config_tree.entries(text)}
         )
-        return config_tree.with_parents(needed), config_tree.forecast(needed)
+        return config_tree.with_parents(needed), config_tree.preview_diff(needed)
 
     def load(self, session: Session, entries: list[Entry]) -> None:
         modes = [session.mode]

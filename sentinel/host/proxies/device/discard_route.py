@@ -31,13 +31,13 @@ def _spare(subject: str, address: Address, why: str) -> None:
 
 
 class DiscardRoute:
-    def __init__(self, console: Console, vet_network: Callable[[str], None]) -> None:
+    def __init__(self, console: Console, check_network: Callable[[str], None]) -> None:
         self._console, self._dialect = console, console.dialect
-        self._vet_network = vet_network
+        self._check_network = check_network
 
-    def vet(self, subject: str) -> None:
+    def check_allowed(self, subject: str) -> None:
         # This covers each address of the master's host, and so the one that it connects from.
-        self._vet_network(subject)
+        self._check_network(subject)
         try:
             found = socket.getaddrinfo(host := self._console.settings.host, None)
         except (OSError, UnicodeError) as error:
@@ -56,7 +56,7 @@ class DiscardRoute:
     def _set(self, session: Session, subject: str, now: list[str], wanted: list[str]) -> None:
         self._console.change(session, self._dialect.reroute(parse_network(subject), now, wanted))
 
-    def original(self, subject: str) -> Data:
+    def read_original(self, subject: str) -> Data:
         with self._console.session() as session:
             self._console.require_settled(session)
             for address in _needed_by_device(session.run(self._dialect.show_config)):
@@ -69,7 +69,7 @@ class DiscardRoute:
             if (now := self._routes(session, subject)) != (wanted := [self._discard(subject)]):
                 self._set(session, subject, now, wanted)
 
-    def flaw(self, subject: str, original: Data) -> str | None:
+    def find_drift(self, subject: str, original: Data) -> str | None:
         with self._console.session() as session:
             stands = self._routes(session, subject) == [self._discard(subject)]
         return None if stands else f"the device does not discard traffic to {subject}"

@@ -3,7 +3,7 @@
 from sentinel.core.secrets.device_output import redact
 from sentinel.host.proxies.device.config_tree import Entry, settings_in
 from sentinel.host.proxies.device.dialect import Dialect
-from sentinel.host.proxies.device.session import Session, vet_line
+from sentinel.host.proxies.device.session import Session, check_line
 from sentinel.model.errors import Invalid, SentinelError, brief
 from sentinel.model.network import Network
 
@@ -24,7 +24,7 @@ class Junos(Dialect):
     nowhere = "discard"
 
     def parse(self, text: str) -> list[Entry]:
-        lines = [vet_line(line) for line in settings_in(text)]
+        lines = [check_line(line) for line in settings_in(text)]
         for line in lines:
             if not line.startswith(("set ", "delete ", "activate ", "deactivate ")):
                 raise Invalid(

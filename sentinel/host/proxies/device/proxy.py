@@ -15,7 +15,7 @@ from sentinel.host.proxies.device import arista, cisco, config_tree, frr, junipe
 from sentinel.host.proxies.device.console import Console
 from sentinel.host.proxies.device.dialect import Dialect
 from sentinel.host.proxies.device.discard_route import DiscardRoute
-from sentinel.host.proxies.device.session import private_key, vet_line
+from sentinel.host.proxies.device.session import check_line, private_key
 from sentinel.host.proxies.device.settings import Settings, Timer
 from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.exemptions import exemption
@@ -55,9 +55,11 @@ class Device(Proxy):
         with self._console.session() as session:
             return self._dialect.grains(session) | self.given_grains
 
-    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
-        def vet(subject: str) -> None:
-            vet_network(subject)
+    def containment_actions(
+        self, check_network: Callable[[str], None]
+    ) -> Mapping[str, ReversibleAction]:
+        def check_allowed(subject: str) -> None:
+            check_network(subject)
             if self._minions and (found := self._minions.first_in(parse_network(subject))):
                 minion, address = found
                 raise Refused(
@@ -65,7 +67,7 @@ class Device(Proxy):
                     hint=f"isolate {minion} instead, or delete its key if it is gone for good",
                 )
 
-        return {"firewall": DiscardRoute(self._console, vet)}
+        return {"firewall": DiscardRoute(self._console, check_allowed)}
 
     def protect_minions(self, addresses: MinionAddresses) -> None:
         self._minions = addresses
@@ -81,7 +83,7 @@ class Device(Proxy):
         self._console.close()
 
     def cli(self, commands: Sequence[str]) -> dict[str, str]:
-        lines = [vet_line(command) for command in commands]
+        lines = [check_line(command) for command in commands]
         with self._console.session() as session:
             return {redact(line): redact(session.run(line)) for line in lines}
 

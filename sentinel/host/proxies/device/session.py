@@ -37,7 +37,7 @@ class Rejected(SentinelError):
     """The device did not take a command. The session is still good."""
 
 
-def vet_line(line: str) -> str:
+def check_line(line: str) -> str:
     """A terminal acts on a control character or a question mark at once."""
     if not line.isprintable() or "?" in line or not line.strip():
         raise Invalid(
@@ -134,7 +134,7 @@ class Session:
         from netmiko.exceptions import NetmikoBaseException
         from paramiko import SSHException
 
-        line = vet_line(line)
+        line = check_line(line)
         # A listing may hold what looks like a prompt; any other command may rename the device.
         name = re.escape(self._name[:16]) if line.startswith("sh") else r"\w"
         try:

@@ -48,12 +48,16 @@ class Isolation:
     """A subject is NAMESPACE/NAME. A pod that takes over the name is isolated in its turn."""
 
     def __init__(
-        self, api: Api, spared: list[str], protected: list[str], vet_network: Callable[[str], None]
+        self,
+        api: Api,
+        spared: list[str],
+        protected: list[str],
+        check_network: Callable[[str], None],
     ) -> None:
-        self._api, self._spared, self._vet_network = api, spared, vet_network
+        self._api, self._spared, self._check_network = api, spared, check_network
         self._peers = [{"ipBlock": {"cidr": str(ip_network(each))}} for each in protected]
 
-    def vet(self, subject: str) -> None:
+    def check_allowed(self, subject: str) -> None:
         if (which := _Pod(subject)).namespace in self._spared:
             raise Refused(f"{which.namespace} is a protected namespace")
         pod = self._api.get(which.path)
@@ -64,9 +68,9 @@ class Isolation:
         if self._api.in_cluster and hostname == socket.gethostname().lower():
             raise Refused(f"{subject} runs this master, so nothing could end the lease")
         for address in pod["status"].get("podIPs", ()):
-            self._vet_network(address["ip"])
+            self._check_network(address["ip"])
 
-    def original(self, subject: str) -> Data:
+    def read_original(self, subject: str) -> Data:
         return {}
 
     def _spec(self, which: _Pod) -> Data:
@@ -99,7 +103,7 @@ class Isolation:
         for name in self._allowing(which, pod) if (pod := api.find(which.path)) else ():
             api.amend(f"{which.policies}/{name}", partial(which.excepting, True))
 
-    def flaw(self, subject: str, original: Data) -> str | None:
+    def find_drift(self, subject: str, original: Data) -> str | None:
         which = _Pod(subject)
         if not (pod := self._api.find(which.path)):
             return None

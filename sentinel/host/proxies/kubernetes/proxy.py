@@ -40,9 +40,11 @@ class Cluster(Proxy):
         scratch = config.paths.run / "kubernetes" / name
         self.api = Api(kubeconfig, settings.context, settings.timeout, scratch)
 
-    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
+    def containment_actions(
+        self, check_network: Callable[[str], None]
+    ) -> Mapping[str, ReversibleAction]:
         spared = ["kube-system", *self._settings.protected_namespaces]
-        return {"pod": Isolation(self.api, spared, self._protected, vet_network)}
+        return {"pod": Isolation(self.api, spared, self._protected, check_network)}
 
     def close(self) -> None:
         self.api.close()

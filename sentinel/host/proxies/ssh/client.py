@@ -27,7 +27,7 @@ _UNVERIFIED = "Host key verification failed"
 _KEPT_ENVIRONMENT = ("PATH", "HOME", "SSH_AUTH_SOCK", "KRB5CCNAME")
 
 
-def last_words(output: str) -> str:
+def output_tail(output: str) -> str:
     return printable(" ".join(output[-400:].split()))
 
 
@@ -116,7 +116,7 @@ class Client:
         """Why a connection failed."""
         id, entry, _ = self.target
         if _UNVERIFIED not in stderr:
-            return SentinelError(f"ssh to {entry.host}: {last_words(stderr) or 'it was cut off'}")
+            return SentinelError(f"ssh to {entry.host}: {output_tail(stderr) or 'it was cut off'}")
         try:
             offered = _fingerprint(self._offered_key())
         except SentinelError as error:
@@ -145,7 +145,7 @@ class Client:
                 return line
         if self.target.via and _UNVERIFIED in stderr:
             raise Client(self.target.via, self._known_hosts).failure(stderr)
-        raise SentinelError(f"ssh to {self.target.entry.host}: {last_words(stderr)}")
+        raise SentinelError(f"ssh to {self.target.entry.host}: {output_tail(stderr)}")
 
     def accept_key(self, fingerprint: str) -> None:
         """In place of any that the host had."""
@@ -156,6 +156,6 @@ class Client:
             (copy := Path(folder, "hosts")).write_bytes(file.read_bytes() if file.exists() else b"")
             forget = processes.start(["ssh-keygen", "-f", str(copy), "-R", line.split()[0]])
             if (done := processes.communicate(forget, b"", 30)).retcode:
-                raise SentinelError(f"{file}: {last_words(done.stderr)}")
+                raise SentinelError(f"{file}: {output_tail(done.stderr)}")
             kept = copy.read_bytes().splitlines()
             replace_file(file, b"\n".join([*kept, line.encode()]))

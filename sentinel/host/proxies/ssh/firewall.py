@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 from sentinel.host.containment.nftables import FAMILIES, NEVER_DROPPED
 from sentinel.host.interfaces import gateways
-from sentinel.host.proxies.ssh.client import last_words
+from sentinel.host.proxies.ssh.client import output_tail
 from sentinel.host.proxies.ssh.grains import find_grains
 from sentinel.host.proxies.ssh.host import SshHost
 from sentinel.model.errors import Invalid, Refused, SentinelError
@@ -28,7 +28,7 @@ class Blocks:
     def __init__(self, connect: Callable[[], SshHost], vet: Callable[[str], None]) -> None:
         self._connect, self._vet = connect, vet
 
-    def vet(self, subject: str) -> None:
+    def check_allowed(self, subject: str) -> None:
         self._vet(subject)
         with closing(self._connect()) as host:
             grains = find_grains(host, "the host")
@@ -53,10 +53,10 @@ class Blocks:
                 raise SentinelError("nft is not installed", hint="install the nftables package")
             done = host.run([nft, "-f", "-"], stdin=script, env={"LC_ALL": "C"}, timeout=30)
         if done.retcode and "No such file or directory" not in done.stderr:
-            raise SentinelError(f"nft failed: {last_words(done.stderr)}")
+            raise SentinelError(f"nft failed: {output_tail(done.stderr)}")
         return done.stdout
 
-    def original(self, subject: str) -> Data:
+    def read_original(self, subject: str) -> Data:
         return {}
 
     def apply(self, subject: str, original: Data) -> None:
@@ -67,7 +67,7 @@ class Blocks:
             lines += [f"{family} {side} {subject} drop", "}"]
         self._nft(_removal(subject) + "\n".join([*lines, "}", ""]))
 
-    def flaw(self, subject: str, original: Data) -> str | None:
+    def find_drift(self, subject: str, original: Data) -> str | None:
         listing = self._nft(f"list table {_table(subject)}\n")
         is_whole = listing.count(" drop") == len(_CHAINS) and "dormant" not in listing
         return None if is_whole else f"{subject} is no longer blocked"

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from sentinel.host.proxies.ssh.client import Client
-from sentinel.host.proxies.ssh.session import CALL_SECONDS, Broken, Session, text_of
+from sentinel.host.proxies.ssh.session import CALL_SECONDS, ConnectionBroken, Session, text_of
 from sentinel.host.write_observer import DRAFT_PREFIX
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import check_size, to_bytes, to_text
@@ -35,7 +35,7 @@ _CHUNK_BYTES = 1 << 20
 _NAME_BYTES = 100
 
 
-class About(msgspec.Struct):
+class HostInfo(msgspec.Struct):
     uid: int
     gid: int
     uname: tuple[str, str, str, str, str]
@@ -67,7 +67,7 @@ class SshHost(RemoteHost):
         self._client = client
         self._kept = self._streamed = 0
         self._opened: Session | None = None
-        self._about: About | None = None
+        self._about: HostInfo | None = None
 
     # Not cached_property: before Python 3.12 it has one lock, and all hosts would wait for one.
     @property
@@ -76,8 +76,8 @@ class SshHost(RemoteHost):
         return self._opened
 
     @property
-    def about(self) -> About:
-        about: About = self._about or self._session.greet(About)
+    def about(self) -> HostInfo:
+        about: HostInfo = self._about or self._session.greet(HostInfo)
         self._about = about
         return about
 
@@ -89,7 +89,9 @@ class SshHost(RemoteHost):
         self._kept += size
         if self._kept > MAX_KEPT_BYTES:
             limit = f"{MAX_KEPT_BYTES >> 20} MiB"
-            raise self._session.abandon(Broken(f"the host has sent this job more than {limit}"))
+            raise self._session.abandon(
+                ConnectionBroken(f"the host has sent this job more than {limit}")
+            )
 
     def ask(self, wanted: Any, *call: Any, patience: float = CALL_SECONDS) -> Any:
         self.identity()

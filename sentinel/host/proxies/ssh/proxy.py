@@ -48,8 +48,10 @@ class SshProxy(Proxy):
         with closing(self.host()) as host:
             return find_grains(host, self.id)
 
-    def measures(self, vet_network: Callable[[str], None]) -> Mapping[str, ReversibleAction]:
-        return {"firewall": Blocks(self.host, vet_network)}
+    def containment_actions(
+        self, check_network: Callable[[str], None]
+    ) -> Mapping[str, ReversibleAction]:
+        return {"firewall": Blocks(self.host, check_network)}
 
 
 def proxies(name: str, settings: Settings, config: MasterConfig) -> list[SshProxy]:

@@ -28,7 +28,7 @@ _READY, _PASSWORD, _NO_PYTHON = "sentinel:ready", "sentinel:password", "sentinel
 _PYTHONS = "python3 /usr/libexec/platform-python python"
 
 
-class Broken(SentinelError):
+class ConnectionBroken(SentinelError):
     """The connection is of no more use."""
 
 
@@ -101,14 +101,14 @@ class Session:
         with self._guarded():
             self._calls += 1
             if self._calls > MAX_CALLS:
-                raise Broken(f"the job has asked its host more than {MAX_CALLS} things")
+                raise ConnectionBroken(f"the job has asked its host more than {MAX_CALLS} things")
             line = self._exchange(request, [b"\n"], patience)[0]
             try:
                 reply = msgspec.json.decode(line, type=_Reply)
                 if not reply.problem:
                     return msgspec.json.decode(reply.value, type=wanted), len(line)
             except (ValueError, RecursionError):
-                raise Broken("the host's answer is not in the agent's protocol") from None
+                raise ConnectionBroken("the host's answer is not in the agent's protocol") from None
         problem = text_of(reply.problem[:400])
         if reply.errno:
             raise OSError(reply.errno, problem, reply.path and text_of(reply.path[:4096]))
@@ -122,7 +122,9 @@ class Session:
         try:
             yield
         except BaseException as error:
-            self.abandon(error if isinstance(error, SentinelError) else Broken("it was stopped"))
+            self.abandon(
+                error if isinstance(error, SentinelError) else ConnectionBroken("it was stopped")
+            )
             raise
 
     def abandon(self, why: SentinelError) -> SentinelError:
@@ -145,9 +147,11 @@ class Session:
             if self._out == self._err == -1:
                 raise self._why_it_ended()
             if len(self._unread) > MAX_REPLY_BYTES:
-                raise Broken(f"the host's answer is larger than {MAX_REPLY_BYTES >> 20} MiB")
+                raise ConnectionBroken(
+                    f"the host's answer is larger than {MAX_REPLY_BYTES >> 20} MiB"
+                )
             if (now := time.monotonic()) > deadline:
-                raise Broken(f"the host gave no answer within {now - started:.0f}s")
+                raise ConnectionBroken(f"the host gave no answer within {now - started:.0f}s")
             if now > beat and self._is_greeted and not unsent:
                 unsent, beat = memoryview(b"\n"), now + _HEARTBEAT
             unsent = self._move(unsent)
@@ -176,7 +180,7 @@ class Session:
     def _why_it_ended(self) -> SentinelError:
         said = to_text(self._stderr + self._unread[-400:])
         if self._is_greeted:
-            return Broken("the connection was cut; the job may have acted in part")
+            return ConnectionBroken("the connection was cut; the job may have acted in part")
         return self._client.failure(said)
 
     def close(self, patience: float = 5) -> None:

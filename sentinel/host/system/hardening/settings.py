@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from sentinel.host.system.hardening.system_root import Root
+from sentinel.host.system.hardening.system_root import SystemRoot
 from sentinel.model.errors import SentinelError
 
 SUDOERS = "/etc/sudoers"
@@ -13,7 +13,9 @@ _MAX_DEPTH = 16
 _SYSCTL_FOLDERS = ("/lib", "/usr/lib", "/usr/local/lib", "/run", "/etc")
 
 
-def sudoers_lines(root: Root, file: str = SUDOERS, depth: int = 0) -> Iterator[tuple[str, str]]:
+def sudoers_lines(
+    root: SystemRoot, file: str = SUDOERS, depth: int = 0
+) -> Iterator[tuple[str, str]]:
     """Each line with its file, without comments, and in sudo's order."""
     if depth > _MAX_DEPTH:
         raise SentinelError(f"{file} includes itself")
@@ -30,7 +32,7 @@ def sudoers_lines(root: Root, file: str = SUDOERS, depth: int = 0) -> Iterator[t
             yield file, text
 
 
-def sudo_default(root: Root, name: str) -> str | None:
+def sudo_default(root: SystemRoot, name: str) -> str | None:
     """For all users. A flag is `yes` or `no`."""
     value = None
     for _, line in sudoers_lines(root):
@@ -40,7 +42,7 @@ def sudo_default(root: Root, name: str) -> str | None:
     return value
 
 
-def sysctl_at_boot(root: Root, name: str) -> tuple[str | None, str]:
+def sysctl_at_boot(root: SystemRoot, name: str) -> tuple[str | None, str]:
     """The value, and the file that has the last word."""
     files = {
         posixpath.basename(path): path

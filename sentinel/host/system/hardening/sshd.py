@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from sentinel.host.system.hardening.system_root import Root
+from sentinel.host.system.hardening.system_root import SystemRoot
 from sentinel.host.system.programs import make_folders
 from sentinel.host.system.services import find_service
 from sentinel.model.errors import SentinelError
@@ -29,7 +29,7 @@ class Setting(NamedTuple):
 
 
 def settings(
-    root: Root, file: str = CONFIG, depth: int = 0, within_match: bool = False
+    root: SystemRoot, file: str = CONFIG, depth: int = 0, within_match: bool = False
 ) -> Iterator[Setting]:
     """In sshd's order, in which the first value counts."""
     if depth > _MAX_DEPTH:
@@ -49,7 +49,7 @@ def settings(
             yield Setting(key, value, file, number, is_conditional)
 
 
-def _validate(root: Root, draft: str) -> None:
+def _validate(root: SystemRoot, draft: str) -> None:
     """`sshd -t` also wants what a first boot makes, so that is lent to it."""
     with contextlib.ExitStack() as lent:
         if not root.stat("/run/sshd"):
@@ -66,7 +66,7 @@ def _validate(root: Root, draft: str) -> None:
         root.run("sshd", "-t", "-f", draft, *extra)
 
 
-def assign(root: Root, key: str, value: str, first: Setting | None) -> None:
+def assign(root: SystemRoot, key: str, value: str, first: Setting | None) -> None:
     """Only the main file is edited, so the draft that sshd checks is the whole outcome."""
     lines = root.lines(CONFIG)
     if first and first.file == CONFIG:

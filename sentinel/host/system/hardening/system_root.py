@@ -11,7 +11,7 @@ from sentinel.model.values import to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import FileInfo, Host
 
-#: The key in a job's memo of the image's folder.
+#: The key in a job's job_cache of the image's folder.
 IMAGE = "image root"
 _MAX_LINKS = 40
 _PROGRAM_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/bin", "/bin")
@@ -26,12 +26,12 @@ def _is_chroot(host: Host) -> bool:
     return False
 
 
-class Root:
+class SystemRoot:
     def __init__(self, ctx: Context) -> None:
         self.host = ctx.host
-        self.folder: str = ctx.memo.get(IMAGE, "").rstrip("/")
+        self.folder: str = ctx.job_cache.get(IMAGE, "").rstrip("/")
         #: If not, the running kernel and services are another system's.
-        self.is_live = not (IMAGE in ctx.memo or ctx.host.is_image or _is_chroot(ctx.host))
+        self.is_live = not (IMAGE in ctx.job_cache or ctx.host.is_image or _is_chroot(ctx.host))
 
     def path(self, inside: str) -> str:
         """Where the host has it, with links read as the image would read them."""

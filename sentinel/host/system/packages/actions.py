@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from sentinel.host.system.packages.apt import Apt
 from sentinel.host.system.packages.dnf import Dnf
-from sentinel.host.system.packages.manager import Manager, Options, differences
-from sentinel.host.system.packages.specs import Wishes, choose, satisfies
+from sentinel.host.system.packages.manager import Options, PackageManager, differences
+from sentinel.host.system.packages.specs import WantedVersions, choose_versions, satisfies
 from sentinel.host.system.programs import make_folders
 from sentinel.host.system.remote_hosts import work_folder
 from sentinel.host.system.sources import fetch
@@ -15,7 +15,7 @@ from sentinel.plugin.context import Context
 from sentinel.plugin.host import Ownership
 
 
-def package_manager(ctx: Context) -> Manager:
+def package_manager(ctx: Context) -> PackageManager:
     family = ctx.grains["os_family"]
     if family not in ("Debian", "RedHat"):
         raise SentinelError(
@@ -25,13 +25,13 @@ def package_manager(ctx: Context) -> Manager:
     return Apt(ctx) if family == "Debian" else Dnf(ctx)
 
 
-def install(manager: Manager, wishes: Wishes, options: Options) -> Data:
-    if not (chosen := choose(manager, wishes, options.fromrepo)):
+def install(manager: PackageManager, wanted: WantedVersions, options: Options) -> Data:
+    if not (chosen := choose_versions(manager, wanted, options.fromrepo)):
         return {}
     return manager.tracking(lambda: manager.install(chosen, options))
 
 
-def install_files(manager: Manager, sources: Mapping[str, str], options: Options) -> Data:
+def install_files(manager: PackageManager, sources: Mapping[str, str], options: Options) -> Data:
     host, folder = manager.host, f"{work_folder(manager.ctx)}/packages"
     make_folders(host, folder, Ownership(mode=0o700))
     # The managers know a file by its suffix, which a source need not have.
@@ -45,24 +45,24 @@ def install_files(manager: Manager, sources: Mapping[str, str], options: Options
             host.remove(path)
 
 
-def removable(manager: Manager, wishes: Wishes, purge: bool) -> dict[str, str]:
+def removable(manager: PackageManager, wanted: WantedVersions, purge: bool) -> dict[str, str]:
     """The versions that are there of the packages named."""
     there = manager.installed() | (manager.leftovers() if purge else {})
     return {
         name: there[name]
-        for name in wishes
-        if satisfies(manager, there.get(name, ""), wishes[name])
+        for name in wanted
+        if satisfies(manager, there.get(name, ""), wanted[name])
     }
 
 
-def remove(manager: Manager, wishes: Wishes, purge: bool) -> Data:
-    if not (there := removable(manager, wishes, purge)):
+def remove(manager: PackageManager, wanted: WantedVersions, purge: bool) -> Data:
+    if not (there := removable(manager, wanted, purge)):
         return {}
     changed = manager.tracking(lambda: manager.remove(list(there), purge))
-    return differences(there, removable(manager, wishes, purge)) | changed
+    return differences(there, removable(manager, wanted, purge)) | changed
 
 
-def set_held(manager: Manager, names: list[str], held: bool) -> Data:
+def set_held(manager: PackageManager, names: list[str], held: bool) -> Data:
     if missing := [name for name in names if held and name not in manager.installed()]:
         raise SentinelError(f"{', '.join(missing)} cannot be held: it is not installed")
     before = manager.held()

@@ -15,7 +15,7 @@ _LEFT_ALONE = re.compile(
 )
 
 
-def is_left_alone(service: str) -> bool:
+def must_not_restart(service: str) -> bool:
     return bool(_LEFT_ALONE.fullmatch(service))
 
 

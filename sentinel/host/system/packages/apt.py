@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from sentinel.host.system.packages.manager import Manager, Offer, Options
+from sentinel.host.system.packages.manager import Offer, Options, PackageManager
 from sentinel.host.system.packages.versions import compare_debian
 from sentinel.host.system.programs import ANY_STATUS, files_in, run
 from sentinel.model.values import Data
@@ -40,7 +40,7 @@ def _exactly(versions: Mapping[str, str]) -> list[str]:
     return ["--no-install-recommends", "install", *named]
 
 
-class Apt(Manager):
+class Apt(PackageManager):
     suffix = ".deb"
     databases = ("/var/lib/dpkg/status",)
     lists = ("/var/lib/apt/lists", "/var/lib/apt/lists/partial")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from functools import cmp_to_key
 
-from sentinel.host.system.packages.manager import Manager, Offer, Options
+from sentinel.host.system.packages.manager import Offer, Options, PackageManager
 from sentinel.host.system.packages.versions import compare_rpm
 from sentinel.host.system.programs import failure, run
 from sentinel.model.errors import SentinelError
@@ -21,7 +21,7 @@ def _only(fromrepo: str | None) -> list[str]:
     return ["--disablerepo=*", f"--enablerepo={fromrepo}"] if fromrepo else []
 
 
-class Dnf(Manager):
+class Dnf(PackageManager):
     suffix = ".rpm"
     databases = tuple(
         f"{folder}/{name}"

@@ -25,7 +25,7 @@ class Options(NamedTuple):
     skip_verify: bool = False
 
 
-class Manager(ABC):
+class PackageManager(ABC):
     #: How the names of its package files end.
     suffix: str
     #: Files that change whenever a package does.
@@ -110,18 +110,18 @@ class Manager(ABC):
         """Versions by name, with commas between several. It is read again only after a change."""
         files = filter(None, map(self.host.stat, self.databases))
         stamp = [(file.inode, file.mtime, file.size) for file in files]
-        if not stamp or self.ctx.memo.get(_INSTALLED, (None,))[0] != stamp:
-            self.ctx.memo[_INSTALLED] = (stamp, self._read_installed())
-        return dict(self.ctx.memo[_INSTALLED][1])
+        if not stamp or self.ctx.job_cache.get(_INSTALLED, (None,))[0] != stamp:
+            self.ctx.job_cache[_INSTALLED] = (stamp, self._read_installed())
+        return dict(self.ctx.job_cache[_INSTALLED][1])
 
     def refresh(self) -> Data:
         report = self._refresh()
-        self.ctx.memo[_REFRESHED] = True
+        self.ctx.job_cache[_REFRESHED] = True
         return report
 
     def freshen(self, refresh: bool | None) -> None:
         """Always, never, or for None once in a job. A dry run goes by the lists on disk."""
-        wanted = not self.ctx.memo.get(_REFRESHED) if refresh is None else refresh
+        wanted = not self.ctx.job_cache.get(_REFRESHED) if refresh is None else refresh
         if wanted and not self.ctx.scope.test:
             self.refresh()
 
@@ -135,7 +135,7 @@ class Manager(ABC):
         return False if time.time() - max(times, default=0) < seconds else refresh
 
     def repositories_changed(self) -> None:
-        self.ctx.memo.pop(_REFRESHED, None)
+        self.ctx.job_cache.pop(_REFRESHED, None)
 
     def tracking(self, act: Callable[[], object]) -> Data:
         """The old and new version of each package that `act` changes, even if it then fails."""
@@ -147,7 +147,7 @@ class Manager(ABC):
         return self._changed_since(before)
 
     def _changed_since(self, before: dict[str, str]) -> Data:
-        self.ctx.memo.pop(_INSTALLED, None)
+        self.ctx.job_cache.pop(_INSTALLED, None)
         return differences(before, self.installed())
 
 

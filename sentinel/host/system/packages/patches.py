@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from sentinel.host.system.packages.affected_services import services_using
-from sentinel.host.system.packages.manager import Manager, Options, differences
+from sentinel.host.system.packages.manager import Options, PackageManager, differences
 from sentinel.host.system.packages.specs import newer_versions
 from sentinel.host.system.programs import files_in, make_folders
 from sentinel.model.errors import SentinelError
@@ -31,7 +31,7 @@ class Record(msgspec.Struct, kw_only=True):
 
 
 class Patch:
-    def __init__(self, manager: Manager, id: str) -> None:
+    def __init__(self, manager: PackageManager, id: str) -> None:
         self._manager, self._host, self._id = manager, manager.host, id
         self._all = str(manager.ctx.cache_dir / "patches")
         self._folder = f"{self._all}/{id}"

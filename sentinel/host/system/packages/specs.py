@@ -7,14 +7,14 @@ from functools import cmp_to_key
 from typing import Annotated, Any
 
 from sentinel.host.system.names import PackageName, matching
-from sentinel.host.system.packages.manager import Manager
+from sentinel.host.system.packages.manager import PackageManager
 from sentinel.host.system.sources import Source
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import Kind, coerce
 
 LATEST = "latest"
 #: A version by package name; None for any.
-Wishes = dict[str, str | None]
+WantedVersions = dict[str, str | None]
 
 _CONDITION = r" *(?:[<>=!]=|[<>=])? *[\w*][\w.+~^:*-]* *"
 #: The results of a comparison that each operator accepts.
@@ -30,12 +30,12 @@ Version = Annotated[
 ]
 
 
-def _parse_packages(value: object) -> Wishes:
-    wishes: Wishes = {}
+def _parse_packages(value: object) -> WantedVersions:
+    wanted: WantedVersions = {}
     for item in value if isinstance(value, list) else [value]:
         for name, version in item.items() if isinstance(item, dict) else [(item, None)]:
-            wishes[coerce(name, PackageName)] = coerce(version, Version | None) or None
-    return wishes
+            wanted[coerce(name, PackageName)] = coerce(version, Version | None) or None
+    return wanted
 
 
 def _parse_sources(value: object) -> dict[str, str]:
@@ -47,7 +47,9 @@ Packages = Annotated[Any, Kind("a list of names, or of name: version", _parse_pa
 Sources = Annotated[Any, Kind("a list of name: source", _parse_sources, "fixed")]
 
 
-def gather(manager: Manager, name: str | None, version: str | None, pkgs: Wishes | None) -> Wishes:
+def wanted_versions(
+    manager: PackageManager, name: str | None, version: str | None, pkgs: WantedVersions | None
+) -> WantedVersions:
     """With `pkgs`, a state's name is only a label."""
     if pkgs is None and name is None:
         raise Invalid("no package is named", hint="give name or pkgs")
@@ -57,7 +59,7 @@ def gather(manager: Manager, name: str | None, version: str | None, pkgs: Wishes
     return {manager.plain_name(each): own or version or None for each, own in named.items()}
 
 
-def _meets(manager: Manager, version: str, condition: str, or_newer: bool) -> bool:
+def _meets(manager: PackageManager, version: str, condition: str, or_newer: bool) -> bool:
     wanted = condition.lstrip("<>=! ").rstrip()
     operator = condition.partition(wanted)[0].strip() or (">=" if or_newer else "=")
     if ":" not in wanted:
@@ -68,7 +70,9 @@ def _meets(manager: Manager, version: str, condition: str, or_newer: bool) -> bo
     return order in _OPERATORS.get(operator, [0])
 
 
-def satisfies(manager: Manager, versions: str, wish: str | None, or_newer: bool = False) -> bool:
+def satisfies(
+    manager: PackageManager, versions: str, wish: str | None, or_newer: bool = False
+) -> bool:
     """`versions` is a value of `Manager.installed`, or empty."""
     conditions = wish.split(",") if wish else []
     return any(
@@ -78,7 +82,9 @@ def satisfies(manager: Manager, versions: str, wish: str | None, or_newer: bool 
     )
 
 
-def newer_versions(manager: Manager, names: list[str], fromrepo: str | None) -> dict[str, str]:
+def newer_versions(
+    manager: PackageManager, names: list[str], fromrepo: str | None
+) -> dict[str, str]:
     """The candidate of each package that is missing or behind."""
     installed = manager.installed()
     return {
@@ -88,10 +94,12 @@ def newer_versions(manager: Manager, names: list[str], fromrepo: str | None) -> 
     }
 
 
-def choose(manager: Manager, wishes: Mapping[str, str | None], fromrepo: str | None) -> Wishes:
+def choose_versions(
+    manager: PackageManager, wanted: Mapping[str, str | None], fromrepo: str | None
+) -> WantedVersions:
     """The newest version on offer for each wish."""
-    chosen: Wishes = dict.fromkeys(wishes)
-    particular = {name: wish for name, wish in wishes.items() if wish}
+    chosen: WantedVersions = dict.fromkeys(wanted)
+    particular = {name: wish for name, wish in wanted.items() if wish}
     offers = manager.offers(list(particular), fromrepo)
     for name, wish in particular.items():
         if not (offer := offers.get(name)):

@@ -11,7 +11,7 @@ from sentinel.plugin.context import Context
 
 
 def _claimed(ctx: Context) -> set[str]:
-    paths: set[str] = ctx.memo.setdefault(CLAIMED_PATHS, set())
+    paths: set[str] = ctx.job_cache.setdefault(CLAIMED_PATHS, set())
     return paths
 
 
@@ -30,7 +30,7 @@ def matches_any(path: str, patterns: Sequence[str] | None) -> bool:
     )
 
 
-def strays(
+def unmanaged_paths(
     ctx: Context, top: str, exclude_pat: Sequence[str] | None, expected: Collection[str] = ()
 ) -> list[str]:
     """What is to be removed. An `expected` folder stays, but is cleaned too."""

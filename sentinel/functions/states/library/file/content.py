@@ -7,11 +7,11 @@ from sentinel.host.system import file_arguments as kinds
 from sentinel.host.system.file_content import WriteOptions, find_file, plan_content, read_text
 from sentinel.host.system.file_sources import (
     Content,
+    check_template_text,
     encode,
     first_source,
     render_source,
     render_text,
-    vet_template_text,
 )
 from sentinel.host.system.file_tree import find_ownership, plan_ownership, plan_parent, searchable
 from sentinel.model.errors import Invalid, SentinelError
@@ -148,7 +148,7 @@ def managed(
         if any(inline) and not allow_empty and all(part in ("", [], {}, b"") for part in parts):
             raise SentinelError("the contents are empty, and allow_empty is false")
         if template:
-            vet_template_text(parts)
+            check_template_text(parts)
         text = _as_text(parts, contents_newline)
         if template:
             text = render_text(ctx, text, name, {}, defaults, context)
@@ -158,8 +158,8 @@ def managed(
     if not found:
         yield from _plan_parent(ctx, path, makedirs, wanted, dir_mode)
     shown = show_changes and show_diff and not contents_pillar
-    care = WriteOptions(shown, backup, "", check_cmd, tmp_ext, tmp_dir)
-    for change in plan_content(ctx, path, found, content, wanted, care):
+    options = WriteOptions(shown, backup, "", check_cmd, tmp_ext, tmp_dir)
+    for change in plan_content(ctx, path, found, content, wanted, options):
         if not (source or any(inline)):
             del change.shown["diff"]
             change.shown["new"] = f"file {name} created"
@@ -213,7 +213,7 @@ def serialize(
             return
     text = serialise(language, dataset, **{**_LAYOUTS[language], **(serializer_opts or {})})
     content = Content.of(encode(f"{text}\n", encoding, encoding_errors))
-    care = WriteOptions(
+    options = WriteOptions(
         show_changes and not dataset_pillar, backup, "", check_cmd, tmp_ext, tmp_dir
     )
-    yield from plan_content(ctx, path, found, content, wanted, care)
+    yield from plan_content(ctx, path, found, content, wanted, options)

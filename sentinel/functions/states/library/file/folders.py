@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import Literal
 
-from sentinel.functions.states.library.file._clean import strays
+from sentinel.functions.states.library.file._clean import unmanaged_paths
 from sentinel.functions.states.library.file._conflicts import plan_clearing
 from sentinel.functions.states.library.file._folders import (
     Depth,
@@ -96,7 +96,7 @@ def directory(
         return
     if not children_only:
         yield from plan_folder(host, name, wanted)
-    doomed = strays(ctx, name, exclude_pat) if clean else []
+    doomed = unmanaged_paths(ctx, name, exclude_pat) if clean else []
     if chosen & {"user", "group", "mode"}:
         modes = {"directory": wanted.mode, "file": wanted.mode if file_mode is None else file_mode}
         yield from _plan_below(host, name, wanted, modes, chosen, max_depth)

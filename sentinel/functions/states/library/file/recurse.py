@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from sentinel.functions.states.library.file._clean import claim, matches_any, strays
+from sentinel.functions.states.library.file._clean import claim, matches_any, unmanaged_paths
 from sentinel.functions.states.library.file._folders import (
     Depth,
     by_path,
@@ -88,7 +88,7 @@ def recurse(
             folder = os.path.dirname(folder)
     misfits = _misfits(ctx, files, folders - {name}) if clean else []
     if clean and tree.is_folder(host, name):
-        doomed = strays(ctx, name, exclude_pat, {*files, *folders})
+        doomed = unmanaged_paths(ctx, name, exclude_pat, {*files, *folders})
         yield from plan_removal(ctx, name, doomed + misfits)
     yield from tree.plan_parent(host, name, makedirs, owner._replace(mode=dir_mode))
     for folder in sorted(folders):
@@ -109,7 +109,7 @@ def recurse(
             content = Content.of(
                 encode(render_source(ctx, content, about, defaults, context), None)
             )
-        care = WriteOptions(show_changes, backup)
-        yield from by_path(path, plan_content(ctx, path, found, content, wanted, care))
+        options = WriteOptions(show_changes, backup)
+        yield from by_path(path, plan_content(ctx, path, found, content, wanted, options))
     for path in [*files, *empty]:
         claim(ctx, path)

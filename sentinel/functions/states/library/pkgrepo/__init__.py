@@ -6,7 +6,7 @@ from sentinel.functions.states.library.pkgrepo import _apt, _yum
 from sentinel.host.system.names import OperatorLine, matching
 from sentinel.host.system.packages.actions import package_manager
 from sentinel.host.system.packages.apt import Apt
-from sentinel.host.system.packages.manager import Manager
+from sentinel.host.system.packages.manager import PackageManager
 from sentinel.host.system.sources import Source
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind, coerce
@@ -39,7 +39,7 @@ def _refuse(foreign: Data, manager: str) -> None:
         )
 
 
-def _then_refresh(manager: Manager, changes: Changes, refresh: bool) -> Changes:
+def _then_refresh(manager: PackageManager, changes: Changes, refresh: bool) -> Changes:
     def apply() -> None:
         manager.repositories_changed()
         manager.freshen(refresh)
