@@ -36,7 +36,7 @@ _BUILT_IN = {
     "forwarders": "master/forwarders/sinks",
     "tickets": "master/tickets/backends",
     "secrets": "core/secrets/types",
-    "proxies": "host/proxies",
+    "proxies": "host/proxies/types",
 }
 WHEEL = ("key",)
 

@@ -1,0 +1,1 @@
+"""A module for each `type` under `proxies`, with a `Settings` class and a `proxies` function."""
