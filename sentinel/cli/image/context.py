@@ -9,7 +9,7 @@ from sentinel.core.config.settings import MinionConfig
 from sentinel.host.local import LocalHost
 from sentinel.host.proxies.allowed_functions import permit
 from sentinel.host.proxies.ssh.grains import find_grains
-from sentinel.host.proxies.ssh.proxy import SshProxy
+from sentinel.host.proxies.types.ssh import SshProxy
 from sentinel.minion.context import MinionContext
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Refused

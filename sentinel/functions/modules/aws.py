@@ -11,7 +11,7 @@ from sentinel.plugin.context import Context, LeaseTerms
 from sentinel.plugin.functions import function
 
 if TYPE_CHECKING:
-    from sentinel.host.proxies.aws.proxy import Aws
+    from sentinel.host.proxies.types.aws import Aws
 
 
 def _account(ctx: Context) -> "Aws":

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from sentinel.host.proxies.device.proxy import device_of
+from sentinel.host.proxies.types.device import device_of
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind
 from sentinel.model.values import Data

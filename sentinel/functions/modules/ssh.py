@@ -90,7 +90,7 @@ def host_keys(ctx: Context, keydir: AbsolutePath = "/etc/ssh", *, certs: bool = 
 
 
 def _client(ctx: Context) -> "Client":
-    from sentinel.host.proxies.ssh.proxy import SshProxy
+    from sentinel.host.proxies.types.ssh import SshProxy
 
     if not isinstance(ctx.proxy, SshProxy):
         raise Refused(f"{ctx.id} is not a roster's host")

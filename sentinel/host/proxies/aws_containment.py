@@ -7,7 +7,7 @@ from contextlib import suppress
 from ipaddress import ip_network
 
 from sentinel.core.secrets.backend import SecretMissing
-from sentinel.host.proxies.aws.proxy import Aws, addresses_of
+from sentinel.host.proxies.types.aws import Aws, addresses_of
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, Transient
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_json

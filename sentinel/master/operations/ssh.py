@@ -26,7 +26,7 @@ from sentinel.model.values import Data, to_json
 from sentinel.plugin.registry import find_function
 
 if TYPE_CHECKING:
-    from sentinel.host.proxies.ssh.proxy import SshProxy
+    from sentinel.host.proxies.types.ssh import SshProxy
 
 #: Is given what raises once the caller has left.
 Work = Callable[["SshProxy", Callable[[], None]], Result]
@@ -54,7 +54,7 @@ class Enrol(Hosts, kw_only=True):
 
 def _roster(services: Services, principal: Principal, file: str | None) -> list[SshProxy]:
     from sentinel.host.proxies.definitions import read_proxies
-    from sentinel.host.proxies.ssh import proxy as ssh
+    from sentinel.host.proxies.types import ssh
 
     config = services.config
     if file:

@@ -12,7 +12,7 @@ from sentinel.functions.context import BaseContext, salt_options
 from sentinel.host.local import LocalHost
 from sentinel.host.proxies.allowed_functions import permit
 from sentinel.host.proxies.ssh.host import SshHost
-from sentinel.host.proxies.ssh.proxy import SshProxy
+from sentinel.host.proxies.types.ssh import SshProxy
 from sentinel.master.operations.services import Services
 from sentinel.master.operations.upstream import MasterUpstream
 from sentinel.model.errors import Refused

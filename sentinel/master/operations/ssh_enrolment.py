@@ -9,7 +9,7 @@ from sentinel.bus.keys import master_fingerprint
 from sentinel.control.access import invitations
 from sentinel.host.local import LocalHost
 from sentinel.host.proxies.ssh.client import output_tail
-from sentinel.host.proxies.ssh.proxy import SshProxy
+from sentinel.host.proxies.types.ssh import SshProxy
 from sentinel.host.system.web import is_web, without_secrets
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError

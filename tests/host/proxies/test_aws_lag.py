@@ -9,7 +9,7 @@ import pytest
 
 from sentinel.core.config.settings import MasterSettings
 from sentinel.host.containment.proxy_enforcers import ProxyEnforcers
-from sentinel.host.proxies.aws import proxy
+from sentinel.host.proxies.types import aws as proxy
 
 from support.aws import Account
 from support.waiting import until

@@ -14,7 +14,7 @@ import threading
 import pytest
 
 from sentinel.core.config.loader import load_master
-from sentinel.host.proxies.ssh import proxy
+from sentinel.host.proxies.types import ssh
 from sentinel.model.errors import Refused
 
 from support.site import Site, write
@@ -216,8 +216,7 @@ def test_with_no_master_through_a_jump_host_with_sudo(machine, new_machine, tmp_
     assert raw == {"retcode": 7, "stdout": "a=/run/bare\n", "stderr": ""}
 
     hosts = {
-        each.id: each
-        for each in proxy.proxies("", proxy.Settings(), load_master(site.master.folder))
+        each.id: each for each in ssh.proxies("", ssh.Settings(), load_master(site.master.folder))
     }
     with pytest.raises(Refused, match="the address that SSH comes from"):
         hosts["root"].containment_actions(lambda _: None)["firewall"].check_allowed("10.0.1.1")

@@ -14,8 +14,8 @@ import pytest
 from sentinel.core.config.loader import load_master
 from sentinel.host.proxies.allowed_functions import permit
 from sentinel.host.proxies.ssh import host as host_module
-from sentinel.host.proxies.ssh import proxy
 from sentinel.host.proxies.ssh.roster import read_roster
+from sentinel.host.proxies.types import ssh
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.plugin.registry import all_functions
 
@@ -84,13 +84,13 @@ def _imports(tree):
 
 def _is_offered(function):
     with suppress(Refused):
-        permit(proxy.SshProxy.__new__(proxy.SshProxy), function)
+        permit(ssh.SshProxy.__new__(ssh.SshProxy), function)
         return True
     return False
 
 
 def test_what_is_offered_touches_a_machine_only_through_its_host(monkeypatch):
-    monkeypatch.setattr(proxy.SshProxy, "type", "ssh", raising=False)
+    monkeypatch.setattr(ssh.SshProxy, "type", "ssh", raising=False)
     offered = [
         each for kind in ("local", "state") for each in all_functions(kind) if _is_offered(each)
     ]
@@ -152,8 +152,7 @@ def test_a_host_that_lies_or_floods_only_fails_its_own_job(machine, new_machine,
     common = {"host": "10.0.0.2", "priv": str(web.priv)}
     roster(site, **{f"p{port}": {**common, "port": port} for port in (22, *ports)})
     found = {
-        each.id: each
-        for each in proxy.proxies("", proxy.Settings(), load_master(site.master.folder))
+        each.id: each for each in ssh.proxies("", ssh.Settings(), load_master(site.master.folder))
     }
     found["p30"].client.target.entry.timeout = 2
     silent = cleanup.enter_context(closing(found["p30"].host()))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from sentinel.core.secrets.backend import as_text
 from sentinel.core.secrets.masking import remember_secret
-from sentinel.host.proxies.kubernetes.proxy import api_of
+from sentinel.host.proxies.types.kubernetes import api_of
 from sentinel.host.system.kubernetes import Namespace, ObjectName
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import Kind

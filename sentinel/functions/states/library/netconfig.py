@@ -3,7 +3,7 @@
 from typing import Any
 
 from sentinel.core.guards.event_text import guard_device_text
-from sentinel.host.proxies.device.proxy import Timer, device_of, redact
+from sentinel.host.proxies.types.device import Timer, device_of, redact
 from sentinel.host.system.file_sources import first_source, render_source, render_text
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data

@@ -7,9 +7,7 @@ from typing import Any
 
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.secrets.types import aws
-from sentinel.host.proxies.cloud.provider import Machine
-from sentinel.host.proxies.cloud.provider import Profile
-from sentinel.host.proxies.cloud.provider import Provider
+from sentinel.host.proxies.cloud.provider import Machine, Profile, Provider
 from sentinel.model.errors import Invalid, NoAnswer, brief, needs_extra
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.proxy import Proxy, ReversibleAction
@@ -81,7 +79,7 @@ class Aws(Provider):
     def containment_actions(
         self, check_network: Callable[[str], None]
     ) -> Mapping[str, ReversibleAction]:
-        from sentinel.host.proxies.aws.containment import DisabledKey, Quarantine
+        from sentinel.host.proxies.aws_containment import DisabledKey, Quarantine
 
         return {"quarantine": Quarantine(self, check_network), "access_key": DisabledKey(self)}
 

@@ -1,1 +1,0 @@
-"""The proxy for an AWS account. Start with proxy.py."""
