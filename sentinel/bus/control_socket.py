@@ -15,11 +15,13 @@ from sentinel.model.errors import Refused, SentinelError, error_for
 from sentinel.model.values import Data, check_size, normalise
 
 MAX_REQUEST_BYTES = 8 << 20
-#: An empty frame.
+#: An empty frame, which the master sends to keep a quiet connection open.
 KEEP_ALIVE = bytes(4)
 
 
 class Ask(msgspec.Struct):
+    """A request for one operation. The reply is any number of `Item`s, and then an `End`."""
+
     operation: str
     arguments: Data
 
@@ -76,7 +78,7 @@ def remote_url() -> str | None:
 
 
 @contextmanager
-def _sent(paths: Paths, request: bytes) -> Iterator[BinaryIO]:
+def _send(paths: Paths, request: bytes) -> Iterator[BinaryIO]:
     if url := remote_url():
         from sentinel.remote.tunnel import tunnelled
 
@@ -94,7 +96,7 @@ def ask(paths: Paths, operation: str, **arguments: Any) -> Iterator[Any]:
     check_size("the request", len(request), MAX_REQUEST_BYTES)
     decode = msgspec.msgpack.Decoder(Item | End).decode
     try:
-        with _sent(paths, request) as stream:
+        with _send(paths, request) as stream:
             while isinstance(reply := decode(read_frame(stream, 1 << 32)), Item):
                 yield reply.value
     except ConnectionError:

@@ -3,9 +3,9 @@
     master: Offer     its identity, its endorsed transport key and a challenge
     minion: Enrol     its id and key, with proof that it holds the private half,
                       and perhaps that it holds a token, or the key that it had before
-    master: Verdict   the key's state, with proof that the master said so
+    master: EnrolmentResult, the key's state, with proof that the master said so
 
-It is plain TCP, since ZeroMQ cannot bound what a stranger sends. Nothing in it is secret.
+It is plain TCP, since ZeroMQ cannot bound what an unknown peer sends. Nothing in it is secret.
 """
 
 import hmac
@@ -42,7 +42,7 @@ class Offer(msgspec.Struct, tag="offer", omit_defaults=True):
 
 
 class KeyEndorsement(msgspec.Struct):
-    """Another key's word for the one that is offered."""
+    """A proof by a token, or by the minion's previous key, for the key that is offered."""
 
     public: Block
     proof: bytes
@@ -123,14 +123,14 @@ def _rotation_proof(own: CurveKey, peer: bytes, challenge: bytes, request: Enrol
 
 
 def build_request(
-    offer: Offer, minion: str, key: CurveKey, papers: EnrolmentProofs, nonce: bytes
+    offer: Offer, minion: str, key: CurveKey, proofs: EnrolmentProofs, nonce: bytes
 ) -> Enrol:
     transport, challenge = offer.transport, offer.challenge
     request = Enrol(minion, key.public, nonce, enrol_proof(key, transport, challenge, minion))
-    if token := papers.token:
+    if token := proofs.token:
         statement = _token_statement(transport, challenge, key.public, minion)
         request.token = KeyEndorsement(token.public, token.sign(statement))
-    if old := papers.previous:
+    if old := proofs.previous:
         request.previous = KeyEndorsement(
             old.public, _rotation_proof(old, transport, challenge, request)
         )
@@ -138,7 +138,7 @@ def build_request(
 
 
 def verify_request(request: Enrol, transport: CurveKey, challenge: bytes) -> EnrolmentRequest:
-    """The master's check of every proof."""
+    """Check every proof in a request, on the master."""
     minion, token, old = parse_name(request.minion), request.token, request.previous
     expected = enrol_proof(transport, request.public, challenge, minion)
     if not hmac.compare_digest(request.proof, expected):
@@ -160,30 +160,28 @@ def enrol(
     minion: str,
     key: CurveKey,
     trust: Callable[[Offer], None],
-    papers: EnrolmentProofs = NO_PROOFS,
+    proofs: EnrolmentProofs = NO_PROOFS,
 ) -> tuple[Answer, bytes]:
-    """The master's answer and its transport key. `trust` raises for the wrong identity."""
+    """Return the master's answer and its transport key. `trust` raises for the wrong master."""
     with socket.create_connection(address, TIMEOUT) as connection:
         offer = _receive(connection, Offer)
         if not is_endorsed(offer.identity, offer.transport, offer.endorsement):
             raise Refused("its transport key is not signed by its identity")
         trust(offer)
         nonce = os.urandom(32)
-        connection.sendall(frame(build_request(offer, minion, key, papers, nonce)))
-        verdict = _receive(connection, EnrolmentResult)
-    return verify_result(verdict, key, offer.transport, nonce), offer.transport
+        connection.sendall(frame(build_request(offer, minion, key, proofs, nonce)))
+        result = _receive(connection, EnrolmentResult)
+    return verify_result(result, key, offer.transport, nonce), offer.transport
 
 
-def verify_result(
-    verdict: EnrolmentResult, key: CurveKey, transport: bytes, nonce: bytes
-) -> Answer:
-    if not hmac.compare_digest(verdict.proof, verdict_proof(key, transport, nonce, verdict.answer)):
+def verify_result(result: EnrolmentResult, key: CurveKey, transport: bytes, nonce: bytes) -> Answer:
+    if not hmac.compare_digest(result.proof, verdict_proof(key, transport, nonce, result.answer)):
         raise Refused("its answer was not made with the master's key")
-    return verdict.answer
+    return result.answer
 
 
 def read_offer(address: tuple[str, int]) -> Offer:
-    """Who a master says it is, without enrolling."""
+    """Ask a master who it is, without enrolling."""
     with socket.create_connection(address, TIMEOUT) as connection:
         return _receive(connection, Offer)
 

@@ -25,7 +25,7 @@ MAX_CLIENTS = 256
 ADMISSIONS_PER_SECOND = 500
 
 
-class _Visitor(msgspec.Struct):
+class _Client(msgspec.Struct):
     address: str
     challenge: bytes
     deadline: float
@@ -33,6 +33,8 @@ class _Visitor(msgspec.Struct):
 
 
 class EnrolmentServer:
+    """Serves enrolments on one thread, with limits on connections, bytes and time."""
+
     def __init__(
         self, host: str, port: int, keys: MasterKeys, decide: Callable[[EnrolmentRequest], Answer]
     ) -> None:
@@ -48,7 +50,7 @@ class EnrolmentServer:
         self.address: str = self._listener.getsockname()[0]
         self._keys = keys
         self._decide = decide
-        self._visitors: dict[socket.socket, _Visitor] = {}
+        self._clients: dict[socket.socket, _Client] = {}
         self._second, self._admitted = 0, set[str]()
         self._wakeup = Wakeup()
         self.wake = self._wakeup.signal
@@ -57,53 +59,54 @@ class EnrolmentServer:
         self._selector.register(self._wakeup, selectors.EVENT_READ)
 
     def step(self) -> None:
-        for ready, _ in self._selector.select(1 if self._visitors else None):
+        for ready, _ in self._selector.select(1 if self._clients else None):
             if ready.fileobj is self._listener:
-                self._greet()
-            elif isinstance(ready.fileobj, socket.socket) and ready.fileobj in self._visitors:
-                self._hear(ready.fileobj)
+                self._accept()
+            elif isinstance(ready.fileobj, socket.socket) and ready.fileobj in self._clients:
+                self._read(ready.fileobj)
         now = time.monotonic()
         # They are in order of arrival.
-        while (first := next(iter(self._visitors), None)) and self._visitors[first].deadline < now:
-            self._dismiss(first)
+        while (first := next(iter(self._clients), None)) and self._clients[first].deadline < now:
+            self._disconnect(first)
 
-    def _greet(self) -> None:
+    def _accept(self) -> None:
         try:
             connection, (address, *_) = self._listener.accept()
         except (BlockingIOError, ConnectionError):
             return
-        if len(self._visitors) >= MAX_CLIENTS:
-            # The address that takes the most room gives way, so it can't crowd out the rest.
-            crowd = Counter(visitor.address for visitor in self._visitors.values())
-            greediest = crowd.most_common(1)[0][0]
-            self._dismiss(next(c for c, v in self._visitors.items() if v.address == greediest))
-        visitor = _Visitor(address, os.urandom(32), time.monotonic() + enrolment.TIMEOUT)
+        if len(self._clients) >= MAX_CLIENTS:
+            # Drop a client of the address that has the most, so that it cannot crowd out the
+            # others.
+            counts = Counter(client.address for client in self._clients.values())
+            busiest = counts.most_common(1)[0][0]
+            self._disconnect(next(c for c, v in self._clients.items() if v.address == busiest))
+        client = _Client(address, os.urandom(32), time.monotonic() + enrolment.TIMEOUT)
         connection.setblocking(False)
-        self._visitors[connection] = visitor
+        self._clients[connection] = client
         self._selector.register(connection, selectors.EVENT_READ)
         keys = self._keys
-        handovers = keys.pedigree.handovers[-enrolment.MAX_ROTATIONS :]
+        rotations = keys.pedigree.handovers[-enrolment.MAX_ROTATIONS :]
         offer = Offer(
-            keys.identity, keys.transport.public, keys.endorsement, visitor.challenge, handovers
+            keys.identity, keys.transport.public, keys.endorsement, client.challenge, rotations
         )
         with contextlib.suppress(OSError):
             connection.send(enrolment.frame(offer))
 
-    def _hear(self, connection: socket.socket) -> None:
-        visitor = self._visitors[connection]
+    def _read(self, connection: socket.socket) -> None:
+        client = self._clients[connection]
         try:
             if more := connection.recv(enrolment.MAX_BYTES):
-                visitor.received += more
-                if (request := enrolment.unframe(visitor.received, Enrol)) is None:
+                client.received += more
+                if (request := enrolment.unframe(client.received, Enrol)) is None:
                     return
-                connection.send(enrolment.frame(self._judge(visitor, request)))
+                connection.send(enrolment.frame(self._answer(client, request)))
         except (OSError, ValueError, SentinelError) as error:
-            log.debug("enrolment from %s refused: %s", visitor.address, explain(error))
-        self._dismiss(connection)
+            log.debug("enrolment from %s refused: %s", client.address, explain(error))
+        self._disconnect(connection)
 
-    def _judge(self, visitor: _Visitor, request: Enrol) -> EnrolmentResult:
+    def _answer(self, client: _Client, request: Enrol) -> EnrolmentResult:
         key = self._keys.transport
-        answer = self._decide(enrolment.verify_request(request, key, visitor.challenge))
+        answer = self._decide(enrolment.verify_request(request, key, client.challenge))
         if answer == "accepted" and not self._has_room(request.minion):
             answer = "busy"
         return EnrolmentResult(
@@ -111,7 +114,8 @@ class EnrolmentServer:
         )
 
     def _has_room(self, minion: str) -> bool:
-        """Counts minions, not requests: one that keeps asking takes one place."""
+        """Apply the rate limit. It counts minions, so one that keeps asking takes only
+        one place."""
         if (second := int(time.monotonic())) != self._second:
             self._second, self._admitted = second, set()
         if minion not in self._admitted and len(self._admitted) >= ADMISSIONS_PER_SECOND:
@@ -119,14 +123,14 @@ class EnrolmentServer:
         self._admitted.add(minion)
         return True
 
-    def _dismiss(self, connection: socket.socket) -> None:
-        del self._visitors[connection]
+    def _disconnect(self, connection: socket.socket) -> None:
+        del self._clients[connection]
         self._selector.unregister(connection)
         connection.close()
 
     def close(self) -> None:
-        for connection in list(self._visitors):
-            self._dismiss(connection)
+        for connection in list(self._clients):
+            self._disconnect(connection)
         self._selector.close()
         self._listener.close()
         self._wakeup.close()

@@ -19,7 +19,7 @@ def is_signed(identity: bytes, statement: bytes, signature: bytes) -> bool:
 
 
 class KeyRotation(msgspec.Struct, frozen=True):
-    """The new key signs too, or any stranger could claim to be its forerunner."""
+    """A change of identity. Both keys sign, or anyone could claim to be the previous one."""
 
     old: Block
     by_old: bytes
@@ -57,22 +57,24 @@ def delegation_statement(key: bytes) -> bytes:
 
 
 class KeyHistory(msgspec.Struct, frozen=True):
+    """The current identity, its rotations (`handovers`) and its delegated keys (`deputies`)."""
+
     identity: Block
     handovers: tuple[KeyRotation, ...] = ()
     deputies: tuple[DelegatedKey, ...] = ()
-    #: Of the transport key, for when the identity is offline.
+    #: The identity's signature on the transport key, kept for when the identity is offline.
     endorsement: bytes = b""
 
     def identities(self) -> list[bytes]:
         return [self.identity, *previous_identities(self.identity, self.handovers)]
 
     def signers_now(self) -> set[bytes]:
-        return self._with_deputies([self.identity])
+        return self._with_delegated_keys([self.identity])
 
     def signers_ever(self) -> set[bytes]:
-        return self._with_deputies(self.identities())
+        return self._with_delegated_keys(self.identities())
 
-    def _with_deputies(self, identities: list[bytes]) -> set[bytes]:
+    def _with_delegated_keys(self, identities: list[bytes]) -> set[bytes]:
         return set(identities) | {
             each.key
             for each in self.deputies

@@ -21,8 +21,10 @@ from sentinel.model.errors import Invalid, Place, Refused
 
 
 class KeyChange(NamedTuple):
+    """A prepared change to several key files, which are replaced all together or not at all."""
+
     folder: Path
-    #: The pedigree file that it was made from.
+    #: The content of the history file when it was prepared, to detect a concurrent change.
     basis: bytes
     files: dict[str, bytes | None]
     fingerprint: str
@@ -43,7 +45,7 @@ def _basis(folder: Path) -> bytes:
 def plan_rotation(
     folder: Path, old_file: Path | None = None, new_file: Path | None = None
 ) -> KeyChange:
-    """The files are for an identity that is offline, and for one that is to be."""
+    """`old_file` holds an offline identity. With `new_file`, the new one is kept offline there."""
     basis, held = _open(folder)
     old = Signer(keys.read_key(old_file)) if old_file else held.private
     if not old:
@@ -57,8 +59,8 @@ def plan_rotation(
         raise Invalid("the new identity needs a file too", hint="add --save NEW_FILE")
     new = Signer(os.urandom(KEY_BYTES))
     statement = rotation_statement(old.public, new.public)
-    handover = KeyRotation(old.public, old.sign(statement), new.sign(statement))
-    pedigree = KeyHistory(new.public, (*held.pedigree.handovers, handover), held.pedigree.deputies)
+    rotation = KeyRotation(old.public, old.sign(statement), new.sign(statement))
+    pedigree = KeyHistory(new.public, (*held.pedigree.handovers, rotation), held.pedigree.deputies)
     return _plan(folder, basis, new, CurveKey(os.urandom(KEY_BYTES)), pedigree, save=new_file)
 
 
@@ -89,20 +91,20 @@ def _plan(
     if save:
         if save.resolve().is_relative_to(folder.resolve()) or not save.parent.is_dir():
             raise Invalid("must be in an existing folder, away from the keys", at=Place(str(save)))
-        # Before all else, so that the master never depends on a key that nobody has.
+        # Save it first, so that the master never depends on a key that nobody has.
         if keys.keep_key(save, identity.seed) != identity.seed:
             raise Invalid("holds another key", hint="name a new file", at=Place(str(save)))
-        deputy = Signer(os.urandom(KEY_BYTES))
+        delegated = Signer(os.urandom(KEY_BYTES))
         grant = DelegatedKey(
-            identity.public, deputy.public, identity.sign(delegation_statement(deputy.public))
+            identity.public, delegated.public, identity.sign(delegation_statement(delegated.public))
         )
         pedigree = msgspec.structs.replace(
             pedigree,
             deputies=(*pedigree.deputies, grant),
             endorsement=identity.endorse(transport.public),
         )
-        files = {keys.IDENTITY: None, keys.DELEGATED: key_text(deputy.seed)}
-    # The last is written, not removed, so the folder is synced before the journal goes.
+        files = {keys.IDENTITY: None, keys.DELEGATED: key_text(delegated.seed)}
+    # The last change is a write, which syncs the folder before the journal is removed.
     files[keys.TRANSPORT] = key_text(transport.secret)
     files[keys.HISTORY] = msgspec.json.encode(pedigree)
     return KeyChange(folder, basis, files, keys.fingerprint(identity.public))

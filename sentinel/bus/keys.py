@@ -74,6 +74,8 @@ class CurveKey:
 
 
 class Signer:
+    """A key pair for Ed25519 signatures."""
+
     def __init__(self, seed: bytes) -> None:
         self.seed = seed
         private = Ed25519PrivateKey.from_private_bytes(seed)
@@ -104,7 +106,7 @@ class MasterKeys:
     def __init__(self, folder: Path) -> None:
         with locked(folder):
             finish_change(folder)
-            kept = _kept_pedigree(folder / HISTORY)
+            kept = _read_history(folder / HISTORY)
             #: None while it is kept offline.
             self.private = None
             if not kept or (folder / IDENTITY).exists():
@@ -134,7 +136,7 @@ def master_fingerprint(folder: Path) -> str:
 
 
 def sealing_key(folder: Path, keys: MasterKeys) -> bytes:
-    """For what is encrypted in the store. Masters that share their keys derive the same one.
+    """The key for what is encrypted in the store. Masters that share keys derive the same one.
 
     It has a file of its own, so that it outlasts a rotation of the other keys.
     """
@@ -142,7 +144,7 @@ def sealing_key(folder: Path, keys: MasterKeys) -> bytes:
     return keep_key(folder / "sealing.key", derived)
 
 
-def _kept_pedigree(path: Path) -> KeyHistory | None:
+def _read_history(path: Path) -> KeyHistory | None:
     try:
         return msgspec.json.decode(path.read_bytes(), type=KeyHistory) if path.exists() else None
     except msgspec.DecodeError:
@@ -150,7 +152,7 @@ def _kept_pedigree(path: Path) -> KeyHistory | None:
 
 
 def finish_change(folder: Path) -> None:
-    """Several files change together: all are in the journal first, where None means removal."""
+    """Apply a change that is in the journal, perhaps after a crash. None means remove the file."""
     if (journal := folder / JOURNAL).exists():
         files = msgspec.json.decode(journal.read_bytes(), type=dict[str, bytes | None])
         for name, content in files.items():

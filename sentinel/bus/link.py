@@ -32,27 +32,30 @@ class Disconnected(SentinelError):
 
 
 class Link:
+    """Sends and receives messages and heartbeats, and raises `Disconnected` when the master is
+    gone."""
+
     def __init__(
         self,
         host: str,
         port: int,
         key: CurveKey,
-        master_key: bytes,
+        peer_key: bytes,
         heartbeat: float,
         wakeup: Wakeup,
     ) -> None:
         self.address = host
         self._heartbeat = heartbeat
-        self._heard = self._beaten = time.monotonic()
-        #: Makes each heartbeat.
-        self.vitals: Callable[[], wire.Heartbeat] = wire.Heartbeat
+        self._last_received = self._last_heartbeat = time.monotonic()
+        #: The owner may replace this, to report its state in each heartbeat.
+        self.make_heartbeat: Callable[[], wire.Heartbeat] = wire.Heartbeat
         self._decoder = msgspec.msgpack.Decoder(wire.FromMaster)
-        self._passed_over = ""
+        self._last_unknown_type = ""
         self._wakeup = wakeup
         self._context = zmq.Context()
         self._dealer = dealer = self._context.socket(zmq.DEALER)
         dealer.curve_publickey, dealer.curve_secretkey = key.public, key.secret
-        dealer.curve_serverkey = master_key
+        dealer.curve_serverkey = peer_key
         dealer.routing_id = b"m" + os.urandom(15)
         dealer.maxmsgsize, dealer.ipv6 = wire.MAX_MESSAGE_BYTES, ":" in host
         # A connection keeps the linger that it was made with, and would wait for ever to send.
@@ -70,22 +73,22 @@ class Link:
             raise Disconnected("the connection was closed") from None
 
     def receive(self) -> wire.FromMaster | None:
-        """The next message, or None when the bell rings or a heartbeat is due."""
-        given_up = self._heard + self._heartbeat * wire.MISSED_HEARTBEATS
-        due = min(self._beaten + self._heartbeat, given_up) - time.monotonic()
+        """The next message, or None when `wakeup` is signalled or a heartbeat is due."""
+        deadline = self._last_received + self._heartbeat * wire.MISSED_HEARTBEATS
+        due = min(self._last_heartbeat + self._heartbeat, deadline) - time.monotonic()
         ready = dict(self._poller.poll(max(0, int(due * 1000) + 1)))
         if self._wakeup.fileno() in ready:
             self._wakeup.clear()
         now, message = time.monotonic(), None
         if self._dealer in ready:
-            self._heard = now
+            self._last_received = now
             message = self._decode(self._dealer.recv())
         elif self._monitor in ready:
             raise Disconnected("the connection was closed")
-        elif now > given_up:
+        elif now > deadline:
             raise Disconnected("it fell silent")
-        if now - self._beaten >= self._heartbeat:
-            self.beat()
+        if now - self._last_heartbeat >= self._heartbeat:
+            self.send_heartbeat()
         return message
 
     def ask(self, request: wire.FromMinion) -> Answer:
@@ -103,15 +106,15 @@ class Link:
             if not (name := wire.unknown_type(body)):
                 raise Disconnected(f"it sent a malformed message: {error}") from None
             # Dialling again would only bring it again.
-            if name != self._passed_over:
-                log.warning("the master's %r is passed over; upgrade this minion", name)
-            self._passed_over = name
+            if name != self._last_unknown_type:
+                log.warning("the master's %r is ignored; upgrade this minion", name)
+            self._last_unknown_type = name
             return None
         return message
 
-    def beat(self) -> None:
-        self._beaten = time.monotonic()
-        self.send(self.vitals())
+    def send_heartbeat(self) -> None:
+        self._last_heartbeat = time.monotonic()
+        self.send(self.make_heartbeat())
 
     def close(self) -> None:
         self._context.destroy(linger=0)

@@ -17,13 +17,13 @@ def cannot_listen(host: str, port: int, setting: str, code: int | None) -> Inval
             hint=f"check `interface` and `{setting}` in the master file",
         )
     return Invalid(
-        f"port {port} on {host} is taken by {_holder(port)}",
+        f"port {port} on {host} is taken by {_program_on(port)}",
         hint="stop it, or choose other ports: `publish_port: 14505` and `ret_port: 14506` in the "
         "master file, and `master_port: 14506` in each minion file",
     )
 
 
-def _holder(port: int) -> str:
+def _program_on(port: int) -> str:
     import psutil
 
     try:

@@ -1,4 +1,4 @@
-"""What a minion may ask its master. No question names a minion: the key says who is asking."""
+"""The requests that a minion can make. None names a minion: the connection's key says who asks."""
 
 from typing import Annotated, Any
 
@@ -23,7 +23,7 @@ class GetSecret(msgspec.Struct, tag="secret"):
 
 
 class GetRotation(msgspec.Struct, tag="rotation"):
-    """The answer is a pair here too."""
+    """The answer is a pair: this minion's part in a credential rotation, and the secrets in it."""
 
     credential: _Text
     run: _Text | None
@@ -51,7 +51,7 @@ class ListFolder(msgspec.Struct, tag="folder"):
 
 
 class GetSharedFiles(msgspec.Struct, tag="share"):
-    """For a syndic: the files that match these globs. The answer is a `Share`."""
+    """For a syndic: the files that match these globs. The answer is a `SharedFiles`."""
 
     rules: Annotated[list[_Text], msgspec.Meta(max_length=1000)]
     states: Annotated[list[_Text], msgspec.Meta(max_length=1000)]
@@ -117,6 +117,8 @@ class SharedFiles(msgspec.Struct):
 
 
 class Answer(msgspec.Struct, tag="answer"):
+    """The reply to any request: a value, or an error if `status` is not 0."""
+
     value: Any = None
     status: int = 0
     message: str = ""

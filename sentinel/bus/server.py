@@ -23,18 +23,18 @@ from sentinel.model.rule_set import MinionRuleSet
 
 log = logging.getLogger(__name__)
 
-_PATROL_INTERVAL = 0.2
-_PATROL_LINES = 1000
+_CHECK_INTERVAL = 0.2
+_SESSIONS_PER_CHECK = 1000
 _MESSAGES_PER_TURN = 500
 #: A connection that has not said hello by now is dropped.
-_HELLO_PATIENCE = 15.0
-#: Connections for questions, per minion.
-_MAX_ASKING = 8
+_HELLO_TIMEOUT = 15.0
+#: Connections for requests, per minion.
+_MAX_REQUEST_SESSIONS = 8
 #: Heartbeats need no credit. A connection may be this many ahead of twice its stated pace.
-_SPARE_HEARTBEATS = 100
-#: In heartbeat intervals: after this long with nothing said to it, a minion's beat is answered.
+_EXTRA_HEARTBEATS = 100
+#: In heartbeat intervals: a heartbeat is answered if nothing was sent to the minion for so long.
 _ANSWERED_AFTER = 0.5
-#: And after this long it is sent one unasked, since its own may be stuck behind a large batch.
+#: After this long the master sends one anyway, since the minion's may be behind a large batch.
 _UNASKED_AFTER = 1.5
 _HEARTBEAT = msgspec.msgpack.encode(wire.Heartbeat())
 # Plain numbers: pyzmq's enums and `send_multipart` cost more than the sending does.
@@ -44,20 +44,21 @@ _NOW, _NOW_AND_MORE, _SRCFD = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE), 
 class Session:
     """One connection. Its minion is the one whose key made the handshake, whatever it says."""
 
-    def __init__(self, line: TcpConnection) -> None:
-        self.line = line
+    def __init__(self, connection: TcpConnection) -> None:
+        self.connection = connection
         self.key = b""
         self.minion = ""
         self.route = b""
-        #: Where it comes from; known once it has said hello, unless it is only for questions.
+        #: Where it comes from. Known after the hello, unless it is only for requests.
         self.address: Address | None = None
         self.open = True
         self.asking = False
-        self.heard = self.spoken = time.monotonic()
-        self.heartbeat = _HELLO_PATIENCE / wire.MISSED_HEARTBEATS
-        #: What it may send next, besides heartbeats.
+        self.last_received = self.last_sent = time.monotonic()
+        self.heartbeat = _HELLO_TIMEOUT / wire.MISSED_HEARTBEATS
+        #: The kinds of message that it may send next. Each uses up its credit until the master
+        #: replies.
         self.credit = {"hello"}
-        self.began, self.beats = self.heard, 0
+        self.began, self.beats = self.last_received, 0
         self.vitals: wire.Heartbeat | None = None
 
 
@@ -90,6 +91,8 @@ def _allow_all_descriptors() -> None:
 
 
 class BusServer:
+    """Authenticates connections, enforces credit and heartbeats, and passes messages on."""
+
     def __init__(
         self,
         host: str,
@@ -102,17 +105,17 @@ class BusServer:
         _allow_all_descriptors()
         #: The minions that are connected.
         self.sessions: dict[str, Session] = {}
-        self._asking: dict[str, list[Session]] = {}
+        self._request_sessions: dict[str, list[Session]] = {}
         self._port = port
         self._owner_of = owner_of
         self._deliver = deliver
         self._by_fd: dict[int, Session] = {}
-        self._patrol_due = 0.0
-        self._unpatrolled: list[Session] = []
-        self._stirrings = ActivityPoller()
-        self._stirred: set[int] = set()
-        self._patrolled = 0.0
-        self._is_rung = False
+        self._check_due = 0.0
+        self._unchecked: list[Session] = []
+        self._activity = ActivityPoller()
+        self._active: set[int] = set()
+        self._last_check = 0.0
+        self._is_woken = False
         self._outgoing: deque[tuple[Session, wire.FromMaster, bytes]] = deque()
         self._decoder = msgspec.msgpack.Decoder(wire.FromMinion)
         self._wakeup = Wakeup()
@@ -138,18 +141,18 @@ class BusServer:
             self._poller.register(source, zmq.POLLIN)
 
     def send(self, session: Session, message: wire.FromMaster) -> None:
-        """For any thread."""
+        """Queue a message. Any thread may call this."""
         self._outgoing.append((session, message, msgspec.msgpack.encode(message)))
-        if not self._is_rung:
-            self._is_rung = True
+        if not self._is_woken:
+            self._is_woken = True
             self.wake()
 
     def step(self) -> None:
-        patience = int(_PATROL_INTERVAL * 1000) if self._by_fd else None
-        ready = dict(self._poller.poll(0 if self._outgoing else patience))
+        timeout = int(_CHECK_INTERVAL * 1000) if self._by_fd else None
+        ready = dict(self._poller.poll(0 if self._outgoing else timeout))
         if self._wakeup.fileno() in ready:
             self._wakeup.clear()
-            self._is_rung = False
+            self._is_woken = False
         # Bounded, so that heartbeats are still answered while a job goes out to everyone.
         for _ in range(min(len(self._outgoing), _MESSAGES_PER_TURN)):
             session, message, body = self._outgoing.popleft()
@@ -161,8 +164,8 @@ class BusServer:
             self._authenticate()
         if self._router in ready:
             self._read()
-        if time.monotonic() >= self._patrol_due:
-            self._patrol()
+        if time.monotonic() >= self._check_due:
+            self._check_sessions()
 
     def _authenticate(self) -> None:
         version, request, _, _, _, mechanism, *credentials = self._zap.recv_multipart()
@@ -180,7 +183,7 @@ class BusServer:
                 self._forget(session, "it hung up")
             if change["event"] == zmq.EVENT_ACCEPTED:
                 self._by_fd[fd] = Session(TcpConnection(fd, self._port))
-                self._stirrings.watch(fd)
+                self._activity.watch(fd)
 
     def _read(self) -> None:
         receive = self._router.recv
@@ -208,41 +211,41 @@ class BusServer:
                 self._receive(session, body)
 
     def _is_hello(self, body: bytes) -> bool:
-        """Only a greeting binds a key to a connection; a stranger to it soon times out."""
+        """Only a hello binds a key to a connection. A connection without one soon times out."""
         try:
             return isinstance(self._decoder.decode(body), wire.Hello)
         except wire.MALFORMED:
             return False
 
     def _receive(self, session: Session, body: bytes) -> None:
-        session.line.note_delivered(len(body))
-        session.heard = time.monotonic()
+        session.connection.note_delivered(len(body))
+        session.last_received = time.monotonic()
         if not self._still_accepted(session):
             return
         try:
             message = self._decoder.decode(body)
         except wire.MALFORMED as error:
-            if not self._excuse(session, body):
-                self._cut(session, f"it sent a malformed message: {str(error)[:200]!r}")
+            if not self._answer_unknown_request(session, body):
+                self._disconnect(session, f"it sent a malformed message: {str(error)[:200]!r}")
             return
         if isinstance(message, wire.Heartbeat):
             session.vitals, session.beats = message, session.beats + 1
-            due = (session.heard - session.began) / session.heartbeat
-            if session.beats > 2 * due + _SPARE_HEARTBEATS:
-                self._cut(session, "it sent too many heartbeats")
-            elif session.heard - session.spoken > session.heartbeat * _ANSWERED_AFTER:
+            due = (session.last_received - session.began) / session.heartbeat
+            if session.beats > 2 * due + _EXTRA_HEARTBEATS:
+                self._disconnect(session, "it sent too many heartbeats")
+            elif session.last_received - session.last_sent > session.heartbeat * _ANSWERED_AFTER:
                 self._transmit(session, _HEARTBEAT)
             return
         if (credit := _credit_spent(message)) not in session.credit:
-            self._cut(session, f"it sent a message out of turn ({credit})")
+            self._disconnect(session, f"it sent a message out of turn ({credit})")
             return
         session.credit.remove(credit)
         if isinstance(message, wire.Hello):
-            self._greet(session, message)
+            self._register(session, message)
         self._deliver(session, message)
 
-    def _excuse(self, session: Session, body: bytes) -> bool:
-        """A later release's question is answered, since hanging up would only bring it again."""
+    def _answer_unknown_request(self, session: Session, body: bytes) -> bool:
+        """Answer a later release's request with an error. A disconnect would only repeat it."""
         if "question" not in session.credit or not (name := wire.unknown_type(body)):
             return False
         session.credit.remove("question")
@@ -250,74 +253,78 @@ class BusServer:
         self.send(session, Answer.of_error(Invalid(problem, hint="upgrade the masters first")))
         return True
 
-    def _greet(self, session: Session, hello: wire.Hello) -> None:
+    def _register(self, session: Session, hello: wire.Hello) -> None:
         session.heartbeat, session.asking = hello.heartbeat, hello.asking
         if hello.asking:
-            (own := self._asking.setdefault(session.minion, [])).append(session)
-            if len(own) > _MAX_ASKING:
-                self._cut(own[0], "it has too many connections")
+            (own := self._request_sessions.setdefault(session.minion, [])).append(session)
+            if len(own) > _MAX_REQUEST_SESSIONS:
+                self._disconnect(own[0], "it has too many connections")
             return
         if earlier := self.sessions.get(session.minion):
-            self._cut(earlier, "the same key has connected again")
-        session.address = session.line.peer_address()
+            self._disconnect(earlier, "the same key has connected again")
+        session.address = session.connection.peer_address()
         self.sessions[session.minion] = session
         log.info("%s is connected", session.minion)
 
     def _still_accepted(self, session: Session) -> bool:
         if session.open and self._owner_of(session.key) != session.minion:
-            self._cut(session, "its key is no longer accepted")
+            self._disconnect(session, "its key is no longer accepted")
         return session.open
 
     def _transmit(self, session: Session, body: bytes) -> None:
         if not self._still_accepted(session):
             return
-        session.spoken = time.monotonic()
+        session.last_sent = time.monotonic()
         try:
             self._router.send(session.route, _NOW_AND_MORE)
             self._router.send(body, _NOW)
         except zmq.ZMQError:
-            self._cut(session, "it is not reading")
+            self._disconnect(session, "it is not reading")
 
-    def _patrol(self) -> None:
-        """Asking the kernel about a line is costly, so it is done only where there is a doubt."""
-        now, stirred = time.monotonic(), self._stirrings.take()
-        for fd in stirred:
-            # Bytes that came to a line at rest, and made a message, need no look.
+    def _check_sessions(self) -> None:
+        """Find silent and oversized connections. Asking the kernel is slow, so only
+        some are asked."""
+        now, active = time.monotonic(), self._activity.take()
+        for fd in active:
+            # An idle connection whose new bytes made a whole message needs no inspection.
             if (session := self._by_fd.get(fd)) and (
-                session.heard < self._patrolled or fd in self._stirred
+                session.last_received < self._last_check or fd in self._active
             ):
                 self._inspect(session, now)
-        self._stirred, self._patrolled = stirred, now
-        self._patrol_due = now + _PATROL_INTERVAL / 2
-        self._unpatrolled = self._unpatrolled or list(self._by_fd.values())
-        for session in self._unpatrolled[-_PATROL_LINES:]:
-            if now - min(session.heard, session.spoken) > session.heartbeat * _UNASKED_AFTER:
+        self._active, self._last_check = active, now
+        self._check_due = now + _CHECK_INTERVAL / 2
+        self._unchecked = self._unchecked or list(self._by_fd.values())
+        for session in self._unchecked[-_SESSIONS_PER_CHECK:]:
+            if (
+                now - min(session.last_received, session.last_sent)
+                > session.heartbeat * _UNASKED_AFTER
+            ):
                 self._inspect(session, now)
             elif session.key:
                 self._still_accepted(session)
-        del self._unpatrolled[-_PATROL_LINES:]
+        del self._unchecked[-_SESSIONS_PER_CHECK:]
 
     def _inspect(self, session: Session, now: float) -> None:
         if not session.open:
             return
         greeted = "hello" not in session.credit
         # A large batch on a slow link holds heartbeats back, so moving bytes count too.
-        if session.line.has_moved() and greeted:
-            session.heard = now
-        if session.line.is_overfull():
-            self._cut(session, "it sent an oversized message")
-        elif now - session.heard > session.heartbeat * wire.MISSED_HEARTBEATS:
-            self._cut(session, "it fell silent")
-        elif greeted and now - session.spoken > session.heartbeat * _UNASKED_AFTER:
+        if session.connection.has_moved() and greeted:
+            session.last_received = now
+        if session.connection.is_overfull():
+            self._disconnect(session, "it sent an oversized message")
+        elif now - session.last_received > session.heartbeat * wire.MISSED_HEARTBEATS:
+            self._disconnect(session, "it fell silent")
+        elif greeted and now - session.last_sent > session.heartbeat * _UNASKED_AFTER:
             self._transmit(session, _HEARTBEAT)
 
-    def _cut(self, session: Session, reason: str) -> None:
+    def _disconnect(self, session: Session, reason: str) -> None:
         self._forget(session, reason, logging.WARNING)
-        session.line.hang_up()
+        session.connection.hang_up()
 
     def _forget(self, session: Session, reason: str, level: int = logging.INFO) -> None:
         if session.open and session.asking:
-            self._asking[session.minion].remove(session)
+            self._request_sessions[session.minion].remove(session)
         elif session.open and session.minion:
             log.log(level, "%s is disconnected: %s", session.minion, reason)
         session.open = False
@@ -326,4 +333,4 @@ class BusServer:
 
     def close(self) -> None:
         self._context.destroy(linger=0)
-        self._stirrings.close()
+        self._activity.close()

@@ -16,34 +16,36 @@ from sentinel.model.network import Address, parse_address
 MAX_UNDELIVERED_BYTES = 16 << 20
 #: More than CURVE and the framing add to a frame.
 _FRAME_OVERHEAD = 64
-_STIRRINGS_AT_ONCE = 4096
+_EVENTS_PER_POLL = 4096
 _TCP_INFO_BYTES_RECEIVED = struct.Struct("128xQ")
 
 
 class ActivityPoller:
-    """Tells on which lines bytes have arrived, in one call for all of them."""
+    """Tells on which connections bytes have arrived, in one call for all of them."""
 
     def __init__(self) -> None:
         self._poller = select.epoll()
         self.close = self._poller.close
 
     def watch(self, fd: int) -> None:
-        """Until it is closed."""
+        """Watch a descriptor until it is closed."""
         # ZeroMQ has read the bytes by the time we ask, and the kernel reports an edge only while
         # something that was asked for holds. Being writable does.
         with contextlib.suppress(OSError):
             self._poller.register(fd, select.EPOLLIN | select.EPOLLOUT | select.EPOLLET)
 
     def take(self) -> set[int]:
-        stirred: set[int] = set()
+        active: set[int] = set()
         while True:
-            known = len(stirred)
-            stirred.update(dict(events := self._poller.poll(0, _STIRRINGS_AT_ONCE)))
-            if len(events) < _STIRRINGS_AT_ONCE or len(stirred) == known:
-                return stirred
+            known = len(active)
+            active.update(dict(events := self._poller.poll(0, _EVENTS_PER_POLL)))
+            if len(events) < _EVENTS_PER_POLL or len(active) == known:
+                return active
 
 
 class TcpConnection:
+    """One of ZeroMQ's accepted connections, reached through its descriptor."""
+
     def __init__(self, fd: int, port: int) -> None:
         self.fd = fd
         self._port = port
@@ -53,7 +55,7 @@ class TcpConnection:
 
     @contextlib.contextmanager
     def _borrowed(self) -> Iterator[socket.socket]:
-        """Raises OSError if the descriptor has been closed or reused."""
+        """Wrap the descriptor in a socket. Raises OSError if it has been closed or reused."""
         # No dup: closing a copy of some other file's descriptor would drop that file's locks.
         borrowed = socket.socket(fileno=self.fd)
         try:

@@ -54,6 +54,8 @@ def is_local_master(host: str, port: int) -> bool:
 
 
 class Trust(NamedTuple):
+    """Checks a master's identity against the configured fingerprint, or the pinned key."""
+
     folder: Path
     #: Names the pin's file, and with `_finger` the setting.
     name: str
@@ -62,18 +64,19 @@ class Trust(NamedTuple):
     token_finger: str | None = None
 
     def trusted(self) -> str:
-        """Its fingerprint; empty if none is known yet."""
+        """The trusted master's fingerprint; empty if none is known yet."""
         if (pin := self._pin()).exists():
             return fingerprint(read_key(pin))
         return self.finger or self.token_finger or ""
 
     def _pin(self) -> Path:
-        """Each fingerprint has its own, so that changing the setting starts afresh."""
+        """The pinned key's file. It is named after the setting, so that changing that starts
+        afresh."""
         finger = (self.finger or "").replace(":", "")[:32]
         return self.folder / (f"{self.name}-after-{finger}.pub" if finger else f"{self.name}.pub")
 
     def pin(self, identity: bytes) -> None:
-        """It does nothing if a master is pinned already."""
+        """Pin this identity, unless a master is pinned already."""
         keep_key(self._pin(), identity)
 
     def checker(self, address: str, port: int) -> Callable[[Offer], None]:

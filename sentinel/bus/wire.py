@@ -21,21 +21,25 @@ _BeaconName = Annotated[str, msgspec.Meta(max_length=255)]
 
 
 class Hello(msgspec.Struct, tag="hello"):
+    """A minion's first message on each connection."""
+
     version: int
     heartbeat: Annotated[float, msgspec.Meta(ge=0.1, le=60)]
     #: Its store was put back to an earlier copy.
     restored: bool = False
     #: Packed, so that bad ones cost the minion only its grains.
     grains: Annotated[bytes, msgspec.Meta(max_length=MAX_GRAINS_BYTES)] = b""
-    #: This connection is for questions only, and takes the place of no other.
+    #: This connection is only for requests, and does not replace the minion's uplink.
     asking: bool = False
-    #: The digest of the orders that it holds.
+    #: The digest of the rule set that it holds.
     orders: Annotated[str, msgspec.Meta(max_length=64)] = ""
     #: It is a regional master.
     syndic: bool = False
 
 
 class Welcome(msgspec.Struct, tag="welcome"):
+    """The master's answer to the hello of an uplink."""
+
     version: int
     #: The last record that the master holds from each lane.
     marks: dict[Lane, SpoolPosition]
@@ -64,11 +68,13 @@ class Stored(msgspec.Struct, tag="stored"):
 
 
 class Delivery(msgspec.Struct, omit_defaults=True):
+    """One job on its way to a minion."""
+
     job: Job
     #: Seconds since the job was made, and seconds left in which to start it. Clocks may differ.
     age: float
     remaining: float
-    #: The minion may have had it before. If it has no record of it, it has forgotten.
+    #: It may have been delivered before. A minion with no record of it may have lost that.
     doubtful: bool = False
     #: For a syndic: which of its minions the job is for, and who asked.
     minion: str = ""
@@ -87,11 +93,11 @@ class Taken(msgspec.Struct, tag="taken"):
 
 
 class RuleSetApplied(msgspec.Struct, tag="obeyed"):
-    """The last orders are on the minion's disk, and in force."""
+    """The last rule set is on the minion's disk, and in force."""
 
 
 class Heartbeat(msgspec.Struct, tag="heartbeat", omit_defaults=True):
-    """A minion's says how many records wait in its spool, and which beacons work."""
+    """A sign of life. A minion's also says how many records are spooled, and which beacons work."""
 
     spool: Annotated[int, msgspec.Meta(ge=0)] | None = None
     beacons: Annotated[dict[_BeaconName, bool], msgspec.Meta(max_length=MAX_BEACONS_REPORTED)] = {}

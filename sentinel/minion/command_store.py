@@ -14,7 +14,8 @@ def reserve_file(paths: Paths) -> Path:
 
 
 def open_for_command(paths: Paths, *, only_leases: bool) -> Store:
-    """Leases work on every released format, so that they end when nothing can be migrated."""
+    """With `only_leases`, an old store is opened as it is, so leases end even if it
+    cannot migrate."""
     file = store_file(paths)
     try:
         if only_leases:

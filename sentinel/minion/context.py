@@ -1,4 +1,4 @@
-"""What a function on a minion is handed."""
+"""The context that a function gets when it runs on a minion."""
 
 from __future__ import annotations
 
@@ -25,63 +25,65 @@ if TYPE_CHECKING:
     from sentinel.plugin.functions import Function
 
 
-def _open_witness(parts: MinionServices, occasion: JobInfo) -> WriteObserver:
+def _open_write_observer(services: MinionServices, occasion: JobInfo) -> WriteObserver:
     from sentinel.beacons.write_recorder import WriteRecorder
     from sentinel.core.store.schema import store_file
     from sentinel.host.write_observer import WriteObserver
 
     # Where no minion has run, or this user may not open its store, nothing can be marked.
     with contextlib.suppress(SentinelError, OSError):
-        if store_file(parts.config.paths).exists():
-            return WriteRecorder(parts.store, parts.config.paths.state, occasion)
+        if store_file(services.config.paths).exists():
+            return WriteRecorder(services.store, services.config.paths.state, occasion)
     return WriteObserver()
 
 
 class MinionContext(BaseContext):
+    """Gives a function this host, the minion's grains, pillar and leases, and its policy."""
+
     def __init__(
         self,
-        parts: MinionServices,
+        services: MinionServices,
         occasion: JobInfo,
         host: LocalHost | None = None,
-        warden: PolicyEnforcer | None = None,
+        policy: PolicyEnforcer | None = None,
     ) -> None:
-        super().__init__(parts.config.id, occasion)
-        self._parts = parts
-        self._warden = warden
+        super().__init__(services.config.id, occasion)
+        self._services = services
+        self._policy = policy
         self.host = host or self.host
-        self.host.open_observer = partial(_open_witness, parts, occasion)
+        self.host.open_observer = partial(_open_write_observer, services, occasion)
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        if self._warden:
-            self._warden.permit(function, args, kwargs)
+        if self._policy:
+            self._policy.permit(function, args, kwargs)
 
     def conclude(self, result: Result) -> Result:
-        return self._warden.conclude(result) if self._warden else result
+        return self._policy.conclude(result) if self._policy else result
 
     def _load_grains(self) -> Data:
         from sentinel.minion.grains import load_grains
 
-        return load_grains(self._parts.config)
+        return load_grains(self._services.config)
 
     def _load_upstream(self) -> Upstream:
         from sentinel.minion.upstream import LocalUpstream, RemoteUpstream
 
-        if self._parts.config.settings.file_client == "local":
-            return LocalUpstream(self._parts, self)
-        return RemoteUpstream(self._parts)
+        if self._services.config.settings.file_client == "local":
+            return LocalUpstream(self._services, self)
+        return RemoteUpstream(self._services)
 
     def _load_options(self) -> Data:
-        config = self._parts.config
+        config = self._services.config
         command = "salt-minion" if self.job.jid else "salt-call"
         return salt_options(config.paths, config.settings, self.id, command) | config.extras
 
     @property
     def cache_dir(self) -> Path:
-        return self._parts.cache_dir
+        return self._services.cache_dir
 
     @property
     def leases(self) -> LeaseManager:
-        return self._parts.leases
+        return self._services.leases
 
     def send_event(self, tag: str, data: Data) -> None:
         from sentinel.model.names import new_id
@@ -89,11 +91,11 @@ class MinionContext(BaseContext):
 
         tag, cause = parse_minion_tag(tag, self.id), self.job.cause
         record = EventRecord(new_id(), tag, parse_data(data), time.time(), cause)
-        with self._parts.spool.ordinary() as tx:
-            self._parts.spool.append(tx, "events", [record])
+        with self._services.spool.ordinary() as tx:
+            self._services.spool.append(tx, "events", [record])
 
     @property
     def minion(self) -> Minion:
         from sentinel.minion.management import MinionManagement
 
-        return MinionManagement(self._parts)
+        return MinionManagement(self._services)

@@ -1,4 +1,4 @@
-"""Wires a minion together."""
+"""Starts and stops a minion: its store, beacons, uplink, job threads and housekeeping."""
 
 import logging
 import os
@@ -43,128 +43,130 @@ from sentinel.plugin.functions import Effect
 
 log = logging.getLogger(__name__)
 
-#: Containment has a lane of its own, so it never waits behind a long job, and stays in order.
+#: Threads by a job's effect. Containment has its own, so it stays in order and never waits behind a
+#: long job.
 _THREADS: dict[Effect, int] = {"contains": 1, "reads": 16, "changes": 16}
 _PRUNE_INTERVAL = 5.0
 _HEALTH_INTERVAL = 10.0
-_ASKING_PATIENCE = 30.0
+_FIRST_CONTACT_TIMEOUT = 30.0
 
 
 @contextmanager
 def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
-    parts, workers = MinionServices(config), Workers()
+    services, workers = MinionServices(config), Workers()
     guards = GuardReloader(config.settings, config.paths.config, "minion")
     with ExitStack() as stack:
         stack.enter_context(locked(config.paths.state, timeout=3, holder="a minion"))
-        parts.store, damaged = _open_store(config)
-        store = stack.enter_context(closing(parts.store))
-        parts.line = RequestChannel(parts, workers.stopping)
-        jobs = job_inbox.JobInbox(store, parts.spool)
-        working = JobRunner(parts, workers, jobs)
-        lanes = {
+        services.store, damaged = _open_store(config)
+        store = stack.enter_context(closing(services.store))
+        services.requests = RequestChannel(services, workers.stopping)
+        jobs = job_inbox.JobInbox(store, services.spool)
+        runner = JobRunner(services, workers, jobs)
+        pools = {
             effect: WorkerPool(
                 f"jobs that {effect}",
                 width,
                 workers,
                 partial(jobs.waiting, effect),
-                working.run_delivered,
+                runner.run_delivered,
             )
             for effect, width in _THREADS.items()
         }
-        wakeup, beacons = (
-            Wakeup(wakeup_path(config)),
-            BeaconSupervisor(store, parts.spool, config.id, config.paths.config),
-        )
-        amnesia, courier = RestoreDetector(parts, jobs), EvidenceUploader(parts, workers.stopping)
-        orders = RuleSetStore(parts, workers, jobs, amnesia)
-        logins = LoginReport(store, parts.spool, config.id)
-        uplink = Uplink(parts, jobs, amnesia, orders, wakeup, workers.stopping)
+        wakeup = Wakeup(wakeup_path(config))
+        beacons = BeaconSupervisor(store, services.spool, config.id, config.paths.config)
+        restore_detector = RestoreDetector(services, jobs)
+        uploader = EvidenceUploader(services, workers.stopping)
+        rule_sets = RuleSetStore(services, workers, jobs, restore_detector)
+        logins = LoginReport(store, services.spool, config.id)
+        uplink = Uplink(services, jobs, restore_detector, rule_sets, wakeup, workers.stopping)
         store.listen(spool.TOPIC, lambda _: wakeup.signal())
 
-        def go_on_duty() -> None:
-            """May wait for disk space, which the watch on leases must not."""
+        def recover_and_load() -> None:
+            """This may wait for disk space, so it runs apart from lease expiry."""
             if damaged:
                 log.error(
                     "the store was damaged; what could be read is kept, and the file is %s", damaged
                 )
-                parts.spool.announce("damaged", {"file": normalise(str(damaged))})
-                amnesia.note("its store was damaged")
-            amnesia.check_stamp()
+                services.spool.announce("damaged", {"file": normalise(str(damaged))})
+                restore_detector.note("its store was damaged")
+            restore_detector.check_stamp()
             jobs.recover()
-            orders.load()
+            rule_sets.load()
             beacons.load()
-            _check_health(parts, workers)
-            parts.spool.announce("start", {"version": __version__})
+            _check_health(services, workers)
+            services.spool.announce("start", {"version": __version__})
 
-        def wake_lanes(effects: Container[str] | None) -> None:
-            for effect, lane in lanes.items():
+        def wake_pools(effects: Container[str] | None) -> None:
+            for effect, pool in pools.items():
                 if effects is None or effect in effects:
-                    lane.wake()
+                    pool.wake()
 
         def start_scheduler() -> None:
             scheduler = Scheduler(
-                store, parts.spool, config.id, config.paths.config, workers, working.run_scheduled
+                store, services.spool, config.id, config.paths.config, workers, runner.run_scheduled
             )
             workers.repeat("schedule", scheduler.step, scheduler.wake)
 
         def reload_guards() -> None:
             if guards.reload_if_changed():
-                parts.report_problems("settings", guards.problems)
+                services.report_problems("settings", guards.problems)
 
         def serve() -> None:
-            if workers.persist("starting", go_on_duty):
-                store.listen(job_inbox.TOPIC, wake_lanes)
-                wake_lanes(("contains", "reads"))
+            if workers.persist("starting", recover_and_load):
+                store.listen(job_inbox.TOPIC, wake_pools)
+                wake_pools(("contains", "reads"))
                 workers.every("beacon files", beacons.pause, beacons.reload_if_changed)
                 if not config.proxy:
                     workers.every("logins", lambda: logins.pause, logins.step)
                     workers.every("settings files", guards.pause, reload_guards)
                 workers.repeat("uplink", uplink.step, wakeup.signal)
-                workers.repeat("evidence", courier.step, courier.wake)
-                # A snapshot keeps the stamp, so only a master can tell that these have run before.
-                uplink.has_asked.wait(_ASKING_PATIENCE)
-                working.is_briefed.set()
-                wake_lanes(None)
-                workers.persist("rules", orders.go_on_duty)
+                workers.repeat("evidence", uploader.step, uploader.wake)
+                # A restored VM snapshot cannot be detected locally. Wait for the master before
+                # running jobs that change the host: they may already have run.
+                uplink.has_tried_master.wait(_FIRST_CONTACT_TIMEOUT)
+                runner.may_run_rule_jobs.set()
+                wake_pools(None)
+                workers.persist("rules", rule_sets.start_rules)
                 workers.persist("schedule", start_scheduler)
-                _follow_pillar(parts, workers, uplink, working)
+                _follow_pillar(services, workers, uplink, runner)
 
-        stack.callback(lambda: _drain(list(lanes.values())))
-        stack.callback(working.is_briefed.set)
+        stack.callback(lambda: _drain(list(pools.values())))
+        stack.callback(runner.may_run_rule_jobs.set)
         stack.callback(beacons.stop)
         stack.callback(workers.stop)
-        watch = LeaseExpiry(parts, workers)
-        workers.repeat("leases", watch.step, watch.wake)
-        workers.every("housekeeping", _PRUNE_INTERVAL, partial(_prune, parts, jobs))
-        workers.every("health", _HEALTH_INTERVAL, partial(_check_health, parts, workers))
+        expiry = LeaseExpiry(services, workers)
+        workers.repeat("leases", expiry.step, expiry.wake)
+        workers.every("housekeeping", _PRUNE_INTERVAL, partial(_prune, services, jobs))
+        workers.every("health", _HEALTH_INTERVAL, partial(_check_health, services, workers))
         workers.once("starting", serve)
-        yield parts
+        yield services
 
 
 def _open_store(config: MinionConfig) -> tuple[Store, Path | None]:
-    """Also where a damaged file was put. While it fails, each attempt ends the due leases."""
+    """Return the store, and where a damaged file was moved. If it cannot open, due leases still
+    end."""
     file = store_file(config.paths)
     try:
         damaged = salvage(file)
         return open_upgraded(file, "minion"), damaged
     except StoreError:
-        parts = MinionServices(config, only_leases=True)
-        with suppress(SentinelError, OSError), closing(parts.store):
-            parts.leases.reap()
+        services = MinionServices(config, only_leases=True)
+        with suppress(SentinelError, OSError), closing(services.store):
+            services.leases.reap()
         raise
 
 
-def _drain(lanes: list[WorkerPool[job_inbox.QueuedJob]]) -> None:
+def _drain(pools: list[WorkerPool[job_inbox.QueuedJob]]) -> None:
     deadline = time.monotonic() + STOP_GRACE
-    for lane in lanes:
-        lane.drain(deadline)
+    for pool in pools:
+        pool.drain(deadline)
 
 
 def _follow_pillar(
-    parts: MinionServices, workers: Workers, uplink: Uplink, working: JobRunner
+    services: MinionServices, workers: Workers, uplink: Uplink, runner: JobRunner
 ) -> None:
-    """The beacons, the schedule and the Mine share one rendering of pillar."""
-    settings = parts.config.settings
+    """Refresh pillar at intervals. The beacons, the schedule and the Mine share one rendering."""
+    settings = services.config.settings
     remote = settings.file_client == "remote"
     interval = settings.mine_interval * 60
     backoff = Backoff(5, min(interval, 600))
@@ -174,24 +176,26 @@ def _follow_pillar(
         if remote:
             uplink.has_connected.wait()
         if not workers.stopping.is_set():
-            first = "saltutil.refresh_grains" if parts.config.proxy else "saltutil.refresh_pillar"
-            for function in [first, *["mine.update"] * remote]:
+            first = (
+                "saltutil.refresh_grains" if services.config.proxy else "saltutil.refresh_pillar"
+            )
+            for function in [first, "mine.update"] if remote else [first]:
                 try:
-                    with working.upkeep_context() as context:
+                    with runner.maintenance_context() as context:
                         context.call(function)
                 except (Invalid, Refused) as error:
                     log.error("%s: %s", function, error)
                     errors.append(error.within(function))
                 except (SentinelError, OSError) as error:
-                    if not parts.config.proxy:
+                    if not services.config.proxy:
                         raise
-                    # Its target is away, and is not to be asked every two seconds.
-                    log.warning("%s: %s: %s", parts.config.id, function, explain(error))
-                    workers.stopping.wait(parts.config.proxy.watch_interval)
+                    # The proxy's target is unreachable. Do not retry it every two seconds.
+                    log.warning("%s: %s: %s", services.config.id, function, explain(error))
+                    workers.stopping.wait(services.config.proxy.watch_interval)
                     return
-            cache.prune(parts.cache_dir / "files")
-            parts.report_problems("pillar", by_file(errors, grace=TRANSIENT_GRACE))
-        # After an error it tries again sooner, so that the problem ends soon after it is mended.
+            cache.prune(services.cache_dir / "files")
+            services.report_problems("pillar", by_file(errors, grace=TRANSIENT_GRACE))
+        # After an error it tries again sooner, so that the problem ends soon after it is fixed.
         if not errors:
             backoff.reset()
         workers.stopping.wait(backoff.next_delay() if errors else interval)
@@ -199,21 +203,21 @@ def _follow_pillar(
     workers.repeat("pillar", refresh, uplink.has_connected.set)
 
 
-def _check_health(parts: MinionServices, workers: Workers) -> None:
-    folder = parts.config.paths.config
+def _check_health(services: MinionServices, workers: Workers) -> None:
+    folder = services.config.paths.config
     errors = list(ignored_settings(folder, "minion"))
     if os.path.lexists(folder / "policy"):
         from sentinel.minion.policy import policy_errors
 
         errors += policy_errors(folder)
-    parts.report_problems("settings", by_file(errors))
-    parts.report_problems("threads", workers.problems())
+    services.report_problems("settings", by_file(errors))
+    services.report_problems("threads", workers.problems())
 
 
-def _prune(parts: MinionServices, jobs: job_inbox.JobInbox) -> None:
-    settings = parts.config.settings
-    parts.spool.prune(settings.spool_keep)
+def _prune(services: MinionServices, jobs: job_inbox.JobInbox) -> None:
+    settings = services.config.settings
+    services.spool.prune(settings.spool_keep)
     # A job's id must outlast every event that could cause it again.
     jobs.prune(time.time() - max(settings.keep_jobs_seconds, settings.spool_keep * 2))
-    parts.leases.prune()
-    parts.spool.keep_reserve()
+    services.leases.prune()
+    services.spool.keep_reserve()

@@ -1,4 +1,4 @@
-"""Sends the master the evidence that waits, from wherever the last try stopped."""
+"""Uploads collected evidence to the master, resuming wherever the last attempt stopped."""
 
 import logging
 import os
@@ -24,13 +24,15 @@ _RETRY_SECONDS = 600.0
 
 
 class EvidenceUploader:
-    def __init__(self, parts: MinionServices, stopping: threading.Event) -> None:
-        self._parts = parts
-        self._shelf = parts.evidence
+    """The thread that uploads each pending archive, and deletes it a while after that."""
+
+    def __init__(self, services: MinionServices, stopping: threading.Event) -> None:
+        self._services = services
+        self._pending = services.evidence
         self._stopping = stopping
-        self.wake = self._shelf.changed.set
-        #: Its own, so that a long upload delays no state's files or pillar.
-        self._line = RequestChannel(parts)
+        self.wake = self._pending.changed.set
+        #: A channel of its own, so that a long upload does not delay a job's files or pillar.
+        self._requests = RequestChannel(services)
         #: Each archive is offered again on a new connection, since the master may have been
         #: restored. These hold the connection and the time of the answer.
         self._confirmed: dict[str, tuple[int, float]] = {}
@@ -38,61 +40,61 @@ class EvidenceUploader:
         self._last_refusal = ""
 
     def step(self) -> None:
-        self._shelf.changed.clear()
-        hashes = self._shelf.hashes()
+        self._pending.changed.clear()
+        hashes = self._pending.hashes()
         for answers in (self._confirmed, self._refused):
             for gone in answers.keys() - hashes:
                 del answers[gone]
         try:
             for sha256 in hashes:
-                if (connection := self._parts.connection) and not self._stopping.is_set():
-                    self._tend(sha256, connection)
+                if (connection := self._services.connection) and not self._stopping.is_set():
+                    self._upload_or_expire(sha256, connection)
         finally:
-            self._line.hang_up()
-        if self._parts.connection:
+            self._requests.hang_up()
+        if self._services.connection:
             self._report_problem()
         if not self._stopping.is_set():
-            self._shelf.changed.wait(_LOOK_INTERVAL)
+            self._pending.changed.wait(_LOOK_INTERVAL)
 
-    def _tend(self, sha256: str, connection: int) -> None:
+    def _upload_or_expire(self, sha256: str, connection: int) -> None:
         now = time.monotonic()
         confirmed_on, since = self._confirmed.get(sha256, (0, now))
         refused_on, when = self._refused.get(sha256, (0, now))
         if confirmed_on == connection:
-            if now - since > self._parts.config.settings.spool_keep:
-                self._shelf.remove(sha256)
+            if now - since > self._services.config.settings.spool_keep:
+                self._pending.remove(sha256)
         elif refused_on != connection or now - when > _RETRY_SECONDS:
             try:
                 if self._send(sha256):
-                    self._shelf.note_sent(sha256)
+                    self._pending.note_sent(sha256)
                     self._confirmed[sha256] = (connection, since)
                     self._refused.pop(sha256, None)
             except (Invalid, Refused, OSError, msgspec.DecodeError) as error:
-                if not refused_on and self._shelf.file(sha256).exists():
+                if not refused_on and self._pending.file(sha256).exists():
                     self._report(sha256, explain(error))
                 self._refused[sha256] = (connection, now)
                 self._last_refusal = explain(error)
 
     def _send(self, sha256: str) -> bool:
-        label = self._shelf.label(sha256)
-        with opened(self._shelf.file(sha256), os.O_RDONLY) as fd:
-            held = self._line.ask(UploadEvidence(label))
+        label = self._pending.label(sha256)
+        with opened(self._pending.file(sha256), os.O_RDONLY) as fd:
+            held = self._requests.ask(UploadEvidence(label))
             while held < label.size:
                 if self._stopping.is_set():
                     return False
                 if not (piece := os.pread(fd, PIECE_BYTES, held)):
                     raise Invalid("the archive is shorter than when it was collected")
-                held = self._line.ask(UploadEvidence(label, held, piece))
+                held = self._requests.ask(UploadEvidence(label, held, piece))
         return True
 
     def _report_problem(self) -> None:
         reason = f"evidence cannot be sent to the master: {self._last_refusal}"
         hint = "it is kept on the minion, and offered again every ten minutes"
         found = [problem("refused", reason, hint=hint)] if self._refused else []
-        self._parts.report_problems("evidence", found)
+        self._services.report_problems("evidence", found)
 
     def _report(self, sha256: str, reason: str) -> None:
-        key, kept = evidence_id(self._parts.config.id, sha256), str(self._shelf.file(sha256))
+        key, kept = evidence_id(self._services.config.id, sha256), str(self._pending.file(sha256))
         log.error("evidence %s stays in %s: %s", key, kept, printable(reason))
         data = {"evidence": key, "kept": kept, "reason": reason}
-        self._parts.spool.announce("evidence/refused", normalise(data))
+        self._services.spool.announce("evidence/refused", normalise(data))

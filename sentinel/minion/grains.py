@@ -12,7 +12,7 @@ from sentinel.model.values import MAX_GRAINS_BYTES, Data, check_size, normalise
 
 
 def proxy_grains_file(config: MinionConfig) -> Path:
-    """A proxy's grains are kept, since its target may be slow or away."""
+    """Where a proxy's grains are cached, since its target may be slow or unreachable."""
     return config.paths.state / "found-grains.json"
 
 
@@ -23,7 +23,7 @@ def refresh_proxy_grains(config: MinionConfig) -> None:
         )
 
 
-def _last_found(config: MinionConfig) -> Data:
+def _cached_proxy_grains(config: MinionConfig) -> Data:
     found = (
         msgspec.json.decode(file.read_bytes())
         if (file := proxy_grains_file(config)).exists()
@@ -36,7 +36,7 @@ def _last_found(config: MinionConfig) -> Data:
 def load_grains(config: MinionConfig) -> Data:
     file = config.paths.config / "grains"
     own = {**(read_mapping(file) if file.exists() else {}), **config.settings.grains}
-    found = _last_found(config) if config.proxy else facts.grains(config.id)
+    found = _cached_proxy_grains(config) if config.proxy else facts.grains(config.id)
     return {**found, **normalise(own), "id": config.id}
 
 

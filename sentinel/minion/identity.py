@@ -1,4 +1,4 @@
-"""Who the minion is, and which master it trusts."""
+"""The minion's key, its rotation, and which master it trusts."""
 
 import os
 import random

@@ -23,7 +23,7 @@ MAX_FINISHED = 500_000
 _PAGE = 50
 _MAX_LISTED = 1000
 _FORGOTTEN = Result.of("interrupted", "It ran before, and its return is no longer kept.")
-_DOUBTFUL = Result.of(
+_MAY_HAVE_RUN = Result.of(
     "interrupted", "The minion was put back to an earlier copy; it may or may not have acted."
 )
 
@@ -35,8 +35,7 @@ class QueuedJob(NamedTuple):
     expires: float
 
 
-def _nature(job: Job) -> tuple[Effect, bool]:
-    """Its effect, and whether it may run twice."""
+def _effect_and_idempotence(job: Job) -> tuple[Effect, bool]:
     try:
         function = find_function("local", job.function)
     except Invalid:
@@ -44,19 +43,11 @@ def _nature(job: Job) -> tuple[Effect, bool]:
     return function.effect, function.idempotent
 
 
-def _insert(
-    tx: Transaction,
-    job: Job,
-    effect: Effect,
-    issued: float,
-    expires: float,
-    own: bytes | None = None,
-) -> None:
+def _insert(tx: Transaction, job: Job, effect: Effect, age: float, ttl: float, own: bool) -> None:
     sql = "INSERT OR IGNORE INTO inbox (jid, effect, state, issued, expires, body, own) "
-    body = msgspec.msgpack.encode(job)
-    tx.execute(
-        sql + "VALUES (?, ?, 'queued', ?, ?, ?, ?)", job.jid, effect, issued, expires, body, own
-    )
+    now, encode = time.time(), msgspec.msgpack.encode
+    row = job.jid, effect, now - age, now + ttl, encode(job), encode(job.cause) if own else None
+    tx.execute(sql + "VALUES (?, ?, 'queued', ?, ?, ?, ?)", *row)
 
 
 def _is_open(db: Reader, jid: str) -> bool:
@@ -64,13 +55,16 @@ def _is_open(db: Reader, jid: str) -> bool:
 
 
 class JobInbox:
+    """Stores each job when it arrives, and spools its return when it ends."""
+
     def __init__(self, store: Store, spool: Spool) -> None:
         self._store = store
         self._spool = spool
 
     def take(self, deliveries: list[Delivery]) -> None:
-        """Record new jobs. For one that has finished, the master must have lost its return."""
-        now, jids = time.time(), [delivery.job.jid for delivery in deliveries]
+        """Store new jobs. If one has finished before, the master lost its return: send
+        that again."""
+        jids = [delivery.job.jid for delivery in deliveries]
         with self._spool.urgent() as tx:
             rows = query_among(tx, "SELECT jid, returned FROM inbox WHERE jid IN", jids)
             known: dict[str, int | None] = dict(rows)
@@ -78,19 +72,19 @@ class JobInbox:
                 job = delivery.job
                 if job.jid not in known:
                     known[job.jid] = None
-                    effect, idempotent = _nature(job)
-                    _insert(tx, job, effect, now - delivery.age, now + delivery.remaining)
+                    effect, idempotent = _effect_and_idempotence(job)
+                    _insert(tx, job, effect, delivery.age, delivery.remaining, own=False)
                     if delivery.doubtful and not idempotent:
-                        self.settle(tx, job.jid, _DOUBTFUL)
+                        self.settle(tx, job.jid, _MAY_HAVE_RUN)
                     else:
                         tx.notify(TOPIC, effect)
                 elif returned := known[job.jid]:
                     self.settle(tx, job.jid, self._earlier_result(tx, job.jid, returned))
 
     def add_own(self, tx: Transaction, job: Job, ttl: float) -> None:
-        """For the minion's own rules. A job that it has had before is left as it is."""
-        effect, now = _nature(job)[0], time.time()
-        _insert(tx, job, effect, now, now + ttl, own=msgspec.msgpack.encode(job.cause))
+        """Queue a job that one of the minion's own rules started, unless it is known already."""
+        effect, _ = _effect_and_idempotence(job)
+        _insert(tx, job, effect, 0, ttl, own=True)
         tx.notify(TOPIC, effect)
 
     def _earlier_result(self, tx: Transaction, jid: str, returned: int) -> Result:
@@ -117,7 +111,8 @@ class JobInbox:
         return [msgspec.msgpack.decode(body, type=Job) for (body,) in self._store.query(sql)]
 
     def may_start(self, jid: str, idempotent: bool) -> bool:
-        """False if it has been settled. Marks a job that must not run again if it is cut off."""
+        """False if the job has a result. Otherwise note the start of one that must not
+        run twice."""
         if idempotent:
             return _is_open(self._store, jid)
         with self._spool.urgent() as tx:
@@ -125,18 +120,18 @@ class JobInbox:
             return bool(tx.execute(sql, jid))
 
     def queued(self, tx: Transaction) -> list[Job]:
-        """An idempotent job is among them while it runs, too."""
+        """The jobs that have not started. An idempotent job counts as queued while it runs."""
         rows = tx.query("SELECT body FROM inbox WHERE finished IS NULL AND state = 'queued'")
         return [msgspec.msgpack.decode(body, type=Job) for (body,) in rows]
 
-    def doubt_queued(self, tx: Transaction) -> None:
-        """What is queued in a copy may have run since the copy was made."""
+    def interrupt_queued(self, tx: Transaction) -> None:
+        """After a restore, end the queued jobs that must not run twice: they may have run since."""
         for job in self.queued(tx):
-            if not _nature(job)[1]:
-                self.settle(tx, job.jid, _DOUBTFUL)
+            if not _effect_and_idempotence(job)[1]:
+                self.settle(tx, job.jid, _MAY_HAVE_RUN)
 
     def finish(self, jid: str, result: Result) -> bool:
-        """False if it has a result already, as a job that was killed does."""
+        """Store the result. Returns False if the job has one already, as after it was killed."""
         with self._spool.urgent() as tx:
             if is_open := _is_open(tx, jid):
                 self.settle(tx, jid, result)
@@ -155,7 +150,8 @@ class JobInbox:
         )
 
     def recover(self) -> None:
-        """At start: settle what a crash cut off. The rest is still queued, and will run."""
+        """At start, report the jobs that a crash cut off. The others are still queued, and will
+        run."""
         cut_off = "SELECT jid FROM inbox WHERE finished IS NULL AND state = 'started'"
         if jids := self._store.query(cut_off):
             with self._spool.urgent() as tx:

@@ -1,4 +1,4 @@
-"""Runs one job on the minion, so that it can be seen and stopped meanwhile."""
+"""Runs jobs on the minion, and tracks each so that it can be listed and stopped."""
 
 import logging
 import os
@@ -24,37 +24,39 @@ log = logging.getLogger(__name__)
 
 
 class JobRunner:
-    def __init__(self, parts: MinionServices, workers: Workers, inbox: JobInbox) -> None:
-        self._parts = parts
+    """Builds each job's context, checks the minion's policy, and runs the job."""
+
+    def __init__(self, services: MinionServices, workers: Workers, inbox: JobInbox) -> None:
+        self._services = services
         self._workers = workers
         self._inbox = inbox
-        self._activity = parts.activity = RunningJobs()
-        #: Set once the master has had its chance to tell of a pause.
-        self.is_briefed = threading.Event()
+        self._running_jobs = services.running_jobs = RunningJobs()
+        #: Set once the master has had a chance to say that rules are paused.
+        self.may_run_rule_jobs = threading.Event()
 
     def _context(self, occasion: JobInfo, running: RunningJob) -> MinionContext:
-        """All that the daemon runs is under the policy: the master has a hand in any of it."""
-        if proxy := self._parts.config.proxy:
+        """The policy applies to everything that the daemon runs, since the master influences it
+        all."""
+        if proxy := self._services.config.proxy:
             from sentinel.minion.proxy_context import ProxyContext
 
-            context = ProxyContext(self._parts, occasion, proxy, running.check)
+            context = ProxyContext(self._services, occasion, proxy, running.check)
             if isinstance(host := cast(object, context.host), RemoteHost):
                 host.check = running.check
                 running.afterwards.callback(host.close)
             return context
-        paths = self._parts.config.paths
+        paths = self._services.config.paths
         if not os.path.lexists(paths.config / "policy"):
-            return MinionContext(self._parts, occasion, JobHost(running))
+            return MinionContext(self._services, occasion, JobHost(running))
         from sentinel.minion.path_restrictions import RestrictedHost
         from sentinel.minion.policy_enforcer import PolicyEnforcer
 
-        warden = PolicyEnforcer(paths)
-        return MinionContext(
-            self._parts, occasion, RestrictedHost(running, warden.restrictions), warden
-        )
+        policy = PolicyEnforcer(paths)
+        restricted = RestrictedHost(running, policy.restrictions)
+        return MinionContext(self._services, occasion, restricted, policy)
 
     @contextmanager
-    def upkeep_context(self) -> Iterator[MinionContext]:
+    def maintenance_context(self) -> Iterator[MinionContext]:
         running = RunningJob(Job(new_id(), "local", "mine.update", [], {}))
         with running.afterwards:
             yield self._context(JobInfo(), running)
@@ -62,11 +64,11 @@ class JobRunner:
     def run_delivered(self, waiting: QueuedJob) -> None:
         job = waiting.job
         if job.cause.rule:
-            self.is_briefed.wait()
+            self.may_run_rule_jobs.wait()
             if self._workers.stopping.is_set():
                 return
         occasion = JobInfo(job.jid, job.cause, waiting.issued, tuple(job.from_event))
-        with self._activity.track(job) as running:
+        with self._running_jobs.track(job) as running:
             context = self._context(occasion, running)
 
             def may_start(jid: str, idempotent: bool) -> bool:
@@ -90,7 +92,7 @@ class JobRunner:
             function = find_function("local", job.function)
         except Invalid as error:
             return Result.of_error(error)
-        with self._activity.track(job) as running:
+        with self._running_jobs.track(job) as running:
             context = self._context(JobInfo(job.jid), running)
             result = _refusal(context, job) or function.execute(context, job.args, job.kwargs)
         return KILLED if running.signal else context.conclude(result)

@@ -22,6 +22,8 @@ _PAST_WAS_READ = "past logins"
 
 
 class LoginReport:
+    """Reports the open SSH logins every minute, and the past week's logins once."""
+
     def __init__(self, store: Store, spool: Spool, minion: str) -> None:
         self._store, self._spool, self._minion = store, spool, minion
         self._started = time.time()
@@ -40,7 +42,7 @@ class LoginReport:
             self._report_the_past_week()
 
     def _report_the_past_week(self) -> None:
-        """Once, from the log that ssh_auth follows, since that beacon starts at the log's end."""
+        """Read the log that ssh_auth follows, since that beacon starts at the log's end."""
         beacon = health.report(self._store).get("ssh_auth")
         if not (beacon and beacon["healthy"] and (source := beacon["source"])):
             return

@@ -18,47 +18,51 @@ def _view(job: Job, state: str) -> Data:
 
 
 class MinionManagement:
-    def __init__(self, parts: MinionServices) -> None:
-        self._parts = parts
+    """The `ctx.minion` of a function: the minion's jobs, keys, beacons and schedule."""
+
+    def __init__(self, services: MinionServices) -> None:
+        self._services = services
 
     @property
     def config_dir(self) -> Path:
-        return self._parts.config.paths.config
+        return self._services.config.paths.config
 
     @property
     def pillar_beacons_file(self) -> Path:
-        return from_pillar.file_in(self._parts.config.paths.state)
+        return from_pillar.file_in(self._services.config.paths.state)
 
     def take_pillar_beacons(self, pillar: Data) -> None:
         # A proxy's beacons would watch the master's host, and not its target.
-        if not self._parts.config.proxy:
+        if not self._services.config.proxy:
             from_pillar.keep(self.pillar_beacons_file, pillar)
 
     @property
     def schedule(self) -> Schedule:
         from sentinel.minion.schedule.schedule_store import ScheduleStore
 
-        return ScheduleStore(self._parts.store, self._parts.spool, self.config_dir)
+        return ScheduleStore(self._services.store, self._services.spool, self.config_dir)
 
     @property
     def evidence(self) -> Evidence:
-        return self._parts.evidence
+        return self._services.evidence
 
     @property
     def _inbox(self) -> JobInbox:
-        return JobInbox(self._parts.store, self._parts.spool)
+        return JobInbox(self._services.store, self._services.spool)
 
     def exemptions(self) -> list[Data]:
         from sentinel.host.containment.exemptions import list_exemptions
 
-        return list(list_exemptions(self._parts.config, self._parts.protection, self._parts.store))
+        return list(
+            list_exemptions(self._services.config, self._services.protection, self._services.store)
+        )
 
     def open_jobs(self) -> list[Data]:
         # Only the daemon knows which of the unfinished jobs it has started.
-        activity = self._parts.activity
-        state = "queued" if activity else "unfinished"
+        running_jobs = self._services.running_jobs
+        state = "queued" if running_jobs else "unfinished"
         jobs = {job.jid: _view(job, state) for job in self._inbox.unfinished()}
-        for jid, running in activity.now().items() if activity else ():
+        for jid, running in running_jobs.now().items() if running_jobs else ():
             jobs[jid] = _view(running.job, "stopping" if running.signal else "running")
             jobs[jid] |= {"started": format_time(running.started), "pids": running.child_ids()}
         return list(jobs.values())
@@ -66,48 +70,49 @@ class MinionManagement:
     def stop_job(self, jid: str, signal: int) -> bool:
         from sentinel.host.running_jobs import KILLED
 
-        if not (activity := self._parts.activity):
+        if not (running_jobs := self._services.running_jobs):
             raise Invalid("only the minion's daemon can stop its jobs", hint="use `sentinel exec`")
-        # A job is tracked before it looks whether it is settled, so in this order none slips by.
+        # A starting job is tracked first, and then checks for a result. In this order none is
+        # missed.
         try:
             settled = self._inbox.finish(jid, KILLED)
         finally:
-            if running := activity.now().get(jid):
+            if running := running_jobs.now().get(jid):
                 running.stop(signal)
         return bool(settled or running)
 
     def fingerprint(self) -> str:
         from sentinel.bus.keys import CurveKey, fingerprint
 
-        path = self._parts.config.paths.keys / "minion.key"
+        path = self._services.config.paths.keys / "minion.key"
         return fingerprint(CurveKey.kept_in(path).public) if path.exists() else ""
 
     def rotate_key(self) -> str:
         from sentinel.minion.identity import rotate
         from sentinel.minion.request_channel import RequestChannel
 
-        line = RequestChannel(self._parts)
+        requests = RequestChannel(self._services)
         try:
-            return rotate(self._parts.config, line.renew)
+            return rotate(self._services.config, requests.renew)
         finally:
-            line.hang_up()
+            requests.hang_up()
 
     def request_certificate(self, request: bytes, ttl: float) -> list[str]:
         from sentinel.bus.requests import SignCertificate
 
-        chain: list[str] = self._parts.line.ask(SignCertificate(request, ttl))
+        chain: list[str] = self._services.requests.ask(SignCertificate(request, ttl))
         return chain
 
     def master_fingerprint(self) -> str:
         from sentinel.minion.identity import trust
 
-        return trust(self._parts.config).trusted()
+        return trust(self._services.config).trusted()
 
     def beacon_health(self) -> Data:
         from sentinel.beacons import health
 
-        report = health.report(self._parts.store)
-        if self._parts.activity or is_locked(self._parts.config.paths.state):
+        report = health.report(self._services.store)
+        if self._services.running_jobs or is_locked(self._services.config.paths.state):
             return report
         stopped = {"healthy": False, "problem": "the minion is not running"}
         return {name: state | stopped for name, state in report.items()}
@@ -115,11 +120,10 @@ class MinionManagement:
     def changed_files(self) -> Data:
         from sentinel.beacons import baseline_commands
 
-        return baseline_commands.differences(self._parts.store)
+        return baseline_commands.differences(self._services.store)
 
     def accept_files(self, path: str, occasion: JobInfo) -> Data:
         from sentinel.beacons import baseline_commands
 
-        return baseline_commands.accept(
-            self._parts.store, self._parts.config.paths.state, path, occasion
-        )
+        state = self._services.config.paths.state
+        return baseline_commands.accept(self._services.store, state, path, occasion)

@@ -1,4 +1,4 @@
-"""What a function is handed on a proxy. It runs in the master, and must not touch that host."""
+"""The context of a function on a proxy. It runs on the master, and must not touch that host."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, cast
@@ -16,6 +16,8 @@ from sentinel.plugin.proxy import Proxy
 
 
 class _NoHost:
+    """Stands in for the host of a proxy that has none, such as a cloud account."""
+
     def __init__(self, proxy: Proxy) -> None:
         self._proxy = proxy
 
@@ -25,9 +27,9 @@ class _NoHost:
 
 class ProxyContext(MinionContext):
     def __init__(
-        self, parts: MinionServices, occasion: JobInfo, proxy: Proxy, check: Callable[[], None]
+        self, services: MinionServices, occasion: JobInfo, proxy: Proxy, check: Callable[[], None]
     ) -> None:
-        super().__init__(parts, occasion)
+        super().__init__(services, occasion)
         self._proxy, self._check = proxy, check
         self.marks_plain_words = proxy.marks_plain_words
         self.host = cast(LocalHost, proxy.host() or _NoHost(proxy))
@@ -44,6 +46,6 @@ class ProxyContext(MinionContext):
         permit(self._proxy, function)
 
     def _load_grains(self) -> Data:
-        if not grains.proxy_grains_file(self._parts.config).exists():
-            grains.refresh_proxy_grains(self._parts.config)
+        if not grains.proxy_grains_file(self._services.config).exists():
+            grains.refresh_proxy_grains(self._services.config)
         return super()._load_grains()

@@ -1,4 +1,4 @@
-"""A connection for questions. It is apart from the uplink, so that `call` can have one too."""
+"""The minion's requests to its master, such as for files and pillar."""
 
 import threading
 import time
@@ -15,7 +15,7 @@ from sentinel.model.errors import Transient
 
 _HEARTBEAT = 5.0
 #: How long a daemon's job waits for a master that is away, rather than fail halfway.
-_OUTAGE_PATIENCE = 300.0
+_OUTAGE_TIMEOUT = 300.0
 
 
 class Unanswered(Transient):
@@ -23,37 +23,39 @@ class Unanswered(Transient):
 
 
 class RequestChannel:
-    def __init__(self, parts: MinionServices, stopping: threading.Event | None = None) -> None:
-        """A daemon gives `stopping`. A command does not, and is told of an outage at once."""
-        self._parts = parts
+    """A connection for requests. It is separate from the uplink, so `call` can have one too."""
+
+    def __init__(self, services: MinionServices, stopping: threading.Event | None = None) -> None:
+        """With `stopping`, as in the daemon, a request waits out an outage. Otherwise it fails."""
+        self._services = services
         self._stopping = stopping
         self._lock = threading.Lock()
         self._wakeup = Wakeup()
         self._link: Link | None = None
         self._used = 0.0
-        settings = parts.config.settings
+        settings = services.config.settings
         self._heartbeat = settings.heartbeat if settings.master[1:] else _HEARTBEAT
 
-    def ask(self, question: MinionRequest) -> Any:
-        give_up, backoff = time.monotonic() + _OUTAGE_PATIENCE, Backoff(0.1, 2)
+    def ask(self, request: MinionRequest) -> Any:
+        give_up, backoff = time.monotonic() + _OUTAGE_TIMEOUT, Backoff(0.1, 2)
         while True:
             try:
-                return self._ask_once(question)
+                return self._ask_once(request)
             except Transient:
                 pause = backoff.next_delay()
                 if not self._stopping or time.monotonic() > give_up or self._stopping.wait(pause):
                     raise
 
-    def _ask_once(self, question: MinionRequest) -> Any:
+    def _ask_once(self, request: MinionRequest) -> Any:
         with self._lock:
-            # An idle line sends no heartbeats, so the master soon drops it.
+            # An idle link sends no heartbeats, so the master soon drops it.
             if self._link and time.monotonic() - self._used < self._heartbeat:
                 try:
-                    return self._exchange(self._link, question)
+                    return self._exchange(self._link, request)
                 except Disconnected:
                     pass
             try:
-                return self._exchange(self._dial(), question)
+                return self._exchange(self._dial(), request)
             except Disconnected as error:
                 raise Unanswered(f"the master did not answer: {error}") from None
 
@@ -62,9 +64,9 @@ class RequestChannel:
         with self._lock:
             self._dial()
 
-    def _exchange(self, link: Link, question: MinionRequest) -> Any:
+    def _exchange(self, link: Link, request: MinionRequest) -> Any:
         try:
-            answer = link.ask(question)
+            answer = link.ask(request)
         except BaseException:
             self.hang_up()
             raise
@@ -78,10 +80,10 @@ class RequestChannel:
 
     def _dial(self) -> Link:
         self.hang_up()
-        grains = packed_grains(self._parts.config)
+        grains = packed_grains(self._services.config)
         hello = wire.Hello(wire.VERSION, self._heartbeat, grains=grains, asking=True)
         try:
-            self._link = self._parts.dialler.open_for_requests(hello, self._wakeup)
+            self._link = self._services.dialler.open_for_requests(hello, self._wakeup)
         except Disconnected as error:
             hint = "with `call --local`, this host's own files are used"
             raise Unanswered(error.message, hint=hint) from None

@@ -17,36 +17,38 @@ _REREADING_SECONDS = 60
 
 
 class RestoreDetector:
-    def __init__(self, parts: MinionServices, inbox: JobInbox) -> None:
-        self._parts = parts
+    """Tracks whether the store has been restored, until a master has filled in the gap."""
+
+    def __init__(self, services: MinionServices, inbox: JobInbox) -> None:
+        self._services = services
         self._inbox = inbox
 
     def check_stamp(self) -> None:
-        """No tool can copy a file's change time, so a restored folder has a new one."""
-        write_once(stamp := self._parts.config.paths.state / "stamp", b"")
-        changed, known = stamp.stat().st_ctime_ns, counter(self._parts.store, _STAMP)
+        """Detect a copied folder by a file's change time (ctime), which no tool can copy."""
+        write_once(stamp := self._services.config.paths.state / "stamp", b"")
+        changed, known = stamp.stat().st_ctime_ns, counter(self._services.store, _STAMP)
         if known != changed:
             if known:
                 self.note("its folder is a copy")
-            with self._parts.spool.urgent() as tx:
+            with self._services.spool.urgent() as tx:
                 set_counter(tx, _STAMP, changed)
 
     def note(self, reason: str) -> None:
-        with self._parts.spool.urgent() as tx:
+        with self._services.spool.urgent() as tx:
             set_counter(tx, _PENDING, 1)
-            self._inbox.doubt_queued(tx)
+            self._inbox.interrupt_queued(tx)
             forget_timers(tx)
-            self._parts.spool.notice(tx, "restored", {"reason": reason})
+            self._services.spool.notice(tx, "restored", {"reason": reason})
 
     def is_pending(self) -> bool:
-        return bool(counter(self._parts.store, _PENDING))
+        return bool(counter(self._services.store, _PENDING))
 
     def may_repeat_events(self) -> bool:
-        """Then only the master knows which of them have been acted on."""
-        since = time.time() - counter(self._parts.store, _SETTLED)
+        """Whether beacons may be sending old events again. Only the master can then judge them."""
+        since = time.time() - counter(self._services.store, _SETTLED)
         return self.is_pending() or abs(since) < _REREADING_SECONDS
 
-    def settle(self) -> None:
-        with self._parts.spool.urgent() as tx:
+    def note_caught_up(self) -> None:
+        with self._services.spool.urgent() as tx:
             set_counter(tx, _PENDING, 0)
             set_counter(tx, _SETTLED, int(time.time()))

@@ -1,4 +1,4 @@
-"""Keeps the master's orders on disk, and starts the minion's rules once there are any."""
+"""Stores the rule set that the master sends, and starts the minion's reactor once it has rules."""
 
 import threading
 from collections.abc import Callable
@@ -24,50 +24,56 @@ def stored_digest(db: Reader) -> str:
 
 
 class RuleSetStore:
+    """The rules, pauses and silences in force on this minion."""
+
     def __init__(
-        self, parts: MinionServices, workers: Workers, inbox: JobInbox, amnesia: RestoreDetector
+        self,
+        services: MinionServices,
+        workers: Workers,
+        inbox: JobInbox,
+        restore_detector: RestoreDetector,
     ) -> None:
-        self._parts = parts
+        self._services = services
         self._workers = workers
         self._inbox = inbox
-        self._amnesia = amnesia
+        self._restore_detector = restore_detector
         self.current = MinionRuleSet()
         self._lock = threading.Lock()
-        self._on_duty = False
+        self._may_start = False
         self._wake_rules: Callable[[], object] | None = None
 
     def load(self) -> None:
-        body = scalar(self._parts.store, "SELECT body FROM orders")
+        body = scalar(self._services.store, "SELECT body FROM orders")
         try:
-            self.current = (
-                msgspec.msgpack.decode(body, type=MinionRuleSet) if body else MinionRuleSet()
-            )
+            if body:
+                self.current = msgspec.msgpack.decode(body, type=MinionRuleSet)
         except (msgspec.DecodeError, TypeError):
             self.take(MinionRuleSet())  # Damaged. The master sends them again.
 
-    def take(self, orders: MinionRuleSet) -> None:
+    def take(self, rule_set: MinionRuleSet) -> None:
         before = self.current
-        if orders.protected is not None:
-            self._parts.protection.keep_masters_list(orders.protected)
-        with self._parts.spool.urgent() as tx:
+        if rule_set.protected is not None:
+            self._services.protection.keep_masters_list(rule_set.protected)
+        with self._services.spool.urgent() as tx:
             tx.execute("DELETE FROM orders")
-            body = msgspec.msgpack.encode(orders)
-            tx.execute("INSERT INTO orders VALUES (?, ?)", orders.digest, body)
+            body = msgspec.msgpack.encode(rule_set)
+            tx.execute("INSERT INTO orders VALUES (?, ?)", rule_set.digest, body)
             if not before.rules:
                 # What is spooled already may be on its way, so it is the master's to judge.
-                set_counter(tx, CURSOR, self._parts.spool.written(tx, "events"))
-            if not orders.rules:
+                set_counter(tx, CURSOR, self._services.spool.written(tx, "events"))
+            if not rule_set.rules:
                 for table in ("windows", "sightings"):
                     tx.execute(f"DELETE FROM {table}")
-            for pause in orders.pauses:
-                # What the master sends during a pause, a person has approved.
+            for pause in rule_set.pauses:
+                # Only a new pause stops queued jobs. A job sent during a pause was approved by a
+                # person.
                 if pause not in before.pauses:
-                    self._call_off(tx, pause)
-        self.current = orders
-        self._tend_rules()
+                    self._refuse_queued_jobs(tx, pause)
+        self.current = rule_set
+        self._start_or_wake_rules()
 
-    def _call_off(self, tx: Transaction, pause: SentPause) -> None:
-        running = self._parts.activity.now() if self._parts.activity else {}
+    def _refuse_queued_jobs(self, tx: Transaction, pause: SentPause) -> None:
+        running = self._services.running_jobs.now() if self._services.running_jobs else {}
         for job in self._inbox.queued(tx):
             is_meant = job.cause.rule and pause.rule in (None, job.cause.rule)
             if is_meant and job.function not in NEVER_HELD and job.jid not in running:
@@ -76,23 +82,26 @@ class RuleSetStore:
                 )
 
     def sendable(self) -> int | None:
-        """An event waits for the rules, since it tells the master what they made of it."""
-        return counter(self._parts.store, CURSOR) if self.current.rules else None
+        """The last event that may be sent. Each waits for the rules, as it carries
+        their reports."""
+        return counter(self._services.store, CURSOR) if self.current.rules else None
 
-    def go_on_duty(self) -> None:
-        self._on_duty = True
+    def start_rules(self) -> None:
+        self._may_start = True
         if not self.current.rules:
-            self._parts.report_problems("rules", [])
-        self._tend_rules()
+            self._services.report_problems("rules", [])
+        self._start_or_wake_rules()
 
-    def _tend_rules(self) -> None:
+    def _start_or_wake_rules(self) -> None:
         with self._lock:
             if self._wake_rules:
                 self._wake_rules()
-            elif self._on_duty and self.current.rules:
+            elif self._may_start and self.current.rules:
                 # Here, so that a minion with no rule never loads the reactor or Jinja.
                 from sentinel.minion.rules import MinionReactor
 
-                rules = MinionReactor(self._parts, self._inbox, self._amnesia, lambda: self.current)
+                rules = MinionReactor(
+                    self._services, self._inbox, self._restore_detector, lambda: self.current
+                )
                 self._wake_rules = rules.wake
                 self._workers.repeat("rules", rules.step, rules.wake)

@@ -49,7 +49,7 @@ _MAX_ROWS = 100_000
 
 
 def _spend(tx: Transaction, allowances: Sequence[Allowance]) -> bool:
-    """False, with nothing spent, if any of them is used up."""
+    """Spend one action from each budget. Returns False, and spends nothing, if any is used up."""
     now, sql = time.time(), "SELECT COUNT(*) FROM spending WHERE budget = ? AND until > ?"
     if any(scalar(tx, sql, each.key, now) >= each.actions for each in allowances):
         return False
@@ -78,58 +78,62 @@ def _compile(sent: SentRule) -> Rule:
     return replace(rule, version=sent.version)
 
 
-class _Ordered(RuleEnvironment):
-    def __init__(self, orders: MinionRuleSet) -> None:
-        self._orders = orders
+class _MinionEnvironment(RuleEnvironment):
+    """Tells the evaluator of the pauses and silences that the master has sent."""
+
+    def __init__(self, rule_set: MinionRuleSet) -> None:
+        self._rule_set = rule_set
 
     def restraint(self, rule: Rule, event: Event) -> str | None:
         instant = min(event.time, event.received)
-        for each in self._orders.silences:
+        for each in self._rule_set.silences:
             if each.starts <= instant < each.ends and glob_matcher(each.rules)(rule.name):
                 return each.reason
-        return next((p.reason for p in self._orders.pauses if p.rule in (None, rule.name)), None)
+        return next((p.reason for p in self._rule_set.pauses if p.rule in (None, rule.name)), None)
 
 
 class MinionReactor:
+    """Runs spooled events through the rules, starts their jobs, and reports to the master."""
+
     def __init__(
         self,
-        parts: MinionServices,
+        services: MinionServices,
         inbox: JobInbox,
-        amnesia: RestoreDetector,
+        restore_detector: RestoreDetector,
         current: Callable[[], MinionRuleSet],
     ) -> None:
-        self._store, self._spool, self._minion = parts.store, parts.spool, parts.config.id
-        self._inbox, self._amnesia, self._current = inbox, amnesia, current
-        self._orders, self._rules = MinionRuleSet(), RuleSet(())
+        self._store, self._spool, self._minion = services.store, services.spool, services.config.id
+        self._inbox, self._restore_detector, self._current = inbox, restore_detector, current
+        self._rule_set, self._rules = MinionRuleSet(), RuleSet(())
         self._sent: dict[str, SentRule] = {}
-        self._refused = RefusedConfig(parts.store, parts.spool, "rules")
+        self._refused = RefusedConfig(services.store, services.spool, "rules")
         self._pruned = 0.0
         self._woken = threading.Event()
         self.wake = self._woken.set
-        parts.store.listen(spool.TOPIC, lambda _: self.wake() if self._orders.rules else None)
+        services.store.listen(spool.TOPIC, lambda _: self.wake() if self._rule_set.rules else None)
 
     def step(self) -> None:
         self._woken.clear()
-        if (orders := self._current()) is not self._orders:
-            self._take_up(orders)
-        if not (orders.rules and self._judge_page()):
-            self._woken.wait(_LOOK_INTERVAL if orders.rules else None)
+        if (rule_set := self._current()) is not self._rule_set:
+            self._load(rule_set)
+        if not (rule_set.rules and self._judge_page()):
+            self._woken.wait(_LOOK_INTERVAL if rule_set.rules else None)
 
-    def _take_up(self, orders: MinionRuleSet) -> None:
+    def _load(self, rule_set: MinionRuleSet) -> None:
         """A rule that does not load here is left out of the reports, so the master runs it."""
         rules, errors, self._sent = [], [], {}
-        for sent in orders.rules:
+        for sent in rule_set.rules:
             try:
                 rules.append(rule := _compile(sent))
                 self._sent[rule.name] = sent
             except Invalid as error:
                 errors.append(error.within("the master runs a rule that does not load here"))
         self._refused.report(errors)
-        self._orders, self._rules = orders, RuleSet(rules)
+        self._rule_set, self._rules = rule_set, RuleSet(rules)
         log.info("%d rule(s) loaded", len(rules))
 
     def _event(self, record: EventRecord) -> Event | None:
-        """None for what is the master's to judge, such as a drill."""
+        """The record as an event; None if only the master may judge it, as for a drill."""
         if record.reports or is_drill(record.data):
             return None
         try:
@@ -144,16 +148,18 @@ class MinionReactor:
         if end == start:
             return False
         memory = SelfContainedMemory(self._store)
-        judge = RuleEvaluator(self._rules, memory, _Ordered(self._orders), self._orders.max_depth)
+        judge = RuleEvaluator(
+            self._rules, memory, _MinionEnvironment(self._rule_set), self._rule_set.max_depth
+        )
         decided: dict[int, list[Decision]] = {}
-        for seq, record in () if self._amnesia.may_repeat_events() else records.items():
+        for seq, record in () if self._restore_detector.may_repeat_events() else records.items():
             if (matched := self._rules.matching(record.tag)) and (event := self._event(record)):
                 if spans := [r.lifetime for r, _ in matched if r.count or r.sequence]:
                     memory.note(event, max(spans))
                 decided[seq] = list(judge.meet_rules(event))
         with self._spool.urgent() as tx:
-            if (stored_digest(tx), counter(tx, CURSOR)) != (self._orders.digest, start):
-                return True  # New orders have come meanwhile.
+            if (stored_digest(tx), counter(tx, CURSOR)) != (self._rule_set.digest, start):
+                return True  # A new rule set has arrived meanwhile.
             memory.write(tx)
             for seq, decisions in decided.items():
                 if reports := self._carry_out(tx, decisions):
@@ -196,8 +202,8 @@ class MinionReactor:
             return None  # The master refuses it in turn, and reports that.
 
     def _start(self, tx: Transaction, decision: Decision, job: Job) -> bool:
-        """False for what needs a person, whom only the master can ask."""
-        rule, ttl = decision.rule, self._orders.job_ttl
+        """Queue the job, unless it needs a person's approval, which only the master can ask for."""
+        rule, ttl = decision.rule, self._rule_set.job_ttl
         if job.function not in NEVER_HELD:
             if (function := find_function("local", job.function)).effect == "contains":
                 ttl = min(ttl, rule.limits.max_age - max(0, time.time() - decision.event.time))

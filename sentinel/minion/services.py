@@ -1,4 +1,4 @@
-"""A minion's parts, each made on first use, so that `call` starts only what a function needs."""
+"""The objects that a minion's threads and jobs share."""
 
 from __future__ import annotations
 
@@ -22,16 +22,18 @@ if TYPE_CHECKING:
 
 
 def wakeup_path(config: MinionConfig) -> Path:
-    """Rung by a command that has spooled something, to wake the daemon."""
+    """A command that has spooled something signals this, to wake the daemon."""
     return config.paths.run / "spool.bell"
 
 
 class MinionServices:
+    """Makes each on first use, so that `call` starts only what its function needs."""
+
     def __init__(self, config: MinionConfig, *, only_leases: bool = False) -> None:
         self.config = config
         self._only_leases = only_leases
         #: Only the daemon has one.
-        self.activity: RunningJobs | None = None
+        self.running_jobs: RunningJobs | None = None
         #: Numbers the daemon's connections to a master; 0 while it has none.
         self.connection = 0
 
@@ -51,7 +53,7 @@ class MinionServices:
         return Spool(self.store, config.id, config.settings.spool_size, reserve)
 
     def report_problems(self, source: str, found: list[Problem]) -> None:
-        """These are all the health problems that this source has now."""
+        """Replace the list of health problems that this source has."""
         from sentinel.core import problems
 
         problems.report_on_minion(self.store, self.spool, source, found)
@@ -61,7 +63,7 @@ class MinionServices:
         return self.config.paths.state / "cache"
 
     @cached_property
-    def line(self) -> RequestChannel:
+    def requests(self) -> RequestChannel:
         from sentinel.minion.request_channel import RequestChannel
 
         return RequestChannel(self)
@@ -78,7 +80,7 @@ class MinionServices:
 
         return master_dialler(self.config, self.protection.resolve_master)
 
-    def _lease_witness(self) -> WriteObserver:
+    def _lease_write_observer(self) -> WriteObserver:
         from sentinel.beacons.write_recorder import WriteRecorder
         from sentinel.plugin.context import JobInfo
 
@@ -99,7 +101,7 @@ class MinionServices:
                 config.proxy, self.protection.check_allowed, undo, self.spool.free_reserve
             )
         else:
-            enforcers = Enforcers(config, self.protection, self.spool, self._lease_witness)
+            enforcers = Enforcers(config, self.protection, self.spool, self._lease_write_observer)
         return LeaseManager(
             self.store,
             self.spool,

@@ -28,71 +28,73 @@ log = logging.getLogger(__name__)
 
 
 class Uplink:
+    """The minion's main connection. It sends batches from the spool, and takes jobs and rules."""
+
     def __init__(
         self,
-        parts: MinionServices,
+        services: MinionServices,
         inbox: JobInbox,
-        amnesia: RestoreDetector,
-        orders: RuleSetStore,
+        restore_detector: RestoreDetector,
+        rule_sets: RuleSetStore,
         wakeup: Wakeup,
         stopping: threading.Event,
     ) -> None:
-        self._parts = parts
-        self._config = parts.config
-        self._settings = parts.config.settings
+        self._services = services
+        self._config = services.config
+        self._settings = services.config.settings
         self._inbox = inbox
-        self._amnesia = amnesia
-        self._orders = orders
-        #: Set once a master has been asked, or could not be, whether this store is a copy.
-        self.has_asked = threading.Event()
+        self._restore_detector = restore_detector
+        self._rule_sets = rule_sets
+        #: Set once a master has said whether this store is an old copy, or none could be reached.
+        self.has_tried_master = threading.Event()
         self.has_connected = threading.Event()
         self._wakeup = wakeup
         self._stopping = stopping
-        self._dialler = parts.dialler
-        minion_key(parts.config)  # So that the key exists before any master can be reached.
+        self._dialler = services.dialler
+        minion_key(services.config)  # So that the key exists before any master can be reached.
 
     def step(self) -> None:
         """Stay with the first master that accepts this minion, and then wait a random while."""
-        errors = self._dialler.run_uplink(self._settings.heartbeat, self._wakeup, self._connected)
-        self.has_asked.set()
+        errors = self._dialler.run_uplink(self._settings.heartbeat, self._wakeup, self._converse)
+        self.has_tried_master.set()
         pause = self._dialler.backoff.next_delay()
         if any(isinstance(error, AwaitingAcceptance) for error in errors.values()):
             pause = self._settings.acceptance_wait_time * random.uniform(0.5, 1)
         self._stopping.wait(pause)
 
-    def _connected(self, link: Link) -> None:
-        try:
-            self._converse(link)
-        finally:
-            self._parts.connection = 0
-
     def _converse(self, link: Link) -> None:
-        spool, heartbeat = self._parts.spool, self._settings.heartbeat
-        restored = self._amnesia.is_pending()
-        held = self._orders.current.digest
-        link.send(wire.Hello(wire.VERSION, heartbeat, restored, self._grains(), orders=held))
-        #: Where each lane that has credit sends from.
+        try:
+            self._serve(link)
+        finally:
+            self._services.connection = 0
+
+    def _serve(self, link: Link) -> None:
+        spool, heartbeat = self._services.spool, self._settings.heartbeat
+        restored = self._restore_detector.is_pending()
+        digest = self._rule_sets.current.digest
+        link.send(wire.Hello(wire.VERSION, heartbeat, restored, self._grains(), orders=digest))
+        #: The lanes that may send a batch, each with the last record that was acknowledged.
         credit: dict[Lane, int] = {}
         while not self._stopping.is_set():
             message = link.receive()
             if isinstance(message, wire.Welcome):
-                self._parts.protection.keep_masters_list(message.protected)
+                self._services.protection.keep_masters_list(message.protected)
                 self._catch_up(message, restored=restored)
                 credit = {lane: spool.resume(lane, message.marks.get(lane)) for lane in LANES}
                 # On a full disk, the minion must still connect and hand over its events.
                 with suppress(StoreError):
-                    problems.send_again(self._parts.store, spool, restored=restored)
+                    problems.send_again(self._services.store, spool, restored=restored)
                 log.info("connected to master %s", link.address)
                 self._dialler.note_connected(link)
-                self._parts.connection = self._dialler.connections
+                self._services.connection = self._dialler.connections
                 self.has_connected.set()
-                link.vitals = self._vitals
-                link.beat()
+                link.make_heartbeat = self._heartbeat
+                link.send_heartbeat()
             elif isinstance(message, wire.Stored):
                 spool.acknowledge(message.lane, message.seq)
                 credit[message.lane] = message.seq
             elif isinstance(message, MinionRuleSet):
-                self._orders.take(message)
+                self._rule_sets.take(message)
                 link.send(wire.RuleSetApplied())
             elif isinstance(message, wire.Jobs):
                 if message.minion != self._config.id:
@@ -100,17 +102,17 @@ class Uplink:
                 self._inbox.take(message.deliveries)
                 link.send(wire.Taken([delivery.job.jid for delivery in message.deliveries]))
             for lane, after in list(credit.items()):
-                upto = self._orders.sendable() if lane == "events" else None
+                upto = self._rule_sets.sendable() if lane == "events" else None
                 if outgoing := spool.read(lane, after, upto):
                     link.send(wire.Batch(lane, outgoing.last, outgoing.records, time.time()))
                     del credit[lane]
 
-    def _vitals(self) -> wire.Heartbeat:
+    def _heartbeat(self) -> wire.Heartbeat:
         beacons = sorted(
-            (each["healthy"], name) for name, each in health.report(self._parts.store).items()
+            (each["healthy"], name) for name, each in health.report(self._services.store).items()
         )
-        told = {name: healthy for healthy, name in beacons[: wire.MAX_BEACONS_REPORTED]}
-        return wire.Heartbeat(self._parts.spool.depth(), told)
+        reported = {name: healthy for healthy, name in beacons[: wire.MAX_BEACONS_REPORTED]}
+        return wire.Heartbeat(self._services.spool.depth(), reported)
 
     def _grains(self) -> bytes:
         try:
@@ -119,15 +121,15 @@ class Uplink:
             log.error("the master keeps the grains that it had: %s", error)
             grains, errors = b"", [error.within("the master keeps the grains that it had")]
         with suppress(StoreError):
-            self._parts.report_problems("grains", by_file(errors))
+            self._services.report_problems("grains", by_file(errors))
         return grains
 
     def _catch_up(self, welcome: wire.Welcome, *, restored: bool) -> None:
         if restored:
-            self._parts.leases.adopt(welcome.leases)
-            self._parts.leases.undo_unleased()
-            self._amnesia.settle()
-        elif self._parts.spool.has_forgotten("urgent", welcome.marks.get("urgent")):
-            self._amnesia.note("its master holds later records")
+            self._services.leases.adopt(welcome.leases)
+            self._services.leases.undo_unleased()
+            self._restore_detector.note_caught_up()
+        elif self._services.spool.has_forgotten("urgent", welcome.marks.get("urgent")):
+            self._restore_detector.note("its master holds later records")
             raise Disconnected("it remembers more than this minion; connecting again to catch up")
-        self.has_asked.set()
+        self.has_tried_master.set()

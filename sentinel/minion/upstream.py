@@ -15,25 +15,27 @@ from sentinel.plugin.context import Context, Files, TargetingInfo
 
 
 class RemoteUpstream:
-    def __init__(self, parts: MinionServices) -> None:
+    """Asks the master."""
+
+    def __init__(self, services: MinionServices) -> None:
         from sentinel.bus import requests
 
-        self._questions = requests
-        self._parts = parts
+        self._messages = requests
+        self._services = services
 
     def pillar(self) -> Data:
-        pillar: Data = self._with_secrets(self._questions.GetPillar(marked=True))
+        pillar: Data = self._with_secrets(self._messages.GetPillar(marked=True))
         return pillar
 
     def secret(self, name: str) -> Any:
-        return self._with_secrets(self._questions.GetSecret(normalise(name)))
+        return self._with_secrets(self._messages.GetSecret(normalise(name)))
 
     def rotation(self, credential: str, run: str | None) -> Data:
-        part: Data = self._with_secrets(self._questions.GetRotation(*normalise([credential, run])))
+        part: Data = self._with_secrets(self._messages.GetRotation(*normalise([credential, run])))
         return part
 
-    def _with_secrets(self, question: Any) -> Any:
-        value, secrets = self._parts.line.ask(question)
+    def _with_secrets(self, request: Any) -> Any:
+        value, secrets = self._services.requests.ask(request)
         for secret in secrets:
             remember_secret(secret)
         return value
@@ -41,39 +43,41 @@ class RemoteUpstream:
     @cached_property
     def targeting(self) -> TargetingInfo:
         return msgspec.convert(
-            self._parts.line.ask(self._questions.GetTargetingInfo()), TargetingInfo
+            self._services.requests.ask(self._messages.GetTargetingInfo()), TargetingInfo
         )
 
     @cached_property
     def files(self) -> Files:
         from sentinel.bus.fileserver.cache import MasterFiles
 
-        folder = self._parts.cache_dir / "files"
-        return MasterFiles(self._parts.line.ask, folder, lambda: self.targeting.environments)
+        folder = self._services.cache_dir / "files"
+        return MasterFiles(self._services.requests.ask, folder, lambda: self.targeting.environments)
 
     def mine_get(self, target: Any, target_type: str, name: str) -> Data:
-        question = self._questions.GetMine(*normalise([target, target_type, name]))
-        found: Data = self._parts.line.ask(question)
+        request = self._messages.GetMine(*normalise([target, target_type, name]))
+        found: Data = self._services.requests.ask(request)
         return found
 
     def mine_put(self, values: Data, removed: list[str] | None) -> None:
-        self._parts.line.ask(
-            self._questions.UpdateMine(*known_secrets().mask(normalise([values, removed])))
+        self._services.requests.ask(
+            self._messages.UpdateMine(*known_secrets().mask(normalise([values, removed])))
         )
 
     def grains_changed(self) -> None:
-        refresh_proxy_grains(self._parts.config)
-        self._parts.line.renew()
+        refresh_proxy_grains(self._services.config)
+        self._services.requests.renew()
 
     def enforcement_limits(self) -> EnforcementLimits:
         return msgspec.convert(
-            self._parts.line.ask(self._questions.GetEnforcementLimits()), EnforcementLimits
+            self._services.requests.ask(self._messages.GetEnforcementLimits()), EnforcementLimits
         )
 
 
 class LocalUpstream:
-    def __init__(self, parts: MinionServices, ctx: Context) -> None:
-        self._config = parts.config
+    """Reads this host's own folders, as for `call --local`."""
+
+    def __init__(self, services: MinionServices, ctx: Context) -> None:
+        self._config = services.config
         self._ctx = ctx
 
     def pillar(self) -> Data:

@@ -1,4 +1,4 @@
-"""Holds rules against the events that Sentinel and its beacons send."""
+"""Checks that a rule's tags and fields exist in the events that Sentinel and its beacons send."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ from sentinel.reactor.compiler import code_of
 from sentinel.reactor.rules import Rule
 from sentinel.reactor.tags import is_sent, nearest_sent
 
-#: Not one that is allowed to be missing, nor a method of the mapping.
+#: Finds `data.NAME`, unless it has a default, is tested with `is defined`, or is a method call.
 _READ = re.compile(
     r"""(?<![\w.'"/-])data(?:\.(\w+)\b(?!\()|\[['"](\w+)['"]\])"""
     r"(?!\s*(?:\|\s*d(?:efault)?\b|is\s+(?:not\s+|un)?defined))"
@@ -39,7 +39,7 @@ def fields_of(pattern: str, beacons: Mapping[str, Definition]) -> set[str] | Non
 
 
 def unsent_tags(rule: Rule) -> dict[str, Invalid]:
-    """By pattern, those under sentinel/ or salt/ that match nothing which Sentinel sends."""
+    """An error for each pattern under sentinel/ or salt/ that matches nothing Sentinel sends."""
     errors = {}
     for pattern in rule.patterns:
         if not is_sent(pattern):

@@ -1,4 +1,4 @@
-"""The tags that Sentinel sends, to tell when a rule waits for one that never comes."""
+"""Matches a rule's pattern against the tags in `tags.yaml`, to find one that can never fire."""
 
 import difflib
 import re
@@ -61,7 +61,7 @@ def _with_first_word_corrected(pattern: str) -> str | None:
 
 
 def _fits(parts: Sequence[str], tag: Sequence[str], *, shifted: bool = False) -> bool:
-    """`shifted` once a `*` has stood for several segments.
+    """Whether a pattern can match a tag. `shifted` is set once a `*` has covered several segments.
 
     From there on, a word must not be taken for a free name: minion/*/strat is a typing error,
     and not minion/web1/state_result/strat.

@@ -122,7 +122,7 @@ def test_a_minion_passes_over_what_a_later_release_adds(master, minion):
     deliveries = [{"job": job, "age": 0, "remaining": 60}]
     master.send({"type": "jobs", "minion": "web1", "deliveries": deliveries, "novelty": 1})
     assert master.result().value is True
-    assert "'novelty' is passed over" in minion.log()
+    assert "'novelty' is ignored" in minion.log()
 
 
 def test_a_minion_goes_on_after_a_malformed_message(master, minion):

@@ -1,1 +1,1 @@
-"""The files behind `salt://`."""
+"""The files behind `salt://`: `roots.py` serves them, and `cache.py` fetches them to a minion."""

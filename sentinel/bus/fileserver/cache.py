@@ -23,31 +23,33 @@ KEEP_SECONDS = 7 * 86400
 _IN_MEMORY_BYTES = 16 << 20
 
 
-def _piece(ask: Ask, question: GetFile) -> FileChunk | None:
-    piece: FileChunk | None = msgspec.convert(ask(question), FileChunk | None)
-    return piece
+def _fetch_chunk(ask: Ask, request: GetFile) -> FileChunk | None:
+    chunk: FileChunk | None = msgspec.convert(ask(request), FileChunk | None)
+    return chunk
 
 
 class CachedFile:
-    def __init__(self, ask: Ask, folder: Path, which: GetFile, about: FileChunk) -> None:
+    """One of the master's files. It is downloaded on first use, unless the cache has it."""
+
+    def __init__(self, ask: Ask, folder: Path, request: GetFile, info: FileChunk) -> None:
         self._ask = ask
-        self._which = which
-        self.shown = f"salt://{which.path}"
+        self._request = request
+        self.shown = f"salt://{request.path}"
         # Named by content, so nothing that the master says becomes a path.
-        self._path = folder / about.sha256
-        self.sha256, self.mode, self._size = about.sha256, about.mode, about.size
+        self._path = folder / info.sha256
+        self.sha256, self.mode, self._size = info.sha256, info.mode, info.size
 
     def _download(self) -> Iterator[bytes]:
         digest, offset = hashlib.sha256(), 0
         while offset < self._size:
-            piece = _piece(self._ask, msgspec.structs.replace(self._which, offset=offset))
-            if not piece or not piece.content:
+            chunk = _fetch_chunk(self._ask, msgspec.structs.replace(self._request, offset=offset))
+            if not chunk or not chunk.content:
                 break
-            digest.update(piece.content)
-            offset += len(piece.content)
-            yield piece.content
+            digest.update(chunk.content)
+            offset += len(chunk.content)
+            yield chunk.content
         if digest.hexdigest() != self.sha256:
-            raise Transient(f"salt://{self._which.path} changed while it was fetched; try again")
+            raise Transient(f"salt://{self._request.path} changed while it was fetched; try again")
 
     def _is_cached(self) -> bool:
         try:
@@ -81,7 +83,7 @@ class CachedFile:
 
 
 class MasterFiles:
-    """For one job, which then sees each file in one version."""
+    """The master's files for one job, which sees only one version of each."""
 
     def __init__(self, ask: Ask, folder: Path, environments: Callable[[], list[str]]) -> None:
         self._ask = ask
@@ -94,8 +96,8 @@ class MasterFiles:
 
     def find(self, url: str, saltenv: str) -> CachedFile | None:
         if (key := split_url(url, saltenv)) not in self._found:
-            about = _piece(self._ask, which := GetFile(normalise(key[0]), normalise(key[1])))
-            self._found[key] = CachedFile(self._ask, self._folder, which, about) if about else None
+            info = _fetch_chunk(self._ask, request := GetFile(normalise(key[0]), normalise(key[1])))
+            self._found[key] = CachedFile(self._ask, self._folder, request, info) if info else None
         return self._found[key]
 
     def _list(self, url: str, saltenv: str, *, folders: bool) -> list[str]:

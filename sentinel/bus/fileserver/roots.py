@@ -48,6 +48,8 @@ class LocalFile:
 
 
 class Roots:
+    """Finds and lists files in each environment's root folders."""
+
     def __init__(self, roots: Mapping[str, Sequence[Path]]) -> None:
         self._roots = {name: list(map(os.path.realpath, paths)) for name, paths in roots.items()}
         self._all = tuple(

@@ -11,12 +11,12 @@ from sentinel.core.store.connection import Reader, scalar
 
 CURSOR = "reactor"
 
-#: In bytes of the log: with this much unjudged, batches wait.
-_ROOM = 256 << 10
+#: Batches wait while the reactor is behind by this many bytes of the log.
+_MAX_BACKLOG = 256 << 10
 #: But small ones go on for longer, since they add little to anyone's wait.
-_SMALL, _ROOM_FOR_SMALL = 8 << 10, 3 * _ROOM
-#: A reactor that is stuck, or has no owner, must not stop intake altogether.
-_PATIENCE = 1.0
+_SMALL_BATCH, _MAX_BACKLOG_FOR_SMALL = 8 << 10, 3 * _MAX_BACKLOG
+#: Intake goes on after this long, so that a stuck or absent reactor cannot stop it for good.
+_STALL_TIMEOUT = 1.0
 _BEHIND = (
     "SELECT value - position FROM counters, cursors "
     "WHERE counters.name = 'log head' AND cursors.name = ?"
@@ -30,18 +30,20 @@ class Backpressure:
         self._db = db
         self._queue: list[tuple[int, int, str]] = []
         self._weights: dict[str, int] = {}
-        #: Bytes sent, by each and by the round that is being served. No credit is saved up.
+        #: Virtual time, in bytes: for each minion, and for the queue. An idle minion saves up
+        #: nothing.
         self._sent: dict[str, int] = {}
         self._round = 0
-        #: As last read, and all that was let in since; so a calm master seldom asks.
-        self._behind = _ROOM_FOR_SMALL
+        #: The backlog as last read, plus all that was admitted since. An idle master seldom queries
+        #: it.
+        self._behind = _MAX_BACKLOG_FOR_SMALL
         self._moved = time.monotonic()
 
     def __bool__(self) -> bool:
         return bool(self._queue)
 
     def enter(self, minion: str, weight: int) -> None:
-        """A minion has one place, however often it connects."""
+        """Queue a minion's batch. A minion has only one place, however often it connects."""
         if not self._queue:
             self._moved = time.monotonic()
         if minion not in self._weights:
@@ -52,7 +54,7 @@ class Backpressure:
 
     def admit(self) -> list[str]:
         """The minions whose batches may be stored now."""
-        if self._queue and self._behind >= _ROOM:
+        if self._queue and self._behind >= _MAX_BACKLOG:
             self._behind = scalar(self._db, _BEHIND, CURSOR, default=0)
             if self.pause() <= 0:
                 self._behind = 0
@@ -60,7 +62,7 @@ class Backpressure:
         while self._queue:
             _, start, minion = self._queue[0]
             weight = self._weights[minion]
-            if self._behind >= (_ROOM_FOR_SMALL if weight <= _SMALL else _ROOM):
+            if self._behind >= (_MAX_BACKLOG_FOR_SMALL if weight <= _SMALL_BATCH else _MAX_BACKLOG):
                 break
             heapq.heappop(self._queue)
             del self._weights[minion]
@@ -70,5 +72,5 @@ class Backpressure:
         return admitted
 
     def pause(self) -> float:
-        """Until it is worth asking again, unless the cursor moves."""
-        return self._moved + _PATIENCE - time.monotonic() if self._queue else _PATIENCE
+        """The seconds until `admit` is worth calling again, if the reactor does not move."""
+        return self._moved + _STALL_TIMEOUT - time.monotonic() if self._queue else _STALL_TIMEOUT

@@ -41,8 +41,9 @@ def take_grains(tx: Transaction, minion: str, hello: Hello) -> None:
         fleet.keep_grains(tx, minion, grains)
 
 
-def _on_this_clock(event: Event, lag: float) -> Event:
-    """A minion's clock that is far behind must not make its new events look like a backlog."""
+def _correct_time(event: Event, lag: float) -> Event:
+    """Shift the time if the minion's clock is far behind, or new events would look like
+    a backlog."""
     # An event that would then lie in the future is from before that clock was set back.
     if lag > _TOLERATED_LAG and event.time + lag <= event.received + 1:
         return msgspec.structs.replace(event, time=min(event.time + lag, event.received))
@@ -57,7 +58,7 @@ def take(tx: Transaction, minion: str, batch: Batch, clock_lag: float = 0) -> No
         check_size("the record", len(body), MAX_RETURN_BYTES + _ENVELOPE_BYTES)
         record = _decode(body)
         if isinstance(record, EventRecord):
-            event = _on_this_clock(record.as_event(minion), clock_lag)
+            event = _correct_time(record.as_event(minion), clock_lag)
             if event.tag == compliance_tag:
                 compliance.take(tx, event)
             elif event.tag == problems_tag:

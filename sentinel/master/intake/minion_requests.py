@@ -1,4 +1,4 @@
-"""Answers minions' questions, on threads of its own so that a slow pillar delays no event."""
+"""Answers minions' requests, on separate threads so that a slow pillar delays no event."""
 
 import logging
 import queue
@@ -35,6 +35,8 @@ _MAX_ANSWER_BYTES = 5 << 20
 
 
 class MinionRequestHandler:
+    """Takes requests from the bus thread, and answers each on a worker thread."""
+
     def __init__(self, store: Store, fleet: Fleet, files: Roots, config: MasterConfig) -> None:
         self._config = config
         self._store = store
@@ -42,7 +44,8 @@ class MinionRequestHandler:
         self._files = files
         #: Set if the master issues certificates.
         self.issue: Callable[[Store, str, bytes, float], list[str]] | None = None
-        #: A connection has one question open at most, and a minion few connections.
+        #: The queue is bounded: a connection has one open request, and a minion has few
+        #: connections.
         self._waiting: queue.SimpleQueue[tuple[Session, wire.FromMinion] | None]
         self._waiting = queue.SimpleQueue()
 
@@ -53,9 +56,9 @@ class MinionRequestHandler:
         self._waiting.put(None)
 
     def step(self, send: Send) -> None:
-        if not (turn := self._waiting.get()) or not turn[0].open:
+        if not (waiting := self._waiting.get()) or not waiting[0].open:
             return
-        session, message = turn
+        session, message = waiting
         try:
             value = msgspec.msgpack.encode(self._answer(session.minion, message))
             check_size("the answer", len(value), _MAX_ANSWER_BYTES)
@@ -90,15 +93,14 @@ class MinionRequestHandler:
             case requests.GetTargetingInfo():
                 return member.labels, self._fleet.nodegroups(), self._files.environments()
             case requests.GetEnforcementLimits():
-                return self._leeway(minion)
+                return self._enforcement_limits(minion)
             case requests.GetFile(path, saltenv, offset):
                 if file := self._files.find(path, saltenv):
                     content = b"" if offset is None else next(file.chunks(offset), b"")
                     return requests.FileChunk(file.sha256, file.size, file.mode, content)
             case requests.ListFolder(path, saltenv, folders):
-                return (self._files.list_folders if folders else self._files.list_files)(
-                    path, saltenv
-                )
+                listing = self._files.list_folders if folders else self._files.list_files
+                return listing(path, saltenv)
             case requests.GetSharedFiles():
                 return share(self._config, self._files, minion, message)
             case requests.GetMine(target, target_type, name):
@@ -111,8 +113,8 @@ class MinionRequestHandler:
                 return evidence_store.receive(self._store, minion, label, offset, content, quota)
         return None
 
-    def _leeway(self, minion: str) -> EnforcementLimits:
-        """Enforcing is held as a rule named `compliance` would be, for an event from there now."""
+    def _enforcement_limits(self, minion: str) -> EnforcementLimits:
+        """Enforcement is paused whenever a rule named `compliance` would be, for this minion."""
         now = master_event(report_tag(minion), {}, origin=minion)
         held = pauses_and_silences.load(self._store).reason("compliance", now, self._fleet.includes)
         return EnforcementLimits(list(waivers.of_minion(self._store, minion)), held)

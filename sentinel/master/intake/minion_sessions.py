@@ -24,23 +24,26 @@ log = logging.getLogger(__name__)
 
 _RECORDS_PER_COMMIT = 2000
 _CONFIRMING_SECONDS = 3.0
-_OBEYED = wire.RuleSetApplied()
+_APPLIED = wire.RuleSetApplied()
 
 
 class _Peer:
-    def __init__(self, session: Session, orders: str) -> None:
+    """The state of one minion's connection."""
+
+    def __init__(self, session: Session, digest: str) -> None:
         self.session = session
-        #: The digest of the orders that it has, or has been sent.
-        self.orders = orders
-        #: Each change that may touch its orders is counted: as made, as sent, and as confirmed.
-        self.changes, self.told, self.obeyed = 1, 0, 0
-        #: From the bus thread, and then sorted into the next three. All are bounded by credit.
+        #: The digest of the rule set that it has, or has been sent.
+        self.digest = digest
+        #: Counts of the changes that may affect its rule set: made, sent, and applied by the
+        #: minion.
+        self.changes, self.sent, self.applied = 1, 0, 0
+        #: Messages from the bus thread, to be sorted into the next three. Credit bounds them all.
         self.arrived: list[wire.FromMinion] = []
         #: Batches that are over the quota, with when each is due. Their credit stays spent.
-        self.held: list[tuple[float, wire.Batch]] = []
+        self.over_quota: list[tuple[float, wire.Batch]] = []
         #: A batch of events that waits for the reactor.
-        self.paced: wire.Batch | None = None
-        #: For its next turn.
+        self.awaiting_reactor: wire.Batch | None = None
+        #: Messages to handle in its next turn.
         self.unread: list[wire.FromMinion] = []
         #: How far its clock was behind this one's when its last batch of events came.
         self.clock_lag = 0.0
@@ -50,41 +53,43 @@ class _Peer:
 
 
 class MinionSessions:
+    """One thread that serves all minions in turns, with one commit for each turn."""
+
     def __init__(self, store: Store, protected: Callable[[], list[str]], quotas: Quotas) -> None:
         self._quotas = quotas
         self._slowed: dict[str, _Peer] = {}
         self._store = store
-        self._pacer = backpressure.Backpressure(store)
+        self._backpressure = backpressure.Backpressure(store)
         self._may_admit = False
         self._protected = protected
         self._peers: dict[str, _Peer] = {}
-        #: The minions that need attention, in the order that they came to.
-        self._line: dict[str, None] = {}
+        #: The minions that need a turn, in order of arrival.
+        self._queue: dict[str, None] = {}
         self._changed = threading.Condition()
         self._confirmed = threading.Condition()
         #: Set once the rules are loaded.
         self.dispatch: RuleDistributor | None = None
         store.listen(cursors.topic(backpressure.CURSOR), self._note_judged)
         store.listen(outbox.TOPIC, self._note_jobs)
-        store.listen(pauses_and_silences.TOPIC, lambda _: self._note_orders(None))
-        store.listen(GRAINS_TOPIC, self._note_orders)
+        store.listen(pauses_and_silences.TOPIC, lambda _: self._note_rule_change(None))
+        store.listen(GRAINS_TOPIC, self._note_rule_change)
 
     def deliver(self, session: Session, message: wire.FromMinion) -> None:
-        """For the bus thread; it never waits for the store."""
+        """Take a message from the bus thread. It never waits for the store."""
         with self._changed:
             if isinstance(message, wire.Hello):
                 self._peers[session.minion] = _Peer(session, message.orders)
             (peer := self._peers[session.minion]).arrived.append(message)
             if isinstance(message, wire.Batch) and message.clock:
                 peer.clock_lag = time.time() - message.clock
-            if not self._line:
+            if not self._queue:
                 self._changed.notify()
-            self._line[session.minion] = None
+            self._queue[session.minion] = None
 
     def _note_judged(self, _: object) -> None:
         with self._changed:
             self._may_admit = True
-            if self._pacer:
+            if self._backpressure:
                 self._changed.notify()
 
     def _note_jobs(self, minions: Iterable[str] | None) -> None:
@@ -92,84 +97,88 @@ class MinionSessions:
             for minion in self._peers if minions is None else minions:
                 if peer := self._peers.get(minion):
                     peer.may_have_jobs = True
-                    self._line[minion] = None
+                    self._queue[minion] = None
             self._changed.notify()
 
-    def _note_orders(self, minions: Iterable[str] | None) -> None:
+    def _note_rule_change(self, minions: Iterable[str] | None) -> None:
         with self._changed:
             for minion in self._peers if minions is None else minions:
                 if peer := self._peers.get(minion):
                     peer.changes += 1
-                    self._line[minion] = None
+                    self._queue[minion] = None
             self._changed.notify()
 
     def reissue_orders(self) -> None:
         """For when a setting that they depend on may have changed."""
         if self.dispatch:
             self.dispatch.is_outdated = True
-        self._note_orders(None)
+        self._note_rule_change(None)
 
     def confirm_orders(self) -> set[str]:
         """The minions that have their orders as they now stand. It waits for connected ones."""
-        self._note_orders(None)
+        self._note_rule_change(None)
         with self._changed:
             wanted = {peer: peer.changes for peer in self._peers.values()}
         behind = list(wanted)
 
         def is_done() -> bool:
             while behind and (
-                behind[-1].obeyed >= wanted[behind[-1]] or not behind[-1].session.open
+                behind[-1].applied >= wanted[behind[-1]] or not behind[-1].session.open
             ):
                 behind.pop()
             return not behind
 
         with self._confirmed:
             self._confirmed.wait_for(is_done, _CONFIRMING_SECONDS)
-        return {p.session.minion for p, n in wanted.items() if p.obeyed >= n and p.session.open}
+        return {p.session.minion for p, n in wanted.items() if p.applied >= n and p.session.open}
 
-    def _brief(self, peers: Iterable[_Peer], send: Send) -> None:
-        """One set of orders is on its way to a minion at a time."""
-        due = {peer: peer.changes for peer in peers if peer.obeyed == peer.told != peer.changes}
+    def _send_rule_sets(self, peers: Iterable[_Peer], send: Send) -> None:
+        """Send changed rule sets. Only one is on its way to a minion at a time."""
+        due = {peer: peer.changes for peer in peers if peer.applied == peer.sent != peer.changes}
         if not (self.dispatch and due):
             return
         in_force = pauses_and_silences.load(self._store)
         for peer, changes in due.items():
-            orders = self.dispatch.orders_for(peer.session.minion, in_force)
-            peer.told = changes
-            if orders.digest == peer.orders:
-                self._note_obeyed(peer)
+            rule_set = self.dispatch.orders_for(peer.session.minion, in_force)
+            peer.sent = changes
+            if rule_set.digest == peer.digest:
+                self._note_applied(peer)
             else:
-                peer.orders = orders.digest
-                send(peer.session, orders)
+                peer.digest = rule_set.digest
+                send(peer.session, rule_set)
 
-    def _note_obeyed(self, peer: _Peer) -> None:
+    def _note_applied(self, peer: _Peer) -> None:
         with self._confirmed:
-            peer.obeyed = peer.told
+            peer.applied = peer.sent
             self._confirmed.notify_all()
 
     def wake(self) -> None:
         self._note_jobs(())
 
     def step(self, send: Send) -> None:
-        """Serve the minions at the head of the line: one commit, and only then the answers."""
+        """Serve the minions at the head of the queue: one commit, and only then the answers."""
         turn = self._next_turn()
         try:
-            for minion in self._pacer.admit():
-                if (peer := self._peers.get(minion)) and peer.paced and peer.session.open:
-                    self._let_in(peer, peer.paced)
-                    peer.paced = turn[peer] = None
+            for minion in self._backpressure.admit():
+                if (
+                    (peer := self._peers.get(minion))
+                    and peer.awaiting_reactor
+                    and peer.session.open
+                ):
+                    self._admit(peer, peer.awaiting_reactor)
+                    peer.awaiting_reactor = turn[peer] = None
                     self._may_admit = True
             if self.dispatch and self.dispatch.take_up_rules():
-                self._note_orders(None)
+                self._note_rule_change(None)
             if any(self._must_store(peer, m) for peer in turn for m in peer.unread):
                 with self._store.transaction() as tx:
                     self._record(tx, turn)
             for peer in turn:
-                if _OBEYED in peer.unread:
-                    self._note_obeyed(peer)
-                    peer.unread.remove(_OBEYED)
+                if _APPLIED in peer.unread:
+                    self._note_applied(peer)
+                    peer.unread.remove(_APPLIED)
             # Before the welcome, so that a pause comes before all that the minion then does.
-            self._brief(turn, send)
+            self._send_rule_sets(turn, send)
             for peer in turn:
                 while peer.unread:
                     if reply := self._reply(peer, peer.unread[0]):
@@ -178,7 +187,7 @@ class MinionSessions:
             self._hand_out([p for p in turn if p.ready_for_jobs and p.may_have_jobs], send)
         except BaseException:
             with self._changed:
-                self._line.update(dict.fromkeys(peer.session.minion for peer in turn))
+                self._queue.update(dict.fromkeys(peer.session.minion for peer in turn))
                 self._may_admit = True
             raise
 
@@ -186,21 +195,21 @@ class MinionSessions:
         turn: dict[_Peer, None] = {}
         records = 0
         with self._changed:
-            pause = min(self._release_due(), self._pacer.pause())
-            if not (self._line or (self._may_admit and self._pacer)):
+            pause = min(self._release_due(), self._backpressure.pause())
+            if not (self._queue or (self._may_admit and self._backpressure)):
                 self._changed.wait(pause)
             self._may_admit = False
-            for minion in list(itertools.islice(self._line, _RECORDS_PER_COMMIT)):
-                del self._line[minion]
+            for minion in list(itertools.islice(self._queue, _RECORDS_PER_COMMIT)):
+                del self._queue[minion]
                 if (peer := self._peers.get(minion)) and not peer.session.open:
                     del self._peers[minion]  # It will send again what was not acknowledged.
                 elif peer:
                     turn[peer] = None
-                    if (records := records + self._sort(peer)) >= _RECORDS_PER_COMMIT:
+                    if (records := records + self._sort_arrivals(peer)) >= _RECORDS_PER_COMMIT:
                         break
         return turn
 
-    def _sort(self, peer: _Peer) -> int:
+    def _sort_arrivals(self, peer: _Peer) -> int:
         """Returns how many records it has for this turn."""
         minion = peer.session.minion
         for message in peer.arrived:
@@ -209,40 +218,44 @@ class MinionSessions:
             elif (due := self._quotas.open_at(minion, message.lane)) > time.monotonic():
                 self._hold(peer, message, due)
             elif message.lane == "events":
-                peer.paced, ration = message, self._quotas.ration(minion, message.lane)
-                self._pacer.enter(minion, weight(message.records[:ration]))
+                peer.awaiting_reactor, slice_size = (
+                    message,
+                    self._quotas.slice_size(minion, message.lane),
+                )
+                self._backpressure.enter(minion, weight(message.records[:slice_size]))
             else:
-                self._let_in(peer, message)
+                self._admit(peer, message)
         peer.arrived.clear()
         return sum(len(m.records) for m in peer.unread if isinstance(m, wire.Batch))
 
     def _hold(self, peer: _Peer, batch: wire.Batch, due: float) -> None:
-        """Here, and not by a late answer, since a new connection starts with fresh credit."""
-        peer.held.append((due, batch))
+        """Keep a batch until it is due. Delaying the answer would not do: a reconnect renews
+        credit."""
+        peer.over_quota.append((due, batch))
         self._slowed[peer.session.minion] = peer
 
-    def _let_in(self, peer: _Peer, batch: wire.Batch) -> None:
-        ration = self._quotas.ration(peer.session.minion, batch.lane)
-        if ration and (rest := batch.records[ration:]):
+    def _admit(self, peer: _Peer, batch: wire.Batch) -> None:
+        slice_size = self._quotas.slice_size(peer.session.minion, batch.lane)
+        if slice_size and (rest := batch.records[slice_size:]):
             self._hold(peer, wire.Batch(batch.lane, batch.last, rest), 0)
             batch = delivery.PartialBatch(
-                batch.lane, batch.last, batch.records[:ration], left=len(rest)
+                batch.lane, batch.last, batch.records[:slice_size], left=len(rest)
             )
         peer.unread.append(batch)
 
     def _release_due(self) -> float:
-        """Returns how long to wait before looking again."""
+        """Queue the held batches that are due. Returns the seconds until the next one is."""
         now, pause = time.monotonic(), 1.0
         for minion, peer in list(self._slowed.items()):
             if not peer.session.open:
-                peer.held.clear()
-            if due := [batch for when, batch in peer.held if when <= now]:
+                peer.over_quota.clear()
+            if due := [batch for when, batch in peer.over_quota if when <= now]:
                 peer.arrived += due
-                peer.held = [each for each in peer.held if each[0] > now]
-                self._line[minion] = None
-            if not peer.held:
+                peer.over_quota = [each for each in peer.over_quota if each[0] > now]
+                self._queue[minion] = None
+            if not peer.over_quota:
                 del self._slowed[minion]
-            pause = min([pause, *(when - now for when, _ in peer.held)])
+            pause = min([pause, *(when - now for when, _ in peer.over_quota)])
         return pause
 
     def _reply(self, peer: _Peer, message: wire.FromMinion) -> wire.FromMaster | None:

@@ -19,8 +19,8 @@ _NOTICE_INTERVAL = 600.0
 _STORED_STEP = 0.01
 #: What a commit costs, in records. It keeps a flood of tiny batches within the rate too.
 _LEAST_RECORDS = 2
-#: A whole batch would keep another minion's event waiting, in the store and then in the reactor.
-_RATIONS_PER_SECOND = 25
+#: Near its quota, a minion's batches are stored in slices, so they do not delay others' events.
+_SLICES_PER_SECOND = 25
 _NEARLY = 0.8
 #: What the store adds to a record.
 _ROW_BYTES = 200
@@ -32,19 +32,20 @@ def weight(records: list[bytes]) -> int:
 
 
 class _Account(NamedTuple):
-    """Two buckets that drain steadily, and may be overfilled by one batch: when each is empty."""
+    """One lane's two leaky buckets, each as the time when it is empty. One batch may
+    overfill it."""
 
     rate: float = -math.inf
     storage: float = -math.inf
     unstored: int = 0
-    told: float = -math.inf
+    warned: float = -math.inf
 
 
 _UNUSED = _Account()
 
 
 class Quotas:
-    """Times are monotonic. The store's are not, and count only once, at the start."""
+    """Charges each batch to its sender's rate and storage quota. Times are monotonic."""
 
     def __init__(self, store: Store, quota: Quota) -> None:
         self._quota = quota
@@ -62,20 +63,20 @@ class Quotas:
         account = self._accounts.get((minion, lane), _UNUSED)
         return max(account.rate - self._burst_seconds, account.storage - self._quota.period)
 
-    def ration(self, minion: str, lane: Lane) -> int | None:
+    def slice_size(self, minion: str, lane: Lane) -> int | None:
         """How many records to take at once, from a lane whose burst is nearly used up."""
         account = self._accounts.get((minion, lane), _UNUSED)
         if account.rate - time.monotonic() > _NEARLY * self._burst_seconds:
-            return max(_LEAST_RECORDS, self._quota.rate // _RATIONS_PER_SECOND)
+            return max(_LEAST_RECORDS, self._quota.rate // _SLICES_PER_SECOND)
         return None
 
     def charge(self, tx: Transaction, minion: str, batch: Batch, *, alone: bool = False) -> None:
-        """It takes effect with the commit, so a failing store costs a minion nothing.
+        """Charge a batch when it commits, so that a failing store costs a minion nothing.
 
         A minion that is `alone` can delay no other, so only its storage counts.
         """
         quota, now, size = self._quota, time.monotonic(), weight(batch.records)
-        rate, storage, unstored, told = self._accounts.get(key := (minion, batch.lane), _UNUSED)
+        rate, storage, unstored, warned = self._accounts.get(key := (minion, batch.lane), _UNUSED)
         records = 0 if alone else max(len(batch.records), _LEAST_RECORDS)
         rate = max(rate, now) + records / quota.rate
         storage = max(storage, now) + size * quota.period / max(quota.storage, 1)
@@ -89,12 +90,12 @@ class Quotas:
                 time.time(),
             )
         wait, which = max((rate - self._burst_seconds, "rate"), (storage - quota.period, "storage"))
-        if wait > now and now - told > _NOTICE_INTERVAL:
-            told = now
+        if wait > now and now - warned > _NOTICE_INTERVAL:
+            warned = now
             log.warning("%s is over its %s quota, and is slowed", minion, which)
             data = {"id": minion, "lane": batch.lane, "quota": which}
             eventlog.append(tx, master_event("sentinel/master/slowed", data))
-        tx.defer(self._keep, (key, _Account(rate, storage, unstored, told)))
+        tx.defer(self._keep, (key, _Account(rate, storage, unstored, warned)))
 
     def _keep(self, tx: Transaction, accounts: list[tuple[tuple[str, Lane], _Account]]) -> None:
         tx.on_commit(lambda: self._accounts.update(accounts))

@@ -1,4 +1,4 @@
-"""Serves the regional masters, as the exchange serves minions, on a thread of its own."""
+"""Stores what regional masters (syndics) send, and hands them their minions' jobs."""
 
 import logging
 import threading
@@ -43,6 +43,8 @@ class _Peer:
 
 
 class SyndicSessions:
+    """One thread that serves all syndics, so that a busy region does not delay direct minions."""
+
     def __init__(self, store: Store, fleet: Fleet) -> None:
         self._store = store
         self._regions = fleet.regions
@@ -51,15 +53,15 @@ class SyndicSessions:
         self._peers: dict[str, _Peer] = {}
         self._lock = threading.Lock()
         #: The minions that have new jobs; None if any may.
-        self._noted: set[str] | None = set()
-        self._stirred = threading.Event()
-        self.wake = self._stirred.set
+        self._with_new_jobs: set[str] | None = set()
+        self._woken = threading.Event()
+        self.wake = self._woken.set
         if syndics:
             store.listen(regions.TOPIC, fleet.regions.note_change)
             store.listen(outbox.TOPIC, self._note_jobs)
 
     def deliver(self, session: Session, message: wire.FromMinion) -> None:
-        """For the bus thread; it never waits for the store."""
+        """Take a message from the bus thread. It never waits for the store."""
         if isinstance(message, wire.Hello):
             self._peers[session.minion] = _Peer(session)
         self._peers[session.minion].unread.append(message)
@@ -68,13 +70,13 @@ class SyndicSessions:
     def _note_jobs(self, minions: Iterable[str] | None) -> None:
         with self._lock:
             if minions is None:
-                self._noted = None
-            elif self._noted is not None:
-                self._noted.update(minions)
+                self._with_new_jobs = None
+            elif self._with_new_jobs is not None:
+                self._with_new_jobs.update(minions)
         self.wake()
 
     def step(self, send: Send) -> None:
-        self._stirred.clear()
+        self._woken.clear()
         pause = 1.0
         for peer in [each for each in list(self._peers.values()) if each.session.open]:
             name = peer.session.minion
@@ -88,7 +90,7 @@ class SyndicSessions:
                 if reply:
                     send(peer.session, reply)
         self._hand_out(send)
-        self._stirred.wait(pause)
+        self._woken.wait(pause)
 
     def _serve(self, peer: _Peer, message: wire.FromMinion) -> wire.FromMaster | None:
         name = peer.session.minion
@@ -114,10 +116,10 @@ class SyndicSessions:
 
     def _hand_out(self, send: Send) -> None:
         with self._lock:
-            noted, self._noted = self._noted, set()
+            with_new_jobs, self._with_new_jobs = self._with_new_jobs, set()
         try:
             regional = self._regions.minions()
-            for minion in regional if noted is None else noted & regional.keys():
+            for minion in regional if with_new_jobs is None else with_new_jobs & regional.keys():
                 if peer := self._peers.get(regional[minion].syndic):
                     peer.due[minion] = None
             for peer in list(self._peers.values()):
@@ -157,22 +159,22 @@ class SyndicSessions:
         return page
 
 
-class _Afar(NamedTuple):
+class _ViaSyndic(NamedTuple):
     vitals: wire.Heartbeat | None = None
 
 
 class RegionalPresence(Mapping[str, Presence]):
     """Who is connected: to this master, or to a syndic that is."""
 
-    def __init__(self, direct: Mapping[str, Presence], scopes: regions.Regions) -> None:
+    def __init__(self, direct: Mapping[str, Presence], known_regions: regions.Regions) -> None:
         self._direct = direct
-        self._regions = scopes
+        self._regions = known_regions
 
     def __getitem__(self, name: str) -> Presence:
         if not (regional := self._regions.minions().get(name)):
             return self._direct[name]
         if regional.connected and regional.syndic in self._direct:
-            return _Afar()
+            return _ViaSyndic()
         raise KeyError(name)
 
     def __iter__(self) -> Iterator[str]:

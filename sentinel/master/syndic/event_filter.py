@@ -32,28 +32,32 @@ def _is_lease(event: Event) -> bool:
 
 
 def _is_ending(event: Event) -> bool:
-    """Anyone may fire such a tag, but not choose the id."""
+    """Whether it is a job's real return. Anyone may fire such a tag, but not choose the id."""
     return bool(_ENDING.fullmatch(event.tag)) and event.id == derive_id(event.tag)
 
 
 class EventFilter:
+    """Picks the events, returns and leases that the central master must get."""
+
     def __init__(self, db: Reader, patterns: list[str]) -> None:
         self._db = db
         self._matchers = list(map(tag_matcher, (*patterns, _LOST)))
 
     def choose(self, lane: Lane, events: Sequence[Event]) -> dict[str, _Chosen]:
-        """By the event's id. The region's reactor must have judged them."""
+        """Return the records to send, by event id. The region's reactor must have
+        judged them all."""
         chosen = dict((self._urgent if lane == "urgent" else self._events)(events))
-        # The central master tells of drift anew, from the report.
-        kin = {
+        # The central master makes the drift events again from a report, so their verdicts go with
+        # it.
+        related = {
             e.id: [e.id, *(compliance.notice_ids(e.id) if e.tag == report_tag(e.origin) else ())]
             for e in events
             if e.id in chosen
         }
-        met = verdicts.met_by(self._db, [id for ids in kin.values() for id in ids])
+        met = verdicts.met_by(self._db, [id for ids in related.values() for id in ids])
         for id, record in chosen.items():
             record.judged = sorted(
-                {rule for each in kin[id] for rule in met[each] if is_name(rule)}
+                {rule for each in related[id] for rule in met[each] if is_name(rule)}
             )
         return chosen
 
@@ -75,18 +79,17 @@ class EventFilter:
                 data = encrypted_returns.unsealed(self._db, each)
                 yield each.id, PassedReturn(data["id"], jid, jobs.result_in(data))
         for each in leases:
-            # One that only looks like a lease's event is none.
+            # Skip an event that has a lease's tag but not its fields.
             with contextlib.suppress(KeyError, TypeError, ValueError, msgspec.ValidationError):
                 yield each.id, PassedLease(each.origin, self._lease(each, theirs))
 
     def _lease(self, event: Event, theirs: dict[str, str]) -> LeaseRecord:
-        """From the event, in which secrets are masked."""
+        """Rebuild the lease from its event, in which secrets are masked."""
         data = event.data
         fields = {
             **data,
-            **{
-                key: datetime.fromisoformat(data[key]).timestamp() for key in ("started", "expires")
-            },
+            "started": datetime.fromisoformat(data["started"]).timestamp(),
+            "expires": datetime.fromisoformat(data["expires"]).timestamp(),
             "id": data["lease"],
             "jid": theirs.get(data["jid"], data["jid"]),
             "cause": Cause(event.cause, data["rule"], event.depth),
@@ -94,9 +97,8 @@ class EventFilter:
         # Only its latest state has a revision, so no earlier one can take its place.
         if body := scalar(self._db, "SELECT body FROM leases WHERE id = ?", data["lease"]):
             now = msgspec.json.decode(body, type=Lease)
-            if (format_time(now.expires), bool(now.ended)) == (
-                data["expires"],
-                bool(data["ended"]),
+            if format_time(now.expires) == data["expires"] and bool(now.ended) == bool(
+                data["ended"]
             ):
                 fields["revision"] = now.revision
         record = {"change": event.tag.rpartition("/")[2], "lease": fields, "time": event.time}

@@ -1,4 +1,4 @@
-"""One lane going up: a cursor into the region's log, which moves when the centre has committed."""
+"""Reads the region's event log for the central master."""
 
 import logging
 import time
@@ -45,7 +45,7 @@ def leave(store: Store) -> None:
 
 
 def earlier_leases(db: Reader) -> list[Event]:
-    """The starts of the leases in force that no lane will come to."""
+    """The start events of current leases from before the region joined, which no lane reads."""
     sql = "SELECT id, minion FROM leases WHERE ended = 0 AND expires > ?"
     ids = [
         lease_records.event_id(minion, id, "started") for id, minion in db.query(sql, time.time())
@@ -54,26 +54,28 @@ def earlier_leases(db: Reader) -> list[Event]:
     return eventlog.by_id(db, [id for (id,) in query_among(db, sql, ids, counter(db, _JOINED))])
 
 
-def _mark(db: Reader, position: int) -> SpoolPosition:
-    """A log that was put back to a copy has other events at the same positions."""
+def _position_at(db: Reader, position: int) -> SpoolPosition:
+    """The epoch comes from the event's id, since a restored log has other events at a position."""
     id = scalar(db, "SELECT id FROM events WHERE position = ?", position, default="")
     return SpoolPosition(derive_id(id)[:16], position)
 
 
 class Feed:
-    def __init__(self, store: Store, lane: Lane, chooser: EventFilter) -> None:
+    """One lane's cursor into the log. It moves only when the central master has committed."""
+
+    def __init__(self, store: Store, lane: Lane, event_filter: EventFilter) -> None:
         self._store = store
         self._lane = lane
-        self._chooser = chooser
+        self._filter = event_filter
         self._cursor = cursors.claim(store, CURSORS[lane])
         self._read = self._sent = self._cursor.position
-        self._spoke = 0.0
+        self._last_sent = 0.0
 
     def resume(self, theirs: SpoolPosition | None) -> None:
         """Either side may have been put back to a copy. In doubt, events are sent again."""
         store, stored = self._store, self._cursor.stored(self._store)
         oldest = max(counter(store, _JOINED), eventlog.tail(store))
-        if theirs and theirs == _mark(store, theirs.seq):
+        if theirs and theirs == _position_at(store, theirs.seq):
             start = theirs.seq
         else:
             start = stored if theirs and theirs.seq >= stored else oldest
@@ -90,17 +92,17 @@ class Feed:
     def is_behind(self) -> bool:
         return self._read < eventlog.head(self._store)
 
-    def carrying(self, records: list[bytes]) -> Batch:
-        self._sent, self._spoke = self._read, time.monotonic()
-        return Batch(self._lane, _mark(self._store, self._read), records)
+    def batch_of(self, records: list[bytes]) -> Batch:
+        self._sent, self._last_sent = self._read, time.monotonic()
+        return Batch(self._lane, _position_at(self._store, self._read), records)
 
-    def turn_page(self) -> tuple[bool, list[bytes]]:
-        """Whether it has read on, and what must be sent. It stays behind the region's reactor."""
+    def read_page(self) -> tuple[bool, list[bytes]]:
+        """Return whether the cursor moved, and the records to send. It stays behind the reactor."""
         judged = scalar(self._store, "SELECT position FROM cursors WHERE name = 'reactor'") or 0
         if judged <= self._read:
             return False, []
         page = [e for e in eventlog.read_placed(self._store, self._read) if e[0] <= judged]
-        chosen = self._chooser.choose(self._lane, [event for _, event in page])
+        chosen = self._filter.choose(self._lane, [event for _, event in page])
         records: list[bytes] = []
         room = BATCH_BYTES
         for position, event in page:
@@ -112,5 +114,5 @@ class Feed:
             self._read = position
         return bool(page), records
 
-    def owes_word(self) -> bool:
-        return self._read > self._sent and time.monotonic() - self._spoke > _IDLE_SECONDS
+    def must_report_position(self) -> bool:
+        return self._read > self._sent and time.monotonic() - self._last_sent > _IDLE_SECONDS

@@ -50,13 +50,15 @@ _TEMPLATES = (".sls", ".jinja", ".jinja2", ".j2", ".tmpl")
 
 def start(config: MasterConfig, store: Store, workers: Workers) -> None:
     """On every master of the region, since each reads its own disk."""
-    settings, taker = config.settings, FileSync(config, store, workers.stopping)
-    taker.drop_unwanted()
+    settings, sync = config.settings, FileSync(config, store, workers.stopping)
+    sync.drop_unwanted()
     if settings.syndic_master and (settings.syndic_rules or settings.syndic_states):
-        workers.repeat("central files", taker.step)
+        workers.repeat("central files", sync.step)
 
 
 class FileSync:
+    """Fetches changed files at intervals, and checks each before it replaces the old version."""
+
     def __init__(self, config: MasterConfig, store: Store, stopping: threading.Event) -> None:
         self._config = config
         self._store = store
@@ -78,7 +80,7 @@ class FileSync:
         return Roots({"base": [self._config.taken(kind)]})
 
     def drop_unwanted(self) -> None:
-        """The region's own choice does not wait for the link."""
+        """Remove the files that the settings no longer ask for, without waiting for the link."""
         if not (self._config.settings.syndic_master and any(self._wanted.values())):
             problems.report(self._store, _SOURCE, [])
         for kind, globs in self._wanted.items():
@@ -109,8 +111,8 @@ class FileSync:
 
     def _take_all(self, ask: Callable[[Any], Any]) -> None:
         share = msgspec.convert(ask(GetSharedFiles(**self._wanted)), SharedFiles)
-        pieces = [*share.rules.values(), *share.states.values()]
-        if len(pieces) > MAX_FILES or sum(abs(piece.size) for piece in pieces) > MAX_BYTES:
+        chunks = [*share.rules.values(), *share.states.values()]
+        if len(chunks) > MAX_FILES or sum(abs(chunk.size) for chunk in chunks) > MAX_BYTES:
             limit = f"{MAX_FILES:,} files or {MAX_BYTES >> 20} MiB"
             self._report(Invalid(f"more than {limit} are offered", hint="narrow syndic_states"))
             return
@@ -139,20 +141,20 @@ class FileSync:
             elif not (name.endswith(".sls") and self._own.find(f"{name[:-4]}/init.sls", "base")):
                 yield name
 
-    def _take(self, ask: Callable[[Any], Any], kind: _Kind, name: str, piece: FileChunk) -> None:
-        """Nothing takes the place of the last good version until it is checked."""
+    def _take(self, ask: Callable[[Any], Any], kind: _Kind, name: str, chunk: FileChunk) -> None:
+        """Check a file as a draft, and only then replace the last good version."""
         shutil.rmtree(self._drafts, ignore_errors=True)
         shown = f"central {kind}/{name}"
         if kind == "rules":
-            replace_file(draft := self._drafts / "rules", piece.content)
+            replace_file(draft := self._drafts / "rules", chunk.content)
             lists = Lists(self._config.paths.config, ChangeDetector())
             taken_rules(read_text(draft), Path(shown), lists)
         else:
-            draft = Path(CachedFile(ask, self._drafts, GetFile(name, "base"), piece).local_path)
+            draft = Path(CachedFile(ask, self._drafts, GetFile(name, "base"), chunk).local_path)
             if name.endswith(_TEMPLATES):
                 _check_state(read_text(draft), name, shown)
         self._audit("taken", kind, name, hashlib.sha256(draft.read_bytes()).hexdigest())
-        draft.chmod(_mode(piece))
+        draft.chmod(_mode(chunk))
         private_dir((path := self._config.taken(kind) / name).parent)
         move_into_place(draft, path)
 
@@ -172,9 +174,9 @@ class FileSync:
             self._reported.add(key)
 
 
-def _mode(piece: FileChunk) -> int:
-    """A state may keep the source's mode. Here, the folder above keeps others out."""
-    return piece.mode & 0o777 | 0o400
+def _mode(chunk: FileChunk) -> int:
+    """Keep the source's mode, since a state may copy it. The parent folder keeps others out."""
+    return chunk.mode & 0o777 | 0o400
 
 
 def _check_state(source: str, name: str, shown: str) -> None:

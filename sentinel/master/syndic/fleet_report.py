@@ -16,7 +16,7 @@ _RECORDS = 500
 
 
 class FleetReport:
-    """It is all told again on each connection, so none of it is stored."""
+    """Queues changes to the list of minions. Each connection starts afresh, so none is stored."""
 
     def __init__(self, fleet: Fleet, connected: Container[str]) -> None:
         self._fleet = fleet
@@ -26,8 +26,8 @@ class FleetReport:
         self.begin()
 
     def begin(self) -> None:
-        self._told: dict[str, bool] | None = None
-        self._called = 0.0
+        self._reported: dict[str, bool] | None = None
+        self._checked = 0.0
         #: A name stands for that minion's grains, which are read when their turn comes.
         self._waiting: deque[Passed | str] = deque()
 
@@ -43,22 +43,26 @@ class FleetReport:
 
     def is_complete(self) -> bool:
         """Whether every minion, and all else that waited, has been put in a batch."""
-        told = self._told
-        return told is not None and not self._waiting and told.keys() >= set(self._fleet.accepted())
+        reported = self._reported
+        return (
+            reported is not None
+            and not self._waiting
+            and reported.keys() >= set(self._fleet.accepted())
+        )
 
-    def _call(self) -> None:
-        self._called, before = time.monotonic(), self._told or {}
+    def _queue_changes(self) -> None:
+        self._checked, before = time.monotonic(), self._reported or {}
         now = {minion: minion in self._connected for minion in self._fleet.accepted()}
         with self._lock:
             changed, self._changed = self._changed, set()
         self._waiting.extend(m for m in now if m not in before or changed is None or m in changed)
-        if now != self._told:
+        if now != self._reported:
             self._waiting.append(Roster(now))
-        self._told = now
+        self._reported = now
 
     def next_records(self) -> list[bytes]:
-        if not self._waiting and time.monotonic() - self._called >= INTERVAL:
-            self._call()
+        if not self._waiting and time.monotonic() - self._checked >= INTERVAL:
+            self._queue_changes()
         records: list[bytes] = []
         room = BATCH_BYTES
         while self._waiting and len(records) < _RECORDS:

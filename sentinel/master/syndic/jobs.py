@@ -1,4 +1,4 @@
-"""Turns the central master's jobs into the region's own, by the one path that all jobs take."""
+"""Submits the central master's jobs in the region, through the same checks as any other job."""
 
 from msgspec.structs import replace
 
@@ -25,12 +25,12 @@ _FORGOTTEN = Result.of(
 
 
 def own_id(theirs: str, minion: str) -> str:
-    """The same each time, so it runs once; and never the id of one of the region's own jobs."""
+    """The job's id in the region. It is the same on each delivery, so that the job runs once."""
     return derive_id(CENTRAL, theirs, minion)
 
 
 def central_ids(db: Reader, jids: list[str]) -> dict[str, str]:
-    """For those of the region's jobs that came from the central master."""
+    """Map those of the region's job ids that came from the central master to the ids there."""
     return dict(query_among(db, "SELECT jid, theirs FROM central_jobs WHERE jid IN", jids))
 
 
@@ -39,7 +39,7 @@ def result_in(data: Data) -> Result:
 
 
 def take(store: Store, submitter: Submitter, deliveries: list[Delivery]) -> list[PassedReturn]:
-    """Returns the ends of jobs that it has had before, since those may have been lost."""
+    """Submit new jobs. Returns the results of those that ended before, which may have been lost."""
     endings = []
     with store.transaction() as tx:
         for delivery in deliveries:
@@ -51,9 +51,9 @@ def take(store: Store, submitter: Submitter, deliveries: list[Delivery]) -> list
                 _enter(tx, submitter, jid, delivery)
                 tx.flush()
             elif not outbox.is_open(tx, jid):
-                told = outbox.returns(tx, jid, [minion])
-                told = told or outbox.returns(tx, jid, [minion], "expired")
-                result = result_in(told[minion]) if told else _FORGOTTEN
+                returns = outbox.returns(tx, jid, [minion])
+                returns = returns or outbox.returns(tx, jid, [minion], "expired")
+                result = result_in(returns[minion]) if returns else _FORGOTTEN
                 endings.append(PassedReturn(minion, theirs, result))
     return endings
 
@@ -78,7 +78,7 @@ def _enter(tx: Transaction, submitter: Submitter, jid: str, delivery: Delivery) 
             region = submitter.fleet.settings.syndic_id
             result = Result.of("refused", f"The region {region} refuses: {explain(error)[:4000]}")
     unrun = Job(jid, "local", function, [], {}, job.cause)
-    # Entered, so that it is kept as long as any other job.
+    # Store the job that did not run, so that it is remembered as long as any other.
     outbox.enqueue(tx, unrun, [])
     outbox.tell_return(tx, unrun, minion, result)
 

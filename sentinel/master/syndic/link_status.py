@@ -19,11 +19,11 @@ def note(store: Store, master: str, trouble: str | None) -> None:
     if rows and (rows[0][0], rows[0][2]) == (master, trouble):
         return
     with store.transaction() as tx:
-        has_turned = bool(rows and not rows[0][2]) != (not trouble)
-        since = rows[0][1] if rows and not has_turned else time.time()
+        went_up_or_down = bool(rows and not rows[0][2]) != (not trouble)
+        since = rows[0][1] if rows and not went_up_or_down else time.time()
         tx.execute("DELETE FROM central_link")
         tx.execute("INSERT INTO central_link VALUES (?, ?, ?)", master, since, trouble)
-        if has_turned:
+        if went_up_or_down:
             tag = "sentinel/master/syndic/" + ("down" if trouble else "up")
             log.append(tx, master_event(tag, {"master": master, "reason": trouble}))
 

@@ -22,13 +22,7 @@ from sentinel.master.syndic.records import (
 )
 from sentinel.model.compliance import report_tag
 from sentinel.model.errors import Refused
-from sentinel.model.events import (
-    Event,
-    master_event,
-    minion_event_id,
-    parse_data,
-    parse_tag,
-)
+from sentinel.model.events import Event, master_event, minion_event_id, parse_data, parse_tag
 from sentinel.model.names import derive_id, is_name
 from sentinel.model.records import RuleReport
 from sentinel.model.values import MAX_GRAINS_BYTES, MAX_RETURN_BYTES, check_size, normalise
@@ -38,14 +32,16 @@ _HINT = "an id must match its region's `minions` and no other's, and have no key
 
 
 class Receiver:
-    def __init__(self, tx: Transaction, scopes: regions.Regions, syndic: str) -> None:
+    """Checks and stores one batch's records, in the batch's transaction."""
+
+    def __init__(self, tx: Transaction, known_regions: regions.Regions, syndic: str) -> None:
         self._tx = tx
-        self._scopes = scopes
+        self._regions = known_regions
         self._syndic = syndic
 
     def _is_own(self, minion: object) -> bool:
         is_id = isinstance(minion, str) and is_name(minion)
-        return is_id and self._scopes.may_speak_for(str(minion)) == self._syndic
+        return is_id and self._regions.may_speak_for(str(minion)) == self._syndic
 
     def store(self, body: bytes) -> None:
         record, size = _decode(body), len(body)
@@ -53,7 +49,8 @@ class Receiver:
             self._roster(record.minions)
         elif isinstance(record, PassedGrains):
             check_size("the grains", size, 2 * MAX_GRAINS_BYTES)
-            # The roster tells of strangers.
+            # Grains of a minion that is not this region's are skipped. The roster reports the
+            # minion.
             if self._is_own(record.minion):
                 fleet.keep_grains(self._tx, record.minion, normalise(record.grains))
         elif record.minion and not self._is_own(record.minion):
@@ -66,9 +63,9 @@ class Receiver:
             check_size("the return", size, MAX_RETURN_BYTES + (64 << 10))
             self._return(record)
 
-    def _roster(self, told: dict[str, bool]) -> None:
+    def _roster(self, reported: dict[str, bool]) -> None:
         tx, syndic = self._tx, self._syndic
-        own = {minion: int(up) for minion, up in told.items() if self._is_own(minion)}
+        own = {minion: int(up) for minion, up in reported.items() if self._is_own(minion)}
         sql = "SELECT minion, connected FROM regional_minions WHERE syndic = ?"
         before: dict[str, int] = dict(tx.query(sql, syndic))
         stale = [(syndic, m) for m, up in before.items() if own.get(m) != up]
@@ -81,14 +78,14 @@ class Receiver:
             tx.notify(regions.TOPIC)
         for minion in own.keys() - before.keys():
             tx.notify(outbox.TOPIC, minion)
-        if strangers := sorted(told.keys() - own.keys()):
+        if foreign := sorted(reported.keys() - own.keys()):
             tag = "sentinel/master/refused"
-            reasons = [f"{syndic} may not speak for {each}: {_HINT}" for each in strangers[:10]]
-            data = {"id": syndic, "records": len(strangers), "reasons": reasons}
-            log.append(tx, master_event(tag, data, id=derive_id(tag, syndic, *strangers)))
+            reasons = [f"{syndic} may not speak for {each}: {_HINT}" for each in foreign[:10]]
+            data = {"id": syndic, "records": len(foreign), "reasons": reasons}
+            log.append(tx, master_event(tag, data, id=derive_id(tag, syndic, *foreign)))
 
     def _own_id(self, id: str | None) -> str | None:
-        """The same for each resend, and never that of another's event."""
+        """The event's id here: the same on each resend, and different for each region."""
         return id and minion_event_id(self._syndic, id)
 
     def _event(self, record: PassedEvent) -> None:

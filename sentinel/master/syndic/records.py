@@ -14,7 +14,7 @@ from sentinel.model.values import Data
 MAX_MINIONS = 50_000
 
 _Name = Annotated[str, msgspec.Meta(pattern=NAME_PATTERN)]
-#: The rules that have judged it in the region. The central master's of those names leave it be.
+#: The rules that have judged it in the region. Central rules of the same names skip it.
 _Judged = Annotated[list[_Name], msgspec.Meta(max_length=10_000)]
 
 

@@ -21,7 +21,7 @@ from sentinel.model.records import LANES, Lane
 
 log = logging.getLogger(__name__)
 
-#: While the region's reactor has yet to judge what is next.
+#: How long to wait when the region's reactor has not yet judged the next event.
 _REACTOR_PAUSE = 0.005
 _PRUNE_INTERVAL = 60.0
 
@@ -45,6 +45,8 @@ def start(
 
 
 class Uplink:
+    """A region's main connection to the central master."""
+
     def __init__(
         self,
         config: MasterConfig,
@@ -59,12 +61,12 @@ class Uplink:
         self._stopping = stopping
         self._wakeup = Wakeup()
         self.wake = self._wakeup.signal
-        self._chooser = EventFilter(store, config.settings.syndic_events)
-        self._feeds = {lane: feed.Feed(store, lane, self._chooser) for lane in LANES}
-        self._roll = fleet_report.FleetReport(submitter.fleet, connected)
+        self._filter = EventFilter(store, config.settings.syndic_events)
+        self._feeds = {lane: feed.Feed(store, lane, self._filter) for lane in LANES}
+        self._fleet_report = fleet_report.FleetReport(submitter.fleet, connected)
         self._dialler = central_dialler(config)
         store.listen(eventlog.TOPIC, lambda _: self.wake())
-        store.listen(fleet.GRAINS_TOPIC, self._roll.note_grains)
+        store.listen(fleet.GRAINS_TOPIC, self._fleet_report.note_grains)
 
     def step(self) -> None:
         """Try each central master once, and stay with the first that works."""
@@ -90,32 +92,32 @@ class Uplink:
             if isinstance(message, wire.Welcome):
                 self._begin(link, message)
                 credit = set(LANES)
-                link.vitals = lambda: wire.Heartbeat(link_status.lag(self._store)[0])
+                link.make_heartbeat = lambda: wire.Heartbeat(link_status.lag(self._store)[0])
             elif isinstance(message, wire.Stored):
                 self._feeds[message.lane].acknowledge()
                 credit.add(message.lane)
             elif isinstance(message, wire.Jobs):
-                self._roll.add(jobs.take(self._store, self._submitter, message.deliveries))
+                self._fleet_report.add(jobs.take(self._store, self._submitter, message.deliveries))
                 link.send(wire.Taken([]))
             if "urgent" in credit:
                 introduced = True
-                if records := self._roll.next_records():
-                    link.send(self._feeds["urgent"].carrying(records))
+                if records := self._fleet_report.next_records():
+                    link.send(self._feeds["urgent"].batch_of(records))
                     credit.remove("urgent")
                     introduced = False
             # A central rule can aim only at a minion that it has heard of.
-            if introduced and self._roll.is_complete():
+            if introduced and self._fleet_report.is_complete():
                 credit -= self._send_logged(link, credit)
 
     def _send_logged(self, link: Link, credit: set[Lane]) -> set[Lane]:
-        """Returns the lanes that it has used."""
+        """Send the next events from the log. Returns the lanes that have used their credit."""
         used: set[Lane] = set()
         has_moved = False
         for lane, each in ((lane, self._feeds[lane]) for lane in LANES if lane in credit):
-            turned, records = each.turn_page()
-            has_moved |= turned
-            if records or each.owes_word():
-                link.send(each.carrying(records))
+            moved, records = each.read_page()
+            has_moved |= moved
+            if records or each.must_report_position():
+                link.send(each.batch_of(records))
                 used.add(lane)
         if any(self._feeds[lane].is_behind() for lane in credit - used):
             self._stopping.wait(0 if has_moved else _REACTOR_PAUSE)
@@ -126,10 +128,12 @@ class Uplink:
         if not welcome.syndic:
             name = self._config.settings.syndic_id
             raise Disconnected(f"it takes this key for a minion's; list {name} under its `syndics`")
-        self._roll.begin()
+        self._fleet_report.begin()
         for lane, each in self._feeds.items():
             each.resume(welcome.marks.get(lane))
-        self._roll.add(self._chooser.choose("urgent", feed.earlier_leases(self._store)).values())
+        self._fleet_report.add(
+            self._filter.choose("urgent", feed.earlier_leases(self._store)).values()
+        )
         master = self._dialler.names[link.address]
         link_status.note(self._store, master, None)
         log.info("connected to the central master %s", master)

@@ -1,1 +1,1 @@
-"""Jobs that a minion or a master starts by itself, at intervals or by cron."""
+"""Jobs that a minion starts by itself, at intervals or by cron. Start with `scheduler.py`."""

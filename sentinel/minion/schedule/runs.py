@@ -27,6 +27,8 @@ class Run(msgspec.Struct, frozen=True):
 
 
 class Runs:
+    """Stores each scheduled job's timer and current run, and spools the returns."""
+
     def __init__(self, store: Store, spool: Spool, minion: str) -> None:
         self._store = store
         self._spool = spool

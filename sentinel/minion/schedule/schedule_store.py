@@ -34,7 +34,7 @@ def stored_timers(db: Reader) -> dict[str, Timer]:
 
 
 def forget_timers(tx: Transaction) -> None:
-    """For a store that was put back: what was due in the copy may have run since."""
+    """After a restore, reset all timers: a job that was due in the copy may have run since."""
     tx.execute("UPDATE schedule_runs SET timer = NULL, requested = 0")
     _note_change(tx)
 
@@ -55,6 +55,8 @@ def _keep_section(tx: Transaction, source: str, section: Any) -> None:
 
 
 class ScheduleStore:
+    """Reads and changes the schedule, for the scheduler and the `schedule.*` functions."""
+
     def __init__(self, store: Store, spool: Spool, folder: Path) -> None:
         self._store = store
         self._spool = spool
@@ -118,7 +120,7 @@ class ScheduleStore:
             self._change(name, {_SWITCHED: enabled})
 
     def _change(self, name: str, values: Data) -> None:
-        """By source; None takes the job out of it."""
+        """Set the job's value in each source. None removes it from that source."""
         with self._spool.urgent() as tx:
             for source, value in values.items():
                 section = {**_section(tx, source), name: value}

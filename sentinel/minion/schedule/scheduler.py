@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class Scheduler:
+    """The thread that keeps the jobs' timers, and reloads the schedule when it changes."""
+
     def __init__(
         self,
         store: Store,
@@ -47,10 +49,11 @@ class Scheduler:
         self._workers = workers
         self._execute = execute
         self._clock = clock
-        self._book = schedule_store.ScheduleStore(store, spool, folder)
+        self._schedule = schedule_store.ScheduleStore(store, spool, folder)
         self._runs = Runs(store, spool, minion)
         self._changes = ChangeDetector()
         self._woken = threading.Event()
+        self.wake = self._woken.set
         self._revision: int | None = None
         self._entries: dict[str, ScheduledJob] = {}
         self._switches: dict[str, bool] = {}
@@ -63,9 +66,6 @@ class Scheduler:
         self._runs.recover()
         store.listen(schedule_store.TOPIC, lambda _: self.wake())
 
-    def wake(self) -> None:
-        self._woken.set()
-
     def step(self) -> None:
         self._woken.clear()
         self._woken.wait(min(self.start_due(), self._changes.pause()))
@@ -77,7 +77,7 @@ class Scheduler:
             self._revision = None
             self._load()
             self._revision = revision
-        waits = [self._tend(name, entry) for name, entry in self._entries.items()]
+        waits = [self._start_if_due(name, entry) for name, entry in self._entries.items()]
         return min(filter(None, waits), default=float("inf"))
 
     def _load(self) -> None:
@@ -87,7 +87,7 @@ class Scheduler:
         self._changes.note_all(settings_files(self._folder, "minion"))
         errors = []
         try:
-            written = self._book.written()
+            written = self._schedule.written()
         except Invalid as error:
             # The beacons read the same files, and raise the event.
             log.error("the schedule stays as it was: %s", error)
@@ -104,7 +104,7 @@ class Scheduler:
             self._runs.keep_only(set(written))
             errors += self._last_good.keep(texts)
             self._refused.report(errors)
-        self._switches = self._book.switches()
+        self._switches = self._schedule.switches()
         self._timers, self._known = schedule_store.stored_timers(self._store), self._runs.known()
 
     def _use_last_good(self, name: str, at: Place) -> None:
@@ -112,8 +112,8 @@ class Scheduler:
             with contextlib.suppress(Invalid):
                 self._entries[name] = parse_job(name, msgspec.json.decode(text), at)
 
-    def _tend(self, name: str, entry: ScheduledJob) -> float | None:
-        """Returns the seconds until it needs another look."""
+    def _start_if_due(self, name: str, entry: ScheduledJob) -> float | None:
+        """Returns the seconds until the job must be checked again."""
         if name in self._running:
             return None  # Its end wakes the loop.
         now = self._clock()

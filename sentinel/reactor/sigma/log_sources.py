@@ -9,7 +9,7 @@ from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.values import Data
 
-#: A field of an event's data as text; None if the beacon could not learn it.
+#: Reads a field of an event's data as text; None if the beacon could not learn it.
 Field = Callable[[Data], str | None]
 
 
@@ -24,7 +24,7 @@ def _field(*path: str) -> Field:
 
 @lru_cache(maxsize=16)
 def _unquoted(cmdline: str) -> str:
-    """A word is in single quotes, and a single quote of its own is in double ones."""
+    """Undo shell quoting: words are in single quotes, and a single quote is in double ones."""
     return re.sub("""'([^']*)'|"(')\"""", r"\1\2", cmdline)
 
 
@@ -39,6 +39,8 @@ def _command(key: str) -> Field:
 
 
 class LogSource(NamedTuple):
+    """One of Sigma's log sources: the events that stand for it, and how to read its fields."""
+
     name: str
     pattern: str
     #: Whether an event with a matching tag is of this kind.

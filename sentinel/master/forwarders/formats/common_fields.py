@@ -22,6 +22,8 @@ _LEVELS: dict[str, Level] = {
 
 
 class CommonFields(msgspec.Struct, kw_only=True):
+    """One event's facts under common names. Each format maps these to its own."""
+
     kind: Kind = "other"
     #: The tag without the names and ids in it, such as `ssh_auth/failed`.
     action: str
