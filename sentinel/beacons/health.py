@@ -9,8 +9,9 @@ from sentinel.core.store.database import Transaction
 from sentinel.model.values import Data, normalise, to_json
 
 
-def _ensure(tx: Transaction, name: str) -> None:
+def _set(tx: Transaction, name: str, assignments: str, *values: object) -> None:
     tx.execute("INSERT OR IGNORE INTO beacons (name) VALUES (?)", name)
+    tx.execute(f"UPDATE beacons SET {assignments} WHERE name = ?", *values, name)
 
 
 def position(db: Reader, name: str) -> Any:
@@ -21,16 +22,8 @@ def position(db: Reader, name: str) -> Any:
 def advance(
     tx: Transaction, name: str, position: Any, source: str, read: int, matched: int
 ) -> None:
-    _ensure(tx, name)
-    tx.execute(
-        "UPDATE beacons SET position = ?, source = ?, lines_read = lines_read + ?, "
-        "lines_matched = lines_matched + ? WHERE name = ?",
-        to_json(position),
-        source,
-        read,
-        matched,
-        name,
-    )
+    counts = "lines_read = lines_read + ?, lines_matched = lines_matched + ?"
+    _set(tx, name, f"position = ?, source = ?, {counts}", to_json(position), source, read, matched)
 
 
 def problem(db: Reader, name: str) -> str | None:
@@ -39,8 +32,7 @@ def problem(db: Reader, name: str) -> str | None:
 
 
 def set_problem(tx: Transaction, name: str, reason: str | None) -> None:
-    _ensure(tx, name)
-    tx.execute("UPDATE beacons SET problem = ? WHERE name = ?", normalise(reason), name)
+    _set(tx, name, "problem = ?", normalise(reason))
 
 
 def refusals(db: Reader) -> dict[str, str]:
@@ -51,8 +43,7 @@ def set_refusals(tx: Transaction, reasons: dict[str, str]) -> None:
     """Replace the list of beacons whose current settings are refused, each with the reason."""
     tx.execute("UPDATE beacons SET refusal = NULL")
     for name, reason in reasons.items():
-        _ensure(tx, name)
-        tx.execute("UPDATE beacons SET refusal = ? WHERE name = ?", reason, name)
+        _set(tx, name, "refusal = ?", reason)
 
 
 def forget(tx: Transaction, name: str) -> None:

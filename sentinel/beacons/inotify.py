@@ -63,8 +63,7 @@ class Inotify:
         self._libc.inotify_rm_watch(self._fd, watch)
 
     def read(self) -> Iterator[KernelEvent]:
-        """Yield the queued events, but at most about 8 MiB, so that a writer cannot
-        keep it busy."""
+        """Yield the queued events, up to about 8 MiB, so that no writer can keep it busy."""
         for _ in range(128):
             try:
                 buffer, offset = os.read(self._fd, _BUFFER_BYTES), 0

@@ -89,8 +89,7 @@ class LogFile:
     def read(
         self, new_stream: Callable[[], str], log: str, *, is_live: bool, final: bool = False
     ) -> list[Line] | None:
-        """Return the next lines, or None if the content was replaced. A `final` one needs no
-        newline."""
+        """The next lines; None if the content was replaced. A `final` line needs no newline."""
         bookmark = self.bookmark
         while True:
             before, chunk = self._before_and_after(_CHUNK_BYTES)

@@ -36,8 +36,7 @@ class Replay:
                 yield Event(new_id(), self._prefix + finding.tag, when, self._minion, data, now)
 
     def _lines(self, log: BinaryIO) -> Iterator[str]:
-        """Decode a block at a time, since decoding each line alone would take a tenth
-        of the time."""
+        """Decode a block at a time: decoding each line would take a tenth of the time."""
         rest = b""
         while block := log.read(MAX_LINE_BYTES):
             first, ended, others = (rest + block).partition(b"\n")

@@ -133,8 +133,7 @@ class BeaconRunner:
         return self._thread.is_alive()
 
     def abandon_if_hung(self, elapsed: float, limit: float) -> bool:
-        """Give up on a thread that has been busy too long. It cannot be killed, but commits no
-        more."""
+        """Give up on a hung thread. It cannot be killed, but it will commit nothing more."""
         if self._busy_for is None:
             return self._abandoned
         with self._busy_lock:
@@ -311,8 +310,7 @@ class BeaconRunner:
     def _commit_or_retry(
         self, source: Source, parser: Parser, progress: _Progress, store: _Write | None
     ) -> None:
-        """A log can be read again after a failure. Kernel events cannot, so their commit is
-        retried."""
+        """Retry a `Watch` beacon's commit, since kernel events cannot be read again."""
         while True:
             try:
                 return self._commit(source, parser, progress, store)

@@ -50,8 +50,7 @@ class BeaconSupervisor:
             self.load()
 
     def load(self) -> None:
-        """Reload, and wait until each beacon has started. A broken one keeps its last good
-        settings."""
+        """Reload, and wait for each beacon to start. A broken one keeps its old settings."""
         self._must_reload = True
         found = definitions.load(self._folder, self._changes, self._pillar)
         usable = self._last_good.with_fallbacks(found)

@@ -1,4 +1,7 @@
-"""Records a job's writes to watched paths, so that beacons can tell them from anyone else's."""
+"""Records a job's writes to watched paths, so that beacons can tell them from anyone else's.
+
+It also finds a link that was planted in a watched path's place, so that no job writes through it.
+"""
 
 import contextlib
 import hashlib
@@ -13,11 +16,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sentinel.beacons import own_writes, planted_links
+from sentinel.beacons import baseline, own_writes
+from sentinel.beacons.baseline import Version
 from sentinel.beacons.own_writes import OwnWrite, Watched, WriteLocks, is_within, resolve_parent
-from sentinel.core.store.connection import StoreError
+from sentinel.core.store.connection import Reader, StoreError
 from sentinel.core.store.database import Store
-from sentinel.host.snapshots import Snapshot, Stamp, hashed_snapshot, path_text, stat_snapshot
+from sentinel.host.snapshots import (
+    Snapshot,
+    Stamp,
+    hashed_snapshot,
+    os_path,
+    path_text,
+    stat_snapshot,
+)
 from sentinel.host.write_observer import PlannedWrite, WriteObserver
 from sentinel.plugin.context import JobInfo
 from sentinel.plugin.host import UNCHANGED, Ownership, PlantedLink
@@ -25,6 +36,56 @@ from sentinel.plugin.host import UNCHANGED, Ownership, PlantedLink
 log = logging.getLogger(__name__)
 
 _SET_ID = stat.S_ISUID | stat.S_ISGID
+
+
+#: The kernel's own limit.
+_MAX_LINKS = 40
+
+
+def _links_on_the_way(path: str) -> Iterator[str]:
+    """Yield the real name of each link that is followed to reach `path`."""
+    reached, parts, followed = "/", os.path.abspath(path).split("/"), 0
+    while parts and followed < _MAX_LINKS:
+        step = os.path.normpath(os.path.join(reached, parts.pop(0)))
+        if not os.path.islink(step):
+            reached = step
+            continue
+        yield step
+        target, followed = os.readlink(step), followed + 1
+        reached = "/" if target.startswith("/") else reached
+        parts = [*target.split("/"), *parts]
+
+
+def _expected_version(db: Reader, real_path: str) -> Version | None:
+    """What should be at this path. None if no integrity beacon knows the path."""
+    for watched in own_writes.watched_paths(db, real_path):
+        if not (name := watched.name_for(real_path)):
+            continue
+        # The beacon may not yet have taken a job's write, or an acceptance, into its baseline.
+        for mark in reversed(own_writes.pending(db, watched.beacon).values()):
+            if os_path(mark.path) == name and mark.act in ("link", "move", "replace", "accept"):
+                return Version(mark.after)
+        if history := baseline.load(db, watched.beacon, name):
+            return history.baseline or history.seen
+    return None
+
+
+def _is_planted(db: Reader, link: str, is_repair: bool) -> bool:
+    if not (found := stat_snapshot(link)):
+        return False
+    if not (version := _expected_version(db, link)):
+        # Salt's file beacons keep no baseline, so the link's owner decides.
+        is_watched = any(each.name_for(link) for each in own_writes.watched_paths(db, link))
+        return is_watched and is_repair and found.uid not in (0, os.geteuid())
+    if not version.snapshot:
+        return is_repair  # It replaced nothing, and a person's own job may be meant to use it.
+    return (version.snapshot.kind, version.snapshot.target) != ("link", found.target)
+
+
+def _find_planted_link(db: Reader, path: str, *, is_repair: bool) -> str | None:
+    """The first planted link on the way to `path`. A repair is a job that a rule started."""
+    planted = (link for link in _links_on_the_way(path) if _is_planted(db, link, is_repair))
+    return next(planted, None)
 
 
 class _Step(NamedTuple):
@@ -53,7 +114,7 @@ class WriteRecorder(WriteObserver):
 
     def planted_link(self, path: str) -> str | None:
         try:
-            return planted_links.find(self._store, path, is_repair=bool(self._occasion.cause.rule))
+            return _find_planted_link(self._store, path, is_repair=bool(self._occasion.cause.rule))
         except StoreError:
             return None
 
@@ -63,7 +124,7 @@ class WriteRecorder(WriteObserver):
         if now and now.kind == "file" and not self._occasion.cause.rule:
             return UNCHANGED
         with contextlib.suppress(StoreError):
-            version = planted_links.expected(self._store, resolve_parent(path))
+            version = _expected_version(self._store, resolve_parent(path))
             if version and (right := version.snapshot) and right.kind == "file":
                 return Ownership(right.uid, right.gid, right.mode)
         return UNCHANGED

@@ -85,7 +85,7 @@ class EnrolmentServer:
         self._clients[connection] = client
         self._selector.register(connection, selectors.EVENT_READ)
         keys = self._keys
-        rotations = keys.pedigree.handovers[-enrolment.MAX_ROTATIONS :]
+        rotations = keys.history.handovers[-enrolment.MAX_ROTATIONS :]
         offer = Offer(
             keys.identity, keys.transport.public, keys.endorsement, client.challenge, rotations
         )
@@ -114,8 +114,7 @@ class EnrolmentServer:
         )
 
     def _has_room(self, minion: str) -> bool:
-        """Apply the rate limit. It counts minions, so one that keeps asking takes only
-        one place."""
+        """Apply the rate limit. A minion that keeps asking counts only once a second."""
         if (second := int(time.monotonic())) != self._second:
             self._second, self._admitted = second, set()
         if minion not in self._admitted and len(self._admitted) >= ADMISSIONS_PER_SECOND:

@@ -29,7 +29,7 @@ class KeyChange(NamedTuple):
     files: dict[str, bytes | None]
     fingerprint: str
 
-    def carry_out(self) -> None:
+    def apply(self) -> None:
         with locked(self.folder):
             keys.finish_change(self.folder)
             if _basis(self.folder) != self.basis:
@@ -60,15 +60,15 @@ def plan_rotation(
     new = Signer(os.urandom(KEY_BYTES))
     statement = rotation_statement(old.public, new.public)
     rotation = KeyRotation(old.public, old.sign(statement), new.sign(statement))
-    pedigree = KeyHistory(new.public, (*held.pedigree.handovers, rotation), held.pedigree.deputies)
-    return _plan(folder, basis, new, CurveKey(os.urandom(KEY_BYTES)), pedigree, save=new_file)
+    history = KeyHistory(new.public, (*held.history.handovers, rotation), held.history.deputies)
+    return _plan(folder, basis, new, CurveKey(os.urandom(KEY_BYTES)), history, save=new_file)
 
 
 def plan_going_offline(folder: Path, file: Path) -> KeyChange:
     basis, held = _open(folder)
     if not held.private:
         raise Invalid("the identity key is offline already")
-    return _plan(folder, basis, held.private, held.transport, held.pedigree, save=file)
+    return _plan(folder, basis, held.private, held.transport, held.history, save=file)
 
 
 def _open(folder: Path) -> tuple[bytes, MasterKeys]:
@@ -83,7 +83,7 @@ def _plan(
     basis: bytes,
     identity: Signer,
     transport: CurveKey,
-    pedigree: KeyHistory,
+    history: KeyHistory,
     *,
     save: Path | None,
 ) -> KeyChange:
@@ -98,13 +98,13 @@ def _plan(
         grant = DelegatedKey(
             identity.public, delegated.public, identity.sign(delegation_statement(delegated.public))
         )
-        pedigree = msgspec.structs.replace(
-            pedigree,
-            deputies=(*pedigree.deputies, grant),
+        history = msgspec.structs.replace(
+            history,
+            deputies=(*history.deputies, grant),
             endorsement=identity.endorse(transport.public),
         )
         files = {keys.IDENTITY: None, keys.DELEGATED: key_text(delegated.seed)}
     # The last change is a write, which syncs the folder before the journal is removed.
     files[keys.TRANSPORT] = key_text(transport.secret)
-    files[keys.HISTORY] = msgspec.json.encode(pedigree)
+    files[keys.HISTORY] = msgspec.json.encode(history)
     return KeyChange(folder, basis, files, keys.fingerprint(identity.public))

@@ -111,20 +111,20 @@ class MasterKeys:
             self.private = None
             if not kept or (folder / IDENTITY).exists():
                 self.private = Signer(keep_key(folder / IDENTITY, os.urandom(KEY_BYTES)))
-                self.pedigree = kept or KeyHistory(self.private.public)
+                self.history = kept or KeyHistory(self.private.public)
                 self.transport = CurveKey.kept_in(folder / TRANSPORT)
                 self.endorsement = self.private.endorse(self.transport.public)
                 signer = self.private
             elif kept.deputies:
-                self.pedigree, self.endorsement = kept, kept.endorsement
+                self.history, self.endorsement = kept, kept.endorsement
                 self.transport = CurveKey(read_key(folder / TRANSPORT))
                 signer = Signer(read_key(folder / DELEGATED))
             else:
                 raise Invalid("is missing", hint=_RESTORE, at=Place(str(folder / IDENTITY)))
-        self.identity = self.pedigree.identity
+        self.identity = self.history.identity
         #: The key that signs the audit trail.
         self.signer, self.sign = signer.public, signer.sign
-        if self.signer not in self.pedigree.signers_now() or not is_endorsed(
+        if self.signer not in self.history.signers_now() or not is_endorsed(
             self.identity, self.transport.public, self.endorsement
         ):
             raise Invalid("these keys do not belong together", hint=_RESTORE, at=Place(str(folder)))

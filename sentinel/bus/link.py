@@ -32,8 +32,7 @@ class Disconnected(SentinelError):
 
 
 class Link:
-    """Sends and receives messages and heartbeats, and raises `Disconnected` when the master is
-    gone."""
+    """Carries messages and heartbeats, and raises `Disconnected` when the master is gone."""
 
     def __init__(
         self,

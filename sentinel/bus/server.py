@@ -282,8 +282,7 @@ class BusServer:
             self._disconnect(session, "it is not reading")
 
     def _check_sessions(self) -> None:
-        """Find silent and oversized connections. Asking the kernel is slow, so only
-        some are asked."""
+        """Find silent and overfull connections. Only some are inspected, as that is slow."""
         now, active = time.monotonic(), self._activity.take()
         for fd in active:
             # An idle connection whose new bytes made a whole message needs no inspection.

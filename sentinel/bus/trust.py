@@ -70,8 +70,7 @@ class Trust(NamedTuple):
         return self.finger or self.token_finger or ""
 
     def _pin(self) -> Path:
-        """The pinned key's file. It is named after the setting, so that changing that starts
-        afresh."""
+        """The pinned key's file. Its name holds the setting, so a new one starts afresh."""
         finger = (self.finger or "").replace(":", "")[:32]
         return self.folder / (f"{self.name}-after-{finger}.pub" if finger else f"{self.name}.pub")
 

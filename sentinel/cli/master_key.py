@@ -22,7 +22,7 @@ def _carry_out(
     invocation: Invocation, config: MasterConfig, act: MasterAct, plan: key_rotation.KeyChange
 ) -> int:
     list(ask_or_perform(config, "key.announce", act=act, fingerprint=plan.fingerprint))
-    plan.carry_out()
+    plan.apply()
     tell("A running master restarts by itself. Back up its keys now.")
     if invocation.wants_json:
         print_json({"master_finger": plan.fingerprint})

@@ -93,9 +93,9 @@ def running_master(
             hub.sessions,
             lambda: rulebook.rules,
             lambda: outside,
-            confirm_orders=exchange.confirm_orders,
+            confirm_orders=exchange.confirm_rule_sets,
         )
-        exchange.dispatch = dispatch = RuleDistributor(
+        exchange.distributor = dispatch = RuleDistributor(
             fleet, services.gate, services.rules, guards.protected
         )
         ending = stack.enter_context(ExitStack())
@@ -134,7 +134,9 @@ def running_master(
         for name, renew in secrets.renewals().items():
             workers.every(f"secrets: {name}", 1, renew)
         workers.every("rule files", CHECK_INTERVAL, rulebook.reload_if_changed)
-        workers.every("settings files", guards.pause, lambda: guards.step(exchange.reissue_orders))
+        workers.every(
+            "settings files", guards.pause, lambda: guards.step(exchange.resend_rule_sets)
+        )
         workers.every("keys", 1, KeyWatch(paths.keys, keys).step)
         log.info(
             "the master listens on %s, ports %d and %d; its fingerprint is %s",

@@ -20,6 +20,6 @@ class KeyWatch:
         pedigree = self._folder / HISTORY
         stamp = pedigree.stat().st_ctime_ns if pedigree.exists() else None
         if stamp != self._stamp or (self._folder / JOURNAL).exists():
-            if MasterKeys(self._folder).pedigree != self._keys.pedigree:
+            if MasterKeys(self._folder).history != self._keys.history:
                 raise KeysChanged("the master's keys have been changed")
             self._stamp = stamp

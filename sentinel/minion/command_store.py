@@ -14,8 +14,7 @@ def reserve_file(paths: Paths) -> Path:
 
 
 def open_for_command(paths: Paths, *, only_leases: bool) -> Store:
-    """With `only_leases`, an old store is opened as it is, so leases end even if it
-    cannot migrate."""
+    """With `only_leases` an old store is not migrated, so leases end even if that fails."""
     file = store_file(paths)
     try:
         if only_leases:

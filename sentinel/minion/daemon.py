@@ -43,8 +43,7 @@ from sentinel.plugin.functions import Effect
 
 log = logging.getLogger(__name__)
 
-#: Threads by a job's effect. Containment has its own, so it stays in order and never waits behind a
-#: long job.
+#: Threads by a job's effect. Containment stays in order, and never waits behind a long job.
 _THREADS: dict[Effect, int] = {"contains": 1, "reads": 16, "changes": 16}
 _PRUNE_INTERVAL = 5.0
 _HEALTH_INTERVAL = 10.0
@@ -143,8 +142,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
 
 
 def _open_store(config: MinionConfig) -> tuple[Store, Path | None]:
-    """Return the store, and where a damaged file was moved. If it cannot open, due leases still
-    end."""
+    """Return the store, and where a damaged file was moved. On failure, due leases end."""
     file = store_file(config.paths)
     try:
         damaged = salvage(file)
@@ -166,7 +164,7 @@ def _follow_pillar(
     services: MinionServices, workers: Workers, uplink: Uplink, runner: JobRunner
 ) -> None:
     """Refresh pillar at intervals. The beacons, the schedule and the Mine share one rendering."""
-    settings = services.config.settings
+    settings, proxy = services.config.settings, services.config.proxy
     remote = settings.file_client == "remote"
     interval = settings.mine_interval * 60
     backoff = Backoff(5, min(interval, 600))
@@ -176,9 +174,7 @@ def _follow_pillar(
         if remote:
             uplink.has_connected.wait()
         if not workers.stopping.is_set():
-            first = (
-                "saltutil.refresh_grains" if services.config.proxy else "saltutil.refresh_pillar"
-            )
+            first = "saltutil.refresh_grains" if proxy else "saltutil.refresh_pillar"
             for function in [first, "mine.update"] if remote else [first]:
                 try:
                     with runner.maintenance_context() as context:
@@ -187,11 +183,11 @@ def _follow_pillar(
                     log.error("%s: %s", function, error)
                     errors.append(error.within(function))
                 except (SentinelError, OSError) as error:
-                    if not services.config.proxy:
+                    if not proxy:
                         raise
                     # The proxy's target is unreachable. Do not retry it every two seconds.
                     log.warning("%s: %s: %s", services.config.id, function, explain(error))
-                    workers.stopping.wait(services.config.proxy.watch_interval)
+                    workers.stopping.wait(proxy.watch_interval)
                     return
             cache.prune(services.cache_dir / "files")
             services.report_problems("pillar", by_file(errors, grace=TRANSIENT_GRACE))

@@ -62,8 +62,7 @@ class JobInbox:
         self._spool = spool
 
     def take(self, deliveries: list[Delivery]) -> None:
-        """Store new jobs. If one has finished before, the master lost its return: send
-        that again."""
+        """Store new jobs. For one that has finished before, send its return again."""
         jids = [delivery.job.jid for delivery in deliveries]
         with self._spool.urgent() as tx:
             rows = query_among(tx, "SELECT jid, returned FROM inbox WHERE jid IN", jids)
@@ -111,8 +110,7 @@ class JobInbox:
         return [msgspec.msgpack.decode(body, type=Job) for (body,) in self._store.query(sql)]
 
     def may_start(self, jid: str, idempotent: bool) -> bool:
-        """False if the job has a result. Otherwise note the start of one that must not
-        run twice."""
+        """False if the job has a result. One that must not run twice is marked as started."""
         if idempotent:
             return _is_open(self._store, jid)
         with self._spool.urgent() as tx:
@@ -150,8 +148,7 @@ class JobInbox:
         )
 
     def recover(self) -> None:
-        """At start, report the jobs that a crash cut off. The others are still queued, and will
-        run."""
+        """At start, report the jobs that a crash cut off. The others stay queued."""
         cut_off = "SELECT jid FROM inbox WHERE finished IS NULL AND state = 'started'"
         if jids := self._store.query(cut_off):
             with self._spool.urgent() as tx:

@@ -35,8 +35,7 @@ class JobRunner:
         self.may_run_rule_jobs = threading.Event()
 
     def _context(self, occasion: JobInfo, running: RunningJob) -> MinionContext:
-        """The policy applies to everything that the daemon runs, since the master influences it
-        all."""
+        """The policy applies to all that the daemon runs, since the master influences it."""
         if proxy := self._services.config.proxy:
             from sentinel.minion.proxy_context import ProxyContext
 

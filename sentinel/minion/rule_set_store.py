@@ -82,8 +82,7 @@ class RuleSetStore:
                 )
 
     def sendable(self) -> int | None:
-        """The last event that may be sent. Each waits for the rules, as it carries
-        their reports."""
+        """The last event that may be sent. Each must wait for the rules' reports on it."""
         return counter(self._services.store, CURSOR) if self.current.rules else None
 
     def start_rules(self) -> None:

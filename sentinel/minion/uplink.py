@@ -55,18 +55,15 @@ class Uplink:
 
     def step(self) -> None:
         """Stay with the first master that accepts this minion, and then wait a random while."""
-        errors = self._dialler.run_uplink(self._settings.heartbeat, self._wakeup, self._converse)
+        try:
+            errors = self._dialler.run_uplink(self._settings.heartbeat, self._wakeup, self._serve)
+        finally:
+            self._services.connection = 0
         self.has_tried_master.set()
         pause = self._dialler.backoff.next_delay()
         if any(isinstance(error, AwaitingAcceptance) for error in errors.values()):
             pause = self._settings.acceptance_wait_time * random.uniform(0.5, 1)
         self._stopping.wait(pause)
-
-    def _converse(self, link: Link) -> None:
-        try:
-            self._serve(link)
-        finally:
-            self._services.connection = 0
 
     def _serve(self, link: Link) -> None:
         spool, heartbeat = self._services.spool, self._settings.heartbeat

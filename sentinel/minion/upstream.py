@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from sentinel.bus import requests
 from sentinel.core.secrets.masking import known_secrets, remember_secret
 from sentinel.minion.grains import refresh_proxy_grains
 from sentinel.minion.services import MinionServices
@@ -18,59 +19,52 @@ class RemoteUpstream:
     """Asks the master."""
 
     def __init__(self, services: MinionServices) -> None:
-        from sentinel.bus import requests
-
-        self._messages = requests
         self._services = services
 
+    def _ask(self, request: requests.MinionRequest) -> Any:
+        return self._services.requests.ask(request)
+
     def pillar(self) -> Data:
-        pillar: Data = self._with_secrets(self._messages.GetPillar(marked=True))
+        pillar: Data = self._with_secrets(requests.GetPillar(marked=True))
         return pillar
 
     def secret(self, name: str) -> Any:
-        return self._with_secrets(self._messages.GetSecret(normalise(name)))
+        return self._with_secrets(requests.GetSecret(normalise(name)))
 
     def rotation(self, credential: str, run: str | None) -> Data:
-        part: Data = self._with_secrets(self._messages.GetRotation(*normalise([credential, run])))
+        part: Data = self._with_secrets(requests.GetRotation(*normalise([credential, run])))
         return part
 
-    def _with_secrets(self, request: Any) -> Any:
-        value, secrets = self._services.requests.ask(request)
+    def _with_secrets(self, request: requests.MinionRequest) -> Any:
+        value, secrets = self._ask(request)
         for secret in secrets:
             remember_secret(secret)
         return value
 
     @cached_property
     def targeting(self) -> TargetingInfo:
-        return msgspec.convert(
-            self._services.requests.ask(self._messages.GetTargetingInfo()), TargetingInfo
-        )
+        return msgspec.convert(self._ask(requests.GetTargetingInfo()), TargetingInfo)
 
     @cached_property
     def files(self) -> Files:
         from sentinel.bus.fileserver.cache import MasterFiles
 
         folder = self._services.cache_dir / "files"
-        return MasterFiles(self._services.requests.ask, folder, lambda: self.targeting.environments)
+        return MasterFiles(self._ask, folder, lambda: self.targeting.environments)
 
     def mine_get(self, target: Any, target_type: str, name: str) -> Data:
-        request = self._messages.GetMine(*normalise([target, target_type, name]))
-        found: Data = self._services.requests.ask(request)
+        found: Data = self._ask(requests.GetMine(*normalise([target, target_type, name])))
         return found
 
     def mine_put(self, values: Data, removed: list[str] | None) -> None:
-        self._services.requests.ask(
-            self._messages.UpdateMine(*known_secrets().mask(normalise([values, removed])))
-        )
+        self._ask(requests.UpdateMine(*known_secrets().mask(normalise([values, removed]))))
 
     def grains_changed(self) -> None:
         refresh_proxy_grains(self._services.config)
         self._services.requests.renew()
 
     def enforcement_limits(self) -> EnforcementLimits:
-        return msgspec.convert(
-            self._services.requests.ask(self._messages.GetEnforcementLimits()), EnforcementLimits
-        )
+        return msgspec.convert(self._ask(requests.GetEnforcementLimits()), EnforcementLimits)
 
 
 class LocalUpstream:

@@ -65,7 +65,7 @@ def test_minions_follow_rotations_that_they_missed_and_the_audit_trail_holds(sit
 
 
 def offer_of(held, *forged):
-    handovers = (*forged, *held.pedigree.handovers)
+    handovers = (*forged, *held.history.handovers)
     return Offer(held.identity, held.transport.public, held.endorsement, bytes(32), handovers)
 
 
@@ -78,7 +78,7 @@ def test_a_retired_key_is_worth_nothing_to_a_minion_that_has_followed(tmp_path):
     with pytest.raises(Refused, match="not master_finger"):
         trust(config).check(offer_of(stranger, KeyRotation(old.identity, signature, signature)))
     for each in (folder, stolen):
-        key_rotation.plan_rotation(each).carry_out()
+        key_rotation.plan_rotation(each).apply()
     trust(config).check(offer_of(MasterKeys(folder)))
     for thief in (old, MasterKeys(stolen)):
         with pytest.raises(Refused, match="latest successor"):
@@ -87,10 +87,10 @@ def test_a_retired_key_is_worth_nothing_to_a_minion_that_has_followed(tmp_path):
 
 def test_neither_a_retired_key_nor_a_false_forerunner_can_seal_an_export(tmp_path):
     old, stranger = MasterKeys(tmp_path), MasterKeys(tmp_path / "stranger")
-    key_rotation.plan_rotation(tmp_path).carry_out()
+    key_rotation.plan_rotation(tmp_path).apply()
     new, start = MasterKeys(tmp_path), chain.Link(0, "", chain.GENESIS)
 
-    def faults(closer, witness, pedigree=new.pedigree):
+    def faults(closer, witness, pedigree=new.history):
         checkpoint = signed_checkpoints.sign(witness, "checkpoint", start)
         verifier = Verifier(fingerprint(new.identity), [checkpoint], is_export=True)
         lines = (
@@ -103,7 +103,7 @@ def test_neither_a_retired_key_nor_a_false_forerunner_can_seal_an_export(tmp_pat
     assert (faults(new, old), faults(old, old)) == ([], ["end"])
     claim = stranger.sign(rotation_statement(stranger.identity, new.identity))
     forged = msgspec.structs.replace(
-        new.pedigree, handovers=(KeyRotation(stranger.identity, claim, claim),)
+        new.history, handovers=(KeyRotation(stranger.identity, claim, claim),)
     )
     assert faults(new, stranger, forged) == ["checkpoint"]
 
@@ -116,9 +116,9 @@ def test_a_rotation_that_is_cut_short_is_finished(tmp_path, monkeypatch, writes)
     with monkeypatch.context() as patch:
         patch.setattr(keys, "replace_file", lambda *args: (next(allowed), replace_file(*args)))
         with pytest.raises(StopIteration):
-            plan.carry_out()
+            plan.apply()
     new = MasterKeys(folder)
-    assert new.pedigree.identities() == [
+    assert new.history.identities() == [
         Signer(keys.read_key(tmp_path / "usb")).public,
         old.identity,
     ]

@@ -2,19 +2,21 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons.journal import JournalSource
-from sentinel.beacons.library._jail import entries, sessions
+from sentinel.beacons.journal import JournalSource, Selection, why_forgeable
+from sentinel.beacons.library._jail import sessions
 from sentinel.beacons.library._jail.dates import Dates, parse_zone
 from sentinel.beacons.library._jail.patterns import Found, Pattern, event_field
 from sentinel.beacons.tail_glob import GlobSource
-from sentinel.model.errors import Invalid
+from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import AbsolutePath, PrefixLength, between
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of
+from sentinel.model.values import Data
 from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, Parser, Source, beacon
 
 MAX_LINES = 100
@@ -90,6 +92,30 @@ def _split_by(text: str, spans: list[tuple[int, int]]) -> tuple[list[str], list[
     return touched, others
 
 
+#: The uids of people. Anyone can run a program called sshd, so their entries are ignored.
+_PEOPLE = range(1000, 60001)
+
+
+def _journal_selection(matches: Sequence[str]) -> Selection:
+    """Select entries by journalctl's matches: FIELD=VALUE, with + between alternatives."""
+    for match in matches:
+        if not re.fullmatch(r"\+|_?[A-Z][A-Z0-9_]*=.*", match):
+            raise Invalid(f"journalmatch: {brief(match)} is neither FIELD=VALUE nor +")
+    return Selection(list(matches), partial(_journal_line, matches))
+
+
+def _journal_line(matches: Sequence[str], fields: Data) -> Line | None:
+    message, uid = fields.get("MESSAGE"), str(fields.get("_UID"))
+    if not isinstance(message, str) or (uid.isdecimal() and int(uid) in _PEOPLE):
+        return None
+    program = fields.get("SYSLOG_IDENTIFIER") or fields.get("_COMM")
+    pid = fields.get("SYSLOG_PID") or fields.get("_PID")
+    writer = program and (f"{program}[{pid}]:" if pid else f"{program}:")
+    parts = (fields.get("_HOSTNAME"), writer, message.replace("\n", r"\n"))
+    text = " ".join(str(part) for part in parts if part)
+    return Line(text, "", unconfirmed=why_forgeable(fields, matches))
+
+
 class _Memory(msgspec.Struct):
     connections: dict[str, sessions.Session] = {}
     #: With `maxlines`, the latest lines that no failure has used.
@@ -140,7 +166,7 @@ def _open_source(settings: Settings, position: Any) -> Source:
     if settings.journalmatch is None:
         return GlobSource([os.path.normpath(path) for path in settings.logpath], position)
     stored = position if position and "cursor" in position else None
-    return JournalSource(entries.selection(settings.journalmatch), stored)
+    return JournalSource(_journal_selection(settings.journalmatch), stored)
 
 
 def _configured_events(settings: Settings) -> list[EventType]:
@@ -150,5 +176,5 @@ def _configured_events(settings: Settings) -> list[EventType]:
 
 @beacon(Settings, _FAILED, configured_events=_configured_events)
 def configure(settings: Settings) -> FollowLog:
-    entries.selection(settings.journalmatch or ())
+    _journal_selection(settings.journalmatch or ())
     return FollowLog(partial(_open_source, settings), partial(_Parser, settings, _Filter(settings)))

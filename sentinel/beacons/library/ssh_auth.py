@@ -65,8 +65,7 @@ class SshAuthParser(Parser):
 
 
 def is_bare(entry: SyslogEntry) -> bool:
-    """Whether the line has no syslog prefix, so that sshd's `fatal:` was taken for a
-    program name."""
+    """Whether the line has no prefix, so that sshd's `fatal:` was taken for a program."""
     return entry.program in ("error", "fatal", "PAM", "ssh_dispatch_run_fatal") and not entry.host
 
 

@@ -1,23 +1,16 @@
 """The `sshd_log` beacon: an event for every message of sshd's, which Sigma's rules search."""
 
 from functools import partial
-from typing import Any
 
 from sentinel.beacons import syslog
 from sentinel.beacons.library.ssh_auth import Settings, SshAuthParser, is_bare
 from sentinel.beacons.sshd import PROGRAMS
-from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, Parser, beacon
+from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, beacon
 
 
-class _Parser(Parser):
-    def __init__(self, settings: Settings, stored: Any) -> None:
-        self._logins = SshAuthParser(settings, stored)
-
-    def memory(self) -> Any:
-        return self._logins.memory()
-
+class _Parser(SshAuthParser):
     def parse(self, line: Line, now: float) -> list[Finding]:
-        entry, attempts = line.entry or syslog.split(line.text), self._logins.parse(line, now)
+        entry, attempts = line.entry or syslog.split(line.text), super().parse(line, now)
         if entry.program and entry.program not in PROGRAMS and not is_bare(entry):
             return []
         login = attempts[0].data if attempts else {}

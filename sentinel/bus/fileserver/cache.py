@@ -88,11 +88,8 @@ class MasterFiles:
     def __init__(self, ask: Ask, folder: Path, environments: Callable[[], list[str]]) -> None:
         self._ask = ask
         self._folder = folder
-        self._environments = environments
+        self.environments = environments
         self._found: dict[tuple[str, str], CachedFile | None] = {}
-
-    def environments(self) -> list[str]:
-        return self._environments()
 
     def find(self, url: str, saltenv: str) -> CachedFile | None:
         if (key := split_url(url, saltenv)) not in self._found:

@@ -35,8 +35,8 @@ def entry_line(digest: str, body: str) -> str:
 
 def pages(db: Reader, keys: MasterKeys) -> Iterator[list[str]]:
     """It judges nothing: what was altered in the store is as altered here."""
-    if keys.pedigree.handovers or keys.pedigree.deputies:
-        yield [pedigree_line(keys.pedigree)]
+    if keys.history.handovers or keys.history.deputies:
+        yield [pedigree_line(keys.history)]
     while True:
         start, links = signed_checkpoints.stored(db, "start"), chain.after(db, 0)
         if start == signed_checkpoints.stored(db, "start"):

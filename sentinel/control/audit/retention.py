@@ -13,7 +13,7 @@ def prune(store: Store, keys: MasterKeys, oldest: float) -> None:
     while _is_due(store, cutoff):
         with store.transaction() as tx:
             start = signed_checkpoints.stored(tx, "start")
-            if start and not start.is_by(set(map(fingerprint, keys.pedigree.signers_ever()))):
+            if start and not start.is_by(set(map(fingerprint, keys.history.signers_ever()))):
                 raise _altered(start.seq)
             seq, digest, latest = (
                 (start.seq, start.hash, start.entered) if start else (0, chain.GENESIS, "")

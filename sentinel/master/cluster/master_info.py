@@ -71,7 +71,7 @@ def _digest(value: object) -> str:
 
 def own_card(config: MasterConfig, keys: MasterKeys) -> MasterInfo:
     settings, now = config.settings, fingerprint(keys.identity)
-    earlier = [each for each in map(fingerprint, keys.pedigree.identities()) if each != now]
+    earlier = [each for each in map(fingerprint, keys.history.identities()) if each != now]
     common = (name for name in settings.__struct_fields__ if name not in _OWN_SETTINGS)
     digests = {name: _digest(getattr(settings, name)) for name in common}
     digests["identity"] = _digest(now)

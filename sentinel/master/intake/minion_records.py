@@ -42,8 +42,7 @@ def take_grains(tx: Transaction, minion: str, hello: Hello) -> None:
 
 
 def _correct_time(event: Event, lag: float) -> Event:
-    """Shift the time if the minion's clock is far behind, or new events would look like
-    a backlog."""
+    """Correct for a clock that is far behind, or new events would look like a backlog."""
     # An event that would then lie in the future is from before that clock was set back.
     if lag > _TOLERATED_LAG and event.time + lag <= event.received + 1:
         return msgspec.structs.replace(event, time=min(event.time + lag, event.received))

@@ -68,7 +68,7 @@ class MinionSessions:
         self._changed = threading.Condition()
         self._confirmed = threading.Condition()
         #: Set once the rules are loaded.
-        self.dispatch: RuleDistributor | None = None
+        self.distributor: RuleDistributor | None = None
         store.listen(cursors.topic(backpressure.CURSOR), self._note_judged)
         store.listen(outbox.TOPIC, self._note_jobs)
         store.listen(pauses_and_silences.TOPIC, lambda _: self._note_rule_change(None))
@@ -108,14 +108,14 @@ class MinionSessions:
                     self._queue[minion] = None
             self._changed.notify()
 
-    def reissue_orders(self) -> None:
-        """For when a setting that they depend on may have changed."""
-        if self.dispatch:
-            self.dispatch.is_outdated = True
+    def resend_rule_sets(self) -> None:
+        """Call it when a setting that the rule sets depend on may have changed."""
+        if self.distributor:
+            self.distributor.is_outdated = True
         self._note_rule_change(None)
 
-    def confirm_orders(self) -> set[str]:
-        """The minions that have their orders as they now stand. It waits for connected ones."""
+    def confirm_rule_sets(self) -> set[str]:
+        """Wait a moment for connected minions, and return those that have the current rule set."""
         self._note_rule_change(None)
         with self._changed:
             wanted = {peer: peer.changes for peer in self._peers.values()}
@@ -135,11 +135,11 @@ class MinionSessions:
     def _send_rule_sets(self, peers: Iterable[_Peer], send: Send) -> None:
         """Send changed rule sets. Only one is on its way to a minion at a time."""
         due = {peer: peer.changes for peer in peers if peer.applied == peer.sent != peer.changes}
-        if not (self.dispatch and due):
+        if not (self.distributor and due):
             return
         in_force = pauses_and_silences.load(self._store)
         for peer, changes in due.items():
-            rule_set = self.dispatch.orders_for(peer.session.minion, in_force)
+            rule_set = self.distributor.orders_for(peer.session.minion, in_force)
             peer.sent = changes
             if rule_set.digest == peer.digest:
                 self._note_applied(peer)
@@ -168,7 +168,7 @@ class MinionSessions:
                     self._admit(peer, peer.awaiting_reactor)
                     peer.awaiting_reactor = turn[peer] = None
                     self._may_admit = True
-            if self.dispatch and self.dispatch.take_up_rules():
+            if self.distributor and self.distributor.take_up_rules():
                 self._note_rule_change(None)
             if any(self._must_store(peer, m) for peer in turn for m in peer.unread):
                 with self._store.transaction() as tx:
@@ -229,8 +229,7 @@ class MinionSessions:
         return sum(len(m.records) for m in peer.unread if isinstance(m, wire.Batch))
 
     def _hold(self, peer: _Peer, batch: wire.Batch, due: float) -> None:
-        """Keep a batch until it is due. Delaying the answer would not do: a reconnect renews
-        credit."""
+        """Keep a batch until it is due. A late answer is no limit: a reconnect renews credit."""
         peer.over_quota.append((due, batch))
         self._slowed[peer.session.minion] = peer
 

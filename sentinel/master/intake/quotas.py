@@ -32,8 +32,7 @@ def weight(records: list[bytes]) -> int:
 
 
 class _Account(NamedTuple):
-    """One lane's two leaky buckets, each as the time when it is empty. One batch may
-    overfill it."""
+    """A lane's two leaky buckets, as the times when they are empty. A batch may overfill one."""
 
     rate: float = -math.inf
     storage: float = -math.inf

@@ -104,5 +104,5 @@ def rotate_master(ctx: RunnerContext) -> str:
     """Give the master new keys, which minions follow, and restart it. Return the fingerprint."""
     plan = key_rotation.plan_rotation(ctx.config.paths.keys)
     ctx.keyring.announce("rotate", plan.fingerprint, _user(ctx), ctx.job.cause)
-    plan.carry_out()
+    plan.apply()
     return plan.fingerprint

@@ -44,8 +44,7 @@ class EventFilter:
         self._matchers = list(map(tag_matcher, (*patterns, _LOST)))
 
     def choose(self, lane: Lane, events: Sequence[Event]) -> dict[str, _Chosen]:
-        """Return the records to send, by event id. The region's reactor must have
-        judged them all."""
+        """The records to send, by event id. The region's reactor must have judged them."""
         chosen = dict((self._urgent if lane == "urgent" else self._events)(events))
         # The central master makes the drift events again from a report, so their verdicts go with
         # it.

@@ -112,8 +112,7 @@ class Dates:
                 raise error.within(brief(pattern, 60)) from None
 
     def cut(self, line: str, now: float) -> tuple[str, float | None]:
-        """Return the line without its first date, and that date. A client may have written later
-        ones."""
+        """Cut out the line's first date, and return both. A client may write later dates."""
         first = None
         for regex in self._regexes:
             if (found := regex.search(line)) and found["cut"] is not None:

@@ -19,8 +19,7 @@ _SECOND_REVISION = struct.Struct("<4xI4xI4x")
 
 
 def of_file(process: Process, image: Image) -> int:
-    """The file's capabilities as a mask. Its path is tried under each root that the process may
-    have."""
+    """The file's capability mask. Its path is tried under each root the process may have."""
     roots = [f"/proc/{process.parent.pid}/root"] if process.parent else []
     for path in (f"/proc/{process.pid}/exe", *(root + image.path for root in (*roots, ""))):
         try:

@@ -55,8 +55,7 @@ class _Ring:
             raise
 
     def take(self, horizon: int, into: list[tuple[int, bytes]]) -> int:
-        """Move the records up to `horizon` into a list. Returns the time up to which
-        none was lost."""
+        """Move out the records up to `horizon`. Returns the time up to which none is lost."""
         head, tail = struct.unpack_from("=QQ", self._memory, _HEAD_AT)
         was_full = head - tail > self._size - _LARGEST_RECORD
         while tail < head:
