@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sentinel.core.config.settings import Paths, SharedSettings
 from sentinel.host.local import LocalHost
-from sentinel.model.errors import Refused
+from sentinel.model.errors import Invalid, Refused
+from sentinel.model.leases import PACKET_FILTER_KINDS
 from sentinel.model.values import Data
-from sentinel.plugin.context import Files, JobInfo, Leases, Minion, Scope, Upstream
+from sentinel.plugin.containment import ContainmentAction
+from sentinel.plugin.context import Files, JobInfo, Leases, LeaseTerms, Minion, Scope, Upstream
 from sentinel.plugin.functions import Exited, Function
-from sentinel.plugin.registry import find_function
+from sentinel.plugin.registry import find_action, find_function
 
 if TYPE_CHECKING:
     from sentinel.plugin.proxy import Proxy
@@ -150,6 +152,14 @@ class BaseContext(ABC):
         positional, named = found.bind(*guard_call(found, args, kwargs))
         value = found.run(self, *positional, **named)
         return value.value if isinstance(value, Exited) else value
+
+    def contain(self, action: type[ContainmentAction], subject: str, duration: float) -> Data:
+        if action.kind in PACKET_FILTER_KINDS or find_action(action.kind) is not action:
+            raise Invalid(
+                f"the kind of lease {action.kind} is not declared, or belongs to another action",
+                hint=f"give {action.__name__} its own kind, and name it in `@function(action=)`",
+            )
+        return self.leases.hold(action.kind, subject, LeaseTerms(duration), self.job).view(self.id)
 
     def render(self, source: str, name: str, variables: Data) -> str:
         from sentinel.core.render.text import render_text

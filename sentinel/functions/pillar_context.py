@@ -13,34 +13,11 @@ from sentinel.plugin.context import JobInfo, Upstream
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function
 
-#: Pillar is rendered on the master with a minion's word for its grains, so nothing may run.
-_OFFERED = (
-    "config",
-    "defaults",
-    "grains",
-    "log",
-    "match",
-    "mine",
-    "pillar",
-    "slsutil",
-    "test",
-)
-_ALSO_OFFERED = (
-    "file.file_exists",
-    "file.directory_exists",
-    "file.basename",
-    "file.dirname",
-    "file.join",
-    "cp.get_file_str",
-    "secret.get",
-)
-
 
 def find_for_pillar(name: str) -> Function:
+    """Pillar is rendered on the master, with grains that a minion claims, so little may run."""
     function = find_function("local", name)
-    if function.effect != "reads" or not (
-        name.partition(".")[0] in _OFFERED or name in _ALSO_OFFERED
-    ):
+    if function.effect != "reads" or not function.safety.in_pillar:
         raise Refused(f"{name} cannot be called while pillar is rendered")
     return function
 

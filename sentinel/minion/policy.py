@@ -17,13 +17,6 @@ from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import Family
 from sentinel.plugin.states import State
 
-#: The minion's own upkeep. Whatever these go on to call is judged by itself.
-_UPKEEP = ("test.ping", "saltutil.refresh_pillar", "saltutil.refresh_grains")
-_MINE = ("mine.update", "mine.collect")
-#: grep opens files by itself, past every check; the other gives out password hashes.
-_NOT_HARMLESS = ("file.grep", "shadow.info")
-#: A beacon can be pointed at any file, and sends what it reads.
-_NEVER = ("beacons.add", "beacons.modify")
 _RESPOND_ONLY_SECRETS = (
     *("/etc/shadow*", "/etc/gshadow*", "/etc/ssh/ssh_host_*_key", "/etc/ssl/private"),
     *("/root/.ssh/id_*", "/home/*/.ssh/id_*"),
@@ -50,17 +43,20 @@ class Policy(NamedTuple):
         name, is_state = function.name, isinstance(function, State)
         if any(fnmatchcase(name, glob) for glob in self.denied):
             return "it is listed under deny"
-        if not is_state:
-            if name in _NEVER:
-                return "under a policy, beacons are set up only on the minion"
-            responds = function.effect != "changes" and name not in _NOT_HARMLESS
-            if name in (*_UPKEEP, *_MINE) or (self.responds and responds):
-                return ""
+        safety = function.safety
+        if safety.policy_objection and (
+            reason := safety.policy_objection(function.by_parameter(args, kwargs))
+        ):
+            return reason
+        only_by_name = safety.policy == "by name"
+        is_response = function.effect != "changes" and not only_by_name
+        # Whatever such a function goes on to call is checked separately.
+        if safety.policy == "always" or (self.responds and is_response):
+            return ""
         objections = [
             grant.objection(function, args, kwargs, here=True)
             for grant in (self.states if is_state else self.functions)
-            if grant.functions == name
-            or (fnmatchcase(name, grant.functions) and name not in _NOT_HARMLESS)
+            if grant.functions == name or (fnmatchcase(name, grant.functions) and not only_by_name)
         ]
         if objections:
             return objections[0] if all(objections) else ""

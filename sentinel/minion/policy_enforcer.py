@@ -12,7 +12,6 @@ from sentinel.model.errors import Invalid, Refused
 from sentinel.model.jobs import EXIT_STATUS, Result
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import find_function
-from sentinel.plugin.states import State
 
 
 @lru_cache(maxsize=1)
@@ -51,22 +50,17 @@ class PolicyEnforcer:
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if not self._policy:
             self._refuse(f"everything until it is mended: {self._fault}")
-        is_state = isinstance(function, State)
         if objection := self._policy.objection(function, args, kwargs):
-            self._refuse(f"{'the state ' * is_state}{function.name}: {objection}")
-        # These reach files or a shell by ways of their own, which the fenced host does not see.
+            self._refuse(f"{function.label}: {objection}")
+        # These reach files or a shell without going through the restricted host.
         for _, parameter, value in function.pair(args, kwargs):
-            match function.name, parameter.name:
-                case ("forensics.collect", "paths") | ("file.grep", "path"):
-                    for path in _listed(value):
-                        self.restrictions.check_read(str(path), whole_tree=True)
-                case "contain.quarantine_file", "path":
-                    self.restrictions.check_change(str(value))
-                case "ps.proc_info", "attrs" if not value or "environ" in str(value):
-                    self._refuse("ps.proc_info: name attrs other than environ, which holds secrets")
-                case _, "check_cmd":
-                    for command in _listed(value):
-                        self.permit(find_function("local", "cmd.run"), [command], {})
+            for each in _listed(value):
+                if parameter.name in function.safety.reads_paths:
+                    self.restrictions.check_read(str(each), whole_tree=True)
+                if parameter.name in function.safety.changes_paths:
+                    self.restrictions.check_change(str(each))
+                if parameter.name == "check_cmd":
+                    self.permit(find_function("local", "cmd.run"), [each], {})
 
     def conclude(self, result: Result) -> Result:
         """A state run or a template turns a refusal into a failure of its own."""

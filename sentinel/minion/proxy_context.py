@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, cast
 
 from sentinel.host.local import LocalHost
-from sentinel.host.proxies.allowed_functions import permit
 from sentinel.minion import grains
 from sentinel.minion.context import MinionContext
 from sentinel.minion.services import MinionServices
@@ -43,7 +42,7 @@ class ProxyContext(MinionContext):
         self._check()
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        permit(self._proxy, function)
+        self._proxy.permit(function)
 
     def _load_grains(self) -> Data:
         if not grains.proxy_grains_file(self._services.config).exists():

@@ -13,7 +13,8 @@ from sentinel.minion.job_inbox import JobInbox
 from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.services import MinionServices
 from sentinel.model.jobs import Result
-from sentinel.model.rule_set import NEVER_HELD, MinionRuleSet, SentPause
+from sentinel.model.rule_set import MinionRuleSet, SentPause
+from sentinel.plugin.registry import safety_of
 
 #: Names the counter of the last record in the events lane that the rules have seen.
 CURSOR = "judged"
@@ -76,7 +77,7 @@ class RuleSetStore:
         running = self._services.running_jobs.now() if self._services.running_jobs else {}
         for job in self._inbox.queued(tx):
             is_meant = job.cause.rule and pause.rule in (None, job.cause.rule)
-            if is_meant and job.function not in NEVER_HELD and job.jid not in running:
+            if is_meant and not safety_of(job.function).never_held and job.jid not in running:
                 self._inbox.settle(
                     tx, job.jid, Result.of("refused", f"Not started: {pause.reason}")
                 )

@@ -29,9 +29,9 @@ from sentinel.model.errors import Invalid, Place, Refused
 from sentinel.model.events import Event
 from sentinel.model.jobs import Job
 from sentinel.model.records import EventRecord, RuleReport
-from sentinel.model.rule_set import NEVER_HELD, Allowance, MinionRuleSet, SentRule
+from sentinel.model.rule_set import Allowance, MinionRuleSet, SentRule
 from sentinel.model.values import normalise
-from sentinel.plugin.registry import find_function
+from sentinel.plugin.registry import find_function, safety_of
 from sentinel.reactor.compiler import RuleCompiler
 from sentinel.reactor.core import Action, Decision, RuleEnvironment, RuleEvaluator, job_id
 from sentinel.reactor.rules import Rule, RuleSet, Template
@@ -204,7 +204,7 @@ class MinionReactor:
     def _start(self, tx: Transaction, decision: Decision, job: Job) -> bool:
         """Queue the job, unless it needs a person's approval, which only the master can ask for."""
         rule, ttl = decision.rule, self._rule_set.job_ttl
-        if job.function not in NEVER_HELD:
+        if not safety_of(job.function).never_held:
             if (function := find_function("local", job.function)).effect == "contains":
                 ttl = min(ttl, rule.limits.max_age - max(0, time.time() - decision.event.time))
             assert decision.summary, "every firing has one"

@@ -14,6 +14,8 @@ from sentinel.model.network import IPV6_PREFIX, format_network, parse_network
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
 
+#: The kinds of lease that the kernel times out. Each other kind has a declared action.
+PACKET_FILTER_KINDS = ("firewall", "isolation")
 #: Seconds since 1970, within what a date can show.
 Instant = Annotated[float, msgspec.Meta(ge=0, le=2e11)]
 _Text = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f]{1,4096}\Z")]

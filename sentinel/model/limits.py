@@ -32,9 +32,9 @@ class Budget(msgspec.Struct, kw_only=True, frozen=True):
     at_least: Annotated[int, between(0, 1_000_000)] = 1
 
     def most_minions(self, fleet_size: int) -> int | None:
-        if self.minions is None or not self.minions.endswith("%"):
+        if self.minions is None or not (share := str(self.minions)).endswith("%"):
             return None if self.minions is None else int(self.minions)
-        return max(self.at_least, int(fleet_size * float(self.minions[:-1]) / 100))
+        return max(self.at_least, int(fleet_size * float(share[:-1]) / 100))
 
     def describe_rate(self) -> str:
         return f"{self.actions} actions in {format_duration(self.per)}"

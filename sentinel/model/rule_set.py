@@ -5,9 +5,6 @@ import msgspec
 from sentinel.model.errors import Place
 from sentinel.model.values import Data
 
-#: These functions undo or stop something, so no pause, budget or approval delays them.
-NEVER_HELD = ("lease.release", "lease.release_all", "saltutil.kill_job")
-
 
 class Allowance(msgspec.Struct, frozen=True):
     """A budget, as one minion counts it."""

@@ -13,6 +13,7 @@ from sentinel.plugin.host import Host
 
 if TYPE_CHECKING:
     from sentinel.model.compliance import EnforcementLimits
+from sentinel.plugin.containment import ContainmentAction
 from sentinel.plugin.proxy import Proxy
 
 
@@ -262,6 +263,9 @@ class Context(Protocol):
 
     def call(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
         """Another function's value, whatever its exit code."""
+
+    def contain(self, action: type[ContainmentAction], subject: str, duration: float) -> Data:
+        """Apply an action to a subject for `duration` seconds, and return the lease."""
 
     def render(self, source: str, name: str, variables: Data) -> str:
         """Run Jinja as in an SLS file. `name` is its salt:// URL or path, for errors and tpldir."""

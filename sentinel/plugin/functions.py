@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
@@ -13,9 +14,13 @@ from sentinel.model.jobs import Result, Status
 from sentinel.model.kinds import coerce, kind_of
 from sentinel.model.provenance import holds_event_text
 from sentinel.model.values import MAX_RETURN_BYTES, Data, check_size, normalise
+from sentinel.plugin.containment import ContainmentAction
+from sentinel.plugin.safety import Budget, Safety
 
 Effect = Literal["reads", "changes", "contains"]
 EFFECTS: tuple[Effect, ...] = ("reads", "changes", "contains")
+#: The `rule_budget` of a function with an `action`, unless it declares another.
+_ACTION_BUDGET = Budget(actions=20, per=600)
 
 
 class Exited(NamedTuple):
@@ -28,20 +33,37 @@ class Exited(NamedTuple):
 
 
 class Function:
+    """A declared function, runner or state: its code, its signature and its safety facts."""
+
+    noun = ""
+
     def __init__(
-        self, run: Callable[..., Any], effect: Effect, idempotent: bool, example: str
+        self, run: Callable[..., Any], effect: Effect, idempotent: bool, example: str, **safety: Any
     ) -> None:
         self.run = run
         self.effect = effect
         self.idempotent = idempotent or effect == "reads"
         self.example = example
         self.name = run.__name__.rstrip("_")
+        self.action: type[ContainmentAction] | None = safety.pop("action", None)
+        #: The fields of `safety` that its own declaration sets.
+        self.keywords = safety
+        self.safety = declared = Safety(**safety)
+        # A misspelt name would leave an argument unmasked or unchecked.
+        for name in (*declared.secret_arguments, *declared.reads_paths, *declared.changes_paths):
+            if name not in self.parameters:
+                raise Invalid(f"{self.name} has no argument {name!r}")
 
-    def within(self, module: str) -> Self:
-        """The same function under its full name."""
+    def within(self, module: str, defaults: Safety) -> Self:
+        """Return a copy with its full name, and with its module's defaults filled in."""
         named = copy.copy(self)
-        named.name = f"{module}.{self.name}"
+        named.name, named.safety = f"{module}.{self.name}", defaults._replace(**self.keywords)
         return named
+
+    @property
+    def label(self) -> str:
+        """Its name in a message, where a state must be told from a function."""
+        return self.noun + self.name
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
@@ -80,6 +102,16 @@ class Function:
                     f"{self.name} has no argument {name!r}", hint=suggest(name, self.parameters)
                 )
             yield name, parameter, value
+
+    def by_parameter(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Data:
+        """Return a call's arguments by name. Those for `*args` come as one list."""
+        given: Data = {}
+        for key, parameter, value in self.pair(args, kwargs):
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                given.setdefault(parameter.name, []).append(value)
+            else:
+                given[key if isinstance(key, str) else parameter.name] = value
+        return given
 
     def bind(
         self,
@@ -166,7 +198,20 @@ def _is_required(parameter: inspect.Parameter) -> bool:
 
 
 def function(
-    effect: Effect, *, example: str, idempotent: bool = False
+    effect: Effect,
+    *,
+    example: str,
+    idempotent: bool = False,
+    action: type[ContainmentAction] | None = None,
+    **safety: Any,
 ) -> Callable[[Callable[..., Any]], Function]:
-    """Declare a function. Only an idempotent one is run again after a crash cuts it off."""
-    return lambda run: Function(run, effect, idempotent, example)
+    """Declare a function. Only an idempotent one is run again after a crash interrupts it.
+
+    `action` declares the kind of lease that it takes with `ctx.contain`. The other keywords are
+    the fields of `Safety`.
+    """
+    if action:
+        if effect != "contains" or not re.fullmatch("[a-z][a-z0-9_]{0,63}", action.kind):
+            raise Invalid("an action needs the effect `contains`, and a kind like `usb_port`")
+        safety.setdefault("rule_budget", _ACTION_BUDGET)
+    return lambda run: Function(run, effect, idempotent, example, action=action, **safety)

@@ -1,90 +1,69 @@
-"""What can run no minion, such as a router or a cloud account. The master runs one for it."""
+"""The base class of proxies, which stand in for a router, a cloud account or another such target.
+
+The target cannot run a minion, so the master runs one for it.
+"""
 
 from collections.abc import Callable, Mapping
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import ClassVar, Protocol
 
+from sentinel.model.errors import Refused
 from sentinel.model.network import Network
 from sentinel.model.values import Data
+from sentinel.plugin.containment import ReversibleAction
+from sentinel.plugin.functions import Function
 from sentinel.plugin.host import Host
-
-
-class ReversibleAction(Protocol):
-    def check_allowed(self, subject: str) -> None: ...
-
-    def read_original(self, subject: str) -> Data:
-        """All that `undo` will need to know."""
-
-    def apply(self, subject: str, original: Data) -> None: ...
-
-    def find_drift(self, subject: str, original: Data) -> str | None:
-        """How the subject falls short of being contained."""
-
-    def undo(self, subject: str, original: Data) -> None:
-        """Verified, and safe to repeat, also after an `apply` that did nothing or only half."""
-
-
-@runtime_checkable
-class EventuallyConsistentAction(ReversibleAction, Protocol):
-    """On a system whose reads lag behind its writes. No stale read may make it skip a write."""
-
-    #: For how many seconds after a write a read may not show it.
-    read_lag: float
-
-    def original_after_undo(self, found: Data, earlier: Data) -> Data:
-        """What to record soon after an undo, when `found` may still show the containment."""
-
-    def with_new_parts(self, subject: str, original: Data) -> Data:
-        """The record, with whatever the subject has gained while it was contained."""
-
-    def is_still_contained(self, subject: str, original: Data) -> bool:
-        """Whether the subject is still contained, though it was undone `read_lag` ago."""
 
 
 class MinionAddresses(Protocol):
     """Where the minions and regional masters with an accepted key last connected from."""
 
     def first_in(self, network: Network) -> tuple[str, str] | None:
-        """The id and the address of one that is in this network."""
+        """Return the id and the address of one that is in this network."""
 
     def count(self) -> int: ...
 
 
 class Proxy:
-    """It is used from several threads at once, and does not reach its target until it must."""
+    """One target. Several threads use a proxy at once, and it connects only when it must."""
 
-    #: Globs, beside those that touch no machine. Nothing else runs, since it would on the master.
-    functions: ClassVar[tuple[str, ...]] = ()
-    states: ClassVar[tuple[str, ...]] = ()
-    #: Seconds between looks at whether its containment still stands.
+    #: Seconds between checks that its containment is still in place.
     watch_interval: float = 60
     #: Whether even a plain word of an event can do harm there, as `reload` can on a router.
     marks_plain_words: ClassVar[bool] = False
 
     def __init__(self, id: str, type: str) -> None:
         self.id, self.type = id, type
-        #: Those that are known without asking the target.
+        #: The grains that are known without asking the target.
         self.given_grains: Data = {}
 
+    def permit(self, function: Function) -> None:
+        """Refuse a function that is not declared for this type, as it would act on the master."""
+        if not function.safety.runs_for(self.type):
+            raise Refused(
+                f"{function.label} is not for a {self.type} proxy",
+                hint="the pages in docs/reference name the proxies that each one runs for",
+            )
+
     def grains(self) -> Data:
-        """As the target reports them now."""
+        """Ask the target for its grains."""
         return {}
 
     def host(self) -> Host | None:
-        """For one job, if the target has files and programs."""
+        """Return a host for one job, if the target has files and programs."""
         return None
 
     def containment_actions(
         self, check_network: Callable[[str], None]
     ) -> Mapping[str, ReversibleAction]:
-        """By kind of lease. `check_network` raises for a network that is protected."""
+        """Return its actions by kind of lease. `check_network` raises for a protected network."""
         return {}
 
     def protect_minions(self, addresses: MinionAddresses) -> None:
-        """Called before its first job. It matters where containment can stop minions' traffic."""
+        """Take note of the minions' addresses, if containment here could cut them off."""
 
     def exemptions(self) -> list[Data]:
-        """What it refuses to contain, beside the protected networks."""
+        """List what it refuses to contain, apart from the protected networks."""
         return []
 
     def close(self) -> None:
-        """Lets go of its connections."""
+        """Close its connections."""

@@ -5,8 +5,9 @@ Built-in modules come first, then the configuration's `plugins/` folder, then en
 
 import os
 import sys
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
@@ -15,7 +16,9 @@ import sentinel
 import sentinel.plugin.folder
 from sentinel.model.errors import Invalid, Place, brief, explain, suggest
 from sentinel.model.jobs import Client
+from sentinel.plugin.containment import ContainmentAction
 from sentinel.plugin.functions import Function
+from sentinel.plugin.safety import Safety
 
 Family = Client | Literal["state"]
 Group = Literal[
@@ -44,6 +47,7 @@ WHEEL = ("key",)
 def use_folder(folder: Path) -> None:
     """Plug-ins are imported, so their folder is an import path, and holds for the process."""
     sentinel.plugin.folder.__path__[:] = [str(folder)]
+    declarations_of.cache_clear()
 
 
 def _modules_in(folder: str) -> list[str]:
@@ -108,10 +112,15 @@ def _import(path: str) -> ModuleType:
     return sys.modules[path]
 
 
+def _default_safety(modules: Sequence[ModuleType]) -> Safety:
+    return getattr(modules[0], "DEFAULT_SAFETY", Safety()) if modules else Safety()
+
+
 @cache
 def _functions_in(name: str, *modules: ModuleType) -> dict[str, Function]:
+    declarations_of.cache_clear()  # It may have been asked before this plug-in was installed.
     members = (
-        member.within(name)
+        member.within(name, _default_safety(modules))
         for module in modules
         for member in vars(module).values()
         if isinstance(member, Function) and member.run.__module__ == module.__name__
@@ -156,3 +165,37 @@ def find_function(family: Family, name: str) -> Function:
     raise Invalid(
         f"there is no {noun} {brief(name)}", hint=hint or f"`sentinel call {listing}` lists them"
     )
+
+
+@lru_cache(maxsize=4096)
+def declarations_of(name: str) -> tuple[list[Function], Safety]:
+    """Return the function and the runner with this name, and all that either declares.
+
+    Events, budgets and settings give a name without saying which of the two it is. Where a module
+    lacks that name, its `DEFAULT_SAFETY` counts. A plug-in that cannot be loaded is skipped.
+    """
+    module, found, facts = name.partition(".")[0], [], [Safety()]
+    for group in ("modules", "runners"):
+        with suppress(Invalid):
+            modules = load_module(group, module)
+            function = _functions_in(module, *modules).get(name) if modules else None
+            found += [function] if function else []
+            facts.append(function.safety if function else _default_safety(modules))
+    first_set = (next(filter(None, values), values[0]) for values in zip(*facts, strict=True))
+    return found, Safety._make(first_set)
+
+
+def safety_of(name: str) -> Safety:
+    return declarations_of(name)[1]
+
+
+def containment_actions() -> Iterator[type[ContainmentAction]]:
+    """Yield the declared actions. A module is imported only when the caller gets that far."""
+    for module in dict.fromkeys(["contain", *added_modules("modules"), *_built_in("modules")]):
+        # One broken plug-in must not keep the leases of another from ending.
+        with suppress(Invalid):
+            yield from (each.action for each in _offered("local", module).values() if each.action)
+
+
+def find_action(kind: str) -> type[ContainmentAction] | None:
+    return next((action for action in containment_actions() if action.kind == kind), None)

@@ -34,15 +34,23 @@ Changes = Iterable[Change | str]
 
 
 class State(Function):
-    def __init__(self, run: Callable[..., Changes], example: str, watches: bool) -> None:
-        super().__init__(run, "changes", True, example)
+    """A declared state function."""
+
+    noun = "the state "
+
+    def __init__(
+        self, run: Callable[..., Changes], example: str, watches: bool, **safety: Any
+    ) -> None:
+        super().__init__(run, "changes", True, example, **safety)
         self.watches = watches
 
 
-def state(*, example: str, watches: bool = False) -> Callable[[Callable[..., Any]], State]:
+def state(
+    *, example: str, watches: bool = False, **safety: Any
+) -> Callable[[Callable[..., Any]], State]:
     """Declare a state. It runs to its end before any change is applied.
 
     One that `watches` is run again with `ctx.scope.triggered` set, if it had nothing to change
-    but a state that it watches or listens to did.
+    but a state that it watches or listens to did. The other keywords are the fields of `Safety`.
     """
-    return lambda run: State(run, example, watches)
+    return lambda run: State(run, example, watches, **safety)

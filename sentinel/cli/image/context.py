@@ -7,27 +7,13 @@ from typing import Any, NoReturn, cast
 from sentinel.cli.image.chroot import ImageHost
 from sentinel.core.config.settings import MinionConfig
 from sentinel.host.local import LocalHost
-from sentinel.host.proxies.allowed_functions import permit
 from sentinel.host.proxies.ssh.grains import find_grains
-from sentinel.host.proxies.types.ssh import SshProxy
 from sentinel.minion.context import MinionContext
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Refused
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.context import JobInfo
 from sentinel.plugin.functions import Function
-from sentinel.plugin.proxy import Proxy
-
-_NEED_A_RUNNING_SYSTEM = ("firewall.", "system.", "network.", "status.")
-
-
-def _in_files(globs: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(each for each in globs if not each.startswith(_NEED_A_RUNNING_SYSTEM))
-
-
-class _Image(Proxy):
-    functions = (*_in_files(SshProxy.functions), "compliance.check", "compliance.enforce")
-    states = (*_in_files(SshProxy.states), "hardening.*")
 
 
 class ImageContext(MinionContext):
@@ -37,13 +23,11 @@ class ImageContext(MinionContext):
         self.host = cast(LocalHost, host)
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        try:
-            permit(_Image(self.id, "image"), function)
-        except Refused:
+        if not function.safety.runs_for("image"):
             raise Refused(
                 f"{function.name} needs a running system, and an image has none",
                 hint="leave it out with {% if not grains.get('image') %}",
-            ) from None
+            )
 
     def _load_grains(self) -> Data:
         own = normalise(self._config.settings.grains)

@@ -11,20 +11,7 @@ from sentinel.core.targeting import glob_matcher
 from sentinel.model.limits import Budget
 from sentinel.model.names import MASTER
 from sentinel.plugin.functions import Function
-
-_KILLING = ("process.kill", "ps.kill_pid", "ps.pkill", "contain.suspend_process")
-_LOCKING = ("contain.lock_user", "contain.revoke_key", "contain.quarantine_file")
-_IN_THE_CLOUD = ("aws.quarantine", "aws.disable_key", "cloud.profile", "cloud.destroy")
-_IN_A_CLUSTER = ("kubernetes.isolate", "kubernetes.cordon", "kubernetes.drain")
-#: For each rule that has no budget of its own.
-RULE_DEFAULTS = {
-    "contain.isolate": Budget(minions="10%", at_least=2),
-    **dict.fromkeys(_LOCKING, Budget(actions=20, per=600)),
-    **dict.fromkeys(_IN_THE_CLOUD, Budget(actions=5, per=600)),
-    **dict.fromkeys(_IN_A_CLUSTER, Budget(actions=5, per=600)),
-    **dict.fromkeys(_KILLING, Budget(actions=50, per=600)),
-}
-FLEET_DEFAULTS = {"contain.isolate": Budget(minions="50%", at_least=5)}
+from sentinel.plugin.registry import safety_of
 
 _LASTS = (
     "(EXISTS (SELECT 1 FROM outbox WHERE outbox.jid = spending.jid AND "
@@ -45,14 +32,22 @@ def accounts(
     settings: MasterSettings, rule: str, own: Budget | None, function: str
 ) -> Iterator[Account]:
     """Each rule has accounts of its own, so none can use up another's."""
+    declared = safety_of(function)
     if own:
         yield Account(f"rule {rule}", "the rule's budget", own)
-    for pattern, budget in ({} if own else RULE_DEFAULTS | settings.rule_budgets).items():
-        if glob_matcher(pattern)(function):
+    else:
+        for pattern, budget in _matching(function, declared.rule_budget, settings.rule_budgets):
             yield Account(f"rule {rule} {pattern}", f"the rule's budget for {pattern}", budget)
-    for pattern, budget in (FLEET_DEFAULTS | settings.fleet_budgets).items():
-        if glob_matcher(pattern)(function):
-            yield Account(f"fleet {pattern}", f"the fleet's budget for {pattern}", budget)
+    for pattern, budget in _matching(function, declared.fleet_budget, settings.fleet_budgets):
+        yield Account(f"fleet {pattern}", f"the fleet's budget for {pattern}", budget)
+
+
+def _matching(
+    function: str, declared: Budget | None, configured: dict[str, Budget]
+) -> list[tuple[str, Budget]]:
+    """A setting for the function's full name replaces its declared budget. A glob adds to it."""
+    budgets = ({function: declared} if declared else {}) | configured
+    return [(glob, budget) for glob, budget in budgets.items() if glob_matcher(glob)(function)]
 
 
 class Balance:

@@ -16,10 +16,9 @@ from sentinel.model.events import Cause, master_event
 from sentinel.model.jobs import Job, Request, Result
 from sentinel.model.limits import Limits, TriggerEvidence
 from sentinel.model.names import derive_id
-from sentinel.model.rule_set import NEVER_HELD
 from sentinel.model.units import format_duration, format_time
 from sentinel.plugin.functions import Function
-from sentinel.plugin.registry import find_function
+from sentinel.plugin.registry import find_function, safety_of
 
 MAX_PENDING = 10_000
 
@@ -84,7 +83,7 @@ class ApprovalQueue:
 
     def ttl(self, rule: str, function: Function, how: Automatic, ttl: float) -> float:
         """A minion that is away must not be contained for what is by then too old."""
-        if function.effect != "contains" or function.name in NEVER_HELD:
+        if function.effect != "contains" or safety_of(function.name).never_held:
             return ttl
         return min(ttl, max(self.limits_of(rule).max_age - how.age, 1))
 
@@ -92,7 +91,7 @@ class ApprovalQueue:
         self, tx: Transaction, job: Job, function: Function, minions: list[str], how: Automatic
     ) -> Hold | None:
         """Which of the minions must wait, and why. It writes nothing."""
-        if function.name in NEVER_HELD or not minions:
+        if safety_of(function.name).never_held or not minions:
             return None
         hold = self._objection(tx, job, function, minions, how)
         if hold and self._count_pending(tx, str(job.cause.rule), hold.kind) >= MAX_PENDING:
@@ -134,7 +133,7 @@ class ApprovalQueue:
         return Hold("budget", why, held) if held else None
 
     def charge(self, tx: Transaction, job: Job, function: Function, minions: list[str]) -> None:
-        if job.cause.rule and function.name not in NEVER_HELD:
+        if job.cause.rule and not safety_of(function.name).never_held:
             budgets.spend(tx, self._accounts(job.cause.rule, function), function, job.jid, minions)
 
     def note_block(self, tx: Transaction, job: Job, function: Function, how: Automatic) -> None:
@@ -198,7 +197,7 @@ class ApprovalQueue:
         """For a pause: takes back what rules have queued. Returns how many actions."""
         count = 0
         for job, minions in outbox.open_by_rules(tx, "queued"):
-            if rule in (None, job.cause.rule) and job.function not in NEVER_HELD:
+            if rule in (None, job.cause.rule) and not safety_of(job.function).never_held:
                 self.hold(tx, job, Hold("pause", why, minions))
                 outbox.hold(tx, job.jid)
                 count += len(minions)

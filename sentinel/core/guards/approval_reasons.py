@@ -9,7 +9,7 @@ from sentinel.core.store.connection import Reader
 from sentinel.model.events import Event
 from sentinel.model.jobs import Job
 from sentinel.model.limits import UNCONFIRMED, TriggerEvidence
-from sentinel.model.network import IPV6_PREFIX, Network, format_network, parse_network
+from sentinel.model.network import Network, format_network
 from sentinel.plugin.functions import Function
 
 #: RFC 1918, carrier-grade NAT and unique local addresses. Many people may share each of them.
@@ -33,11 +33,9 @@ def evidence_of(events: Sequence[Event]) -> TriggerEvidence:
 
 
 def blocked_network(function: Function, job: Job) -> Network | None:
-    """What the job would block. Its arguments have been checked."""
-    if function.name != "firewall.block":
-        return None
-    given = {parameter.name: value for _, parameter, value in function.pair(job.args, job.kwargs)}
-    return parse_network(given["address"], int(given.get("ipv6_prefix", IPV6_PREFIX)))
+    """Return the network that the job would block. Its arguments have been checked."""
+    network_of = function.safety.blocks_network
+    return network_of(function.by_parameter(job.args, job.kwargs)) if network_of else None
 
 
 def find_reason(

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from sentinel.core.secrets.device_output import redact
 from sentinel.core.secrets.masking import MASK
 from sentinel.model.values import Data
+from sentinel.plugin.registry import declarations_of, safety_of
 
 _WORDS = (
     r"pass(?:word|wd|phrase)|secret|token|api[_-]?key|private[_-]key|credentials?|authorization"
@@ -26,17 +26,7 @@ _SIGNS = (
     *("secret", "token", "key", "credential", "authorization", "pillar"),
     *("bearer ", "://", "$", "enrol_", "snt_"),
 )
-#: These return pillar, the content of a file, or another job's arguments or return.
-_SECRET_RETURNS = re.compile(
-    r"pillar\.(?!keys|ls).*|config\.(get|option)|secret\.get|slsutil\.renderer"
-    r"|state\.show_(highstate|sls|low_sls)|file\.(read|grep)|cp\.get_(file_str|url)"
-    r"|cron\.(list_tab|raw_cron)|jobs\.(lookup_jid|list_job)"
-    r"|saltutil\.(running|find_job)|playbook\.plan"
-)
-#: After the name of a file or a user, these take content or a password.
-_SECRET_AFTER_NAME = re.compile(
-    r"file\.(write|append|replace|line|blockreplace)|shadow\.set_password"
-)
+_FUNCTION_NAME = re.compile(r"\w+\.\w")
 _CONTENT_KEYS = frozenset(("stdin", "contents", "content", "repl", "dataset"))
 #: In the master's own events these name a secret, and do not hold one.
 _NAMING_KEYS = frozenset(("credential",))
@@ -72,20 +62,53 @@ def mask_inputs(value: Any) -> Any:
 
 
 def mask_arguments(function: str, arguments: Sequence[Any]) -> list[Any]:
-    """In Salt's form: the positional ones, and then a mapping of the named ones."""
-    masked: list[Any] = mask_inputs(arguments)
-    if _SECRET_AFTER_NAME.fullmatch(function):
-        masked[1:] = [each if isinstance(each, dict) else MASK for each in masked[1:]]
-    elif function == "net.cli":
-        masked = [redact(each) if isinstance(each, str) else each for each in masked]
+    """Mask a job's arguments, in Salt's form: the positional ones, then a mapping of the others.
+
+    If its function can no longer be found, what it declared is unknown, so all are masked.
+    """
+    if not declarations_of(function)[0]:
+        return [MASK] * len(arguments)
+    return mask_declared_arguments(function, mask_inputs(arguments))
+
+
+def mask_declared_arguments(function: str, arguments: Sequence[Any]) -> list[Any]:
+    """Mask only the arguments that the function declares secret."""
+    functions, safety = declarations_of(function)
+    names = safety.secret_arguments
+    masked: list[Any] = []
+    for index, value in enumerate(arguments):
+        parameters = (each.by_position(index) for each in functions if names)
+        is_secret = any(each and each.name in names for each in parameters)
+        if isinstance(value, dict):
+            # It holds the named arguments, or is itself the argument at this position.
+            masked.append({k: MASK if is_secret or k in names else v for k, v in value.items()})
+        elif is_secret or (index and safety.secret_after_first):
+            masked.append(MASK)
+        elif safety.redact_argument and isinstance(value, str):
+            masked.append(safety.redact_argument(value))
+        else:
+            masked.append(value)
     return masked
 
 
 def mask_return(function: str, value: Any, *, failed: bool = False) -> Any:
-    """An error message stays readable, whichever function it is from."""
-    if _SECRET_RETURNS.fullmatch(function) and not (failed and isinstance(value, str)):
+    """Mask a job's return. If its function can no longer be found, the whole return is masked."""
+    if not declarations_of(function)[0] and not (failed and isinstance(value, str)):
         return MASK
-    return mask_by_pattern(_mask_nested_returns(value), but=_NAMING_KEYS)
+    return mask_by_pattern(mask_declared_return(function, value, failed=failed), but=_NAMING_KEYS)
+
+
+def mask_declared_return(function: str, value: Any, *, failed: bool) -> Any:
+    """Mask only a return that is declared secret. An error message stays readable."""
+    if safety_of(function).secret_return and not (failed and isinstance(value, str)):
+        return MASK
+    return _mask_nested_returns(value)
+
+
+def _returns_secret(name: Any) -> bool:
+    """Most names in a state report are paths or packages, which need no look-up."""
+    is_function = isinstance(name, str) and _FUNCTION_NAME.match(name)
+    return bool(is_function and safety_of(name[:200]).secret_return)
 
 
 def _mask_nested_returns(value: Any) -> Any:
@@ -94,7 +117,7 @@ def _mask_nested_returns(value: Any) -> Any:
         return value
     if isinstance(changes := value.get("changes"), dict) and changes:
         names = (value.get("name"), *changes)
-        if any(isinstance(name, str) and _SECRET_RETURNS.fullmatch(name) for name in names):
+        if any(map(_returns_secret, names)):
             return value | {"changes": dict.fromkeys(changes, MASK)}
     return {key: _mask_nested_returns(item) for key, item in value.items()}
 
@@ -103,10 +126,10 @@ def mask_event(tag: str, data: Data) -> Data:
     """Masks a job's arguments and return, a playbook's inputs, and a ticket's text."""
     if not tag.startswith("sentinel/") or tag.startswith("sentinel/beacon/"):
         return data
-    function, masked = str(data.get("fun")), {}
+    function, masked = str(data.get("fun"))[:200], {}
     for key in data.keys() & {"arg", "fun_args"}:
         if isinstance(data[key], list):
-            masked[key] = mask_arguments(function, data[key])
+            masked[key] = mask_declared_arguments(function, mask_inputs(data[key]))
     for key in data.keys() & {"actions", "inputs"}:
         masked[key] = mask_inputs(data[key])
     if tag.startswith(("sentinel/ticket/", "sentinel/notice/")):
@@ -114,5 +137,6 @@ def mask_event(tag: str, data: Data) -> Data:
             masked[key] = mask_by_pattern(data[key], but=_NAMING_KEYS)
     # The outbox has masked a job's own return already, and has kept the original.
     if "return" in data and not tag.startswith("sentinel/job/"):
-        masked["return"] = mask_return(function, data["return"], failed=not data.get("success"))
+        value = mask_declared_return(function, data["return"], failed=not data.get("success"))
+        masked["return"] = mask_by_pattern(value, but=_NAMING_KEYS)
     return data | masked if masked else data

@@ -2,7 +2,6 @@
 
 import secrets
 
-from sentinel.functions.modules import ssh
 from sentinel.host.system import passwords
 from sentinel.host.system.authorized_keys import (
     DEFAULT_FILE,
@@ -17,6 +16,7 @@ from sentinel.host.system.password_hashes import hash_password, is_password
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
+from sentinel.plugin.registry import find_function
 
 _REVOKED = "# revoked: "
 
@@ -121,7 +121,9 @@ class SshKey(CommandCredential):
                 f"{self._file.path} lacks the present key, so its options are not known",
                 hint="add that key there, or take this host out of `hosts`",
             )
-        self.ctx.permit(ssh.set_auth_key.within("ssh"), [self.part["user"], key.blob], {})
+        self.ctx.permit(
+            find_function("local", "ssh.set_auth_key"), [self.part["user"], key.blob], {}
+        )
         self._file.write(with_key(self._file.read(), key)[0])
 
     def verify(self) -> None:

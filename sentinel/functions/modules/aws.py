@@ -9,6 +9,10 @@ from sentinel.model.names import new_id
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context, LeaseTerms
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Budget, Safety
+
+DEFAULT_SAFETY = Safety(proxies=("aws",))
+_BUDGET = Budget(actions=5, per=600)
 
 if TYPE_CHECKING:
     from sentinel.host.proxies.types.aws import Aws
@@ -26,14 +30,24 @@ def _parse_key(value: object) -> str:
     return str(value)
 
 
-@function("contains", idempotent=True, example="aws.quarantine i-0123456789abcdef0 duration=1h")
+@function(
+    "contains",
+    idempotent=True,
+    rule_budget=_BUDGET,
+    example="aws.quarantine i-0123456789abcdef0 duration=1h",
+)
 def quarantine(ctx: Context, instance: Name, duration: Duration = 600) -> Data:
     """Swap an instance's security groups for one that reaches only the master. By id or name."""
     subject = _account(ctx).instance(instance)["InstanceId"]
     return ctx.leases.hold("quarantine", subject, LeaseTerms(duration), ctx.job).view(ctx.id)
 
 
-@function("contains", idempotent=True, example="aws.disable_key AKIAIOSFODNN7EXAMPLE duration=1d")
+@function(
+    "contains",
+    idempotent=True,
+    rule_budget=_BUDGET,
+    example="aws.disable_key AKIAIOSFODNN7EXAMPLE duration=1d",
+)
 def disable_key(
     ctx: Context,
     key_id: Annotated[str, Kind("an access key's id", _parse_key)],

@@ -19,6 +19,11 @@ def _files(ctx: Context) -> tuple[Path, Path]:
     return ctx.minion.config_dir, ctx.minion.pillar_beacons_file
 
 
+def _policy_objection(given: Data) -> str:
+    """A beacon can be pointed at any file, and sends what it reads."""
+    return "under a policy, beacons are set up only on the minion"
+
+
 def _done(name: str, what: str, test: bool) -> Data:
     return {"result": True, "comment": f"Beacon {name} {'would be' if test else 'is'} {what}."}
 
@@ -36,14 +41,21 @@ def list_(ctx: Context, return_yaml: bool = True) -> Data | str:
     return yaml.safe_dump({"beacons": beacons}) if return_yaml else beacons
 
 
-@function("changes", example="beacons.add ssh_auth '{journal: true}'")
+@function(
+    "changes", policy_objection=_policy_objection, example="beacons.add ssh_auth '{journal: true}'"
+)
 def add(ctx: Context, name: Name, beacon_data: _Options, test: bool = False) -> Data:
     """Set up a beacon."""
     config_editor.put(*_files(ctx), name, beacon_data, exists=False, test=test)
     return _done(name, "added", test)
 
 
-@function("changes", idempotent=True, example="beacons.modify ssh_auth '{file: /var/log/secure}'")
+@function(
+    "changes",
+    idempotent=True,
+    policy_objection=_policy_objection,
+    example="beacons.modify ssh_auth '{file: /var/log/secure}'",
+)
 def modify(ctx: Context, name: Name, beacon_data: _Options, test: bool = False) -> Data:
     """Replace a beacon's options, wherever it is defined."""
     config_editor.put(*_files(ctx), name, beacon_data, exists=True, test=test)

@@ -19,6 +19,9 @@ from sentinel.model.values import to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, Function, function
 from sentinel.plugin.host import Completed
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _command(
@@ -77,7 +80,7 @@ def _command(
         f"Run a command, and return {summary}.\n\n"
         "Output is cut at 1 MiB, and is never logged, whatever `output_loglevel` says."
     )
-    return Function(run, "changes", False, f"cmd.{name} 'uptime -p' timeout=10s")
+    return function("changes", example=f"cmd.{name} 'uptime -p' timeout=10s")(run)
 
 
 run = _command("run", "its output and errors together", lambda done: done.stdout, merged=True)

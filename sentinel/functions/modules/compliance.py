@@ -53,7 +53,7 @@ def _reported(ctx: Context, names: list[Any], assess: Callable[[], list[ControlR
     return _returned(results)
 
 
-@function("reads", example="compliance.check root=/srv/image")
+@function("reads", proxies=("image",), example="compliance.check root=/srv/image")
 def check(ctx: Context, mods: Names | None = None, root: AbsolutePath | None = None) -> Exited:
     """Give each control's result, and change and report nothing. It fails if a control does.
 
@@ -79,7 +79,7 @@ def audit(ctx: Context, mods: Names | None = None) -> Exited:
     return _reported(ctx, names, look)
 
 
-@function("changes", idempotent=True, example="compliance.enforce")
+@function("changes", idempotent=True, proxies=("image",), example="compliance.enforce")
 def enforce(ctx: Context, mods: Names | None = None, root: AbsolutePath | None = None) -> Exited:
     """Correct what has drifted and is not waived, and report. In a pause, it only audits."""
     from sentinel.functions.states.baseline import assess

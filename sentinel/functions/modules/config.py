@@ -8,9 +8,12 @@ from sentinel.model import nested_data
 from sentinel.model.values import traverse
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(never_forwarded=True, proxies=ANY_PROXY, in_pillar=True)
 
 
-@function("reads", example="config.get openssh:port 22")
+@function("reads", secret_return=True, example="config.get openssh:port 22")
 def get(
     ctx: Context,
     key: str,
@@ -34,7 +37,7 @@ def get(
     return reduce(lambda winner, loser: nested_data.merge(loser, winner, merge), later, first)
 
 
-@function("reads", example="config.option master")
+@function("reads", secret_return=True, never_forwarded=False, example="config.option master")
 def option(ctx: Context, value: str, default: Any = "") -> Any:
     """Return a top-level key's value, taking the name whole."""
     sources = (getattr(ctx, name) for name in ("options", "grains", "pillar"))

@@ -3,7 +3,14 @@
 from typing import Annotated, Literal
 
 from sentinel.functions.modules._process_arguments import Pid, Started
+from sentinel.host.containment import quarantine, ssh_keys
+from sentinel.host.containment.accounts import AccountLock
+from sentinel.host.containment.isolation import IsolationTerms
+from sentinel.host.containment.quarantine import Quarantine
+from sentinel.host.containment.ssh_keys import KeyRevocation
+from sentinel.host.containment.suspension import Suspension, subject_of
 from sentinel.host.local import LocalHost
+from sentinel.host.pidfd import open_process
 from sentinel.host.system.names import UserName
 from sentinel.host.write_observer import WriteObserver
 from sentinel.model.errors import Invalid, SentinelError, brief
@@ -13,6 +20,7 @@ from sentinel.model.network import format_network, parse_network
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context, LeaseTerms
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Budget
 
 _MAX_ALLOWED = 64
 _EXAMPLE_KEY = "SHA256:47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU"
@@ -26,22 +34,18 @@ def _parse_networks(value: object) -> list[str]:
     return [format_network(parse_network(item)) for item in items]
 
 
-def _parse_key(value: object) -> str:
-    from sentinel.host.containment.ssh_keys import parse_fingerprint
-
-    return parse_fingerprint(value)
-
-
 #: An event may name any width here: at worst, this one lease cuts nothing.
 Networks = Annotated[list[str], Kind("addresses or networks", _parse_networks)]
-Key = Annotated[str, Kind("public key or fingerprint", _parse_key)]
+Key = Annotated[str, Kind("public key or fingerprint", ssh_keys.parse_fingerprint)]
 
 
-def _hold(ctx: Context, kind: str, subject: str, duration: float) -> Data:
-    return ctx.leases.hold(kind, subject, LeaseTerms(duration), ctx.job).view(ctx.id)
-
-
-@function("contains", idempotent=True, example="contain.isolate duration=30m direction=out")
+@function(
+    "contains",
+    idempotent=True,
+    rule_budget=Budget(minions="10%", at_least=2),
+    fleet_budget=Budget(minions="50%", at_least=5),
+    example="contain.isolate duration=30m direction=out",
+)
 def isolate(
     ctx: Context,
     duration: Duration = 600,
@@ -54,19 +58,25 @@ def isolate(
     The masters, protected addresses, name servers and `allow` stay in reach. With `out`, others
     can still connect to the host. If a master that answered no longer does, it is undone at once.
     """
-    from sentinel.host.containment.isolation import IsolationTerms
-
-    cut = IsolationTerms(direction, [parse_network(item) for item in allow or ()])
-    return _hold(ctx, "isolation", cut.subject(), duration)
+    subject = IsolationTerms(direction, [parse_network(item) for item in allow or ()]).subject()
+    return ctx.leases.hold("isolation", subject, LeaseTerms(duration), ctx.job).view(ctx.id)
 
 
-@function("contains", idempotent=True, example="contain.lock_user deploy duration=1h")
+@function(
+    "contains", idempotent=True, action=AccountLock, example="contain.lock_user deploy duration=1h"
+)
 def lock_user(ctx: Context, name: UserName, duration: Duration = 600) -> Data:
     """Refuse a user's password and keys for a time, end their open logins, and return the lease."""
-    return _hold(ctx, "user", name, duration)
+    return ctx.contain(AccountLock, name, duration)
 
 
-@function("contains", idempotent=True, example="contain.suspend_process 4242 duration=1h")
+@function(
+    "contains",
+    idempotent=True,
+    action=Suspension,
+    rule_budget=Budget(actions=50, per=600),
+    example="contain.suspend_process 4242 duration=1h",
+)
 def suspend_process(
     ctx: Context, pid: Pid, started: Started | None = None, duration: Duration = 600
 ) -> Data:
@@ -74,22 +84,23 @@ def suspend_process(
 
     With `started`, a later process with that pid is left alone.
     """
-    from sentinel.host.containment.suspension import subject_of
-    from sentinel.host.pidfd import open_process
-
     with open_process(pid, started) as process:
         if not (process and process.states()):
             which = f"{pid}" if started is None else f"{pid} that started at {started}"
             raise SentinelError(f"there is no process {which}", hint="it may have exited")
         subject = subject_of(process)
-    return _hold(ctx, "process", subject, duration)
+    return ctx.contain(Suspension, subject, duration)
 
 
-@function("contains", idempotent=True, example="contain.quarantine_file /tmp/miner duration=1d")
+@function(
+    "contains",
+    idempotent=True,
+    action=Quarantine,
+    changes_paths=("path",),
+    example="contain.quarantine_file /tmp/miner duration=1d",
+)
 def quarantine_file(ctx: Context, path: AbsolutePath, duration: Duration = 600) -> Data:
     """Move a file to where only root can reach it for a time, and return the lease."""
-    from sentinel.host.containment import quarantine
-
     name = quarantine.name_of(path)
     held = [
         lease.subject
@@ -98,26 +109,27 @@ def quarantine_file(ctx: Context, path: AbsolutePath, duration: Duration = 600) 
     ]
     if not (subject := quarantine.subject_of(path) or next(reversed(held), None)):
         raise SentinelError(f"there is no file {brief(path)}", hint="it may have been removed")
-    return _hold(ctx, "file", subject, duration)
+    return ctx.contain(Quarantine, subject, duration)
 
 
-@function("contains", idempotent=True, example=f"contain.revoke_key {_EXAMPLE_KEY} duration=1d")
+@function(
+    "contains",
+    idempotent=True,
+    action=KeyRevocation,
+    example=f"contain.revoke_key {_EXAMPLE_KEY} duration=1d",
+)
 def revoke_key(ctx: Context, key: Key, duration: Duration = 600) -> Data:
     """Comment an SSH key out of every user's authorized_keys for a time, and return the lease.
 
     The lease comes with the `files` that had the key, and any that were `unreadable`.
     `contain.remove_key` makes it permanent.
     """
-    from sentinel.host.containment import ssh_keys
-
-    return _hold(ctx, "key", key, duration) | ssh_keys.report(key)
+    return ctx.contain(KeyRevocation, key, duration) | ssh_keys.report(key)
 
 
 @function("changes", idempotent=True, example=f"contain.remove_key {_EXAMPLE_KEY}")
 def remove_key(ctx: Context, key: Key) -> Data:
     """Take an SSH key out of every user's authorized_keys for good, also if it is revoked now."""
-    from sentinel.host.containment import ssh_keys
-
     ctx.leases.check_allowed("key", key)
     with ctx.leases.exclusively("key"):
         return ssh_keys.remove(

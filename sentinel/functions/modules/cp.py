@@ -13,6 +13,9 @@ from sentinel.model.values import Data, to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 from sentinel.plugin.host import UNCHANGED
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _within(ctx: Context, saltenv: str | None) -> Context:
@@ -70,14 +73,19 @@ def get_dir(ctx: Context, path: Url, dest: AbsolutePath, saltenv: str | None = N
     ]
 
 
-@function("reads", example="cp.get_file_str salt://motd")
+@function("reads", in_pillar=True, secret_return=True, example="cp.get_file_str salt://motd")
 def get_file_str(ctx: Context, path: Url, saltenv: str | None = None) -> str | bool:
     """A file's text, or false if there is no such file."""
     ctx = _within(ctx, saltenv)
     return False if _is_missing(ctx, path) else find_source(ctx, path).text()
 
 
-@function("changes", idempotent=True, example="cp.get_url https://example.com/a.gz /tmp/a.gz")
+@function(
+    "changes",
+    idempotent=True,
+    secret_return=True,
+    example="cp.get_url https://example.com/a.gz /tmp/a.gz",
+)
 def get_url(
     ctx: Context,
     path: Url,

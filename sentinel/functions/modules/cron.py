@@ -14,6 +14,9 @@ from sentinel.host.system.names import Line, OperatorLine, UserName
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _saved(crontab: Crontab, outcome: str | None, otherwise: str = "present") -> str:
@@ -22,13 +25,13 @@ def _saved(crontab: Crontab, outcome: str | None, otherwise: str = "present") ->
     return outcome or otherwise
 
 
-@function("reads", example="cron.raw_cron root")
+@function("reads", secret_return=True, example="cron.raw_cron root")
 def raw_cron(ctx: Context, user: UserName) -> str:
     """Return a user's crontab as text."""
     return Crontab(ctx.host, user).text
 
 
-@function("reads", example="cron.list_tab root")
+@function("reads", secret_return=True, example="cron.list_tab root")
 def list_tab(ctx: Context, user: UserName) -> Data:
     """Return the managed jobs and variables, and in `pre` all other lines."""
     crontab = Crontab(ctx.host, user)

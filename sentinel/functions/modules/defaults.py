@@ -7,6 +7,9 @@ from sentinel.model import nested_data
 from sentinel.model.errors import Invalid
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY, in_pillar=True)
 
 
 @function("reads", example="defaults.merge '{a: 1}' '{b: 2}'")

@@ -8,6 +8,9 @@ from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 _ROW = re.compile(r"^(.+?) +(\d+) +(\d+) +(-?\d+) +(\d+%|-) +(/.*)$", re.M)
 

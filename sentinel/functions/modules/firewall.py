@@ -4,7 +4,7 @@ from typing import Annotated
 
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Duration, Kind, PrefixLength, coerce
-from sentinel.model.network import IPV6_PREFIX, format_network, parse_network
+from sentinel.model.network import IPV6_PREFIX, Network, format_network, parse_network
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context, LeaseTerms
 from sentinel.plugin.functions import function
@@ -22,7 +22,17 @@ def _parse_factor(value: object) -> float:
     return factor
 
 
-@function("contains", idempotent=True, example="firewall.block 203.0.113.9 duration=10m")
+def _blocked_network(given: Data) -> Network:
+    return parse_network(given["address"], int(given.get("ipv6_prefix", IPV6_PREFIX)))
+
+
+@function(
+    "contains",
+    idempotent=True,
+    blocks_network=_blocked_network,
+    proxies=("ssh", "device"),
+    example="firewall.block 203.0.113.9 duration=10m",
+)
 def block(
     ctx: Context,
     address: Annotated[str, Kind("address or network", _check_address, "network")],

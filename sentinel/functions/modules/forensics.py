@@ -27,7 +27,9 @@ def _parse_size(value: object) -> int:
     return size
 
 
-@function("reads", example="forensics.collect pid=4242 paths=[/tmp/dropped]")
+@function(
+    "reads", reads_paths=("paths",), example="forensics.collect pid=4242 paths=[/tmp/dropped]"
+)
 def collect(
     ctx: Context,
     pid: Pid | None = None,

@@ -8,45 +8,48 @@ from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, normalise, traverse
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(in_pillar=True)
 
 
-@function("reads", example="grains.get os")
+@function("reads", proxies=ANY_PROXY, example="grains.get os")
 def get(ctx: Context, key: str, default: Any = "", delimiter: str = ":") -> Any:
     """Return one grain. `a:b` looks inside one."""
     return traverse(ctx.grains, key, default, delimiter)
 
 
-@function("reads", example="grains.item id os")
+@function("reads", proxies=ANY_PROXY, example="grains.item id os")
 def item(ctx: Context, *names: str, default: Any = "", delimiter: str = ":") -> Data:
     """Return the named grains."""
     return {name: traverse(ctx.grains, name, default, delimiter) for name in names}
 
 
-@function("reads", example="grains.items")
+@function("reads", proxies=ANY_PROXY, example="grains.items")
 def items(ctx: Context) -> Data:
     """Return every grain."""
     return ctx.grains
 
 
-@function("reads", example="grains.ls")
+@function("reads", proxies=ANY_PROXY, example="grains.ls")
 def ls(ctx: Context) -> list[str]:
     """Return the grains' names."""
     return sorted(ctx.grains)
 
 
-@function("reads", example="grains.has_value role")
+@function("reads", proxies=ANY_PROXY, example="grains.has_value role")
 def has_value(ctx: Context, key: str) -> bool:
     """Tell whether a grain is there."""
     return _lookup.has(ctx.grains, key)
 
 
-@function("reads", example="grains.equals os Debian")
+@function("reads", proxies=ANY_PROXY, example="grains.equals os Debian")
 def equals(ctx: Context, key: str, value: Any) -> bool:
     """Tell whether a grain has this value."""
     return str(traverse(ctx.grains, key, "")) == str(value)
 
 
-@function("reads", example="grains.filter_by '{Debian: apache2, RedHat: httpd}'")
+@function("reads", proxies=ANY_PROXY, example="grains.filter_by '{Debian: apache2, RedHat: httpd}'")
 def filter_by(
     ctx: Context,
     lookup_dict: Any,

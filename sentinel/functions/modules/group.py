@@ -5,6 +5,9 @@ from sentinel.host.system.names import GroupName, UserName, UserNames
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 @function("reads", example="group.info sudo")

@@ -2,15 +2,16 @@
 
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY
 
 
-@function("reads", example="key.finger")
+@function("reads", proxies=ANY_PROXY, example="key.finger")
 def finger(ctx: Context) -> str:
     """Return the fingerprint of this minion's key; empty until the minion has first run."""
     return ctx.minion.fingerprint()
 
 
-@function("reads", example="key.finger_master")
+@function("reads", proxies=ANY_PROXY, example="key.finger_master")
 def finger_master(ctx: Context) -> str:
     """Return the fingerprint of the master that this minion trusts; empty if it has met none."""
     return ctx.minion.master_fingerprint()

@@ -10,6 +10,10 @@ from sentinel.model.names import new_id
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context, LeaseTerms
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Budget, Safety
+
+DEFAULT_SAFETY = Safety(proxies=("kubernetes",))
+_BUDGET = Budget(actions=5, per=600)
 
 
 @function("reads", example="kubernetes.nodes selector=pool=web")
@@ -27,7 +31,7 @@ def ready(ctx: Context, node: ObjectName) -> Data:
     return found
 
 
-@function("changes", idempotent=True, example="kubernetes.cordon node-a")
+@function("changes", idempotent=True, rule_budget=_BUDGET, example="kubernetes.cordon node-a")
 def cordon(ctx: Context, node: ObjectName) -> Data:
     """Keep new pods off a node."""
     return set_cordon(api_of(ctx), node, True)
@@ -39,7 +43,9 @@ def uncordon(ctx: Context, node: ObjectName) -> Data:
     return set_cordon(api_of(ctx), node, False)
 
 
-@function("changes", idempotent=True, example="kubernetes.drain node-a timeout=10m")
+@function(
+    "changes", idempotent=True, rule_budget=_BUDGET, example="kubernetes.drain node-a timeout=10m"
+)
 def drain(
     ctx: Context,
     node: ObjectName,
@@ -57,7 +63,12 @@ def drain(
     return work.run(timeout, ctx.pause)
 
 
-@function("contains", idempotent=True, example="kubernetes.isolate web-0 shop duration=1h")
+@function(
+    "contains",
+    idempotent=True,
+    rule_budget=_BUDGET,
+    example="kubernetes.isolate web-0 shop duration=1h",
+)
 def isolate(
     ctx: Context, pod: ObjectName, namespace: Namespace = "default", duration: Duration = 600
 ) -> Data:

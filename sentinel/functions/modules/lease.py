@@ -6,6 +6,9 @@ from sentinel.model.leases import Lease, still_containing
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 
 
 @function("reads", example="lease.list")
@@ -28,7 +31,7 @@ def _released(ctx: Context, ended: list[Lease]) -> list[Data]:
     ]
 
 
-@function("contains", example="lease.release 203.0.113.9 exempt=1h")
+@function("contains", never_held=True, example="lease.release 203.0.113.9 exempt=1h")
 def release(ctx: Context, which: str, exempt: Duration | None = None) -> list[Data]:
     """End a lease by id, or all on a subject. For `exempt`, no rule can contain it again.
 
@@ -37,7 +40,7 @@ def release(ctx: Context, which: str, exempt: Duration | None = None) -> list[Da
     return _released(ctx, ctx.leases.release(which, exempt))
 
 
-@function("contains", example="lease.release_all rule=ssh-brute-force")
+@function("contains", never_held=True, example="lease.release_all rule=ssh-brute-force")
 def release_all(
     ctx: Context, rule: str | None = None, exempt: Duration | None = None
 ) -> list[Data]:

@@ -6,6 +6,9 @@ from sentinel.core.secrets.masking import known_secrets
 from sentinel.model.values import printable
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY, in_pillar=True)
 
 
 def _write(level: int, message: Any) -> bool:

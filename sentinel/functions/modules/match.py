@@ -9,6 +9,9 @@ from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY, in_pillar=True)
 
 
 class _Renamed:

@@ -7,6 +7,9 @@ from sentinel.model.kinds import FunctionName
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY, in_pillar=True)
 
 _NOT_SUPPORTED = ("allow_tgt", "allow_tgt_type")
 
@@ -17,7 +20,7 @@ def _value(ctx: Context, name: str, args: list[Any], kwargs: Data) -> Any:
     return ctx.call(kwargs.pop("mine_function", name), *args, **kwargs)
 
 
-@function("reads", example="mine.collect")
+@function("reads", policy="always", example="mine.collect")
 def collect(ctx: Context) -> Data:
     """Run the `mine_functions` of the settings and of pillar, and publish nothing."""
     wanted = {**(ctx.pillar.get("mine_functions") or {}), **ctx.options.get("mine_functions", {})}
@@ -32,7 +35,7 @@ def collect(ctx: Context) -> Data:
     return values
 
 
-@function("changes", idempotent=True, example="mine.update")
+@function("changes", idempotent=True, policy="always", example="mine.update")
 def update(ctx: Context, clear: bool = False) -> bool:
     """Publish the values of `mine_functions`. With `clear`, take out all others."""
     if (values := ctx.call("mine.collect")) or clear:

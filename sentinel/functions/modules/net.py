@@ -2,12 +2,16 @@
 
 from typing import Annotated
 
+from sentinel.core.secrets.device_output import redact
 from sentinel.host.proxies.types.device import device_of
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("device",))
 
 
 def _answer(out: object) -> Data:
@@ -20,7 +24,7 @@ def facts(ctx: Context) -> Data:
     return _answer(device_of(ctx.proxy).grains())
 
 
-@function("changes", example="net.cli 'show version' 'show ip route'")
+@function("changes", redact_argument=redact, example="net.cli 'show version' 'show ip route'")
 def cli(ctx: Context, *commands: Annotated[str, Kind("device command", use="device")]) -> Data:
     """Run commands until one is refused, and return the output of each with secrets hidden."""
     if not commands:

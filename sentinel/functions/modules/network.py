@@ -121,14 +121,14 @@ def get_fqdn(ctx: Context) -> str:
     return socket.getfqdn()
 
 
-@function("reads", example="network.arp")
+@function("reads", proxies=("ssh",), example="network.arp")
 def arp(ctx: Context) -> dict[str, str]:
     """Return the neighbours' IPv4 addresses, by hardware address."""
     neighbours = json.loads(run(ctx.host, "ip", "-json", "-4", "neighbour").stdout)
     return {one["lladdr"]: one["dst"] for one in neighbours if "lladdr" in one}
 
 
-@function("reads", example="network.routes inet")
+@function("reads", proxies=("ssh",), example="network.routes inet")
 def routes(ctx: Context, family: Literal["inet", "inet6"] | None = None) -> list[Data]:
     """Return the main routing table."""
     found = []
@@ -149,7 +149,7 @@ def routes(ctx: Context, family: Literal["inet", "inet6"] | None = None) -> list
     return found
 
 
-@function("reads", example="network.default_route")
+@function("reads", proxies=("ssh",), example="network.default_route")
 def default_route(ctx: Context, family: Literal["inet", "inet6"] | None = None) -> list[Data]:
     """Return the default routes."""
     return [one for one in routes.run(ctx, family) if one["destination"] in ("0.0.0.0", "::/0")]

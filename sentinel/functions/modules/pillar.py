@@ -8,6 +8,9 @@ from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, traverse
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(secret_return=True, never_forwarded=True, proxies=ANY_PROXY, in_pillar=True)
 
 
 @function("reads", example="pillar.get db:host localhost")
@@ -46,13 +49,13 @@ def raw(ctx: Context, key: str | None = None) -> Any:
     return ctx.pillar.get(key, {}) if key else ctx.pillar
 
 
-@function("reads", example="pillar.ls")
+@function("reads", secret_return=False, example="pillar.ls")
 def ls(ctx: Context) -> list[str]:
     """Return the top-level keys."""
     return list(ctx.pillar)
 
 
-@function("reads", example="pillar.keys users")
+@function("reads", secret_return=False, example="pillar.keys users")
 def keys(ctx: Context, key: str, delimiter: str = ":") -> list[Any]:
     """Return the keys of a mapping in pillar."""
     if not isinstance(value := traverse(ctx.pillar, key, None, delimiter), dict):

@@ -15,6 +15,9 @@ from sentinel.host.system.packages.specs import (
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _one_or_all(versions: dict[str, str]) -> str | dict[str, str]:

@@ -9,6 +9,7 @@ from sentinel.model.kinds import Kind
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Budget
 
 _STOPPING = (signals.SIGSTOP, signals.SIGTSTP, signals.SIGTTIN, signals.SIGTTOU)
 
@@ -24,7 +25,11 @@ def _parse_signal(value: object) -> str:
     return found.name.removeprefix("SIG")
 
 
-@function("contains", example="process.kill 4242 started=1767225600.25")
+@function(
+    "contains",
+    rule_budget=Budget(actions=50, per=600),
+    example="process.kill 4242 started=1767225600.25",
+)
 def kill(
     ctx: Context,
     pid: Pid,

@@ -11,6 +11,7 @@ from sentinel.model.kinds import Kind, between
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Budget
 
 #: 0 and below would mean whole groups of processes.
 Pid = Annotated[int, between(1, 1 << 22)]
@@ -43,6 +44,11 @@ def _matching(pattern: str, user: str | None, full: bool, is_regex: bool = False
     ]
 
 
+def _asks_for_environ(given: Data) -> str:
+    asks = "attrs" in given and (not given["attrs"] or "environ" in str(given["attrs"]))
+    return "name attrs other than environ, which holds secrets" if asks else ""
+
+
 @function("reads", example="ps.get_pid_list")
 def get_pid_list(ctx: Context) -> list[int]:
     """Return the id of every process."""
@@ -51,7 +57,7 @@ def get_pid_list(ctx: Context) -> list[int]:
     return psutil.pids()
 
 
-@function("reads", example="ps.proc_info 4242")
+@function("reads", policy_objection=_asks_for_environ, example="ps.proc_info 4242")
 def proc_info(
     ctx: Context, pid: Pid, attrs: list[Annotated[str, Kind("text", use="fixed")]] | None = None
 ) -> Data:
@@ -78,7 +84,7 @@ def pgrep(
     return [process.pid for process in _matching(pattern, user, full, pattern_is_regex)] or None
 
 
-@function("changes", example="ps.kill_pid 4242 signal=9")
+@function("changes", rule_budget=Budget(actions=50, per=600), example="ps.kill_pid 4242 signal=9")
 def kill_pid(ctx: Context, pid: Pid, signal: Signal = 15) -> bool:
     """Send a process a signal, and return whether it was there."""
     # A thread's id would reach its whole process.
@@ -91,7 +97,7 @@ def kill_pid(ctx: Context, pid: Pid, signal: Signal = 15) -> bool:
     return True
 
 
-@function("changes", example="ps.pkill xmrig signal=9")
+@function("changes", rule_budget=Budget(actions=50, per=600), example="ps.pkill xmrig signal=9")
 def pkill(
     ctx: Context,
     pattern: Fragment,

@@ -8,17 +8,20 @@ from sentinel.model.names import parse_job_id
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 
 JobId = Annotated[str, Kind("job id", parse_job_id)]
 
 
-@function("reads", example="saltutil.running")
+@function("reads", secret_return=True, example="saltutil.running")
 def running(ctx: Context) -> list[Data]:
     """List the other jobs that this minion is running or has queued."""
     return [job for job in ctx.minion.open_jobs() if job["jid"] != ctx.job.jid]
 
 
-@function("reads", example="saltutil.find_job 20260102030405678901")
+@function("reads", secret_return=True, example="saltutil.find_job 20260102030405678901")
 def find_job(ctx: Context, jid: JobId) -> Data:
     """Describe a job that is running or queued here; empty if it is neither."""
     return next((job for job in ctx.minion.open_jobs() if job["jid"] == jid), {})
@@ -29,7 +32,9 @@ def _stop(ctx: Context, jid: str, how: signal.Signals) -> str:
 
 
 # These run beside containment, so that they never wait behind the jobs that they are to stop.
-@function("contains", idempotent=True, example="saltutil.kill_job 20260102030405678901")
+@function(
+    "contains", idempotent=True, never_held=True, example="saltutil.kill_job 20260102030405678901"
+)
 def kill_job(ctx: Context, jid: JobId) -> str:
     """Stop a job, with SIGKILL for its processes. Empty if it is neither running nor queued."""
     return _stop(ctx, jid, signal.SIGKILL)
@@ -41,7 +46,7 @@ def term_job(ctx: Context, jid: JobId) -> str:
     return _stop(ctx, jid, signal.SIGTERM)
 
 
-@function("changes", idempotent=True, example="saltutil.refresh_pillar")
+@function("changes", idempotent=True, policy="always", example="saltutil.refresh_pillar")
 def refresh_pillar(
     ctx: Context, wait: bool = False, timeout: float = 30, clean_cache: bool = True
 ) -> bool:
@@ -57,7 +62,7 @@ def refresh_pillar(
     return True
 
 
-@function("changes", idempotent=True, example="saltutil.refresh_grains")
+@function("changes", idempotent=True, policy="always", example="saltutil.refresh_grains")
 def refresh_grains(
     ctx: Context, refresh_pillar: bool = True, clean_pillar_cache: bool = False
 ) -> bool:

@@ -7,13 +7,16 @@ from sentinel.host.system.secret_injection import fetch, in_files
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, ShellCommand, coerce
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 ByVariable = Annotated[
     dict[str, str], Kind("secrets by variable", lambda v: coerce(v, dict[str, SecretName]), "fixed")
 ]
 
 
-@function("reads", example="secret.get vault:app/db#password")
+@function("reads", in_pillar=True, secret_return=True, example="secret.get vault:app/db#password")
 def get(ctx: Context, name: SecretName) -> Any:
     """Return a secret to a template. It fails if the secret is missing or empty."""
     if isinstance(value := ctx.upstream.secret(name), str):

@@ -4,6 +4,9 @@ from sentinel.host.system.names import ServiceName
 from sentinel.host.system.services import Unit, find_service, service_names, systemctl
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _control(ctx: Context, name: str, verb: str) -> bool:

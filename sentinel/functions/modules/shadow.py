@@ -8,20 +8,28 @@ from sentinel.host.system.passwords import Days, Hash
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(never_forwarded=True, proxies=("ssh", "image"))
 
 Day = Annotated[
     str, matching("day", r"-1|\d+|\d{4}-\d\d-\d\d", "give 2030-01-31, days from 1970, or -1")
 ]
 
 
-@function("reads", example="shadow.info deploy")
+@function("reads", policy="by name", example="shadow.info deploy")
 def info(ctx: Context, name: UserName) -> Data:
     """Return a password's ageing. `passwd` shows whether it is set or locked, but not the hash."""
     entry = passwords.shadow_entry(ctx.host, name)
     return entry and entry | {"passwd": passwords.redacted(entry["passwd"])}
 
 
-@function("changes", idempotent=True, example="shadow.set_password deploy '$6$salt$hash'")
+@function(
+    "changes",
+    idempotent=True,
+    secret_after_first=True,
+    example="shadow.set_password deploy '$6$salt$hash'",
+)
 def set_password(ctx: Context, name: UserName, password: Hash) -> bool:
     """Set a user's password, given as a hash."""
     passwords.set_password(ctx.host, name, password)

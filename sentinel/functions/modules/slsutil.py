@@ -9,6 +9,9 @@ from sentinel.model.errors import Invalid, NoAnswer
 from sentinel.model.kinds import FunctionName, coerce
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY, in_pillar=True)
 
 
 @function("reads", example="slsutil.merge '{a: 1}' '{b: 2}'")
@@ -63,7 +66,7 @@ def deserialize(ctx: Context, serializer: str, stream_or_string: str) -> Any:
     return deserialise(serializer, stream_or_string)
 
 
-@function("reads", example="slsutil.renderer salt://app/map.yaml")
+@function("reads", secret_return=True, example="slsutil.renderer salt://app/map.yaml")
 def renderer(
     ctx: Context,
     /,

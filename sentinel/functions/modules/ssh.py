@@ -23,6 +23,9 @@ from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
 from sentinel.plugin.host import RemoteHost
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 if TYPE_CHECKING:
     from sentinel.host.proxies.ssh.client import Client

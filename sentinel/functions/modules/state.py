@@ -6,6 +6,9 @@ from sentinel.model.kinds import FunctionName, Kind, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 
 
 def _parse_names(value: Any) -> list[Any]:
@@ -87,7 +90,7 @@ def single(
     return request.apply(lambda: request.single(fun, name, arguments))
 
 
-@function("reads", example="state.show_sls openssh")
+@function("reads", secret_return=True, example="state.show_sls openssh")
 def show_sls(
     ctx: Context, mods: Names, *, pillar: Data | None = None, saltenv: str | None = None
 ) -> Data:
@@ -97,14 +100,14 @@ def show_sls(
     return Request(ctx, pillar=pillar, saltenv=saltenv).load(mods).view()
 
 
-@function("reads", example="state.show_highstate")
+@function("reads", secret_return=True, example="state.show_highstate")
 def show_highstate(ctx: Context, *, pillar: Data | None = None, saltenv: str | None = None) -> Data:
     """Show what the top file's SLS files declare."""
     shown: Data = show_sls.run(ctx, None, pillar=pillar, saltenv=saltenv)
     return shown
 
 
-@function("reads", example="state.show_low_sls openssh")
+@function("reads", secret_return=True, example="state.show_low_sls openssh")
 def show_low_sls(
     ctx: Context,
     mods: Names | None = None,

@@ -30,14 +30,14 @@ def uptime(ctx: Context) -> Data:
     }
 
 
-@function("reads", example="status.loadavg")
+@function("reads", proxies=("ssh",), example="status.loadavg")
 def loadavg(ctx: Context) -> dict[str, float]:
     """Return the load over 1, 5 and 15 minutes."""
     loads = map(float, _words(ctx, "loadavg")[0][:3])
     return dict(zip(("1-min", "5-min", "15-min"), loads, strict=True))
 
 
-@function("reads", example="status.meminfo")
+@function("reads", proxies=("ssh",), example="status.meminfo")
 def meminfo(ctx: Context) -> Data:
     """Return the kernel's counts of memory."""
     return {
@@ -46,7 +46,7 @@ def meminfo(ctx: Context) -> Data:
     }
 
 
-@function("reads", example="status.vmstats")
+@function("reads", proxies=("ssh",), example="status.vmstats")
 def vmstats(ctx: Context) -> dict[str, int]:
     """Return the kernel's counts of paging."""
     return {key: int(count) for key, count in _words(ctx, "vmstat")}
@@ -58,7 +58,7 @@ def nproc(ctx: Context) -> int:
     return int(ctx.grains["num_cpus"])
 
 
-@function("reads", example="status.version")
+@function("reads", proxies=("ssh",), example="status.version")
 def version(ctx: Context) -> str:
     """Return the kernel's version and build."""
     return read_lines(ctx.host, "/proc/version")[0]

@@ -6,6 +6,9 @@ from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Function, function
 from sentinel.plugin.registry import Family, all_functions, module_names
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 
 
 def _matching(family: Family, names: tuple[str, ...]) -> list[Function]:

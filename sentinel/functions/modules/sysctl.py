@@ -6,6 +6,9 @@ from sentinel.host.system.sysctl import Parameter, Value
 from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 @function("reads", example="sysctl.get net.ipv4.ip_forward")

@@ -9,6 +9,9 @@ from sentinel.host.system.services import systemd_runs
 from sentinel.model.kinds import between
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
+from sentinel.plugin.safety import Safety
+
+DEFAULT_SAFETY = Safety(proxies=("ssh",))
 
 Minutes = Annotated[int, between(0, 7 * 24 * 60)]
 HostName = Annotated[

@@ -10,9 +10,12 @@ from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
 from sentinel.plugin.host import RemoteHost
+from sentinel.plugin.safety import ANY_PROXY, Safety
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY, in_pillar=True)
 
 
-@function("reads", example="test.ping")
+@function("reads", policy="always", example="test.ping")
 def ping(ctx: Context) -> bool:
     """Answer true, to show that the minion is running and connected."""
     if isinstance(ctx.host, RemoteHost):

@@ -6,11 +6,10 @@ import os
 import time
 from pathlib import Path
 
-from sentinel.core.config.settings import MinionConfig
 from sentinel.core.files import opened
 from sentinel.host.containment.in_place_edit import LineEdit, edit_lines, rewrite
 from sentinel.host.containment.logins import end_logins
-from sentinel.host.local import LocalHost
+from sentinel.host.containment.reversible import BuiltInAction
 from sentinel.host.system.accounts import require_account
 from sentinel.host.system.names import UserName
 from sentinel.host.system.passwords import shadow_entry
@@ -57,51 +56,52 @@ def _write_in_place(change: LineEdit, observer: WriteObserver) -> None:
             rewrite(fd, change, observer)
 
 
-class AccountLock:
-    def __init__(self, config: MinionConfig, observer: WriteObserver) -> None:
-        self._observer = observer
-        self._config = config
-        self._host = LocalHost()
+class AccountLock(BuiltInAction):
+    """Locks and expires an account, and ends its logins. The subject is the user's name."""
+
+    kind = "user"
+    always_protected = "root, and the minion's own user"
+    protected_setting = "protected_users"
 
     def check_allowed(self, subject: str) -> None:
-        uid = require_account(self._host, coerce(subject, UserName)).uid
+        uid = require_account(self.host, coerce(subject, UserName)).uid
         if uid in (0, os.getuid()):
             raise Refused(f"{subject} is protected: it has the user id of root or of Sentinel")
-        for name in self._config.settings.protected_users:
-            if (account := self._host.account(name)) and account.uid == uid:
+        for name in self.config.settings.protected_users:
+            if (account := self.host.account(name)) and account.uid == uid:
                 raise Refused(
                     f"{subject} is protected",
                     hint=f"to allow this, take {name} out of the minion's protected_users",
                 )
-        if not shadow_entry(self._host, subject):
+        if not shadow_entry(self.host, subject):
             raise SentinelError(
                 f"{subject} is not in /etc/shadow", hint="lock it in the directory that holds it"
             )
 
     def read_original(self, subject: str) -> Data:
-        entry = shadow_entry(self._host, subject) or {"passwd": "!", "expire": -1}
+        entry = shadow_entry(self.host, subject) or {"passwd": "!", "expire": -1}
         password = entry["passwd"]
         return {"locked": password[:1] == "!", "empty": not password, "expire": entry["expire"]}
 
     def apply(self, subject: str, original: Data) -> None:
         if self.find_drift(subject, original):
-            entry = shadow_entry(self._host, subject)
+            entry = shadow_entry(self.host, subject)
             expire = entry["expire"] if _has_expired(entry) else _OUR_EXPIRY
             locked = _setting(subject, "!" + entry["passwd"].removeprefix("!"), expire)
             expiry = [] if _has_expired(entry) else [f"--expiredate={expire}"]
             self._usermod(subject, locked, "--lock", *expiry)
-        account = self._host.account(subject)
+        account = self.host.account(subject)
         # A process that will not die is no reason to give up the lock.
-        if account and not end_logins(account.uid, self._config):
+        if account and not end_logins(account.uid, self.config):
             log.warning("some of %s's processes were sent SIGKILL, but have yet to end", subject)
 
     def find_drift(self, subject: str, original: Data) -> str | None:
-        entry = shadow_entry(self._host, subject)
+        entry = shadow_entry(self.host, subject)
         is_open = entry and not (entry["passwd"].startswith("!") and _has_expired(entry))
         return f"{subject} is not locked" if is_open else None
 
     def undo(self, subject: str, original: Data) -> None:
-        if not (entry := shadow_entry(self._host, subject)):
+        if not (entry := shadow_entry(self.host, subject)):
             return
         password, expire = wanted = _restored(entry, original)
         options = [f"--expiredate={expire}"] if expire != entry["expire"] else []
@@ -115,8 +115,8 @@ class AccountLock:
         except SentinelError:
             if (disk := os.statvfs("/etc")).f_bavail * disk.f_frsize > _NEARLY_FULL:
                 raise
-            _write_in_place(restored, self._observer)
-        if ((entry := shadow_entry(self._host, subject))["passwd"], entry["expire"]) != wanted:
+            _write_in_place(restored, self.host.open_observer())
+        if ((entry := shadow_entry(self.host, subject))["passwd"], entry["expire"]) != wanted:
             raise SentinelError(f"{subject} is still locked")
 
     def _usermod(self, name: str, foreseen: LineEdit, *options: str) -> None:
@@ -126,5 +126,5 @@ class AccountLock:
             # usermod writes this one anew, with the same content.
             "/etc/passwd": Path("/etc/passwd").read_bytes(),
         }
-        with self._observer.editing(contents):
-            run(self._host, "usermod", *options, "--", name, timeout=30)
+        with self.host.open_observer().editing(contents):
+            run(self.host, "usermod", *options, "--", name, timeout=30)

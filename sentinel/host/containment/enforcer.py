@@ -24,6 +24,12 @@ class Enforcer(Protocol):
     def drift(self, wanted: SecondsLeft) -> str | None: ...
 
 
+class EnforcerLookup(Protocol):
+    """The enforcers of a host or a proxy, by kind of lease."""
+
+    def get(self, kind: str, /) -> Enforcer | None: ...
+
+
 class PartialFailure(SentinelError):
     """A rebuild worked for all subjects but these."""
 

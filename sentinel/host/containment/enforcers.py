@@ -3,16 +3,18 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 
 from sentinel.core.config.settings import MinionConfig, MinionSettings
 from sentinel.core.spool import Spool
 from sentinel.host.containment.enforcer import Enforcer
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
+from sentinel.host.containment.reversible import ReversibleEnforcer, kinds_with_records
+from sentinel.host.local import LocalHost
 from sentinel.host.write_observer import WriteObserver
 from sentinel.model.errors import SentinelError
-
-KINDS = ("firewall", "isolation", "user", "process", "file", "key")
+from sentinel.model.leases import PACKET_FILTER_KINDS
+from sentinel.plugin.registry import find_action
 
 
 def find_program(name: str) -> str | None:
@@ -33,7 +35,9 @@ def firewall_obstacle(settings: MinionSettings) -> SentinelError | None:
     return iptables.obstacle() if uses_iptables(settings) else nftables.obstacle()
 
 
-class Enforcers(Mapping[str, Enforcer]):
+class Enforcers:
+    """Makes the enforcer of each kind of lease on a minion's own host, when it is first needed."""
+
     def __init__(
         self,
         config: MinionConfig,
@@ -48,28 +52,23 @@ class Enforcers(Mapping[str, Enforcer]):
         self._undo_folder = config.paths.beside_state("undo")
         self._made: dict[str, Enforcer] = {}
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(KINDS)
-
-    def __len__(self) -> int:
-        return len(KINDS)
-
-    def __contains__(self, kind: object) -> bool:
-        return kind in KINDS
-
-    def __getitem__(self, kind: str) -> Enforcer:
+    def get(self, kind: str, /) -> Enforcer | None:
+        """Return None if no built-in function or plug-in declares this kind."""
         if kind not in self._made:
-            is_firewall = kind in ("firewall", "isolation")
-            self._made[kind] = self._firewall(kind) if is_firewall else self._reversible(kind)
-        return self._made[kind]
+            if kind in PACKET_FILTER_KINDS:
+                self._made[kind] = self._packet_filter(kind)
+            elif action := find_action(kind):
+                host, spool = LocalHost(), self._spool
+                host.open_observer = self._open_observer
+                made = action(host, self._config, spool.announce)
+                folder = self._undo_folder
+                self._made[kind] = ReversibleEnforcer(kind, made, folder, spool.free_reserve)
+        return self._made.get(kind)
 
     def with_undo_records(self) -> set[str]:
-        try:
-            return {name.partition(".")[0] for name in os.listdir(self._undo_folder)} & {*KINDS}
-        except FileNotFoundError:
-            return set()
+        return kinds_with_records(self._undo_folder)
 
-    def _firewall(self, kind: str) -> Enforcer:
+    def _packet_filter(self, kind: str) -> Enforcer:
         """Rules that another back end made are removed, since no release would reach them."""
         make = self._blocks if kind == "firewall" else self._isolation
         iptables = uses_iptables(self._config.settings)
@@ -100,17 +99,3 @@ class Enforcers(Mapping[str, Enforcer]):
         backend = iptables_rules if iptables else nftables_isolation
         rules = backend.IsolationRules(settings.firewall_table, self._protection)
         return Isolation(rules, self._protection, settings)
-
-    def _reversible(self, kind: str) -> Enforcer:
-        from sentinel.host.containment import accounts, quarantine, ssh_keys, suspension
-        from sentinel.host.containment.reversible import ReversibleEnforcer
-        from sentinel.plugin.proxy import ReversibleAction
-
-        observer = self._open_observer()
-        measures: dict[str, ReversibleAction] = {
-            "user": accounts.AccountLock(self._config, observer),
-            "process": suspension.Suspension(self._config),
-            "file": quarantine.Quarantine(self._config, self._spool.announce, observer),
-            "key": ssh_keys.Revocation(self._config.settings.protected_keys, observer),
-        }
-        return ReversibleEnforcer(kind, measures[kind], self._undo_folder, self._spool.free_reserve)

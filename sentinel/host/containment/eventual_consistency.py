@@ -14,7 +14,7 @@ from sentinel.core.atomic_write import replace_file
 from sentinel.host.containment.enforcer import SecondsLeft
 from sentinel.host.containment.reversible import ReversibleEnforcer, UndoRecord, read_record
 from sentinel.model.values import Data
-from sentinel.plugin.proxy import EventuallyConsistentAction
+from sentinel.plugin.containment import EventuallyConsistentAction
 
 #: Follows the kind in the name of a record whose undo is not yet confirmed.
 UNCONFIRMED = "-unconfirmed"

@@ -12,18 +12,7 @@ from sentinel.model.errors import Invalid
 from sentinel.model.exemptions import exemption
 from sentinel.model.network import format_network
 from sentinel.model.values import Data
-
-_BUILT_IN = {
-    "user": "root, and the minion's own user",
-    "process": "init, Sentinel, sshd's listener, and the services for logs and the network",
-    "file": "Sentinel's files, and those that a login or an undo needs",
-}
-_SETTINGS = {
-    "user": "protected_users",
-    "process": "protected_processes",
-    "file": "protected_paths",
-    "key": "protected_keys",
-}
+from sentinel.plugin.registry import containment_actions
 
 
 def _origins(config: MinionConfig, setting: str) -> dict[str, str]:
@@ -44,11 +33,14 @@ def list_exemptions(
         yield exemption(config.id, "address", subject, "refused", own.get(subject, why))
     if config.proxy:
         yield from config.proxy.exemptions()
-    for kind, subject in () if config.proxy else _BUILT_IN.items():
-        yield exemption(config.id, kind, subject, "refused", "built in")
-    for kind, setting in _SETTINGS.items():
-        for subject, origin in _origins(config, setting).items():
-            yield exemption(config.id, kind, subject, "refused", origin)
+    actions = list(dict.fromkeys(containment_actions()))
+    for action in actions:
+        if action.always_protected and not config.proxy:
+            yield exemption(config.id, action.kind, action.always_protected, "refused", "built in")
+    for action in actions:
+        if action.protected_setting:
+            for subject, origin in _origins(config, action.protected_setting).items():
+                yield exemption(config.id, action.kind, subject, "refused", origin)
     for kind, subject, until in lease_store.exempted(db):
         shown = "address" if kind == "firewall" else kind
         yield exemption(config.id, shown, subject, "refused", "lease release --exempt", until)

@@ -6,8 +6,9 @@ kind has its own, so that one that fails or hangs holds up no other.
 
 import contextlib
 import logging
+import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -17,11 +18,11 @@ from sentinel.core.files import locked
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store
 from sentinel.host.containment import lease_store
-from sentinel.host.containment.enforcer import Enforcer, PartialFailure, SecondsLeft
+from sentinel.host.containment.enforcer import Enforcer, EnforcerLookup, PartialFailure, SecondsLeft
 from sentinel.host.containment.lease_store import StoredLease
 from sentinel.host.facts import boot_id
-from sentinel.model.errors import NoAnswer, Refused, SentinelError, brief, explain
-from sentinel.model.leases import Lease, names_of, names_to_look_up
+from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, brief, explain
+from sentinel.model.leases import PACKET_FILTER_KINDS, Lease, names_of, names_to_look_up
 from sentinel.model.names import derive_id, new_id
 from sentinel.model.records import LeaseChange, LeaseRecord
 from sentinel.model.units import LONGEST_DURATION, format_time
@@ -51,7 +52,7 @@ class LeaseManager:
         spool: Spool,
         minion: str,
         locks: Path,
-        enforcers: Mapping[str, Enforcer],
+        enforcers: EnforcerLookup,
         warning: float = 60,
         with_undo_records: Callable[[], set[str]] = set,
     ) -> None:
@@ -67,8 +68,16 @@ class LeaseManager:
     def exclusively(self, kind: str) -> contextlib.AbstractContextManager[None]:
         return locked(self._locks / kind)
 
+    def _enforcer(self, kind: str) -> Enforcer:
+        if not (enforcer := self._enforcers.get(kind)):
+            raise SentinelError(
+                f"leases of the kind {kind} cannot be enforced or undone: no action is declared",
+                hint="put its plug-in back, and see that `sentinel check` can load it",
+            )
+        return enforcer
+
     def check_allowed(self, kind: str, subject: str) -> None:
-        self._enforcers[kind].check_allowed(subject)
+        self._enforcer(kind).check_allowed(subject)
 
     def in_force(self) -> list[Lease]:
         return [held.lease for held in lease_store.unended(self._store) if held.in_force()]
@@ -76,7 +85,7 @@ class LeaseManager:
     def open_kinds(self) -> list[str]:
         """Those with something to watch or to undo."""
         found = lease_store.open_kinds(self._store) | self._with_undo_records()
-        return [kind for kind in self._enforcers if kind in found]
+        return sorted(found, key=lambda kind: (kind not in PACKET_FILTER_KINDS, kind))
 
     def _each(self, kinds: Iterable[str], work: Callable[[str], list[Lease]]) -> list[Lease]:
         """The first failure is raised once every kind has had its turn."""
@@ -92,6 +101,9 @@ class LeaseManager:
         return leases
 
     def hold(self, kind: str, subject: str, terms: LeaseTerms, job: JobInfo) -> Lease:
+        # The store could not read such a lease back.
+        if not re.fullmatch(r"[^\x00-\x1f]{1,4096}", subject):
+            raise Invalid(f"{brief(subject)} is empty or too long, or has a control character")
         lease_id = derive_id(self._minion, job.jid or new_id(), kind, subject)[:12]
         with self.exclusively(kind):
             if lease_store.by_id(self._store, lease_id):
@@ -133,7 +145,7 @@ class LeaseManager:
                 h for h in lease_store.unended(self._store, kind) if h.lease.id != held.lease.id
             ]
             with contextlib.suppress(SentinelError):
-                self._enforcers[kind].rebuild(_wanted(others))
+                self._enforcer(kind).rebuild(_wanted(others))
             with contextlib.suppress(SentinelError), self._spool.urgent() as tx:
                 lease_store.discard(tx, held)
             raise
@@ -142,7 +154,7 @@ class LeaseManager:
     def _enforce(self, lease: Lease) -> None:
         overlapping = lease_store.on_subject(self._store, lease.kind, lease.subject)
         if seconds := _wanted(overlapping).get(lease.subject):
-            self._enforcers[lease.kind].enforce(
+            self._enforcer(lease.kind).enforce(
                 lease.subject,
                 seconds,
                 lambda: _wanted(lease_store.unended(self._store, lease.kind)),
@@ -175,6 +187,7 @@ class LeaseManager:
 
     def extend(self, which: str, duration: float) -> list[Lease]:
         def extend_kind(kind: str) -> list[Lease]:
+            self._enforcer(kind)  # Without one, fail before anything is recorded.
             named = self._named(which, kind)
             if any(held.remaining() + duration > LONGEST_DURATION for held in named):
                 raise Refused("a lease cannot have more than 365d left")
@@ -217,7 +230,7 @@ class LeaseManager:
             self._record([held for held in learnt if held.state == "ended"], "ended")
             return self._record([held for held in learnt if held.state != "ended"], "started")
 
-        self._each({lease.kind for lease in remembered} & {*self._enforcers}, adopt_kind)
+        self._each(filter(self._enforcers.get, {lease.kind for lease in remembered}), adopt_kind)
 
     def _caught_up(self, lease: Lease) -> StoredLease | None:
         own = lease_store.by_id(self._store, lease.id)
@@ -232,16 +245,16 @@ class LeaseManager:
             return None
         try:
             self.check_allowed(lease.kind, lease.subject)
-        except (SentinelError, OSError):
+        except Exception:
             return held.becoming("ending", "released")
         return held.lasting(held.remaining()) if held.in_force() else held
 
     def undo_unleased(self) -> None:
         """Undo what is enforced for leases that nobody remembers."""
-        for kind in self._enforcers:
-            # A host that cannot enforce this kind has nothing of it to undo.
-            with self.exclusively(kind), contextlib.suppress(SentinelError, OSError):
-                enforcer = self._enforcers[kind]
+        for kind in dict.fromkeys([*PACKET_FILTER_KINDS, *self.open_kinds()]):
+            # A host may be unable to enforce a kind. If it has leases of it, `reap` reports that.
+            with self.exclusively(kind), contextlib.suppress(Exception):
+                enforcer = self._enforcer(kind)
                 if enforcer.drift(wanted := _wanted(lease_store.unended(self._store, kind))):
                     enforcer.rebuild(wanted)
 
@@ -250,7 +263,7 @@ class LeaseManager:
         return self._each([kind] if kind else self.open_kinds(), self._settle)
 
     def _settle(self, kind: str) -> list[Lease]:
-        leases, enforcer = lease_store.unended(self._store, kind), self._enforcers[kind]
+        leases, enforcer = lease_store.unended(self._store, kind), self._enforcer(kind)
         if starting := [held for held in leases if held.state == "starting" and held.in_force()]:
             self._resume(starting, [held for held in leases if held not in starting])
             leases = lease_store.unended(self._store, kind)
@@ -289,7 +302,7 @@ class LeaseManager:
         """Finish what a crash cut off."""
         if (kind := starting[0].lease.kind) == "isolation":
             # It can only tell whether it cuts off a master by comparing before and after.
-            self._enforcers[kind].rebuild(_wanted(others))
+            self._enforcer(kind).rebuild(_wanted(others))
         for held in starting:
             try:
                 self._start(held)

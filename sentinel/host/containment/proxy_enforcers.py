@@ -6,8 +6,9 @@ from pathlib import Path
 
 from sentinel.host.containment.enforcer import SecondsLeft
 from sentinel.host.containment.eventual_consistency import UNCONFIRMED, EventuallyConsistentEnforcer
-from sentinel.host.containment.reversible import ReversibleEnforcer
-from sentinel.plugin.proxy import EventuallyConsistentAction, Proxy
+from sentinel.host.containment.reversible import ReversibleEnforcer, kinds_with_records
+from sentinel.plugin.containment import EventuallyConsistentAction
+from sentinel.plugin.proxy import Proxy
 
 
 class _Paced:
@@ -46,5 +47,4 @@ class ProxyEnforcers(dict[str, _Paced]):
             self[kind] = _Paced(enforcer, proxy.watch_interval)
 
     def with_undo_records(self) -> set[str]:
-        names = (path.name.partition(".")[0] for path in self._folder.glob("*"))
-        return {name.removesuffix(UNCONFIRMED) for name in names} & self.keys()
+        return {name.removesuffix(UNCONFIRMED) for name in kinds_with_records(self._folder)}

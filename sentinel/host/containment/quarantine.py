@@ -12,16 +12,16 @@ import re
 import stat
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import sentinel
-from sentinel.core.config.settings import MinionConfig
 from sentinel.core.files import private_dir
 from sentinel.host.containment.enforcers import find_program
 from sentinel.host.containment.protected_processes import SSHD
-from sentinel.host.write_observer import PlannedWrite, WriteObserver
+from sentinel.host.containment.reversible import BuiltInAction
+from sentinel.host.write_observer import PlannedWrite
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.values import Data, normalise, to_bytes
 from sentinel.plugin.host import Ownership
@@ -115,23 +115,24 @@ def _require_private(vault: int, path: str) -> None:
         raise SentinelError(f"{path} is open to other users", hint="make it root's, with mode 700")
 
 
-class Quarantine:
-    def __init__(
-        self, config: MinionConfig, announce: Callable[[str, Data], object], observer: WriteObserver
-    ) -> None:
-        self._observer = observer
-        self._config = config
-        self._announce = announce
+class Quarantine(BuiltInAction):
+    """Moves a file into a private folder. The subject is PATH@INODE."""
+
+    kind = "file"
+    always_protected = "Sentinel's files, and those that a login or an undo needs"
+    protected_setting = "protected_paths"
 
     def _moving(self, old: str, new: str) -> contextlib.AbstractContextManager[object]:
-        return self._observer.changing(new, PlannedWrite("move", other=old, containing="aside"))
+        return self.host.open_observer().changing(
+            new, PlannedWrite("move", other=old, containing="aside")
+        )
 
     def _protected(self) -> Iterator[str]:
-        paths = self._config.paths
+        paths = self.config.paths
         own = (paths.config, paths.keys.parent, paths.state.parent, *sentinel.__path__)
         python = (sys.executable, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
         programs = filter(None, map(find_program, _NEEDED_PROGRAMS))
-        given = self._config.settings.protected_paths
+        given = self.config.settings.protected_paths
         for pattern in map(str, (*_ESSENTIAL, *own, *python, *programs, *given)):
             yield from {pattern.rstrip("/"), os.path.realpath(pattern)}
 
@@ -144,7 +145,7 @@ class Quarantine:
                 raise Refused(f"{brief(path)} is protected, as is all of {pattern}")
 
     def read_original(self, subject: str) -> Data:
-        home = os.path.realpath(private_dir(self._config.paths.beside_state("quarantine")))
+        home = os.path.realpath(private_dir(self.config.paths.beside_state("quarantine")))
         top = _top_of(posixpath.dirname(_parse(subject)[0]))
         # A name that cannot be guessed, since that folder may be /tmp.
         name = _VAULT + os.urandom(8).hex()
@@ -154,7 +155,9 @@ class Quarantine:
         (path, inode), vault_path = _parse(subject), _own(original["vault"])
         if not self.find_drift(subject, original):
             return
-        making = self._observer.changing(vault_path, PlannedWrite("folder", Ownership(mode=0o700)))
+        making = self.host.open_observer().changing(
+            vault_path, PlannedWrite("folder", Ownership(mode=0o700))
+        )
         with contextlib.suppress(FileExistsError), making:
             os.mkdir(vault_path, 0o700)
         with _folder(posixpath.dirname(path)) as folder, _folder(vault_path) as vault:
@@ -193,11 +196,11 @@ class Quarantine:
                 if folder is None or _inode(name, folder) is not None:
                     reason = "its folder is gone" if folder is None else "another file has its name"
                     data = {"path": path, "kept": f"{vault_path}/{_INSIDE}", "reason": reason}
-                    self._announce("file/kept", normalise(data))
+                    self.announce("file/kept", normalise(data))
                     return
                 with self._moving(f"{vault_path}/{_INSIDE}", path):
                     os.rename(_INSIDE, name, src_dir_fd=vault, dst_dir_fd=folder)
                 os.fsync(folder)
         # This fails unless the file has left.
-        with self._observer.changing(vault_path, PlannedWrite("remove")):
+        with self.host.open_observer().changing(vault_path, PlannedWrite("remove")):
             os.rmdir(vault_path)

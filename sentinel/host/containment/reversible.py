@@ -10,11 +10,23 @@ from pathlib import Path
 import msgspec
 
 from sentinel.core.atomic_write import write_once
+from sentinel.core.config.settings import MinionConfig
 from sentinel.host.containment.enforcer import PartialFailure, SecondsLeft
+from sentinel.host.local import LocalHost
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
-from sentinel.plugin.proxy import ReversibleAction
+from sentinel.plugin.containment import (
+    ContainmentAction,
+    ReversibleAction,
+)
+
+
+class BuiltInAction(ContainmentAction):
+    """A containment action that relies on the exact types of its host and its settings."""
+
+    host: LocalHost
+    config: MinionConfig
 
 
 class UndoRecord(msgspec.Struct):
@@ -24,6 +36,11 @@ class UndoRecord(msgspec.Struct):
 
 def read_record(path: Path) -> UndoRecord:
     return msgspec.json.decode(path.read_bytes(), type=UndoRecord)
+
+
+def kinds_with_records(folder: Path) -> set[str]:
+    # A name that starts with a dot is a record that is still being written.
+    return {path.name.partition(".")[0] for path in folder.glob("[!.]*.*")}
 
 
 class ReversibleEnforcer:

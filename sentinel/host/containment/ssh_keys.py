@@ -14,10 +14,11 @@ import posixpath
 import pwd
 import re
 import stat
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sentinel.host.containment.in_place_edit import LineEdit, rewrite
+from sentinel.host.containment.reversible import BuiltInAction
 from sentinel.host.system.authorized_keys import described_key, parse_key
 from sentinel.host.write_observer import WriteObserver
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief, explain
@@ -166,15 +167,16 @@ def remove(fingerprint: str, observer: WriteObserver) -> Data:
     return {"key": fingerprint, "files": sorted(files), "unreadable": unreadable}
 
 
-class Revocation:
-    def __init__(self, protected: Collection[str], observer: WriteObserver) -> None:
-        self._observer = observer
-        self._protected = protected
+class KeyRevocation(BuiltInAction):
+    """Comments a key out of every authorized_keys file. The subject is its fingerprint."""
+
+    kind = "key"
+    protected_setting = "protected_keys"
 
     def check_allowed(self, subject: str) -> None:
         if not re.fullmatch(SSH_FINGERPRINT, subject):
             raise Invalid(f"{brief(subject)} is not a key's fingerprint")
-        if subject in self._protected:
+        if subject in self.config.settings.protected_keys:
             raise Refused(
                 f"the key {subject} is protected",
                 hint="to allow this, take it out of the minion's protected_keys",
@@ -186,7 +188,11 @@ class Revocation:
 
     def apply(self, subject: str, original: Data) -> None:
         files, _ = search(lambda line: _grants(line, subject))
-        _change(files, lambda line: MARK + line if _grants(line, subject) else line, self._observer)
+        _change(
+            files,
+            lambda line: MARK + line if _grants(line, subject) else line,
+            self.host.open_observer(),
+        )
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         files, _ = search(lambda line: _grants(line, subject))
@@ -197,7 +203,7 @@ class Revocation:
         _change(
             files,
             lambda line: line[len(MARK) :] if _is_marked(line, subject) else line,
-            self._observer,
+            self.host.open_observer(),
         )
         left, unreadable = search(lambda line: _is_marked(line, subject))
         if unfinished := {*left, *(path for path in unreadable if path in original["files"])}:

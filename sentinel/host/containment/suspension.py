@@ -6,8 +6,8 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 
-from sentinel.core.config.settings import MinionConfig
 from sentinel.host.containment.protected_processes import why_protected
+from sentinel.host.containment.reversible import BuiltInAction
 from sentinel.host.facts import boot_id
 from sentinel.host.pidfd import GONE, ProcessHandle, open_process
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
@@ -53,13 +53,16 @@ def _is_halted(process: ProcessHandle) -> bool:
     return states == {"T", "D"} or (states == {"D"} and _is_pending(process, signal.SIGSTOP))
 
 
-class Suspension:
-    def __init__(self, config: MinionConfig) -> None:
-        self._config = config
+class Suspension(BuiltInAction):
+    """Stops a process with SIGSTOP. The subject is what `subject_of` returns."""
+
+    kind = "process"
+    always_protected = "init, Sentinel, sshd's listener, and the services for logs and the network"
+    protected_setting = "protected_processes"
 
     def check_allowed(self, subject: str) -> None:
         with _living(subject) as process, contextlib.suppress(*GONE):
-            if process and (why := why_protected(process, self._config)):
+            if process and (why := why_protected(process, self.config)):
                 raise Refused(f"process {process.pid} is protected: it is {why}")
 
     def read_original(self, subject: str) -> Data:

@@ -11,6 +11,7 @@ from sentinel.host.proxies.types.aws import Aws, addresses_of
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, Transient
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_json
+from sentinel.plugin.containment import EventuallyConsistentAction
 
 #: AWS advises to allow up to five minutes for a change to show.
 _READ_LAG = 300.0
@@ -31,7 +32,7 @@ def _groups(interface: Data) -> list[str]:
     return sorted(each["GroupId"] for each in interface["Groups"])
 
 
-class Quarantine:
+class Quarantine(EventuallyConsistentAction):
     """Each of an instance's interfaces gets one group, which lets it reach only its master."""
 
     read_lag = _READ_LAG
@@ -207,7 +208,7 @@ def _rules(permissions: list[Data]) -> dict[str, Data]:
     return rules
 
 
-class DisabledKey:
+class DisabledKey(EventuallyConsistentAction):
     read_lag = _READ_LAG
 
     def __init__(self, aws: Aws) -> None:
@@ -237,9 +238,6 @@ class DisabledKey:
 
     def original_after_undo(self, found: Data, earlier: Data) -> Data:
         return found if earlier["status"] == "Inactive" else earlier
-
-    def with_new_parts(self, subject: str, original: Data) -> Data:
-        return original
 
     def _set(self, subject: str, user: str, status: str) -> None:
         self._iam("update_access_key", UserName=user, AccessKeyId=subject, Status=status)

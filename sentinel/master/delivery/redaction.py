@@ -7,9 +7,7 @@ from sentinel.core.secrets.masking import MASK, Masker
 from sentinel.core.secrets.patterns import mask_by_pattern, may_hold_secret
 from sentinel.core.targeting import glob_matcher
 from sentinel.model.values import Data, to_json
-
-#: What these take or return is secret as a whole.
-_SECRET_FUNCTIONS = ("pillar.", "shadow.", "config.get")
+from sentinel.plugin.registry import safety_of
 
 
 class Redactor:
@@ -24,7 +22,7 @@ class Redactor:
         data = dict(self._known.mask(data))
         if may_hold_secret(to_json(data)):
             data = mask_by_pattern(data)
-        if str(data.get("fun")).startswith(_SECRET_FUNCTIONS):
+        if "fun" in data and safety_of(str(data["fun"])[:200]).never_forwarded:
             data |= dict.fromkeys(data.keys() & {"arg", "fun_args", "return"}, MASK)
         for path in self._paths:
             data = _masked(data, path)

@@ -10,7 +10,6 @@ from sentinel.control.jobs.fleet import Member
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.functions.context import BaseContext, salt_options
 from sentinel.host.local import LocalHost
-from sentinel.host.proxies.allowed_functions import permit
 from sentinel.host.proxies.ssh.host import SshHost
 from sentinel.host.proxies.types.ssh import SshProxy
 from sentinel.master.operations.services import Services
@@ -46,7 +45,7 @@ class _SshContext(BaseContext):
         return self._proxy
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        permit(self._proxy, function)
+        self._proxy.permit(function)
 
     def _load_grains(self) -> Data:
         return self._proxy.grains_from(self._host) | {"proxytype": "ssh", "id": self.id}
@@ -81,7 +80,7 @@ class _SshContext(BaseContext):
 def run_over_ssh(
     services: Services, job: Job, proxy: SshProxy, check: Callable[[], None]
 ) -> Result:
-    permit(proxy, function := find_function("local", job.function))
+    proxy.permit(function := find_function("local", job.function))
     with closing(proxy.host()) as host:
         host.check = check
         if function.name.startswith("state."):

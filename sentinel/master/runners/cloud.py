@@ -18,6 +18,7 @@ from sentinel.model.names import derive_id, parse_name
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
 from sentinel.plugin.functions import Exited, function
+from sentinel.plugin.safety import Budget
 
 Fixed = Annotated[str, Kind("name", parse_name, "fixed")]
 Names = Annotated[
@@ -155,7 +156,12 @@ class _Cloud:
         return {"id": machine and machine.id, "destroyed": bool(machine)}
 
 
-@function("changes", idempotent=True, example="cloud.profile small web1,web2")
+@function(
+    "changes",
+    idempotent=True,
+    rule_budget=Budget(actions=5, per=600),
+    example="cloud.profile small web1,web2",
+)
 def profile(ctx: RunnerContext, prof: Fixed, instances: Names, test: bool = False) -> Exited:
     """Make machines from a profile. Each enrols by a one-time token, and then gets its states."""
     found = Profiles(ctx.config.paths.config).get(prof)
@@ -191,7 +197,7 @@ def query(ctx: RunnerContext) -> Data:
     }
 
 
-@function("changes", example="cloud.destroy web1,web2")
+@function("changes", rule_budget=Budget(actions=5, per=600), example="cloud.destroy web1,web2")
 def destroy(ctx: RunnerContext, instances: Names) -> Data:
     """Destroy machines that Sentinel made, and delete their keys."""
     cloud = _Cloud(ctx)

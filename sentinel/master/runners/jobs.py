@@ -26,7 +26,7 @@ def _find(ctx: RunnerContext, jid: str) -> Job:
     return job
 
 
-@function("reads", example="jobs.list_job 20260102030405678901")
+@function("reads", secret_return=True, example="jobs.list_job 20260102030405678901")
 def list_job(ctx: RunnerContext, jid: JobId) -> Data:
     """Show a job, and per minion whether it is queued, delivered, expired or has returned."""
     _find(ctx, jid)
@@ -45,7 +45,7 @@ def list_job(ctx: RunnerContext, jid: JobId) -> Data:
     }
 
 
-@function("reads", example="jobs.lookup_jid 20260102030405678901")
+@function("reads", secret_return=True, example="jobs.lookup_jid 20260102030405678901")
 def lookup_jid(ctx: RunnerContext, jid: JobId) -> Data:
     """Show what each minion returned."""
     _find(ctx, jid)

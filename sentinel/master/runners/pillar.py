@@ -9,7 +9,7 @@ from sentinel.model.values import Data
 from sentinel.plugin.functions import function
 
 
-@function("reads", example="pillar.show_pillar web1 os=Debian")
+@function("reads", secret_return=True, example="pillar.show_pillar web1 os=Debian")
 def show_pillar(ctx: RunnerContext, /, minion: Name | None = None, **grains: Any) -> Data:
     """Render a minion's pillar, or say why it does not. Keywords stand in for its grains."""
     member = Member(ctx.fleet, minion or "*")

@@ -23,7 +23,7 @@ def run(ctx: RunnerContext, /, name: PlaybookName, **inputs: AsGiven) -> None:
     _start_run.start(ctx, [name], inputs)
 
 
-@function("reads", example="playbook.plan contain-host minion=web1")
+@function("reads", secret_return=True, example="playbook.plan contain-host minion=web1")
 def plan(ctx: RunnerContext, /, name: PlaybookName, **inputs: AsGiven) -> Exited:
     """Show what a run would do, and do nothing."""
     return _start_run.dry_run(ctx, [name], inputs)

@@ -7,6 +7,7 @@ import msgspec
 
 from sentinel.core.schedule.definition import ScheduledJob
 from sentinel.core.schedule.timing import Timer
+from sentinel.core.secrets.patterns import mask_declared_arguments, mask_declared_return
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid
@@ -97,7 +98,13 @@ def _data(run: Run, result: Result) -> Data:
         "success": result.status == "ok",
         "status": result.status,
     }
-    bulky = {"fun_args": salt_arguments(run.job), "metadata": run.metadata, "return": result.value}
+    # The master may lack this plug-in, and would then not know what it declares secret.
+    function, failed = run.job.function, result.status != "ok"
+    bulky = {
+        "fun_args": mask_declared_arguments(function, salt_arguments(run.job)),
+        "metadata": run.metadata,
+        "return": mask_declared_return(function, result.value, failed=failed),
+    }
     try:
         return parse_data(outcome | bulky)
     except Invalid as error:

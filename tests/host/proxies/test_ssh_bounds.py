@@ -6,13 +6,12 @@ import pwd
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from sentinel.core.config.loader import load_master
-from sentinel.host.proxies.allowed_functions import permit
 from sentinel.host.proxies.ssh import host as host_module
 from sentinel.host.proxies.ssh.roster import read_roster
 from sentinel.host.proxies.types import ssh
@@ -82,18 +81,9 @@ def _imports(tree):
                 yield from [name] if name in sys.modules else []
 
 
-def _is_offered(function):
-    with suppress(Refused):
-        permit(ssh.SshProxy.__new__(ssh.SshProxy), function)
-        return True
-    return False
-
-
-def test_what_is_offered_touches_a_machine_only_through_its_host(monkeypatch):
-    monkeypatch.setattr(ssh.SshProxy, "type", "ssh", raising=False)
-    offered = [
-        each for kind in ("local", "state") for each in all_functions(kind) if _is_offered(each)
-    ]
+def test_what_is_offered_touches_a_machine_only_through_its_host():
+    every = (each for kind in ("local", "state") for each in all_functions(kind))
+    offered = [each for each in every if each.safety.runs_for("ssh")]
     assert {"cmd.run", "file.managed", "pkg.installed"} <= {each.name for each in offered}
     found, seen, ahead = {}, set(), []
     for function in offered:

@@ -27,7 +27,12 @@ def _edit(
     return diff if options.show_changes else bool(diff)
 
 
-@function("changes", idempotent=True, example="file.write /etc/motd 'Authorised use only'")
+@function(
+    "changes",
+    idempotent=True,
+    secret_after_first=True,
+    example="file.write /etc/motd 'Authorised use only'",
+)
 def write(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = None) -> str:
     """Make these lines a file's whole content. Give a line with = in it in the list `args`."""
     written = [*lines, *(args or ())]
@@ -40,7 +45,7 @@ def write(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = N
     return f'Wrote {len(written)} lines to "{path}"'
 
 
-@function("changes", example="file.append /etc/motd 'Authorised use only'")
+@function("changes", secret_after_first=True, example="file.append /etc/motd 'Authorised use only'")
 def append(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = None) -> str:
     """Add lines at the end of a file. Give a line with = in it in the list `args`."""
     written = [*lines, *(args or ())]
@@ -48,7 +53,11 @@ def append(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = 
     return f'Wrote {len(written)} lines to "{path}"'
 
 
-@function("changes", example="file.replace /etc/login.defs '^UMASK.*' 'UMASK 027'")
+@function(
+    "changes",
+    secret_after_first=True,
+    example="file.replace /etc/login.defs '^UMASK.*' 'UMASK 027'",
+)
 def replace(
     ctx: Context,
     path: AbsolutePath,
@@ -83,7 +92,12 @@ def replace(
     return _edit(ctx, path, edit, WriteOptions(show_changes, backup_suffix=backup), dry_run)
 
 
-@function("changes", idempotent=True, example="file.line /etc/hosts match=old-db mode=delete")
+@function(
+    "changes",
+    idempotent=True,
+    secret_after_first=True,
+    example="file.line /etc/hosts match=old-db mode=delete",
+)
 def line(
     ctx: Context,
     path: AbsolutePath,
@@ -118,7 +132,12 @@ def line(
     return _edit(ctx, path, edit, WriteOptions(show_changes, backup))
 
 
-@function("changes", idempotent=True, example="file.blockreplace /etc/hosts content='192.0.2.1 db'")
+@function(
+    "changes",
+    idempotent=True,
+    secret_after_first=True,
+    example="file.blockreplace /etc/hosts content='192.0.2.1 db'",
+)
 def blockreplace(
     ctx: Context,
     path: AbsolutePath,

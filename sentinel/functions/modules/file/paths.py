@@ -6,19 +6,19 @@ from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
 
-@function("reads", example="file.dirname /etc/ssh/sshd_config")
+@function("reads", in_pillar=True, example="file.dirname /etc/ssh/sshd_config")
 def dirname(ctx: Context, path: str) -> str:
     """All but a path's last part."""
     return os.path.dirname(path)
 
 
-@function("reads", example="file.basename /etc/ssh/sshd_config")
+@function("reads", in_pillar=True, example="file.basename /etc/ssh/sshd_config")
 def basename(ctx: Context, path: str) -> str:
     """A path's last part."""
     return os.path.basename(path)
 
 
-@function("reads", example="file.join /etc ssh sshd_config")
+@function("reads", in_pillar=True, example="file.join /etc ssh sshd_config")
 def join(ctx: Context, first: str, *args: str) -> str:
     """Parts joined into one path."""
     return os.path.join(first, *args)

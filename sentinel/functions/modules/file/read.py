@@ -22,13 +22,13 @@ def _stat(ctx: Context, path: str, follow: bool) -> FileInfo:
     return found
 
 
-@function("reads", example="file.file_exists /etc/passwd")
+@function("reads", in_pillar=True, example="file.file_exists /etc/passwd")
 def file_exists(ctx: Context, path: AnyPath) -> bool:
     """Whether there is a regular file, or a link to one."""
     return (found := ctx.host.stat(path)) is not None and found.kind == "file"
 
 
-@function("reads", example="file.directory_exists /etc")
+@function("reads", in_pillar=True, example="file.directory_exists /etc")
 def directory_exists(ctx: Context, path: AnyPath) -> bool:
     """Whether there is a folder, or a link to one."""
     return is_folder(ctx.host, path)
@@ -54,7 +54,7 @@ def readdir(ctx: Context, path: AbsolutePath) -> list[str]:
     return [".", "..", *ctx.host.names_in(path)]
 
 
-@function("reads", example="file.read /etc/hostname")
+@function("reads", secret_return=True, example="file.read /etc/hostname")
 def read(ctx: Context, path: AbsolutePath, binary: bool = False) -> str | bytes:
     """A file's content."""
     return ctx.host.read(path) if binary else to_text(ctx.host.read(path))
@@ -91,7 +91,14 @@ def search(
     return bool(regex.search(to_text(ctx.host.read(path))))
 
 
-@function("reads", example="file.grep /etc/passwd root")
+# grep opens files by itself, so it could get past the checks of a policy.
+@function(
+    "reads",
+    secret_return=True,
+    policy="by name",
+    reads_paths=("path",),
+    example="file.grep /etc/passwd root",
+)
 def grep(ctx: Context, path: AbsolutePath, pattern: Regex, *opts: Program) -> Exited:
     """Run grep with options such as -i; return its pid, retcode, stdout and stderr."""
     options = [word for option in opts for word in option.split()]

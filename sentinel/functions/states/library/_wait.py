@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from sentinel.plugin.context import Context
-from sentinel.plugin.states import Changes, State
+from sentinel.plugin.states import Changes, State, state
 
 
 def waiting_form(eager: State, name: str, *, example: str) -> State:
@@ -15,4 +15,4 @@ def waiting_form(eager: State, name: str, *, example: str) -> State:
 
     run.__name__ = name
     run.__doc__ = f"Like `{eager.name}`, but only when a state that it watches has changed."
-    return State(run, example, watches=True)
+    return state(example=example, watches=True, **eager.keywords)(run)

@@ -23,7 +23,10 @@ from sentinel.model.provenance import pieces_of
 from sentinel.model.values import Data, parse_json, to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Completed, TimedOut
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, Failed, NotYet, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _told_by(report: Data) -> Data:

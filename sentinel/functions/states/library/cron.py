@@ -16,7 +16,10 @@ from sentinel.host.system.crontab import (
 from sentinel.host.system.names import Line, OperatorLine, UserName
 from sentinel.model.kinds import Kind, coerce
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 #: Salt's files write False for "none".
 Identifier = Annotated[

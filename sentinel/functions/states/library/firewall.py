@@ -6,7 +6,10 @@ from sentinel.model.kinds import Duration, Kind, PrefixLength
 from sentinel.model.network import IPV6_PREFIX, format_network, parse_network
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh",))
 
 
 @state(example="firewall.blocked 203.0.113.9 duration=1d")

@@ -7,7 +7,10 @@ from sentinel.host.system.names import GroupName, UserNames
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, NotYet, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 @state(example="group.present auditors addusers=[alice]")

@@ -20,7 +20,10 @@ from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import AbsolutePath, Kind, coerce
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Ownership
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, state
+
+DEFAULT_SAFETY = Safety(proxies=("image",))
 
 SKIPPED = "Skipped: "
 _NUMBER = re.compile(r"[0-9]*\.?[0-9]+")

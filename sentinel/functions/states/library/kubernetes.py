@@ -12,7 +12,10 @@ from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import Kind
 from sentinel.model.values import to_bytes, traverse
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, state
+
+DEFAULT_SAFETY = Safety(proxies=("kubernetes",))
 
 #: An event may not choose which secret is used.
 PillarKey = Annotated[str, Kind("key in pillar", use="fixed")]

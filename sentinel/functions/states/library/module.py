@@ -11,7 +11,10 @@ from sentinel.model.provenance import holds_event_text
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.registry import find_function
+from sentinel.plugin.safety import ANY_PROXY, Safety
 from sentinel.plugin.states import Change, Changes, Failed, state
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 
 FunctionName = Annotated[str, Kind("function", use="fixed")]
 #: A state cannot pass these on under their own names.

@@ -8,7 +8,10 @@ from sentinel.host.system.file_sources import first_source, render_source, rende
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, state
+
+DEFAULT_SAFETY = Safety(proxies=("device",))
 
 #: Salt's, with the values that ask for nothing. Taken for variables, they would be ignored.
 _NOT_OFFERED: Data = {

@@ -20,7 +20,10 @@ from sentinel.host.system.packages.specs import (
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, Failed, NotYet, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _unmet(

@@ -11,7 +11,10 @@ from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Host, Ownership
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _make_folders(host: Host, folder: str) -> None:

@@ -9,7 +9,10 @@ from sentinel.host.system.services import Service, Unit, find_service
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import between
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, NotYet, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 Delay = Annotated[int, between(0, 3600)]
 #: A script may return before its daemon is up, or gone.

@@ -22,7 +22,10 @@ from sentinel.host.system.sources import Source, fetch
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _keys_in(ctx: Context, source: str, options: list[str] | None) -> list[Key]:

@@ -7,7 +7,10 @@ from sentinel.host.system.programs import write_lines
 from sentinel.host.system.sysctl import Parameter, Value
 from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 @state(example="sysctl.present net.ipv4.tcp_syncookies value=1")

@@ -2,7 +2,10 @@
 
 from sentinel.model.errors import SentinelError
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import ANY_PROXY, Safety
 from sentinel.plugin.states import Change, Changes, Failed, state
+
+DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 
 _PRETENDED = {"testing": {"old": "Unchanged", "new": "Something pretended to change"}}
 

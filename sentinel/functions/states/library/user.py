@@ -12,7 +12,10 @@ from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import Account, Host, Ownership
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, NotYet, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _group_id(host: Host, group: str) -> int:

@@ -10,6 +10,7 @@ from sentinel.host.proxies.device.session import Session
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.network import Address, parse_address, parse_network
 from sentinel.model.values import Data
+from sentinel.plugin.containment import ReversibleAction
 
 #: In a configuration: an interface's address, a routing peer, and what follows a route's prefix.
 _NEEDED = re.compile(
@@ -30,7 +31,7 @@ def _spare(subject: str, address: Address, why: str) -> None:
         raise Refused(f"blocking {subject} would cut off {address} ({why})")
 
 
-class DiscardRoute:
+class DiscardRoute(ReversibleAction):
     def __init__(self, console: Console, check_network: Callable[[str], None]) -> None:
         self._console, self._dialect = console, console.dialect
         self._check_network = check_network

@@ -15,6 +15,7 @@ from sentinel.host.proxies.kubernetes.selectors import selects
 from sentinel.model.errors import Refused
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
+from sentinel.plugin.containment import ReversibleAction
 
 LABEL = "sentinel/isolated"
 
@@ -44,7 +45,7 @@ class _Pod:
         return {"spec": {"podSelector": {"matchExpressions": rest + [self.exception] * wanted}}}
 
 
-class Isolation:
+class Isolation(ReversibleAction):
     """A subject is NAMESPACE/NAME. A pod that takes over the name is isolated in its turn."""
 
     def __init__(
@@ -69,9 +70,6 @@ class Isolation:
             raise Refused(f"{subject} runs this master, so nothing could end the lease")
         for address in pod["status"].get("podIPs", ()):
             self._check_network(address["ip"])
-
-    def read_original(self, subject: str) -> Data:
-        return {}
 
     def _spec(self, which: _Pod) -> Data:
         spec = {

@@ -12,6 +12,7 @@ from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.network import parse_network
 from sentinel.model.values import Data
+from sentinel.plugin.containment import ReversibleAction
 
 _CHAINS = (("prerouting", -310, "iif", "saddr"), ("postrouting", 310, "oif", "daddr"))
 
@@ -24,7 +25,7 @@ def _removal(subject: str) -> str:
     return f"add table {_table(subject)}\ndelete table {_table(subject)}\n"
 
 
-class Blocks:
+class Blocks(ReversibleAction):
     def __init__(self, connect: Callable[[], SshHost], vet: Callable[[str], None]) -> None:
         self._connect, self._vet = connect, vet
 
@@ -55,9 +56,6 @@ class Blocks:
         if done.retcode and "No such file or directory" not in done.stderr:
             raise SentinelError(f"nft failed: {output_tail(done.stderr)}")
         return done.stdout
-
-    def read_original(self, subject: str) -> Data:
-        return {}
 
     def apply(self, subject: str, original: Data) -> None:
         family, lines = FAMILIES[parse_network(subject).version], [f"table {_table(subject)} {{"]

@@ -10,7 +10,8 @@ from sentinel.core.secrets.types import aws
 from sentinel.host.proxies.cloud.provider import Machine, Profile, Provider
 from sentinel.model.errors import Invalid, NoAnswer, brief, needs_extra
 from sentinel.model.values import Data, normalise
-from sentinel.plugin.proxy import Proxy, ReversibleAction
+from sentinel.plugin.containment import ReversibleAction
+from sentinel.plugin.proxy import Proxy
 
 _PRESENT = ["pending", "running", "stopping", "stopped"]
 
@@ -36,7 +37,7 @@ def _machine(instance: Data) -> Machine:
 
 
 class Aws(Provider):
-    functions = ("aws.*",)
+    """One AWS account and region."""
 
     def __init__(self, name: str, settings: Settings, config: MasterConfig) -> None:
         super().__init__(name, "aws")

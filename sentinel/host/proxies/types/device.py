@@ -21,7 +21,8 @@ from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.exemptions import exemption
 from sentinel.model.network import parse_network
 from sentinel.model.values import Data
-from sentinel.plugin.proxy import MinionAddresses, Proxy, ReversibleAction
+from sentinel.plugin.containment import ReversibleAction
+from sentinel.plugin.proxy import MinionAddresses, Proxy
 
 __all__ = ["Device", "Settings", "Timer", "device_of", "proxies", "redact"]
 
@@ -38,8 +39,6 @@ KEPT_BACKUPS = 100
 class Device(Proxy):
     """No text leaves it with the secrets in."""
 
-    functions = ("net.*", "firewall.block")
-    states = ("netconfig.*",)
     marks_plain_words = True
 
     def __init__(self, id: str, settings: Settings, backups: Path) -> None:

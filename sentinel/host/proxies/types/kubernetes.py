@@ -10,8 +10,9 @@ from sentinel.host.proxies.kubernetes.api import Api
 from sentinel.host.proxies.kubernetes.isolation import Isolation
 from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.kinds import Duration
+from sentinel.plugin.containment import ReversibleAction
 from sentinel.plugin.context import Context
-from sentinel.plugin.proxy import Proxy, ReversibleAction
+from sentinel.plugin.proxy import Proxy
 
 
 class Settings(msgspec.Struct, kw_only=True):
@@ -29,8 +30,8 @@ class Settings(msgspec.Struct, kw_only=True):
 
 
 class Cluster(Proxy):
-    functions = ("kubernetes.*",)
-    states = ("kubernetes.*",)
+    """One Kubernetes cluster."""
+
     watch_interval = 10
 
     def __init__(self, name: str, settings: Settings, config: MasterConfig) -> None:

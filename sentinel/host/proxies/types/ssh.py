@@ -13,7 +13,8 @@ from sentinel.host.proxies.ssh.grains import find_grains
 from sentinel.host.proxies.ssh.host import SshHost
 from sentinel.host.proxies.ssh.roster import Target, read_roster
 from sentinel.model.values import Data, normalise
-from sentinel.plugin.proxy import Proxy, ReversibleAction
+from sentinel.plugin.containment import ReversibleAction
+from sentinel.plugin.proxy import Proxy
 
 
 class Settings(msgspec.Struct):
@@ -21,17 +22,7 @@ class Settings(msgspec.Struct):
 
 
 class SshProxy(Proxy):
-    # Only what touches a machine through `ctx.host` alone: tests/beyond/test_ssh_bounds.py.
-    functions = (
-        *("cmd.*", "cp.*", "cron.*", "disk.*", "file.*", "firewall.block", "group.*", "pkg.*"),
-        *("secret.*", "service.*", "shadow.*", "ssh.*", "sysctl.*", "system.*", "user.*"),
-        *("network.arp", "network.routes", "network.default_route"),
-        *("status.loadavg", "status.meminfo", "status.vmstats", "status.version"),
-    )
-    states = (
-        *("cmd.*", "cron.*", "file.*", "firewall.*", "group.*", "ini.*", "pkg.*", "pkgrepo.*"),
-        *("secret.*", "service.*", "ssh_auth.*", "sysctl.*", "user.*"),
-    )
+    """One host of a roster."""
 
     def __init__(self, target: Target, known_hosts: Path) -> None:
         super().__init__(target.id, "ssh")

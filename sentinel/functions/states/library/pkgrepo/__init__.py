@@ -12,7 +12,10 @@ from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
+from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, state
+
+DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
 def _parse_switch(value: Any) -> bool:
