@@ -1,5 +1,7 @@
+"""Options, hooks and fixtures for every test. docs/develop/testing.md explains how to use them."""
+
+import gc
 import os
-import shutil
 import signal
 import sys
 from contextlib import ExitStack, closing
@@ -13,13 +15,16 @@ from sentinel.core.spool import Spool
 from sentinel.core.store.location import open_postgres
 from sentinel.core.store.schema import open_sqlite
 
+from support import selection
+from support.fork_server import ForkServer
 from support.machine import Machine
 from support.peers import Peer
 from support.postgres import Postgres
+from support.programs import require
 from support.project import OUTSIDE_DATA
 from support.receiver import Receiver
 from support.releases import NO_HISTORY
-from support.site import Site
+from support.site import Site, fork_servers
 from support.states import Stateful
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -46,6 +51,28 @@ settings.load_profile("seeded")
 NO_OUTSIDE_DATA = "outside test data"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-fork", action="store_true", help="treat every test as marked no_fork")
+    parser.addoption("--fast", action="store_true", help="only tests that need no root or server")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("fast"):
+        config.hook.pytest_deselected(items=[t for t in items if not selection.is_fast(t)])
+        items[:] = filter(selection.is_fast, items)
+    items.sort(key=selection.start_order)
+
+
+def pytest_collection_finish():
+    # The imported libraries are very many objects, which each full collection would walk.
+    gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    selection.is_running_fast_test = selection.is_fast(item)
+
+
 def pytest_generate_tests(metafunc):
     """Runs a test that uses the master's store once on each `backend`, or on the one it marks."""
     markers = metafunc.definition.iter_markers("parametrize")
@@ -56,7 +83,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """In CI, a test of a real component must not be skipped."""
+    """In CI, a skip is a failure, unless outside data or the repository's history is missing."""
     report = yield
     is_excused = any(why in str(report.longrepr) for why in (NO_OUTSIDE_DATA, NO_HISTORY))
     if report.skipped and os.environ.get("CI") and not is_excused:
@@ -64,8 +91,25 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
+@pytest.fixture(scope="session")
+def running_fork_servers():
+    """This worker's fork servers, by kind."""
+    with ExitStack() as stack:
+        kinds = ("master", "minion", "command")
+        yield {kind: stack.enter_context(closing(ForkServer(kind))) for kind in kinds}
+
+
+@pytest.fixture(autouse=True)
+def use_fork_servers(request):
+    """Has `sentinel` started by forking, unless the test or the run asks for new interpreters."""
+    fork_servers.clear()
+    if not (request.node.get_closest_marker("no_fork") or request.config.getoption("no_fork")):
+        fork_servers.update(request.getfixturevalue("running_fork_servers"))
+
+
 @pytest.fixture
 def shared_data():
+    """The folder of other projects' sample files."""
     if not OUTSIDE_DATA.is_dir():
         pytest.skip(f"{NO_OUTSIDE_DATA} is not in {OUTSIDE_DATA}")
     return OUTSIDE_DATA
@@ -73,23 +117,23 @@ def shared_data():
 
 @pytest.fixture
 def cleanup():
+    """An ExitStack that is closed when the test ends."""
     with ExitStack() as stack:
         yield stack
 
 
 @pytest.fixture
 def new_machine(cleanup):
+    """A function that makes a throwaway `Machine`."""
     if os.geteuid() != 0:
         pytest.skip("making namespaces needs root")
-    for program in ("unshare", "nsenter", "ip", "nft"):
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not installed")
+    require("unshare", "nsenter", "ip", "nft")
     return lambda: cleanup.enter_context(closing(Machine()))
 
 
 @pytest.fixture
 def machine(new_machine, cleanup):
-    """The test's own sockets are on this machine too."""
+    """A throwaway `Machine`. Sockets that the test itself opens are on that machine too."""
     machine = new_machine()
     cleanup.enter_context(machine.inside())
     return machine
@@ -97,6 +141,7 @@ def machine(new_machine, cleanup):
 
 @pytest.fixture(scope="session")
 def postgres():
+    """The PostgreSQL server that this worker's tests share."""
     with closing(Postgres()) as server:
         yield server.start()
 
@@ -114,11 +159,14 @@ def database(backend, request):
 
 @pytest.fixture
 def store_url(database, request):
+    """The master's `store` setting for this test."""
     return request.getfixturevalue("postgres").url(database) if database else "sqlite"
 
 
 @pytest.fixture
 def site(store_url, machine, tmp_path):
+    """A `Site` on the test's machine, with nothing started yet. The test fails if a daemon logs a
+    traceback."""
     site = Site(machine, tmp_path)
     site.master.configure(store=store_url)
     yield site
@@ -135,17 +183,19 @@ def minion(site):
 
 @pytest.fixture
 def host(machine, tmp_path):
+    """A `StateHost`, for applying states and calling functions with no master."""
     return Stateful(machine, tmp_path / "minion")
 
 
 @pytest.fixture
 def receiver(machine, cleanup):
+    """An HTTP server that records the tickets sent to it."""
     return cleanup.enter_context(closing(Receiver()))
 
 
 @pytest.fixture
 def open_store(store_url, tmp_path, cleanup):
-    """Opens the test's one master store, as often as it is called."""
+    """A function that opens a further connection to the test's master store."""
 
     def open_it():
         if store_url == "sqlite":
@@ -157,27 +207,31 @@ def open_store(store_url, tmp_path, cleanup):
 
 @pytest.fixture
 def store(open_store):
+    """An empty master store."""
     return open_store()
 
 
 @pytest.fixture
 def minion_store(tmp_path, cleanup):
+    """An empty minion store."""
     return cleanup.enter_context(closing(open_sqlite(tmp_path / "minion.db", "minion")))
 
 
 @pytest.fixture
 def spool(minion_store, tmp_path):
+    """The spool of a minion named web1."""
     return Spool(minion_store, "web1", 1 << 20, tmp_path / "reserve")
 
 
 @pytest.fixture
 def serve(machine, cleanup):
-    """Starts a stand-in on the test's machine."""
+    """A function that starts a stand-in service, given its class, on the test's machine."""
     return lambda kind, **options: cleanup.enter_context(closing(kind(**options)))
 
 
 @pytest.fixture
 def new_peer(machine, cleanup):
+    """A function that makes a `Peer`: a minion whose messages the test writes itself."""
     context = zmq.Context()
     context.max_sockets = 4096
     cleanup.callback(context.destroy, linger=0)
@@ -186,6 +240,8 @@ def new_peer(machine, cleanup):
 
 @pytest.fixture
 def accepted_peer(site, new_peer):
+    """A function that makes a `Peer` whose key the site's running master has accepted."""
+
     def make(name):
         peer = new_peer(name)
         peer.enrol()

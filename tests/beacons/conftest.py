@@ -9,7 +9,8 @@ from support.watching import Watcher
 
 @pytest.fixture
 def tmp_path():
-    """Others may enter it. In pytest's own folder, which is private, no file would be quoted."""
+    """A folder that every user may read. Beacons quote no file from a private folder, such as
+    pytest's own."""
     with tempfile.TemporaryDirectory(prefix="sentinel-test-") as folder:
         Path(folder).chmod(0o755)
         yield Path(folder)

@@ -1,7 +1,6 @@
 """Spikes, ports, services and sudo, through a real minion."""
 
 import os
-import shutil
 import socket
 import sys
 
@@ -9,6 +8,7 @@ import psutil
 import pytest
 
 from support.process_events import AS_NOBODY, confined
+from support.programs import require
 from support.services import start_journald
 from support.waiting import until
 
@@ -162,8 +162,7 @@ def test_a_service_stops_and_comes_back(site, machine):
 
 
 def test_real_sudo_a_refusal_is_never_a_grant(site, machine):
-    if not shutil.which("sudo"):
-        pytest.skip("sudo is not installed")
+    require("sudo")
     machine.throwaway_root().sh(
         "echo 'nobody ALL=(ALL) /usr/bin/true, NOPASSWD: /usr/bin/id' > /etc/sudoers;"
         "echo 127.0.0.1 $(hostname) >> /etc/hosts"

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from support.programs import require
 from support.site import write
-from support.systems import require
 
 pytestmark = pytest.mark.backend("sqlite")
 

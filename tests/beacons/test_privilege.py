@@ -1,8 +1,6 @@
 """The `privilege` and `process` beacons, against the real kernel and real setuid programs."""
 
 import os
-import shutil
-import signal
 import subprocess
 import sys
 
@@ -10,6 +8,7 @@ import psutil
 import pytest
 
 from support.process_events import AS_NOBODY, NOBODY, build_helper, confined, hearing
+from support.programs import require
 from support.services import ssh, start_sshd
 from support.waiting import until
 
@@ -106,8 +105,7 @@ def before_marker(site, machine, helper, pattern=f"{PRIVILEGE}/*"):
 
 
 def allow_sudo(machine):
-    if not shutil.which("sudo"):
-        pytest.skip("sudo is not installed")
+    require("sudo")
     machine.throwaway_root().sh(
         "echo 'Defaults !fqdn\nnobody ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/test;"
         "sed -i '/fqdn/d' /etc/sudoers; echo 127.0.0.1 $(hostname) >> /etc/hosts;"
@@ -165,18 +163,17 @@ def test_ordinary_ways_to_root_fire_nothing(site, machine, watch, helper):
     machine.run(*AS_NOBODY, "sh", "-ec", script)
     machine.run(daemon)
     # Now every process is gone before the minion hears of it.
-    minion.process.send_signal(signal.SIGSTOP)
+    minion.pause()
     machine.run(*AS_NOBODY, "sh", "-ec", script)
     machine.run(daemon)
-    minion.process.send_signal(signal.SIGCONT)
+    minion.resume()
     start_sshd(machine, log="/run/sshd.log")
     assert ssh(machine, "127.0.0.1") == "in"
     assert before_marker(site, machine, helper) == []
 
 
 def test_cron_fires_nothing(site, machine, watch, helper):
-    if not shutil.which("cron"):
-        pytest.skip("cron is not installed")
+    require("cron")
     machine.throwaway_root().sh(
         "rm -rf /etc/cron.d/* /var/spool/cron/crontabs/*; mkdir -m 777 /run/out;"
         "printf '@reboot %s id -u > /run/out/%s\\n' nobody nobody root root > /etc/crontab"
@@ -194,7 +191,7 @@ def test_disguises_do_not_help(site, machine, watch, helper):
     launcher = build_helper(machine, "launcher", INCLUDES + THEN_ANOTHER)
     machine.sh("cd /run/helpers; mkdir -p usr/bin; cp -p /usr/bin/sudo usr/bin; cp -p helper gone")
     minion = watch(privilege={})
-    minion.process.send_signal(signal.SIGSTOP)
+    minion.pause()
     for script in (
         namesake,
         "/run/helpers/usr/bin/sudo -V",
@@ -206,7 +203,7 @@ def test_disguises_do_not_help(site, machine, watch, helper):
     ):
         machine.run(*AS_NOBODY, "bash", "-c", script)
     machine.run("rm", "/run/helpers/gone")
-    minion.process.send_signal(signal.SIGCONT)
+    minion.resume()
     events = before_marker(site, machine, helper)
     names = ["sudo", "usr/bin/sudo", "helper", "helper", "launcher", "helper", "gone"]
     assert [event["exe"] for event in events] == [f"/run/helpers/{name}" for name in names]
@@ -221,8 +218,7 @@ def test_the_expected_list_can_be_changed(site, machine, watch, helper):
 
 
 def test_capabilities_and_root_without_a_setuid_bit(site, machine, watch, helper):
-    if not shutil.which("setcap"):
-        pytest.skip("setcap is not installed")
+    require("setcap")
     machine.sh(
         "cd /run/helpers; cp /bin/true reader; cp /bin/true server; install helper switcher;"
         "setcap cap_dac_read_search,cap_bpf+ep reader cap_net_bind_service+ep server"
@@ -260,9 +256,9 @@ def test_an_overflow_is_counted_and_the_beacon_goes_on(site, machine, watch, hel
     )
     descriptor = psutil.Process(minion.process.pid).environ()["SENTINEL_PROCESS_SOCKET"]
     subprocess.run([sys.executable, "-c", shrink, str(minion.process.pid), descriptor], check=True)
-    minion.process.send_signal(signal.SIGSTOP)
+    minion.pause()
     machine.run(threads)
-    minion.process.send_signal(signal.SIGCONT)
+    minion.resume()
     lost = site.await_events("sentinel/minion/web1/lost")[0]["data"]
     assert (lost["beacon"], "overflowed" in lost["reason"]) == ("privilege", True)
     assert lost["events"] > 5000
@@ -272,11 +268,11 @@ def test_an_overflow_is_counted_and_the_beacon_goes_on(site, machine, watch, hel
 def test_when_the_exec_records_overflow_no_other_file_is_blamed(site, machine, watch, helper):
     mapper = build_helper(machine, "mapper", INCLUDES + MAPPINGS, mode="755")
     minion = watch(privilege={})
-    minion.process.send_signal(signal.SIGSTOP)
+    minion.pause()
     for cpu in os.sched_getaffinity(0):
         machine.run("taskset", "-c", str(cpu), mapper)
     machine.run(*AS_NOBODY, helper)
-    minion.process.send_signal(signal.SIGCONT)
+    minion.resume()
     (event,) = (event["data"] for event in site.await_events(f"{PRIVILEGE}/unidentified"))
     assert (event["exe"], event["exe_known"]) == (None, False)
     machine.run(*AS_NOBODY, helper)
@@ -288,9 +284,9 @@ def test_without_perf_records_an_unknown_executable_is_marked(site, machine, wat
     if status(site)["healthy"]:
         pytest.skip("this kernel lets anyone read perf records")
     assert "perf" in status(site)["problem"]
-    minion.process.send_signal(signal.SIGSTOP)
+    minion.pause()
     machine.run(*AS_NOBODY, helper)
-    minion.process.send_signal(signal.SIGCONT)
+    minion.resume()
     (event,) = before_marker(site, machine, helper)
     assert (event["exe"], event["exe_known"], event["user"]) == (None, False, "nobody")
     assert [event["exe"] for event in data(site)] == [helper]

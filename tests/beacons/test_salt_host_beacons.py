@@ -1,13 +1,13 @@
 """Salt's host beacons: the same settings go to a real minion and to Salt's own code."""
 
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.oracle import salt_program
+from support.programs import require
 from support.services import start_journald
 from support.waiting import until
 
@@ -143,8 +143,7 @@ def test_journald_entries_are_matched_as_salt_matches_them(site, machine, salt):
 
 def test_logins_through_rotation_and_restart(site, machine):
     """Salt 3008 has dropped these two. The expected fields are what 3007 gives."""
-    if not shutil.which("utmpdump"):
-        pytest.skip("utmpdump is not installed")
+    require("utmpdump")
 
     def record(file, kind, user, line="pts/1"):
         text = (

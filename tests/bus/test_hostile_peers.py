@@ -197,6 +197,7 @@ def test_a_heartbeat_is_answered_before_what_follows_it(site, rogue):
 
 
 @pytest.mark.backend("sqlite")
+@pytest.mark.no_fork
 def test_a_message_that_never_ends_is_cut_off(site, rogue):
     master = psutil.Process(site.master.process.pid)
     before = master.memory_info().rss

@@ -9,6 +9,8 @@ from sentinel.cli.main import COMMANDS, main
 
 from support.site import failure, json_lines, sentinel, write
 
+pytestmark = pytest.mark.no_fork
+
 
 @pytest.fixture
 def call(tmp_path, capfd):

@@ -37,6 +37,7 @@ def test_an_unsafe_setting_is_refused_unless_it_is_switched_off(tmp_path, line):
     assert refused(tmp_path) == []
 
 
+@pytest.mark.no_fork
 def test_no_daemon_starts_on_an_unsafe_set_up(machine, tmp_path):
     def start(command):
         return sentinel("-c", tmp_path, command, machine=machine, status=2).stderr

@@ -2,7 +2,6 @@
 
 import os
 import pty
-import signal
 import subprocess
 
 import yaml
@@ -179,7 +178,7 @@ def test_batches_outputs_and_absent_minions(site):
         assert len(process.stdout.readlines()) == 3
     assert process.returncode == 3
 
-    site.minions["db2"].process.send_signal(signal.SIGSTOP)
+    site.minions["db2"].pause()
     summary = site.cli("exec", "--summary", "-t2", "-b2", "*", "test.ping", status=3).stderr
     assert " ".join(summary.split()) == (
         "Summary Targeted: 4 Succeeded: 2 Failed: 0 Not connected: 1 (db1) No response: 1 (db2)"

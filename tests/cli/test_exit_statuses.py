@@ -67,6 +67,7 @@ def test_a_time_without_a_zone_is_utc_wherever_it_is_typed_and_read(site):
     )
 
 
+@pytest.mark.slow
 def test_timeouts_pauses_and_soaks_keep_their_length_when_the_clock_is_stepped(site, tmp_path):
     write(
         site.master.folder / "playbooks/timed.yaml",

@@ -16,6 +16,7 @@ from sentinel.beacons.library._jail.dates import Dates, parse_zone
 from sentinel.beacons.replay import Replay
 from sentinel.core.config.change_detection import ChangeDetector
 
+from support.programs import require
 from support.services import start_journald
 from support.site import append, failure, sentinel, write
 from support.waiting import until
@@ -46,8 +47,9 @@ mode = normal
 
 @pytest.fixture
 def debian(tmp_path):
+    require("fail2ban-regex")
     if not SAMPLES.is_dir():
-        pytest.skip("fail2ban is not installed")
+        pytest.skip(f"fail2ban's sample logs are not in {SAMPLES}")
     folder = shutil.copytree("/etc/fail2ban", tmp_path / "fail2ban")
     shutil.rmtree(folder / "jail.d")
     return folder
@@ -86,6 +88,7 @@ def filters_tried_on(sample):
             yield f"{sample.name}[{','.join(words)}]" if words else sample.name
 
 
+@pytest.mark.external
 def test_every_filter_finds_the_addresses_that_fail2ban_finds(debian, tmp_path):
     cases = {}
     for sample in sorted(SAMPLES.iterdir()):
@@ -106,6 +109,7 @@ def test_every_filter_finds_the_addresses_that_fail2ban_finds(debian, tmp_path):
     assert sum(map(len, theirs.values())) > 1000
 
 
+@pytest.mark.external
 def test_every_stock_jail_is_imported_or_named(debian, tmp_path):
     write(debian / "jail.local", "[DEFAULT]\nenabled = true")
     jails = imported(debian, tmp_path / "ours", status=1)

@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import signal
 import subprocess
 
 import pytest
@@ -60,7 +59,7 @@ def test_each_way_of_failing_has_its_own_exit_status(fleet):
     assert "no accepted minion matches" in fleet.cli("exec", "mail*", "test.ping", status=3).stderr
     assert fleet.json("exec", "-s", "-L", "web1,typo", "test.ping", status=3)["web1"] is True
 
-    fleet.minions["db1"].process.send_signal(signal.SIGSTOP)
+    fleet.minions["db1"].pause()
     assert status_of("db1", "test.ping", "-t", "0.5", status=3) == ("no_response", 3)
     fleet.minions["db1"].kill()
     until(lambda: "db1 is disconnected" in fleet.master.log())

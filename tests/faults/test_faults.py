@@ -14,6 +14,7 @@ from support.waiting import until
 pytestmark = pytest.mark.usefixtures("new_machine")
 
 
+@pytest.mark.slow
 def test_no_promise_is_broken_under_faults(tmp_path, backend):
     layout = Layout(backend, masters=2 if backend == "postgres" else 1)
     work = [kind for kind in WORK if not getattr(kind, "long_only", False)]
@@ -30,6 +31,7 @@ def test_no_promise_is_broken_under_faults(tmp_path, backend):
         ("lease recovery", "reboot", UNDONE),
     ],
 )
+@pytest.mark.slow
 def test_the_checks_fail_when_a_part_is_taken_out(tmp_path, part, fault, promise):
     def broken(sabotage, patience):
         options = {"sabotage": sabotage, "patience": patience}
@@ -51,6 +53,7 @@ def test_the_checks_fail_when_a_part_is_taken_out(tmp_path, part, fault, promise
         ("stable jobs", f"{TWICE}: from-centre's command 0 ran"),
     ],
 )
+@pytest.mark.slow
 def test_the_checks_fail_when_a_part_of_the_syndic_is_taken_out(tmp_path, part, finding):
     def onslaught(world, chance):
         world.site.await_returns("cmd.run")

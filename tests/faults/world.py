@@ -1,6 +1,5 @@
 """Masters, two minions and perhaps a database, each with a small disk of its own."""
 
-import signal
 import time
 from contextlib import closing
 from functools import partial
@@ -67,10 +66,10 @@ class Daemon(Host):
         self.node.kill()
 
     def pause(self):
-        self.node.process.send_signal(signal.SIGSTOP)
+        self.node.pause()
 
     def resume(self):
-        self.node.process.send_signal(signal.SIGCONT)
+        self.node.resume()
 
     def copy(self):
         """Taken while it runs, as a snapshot is."""

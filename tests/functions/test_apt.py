@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sentinel.host.system.packages.versions import compare_debian
 
 from support.packages import build_debs, sign
+from support.programs import require
 from support.systems import (
     apply,
     cat,
@@ -18,7 +19,6 @@ from support.systems import (
     put,
     refuse,
     reject,
-    require,
     step,
     succeed,
     twin,
@@ -36,7 +36,7 @@ mv status.new status; : > triggers/File; mkdir -p /var/log/apt
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def repository(tmp_path_factory):
     require("apt-get", "dpkg-scanpackages", "gpg", "gpgconf")
     sign(built := build_debs(tmp_path_factory.mktemp("debs")))
@@ -192,6 +192,7 @@ versions = st.from_regex(r"([01]:)?[01][01a.~+]{0,3}(-[01a~]{1,2})?", fullmatch=
 
 @settings(max_examples=200)
 @given(versions, versions)
+@pytest.mark.external
 def test_versions_are_ordered_as_by_dpkg(left, right):
     require("dpkg")
     relation = ("eq", "gt", "lt")[compare_debian(left, right)]

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from support.systems import converge, expect, refuse, reject, require, step, succeed, twin, values
+from support.programs import require
+from support.systems import converge, expect, refuse, reject, step, succeed, twin, values
 
 
 @pytest.fixture(autouse=True)

@@ -9,13 +9,14 @@ import pytest
 from sentinel.host.system.packages.versions import compare_rpm
 
 from support.packages import build_rpms
+from support.programs import require
 from support.site import write
-from support.systems import cat, converge, expect, put, refuse, require, step, succeed
+from support.systems import cat, converge, expect, put, refuse, step, succeed
 
 FILE = "/etc/yum.repos.d/demo.repo"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def repository(tmp_path_factory):
     require("dnf", "rpmbuild", "createrepo_c")
     return build_rpms(tmp_path_factory.mktemp("rpms"))
@@ -105,6 +106,7 @@ def test_a_repository_is_added_changed_and_removed(dnf, repository):
     assert installed(dnf) == ["gamma-1.0-1"]
 
 
+@pytest.mark.external
 def test_versions_are_ordered_as_by_rpm():
     require("rpm")
     versions = (

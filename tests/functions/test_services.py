@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.systems import cat, converge, expect, put, refuse, reject, require, step, succeed
+from support.programs import require
+from support.systems import cat, converge, expect, put, refuse, reject, step, succeed
 
 SCRIPT = """#!/bin/sh
 ### BEGIN INIT INFO

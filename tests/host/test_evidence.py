@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import shutil
-import signal
 import zipfile
 from contextlib import closing
 from pathlib import Path
@@ -113,7 +112,7 @@ def test_an_upload_goes_on_across_crashes_and_a_migration(site, machine, tmp_pat
     before = received(site)
     minion.start()
     until(lambda: received(site) > before)
-    minion.process.send_signal(signal.SIGSTOP)
+    minion.pause()
     before = received(site)
     assert before < result["size"]
     assert "have arrived" in site.cli("evidence", "get", result["id"], tmp_path, status=3).stderr
@@ -121,7 +120,7 @@ def test_an_upload_goes_on_across_crashes_and_a_migration(site, machine, tmp_pat
     machine.sh("tc qdisc delete dev lo root")
     site.cli("store", "migrate", "--to", postgres.url(postgres.create()))
     assert site.start_master() and received(site) >= before
-    minion.process.send_signal(signal.SIGCONT)
+    minion.resume()
     site.await_events("sentinel/evidence/*/stored")
     assert site.json("evidence", "verify", result["id"])["sha256"] == result["sha256"]
 

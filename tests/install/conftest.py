@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,15 +8,14 @@ import pytest
 from sentinel.core.files import locked
 
 from support.debootstrap import cached_root
+from support.programs import require
 from support.project import PROJECT
 
 
 @pytest.fixture(scope="session")
 def packages(tmp_path_factory):
     """The .deb and the .rpm, built once however many workers there are."""
-    for program in ("dpkg-deb", "rpmbuild", "systemd-analyze"):
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not installed")
+    require("dpkg-deb", "rpmbuild", "systemd-analyze")
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "packages"
     builder = PROJECT / "packaging/build.py"

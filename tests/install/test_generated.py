@@ -6,6 +6,7 @@ import pytest
 
 from sentinel.cli.main import COMMANDS
 
+from support.programs import require
 from support.project import PROJECT
 
 #: zsh, unlike bash, leaves it to the editor to drop the words that do not match.
@@ -32,9 +33,9 @@ SCRIPTS = {
 
 
 @pytest.mark.parametrize("shell", SCRIPTS)
+@pytest.mark.external
 def test_a_shell_completes_commands_and_flags(shell, tmp_path, monkeypatch):
-    if not shutil.which(shell):
-        pytest.skip(f"{shell} is not installed")
+    require(shell)
     monkeypatch.setenv("HOME", str(tmp_path))
     done = subprocess.run([shell, "-c", SCRIPTS[shell]], check=True, capture_output=True, text=True)
     first, second, flags = (set(line.split()) for line in done.stdout.splitlines())

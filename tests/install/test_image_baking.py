@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from support.debootstrap import Root, cached_root
+from support.programs import require
 from support.site import Site, write
 from support.waiting import until
 
@@ -96,9 +97,10 @@ def site(new_machine, tmp_path):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
+@pytest.mark.timeout(900)  # It may have to build the packages and a Debian root first.
 def test_an_image_passes_its_baseline_and_its_minions_differ(site, packages, tmp_path):
-    if not shutil.which("umoci"):
-        pytest.skip("umoci is not installed")
+    require("umoci")
     oven, machine = Oven(site), site.machine
     debs = [packages[0], *downloaded(oven.folder / "states/debs", "auditd", "openssh-server")]
     shutil.copy(packages[0], oven.folder / "states/debs")

@@ -12,6 +12,7 @@ import pytest
 from sentinel.control.access.accounts import name_of
 
 from support.debootstrap import Root
+from support.oracle import salt_program
 from support.project import PROJECT
 from support.site import Site, write
 from support.waiting import until
@@ -23,6 +24,9 @@ ADDRESS = "203.0.113.9"
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.no_fork
+@pytest.mark.slow
+@pytest.mark.timeout(900)  # It may have to build the packages and a Debian root first.
 def test_packages_install_offline_enrol_and_release_leases_on_removal(
     packages, new_machine, tmp_path
 ):
@@ -101,8 +105,7 @@ def bootstrap_in_a_minimal_debian(site, deb):
 
 
 def salt_state_enrols(site, machine, deb):
-    if not (salt := shutil.which("salt-call", path=os.environ.get("SALT_BIN"))):
-        pytest.skip("Salt is not installed")
+    salt = salt_program("salt-call")
     machine.throwaway_root().wire(site.machine, ["192.0.2.2/24"], ["192.0.2.1/24"])
     finger, token = invitation(site)
     given = {"package": str(deb), "master": "192.0.2.1", "master_finger": finger}

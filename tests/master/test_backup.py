@@ -15,6 +15,7 @@ from sentinel.core.config.loader import load_master
 from sentinel.core.store.location import open_master_store
 from sentinel.core.store.schema import open_sqlite
 
+from support.programs import require
 from support.site import Site, sentinel, write
 from support.waiting import until
 
@@ -123,6 +124,7 @@ def stopped(tmp_path):
     return folder
 
 
+@pytest.mark.external
 def test_a_passphrase_opens_it_here_and_in_age_itself(stopped, tmp_path):
     file, new = tmp_path / "backup.age", tmp_path / "new"
     (secret := stopped / "passphrase").write_bytes(f"\ufeff{PASSPHRASE}\r\n".encode())
@@ -145,8 +147,7 @@ def test_a_passphrase_opens_it_here_and_in_age_itself(stopped, tmp_path):
     assert main(["-c", str(new), "check"]) == 0
     assert "is not empty" in restore(PASSPHRASE, 2).stderr
 
-    if not shutil.which("age"):
-        pytest.skip("age is not installed")
+    require("age")
     # As the manual has it. age asks for a passphrase only on a terminal.
     recipe = (
         "sed '/^-----END AGE/q' backup.age > key.age;"

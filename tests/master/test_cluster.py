@@ -91,12 +91,12 @@ def test_an_event_causes_one_reaction_though_its_master_lacks_the_rule(pair, sit
     assert "b (" in (said := a.cli("status").stdout) and "DIFFERS from the owner in: rules" in said
 
     # It hangs with an event unread, and finds it there when it wakes.
-    b.master.process.send_signal(signal.SIGSTOP)
+    b.master.pause()
     append(log, failure("203.0.113.2"))
     a.await_returns("firewall.block", 2)
     # Woken any sooner, it might answer once more and only then restart.
     until(lambda: owners(a) == {"a": True})
-    b.master.process.send_signal(signal.SIGCONT)
+    b.master.resume()
     until(lambda: owners(b) == {"a": True, "b": False})
     append(log, failure("203.0.113.3"))
     assert len(b.await_returns("firewall.block", 3)) == 3
@@ -139,7 +139,7 @@ def test_the_other_master_takes_over_every_duty(pair, site, log, receiver, tmp_p
     assert b.await_events("sentinel/master/left")[0]["data"] == {"name": "a"}
 
     if blow == signal.SIGSTOP:
-        a.master.process.send_signal(signal.SIGCONT)
+        a.master.resume()
         until(lambda: "have gone on without this one; starting afresh" in a.master.log())
     else:
         a.master.process.wait(20)
@@ -233,5 +233,5 @@ def test_the_proxies_master_is_not_kept_out_by_its_earlier_self(site):
     proxies = {"k8s": {"type": "kubernetes", "kubeconfig": "missing"}}
     site.start_master(master_id="a", master_timeout=2, proxies=proxies)
     again = site.twin("again", master_id="a", interface=B)
-    site.master.process.send_signal(signal.SIGSTOP)
+    site.master.pause()
     assert owners(again.start_master()) == {"a": True}

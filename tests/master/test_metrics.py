@@ -9,8 +9,8 @@ import requests
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from support.programs import program
 from support.project import PROJECT
-from support.servers import program
 from support.site import append, failure, json_lines, write
 from support.waiting import until
 
@@ -97,6 +97,7 @@ def test_metrics_and_status_tell_the_same_story(site, backend, tmp_path):
     assert site.json("status")["recent"]["state_results"] == {"changed": 1, "failed": 1}
 
 
+@pytest.mark.external
 def test_the_example_alerts_fire_and_the_dashboards_queries_parse(tmp_path):
     rules = [{"record": f"panel{n}", "expr": each} for n, each in enumerate(dashboard_queries())]
     panels = write(tmp_path / "panels.yaml", yaml.dump({"groups": [{"name": "a", "rules": rules}]}))

@@ -60,6 +60,7 @@ def region(site, machine, backend, request):
     assert "Traceback" not in logs
 
 
+@pytest.mark.slow
 def test_a_region_from_enrolment_to_revocation(site, region, tmp_path):
     ran = tmp_path / "ran"
     site.rule(touching("shared", "app/*", ran), "shared.yaml")

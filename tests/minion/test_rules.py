@@ -1,7 +1,6 @@
 """Rules that run on minions, and pauses that reach them."""
 
 import shutil
-import signal
 
 import pytest
 from msgspec.structs import replace
@@ -247,7 +246,7 @@ def test_a_minion_with_no_rule_loads_no_reactor_and_a_stuck_one_is_named(site):
     minion = site.new_minion("web1").start(prefix=("env", "PYTHONPROFILEIMPORTTIME=1"))
     site.accept("web1")
     assert site.ask("rules.pause")[0]["not_reached"] == []
-    minion.process.send_signal(signal.SIGSTOP)
+    minion.pause()
     assert site.ask("rules.resume")[0]["not_reached"] == ["web1"]
     assert "sentinel.minion.rule_set_store" in minion.log()
     assert [name for name in ("jinja2", "sentinel.reactor") if name in minion.log()] == []

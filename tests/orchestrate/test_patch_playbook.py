@@ -3,15 +3,18 @@
 import shutil
 from contextlib import closing
 
+import pytest
+
 from support.pool import Customers, publish, start_haproxy, web_host
+from support.programs import require
 from support.project import PROJECT
 from support.site import Site, write
-from support.systems import require
 from support.waiting import until
 
 NAMES = [f"web{number:02}" for number in range(1, 13)]
 
 
+@pytest.mark.slow
 def test_a_pool_is_patched_without_a_failed_request(machine, new_machine, tmp_path, cleanup):
     require("haproxy", "dpkg-repack", "dpkg-scanpackages")
     site, repository = Site(machine, tmp_path), tmp_path / "debs/repository"

@@ -98,6 +98,7 @@ def test_rules_fire_on_a_process_a_file_and_a_log(site, machine, tmp_path):
     until(lambda: "5 rule(s) loaded" in site.master.log())
 
 
+@pytest.mark.external
 def test_nearly_all_of_sigmahq_loads(sigmahq, tmp_path):
     wanted = {}
     for path in sigmahq.glob("rules*/**/*.yml"):

@@ -1,4 +1,5 @@
-"""A role, and what its members may and may not run, by whatever way they ask."""
+"""A role, and a table of what its members may run. The commands, rules and API are tested against
+it."""
 
 import json
 
@@ -41,6 +42,7 @@ def start_with_roles(site, members=(), **settings):
 
 
 def as_person(site, name, *words, status=0):
+    """Runs a command as if `name` had used sudo. Returns its JSON output, or else its errors."""
     argv = ("-c", _AS_PERSON, name, "-c", site.master.folder, "--out=json", *words)
     done = sentinel(*argv, program="sh", machine=site.machine, status=status)
     return json.loads(done.stdout) if done.stdout else done.stderr

@@ -1,4 +1,4 @@
-"""A master's API, as a caller meets it."""
+"""A client for the master's API."""
 
 import requests
 
@@ -11,6 +11,8 @@ def new_token(site, role="admin", name=None, **options):
 
 
 class Caller:
+    """Sends requests with one token, and checks each reply's status."""
+
     def __init__(self, token):
         self.token = token
 

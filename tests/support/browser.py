@@ -7,13 +7,15 @@ from pathlib import Path
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from support.servers import program
+from support.programs import program
 
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 375, "height": 700}
 
 
 @contextmanager
 def console_page(url):
+    """Yields a Playwright page. The test fails on a script error, a dialog, or a request to
+    anywhere but `url`."""
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
@@ -29,12 +31,14 @@ def console_page(url):
 
 
 def go(page, route, heading):
+    """Opens a page of the console, and waits for its heading."""
     page.evaluate("route => { location.hash = `#/${route}`; }", route)
     expect(page.get_by_role("heading", level=1)).to_contain_text(heading)
 
 
 def inspect(page, name):
-    """Wide and light, then narrow and dark. With SCREENSHOTS set, both are saved there."""
+    """Checks a page's accessibility and width, narrow and dark and then wide and light. With
+    SCREENSHOTS set, pictures of both are saved there."""
     page.evaluate("Promise.all([...document.images].map(image => image.decode()))")
     for size, scheme in ((NARROW, "dark"), (WIDE, "light")):
         page.set_viewport_size(size)

@@ -1,4 +1,4 @@
-"""The suite that every forwarder must pass, and the troubles that it puts a destination in."""
+"""The scenarios that every forwarder must pass, such as a destination that is down or slow."""
 
 import json
 import signal
@@ -15,12 +15,12 @@ BATCH = 20
 
 
 class Trial:
-    """A master with one forwarder. A subclass says how its destination is troubled."""
+    """A master with one forwarder. A subclass says how its destination is made to fail."""
 
     #: Whether the destination drops what it has already.
     drops_repeats = False
-    #: Data that it refuses.
-    indigestible = POISON
+    #: Data that the destination refuses.
+    refused_data = POISON
 
     def __init__(self, site, server, **settings):
         self.site, self.server, self.fired = site, server, []
@@ -74,13 +74,14 @@ class Trial:
 
     @contextmanager
     def throttling(self):
-        """For a protocol with no word for it: the network lets only so much through."""
+        """Limits the packet rate, for protocols in which a server cannot ask for a pause."""
         with self.filtered("limit rate over 20/second burst 3 packets counter drop"):
             yield
             until(lambda: "packets 0 " not in self.site.machine.ruleset())
 
     @contextmanager
     def no_commit(self):
+        """Locks the store, so that the master cannot record the forwarder's progress."""
         if (url := self.site.master.settings["store"]) == "sqlite":
             (file,) = self.site.master.state.glob("*.db")
             db, lock = sqlite3.connect(file, timeout=30), "BEGIN IMMEDIATE"
@@ -110,7 +111,7 @@ class WebTrial(Trial):
 class FileTrial(Trial):
     """Its file is on a small disk of its own."""
 
-    drops_repeats, indigestible = True, None
+    drops_repeats, refused_data = True, None
 
     def __init__(self, site):
         site.machine.sh("mkdir /run/out; mount -t tmpfs -o size=4m none /run/out")
@@ -176,7 +177,7 @@ def destination_throttling(trial):
 def one_item_refused(trial):
     with trial.down():
         trial.fire(7)
-        (refused,) = trial.fire(1, trial.indigestible)
+        (refused,) = trial.fire(1, trial.refused_data)
         trial.fire(2 * BATCH)
     trial.fired.remove(refused)
     trial.assert_all_arrived(repeats=0)

@@ -44,7 +44,8 @@ def _build(suite, root):
 
 
 def cached_root():
-    """The root, of this machine's own release. Never write to it: copy it, or use `Root`."""
+    """Returns the root's folder, and builds it the first time. Never write to it: copy it, or use
+    `Root`."""
     if os.geteuid() != 0 or not shutil.which("debootstrap"):
         pytest.skip("needs root and debootstrap")
     suite = platform.freedesktop_os_release()["VERSION_CODENAME"]

@@ -25,6 +25,8 @@ TOP = "/srv/cases"
 
 
 class Cases:
+    """One YAML table of cases."""
+
     def __init__(self, file):
         table = without_places(parse_salt_yaml(file.read_text(), str(file)))
         self.served, self.pillar = table.pop("served", {}), table.pop("pillar", {})
@@ -59,6 +61,7 @@ def by_id(report):
 
 
 def lay_out(folder, entries):
+    """Makes the files, links and folders that a case's `have` describes."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, given in entries.items():
         entry = given if isinstance(given, dict) else {"text": given}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from support.programs import require
 from support.switches import new_key
-from support.systems import require
 from support.waiting import until
 
 FILES = Path(os.environ.get("FRR_ROOT") or Path(sys.prefix) / "frr")

@@ -5,7 +5,7 @@ import shutil
 from support.project import PROJECT
 
 BASELINE = PROJECT / "states/hardening"
-#: No namespace has its own, so plain files stand in for them.
+#: These settings belong to the real kernel, so plain files are mounted over them.
 COVERED = {
     "kernel/randomize_va_space": 2,
     "kernel/kptr_restrict": 2,
@@ -21,7 +21,7 @@ def ship_baseline(folder):
 
 
 def cover_kernel(machine):
-    """Only net.*, which is the namespace's own, can still be written."""
+    """Makes /proc/sys read-only, apart from net.*, which belongs to the machine's own namespace."""
     machine.sh(
         "mount --bind /proc/sys /proc/sys; mount --bind /proc/sys/net /proc/sys/net;"
         "mount -o remount,bind,ro /proc/sys"

@@ -1,4 +1,4 @@
-"""What a site says of its health problems and their tickets."""
+"""Reads a site's health problems and their tickets."""
 
 from support.waiting import until
 
@@ -8,7 +8,7 @@ def problems(site):
 
 
 def await_problem(site, words):
-    """The one open problem whose file or reason has these words."""
+    """Waits for the one open problem whose file or reason has these words, and returns it."""
 
     def matching():
         return [each for each in problems(site) if words in f"{each['file']} {each['reason']}"]
@@ -18,7 +18,7 @@ def await_problem(site, words):
 
 
 def tickets(site, action, count):
-    """The data of exactly this many ticket events."""
+    """Waits for exactly `count` ticket events of this action, and returns their data."""
     events = site.await_events(f"sentinel/ticket/*/{action}", count, timeout=60)
     assert len(events) == count, [each["data"]["title"] for each in events]
     return [each["data"] for each in events]

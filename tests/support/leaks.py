@@ -14,7 +14,8 @@ def _postgres_rows(url):
 
 
 def leaks(site, *secrets, also=()):
-    """SQLite's files are read as bytes, so freed pages and the write-ahead log count too."""
+    """Returns the places that hold a secret, plain or encoded. SQLite's files are read as bytes, so
+    freed pages and the write-ahead log count too."""
     nodes = (site.master, *site.minions.values())
     files = [path for node in nodes for path in (node.folder / "data").rglob("*") if path.is_file()]
     assert sum(path.suffix == ".db" for path in files) >= len(site.minions)

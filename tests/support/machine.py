@@ -25,42 +25,55 @@ def _join(namespace):
 
 
 class Machine:
+    """A host that lasts for one test. It has its own network, /run and /var/log.
+
+    It shares the real machine's processes, and its other files until `throwaway_root` is called.
+    """
+
     def __init__(self):
         # It ends when its standard input does, so it cannot outlive the tests.
-        self._holder = subprocess.Popen(
+        self._first_process = subprocess.Popen(
             ["unshare", "--net", "--mount", "sh", "-c", _SET_UP],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        assert self._holder.stdout.readline() == b"ready\n"
-        self.pid = self._holder.pid
+        assert self._first_process.stdout.readline() == b"ready\n"
+        self.pid = self._first_process.pid
         self._network = os.readlink(f"/proc/{self.pid}/ns/net")
         assert self._network != _REAL_NETWORK
-        self._children = []
+        self._children, self._adopted = [], []
 
     def command(self, *argv):
+        """Returns the command line that runs `argv` on this machine."""
         return ["nsenter", f"--target={self.pid}", "--net", "--mount", "--", *argv]
 
     def run(self, *argv, check=True, **options):
+        """Runs a program to its end, and returns the `CompletedProcess`."""
         options = {"capture_output": True, "text": True, "timeout": 120, **options}
         done = subprocess.run(self.command(*argv), check=False, **options)
         assert not (check and done.returncode), f"{argv}: {done.stdout}{done.stderr}"
         return done
 
     def sh(self, script):
+        """Runs a shell script that must succeed, and returns its output."""
         return self.run("sh", "-ec", script).stdout
 
     def start(self, *argv, **options):
+        """Starts a program in the background. It is killed when the machine is closed."""
         options = {"stdin": subprocess.DEVNULL, "start_new_session": True, **options}
         self._children.append(subprocess.Popen(self.command(*argv), **options))
         return self._children[-1]
 
+    def adopt(self, process):
+        """Has `close` end a process that a fork server started on this machine."""
+        self._adopted.append(process)
+
     def path(self, absolute):
-        """A file as this machine sees it."""
+        """Returns a path by which the test can open one of this machine's files."""
         return Path(f"/proc/{self.pid}/root{absolute}")
 
     def replace_file(self, absolute, text):
-        """Only for this machine: the real file is covered, not changed."""
+        """Mounts a file with this text over a real one, for this machine only."""
         cover = f"/run/cover{absolute.replace('/', '-')}"
         self.path(cover).write_text(text)
         self.run("mount", "--bind", cover, absolute)
@@ -77,7 +90,7 @@ class Machine:
         return self
 
     def written(self):
-        """Every entry that differs from the real system's, with its change time."""
+        """Lists, with change times, all that has been written since `throwaway_root`."""
         folders = " ".join(f"/run/layers{folder}/upper" for folder in _SYSTEM_FOLDERS)
         return set(self.sh(f"find {folders} -mindepth 1 -printf '%p %C@\\n'").splitlines())
 
@@ -92,7 +105,8 @@ class Machine:
                 _join(home)
 
     def wire(self, other, here, there):
-        """Join two machines by a cable. Each side gets a list of addresses with prefixes."""
+        """Joins two machines by a veth pair, and returns its name. `here` and `there` list each
+        end's addresses, with prefix lengths."""
         name = f"wire{next(_link_numbers)}"
         self.run("ip", "link", "add", name, "type", "veth", "peer", name, "netns", str(other.pid))
         for machine, addresses in ((self, here), (other, there)):
@@ -109,6 +123,7 @@ class Machine:
             return socket.create_connection((address, port), timeout, source and (source, 0))
 
     def reaches(self, address, port, source=None):
+        """Returns whether a TCP connection from this machine succeeds, and not times out."""
         try:
             self.connect(address, port, source, timeout=0.5).close()
         except TimeoutError:
@@ -119,11 +134,14 @@ class Machine:
         return self.sh("nft list ruleset")
 
     def close(self):
-        """End, by id, every process in the namespace that was made for this machine."""
+        """Kills every process in this machine's network namespace."""
+        for process in self._adopted:
+            process.kill()
+            process.wait()
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             with contextlib.suppress(OSError):
                 if pid != os.getpid() and os.readlink(f"/proc/{pid}/ns/net") == self._network:
                     os.kill(pid, signal.SIGKILL)
-        for process in (*self._children, self._holder):
+        for process in (*self._children, self._first_process):
             with process:
                 process.kill()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,9 @@ QUIET = {"metadata_server_grains": False, "enable_fqdns_grains": False, "pillar_
 
 
 def salt_program(name):
-    if not (program := Path(os.environ.get("SALT_BIN", "/nonexistent"), name)).exists():
+    """Returns the path of one of Salt's programs, or skips the test."""
+    program = Path(os.environ.get("SALT_BIN") or Path(sys.prefix, "salt/bin"), name)
+    if not program.exists():
         pytest.skip("Salt is not installed; set SALT_BIN, or use scripts/test")
     return program
 

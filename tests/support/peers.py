@@ -21,6 +21,8 @@ def event(tag, data=None, when=None):
 
 
 class Peer:
+    """The test's end of a minion's connection to the master on loopback."""
+
     def __init__(self, context, name):
         self.context, self.name = context, name
         self.key = CurveKey(os.urandom(32))
@@ -32,6 +34,7 @@ class Peer:
         return answer
 
     def dial(self, routing_id=None, curve=True):
+        """Opens the connection, and sends nothing."""
         self.socket = socket = self.context.socket(zmq.DEALER)
         if curve:
             socket.curve_publickey, socket.curve_secretkey = self.key.public, self.key.secret
@@ -45,6 +48,7 @@ class Peer:
         return self
 
     def connect(self, **options):
+        """Opens the connection, says Hello, and waits for the Welcome."""
         self.dial(**options).send(wire.Hello(wire.VERSION, 60))
         self.welcome = self.expect(wire.Welcome)
         return self
@@ -53,24 +57,28 @@ class Peer:
         self.socket.send(msgspec.msgpack.encode(message))
 
     def expect(self, kind):
+        """Waits for a message of this kind, and returns it."""
         return self.until(kind)[-1]
 
     def until(self, kind):
-        heard = []
+        """Returns all messages up to and including the next of this kind."""
+        messages = []
         while True:
             message = msgspec.msgpack.decode(self.socket.recv(), type=wire.FromMaster)
             if isinstance(message, wire.Jobs):
                 self.jobs += [delivery.job for delivery in message.deliveries]
-            heard.append(message)
+            messages.append(message)
             if isinstance(message, kind):
-                return heard
+                return messages
 
     def post(self, *records, lane="events"):
+        """Sends a batch of records, and does not wait."""
         self.seq += len(records)
         bodies = [r if isinstance(r, bytes) else msgspec.msgpack.encode(r) for r in records]
         self.send(wire.Batch(lane, SpoolPosition("0" * 16, self.seq), bodies))
 
     def report(self, *records, lane="events"):
+        """Sends a batch of records, and waits until the master has stored it."""
         self.post(*records, lane=lane)
         assert self.expect(wire.Stored).seq == self.seq
 

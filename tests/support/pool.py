@@ -61,7 +61,8 @@ backend shop
 
 
 def publish(repository, version, status="200 OK", depends=None):
-    """The repository then offers only this version, as a security archive does."""
+    """Builds the package `shop`. The repository then offers only this version, as a security
+    archive does."""
     packages = {
         "shop": f"Depends: {depends}\n" if depends else "",
         **({depends: ""} if depends else {}),
@@ -91,7 +92,8 @@ def publish(repository, version, status="200 OK", depends=None):
 
 
 def web_host(hub, machine, number, repository):
-    """Its package database is its own and holds nothing else, which makes apt quick."""
+    """Sets a machine up as a web host, and returns its address. Its package database holds nothing
+    else, which makes apt quick."""
     machine.throwaway_root()
     hub.wire(machine, [f"10.9.{number}.1/24"], [f"10.9.{number}.2/24"])
     machine.sh(
@@ -114,7 +116,8 @@ def start_haproxy(machine, folder, addresses):
 
 
 class Customers:
-    """They ask without pause, and count each answer by its status and body."""
+    """Threads that send requests to HAProxy without pause, and count the answers by status and
+    body."""
 
     def __init__(self, machine):
         self.answers, self._done, self._lock = Counter(), threading.Event(), threading.Lock()

@@ -26,7 +26,8 @@ def _programs():
 
 
 class Postgres:
-    """It listens on a Unix socket, which every namespace can reach. On a machine, also on TCP."""
+    """A server on a Unix socket, which every namespace can reach. Given a machine, it runs there
+    and listens on TCP too."""
 
     def __init__(self, machine=None, data=None):
         self._programs, self._machine, self._process = _programs(), machine, None
@@ -43,6 +44,7 @@ class Postgres:
             rules.write("host all admin all trust\nhost all all all scram-sha-256\n")
 
     def visible(self, name):
+        """Returns a path by which the test can open a file of the data folder."""
         return self._machine.path(self.data / name) if self._machine else self.data / name
 
     def _command(self, program, *arguments):
@@ -53,6 +55,7 @@ class Postgres:
         return self._process is not None and self._process.poll() is None
 
     def launch(self):
+        """Starts the server, and does not wait for it."""
         settings = (
             f"listen_addresses={'*' if self._machine else ''}",
             f"unix_socket_directories={self.folder}",
@@ -75,7 +78,7 @@ class Postgres:
         return self
 
     def stop(self, *, cleanly=False):
-        """Otherwise with no checkpoint, so that it starts as after a crash."""
+        """Stops the server. Unless `cleanly`, it next starts as after a crash."""
         if self.is_running():
             self._process.send_signal(signal.SIGINT if cleanly else signal.SIGQUIT)
             self._process.wait(60)
@@ -89,6 +92,7 @@ class Postgres:
             return cursor.fetchall() if cursor.description else None
 
     def create(self, like="template1"):
+        """Makes a database as a copy of `like`, and returns its name."""
         self.sql(f"CREATE DATABASE {(name := next(self._names))} TEMPLATE {like}")
         return name
 

@@ -11,7 +11,6 @@ program, this file opens one there and then becomes the command that follows.
 
 import ctypes
 import os
-import shutil
 import socket
 import sys
 
@@ -31,23 +30,22 @@ int main(int count, char **words) {
 
 
 def confined():
-    """A prefix for `Node.start`: the minion reports only what this test process started."""
+    """Returns a prefix for `Node.start`, with which the minion reports only processes that this
+    test process started."""
     return ("env", f"SENTINEL_PROCESS_ROOT={os.getpid()}")
 
 
 def hearing():
-    """The same, and the minion gets the kernel's events instead of polling."""
+    """Like `own_processes_only`, and the minion gets the kernel's events instead of polling."""
     # The test's own thread may be inside a machine; its parent never is.
     return (*confined(), sys.executable, "-I", __file__, f"/proc/{os.getppid()}/ns/net")
 
 
 def build_helper(machine, name="helper", source=_HELPER, mode="4755", folder="/run/helpers"):
     """Compile a program, owned by root, onto a tmpfs that only `machine` has. Returns its path."""
-    import pytest
+    from support.programs import require  # Not at the top: as a program, this file runs alone.
 
-    for program in ("gcc", "setpriv"):
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not installed")
+    require("gcc", "setpriv")
     machine.sh(f"mkdir -p {folder}; mountpoint -q {folder} || mount -t tmpfs none {folder}")
     path = f"{folder}/{name}"
     machine.run("gcc", "-pipe", "-pthread", "-x", "c", "-", "-o", path, input=source)

@@ -6,6 +6,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Receiver:
+    """Records each ticket that is posted to it. `settings` is a master's `tickets`
+    setting for it."""
+
     def __init__(self):
         #: Answers for the next requests: a status, or None to hang up. After them, 200.
         self.script = []

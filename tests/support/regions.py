@@ -1,4 +1,4 @@
-"""A second site, as a region of the first."""
+"""A second site, whose master is a syndic of the first site's."""
 
 from sentinel.bus.keys import MasterKeys, fingerprint
 
@@ -7,7 +7,8 @@ from support.waiting import until
 
 
 def region_of(central, machine, name, minions, address="127.0.0.1", **settings):
-    """Neither master is started. The region's has ports of its own."""
+    """Configures both masters and starts neither. Returns the region's `Site`, which has ports of
+    its own."""
     syndics = central.master.settings.get("syndics", {})
     central.master.configure(
         order_masters=True, syndics=syndics | {name: {"minions": minions, "rules": ["*"]}}
@@ -27,11 +28,12 @@ def region_of(central, machine, name, minions, address="127.0.0.1", **settings):
 
 
 def link_of(region):
+    """Returns the status of the region's link to the central master."""
     return region.ask("status")[0]["central"]
 
 
 def await_calm(region):
-    """Until all that the region has logged so far is committed at the centre."""
+    """Waits until the central master has stored all that the region has logged so far."""
     until(lambda: (link := link_of(region))["connected"] and not link["lag"], step=0.1)
 
 

@@ -1,4 +1,4 @@
-"""Other releases than today's, to run beside it."""
+"""An earlier and a later release of Sentinel, for the tests of upgrades."""
 
 import io
 import shutil
@@ -21,6 +21,8 @@ NO_HISTORY = "the repository's history is not here"
 
 
 class Release(NamedTuple):
+    """A source tree. Start a daemon from it with `prefix`."""
+
     tree: Path
 
     @property
@@ -28,6 +30,7 @@ class Release(NamedTuple):
         return "env", f"PYTHONPATH={self.tree}"
 
     def format(self, role):
+        """Returns the number of the last migration of a master's or minion's store."""
         return max(int(path.name[:3]) for path in self.tree.rglob(f"migrations/{role}/*.sql"))
 
     def cli(self, node, *words, status=0):
@@ -41,6 +44,7 @@ TODAY = Release(PACKAGE.parent)
 
 
 def earlier(folder):
+    """Unpacks the release `EARLIER` from git."""
     git = ("git", "-c", f"safe.directory={TODAY.tree}", "-C", TODAY.tree)
     argv = (
         *git,

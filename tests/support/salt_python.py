@@ -7,7 +7,8 @@ from support.oracle import salt_program
 
 
 def ask_salt(script, question):
-    """`script` finds the question in `asked`, and leaves its reply in `answer`."""
+    """Runs `script` in Salt's Python. It finds the question in `asked`, and leaves its reply in
+    `answer`."""
     program = f"import json, sys\nasked = json.load(sys.stdin)\n{script}\nprint(json.dumps(answer))"
     done = subprocess.run(
         [salt_program("python"), "-I", "-c", program],

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -11,13 +10,10 @@ from pathlib import Path
 import pytest
 import requests
 
+from support.programs import program
 from support.site import json_lines, write
 from support.waiting import until
 from support.website import certificate
-
-
-def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
 class Rsyslog:

@@ -4,23 +4,17 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
-
+from support.programs import require
 from support.waiting import until
 
 USER, PASSWORD = "tester", "only for this test"
 JOURNALD = "/usr/lib/systemd/systemd-journald"
 
 
-def _require(*programs):
-    for program in programs:
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not installed")
-
-
 def start_sshd(machine, log=None):
-    """It writes to `log`, or with none to syslog."""
-    _require("openssl")
+    """Adds the account `USER` and starts sshd. It writes to `log`, or to syslog if
+    there is none."""
+    require("openssl")
     hashed = machine.run("openssl", "passwd", "-6", PASSWORD).stdout.strip()
     accounts = Path("/etc/passwd").read_text() + f"{USER}:x:54321:54321::/:/bin/sh\n"
     machine.replace_file("/etc/passwd", accounts)
@@ -29,8 +23,8 @@ def start_sshd(machine, log=None):
 
 
 def serve_ssh(machine, log=None):
-    """For the accounts that the machine has."""
-    _require("sshd", "ssh", "sshpass")
+    """Starts sshd, for the accounts that the machine already has."""
+    require("sshd", "ssh", "sshpass")
     machine.sh("mkdir -m 755 /run/sshd; ssh-keygen -q -t ed25519 -N '' -f /run/host_key")
     logging = ("-E", log) if log else ()
     machine.start(shutil.which("sshd"), "-D", "-f", "/dev/null", "-h", "/run/host_key", *logging)
@@ -38,7 +32,7 @@ def serve_ssh(machine, log=None):
 
 
 def ssh_command(server, source=None, user=USER, *options):
-    """Of two values for one option, ssh takes the first."""
+    """Returns an ssh command line that logs in by password. `options` override the defaults."""
     options = (
         *options,
         "StrictHostKeyChecking=no",
@@ -72,8 +66,8 @@ def _own_dev_log(machine, socket):
 
 
 def start_rsyslog(machine, *, behind_journald=False):
-    """It writes logins to /var/log/auth.log, as Debian sets it up to."""
-    _require("rsyslogd", "logger", "setpriv")
+    """Starts rsyslog. It writes logins to /var/log/auth.log, as on Debian."""
+    require("rsyslogd", "logger", "setpriv")
     socket = "/run/systemd/journal/syslog" if behind_journald else "/run/syslog"
     if not behind_journald:
         _own_dev_log(machine, socket)
@@ -88,7 +82,7 @@ def start_rsyslog(machine, *, behind_journald=False):
 
 
 def start_journald(machine):
-    _require(JOURNALD, "journalctl", "logger", "setpriv")
+    require(JOURNALD, "journalctl", "logger", "setpriv")
     _own_dev_log(machine, "/run/systemd/journal/dev-log")
     if Path("/etc/machine-id").exists():
         machine.replace_file("/etc/machine-id", "0123456789abcdef" * 2 + "\n")

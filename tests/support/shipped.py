@@ -8,7 +8,8 @@ from support.waiting import until
 
 
 def enforce_shipped(site, *rule_files):
-    """With no names, every rule."""
+    """Copies the shipped content to the master, with these rule files enforced, or all if none is
+    named."""
     for folder in ("playbooks", "states", "pillar"):
         shutil.copytree(PROJECT / folder, site.master.folder / folder, dirs_exist_ok=True)
     for path in (PROJECT / "reactor.d").iterdir():
@@ -32,9 +33,10 @@ def settle(site):
 
 
 def blocked(site):
+    """Returns the minion and subject of each lease in force."""
     return sorted((each["minion"], each["subject"]) for each in site.ask("lease.list"))
 
 
 def held(site):
-    """The kind of each approval that waits, by rule."""
+    """Returns the rule and kind of each approval that is waiting."""
     return sorted((each["rule"], each["kind"]) for each in site.ask("approval.list"))

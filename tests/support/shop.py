@@ -17,7 +17,10 @@ def shipped(name):
 
 
 class Shop(Kubernetes):
+    """A cluster whose namespace is called shop."""
+
     def furnish(self):
+        """Makes the namespace, the nodes and the shipped roles."""
         self.call("POST", "/api/v1/namespaces", {"metadata": {"name": "shop"}})
         for role in shipped("proxy-role.yaml"):
             binding = {
@@ -33,7 +36,8 @@ class Shop(Kubernetes):
         return self
 
     def pod(self, name, node="node-a", owner="ReplicaSet", annotations=None, **spec):
-        """With no grace period, an evicted pod needs no kubelet to go."""
+        """Makes a running pod. It has no grace period, so an eviction needs no kubelet
+        to finish."""
         reference = {"apiVersion": "apps/v1", "name": "o", "uid": "1", "controller": True}
         metadata = {
             "name": name,

@@ -6,7 +6,9 @@ import shutil
 import signal
 import subprocess
 import textwrap
+from contextlib import suppress
 
+import psutil
 import yaml
 
 from sentinel.bus.control_socket import ask
@@ -17,32 +19,42 @@ from sentinel.reactor.event_checks import fields_of
 
 from support.waiting import until
 
+#: The fork servers that the running test may use, by kind. If empty, each start is a new Python.
+fork_servers = {}
+
 
 def write(path, text):
+    """Writes the text without its common indentation, making folders as needed. Returns
+    the path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text))
     return path
 
 
 def append(path, *lines):
+    """Adds lines to a file, as a program adds them to its log."""
     with path.open("ab") as file:
         file.write(b"".join(os.fsencode(line) + b"\n" for line in lines))
 
 
 def failure(address, port=4022, user="root"):
+    """Returns the line that sshd logs for a wrong password."""
     return f"Failed password for {user} from {address} port {port} ssh2"
 
 
 def sentinel(*args, status=0, machine=None, stdin=b"", program="sentinel", env=None):
+    """Runs a `sentinel` command, and returns the `CompletedProcess` with its output as text.
+
+    The command must print no traceback, and must exit with `status` unless that is None.
+    """
     argv = [program, *(arg if isinstance(arg, bytes) else str(arg) for arg in args)]
-    done = subprocess.run(
-        machine.command(*argv) if machine else argv,
-        input=stdin,
-        capture_output=True,
-        timeout=120,
-        check=False,
-        env=env,
-    )
+    if fork_servers and program == "sentinel" and env is None and not stdin:
+        done = fork_servers["command"].run(argv[1:], machine, timeout=120)
+    else:
+        argv = machine.command(*argv) if machine else argv
+        done = subprocess.run(
+            argv, input=stdin, capture_output=True, timeout=120, check=False, env=env
+        )
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     assert status in (None, done.returncode), (
@@ -56,7 +68,8 @@ def json_lines(text):
 
 
 def owners(site):
-    """False while the master restarts, which it may do between any two calls."""
+    """Returns, for each master's name, whether it leads. Returns False while the master
+    restarts."""
     try:
         return site.is_up() and {m["name"]: m["owner"] for m in site.ask("status")[0]["masters"]}
     except SentinelError:
@@ -64,6 +77,8 @@ def owners(site):
 
 
 class Node:
+    """One master or minion: its configuration folder, its process and its log."""
+
     def __init__(self, machine, folder, role, settings):
         self.machine, self.folder, self.role = machine, folder, role
         self.name = folder.name
@@ -75,20 +90,44 @@ class Node:
         self.configure(**settings)
 
     def configure(self, **settings):
+        """Adds settings to its configuration file."""
         self.settings |= settings
         write(self.folder / self.role, yaml.safe_dump(self.settings))
 
     def start(self, *flags, prefix=()):
-        with self.log_file.open("ab") as output:
-            argv = (*prefix, "sentinel", self.role, "-c", self.folder, *flags)
-            self.process = self.machine.start(*argv, stdout=output, stderr=output)
+        """Starts the daemon and does not wait. `prefix` is a command to run it under, like env."""
+        args = (self.role, "-c", self.folder, *flags)
+        with self.log_file.open("ab") as log, open(os.devnull) as no_input:
+            if fork_servers and not prefix:
+                streams = (no_input.fileno(), log.fileno(), log.fileno())
+                self.process = fork_servers[self.role].start(args, self.machine, streams)
+                self.machine.adopt(self.process)
+            else:
+                argv = (*prefix, "sentinel", *args)
+                self.process = self.machine.start(*argv, stdout=log, stderr=log)
         return self
 
     def kill(self):
         self.process.kill()
         self.process.wait()
 
+    def pause(self):
+        """Returns once SIGSTOP has stopped every thread, which takes a moment on a busy machine."""
+        self.process.send_signal(signal.SIGSTOP)
+        process = psutil.Process(self.process.pid)
+
+        def is_stopped():
+            with suppress(psutil.NoSuchProcess):  # A thread has just ended.
+                states = {psutil.Process(thread.id).status() for thread in process.threads()}
+                return states <= {psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE}
+
+        until(is_stopped, step=0.002)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
     def stop(self):
+        """Sends SIGTERM, and checks that the daemon exits cleanly."""
         self.process.send_signal(signal.SIGTERM)
         assert self.process.wait(20) == 0
 
@@ -96,13 +135,17 @@ class Node:
         return self.log_file.read_text(errors="replace") if self.log_file.exists() else ""
 
     def cli(self, *args, **options):
+        """Runs a `sentinel` command with this node's configuration."""
         return sentinel("-c", self.folder, *args, machine=self.machine, **options)
 
     def json(self, *args, **options):
+        """Like `cli`, but returns the parsed output of `--out=json`."""
         return json.loads(self.cli("--out=json", *args, **options).stdout)
 
 
 class Site:
+    """A master and its minions, with their folders under `root`."""
+
     def __init__(self, machine, root, master="master"):
         self.machine, self.root = machine, root
         self.master = Node(machine, root / master, "master", {})
@@ -111,6 +154,7 @@ class Site:
         self._paths = load_master(self.master.folder).paths
 
     def ask(self, operation, **arguments):
+        """Calls an operation on the master's control socket, and returns the list of replies."""
         return list(ask(self._paths, operation, **arguments))
 
     def is_up(self):
@@ -121,13 +165,14 @@ class Site:
             return False
 
     def start_master(self, *flags, **settings):
+        """Starts the master with these further settings, and waits until it answers."""
         self.master.configure(**settings)
         self.master.start(*flags)
         until(self.is_up)
         return self
 
     def twin(self, name, **settings):
-        """The site as seen from a further master, with this one's identity, settings and files."""
+        """Returns a `Site` for a further master, which has this one's keys, settings and files."""
         other = Site(self.machine, self.root, name)
         other.minions = self.minions
         other.master.configure(**self.master.settings | {"master_id": name} | settings)
@@ -140,9 +185,11 @@ class Site:
         return other
 
     def rule(self, text, file="rules.yaml"):
+        """Writes a rule file for the master."""
         return write(self.master.folder / "reactor.d" / file, text)
 
     def new_minion(self, name, machine=None, folder=None, **settings):
+        """Configures a minion, and does not start it."""
         quick = {"id": name, "acceptance_wait_time": 0.1, "reconnect_max": 0.5}
         if machine not in (None, self.machine):
             quick["master_finger"] = fingerprint(MasterKeys(self.master.keys).identity)
@@ -153,7 +200,7 @@ class Site:
         return node
 
     def minion(self, name="web1", **options):
-        """A minion that is accepted and connected."""
+        """Starts a minion, accepts its key, and waits until it answers."""
         node = self.new_minion(name, **options).start()
         self.accept(name)
         return node
@@ -166,11 +213,12 @@ class Site:
         self.ask("key.change", act="accept", fingerprints=fingerprints)
 
     def accept(self, name):
+        """Accepts the key of a minion that has been started, and waits until it answers."""
         self.accept_keys(name)
         self.await_minion(name)
 
     def run(self, target, function, *words, **options):
-        """Like `exec`, without the cost of a process; returns replies by minion."""
+        """Runs a function on minions as `sentinel exec` does. Returns the replies by minion."""
         asked = {"client": "local", "function": function, "words": words, "target": target}
         return {reply["minion"]: reply for reply in self.ask("job.run", **asked, **options)[1:]}
 
@@ -179,9 +227,11 @@ class Site:
         until(lambda: self.run(name, "test.ping", timeout=2)[name]["status"] == "ok", step=0.1)
 
     def fire(self, tag, data=None):
+        """Adds an event to the master's log, and returns its id."""
         return self.ask("event.fire", events=[(tag, data or {})])[0][0]
 
     def events(self, pattern="*"):
+        """Returns the stored events whose tags match."""
         pages = self.ask("event.listen", pattern=pattern, follow=False)
         events = [event for page in pages for event in page["events"]]
         for event in (each for each in events if each["origin"] in self.minions):
@@ -191,12 +241,15 @@ class Site:
         return events
 
     def await_events(self, pattern, count=1, timeout=30):
+        """Waits until at least `count` events match, and returns them all."""
+
         def enough():
             return events if len(events := self.events(pattern)) >= count else None
 
         return until(enough, timeout, step=0.05 if count < 500 else 0.4)
 
     def returns(self, function):
+        """Returns what minions have answered so far to jobs of this function."""
         events = self.events("sentinel/job/*/ret/*")
         return [event["data"] for event in events if event["data"]["fun"] == function]
 

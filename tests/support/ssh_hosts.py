@@ -2,9 +2,9 @@
 
 import shutil
 
-import pytest
 import yaml
 
+from support.programs import require
 from support.site import write
 from support.waiting import until
 
@@ -15,9 +15,7 @@ class SshHost:
     """Root logs in with the key `priv`. The user `ann` has a password, and sudo asks for it."""
 
     def __init__(self, machine, folder, settings=""):
-        for program in ("sshd", "ssh", "sudo"):
-            if not shutil.which(program):
-                pytest.skip(f"{program} is not installed")
+        require("sshd", "ssh", "sudo")
         self.machine, self.priv = machine.throwaway_root(), folder / "id"
         if not self.priv.exists():
             folder.mkdir(exist_ok=True)
@@ -48,7 +46,7 @@ class SshHost:
         until(lambda: ":22 " in self.machine.sh("ss -ltn"))
 
     def be_known(self, site, address="10.0.0.2"):
-        """On any port."""
+        """Adds this host's key to the master's known hosts, for every port."""
         file = site.master.keys / "ssh/known_hosts"
         for folder in (site.master.keys, file.parent):
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -57,4 +55,5 @@ class SshHost:
 
 
 def roster(site, **hosts):
+    """Writes the master's list of SSH hosts."""
     write(site.master.folder / "roster", yaml.safe_dump(hosts))

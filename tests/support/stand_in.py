@@ -65,7 +65,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class StandIn:
-    """A subclass has `answer`. A failed assertion there is a breach of the protocol."""
+    """A subclass has a method `answer(request)`. If an assertion fails there, the client has broken
+    the protocol, and `close` fails the test."""
 
     def __init__(self, certificate=None, client_authority=None):
         self.requests, self.breaches = [], []

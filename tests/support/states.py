@@ -6,6 +6,8 @@ from support.site import Node
 
 
 class Stateful:
+    """A host with no daemon, on which `sentinel call --local` is run."""
+
     def __init__(self, machine, folder):
         self.machine = machine.throwaway_root()
         self.node = Node(machine, folder, "minion", {"id": "web1"})
@@ -13,6 +15,8 @@ class Stateful:
         self.states, self.pillar = folder / "states", folder / "pillar"
 
     def call(self, function, *words, status=0, **arguments):
+        """Calls a function, and returns its value."""
+
         def spell(value):
             # Keywords of state.single are read as YAML; other functions take text as it is typed.
             as_typed = isinstance(value, str) and function != "state.single"
@@ -22,17 +26,18 @@ class Stateful:
         return self.node.json("call", "--local", function, *words, *named, status=status)["local"]
 
     def single(self, function, name, **arguments):
-        """One state's result, comment and changes."""
+        """Applies one state, and returns its result, comment and changes."""
         returned = self.call("state.single", function, f"name={name}", status=None, **arguments)
         assert isinstance(returned, dict), returned
         (outcome,) = returned.values()
         return outcome
 
     def converges(self, function, name, observe=lambda: None, **arguments):
-        """The test that fits every state. Returns the changes of the run that made them.
+        """Applies a state three times, and returns the changes that it made.
 
-        A dry run predicts them and touches nothing, and a second run has nothing to do. `observe`
-        shows what is not in the system's folders.
+        A dry run must predict the changes and touch nothing, the first run must make them, and a
+        second must have nothing to do. `observe` returns whatever else a dry run must not change,
+        beyond the system's folders.
         """
         before = (self.machine.written(), observe())
         predicted = self.single(function, name, test=True, **arguments)

@@ -34,7 +34,7 @@ def new_key():
     return private.decode(), public.decode()
 
 
-class _Door(paramiko.ServerInterface):
+class _SshServer(paramiko.ServerInterface):
     def check_auth_password(self, username, password):
         right = (username, password) == ("sentinel", PASSWORD)
         return paramiko.AUTH_SUCCESSFUL if right else paramiko.AUTH_FAILED
@@ -112,7 +112,7 @@ class Switch:
             ExitStack() as end,
         ):
             end.callback(self._unlock, login)
-            link.start_server(server=_Door())
+            link.start_server(server=_SshServer())
             if not (channel := link.accept(20)):
                 return
             login.mode = self.first_mode

@@ -1,23 +1,15 @@
-"""Many states or functions in one run, by Sentinel or by Salt, and stand-ins for programs."""
+"""Applies many states, or calls many functions, in one run of Sentinel or of Salt."""
 
 import json
-import shutil
-
-import pytest
 
 from support.oracle import salt_call
 from support.site import write
 from support.states import Stateful
 
 
-def require(*programs):
-    for program in programs:
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not installed")
-
-
 def put(host, path, text, mode="644"):
-    """From inside, so that a link cannot lead out of the throwaway root."""
+    """Writes a file from inside the machine, so that a link cannot lead out of the
+    throwaway root."""
     script = 'mkdir -p "${0%/*}"; rm -f "$0"; cat > "$0"; chmod $1 "$0"'
     host.machine.run("sh", "-ec", script, path, mode, input=text)
 
@@ -27,12 +19,13 @@ def cat(host, *paths):
 
 
 def twin(host, new_machine):
-    """A second machine, for Salt to work on."""
+    """Returns a second host, for Salt to work on."""
     return Stateful(new_machine(), host.node.folder.with_name("twin"))
 
 
 def step(function, name, **arguments):
-    """`log_prefix` is written log-prefix in a firewall's rule."""
+    """Returns one state, for the functions below. In a firewall rule, `log_prefix` becomes
+    log-prefix."""
     if function.startswith(("iptables.", "nftables.")):
         kept = ("table_type", "ignore_absence")
         arguments = {k if k in kept else k.replace("_", "-"): v for k, v in arguments.items()}
@@ -56,10 +49,12 @@ def _in_order(returned):
 
 
 def apply(host, *steps, test=False, salt=False):
+    """Applies the states, and returns their outcomes in order."""
     return _in_order(_run(host, _sls(steps), f"test={test}", salt=salt))
 
 
 def succeed(host, *steps, salt=False):
+    """Applies states that must all succeed, and returns the changes of each."""
     outcomes = apply(host, *steps, salt=salt)
     failed = [(one["name"], one["comment"]) for one in outcomes if one["result"] is not True]
     assert not failed, failed
@@ -67,7 +62,7 @@ def succeed(host, *steps, salt=False):
 
 
 def converge(host, *steps, observe=lambda: None):
-    """`Stateful.converges`, for states that do not depend on each other."""
+    """Like `StateHost.converges`, for several states that do not depend on each other."""
     before = (host.machine.written(), observe())
     predicted = apply(host, *steps, test=True)
     touched = host.machine.written() ^ before[0]
@@ -82,7 +77,8 @@ def converge(host, *steps, observe=lambda: None):
 
 
 def refuse(host, *cases):
-    """Each case is a state, and words of the comment with which it fails and changes nothing."""
+    """Checks that states fail and change nothing. Each case is a state and words from
+    its comment."""
     outcomes = apply(host, *(one for one, _ in cases))
     for outcome, (_, words) in zip(outcomes, cases, strict=True):
         assert (outcome["result"], outcome["changes"]) == (False, {}), outcome
@@ -98,7 +94,8 @@ def reject(host, *cases):
 
 
 def values(host, *calls, salt=False):
-    """What calls such as `user.info('root')` return, made in order from a template."""
+    """Makes calls such as `user.info('root')` in order, from a template, and returns
+    their values."""
     lines = ["{% set found = [] %}"]
     for call in calls:
         name, _, rest = call.partition("(")
@@ -109,7 +106,7 @@ def values(host, *calls, salt=False):
 
 
 def expect(host, *cases):
-    """Each case is a call, and what it returns."""
+    """Checks what calls return. Each case is a call and its value."""
     found = values(host, *(call for call, _ in cases))
     wrong = [(*case, value) for case, value in zip(cases, found, strict=True) if value != case[1]]
     assert not wrong, "\n".join(

@@ -21,6 +21,8 @@ class Ticket:
 
 
 class Desk(StandIn):
+    """The base of the stand-ins for ticket systems."""
+
     #: A search does not find a ticket that is younger than this.
     lag = 0.4
 

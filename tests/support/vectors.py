@@ -20,14 +20,14 @@ GIVEN = {name: bytes.fromhex(value) for name, value in DOCUMENT["given"].items()
 REFUSALS = (MalformedMessage, Invalid, Refused, *wire.MALFORMED)
 
 
-def _whole(data, kind):
+def _unframe(data, kind):
     if (message := enrolment.unframe(data, kind)) is None:
         raise MalformedMessage("it did not finish the exchange")
     return message
 
 
 def _offer(data):
-    offer = _whole(data, Offer)
+    offer = _unframe(data, Offer)
     if not is_endorsed(offer.identity, offer.transport, offer.endorsement):
         raise Refused("not endorsed")
     if GIVEN["pinned_identity"] not in (
@@ -39,13 +39,13 @@ def _offer(data):
 
 
 def _enrol(data):
-    request = _whole(data, Enrol)
+    request = _unframe(data, Enrol)
     enrolment.verify_request(request, CurveKey(GIVEN["transport_secret"]), GIVEN["challenge"])
     return request
 
 
 def _verdict(data):
-    verdict, key = _whole(data, EnrolmentResult), CurveKey(GIVEN["minion_secret"])
+    verdict, key = _unframe(data, EnrolmentResult), CurveKey(GIVEN["minion_secret"])
     enrolment.verify_result(
         verdict, key, CurveKey(GIVEN["transport_secret"]).public, GIVEN["nonce"]
     )

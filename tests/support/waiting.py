@@ -1,8 +1,10 @@
+"""Waiting for a condition, which tests do in place of sleeping."""
+
 import time
 
 
 def until(condition, timeout=30.0, step=0.03):
-    """Wait for a truthy value and return it."""
+    """Calls `condition` every `step` seconds until it returns a true value, and returns that."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still {value!r} after {timeout} s"

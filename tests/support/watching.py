@@ -24,6 +24,8 @@ _decode = msgspec.msgpack.Decoder(EventRecord).decode
 
 
 class Watcher:
+    """Runs beacons, and collects their events. `files` is an empty folder for them to watch."""
+
     def __init__(self, folder):
         self.folder, self.files = folder / "minion", folder / "files"
         self.files.mkdir()
@@ -31,7 +33,7 @@ class Watcher:
         self.parts = MinionServices(load_minion(self.folder))
         self.context = MinionContext(self.parts, JobInfo())
         self.host, self.call = self.context.host, self.context.call
-        self._beacons, self._read, self._fences = (
+        self._beacons, self._read, self._marker_numbers = (
             None,
             {"events": 0, "urgent": 0},
             itertools.count(),
@@ -39,6 +41,7 @@ class Watcher:
         self._unseen, self.notices = [], []
 
     def start(self, **beacons):
+        """Starts or restarts the beacons, with these settings if any are given."""
         if beacons:
             write(self.folder / "beacons.d/it.yaml", yaml.safe_dump({"beacons": beacons}))
         self.stop()
@@ -47,6 +50,7 @@ class Watcher:
         return self
 
     def integrity(self, *paths, **options):
+        """Starts the integrity beacon on these paths, or on `files`."""
         return self.start(integrity={"paths": list(map(str, paths or [self.files])), **options})
 
     def stop(self):
@@ -59,7 +63,7 @@ class Watcher:
 
     @contextmanager
     def held_up(self):
-        """The beacon stands still, at its question about Sentinel's own writes."""
+        """Blocks the beacon where it checks whether Sentinel itself wrote a file."""
         turns, refused = WriteLocks(self.parts.config.paths.state), threading.Event()
         try_lock = own_writes._try_lock
         with (
@@ -78,24 +82,27 @@ class Watcher:
                 records.extend(map(_decode, outgoing.records))
 
     def take(self, count=1):
-        """The next events."""
+        """Waits for the next `count` events, and returns them."""
         until(lambda: self._catch_up() or len(self._unseen) >= count, step=0.005)
         taken, self._unseen = self._unseen[:count], self._unseen[count:]
         return taken
 
     def change(self):
+        """Returns the data of the next event."""
         return self.take()[0].data
 
     def rest(self):
-        """The events before one that this provokes, which is slower than any of them."""
-        (fence := self.files / f"fence{next(self._fences)}").mkdir()
+        """Returns all events that are still to come. To know when they end, it makes a folder and
+        waits for that event."""
+        (marker := self.files / f"fence{next(self._marker_numbers)}").mkdir()
         events = []
-        while (event := self.take()[0]).data["path"] != str(fence):
+        while (event := self.take()[0]).data["path"] != str(marker):
             events.append(event)
         return events
 
     def summary(self):
-        """The rest, each as who did it, its change and its path in `files`."""
+        """Like `rest`, with each event as who made the change, its kind, and its path
+        in `files`."""
         return [
             (
                 "other" if "/beacon/" in event.tag[:16] else event.tag.rpartition("/")[2],
@@ -106,6 +113,8 @@ class Watcher:
         ]
 
     def await_notices(self, ending, count=1):
+        """Waits for `count` urgent events whose tags end so, and returns their data."""
+
         def enough():
             self._catch_up()
             found = [record.data for record in self.notices if record.tag.endswith(ending)]

@@ -54,6 +54,7 @@ def numbers_seen(site, count):
     return [int(event["data"]["n"]) for event in site.await_events(LINES, count, timeout=120)]
 
 
+@pytest.mark.slow
 def test_5000_lines_survive_kills_with_one_event_and_one_job_each(site, log, tmp_path):
     chance, total = random.Random(5000), 5000
     count_each_line(site, ledger := tmp_path / "ledger")
@@ -271,6 +272,7 @@ def test_a_full_spool_leaves_lines_in_the_log_and_says_so(site, log):
     )
 
 
+@pytest.mark.no_fork
 def test_a_listener_that_never_reads_costs_no_memory_and_can_resume(site):
     site.rule("{name: tail, match: last, do: {it: {caller.test.ping: []}}}")
     site.start_master()

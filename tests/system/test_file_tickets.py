@@ -5,8 +5,8 @@ import yaml
 
 from support import releases
 from support.packages import build_configured_deb
+from support.programs import require
 from support.site import write
-from support.systems import require
 from support.waiting import until
 
 pytestmark = pytest.mark.backend("sqlite")

@@ -14,6 +14,7 @@ from faults.launch import Clock
 from support.health import problems
 from support.packages import build_configured_deb
 from support.process_events import build_helper, hearing
+from support.programs import require
 from support.project import PROJECT
 from support.services import (
     PASSWORD,
@@ -24,7 +25,6 @@ from support.services import (
     start_rsyslog,
 )
 from support.shipped import blocked, enforce_shipped, held, settle
-from support.systems import require
 from support.waiting import until
 
 pytestmark = pytest.mark.backend("sqlite")
@@ -123,6 +123,7 @@ class Week:
         assert blocked(self.site) == sorted(self._leases)
 
 
+@pytest.mark.slow
 def test_an_ordinary_week(site, new_machine, receiver):
     require("sudo", "dpkg-deb")
     week = Week(site, new_machine, receiver)

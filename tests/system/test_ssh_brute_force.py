@@ -14,6 +14,8 @@ from support.services import ssh, start_journald, start_sshd
 from support.site import append, failure, json_lines, sentinel, write
 from support.waiting import until
 
+pytestmark = pytest.mark.no_fork
+
 SERVER, CLIENT, BYSTANDER = "192.0.2.1", "192.0.2.66", "192.0.2.7"
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import sys
 from contextlib import closing
 
@@ -18,6 +17,8 @@ from support.releases import NEXT_VERSION, TODAY
 from support.site import append, failure, write
 from support.waiting import until
 
+pytestmark = pytest.mark.no_fork
+
 FAILED = "sentinel/beacon/web1/ssh_auth/failed"
 LONG, SHORT = "203.0.113.9", "203.0.113.10"
 CLOSE = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('VACUUM'); db.close()"
@@ -26,12 +27,12 @@ PLAYBOOK = (
 )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def earlier(tmp_path_factory):
     return releases.earlier(tmp_path_factory.mktemp("earlier"))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def following(tmp_path_factory):
     return releases.following(tmp_path_factory.mktemp("following"))
 
@@ -96,7 +97,7 @@ def roll(site, old, new):
     yield minion
 
     assert site.run("web1", "firewall.block", SHORT, "2s")["web1"]["status"] == "ok"
-    site.master.process.send_signal(signal.SIGSTOP)
+    site.master.pause()
     spool(3)
     minion.kill()
     site.master.kill()

@@ -20,8 +20,8 @@ from sentinel.master.delivery.destinations import destinations
 from sentinel.model.errors import Invalid, Refused
 
 from support.oracle import salt_call
+from support.programs import program
 from support.secret_manager import SecretManager
-from support.servers import program
 from support.site import sentinel, write
 from support.waiting import until
 

@@ -31,6 +31,7 @@ def run(site, function, *words, status="ok"):
 
 
 @pytest.mark.backend("sqlite")
+@pytest.mark.slow
 def test_drains_and_a_rolling_update(site, cluster, tmp_path):
     site.master.configure(proxies={"k8s": {"type": "kubernetes", "kubeconfig": "kube.conf"}})
     site.start_master().await_minion("k8s")

@@ -2,12 +2,12 @@
 
 import base64
 import json
-import shutil
 import subprocess
 import textwrap
 
 import pytest
 
+from support.programs import require
 from support.site import Site, write
 from support.ssh_hosts import SshHost, roster
 
@@ -49,8 +49,7 @@ def web(machine, new_machine, tmp_path):
 @pytest.fixture
 def ciphertext(web):
     """Encrypted to the master's key, as in another host's pillar."""
-    if not shutil.which("gpg"):
-        pytest.skip("gpg is not installed")
+    require("gpg")
     (keys := web.site.master.folder / "gpgkeys").mkdir(0o700)
     gpg = ("gpg", "--homedir", keys, "--batch", "--quiet")
     machine = web.site.machine

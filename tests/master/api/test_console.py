@@ -42,6 +42,7 @@ def act(page, button, reason):
     expect(page.get_by_role("dialog")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_from_a_drill_to_approval_release_and_report(site, machine, tmp_path):
     machine.throwaway_root()
     site.cli("init")

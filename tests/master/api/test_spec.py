@@ -1,5 +1,7 @@
 """schemathesis against a real master."""
 
+import pytest
+
 from support.api import API, URL, new_token
 
 #: The rest judge a choice of status, such as 400 for a function that does not exist.
@@ -9,6 +11,7 @@ CHECKS = (
 )
 
 
+@pytest.mark.slow
 def test_no_server_error_and_no_departure_from_the_spec(site, backend, tmp_path):
     block = "{local.firewall.block: [tgt: web1, args: {address: 203.0.113.9}]}"
     site.rule(f"{{name: r, match: go, do: {{a: {block}, b: {{runner.ticket.open: [title: t]}}}}}}")

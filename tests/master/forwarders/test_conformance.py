@@ -31,10 +31,10 @@ def new_trial(kind, site, cleanup):
         return FileTrial(site)
     if kind in ("tcp", "tls", "udp"):
         trial = Trial(site, Rsyslog(site.machine, site.root, kind))
-        trial.indigestible = "x" * 70_000
+        trial.refused_data = "x" * 70_000
     elif kind == "kafka":
         trial = Trial(site, cleanup.enter_context(closing(Kafka(site.machine))), gzip=True)
-        trial.indigestible = "x" * 1_010_000
+        trial.refused_data = "x" * 1_010_000
     else:
         server = {"elasticsearch": Bulk, "webhook": Hook}.get(kind)
         server = server() if server else Hec(acknowledges=kind == "splunk-ack")
@@ -49,7 +49,7 @@ def test_conforms(kind, case, site, cleanup):
 
 
 class OpenSearchTrial(Trial):
-    drops_repeats, indigestible = True, {"an": "object where the mapping has text"}
+    drops_repeats, refused_data = True, {"an": "object where the mapping has text"}
 
     def ids(self):
         return [hit["_id"] for hit in self.server.search("trial")]
@@ -66,6 +66,7 @@ class OpenSearchTrial(Trial):
 
 @pytest.mark.timeout(600)
 @pytest.mark.backend("sqlite")
+@pytest.mark.slow
 def test_opensearch_conforms_and_links_a_change_to_its_repair(site, tmp_path):
     """One test, since the server is slow to start."""
     server = OpenSearch(site.machine, tmp_path)

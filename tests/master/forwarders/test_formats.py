@@ -80,6 +80,7 @@ def leaves(document, prefix=""):
 _ECS_TYPES = {"long": lambda v: type(v) is int, "ip": ip_address, "date": datetime.fromisoformat}
 
 
+@pytest.mark.external
 def test_ecs_agrees_with_the_published_schema():
     if not (file := os.environ.get("ECS_FIELDS")):
         pytest.skip(f"outside test data: set ECS_FIELDS to ecs_flat.yml of ECS {ecs.VERSION}")

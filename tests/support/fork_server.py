@@ -1,0 +1,194 @@
+"""Starts `sentinel` by forking a process that has already imported it.
+
+Imports are most of what a start costs, and the suite starts thousands of daemons and commands.
+The child joins the test's namespaces, takes its environment, and calls the real entry point.
+Masters, minions and other commands each have a server of their own, which imports only those
+modules of Sentinel that every such process imports as it starts.
+
+The test's side is `ForkServer` and `ForkedProcess`. Run as a program, this file is the server.
+"""
+
+import ctypes
+import gc
+import marshal
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+
+_PROGRAM = os.path.join(os.path.dirname(sys.executable), "sentinel")
+
+
+class ForkedProcess:
+    """The part of `subprocess.Popen` that tests use, for a child of the server."""
+
+    def __init__(self, reports):
+        """The server sends the child's id and a pidfd on `reports`, and later its exit status."""
+        self._reports, self.returncode = reports, None
+        pid, (pidfd,), *_ = socket.recv_fds(reports, 32, 1)
+        os.set_inheritable(pidfd, False)
+        self.pid, self._pidfd = int(pid), pidfd
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            self._reports.settimeout(timeout)
+            try:
+                self.returncode = int(self._reports.recv(32))
+            except (TimeoutError, BlockingIOError):
+                raise subprocess.TimeoutExpired("sentinel", timeout) from None
+            self._reports.close()
+            os.close(self._pidfd)
+        return self.returncode
+
+    def poll(self):
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._pidfd, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+
+class ForkServer:
+    """`kind` is master, minion or command. Make it outside any test's namespaces."""
+
+    def __init__(self, kind):
+        self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        # Python chooses how to buffer its streams as it starts, so these are pipes, like a child's.
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with theirs:
+            argv = (sys.executable, "-P", __file__, kind, str(theirs.fileno()))
+            self._server = subprocess.Popen(
+                argv, pass_fds=[theirs.fileno()], start_new_session=True, **pipes
+            )
+
+    def start(self, args, machine, streams):
+        """Starts `sentinel ARGS`. `streams` are the descriptors of its input, output and errors."""
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        owner = f"/proc/{machine.pid}" if machine else "/proc/thread-self"
+        folder = "/" if machine else os.getcwd()
+        request = marshal.dumps(([os.fsdecode(arg) for arg in args], dict(os.environ), folder))
+        try:
+            with theirs, open(f"{owner}/ns/net") as net, open(f"{owner}/ns/mnt") as mount:
+                descriptors = [theirs.fileno(), net.fileno(), mount.fileno(), *streams]
+                socket.send_fds(self._requests, [request], descriptors)
+            return ForkedProcess(ours)
+        except (ConnectionError, ValueError):
+            errors = self._server.stderr.read().decode()
+            raise AssertionError(f"the fork server has ended: {errors}") from None
+
+    def run(self, args, machine, timeout):
+        """Like `subprocess.run` with `capture_output` and empty input."""
+        with ExitStack() as stack:
+            streams = [stack.enter_context(open(os.memfd_create("stream"), "w+b")) for _ in "012"]
+            process = self.start(args, machine, [stream.fileno() for stream in streams])
+            try:
+                process.wait(timeout)
+            finally:
+                process.kill()
+                process.wait()
+            for stream in streams:
+                stream.seek(0)
+            output, errors = streams[1].read(), streams[2].read()
+        return subprocess.CompletedProcess(args, process.returncode, output, errors)
+
+    def close(self):
+        self._requests.close()
+        self._server.communicate()
+
+
+def _import_for(kind):
+    # ruff: noqa: F401
+    import sentinel.__main__
+    import sentinel.cli.main
+
+    if kind == "master":
+        import psycopg
+
+        import sentinel.cli.daemons
+        import sentinel.cli.master_process
+    elif kind == "minion":
+        import sentinel.cli.daemons
+        import sentinel.minion.daemon
+    else:
+        import argparse
+        import json
+        import logging
+        import sqlite3
+
+        import jinja2.sandbox
+        import psutil
+        import yaml
+
+
+def _serve(requests):
+    """Forks for each request, and returns it in the child. The server ends with the test run."""
+    children = {}
+    while True:
+        ready, _, _ = select.select([requests, *children], [], [])
+        for pidfd in children.keys() & ready:
+            pid, reports = children.pop(pidfd)
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            os.close(pidfd)
+            with reports, suppress(ConnectionError):
+                reports.send(b"%d" % status)
+        if requests not in ready:
+            continue
+        request, descriptors, *_ = socket.recv_fds(requests, 1 << 18, 6)
+        if not request:
+            for pid, _ in children.values():
+                os.kill(pid, signal.SIGKILL)
+            os._exit(0)
+        reports = socket.socket(fileno=descriptors.pop(0))
+        if not (pid := os.fork()):
+            for each in (requests, reports, *(other for _, other in children.values())):
+                each.close()
+            return marshal.loads(request), descriptors
+        children[pidfd := os.pidfd_open(pid)] = pid, reports
+        with suppress(ConnectionError):
+            socket.send_fds(reports, [b"%d" % pid], [pidfd])
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _prepare_child(request, descriptors):
+    """Makes this process what `nsenter sentinel ARGS` would be."""
+    (args, environment, folder), (net, mount, *streams) = request, descriptors
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+    for name, namespace in (("net", net), ("mnt", mount)):
+        is_inside = os.path.samestat(os.fstat(namespace), os.stat(f"/proc/self/ns/{name}"))
+        if not is_inside and _LIBC.setns(namespace, 0):
+            raise OSError(ctypes.get_errno(), "setns")
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    os.setsid()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    time.tzset()
+    with open("/proc/self/comm", "w") as name:
+        name.write("sentinel")
+    sys.argv = [_PROGRAM, *args]
+    # A daemon restarts itself with these.
+    sys.orig_argv = [sys.executable, *sys.argv]
+
+
+if __name__ == "__main__":
+    gc.disable()
+    _LIBC = ctypes.CDLL(None, use_errno=True)
+    _import_for(sys.argv[1])
+    _prepare_child(*_serve(socket.socket(fileno=int(sys.argv[2]))))
+    from sentinel.__main__ import main
+
+    main()
