@@ -2,10 +2,15 @@
 ROOT=$(cd "$(dirname "$0")/.." && pwd)
 VENV=$ROOT/.venv
 PATH=$PATH:/usr/sbin:/sbin
+MAY_USE_APT=yes
 
 say() { echo "$*" >&2; }
 
 has_package() { dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q 'ok installed'; }
+
+update_apt() {
+    [ -n "${apt_is_updated:-}" ] || { apt-get update -qq >&2 && apt_is_updated=yes; }
+}
 
 # Takes Debian packages. Fails if some are missing and cannot be installed.
 install_packages() {
@@ -14,12 +19,15 @@ install_packages() {
         has_package "$package" || missing="$missing $package"
     done
     [ -n "$missing" ] || return 0
-    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+    if [ "$MAY_USE_APT" = no ]; then
+        say "Install these Debian packages first:$missing"
+        return 1
+    elif [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
         say "Without root and apt, these cannot be installed:$missing"
         return 1
     fi
     say "Installing$missing"
-    apt-get update -qq >&2 &&
+    update_apt &&
         DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
             -o Dpkg::Options::=--force-unsafe-io $missing >&2
 }
@@ -28,36 +36,47 @@ is_installed() {
     [ "$(cat "$ROOT/$1" "$ROOT/pyproject.toml" | cksum)" = "$(cat "$VENV/.$1" 2>/dev/null)" ]
 }
 
+is_new_enough() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
+
+can_make_venv() { "$1" -c 'import ensurepip' 2>/dev/null; }
+
 make_venv() {
     [ ! -x "$VENV/bin/pip" ] || return 0
     python=${PYTHON:-python3}
-    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+    if ! is_new_enough "$python"; then
         say "Sentinel needs Python 3.11 or later. Set PYTHON to its path."
         exit 2
     fi
-    "$python" -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    can_make_venv "$python" || install_packages python3-venv
     say "Setting up $VENV"
     "$python" -m venv "$VENV"
+}
+
+# Takes an environment and pip's arguments. uv is several times as fast, and is used if .venv has
+# it. It does not read pip's settings, such as a mirror's address, so pip is tried if it fails.
+pip_install() {
+    interpreter=$1/bin/python && shift
+    [ -x "$VENV/bin/uv" ] &&
+        "$VENV/bin/uv" pip install -q --compile-bytecode --python "$interpreter" "$@" >&2 ||
+        "$interpreter" -m pip install -q --disable-pip-version-check "$@" >&2
 }
 
 # Takes a lock file, and installs it and this checkout into .venv.
 install_python() {
     is_installed "$1" && return 0
     make_venv
-    "$VENV/bin/python" -m pip install -q --disable-pip-version-check -r "$ROOT/$1" >&2
-    "$VENV/bin/python" -m pip install -q --disable-pip-version-check --no-deps -e "$ROOT" >&2
+    pip_install "$VENV" -r "$ROOT/$1"
+    pip_install "$VENV" --no-deps -e "$ROOT"
     cat "$ROOT/$1" "$ROOT/pyproject.toml" | cksum >"$VENV/.$1"
 }
 
-# Salt is the oracle for behaviour. Its own environment keeps its dependencies out of ours.
+# Tests compare Sentinel's behaviour with Salt's. Salt gets an environment of its own.
 install_salt() {
-    [ -z "${SALT_BIN:-}" ] || return 0
-    export SALT_BIN="$VENV/salt/bin"
-    [ -x "$SALT_BIN/salt-call" ] && return 0
+    [ -z "${SALT_BIN:-}" ] && [ ! -x "$VENV/salt/bin/salt-call" ] || return 0
     say "Installing Salt, for the tests that compare with it"
     "$VENV/bin/python" -m venv "$VENV/salt" &&
-        "$SALT_BIN/python" -m pip install -q --disable-pip-version-check \
-            salt==3008.4 pyinotify watchdog >&2
+        pip_install "$VENV/salt" salt==3008.4 pyinotify watchdog ||
+        say "Tests that compare with Salt will be skipped."
 }
 
 # For what Debian lacks. Takes a folder under .venv, where the tests look, and its packages.
@@ -72,13 +91,12 @@ install_conda() {
 }
 
 # The tests want these packages' programs. Their services must not start on this machine.
-install_without_services() {
+mask_services() {
     for package; do
         if [ "$(id -u)" = 0 ] && [ -d /run/systemd/system ] && ! has_package "$package"; then
             systemctl -q mask "$package.service"
         fi
     done
-    install_packages "$@"
 }
 
 # Unpacked only, since installing it would add accounts and start a routing service.
@@ -88,20 +106,18 @@ unpack_frr() {
     say "Unpacking FRR"
     mkdir -p "$VENV/frr" && (
         cd "$VENV/frr" && rm -f frr_*.deb &&
-            { apt-get download -qq frr || { apt-get update -qq && apt-get download -qq frr; }; } &&
+            { apt-get download -qq frr || { update_apt && apt-get download -qq frr; }; } &&
             dpkg-deb -x frr_*.deb . && rm frr_*.deb && : >.installed
     ) >&2
 }
 
 install_debian() {
-    install_packages acl attr bsdutils chromium createrepo-c cron dnf dnf-plugins-core dpkg-dev gcc git \
-        gpg gpg-agent init-system-helpers iproute2 iptables libc6-dev libcap2-bin nftables \
-        openssh-client openssh-server openssl passwd postgresql procps python3-systemd rpm sshpass \
-        sudo systemd util-linux &&
-        install_packages age debootstrap umoci fish zsh &&
-        install_packages dpkg-repack &&
-        install_without_services haproxy &&
-        install_without_services fail2ban prometheus rsyslog rsyslog-gnutls &&
+    mask_services fail2ban haproxy prometheus rsyslog
+    install_packages acl age attr bsdutils chromium createrepo-c cron debootstrap dnf \
+        dnf-plugins-core dpkg-dev dpkg-repack fail2ban fish gcc git gpg gpg-agent haproxy \
+        init-system-helpers iproute2 iptables libc6-dev libcap2-bin nftables openssh-client \
+        openssh-server openssl passwd postgresql procps prometheus python3-systemd rpm rsyslog \
+        rsyslog-gnutls sshpass sudo systemd umoci util-linux zsh &&
         unpack_frr ||
         say "Tests that need them will be skipped."
 }
@@ -112,14 +128,36 @@ install_servers() {
     [ -n "${KUBERNETES_PREFIX:-}" ] || install_conda kubernetes kubernetes-server etcd
 }
 
-set_up_tests() {
-    # The three sources are asked side by side.
+# The suite is bound by CPU, and Debian's Python is much faster than a build without PGO.
+make_venv_for_tests() {
+    if [ -z "${PYTHON:-}" ] && is_new_enough /usr/bin/python3 &&
+        { [ "$MAY_USE_APT" = yes ] || can_make_venv /usr/bin/python3; }; then
+        PYTHON=/usr/bin/python3
+    fi
     make_venv
-    install_debian &
-    install_servers &
+}
+
+# Returns while Salt is still being installed; `wait` for it.
+set_up_python_for_tests() {
+    make_venv_for_tests
+    is_installed requirements-dev.lock || [ -x "$VENV/bin/uv" ] || pip_install "$VENV" uv==0.14.0
+    install_salt &
     install_python requirements-dev.lock
-    install_salt || say "Tests that compare with Salt will be skipped."
-    wait
     cd "$ROOT"
     PATH=$VENV/bin:$PATH
+    # Bytecode that is first written inside a test's throwaway root is lost with that root.
+    python -m compileall -q sentinel
+}
+
+# Returns while packages are still being installed; `wait` for them.
+start_setting_up_tests() {
+    make_venv_for_tests
+    install_debian &
+    install_servers &
+    set_up_python_for_tests
+}
+
+set_up_tests() {
+    start_setting_up_tests
+    wait
 }
