@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.reacting import rule_bench
+from support.rule_bench import rule_bench
 
 LEAST_GAIN = 2
 ROUNDS = 5

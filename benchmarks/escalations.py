@@ -17,7 +17,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.machine import Machine
-from support.process_events import AS_NOBODY, build_helper, hearing
+from support.process_events import AS_NOBODY, build_helper, with_kernel_events
 from support.site import Site
 from support.waiting import until
 
@@ -27,7 +27,9 @@ ESCALATED = "sentinel/beacon/web1/privilege/escalated"
 def measure(site: Site, count: int) -> dict[str, float]:
     machine = site.machine
     helper, last = build_helper(machine), build_helper(machine, "last")
-    site.start_master().new_minion("web1", beacons={"privilege": {}}).start(prefix=hearing())
+    site.start_master().new_minion("web1", beacons={"privilege": {}}).start(
+        prefix=with_kernel_events()
+    )
     site.accept("web1")
 
     script = f"for n in $(seq {count}); do {helper} & echo $!; done; wait; {last}"

@@ -33,7 +33,7 @@ from sentinel.core.store.location import open_master_store
 from sentinel.minion.grains import packed_grains
 
 from support.machine import Machine
-from support.site import Site, append, failure, json_lines, write
+from support.site import Site, append, failed_login, json_lines, write
 from support.waiting import until
 
 AT_MOST = {
@@ -225,7 +225,7 @@ def fleet(options: argparse.Namespace) -> Figures:
 def _containment_ms(rig: Rig, address: str) -> float:
     """From the log line until the address is blocked, by the minion's own record of the lease."""
     start, began = log.head(rig.store), time.time()
-    append(rig.site.root / "auth.log", failure(address))
+    append(rig.site.root / "auth.log", failed_login(address))
     lease = "SELECT time FROM events WHERE position > ? AND origin = 'quiet' AND tag LIKE ?"
     started = "sentinel/lease/%/started"
     return (until(lambda: scalar(rig.store, lease, start, started), 120, 0.15) - began) * 1000

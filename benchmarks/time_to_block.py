@@ -29,7 +29,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import debian_peers
 
 from support.machine import Machine
-from support.site import Site, append, failure, write
+from support.site import Site, append, failed_login, write
 from support.waiting import until
 
 HOST = "203.0.113.1"
@@ -136,7 +136,7 @@ def _attack(outside: Machine, log: Path, address: str, delay: float) -> float:
 
     def fail(port: int) -> None:
         stamp = time.strftime("%b %e %H:%M:%S")
-        append(log, f"{stamp} web1 sshd[{port}]: {failure(address, port)}")
+        append(log, f"{stamp} web1 sshd[{port}]: {failed_login(address, port)}")
 
     time.sleep(delay)
     with outside.inside():

@@ -25,7 +25,7 @@ from support.project import OUTSIDE_DATA
 from support.receiver import Receiver
 from support.releases import NO_HISTORY
 from support.site import Site, fork_servers
-from support.states import Stateful
+from support.states import StateHost
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["NO_PROXY"] = "*"
@@ -184,7 +184,7 @@ def minion(site):
 @pytest.fixture
 def host(machine, tmp_path):
     """A `StateHost`, for applying states and calling functions with no master."""
-    return Stateful(machine, tmp_path / "minion")
+    return StateHost(machine, tmp_path / "minion")
 
 
 @pytest.fixture

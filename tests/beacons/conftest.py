@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.watching import Watcher
+from support.watcher import Watcher
 
 
 @pytest.fixture

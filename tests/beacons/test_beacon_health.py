@@ -33,11 +33,11 @@ def senders(watcher, count, line="new"):
 
 
 def healthy(watcher):
-    return {name: state["healthy"] for name, state in health.report(watcher.parts.store).items()}
+    return {name: state["healthy"] for name, state in health.report(watcher.services.store).items()}
 
 
 def problem_files(watcher):
-    return [each.problem.file for each in problems.open_problems(watcher.parts.store)]
+    return [each.problem.file for each in problems.open_problems(watcher.services.store)]
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_a_missing_log_is_a_problem_and_a_rotation_is_none(watcher):
     (watcher.files / "a.log").rename(watcher.files / "a.log.1")
     append(watcher.files / "a.log.1", "late")
     assert watcher.change()["raw"] == "late"
-    (found,) = (each.problem for each in problems.open_problems(watcher.parts.store))
+    (found,) = (each.problem for each in problems.open_problems(watcher.services.store))
     assert (found.key, found.file, found.line, found.grace) == ("two", str(path), 3, 20)
     assert str(watcher.files / "b.log") in found.reason
     append(watcher.files / "b.log", "first")

@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from support.services import start_journald
-from support.site import append, failure, write
+from support.site import append, failed_login, write
 from support.waiting import until
 
 FAILED = "sentinel/beacon/web1/ssh_auth/failed"
@@ -15,7 +15,7 @@ FAILED = "sentinel/beacon/web1/ssh_auth/failed"
 
 @pytest.fixture
 def log(tmp_path):
-    append(tmp_path / "auth.log", failure("192.0.2.200", 1))
+    append(tmp_path / "auth.log", failed_login("192.0.2.200", 1))
     return tmp_path / "auth.log"
 
 
@@ -24,7 +24,7 @@ def ports(site, count):
 
 
 def failures(*numbers):
-    return [failure("203.0.113.9", port) for port in numbers]
+    return [failed_login("203.0.113.9", port) for port in numbers]
 
 
 def status(site):
@@ -66,7 +66,7 @@ def test_each_line_counts_once_through_rotation_truncation_and_restart(site, log
 def test_the_journal_is_followed_and_only_root_is_believed(site, machine):
     def write_as(uid, program, port):
         identity = ("setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups")
-        machine.run(*identity, "logger", "-t", program, failure("203.0.113.9", port))
+        machine.run(*identity, "logger", "-t", program, failed_login("203.0.113.9", port))
 
     journald = start_journald(machine)
     write_as(0, "sshd", 1)

@@ -186,7 +186,7 @@ def test_an_overflow_is_reported_and_made_good(watcher):
     edited = write(watcher.files / "edited", "1")
     watcher.integrity()
     queue = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
-    with watcher.held_up():
+    with watcher.blocked():
         for n in range(queue + 1):
             os.utime(noisy[n % 2])
         made = {str(write(watcher.files / f"new/{n}", "x")) for n in range(300)}
@@ -236,7 +236,7 @@ def test_secrets_are_neither_quoted_nor_stored(watcher):
     (watcher.files / "private").write_text("newer\n")
     assert watcher.change()["diff"] is None
     histories = {
-        name: load(watcher.parts.store, "integrity", f"{watcher.files}/{name}") for name in kinds
+        name: load(watcher.services.store, "integrity", f"{watcher.files}/{name}") for name in kinds
     }
     kept = {name for name, it in histories.items() if it.seen.text or it.baseline.text}
     assert kept == {"allowed", "plain"}
@@ -286,7 +286,7 @@ def test_a_folder_that_cannot_be_watched_is_a_problem_and_is_scanned(watcher, mo
 
 
 def test_a_change_waits_for_room_in_the_spool(watcher):
-    paths, parts = [write(watcher.files / name, "1") for name in "ab"], watcher.parts
+    paths, parts = [write(watcher.files / name, "1") for name in "ab"], watcher.services
     parts.spool = Spool(parts.store, "web1", 1, watcher.folder / "reserve")
     watcher.integrity()
     paths[0].write_text("2")

@@ -174,4 +174,4 @@ def test_no_marks_pile_up_once_the_beacon_is_gone(watcher, conf):
     watcher.integrity().start(log={"file": os.devnull, "tags": {}})
     watcher.host.write(str(conf), [b"new\n"])
     for table in ("own_writes", "watched_paths", "integrity_files"):
-        assert watcher.parts.store.query(f"SELECT * FROM {table}") == []
+        assert watcher.services.store.query(f"SELECT * FROM {table}") == []

@@ -20,7 +20,7 @@ def other(tmp_path):
 
 
 def repair(watcher, function, path, **arguments):
-    context = MinionContext(watcher.parts, JobInfo(cause=Cause("0" * 32, rule="restore")))
+    context = MinionContext(watcher.services, JobInfo(cause=Cause("0" * 32, rule="restore")))
     (result,) = context.call("state.single", function, str(path), **arguments).values()
     return result
 

@@ -7,7 +7,13 @@ import sys
 import psutil
 import pytest
 
-from support.process_events import AS_NOBODY, NOBODY, build_helper, confined, hearing
+from support.process_events import (
+    AS_NOBODY,
+    NOBODY,
+    build_helper,
+    own_processes_only,
+    with_kernel_events,
+)
 from support.programs import require
 from support.services import ssh, start_sshd
 from support.waiting import until
@@ -82,7 +88,9 @@ def helper(machine):
 def watch(site):
     def start(prefix=None, **beacons):
         site.start_master()
-        minion = site.new_minion("web1", beacons=beacons).start(prefix=prefix or hearing())
+        minion = site.new_minion("web1", beacons=beacons).start(
+            prefix=prefix or with_kernel_events()
+        )
         site.accept("web1")
         return minion
 
@@ -280,7 +288,9 @@ def test_when_the_exec_records_overflow_no_other_file_is_blamed(site, machine, w
 
 
 def test_without_perf_records_an_unknown_executable_is_marked(site, machine, watch, helper):
-    minion = watch((*hearing(), "setpriv", "--bounding-set=-sys_admin,-perfmon"), privilege={})
+    minion = watch(
+        (*with_kernel_events(), "setpriv", "--bounding-set=-sys_admin,-perfmon"), privilege={}
+    )
     if status(site)["healthy"]:
         pytest.skip("this kernel lets anyone read perf records")
     assert "perf" in status(site)["problem"]
@@ -295,7 +305,9 @@ def test_without_perf_records_an_unknown_executable_is_marked(site, machine, wat
 def test_without_kernel_events_it_polls_and_says_so(site, machine, watch, helper):
     allow_sudo(machine)
     launcher = build_helper(machine, "launcher", INCLUDES + THEN_ANOTHER)
-    watch(confined(), privilege={}, process={"method": "polling", "executables": "/run/*"})
+    watch(
+        own_processes_only(), privilege={}, process={"method": "polling", "executables": "/run/*"}
+    )
     (notice,) = data(site, "sentinel/minion/web1/beacon/*/failed")
     assert (notice["beacon"], "it polls" in notice["reason"]) == ("privilege", True)
     assert status(site, "process")["healthy"]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from support.oracle import salt_program
 from support.programs import require
+from support.salt_programs import salt_program
 from support.services import start_journald
 from support.waiting import until
 

@@ -7,7 +7,7 @@ import pytest
 
 from sentinel.cli.main import COMMANDS, main
 
-from support.site import failure, json_lines, sentinel, write
+from support.site import failed_login, json_lines, sentinel, write
 
 pytestmark = pytest.mark.no_fork
 
@@ -102,7 +102,7 @@ def test_short_commands_import_nothing_heavy_and_write_nothing(tmp_path, words):
 
 
 def test_replay_takes_compressed_logs_pipes_and_configured_beacons(tmp_path):
-    text = f"{'x' * 70_000}\n{failure('2001:db8::1')}\n".encode()
+    text = f"{'x' * 70_000}\n{failed_login('2001:db8::1')}\n".encode()
     (tmp_path / "auth.log.gz").write_bytes(gzip.compress(text))
     write(
         tmp_path / "minion",

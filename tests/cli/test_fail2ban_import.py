@@ -18,7 +18,7 @@ from sentinel.core.config.change_detection import ChangeDetector
 
 from support.programs import require
 from support.services import start_journald
-from support.site import append, failure, sentinel, write
+from support.site import append, failed_login, sentinel, write
 from support.waiting import until
 
 pytestmark = pytest.mark.backend("sqlite")
@@ -145,7 +145,7 @@ def test_imported_jails_block_from_the_journal_and_from_new_files(debian, site, 
     rule.write_text(rule.read_text().replace("mode: observe", "mode: enforce"))
     minion = site.start_master().minion()
     for address in ("198.51.100.7", "198.51.100.7", "203.0.113.9", "203.0.113.9"):
-        machine.run("logger", "-i", "-t", "sshd", failure(address))
+        machine.run("logger", "-i", "-t", "sshd", failed_login(address))
     (blocked,) = site.await_returns("firewall.block")
     assert blocked["return"]["subject"] == "203.0.113.9"
 

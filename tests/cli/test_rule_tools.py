@@ -3,7 +3,7 @@
 import json
 from xml.etree import ElementTree
 
-from support.site import failure, json_lines, sentinel, write
+from support.site import failed_login, json_lines, sentinel, write
 
 RULE = """
     name: spray
@@ -63,7 +63,7 @@ def test_every_shipped_rule_has_cases_and_passes_them(tmp_path):
 
 def test_a_log_is_replayed_and_a_draft_compared(tmp_path):
     sentinel("-c", tmp_path, "init")
-    lines = [failure("203.0.113.9")] * 5 + [failure("203.0.113.8")] * 3
+    lines = [failed_login("203.0.113.9")] * 5 + [failed_login("203.0.113.8")] * 3
     log = write(tmp_path / "auth.log", "\n".join(lines))
     events = sentinel("-c", tmp_path, "beacon", "replay", "ssh_auth", log).stdout.encode()
 

@@ -21,7 +21,7 @@ from sentinel.model.limits import TriggerEvidence
 from sentinel.model.names import new_id
 from sentinel.plugin.beacons import FileRead, Finding, Line
 
-from support.reacting import rule_bench
+from support.rule_bench import rule_bench
 
 ACCEPTED = "sentinel/beacon/web1/ssh_auth/accepted"
 DAY, NOW = 86400, 1_800_000_000.0

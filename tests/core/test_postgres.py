@@ -8,7 +8,7 @@ import pytest
 
 from support.peers import event
 from support.postgres import Postgres
-from support.site import append, failure
+from support.site import append, failed_login
 from support.waiting import until
 
 pytestmark = pytest.mark.backend("postgres")
@@ -45,10 +45,10 @@ def test_while_the_database_is_away_minions_spool_and_then_all_goes_on(site, own
     site.rule(RULE)
     site.start_master(store=own_server.url(own_server.create()))
     minion = watching(site, log)
-    append(log, *(failure("203.0.113.9", port) for port in range(1, 3)))
+    append(log, *(failed_login("203.0.113.9", port) for port in range(1, 3)))
     ports(site, 2)
     own_server.stop()
-    append(log, *(failure("203.0.113.9", port) for port in range(3, 6)))
+    append(log, *(failed_login("203.0.113.9", port) for port in range(3, 6)))
     assert "PostgreSQL at" in site.cli("event", "fire", "x", status=1).stderr
     until(lambda: "intake: PostgreSQL at" in site.master.log())
     own_server.start()
@@ -164,7 +164,7 @@ def test_a_database_put_back_under_a_running_master_is_filled_again(site, postgr
     until(lambda: not postgres.sql(f"SELECT 1 FROM pg_stat_activity WHERE datname = '{database}'"))
     copy = postgres.create(like=database)
     site.start_master()
-    append(log, *(failure("203.0.113.9", port) for port in range(1, 4)))
+    append(log, *(failed_login("203.0.113.9", port) for port in range(1, 4)))
     ports(site, 3)
     postgres.drop(database)
     postgres.sql(f"ALTER DATABASE {copy} RENAME TO {database}")
@@ -197,7 +197,11 @@ def test_a_migrated_store_keeps_everything_and_minions_reconnect(site, store_url
     site.rule(RULE)
     site.start_master(store="sqlite", tickets=receiver.settings)
     watching(site, log)
-    append(log, *[failure("203.0.113.9")] * 5, *[failure("203.0.113.10", user="caf\udce9\0")] * 3)
+    append(
+        log,
+        *[failed_login("203.0.113.9")] * 5,
+        *[failed_login("203.0.113.10", user="caf\udce9\0")] * 3,
+    )
     until(lambda: len(site.events(FAILED)) == 8 and site.ask("lease.list"))
     ticket = site.json("run", "ticket.open", "before", "key=k")
     assert (
@@ -207,7 +211,7 @@ def test_a_migrated_store_keeps_everything_and_minions_reconnect(site, store_url
     for step, destination in enumerate((store_url, "sqlite"), 1):
         before = everything()
         site.master.stop()
-        append(log, failure("203.0.113.10"))
+        append(log, failed_login("203.0.113.10"))
         moved = site.json("store", "migrate", "--to", destination)
         assert moved["rows"]["windows"] == 2
         assert (site.master.state / "store.db").exists() == (destination == "sqlite")

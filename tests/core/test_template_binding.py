@@ -14,7 +14,7 @@ from sentinel.model.errors import Invalid, Refused
 from sentinel.model.values import to_bytes, to_text
 from sentinel.plugin.registry import find_function
 
-from support.reacting import rule_bench, sls_bench
+from support.rule_bench import rule_bench, sls_bench
 
 SNIPPETS = (
     *"\n'\"\\`$;&|<>#*?[]{}() -:,!%",

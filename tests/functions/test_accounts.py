@@ -2,7 +2,7 @@
 
 import json
 
-from support.systems import (
+from support.state_runs import (
     apply,
     cat,
     converge,

@@ -11,7 +11,7 @@ from sentinel.host.system.packages.versions import compare_debian
 
 from support.packages import build_debs, sign
 from support.programs import require
-from support.systems import (
+from support.state_runs import (
     apply,
     cat,
     converge,

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support.programs import require
-from support.systems import converge, expect, refuse, reject, step, succeed, twin, values
+from support.state_runs import converge, expect, refuse, reject, step, succeed, twin, values
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from sentinel.host.system.packages.versions import compare_rpm
 from support.packages import build_rpms
 from support.programs import require
 from support.site import write
-from support.systems import cat, converge, expect, put, refuse, step, succeed
+from support.state_runs import cat, converge, expect, put, refuse, step, succeed
 
 FILE = "/etc/yum.repos.d/demo.repo"
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from support.file_cases import by_id, lay_out, tree
-from support.oracle import salt_call
+from support.salt_programs import salt_call
 from support.site import write
 from support.website import Website, certificate
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from support.file_cases import Cases, by_id
-from support.oracle import salt_call
-from support.states import Stateful
+from support.salt_programs import salt_call
+from support.states import StateHost
 
 TABLES = sorted(Path(__file__).with_name("file_cases").glob("*.yaml"))
 
@@ -64,7 +64,7 @@ def test_each_case_is_predicted_and_settles(host, cases):
 
 
 def test_each_case_ends_as_in_salt(host, cases, new_machine, tmp_path):
-    other = Stateful(new_machine(), tmp_path / "other")
+    other = StateHost(new_machine(), tmp_path / "other")
     cases.set_up(host)
     cases.set_up(other)
     theirs, ours = by_id(salt_call(other, "state.apply", "cases")), apply(host)

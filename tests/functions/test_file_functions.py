@@ -3,9 +3,9 @@
 import json
 
 from support.file_cases import lay_out, tree
-from support.oracle import salt_call
+from support.salt_programs import salt_call
 from support.site import write
-from support.states import Stateful
+from support.states import StateHost
 
 FILES = {
     "a": {"text": "one\n#two\nthree", "mode": 640, "owner": 2},
@@ -72,7 +72,10 @@ def test_the_functions_answer_and_act_as_in_salt(host, new_machine, tmp_path):
     text = "".join(f"{{{{ (salt.file.{call}) | json }}}}\n" for call in CALLS)
     template = write(tmp_path / "calls", text.replace("~/", "/srv/d/"))
     ends = []
-    for each, call in ((host, Stateful.call), (Stateful(new_machine(), tmp_path / "b"), salt_call)):
+    for each, call in (
+        (host, StateHost.call),
+        (StateHost(new_machine(), tmp_path / "b"), salt_call),
+    ):
         lay_out(folder := each.machine.path("/srv/d"), FILES)
         told = call(each, "slsutil.renderer", str(template), "default_renderer=jinja")
         answers = dict(zip(CALLS, map(json.loads, told.splitlines()), strict=True))

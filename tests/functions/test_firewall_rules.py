@@ -3,7 +3,7 @@
 import pytest
 
 from support.programs import require
-from support.systems import apply, cat, converge, refuse, reject, step, succeed, twin
+from support.state_runs import apply, cat, converge, refuse, reject, step, succeed, twin
 
 MASTER = "192.0.2.1"
 INPUT = {"table_type": "filter", "hook": "input", "priority": 0}

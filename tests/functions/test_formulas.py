@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from support.oracle import salt_call
 from support.project import OUTSIDE_DATA
+from support.salt_programs import salt_call
 from support.site import write
-from support.states import Stateful
+from support.states import StateHost
 
 FORMULAS = {
     "openssh": "openssh,openssh.config,openssh.client,openssh.banner,openssh.auth,openssh.moduli",
@@ -52,7 +52,7 @@ def formula(request):
 
 
 def prepared(machine, folder, formula):
-    host = Stateful(machine, folder)
+    host = StateHost(machine, folder)
     shutil.copytree(formula / formula.name, host.states / formula.name)
     write(host.pillar / "top.sls", "base: {'*': [example]}")
     shutil.copy(formula / "pillar.example", host.pillar / "example.sls")

@@ -4,7 +4,7 @@ import os
 import signal
 from datetime import datetime
 
-from support.systems import cat, expect, put, values
+from support.state_runs import cat, expect, put, values
 
 RECORDER = '#!/bin/sh\necho "${0##*/}" "$@" >> /run/asked\n'
 

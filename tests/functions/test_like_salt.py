@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support.oracle import salt_call
+from support.salt_programs import salt_call
 from support.site import write
 
 FUNCTIONS = ["succeed_with_changes", "succeed_without_changes"] * 2 + [

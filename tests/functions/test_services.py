@@ -3,7 +3,7 @@
 import pytest
 
 from support.programs import require
-from support.systems import cat, converge, expect, put, refuse, reject, step, succeed
+from support.state_runs import cat, converge, expect, put, refuse, reject, step, succeed
 
 SCRIPT = """#!/bin/sh
 ### BEGIN INIT INFO

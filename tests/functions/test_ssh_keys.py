@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from support.site import write
-from support.systems import cat, converge, expect, put, refuse, step, succeed, twin, values
+from support.state_runs import cat, converge, expect, put, refuse, step, succeed, twin, values
 
 ONE, TWO, THREE = (
     base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes([n]) * 32).decode()

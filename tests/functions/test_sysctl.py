@@ -1,6 +1,6 @@
 """Kernel parameters. Only those under net belong to a namespace, so no other is named here."""
 
-from support.systems import cat, converge, expect, put, refuse, reject, step, succeed, twin
+from support.state_runs import cat, converge, expect, put, refuse, reject, step, succeed, twin
 
 TTL, PORTS = "net.ipv4.ip_default_ttl", "net.ipv4.ip_local_port_range"
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from support.site import append, failure
+from support.site import append, failed_login
 from support.waiting import until
 
 HOST, HOST6 = "192.0.2.1", "2001:db8:1::1"
@@ -72,8 +72,13 @@ def test_ipv6_is_counted_and_blocked_by_prefix_and_mapped_addresses_as_ipv4(
 ):
     blocking_rule(site, count="count: {at_least: 3, within: 60s, by: [data.source]}")
     site.start_master().minion(beacons={"ssh_auth": {"file": str(log := tmp_path / "auth.log")}})
-    append(log, *(failure(f"2001:db8:bad::{n}") for n in (10, 20, 30)))
-    append(log, failure(CLIENT), failure(f"::ffff:{CLIENT}"), failure(f"::FFFF:{CLIENT}"))
+    append(log, *(failed_login(f"2001:db8:bad::{n}") for n in (10, 20, 30)))
+    append(
+        log,
+        failed_login(CLIENT),
+        failed_login(f"::ffff:{CLIENT}"),
+        failed_login(f"::FFFF:{CLIENT}"),
+    )
     site.await_returns("firewall.block", 2)
     assert {lease["subject"] for lease in site.json("lease", "list")} == {
         "2001:db8:bad::/64",

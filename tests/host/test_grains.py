@@ -1,6 +1,6 @@
 """Grains agree with Salt's on the same machine."""
 
-from support.oracle import salt_call
+from support.salt_programs import salt_call
 
 COMPARED = [
     *("id", "os", "os_family", "osfullname", "oscodename", "osrelease", "osrelease_info"),

@@ -12,8 +12,8 @@ import pytest
 from sentinel.control.access.accounts import name_of
 
 from support.debootstrap import Root
-from support.oracle import salt_program
 from support.project import PROJECT
+from support.salt_programs import salt_program
 from support.site import Site, write
 from support.waiting import until
 

@@ -8,7 +8,7 @@ import pytest
 
 from faults.launch import Clock
 from support.postgres import Postgres
-from support.site import append, failure, owners, write
+from support.site import append, failed_login, owners, write
 from support.waiting import until
 
 pytestmark = pytest.mark.backend("postgres")
@@ -84,7 +84,7 @@ def test_an_event_causes_one_reaction_though_its_master_lacks_the_rule(pair, sit
     site.rule(BLOCK)
     a, b = pair(change=lambda b: (b.master.folder / "reactor.d").unlink(), master_timeout=2)
     a.minion(master=[B, A], beacons={"ssh_auth": {"file": str(log)}})
-    append(log, failure("203.0.113.1"))
+    append(log, failed_login("203.0.113.1"))
     a.await_returns("firewall.block")
     (differs,) = a.await_events("sentinel/master/differs")
     assert differs["data"] == {"name": "b", "what": "rules"}
@@ -92,13 +92,13 @@ def test_an_event_causes_one_reaction_though_its_master_lacks_the_rule(pair, sit
 
     # It hangs with an event unread, and finds it there when it wakes.
     b.master.pause()
-    append(log, failure("203.0.113.2"))
+    append(log, failed_login("203.0.113.2"))
     a.await_returns("firewall.block", 2)
     # Woken any sooner, it might answer once more and only then restart.
     until(lambda: owners(a) == {"a": True})
     b.master.resume()
     until(lambda: owners(b) == {"a": True, "b": False})
-    append(log, failure("203.0.113.3"))
+    append(log, failed_login("203.0.113.3"))
     assert len(b.await_returns("firewall.block", 3)) == 3
     assert len(b.events(FAILED)) == len(b.events("sentinel/rule/block/fired")) == 3
 
@@ -130,7 +130,7 @@ def test_the_other_master_takes_over_every_duty(pair, site, log, receiver, tmp_p
     a.await_returns("manage.down")
 
     a.master.process.send_signal(blow)
-    append(log, failure("203.0.113.1"))
+    append(log, failed_login("203.0.113.1"))
     gate.touch()
     b.await_returns("firewall.block")
     marker = b.fire("marker")

@@ -3,7 +3,7 @@
 import pytest
 
 from support.health import await_problem, problems, tickets
-from support.site import append, failure, write
+from support.site import append, failed_login, write
 from support.waiting import until
 
 SIGMA = """
@@ -46,7 +46,7 @@ def test_problems_of_master_and_minion_each_have_one_ticket_while_paused(site, t
     site.start_master()
     minion.start()
     site.await_minion("web1")
-    append(log, failure("203.0.113.9"))
+    append(log, failed_login("203.0.113.9"))
     site.await_events("sentinel/beacon/web1/ssh_auth/failed")
     assert not site.run("web1", "beacons.status")["web1"]["return"]["ssh_auth"]["healthy"]
     assert len(problems(site)) == 2

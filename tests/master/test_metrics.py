@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from support.programs import program
 from support.project import PROJECT
-from support.site import append, failure, json_lines, write
+from support.site import append, failed_login, json_lines, write
 from support.waiting import until
 
 MONITORING = PROJECT / "monitoring"
@@ -58,7 +58,7 @@ def test_metrics_and_status_tell_the_same_story(site, backend, tmp_path):
     beacons = {"ssh_auth": {"file": str(log)}, "log": {"file": str(tmp_path), "a": {"regex": "a"}}}
     site.minion(beacons=beacons, heartbeat_interval=0.3)
     site.minion("web2", beacons={}).stop()
-    append(log, failure("203.0.113.9"))
+    append(log, failed_login("203.0.113.9"))
     site.run("web1", "state.apply", "s")
     wanted = {
         ("events_total", "beacon/ssh_auth"): 1,

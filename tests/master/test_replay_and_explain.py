@@ -5,7 +5,7 @@ import random
 import time
 
 from support.peers import event
-from support.site import append, failure, json_lines, write
+from support.site import append, failed_login, json_lines, write
 from support.waiting import until
 
 NOTE = "do: {it: {caller.test.echo: [arg: ['{{ data.n }} {{ window.count }}']]}}"
@@ -100,7 +100,7 @@ def test_explain_leads_from_log_line_to_undo_and_says_why_not(site, tmp_path):
         """
     )
     site.start_master().minion(beacons={"ssh_auth": {"file": str(log)}})
-    append(log, *(failure("203.0.113.9", port) for port in range(4000, 4006)))
+    append(log, *(failed_login("203.0.113.9", port) for port in range(4000, 4006)))
     events = site.await_events("*/ssh_auth/failed", 6)
     (returned,) = site.await_returns("firewall.block")
     site.cli("lease", "release", "203.0.113.9")

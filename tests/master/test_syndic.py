@@ -21,7 +21,7 @@ from sentinel.model.names import new_id
 from sentinel.model.records import LeaseRecord
 
 from support.health import await_problem
-from support.regions import await_calm, link_of, region_of, send
+from support.regions import await_forwarded, link_of, region_of, send
 from support.secret_manager import SecretManager
 from support.site import sentinel, write
 from support.waiting import until
@@ -131,7 +131,7 @@ def test_a_region_from_enrolment_to_revocation(site, region, tmp_path):
     send(region, "app/line", 1)
     send(region, "unchosen", 0)
     until(lambda: len(lines(ran)) == 2)
-    await_calm(region)
+    await_forwarded(region)
     assert not site.events("unchosen")
     assert not site.events("sentinel/rule/shared/*")
     (fired,), (event,) = site.events("sentinel/syndic/eu/rule/shared/fired"), site.events("app/*")
@@ -179,7 +179,7 @@ def test_a_region_from_enrolment_to_revocation(site, region, tmp_path):
     site.start_master()
     expected = ["only-central 1", "only-central 2", "queued", "shared 1", "shared 2"]
     until(lambda: len(lines(ran)) >= len(expected))
-    await_calm(region)
+    await_forwarded(region)
     assert lines(ran) == expected
     assert not site.events("sentinel/rule/shared/*")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.regions import await_calm, link_of, region_of, send
+from support.regions import await_forwarded, link_of, region_of, send
 from support.site import owners
 from support.waiting import until
 
@@ -52,7 +52,7 @@ def test_the_link_outlives_a_master_at_either_end(site, region):
     send(spare, "app/line", 3)
     until(lambda: link_of(spare)["master"] == B)
     await_reach(centre, "eu-1")
-    await_calm(spare)
+    await_forwarded(spare)
     assert numbers(centre, 3) == [1, 2, 3]
 
 
@@ -60,7 +60,7 @@ def test_an_owner_that_lacks_the_link_keeps_its_place(site, region):
     site.start_master()
     region.start_master()
     site.accept_keys("eu")
-    await_calm(region)
+    await_forwarded(region)
     spare = region.twin("b", interface=B, syndic_master=[]).start_master()
     region.master.stop()
     until(lambda: owners(spare) == {"b": True})

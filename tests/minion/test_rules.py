@@ -14,7 +14,7 @@ from sentinel.reactor.loader import RuleLoader
 from support.peers import event
 from support.project import PROJECT
 from support.services import ssh, start_sshd
-from support.site import append, failure, write
+from support.site import append, failed_login, write
 from support.waiting import until
 
 pytestmark = pytest.mark.backend("sqlite")
@@ -151,7 +151,7 @@ def test_containment_for_an_old_event_is_left_to_a_person(site, machine):
         "do: {it: {local.firewall.block: [tgt: '{{ origin }}', arg: ['{{ data.source }}']]}}"
     )
     site.start_master().minion(beacons={"ssh_auth": {"file": str(log)}})
-    append(log, failure("203.0.113.9"))
+    append(log, failed_login("203.0.113.9"))
     assert until(lambda: site.ask("approval.list"))[0]["kind"] == "max_age"
     assert "203.0.113.9" not in machine.ruleset()
 

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from support.pool import Customers, publish, start_haproxy, web_host
 from support.programs import require
 from support.project import PROJECT
 from support.site import Site, write
 from support.waiting import until
+from support.web_pool import HttpLoad, publish, start_haproxy, web_host
 
 NAMES = [f"web{number:02}" for number in range(1, 13)]
 
@@ -40,7 +40,7 @@ def test_a_pool_is_patched_without_a_failed_request(machine, new_machine, tmp_pa
         site.accept_keys(name)
     for name in site.minions:
         site.await_minion(name)
-    customers = cleanup.enter_context(closing(Customers(machine)))
+    customers = cleanup.enter_context(closing(HttpLoad(machine)))
 
     def installs():
         return {

@@ -6,7 +6,7 @@ import pytest
 
 from faults.launch import Clock
 from support.site import write
-from support.systems import put
+from support.state_runs import put
 from support.waiting import until
 
 BOOK = """

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sentinel.reactor import windows
 from sentinel.reactor.windows import Window, WindowEntry
 
-from support.reacting import Bench, rule_bench
+from support.rule_bench import RuleBench, rule_bench
 
 DO = "do: {it: {caller.test.echo: [arg: ['{{ data.get(\"n\") }}']]}}"
 SEQUENCE = "sequence: {steps: [{match: a, at_least: 2}, {match: b}], within: 10, by: []}"
@@ -117,4 +117,4 @@ def test_helpers_in_conditions(tmp_path, where, true):
         "lists/admins.txt": "# c\ndeploy\n",
     }
     data = {"ip": "10.1.2.3", "user": "deploy"}
-    assert (Bench(tmp_path, files).outcome(data=data, time=1767403800) == "fired") == true
+    assert (RuleBench(tmp_path, files).outcome(data=data, time=1767403800) == "fired") == true

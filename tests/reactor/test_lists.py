@@ -8,7 +8,7 @@ from sentinel.core.config.loader import load_master
 from sentinel.reactor import list_text
 from sentinel.reactor.loader import RuleLoader
 
-from support.reacting import Bench
+from support.rule_bench import RuleBench
 from support.site import sentinel, write
 
 RULE = """
@@ -37,7 +37,7 @@ def office(tmp_path):
 
 def test_comments_after_a_semicolon(tmp_path):
     text = "; A feed\n192.0.2.0/24 ; SBL1\n198.51.100.0/24;SBL2\n"
-    bench = Bench(tmp_path, {"reactor.d/r.yaml": RULE, "lists/office.txt": text})
+    bench = RuleBench(tmp_path, {"reactor.d/r.yaml": RULE, "lists/office.txt": text})
     outcomes = [bench.outcome(data={"source": each}) for each in ("198.51.100.9", "203.0.113.9")]
     assert outcomes == ["passed", "fired"]
     assert list_text.parse("cd /tmp ; ls\n", networks=False).entries == ["cd /tmp ; ls"]
@@ -46,7 +46,7 @@ def test_comments_after_a_semicolon(tmp_path):
 @pytest.mark.parametrize("bad", [b"192.0.2.300", b"caf\xe9", b"\0\0\0"])
 def test_a_bad_line_is_named_and_the_other_lines_are_used(tmp_path, bad):
     write(tmp_path / "lists/office.txt", "").write_bytes(b"10.0.0.1\n%s\n10.0.0.2\n" % bad)
-    bench = Bench(tmp_path, {"reactor.d/r.yaml": RULE})
+    bench = RuleBench(tmp_path, {"reactor.d/r.yaml": RULE})
     assert [error.at for error in bench.errors] == [(str(tmp_path / "lists/office.txt"), 2)]
     bench.errors = []
     outcomes = [bench.outcome(data={"source": f"10.0.0.{n}"}) for n in (1, 2, 3)]

@@ -12,7 +12,7 @@ from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.sigma import parser
 
-from support.reacting import Bench
+from support.rule_bench import RuleBench
 from support.site import sentinel, write
 
 STARTED = "sentinel/beacon/web1/process/started"
@@ -40,7 +40,7 @@ def correlation(text, *names):
 
 def bench(folder, text, **more):
     files = {f"reactor.d/{name}.yaml": content for name, content in more.items()}
-    return Bench(folder, {"reactor.d/sigma/linux/mine.yml": text, **files})
+    return RuleBench(folder, {"reactor.d/sigma/linux/mine.yml": text, **files})
 
 
 def fired(bench, tag=STARTED, time=1000.0, origin="web1", **data):

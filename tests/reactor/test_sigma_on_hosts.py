@@ -11,9 +11,9 @@ import yaml
 from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 
-from support.process_events import AS_NOBODY, hearing
+from support.process_events import AS_NOBODY, with_kernel_events
 from support.project import OUTSIDE_DATA
-from support.site import append, failure
+from support.site import append, failed_login
 from support.waiting import until
 
 pytestmark = pytest.mark.backend("sqlite")
@@ -71,7 +71,7 @@ def sigmahq():
 
 
 def start(site, **beacons):
-    site.new_minion("web1", beacons={"process": {}, **beacons}).start(prefix=hearing())
+    site.new_minion("web1", beacons={"process": {}, **beacons}).start(prefix=with_kernel_events())
     site.start_master().accept("web1")
 
 
@@ -87,7 +87,7 @@ def test_rules_fire_on_a_process_a_file_and_a_log(site, machine, tmp_path):
     start(site, integrity={"paths": [str(watched)]}, sshd_log={"file": str(log)})
     machine.start(*AS_NOBODY, "env", "--chdir=/usr", "sh", "-c", "sleep 601; exit")
     (watched / "dropped.sh").write_text("true\n")
-    lines = [f"web1 sshd[7]: {failure('203.0.113.9', user=user)}" for user in ("ann", "bob")]
+    lines = [f"web1 sshd[7]: {failed_login('203.0.113.9', user=user)}" for user in ("ann", "bob")]
     append(log, "web1 cron[6]: Corrupted MAC", "web1 sshd[7]: Corrupted MAC on input.", *lines)
     until(lambda: observed(site) == {"a-dropped-script", "bad-mac", "spraying"})
     assert len(site.events("sentinel/rule/bad-mac/observed")) == 1

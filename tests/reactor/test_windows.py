@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sentinel.reactor import windows
 from sentinel.reactor.windows import Window, WindowEntry
 
-from support.reacting import rule_bench
+from support.rule_bench import rule_bench
 
 
 def bench(folder, *lines):

@@ -16,10 +16,10 @@ def shipped(name):
     return list(yaml.safe_load_all((PROJECT / "packaging/kubernetes" / name).read_text()))
 
 
-class Shop(Kubernetes):
+class Cluster(Kubernetes):
     """A cluster whose namespace is called shop."""
 
-    def furnish(self):
+    def populate(self):
         """Makes the namespace, the nodes and the shipped roles."""
         self.call("POST", "/api/v1/namespaces", {"metadata": {"name": "shop"}})
         for role in shipped("proxy-role.yaml"):

@@ -1,6 +1,6 @@
 """The kernel's process events for a minion in a test's namespaces, and setuid programs to run.
 
-    minion = site.new_minion("web1", beacons={"privilege": {}}).start(prefix=hearing())
+    minion = site.new_minion("web1", beacons={"privilege": {}}).start(prefix=with_kernel_events())
     helper = build_helper(machine)
     machine.run(*AS_NOBODY, helper)               # gains root and exits at once
     machine.start(*AS_NOBODY, helper, "stay")     # gains root and waits to be killed
@@ -29,16 +29,16 @@ int main(int count, char **words) {
 """
 
 
-def confined():
+def own_processes_only():
     """Returns a prefix for `Node.start`, with which the minion reports only processes that this
     test process started."""
     return ("env", f"SENTINEL_PROCESS_ROOT={os.getpid()}")
 
 
-def hearing():
+def with_kernel_events():
     """Like `own_processes_only`, and the minion gets the kernel's events instead of polling."""
     # The test's own thread may be inside a machine; its parent never is.
-    return (*confined(), sys.executable, "-I", __file__, f"/proc/{os.getppid()}/ns/net")
+    return (*own_processes_only(), sys.executable, "-I", __file__, f"/proc/{os.getppid()}/ns/net")
 
 
 def build_helper(machine, name="helper", source=_HELPER, mode="4755", folder="/run/helpers"):

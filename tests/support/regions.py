@@ -32,7 +32,7 @@ def link_of(region):
     return region.ask("status")[0]["central"]
 
 
-def await_calm(region):
+def await_forwarded(region):
     """Waits until the central master has stored all that the region has logged so far."""
     until(lambda: (link := link_of(region))["connected"] and not link["lag"], step=0.1)
 

@@ -10,7 +10,7 @@ from sentinel.reactor.windows import Window
 from support.site import write
 
 
-class Bench:
+class RuleBench:
     """The reactor's rule evaluator with no daemon. It keeps the rules' windows in memory."""
 
     def __init__(self, folder, files):
@@ -56,9 +56,9 @@ def sls_bench(folder, text, pattern="t", **more):
         "reactor.d/map.conf": f"reactor: [{{'{pattern}': [it.sls]}}]",
         "reactor.d/it.sls": text,
     }
-    return Bench(folder, files | more)
+    return RuleBench(folder, files | more)
 
 
 def rule_bench(folder, text):
     """Returns a `RuleBench` with one file of Sentinel's own rules."""
-    return Bench(folder, {"reactor.d/rules.yaml": text})
+    return RuleBench(folder, {"reactor.d/rules.yaml": text})

@@ -20,7 +20,7 @@ def salt_program(name):
 
 
 def salt_call(host, *words):
-    """`salt-call --local` on a Stateful host, with the same states and pillar."""
+    """`salt-call --local` on a StateHost host, with the same states and pillar."""
     folder = host.node.folder.with_name(f"{host.node.folder.name}-salt")
     folder.mkdir(exist_ok=True)
     roots = {

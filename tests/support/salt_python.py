@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from support.oracle import salt_program
+from support.salt_programs import salt_program
 
 
 def ask_salt(script, question):

@@ -37,7 +37,7 @@ def append(path, *lines):
         file.write(b"".join(os.fsencode(line) + b"\n" for line in lines))
 
 
-def failure(address, port=4022, user="root"):
+def failed_login(address, port=4022, user="root"):
     """Returns the line that sshd logs for a wrong password."""
     return f"Failed password for {user} from {address} port {port} ssh2"
 

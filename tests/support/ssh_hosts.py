@@ -45,7 +45,7 @@ class SshHost:
         self._sshd = self.machine.start(shutil.which("sshd"), *argv)
         until(lambda: ":22 " in self.machine.sh("ss -ltn"))
 
-    def be_known(self, site, address="10.0.0.2"):
+    def add_to_known_hosts(self, site, address="10.0.0.2"):
         """Adds this host's key to the master's known hosts, for every port."""
         file = site.master.keys / "ssh/known_hosts"
         for folder in (site.master.keys, file.parent):

@@ -2,9 +2,9 @@
 
 import json
 
-from support.oracle import salt_call
+from support.salt_programs import salt_call
 from support.site import write
-from support.states import Stateful
+from support.states import StateHost
 
 
 def put(host, path, text, mode="644"):
@@ -20,7 +20,7 @@ def cat(host, *paths):
 
 def twin(host, new_machine):
     """Returns a second host, for Salt to work on."""
-    return Stateful(new_machine(), host.node.folder.with_name("twin"))
+    return StateHost(new_machine(), host.node.folder.with_name("twin"))
 
 
 def step(function, name, **arguments):

@@ -5,7 +5,7 @@ import json
 from support.site import Node
 
 
-class Stateful:
+class StateHost:
     """A host with no daemon, on which `sentinel call --local` is run."""
 
     def __init__(self, machine, folder):

@@ -20,7 +20,7 @@ class Ticket:
     deleted: bool = False
 
 
-class Desk(StandIn):
+class TicketSystem(StandIn):
     """The base of the stand-ins for ticket systems."""
 
     #: A search does not find a ticket that is younger than this.
@@ -45,7 +45,7 @@ def _basic(user, password):
     return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
-class JiraCloud(Desk):
+class JiraCloud(TicketSystem):
     api, finder, login = "/rest/api/3", "search/jql", (("user", "bot@example.com"),)
     authorization = _basic("bot@example.com", "api-token")
     max_comments = 5000
@@ -115,7 +115,7 @@ class JiraDataCenter(JiraCloud):
         return text
 
 
-class ServiceNow(Desk):
+class ServiceNow(TicketSystem):
     may_write_state = True
 
     @property
@@ -155,7 +155,7 @@ class ServiceNow(Desk):
         return 200, {"result": {"sys_id": number, "state": state, "active": "true"}}
 
 
-class PagerDuty(Desk):
+class PagerDuty(TicketSystem):
     @property
     def settings(self):
         return {"type": "pagerduty", "url": f"{self.url}/v2/enqueue", "routing_key": "R" * 32}
@@ -182,7 +182,7 @@ class PagerDuty(Desk):
         return 202, {"status": "success", "dedup_key": key}
 
 
-class TheHive(Desk):
+class TheHive(TicketSystem):
     lag = 0
     final_stage = "Closed"
 
@@ -219,7 +219,7 @@ class TheHive(Desk):
         raise AssertionError("no such route")
 
 
-class Slack(Desk):
+class Slack(TicketSystem):
     @property
     def settings(self):
         return {"type": "slack", "url": f"{self.url}/services/T0/B0/secretpart"}

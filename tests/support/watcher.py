@@ -30,8 +30,8 @@ class Watcher:
         self.folder, self.files = folder / "minion", folder / "files"
         self.files.mkdir()
         write(self.folder / "minion", "id: web1\nfile_client: local\n")
-        self.parts = MinionServices(load_minion(self.folder))
-        self.context = MinionContext(self.parts, JobInfo())
+        self.services = MinionServices(load_minion(self.folder))
+        self.context = MinionContext(self.services, JobInfo())
         self.host, self.call = self.context.host, self.context.call
         self._beacons, self._read, self._marker_numbers = (
             None,
@@ -45,7 +45,9 @@ class Watcher:
         if beacons:
             write(self.folder / "beacons.d/it.yaml", yaml.safe_dump({"beacons": beacons}))
         self.stop()
-        self._beacons = BeaconSupervisor(self.parts.store, self.parts.spool, "web1", self.folder)
+        self._beacons = BeaconSupervisor(
+            self.services.store, self.services.spool, "web1", self.folder
+        )
         self._beacons.load()
         return self
 
@@ -59,12 +61,12 @@ class Watcher:
 
     def close(self):
         self.stop()
-        self.parts.store.close()
+        self.services.store.close()
 
     @contextmanager
-    def held_up(self):
+    def blocked(self):
         """Blocks the beacon where it checks whether Sentinel itself wrote a file."""
-        turns, refused = WriteLocks(self.parts.config.paths.state), threading.Event()
+        turns, refused = WriteLocks(self.services.config.paths.state), threading.Event()
         try_lock = own_writes._try_lock
         with (
             turns.writing(),
@@ -77,7 +79,7 @@ class Watcher:
     def _catch_up(self):
         self._beacons.reload_if_changed()
         for lane, records in (("events", self._unseen), ("urgent", self.notices)):
-            while outgoing := self.parts.spool.read(lane, self._read[lane]):
+            while outgoing := self.services.spool.read(lane, self._read[lane]):
                 self._read[lane] = outgoing.last.seq
                 records.extend(map(_decode, outgoing.records))
 
@@ -123,4 +125,4 @@ class Watcher:
         return until(enough, step=0.01)
 
     def problem(self, name):
-        return health.problem(self.parts.store, name)
+        return health.problem(self.services.store, name)

@@ -115,7 +115,7 @@ def start_haproxy(machine, folder, addresses):
     until(lambda: ":8080 " in machine.sh("ss -ltn"))
 
 
-class Customers:
+class HttpLoad:
     """Threads that send requests to HAProxy without pause, and count the answers by status and
     body."""
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 import yaml
 
-from support.process_events import AS_NOBODY, build_helper, hearing
+from support.process_events import AS_NOBODY, build_helper, with_kernel_events
 from support.site import append, json_lines, write
 from support.waiting import until
 
@@ -39,7 +39,7 @@ def test_a_process_that_gains_root_costs_its_host_the_way_out_for_a_time(
     playbook.write_text(playbook.read_text().replace("default: 15m", "default: 15s"))
     helper = build_helper(host)
     site.start_master(interface="0.0.0.0")
-    minion.start(prefix=hearing())
+    minion.start(prefix=with_kernel_events())
     site.accept("web1")
 
     assert host.run(*AS_NOBODY, "sudo", "-n", "id", "-u").stdout == "0\n"
@@ -51,7 +51,7 @@ def test_a_process_that_gains_root_costs_its_host_the_way_out_for_a_time(
     assert site.json("exec", "web1", "test.ping") == {"web1": True}
     minion.kill()
     assert not host.reaches("10.0.2.2", 80)
-    minion.start(prefix=hearing())
+    minion.start(prefix=with_kernel_events())
     site.await_minion("web1")
     assert not host.reaches("10.0.2.2", 80)
 
@@ -77,7 +77,7 @@ def test_drills_prove_each_chain_and_leave_nothing(site, machine, tmp_path):
         "do: {it: caller.test.ping}"
     )
     site.start_master()
-    minion.start(prefix=hearing())
+    minion.start(prefix=with_kernel_events())
     site.accept("web1")
     before = machine.written()
     for kind, action in (
@@ -105,7 +105,7 @@ def test_a_refused_account_is_locked_and_a_spike_is_looked_into(site, machine, t
     minion = site.new_minion("web1", beacons={"sudo": {"file": str(log)}, "memory": spike})
     with_shipped_content(site, minion, "compromised-account", "resource-spike")
     site.start_master()
-    minion.start(prefix=hearing())
+    minion.start(prefix=with_kernel_events())
     site.accept("web1")
     refusal = "mallory : user NOT in sudoers ; TTY=pts/0 ; PWD=/ ; USER=root ; COMMAND=/bin/sh"
     append(log, *[f"host sudo[7]: {refusal}"] * 5)

@@ -20,7 +20,7 @@ from support.services import (
     start_sshd,
 )
 from support.shipped import blocked, enforce_shipped, held, settle
-from support.site import append, failure, write
+from support.site import append, failed_login, write
 from support.waiting import until
 
 SERVER, ADMIN, ATTACKER = "192.0.2.1", "192.0.2.7", "192.0.2.66"
@@ -72,10 +72,10 @@ def test_familiar_and_private_sources_wait_and_a_lucky_guesser_does_not(
     site.await_events("sentinel/minion/web1/logins")
 
     # With whole seconds in the stamps, only the order of the lines tells these two apart.
-    lines = [accepted(ADMIN), *[failure(ADMIN)] * 5]
-    lines += [*[failure(ATTACKER)] * 4, accepted(ATTACKER), failure(ATTACKER)]
+    lines = [accepted(ADMIN), *[failed_login(ADMIN)] * 5]
+    lines += [*[failed_login(ATTACKER)] * 4, accepted(ATTACKER), failed_login(ATTACKER)]
     for source in ("203.0.113.1", "10.1.2.3", "100.64.0.9", "fd00::9"):
-        lines += [failure(source)] * 5
+        lines += [failed_login(source)] * 5
     append(log, *map(stamped, lines))
     until(lambda: len(receiver.tickets) == 6 and blocked(site))
     settle(site)
@@ -93,7 +93,7 @@ def test_familiar_and_private_sources_wait_and_a_lucky_guesser_does_not(
     site.cli("lease", "release", ATTACKER)
     site.master.configure(block_private_addresses=True)
     until(lambda: "private_addresses in" not in str(site.ask("exemption.list")))
-    append(log, *[failure(ATTACKER)] * 5, *[failure("10.1.2.4")] * 5)
+    append(log, *[failed_login(ATTACKER)] * 5, *[failed_login("10.1.2.4")] * 5)
     until(lambda: {("web1", ATTACKER), ("web1", "10.1.2.4")} <= set(blocked(site)))
 
 
@@ -228,12 +228,12 @@ def test_with_rsyslog_a_forged_line_asks_a_person_and_a_real_attack_is_blocked(
     assert blocked(site) == []
 
     # Forged lines do not shield an attacker, by starting the rule's cooldown.
-    forge(machine, "sshd", failure(ATTACKER))
+    forge(machine, "sshd", failed_login(ATTACKER))
     fail_at_the_real_sshd(outside)
     until(lambda: blocked(site) == [("web1", ATTACKER)])
 
     # The README's first block: only root can write a line that has no syslog prefix.
-    append(machine.path("/var/log/auth.log"), *[failure("203.0.113.9")] * 5)
+    append(machine.path("/var/log/auth.log"), *[failed_login("203.0.113.9")] * 5)
     until(lambda: ("web1", "203.0.113.9") in blocked(site))
     assert "ok      action  firewall.block" in site.cli("drill", "ssh").stdout
 
@@ -249,7 +249,7 @@ def test_with_no_btmp_the_connection_confirms_one_line(site, machine, outside):
     watch(site)
     with outside.connect(SERVER, 22, ADMIN) as connection:
         connection.recv(100)
-        forge(machine, "sshd", failure(ADMIN, connection.getsockname()[1]))
+        forge(machine, "sshd", failed_login(ADMIN, connection.getsockname()[1]))
         events = site.await_events("*/ssh_auth/failed", 5)
     assert ["unconfirmed" in each["data"] for each in events] == [False, *[True] * 4]
     until(lambda: held(site) == [(BRUTE, "unconfirmed")])
@@ -266,7 +266,7 @@ def test_the_journal_says_who_wrote_a_line_of_a_syslog_file(site, machine, outsi
     start_sshd(machine)
     enforce_shipped(site, "ssh.yaml")
     site.start_master().minion(beacons={"ssh_auth": {"file": "/var/log/auth.log"}})
-    forge(machine, "sshd", failure(ADMIN))
+    forge(machine, "sshd", failed_login(ADMIN))
     fail_at_the_real_sshd(outside)
     until(lambda: blocked(site))
     assert (blocked(site), held(site)) == ([("web1", ATTACKER)], [(BRUTE, "unconfirmed")])
@@ -285,18 +285,18 @@ def test_a_backlog_waits_by_default_and_a_new_line_is_new_whatever_its_stamp(sit
     at_utc_plus_2 = ("env", "TZ=EET-2", *clock.prefix)
     minion.start(prefix=at_utc_plus_2)
     site.start_master().accept("web1")
-    append(log, stamped(failure("203.0.113.1"), zone=UTC))
+    append(log, stamped(failed_login("203.0.113.1"), zone=UTC))
     until(lambda: blocked(site) == [("web1", "203.0.113.1")])
 
     minion.stop()
-    append(log, stamped(failure("203.0.113.2"), 7 * 86400, UTC))
-    append(log, stamped(failure("203.0.113.3"), 30, UTC))
+    append(log, stamped(failed_login("203.0.113.2"), 7 * 86400, UTC))
+    append(log, stamped(failed_login("203.0.113.3"), 30, UTC))
     minion.start(prefix=at_utc_plus_2)
     until(lambda: ("web1", "203.0.113.3") in blocked(site))
     assert held(site) == [("no-max-age", "max_age")]
 
     clock.set(-3 * 3600)
-    append(log, failure("203.0.113.4"))
+    append(log, failed_login("203.0.113.4"))
     until(lambda: ("web1", "203.0.113.4") in blocked(site))
     assert ("web1", "203.0.113.2") not in blocked(site)
 

@@ -13,7 +13,7 @@ import pytest
 from faults.launch import Clock
 from support.health import problems
 from support.packages import build_configured_deb
-from support.process_events import build_helper, hearing
+from support.process_events import build_helper, with_kernel_events
 from support.programs import require
 from support.project import PROJECT
 from support.services import (
@@ -60,7 +60,7 @@ class Host:
         self.clock = Clock(self.minion.folder / "clock")
         # The hosts share their process ids. So that each process is seen once, web1 sees them all.
         unseen = () if number == 1 else ("env", f"SENTINEL_PROCESS_ROOT={machine.pid}")
-        self._prefix = (*hearing(), *unseen, *self.clock.prefix)
+        self._prefix = (*with_kernel_events(), *unseen, *self.clock.prefix)
         self.minion.start(prefix=self._prefix)
 
     def login(self, source, user="ann", password=PASSWORD):

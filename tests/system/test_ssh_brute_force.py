@@ -11,7 +11,7 @@ import pytest
 
 from support.project import PROJECT
 from support.services import ssh, start_journald, start_sshd
-from support.site import append, failure, json_lines, sentinel, write
+from support.site import append, failed_login, json_lines, sentinel, write
 from support.waiting import until
 
 pytestmark = pytest.mark.no_fork
@@ -88,7 +88,7 @@ def test_up_observes_until_it_is_told_to_enforce(machine, tmp_path):
     assert "only observes; `--enforce`" in up.err.read_text()
     listening = [line.split()[3] for line in machine.sh("ss -Hltn").splitlines()]
     assert sorted(listening) == ["127.0.0.1:4505", "127.0.0.1:4506", "127.0.0.1:8506"]
-    append(log, *[failure("203.0.113.9", user="invalid user \x1b[2Jx")] * 5)
+    append(log, *[failed_login("203.0.113.9", user="invalid user \x1b[2Jx")] * 5)
     until(lambda: "would run local.firewall.block" in up.out.read_text())
     assert "\x1b" not in up.out.read_text()
     assert machine.ruleset() == ""
@@ -100,7 +100,7 @@ def test_up_observes_until_it_is_told_to_enforce(machine, tmp_path):
     ]
 
     up = start_up(machine, folder, "--enforce")
-    append(log, *[failure("203.0.113.9")] * 5)
+    append(log, *[failed_login("203.0.113.9")] * 5)
     until(lambda: "blocked 203.0.113.9" in up.out.read_text())
     until(lambda: "ticket opened" in up.out.read_text())
     assert "203.0.113.9" in machine.ruleset()
@@ -115,7 +115,7 @@ def test_up_says_what_it_cannot_do_and_goes_on(machine, tmp_path, lack):
     said = up.err.read_text()
     assert "has a problem: there is no /var/log/auth.log" in said
     assert ("run as root" if lack == "privilege" else "install the nftables package") in said
-    append(machine.path("/var/log/auth.log"), *[failure("203.0.113.9")] * 5)
+    append(machine.path("/var/log/auth.log"), *[failed_login("203.0.113.9")] * 5)
     until(lambda: "firewall.block on" in (out := up.out.read_text()) and "ticket opened" in out)
     assert sentinel("-c", tmp_path / "config", "lease", "list", "--out=json").stdout == "[]\n"
 

@@ -14,7 +14,7 @@ from sentinel.core.store.schema import format_of, open_unmigrated
 from support import releases
 from support.access import as_person
 from support.releases import NEXT_VERSION, TODAY
-from support.site import append, failure, write
+from support.site import append, failed_login, write
 from support.waiting import until
 
 pytestmark = pytest.mark.no_fork
@@ -69,7 +69,7 @@ def roll(site, old, new):
     lease = site.run("web1", "firewall.block", LONG, "1h")["web1"]["return"]["id"]
     run = as_person(site, "ann", "playbook", "run", "it", "--async")["id"]
     (approval,) = until(lambda: site.ask("approval.list"))
-    append(log, failure("192.0.2.1", port=1))
+    append(log, failed_login("192.0.2.1", port=1))
     ports(site, 1)
     events, keys = site.events(), site.list_keys()
 
@@ -78,7 +78,7 @@ def roll(site, old, new):
             with closing(open_unmigrated(minion.state / "store.db")) as store:
                 return store.query("SELECT lines_matched FROM beacons") == [(port,)]
 
-        append(log, failure("192.0.2.1", port=port))
+        append(log, failed_login("192.0.2.1", port=port))
         until(spooled)
 
     site.master.stop()
@@ -101,7 +101,7 @@ def roll(site, old, new):
     spool(3)
     minion.kill()
     site.master.kill()
-    append(log, failure("192.0.2.1", port=4))
+    append(log, failed_login("192.0.2.1", port=4))
     minion.start(prefix=new.prefix)
     assert ports(serve(site, new), 4) == [1, 2, 3, 4]
     assert stored_format(minion.state / "store.db") == new.format("minion")

@@ -19,8 +19,8 @@ from sentinel.core.store.location import store_url
 from sentinel.master.delivery.destinations import destinations
 from sentinel.model.errors import Invalid, Refused
 
-from support.oracle import salt_call
 from support.programs import program
+from support.salt_programs import salt_call
 from support.secret_manager import SecretManager
 from support.site import sentinel, write
 from support.waiting import until

@@ -5,7 +5,7 @@ import time
 
 from faults.history import LOCKED_OUT, LOST, UNDONE, Broken, in_order_once
 from faults.world import PROTECTED
-from support.site import append, failure
+from support.site import append, failed_login
 
 SECONDS = 3
 STANDING, RELEASED = "203.0.113.1", "203.0.113.2"
@@ -64,7 +64,7 @@ class Blocks:
             protected = chance.choice([PROTECTED, *self._world.addresses])
             written.append(protected if luck < 0.03 else f"100.64.{n // 250}.{n % 250}")
             # The port makes each request differ, so that none is merged with another.
-            append(self._log(minion), failure(written[-1], port=10_000 + n))
+            append(self._log(minion), failed_login(written[-1], port=10_000 + n))
         elif luck < 0.3:
             self._seen_broken.update(self._look(minion))
         elif luck < 0.305 and minion.name not in self._released:

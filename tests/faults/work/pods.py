@@ -1,7 +1,7 @@
 """Isolated pods on a real API server, under a policy that lets everything in."""
 
 from faults.work.distant import DistantLeases
-from support.shop import PODS, POLICIES, Shop
+from support.kubernetes_cluster import PODS, POLICIES, Cluster
 
 NAMES = ("web-1", "web-2", "web-3")
 
@@ -14,7 +14,7 @@ class Pods(DistantLeases):
         self._inside = site.machine.inside
         (folder := world.root / "cluster").mkdir()
         with self._inside():
-            self._shop = shop = Shop(site.machine, folder).furnish()
+            self._shop = shop = Cluster(site.machine, folder).populate()
             for name in NAMES:
                 shop.pod(name)
             shop.policy("open", {})

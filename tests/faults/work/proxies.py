@@ -15,7 +15,7 @@ class Proxies(DistantLeases):
         site = world.site
         self._edge = edge = world.stack.enter_context(closing(Machine()))
         site.machine.wire(edge, ["10.0.7.1/24"], ["10.0.7.2/24"])
-        (host := SshHost(edge, world.root / "ssh")).be_known(site, "10.0.7.2")
+        (host := SshHost(edge, world.root / "ssh")).add_to_known_hosts(site, "10.0.7.2")
         roster(site, edge={"host": "10.0.7.2", "priv": str(host.priv)})
         proxies = {"roster": {"type": "ssh"}}
         super().__init__(world, "edge", proxies, {"firewall.block": "203.0.113.77"})

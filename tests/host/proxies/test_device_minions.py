@@ -15,7 +15,7 @@ from sentinel.core.store.location import open_master_store
 from sentinel.master.intake.minion_sessions import MinionSessions
 from sentinel.master.intake.quotas import Quotas
 
-from support.regions import await_calm, region_of
+from support.regions import await_forwarded, region_of
 from support.site import write
 from support.switches import PASSWORD, VENDORS
 
@@ -68,7 +68,7 @@ def test_an_address_is_protected_until_its_key_is_deleted(site, router, machine,
     connect_from(REGION)
     region.start_master()
     site.accept_keys("eu")
-    await_calm(region)
+    await_forwarded(region)
     region.master.kill()
     site.master.kill()
     site.start_master().await_minion("edge")

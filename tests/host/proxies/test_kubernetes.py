@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from support.kubernetes import URL
+from support.kubernetes_cluster import PODS, POLICIES, Cluster, shipped
 from support.project import PROJECT
-from support.shop import PODS, POLICIES, Shop, shipped
 from support.site import write
 from support.waiting import until
 from support.website import certificate
@@ -20,7 +20,7 @@ from support.website import certificate
 @pytest.fixture
 def cluster(site, tmp_path):
     (folder := tmp_path / "cluster").mkdir()
-    return Shop(site.machine, folder).furnish()
+    return Cluster(site.machine, folder).populate()
 
 
 def run(site, function, *words, status="ok"):

@@ -200,7 +200,7 @@ def test_with_no_master_through_a_jump_host_with_sudo(machine, new_machine, tmp_
         root={**behind, "priv": str(db.priv), "ssh_options": ["ProxyJump=root@10.0.0.2:22"]},
     )
     assert "key of gate is not known" in site.json("ssh", "db", "test.ping", status=4)["db"]
-    gate.be_known(site)
+    gate.add_to_known_hosts(site)
     site.cli("ssh", "db", "ssh.accept_host_key", db.fingerprint)
 
     # Each waits for all the others, so they must run at once.
@@ -275,7 +275,7 @@ def test_it_enrols_a_minion_with_a_token_that_is_never_shown(machine, new_machin
     program = os.path.dirname(subprocess.getoutput("command -v sentinel"))
     web = SshHost(new_machine(), tmp_path / "keys", "SetEnv PATH=/usr/sbin:/usr/bin\n")
     machine.wire(web.machine, ["10.0.0.1/24"], ["10.0.0.2/24"])
-    web.be_known(site)
+    web.add_to_known_hosts(site)
     roster(site, web={"host": "10.0.0.2", "priv": str(web.priv)})
     site.start_master(interface="0.0.0.0")
     # The real package takes minutes to build. This one brings the code under test.

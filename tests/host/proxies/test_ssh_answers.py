@@ -20,7 +20,7 @@ class Host:
     def __init__(self, machine, other, folder):
         self.site, self.ssh = Site(machine, folder), SshHost(other, folder / "keys")
         machine.wire(other, ["10.0.0.1/24"], ["10.0.0.2/24"])
-        self.ssh.be_known(self.site)
+        self.ssh.add_to_known_hosts(self.site)
         roster(self.site, web={"host": "10.0.0.2", "priv": str(self.ssh.priv)})
         self.site.start_master(proxies={"hosts": {"type": "ssh"}})
 

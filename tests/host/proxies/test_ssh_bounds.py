@@ -138,7 +138,7 @@ def test_a_host_that_lies_or_floods_only_fails_its_own_job(machine, new_machine,
     settings += "".join(f"Match LocalPort {port}\n{liar}" for port in ports)
     web = SshHost(new_machine(), tmp_path / "keys", settings)
     machine.wire(web.machine, ["10.0.0.1/24"], ["10.0.0.2/24"])
-    web.be_known(site)
+    web.add_to_known_hosts(site)
     common = {"host": "10.0.0.2", "priv": str(web.priv)}
     roster(site, **{f"p{port}": {**common, "port": port} for port in (22, *ports)})
     found = {

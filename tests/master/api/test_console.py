@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from support.api import API, URL, new_token
 from support.browser import console_page, go, inspect
-from support.site import append, failure, write
+from support.site import append, failed_login, write
 from support.waiting import until
 
 pytestmark = pytest.mark.backend("sqlite")
@@ -83,7 +83,7 @@ def test_from_a_drill_to_approval_release_and_report(site, machine, tmp_path):
         ):
             expect(page.locator(".timeline")).to_contain_text(words, use_inner_text=True)
 
-        append(log, *(failure("203.0.113.9", port, MARKUP) for port in range(4001, 4006)))
+        append(log, *(failed_login("203.0.113.9", port, MARKUP) for port in range(4001, 4006)))
         until(lambda: site.json("approval", "list"))
         site.run("web1", "firewall.block", "198.51.100.7", "duration=1h")
         go(page, "events", "Events")

@@ -9,7 +9,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from support.collectors import Hook
-from support.site import append, failure, write
+from support.site import append, failed_login, write
 from support.stand_in import LOSE_REPLY
 from support.ticket_services import JiraCloud, JiraDataCenter, PagerDuty, ServiceNow, Slack, TheHive
 from support.waiting import until
@@ -96,7 +96,7 @@ def test_a_ticket_tells_what_was_seen_and_done_and_how_to_undo_it(site, serve, t
         """
     )
     site.start_master(tickets=desk.settings).minion(beacons={"ssh_auth": {"file": str(log)}})
-    append(log, *(lines := [failure("203.0.113.9", port) for port in (1001, 1002)]))
+    append(log, *(lines := [failed_login("203.0.113.9", port) for port in (1001, 1002)]))
     text = until(lambda: desk.tickets)[0].text
     (lease,) = site.json("lease", "list")
     for part in (*lines, "firewall.block on web1: ok", f"ends at {lease['expires'][:19]}Z"):
