@@ -76,8 +76,10 @@ def backup(invocation: Invocation) -> int:
         draft_of(file) as draft,
     ):
         with draft.open("wb") as sealed:
-            encryption.seal(
-                content.plain, sealed, recipients or [encryption.lock(sealed, passphrase)]
+            encryption.encrypt(
+                content.plain,
+                sealed,
+                recipients or [encryption.write_passphrase_header(sealed, passphrase)],
             )
         move_into_place(draft, file)
     for path in content.left_out:
@@ -96,7 +98,7 @@ def _identities(args: argparse.Namespace, sealed: BinaryIO) -> list[Any]:
         way = "a passphrase, not --identity" if head else "--identity FILE, with its age key"
         raise Invalid(f"needs {way}")
     if head:
-        return encryption.unlock(head, _passphrase(args, is_new=False))
+        return encryption.open_passphrase_header(head, _passphrase(args, is_new=False))
     try:
         return encryption.parse_identities(read_text(args.identity))
     except Invalid as error:
@@ -109,7 +111,7 @@ def _open(args: argparse.Namespace, stack: ExitStack) -> tuple[tarfile.TarFile, 
     plain = stack.enter_context(tempfile.TemporaryFile(dir=scratch))  # noqa: SIM115
     try:
         with args.file.open("rb") as sealed:
-            encryption.unseal(sealed, plain, _identities(args, sealed))
+            encryption.decrypt(sealed, plain, _identities(args, sealed))
         plain.seek(0)
         tar = stack.enter_context(tarfile.open(fileobj=plain, mode="r:gz"))  # noqa: SIM115
         return tar, archive.read_manifest(tar)
@@ -167,7 +169,7 @@ def restore(invocation: Invocation) -> int:
             report: Data = {"taken": manifest.taken}
             line = f"{args.file} is whole, as of {manifest.taken}."
         else:
-            knowledge = access.Knowledge(args.revocations, args.nothing_revoked)
+            knowledge = access.RevocationSource(args.revocations, args.nothing_revoked)
             report = unpack.restore(tar, manifest, invocation.folder, adjust, knowledge)
             line = f"Restored {invocation.folder} and {report['store']}, as of {manifest.taken}."
             tell(_access_after_restore(report))

@@ -10,7 +10,6 @@ from sentinel.control.eventlog import log
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid, NoAnswer, Refused, brief
-from sentinel.model.events import master_event
 from sentinel.model.evidence import PIECE_BYTES, EvidenceMetadata, evidence_id
 from sentinel.model.names import derive_id
 from sentinel.model.units import format_time
@@ -73,7 +72,7 @@ def _remove(tx: Transaction, key: str) -> None:
 def _announce(tx: Transaction, what: str, minion: str, label: EvidenceMetadata, data: Data) -> None:
     tag = f"sentinel/evidence/{data['id']}/{what}"
     data = {**data, "id": minion, "evidence": data["id"]}
-    log.append(tx, master_event(tag, data, label.cause, id=derive_id(tag), origin=minion))
+    log.emit(tx, tag, data, label.cause, id=derive_id(tag), origin=minion)
 
 
 def _admit(tx: Transaction, key: str, minion: str, label: EvidenceMetadata, quota: int) -> None:

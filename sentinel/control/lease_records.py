@@ -19,7 +19,7 @@ _REMINDER_BYTES = 5 << 20
 _decode = msgspec.json.Decoder(Lease).decode
 
 
-def note(tx: Transaction, minion: str, record: LeaseRecord) -> str:
+def record_change(tx: Transaction, minion: str, record: LeaseRecord) -> str:
     """Returns the id of the event that tells of it."""
     lease = record.lease
     if tx.query("SELECT 1 FROM leases WHERE id = ? AND minion != ?", lease.id, minion):
@@ -67,7 +67,7 @@ def in_force(db: Reader, connected: Container[str]) -> list[tuple[str, Lease]]:
     ]
 
 
-def reminder(db: Reader, minion: str) -> list[Lease]:
+def leases_to_restore(db: Reader, minion: str) -> list[Lease]:
     """For a minion that has forgotten: those in force and the latest ended, to fit one message."""
     sql = "SELECT body FROM leases WHERE minion = ? ORDER BY ended, expires DESC LIMIT 20000"
     leases, size = [], 0
@@ -79,6 +79,4 @@ def reminder(db: Reader, minion: str) -> list[Lease]:
 
 
 def prune(store: Store, oldest: float) -> None:
-    if store.query("SELECT 1 FROM leases WHERE expires < ? LIMIT 1", oldest):
-        with store.transaction() as tx:
-            tx.execute("DELETE FROM leases WHERE expires < ?", oldest)
+    store.delete_where("leases", "expires < ?", oldest)

@@ -17,7 +17,7 @@ from sentinel.core.problems import (
 )
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid
-from sentinel.model.events import Event, master_event
+from sentinel.model.events import Event
 from sentinel.model.names import MASTER
 from sentinel.model.problems import Name, Problem
 from sentinel.model.values import printable
@@ -35,16 +35,11 @@ def report(store: Store, source: str, problems: Iterable[Problem]) -> None:
             _replace_on_master(tx, MASTER, stored(tx, MASTER, source), wanted)
 
 
-def report_in(tx: Transaction, source: str, problems: Iterable[Problem]) -> None:
-    """Like `report`, as part of a larger transaction."""
-    _replace_on_master(tx, MASTER, stored(tx, MASTER, source), keyed(source, problems))
-
-
 def report_tag(minion: str) -> str:
     return f"sentinel/minion/{minion}/problems"
 
 
-def take(tx: Transaction, event: Event) -> None:
+def store_report(tx: Transaction, event: Event) -> None:
     """Store a minion's report. Call it before the event joins the log."""
     try:
         reported = msgspec.convert(event.data, _Report).problems
@@ -66,4 +61,4 @@ def _replace_on_master(tx: Transaction, origin: str, before: Problems, wanted: P
         for source, key in sorted(these.keys() - others.keys()):
             data = OpenProblem(origin, source, 0, these[source, key]).view()
             del data["since"]
-            log.append(tx, master_event(f"sentinel/master/problem/{change}", data))
+            log.emit(tx, f"sentinel/master/problem/{change}", data)

@@ -10,7 +10,6 @@ from sentinel.control.eventlog import log
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store
 from sentinel.model.errors import SentinelError
-from sentinel.model.events import master_event
 from sentinel.model.units import format_time
 
 _LAST_WORD_SECONDS = 1.0
@@ -39,10 +38,9 @@ class Checkpoints:
     def _sign(self) -> None:
         with self._store.transaction() as tx:
             if _unsigned(tx) and (newest := chain.last(tx)):
-                signed_checkpoints.keep(
-                    tx, seal := signed_checkpoints.sign(self._keys, "checkpoint", newest)
-                )
-                log.append(tx, master_event(signed_checkpoints.CHECKPOINT_TAG, seal.view()))
+                seal = signed_checkpoints.sign(self._keys, "checkpoint", newest)
+                signed_checkpoints.keep(tx, seal)
+                log.emit(tx, signed_checkpoints.CHECKPOINT_TAG, seal.view())
 
     def close(self) -> None:
         """A stopped master leaves nothing unsigned, unless its store does not answer."""

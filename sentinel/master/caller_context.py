@@ -42,4 +42,4 @@ class CallerContext(BaseContext):
     def send_event(self, tag: str, data: Data) -> None:
         with self._store.transaction() as tx:
             event = master_event(parse_tag(tag), parse_data(data), self.job.cause)
-            log.append_given(tx, event)
+            log.append_external(tx, event)

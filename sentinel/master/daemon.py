@@ -28,7 +28,7 @@ from sentinel.master.intake.minion_sessions import MinionSessions
 from sentinel.master.intake.quotas import Quotas
 from sentinel.master.intake.syndic_sessions import RegionalPresence, SyndicSessions
 from sentinel.master.key_watch import KeyWatch
-from sentinel.master.leader_tasks import LeaderTasks, dismiss_idle_readers
+from sentinel.master.leader_tasks import LeaderTasks, remove_unused_cursors
 from sentinel.master.operations.server import OperationServer
 from sentinel.master.operations.services import Services
 from sentinel.master.operations.upstream import open_fleet
@@ -54,10 +54,10 @@ def running_master(
         keys, workers, council = MasterKeys(paths.keys), Workers(on_halt), None
         store.sealing_key = sealing_key(paths.keys, keys)
         if pulse := store.open_heartbeat():
-            from sentinel.master.cluster.membership import joined
+            from sentinel.master.cluster.membership import joined_cluster
 
-            council = stack.enter_context(joined(config, store, pulse, keys, on_halt))
-        revocations.follow(store, paths)
+            council = stack.enter_context(joined_cluster(config, store, pulse, keys, on_halt))
+        revocations.keep_file_in_step(store, paths)
         keyring = Keyring(store, settings.max_pending_keys)
         guards = MasterGuardReloader(config, store)
         exchange = MinionSessions(store, guards.protected, Quotas(store, settings.minion_quota))
@@ -116,7 +116,7 @@ def running_master(
             closing(LeaderTasks(services, rulebook, dispatch, keys, workers))
         )
         if is_owner := not council or council.claim():
-            dismiss_idle_readers(services)
+            remove_unused_cursors(services)
             duties.take_up()
         if council:
             council.start(workers, services, None if is_owner else duties.take_up)

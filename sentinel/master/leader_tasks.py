@@ -17,13 +17,13 @@ from sentinel.master.operations.services import Services
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.rule_distribution import RuleDistributor
 from sentinel.master.reactor.service import Reactor
-from sentinel.master.schedule import CentralScheduler, read_entries
+from sentinel.master.schedule import MasterScheduler, read_entries
 from sentinel.master.syndic import feed, uplink
 from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.orchestrate.service import Orchestrator
 
 
-def dismiss_idle_readers(services: Services) -> None:
+def remove_unused_cursors(services: Services) -> None:
     """Retention must not wait for a forwarder or a central master that is no longer set up."""
     remove_all_but(services.store, services.destinations().forwarders)
     if not services.config.settings.syndic_master:
@@ -97,7 +97,7 @@ class LeaderTasks:
         delivery_threads.start(self._store, self._services.destinations(), self._workers)
 
     def _keep_schedule(self) -> None:
-        scheduler = CentralScheduler(self._services.submitter, self._store, self._schedule)
+        scheduler = MasterScheduler(self._services.submitter, self._store, self._schedule)
         if self._schedule:
             self._workers.every("schedule", scheduler.pause, scheduler.step)
 

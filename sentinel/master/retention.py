@@ -22,7 +22,6 @@ from sentinel.core.store.database import Store
 from sentinel.master.reactor import verdicts, windows
 from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.errors import explain
-from sentinel.model.events import master_event
 from sentinel.model.problems import TRANSIENT_GRACE, Problem, problem
 from sentinel.model.values import normalise
 from sentinel.orchestrate import runs
@@ -83,13 +82,13 @@ class Retention:
             with contextlib.suppress(StoreError):
                 with self._store.transaction() as tx:
                     data = {"reason": normalise(self._trouble)}
-                    eventlog.append(tx, master_event("sentinel/master/pruning/failed", data))
+                    eventlog.emit(tx, "sentinel/master/pruning/failed", data)
                 self._alerted = True
 
     def _prune(self) -> None:
         store, settings, now = self._store, self._settings, time.time()
         retention.prune(store, now - settings.keep_events, settings.keep_events_size)
-        outbox.prune(store, max(now - settings.keep_jobs_seconds, retention.reach(store)))
+        outbox.prune(store, max(now - settings.keep_jobs_seconds, retention.oldest_kept(store)))
         if time.monotonic() >= self._thorough_due:
             self._thorough_due = time.monotonic() + _THOROUGH_INTERVAL
             windows.prune(store, settings.reactor_max_keys)
@@ -97,7 +96,7 @@ class Retention:
             runs.prune(store, now - settings.keep_events)
             evidence_store.prune(store, settings.keep_evidence)
             approvals.prune(store, now - settings.keep_events)
-            verdicts.prune(store, max(now - settings.keep_events, retention.reach(store)))
+            verdicts.prune(store, max(now - settings.keep_events, retention.oldest_kept(store)))
             budgets.prune(store)
             familiar_addresses.prune(store)
             compliance.prune(store, now - settings.keep_audit)

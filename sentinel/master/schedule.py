@@ -15,7 +15,7 @@ from sentinel.core.schedule.timing import Now, Timer
 from sentinel.core.store.connection import Reader, StoreError
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Place, SentinelError, explain
-from sentinel.model.events import NO_CAUSE, master_event
+from sentinel.model.events import NO_CAUSE
 from sentinel.model.jobs import Request
 from sentinel.model.principal import ADMIN, Principal
 from sentinel.model.values import normalise, to_json
@@ -45,11 +45,10 @@ def _stored(db: Reader) -> dict[str, tuple[Timer, str]]:
 
 
 def _keep(tx: Transaction, name: str, timer: Timer, jid: str) -> None:
-    tx.execute("DELETE FROM timers WHERE name = ?", name)
-    tx.execute("INSERT INTO timers VALUES (?, ?, ?)", name, to_json(timer), jid)
+    tx.upsert("timers", {"name": name}, timer=to_json(timer), jid=jid)
 
 
-class CentralScheduler:
+class MasterScheduler:
     def __init__(
         self, submitter: Submitter, store: Store, entries: dict[str, ScheduledJob]
     ) -> None:
@@ -102,10 +101,8 @@ class CentralScheduler:
 
     def _submit(self, tx: Transaction, name: str, entry: ScheduledJob) -> str:
         request = Request("runner", entry.function, entry.args, entry.kwargs)
-        principal, ttl = (
-            Principal(f"schedule:{name}", (ADMIN,)),
-            self._submitter.fleet.settings.job_ttl,
-        )
+        principal = Principal(f"schedule:{name}", (ADMIN,))
+        ttl = self._submitter.fleet.settings.job_ttl
         try:
             return self._submitter.submit(tx, principal, NO_CAUSE, request, ttl=ttl).jid
         except StoreError:
@@ -118,4 +115,4 @@ class CentralScheduler:
 
 def _announce(tx: Transaction, name: str, word: str, **data: str) -> None:
     tag = f"sentinel/master/schedule/{name}/{word}"
-    eventlog.append(tx, master_event(tag, {"schedule": name, **data}))
+    eventlog.emit(tx, tag, {"schedule": name, **data})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sentinel.control.jobs.approval_queue import Automatic
+from sentinel.control.jobs.approval_queue import RuleContext
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Transaction
@@ -93,7 +93,7 @@ class RunTransaction:
             jid=jid,
             minions=minions,
             merge=False,
-            automatic=Automatic(self.run.age, budgeted=not undo, evidence=self.run.evidence),
+            automatic=RuleContext(self.run.age, budgeted=not undo, evidence=self.run.evidence),
         )
 
     def kill(self, jid: str) -> None:

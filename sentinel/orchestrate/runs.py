@@ -9,7 +9,7 @@ from sentinel.control.eventlog import log
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, brief
-from sentinel.model.events import Cause, master_event
+from sentinel.model.events import Cause
 from sentinel.model.limits import TriggerEvidence
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_json
@@ -187,7 +187,7 @@ def announce(tx: Transaction, run: Run, what: str, *, key: str = "", **data: obj
     """`key` tells apart the events that share a tag."""
     tag = f"sentinel/playbook/{run.id}/{what}"
     about = {"run": run.id, "playbook": run.name, "rule": run.cause.rule, **data}
-    log.append(tx, master_event(tag, about, run.cause, id=derive_id(tag + key)))
+    log.emit(tx, tag, about, run.cause, id=derive_id(tag + key))
 
 
 def begin(tx: Transaction, run: Run) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 from sentinel.control.findings import finding_store, imports
 from sentinel.control.findings.formats import read_report
-from sentinel.control.findings.host_matching import Directory
+from sentinel.control.findings.host_matching import HostDirectory
 from sentinel.model.names import new_id
 
 
@@ -22,7 +22,7 @@ def load(store, text, source="scans"):
             imports.stage(tx, key, number, page)
         imports.seal(tx, key, len(pages), imports.Progress("root", source, False, None))
     while not (outcome := imports.outcome(store, key)):
-        imports.advance(store, Directory([]), {})
+        imports.advance(store, HostDirectory([]), {})
     return Counter({key: value for key, value in outcome.items() if isinstance(value, int)})
 
 

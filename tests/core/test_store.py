@@ -86,7 +86,7 @@ def test_a_cursor_has_one_owner(store):
     with store.transaction() as tx:
         moves = [earlier.advance(tx, 0, 5), later.advance(tx, 0, 7), later.advance(tx, 0, 9)]
     assert (moves, later.stored(store)) == ([False, True, False], 7)
-    with pytest.raises(cursors.Fenced):
+    with pytest.raises(cursors.CursorTaken):
         earlier.stored(store)
 
 

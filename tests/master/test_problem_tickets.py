@@ -41,7 +41,7 @@ class Master:
 
     def take(self, event):
         with self.store.transaction() as tx:
-            problems.take(tx, event)
+            problems.store_report(tx, event)
             log.append(tx, event)
         return event
 

@@ -17,7 +17,7 @@ def name_of(uid: int) -> str:
         return f"uid {uid}"
 
 
-def person_behind(pid: int, otherwise: str | None) -> str | None:
+def login_user_of(pid: int, otherwise: str | None) -> str | None:
     """Who logged in, which the kernel keeps through sudo; with no login, sudo's own word."""
     with contextlib.suppress(OSError, ValueError):
         if (login := int(Path(f"/proc/{pid}/loginuid").read_text())) != _NO_LOGIN:

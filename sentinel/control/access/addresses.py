@@ -19,12 +19,8 @@ def keep(tx: Transaction, minion: str, address: Address | None) -> None:
     """Writes only a change, and nothing for a key that was deleted since the minion connected."""
     accepted = "SELECT 1 FROM keys WHERE minion = ? AND state = 'accepted'"
     if address and has_changed(tx, minion, address) and tx.query(accepted, minion):
-        tx.execute(
-            "INSERT INTO minion_addresses VALUES (?, ?, ?) "
-            "ON CONFLICT (minion) DO UPDATE SET address = excluded.address, key = excluded.key",
-            minion,
-            str(address),
-            address_key(address),
+        tx.upsert(
+            "minion_addresses", {"minion": minion}, address=str(address), key=address_key(address)
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from sentinel.control.access import accounts, salt_acl
-from sentinel.control.access.roles import UNNAMED, Call, Right, Role, read_roles
+from sentinel.control.access.roles import IMPLICIT_ROLES, Call, Right, Role, read_roles
 from sentinel.core.config.settings import MasterSettings
 from sentinel.model.errors import Invalid, Refused, brief, suggest
 from sentinel.model.principal import ADMIN, CENTRAL, CENTRAL_ROLE, INTERNAL, UNBOUND_RULE, Principal
@@ -18,7 +18,7 @@ class Authorizer:
     def __init__(self, settings: MasterSettings, resolve: Callable[[str], Collection[str]]) -> None:
         """`resolve` gives the minions that a compound target names."""
         self._named, self._acl = read_roles(settings), salt_acl.read_acl(settings)
-        self._roles = self._named | self._acl | UNNAMED
+        self._roles = self._named | self._acl | IMPLICIT_ROLES
         self._blacklist, self._sudo_acl = salt_acl.read_blacklist(settings), settings.sudo_acl
         self._resolve = resolve
         self._members = [(m, name) for name, role in self._named.items() for m in role.members]
@@ -50,10 +50,8 @@ class Authorizer:
         is_admin = uid in (0, os.geteuid())
         # Where it matters who that is, one who cannot be told is not taken for root.
         unknown = "(unknown)" if self._sudo_acl else None
-        if (
-            is_admin
-            and (person := accounts.person_behind(pid or os.getpid(), unknown) or name) != name
-        ):
+        person = accounts.login_user_of(pid or os.getpid(), unknown) if is_admin else None
+        if person and person != name:
             name, listed, is_admin = person, f"sudo_{person}", not self._sudo_acl
         if self._blacklist.has_user(listed):
             return Principal(name, ())
@@ -65,7 +63,8 @@ class Authorizer:
 
     def of_identity(self, name: str, groups: Iterable[str]) -> Principal:
         """Someone whom an identity provider vouches for."""
-        names = [name] * (not name.startswith("%")) + [f"%{each}" for each in groups]
+        names = [] if name.startswith("%") else [name]
+        names += [f"%{each}" for each in groups]
         roles = [] if self._blacklist.has_user(name) else self._roles_of("oidc:", names)
         return Principal(name, tuple(roles))
 
@@ -118,4 +117,4 @@ class Authorizer:
         if not minions or None in scopes:
             return ""
         left = sorted(set(minions).difference(*(self._resolve(str(each)) for each in set(scopes))))
-        return "".join(left[:1]) + f" and {len(left) - 1} more" * (len(left) > 1)
+        return f"{left[0]} and {len(left) - 1} more" if len(left) > 1 else "".join(left)

@@ -18,7 +18,6 @@ from sentinel.core.store.database import Store
 from sentinel.core.targeting import glob_matcher
 from sentinel.model.certificates import MAX_NAMES, alternative_names, names_in, subject
 from sentinel.model.errors import Invalid, Refused
-from sentinel.model.events import master_event
 from sentinel.model.hostnames import allows
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
@@ -103,4 +102,4 @@ class CertificateIssuer:
 
 def _tell(store: Store, ending: str, data: Data) -> None:
     with store.transaction() as tx:
-        log.append(tx, master_event(f"sentinel/master/certificate{ending}", data))
+        log.emit(tx, f"sentinel/master/certificate{ending}", data)

@@ -11,7 +11,7 @@ from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid, NoAnswer, brief
-from sentinel.model.events import NO_CAUSE, Cause, master_event
+from sentinel.model.events import NO_CAUSE, Cause
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
 
@@ -80,7 +80,7 @@ def _invite(
     with store.transaction() as tx:
         tx.execute("DELETE FROM invitations WHERE expires <= ? OR digest = ?", now, digest)
         tx.execute("INSERT INTO invitations VALUES (?, ?, ?, ?, ?)", *invitation)
-        log.append(tx, master_event("sentinel/master/invitation/made", invitation.view(), cause))
+        log.emit(tx, "sentinel/master/invitation/made", invitation.view(), cause)
     return invitation
 
 
@@ -93,5 +93,5 @@ def withdraw(store: Store, name: str, by: str, cause: Cause = NO_CAUSE) -> Data:
             )
         spend(tx, invitation)
         data = {**invitation.view(), "user": by}
-        log.append(tx, master_event("sentinel/master/invitation/withdrawn", data, cause))
+        log.emit(tx, "sentinel/master/invitation/withdrawn", data, cause)
     return data

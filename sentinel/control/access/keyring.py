@@ -11,7 +11,7 @@ from sentinel.control.eventlog import log as eventlog
 from sentinel.core.store.connection import Reader, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.targeting import glob_matcher
-from sentinel.model.events import NO_CAUSE, Cause, master_event
+from sentinel.model.events import NO_CAUSE, Cause
 from sentinel.model.keys import ACTS_ON, ROTATION_PAUSE, KeyAct, KeyState, MasterAct
 from sentinel.model.values import Data
 
@@ -105,7 +105,7 @@ class Keyring:
         tx.execute("DELETE FROM keys WHERE public = ?", key.public)
         tx.execute("INSERT INTO keys (minion, public, state) VALUES (?, ?, ?)", *key)
         _apply(tx, "accept", key)
-        eventlog.append(tx, master_event("sentinel/key", _event_data(key, "accept") | how))
+        eventlog.emit(tx, "sentinel/key", _event_data(key, "accept") | how)
         self._note_change(tx, key.minion)
 
     def _rotate(self, key: Key, previous: bytes) -> Answer:
@@ -126,7 +126,7 @@ class Keyring:
                 return "denied"
             revocations.record(tx, "rotated", previous.hex(), key.public)
             data = {**_event_data(key, "rotate"), "previous": fingerprint(previous)}
-            eventlog.append(tx, master_event("sentinel/key", data))
+            eventlog.emit(tx, "sentinel/key", data)
             self._note_change(tx, key.minion)
         return "accepted"
 
@@ -144,7 +144,7 @@ class Keyring:
             key = Key(minion, public.hex(), state)
             tx.execute("INSERT INTO keys (minion, public, state) VALUES (?, ?, ?)", *key)
             act = "denied" if state == "denied" else "pend"
-            eventlog.append(tx, master_event("sentinel/auth", _event_data(key, act)))
+            eventlog.emit(tx, "sentinel/auth", _event_data(key, act))
         log.info("%s offers a new key, which is %s", minion, state)
         return state
 
@@ -165,7 +165,7 @@ class Keyring:
         """Before the master's own keys change, so that no crash can hide that they did."""
         with self._store.transaction() as tx:
             data = {"act": act, "fingerprint": finger, "user": by}
-            eventlog.append(tx, master_event("sentinel/master/key", data, cause))
+            eventlog.emit(tx, "sentinel/master/key", data, cause)
 
     def candidates(self, act: KeyAct, pattern: str, also: list[KeyState]) -> list[Key]:
         return [key for key in self.matching(pattern) if key.state in (*ACTS_ON[act], *also)]
@@ -179,7 +179,7 @@ class Keyring:
                     key = next(iter(now), key)  # noqa: PLW2901
                 _apply(tx, act, key)
                 data = {**_event_data(key, act), "user": by}
-                eventlog.append(tx, master_event("sentinel/key", data, cause))
+                eventlog.emit(tx, "sentinel/key", data, cause)
             self._note_change(tx, *(key.minion for key in keys))
 
 

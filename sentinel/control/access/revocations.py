@@ -93,7 +93,7 @@ def read(file: Path) -> tuple[list[Revocation], bool]:
     return found, is_whole
 
 
-def continues(db: Reader, listed: list[Revocation]) -> bool:
+def is_complete_for(db: Reader, listed: list[Revocation]) -> bool:
     """Whether the list has all of this store's rows, and all that followed them."""
     stored = {each.id for each in _stored(db).values()}
     has_gap = any(each.kind == "gap" and each.id not in stored for each in listed)
@@ -112,7 +112,7 @@ def _apply(tx: Transaction, revocation: Revocation) -> int:
     return tx.execute(_STATEMENTS[kind], subject) if kind in _STATEMENTS else 0
 
 
-def catch_up(tx: Transaction, listed: list[Revocation]) -> int:
+def apply_missing(tx: Transaction, listed: list[Revocation]) -> int:
     """Apply those that the store lacks. Returns how many of them changed something."""
     stored, changed = {each.id for each in _stored(tx).values()}, 0
     missing = list({each.id: each for each in listed if each.id not in stored}.values())
@@ -122,7 +122,7 @@ def catch_up(tx: Transaction, listed: list[Revocation]) -> int:
         if each.kind == "rotated" or reinstated.get(each.subject, -1) < n:
             changed += _apply(tx, each)
     if changed:
-        entries.note(tx, "revocations.reapplied", {"count": changed}, user="master")
+        entries.record(tx, "revocations.reapplied", {"count": changed}, user="master")
     return changed
 
 
@@ -169,7 +169,7 @@ class _Copy:
         self._written = max(rows, default=self._written)
 
 
-def follow(store: Store, paths: Paths) -> None:
+def keep_file_in_step(store: Store, paths: Paths) -> None:
     """Bring the store and the file up to date with each other, and keep the file so.
 
     Call it before any key or token is read from the store.
@@ -181,7 +181,7 @@ def follow(store: Store, paths: Paths) -> None:
         with store.transaction() as tx:
             if not _stored(tx):
                 record(tx, "start", "")
-            if changed := catch_up(tx, listed):
+            if changed := apply_missing(tx, listed):
                 log.warning("the store lacked %d later revocation(s), now applied again", changed)
         stored = _stored(store)
     is_current = is_whole and listed == list(stored.values())

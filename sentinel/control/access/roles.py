@@ -101,7 +101,7 @@ BUILT_IN = {
     ),
     ADMIN: Role(get_args(Right), _EVERYTHING),
 }
-UNNAMED = {
+IMPLICIT_ROLES = {
     INTERNAL: Role((), _EVERYTHING),
     UNBOUND_RULE: Role((), _EVERYTHING),
     CENTRAL_ROLE: Role(

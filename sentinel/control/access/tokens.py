@@ -59,7 +59,7 @@ def create(
     tx.execute(
         "INSERT INTO tokens VALUES (?, ?, ?, ?)", id, _hash(secret), token.expires, to_json(token)
     )
-    entries.note(tx, "token.created", token.view(), user=by)
+    entries.record(tx, "token.created", token.view(), user=by)
     return token, secret
 
 
@@ -85,11 +85,9 @@ def revoke(tx: Transaction, which: str, *, by: str) -> list[Token]:
     for token in found:
         tx.execute("DELETE FROM tokens WHERE id = ?", token.id)
         revocations.record(tx, "token", token.id)
-        entries.note(tx, "token.revoked", token.view(), user=by)
+        entries.record(tx, "token.revoked", token.view(), user=by)
     return found
 
 
 def prune(store: Store) -> None:
-    if store.query("SELECT 1 FROM tokens WHERE expires < ? LIMIT 1", now := time.time()):
-        with store.transaction() as tx:
-            tx.execute("DELETE FROM tokens WHERE expires < ?", now)
+    store.delete_where("tokens", "expires < ?", time.time())

@@ -22,7 +22,7 @@ def _known(db: Reader, kind: Kind) -> dict[str, Data]:
     return {name: msgspec.json.decode(body) for name, body in rows}
 
 
-def note_changes(store: Store, kind: Kind, current: Mapping[str, Data]) -> None:
+def record_changes(store: Store, kind: Kind, current: Mapping[str, Data]) -> None:
     """`current` has, by name, the `version` and whatever else decides what each does."""
     if _known(store, kind) == current:
         return
@@ -35,7 +35,7 @@ def note_changes(store: Store, kind: Kind, current: Mapping[str, Data]) -> None:
             tx.execute("DELETE FROM audit_content WHERE kind = ? AND name = ?", kind, name)
             if after:
                 tx.execute("INSERT INTO audit_content VALUES (?, ?, ?)", kind, name, to_json(after))
-            entries.note(
+            entries.record(
                 tx,
                 f"{kind}.{'changed' if before and after else 'added' if after else 'removed'}",
                 {"name": name, "before": before, "after": after},
@@ -57,7 +57,7 @@ class PlaybookWatch:
     def step(self) -> None:
         if self._is_behind or self._changes.settled():
             self._is_behind = True
-            note_changes(self._store, "playbook", self._read())
+            record_changes(self._store, "playbook", self._read())
             self._is_behind = False
 
     def _read(self) -> dict[str, Data]:

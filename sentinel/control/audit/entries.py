@@ -100,7 +100,7 @@ def _entry(kind: str, event: Event) -> Entry:
     )
 
 
-def note_events(
+def record_events(
     tx: Transaction, events: list[Event], find: Callable[[Sequence[str]], list[Event]]
 ) -> None:
     """For events that are new to the log. `find` gives stored ones by id."""
@@ -126,7 +126,7 @@ def note_events(
         chain.append(tx, entry)
 
 
-def note(
+def record(
     tx: Transaction,
     kind: str,
     data: Data,

@@ -27,9 +27,8 @@ def prune(store: Store, keys: MasterKeys, oldest: float) -> None:
                     break
                 seq, digest, latest = link.seq, link.hash, max(latest, entry.time)
             tx.execute("DELETE FROM audit WHERE seq <= ?", seq)
-            signed_checkpoints.keep(
-                tx, signed_checkpoints.sign(keys, "start", chain.Link(seq, "", digest), latest)
-            )
+            start = signed_checkpoints.sign(keys, "start", chain.Link(seq, "", digest), latest)
+            signed_checkpoints.keep(tx, start)
 
 
 def _is_due(store: Store, cutoff: str) -> bool:

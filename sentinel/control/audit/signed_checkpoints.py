@@ -70,9 +70,4 @@ def stored(db: Reader, purpose: Purpose) -> Checkpoint | None:
 
 
 def keep(tx: Transaction, seal: Checkpoint) -> None:
-    tx.execute(
-        "INSERT INTO audit_seals VALUES (?, ?) "
-        "ON CONFLICT (purpose) DO UPDATE SET body = excluded.body",
-        seal.purpose,
-        to_json(seal),
-    )
+    tx.upsert("audit_seals", {"purpose": seal.purpose}, body=to_json(seal))

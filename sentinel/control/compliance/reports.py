@@ -11,7 +11,7 @@ from sentinel.core.store.connection import scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.compliance import MAX_CONTROLS, ComplianceReport, ControlResult
 from sentinel.model.errors import Invalid
-from sentinel.model.events import Cause, Event, master_event
+from sentinel.model.events import Cause, Event
 from sentinel.model.names import derive_id
 from sentinel.model.values import printable, to_json
 
@@ -34,7 +34,7 @@ def _read(event: Event) -> ComplianceReport:
     return report
 
 
-def take(tx: Transaction, event: Event) -> list[str]:
+def store_report(tx: Transaction, event: Event) -> list[str]:
     """Call it before the event joins the log. It writes nothing if it raises.
 
     Returns the ids of the events that it adds.
@@ -92,7 +92,7 @@ def _announce(tx: Transaction, event: Event, what: str, findings: list[ControlRe
     details = {each.control: each.detail for each in findings}
     data = {"id": event.origin, "controls": list(details), "details": details}
     id = derive_id(tag, event.id)
-    log.append(tx, master_event(tag, data, cause, id=id, origin=event.origin))
+    log.emit(tx, tag, data, cause, id=id, origin=event.origin)
     return id
 
 
@@ -102,7 +102,5 @@ def notice_ids(report: str) -> list[str]:
 
 
 def prune(store: Store, before: float) -> None:
-    for table, column in (("compliance_history", "time"), ("compliance_results", "checked")):
-        if store.query(f"SELECT 1 FROM {table} WHERE {column} < ? LIMIT 1", before):
-            with store.transaction() as tx:
-                tx.execute(f"DELETE FROM {table} WHERE {column} < ?", before)
+    store.delete_where("compliance_history", "time < ?", before)
+    store.delete_where("compliance_results", "checked < ?", before)

@@ -8,7 +8,6 @@ from sentinel.control.eventlog import log
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Refused
-from sentinel.model.events import master_event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
 
@@ -34,7 +33,7 @@ _decode = msgspec.json.Decoder(Waiver).decode
 
 
 def _announce(tx: Transaction, what: str, data: Data) -> None:
-    log.append(tx, master_event(f"sentinel/master/waiver/{what}", data))
+    log.emit(tx, f"sentinel/master/waiver/{what}", data)
 
 
 def in_force(db: Reader) -> list[Waiver]:

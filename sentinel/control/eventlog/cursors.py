@@ -7,7 +7,7 @@ from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Halt
 
 
-class Fenced(Halt):
+class CursorTaken(Halt):
     """Someone else has claimed the cursor since."""
 
     restart = True
@@ -32,7 +32,7 @@ class Cursor(NamedTuple):
     def stored(self, db: Reader) -> int:
         sql = "SELECT position FROM cursors WHERE name = ? AND token = ?"
         if not (rows := db.query(sql, self.name, self.token)):
-            raise Fenced(f"another master has taken over the store's {self.name} cursor")
+            raise CursorTaken(f"another master has taken over the store's {self.name} cursor")
         return int(rows[0][0])
 
 

@@ -35,7 +35,8 @@ def _terms(event: Event) -> Iterator[str]:
     parts = event.tag.split("/")
     yield from tag_terms(parts[:_MAX_PARTS])
     # Its other parts are not indexed, so every search by tag must look at it.
-    yield from [term("tag", "/")] * (len(parts) > _MAX_PARTS)
+    if len(parts) > _MAX_PARTS:
+        yield term("tag", "/")
     yield term("origin", event.origin)
     yield from (term("address", each) for each in addresses_of(event))
 

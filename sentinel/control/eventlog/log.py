@@ -15,8 +15,9 @@ from sentinel.core.store.connection import Reader, Row, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.errors import Refused, brief
-from sentinel.model.events import Event
+from sentinel.model.events import NO_CAUSE, Cause, Event, master_event
 from sentinel.model.names import MASTER
+from sentinel.model.values import Data
 
 TOPIC = "events"
 
@@ -41,7 +42,20 @@ def append(tx: Transaction, event: Event) -> None:
     _defer(tx, event, is_own=True)
 
 
-def append_given(tx: Transaction, event: Event) -> None:
+def emit(
+    tx: Transaction,
+    tag: str,
+    data: Data,
+    cause: Cause = NO_CAUSE,
+    *,
+    id: str | None = None,
+    origin: str = MASTER,
+) -> None:
+    """Add one of the master's own events. With a fixed `id`, adding it again does nothing."""
+    append(tx, master_event(tag, data, cause, id=id, origin=origin))
+
+
+def append_external(tx: Transaction, event: Event) -> None:
     """For an event whose tag a user or a rule chose: whatever it looks like, it is not audited."""
     if event.tag.startswith("sentinel/audit/"):
         hint = "use a tag outside sentinel/audit/"
@@ -83,7 +97,7 @@ def _write(tx: Transaction, events: list[tuple[Event, bytes, bool]]) -> None:
         tx.insert_many("events", _COLUMNS, caused)
         set_counter(tx, "log head", position)
         tx.notify(TOPIC)
-        entries.note_events(tx, own, partial(by_id, tx))
+        entries.record_events(tx, own, partial(by_id, tx))
 
 
 def head(db: Reader) -> int:
@@ -124,7 +138,7 @@ def read_ending_in(db: Reader, after: int, ending: str) -> Page:
     return Page([_event(row) for row in rows], rows[-1][0] if rows else after)
 
 
-def read_placed(db: Reader, after: int) -> list[tuple[int, Event]]:
+def read_with_positions(db: Reader, after: int) -> list[tuple[int, Event]]:
     """The same events, each with its position."""
     return [(row[0], _event(row)) for row in _rows_after(db, after)]
 

@@ -5,7 +5,6 @@ from sentinel.control.eventlog.index import STRETCH
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import set_counter
-from sentinel.model.events import master_event
 
 #: Each transaction removes at most this much, so that intake never waits long.
 _STEP_BYTES = 4 << 20
@@ -24,13 +23,13 @@ def prune(store: Store, oldest: float, size: int) -> None:
                 unread = "SELECT COUNT(*) FROM events WHERE position > ? AND position <= ?"
                 if missed := scalar(tx, unread, position, end):
                     data = {"cursor": name, "events": missed, "reason": "keep_events_size"}
-                    log.append(tx, master_event("sentinel/master/lost", data))
+                    log.emit(tx, "sentinel/master/lost", data)
             tx.execute("DELETE FROM events WHERE position <= ?", end)
             tx.execute("DELETE FROM event_terms WHERE stretch < ?", end // STRETCH)
             set_counter(tx, "log tail", end)
 
 
-def reach(db: Reader) -> float:
+def oldest_kept(db: Reader) -> float:
     """When the oldest event still kept was received; 0 while none has been removed."""
     if not log.tail(db):
         return 0

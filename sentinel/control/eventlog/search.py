@@ -38,10 +38,11 @@ class Query(NamedTuple):
         for each in index.tag_terms(part for part in parts if not is_glob(part)):
             yield [each, index.term("tag", "/")]
         for kind, value in (("origin", self.origin), ("address", self.address)):
-            yield from [[index.term(kind, value)]] if value else ()
+            if value:
+                yield [index.term(kind, value)]
 
 
-class Found(NamedTuple):
+class SearchPage(NamedTuple):
     events: list[Event]
     #: Where to go on from; None at the end.
     before: int | None
@@ -77,7 +78,7 @@ def find(
     start: int = 0,
     before: int | None = None,
     also: Callable[[Event], bool] = bool,
-) -> Found:
+) -> SearchPage:
     matches, events, looked, size = query.matcher(), list[Event](), 0, 0
     end = min(log.head(db) + 1, 1 << 62 if before is None else before)
     for low, high in _places(db, query, max(start, log.tail(db)), end):
@@ -86,7 +87,7 @@ def find(
             if matches(event) and also(event):
                 events.append(event)
                 if len(events) == limit:
-                    return Found(events, position)
+                    return SearchPage(events, position)
         if looked >= MAX_LOOKED_AT or (size := size + high - low) >= _MAX_BYTES:
-            return Found(events, low)
-    return Found(events, None)
+            return SearchPage(events, low)
+    return SearchPage(events, None)

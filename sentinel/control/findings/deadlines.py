@@ -6,7 +6,6 @@ from sentinel.control.eventlog import log
 from sentinel.control.findings import imports
 from sentinel.control.findings.values import SEVERITIES
 from sentinel.core.store.database import Store, Transaction
-from sentinel.model.events import master_event
 from sentinel.model.values import Data
 
 #: How often an overdue finding is told again.
@@ -30,7 +29,7 @@ def _announce(tx: Transaction, what: str, condition: str, now: float) -> None:
             for rank, severity in enumerate(SEVERITIES[:-1])
         }
         data["findings"] = sum(count for _, _, count in some)
-        log.append(tx, master_event(f"sentinel/vuln/{what}", data))
+        log.emit(tx, f"sentinel/vuln/{what}", data)
 
 
 def announce(store: Store) -> None:

@@ -27,7 +27,7 @@ _STATES = {
 }
 
 
-class Stored(NamedTuple):
+class StoredFinding(NamedTuple):
     id: str
     source: str
     host: str
@@ -71,10 +71,10 @@ class Stored(NamedTuple):
         }
 
 
-COLUMNS = ", ".join(Stored._fields)
+COLUMNS = ", ".join(StoredFinding._fields)
 
 
-class Choice(msgspec.Struct, kw_only=True):
+class FindingFilter(msgspec.Struct, kw_only=True):
     """Findings that fit all of these."""
 
     id: Text | None = None
@@ -94,7 +94,7 @@ class Choice(msgspec.Struct, kw_only=True):
     def where(self, state: State) -> tuple[str, list[Any]]:
         host = self.host or ""
         terms: list[tuple[object, str, list[Any]]] = [
-            (True, _STATES[state], [time.time()] * (state == "overdue")),
+            (True, _STATES[state], [time.time()] if state == "overdue" else []),
             (self.id, "id = ?", [self.id]),
             (self.cve, "' ' || cves || ' ' LIKE ?", [f"% {(self.cve or '').upper()} %"]),
             (host, "(minion = ? OR host = ? OR name = ?)", [host, host, host.lower()]),
@@ -105,13 +105,16 @@ class Choice(msgspec.Struct, kw_only=True):
         return " AND ".join(sql for _, sql, _ in given), [v for *_, values in given for v in values]
 
 
-def select(db: Reader, where: str, *params: object) -> list[Stored]:
+def select(db: Reader, where: str, *params: object) -> list[StoredFinding]:
     return [
-        Stored(*row) for row in db.query(f"SELECT {COLUMNS} FROM findings WHERE {where}", *params)
+        StoredFinding(*row)
+        for row in db.query(f"SELECT {COLUMNS} FROM findings WHERE {where}", *params)
     ]
 
 
-def page(db: Reader, choice: Choice, state: State, after: str | None, limit: int) -> list[Stored]:
+def page(
+    db: Reader, choice: FindingFilter, state: State, after: str | None, limit: int
+) -> list[StoredFinding]:
     """The worst first. `after` is the id of the last one on the page before."""
     where, params = choice.where(state)
     if after:
@@ -128,7 +131,7 @@ def summary(db: Reader) -> Data:
     counts: Data = {each: ranks.get(rank, 0) for rank, each in enumerate(SEVERITIES)}
     states: tuple[State, ...] = ("overdue", "unmatched", "accepted", "fixed")
     for state in states:
-        where, params = Choice().where(state)
+        where, params = FindingFilter().where(state)
         counts[state] = db.query(f"SELECT COUNT(*) FROM findings WHERE {where}", *params)[0][0]
     return counts
 

@@ -35,9 +35,11 @@ def _listed(data: Data, key: str) -> list[str]:
     return list(map(_spelling, value[:_MAX_CLAIMS] if isinstance(value, list) else [value]))
 
 
-class Directory:
+class HostDirectory:
     def __init__(self, minions: Iterable[Subject]) -> None:
-        self._labelled, self._ids, self._claimed = (defaultdict[str, set[str]](set) for _ in "123")
+        self._labelled = defaultdict[str, set[str]](set)
+        self._ids = defaultdict[str, set[str]](set)
+        self._claimed = defaultdict[str, set[str]](set)
         for minion in minions:
             self._ids[_spelling(minion.id)].add(minion.id)
             for each in _listed(minion.labels, LABEL):

@@ -12,13 +12,12 @@ import msgspec
 from msgspec.structs import replace
 
 from sentinel.control.eventlog import log
-from sentinel.control.findings.host_matching import Directory
+from sentinel.control.findings.host_matching import HostDirectory
 from sentinel.control.findings.merge import Merge
 from sentinel.control.findings.values import DEPTHS, Host, Page, Scanned
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid
-from sentinel.model.events import master_event
 from sentinel.model.values import Data, to_json
 
 _MAX_LISTED = 1000
@@ -115,7 +114,7 @@ def _merge_for_minion(tx: Transaction, key: str, progress: Progress, merge: Merg
 
 
 def _merge_page(
-    tx: Transaction, key: str, progress: Progress, merge: Merge, directory: Directory
+    tx: Transaction, key: str, progress: Progress, merge: Merge, directory: HostDirectory
 ) -> bool:
     by_label = defaultdict(list)
     for scanned in _take_pages(tx, key):
@@ -129,7 +128,7 @@ def _merge_page(
     return bool(by_label)
 
 
-def advance(store: Store, directory: Directory, deadlines: Mapping[str, float]) -> None:
+def advance(store: Store, directory: HostDirectory, deadlines: Mapping[str, float]) -> None:
     """One step of the oldest import that is under way."""
     oldest = "SELECT id, progress FROM finding_imports WHERE ended IS NULL ORDER BY sealed LIMIT 1"
     with store.transaction() as tx:
@@ -146,7 +145,7 @@ def advance(store: Store, directory: Directory, deadlines: Mapping[str, float]) 
             tx.execute(sql, to_json(progress), None if goes_on else time.time(), key)
             if not goes_on and progress.counts.keys() & {"new", "changed", "fixed"}:
                 data = {"user": progress.user, **progress.totals()}
-                log.append(tx, master_event("sentinel/vuln/imported", data))
+                log.emit(tx, "sentinel/vuln/imported", data)
 
 
 def prune(tx: Transaction) -> None:

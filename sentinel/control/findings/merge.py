@@ -8,17 +8,16 @@ from msgspec.structs import replace
 
 from sentinel.control.eventlog import log
 from sentinel.control.findings import finding_store, scans
-from sentinel.control.findings.finding_store import Stored
+from sentinel.control.findings.finding_store import StoredFinding
 from sentinel.control.findings.values import DEPTHS, SEVERITIES, Depth, Finding, Scanned
 from sentinel.core.store.database import Transaction
-from sentinel.model.events import master_event
 from sentinel.model.names import derive_id
 
 _WRITE = (
     f"INSERT INTO findings ({finding_store.COLUMNS}) "
-    f"VALUES ({','.join('?' * len(Stored._fields))}) "
+    f"VALUES ({','.join('?' * len(StoredFinding._fields))}) "
     "ON CONFLICT (id) DO UPDATE SET "
-    + ", ".join(f"{column} = excluded.{column}" for column in Stored._fields[1:])
+    + ", ".join(f"{column} = excluded.{column}" for column in StoredFinding._fields[1:])
 )
 _MAX_CANDIDATES = 20
 
@@ -31,11 +30,11 @@ class Merge:
         self._now = time.time()
         self.counts = Counter[str]()
 
-    def _fresh(self, scanned: Scanned, candidates: list[str], finding: Finding) -> Stored:
+    def _fresh(self, scanned: Scanned, candidates: list[str], finding: Finding) -> StoredFinding:
         host, what = scanned.host, (finding.check, finding.port, finding.package)
         minion = candidates[0] if len(candidates) == 1 else None
         span = self._deadlines.get(finding.severity)
-        return Stored(
+        return StoredFinding(
             derive_id(self._source, host.address, host.name, host.artifact, *what)[:16],
             self._source,
             host.label,
@@ -53,7 +52,7 @@ class Merge:
             seen_remotely=int(scanned.depth == "remote"),
         )
 
-    def _carried(self, old: Stored, new: Stored) -> Stored:
+    def _carried(self, old: StoredFinding, new: StoredFinding) -> StoredFinding:
         new = new._replace(
             seen_remotely=max(old.seen_remotely, new.seen_remotely),
             revision=old.revision + (old.rank != new.rank),
@@ -71,9 +70,9 @@ class Merge:
             new = new._replace(deadline=min(old.deadline, new.deadline))
         return new._replace(found=old.found)
 
-    def _tell(self, what: str, finding: Stored) -> None:
+    def _tell(self, what: str, finding: StoredFinding) -> None:
         self.counts[what] += 1
-        log.append(self._tx, master_event(f"sentinel/vuln/{what}", finding.view()))
+        log.emit(self._tx, f"sentinel/vuln/{what}", finding.view())
 
     def take(self, label: str, hosts: Sequence[tuple[Scanned, list[str]]]) -> None:
         """All that the report has under one label, each with the minions that it may be."""

@@ -5,15 +5,14 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from sentinel.control.eventlog import log
-from sentinel.control.findings.finding_store import Choice, State
+from sentinel.control.findings.finding_store import FindingFilter, State
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid, NoAnswer
-from sentinel.model.events import master_event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
 
 #: Refuses if the user may not decide for these minions.
-Vet = Callable[[Collection[str]], None]
+Authorize = Callable[[Collection[str]], None]
 
 _MAX_NAMED = 1000
 #: A finding whose acceptance ends is told to the rules again.
@@ -25,21 +24,23 @@ _END = (
 
 
 def _record(
-    tx: Transaction, what: str, where: str, params: list[Any], vet: Vet, **more: Any
+    tx: Transaction, what: str, where: str, params: list[Any], vet: Authorize, **more: Any
 ) -> Data:
     rows = tx.query(f"SELECT id, minion FROM findings WHERE {where} ORDER BY id", *params)
     vet(minions := sorted({minion for _, minion in rows if minion}))
     ids = [key for key, _ in rows[:_MAX_NAMED]]
     data = {"findings": len(rows), "ids": ids, "minions": minions[:_MAX_NAMED], **more}
     if rows:
-        log.append(tx, master_event(f"sentinel/vuln/{what}", data))
+        log.emit(tx, f"sentinel/vuln/{what}", data)
     return data
 
 
 def _decide(
-    tx: Transaction, what: str, choice: Choice, state: State, vet: Vet, **more: Any
+    tx: Transaction, what: str, choice: FindingFilter, state: State, vet: Authorize, **more: Any
 ) -> tuple[str, list[Any], Data]:
-    chosen = {key: value for key in Choice.__struct_fields__ if (value := getattr(choice, key))}
+    chosen = {
+        key: value for key in FindingFilter.__struct_fields__ if (value := getattr(choice, key))
+    }
     if chosen.keys() <= {"severity"}:
         raise Invalid("say which findings: by id, CVE, host or source")
     where, params = choice.where(state)
@@ -50,7 +51,9 @@ def _decide(
     return where, params, data
 
 
-def accept(tx: Transaction, choice: Choice, span: float, user: str, reason: str, vet: Vet) -> Data:
+def accept(
+    tx: Transaction, choice: FindingFilter, span: float, user: str, reason: str, vet: Authorize
+) -> Data:
     until = time.time() + span
     told = {"user": user, "reason": reason, "until": format_time(until)}
     where, params, data = _decide(tx, "accepted", choice, "unfixed", vet, **told)
@@ -59,13 +62,13 @@ def accept(tx: Transaction, choice: Choice, span: float, user: str, reason: str,
     return data
 
 
-def reopen(tx: Transaction, choice: Choice, user: str, reason: str, vet: Vet) -> Data:
+def reopen(tx: Transaction, choice: FindingFilter, user: str, reason: str, vet: Authorize) -> Data:
     where, params, data = _decide(tx, "reopened", choice, "accepted", vet, user=user, reason=reason)
     tx.execute(f"{_END} WHERE {where}", *params)
     return data
 
 
-def forget(tx: Transaction, choice: Choice, user: str, reason: str, vet: Vet) -> Data:
+def forget(tx: Transaction, choice: FindingFilter, user: str, reason: str, vet: Authorize) -> Data:
     where, params, data = _decide(tx, "forgotten", choice, "all", vet, user=user, reason=reason)
     tx.execute(f"DELETE FROM findings WHERE {where}", *params)
     return data

@@ -9,12 +9,14 @@ from sentinel.control.eventlog import log
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, Refused, brief
-from sentinel.model.events import Cause, master_event
+from sentinel.model.events import Cause
 from sentinel.model.names import derive_id
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
 
-Ground = Literal["mode", "budget", "max_age", "pause", "step", "unconfirmed", "familiar", "private"]
+ApprovalKind = Literal[
+    "mode", "budget", "max_age", "pause", "step", "unconfirmed", "familiar", "private"
+]
 State = Literal["pending", "granted", "denied", "expired", "withdrawn"]
 
 
@@ -27,7 +29,7 @@ class Vote(msgspec.Struct):
 
 class Approval(msgspec.Struct, kw_only=True):
     id: str
-    kind: Ground
+    kind: ApprovalKind
     why: str
     cause: Cause
     requester: str
@@ -110,27 +112,24 @@ def overdue(db: Reader) -> list[Approval]:
     return _select(db, "state = 'pending' AND expires <= ? LIMIT 200", time.time())
 
 
-def count_pending(db: Reader, rule: str, kind: Ground) -> int:
+def count_pending(db: Reader, rule: str, kind: ApprovalKind) -> int:
     sql = "SELECT COUNT(*) FROM approvals WHERE state = 'pending' AND rule = ? AND kind = ?"
     return int(scalar(db, sql, rule, kind))
 
 
-def has_pending(db: Reader, rule: str, kind: Ground) -> bool:
+def has_pending(db: Reader, rule: str, kind: ApprovalKind) -> bool:
     sql = "SELECT 1 FROM approvals WHERE state = 'pending' AND rule = ? AND kind = ? LIMIT 1"
     return bool(db.query(sql, rule, kind))
 
 
 def save(tx: Transaction, approval: Approval) -> None:
-    tx.execute(
-        "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?) "
-        "ON CONFLICT (id) DO UPDATE "
-        "SET state = excluded.state, expires = excluded.expires, body = excluded.body",
-        approval.id,
-        approval.state,
-        approval.cause.rule,
-        approval.kind,
-        approval.expires,
-        to_json(approval),
+    indexed = {"state": approval.state, "rule": approval.cause.rule, "kind": approval.kind}
+    tx.upsert(
+        "approvals",
+        {"id": approval.id},
+        **indexed,
+        expires=approval.expires,
+        body=to_json(approval),
     )
 
 
@@ -138,13 +137,8 @@ def announce(tx: Transaction, approval: Approval, what: str) -> None:
     tag = f"sentinel/approval/{approval.id}/{what}"
     data = {**approval.view(), "approval": approval.id}
     del data["id"]
-    log.append(
-        tx, master_event(tag, data, approval.cause, id=derive_id(tag, str(len(approval.votes))))
-    )
+    log.emit(tx, tag, data, approval.cause, id=derive_id(tag, str(len(approval.votes))))
 
 
 def prune(store: Store, oldest: float) -> None:
-    old = "FROM approvals WHERE state != 'pending' AND expires < ?"
-    if store.query(f"SELECT 1 {old} LIMIT 1", oldest):
-        with store.transaction() as tx:
-            tx.execute(f"DELETE {old}", oldest)
+    store.delete_where("approvals", "state != 'pending' AND expires < ?", oldest)

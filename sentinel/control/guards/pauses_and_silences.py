@@ -9,7 +9,7 @@ from sentinel.control.eventlog import log
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.targeting import glob_matcher
-from sentinel.model.events import Event, master_event
+from sentinel.model.events import Event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
 
@@ -30,15 +30,10 @@ class Pause(msgspec.Struct, tag="pause", kw_only=True):
         return f"pause {self.rule or '*'}"
 
     def describe(self) -> str:
-        return f"paused by {self.user}" + f": {self.reason}" * bool(self.reason)
+        return f"paused by {self.user}" + (f": {self.reason}" if self.reason else "")
 
     def view(self) -> Data:
-        return {
-            "rule": self.rule,
-            "user": self.user,
-            "reason": self.reason,
-            "since": format_time(self.since),
-        }
+        return msgspec.structs.asdict(self) | {"since": format_time(self.since)}
 
 
 class Silence(msgspec.Struct, tag="silence", kw_only=True):
@@ -90,8 +85,7 @@ def load(db: Reader) -> PausesAndSilences:
 
 
 def put(tx: Transaction, restraint: Restraint) -> None:
-    sql = "INSERT INTO restraints VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET body = excluded.body"
-    tx.execute(sql, restraint.id, to_json(restraint))
+    tx.upsert("restraints", {"id": restraint.id}, body=to_json(restraint))
     tx.notify(TOPIC)
 
 
@@ -101,7 +95,7 @@ def remove(tx: Transaction, restraint: Restraint) -> None:
 
 
 def announce(tx: Transaction, what: str, data: Data) -> None:
-    log.append(tx, master_event(f"sentinel/master/{what}", data))
+    log.emit(tx, f"sentinel/master/{what}", data)
 
 
 def prune(store: Store) -> None:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from sentinel.control.eventlog import log
 from sentinel.control.guards import approvals, budgets, pauses_and_silences
-from sentinel.control.guards.approvals import Approval, Ground
+from sentinel.control.guards.approvals import Approval, ApprovalKind
 from sentinel.control.jobs import outbox
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import approval_reasons, familiar_addresses
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Refused
-from sentinel.model.events import Cause, master_event
+from sentinel.model.events import Cause
 from sentinel.model.jobs import Job, Request, Result
 from sentinel.model.limits import Limits, TriggerEvidence
 from sentinel.model.names import derive_id
@@ -23,7 +23,7 @@ from sentinel.plugin.registry import find_function, safety_of
 MAX_PENDING = 10_000
 
 
-class Automatic(NamedTuple):
+class RuleContext(NamedTuple):
     """How a rule, or a playbook that a rule started, asks."""
 
     #: Of the event behind it, in seconds.
@@ -38,7 +38,7 @@ class Automatic(NamedTuple):
 
 
 class Hold(NamedTuple):
-    kind: Ground
+    kind: ApprovalKind
     why: str
     minions: list[str]
     #: Whether each such approval gets a ticket. Otherwise only the first of a flood does.
@@ -59,15 +59,15 @@ class ApprovalQueue:
         #: Set once the rules are loaded.
         self.limits_of: Callable[[str], Limits] = lambda _: Limits()
         self._read: tuple[Transaction, pauses_and_silences.PausesAndSilences] | None = None
-        self._counted: tuple[Transaction | None, dict[tuple[str, Ground], int]] = None, {}
+        self._counted: tuple[Transaction | None, dict[tuple[str, ApprovalKind], int]] = None, {}
 
-    def _pending_counts(self, tx: Transaction) -> dict[tuple[str, Ground], int]:
+    def _pending_counts(self, tx: Transaction) -> dict[tuple[str, ApprovalKind], int]:
         """By rule and kind. Counting costs as much as there are, so a transaction counts once."""
         if self._counted[0] is not tx:
             self._counted = tx, {}
         return self._counted[1]
 
-    def _count_pending(self, tx: Transaction, rule: str, kind: Ground) -> int:
+    def _count_pending(self, tx: Transaction, rule: str, kind: ApprovalKind) -> int:
         if (rule, kind) not in (counts := self._pending_counts(tx)):
             counts[rule, kind] = approvals.count_pending(tx, rule, kind)
         return counts[rule, kind]
@@ -81,14 +81,14 @@ class ApprovalQueue:
         own = self.limits_of(rule).budget
         return list(budgets.accounts(self._settings, rule, own, function.name))
 
-    def ttl(self, rule: str, function: Function, how: Automatic, ttl: float) -> float:
+    def ttl(self, rule: str, function: Function, how: RuleContext, ttl: float) -> float:
         """A minion that is away must not be contained for what is by then too old."""
         if function.effect != "contains" or safety_of(function.name).never_held:
             return ttl
         return min(ttl, max(self.limits_of(rule).max_age - how.age, 1))
 
     def judge(
-        self, tx: Transaction, job: Job, function: Function, minions: list[str], how: Automatic
+        self, tx: Transaction, job: Job, function: Function, minions: list[str], how: RuleContext
     ) -> Hold | None:
         """Which of the minions must wait, and why. It writes nothing."""
         if safety_of(function.name).never_held or not minions:
@@ -99,7 +99,7 @@ class ApprovalQueue:
         return hold
 
     def _objection(
-        self, tx: Transaction, job: Job, function: Function, minions: list[str], how: Automatic
+        self, tx: Transaction, job: Job, function: Function, minions: list[str], how: RuleContext
     ) -> Hold | None:
         limits = self.limits_of(rule := str(job.cause.rule))
         if paused := self._pause_of(tx, rule):
@@ -136,7 +136,7 @@ class ApprovalQueue:
         if job.cause.rule and not safety_of(function.name).never_held:
             budgets.spend(tx, self._accounts(job.cause.rule, function), function, job.jid, minions)
 
-    def note_block(self, tx: Transaction, job: Job, function: Function, how: Automatic) -> None:
+    def note_block(self, tx: Transaction, job: Job, function: Function, how: RuleContext) -> None:
         """For a job that nothing held. If it blocks an address, that is a stranger's."""
         if how.evidence and (network := approval_reasons.blocked_network(function, job)):
             familiar_addresses.forget(tx, network)
@@ -167,11 +167,11 @@ class ApprovalQueue:
             if (rule, hold.kind) in (counts := self._pending_counts(tx)):
                 counts[rule, hold.kind] += 1
             about = {"rule": rule, "approval": id, "kind": hold.kind, "reason": hold.why}
-            for what in ["tripped"] * (is_first and hold.kind == "budget") + ["held"] * (
-                hold.kind != "mode"
-            ):
+            outcomes = ["tripped"] if is_first and hold.kind == "budget" else []
+            # In the mode `approve`, the reactor has logged `held` already.
+            for what in outcomes if hold.kind == "mode" else [*outcomes, "held"]:
                 tag = f"sentinel/rule/{rule}/{what}"
-                log.append(tx, master_event(tag, about, cause, id=derive_id(tag, id)))
+                log.emit(tx, tag, about, cause, id=derive_id(tag, id))
             # A flood makes one ticket, not one for each action.
             tells = hold.always_ticket or (is_first and hold.kind != "pause")
             tells = tells and not hold.has_ticket
@@ -215,11 +215,11 @@ class ApprovalQueue:
         approvals.announce(tx, approval, "voted" if approval.state == "pending" else approval.state)
         for jid, minions in approval.jobs.items():
             if approval.state == "granted" and (job := outbox.find(tx, jid)):
-                freed = outbox.let_go(tx, job, minions, time.time() + self._settings.job_ttl)
+                freed = outbox.release_held(tx, job, minions, time.time() + self._settings.job_ttl)
                 self.charge(tx, job, find_function(job.client, job.function), freed)
             elif approval.state == "denied":
                 vote = approval.votes[-1]
-                text = f"Denied by {vote.user}" + f": {vote.reason}" * bool(vote.reason)
+                text = f"Denied by {vote.user}" + (f": {vote.reason}" if vote.reason else "")
                 outbox.end_held(tx, jid, minions, Result.of("refused", text))
             elif approval.state != "pending":
                 outbox.end_held(

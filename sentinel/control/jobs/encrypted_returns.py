@@ -26,7 +26,7 @@ def keep(tx: Transaction, event_id: str, value: Any) -> None:
     )
 
 
-def unsealed(db: Reader, event: Event) -> Data:
+def with_original_return(db: Reader, event: Event) -> Data:
     """A return event's data with the original return. It stays masked if that cannot be read."""
     if not (event.data.get(MARK) and isinstance(db, Store | Transaction)):
         return event.data

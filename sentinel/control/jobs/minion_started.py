@@ -5,7 +5,7 @@ import time
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import outbox
 from sentinel.core.store.database import Transaction
-from sentinel.model.events import Cause, master_event
+from sentinel.model.events import Cause
 from sentinel.model.jobs import Job, Result
 from sentinel.model.names import derive_id
 
@@ -25,7 +25,7 @@ def keep_return(tx: Transaction, minion: str, jid: str, result: Result, cause: C
         "retcode": result.retcode,
     }
     tag = f"sentinel/minion/{minion}/rule/returned"
-    log.append(tx, master_event(tag, data, cause, id=_return_id(minion, jid), origin=minion))
+    log.emit(tx, tag, data, cause, id=_return_id(minion, jid), origin=minion)
 
 
 def enter(tx: Transaction, job: Job, minion: str) -> None:

@@ -14,7 +14,6 @@ from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.secrets.patterns import mask_return
 from sentinel.core.store.connection import Reader, Row, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
-from sentinel.model.events import master_event
 from sentinel.model.jobs import EXPIRED, Job, Result, salt_arguments
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.values import MAX_EVENT_BYTES, Data, to_json
@@ -63,7 +62,7 @@ def _write(tx: Transaction, additions: list[tuple[str, str, list[Entry]]]) -> No
         tx.notify(TOPIC, entry.minion)
 
 
-def open_job_like(tx: Transaction, likeness: str) -> str | None:
+def open_duplicate(tx: Transaction, likeness: str) -> str | None:
     tx.flush()
     sql = "SELECT jid FROM outbox WHERE likeness = ? AND (expires > ? OR state = 'held') LIMIT 1"
     jid: str | None = scalar(tx, sql, likeness, time.time())
@@ -183,7 +182,7 @@ def _settle(tx: Transaction, returns: list[tuple[str, dict[str, Result]]]) -> No
     _close(tx, [(jobs[k[0]], k[1], result) for k, result in first.items() if k in awaited], "ret")
 
 
-def tell_return(tx: Transaction, job: Job, host: str, result: Result) -> None:
+def record_unqueued_return(tx: Transaction, job: Job, host: str, result: Result) -> None:
     """Of a job that was never queued."""
     _close(tx, [(job, host, result)], "ret")
 
@@ -225,7 +224,7 @@ def _held(tx: Transaction, jid: str, minions: list[str]) -> list[Entry]:
     return [Entry(*row) for row in query_among(tx, sql, minions, jid)]
 
 
-def let_go(tx: Transaction, job: Job, minions: list[str], expires: float) -> list[str]:
+def release_held(tx: Transaction, job: Job, minions: list[str], expires: float) -> list[str]:
     """Queue what was held. It is entered anew, since readers go on from the last that they saw."""
     entries = _held(tx, job.jid, minions)
     tx.execute_many("DELETE FROM outbox WHERE jid = ? AND minion = ?", [e[:2] for e in entries])
@@ -265,7 +264,7 @@ def _close(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) ->
             encrypted_returns.keep(tx, derive_id(tag), value)
             data |= {"return": masked, encrypted_returns.MARK: True}
         origin = minion if how == "ret" else MASTER
-        log.append(tx, master_event(tag, data, job.cause, id=derive_id(tag), origin=origin))
+        log.emit(tx, tag, data, job.cause, id=derive_id(tag), origin=origin)
 
 
 def find(db: Reader, jid: str) -> Job | None:
@@ -300,7 +299,9 @@ def returns(
     """With `how` as `expired`, why they did not get the job. `masked` is as the log has them."""
     ids = [derive_id(f"sentinel/job/{jid}/{how}/{minion}") for minion in minions]
     return {
-        event.data["id"]: event.data if masked else encrypted_returns.unsealed(db, event)
+        event.data["id"]: event.data
+        if masked
+        else encrypted_returns.with_original_return(db, event)
         for event in log.by_id(db, ids)
     }
 

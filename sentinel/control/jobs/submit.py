@@ -9,13 +9,13 @@ from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.access.roles import Call
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import minion_started, outbox
-from sentinel.control.jobs.approval_queue import ApprovalQueue, Automatic
+from sentinel.control.jobs.approval_queue import ApprovalQueue, RuleContext
 from sentinel.control.jobs.fleet import Fleet
 from sentinel.core.jobs.validation import validated_job, validated_request
 from sentinel.core.store.database import Transaction
 from sentinel.core.targeting.escape import literal_target
 from sentinel.model.errors import NoAnswer, brief
-from sentinel.model.events import NO_CAUSE, Cause, master_event
+from sentinel.model.events import NO_CAUSE, Cause
 from sentinel.model.jobs import Job, Request, salt_arguments
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.principal import Principal
@@ -50,7 +50,7 @@ class Submitter:
         connected: Container[str] | None = None,
         minions: list[str] | None = None,
         merge: bool = True,
-        automatic: Automatic | None = None,
+        automatic: RuleContext | None = None,
         reason: str = "",
         tainted: Sequence[str] = (),
     ) -> Submitted:
@@ -75,7 +75,7 @@ class Submitter:
         # Asking twice for the same block is asking once; extending twice is not.
         merges = merge and contains and function.idempotent and rule
         likeness = {m: derive_id(m, function.name, arguments) for m in minions if merges}
-        open_jobs = {m: outbox.open_job_like(tx, like) for m, like in likeness.items()}
+        open_jobs = {m: outbox.open_duplicate(tx, like) for m, like in likeness.items()}
         hold = None
         if automatic and rule:
             asked = [minion for minion in minions if not open_jobs.get(minion)]
@@ -85,7 +85,7 @@ class Submitter:
         for minion in held & likeness.keys():
             # Another rule's request must not wait behind this one.
             likeness[minion] = derive_id(likeness[minion], str(rule))
-            open_jobs[minion] = outbox.open_job_like(tx, likeness[minion])
+            open_jobs[minion] = outbox.open_duplicate(tx, likeness[minion])
         expires, entries, skipped = time.time() + ttl, [], []
         for minion in minions:
             if earlier := open_jobs.get(minion):
@@ -135,12 +135,9 @@ class Submitter:
 
     def vet(self, principal: Principal, request: Request) -> list[str]:
         """For a dry run: the targets, if the request would be let through."""
-        vetted, _ = validated_request(
-            function := find_function(request.client, request.function), request
-        )
-        call = Call(
-            request.client, function, normalise(vetted.args, -1), normalise(vetted.kwargs, -1)
-        )
+        function = find_function(request.client, request.function)
+        job = validated_job("", NO_CAUSE, request)
+        call = Call(job.client, function, job.args, job.kwargs)
         self.gate.require_call(principal, call, minions := self.resolve(request))
         return minions
 
@@ -173,7 +170,7 @@ class Submitter:
 def _note_merge(tx: Transaction, job: Job, minion: str, earlier: str) -> None:
     tag = f"sentinel/job/{job.jid}/merged/{minion}"
     data = {"id": minion, "jid": job.jid, "into": earlier, "rule": job.cause.rule}
-    log.append(tx, master_event(tag, data, job.cause, id=derive_id(tag)))
+    log.emit(tx, tag, data, job.cause, id=derive_id(tag))
 
 
 def _fresh_id(tx: Transaction) -> str:
@@ -205,4 +202,4 @@ def _audit(
         "from_event": job.from_event,
         **({"reason": reason} if reason else {}),
     }
-    log.append(tx, master_event(tag, data, job.cause, id=derive_id(tag)))
+    log.emit(tx, tag, data, job.cause, id=derive_id(tag))

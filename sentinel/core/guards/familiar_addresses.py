@@ -133,6 +133,4 @@ def logins_since(db: Reader, instant: float) -> list[FamiliarAddress]:
 
 def prune(store: Store) -> None:
     # Two weeks, for the events that arrive late.
-    if store.query("SELECT 1 FROM familiar WHERE last < ? LIMIT 1", old := time.time() - 2 * WEEK):
-        with store.transaction() as tx:
-            tx.execute("DELETE FROM familiar WHERE last < ?", old)
+    store.delete_where("familiar", "last < ?", time.time() - 2 * WEEK)

@@ -5,6 +5,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sentinel.core.store.connection import Connection, Notices, Row, StoreError
@@ -23,6 +24,15 @@ Listener = Callable[[set[str] | None], object]
 Refresher = Callable[["Transaction", set[str] | None], None]
 
 
+@cache
+def _upsert_sql(table: str, key: tuple[str, ...], others: tuple[str, ...]) -> str:
+    columns, updates = key + others, ", ".join(f"{name} = excluded.{name}" for name in others)
+    return (
+        f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({','.join('?' * len(columns))}) "
+        f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
+    )
+
+
 class Transaction:
     """What a `with store.transaction()` block reads and writes through."""
 
@@ -37,6 +47,11 @@ class Transaction:
         self.committed: list[Callable[[], object]] = []
         self._deferred: dict[Callable[[Transaction, list[Any]], None], list[Any]]
         self._deferred = defaultdict(list)
+
+    def upsert(self, table: str, primary_key: dict[str, object], /, **others: object) -> None:
+        """Insert a row, or update the `others` of the row with that primary key."""
+        sql = _upsert_sql(table, tuple(primary_key), tuple(others))
+        self.execute(sql, *primary_key.values(), *others.values())
 
     def defer(self, write: Callable[["Transaction", list[Item]], None], item: Item) -> None:
         """Gather items for one call of `write` at the end; many rows at once cost far less."""
@@ -124,6 +139,12 @@ class Store:
         group.done.wait()
         if group.error:
             raise type(group.error)(group.error.message, hint=group.error.hint)
+
+    def delete_where(self, table: str, condition: str, *params: object) -> None:
+        """Delete rows. It takes the write lock only if there are any."""
+        if self.query(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1", *params):
+            with self.transaction() as tx:
+                tx.execute(f"DELETE FROM {table} WHERE {condition}", *params)
 
     def _begin(self) -> _Group:
         self._writer.begin()

@@ -107,9 +107,4 @@ def counter(db: Reader, name: str) -> int:
 
 
 def set_counter(tx: Transaction, name: str, value: int) -> None:
-    tx.execute(
-        "INSERT INTO counters VALUES (?, ?) "
-        "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-        name,
-        value,
-    )
+    tx.upsert("counters", {"name": name}, value=value)

@@ -83,5 +83,5 @@ class Hooks:
         events = _events(name, hook, key, parse_json(body.removeprefix(b"\xef\xbb\xbf")))
         with self._store.transaction() as tx:
             for event in events:
-                log.append_given(tx, event)
+                log.append_external(tx, event)
         return [event.id for event in events]

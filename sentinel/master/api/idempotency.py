@@ -25,12 +25,7 @@ def once(
     with store.transaction() as tx:
         tx.execute("DELETE FROM answers WHERE created < ?", time.time() - KEPT_SECONDS)
         if not (earlier := tx.query("SELECT request, answer FROM answers WHERE key = ?", key)):
-            tx.execute(
-                "INSERT INTO answers (key, request, created) VALUES (?, ?, ?)",
-                key,
-                request,
-                time.time(),
-            )
+            tx.upsert("answers", {"key": key}, request=request, created=time.time())
     for first, stored in earlier:
         # An answer may hold a job's return. Version 0.1.0 stored answers as plain JSON.
         is_sealed = stored is not None and encryption.is_sealed(stored)

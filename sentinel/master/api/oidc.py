@@ -5,7 +5,6 @@ import hashlib
 import hmac
 import logging
 import secrets
-from contextlib import closing
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -14,39 +13,27 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from sentinel.control.access import tokens
-from sentinel.core.http import require_tls
+from sentinel.core.http import HttpClient, require_tls
 from sentinel.master.api.authentication import RateLimiter
 from sentinel.master.api.settings import Oidc
-from sentinel.master.delivery.http import Client, HttpSettings
 from sentinel.master.operations.refusals import refusals_told
 from sentinel.master.operations.services import Services
-from sentinel.model.errors import Invalid, Refused, explain
+from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.values import Data, normalise, printable
-from sentinel.plugin.delivery import Undelivered
 
 log = logging.getLogger(__name__)
 
 _COOKIE = "sentinel-sign-in"
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "ES256", "ES384", "EdDSA"]
-_FAILURES = (
-    Undelivered,
-    Invalid,
-    jwt.PyJWTError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    ValueError,
-)
+_FAILURES = (SentinelError, jwt.PyJWTError, LookupError, TypeError, AttributeError, ValueError)
 _LINK_SECONDS = 60
+_TIMEOUT = 15
 _ATTEMPTS_PER_SECOND = 20
 
 
 def _digest(*parts: str) -> str:
-    return (
-        base64.urlsafe_b64encode(hashlib.sha256(" ".join(parts).encode()).digest())
-        .decode()
-        .rstrip("=")
-    )
+    digest = hashlib.sha256(" ".join(parts).encode()).digest()
+    return base64.urlsafe_b64encode(digest).decode().rstrip("=")
 
 
 class SignIn:
@@ -59,20 +46,12 @@ class SignIn:
 
     def _fetch(self, url: str, form: Data | None = None) -> Any:
         require_tls(url)
-        settings = self._settings
-        web = HttpSettings(url=url, ca_file=settings.ca_file)
+        settings, auth = self._settings, None
         if form and settings.client_secret:
-            web.user, web.password = (
-                quote(settings.client_id, ""),
-                quote(settings.client_secret, ""),
-            )
-        kind = {"Content-Type": "application/x-www-form-urlencoded"}
-        with closing(Client(web)) as client:
-            reply = (
-                client.request("POST", url, urlencode(form).encode(), kind)
-                if form
-                else client.request("GET", url)
-            )
+            auth = quote(settings.client_id, ""), quote(settings.client_secret, "")
+        with HttpClient(url, timeout=_TIMEOUT, verify=settings.ca_file or True) as client:
+            method = "POST" if form else "GET"
+            reply = client.request(method, url, within=_TIMEOUT, data=form, auth=auth)
         if reply.status != 200:
             raise Invalid(f"the provider answered {reply.status}")
         return reply.json()
@@ -146,10 +125,8 @@ class SignIn:
         )
         if claims["nonce"] != _digest("nonce", seed) or claims.get("azp", client_id) != client_id:
             raise Invalid("the identity token is for another sign-in")
-        if self._settings.name_claim == "email" and claims.get("email_verified") not in (
-            True,
-            "true",
-        ):
+        is_verified = claims.get("email_verified") in (True, "true")
+        if self._settings.name_claim == "email" and not is_verified:
             raise Invalid("the provider has not verified the address; or set name_claim")
         return claims
 
@@ -158,10 +135,8 @@ class SignIn:
         services, settings = self._services, self._settings
         try:
             claims = normalise(self._claims(request))
-            name, groups = (
-                str(claims[settings.name_claim])[:254],
-                claims.get(settings.groups_claim, []),
-            )
+            name = str(claims[settings.name_claim])[:254]
+            groups = claims.get(settings.groups_claim, [])
         except _FAILURES as error:
             return self._failed(error)
         principal = services.gate.of_identity(

@@ -6,9 +6,11 @@ from typing import Any
 import msgspec
 
 from sentinel import __version__
-from sentinel.master.api.routes import ROUTES, Route
+from sentinel.master.api.routes import ROUTES, Route, delete, get, post
 from sentinel.master.api.streams import Export, Follow
-from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.arguments import (
+    NoArguments,
+)
 from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.values import Data
 from sentinel.remote import shapes
@@ -18,7 +20,7 @@ _PROBLEMS = {
     400: "The request is malformed, or names something that cannot be used",
     401: "The token is missing, wrong, expired or revoked",
     403: "Access control or a guard refuses it",
-    404: "Nothing matches",
+    404: "NoArguments matches",
     409: "It failed, or a request with this idempotency key has no answer",
     413: "The body is too large",
     422: "The idempotency key was used for another request",
@@ -33,35 +35,24 @@ class _Hook(msgspec.Struct):
 
 #: Those with handlers of their own. Text in place of a type is a media type.
 _OTHERS = [
-    Route(
-        "GET",
+    get(
         "events/stream",
         "Live events; Last-Event-ID resumes",
         "event.listen",
         "text/event-stream",
-        Follow,
+        own_arguments=Follow,
     ),
-    Route("GET", "events.csv", "A search as CSV", "event.search", "text/csv", Export),
-    Route("GET", "evidence/{id}", "An archive of evidence", "evidence.get", "application/zip"),
-    Route("GET", "session", "Who this token is", "", shapes.Caller, Nothing),
-    Route(
-        "POST",
-        "session",
-        "Trade a sign-in link's token for a session",
-        "",
-        shapes.NewToken,
-        Nothing,
-        status=201,
-    ),
-    Route("DELETE", "session", "Sign out", "", Data, Nothing),
-    Route(
-        "POST",
+    get("events.csv", "A search as CSV", "event.search", "text/csv", own_arguments=Export),
+    get("evidence/{id}", "An archive of evidence", "evidence.get", "application/zip"),
+    get("session", "Who this token is", "", shapes.Caller),
+    post("session", "Trade a sign-in link's token for a session", "", shapes.NewToken, status=201),
+    delete("session", "Sign out", ""),
+    post(
         "hooks/{name}",
         "Add events, with the hook's own token or signature",
         "",
-        Data,
-        _Hook,
         status=201,
+        own_arguments=_Hook,
     ),
 ]
 
@@ -99,23 +90,21 @@ def _inputs(route: Route) -> Data:
         ]
     elif route.operation:
         parameters.append({"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}})
-    if route.method != "POST" or route.arguments is Nothing:
+    if route.method != "POST" or route.arguments is NoArguments:
         return {"parameters": parameters}
     needed = sorted(required - set(in_path))
-    body: Data = {
+    body = {
         "type": "object",
         "properties": fields,
         "required": needed,
         "additionalProperties": False,
     }
-    body = {"type": ["object", "array"]} if route.arguments is _Hook else body
-    return {
-        "parameters": parameters,
-        "requestBody": {
-            "required": bool(needed),
-            "content": {"application/json": {"schema": body}},
-        },
-    }
+    content = _as_json({"type": ["object", "array"]} if route.arguments is _Hook else body)
+    return {"parameters": parameters, "requestBody": {"required": bool(needed), "content": content}}
+
+
+def _as_json(schema: Data) -> Data:
+    return {"application/json": {"schema": schema}}
 
 
 def document() -> Data:
@@ -126,11 +115,7 @@ def document() -> Data:
     )
     paths: dict[str, Data] = {}
     for route, schema in zip(routes, schemas, strict=True):
-        content = (
-            {route.returns: {}}
-            if isinstance(route.returns, str)
-            else {"application/json": {"schema": schema}}
-        )
+        content = {route.returns: {}} if isinstance(route.returns, str) else _as_json(schema)
         success: Data = {"description": route.summary, "content": content}
         if route.is_paged:
             about = "Give it as `cursor` for the next page. A short page may have one too."
@@ -150,21 +135,15 @@ def document() -> Data:
             },
         }
     responses = {
-        str(code): {"description": text, "content": {"application/json": {"schema": problem}}}
+        str(code): {"description": text, "content": _as_json(problem)}
         for code, text in _PROBLEMS.items()
     }
     security = {"token": {"type": "http", "scheme": "bearer"}}
-    whole: Data = _portable(
-        {
-            "openapi": "3.1.0",
-            "info": {"title": "Sentinel", "version": __version__},
-            "security": [{"token": []}],
-            "paths": paths,
-            "components": {
-                "schemas": components,
-                "responses": responses,
-                "securitySchemes": security,
-            },
-        }
-    )
-    return whole
+    whole = {
+        "openapi": "3.1.0",
+        "info": {"title": "Sentinel", "version": __version__},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {"schemas": components, "responses": responses, "securitySchemes": security},
+    }
+    return dict(_portable(whole))

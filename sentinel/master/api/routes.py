@@ -1,13 +1,20 @@
 """Every route under /api/v1. Each is an operation of the master, so one gate judges them all."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
 from sentinel.master.operations import audit
-from sentinel.master.operations.api_queries import Limit, Position, Text
-from sentinel.master.operations.pauses_and_approvals import Reason
+from sentinel.master.operations.arguments import (
+    Limit,
+    NoArguments,
+    Position,
+    Reason,
+    Text,
+)
+from sentinel.master.operations.keys import Match
 from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.errors import Invalid, NoAnswer, brief, error_for
 from sentinel.model.jobs import EXIT_STATUS, Client
@@ -25,18 +32,26 @@ class Route(NamedTuple):
     summary: str
     operation: str
     returns: Any = Data
-    #: By default, the operation's own arguments and its replies as they are.
-    own_arguments: type[msgspec.Struct] | None = None
+    #: Turns the route's own arguments into a call of the operation, and its replies into the
+    #: answer. Without one, the route has the operation's arguments and replies.
     adapt: Callable[[Perform, Any], Any] | None = None
     status: int = 200
+    #: For a route with its own handler, and no operation's arguments.
+    own_arguments: type[msgspec.Struct] | None = None
 
     @property
-    def arguments(self) -> type[msgspec.Struct]:
-        return self.own_arguments or OPERATIONS[self.operation].arguments
+    def arguments(self) -> Any:
+        if self.adapt:
+            return self.adapt.__annotations__["asked"]
+        usual = OPERATIONS[self.operation].arguments if self.operation else NoArguments
+        return self.own_arguments or usual
 
     @property
     def is_paged(self) -> bool:
         return "cursor" in self.arguments.__struct_fields__
+
+
+get, post, delete = partial(Route, "GET"), partial(Route, "POST"), partial(Route, "DELETE")
 
 
 class NewEvent(msgspec.Struct):
@@ -121,10 +136,16 @@ class Vote(WithReason):
     if_jobs: list[Text] | None = None
 
 
-def _vote(*, grants: bool) -> Callable[[Perform, Vote], Any]:
-    return lambda perform, asked: next(
-        perform(grants=grants, ids=[asked.id], reason=asked.reason, if_jobs=asked.if_jobs)
-    )
+def _vote(perform: Perform, asked: Vote, *, grants: bool) -> Any:
+    return next(perform(grants=grants, ids=[asked.id], reason=asked.reason, if_jobs=asked.if_jobs))
+
+
+def _grant(perform: Perform, asked: Vote) -> Any:
+    return _vote(perform, asked, grants=True)
+
+
+def _deny(perform: Perform, asked: Vote) -> Any:
+    return _vote(perform, asked, grants=False)
 
 
 class KeyChange(msgspec.Struct):
@@ -162,139 +183,72 @@ class NewDrill(msgspec.Struct):
     minion: Text | None = None
 
 
-def _keys(perform: Perform, asked: Any) -> Any:
+def _keys(perform: Perform, asked: Match) -> Any:
     return next(perform(pattern=asked.pattern))["keys"]
 
 
 ROUTES = [
-    Route("GET", "status", "How the master, its minions and its forwarders are doing", "health"),
-    Route("GET", "activity", "Counts by hour and by rule", "activity"),
-    Route("GET", "events", "Search events, the newest first", "event.search", list[shapes.Event]),
-    Route("POST", "events", "Add an event", "event.fire", shapes.Stored, NewEvent, _fire, 201),
-    Route("GET", "events/{id}", "One event", "event.get", shapes.Event),
-    Route("GET", "explain/{id}", "The chain behind an event, job, run or lease", "explain"),
-    Route("GET", "incidents", "What rules decided on", "incident.list", list[shapes.Incident]),
-    Route(
-        "GET", "incidents/{id}", "One incident's timeline", "incident.get", shapes.IncidentDetail
-    ),
-    Route("GET", "jobs", "The newest jobs", "job.list", list[shapes.Job]),
-    Route("POST", "jobs", "Run a function", "job.run", shapes.Started, NewJob, _run, 201),
-    Route("GET", "jobs/{id}", "One job, with its returns", "job.get", shapes.Job),
-    Route("POST", "jobs/{id}/kill", "Stop a job", "job.run", Data, WithReason, _kill),
-    Route("GET", "minions", "Accepted minions", "minion.list", list[shapes.Minion]),
-    Route("GET", "keys", "Minions' keys", "key.list", list[shapes.Key], None, _keys),
-    Route(
-        "POST",
-        "keys/{fingerprint}/{act}",
-        "Change a key",
-        "key.change",
-        shapes.Key,
-        KeyChange,
-        _change_key,
-    ),
-    Route("GET", "rules", "The rules in force", "rule.list", list[shapes.Rule]),
-    Route("GET", "rules/{name}/replay", "What a rule would have done", "rule.replay"),
-    Route("POST", "pause", "Stop automatic response, or one rule", "rules.pause"),
-    Route("POST", "resume", "End a pause", "rules.resume"),
-    Route("GET", "silences", "Silences", "silence.list", list[Data]),
-    Route("POST", "silences", "Keep rules from acting for a time", "silence.add", status=201),
-    Route("DELETE", "silences/{id}", "End a silence", "silence.end"),
-    Route("GET", "compliance/hosts", "Each host's counts", "compliance.hosts", list[Data]),
-    Route("GET", "compliance/hosts/{id}", "One host's controls and history", "compliance.host"),
-    Route("GET", "compliance/controls", "Each control's counts", "compliance.controls", list[Data]),
-    Route("GET", "compliance/waivers", "Waivers in force", "waiver.list", list[Data]),
-    Route("POST", "compliance/waivers", "Waive a control for a time", "waiver.add", status=201),
-    Route("POST", "compliance/waivers/{id}/end", "End a waiver early", "waiver.end"),
-    Route("GET", "leases", "Containment in force", "lease.list", list[shapes.Lease]),
-    Route("POST", "leases/{id}/release", "End a lease now", "lease.release", shapes.Lease),
-    Route("POST", "leases/{id}/extend", "Add time to a lease", "lease.extend", shapes.Lease),
-    Route(
-        "GET", "approvals", "Actions that wait for a person", "approval.list", list[shapes.Approval]
-    ),
-    Route(
-        "POST",
-        "approvals/{id}/grant",
-        "Let them run",
-        "approval.decide",
-        shapes.Approval,
-        Vote,
-        _vote(grants=True),
-    ),
-    Route(
-        "POST",
-        "approvals/{id}/deny",
-        "Refuse them",
-        "approval.decide",
-        shapes.Approval,
-        Vote,
-        _vote(grants=False),
-    ),
-    Route("GET", "playbooks", "The playbooks", "playbook.list", list[Data]),
-    Route(
-        "GET",
-        "runs",
-        "Playbook runs: those under way, then the latest",
-        "run.list",
-        list[shapes.Run],
-    ),
-    Route("POST", "runs", "Start a playbook", "job.run", shapes.Stored, NewRun, _start_run, 201),
-    Route("GET", "runs/{id}", "One run, with its steps", "run.get", shapes.Run),
-    Route(
-        "POST",
-        "runs/{id}/cancel",
-        "Stop a run, and undo its steps",
-        "job.run",
-        Data,
-        WithReason,
-        _cancel_run,
-    ),
-    Route(
-        "POST",
+    get("status", "How the master, its minions and its forwarders are doing", "health"),
+    get("activity", "Counts by hour and by rule", "activity"),
+    get("events", "Search events, the newest first", "event.search", list[shapes.Event]),
+    post("events", "Add an event", "event.fire", shapes.Stored, _fire, 201),
+    get("events/{id}", "One event", "event.get", shapes.Event),
+    get("explain/{id}", "The chain behind an event, job, run or lease", "explain"),
+    get("incidents", "What rules decided on", "incident.list", list[shapes.Incident]),
+    get("incidents/{id}", "One incident's timeline", "incident.get", shapes.IncidentDetail),
+    get("jobs", "The newest jobs", "job.list", list[shapes.Job]),
+    post("jobs", "Run a function", "job.run", shapes.Started, _run, 201),
+    get("jobs/{id}", "One job, with its returns", "job.get", shapes.Job),
+    post("jobs/{id}/kill", "Stop a job", "job.run", Data, _kill),
+    get("minions", "Accepted minions", "minion.list", list[shapes.Minion]),
+    get("keys", "Minions' keys", "key.list", list[shapes.Key], _keys),
+    post("keys/{fingerprint}/{act}", "Change a key", "key.change", shapes.Key, _change_key),
+    get("rules", "The rules in force", "rule.list", list[shapes.Rule]),
+    get("rules/{name}/replay", "What a rule would have done", "rule.replay"),
+    post("pause", "Stop automatic response, or one rule", "rules.pause"),
+    post("resume", "End a pause", "rules.resume"),
+    get("silences", "Silences", "silence.list", list[Data]),
+    post("silences", "Keep rules from acting for a time", "silence.add", status=201),
+    delete("silences/{id}", "End a silence", "silence.end"),
+    get("compliance/hosts", "Each host's counts", "compliance.hosts", list[Data]),
+    get("compliance/hosts/{id}", "One host's controls and history", "compliance.host"),
+    get("compliance/controls", "Each control's counts", "compliance.controls", list[Data]),
+    get("compliance/waivers", "Waivers in force", "waiver.list", list[Data]),
+    post("compliance/waivers", "Waive a control for a time", "waiver.add", status=201),
+    post("compliance/waivers/{id}/end", "End a waiver early", "waiver.end"),
+    get("leases", "Containment in force", "lease.list", list[shapes.Lease]),
+    post("leases/{id}/release", "End a lease now", "lease.release", shapes.Lease),
+    post("leases/{id}/extend", "Add time to a lease", "lease.extend", shapes.Lease),
+    get("approvals", "Actions that wait for a person", "approval.list", list[shapes.Approval]),
+    post("approvals/{id}/grant", "Let them run", "approval.decide", shapes.Approval, _grant),
+    post("approvals/{id}/deny", "Refuse them", "approval.decide", shapes.Approval, _deny),
+    get("playbooks", "The playbooks", "playbook.list", list[Data]),
+    get("runs", "Playbook runs: those under way, then the latest", "run.list", list[shapes.Run]),
+    post("runs", "Start a playbook", "job.run", shapes.Stored, _start_run, 201),
+    get("runs/{id}", "One run, with its steps", "run.get", shapes.Run),
+    post("runs/{id}/cancel", "Stop a run, and undo its steps", "job.run", Data, _cancel_run),
+    post(
         "runs/{id}/pause",
         "Start no further step of a run, and no further member of a wave",
         "job.run",
         Data,
-        WithReason,
         _pause_run,
     ),
-    Route(
-        "POST",
-        "runs/{id}/resume",
-        "Let a paused run go on",
-        "job.run",
-        Data,
-        Resumption,
-        _resume_run,
+    post("runs/{id}/resume", "Let a paused run go on", "job.run", Data, _resume_run),
+    post("drills", "Stage a harmless incident", "drill.run", list[Data], own_arguments=NewDrill),
+    get("evidence", "Evidence that minions have sent", "evidence.list", list[shapes.Evidence]),
+    get(
+        "audit", "The audit trail, the newest first", "audit.list", list[shapes.AuditEntry], _audit
     ),
-    Route("POST", "drills", "Stage a harmless incident", "drill.run", list[Data], NewDrill),
-    Route(
-        "GET", "evidence", "Evidence that minions have sent", "evidence.list", list[shapes.Evidence]
+    get("findings", "Scanners' findings, the worst first", "vuln.list", list[shapes.Finding]),
+    get("findings/summary", "Counts by severity and state", "vuln.summary"),
+    post("findings/accept", "Accept the risk of findings for a time", "vuln.accept"),
+    post("findings/reopen", "End the acceptance of a risk early", "vuln.reopen"),
+    post("findings/forget", "Remove findings", "vuln.forget"),
+    get("forwarders", "Each forwarder's lag and last error", "forwarder.list", list[Data]),
+    get("tokens", "Tokens and sessions", "token.list", list[shapes.Token]),
+    post(
+        "tokens", "Make a token; it is shown only now", "token.create", shapes.NewToken, status=201
     ),
-    Route(
-        "GET",
-        "audit",
-        "The audit trail, the newest first",
-        "audit.list",
-        list[shapes.AuditEntry],
-        AuditSearch,
-        _audit,
-    ),
-    Route(
-        "GET", "findings", "Scanners' findings, the worst first", "vuln.list", list[shapes.Finding]
-    ),
-    Route("GET", "findings/summary", "Counts by severity and state", "vuln.summary"),
-    Route("POST", "findings/accept", "Accept the risk of findings for a time", "vuln.accept"),
-    Route("POST", "findings/reopen", "End the acceptance of a risk early", "vuln.reopen"),
-    Route("POST", "findings/forget", "Remove findings", "vuln.forget"),
-    Route("GET", "forwarders", "Each forwarder's lag and last error", "forwarder.list", list[Data]),
-    Route("GET", "tokens", "Tokens and sessions", "token.list", list[shapes.Token]),
-    Route(
-        "POST",
-        "tokens",
-        "Make a token; it is shown only now",
-        "token.create",
-        shapes.NewToken,
-        status=201,
-    ),
-    Route("DELETE", "tokens/{id}", "Revoke by id or name", "token.revoke", list[shapes.Token]),
+    delete("tokens/{id}", "Revoke by id or name", "token.revoke", list[shapes.Token]),
 ]

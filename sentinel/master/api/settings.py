@@ -115,7 +115,8 @@ class ApiSettings(msgspec.Struct, kw_only=True):
     def base_url(self) -> str:
         host, port = self.listen
         host = socket.gethostname() if host in ("0.0.0.0", "::") else host
-        own = f"http{'s' * bool(self.cert_file)}://{f'[{host}]' if ':' in host else host}:{port}"
+        scheme = "https" if self.cert_file else "http"
+        own = f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
         return (self.url or own).rstrip("/")
 
     def tls_context(self) -> ssl.SSLContext | None:

@@ -19,7 +19,7 @@ from sentinel.master.api.authentication import Authenticator, read_body
 from sentinel.master.api.errors import Declined
 from sentinel.master.api.handlers import arguments_of
 from sentinel.master.operations import evidence
-from sentinel.master.operations.api_queries import Text, When
+from sentinel.master.operations.arguments import Text, When
 from sentinel.master.operations.events import position_since
 from sentinel.master.operations.services import Services
 from sentinel.master.operations.table import admit, perform
@@ -106,10 +106,8 @@ class Streams:
         return StreamingResponse(body(await run_in_threadpool(next, chunks)), 200, headers, kind)
 
     async def events(self, request: Request) -> Response:
-        principal, asked = (
-            await self._caller(request, "event.listen"),
-            arguments_of(request, Follow),
-        )
+        principal = await self._caller(request, "event.listen")
+        asked = arguments_of(request, Follow)
         since = request.headers.get("Last-Event-ID") or asked.since
         return await self._answer(
             request, self._events(principal, asked.tag, since), "text/event-stream"
@@ -125,7 +123,9 @@ class Streams:
             position_since(self._services.store, since)
         yield opening.encode()
         for page in pages:
-            parts = ["event: gap\ndata: {}\n\n"] * bool(page and page["gap"] and since != "start")
+            parts = (
+                ["event: gap\ndata: {}\n\n"] if page and page["gap"] and since != "start" else []
+            )
             parts += [
                 f"id: {each['id']}\ndata: {to_json(each)}\n\n"
                 for each in (page["events"] if page else ())
@@ -133,10 +133,8 @@ class Streams:
             yield "".join(parts).encode() or b":\n\n"
 
     async def export(self, request: Request) -> Response:
-        principal, asked = (
-            await self._caller(request, "event.search"),
-            arguments_of(request, Export),
-        )
+        principal = await self._caller(request, "event.search")
+        asked = arguments_of(request, Export)
         rows = self._rows(principal, {**msgspec.structs.asdict(asked), "limit": 500})
         return await self._answer(request, rows, "text/csv; charset=utf-8", "events.csv", _CUT_OFF)
 
@@ -159,10 +157,8 @@ class Streams:
         yield f'"{note}"\r\n'.encode()
 
     async def archive(self, request: Request) -> Response:
-        principal, asked = (
-            await self._caller(request, "evidence.get"),
-            arguments_of(request, evidence.One),
-        )
+        principal = await self._caller(request, "evidence.get")
+        asked = arguments_of(request, evidence.One)
 
         def pieces() -> Chunks:
             replies = perform(self._services, principal, "evidence.get", {"id": asked.id})

@@ -11,7 +11,7 @@ from sentinel.model.units import format_time
 from sentinel.model.values import Data
 
 
-class Knowledge(NamedTuple):
+class RevocationSource(NamedTuple):
     """What the operator knows of revocations since the backup."""
 
     #: The old master's list, if it is not in its usual place on this host.
@@ -19,11 +19,11 @@ class Knowledge(NamedTuple):
     nothing_revoked: bool = False
 
 
-def settle(tx: Transaction, own_file: Path, knowledge: Knowledge) -> Data:
+def apply_revocations(tx: Transaction, own_file: Path, knowledge: RevocationSource) -> Data:
     """Apply the later revocations. If they are not known, no key or token stays valid."""
     file = knowledge.file or own_file
     listed, is_whole = revocations.read(file)
-    is_known = is_whole and revocations.continues(tx, listed)
+    is_known = is_whole and revocations.is_complete_for(tx, listed)
     if knowledge.file and not is_known:
         raise Invalid(
             "is missing, damaged, older than the backup, or another master's",
@@ -31,7 +31,7 @@ def settle(tx: Transaction, own_file: Path, knowledge: Knowledge) -> Data:
             at=Place(str(file)),
         )
     report: Data = {
-        "revoked_since": revocations.catch_up(tx, listed),
+        "revoked_since": revocations.apply_missing(tx, listed),
         "revocations_until": format_time(min(file.stat().st_mtime, time.time()))
         if is_known
         else None,

@@ -62,14 +62,14 @@ def parse_identities(text: str) -> list[Any]:
     return keys
 
 
-def lock(sealed: BinaryIO, passphrase: str) -> Any:
+def write_passphrase_header(sealed: BinaryIO, passphrase: str) -> Any:
     """Writes the head of the file, and returns the recipient for the rest."""
     key = pyrage.x25519.Identity.generate()
     sealed.write(pyrage.passphrase.encrypt(f"{key}\n".encode(), passphrase, armored=True))
     return key.to_public()
 
 
-def seal(plain: BinaryIO, sealed: BinaryIO, recipients: list[Any]) -> None:
+def encrypt(plain: BinaryIO, sealed: BinaryIO, recipients: list[Any]) -> None:
     with _Watched(sealed) as writer:
         pyrage.encrypt_io(plain, writer, recipients)
 
@@ -84,14 +84,14 @@ def read_head(sealed: BinaryIO) -> bytes:
     return head
 
 
-def unlock(head: bytes, passphrase: str) -> list[Any]:
+def open_passphrase_header(head: bytes, passphrase: str) -> list[Any]:
     try:
         return parse_identities(pyrage.passphrase.decrypt(head, passphrase).decode("latin-1"))
     except pyrage.DecryptError as error:
         raise SentinelError(f"the passphrase is wrong, or the file is altered ({error})") from None
 
 
-def unseal(sealed: BinaryIO, plain: BinaryIO, identities: list[Any]) -> None:
+def decrypt(sealed: BinaryIO, plain: BinaryIO, identities: list[Any]) -> None:
     """What has been written can be trusted only once this returns."""
     with _Watched(plain) as writer:
         try:

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel.control.access import revocations
-from sentinel.control.audit.entries import note
+from sentinel.control.audit.entries import record
 from sentinel.core.atomic_write import move_into_place, replace_file
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.setting_kinds import SQLITE
@@ -60,7 +60,7 @@ def _pause(staged: MasterConfig, manifest: Manifest) -> Data:
     (pause,) = perform_offline(staged, "rules.pause", reason=reason)
     (keys,) = perform_offline(staged, "key.list")
     with closing(open_sqlite(store_file(staged.paths), "master")) as db, db.transaction() as tx:
-        note(tx, "backup.restored", {"taken": manifest.taken}, user=pause["user"])
+        record(tx, "backup.restored", {"taken": manifest.taken}, user=pause["user"])
     accepted = [key["minion"] for key in keys["keys"] if key["state"] == "accepted"]
     return {"taken": manifest.taken, "master_finger": keys["master"], "accepted": accepted}
 
@@ -82,7 +82,7 @@ def restore(
     manifest: Manifest,
     folder: Path,
     adjust: Callable[[MasterConfig], None],
-    knowledge: access.Knowledge,
+    knowledge: access.RevocationSource,
 ) -> Data:
     """`adjust` may change the settings once they are in place."""
     with ExitStack() as undo:
@@ -103,7 +103,7 @@ def restore(
             with closing(open_unmigrated(store_file(staging))) as db:
                 migrate(db, migrations_of("master"), copied=format_of(db))
                 with db.transaction() as tx:
-                    report = access.settle(tx, revocations.file_of(paths), knowledge)
+                    report = access.apply_revocations(tx, revocations.file_of(paths), knowledge)
             staged = config._replace(settings=replace(config.settings, store=SQLITE), paths=staging)
             report |= _pause(staged, manifest)
             report["store"] = _install_store(config, store_file(staging))

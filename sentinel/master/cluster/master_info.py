@@ -61,7 +61,8 @@ class MasterInfo(msgspec.Struct, frozen=True):
     def differences(self, other: "MasterInfo") -> list[str]:
         both = self.digests.keys() & other.digests.keys()
         found = sorted(name for name in both if self.digests[name] != other.digests[name])
-        return found + ["clock"] * (abs(self.clock_lead - other.clock_lead) > _MOST_SKEW)
+        is_skewed = abs(self.clock_lead - other.clock_lead) > _MOST_SKEW
+        return [*found, "clock"] if is_skewed else found
 
 
 def _digest(value: object) -> str:
@@ -69,19 +70,18 @@ def _digest(value: object) -> str:
     return derive_id(msgspec.json.encode(plain, order="sorted").decode())[:6]
 
 
-def own_card(config: MasterConfig, keys: MasterKeys) -> MasterInfo:
+def own_info(config: MasterConfig, keys: MasterKeys) -> MasterInfo:
     settings, now = config.settings, fingerprint(keys.identity)
     earlier = [each for each in map(fingerprint, keys.history.identities()) if each != now]
     common = (name for name in settings.__struct_fields__ if name not in _OWN_SETTINGS)
     digests = {name: _digest(getattr(settings, name)) for name in common}
     digests["identity"] = _digest(now)
     name = normalise(settings.name)
-    return MasterInfo(name, __version__, [now, *earlier], settings.runs_proxies, digests).with_keys(
-        config
-    )
+    info = MasterInfo(name, __version__, [now, *earlier], settings.runs_proxies, digests)
+    return info.with_keys(config)
 
 
-def require_fit(own: MasterInfo, other: MasterInfo, config: MasterConfig) -> None:
+def require_compatible(own: MasterInfo, other: MasterInfo, config: MasterConfig) -> None:
     if own.identities[0] not in other.identities and other.identities[0] not in own.identities:
         raise Invalid(
             f"the master {other.name} uses this store with another identity",

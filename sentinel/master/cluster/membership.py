@@ -21,11 +21,10 @@ from sentinel.core.store.database import Store
 from sentinel.core.store.heartbeat import MISSED_BEATS, MasterHeartbeat
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.workers import Workers
-from sentinel.master.cluster.master_info import MasterInfo, own_card, require_fit
-from sentinel.master.leader_tasks import dismiss_idle_readers
+from sentinel.master.cluster.master_info import MasterInfo, own_info, require_compatible
+from sentinel.master.leader_tasks import remove_unused_cursors
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Halt, SentinelError
-from sentinel.model.events import master_event
 from sentinel.model.values import Data, to_json
 from sentinel.reactor.rules import RuleSet
 
@@ -53,7 +52,7 @@ class ClusterMembership:
         self.interval = self._timeout / MISSED_BEATS
         self.others = self._those_present()
         for other in self.others.values():
-            require_fit(card, other, config)
+            require_compatible(card, other, config)
         pulse.join(to_json(card))
         self._called = threading.Event()
         self._departed: list[MasterInfo] = []
@@ -124,7 +123,7 @@ class ClusterMembership:
             self._compare(services.rules())
             # Not sooner: a master that merely lacks a reader must not make it lose its place.
             if self._is_owner and self._agrees_on("forwarders", "syndic_master"):
-                dismiss_idle_readers(services)
+                remove_unused_cursors(services)
 
         workers.repeat("masters", attend, self._called.set)
         workers.every("isolation", self.interval, lambda: self._mind_isolation(services.keyring))
@@ -154,7 +153,7 @@ class ClusterMembership:
 
     def _announce(self, word: str, **data: str) -> None:
         with self._store.transaction() as tx:
-            eventlog.append(tx, master_event(f"sentinel/master/{word}", data))
+            eventlog.emit(tx, f"sentinel/master/{word}", data)
 
     def _agrees_on(self, *settings: str) -> bool:
         """Whether there are other masters, and none differs from this one in those."""
@@ -184,7 +183,7 @@ class ClusterMembership:
 
 
 @contextmanager
-def joined(
+def joined_cluster(
     config: MasterConfig,
     store: Store,
     pulse: MasterHeartbeat,
@@ -194,10 +193,8 @@ def joined(
     """It beats from before the first write, for which a paused master may have to be expelled,
     until after the last."""
     with closing(pulse):
-        council, workers = (
-            ClusterMembership(config, store, pulse, own_card(config, keys)),
-            Workers(on_halt),
-        )
+        council = ClusterMembership(config, store, pulse, own_info(config, keys))
+        workers = Workers(on_halt)
         workers.every("pulse", council.interval, council.beat)
         try:
             yield council

@@ -88,9 +88,7 @@ class ClusterPresence(Mapping[str, Presence]):
             m: _Elsewhere(text) for m, text in self._store.query(sql, self._council.id)
         }
         for table in ("presence", "confirmations"):
-            if self._store.query(f"SELECT 1 FROM {table} WHERE {gone} LIMIT 1"):
-                with self._store.transaction() as tx:
-                    tx.execute(f"DELETE FROM {table} WHERE {gone}")
+            self._store.delete_where(table, gone)
 
     def _publish(self, own: dict[str, Presence]) -> None:
         id, published = self._council.id, self._published

@@ -8,7 +8,7 @@ import msgspec
 from sentinel.control.eventlog import log
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
-from sentinel.model.events import Event, master_event
+from sentinel.model.events import Event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise, to_json
 
@@ -44,10 +44,7 @@ def remove_all_but(store: Store, names: Collection[str]) -> None:
 
 
 def announce(tx: Transaction, name: str, what: str, **data: object) -> None:
-    log.append(
-        tx,
-        master_event(f"sentinel/forwarder/{name}/{what}", normalise({"forwarder": name, **data})),
-    )
+    log.emit(tx, f"sentinel/forwarder/{name}/{what}", normalise({"forwarder": name, **data}))
 
 
 def set_health(tx: Transaction, name: str, state: str, error: str) -> None:

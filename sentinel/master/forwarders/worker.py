@@ -88,7 +88,7 @@ class ForwarderWorker:
             self._stopping.wait(selection.batch_wait)
         deadline = time.monotonic() + 1
         while time.monotonic() < deadline and (
-            page := eventlog.read_placed(self._store, batch.end)
+            page := eventlog.read_with_positions(self._store, batch.end)
         ):
             for batch.end, event in page:
                 self._take(batch, event)

@@ -59,14 +59,14 @@ def take(tx: Transaction, minion: str, batch: Batch, clock_lag: float = 0) -> No
         if isinstance(record, EventRecord):
             event = _correct_time(record.as_event(minion), clock_lag)
             if event.tag == compliance_tag:
-                compliance.take(tx, event)
+                compliance.store_report(tx, event)
             elif event.tag == problems_tag:
-                problems.take(tx, event)
+                problems.store_report(tx, event)
             if record.reports:
                 minion_reports.keep(tx, event.id, record.reports)
             eventlog.append(tx, event)
         elif isinstance(record, LeaseRecord):
-            lease_records.note(tx, minion, record)
+            lease_records.record_change(tx, minion, record)
         else:
             result = msgspec.structs.replace(record.result, value=normalise(record.result.value))
             results.setdefault(record.jid, result)

@@ -266,7 +266,7 @@ class MinionSessions:
         welcome = delivery.welcome(self._store, peer.session.minion, message)
         welcome.protected = self._protected()
         if message.restored:
-            welcome.leases = lease_records.reminder(self._store, peer.session.minion)
+            welcome.leases = lease_records.leases_to_restore(self._store, peer.session.minion)
         return welcome
 
     def _hand_out(self, peers: list[_Peer], send: Send) -> None:

@@ -60,15 +60,11 @@ class EventCounters:
     def _note_states(self, report: object) -> None:
         for each in report.values() if isinstance(report, dict) else ():
             if isinstance(each, dict) and "result" in each:
-                outcome = "changed" if each.get("changes") else "unchanged"
-                self._count(
-                    "state_results",
-                    "failed"
-                    if each["result"] is False
-                    else "pending"
-                    if each["result"] is None
-                    else outcome,
-                )
+                if each["result"] is False or each["result"] is None:
+                    outcome = "failed" if each["result"] is False else "pending"
+                else:
+                    outcome = "changed" if each.get("changes") else "unchanged"
+                self._count("state_results", outcome)
 
     def _time(self, db: Reader, returns: list[Event]) -> None:
         causes = log.by_id(db, list({str(each.cause) for each in returns})) if returns else []

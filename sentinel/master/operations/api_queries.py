@@ -11,8 +11,7 @@ from sentinel.control.eventlog import index, log, search
 from sentinel.control.jobs import history, outbox
 from sentinel.core.store.connection import Reader
 from sentinel.core.targeting import glob_matcher
-from sentinel.master.operations.listings import Nothing
-from sentinel.master.operations.pauses_and_approvals import Named
+from sentinel.master.operations.arguments import ById, Limit, NoArguments, Position, Text, When
 from sentinel.master.operations.services import Services
 from sentinel.master.operations.status import minion_health
 from sentinel.model.errors import NoAnswer, brief
@@ -20,17 +19,6 @@ from sentinel.model.principal import Principal
 from sentinel.model.units import format_time, parse_time_or_age
 from sentinel.model.values import Data
 from sentinel.orchestrate import results, runs
-
-Text = Annotated[str, msgspec.Meta(max_length=1024)]
-When = Annotated[
-    str,
-    msgspec.Meta(
-        max_length=40,
-        description="A time in ISO 8601, by default UTC, or a duration ago, such as 2h",
-    ),
-]
-Limit = Annotated[int, msgspec.Meta(ge=1, le=500)]
-Position = Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]
 
 
 class Span(msgspec.Struct, kw_only=True):
@@ -60,7 +48,7 @@ def search_events(services: Services, principal: Principal, asked: Search) -> It
     yield {"items": [each.view() for each in events], "next": before}
 
 
-def get_event(services: Services, principal: Principal, asked: Named) -> Iterator[Data]:
+def get_event(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
     if not (found := log.by_id(services.store, [asked.id])):
         raise NoAnswer(f"the log has no event {brief(asked.id)}")
     yield found[0].view()
@@ -97,18 +85,8 @@ class Jobs(msgspec.Struct):
 
 
 def _job(jid: str, described: Data, states: dict[str, str]) -> Data:
-    names = {
-        "function": "Function",
-        "arguments": "Arguments",
-        "target": "Target",
-        "user": "User",
-        "created": "StartTime",
-    }
-    return {
-        "jid": jid,
-        **{own: described[salts] for own, salts in names.items()},
-        "minions": states,
-    }
+    same = {name.lower(): described[name] for name in ("Function", "Arguments", "Target", "User")}
+    return {"jid": jid, **same, "created": described["StartTime"], "minions": states}
 
 
 def list_jobs(services: Services, principal: Principal, asked: Jobs) -> Iterator[Data]:
@@ -118,7 +96,7 @@ def list_jobs(services: Services, principal: Principal, asked: Jobs) -> Iterator
     yield {"items": items, "next": page[-1][0] if len(page) == asked.limit else None}
 
 
-def get_job(services: Services, principal: Principal, asked: Named) -> Iterator[Data]:
+def get_job(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
     db, jid = services.store, asked.id
     masked = history.is_masked_for(db, jid, principal, services.gate)
     if not (described := history.describe(db, [jid], masked=masked).get(jid)):
@@ -159,9 +137,9 @@ def list_runs(services: Services, principal: Principal, asked: Latest) -> Iterat
     return map(results.summary, runs.latest(services.store, asked.limit))
 
 
-def get_run(services: Services, principal: Principal, asked: Named) -> Iterator[Data]:
+def get_run(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
     yield results.view(runs.get(services.store, asked.id))
 
 
-def list_playbooks(services: Services, principal: Principal, asked: Nothing) -> Iterator[Data]:
+def list_playbooks(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
     return results.catalogue(services.config.paths.config, [])

@@ -9,7 +9,7 @@ import msgspec
 from sentinel.bus.keys import MasterKeys
 from sentinel.control.audit import chain, exports, signed_checkpoints
 from sentinel.core.targeting import glob_matcher
-from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import SentinelError
 from sentinel.model.principal import Principal
@@ -48,11 +48,13 @@ def search(services: Services, principal: Principal, asked: Search) -> Iterator[
             yield None
 
 
-def export(services: Services, principal: Principal, asked: Nothing) -> Iterator[list[str]]:
+def export(services: Services, principal: Principal, asked: NoArguments) -> Iterator[list[str]]:
     yield from exports.pages(services.store, MasterKeys(services.config.paths.keys))
 
 
-def checkpoints(services: Services, principal: Principal, asked: Nothing) -> Iterator[list[Data]]:
+def checkpoints(
+    services: Services, principal: Principal, asked: NoArguments
+) -> Iterator[list[Data]]:
     """Those in the log, and the latest, which outlasts the log's retention."""
     store, position = services.store, 0
     sql = (

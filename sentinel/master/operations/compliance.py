@@ -9,9 +9,7 @@ import msgspec
 
 from sentinel.control.compliance import views, waivers
 from sentinel.core.targeting import glob_matcher
-from sentinel.master.operations.api_queries import Limit, Text
-from sentinel.master.operations.listings import Nothing
-from sentinel.master.operations.pauses_and_approvals import Reason, RequiredReason
+from sentinel.master.operations.arguments import Limit, NoArguments, Reason, RequiredReason, Text
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief, require_unchanged, suggest
 from sentinel.model.names import new_id
@@ -94,7 +92,7 @@ def list_hosts(services: Services, principal: Principal, asked: Hosts) -> Iterat
     yield {"items": items, "next": items[-1]["minion"] if len(names) > asked.limit else None}
 
 
-def list_controls(services: Services, principal: Principal, asked: Nothing) -> Iterator[Data]:
+def list_controls(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
     """Those that most minions report, in the order of how many fail."""
     accepted = set(services.fleet.accepted())
     found: defaultdict[str, dict[str, str]] = defaultdict(dict)
@@ -163,5 +161,5 @@ def end_waiver(services: Services, principal: Principal, asked: Ending) -> Itera
     yield found.view()
 
 
-def list_waivers(services: Services, principal: Principal, asked: Nothing) -> Iterator[Data]:
+def list_waivers(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
     return (each.view() for each in waivers.in_force(services.store))

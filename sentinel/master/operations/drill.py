@@ -147,7 +147,8 @@ class _Drill:
                 self._jobs.discard(jid)
                 value, ok = data["return"], data["success"]
                 why = value.get("reason", value) if isinstance(value, dict) else value
-                return self.step("action", data["fun"] + f": {why}"[:500] * (not ok), ok=ok, at=at)
+                detail = data["fun"] if ok else data["fun"] + f": {why}"[:500]
+                return self.step("action", detail, ok=ok, at=at)
             case ["sentinel", "lease", lease, "started"]:
                 self._leases.append(lease)
         return None

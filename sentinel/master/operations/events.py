@@ -30,9 +30,11 @@ def fire(services: Services, principal: Principal, request: Fire) -> Iterator[li
     events = [master_event(parse_tag(tag), parse_data(data)) for tag, data in request.events]
     with services.store.transaction() as tx:
         for event in events:
-            log.append_given(tx, event)
+            log.append_external(tx, event)
         named = {event.id: event.tag for event in events[:_NAMED_IN_AUDIT]}
-        entries.note(tx, "event.fired", {"count": len(events), "tags": named}, user=principal.name)
+        entries.record(
+            tx, "event.fired", {"count": len(events), "tags": named}, user=principal.name
+        )
     yield [event.id for event in events]
 
 

@@ -9,7 +9,7 @@ from sentinel.control.guards import pauses_and_silences
 from sentinel.core.config.loader import protected_by
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.guards.approval_reasons import PRIVATE_NETWORKS
-from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid
 from sentinel.model.exemptions import exemption
@@ -45,7 +45,9 @@ def _protected(services: Services) -> Iterator[Data]:
         yield exemption("*", "address", network, "refused", origin)
 
 
-def list_exemptions(services: Services, principal: Principal, request: Nothing) -> Iterator[Data]:
+def list_exemptions(
+    services: Services, principal: Principal, request: NoArguments
+) -> Iterator[Data]:
     rules, now = services.rules().rules, time.time()
     yield from _protected(services)
     sparing = ", ".join(rule.name for rule in rules if rule.limits.spares_private)

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from sentinel.control import lease_records
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import outbox
 from sentinel.core.store.connection import Reader, scalar
+from sentinel.master.operations.arguments import ById
 from sentinel.master.operations.services import Services
 from sentinel.master.reactor import verdicts
 from sentinel.model.errors import NoAnswer, brief
@@ -19,10 +18,6 @@ from sentinel.model.values import Data
 #: Of events in one answer.
 MAX_EVENTS = 500
 _MAX_EVIDENCE = 50
-
-
-class Explain(msgspec.Struct):
-    id: str
 
 
 def _find(db: Reader, id: str) -> Event:
@@ -93,7 +88,7 @@ class _Chain:
         return found
 
 
-def explain(services: Services, principal: Principal, asked: Explain) -> Iterator[Data]:
+def explain(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
     db = services.store
     subject = root = _find(db, asked.id)
     for _ in range(MAX_EVENTS):

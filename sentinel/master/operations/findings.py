@@ -8,12 +8,11 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control.findings import deadlines, finding_store, imports, risks
-from sentinel.control.findings.host_matching import Directory
+from sentinel.control.findings.host_matching import HostDirectory
 from sentinel.control.findings.values import Page
 from sentinel.core.store.connection import Reader
 from sentinel.master.operations import jobs
-from sentinel.master.operations.listings import Nothing
-from sentinel.master.operations.pauses_and_approvals import RequiredReason
+from sentinel.master.operations.arguments import NoArguments, RequiredReason
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief, require_unchanged
 from sentinel.model.names import EVENT_ID_PATTERN, NAME_PATTERN
@@ -27,11 +26,13 @@ _PRUNE_INTERVAL = 600
 _TURN = 1.0
 
 
-def _directory(services: Services) -> Directory:
-    return Directory(services.fleet.members(sorted(services.fleet.accepted()), with_grains=True))
+def _directory(services: Services) -> HostDirectory:
+    return HostDirectory(
+        services.fleet.members(sorted(services.fleet.accepted()), with_grains=True)
+    )
 
 
-def _advance(services: Services, directory: Directory) -> None:
+def _advance(services: Services, directory: HostDirectory) -> None:
     spans = msgspec.structs.asdict(services.config.settings.vuln_deadlines)
     imports.advance(services.store, directory, spans)
     # The write lock is not fair, and a burst of these would keep events waiting.
@@ -76,7 +77,7 @@ def finish(services: Services, principal: Principal, asked: Import) -> Iterator[
     yield outcome
 
 
-class Search(finding_store.Choice):
+class Search(finding_store.FindingFilter):
     state: finding_store.State = "open"
     limit: Annotated[int, msgspec.Meta(ge=1, le=500)] = 50
     cursor: finding_store.Text | None = None
@@ -88,11 +89,11 @@ def search(services: Services, principal: Principal, asked: Search) -> Iterator[
     yield {"items": items, "next": items[-1]["id"] if len(found) > asked.limit else None}
 
 
-def summary(services: Services, principal: Principal, asked: Nothing) -> Iterator[Data]:
+def summary(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
     yield finding_store.summary(services.store)
 
 
-class Decision(finding_store.Choice, kw_only=True):
+class Decision(finding_store.FindingFilter, kw_only=True):
     reason: RequiredReason
     #: With `id`: only if the finding's `revision` is still this.
     if_revision: int | None = None

@@ -7,8 +7,8 @@ import msgspec
 
 from sentinel.control.eventlog import log
 from sentinel.master.forwarders import records
+from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.operations.events import position_since
-from sentinel.master.operations.listings import Nothing
 from sentinel.master.operations.services import Services
 from sentinel.master.tickets import message_queue
 from sentinel.model.principal import Principal
@@ -25,7 +25,9 @@ def receiver_states(services: Services) -> Iterator[Data]:
         yield {"name": name, "type": receiver.type, **message_queue.backlog(services.store, name)}
 
 
-def list_forwarders(services: Services, principal: Principal, request: Nothing) -> Iterator[Data]:
+def list_forwarders(
+    services: Services, principal: Principal, request: NoArguments
+) -> Iterator[Data]:
     return forwarder_states(services)
 
 

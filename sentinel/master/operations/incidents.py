@@ -8,7 +8,8 @@ from sentinel.control.eventlog import index, log, search
 from sentinel.control.guards import approvals
 from sentinel.core.store.connection import Reader
 from sentinel.master.operations.api_queries import Span
-from sentinel.master.operations.pauses_and_approvals import Named, with_actions
+from sentinel.master.operations.approvals import with_actions
+from sentinel.master.operations.arguments import ById
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import Event
@@ -108,7 +109,7 @@ def list_incidents(services: Services, principal: Principal, asked: Span) -> Ite
     yield {"items": items, "next": before}
 
 
-def get_incident(services: Services, principal: Principal, asked: Named) -> Iterator[Data]:
+def get_incident(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
     db, id = services.store, asked.id
     effects, in_force = log.caused_by(db, id, MAX_EVENTS), _InForce.now(services).of(id)
     summary = _summary(db, id, effects, in_force)

@@ -15,7 +15,7 @@ from sentinel.core.jobs.batches import batch_width
 from sentinel.core.targeting import listed_names
 from sentinel.core.targeting.expression import parse
 from sentinel.core.targeting.matching import reads
-from sentinel.master.operations.pauses_and_approvals import Reason
+from sentinel.master.operations.arguments import Reason
 from sentinel.master.operations.returns import DEFAULT_PATIENCE, Returns, absent
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid

@@ -7,6 +7,7 @@ import msgspec
 from sentinel.bus.keys import master_fingerprint
 from sentinel.control.access import invitations
 from sentinel.core.config.setting_kinds import Fingerprint
+from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import SentinelError, require_unchanged
 from sentinel.model.keys import KeyAct, MasterAct
@@ -64,7 +65,9 @@ def invite(services: Services, principal: Principal, request: Invite) -> Iterato
         yield invitations.expect(store, parse_name(minion), finger, ttl, principal.name)
 
 
-def list_invitations(services: Services, principal: Principal, request: object) -> Iterator[Data]:
+def list_invitations(
+    services: Services, principal: Principal, request: NoArguments
+) -> Iterator[Data]:
     yield from (each.view() for each in invitations.current(services.store))
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control import lease_records
-from sentinel.master.operations.pauses_and_approvals import Reason
+from sentinel.master.operations.arguments import Reason
 from sentinel.master.operations.returns import Returns
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import NoAnswer, brief, error_for, require_unchanged
@@ -62,13 +62,8 @@ def _change(
 
 
 def release(services: Services, principal: Principal, asked: Release) -> Iterator[Data | None]:
-    return _change(
-        services,
-        principal,
-        asked,
-        "lease.release",
-        {"exempt": asked.exempt} if asked.exempt else {},
-    )
+    options = {"exempt": asked.exempt} if asked.exempt else {}
+    return _change(services, principal, asked, "lease.release", options)
 
 
 def extend(services: Services, principal: Principal, asked: Extend) -> Iterator[Data | None]:

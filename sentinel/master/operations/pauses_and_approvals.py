@@ -10,19 +10,14 @@ from sentinel.control import lease_records
 from sentinel.control.guards import approvals, pauses_and_silences
 from sentinel.control.guards.pauses_and_silences import Pause, Silence
 from sentinel.control.jobs import outbox
-from sentinel.core.store.connection import Reader
 from sentinel.core.targeting import glob_matcher
 from sentinel.core.targeting.matching import compile_target
+from sentinel.master.operations.arguments import ById, Listing, Reason, RequiredReason
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, Refused, brief, require_unchanged, suggest
 from sentinel.model.names import MASTER, new_id
 from sentinel.model.principal import CENTRAL, Principal
-from sentinel.model.values import Data, normalise
-
-#: It may be left out, but not be blank.
-Reason = Annotated[str, msgspec.Meta(max_length=1000, pattern=r"\A\Z|\S")]
-RequiredReason = Annotated[str, msgspec.Meta(min_length=1, max_length=1000, pattern=r"\S")]
-_DECIDED_SHOWN = 200
+from sentinel.model.values import Data
 
 
 class Switch(msgspec.Struct):
@@ -51,7 +46,9 @@ def _not_reached(services: Services) -> list[str]:
 
 
 def pause(services: Services, principal: Principal, asked: Switch) -> Iterator[Data | None]:
-    known = [*services.rules().by_name, *[CENTRAL] * bool(services.config.settings.syndic_master)]
+    known = list(services.rules().by_name)
+    if services.config.settings.syndic_master:
+        known.append(CENTRAL)
     if asked.rule and asked.rule not in known:
         raise Invalid(f"there is no rule {brief(asked.rule)}", hint=suggest(asked.rule, known))
     new = Pause(rule=asked.rule, user=principal.name, reason=asked.reason, since=time.time())
@@ -125,11 +122,7 @@ def add_silence(services: Services, principal: Principal, asked: NewSilence) -> 
     yield silence.view()
 
 
-class Named(msgspec.Struct):
-    id: str
-
-
-def end_silence(services: Services, principal: Principal, asked: Named) -> Iterator[Data]:
+def end_silence(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
     with services.store.transaction() as tx:
         now, silences = time.time(), pauses_and_silences.load(tx).silences
         if not (found := next((s for s in silences if s.id == asked.id and s.ends > now), None)):
@@ -141,66 +134,6 @@ def end_silence(services: Services, principal: Principal, asked: Named) -> Itera
     yield found.view()
 
 
-class Listing(msgspec.Struct):
-    #: Also what has ended.
-    past: bool = False
-
-
 def list_silences(services: Services, principal: Principal, asked: Listing) -> Iterator[Data]:
     silences = pauses_and_silences.load(services.store).silences
     yield from (each.view() for each in silences if asked.past or each.ends > time.time())
-
-
-def with_actions(db: Reader, approval: approvals.Approval) -> Data:
-    jobs = ((outbox.find(db, jid), minions) for jid, minions in approval.jobs.items())
-    actions = [
-        {
-            "jid": job.jid,
-            "function": job.function,
-            "minions": minions,
-            "arg": job.args,
-            "args": job.kwargs,
-        }
-        for job, minions in jobs
-        if job
-    ]
-    shown: Data = normalise({**approval.view(), "actions": actions}, -8)
-    return shown
-
-
-def list_approvals(services: Services, principal: Principal, asked: Listing) -> Iterator[Data]:
-    store = services.store
-    for approval in (
-        *approvals.pending(store),
-        *approvals.decided(store, _DECIDED_SHOWN * asked.past),
-    ):
-        yield with_actions(store, approval)
-
-
-class Decide(msgspec.Struct):
-    grants: bool
-    ids: list[str] = []
-    #: In place of ids: all that wait for this rule.
-    rule: str | None = None
-    reason: Reason = ""
-    #: Only if these are all of the jobs that wait. One event can add more to an approval.
-    if_jobs: set[str] | None = None
-
-
-def decide(services: Services, principal: Principal, asked: Decide) -> Iterator[Data]:
-    """All of them, or none."""
-    with services.store.transaction() as tx:
-        ids = [each.id for each in approvals.pending(tx, asked.rule)] if asked.rule else asked.ids
-        if not ids:
-            raise NoAnswer(
-                "no such approval is waiting", hint="`sentinel approval list` shows them"
-            )
-        jobs = {jid for id in ids for jid in approvals.get(tx, id).jobs}
-        require_unchanged("what waits for this approval", asked.if_jobs, jobs)
-        held = (each for id in ids for each in approvals.get(tx, id).jobs.values())
-        services.gate.require(principal, "act", set[str]().union(*held) - {MASTER})
-        vote = services.submitter.holder.vote
-        voted = [
-            vote(tx, id, principal.name, grants=asked.grants, reason=asked.reason) for id in ids
-        ]
-    yield from (with_actions(services.store, approval) for approval in voted)

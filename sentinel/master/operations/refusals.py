@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from sentinel.control.eventlog import log
 from sentinel.core.store.database import Store
 from sentinel.model.errors import Refused
-from sentinel.model.events import master_event
 from sentinel.model.values import normalise
 
 #: For each user. The last one that is told says that more may follow.
@@ -33,8 +32,10 @@ def refusals_told(store: Store, user: str, operation: str) -> Iterator[None]:
         yield
     except Refused as error:
         if (count := _count(user)) <= MAX_PER_MINUTE:
-            reason = error.message + "; no more are told this minute" * (count == MAX_PER_MINUTE)
+            reason = error.message + (
+                "; no more are logged this minute" if count == MAX_PER_MINUTE else ""
+            )
             data = normalise({"user": user, "operation": operation, "reason": reason})
             with store.transaction() as tx:
-                log.append(tx, master_event("sentinel/audit/refused", data))
+                log.emit(tx, "sentinel/audit/refused", data)
         raise

@@ -56,7 +56,7 @@ class Returns:
             awaited = self.pending.get(event.origin)
             if awaited and event.tag.startswith(f"sentinel/job/{awaited.jid}/ret/"):
                 del self.pending[event.origin]
-                data = encrypted_returns.unsealed(self._services.store, event)
+                data = encrypted_returns.with_original_return(self._services.store, event)
                 yield _reply(event.origin, data["status"], data["return"], data["retcode"])
         if (now := time.monotonic()) >= self._next_look:
             self._next_look = now + _LOOK_INTERVAL

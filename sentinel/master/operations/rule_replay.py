@@ -50,9 +50,5 @@ def replay(services: Services, principal: Principal, asked: Trial) -> Iterator[D
                 yield None
     finally:
         _one_at_a_time.release()
-    yield {
-        "events": events,
-        "complete": position >= end,
-        "counts": dict(counts),
-        "actions": actions,
-    }
+    complete = position >= end
+    yield {"events": events, "complete": complete, "counts": dict(counts), "actions": actions}

@@ -31,5 +31,5 @@ def get(services: Services, principal: Principal, request: Get) -> Iterator[Any]
     if request.show:
         with services.store.transaction() as tx:
             data = normalise({"name": request.name, "minion": request.minion})
-            entries.note(tx, "secret.shown", data, user=principal.name)
+            entries.record(tx, "secret.shown", data, user=principal.name)
     yield normalise(value) if request.show else MASK

@@ -111,7 +111,9 @@ def _on_each(
             result = Result.of_error(error)
         value = known_secrets().mask(result.value)
         with services.store.transaction() as tx:
-            outbox.tell_return(tx, job, host.id, Result(value, result.status, result.retcode))
+            outbox.record_unqueued_return(
+                tx, job, host.id, Result(value, result.status, result.retcode)
+            )
         shown = {"status": result.status, "return": value, "retcode": result.retcode}
         return {"minion": host.id, **shown}
 

@@ -15,7 +15,7 @@ from sentinel.host.proxies.types.ssh import SshProxy
 from sentinel.master.operations.services import Services
 from sentinel.master.operations.upstream import MasterUpstream
 from sentinel.model.errors import Refused
-from sentinel.model.events import master_event, parse_data, parse_minion_tag
+from sentinel.model.events import parse_data, parse_minion_tag
 from sentinel.model.jobs import Job, Result
 from sentinel.model.values import Data, to_json
 from sentinel.plugin.context import JobInfo, Upstream
@@ -74,7 +74,7 @@ class _SshContext(BaseContext):
     def send_event(self, tag: str, data: Data) -> None:
         tag, data = parse_minion_tag(tag, self.id), {**parse_data(data), "id": self.id}
         with self._services.store.transaction() as tx:
-            log.append(tx, master_event(tag, data, origin=self.id))
+            log.emit(tx, tag, data, origin=self.id)
 
 
 def run_over_ssh(

@@ -12,7 +12,7 @@ from sentinel.control.jobs import outbox
 from sentinel.core import problems
 from sentinel.master.metrics.counters import BUCKETS, EventCounters
 from sentinel.master.operations import forwarders
-from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.operations.services import Services
 from sentinel.master.syndic import link_status
 from sentinel.model.principal import Principal
@@ -37,12 +37,8 @@ def _regions(services: Services) -> Iterator[Data]:
     sizes = Counter(each.syndic for each in services.fleet.regions.minions().values())
     for name in services.config.settings.syndics:
         link = minion_health(services, name)
-        yield {
-            "name": name,
-            "connected": link["connected"],
-            "minions": sizes[name],
-            "lag": link["spool"],
-        }
+        state = {"connected": link["connected"], "minions": sizes[name], "lag": link["spool"]}
+        yield {"name": name, **state}
 
 
 def snapshot(services: Services) -> Data:
@@ -68,7 +64,7 @@ def snapshot(services: Services) -> Data:
     }
 
 
-def health(services: Services, principal: Principal, request: Nothing) -> Iterator[Data]:
+def health(services: Services, principal: Principal, request: NoArguments) -> Iterator[Data]:
     yield snapshot(services)
 
 
@@ -80,7 +76,7 @@ def _median_bound(tally: EventCounters) -> float | None:
     return None
 
 
-def status(services: Services, principal: Principal, request: Nothing) -> Iterator[Data]:
+def status(services: Services, principal: Principal, request: NoArguments) -> Iterator[Data]:
     db = services.store
     hour = log.position_at(db, time.time() - _RECENT_SECONDS)
     (tally := EventCounters(start := max(hour, log.head(db) - _RECENT_BYTES))).catch_up(db)

@@ -9,6 +9,7 @@ from sentinel.control.access.roles import Right
 from sentinel.core.secrets.patterns import mask_inputs
 from sentinel.master.operations import (
     api_queries,
+    approvals,
     audit,
     compliance,
     drill,
@@ -40,7 +41,6 @@ from sentinel.model.values import Data
 class Operation(NamedTuple):
     #: None if all that it does is ask for jobs, which are judged by themselves.
     right: Right | None
-    arguments: type[msgspec.Struct]
     #: Yields replies. It yields None while it waits, so that a caller who left is noticed.
     run: Callable[[Services, Principal, Any], Iterator[Any]]
     #: Its replies are many and small, and may be sent together at its next None.
@@ -48,94 +48,84 @@ class Operation(NamedTuple):
     #: Its replies hold the arguments of jobs. Secrets in them are masked without this right.
     unmasked_with: Right | None = None
 
+    @property
+    def arguments(self) -> Any:
+        """The struct of its arguments: the annotation of the last parameter of `run`."""
+        return list(self.run.__annotations__.values())[2]
+
 
 OPERATIONS = {
-    "approval.decide": Operation("act", pauses_and_approvals.Decide, pauses_and_approvals.decide),
-    "approval.list": Operation(
-        "read",
-        pauses_and_approvals.Listing,
-        pauses_and_approvals.list_approvals,
-        unmasked_with="act",
-    ),
-    "audit.checkpoints": Operation("read", listings.Nothing, audit.checkpoints),
-    "audit.export": Operation("read", listings.Nothing, audit.export),
-    "audit.list": Operation("read", audit.Search, audit.search),
-    "explain": Operation("read", explain.Explain, explain.explain),
-    "rules.pause": Operation("act", pauses_and_approvals.Switch, pauses_and_approvals.pause),
-    "rules.recall": Operation("act", pauses_and_approvals.Switch, pauses_and_approvals.recall),
-    "rules.resume": Operation("act", pauses_and_approvals.Switch, pauses_and_approvals.resume),
-    "silence.add": Operation(
-        "act", pauses_and_approvals.NewSilence, pauses_and_approvals.add_silence
-    ),
-    "silence.end": Operation("act", pauses_and_approvals.Named, pauses_and_approvals.end_silence),
-    "silence.list": Operation(
-        "read", pauses_and_approvals.Listing, pauses_and_approvals.list_silences
-    ),
-    "compliance.report": Operation("read", compliance.Scope, compliance.report),
-    "compliance.hosts": Operation("read", compliance.Hosts, compliance.list_hosts),
-    "compliance.host": Operation("read", compliance.OneHost, compliance.get_host),
-    "compliance.controls": Operation("read", listings.Nothing, compliance.list_controls),
-    "waiver.add": Operation("act", compliance.NewWaiver, compliance.add_waiver),
-    "waiver.end": Operation("act", compliance.Ending, compliance.end_waiver),
-    "waiver.list": Operation("read", listings.Nothing, compliance.list_waivers),
-    "drill.run": Operation("act", drill.Drill, drill.run),
-    "event.fire": Operation("fire", events.Fire, events.fire),
-    "event.listen": Operation("read", events.Listen, events.listen),
-    "evidence.list": Operation("read", evidence.Match, evidence.list_evidence),
+    "approval.decide": Operation("act", approvals.decide),
+    "approval.list": Operation("read", approvals.list_approvals, unmasked_with="act"),
+    "audit.checkpoints": Operation("read", audit.checkpoints),
+    "audit.export": Operation("read", audit.export),
+    "audit.list": Operation("read", audit.search),
+    "explain": Operation("read", explain.explain),
+    "rules.pause": Operation("act", pauses_and_approvals.pause),
+    "rules.recall": Operation("act", pauses_and_approvals.recall),
+    "rules.resume": Operation("act", pauses_and_approvals.resume),
+    "silence.add": Operation("act", pauses_and_approvals.add_silence),
+    "silence.end": Operation("act", pauses_and_approvals.end_silence),
+    "silence.list": Operation("read", pauses_and_approvals.list_silences),
+    "compliance.report": Operation("read", compliance.report),
+    "compliance.hosts": Operation("read", compliance.list_hosts),
+    "compliance.host": Operation("read", compliance.get_host),
+    "compliance.controls": Operation("read", compliance.list_controls),
+    "waiver.add": Operation("act", compliance.add_waiver),
+    "waiver.end": Operation("act", compliance.end_waiver),
+    "waiver.list": Operation("read", compliance.list_waivers),
+    "drill.run": Operation("act", drill.run),
+    "event.fire": Operation("fire", events.fire),
+    "event.listen": Operation("read", events.listen),
+    "evidence.list": Operation("read", evidence.list_evidence),
     # An archive may hold secrets.
-    "evidence.get": Operation("act", evidence.One, evidence.get),
+    "evidence.get": Operation("act", evidence.get),
     # An import sets off rules, as an event does.
-    "vuln.stage": Operation("fire", findings.Part, findings.stage),
-    "vuln.import": Operation("fire", findings.Import, findings.finish),
-    "vuln.list": Operation("read", findings.Search, findings.search),
-    "vuln.summary": Operation("read", listings.Nothing, findings.summary),
-    "vuln.accept": Operation("act", findings.Acceptance, findings.accept),
-    "vuln.reopen": Operation("act", findings.Decision, findings.reopen),
-    "vuln.forget": Operation("administer", findings.Decision, findings.forget),
-    "forwarder.list": Operation("read", listings.Nothing, forwarders.list_forwarders),
-    "forwarder.replay": Operation("administer", forwarders.Replay, forwarders.replay),
-    "forwarder.dead_letters": Operation("read", forwarders.DeadLetters, forwarders.dead_letters),
-    "forwarder.settle": Operation("administer", forwarders.Settle, forwarders.settle),
-    "status": Operation("read", listings.Nothing, status.status),
-    "job.run": Operation(None, jobs.Run, jobs.run, gathered=True),
-    "job.preview": Operation(None, jobs.Preview, jobs.preview),
-    "key.list": Operation("read", keys.Match, keys.list_keys),
-    "key.change": Operation("administer", keys.Change, keys.change),
-    "token.create": Operation("administer", tokens.Create, tokens.create),
-    "token.list": Operation("administer", listings.Nothing, tokens.list_tokens),
-    "token.revoke": Operation("administer", tokens.Revoke, tokens.revoke),
-    "key.announce": Operation("administer", keys.MasterChange, keys.announce),
-    "key.invite": Operation("administer", keys.Invite, keys.invite),
-    "key.invitations": Operation("read", listings.Nothing, keys.list_invitations),
-    "key.withdraw": Operation("administer", keys.Withdraw, keys.withdraw),
-    "ssh.run": Operation(None, ssh.Run, ssh.run),
-    "ssh.enrol": Operation("administer", ssh.Enrol, ssh.enrol),
-    "secret.get": Operation("administer", secrets.Get, secrets.get),
-    "token.link": Operation("read", listings.Nothing, tokens.link),
-    "activity": Operation("read", api_queries.Hours, api_queries.activity),
-    "health": Operation("read", listings.Nothing, status.health),
-    "event.search": Operation("read", api_queries.Search, api_queries.search_events),
-    "event.get": Operation("read", pauses_and_approvals.Named, api_queries.get_event),
-    "incident.list": Operation("read", api_queries.Span, incidents.list_incidents),
-    "incident.get": Operation("read", pauses_and_approvals.Named, incidents.get_incident),
-    "job.list": Operation("read", api_queries.Jobs, api_queries.list_jobs),
-    "job.get": Operation("read", pauses_and_approvals.Named, api_queries.get_job),
-    "minion.list": Operation("read", api_queries.Minions, api_queries.list_minions),
-    "playbook.list": Operation("read", listings.Nothing, api_queries.list_playbooks),
-    "run.list": Operation(
-        "read", api_queries.Latest, api_queries.list_runs, unmasked_with="administer"
-    ),
-    "run.get": Operation(
-        "read", pauses_and_approvals.Named, api_queries.get_run, unmasked_with="administer"
-    ),
-    "rule.replay": Operation(
-        "read", rule_replay.Trial, rule_replay.replay, unmasked_with="administer"
-    ),
-    "lease.release": Operation(None, leases.Release, leases.release),
-    "lease.extend": Operation(None, leases.Extend, leases.extend),
-    "lease.list": Operation("read", listings.Nothing, listings.leases),
-    "exemption.list": Operation("read", listings.Nothing, exemptions.list_exemptions),
-    "rule.list": Operation("read", listings.Nothing, listings.rules),
+    "vuln.stage": Operation("fire", findings.stage),
+    "vuln.import": Operation("fire", findings.finish),
+    "vuln.list": Operation("read", findings.search),
+    "vuln.summary": Operation("read", findings.summary),
+    "vuln.accept": Operation("act", findings.accept),
+    "vuln.reopen": Operation("act", findings.reopen),
+    "vuln.forget": Operation("administer", findings.forget),
+    "forwarder.list": Operation("read", forwarders.list_forwarders),
+    "forwarder.replay": Operation("administer", forwarders.replay),
+    "forwarder.dead_letters": Operation("read", forwarders.dead_letters),
+    "forwarder.settle": Operation("administer", forwarders.settle),
+    "status": Operation("read", status.status),
+    "job.run": Operation(None, jobs.run, gathered=True),
+    "job.preview": Operation(None, jobs.preview),
+    "key.list": Operation("read", keys.list_keys),
+    "key.change": Operation("administer", keys.change),
+    "token.create": Operation("administer", tokens.create),
+    "token.list": Operation("administer", tokens.list_tokens),
+    "token.revoke": Operation("administer", tokens.revoke),
+    "key.announce": Operation("administer", keys.announce),
+    "key.invite": Operation("administer", keys.invite),
+    "key.invitations": Operation("read", keys.list_invitations),
+    "key.withdraw": Operation("administer", keys.withdraw),
+    "ssh.run": Operation(None, ssh.run),
+    "ssh.enrol": Operation("administer", ssh.enrol),
+    "secret.get": Operation("administer", secrets.get),
+    "token.link": Operation("read", tokens.link),
+    "activity": Operation("read", api_queries.activity),
+    "health": Operation("read", status.health),
+    "event.search": Operation("read", api_queries.search_events),
+    "event.get": Operation("read", api_queries.get_event),
+    "incident.list": Operation("read", incidents.list_incidents),
+    "incident.get": Operation("read", incidents.get_incident),
+    "job.list": Operation("read", api_queries.list_jobs),
+    "job.get": Operation("read", api_queries.get_job),
+    "minion.list": Operation("read", api_queries.list_minions),
+    "playbook.list": Operation("read", api_queries.list_playbooks),
+    "run.list": Operation("read", api_queries.list_runs, unmasked_with="administer"),
+    "run.get": Operation("read", api_queries.get_run, unmasked_with="administer"),
+    "rule.replay": Operation("read", rule_replay.replay, unmasked_with="administer"),
+    "lease.release": Operation(None, leases.release),
+    "lease.extend": Operation(None, leases.extend),
+    "lease.list": Operation("read", listings.leases),
+    "exemption.list": Operation("read", exemptions.list_exemptions),
+    "rule.list": Operation("read", listings.rules),
 }
 
 

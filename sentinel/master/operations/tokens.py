@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control.access import tokens
-from sentinel.master.operations.listings import Nothing
+from sentinel.master.operations.arguments import ById, NoArguments
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.names import NAME_PATTERN
@@ -31,21 +31,17 @@ def create(services: Services, principal: Principal, asked: Create) -> Iterator[
     yield {**token.view(), "token": secret}
 
 
-def list_tokens(services: Services, principal: Principal, asked: Nothing) -> Iterator[Data]:
+def list_tokens(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
     return (each.view() for each in tokens.live(services.store))
 
 
-class Revoke(msgspec.Struct):
-    id: str
-
-
-def revoke(services: Services, principal: Principal, asked: Revoke) -> Iterator[Data]:
+def revoke(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
     with services.store.transaction() as tx:
         revoked = tokens.revoke(tx, asked.id, by=principal.name)
     return (each.view() for each in revoked)
 
 
-def link(services: Services, principal: Principal, asked: Nothing) -> Iterator[Data]:
+def link(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
     """For the asker, with the asker's roles."""
     if not (url := services.console_url):
         hint = "add `api: {}` to the master's settings"

@@ -5,7 +5,7 @@ import time
 
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.guards import approvals
-from sentinel.control.jobs.approval_queue import Automatic
+from sentinel.control.jobs.approval_queue import RuleContext
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import approval_reasons
@@ -13,7 +13,7 @@ from sentinel.core.jobs.validation import validated_job
 from sentinel.core.store.connection import Reader, StoreError
 from sentinel.core.store.database import Transaction
 from sentinel.model.errors import SentinelError, explain
-from sentinel.model.events import Cause, master_event
+from sentinel.model.events import Cause
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, normalise, printable
 from sentinel.reactor.core import Decision, job_id
@@ -44,7 +44,7 @@ class ActionSubmitter:
         log.exception("rule %s: event %s is set aside", rule, event)
         cause = Cause(event, rule, self._settings.reactor_max_depth + 1)
         data = normalise({"event": event, "rule": rule, "reason": explain(error)[:1000]})
-        eventlog.append(tx, master_event("sentinel/master/set_aside", data, cause))
+        eventlog.emit(tx, "sentinel/master/set_aside", data, cause)
 
     def _act(self, tx: Transaction, decision: Decision) -> None:
         rule, event = decision.rule, decision.event
@@ -52,7 +52,7 @@ class ActionSubmitter:
             _report(tx, decision, decision.outcome, describe(decision))
         for fault in decision.faults:
             _refuse(tx, decision, None, fault)
-        automatic = Automatic(
+        automatic = RuleContext(
             _age(decision),
             needs_approval=decision.outcome == "held",
             evidence=decision.summary,
@@ -86,7 +86,7 @@ def _age(decision: Decision) -> float:
     return 0 if decision.rule.absent else time.time() - min(event.time, event.received)
 
 
-def automatic_for(db: Reader, cause: Cause) -> Automatic:
+def automatic_for(db: Reader, cause: Cause) -> RuleContext:
     """How the steps of a playbook ask, by the firing that started it.
 
     Nothing is in doubt if the rule's mode is approve, since a person has seen its events.
@@ -94,10 +94,10 @@ def automatic_for(db: Reader, cause: Cause) -> Automatic:
     tag = f"sentinel/rule/{cause.rule}/fired"
     for report in eventlog.by_id(db, [derive_id(tag, str(cause.event), "")]):
         if events := eventlog.by_id(db, report.data["events"]):
-            return Automatic(
+            return RuleContext(
                 report.data.get("age", 0), evidence=approval_reasons.evidence_of(events)
             )
-    return Automatic()
+    return RuleContext()
 
 
 def describe(decision: Decision) -> Data:
@@ -133,9 +133,7 @@ def _report(
         "origin": event.origin,
         **data,
     }
-    eventlog.append(
-        tx, master_event(tag, data, decision.cause(), id=derive_id(tag, event.id, detail))
-    )
+    eventlog.emit(tx, tag, data, decision.cause(), id=derive_id(tag, event.id, detail))
 
 
 def _refuse(tx: Transaction, decision: Decision, action: str | None, error: SentinelError) -> None:

@@ -9,7 +9,6 @@ from sentinel.control.eventlog import log as eventlog
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.store.database import Store
 from sentinel.model.errors import Invalid
-from sentinel.model.events import master_event
 from sentinel.model.limits import Limits
 from sentinel.model.names import derive_id
 from sentinel.model.problems import TRANSIENT_GRACE, Problem, by_file
@@ -58,7 +57,7 @@ class LiveRules:
         """No version of a rule is in force before the audit trail has it."""
         with self._auditing:
             rules = self.rules if rules is None else rules
-            content_changes.note_changes(
+            content_changes.record_changes(
                 self._store, "rule", {r.name: _audited(r) for r in rules.rules}
             )
             self.rules = rules
@@ -86,5 +85,5 @@ class LiveRules:
             with self._store.transaction() as tx:
                 for error in self._unreported:
                     data = normalise(error.view())
-                    eventlog.append(tx, master_event("sentinel/master/config/refused", data))
+                    eventlog.emit(tx, "sentinel/master/config/refused", data)
             self._unreported = []

@@ -67,7 +67,7 @@ def _was_started(decision: Decision, action: Action, report: RuleReport) -> bool
     return job.client == "local" and job in report.jobs
 
 
-class MastersJudge(RuleEvaluator):
+class MasterEvaluator(RuleEvaluator):
     """Judges one page of the log."""
 
     def __init__(

@@ -14,7 +14,7 @@ from sentinel.core.store.schema import counter, set_counter
 from sentinel.master.reactor import active_drills, verdicts, windows
 from sentinel.master.reactor.actions import ActionSubmitter
 from sentinel.master.reactor.live_rules import LiveRules
-from sentinel.master.reactor.minion_reports import MastersJudge
+from sentinel.master.reactor.minion_reports import MasterEvaluator
 from sentinel.model.events import Event
 from sentinel.reactor.core import RuleEnvironment
 from sentinel.reactor.rules import Rule
@@ -87,7 +87,7 @@ class Reactor:
             return
         around = _Live(self._store, self._submitter)
         depth = self._settings.reactor_max_depth
-        judge = MastersJudge(rules, stored, around, depth, self._store, page.events)
+        judge = MasterEvaluator(rules, stored, around, depth, self._store, page.events)
         decisions = [decision for event in page.events for decision in judge.judge(event)]
         if not page.events:
             decisions += judge.tick(time.time())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sentinel.control.eventlog import log
 from sentinel.core.store.database import Store, Transaction
-from sentinel.model.events import Event, master_event
+from sentinel.model.events import Event
 from sentinel.reactor.window_store import BACKLOG_GRACE, StoredMemory
 
 
@@ -22,10 +22,8 @@ def postpone(tx: Transaction, seconds: float, earliest: float) -> None:
 
 def prune(store: Store, max_keys: int) -> None:
     """Forget idle windows, and the stalest of any rule that has too many."""
-    idle, now = "FROM windows WHERE expires < ? AND (due IS NULL OR due < ?)", time.time()
-    if store.query(f"SELECT 1 {idle} LIMIT 1", now, now - 30 * BACKLOG_GRACE):
-        with store.transaction() as tx:
-            tx.execute(f"DELETE {idle}", now, now - 30 * BACKLOG_GRACE)
+    idle, now = "expires < ? AND (due IS NULL OR due < ?)", time.time()
+    store.delete_where("windows", idle, now, now - 30 * BACKLOG_GRACE)
     crowded = "SELECT rule, COUNT(*) FROM windows GROUP BY rule HAVING COUNT(*) > ?"
     for rule, count in store.query(crowded, max_keys):
         with store.transaction() as tx:
@@ -37,4 +35,4 @@ def prune(store: Store, max_keys: int) -> None:
                 count - max_keys,
             )
             data = {"rule": rule, "windows": count - max_keys, "reason": "reactor_max_keys"}
-            log.append(tx, master_event(f"sentinel/rule/{rule}/evicted", data))
+            log.emit(tx, f"sentinel/rule/{rule}/evicted", data)

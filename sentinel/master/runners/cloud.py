@@ -21,16 +21,13 @@ from sentinel.plugin.functions import Exited, function
 from sentinel.plugin.safety import Budget
 
 Fixed = Annotated[str, Kind("name", parse_name, "fixed")]
-Names = Annotated[
-    list[str],
-    Kind(
-        "names",
-        lambda given: [
-            parse_name(each)
-            for each in listed_names(given if isinstance(given, list) else str(given))
-        ],
-    ),
-]
+
+
+def _parse_names(given: object) -> list[str]:
+    return list(map(parse_name, listed_names(given if isinstance(given, list) else str(given))))
+
+
+Names = Annotated[list[str], Kind("names", _parse_names)]
 
 
 class _Cloud:
@@ -104,41 +101,24 @@ class _Cloud:
 
     def _create(self, name: str, profile_name: str, profile: Profile) -> Machine:
         ctx, provider = self._ctx, self._provider(profile.provider)
+        cause, ttl = ctx.job.cause, profile.enrol_within
         with ctx.db.transaction() as tx:
             # First, so that a crash leaves no machine that nobody knows of.
-            tx.execute("DELETE FROM machines WHERE name = ?", name)
-            tx.execute(
-                "INSERT INTO machines (name, provider, profile) VALUES (?, ?, ?)",
-                name,
-                provider.id,
-                profile_name,
+            tx.upsert(
+                "machines", {"name": name}, provider=provider.id, profile=profile_name, id=None
             )
             if profile.states and not outbox.find(tx, jid := derive_id(ctx.job.jid, name)):
                 mods = [] if profile.states == ["highstate"] else [",".join(profile.states)]
                 request = Request("local", "state.apply", mods, {}, [name], "list")
                 ctx.submitter.submit(
-                    tx,
-                    self._asker,
-                    ctx.job.cause,
-                    request,
-                    ttl=profile.enrol_within,
-                    jid=jid,
-                    minions=[name],
+                    tx, self._asker, cause, request, ttl=ttl, jid=jid, minions=[name]
                 )
         finger = master_fingerprint(ctx.config.paths.keys)
         token = invitations.new_token(
-            ctx.db,
-            name,
-            profile.enrol_within,
-            self._asker.name,
-            ctx.job.cause,
-            master_finger=finger,
+            ctx.db, name, ttl, self._asker.name, cause, master_finger=finger
         )
-        return provider.create(
-            name,
-            profile,
-            user_data(name, profile, provider, ctx.config.settings, finger, token["token"]),
-        )
+        script = user_data(name, profile, provider, ctx.config.settings, finger, token["token"])
+        return provider.create(name, profile, script)
 
     def destroy(self, name: str) -> Data:
         ctx, by = self._ctx, self._asker.name

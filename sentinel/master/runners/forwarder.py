@@ -13,7 +13,7 @@ from sentinel.master.delivery.destinations import destinations
 from sentinel.master.forwarders.encoder import ADDRESSED
 from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid
-from sentinel.model.events import Cause, master_event
+from sentinel.model.events import Cause
 from sentinel.model.kinds import Kind, Pattern
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_text
@@ -68,5 +68,5 @@ def send(
         with ctx.db.transaction() as tx:
             for count, data in enumerate(page, count + 1):  # noqa: B020
                 id = derive_id(ctx.job.jid, str(count))
-                log.append(tx, master_event(tag, {**data, "jid": ctx.job.jid}, cause, id=id))
+                log.emit(tx, tag, {**data, "jid": ctx.job.jid}, cause, id=id)
     return {"lines": count, "cut": next(lines, None) is not None}

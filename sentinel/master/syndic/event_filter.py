@@ -75,7 +75,7 @@ class EventFilter:
         for each in endings:
             if jid := theirs.get(each.data["jid"]):
                 # The central master asked for it, and masks it again in its own log.
-                data = encrypted_returns.unsealed(self._db, each)
+                data = encrypted_returns.with_original_return(self._db, each)
                 yield each.id, PassedReturn(data["id"], jid, jobs.result_in(data))
         for each in leases:
             # Skip an event that has a lease's tag but not its fields.

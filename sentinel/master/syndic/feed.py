@@ -101,7 +101,7 @@ class Feed:
         judged = scalar(self._store, "SELECT position FROM cursors WHERE name = 'reactor'") or 0
         if judged <= self._read:
             return False, []
-        page = [e for e in eventlog.read_placed(self._store, self._read) if e[0] <= judged]
+        page = [e for e in eventlog.read_with_positions(self._store, self._read) if e[0] <= judged]
         chosen = self._filter.choose(self._lane, [event for _, event in page])
         records: list[bytes] = []
         room = BATCH_BYTES

@@ -162,7 +162,7 @@ class FileSync:
         log.info("the central master's %s/%s is %s", kind, printable(name), what)
         with self._store.transaction() as tx:
             data = {"file": normalise(f"{kind}/{name}"), "sha256": sha256}
-            entries.note(tx, f"syndic.{what}", data)
+            entries.record(tx, f"syndic.{what}", data)
 
     def _report(self, error: Invalid, version: str = "") -> None:
         self._refused.append(error)

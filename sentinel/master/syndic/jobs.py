@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from sentinel.bus.wire import Delivery
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import outbox
-from sentinel.control.jobs.approval_queue import Automatic
+from sentinel.control.jobs.approval_queue import RuleContext
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.store.connection import Reader, StoreError, query_among
 from sentinel.core.store.database import Store, Transaction
@@ -80,7 +80,7 @@ def _enter(tx: Transaction, submitter: Submitter, jid: str, delivery: Delivery) 
     unrun = Job(jid, "local", function, [], {}, job.cause)
     # Store the job that did not run, so that it is remembered as long as any other.
     outbox.enqueue(tx, unrun, [])
-    outbox.tell_return(tx, unrun, minion, result)
+    outbox.record_unqueued_return(tx, unrun, minion, result)
 
 
 def _submit(
@@ -95,7 +95,7 @@ def _submit(
     principal = submitter.gate.of_central()
     if function.effect != "reads":
         # All count as one rule's, so that no choice of names gets round a budget.
-        cause, automatic = replace(cause, rule=CENTRAL), Automatic()
+        cause, automatic = replace(cause, rule=CENTRAL), RuleContext()
         if not delivery.job.cause.rule:
             # A person is waiting for the answer, and has not asked for it to happen later.
             submitter.vet(principal, request)

@@ -99,9 +99,9 @@ class Receiver:
             data["id"] = origin
         id, cause = str(self._own_id(record.id)), self._own_id(record.cause.event)
         event = Event(id, tag, record.time, origin, data, time.time(), cause, record.cause.depth)
-        notices = compliance.take(self._tx, event) if tag == report_tag(origin) else []
+        notices = compliance.store_report(self._tx, event) if tag == report_tag(origin) else []
         self._note_judged([id, *notices], record.judged)
-        log.append_given(self._tx, event)
+        log.append_external(self._tx, event)
 
     def _was_given(self, jid: str | None, minion: str) -> bool:
         sql = "SELECT 1 FROM outbox WHERE jid = ? AND minion = ?"
@@ -112,7 +112,9 @@ class Receiver:
         job = self._was_given(lease.jid, passed.minion) and outbox.find(self._tx, str(lease.jid))
         cause = job.cause if job else replace(lease.cause, event=self._own_id(lease.cause.event))
         record = replace(passed.record, lease=replace(lease, cause=cause))
-        self._note_judged([lease_records.note(self._tx, passed.minion, record)], passed.judged)
+        self._note_judged(
+            [lease_records.record_change(self._tx, passed.minion, record)], passed.judged
+        )
 
     def _return(self, record: PassedReturn) -> None:
         jid, minion = record.jid, record.minion

@@ -16,7 +16,6 @@ from sentinel.master.tickets import message_queue, ticket_store
 from sentinel.master.tickets.message_queue import Queued
 from sentinel.master.tickets.summary import TicketSummary
 from sentinel.model.errors import explain
-from sentinel.model.events import master_event
 from sentinel.model.names import derive_id
 from sentinel.model.values import normalise, printable, to_json
 from sentinel.plugin.delivery import DONE, Attempt, Undelivered
@@ -237,7 +236,7 @@ class TicketSender:
                 error=attempt.detail or None,
             )
             id = derive_id(tag, message.id, self._name, attempt.verdict)
-            eventlog.append(tx, master_event(tag, data, queued.cause, id=id))
+            eventlog.emit(tx, tag, data, queued.cause, id=id)
         failure = "" if attempt.verdict == "done" else f"{word}: {attempt.detail}"
         if failure and failure != self._last_failure:
             log.warning("%s: %s is %s", self._name, message.ticket, printable(failure))

@@ -68,11 +68,8 @@ def detect(
             storm = storm or f"storm-{message.id}"
         elif level < group.limit / 2:
             storm = None
-        tx.execute(
-            "INSERT INTO ticket_rates VALUES (?, ?, ?, ?) ON CONFLICT (name) "
-            "DO UPDATE SET seen = excluded.seen, level = excluded.level, storm = excluded.storm",
-            *(group.name, now, float(min(level + 1, group.limit * 1.5)), storm),
-        )
+        level = float(min(level + 1, group.limit * 1.5))
+        tx.upsert("ticket_rates", {"name": group.name}, seen=now, level=level, storm=storm)
         if storm:
             return Storm(storm, f"Alert storm: {group.title}")
     return None

@@ -11,7 +11,7 @@ from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
 from sentinel.master.tickets import message_queue, storms
 from sentinel.model.errors import Invalid, NoAnswer, brief, suggest
-from sentinel.model.events import Cause, Event, master_event
+from sentinel.model.events import Cause, Event
 from sentinel.model.jobs import Job
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.units import format_time
@@ -162,15 +162,10 @@ class Tickets:
         oldest = time.time() - KEY_MEMORY
         waits = "SELECT 1 FROM messages WHERE state = 'queued' AND messages.ticket = tickets.id"
         kept = "SELECT 1 FROM tickets WHERE tickets.id = messages.ticket"
-        for old in (
-            f"FROM tickets WHERE seen < ? AND NOT EXISTS ({waits})",
-            "FROM messages WHERE state != 'queued' AND due < ? "
-            f"AND (reference IS NULL OR NOT EXISTS ({kept}))",
-            "FROM ticket_rates WHERE seen < ?",
-        ):
-            if self._store.query(f"SELECT 1 {old} LIMIT 1", oldest):
-                with self._store.transaction() as tx:
-                    tx.execute(f"DELETE {old}", oldest)
+        unused = f"state != 'queued' AND due < ? AND (reference IS NULL OR NOT EXISTS ({kept}))"
+        self._store.delete_where("tickets", f"seen < ? AND NOT EXISTS ({waits})", oldest)
+        self._store.delete_where("messages", unused, oldest)
+        self._store.delete_where("ticket_rates", "seen < ?", oldest)
 
 
 def _fold(
@@ -232,10 +227,8 @@ def _digest(message: Message, event: Event | None) -> str:
 
 
 def _save(tx: Transaction, key: str, ticket: Ticket) -> None:
-    tx.execute(
-        "INSERT INTO tickets VALUES (?, ?, ?, ?) ON CONFLICT (key) "
-        "DO UPDATE SET id = excluded.id, seen = excluded.seen, body = excluded.body",
-        *(derive_id(key), ticket.id, time.time(), to_json(ticket)),
+    tx.upsert(
+        "tickets", {"key": derive_id(key)}, id=ticket.id, seen=time.time(), body=to_json(ticket)
     )
 
 
@@ -251,9 +244,7 @@ def _message(job: Job, id: str, ticket: str, action: str, key: str, fields: Data
 
 
 def _announce(tx: Transaction, tag: str, message: Message, cause: Cause) -> None:
-    eventlog.append(
-        tx, master_event(tag, msgspec.to_builtins(message), cause, id=derive_id("told", message.id))
-    )
+    eventlog.emit(tx, tag, msgspec.to_builtins(message), cause, id=derive_id("told", message.id))
 
 
 def _record_and_queue(

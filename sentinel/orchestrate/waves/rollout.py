@@ -74,7 +74,7 @@ class Rollout:
         wave.looked = max(wave.looked, min(soaking.values()))
         matches = tag_matcher(alarm.pattern(turn.variables))
         for _ in range(_PAGES_PER_TURN):
-            if not (page := log.read_placed(turn.tx, wave.looked)):
+            if not (page := log.read_with_positions(turn.tx, wave.looked)):
                 return True
             wave.looked = page[-1][0]
             for position, event in (each for each in page if matches(each[1].tag)):

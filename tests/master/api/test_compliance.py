@@ -85,7 +85,7 @@ def test_what_one_minion_can_store_is_bounded(store):
     def take(results, baseline="b", id=None):
         event = master_event("t", {"baseline": baseline, "results": results}, id=id, origin="web1")
         with store.transaction() as tx:
-            reports.take(tx, event)
+            reports.store_report(tx, event)
 
     for turn in range(5):
         take([finding(f"c{turn}-{n}", text="\0") for n in range(450)], baseline=str(turn))

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sentinel.control.findings import finding_store, imports
-from sentinel.control.findings.host_matching import Directory
+from sentinel.control.findings.host_matching import HostDirectory
 from sentinel.control.findings.values import Finding, Host, Page, Scanned
 from sentinel.model.errors import Invalid, NoAnswer
 
@@ -23,13 +23,13 @@ def test_an_import_shows_only_once_it_is_sealed_and_outlasts_its_master(open_sto
         imports.stage(tx, "a", 0, pages[0])
     with pytest.raises(Invalid, match="1 of"), store.transaction() as tx:
         imports.seal(tx, "a", 2, progress)
-    imports.advance(store, Directory([]), {})
+    imports.advance(store, HostDirectory([]), {})
     assert finding_store.summary(store)["low"] == 0
     with store.transaction() as tx:
         imports.stage(tx, "a", 1, pages[1])
         imports.seal(tx, "a", 2, progress)
     while imports.is_busy(store):
-        imports.advance(open_store(), Directory([]), {})
+        imports.advance(open_store(), HostDirectory([]), {})
     assert imports.outcome(store, "a")["new"] == finding_store.summary(store)["low"] == 2
 
 

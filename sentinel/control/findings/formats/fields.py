@@ -69,9 +69,7 @@ def by_score(score: str | None, word: str | None) -> Severity | None:
 
 def scan_time(text: str | None) -> float | None:
     """None for a date that cannot be read. The reports of one scanner agree on their zone."""
-    if not (text := line(text)):
-        return None
-    return _scan_time(text)
+    return _scan_time(text) if (text := line(text)) else None
 
 
 @lru_cache(maxsize=256)

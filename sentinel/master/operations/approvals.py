@@ -1,0 +1,64 @@
+"""Lists and decides the actions that wait for a person."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from sentinel.control.guards import approvals
+from sentinel.control.jobs import outbox
+from sentinel.core.store.connection import Reader
+from sentinel.master.operations.arguments import Listing, Reason
+from sentinel.master.operations.services import Services
+from sentinel.model.errors import NoAnswer, require_unchanged
+from sentinel.model.names import MASTER
+from sentinel.model.principal import Principal
+from sentinel.model.values import Data, normalise
+
+_DECIDED_SHOWN = 200
+
+
+def with_actions(db: Reader, approval: approvals.Approval) -> Data:
+    jobs = ((outbox.find(db, jid), minions) for jid, minions in approval.jobs.items())
+    actions = [
+        {"jid": job.jid, "function": job.function, "minions": minions}
+        | {"arg": job.args, "args": job.kwargs}
+        for job, minions in jobs
+        if job
+    ]
+    shown: Data = normalise({**approval.view(), "actions": actions}, -8)
+    return shown
+
+
+def list_approvals(services: Services, principal: Principal, asked: Listing) -> Iterator[Data]:
+    store = services.store
+    decided = approvals.decided(store, _DECIDED_SHOWN) if asked.past else []
+    return (with_actions(store, each) for each in (*approvals.pending(store), *decided))
+
+
+class Decide(msgspec.Struct):
+    grants: bool
+    ids: list[str] = []
+    #: In place of ids: all that wait for this rule.
+    rule: str | None = None
+    reason: Reason = ""
+    #: Only if these are all of the jobs that wait. One event can add more to an approval.
+    if_jobs: set[str] | None = None
+
+
+def decide(services: Services, principal: Principal, asked: Decide) -> Iterator[Data]:
+    """All of them, or none."""
+    with services.store.transaction() as tx:
+        ids = [each.id for each in approvals.pending(tx, asked.rule)] if asked.rule else asked.ids
+        if not ids:
+            raise NoAnswer(
+                "no such approval is waiting", hint="`sentinel approval list` shows them"
+            )
+        jobs = {jid for id in ids for jid in approvals.get(tx, id).jobs}
+        require_unchanged("what waits for this approval", asked.if_jobs, jobs)
+        held = (each for id in ids for each in approvals.get(tx, id).jobs.values())
+        services.gate.require(principal, "act", set[str]().union(*held) - {MASTER})
+        vote = services.submitter.holder.vote
+        voted = [
+            vote(tx, id, principal.name, grants=asked.grants, reason=asked.reason) for id in ids
+        ]
+    yield from (with_actions(services.store, approval) for approval in voted)
