@@ -1,4 +1,4 @@
-"""What a beacon that makes its own events is told about where it runs."""
+"""The context that the source of a `Watch` beacon is given."""
 
 import re
 import time
@@ -13,7 +13,7 @@ from sentinel.model.values import Data
 
 
 class BeaconContext(NamedTuple):
-    """What a `Watch` beacon's source is given: the minion's store, and a way to make events."""
+    """The minion's store and the beacon's name, with methods that make its events."""
 
     store: Store
     minion: str

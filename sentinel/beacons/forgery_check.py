@@ -50,9 +50,8 @@ class _Suspect(NamedTuple):
 
 
 def _mark(findings: list[Finding], position: int, why: str) -> None:
-    findings[position] = findings[position]._replace(
-        data={**findings[position].data, UNCONFIRMED: why}
-    )
+    finding = findings[position]
+    findings[position] = finding._replace(data={**finding.data, UNCONFIRMED: why})
 
 
 def _ssh_clients() -> set[tuple[str, int]]:

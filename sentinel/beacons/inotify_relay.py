@@ -66,9 +66,8 @@ def by_path(options: type[msgspec.Struct], value: object) -> dict[str, Any]:
     given, found = as_one_mapping(value), {}
     for path, node in given.items():
         try:
-            found[normalise_path(os_path(coerce(path, AbsolutePath)))] = build(
-                options, as_one_mapping(node)
-            )
+            absolute = normalise_path(os_path(coerce(path, AbsolutePath)))
+            found[absolute] = build(options, as_one_mapping(node))
         except Invalid as error:
             raise error.within(path[:200], given.places[path]) from None
     if not found:
@@ -90,6 +89,7 @@ class InotifyRelay:
         merge_delay: float = MERGE_DELAY,
     ) -> None:
         self._roots = roots
+        self.description = ", ".join(list(roots)[:5])
         self._to_events = to_events
         self._context = context
         self._locks = WriteLocks(context.state)
@@ -177,25 +177,24 @@ class InotifyRelay:
         return bool(event.mask & (root.mask | kernel.IGNORED) & 0xFFFF)
 
     def read(self) -> Reading:
-        marks: dict[int, OwnWrite] = {}
+        writes: dict[int, OwnWrite] = {}
         if self._hide_own:
-            # The lock keeps Sentinel from writing meanwhile, so each record arrives with its
-            # events.
+            # Sentinel cannot write meanwhile, so each own write comes with its file events.
             with self._locks.reading():
                 file_events = list(self._gather())
-                marks = own_writes.pending(self._context.store, self._context.name)
-                file_events = _without_own(file_events, marks.values())
+                writes = own_writes.pending(self._context.store, self._context.name)
+                file_events = _without_own(file_events, writes.values())
         else:
             file_events = list(self._gather())
         if not file_events:
             self._watches.check()
         events = self._to_events(list(filter(self._is_wanted, file_events)))
         real_paths = dict(self._real_paths()) if self._hide_own else {}
-        must_store = marks or real_paths != self._subscribed
+        must_store = writes or real_paths != self._subscribed
         return Reading(
             [],
             records=[self._context.event(tag, data) for tag, data in events],
-            store=partial(self._store, real_paths, marks) if must_store else None,
+            store=partial(self._store, real_paths, writes) if must_store else None,
         )
 
     def _real_paths(self) -> Iterator[tuple[str, str]]:
@@ -206,10 +205,10 @@ class InotifyRelay:
             )
 
     def _store(
-        self, real_paths: dict[str, str], marks: dict[int, OwnWrite], tx: Transaction
+        self, real_paths: dict[str, str], writes: dict[int, OwnWrite], tx: Transaction
     ) -> None:
         own_writes.subscribe(tx, self._context.name, real_paths, hash_limit=0)
-        own_writes.clear(tx, self._context.name, marks)
+        own_writes.clear(tx, self._context.name, writes)
         tx.on_commit(partial(setattr, self, "_subscribed", real_paths))
 
     def wait(self) -> None:
@@ -223,17 +222,14 @@ class InotifyRelay:
     def position(self) -> None:
         return None
 
-    def describe(self) -> str:
-        return ", ".join(list(self._roots)[:5])
 
-
-def _without_own(file_events: list[FileEvent], marks: Iterable[OwnWrite]) -> list[FileEvent]:
+def _without_own(file_events: list[FileEvent], writes: Iterable[OwnWrite]) -> list[FileEvent]:
     """Drop one event of each kind that an own write causes, unless someone has written since."""
     grouped: dict[str, list[OwnWrite]] = {}
-    for mark in marks:
-        grouped.setdefault(os_path(mark.path), []).append(mark)
+    for write in writes:
+        grouped.setdefault(os_path(write.path), []).append(write)
     expected = {
-        path: [_RAISED_BY.get(mark.act, 0) for mark in own]
+        path: [_RAISED_BY.get(write.act, 0) for write in own]
         for path, own in grouped.items()
         if _is_as_left(path, own[-1]) or own[-1].act in ("replace", "link", "move", "remove")
     }
@@ -248,9 +244,9 @@ def _without_own(file_events: list[FileEvent], marks: Iterable[OwnWrite]) -> lis
     return kept[::-1]
 
 
-def _is_as_left(path: str, mark: OwnWrite) -> bool:
+def _is_as_left(path: str, write: OwnWrite) -> bool:
     """Whether the file is unchanged since the write. If not, the kernel may have merged events."""
     now = stat_snapshot(os.path.realpath(path))
-    if not (now and mark.after):
+    if not (now and write.after):
         return False
-    return now.kind == "directory" or now.stamp == mark.after.stamp
+    return now.kind == "directory" or now.stamp == write.after.stamp

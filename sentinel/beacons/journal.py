@@ -121,12 +121,12 @@ class JournalSource:
                 hint="run as root on a host with systemd-journald, or follow a file",
             )
         self._selection = selection
+        self.description = "the journal"
         self._cursor: str | None = stored["cursor"] if stored else _newest_cursor()
         # Not --after-cursor: older versions then skip one entry that matches.
         start = [f"--cursor={self._cursor}"] if self._cursor else []
-        self._process = processes.start(
-            [*_COMMAND, "--follow", "--no-tail", *start, *selection.arguments]
-        )
+        command = [*_COMMAND, "--follow", "--no-tail", *start, *selection.arguments]
+        self._process = processes.start(command)
         assert self._process.stdout
         self._output = self._process.stdout.fileno()
         os.set_blocking(self._output, False)
@@ -176,9 +176,6 @@ class JournalSource:
 
     def position(self) -> Any:
         return {"cursor": self._cursor}
-
-    def describe(self) -> str:
-        return "the journal"
 
     def problem(self) -> str | None:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:

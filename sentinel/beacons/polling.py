@@ -39,6 +39,7 @@ class PollingSource:
     def __init__(self, sampler: Sampler, interval: float, stored: Any) -> None:
         self._sampler = sampler
         self._interval = interval
+        self.description = f"{sampler.description}, every {interval:g}s"
         self._memory: Data = stored or {}
         self._due = self._save_due = 0.0
         self._problem: str | None = None
@@ -69,9 +70,6 @@ class PollingSource:
 
     def position(self) -> Data:
         return self._memory
-
-    def describe(self) -> str:
-        return f"{self._sampler.description}, every {self._interval:g}s"
 
     def problem(self) -> str | None:
         return self._problem

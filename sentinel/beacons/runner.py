@@ -6,7 +6,6 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from sentinel.beacons import health
 from sentinel.beacons.clock_skew import SKEW_LIMIT, Parsed, SkewCorrector
@@ -84,23 +83,14 @@ class BeaconRunner:
     """One beacon's thread. It reads, parses, and commits the events with the position."""
 
     def __init__(
-        self,
-        store: Store,
-        spool: Spool,
-        minion: str,
-        name: str,
-        beacon_input: BeaconInput,
-        *,
-        has_failed: bool = False,
-        at: Place | None = None,
+        self, context: BeaconContext, spool: Spool, beacon: BeaconInput, at: Place | None = None
     ) -> None:
-        self._at = at
-        self._store = store
+        self._context = context
+        self._store, self._name = context.store, context.name
         self._spool = spool
-        self._name = name
-        self._input = beacon_input
-        self._prefix = f"sentinel/beacon/{minion}/{name}/"
-        self._context = BeaconContext(store, minion, name, Path(store.name).parent, has_failed)
+        self._input = beacon
+        self._at = at
+        self._prefix = f"sentinel/beacon/{context.minion}/{context.name}/"
         #: How long the beacon's own code has had control; None while it waits or commits.
         self._busy_for: float | None = None
         self._abandoned = False
@@ -114,7 +104,7 @@ class BeaconRunner:
         self._key_attempts = KeyAttempts(None)
         #: Set once the beacon has stored its first position, or has failed to.
         self.started = threading.Event()
-        self._thread = threading.Thread(target=self._run, name=f"beacon {name}", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=f"beacon {self._name}", daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
@@ -207,7 +197,7 @@ class BeaconRunner:
             if progress.losses or stored.get("source") != source.position():
                 self._commit(source, parser, progress)
             if not self._backoff.failures:
-                log.info("beacon %s follows %s", self._name, source.describe())
+                log.info("beacon %s follows %s", self._name, source.description)
             yield source, parser
 
     def _close(self, source: Source) -> None:
@@ -251,7 +241,7 @@ class BeaconRunner:
             timer.cancel()
 
     def _writer_problem(self, source: Source, lines: list[Line]) -> str | None:
-        if isinstance(self._input, Watch) or not (path := source.describe()).startswith("/"):
+        if isinstance(self._input, Watch) or not (path := source.description).startswith("/"):
             return None
         has_grown = any(line.read and line.read.is_live for line in lines)
         return self._forgery.daemons.problem(path, has_grown=has_grown)
@@ -275,8 +265,7 @@ class BeaconRunner:
             self._skew.correct(parsed, now)
             self._forgery.mark(parsed)
         for line, findings in parsed:
-            # The key includes the text, so a line that replaces another is not taken for a
-            # duplicate.
+            # With the text in the key, a line that replaces another is not taken for a duplicate.
             salt = zlib.crc32(line.text.encode())
             for index, finding in enumerate(findings):
                 key = f"{line.key}{(salt + index) % (1 << 24):06x}"
@@ -344,5 +333,5 @@ class BeaconRunner:
             for loss in progress.losses:
                 self._spool.notice(tx, "lost", {"beacon": self._name, **loss})
             health.advance(
-                tx, self._name, position, source.describe(), progress.read, progress.matched
+                tx, self._name, position, source.description, progress.read, progress.matched
             )

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from sentinel.beacons import baseline, definitions, from_pillar, health, own_writes
+from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.definitions import Definition
 from sentinel.beacons.last_good import LastGoodBeacons
 from sentinel.beacons.runner import BeaconRunner, announce_state, set_problem
@@ -35,9 +36,9 @@ class BeaconSupervisor:
         self._changes = ChangeDetector()
         self._running: dict[str, tuple[Definition, BeaconRunner]] = {}
         self._refused = RefusedConfig(store, spool, "beacon_files")
-        state = Path(store.name).parent
-        self._last_good = LastGoodBeacons(state / "last-good-beacons")
-        self._pillar = from_pillar.file_in(state)
+        self._state = Path(store.name).parent
+        self._last_good = LastGoodBeacons(self._state / "last-good-beacons")
+        self._pillar = from_pillar.file_in(self._state)
         self._must_reload = False
         self._hung: dict[str, list[BeaconRunner]] = {}
         self._checked = time.monotonic()
@@ -79,15 +80,8 @@ class BeaconSupervisor:
 
     def _start(self, name: str, definition: Definition, *, has_failed: bool = False) -> None:
         if not self._stopped:
-            runner = BeaconRunner(
-                self._store,
-                self._spool,
-                self._minion,
-                name,
-                definition.input,
-                has_failed=has_failed,
-                at=definition.at,
-            )
+            context = BeaconContext(self._store, self._minion, name, self._state, has_failed)
+            runner = BeaconRunner(context, self._spool, definition.input, definition.at)
             self._running[name] = (definition, runner)
 
     def _replace_stuck(self) -> None:

@@ -9,8 +9,15 @@ from typing import Any
 import msgspec
 
 from sentinel.beacons.file_watcher import LogWatch
-from sentinel.beacons.logfile import MARK_BYTES, UNREADABLE, Bookmark, LogFile
-from sentinel.beacons.rotations import RotationHistory, find_again, open_if_same
+from sentinel.beacons.logfile import (
+    MARK_BYTES,
+    UNREADABLE,
+    Bookmark,
+    LogFile,
+    RotationHistory,
+    find_again,
+    open_if_same,
+)
 from sentinel.host.facts import boot_clock
 from sentinel.model.errors import explain
 from sentinel.model.names import derive_id
@@ -36,21 +43,14 @@ class _Position(msgspec.Struct):
 
 def from_the_start(path: str) -> Any:
     """The position for a log that is new, so that none of it is skipped."""
-    return msgspec.to_builtins(
-        _Position(path, os.urandom(8).hex(), RotationHistory(time.time_ns()))
-    )
+    position = _Position(path, os.urandom(8).hex(), RotationHistory(time.time_ns()))
+    return msgspec.to_builtins(position)
 
 
 class FileSource:
     """Reads one log, and finishes its rotated ("retired") files before the current one."""
 
-    def __init__(
-        self,
-        candidates: list[str],
-        stored: Any,
-        shared: LogWatch | None = None,
-        losses: list[Data] | None = None,
-    ) -> None:
+    def __init__(self, candidates: list[str], stored: Any, shared: LogWatch | None = None) -> None:
         """Follow the first of `candidates` that exists. With no position, start at the end."""
         position = msgspec.convert(stored, _Position) if stored else None
         if position and position.path not in candidates:
@@ -63,7 +63,7 @@ class FileSource:
         self._history = position.history if position else RotationHistory()
         self._current: LogFile | None = None
         self._retired: dict[LogFile, float] = {}
-        self.losses = [] if losses is None else losses
+        self.losses: list[Data] = []
         self._problem: str | None = None
         self._must_save = False
         self._caught_up = -math.inf if position else boot_clock()
@@ -208,7 +208,8 @@ class FileSource:
         position.current = current if current.offset else None
         return msgspec.to_builtins(position)
 
-    def describe(self) -> str:
+    @property
+    def description(self) -> str:
         return str(self._path)
 
     def problem(self) -> str | None:

@@ -30,6 +30,7 @@ class GlobSource:
 
     def __init__(self, patterns: list[str], stored: Any) -> None:
         self._patterns = patterns
+        self.description = ", ".join(patterns)
         self._sources: dict[str, FileSource] = {}
         self.losses: list[Data] = []
         self._looked = time.monotonic()
@@ -39,11 +40,16 @@ class GlobSource:
         resumed = bool(stored) and stored.get("patterns") == patterns
         try:
             for path, position in stored["files"].items() if resumed else ():
-                self._sources[path] = FileSource([path], position, self._watch, self.losses)
+                self._open(path, position)
             self._find_files(is_new=resumed)
         except BaseException:
             self.close()
             raise
+
+    def _open(self, path: str, position: Any) -> None:
+        source = self._sources[path] = FileSource([path], position, self._watch)
+        self.losses += source.losses
+        source.losses = self.losses  # From now on it reports them here.
 
     def _paths(self) -> set[str]:
         named = {pattern for pattern in self._patterns if not glob.has_magic(pattern)}
@@ -57,17 +63,15 @@ class GlobSource:
         assert found, "every ending is optional"
         log, ending, packed = found.groups()
         # A file with a date may be the log itself. One with a small number never is.
-        numbered = (
-            ending and len(ending) <= 4 and any(fnmatch.fnmatch(log, p) for p in self._patterns)
-        )
+        is_short = ending and len(ending) <= 4
+        numbered = is_short and any(fnmatch.fnmatch(log, each) for each in self._patterns)
         return bool(packed or numbered or (ending and log in logs))
 
     def _find_files(self, *, is_new: bool) -> bool:
         """Open new files and close finished ones. Returns whether any was opened or closed."""
         paths, before = self._paths(), set(self._sources)
         for path in sorted(paths - before):
-            position = from_the_start(path) if is_new else None
-            self._sources[path] = FileSource([path], position, self._watch, self.losses)
+            self._open(path, from_the_start(path) if is_new else None)
         for path in before - paths:
             # It has a problem only when all that was left of the file has been read.
             if self._sources[path].problem():
@@ -87,9 +91,6 @@ class GlobSource:
     def position(self) -> Any:
         files = {path: source.position() for path, source in self._sources.items()}
         return {"patterns": self._patterns, "files": files}
-
-    def describe(self) -> str:
-        return ", ".join(self._patterns)
 
     def problem(self) -> str | None:
         if all(source.problem() for source in self._sources.values()):

@@ -62,9 +62,9 @@ def _expected_version(db: Reader, real_path: str) -> Version | None:
         if not (name := watched.name_for(real_path)):
             continue
         # The beacon may not yet have taken a job's write, or an acceptance, into its baseline.
-        for mark in reversed(own_writes.pending(db, watched.beacon).values()):
-            if os_path(mark.path) == name and mark.act in ("link", "move", "replace", "accept"):
-                return Version(mark.after)
+        for write in reversed(own_writes.pending(db, watched.beacon).values()):
+            if os_path(write.path) == name and write.act in ("link", "move", "replace", "accept"):
+                return Version(write.after)
         if history := baseline.load(db, watched.beacon, name):
             return history.baseline or history.seen
     return None
@@ -163,25 +163,24 @@ class WriteRecorder(WriteObserver):
                 for paths, intent in changes:
                     steps += _plan(paths, intent, watched)
             yield
-            # The change comes first. If a crash loses its record, it is only reported as someone
-            # else's.
+            # The change comes first. If a crash loses the record, the change is only reported.
             try:
                 self._record(steps, watched)
             except (StoreError, OSError) as error:
                 log.warning("a change to %s could not be marked as Sentinel's: %s", every[0], error)
 
     def _record(self, steps: list[_Step], watched: list[Watched]) -> None:
-        marks, (jid, cause, *_), now = [], self._occasion, time.time()
+        writes, (jid, cause, *_), now = [], self._occasion, time.time()
         for step in steps:
             after = _outcome(step, stat_snapshot(step.path))
             for beacon, name in {(each.beacon, each.name_for(step.path)) for each in watched}:
                 if name:
                     act = step.intent.containing or step.intent.act
-                    mark = OwnWrite(path_text(name), act, step.before, after, jid, cause, now)
-                    marks.append((beacon, mark))
-        if marks:
+                    write = OwnWrite(path_text(name), act, step.before, after, jid, cause, now)
+                    writes.append((beacon, write))
+        if writes:
             with self._store.transaction() as tx:
-                own_writes.record(tx, marks)
+                own_writes.record(tx, writes)
 
 
 def _tree(top: str) -> Iterator[str]:

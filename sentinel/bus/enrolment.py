@@ -34,6 +34,8 @@ Answer = Literal["accepted", "unaccepted", "rejected", "denied", "busy"]
 
 
 class Offer(msgspec.Struct, tag="offer", omit_defaults=True):
+    """The master's first message. `handovers` are its latest key rotations."""
+
     identity: Block
     transport: Block
     endorsement: bytes
@@ -131,9 +133,8 @@ def build_request(
         statement = _token_statement(transport, challenge, key.public, minion)
         request.token = KeyEndorsement(token.public, token.sign(statement))
     if old := proofs.previous:
-        request.previous = KeyEndorsement(
-            old.public, _rotation_proof(old, transport, challenge, request)
-        )
+        proof = _rotation_proof(old, transport, challenge, request)
+        request.previous = KeyEndorsement(old.public, proof)
     return request
 
 

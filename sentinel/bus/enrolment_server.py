@@ -75,8 +75,7 @@ class EnrolmentServer:
         except (BlockingIOError, ConnectionError):
             return
         if len(self._clients) >= MAX_CLIENTS:
-            # Drop a client of the address that has the most, so that it cannot crowd out the
-            # others.
+            # Drop a client of the busiest address, so that it cannot crowd out the others.
             counts = Counter(client.address for client in self._clients.values())
             busiest = counts.most_common(1)[0][0]
             self._disconnect(next(c for c, v in self._clients.items() if v.address == busiest))
@@ -109,9 +108,8 @@ class EnrolmentServer:
         answer = self._decide(enrolment.verify_request(request, key, client.challenge))
         if answer == "accepted" and not self._has_room(request.minion):
             answer = "busy"
-        return EnrolmentResult(
-            answer, enrolment.verdict_proof(key, request.public, request.nonce, answer)
-        )
+        proof = enrolment.verdict_proof(key, request.public, request.nonce, answer)
+        return EnrolmentResult(answer, proof)
 
     def _has_room(self, minion: str) -> bool:
         """Apply the rate limit. A minion that keeps asking counts only once a second."""

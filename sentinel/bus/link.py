@@ -35,13 +35,7 @@ class Link:
     """Carries messages and heartbeats, and raises `Disconnected` when the master is gone."""
 
     def __init__(
-        self,
-        host: str,
-        port: int,
-        key: CurveKey,
-        peer_key: bytes,
-        heartbeat: float,
-        wakeup: Wakeup,
+        self, host: str, port: int, key: CurveKey, peer_key: bytes, heartbeat: float, wakeup: Wakeup
     ) -> None:
         self.address = host
         self._heartbeat = heartbeat

@@ -55,8 +55,7 @@ class Session:
         self.asking = False
         self.last_received = self.last_sent = time.monotonic()
         self.heartbeat = _HELLO_TIMEOUT / wire.MISSED_HEARTBEATS
-        #: The kinds of message that it may send next. Each uses up its credit until the master
-        #: replies.
+        #: The kinds of message that it may send next. The master's reply gives the credit back.
         self.credit = {"hello"}
         self.began, self.beats = self.last_received, 0
         self.vitals: wire.Heartbeat | None = None
@@ -69,7 +68,7 @@ def _credit_spent(message: wire.FromMinion) -> str:
         return "hello"
     if isinstance(message, wire.RuleSetApplied):
         return "obeyed"
-    return "taken" if isinstance(message, wire.Taken) else "question"
+    return "taken" if isinstance(message, wire.Taken) else "request"
 
 
 def _credit_granted(message: wire.FromMaster) -> tuple[str, ...]:
@@ -78,7 +77,7 @@ def _credit_granted(message: wire.FromMaster) -> tuple[str, ...]:
     if isinstance(message, wire.Stored):
         return (message.lane,)
     if isinstance(message, Answer):
-        return ("question",)
+        return ("request",)
     if isinstance(message, MinionRuleSet):
         return ("obeyed",)
     return ("taken",) if isinstance(message, wire.Jobs) else ()
@@ -246,9 +245,9 @@ class BusServer:
 
     def _answer_unknown_request(self, session: Session, body: bytes) -> bool:
         """Answer a later release's request with an error. A disconnect would only repeat it."""
-        if "question" not in session.credit or not (name := wire.unknown_type(body)):
+        if "request" not in session.credit or not (name := wire.unknown_type(body)):
             return False
-        session.credit.remove("question")
+        session.credit.remove("request")
         problem = f"this minion's master runs Sentinel {__version__}, which cannot answer {name!r}"
         self.send(session, Answer.of_error(Invalid(problem, hint="upgrade the masters first")))
         return True

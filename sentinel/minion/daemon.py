@@ -11,7 +11,6 @@ from pathlib import Path
 from sentinel import __version__
 from sentinel.beacons.supervisor import BeaconSupervisor
 from sentinel.bus.fileserver import cache
-from sentinel.core import spool
 from sentinel.core.backoff import Backoff
 from sentinel.core.config.guard_reloader import GuardReloader
 from sentinel.core.config.settings import MinionConfig
@@ -23,7 +22,6 @@ from sentinel.core.store.database import Store
 from sentinel.core.store.recovery import salvage
 from sentinel.core.store.schema import store_file
 from sentinel.core.store.upgrade import open_upgraded
-from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import STOP_GRACE, Workers
 from sentinel.minion import job_inbox
 from sentinel.minion.evidence_uploader import EvidenceUploader
@@ -34,7 +32,7 @@ from sentinel.minion.request_channel import RequestChannel
 from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.rule_set_store import RuleSetStore
 from sentinel.minion.schedule.scheduler import Scheduler
-from sentinel.minion.services import MinionServices, wakeup_path
+from sentinel.minion.services import MinionServices
 from sentinel.minion.uplink import Uplink
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.problems import TRANSIENT_GRACE, by_file
@@ -59,8 +57,8 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
         services.store, damaged = _open_store(config)
         store = stack.enter_context(closing(services.store))
         services.requests = RequestChannel(services, workers.stopping)
-        jobs = job_inbox.JobInbox(store, services.spool)
-        runner = JobRunner(services, workers, jobs)
+        jobs = services.inbox
+        runner = JobRunner(services, workers)
         pools = {
             effect: WorkerPool(
                 f"jobs that {effect}",
@@ -71,14 +69,12 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
             )
             for effect, width in _THREADS.items()
         }
-        wakeup = Wakeup(wakeup_path(config))
         beacons = BeaconSupervisor(store, services.spool, config.id, config.paths.config)
-        restore_detector = RestoreDetector(services, jobs)
+        restore_detector = RestoreDetector(services)
         uploader = EvidenceUploader(services, workers.stopping)
-        rule_sets = RuleSetStore(services, workers, jobs, restore_detector)
+        rule_sets = RuleSetStore(services, workers)
         logins = LoginReport(store, services.spool, config.id)
-        uplink = Uplink(services, jobs, restore_detector, rule_sets, wakeup, workers.stopping)
-        store.listen(spool.TOPIC, lambda _: wakeup.signal())
+        uplink = Uplink(services, rule_sets, workers.stopping)
 
         def recover_and_load() -> None:
             """This may wait for disk space, so it runs apart from lease expiry."""
@@ -118,7 +114,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
                 if not config.proxy:
                     workers.every("logins", lambda: logins.pause, logins.step)
                     workers.every("settings files", guards.pause, reload_guards)
-                workers.repeat("uplink", uplink.step, wakeup.signal)
+                workers.repeat("uplink", uplink.step, uplink.wake)
                 workers.repeat("evidence", uploader.step, uploader.wake)
                 # A restored VM snapshot cannot be detected locally. Wait for the master before
                 # running jobs that change the host: they may already have run.
@@ -135,7 +131,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
         stack.callback(workers.stop)
         expiry = LeaseExpiry(services, workers)
         workers.repeat("leases", expiry.step, expiry.wake)
-        workers.every("housekeeping", _PRUNE_INTERVAL, partial(_prune, services, jobs))
+        workers.every("housekeeping", _PRUNE_INTERVAL, partial(_prune, services))
         workers.every("health", _HEALTH_INTERVAL, partial(_check_health, services, workers))
         workers.once("starting", serve)
         yield services
@@ -210,10 +206,10 @@ def _check_health(services: MinionServices, workers: Workers) -> None:
     services.report_problems("threads", workers.problems())
 
 
-def _prune(services: MinionServices, jobs: job_inbox.JobInbox) -> None:
+def _prune(services: MinionServices) -> None:
     settings = services.config.settings
     services.spool.prune(settings.spool_keep)
     # A job's id must outlast every event that could cause it again.
-    jobs.prune(time.time() - max(settings.keep_jobs_seconds, settings.spool_keep * 2))
+    services.inbox.prune(time.time() - max(settings.keep_jobs_seconds, settings.spool_keep * 2))
     services.leases.prune()
     services.spool.keep_reserve()

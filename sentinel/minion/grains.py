@@ -18,9 +18,8 @@ def proxy_grains_file(config: MinionConfig) -> Path:
 
 def refresh_proxy_grains(config: MinionConfig) -> None:
     if config.proxy:
-        replace_file(
-            proxy_grains_file(config), msgspec.json.encode(normalise(config.proxy.grains()))
-        )
+        grains = normalise(config.proxy.grains())
+        replace_file(proxy_grains_file(config), msgspec.json.encode(grains))
 
 
 def _cached_proxy_grains(config: MinionConfig) -> Data:

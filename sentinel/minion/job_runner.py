@@ -11,7 +11,7 @@ from sentinel.core.jobs.execution import run_job
 from sentinel.core.workers import Workers
 from sentinel.host.running_jobs import KILLED, JobHost, RunningJob, RunningJobs
 from sentinel.minion.context import MinionContext
-from sentinel.minion.job_inbox import JobInbox, QueuedJob
+from sentinel.minion.job_inbox import QueuedJob
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.jobs import Job, Result
@@ -26,10 +26,10 @@ log = logging.getLogger(__name__)
 class JobRunner:
     """Builds each job's context, checks the minion's policy, and runs the job."""
 
-    def __init__(self, services: MinionServices, workers: Workers, inbox: JobInbox) -> None:
+    def __init__(self, services: MinionServices, workers: Workers) -> None:
         self._services = services
         self._workers = workers
-        self._inbox = inbox
+        self._inbox = services.inbox
         self._running_jobs = services.running_jobs = RunningJobs()
         #: Set once the master has had a chance to say that rules are paused.
         self.may_run_rule_jobs = threading.Event()

@@ -1,24 +1,103 @@
-"""Tells the master of the logins that make an address familiar, and that no beacon has reported."""
+"""Reports the SSH logins that no beacon has seen, since they too make an address familiar."""
 
+import contextlib
+import os
+import re
+import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 
-from sentinel.beacons import health, past_logins
+from sentinel.beacons import health, journal, sshd, syslog
+from sentinel.beacons.logfile import decode_line
 from sentinel.core.guards import familiar_addresses
-from sentinel.core.guards.familiar_addresses import MAX_FOUND, FoundLogin
+from sentinel.core.guards.familiar_addresses import MAX_FOUND, WEEK, FoundLogin
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
+from sentinel.host.pidfd import all_pids
 from sentinel.model.events import Event
+from sentinel.model.network import parse_address
 from sentinel.model.values import normalise
 
 _INTERVAL = 60.0
 #: An open login is reported again this often, so that its address stays familiar.
 _RENEWAL = 86400
 _PAST_WAS_READ = "past logins"
+
+
+#: sshd names a process like this only once its client has logged in.
+_LOGGED_IN = re.compile(r"sshd(?:-session)?: ([^\s\[\]]+?)(?:@(?:notty|(?:pts/|tty)\S*))?\s*")
+_PAST_BYTES = 32 << 20
+_PAST_ENTRIES = 20_000
+
+
+def _logged_in_processes() -> dict[int, str]:
+    """The user of each process with sshd's title. Anyone can fake it, so check the owner."""
+    found = {}
+    for pid in all_pids():
+        with contextlib.suppress(OSError):
+            if not Path(f"/proc/{pid}/comm").read_bytes().startswith(b"sshd"):
+                continue
+            title = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" "))
+            if named := _LOGGED_IN.fullmatch(title):
+                found[pid] = named[1]
+    return found
+
+
+def _open_logins() -> Iterator[FoundLogin]:
+    if not (users := _logged_in_processes()):
+        return
+    import psutil
+
+    clients: dict[int, str] = {}
+    # The client's socket is the one that the process had first; later ones are forwarded ports.
+    for each in sorted(psutil.net_connections("tcp"), key=lambda each: -each.fd):
+        if each.pid and each.raddr:
+            clients[each.pid] = each.raddr.ip
+    for pid, user in users.items():
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            # The socket is listed for only one of the two processes that share it.
+            family = [each for each in (process.parent(), process) if each]
+            root_daemons = [p for p in family if p.uids().real == 0 and p.name() in sshd.PROGRAMS]
+            addresses = [clients[each.pid] for each in family if each.pid in clients]
+            if root_daemons and addresses:
+                address = str(parse_address(addresses[0]))
+                yield FoundLogin(address, user, process.create_time(), time.time())
+
+
+def _accepted(message: str, logged: float | None) -> Iterator[FoundLogin]:
+    attempt = sshd.read(sshd.Memory(), message, None)
+    if attempt and attempt.outcome == "accepted" and logged and time.time() - logged < WEEK:
+        yield FoundLogin(attempt.address, attempt.user, logged, logged)
+
+
+def _logged_in_journal() -> Iterator[FoundLogin]:
+    names = [f"SYSLOG_IDENTIFIER={program}" for program in sshd.PROGRAMS]
+    options = (f"--since=@{time.time() - WEEK:.0f}", f"--lines={_PAST_ENTRIES}", "--grep=^Accepted")
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        for fields in journal.search(*options, "_UID=0", *names, timeout=300):
+            logged = int(fields["__REALTIME_TIMESTAMP"]) / 1e6
+            yield from _accepted(str(fields["MESSAGE"]), logged)
+
+
+def _logged_in_file(path: Path) -> Iterator[FoundLogin]:
+    """Read the end of the log, and of each uncompressed rotation from the past week."""
+    now = time.time()
+    for each in path.parent.glob(f"{path.name}*"):
+        with contextlib.suppress(FileNotFoundError):
+            status = each.stat()
+            if not each.is_file() or each.suffix == ".gz" or now - status.st_mtime > WEEK:
+                continue
+            with each.open("rb") as file:
+                file.seek(max(0, status.st_size - _PAST_BYTES))
+                for raw in (raw for raw in file if b"Accepted " in raw):
+                    entry = syslog.split(decode_line(raw.rstrip(b"\n")))
+                    if entry.program in sshd.PROGRAMS:
+                        yield from _accepted(entry.message, syslog.parse_time(entry.stamp, now))
 
 
 class LoginReport:
@@ -32,7 +111,7 @@ class LoginReport:
     def step(self) -> None:
         self.pause = _INTERVAL
         familiar_addresses.prune(self._store)
-        if logins := list(past_logins.open_logins()):
+        if logins := list(_open_logins()):
             known = {
                 each.address
                 for each in familiar_addresses.logins_since(self._store, time.time() - _RENEWAL)
@@ -46,10 +125,7 @@ class LoginReport:
         beacon = health.report(self._store).get("ssh_auth")
         if not (beacon and beacon["healthy"] and (source := beacon["source"])):
             return
-        if source.startswith("/"):
-            logins = past_logins.logged_in_file(Path(source))
-        else:
-            logins = past_logins.logged_in_journal()
+        logins = _logged_in_file(Path(source)) if source.startswith("/") else _logged_in_journal()
         self._report(each for each in logins if each.first < self._started)
         with self._spool.urgent() as tx:
             set_counter(tx, _PAST_WAS_READ, 1)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from sentinel.beacons import from_pillar
 from sentinel.core.files import is_locked
-from sentinel.minion.job_inbox import JobInbox
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid
 from sentinel.model.jobs import Job, salt_arguments
@@ -46,22 +45,17 @@ class MinionManagement:
     def evidence(self) -> Evidence:
         return self._services.evidence
 
-    @property
-    def _inbox(self) -> JobInbox:
-        return JobInbox(self._services.store, self._services.spool)
-
     def exemptions(self) -> list[Data]:
         from sentinel.host.containment.exemptions import list_exemptions
 
-        return list(
-            list_exemptions(self._services.config, self._services.protection, self._services.store)
-        )
+        services = self._services
+        return list(list_exemptions(services.config, services.protection, services.store))
 
     def open_jobs(self) -> list[Data]:
         # Only the daemon knows which of the unfinished jobs it has started.
         running_jobs = self._services.running_jobs
         state = "queued" if running_jobs else "unfinished"
-        jobs = {job.jid: _view(job, state) for job in self._inbox.unfinished()}
+        jobs = {job.jid: _view(job, state) for job in self._services.inbox.unfinished()}
         for jid, running in running_jobs.now().items() if running_jobs else ():
             jobs[jid] = _view(running.job, "stopping" if running.signal else "running")
             jobs[jid] |= {"started": format_time(running.started), "pids": running.child_ids()}
@@ -72,10 +66,9 @@ class MinionManagement:
 
         if not (running_jobs := self._services.running_jobs):
             raise Invalid("only the minion's daemon can stop its jobs", hint="use `sentinel exec`")
-        # A starting job is tracked first, and then checks for a result. In this order none is
-        # missed.
+        # A starting job is tracked before it checks for a result, so this order misses none.
         try:
-            settled = self._inbox.finish(jid, KILLED)
+            settled = self._services.inbox.finish(jid, KILLED)
         finally:
             if running := running_jobs.now().get(jid):
                 running.stop(signal)
@@ -118,12 +111,12 @@ class MinionManagement:
         return {name: state | stopped for name, state in report.items()}
 
     def changed_files(self) -> Data:
-        from sentinel.beacons import baseline_commands
+        from sentinel.beacons import baseline
 
-        return baseline_commands.differences(self._services.store)
+        return baseline.differences(self._services.store)
 
     def accept_files(self, path: str, occasion: JobInfo) -> Data:
-        from sentinel.beacons import baseline_commands
+        from sentinel.beacons import baseline
 
         state = self._services.config.paths.state
-        return baseline_commands.accept(self._services.store, state, path, occasion)
+        return baseline.accept(self._services.store, state, path, occasion)

@@ -19,7 +19,7 @@ _OUTAGE_TIMEOUT = 300.0
 
 
 class Unanswered(Transient):
-    pass
+    """No master could be reached, or none answered in time."""
 
 
 class RequestChannel:

@@ -7,7 +7,6 @@ import time
 
 from sentinel.core.atomic_write import write_once
 from sentinel.core.store.schema import counter, set_counter
-from sentinel.minion.job_inbox import JobInbox
 from sentinel.minion.schedule.schedule_store import forget_timers
 from sentinel.minion.services import MinionServices
 
@@ -19,9 +18,9 @@ _REREADING_SECONDS = 60
 class RestoreDetector:
     """Tracks whether the store has been restored, until a master has filled in the gap."""
 
-    def __init__(self, services: MinionServices, inbox: JobInbox) -> None:
+    def __init__(self, services: MinionServices) -> None:
         self._services = services
-        self._inbox = inbox
+        self._inbox = services.inbox
 
     def check_stamp(self) -> None:
         """Detect a copied folder by a file's change time (ctime), which no tool can copy."""

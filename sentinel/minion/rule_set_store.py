@@ -9,8 +9,6 @@ from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.workers import Workers
-from sentinel.minion.job_inbox import JobInbox
-from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.services import MinionServices
 from sentinel.model.jobs import Result
 from sentinel.model.rule_set import MinionRuleSet, SentPause
@@ -27,17 +25,10 @@ def stored_digest(db: Reader) -> str:
 class RuleSetStore:
     """The rules, pauses and silences in force on this minion."""
 
-    def __init__(
-        self,
-        services: MinionServices,
-        workers: Workers,
-        inbox: JobInbox,
-        restore_detector: RestoreDetector,
-    ) -> None:
+    def __init__(self, services: MinionServices, workers: Workers) -> None:
         self._services = services
         self._workers = workers
-        self._inbox = inbox
-        self._restore_detector = restore_detector
+        self._inbox = services.inbox
         self.current = MinionRuleSet()
         self._lock = threading.Lock()
         self._may_start = False
@@ -66,8 +57,7 @@ class RuleSetStore:
                 for table in ("windows", "sightings"):
                     tx.execute(f"DELETE FROM {table}")
             for pause in rule_set.pauses:
-                # Only a new pause stops queued jobs. A job sent during a pause was approved by a
-                # person.
+                # Only a new pause stops queued jobs: those sent during one have been approved.
                 if pause not in before.pauses:
                     self._refuse_queued_jobs(tx, pause)
         self.current = rule_set
@@ -78,9 +68,8 @@ class RuleSetStore:
         for job in self._inbox.queued(tx):
             is_meant = job.cause.rule and pause.rule in (None, job.cause.rule)
             if is_meant and not safety_of(job.function).never_held and job.jid not in running:
-                self._inbox.settle(
-                    tx, job.jid, Result.of("refused", f"Not started: {pause.reason}")
-                )
+                refusal = Result.of("refused", f"Not started: {pause.reason}")
+                self._inbox.settle(tx, job.jid, refusal)
 
     def sendable(self) -> int | None:
         """The last event that may be sent. Each must wait for the rules' reports on it."""
@@ -100,8 +89,6 @@ class RuleSetStore:
                 # Here, so that a minion with no rule never loads the reactor or Jinja.
                 from sentinel.minion.rules import MinionReactor
 
-                rules = MinionReactor(
-                    self._services, self._inbox, self._restore_detector, lambda: self.current
-                )
+                rules = MinionReactor(self._services, lambda: self.current)
                 self._wake_rules = rules.wake
                 self._workers.repeat("rules", rules.step, rules.wake)

@@ -20,7 +20,6 @@ from sentinel.core.store.connection import scalar
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.targeting import glob_matcher
-from sentinel.minion.job_inbox import JobInbox
 from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.rule_set_store import CURSOR, stored_digest
 from sentinel.minion.services import MinionServices
@@ -95,15 +94,11 @@ class _MinionEnvironment(RuleEnvironment):
 class MinionReactor:
     """Runs spooled events through the rules, starts their jobs, and reports to the master."""
 
-    def __init__(
-        self,
-        services: MinionServices,
-        inbox: JobInbox,
-        restore_detector: RestoreDetector,
-        current: Callable[[], MinionRuleSet],
-    ) -> None:
+    def __init__(self, services: MinionServices, current: Callable[[], MinionRuleSet]) -> None:
         self._store, self._spool, self._minion = services.store, services.spool, services.config.id
-        self._inbox, self._restore_detector, self._current = inbox, restore_detector, current
+        self._inbox = services.inbox
+        self._restore_detector = RestoreDetector(services)
+        self._current = current
         self._rule_set, self._rules = MinionRuleSet(), RuleSet(())
         self._sent: dict[str, SentRule] = {}
         self._refused = RefusedConfig(services.store, services.spool, "rules")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sentinel.host.evidence.pending_uploads import PendingUploads
     from sentinel.host.running_jobs import RunningJobs
     from sentinel.host.write_observer import WriteObserver
+    from sentinel.minion.job_inbox import JobInbox
     from sentinel.minion.request_channel import RequestChannel
     from sentinel.model.problems import Problem
 
@@ -67,6 +68,12 @@ class MinionServices:
         from sentinel.minion.request_channel import RequestChannel
 
         return RequestChannel(self)
+
+    @cached_property
+    def inbox(self) -> JobInbox:
+        from sentinel.minion.job_inbox import JobInbox
+
+        return JobInbox(self.store, self.spool)
 
     @cached_property
     def protection(self) -> ProtectedAddresses:

@@ -11,14 +11,14 @@ from sentinel.bus import wire
 from sentinel.bus.dialler import AwaitingAcceptance
 from sentinel.bus.link import Disconnected, Link
 from sentinel.core import problems
+from sentinel.core.spool import TOPIC as SPOOL_TOPIC
 from sentinel.core.store.connection import StoreError
 from sentinel.core.wakeup import Wakeup
 from sentinel.minion.grains import packed_grains
 from sentinel.minion.identity import minion_key
-from sentinel.minion.job_inbox import JobInbox
 from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.rule_set_store import RuleSetStore
-from sentinel.minion.services import MinionServices
+from sentinel.minion.services import MinionServices, wakeup_path
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.problems import by_file
 from sentinel.model.records import LANES, Lane
@@ -31,24 +31,19 @@ class Uplink:
     """The minion's main connection. It sends batches from the spool, and takes jobs and rules."""
 
     def __init__(
-        self,
-        services: MinionServices,
-        inbox: JobInbox,
-        restore_detector: RestoreDetector,
-        rule_sets: RuleSetStore,
-        wakeup: Wakeup,
-        stopping: threading.Event,
+        self, services: MinionServices, rule_sets: RuleSetStore, stopping: threading.Event
     ) -> None:
         self._services = services
         self._config = services.config
         self._settings = services.config.settings
-        self._inbox = inbox
-        self._restore_detector = restore_detector
+        self._restore_detector = RestoreDetector(services)
         self._rule_sets = rule_sets
         #: Set once a master has said whether this store is an old copy, or none could be reached.
         self.has_tried_master = threading.Event()
         self.has_connected = threading.Event()
-        self._wakeup = wakeup
+        self._wakeup = Wakeup(wakeup_path(services.config))
+        self.wake = self._wakeup.signal
+        services.store.listen(SPOOL_TOPIC, lambda _: self.wake())
         self._stopping = stopping
         self._dialler = services.dialler
         minion_key(services.config)  # So that the key exists before any master can be reached.
@@ -96,7 +91,7 @@ class Uplink:
             elif isinstance(message, wire.Jobs):
                 if message.minion != self._config.id:
                     raise Refused("it sent another minion's jobs")
-                self._inbox.take(message.deliveries)
+                self._services.inbox.take(message.deliveries)
                 link.send(wire.Taken([delivery.job.jid for delivery in message.deliveries]))
             for lane, after in list(credit.items()):
                 upto = self._rule_sets.sendable() if lane == "events" else None

@@ -150,7 +150,9 @@ class Source(Protocol):
     def position(self) -> Any:
         """Where to resume after the last read, as JSON-safe values."""
 
-    def describe(self) -> str: ...
+    @property
+    def description(self) -> str:
+        """What it reads, for `beacons.status`."""
 
     def problem(self) -> str | None:
         """Why the source cannot see what it should, or None if all is well."""

@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.runner import BeaconRunner
 from sentinel.core.spool import Spool
 from sentinel.plugin.beacons import Finding, FollowLog
@@ -30,7 +31,7 @@ def log(tmp_path):
 
 def start(store, spool, log):
     beacon = FollowLog(str(log), Numbers)
-    runner = BeaconRunner(store, spool, "web1", "numbers", beacon)
+    runner = BeaconRunner(BeaconContext(store, "web1", "numbers", log.parent), spool, beacon)
     assert runner.started.wait(30)
     return runner
 

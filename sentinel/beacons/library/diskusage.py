@@ -14,9 +14,8 @@ from sentinel.plugin.beacons import EventType, Poll, beacon, poll_with
 
 def _parse_limit(mounts: str, percent: object) -> tuple[re.Pattern[str], float]:
     hint = "put a backslash before a character that is part of the path"
-    return parse_regex(mounts if mounts.endswith("$") else f"{mounts}$", hint), parse_percent(
-        percent
-    )
+    pattern = parse_regex(mounts if mounts.endswith("$") else f"{mounts}$", hint)
+    return pattern, parse_percent(percent)
 
 
 @beacon(None, EventType("", "A mount is at or above its level.", "diskusage mount", complete=False))

@@ -18,22 +18,11 @@ from sentinel.model.kinds import Duration, Kind, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.beacons import EventType, Watch, beacon
 
-_EVENTS = {
-    "access": kernel.ACCESS,
-    "attrib": kernel.ATTRIB,
-    "close_nowrite": kernel.CLOSE_NOWRITE,
-    "close_write": kernel.CLOSE_WRITE,
-    "create": kernel.CREATE,
-    "delete": kernel.DELETE,
-    "delete_self": kernel.DELETE_SELF,
-    "ignored": kernel.IGNORED,
-    "modify": kernel.MODIFY,
-    "move_self": kernel.MOVE_SELF,
-    "moved_from": kernel.MOVED_FROM,
-    "moved_to": kernel.MOVED_TO,
-    "open": kernel.OPEN,
-    "unmount": kernel.UNMOUNT,
-}
+_EVENT_NAMES = """
+    access attrib close_nowrite close_write create delete delete_self ignored modify move_self
+    moved_from moved_to open unmount
+"""
+_EVENTS: dict[str, int] = {name: getattr(kernel, name.upper()) for name in _EVENT_NAMES.split()}
 _FLAGS = {
     "dont_follow": kernel.DONT_FOLLOW,
     "excl_unlink": kernel.EXCL_UNLINK,
@@ -73,6 +62,11 @@ class _File(msgspec.Struct, kw_only=True):
     def is_excluded(self, path: str) -> bool:
         return any(pattern.search(path_text(path)) for pattern in self.exclude)
 
+    def root(self) -> WatchedRoot:
+        # In Salt, auto_add brings creations with it, whatever the mask says.
+        mask = self.mask | kernel.CREATE if self.auto_add else self.mask
+        return WatchedRoot(mask, self.recurse, self.auto_add, self.is_excluded)
+
 
 class Settings(msgspec.Struct, kw_only=True):
     files: Annotated[dict[str, Any], Kind("options by path", partial(by_path, _File))]
@@ -90,22 +84,7 @@ def _to_events(coalesce: bool, events: list[FileEvent]) -> Iterator[tuple[str, D
 
 @beacon(Settings, EventType("*", "The kernel reported a change under this path.", "path change"))
 def configure(settings: Settings) -> Watch:
-    roots = {
-        # In Salt, auto_add brings creations with it, whatever the mask says.
-        path: WatchedRoot(
-            file.mask | (kernel.CREATE if file.auto_add else 0),
-            file.recurse,
-            file.auto_add,
-            file.is_excluded,
-        )
-        for path, file in settings.files.items()
-    }
-    return Watch(
-        partial(
-            InotifyRelay,
-            roots,
-            partial(_to_events, settings.coalesce),
-            hide_own=settings.disable_during_state_run,
-            merge_delay=settings.interval if settings.coalesce else MERGE_DELAY,
-        )
-    )
+    roots = {path: file.root() for path, file in settings.files.items()}
+    to_events, hide_own = partial(_to_events, settings.coalesce), settings.disable_during_state_run
+    delay = settings.interval if settings.coalesce else MERGE_DELAY
+    return Watch(partial(InotifyRelay, roots, to_events, hide_own=hide_own, merge_delay=delay))

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import msgspec
 
+from sentinel.beacons.bounded import drop_oldest
 from sentinel.beacons.journal import JournalSource, Selection, why_forgeable
-from sentinel.beacons.library._jail import sessions
 from sentinel.beacons.library._jail.dates import Dates, parse_zone
 from sentinel.beacons.library._jail.patterns import Found, Pattern, event_field
 from sentinel.beacons.tail_glob import GlobSource
@@ -116,8 +116,45 @@ def _journal_line(matches: Sequence[str], fields: Data) -> Line | None:
     return Line(text, "", unconfirmed=why_forgeable(fields, matches))
 
 
+MAX_SESSIONS = 200
+_IDLE_SECONDS = 300
+
+
+class _Session(msgspec.Struct):
+    """The lines of one connection (<F-MLFID>). One may have the failure, another the address."""
+
+    seen: float = 0
+    address: str | None = None
+    #: Two at most: all that matters is whether there was more than one.
+    users: list[str] = []
+    #: A failure is waiting for its address.
+    owed: bool = False
+
+
+def _follow_session(
+    sessions: dict[str, _Session], fields: dict[str, str], now: float
+) -> str | None:
+    """Add a line to its session. Returns the address that it shows to have failed, if any."""
+    session = sessions.pop(key := fields["mlfid"], None)
+    if not session or now - session.seen > _IDLE_SECONDS:
+        session = _Session()
+    session.seen = now
+    session.address = fields.get("address") or fields.get("dns") or session.address
+    if (user := fields.get("user")) and user not in session.users:
+        session.users = [*session.users[:1], user]
+    logged_in = bool(fields.get("mlfgained"))
+    harmless = logged_in or fields.get("nofail")
+    # A login to one account must not excuse guesses at another.
+    failed = not harmless or len(session.users) > 1 or (session.owed and not logged_in)
+    session.owed = failed and not session.address
+    if not fields.get("mlfforget"):
+        sessions[key] = session
+        drop_oldest(sessions, MAX_SESSIONS)
+    return session.address if failed else None
+
+
 class _Memory(msgspec.Struct):
-    connections: dict[str, sessions.Session] = {}
+    connections: dict[str, _Session] = {}
     #: With `maxlines`, the latest lines that no failure has used.
     lines: list[str] = []
 
@@ -138,7 +175,7 @@ class _Parser(Parser):
         if not (fields := self._failure(text)):
             return []
         if "mlfid" in fields:
-            written = sessions.follow(self._memory.connections, fields, now)
+            written = _follow_session(self._memory.connections, fields, now)
         else:
             written = fields.get("address")
         try:

@@ -62,9 +62,8 @@ class LogParser(Parser):
                 with contextlib.suppress(ValueError):
                     address = parse_address(data["address"])
                     data["source"] = source_of(address, self._settings.ipv6_prefix)
-            findings.append(
-                Finding(tag, data, syslog.parse_time(syslog.split(line.text).stamp, now))
-            )
+            logged = syslog.parse_time(syslog.split(line.text).stamp, now)
+            findings.append(Finding(tag, data, logged))
         return findings
 
 

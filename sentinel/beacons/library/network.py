@@ -47,9 +47,8 @@ class _Network(SpikeSampler):
                 self._counts[name, "in"] = counters.bytes_recv
                 self._counts[name, "out"] = counters.bytes_sent
         none_match = self._chosen and not self._counts
-        self.problem = (
-            "no interface matches `interfaces`; `ip link` lists them" if none_match else None
-        )
+        problem = "no interface matches `interfaces`; `ip link` lists them"
+        self.problem = problem if none_match else None
         samples = []
         for (name, direction), count in self._counts.items():
             # A counter that fell was reset, with its interface.

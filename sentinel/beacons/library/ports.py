@@ -76,9 +76,8 @@ class Settings(msgspec.Struct, kw_only=True):
 
 def _fields(key: str) -> Data:
     protocol, address, port = key.split()
-    loopback = ip_address(
-        address.removeprefix("::ffff:") if "." in address else address
-    ).is_loopback
+    unmapped = address.removeprefix("::ffff:") if "." in address else address
+    loopback = ip_address(unmapped).is_loopback
     return {"protocol": protocol, "address": address, "port": int(port), "loopback": loopback}
 
 

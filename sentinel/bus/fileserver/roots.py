@@ -52,9 +52,8 @@ class Roots:
 
     def __init__(self, roots: Mapping[str, Sequence[Path]]) -> None:
         self._roots = {name: list(map(os.path.realpath, paths)) for name, paths in roots.items()}
-        self._all = tuple(
-            f"{root.rstrip('/')}/" for paths in self._roots.values() for root in paths
-        )
+        every_root = (root for paths in self._roots.values() for root in paths)
+        self._all = tuple(f"{root.rstrip('/')}/" for root in every_root)
 
     def environments(self) -> list[str]:
         return list(self._roots)

@@ -30,12 +30,10 @@ class Backpressure:
         self._db = db
         self._queue: list[tuple[int, int, str]] = []
         self._weights: dict[str, int] = {}
-        #: Virtual time, in bytes: for each minion, and for the queue. An idle minion saves up
-        #: nothing.
+        #: Virtual time in bytes, for each minion and for the queue. Idle minions save up nothing.
         self._sent: dict[str, int] = {}
         self._round = 0
-        #: The backlog as last read, plus all that was admitted since. An idle master seldom queries
-        #: it.
+        #: The backlog as last read, plus all admitted since, so that it is seldom queried.
         self._behind = _MAX_BACKLOG_FOR_SMALL
         self._moved = time.monotonic()
 

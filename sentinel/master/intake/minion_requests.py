@@ -44,8 +44,7 @@ class MinionRequestHandler:
         self._files = files
         #: Set if the master issues certificates.
         self.issue: Callable[[Store, str, bytes, float], list[str]] | None = None
-        #: The queue is bounded: a connection has one open request, and a minion has few
-        #: connections.
+        #: Bounded, since a minion has few connections, and each has one open request at most.
         self._waiting: queue.SimpleQueue[tuple[Session, wire.FromMinion] | None]
         self._waiting = queue.SimpleQueue()
 

@@ -34,8 +34,7 @@ class _Peer:
         self.session = session
         #: The digest of the rule set that it has, or has been sent.
         self.digest = digest
-        #: Counts of the changes that may affect its rule set: made, sent, and applied by the
-        #: minion.
+        #: Counts of the changes that may affect its rule set: made, sent and applied.
         self.changes, self.sent, self.applied = 1, 0, 0
         #: Messages from the bus thread, to be sorted into the next three. Credit bounds them all.
         self.arrived: list[wire.FromMinion] = []
@@ -237,9 +236,8 @@ class MinionSessions:
         slice_size = self._quotas.slice_size(peer.session.minion, batch.lane)
         if slice_size and (rest := batch.records[slice_size:]):
             self._hold(peer, wire.Batch(batch.lane, batch.last, rest), 0)
-            batch = delivery.PartialBatch(
-                batch.lane, batch.last, batch.records[:slice_size], left=len(rest)
-            )
+            first = batch.records[:slice_size]
+            batch = delivery.PartialBatch(batch.lane, batch.last, first, left=len(rest))
         peer.unread.append(batch)
 
     def _release_due(self) -> float:

@@ -46,8 +46,7 @@ class EventFilter:
     def choose(self, lane: Lane, events: Sequence[Event]) -> dict[str, _Chosen]:
         """The records to send, by event id. The region's reactor must have judged them."""
         chosen = dict((self._urgent if lane == "urgent" else self._events)(events))
-        # The central master makes the drift events again from a report, so their verdicts go with
-        # it.
+        # The central master derives drift events from a report, so their verdicts go with it.
         related = {
             e.id: [e.id, *(compliance.notice_ids(e.id) if e.tag == report_tag(e.origin) else ())]
             for e in events
@@ -55,9 +54,8 @@ class EventFilter:
         }
         met = verdicts.met_by(self._db, [id for ids in related.values() for id in ids])
         for id, record in chosen.items():
-            record.judged = sorted(
-                {rule for each in related[id] for rule in met[each] if is_name(rule)}
-            )
+            rules = {rule for each in related[id] for rule in met[each]}
+            record.judged = sorted(filter(is_name, rules))
         return chosen
 
     def _events(self, events: Sequence[Event]) -> Iterator[tuple[str, _Chosen]]:

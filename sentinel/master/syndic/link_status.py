@@ -13,19 +13,19 @@ from sentinel.model.values import Data, normalise
 _ROW = "SELECT master, since, trouble FROM central_link"
 
 
-def note(store: Store, master: str, trouble: str | None) -> None:
-    trouble = trouble and normalise(trouble[:1000])
+def note(store: Store, master: str, problem: str | None) -> None:
+    problem = problem and normalise(problem[:1000])
     rows = store.query(_ROW)
-    if rows and (rows[0][0], rows[0][2]) == (master, trouble):
+    if rows and (rows[0][0], rows[0][2]) == (master, problem):
         return
     with store.transaction() as tx:
-        went_up_or_down = bool(rows and not rows[0][2]) != (not trouble)
+        went_up_or_down = bool(rows and not rows[0][2]) != (not problem)
         since = rows[0][1] if rows and not went_up_or_down else time.time()
         tx.execute("DELETE FROM central_link")
-        tx.execute("INSERT INTO central_link VALUES (?, ?, ?)", master, since, trouble)
+        tx.execute("INSERT INTO central_link VALUES (?, ?, ?)", master, since, problem)
         if went_up_or_down:
-            tag = "sentinel/master/syndic/" + ("down" if trouble else "up")
-            log.append(tx, master_event(tag, {"master": master, "reason": trouble}))
+            tag = "sentinel/master/syndic/" + ("down" if problem else "up")
+            log.append(tx, master_event(tag, {"master": master, "reason": problem}))
 
 
 def lag(db: Reader) -> tuple[int, float]:
@@ -34,13 +34,13 @@ def lag(db: Reader) -> tuple[int, float]:
 
 
 def view(db: Reader) -> Data:
-    master, since, trouble = next(iter(db.query(_ROW)), ("", time.time(), "not yet tried"))
+    master, since, problem = next(iter(db.query(_ROW)), ("", time.time(), "not yet tried"))
     events, seconds = lag(db)
     return {
         "master": master or None,
-        "connected": not trouble,
+        "connected": not problem,
         "since": format_time(since),
-        "trouble": trouble,
+        "trouble": problem,
         "lag": events,
         "lag_seconds": round(seconds, 3),
     }

@@ -49,8 +49,7 @@ class Receiver:
             self._roster(record.minions)
         elif isinstance(record, PassedGrains):
             check_size("the grains", size, 2 * MAX_GRAINS_BYTES)
-            # Grains of a minion that is not this region's are skipped. The roster reports the
-            # minion.
+            # The grains of another region's minion are skipped. `_roster` reports the minion.
             if self._is_own(record.minion):
                 fleet.keep_grains(self._tx, record.minion, normalise(record.grains))
         elif record.minion and not self._is_own(record.minion):
@@ -126,6 +125,5 @@ class Receiver:
     def _note_judged(self, events: Iterable[str], rules: list[str]) -> None:
         reason = f"the region {self._syndic} has judged it"
         for event in events if rules else ():
-            minion_reports.keep(
-                self._tx, event, [RuleReport(rule, "", "passed", reason) for rule in rules]
-            )
+            reports = [RuleReport(rule, "", "passed", reason) for rule in rules]
+            minion_reports.keep(self._tx, event, reports)

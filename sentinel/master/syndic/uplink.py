@@ -131,9 +131,8 @@ class Uplink:
         self._fleet_report.begin()
         for lane, each in self._feeds.items():
             each.resume(welcome.marks.get(lane))
-        self._fleet_report.add(
-            self._filter.choose("urgent", feed.earlier_leases(self._store)).values()
-        )
+        leases = self._filter.choose("urgent", feed.earlier_leases(self._store))
+        self._fleet_report.add(leases.values())
         master = self._dialler.names[link.address]
         link_status.note(self._store, master, None)
         log.info("connected to the central master %s", master)

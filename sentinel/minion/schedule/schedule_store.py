@@ -86,9 +86,8 @@ class ScheduleStore:
 
     def _find(self, name: str) -> RawJob:
         if name not in (written := self.written()):
-            raise SentinelError(
-                f"there is no scheduled job {brief(name)}", hint=suggest(name, written)
-            )
+            hint = suggest(name, written)
+            raise SentinelError(f"there is no scheduled job {brief(name)}", hint=hint)
         return written[name]
 
     def take_pillar(self, pillar: Data) -> None:

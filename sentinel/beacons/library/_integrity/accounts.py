@@ -211,9 +211,8 @@ def _group_changes(old: Accounts, new: Accounts) -> Iterator[AlertItem]:
         if group not in old.gids and group not in added:
             yield AlertItem(f"group {group} added", "low", group, "add")
         elif group in old.gids and gid != old.gids[group]:
-            severity: Severity = (
-                "high" if gid in old.admin_gids or group in _ADMIN_GROUPS else "low"
-            )
+            is_admin = gid in old.admin_gids or group in _ADMIN_GROUPS
+            severity: Severity = "high" if is_admin else "low"
             yield AlertItem(f"id of group {group} changed to {gid}", severity, group)
     for group in sorted(old.gids.keys() - new.gids - removed):
         yield AlertItem(f"group {group} removed", "low", group)

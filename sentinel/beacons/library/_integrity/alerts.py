@@ -157,8 +157,7 @@ class Alerts:
     """Adds alerts to events, and gives related changes the same act id."""
 
     def __init__(self) -> None:
-        #: For each account or group that was just added, and for a package run: the id of that
-        #: act, and when it began.
+        #: By newly added account or group, or for a package run: the act's id, and its start.
         self._recent: dict[str, tuple[str, float]] = {}
 
     def attach(

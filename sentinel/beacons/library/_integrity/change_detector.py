@@ -92,17 +92,12 @@ class ChangeBatch:
     """Collects one batch's events, and the histories that must commit with them."""
 
     def __init__(
-        self,
-        context: BeaconContext,
-        settings: Settings,
-        scope: Scope,
-        secrecy: Secrecy,
-        packages: Packages,
+        self, context: BeaconContext, settings: Settings, scope: Scope, packages: Packages
     ) -> None:
         self._context = context
         self._settings = settings
         self._scope = scope
-        self._secrecy = secrecy
+        self._secrecy = Secrecy(settings)
         self._packages = packages
         self.changed: dict[str, History] = {}
         self.records: list[Record] = []
@@ -110,9 +105,8 @@ class ChangeBatch:
         self.unexplained: list[FileChange] = []
 
     def history(self, path: str) -> History | None:
-        return self.changed.get(path) or baseline.load(
-            self._context.store, self._context.name, path
-        )
+        store, beacon = self._context.store, self._context.name
+        return self.changed.get(path) or baseline.load(store, beacon, path)
 
     def _event_data(
         self, path: str, change: str | None, old: Snapshot | None, new: Snapshot | None
@@ -213,15 +207,11 @@ class ChangeBatch:
         if is_undone and len(undone) == limit and not alerted:
             alerted, within = True, self._settings.contested_within
             self._notice("contested", {"path": path_text(path), "times": limit, "within": within})
-        repaired = time.time() if history.baseline else history.repaired
-        self.changed[path] = History(
-            seen,
-            expected if has_drifted else None,
-            history.package,
-            0 if has_drifted else repaired,
-            undone,
-            alerted,
-        )
+        if has_drifted:
+            self.changed[path] = History(seen, expected, history.package, 0, undone, alerted)
+        else:
+            repaired = time.time() if history.baseline else history.repaired
+            self.changed[path] = History(seen, None, history.package, repaired, undone, alerted)
 
     def apply_own_write(self, write: OwnWrite, *, is_known: bool) -> None:
         path = os_path(write.path)

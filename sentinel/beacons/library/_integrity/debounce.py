@@ -72,9 +72,8 @@ class Debouncer:
         elif mask & APPEARED and is_scratch(path):
             life = _BACKUP_LIFE if path.endswith("~") else _SCRATCH_LIFE
             pending.scratch_until = min(now + life, pending.since + LONGEST_HOLD)
-        pending.due = pending.scratch_until or min(
-            now + pending.quiet_time, pending.since + LONGEST_DELAY
-        )
+        quiet_at = min(now + pending.quiet_time, pending.since + LONGEST_DELAY)
+        pending.due = pending.scratch_until or quiet_at
 
     def is_being_saved(self, path: str) -> bool:
         """Whether an editor's backup of it has appeared, and has not yet gone or settled."""

@@ -22,7 +22,7 @@ from sentinel.beacons.library._integrity.debounce import (
     PendingPath,
 )
 from sentinel.beacons.library._integrity.packages import Packages, is_locked
-from sentinel.beacons.library._integrity.scope import Scope, Secrecy
+from sentinel.beacons.library._integrity.scope import Scope
 from sentinel.beacons.library.integrity import Settings
 from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within
 from sentinel.core.store.database import Transaction
@@ -64,8 +64,9 @@ class IntegritySource:
 
     def __init__(self, settings: Settings, stored: Any, context: BeaconContext) -> None:
         self._settings = settings
+        first, others = settings.paths[:5], settings.paths[5:]
+        self.description = ", ".join(first) + (f" and {len(others)} more" if others else "")
         self._context = context
-        self._secrecy = Secrecy(settings)
         self._locks = WriteLocks(context.state)
         self._signal_folder = str(self._locks.folder)
         self._scope = Scope.of(settings, context.state)
@@ -248,9 +249,7 @@ class IntegritySource:
         self._backlog += (os.path.join(path, name) for name in sorted(names, reverse=True))
 
     def _new_batch(self) -> ChangeBatch:
-        return ChangeBatch(
-            self._context, self._settings, self._scope, self._secrecy, self._packages
-        )
+        return ChangeBatch(self._context, self._settings, self._scope, self._packages)
 
     def _accounts_are_changing(self, inspections: list[_Inspection]) -> bool:
         """Whether the act that changed these account files may still be under way."""
@@ -260,9 +259,8 @@ class IntegritySource:
         trial = self._new_batch()
         for pending, snapshot, content in inspections:
             if self._baselined.covers(pending.path):
-                trial.observe(
-                    pending.path, trial.history(pending.path) or History(), snapshot, content
-                )
+                history = trial.history(pending.path) or History()
+                trial.observe(pending.path, history, snapshot, content)
         if not trial.unexplained:
             return False
         # The account tools hold this lock until they have written every file.
@@ -375,10 +373,6 @@ class IntegritySource:
 
     def position(self) -> Data:
         return self._baselined.view()
-
-    def describe(self) -> str:
-        paths = self._settings.paths
-        return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if paths[5:] else "")
 
     def problem(self) -> str | None:
         return self._watches.problem() or next(iter(self._problems.values()), None)

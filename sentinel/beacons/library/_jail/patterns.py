@@ -25,16 +25,7 @@ _TAGS = {
 _TAG = re.compile(r"(?<!\(\?P)<(/?)(F-)?([A-Z][A-Z0-9_-]*)(/?)>")
 #: What filters call the address when they write the group out.
 _ALIASES = {"host": "address", "ip4": "address", "ip6": "address", "fid": "id"}
-_CONTROL_CAPTURES = (
-    "address",
-    "dns",
-    "skipped",
-    "content",
-    "nofail",
-    "mlfid",
-    "mlfforget",
-    "mlfgained",
-)
+_CONTROL = ("address", "dns", "skipped", "content", "nofail", "mlfid", "mlfforget", "mlfgained")
 #: Fields that the beacon or the master sets, which a log's text must not replace.
 _RESERVED = ("id", "source", "line", "drill")
 _FLAGS = re.compile(r"(?<!\\)(\((?:\?:)?)?\(\?([aimsx]+)\)")
@@ -42,7 +33,7 @@ _FLAGS = re.compile(r"(?<!\\)(\((?:\?:)?)?\(\?([aimsx]+)\)")
 
 def event_field(capture: str) -> str | None:
     """A capture's field name in an event; None for one that only controls the filter."""
-    if capture in _CONTROL_CAPTURES or capture.startswith("alt_user"):
+    if capture in _CONTROL or capture.startswith("alt_user"):
         return None
     return f"f_{capture}" if capture in _RESERVED else capture
 

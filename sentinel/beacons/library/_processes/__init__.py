@@ -1,5 +1,5 @@
 """Follows the host's processes, for the `privilege` and `process` beacons.
 
-`listener.py` runs a feed (`kernel_feed.py` or `polling_feed.py`), which yields the facts in
-`facts.py`. `source.py` turns them into a beacon's events.
+`source.py` runs a feed (`kernel_feed.py` or `polling_feed.py`), which yields the facts in
+`facts.py`. It then turns them into a beacon's events.
 """

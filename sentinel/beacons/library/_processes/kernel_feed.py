@@ -15,6 +15,8 @@ _SETTLING_NS = 3_000_000_000
 
 
 class KernelFeed:
+    """Passes the kernel's events and exec records to the tracker, and counts lost events."""
+
     via = "kernel"
 
     def __init__(self, inherited_socket: int | None, root: int | None) -> None:

@@ -16,6 +16,8 @@ _LAUNCHER_MARKS = (b"SUDO_UID=", b"PKEXEC_UID=")
 
 
 class PollingFeed:
+    """The fallback for when the kernel's events are not available."""
+
     via = "polling"
 
     def __init__(self, problem: str | None, root: int | None) -> None:

@@ -1,18 +1,117 @@
-"""Carries events from the listener's thread to a beacon's own."""
+"""One thread follows processes for all beacons, and each beacon's source takes events from it."""
 
+import logging
+import os
+import select
 import threading
+from functools import cache
 from typing import Protocol
 
 from sentinel.beacons.context import BeaconContext
+from sentinel.beacons.library._processes.connector import Unavailable
 from sentinel.beacons.library._processes.facts import Fact, Method
-from sentinel.beacons.library._processes.listener import Listener, shared
-from sentinel.model.errors import SentinelError
+from sentinel.beacons.library._processes.kernel_feed import KernelFeed
+from sentinel.beacons.library._processes.polling_feed import PollingFeed
+from sentinel.core.wakeup import Wakeup
+from sentinel.model.errors import SentinelError, explain
 from sentinel.model.records import Record
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.beacons import Reading, Watch
 
 MAX_WAITING = 10_000
 _BATCH = 500
+
+
+log = logging.getLogger(__name__)
+
+#: A netlink connector socket, by descriptor, for a minion outside the host's network namespace.
+SOCKET_VARIABLE = "SENTINEL_PROCESS_SOCKET"
+#: A pid. Only it and its descendants are reported.
+ROOT_VARIABLE = "SENTINEL_PROCESS_ROOT"
+
+
+def _number_in(variable: str) -> int | None:
+    if (text := os.environ.get(variable)) and not text.isdecimal():
+        raise SentinelError(f"{variable} is {text!r}, not a number", hint="correct it or unset it")
+    return int(text) if text else None
+
+
+def _open_feed(method: Method) -> KernelFeed | PollingFeed:
+    root = _number_in(ROOT_VARIABLE)
+    if method == "polling":
+        return PollingFeed(None, root)
+    try:
+        return KernelFeed(_number_in(SOCKET_VARIABLE), root)
+    except Unavailable as error:
+        problem = (
+            f"the kernel's process events are not available ({error.message}), so it polls and "
+            "misses short-lived processes; run as root in the host's namespaces, "
+            "or accept this with `method: polling`"
+        )
+        return PollingFeed(problem, root)
+
+
+class _Listener:
+    """The thread that reads a feed. It runs while it has subscribers."""
+
+    def __init__(self, method: Method) -> None:
+        self._method = method
+        self._lock = threading.Lock()
+        self._subscribers: tuple[_Source, ...] = ()
+        self._running: tuple[KernelFeed | PollingFeed, Wakeup, threading.Thread] | None = None
+
+    def subscribe(self, subscriber: "_Source") -> KernelFeed | PollingFeed:
+        with self._lock:
+            if self._running and not self._running[2].is_alive():
+                self._stop()
+            if self._running:
+                self._subscribers += (subscriber,)
+                return self._running[0]
+            feed, wakeup = _open_feed(self._method), Wakeup()
+            self._subscribers = (subscriber,)
+            thread = threading.Thread(
+                target=self._run, args=(feed, wakeup), name="process listener", daemon=True
+            )
+            self._running = (feed, wakeup, thread)
+            thread.start()
+            return feed
+
+    def unsubscribe(self, subscriber: "_Source") -> None:
+        with self._lock:
+            self._subscribers = tuple(s for s in self._subscribers if s is not subscriber)
+            if not self._subscribers:
+                self._stop()
+
+    def _stop(self) -> None:
+        if self._running:
+            (feed, wakeup, thread), self._running = self._running, None
+            wakeup.signal()
+            thread.join()
+            feed.close()
+            wakeup.close()
+
+    def _run(self, feed: KernelFeed | PollingFeed, wakeup: Wakeup) -> None:
+        poller, stop = select.poll(), wakeup.fileno()
+        for descriptor in (*feed.descriptors, stop):
+            poller.register(descriptor, select.POLLIN)
+        try:
+            while stop not in dict(poller.poll(feed.longest_wait() * 1000)):
+                for fact in feed.read():
+                    for subscriber in self._subscribers if fact.process.watched else ():
+                        subscriber.on_fact(fact)
+                losses, feed.losses = feed.losses, []
+                for subscriber in self._subscribers:
+                    subscriber.after_facts(losses)
+        except Exception as error:
+            log.exception("the process listener failed")
+            for subscriber in self._subscribers:
+                subscriber.fail(explain(error))
+
+
+@cache
+def _shared_listener(method: Method) -> _Listener:
+    """The one listener for this method. Call it while configuring, before threads could race."""
+    return _Listener(method)
 
 
 class Reporter(Protocol):
@@ -24,12 +123,14 @@ class Reporter(Protocol):
 
 
 def process_beacon(reporter: Reporter, method: Method) -> Watch:
-    listener = shared(method)
+    listener = _shared_listener(method)
     return Watch(lambda _, context: _Source(listener, reporter, context))
 
 
 class _Source:
-    def __init__(self, listener: Listener, reporter: Reporter, context: BeaconContext) -> None:
+    """A queue of events. The listener's thread calls `on_fact`, `after_facts` and `fail`."""
+
+    def __init__(self, listener: _Listener, reporter: Reporter, context: BeaconContext) -> None:
         self._listener = listener
         self._reporter = reporter
         self._context = context
@@ -46,6 +147,7 @@ class _Source:
         # The listener may call at once, and an event needs the feed's name.
         with self._lock:
             self._feed = listener.subscribe(self)
+        self.description = self._feed.description
 
     def on_fact(self, fact: Fact) -> None:
         self._enqueue(self._reporter.on_fact(fact))
@@ -92,9 +194,6 @@ class _Source:
     def position(self) -> str:
         """The kernel keeps no backlog to resume from."""
         return self._feed.via
-
-    def describe(self) -> str:
-        return self._feed.description
 
     def problem(self) -> str | None:
         return self._feed.problem
