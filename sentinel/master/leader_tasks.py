@@ -74,7 +74,7 @@ class LeaderTasks:
 
     def _link_to_centre(self) -> None:
         parts = self._services
-        uplink.start(parts.config, parts.store, parts.submitter, parts.connected, self._workers)
+        uplink.start(parts, self._workers)
 
     def _watch_playbooks(self) -> None:
         playbooks = PlaybookWatch(self._store, self._services.config.paths.config / "playbooks")

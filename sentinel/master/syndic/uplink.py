@@ -2,17 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Container
 
 from sentinel.bus import wire
 from sentinel.bus.link import Disconnected, Link
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs import fleet
-from sentinel.control.jobs.submit import Submitter
-from sentinel.core.config.settings import MasterConfig
-from sentinel.core.store.database import Store
 from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import Workers
+from sentinel.master.operations.services import Services
 from sentinel.master.syndic import feed, fleet_report, jobs, link_status
 from sentinel.master.syndic.event_filter import EventFilter
 from sentinel.master.syndic.identity import central_dialler, heartbeat
@@ -26,19 +23,14 @@ _REACTOR_PAUSE = 0.005
 _PRUNE_INTERVAL = 60.0
 
 
-def start(
-    config: MasterConfig,
-    store: Store,
-    submitter: Submitter,
-    connected: Container[str],
-    workers: Workers,
-) -> None:
-    """On one master of the region at a time."""
-    if not config.settings.syndic_master:
+def start(services: Services, workers: Workers) -> None:
+    """Start the uplink's threads. Only the region's leading master calls this."""
+    if not services.config.settings.syndic_master:
         return
+    store = services.store
     feed.join(store)
     link_status.note(store, "", "this master has just started")
-    uplink = Uplink(config, store, submitter, connected, workers.stopping)
+    uplink = Uplink(services, workers.stopping)
     workers.repeat("syndic", uplink.step, uplink.wake)
     workers.every("syndic roll", fleet_report.INTERVAL, uplink.wake)
     workers.every("syndic jobs", _PRUNE_INTERVAL, lambda: jobs.prune(store))
@@ -47,23 +39,16 @@ def start(
 class Uplink:
     """A region's main connection to the central master."""
 
-    def __init__(
-        self,
-        config: MasterConfig,
-        store: Store,
-        submitter: Submitter,
-        connected: Container[str],
-        stopping: threading.Event,
-    ) -> None:
-        self._config = config
-        self._store = store
-        self._submitter = submitter
+    def __init__(self, services: Services, stopping: threading.Event) -> None:
+        self._config = config = services.config
+        self._store = store = services.store
+        self._submitter = services.submitter
         self._stopping = stopping
         self._wakeup = Wakeup()
         self.wake = self._wakeup.signal
         self._filter = EventFilter(store, config.settings.syndic_events)
         self._feeds = {lane: feed.Feed(store, lane, self._filter) for lane in LANES}
-        self._fleet_report = fleet_report.FleetReport(submitter.fleet, connected)
+        self._fleet_report = fleet_report.FleetReport(self._submitter.fleet, services.connected)
         self._dialler = central_dialler(config)
         store.listen(eventlog.TOPIC, lambda _: self.wake())
         store.listen(fleet.GRAINS_TOPIC, self._fleet_report.note_grains)
