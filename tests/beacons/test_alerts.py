@@ -125,7 +125,7 @@ def test_a_save_in_which_the_editor_is_held_up_is_one_modification(watcher, alon
 
 
 def test_a_late_look_that_falls_into_the_next_save_is_taken_again(watcher, monkeypatch):
-    path, look, done = write(watcher.files / "conf", "0"), source.look, threading.Event()
+    path, look, done = write(watcher.files / "conf", "0"), source.hashed_snapshot, threading.Event()
     watcher.integrity()
 
     def late_look(name, *args, **options):
@@ -138,6 +138,6 @@ def test_a_late_look_that_falls_into_the_next_save_is_taken_again(watcher, monke
         path.write_text("2")
         return found
 
-    monkeypatch.setattr(source, "look", late_look)
+    monkeypatch.setattr(source, "hashed_snapshot", late_look)
     path.write_text("1")
     assert (watcher.change()["change"], watcher.rest()) == ("modified", [])
