@@ -79,6 +79,7 @@ def _load(work, seed, calm, pace):
 def _check(world, works, patience):
     deadline = time.monotonic() + patience
     while True:
+        began = time.monotonic()
         try:
             history = History(world.site.events())
             broken = [finding for work in works for finding in work.check(history)]
@@ -86,7 +87,8 @@ def _check(world, works, patience):
             history, broken = History([]), [Broken(LOCKED_OUT, f"the master says: {error}")]
         if not broken or time.monotonic() > deadline:
             break
-        time.sleep(0.5)
+        # Reading a long log takes CPU time from the daemons that are being waited for.
+        time.sleep(max(0.5, min(3, 2 * (time.monotonic() - began))))
     for daemon in world.daemons:
         if "Traceback" in daemon.node.log() or daemon.node.process.poll() is not None:
             broken.append(Broken("goes on", f"{daemon.name} ended, or logged a traceback"))

@@ -98,7 +98,6 @@ def site(new_machine, tmp_path):
 
 @pytest.mark.timeout(600)
 @pytest.mark.slow
-@pytest.mark.timeout(900)  # It may have to build the packages and a Debian root first.
 def test_an_image_passes_its_baseline_and_its_minions_differ(site, packages, tmp_path):
     require("umoci")
     oven, machine = Oven(site), site.machine

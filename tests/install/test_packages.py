@@ -26,7 +26,6 @@ ADDRESS = "203.0.113.9"
 @pytest.mark.timeout(600)
 @pytest.mark.no_fork
 @pytest.mark.slow
-@pytest.mark.timeout(900)  # It may have to build the packages and a Debian root first.
 def test_packages_install_offline_enrol_and_release_leases_on_removal(
     packages, new_machine, tmp_path
 ):

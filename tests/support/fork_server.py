@@ -2,14 +2,14 @@
 
 Imports are most of what a start costs, and the suite starts thousands of daemons and commands.
 The child joins the test's namespaces, takes its environment, and calls the real entry point.
-Masters, minions and other commands each have a server of their own, which imports only those
-modules of Sentinel that every such process imports as it starts.
+Masters, minions and other commands each have a server of their own.
 
 The test's side is `ForkServer` and `ForkedProcess`. Run as a program, this file is the server.
 """
 
 import ctypes
 import gc
+import importlib
 import marshal
 import os
 import select
@@ -21,6 +21,14 @@ import time
 from contextlib import ExitStack, suppress
 
 _PROGRAM = os.path.join(os.path.dirname(sys.executable), "sentinel")
+_COMMON = "argparse encodings.idna importlib.metadata jinja2.sandbox json logging psutil sqlite3"
+_DAEMON = f"{_COMMON} cryptography.hazmat.backends.openssl"
+#: The libraries that each kind of server imports, since many of its children would.
+_LIBRARIES = {
+    "master": f"{_DAEMON} jwt psycopg requests starlette.applications uvicorn",
+    "minion": _DAEMON,
+    "command": _COMMON,
+}
 
 
 class ForkedProcess:
@@ -109,27 +117,19 @@ class ForkServer:
 
 
 def _import_for(kind):
+    """Of Sentinel, only what every start imports, so that a fault in a later import still shows."""
     # ruff: noqa: F401
+    for library in _LIBRARIES[kind].split():
+        importlib.import_module(library)
     import sentinel.__main__
     import sentinel.cli.main
 
     if kind == "master":
-        import psycopg
-
         import sentinel.cli.daemons
         import sentinel.cli.master_process
     elif kind == "minion":
         import sentinel.cli.daemons
         import sentinel.minion.daemon
-    else:
-        import argparse
-        import json
-        import logging
-        import sqlite3
-
-        import jinja2.sandbox
-        import psutil
-        import yaml
 
 
 def _serve(requests):
