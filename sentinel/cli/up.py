@@ -114,7 +114,7 @@ def _with_console(master: MasterConfig) -> MasterConfig:
 
 def _console(services: Services) -> str:
     try:
-        (link,) = perform(services, services.gate.of_process(os.geteuid()), "token.link", {})
+        (link,) = perform(services, services.authorizer.of_process(os.geteuid()), "token.link", {})
     except (Invalid, Refused) as error:
         return f"  no console: {error.message}"
     return f"  console: {link['url']}\n    (it works once; `sentinel console` prints another)"

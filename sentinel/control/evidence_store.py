@@ -1,4 +1,5 @@
-"""The master's evidence. It is all in the store, so it is shared, backed up and moved with it."""
+"""Evidence archives on the master. They are in the store, so they are shared and backed
+up with it."""
 
 import hashlib
 import time
@@ -16,8 +17,8 @@ from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
 
 #: An archive counts as at least this, so that a quota bounds their number too.
-_LEAST_CHARGE = 64 << 10
-#: An upload that has stood still for this long gives its share of the quota back.
+_MIN_CHARGE = 64 << 10
+#: An upload that makes no progress for this long is deleted, which frees its quota.
 _ABANDONED_SECONDS = 86400
 _decode = msgspec.json.Decoder(EvidenceMetadata).decode
 
@@ -76,11 +77,12 @@ def _announce(tx: Transaction, what: str, minion: str, label: EvidenceMetadata, 
 
 
 def _admit(tx: Transaction, key: str, minion: str, label: EvidenceMetadata, quota: int) -> None:
-    """Nothing is pushed out to make room, or an intruder could flush the evidence against them."""
+    """Refuse what exceeds the quota. Evicting instead would let an intruder flush out
+    the evidence."""
     if tx.query("SELECT 1 FROM evidence WHERE id = ?", key):
         return
     used = int(scalar(tx, "SELECT SUM(charge) FROM evidence WHERE minion = ?", minion, default=0))
-    if used + (charge := max(label.size, _LEAST_CHARGE)) > quota:
+    if used + (charge := max(label.size, _MIN_CHARGE)) > quota:
         raise Refused(
             f"{minion} has used {used:,} of its {quota:,} bytes, and this takes {charge:,}",
             hint="raise evidence_quota on the master, or lower keep_evidence",
@@ -90,7 +92,7 @@ def _admit(tx: Transaction, key: str, minion: str, label: EvidenceMetadata, quot
 
 
 def _append(tx: Transaction, key: str, offset: int, content: bytes) -> None:
-    """A piece that is out of turn is dropped. The answer tells the minion where to go on."""
+    """Drop a piece that is out of order. The answer tells the minion where to continue."""
     if tx.execute(
         "UPDATE evidence SET received = ?, changed = ? WHERE id = ? AND received = ?",
         offset + len(content),
@@ -118,7 +120,7 @@ def _finish(store: Store, key: str, minion: str, label: EvidenceMetadata) -> Non
 def receive(
     store: Store, minion: str, label: EvidenceMetadata, offset: int, content: bytes, quota: int
 ) -> int:
-    """Returns how many bytes are held."""
+    """Store one piece of an upload, and return how many of its bytes have arrived."""
     if not _select(store, "id = ?", key := evidence_id(minion, label.sha256)):
         with store.transaction() as tx:
             _admit(tx, key, minion, label, quota)

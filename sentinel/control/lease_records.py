@@ -1,4 +1,4 @@
-"""The master's copy of its minions' leases. The minion's own record is the one that binds."""
+"""The master's copy of its minions' leases. The minion's own record is the authoritative one."""
 
 import time
 from collections.abc import Container
@@ -15,12 +15,12 @@ from sentinel.model.names import derive_id
 from sentinel.model.records import LeaseRecord
 from sentinel.model.values import to_json
 
-_REMINDER_BYTES = 5 << 20
+_MAX_RESTORE_BYTES = 5 << 20
 _decode = msgspec.json.Decoder(Lease).decode
 
 
 def record_change(tx: Transaction, minion: str, record: LeaseRecord) -> str:
-    """Returns the id of the event that tells of it."""
+    """Store a lease's change, and return the id of the event that reports it."""
     lease = record.lease
     if tx.query("SELECT 1 FROM leases WHERE id = ? AND minion != ?", lease.id, minion):
         raise Refused(f"lease {lease.id} is another minion's")
@@ -51,13 +51,13 @@ def event_id(minion: str, lease: str, change: str, detail: str = "") -> str:
 
 
 def event_ids(db: Reader, *, lease: str = "", jid: str = "") -> list[str]:
-    """Of the events that tell the start and the end of a lease, or of a job's leases."""
+    """The ids of the events for the start and the end of a lease, or of a job's leases."""
     rows = db.query("SELECT id, minion FROM leases WHERE id = ? OR jid = ?", lease, jid)
     return [event_id(minion, id, change) for id, minion in rows for change in ("started", "ended")]
 
 
 def in_force(db: Reader, connected: Container[str]) -> list[tuple[str, Lease]]:
-    """With their minions. One that is away ends its leases on time, but can't say so yet."""
+    """Each lease in force, with its minion. An offline minion's leases are taken to end on time."""
     rows = db.query("SELECT minion, body, expires FROM leases WHERE ended = 0 ORDER BY expires")
     now = time.time()
     return [
@@ -68,11 +68,12 @@ def in_force(db: Reader, connected: Container[str]) -> list[tuple[str, Lease]]:
 
 
 def leases_to_restore(db: Reader, minion: str) -> list[Lease]:
-    """For a minion that has forgotten: those in force and the latest ended, to fit one message."""
+    """For a restored minion: its leases in force and the latest ended, as many as fit
+    one message."""
     sql = "SELECT body FROM leases WHERE minion = ? ORDER BY ended, expires DESC LIMIT 20000"
     leases, size = [], 0
     for (body,) in db.query(sql, minion):
-        if (size := size + len(body.encode())) > _REMINDER_BYTES:
+        if (size := size + len(body.encode())) > _MAX_RESTORE_BYTES:
             break
         leases.append(_decode(body))
     return leases

@@ -28,7 +28,7 @@ class _Report(msgspec.Struct):
 
 
 def report(store: Store, source: str, problems: Iterable[Problem]) -> None:
-    """On the master: these are all of the source's problems. With no change, nothing is written."""
+    """Replace all of one source's problems on the master. With no change, nothing is written."""
     wanted = keyed(source, problems)
     if wanted != stored(store, MASTER, source):
         with store.transaction() as tx:

@@ -69,7 +69,7 @@ def running_master(
 
             desk.issue = (issuer := CertificateIssuer(settings.certificates, paths.keys)).issue
             if council:
-                issuer.require_fit = council.require_owners_ca
+                issuer.check_may_sign = council.require_owners_ca
 
         def deliver(session: Session, message: FromMinion) -> None:
             server = border if session.minion in settings.syndics else exchange
@@ -83,7 +83,7 @@ def running_master(
         stack.callback(hub.close)
 
         submitter, rulebook = Submitter(fleet), LiveRules(config, store, enforce)
-        submitter.holder.limits_of = rulebook.limits_of
+        submitter.approvals.limits_of = rulebook.limits_of
         services = Services(
             config,
             store,
@@ -96,7 +96,7 @@ def running_master(
             confirm_orders=exchange.confirm_rule_sets,
         )
         exchange.distributor = dispatch = RuleDistributor(
-            fleet, services.gate, services.rules, guards.protected
+            fleet, services.authorizer, services.rules, guards.protected
         )
         ending = stack.enter_context(ExitStack())
         stack.callback(workers.stop)

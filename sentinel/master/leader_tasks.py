@@ -46,7 +46,7 @@ class LeaderTasks:
         self._tickets = Tickets(services.store, services.destinations().receivers)
         self._schedule = read_entries(services.config)
         self._cleaner = retention.Retention(
-            self._store, self._settings, self._tickets, services.submitter.holder, keys
+            self._store, self._settings, self._tickets, services.submitter.approvals, keys
         )
         self._endings: list[Callable[[], object]] = []
         self._unstarted = [

@@ -24,7 +24,7 @@ def ask(turn: RunTransaction, step: Step, consent: ApprovalStep, progress: Progr
     )
     progress.approval = approval.id
     approvals.save(turn.tx, approval)
-    turn.terms.submitter.holder.request(turn.tx, approval, f"step {step.name} of {run.name}")
+    turn.terms.submitter.approvals.request(turn.tx, approval, f"step {step.name} of {run.name}")
 
 
 def look(
@@ -35,7 +35,7 @@ def look(
         if not withdraw and turn.now < approval.expires:
             return None
         approval.state = "withdrawn" if withdraw else "expired"
-        turn.terms.submitter.holder.conclude(turn.tx, approval)
+        turn.terms.submitter.approvals.conclude(turn.tx, approval)
     if approval.state == "granted":
         return "ok", f"granted by {' and '.join(vote.user for vote in approval.votes)}"
     if approval.state == "denied":

@@ -44,7 +44,7 @@ def _foresee(submitter: Submitter, run: Run, step: Step, variables: Data, shown:
             "arg": request.args,
             "args": request.kwargs,
         }
-        shown["targets"] = submitter.vet(principal_of(run), request)
+        shown["targets"] = submitter.check(principal_of(run), request)
     elif isinstance(step.work, Wave):
         _foresee_wave(submitter, run, step.work, variables, shown)
     elif isinstance(step.work, Awaited):
@@ -69,4 +69,4 @@ def _foresee_wave(submitter: Submitter, run: Run, plan: Wave, variables: Data, s
     for action in (action for actions in plan.phases.values() for action in actions):
         with contextlib.suppress(MissingField, KeyError):
             if action.call and (not action.when or action.when(seen)):
-                submitter.vet(principal_of(run), request_of(run, action.call, seen))
+                submitter.check(principal_of(run), request_of(run, action.call, seen))

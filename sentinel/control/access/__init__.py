@@ -1,1 +1,2 @@
-"""Who may do what: the keyring and the gate."""
+"""Who may do what. `keyring.py` holds minions' keys, `tokens.py` the API's tokens, and `roles.py`
+the roles. Start with `authorizer.py`, which checks every request."""

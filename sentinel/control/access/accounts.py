@@ -1,4 +1,4 @@
-"""Who is behind a process on the master's host."""
+"""Finds the user behind a process on the master's host."""
 
 import contextlib
 import grp
@@ -18,7 +18,7 @@ def name_of(uid: int) -> str:
 
 
 def login_user_of(pid: int, otherwise: str | None) -> str | None:
-    """Who logged in, which the kernel keeps through sudo; with no login, sudo's own word."""
+    """The user who logged in, which the kernel keeps through sudo, or else `SUDO_USER`."""
     with contextlib.suppress(OSError, ValueError):
         if (login := int(Path(f"/proc/{pid}/loginuid").read_text())) != _NO_LOGIN:
             return name_of(login)

@@ -1,4 +1,4 @@
-"""Where each minion and regional master last connected from, as a master's own socket saw it."""
+"""The address that each minion and regional master last connected from."""
 
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
@@ -16,7 +16,7 @@ def has_changed(db: Reader, minion: str, address: Address | None) -> bool:
 
 
 def keep(tx: Transaction, minion: str, address: Address | None) -> None:
-    """Writes only a change, and nothing for a key that was deleted since the minion connected."""
+    """Store a changed address, unless the minion's key was deleted since it connected."""
     accepted = "SELECT 1 FROM keys WHERE minion = ? AND state = 'accepted'"
     if address and has_changed(tx, minion, address) and tx.query(accepted, minion):
         tx.upsert(
@@ -25,7 +25,7 @@ def keep(tx: Transaction, minion: str, address: Address | None) -> None:
 
 
 class StoredAddresses:
-    """Read from the store each time, so that the minions of every master count at once."""
+    """Looks the addresses up in the store, so that those of other masters' minions count too."""
 
     def __init__(self, db: Reader) -> None:
         self._db = db

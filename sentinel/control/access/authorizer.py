@@ -1,4 +1,4 @@
-"""The one check that every request to the master passes. What it does not allow is refused."""
+"""Checks every request to the master against the roles. What no role allows is refused."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -10,11 +10,13 @@ from sentinel.core.config.settings import MasterSettings
 from sentinel.model.errors import Invalid, Refused, brief, suggest
 from sentinel.model.principal import ADMIN, CENTRAL, CENTRAL_ROLE, INTERNAL, UNBOUND_RULE, Principal
 
-_ASK = "an administrator can change `roles` in the master's settings"
+_HINT = "an administrator can change `roles` in the master's settings"
 _RULE, _SYNDIC = "rule:", "syndic:"
 
 
 class Authorizer:
+    """Gives users, tokens and rules their roles, and refuses what the roles do not allow."""
+
     def __init__(self, settings: MasterSettings, resolve: Callable[[str], Collection[str]]) -> None:
         """`resolve` gives the minions that a compound target names."""
         self._named, self._acl = read_roles(settings), salt_acl.read_acl(settings)
@@ -31,7 +33,7 @@ class Authorizer:
             raise Invalid(f"there is no role {brief(name)}", hint=suggest(name, self._named))
 
     def _roles_of(self, kind: str, names: Iterable[str]) -> list[str]:
-        """A glob stays within its kind of member, so that `*` is no rule, group or stranger."""
+        """A glob matches only members of its own kind: `*` matches no rule, group or OIDC user."""
         names = list(names)
         found = (
             role
@@ -45,10 +47,10 @@ class Authorizer:
         return list(dict.fromkeys(found))
 
     def of_process(self, uid: int, pid: int | None = None) -> Principal:
-        """Root and the master's own user are administrators, named after the person behind them."""
+        """Root and the master's own user are administrators, named after the user who ran sudo."""
         name = listed = accounts.name_of(uid)
         is_admin = uid in (0, os.geteuid())
-        # Where it matters who that is, one who cannot be told is not taken for root.
+        # With `sudo_acl`, a caller who cannot be identified is not taken for root.
         unknown = "(unknown)" if self._sudo_acl else None
         person = accounts.login_user_of(pid or os.getpid(), unknown) if is_admin else None
         if person and person != name:
@@ -62,7 +64,7 @@ class Authorizer:
         return Principal(name, (*roles, *entries))
 
     def of_identity(self, name: str, groups: Iterable[str]) -> Principal:
-        """Someone whom an identity provider vouches for."""
+        """A user who signed in through the identity provider."""
         names = [] if name.startswith("%") else [name]
         names += [f"%{each}" for each in groups]
         roles = [] if self._blacklist.has_user(name) else self._roles_of("oidc:", names)
@@ -72,32 +74,34 @@ class Authorizer:
         return Principal(_RULE + name, tuple(self._roles_of(_RULE, [name])) or (UNBOUND_RULE,))
 
     def of_central(self) -> Principal:
-        """On a regional master: for the central one's jobs, and for rules taken from it."""
+        """On a regional master: the principal for the central master's jobs and rules."""
         return Principal(_SYNDIC + CENTRAL, (*self._roles_of(_SYNDIC, [CENTRAL]), CENTRAL_ROLE))
 
-    def leaves_free(self, rule: str, functions: Iterable[str]) -> bool:
-        """Whether nothing here could refuse this rule those functions."""
+    def is_unrestricted(self, rule: str, functions: Iterable[str]) -> bool:
+        """Whether no role or blacklist could refuse these functions to this rule."""
         is_unbound = bool({UNBOUND_RULE, ADMIN} & set(self.of_rule(rule).roles))
         return is_unbound and not any(map(self._blacklist.has_function, functions))
 
-    def _held_by(self, principal: Principal) -> Iterator[Role]:
+    def _roles_held_by(self, principal: Principal) -> Iterator[Role]:
         return (self._roles[name] for name in principal.roles if name in self._roles)
 
     def rights_of(self, principal: Principal) -> set[Right]:
-        return {right for role in self._held_by(principal) for right in role.rights}
+        return {right for role in self._roles_held_by(principal) for right in role.rights}
 
     def require(
         self, principal: Principal, right: Right | None, minions: Collection[str] = ()
     ) -> None:
-        """With no right, any role will do: the jobs that follow are judged by themselves."""
-        if not (roles := [r for r in self._held_by(principal) if not right or right in r.rights]):
+        """Refuse unless a role grants the right. With no right given, any role is enough."""
+        if not (
+            roles := [r for r in self._roles_held_by(principal) if not right or right in r.rights]
+        ):
             lack = f"lacks the right to {right}" if right else "has no role"
-            raise Refused(f"{principal.name} {lack} here", hint=_ASK)
-        if beyond := self._beyond(minions, [role.minions for role in roles]):
-            raise Refused(f"{principal.name} may not {right} on {beyond}", hint=_ASK)
+            raise Refused(f"{principal.name} {lack} here", hint=_HINT)
+        if outside := self._out_of_scope(minions, [role.minions for role in roles]):
+            raise Refused(f"{principal.name} may not {right} on {outside}", hint=_HINT)
 
     def require_call(self, principal: Principal, call: Call, minions: Collection[str]) -> None:
-        """All of the minions, or none."""
+        """Refuse unless the roles allow this call on every one of the minions."""
         refusal = f"{principal.name} may not run {call.name}"
         if (
             call.client == "local"
@@ -105,15 +109,15 @@ class Authorizer:
             and self._blacklist.has_function(call.name)
         ):
             raise Refused(f"{refusal}: it is in publisher_acl_blacklist")
-        permits = (permit for role in self._held_by(principal) for permit in role.permits)
+        permits = (permit for role in self._roles_held_by(principal) for permit in role.permits)
         judged = [(permit, permit.objection(call)) for permit in permits]
         if not (scopes := [permit.minions for permit, objection in judged if objection == ""]):
             why = next((f": {objection}" for _, objection in judged if objection), "")
-            raise Refused(refusal + why, hint=_ASK)
-        if call.client == "local" and (beyond := self._beyond(minions, scopes)):
-            raise Refused(f"{refusal} on {beyond}", hint="narrow the target")
+            raise Refused(refusal + why, hint=_HINT)
+        if call.client == "local" and (outside := self._out_of_scope(minions, scopes)):
+            raise Refused(f"{refusal} on {outside}", hint="narrow the target")
 
-    def _beyond(self, minions: Collection[str], scopes: list[str | None]) -> str:
+    def _out_of_scope(self, minions: Collection[str], scopes: list[str | None]) -> str:
         if not minions or None in scopes:
             return ""
         left = sorted(set(minions).difference(*(self._resolve(str(each)) for each in set(scopes))))

@@ -1,4 +1,4 @@
-"""Who signs a certificate: the master's own CA, or Vault. Neither sees a minion's private key."""
+"""The two signers of certificates: the master's own CA, and Vault. Neither sees a private key."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -32,7 +32,7 @@ _USES = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
 Chain = list[x509.Certificate]
 
 
-def _draft(
+def _builder(
     name: x509.Name, key: CertificatePublicKeyTypes, end: datetime, *, is_ca: bool
 ) -> x509.CertificateBuilder:
     usage = x509.KeyUsage(not is_ca, False, False, False, False, is_ca, is_ca, False, False)
@@ -52,14 +52,14 @@ def _draft(
 def _new_ca() -> bytes:
     key = ec.generate_private_key(ec.SECP256R1())
     name = subject([f"Sentinel CA {x509.random_serial_number() & 0xFFFFFFFF:08x}"])
-    draft = _draft(name, key.public_key(), datetime.now(UTC) + _CA_LIFE, is_ca=True)
+    builder = _builder(name, key.public_key(), datetime.now(UTC) + _CA_LIFE, is_ca=True)
     private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return private + draft.issuer_name(name).sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
+    return private + builder.issuer_name(name).sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
 
 
 class OwnAuthority:
     def __init__(self, folder: Path) -> None:
-        #: Key and certificate share a file, so that no crash can part them.
+        #: Key and certificate share a file, so that a crash cannot leave only one of them.
         self._file = folder / CA_FILE
 
     def kept(self) -> bytes:
@@ -77,14 +77,14 @@ class OwnAuthority:
         if (end := datetime.now(UTC) + timedelta(seconds=ttl)) > own.not_valid_after_utc:
             raise SentinelError("the CA would end before this", hint="remove ca.pem for a new CA")
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key())
-        draft = (
-            _draft(name := subject(names), request.public_key(), end, is_ca=False)
+        builder = (
+            _builder(name := subject(names), request.public_key(), end, is_ca=False)
             .issuer_name(own.subject)
             .add_extension(alternative_names(names), critical=not name)
             .add_extension(x509.ExtendedKeyUsage(_USES), critical=False)
             .add_extension(issuer, critical=False)
         )
-        return [draft.sign(key, hashes.SHA256()), own]
+        return [builder.sign(key, hashes.SHA256()), own]
 
 
 class VaultAuthority:
@@ -95,7 +95,7 @@ class VaultAuthority:
         self._path = f"{settings.vault_mount}/sign/{settings.vault_role}"
 
     def sign(self, request: x509.CertificateSigningRequest, names: list[str], ttl: float) -> Chain:
-        asked = {
+        fields = {
             "csr": request.public_bytes(Encoding.PEM).decode(),
             "common_name": names[0],
             "alt_names": ",".join(name for name in names if not is_address(name)),
@@ -103,7 +103,7 @@ class VaultAuthority:
             "exclude_cn_from_sans": True,
             "ttl": f"{max(1, round(ttl))}s",
         }
-        if not (answer := self._vault.request("POST", self._path, asked)):
+        if not (answer := self._vault.request("POST", self._path, fields)):
             raise SentinelError(f"Vault has no {self._path}", hint="check vault_mount")
         data = answer["data"]
         texts = [data["certificate"], *(data.get("ca_chain") or [data["issuing_ca"]])]

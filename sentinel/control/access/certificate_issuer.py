@@ -36,7 +36,7 @@ _UNREADABLE = (
 
 
 def read_request(der: bytes) -> tuple[x509.CertificateSigningRequest, list[str]]:
-    """It must ask for its names and nothing else, since Vault may copy what is in it."""
+    """Parse a CSR. It may hold only its names, since Vault may copy anything else that is in it."""
     try:
         request = x509.load_der_x509_csr(der)
         names, key = names_in(request), request.public_key()
@@ -57,41 +57,43 @@ def read_request(der: bytes) -> tuple[x509.CertificateSigningRequest, list[str]]
 
 
 class CertificateIssuer:
+    """Checks a minion's request against `certificates.names`, and has it signed."""
+
     def __init__(self, settings: CertificateSettings, keys: Path) -> None:
         self._settings = settings
         self._authority = VaultAuthority(settings) if settings.vault else OwnAuthority(keys)
-        self._asked: defaultdict[str, deque[float]] = defaultdict(deque)
+        self._request_times: defaultdict[str, deque[float]] = defaultdict(deque)
         self._lock = threading.Lock()
         #: Raises if this master must not sign.
-        self.require_fit: Callable[[], None] = lambda: None
+        self.check_may_sign: Callable[[], None] = lambda: None
 
     def issue(self, store: Store, minion: str, der: bytes, ttl: float) -> list[str]:
-        """The certificate and its issuers', as PEM. It is audited before the minion has it."""
-        self.require_fit()
-        self._count(minion)
+        """Return the certificate chain as PEM. It is audited before the minion gets it."""
+        self.check_may_sign()
+        self._check_rate(minion)
         try:
             request, names = read_request(der)
-            self._vet(minion, names)
+            self._check_names(minion, names)
         except (Invalid, Refused) as error:
-            _tell(store, "/refused", {"id": minion, "reason": normalise(error.message)})
+            _emit(store, "/refused", {"id": minion, "reason": normalise(error.message)})
             raise
         chain = self._authority.sign(request, names, min(ttl, self._settings.max_ttl))
         serial, end = f"{chain[0].serial_number:x}", chain[0].not_valid_after_utc.timestamp()
-        _tell(
+        _emit(
             store, "", {"id": minion, "names": names, "serial": serial, "expires": format_time(end)}
         )
         return [each.public_bytes(Encoding.PEM).decode() for each in chain]
 
-    def _count(self, minion: str) -> None:
+    def _check_rate(self, minion: str) -> None:
         with self._lock:
-            asked, now = self._asked[minion], time.monotonic()
-            while asked and now - asked[0] > 3600:
-                asked.popleft()
-            if len(asked) >= REQUESTS_PER_HOUR:
+            times, now = self._request_times[minion], time.monotonic()
+            while times and now - times[0] > 3600:
+                times.popleft()
+            if len(times) >= REQUESTS_PER_HOUR:
                 raise Refused(f"a minion may ask for {REQUESTS_PER_HOUR} certificates an hour")
-            asked.append(now)
+            times.append(now)
 
-    def _vet(self, minion: str, names: list[str]) -> None:
+    def _check_names(self, minion: str, names: list[str]) -> None:
         by_glob = self._settings.names.items()
         allowed = [each for glob, some in by_glob if glob_matcher(glob)(minion) for each in some]
         for name in names:
@@ -100,6 +102,6 @@ class CertificateIssuer:
                 raise Refused(f"{minion} may not have a certificate for {name}", hint=hint)
 
 
-def _tell(store: Store, ending: str, data: Data) -> None:
+def _emit(store: Store, ending: str, data: Data) -> None:
     with store.transaction() as tx:
         log.emit(tx, f"sentinel/master/certificate{ending}", data)

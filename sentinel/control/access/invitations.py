@@ -1,4 +1,4 @@
-"""Leave for one minion to enrol unattended: by a token, or by its key's fingerprint."""
+"""Invitations: permission for one minion to enrol unattended, by a token or a fingerprint."""
 
 import os
 import time
@@ -44,7 +44,7 @@ def current(db: Reader, where: str = "", *params: object) -> list[Invitation]:
 
 
 def find(db: Reader, minion: str, public: bytes, token: bytes | None) -> Invitation | None:
-    """`token` is the public half of one that the minion has shown that it holds."""
+    """The invitation that fits. `token` is the public key of a token that the minion has proved."""
     found = current(db, "AND kind = 'fingerprint' AND digest = ?", fingerprint(public))
     if token:
         found += current(db, "AND kind = 'token' AND digest = ?", fingerprint(token))
@@ -59,7 +59,7 @@ def spend(tx: Transaction, invitation: Invitation) -> None:
 def new_token(
     store: Store, minion: str, ttl: float, by: str, cause: Cause = NO_CAUSE, *, master_finger: str
 ) -> Data:
-    """The result is the only place where the token ever is. The token names its master."""
+    """Invite by a new token, which names its master. The token itself is never stored."""
     secret = f"enrol_{os.urandom(24).hex()}_{master_finger.replace(':', '')}"
     invitation = _invite(store, "token", fingerprint(Token(secret).public), minion, ttl, by, cause)
     return {**invitation.view(), "token": secret}

@@ -42,6 +42,8 @@ def _accepted(db: Reader, minions: set[str] | None) -> dict[str, bytes]:
 
 
 class Keyring:
+    """Stores minions' keys, and answers the bus when a minion connects or enrols."""
+
     def __init__(self, store: Store, max_pending: int) -> None:
         self._store = store
         self._max_pending = max_pending
@@ -49,8 +51,9 @@ class Keyring:
         #: Accepted keys are held in memory too, because the bus asks about every message.
         self.accepted: dict[str, bytes] = {}
         self._owners: dict[bytes, str] = {}
-        #: While set, no key counts: another master may have revoked it unseen.
-        self.in_doubt = False
+        #: While this master is cut off from the database, it accepts no key: another master may
+        #: have revoked it.
+        self.is_stale = False
         self._load(_accepted(store, None), None)
         store.on_external_change(TOPIC, self._refresh)
 
@@ -64,7 +67,7 @@ class Keyring:
         tx.on_commit(lambda: self._load(keys, minions))
 
     def _load(self, keys: dict[str, bytes], minions: set[str] | None) -> None:
-        """Into copies, since other threads may be going through these."""
+        """Replace the dictionaries with changed copies, since other threads may be reading them."""
         accepted, owners = (
             ({}, {}) if minions is None else (self.accepted.copy(), self._owners.copy())
         )
@@ -76,25 +79,26 @@ class Keyring:
         self.accepted, self._owners = accepted, owners
 
     def owner_of(self, public: bytes) -> str | None:
-        return None if self.in_doubt else self._owners.get(public)
+        return None if self.is_stale else self._owners.get(public)
 
     def matching(self, pattern: str = "*") -> list[Key]:
         matches = glob_matcher(pattern)
         return [key for key in _keys(self._store) if matches(key.minion)]
 
-    def admit(self, applicant: EnrolmentRequest) -> Answer:
-        """Like `enrol`, but an invitation or the minion's last key can have this one accepted."""
-        minion, public, _, previous = applicant
-        if self.in_doubt:
+    def admit(self, request: EnrolmentRequest) -> Answer:
+        """Like `enrol`, but accept the key at once if an invitation or the previous key
+        allows it."""
+        minion, public, _, previous = request
+        if self.is_stale:
             return "busy"
         if self.owner_of(public) == minion:
             return "accepted"
         if previous and self.owner_of(previous) == minion:
             return self._rotate(Key(minion, public.hex(), "accepted"), previous)
-        # A stranger's request must not take the lock for writing.
-        if _invitation(self._store, applicant):
+        # Read first: a request from an unknown host must not take the write lock.
+        if _invitation(self._store, request):
             with self._store.transaction() as tx:
-                if invitation := _invitation(tx, applicant):
+                if invitation := _invitation(tx, request):
                     invitations.spend(tx, invitation)
                     how = {"user": invitation.inviter, "invitation": invitation.name}
                     self._install(tx, Key(minion, public.hex(), "accepted"), how)
@@ -110,11 +114,11 @@ class Keyring:
 
     def _rotate(self, key: Key, previous: bytes) -> Answer:
         sql = "SELECT rotated FROM keys WHERE public = ?"
-        # Otherwise a thief could keep one key ahead of the operator who is revoking it.
+        # Without a pause, a thief could rotate a stolen key faster than it can be revoked.
         if abs(time.time() - scalar(self._store, sql, previous.hex(), default=0)) < ROTATION_PAUSE:
             return "busy"
         with self._store.transaction() as tx:
-            # It was denied if it asked while a restore held the old key back.
+            # The new key was marked denied if it was offered while a restore had the old one.
             denied = "minion = ? AND public = ? AND state = 'denied'"
             tx.execute(f"DELETE FROM keys WHERE {denied}", key.minion, key.public)
             if _keys(tx, "WHERE public = ?", key.public) or not tx.execute(
@@ -131,13 +135,13 @@ class Keyring:
         return "accepted"
 
     def enrol(self, minion: str, public: bytes) -> Answer:
-        """The state of this key, which is recorded if it is new and there is room."""
+        """Return the key's state. A new key is stored as unaccepted, if there is room."""
         if self.owner_of(public) == minion:
             return "accepted"
-        if answer := self._without_writing(self._store, minion, public):
+        if answer := self._answer_without_writing(self._store, minion, public):
             return answer
         with self._store.transaction() as tx:
-            if answer := self._without_writing(tx, minion, public):
+            if answer := self._answer_without_writing(tx, minion, public):
                 return answer
             state: Literal["denied", "unaccepted"]
             state = "denied" if _keys(tx, "WHERE minion = ?", minion) else "unaccepted"
@@ -148,7 +152,7 @@ class Keyring:
         log.info("%s offers a new key, which is %s", minion, state)
         return state
 
-    def _without_writing(self, db: Reader, minion: str, public: bytes) -> Answer | None:
+    def _answer_without_writing(self, db: Reader, minion: str, public: bytes) -> Answer | None:
         known = _keys(db, "WHERE minion = ? OR public = ?", minion, public.hex())
         for key in known:
             if key.public == public.hex():
@@ -162,7 +166,8 @@ class Keyring:
         return "busy" if self._was_full else None
 
     def announce(self, act: MasterAct, finger: str, by: str, cause: Cause = NO_CAUSE) -> None:
-        """Before the master's own keys change, so that no crash can hide that they did."""
+        """Log a change of the master's own keys. Call it first, so that no crash can hide the
+        change."""
         with self._store.transaction() as tx:
             data = {"act": act, "fingerprint": finger, "user": by}
             eventlog.emit(tx, "sentinel/master/key", data, cause)
@@ -183,9 +188,9 @@ class Keyring:
             self._note_change(tx, *(key.minion for key in keys))
 
 
-def _invitation(db: Reader, applicant: EnrolmentRequest) -> invitations.Invitation | None:
-    """One never overrules an operator, nor takes an id or a key from another host."""
-    minion, public, token, _ = applicant
+def _invitation(db: Reader, request: EnrolmentRequest) -> invitations.Invitation | None:
+    """An invitation never overrides a rejection, nor takes an id or a key from another host."""
+    minion, public, token, _ = request
     if not (invitation := invitations.find(db, minion, public, token)):
         return None
     known = _keys(db, "WHERE minion = ? OR public = ?", minion, public.hex())
@@ -195,7 +200,7 @@ def _invitation(db: Reader, applicant: EnrolmentRequest) -> invitations.Invitati
 
 def _apply(tx: Transaction, act: KeyAct, key: Key) -> None:
     if "accepted" in (key.state, f"{act}ed"):
-        # The id may go to another host, which must not inherit what this one said.
+        # The id may go to another host, which must not inherit this one's data.
         for table in ("minions", "mine", "minion_addresses"):
             tx.execute(f"DELETE FROM {table} WHERE minion = ?", key.minion)
     if act == "accept":

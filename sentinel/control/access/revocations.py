@@ -1,7 +1,8 @@
-"""Keeps revoked keys, tokens and invitations revoked when the store is put back to a copy.
+"""Keeps revoked keys, tokens and invitations revoked when the store is restored from a backup.
 
 Each revocation is a row in the store. Every master also appends the rows to a file outside its
-state folder. A row that the file has and the store lacks was made after the copy, and is applied.
+state folder. A row that the file has and the store lacks was made after the backup, and is applied
+again.
 """
 
 import contextlib
@@ -81,7 +82,7 @@ def _stored(db: Reader, after: int = 0) -> dict[int, Revocation]:
 
 
 def read(file: Path) -> tuple[list[Revocation], bool]:
-    """The revocations that can be read, and whether those are all."""
+    """The revocations that can be read, and whether the file was complete."""
     found, is_whole = [], file.exists()
     source = file if is_whole else _incomplete(file)
     for line in source.read_bytes().splitlines(keepends=True) if source.exists() else ():
@@ -133,7 +134,7 @@ def revoke_all(tx: Transaction) -> None:
     tx.execute("DELETE FROM invitations")
 
 
-class _Copy:
+class _FileWriter:
     """Appends the store's new rows to the file."""
 
     def __init__(self, store: Store, file: Path, written: int | None) -> None:
@@ -185,6 +186,6 @@ def keep_file_in_step(store: Store, paths: Paths) -> None:
                 log.warning("the store lacked %d later revocation(s), now applied again", changed)
         stored = _stored(store)
     is_current = is_whole and listed == list(stored.values())
-    copy = _Copy(store, file, max(stored) if is_current else None)
-    store.listen(TOPIC, copy.update)
-    copy.update()
+    writer = _FileWriter(store, file, max(stored) if is_current else None)
+    store.listen(TOPIC, writer.update)
+    writer.update()

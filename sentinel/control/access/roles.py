@@ -21,6 +21,8 @@ Right = Literal["read", "act", "fire", "administer"]
 
 
 class Call(NamedTuple):
+    """A function call that is about to be authorised."""
+
     client: Client
     function: Function
     args: Sequence[Any]
@@ -34,7 +36,9 @@ class Call(NamedTuple):
 
 
 class Permit(NamedTuple):
-    #: None if it is about other functions, and empty if the call may go ahead.
+    """Permission to call certain functions on certain minions."""
+
+    #: Returns None for other functions, "" if the call is allowed, and else the reason.
     objection: Callable[[Call], str | None]
     #: A compound target. None is every minion.
     minions: str | None = None
@@ -47,7 +51,7 @@ class Role(NamedTuple):
     minions: str | None = None
 
 
-class _Fields(msgspec.Struct, kw_only=True):
+class _RoleSettings(msgspec.Struct, kw_only=True):
     members: list[str] = []
     rights: list[Right] = []
     minions: str | None = None
@@ -60,15 +64,15 @@ def _split(name: str) -> tuple[Client, str]:
     return (cast(Client, client), rest) if client in get_args(Client) else ("local", name)
 
 
-def _names(call: Call, client: Client, glob: str) -> bool:
+def _matches(call: Call, client: Client, glob: str) -> bool:
     return call.client == client and fnmatchcase(call.function.name, glob)
 
 
 def _permit(client: Client, grant: Grant, denied: Sequence[str], minions: str | None) -> Permit:
     def objection(call: Call) -> str | None:
-        if not _names(call, client, grant.functions):
+        if not _matches(call, client, grant.functions):
             return None
-        if any(_names(call, *_split(each)) for each in denied):
+        if any(_matches(call, *_split(each)) for each in denied):
             return "it is listed under deny"
         return grant.objection(call.function, call.args, call.kwargs)
 
@@ -80,24 +84,25 @@ def _any_arguments(*names: str) -> list[Permit]:
 
 
 _EVERYTHING = [Permit(lambda call: "")]
-_LOOKING = _any_arguments(
+_READ_PERMITS = _any_arguments(
     *("runner.jobs.list_*", "runner.jobs.lookup_jid", "runner.jobs.active", "runner.manage.*"),
     *("runner.playbook.show", "runner.playbook.list_runs", "wheel.key.list_all"),
 )
-_RESPONDING = _any_arguments(
+_RESPONDER_PERMITS = _any_arguments(
     *("test.ping", "firewall.*", "contain.*", "lease.*", "process.*", "drill.*"),
     *("aws.*", "net.facts"),
     *("kubernetes.isolate", "kubernetes.nodes", "kubernetes.ready"),
     *("runner.ticket.*", "runner.notify.send", "runner.playbook.*"),
 )
 #: Without `paths`, which would let it read any file.
-_COLLECTING = Grant(
+_COLLECT_GRANT = Grant(
     "forensics.collect", {name: ["*"] for name in ("pid", "started", "max_size", "timeout", "wait")}
 )
 BUILT_IN = {
-    "viewer": Role(("read",), _LOOKING),
+    "viewer": Role(("read",), _READ_PERMITS),
     "responder": Role(
-        ("read", "act", "fire"), [*_LOOKING, *_RESPONDING, _permit("local", _COLLECTING, (), None)]
+        ("read", "act", "fire"),
+        [*_READ_PERMITS, *_RESPONDER_PERMITS, _permit("local", _COLLECT_GRANT, (), None)],
     ),
     ADMIN: Role(get_args(Right), _EVERYTHING),
 }
@@ -110,7 +115,7 @@ IMPLICIT_ROLES = {
 }
 
 
-def _allowed(entry: Any, fields: _Fields) -> Permit:
+def _parse_permit(entry: Any, fields: _RoleSettings) -> Permit:
     if isinstance(entry, dict) and len(entry) == 1:
         ((name, arguments),) = entry.items()
         client, name = _split(name)
@@ -121,9 +126,9 @@ def _allowed(entry: Any, fields: _Fields) -> Permit:
 
 
 def _role(name: str, node: Any, settings: MasterSettings) -> Role:
-    fields = build(_Fields, node or {})
+    fields = build(_RoleSettings, node or {})
     if name in BUILT_IN:
-        if fields != _Fields(members=fields.members):
+        if fields != _RoleSettings(members=fields.members):
             raise Invalid("it is built in, and takes only members", hint="make a role of your own")
         return BUILT_IN[name]._replace(members=fields.members)
     permits, key = [], "minions"
@@ -134,7 +139,7 @@ def _role(name: str, node: Any, settings: MasterSettings) -> Role:
         for client, glob in map(_split, fields.deny):
             require_known(glob, client)
         key = "allow"
-        permits = [_allowed(entry, fields) for entry in fields.allow]
+        permits = [_parse_permit(entry, fields) for entry in fields.allow]
     except Invalid as error:
         raise error.within(key, place_of(node, key)) from None
     return Role(tuple(fields.rights), permits, fields.members, fields.minions)

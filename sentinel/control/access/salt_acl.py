@@ -14,7 +14,7 @@ from sentinel.core.config.yamlfile import place_of
 from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid, brief
 
-#: Then the entry's pattern of users. No role in `roles` can have such a name.
+#: A role's name is this and the entry's user pattern. No role in `roles` can have such a name.
 PREFIX = "publisher_acl:"
 _ON_MASTER = {"runner": "runner", "runners": "runner", "wheel": "wheel", "wheels": "wheel"}
 
@@ -36,7 +36,7 @@ class _Arguments(msgspec.Struct, kw_only=True):
 
 
 def fits(pattern: str, name: str) -> bool:
-    """As a glob, or as a regular expression for the whole name."""
+    """Whether the name matches as a glob, or wholly as a regular expression."""
     try:
         return fnmatchcase(name, pattern) or bool(re.fullmatch(pattern, name))
     except re.error:
@@ -51,7 +51,7 @@ def _compiled(pattern: object) -> re.Pattern[str]:
 
 
 def _permit(entry: Any, client: str | None, module: str, minions: str | None) -> Permit:
-    """With no `client`, it is for a runner or a wheel function."""
+    """With no `client`, the entry is for a runner or a wheel function."""
     if isinstance(entry, dict) and len(entry) == 1:
         ((entry, node),) = entry.items()
         limits = build(_Arguments, node)

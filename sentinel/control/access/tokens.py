@@ -18,7 +18,7 @@ from sentinel.model.principal import Principal
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
 
-#: A `link` works once, and is traded for a browser's `session`.
+#: A `link` works once, and is exchanged for a browser's `session`.
 Kind = Literal["api", "link", "session"]
 
 PATTERN = r"snt_([0-9a-f]{12})_[\w-]{43}"
@@ -35,7 +35,7 @@ class Token(msgspec.Struct, kw_only=True):
 
     @property
     def principal(self) -> Principal:
-        # So that a token's name cannot pass for a person's.
+        # The prefix keeps a token's name from passing for a person's.
         return Principal(f"token:{self.name}" if self.kind == "api" else self.name, self.roles)
 
     def view(self) -> Data:
@@ -44,7 +44,7 @@ class Token(msgspec.Struct, kw_only=True):
 
 
 def _hash(secret: str) -> str:
-    """It has 256 random bits, so no slow hash is needed."""
+    """A token has 256 random bits, so no slow hash is needed."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
@@ -78,7 +78,7 @@ def live(db: Reader) -> list[Token]:
 
 
 def revoke(tx: Transaction, which: str, *, by: str) -> list[Token]:
-    """By id, or all that have a name."""
+    """Revoke the token with this id, or all tokens with this name."""
     if not (found := [each for each in live(tx) if which in (each.id, each.name)]):
         hint = "`sentinel token list` shows them"
         raise NoAnswer(f"no token has the id or name {brief(which)}", hint=hint)

@@ -1,1 +1,4 @@
-"""The audit trail: a hash chain of what was done, and the signatures that pin it."""
+"""The audit trail: a hash chain of what was done, with signed checkpoints.
+
+`entries.py` chooses what is recorded, `chain.py` stores it, and `verifier.py` checks it.
+"""

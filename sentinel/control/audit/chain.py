@@ -1,4 +1,4 @@
-"""The stored chain. An entry is written in the transaction of what it records."""
+"""The stored hash chain. An entry is written in the same transaction as the change it records."""
 
 import hashlib
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from sentinel.core.store.database import Transaction
 from sentinel.model.names import MASTER
 from sentinel.model.values import Data
 
-#: What the first entry follows.
+#: The previous hash of the first entry.
 GENESIS = "0" * 64
 PAGE = 500
 _MAX_ENTRY_BYTES = 16 << 10
@@ -21,7 +21,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Entry(msgspec.Struct, kw_only=True):
-    #: Given when it is written.
+    #: Assigned when the entry is written.
     seq: int = 0
     time: str
     kind: str
@@ -29,19 +29,21 @@ class Entry(msgspec.Struct, kw_only=True):
     rule: str | None = None
     version: str | None = None
     origin: str = MASTER
-    #: The event that tells the same, and the one that brought it about.
+    #: The id of the event that this entry records, and of the event that caused it.
     event: str | None = None
     cause: str | None = None
     data: Data
 
 
 class Link(NamedTuple):
+    """One stored row: an entry's number, its JSON, and the hash of the chain up to it."""
+
     seq: int
     body: str
     hash: str
 
     def entry(self) -> Entry | None:
-        """None if someone has made it unreadable."""
+        """The decoded entry, or None if it has been made unreadable."""
         try:
             return msgspec.json.decode(self.body, type=Entry)
         except msgspec.DecodeError:

@@ -1,4 +1,4 @@
-"""Enters changes to rules and playbooks, by comparing them with what the trail last knew."""
+"""Audits changes to rules and playbooks, by comparing them with the last audited versions."""
 
 import hashlib
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ def _known(db: Reader, kind: Kind) -> dict[str, Data]:
 
 
 def record_changes(store: Store, kind: Kind, current: Mapping[str, Data]) -> None:
-    """`current` has, by name, the `version` and whatever else decides what each does."""
+    """`current` maps each name to its `version` and whatever else decides what it does."""
     if _known(store, kind) == current:
         return
     with store.transaction() as tx:
@@ -45,7 +45,7 @@ def record_changes(store: Store, kind: Kind, current: Mapping[str, Data]) -> Non
 
 
 class PlaybookWatch:
-    """A playbook is read only when it is run, so nothing else would notice an edit."""
+    """Watches the playbooks' folder. A playbook is read only when run, so nothing else would."""
 
     def __init__(self, store: Store, folder: Path) -> None:
         self._store = store

@@ -15,11 +15,8 @@ from sentinel.model.names import derive_id
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
 
-_FAMILIES = tuple(
-    f"sentinel/{name}"
-    for name in ("job/", "rule/", "approval/", "playbook/", "master/", "audit/", "key", "auth")
-)
-_FAMILIES += ("sentinel/vuln/",)
+_FAMILIES = ("job/", "rule/", "approval/", "playbook/", "master/", "audit/", "vuln/", "key", "auth")
+_PREFIXES = tuple(f"sentinel/{family}" for family in _FAMILIES)
 _EXACT = {
     "sentinel/auth": "key.offered",
     "sentinel/master/invitation/made": "key.invited",
@@ -59,7 +56,7 @@ _MAX_REASON = 500
 
 
 def _kind(event: Event) -> str | None:
-    if not event.tag.startswith(_FAMILIES):
+    if not event.tag.startswith(_PREFIXES):
         return None
     match event.tag.split("/")[1:]:
         case ["job", _, step, *_]:
@@ -103,9 +100,9 @@ def _entry(kind: str, event: Event) -> Entry:
 def record_events(
     tx: Transaction, events: list[Event], find: Callable[[Sequence[str]], list[Event]]
 ) -> None:
-    """For events that are new to the log. `find` gives stored ones by id."""
+    """Audit those of the new events that are audited. `find` returns stored events by id."""
     entries = [_entry(kind, event) for event in events if (kind := _kind(event))]
-    # The version that decided, which a later step of a playbook may outlive.
+    # Record the rule's version when it fired. The rule may change before a playbook's later step.
     versions = {(each.rule, each.cause): each.version for each in entries if each.version}
     lacking = [
         each
@@ -135,6 +132,6 @@ def record(
     rule: str | None = None,
     version: str | None = None,
 ) -> None:
-    """For what has no event."""
+    """Audit something that has no event."""
     now, data = format_time(time.time()), known_secrets().mask(data)
     chain.append(tx, Entry(time=now, kind=kind, user=user, rule=rule, version=version, data=data))

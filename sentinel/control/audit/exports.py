@@ -1,4 +1,5 @@
-"""The trail as lines: where it starts, each entry byte for byte, and where it ends."""
+"""The export format: a line for the start, one for each entry byte for byte, and one
+for the end."""
 
 from collections.abc import Iterator
 
@@ -15,17 +16,20 @@ from sentinel.model.values import to_json
 
 
 class Line(msgspec.Struct, forbid_unknown_fields=True):
+    """One line of an export. `pedigree` is the master's key history, and `seal` a signed
+    checkpoint."""
+
     pedigree: KeyHistory | None = None
     seal: Checkpoint | None = None
     hash: str = ""
     entry: msgspec.Raw = msgspec.Raw()
 
 
-def pedigree_line(pedigree: KeyHistory) -> str:
+def key_history_line(pedigree: KeyHistory) -> str:
     return msgspec.json.encode({"pedigree": pedigree}).decode()
 
 
-def seal_line(seal: Checkpoint) -> str:
+def checkpoint_line(seal: Checkpoint) -> str:
     return to_json({"seal": seal})
 
 
@@ -34,15 +38,16 @@ def entry_line(digest: str, body: str) -> str:
 
 
 def pages(db: Reader, keys: MasterKeys) -> Iterator[list[str]]:
-    """It judges nothing: what was altered in the store is as altered here."""
+    """Yield the export in pages. Nothing is checked: what was altered in the store is
+    altered here."""
     if keys.history.handovers or keys.history.deputies:
-        yield [pedigree_line(keys.history)]
+        yield [key_history_line(keys.history)]
     while True:
         start, links = signed_checkpoints.stored(db, "start"), chain.after(db, 0)
         if start == signed_checkpoints.stored(db, "start"):
             break
     if start:
-        yield [seal_line(start)]
+        yield [checkpoint_line(start)]
     newest, done = chain.last(db), Link(0, "", chain.GENESIS)
     while links and newest and done.seq < newest.seq:
         yield [entry_line(link.hash, link.body) for link in links]
@@ -50,4 +55,4 @@ def pages(db: Reader, keys: MasterKeys) -> Iterator[list[str]]:
         links = chain.after(db, done.seq)
         if (now := signed_checkpoints.stored(db, "start")) and now != start and now.seq > done.seq:
             raise Transient("retention removed entries while they were read", hint="try again")
-    yield [seal_line(signed_checkpoints.sign(keys, "end", done))]
+    yield [checkpoint_line(signed_checkpoints.sign(keys, "end", done))]

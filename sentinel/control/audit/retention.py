@@ -20,7 +20,8 @@ def prune(store: Store, keys: MasterKeys, oldest: float) -> None:
             )
             for link in chain.after(tx, 0)[:-1]:
                 entry = link.entry()
-                # Otherwise a false date would have the master itself remove the evidence.
+                # Without this check, a forged date would make the master itself remove the
+                # evidence.
                 if not entry or link.hash != chain.hash_of(digest, link.body.encode()):
                     raise _altered(seq + 1)
                 if entry.time >= cutoff:

@@ -1,4 +1,4 @@
-"""The master's signed word that the chain had a certain hash at a certain entry."""
+"""Checkpoints: the master's signature over the chain's hash at a certain entry."""
 
 import time
 from collections.abc import Container
@@ -21,7 +21,7 @@ Purpose = Literal["checkpoint", "start", "end"]
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
-    """Only text and one integer, so that it survives a SIEM's idea of JSON."""
+    """A signed checkpoint. It holds only text and one integer, so that any SIEM keeps it intact."""
 
     purpose: Purpose
     seq: int

@@ -1,4 +1,4 @@
-"""Checks the lines of a trail against each other, and against checkpoints. It reads no store."""
+"""Verifies an audit trail's lines against each other and against checkpoints. It reads no store."""
 
 import itertools
 from collections import defaultdict
@@ -9,7 +9,7 @@ import msgspec
 
 from sentinel.bus.keys import fingerprint
 from sentinel.control.audit.chain import GENESIS, Entry, hash_of
-from sentinel.control.audit.exports import Line, entry_line, pedigree_line, seal_line
+from sentinel.control.audit.exports import Line, checkpoint_line, entry_line, key_history_line
 from sentinel.control.audit.signed_checkpoints import Checkpoint
 
 MAX_FAULTS = 100
@@ -19,23 +19,25 @@ _decode_entry = msgspec.json.Decoder(Entry).decode
 
 
 class Fault(NamedTuple):
-    #: The first entry that is in doubt.
+    #: The first entry that cannot be trusted.
     entry: int
     line: int | None
     reason: str
 
 
 class Verifier:
+    """Call `check` with the lines, and then read `faults`."""
+
     def __init__(self, finger: str, checkpoints: Iterable[Checkpoint], *, is_export: bool) -> None:
         """An export need not reach the checkpoints that were signed after it."""
         self._finger = finger
-        #: Retired keys count for what they signed in their day, but cannot close an export.
-        self._signers = self._closers = {finger}
+        #: A retired key is valid for what it signed earlier, but cannot sign the end of an export.
+        self._signers = self._end_signers = {finger}
         self._checkpoints = checkpoints
         self._is_export = is_export
         self.faults: list[Fault] = []
         self.entries = self.matched = 0
-        #: The numbers of the first entry, the last, and the last that a checkpoint vouches for.
+        #: The numbers of the first entry, the last, and the last that a checkpoint covers.
         self.first, self.last, self.covered = 1, 0, 0
         self.end: Checkpoint | None = None
         self._hash = GENESIS
@@ -44,20 +46,20 @@ class Verifier:
         self._unmatched: list[Checkpoint] = []
         self._unmatched_from = 0
 
-    def _take_pedigree(self, text: bytes) -> bool:
-        """False if the line is not one."""
+    def _read_key_history(self, text: bytes) -> bool:
+        """Read the master's key history. Return False if the line is something else."""
         try:
             pedigree = _decode_line(text).pedigree
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return False
-        if not pedigree or text.strip() != pedigree_line(pedigree).encode():
+        if not pedigree or text.strip() != key_history_line(pedigree).encode():
             return False
         if self._finger in map(fingerprint, pedigree.identities()):
             self._signers = set(map(fingerprint, pedigree.signers_ever()))
-            self._closers = set(map(fingerprint, pedigree.signers_now()))
+            self._end_signers = set(map(fingerprint, pedigree.signers_now()))
         return True
 
-    def _take_checkpoints(self) -> None:
+    def _read_checkpoints(self) -> None:
         for seal in dict.fromkeys(self._checkpoints):
             if self._is_genuine(seal) and seal.purpose == "checkpoint":
                 self._waiting[seal.seq].append(seal)
@@ -67,7 +69,7 @@ class Verifier:
             self.faults.append(Fault(entry, self._line, reason))
 
     def _is_genuine(self, seal: Checkpoint) -> bool:
-        signers = self._closers if seal.purpose == "end" else self._signers
+        signers = self._end_signers if seal.purpose == "end" else self._signers
         if not (genuine := seal.is_by(signers)):
             what = f"the {seal.purpose} seal at entry {seal.seq}"
             self._fault(seal.seq, f"{what} was edited, or is not signed by this master")
@@ -75,21 +77,21 @@ class Verifier:
 
     def check(self, lines: Iterable[bytes]) -> None:
         filled = ((number, text) for number, text in enumerate(lines, 1) if text.strip())
-        head = [line for line in itertools.islice(filled, 1) if not self._take_pedigree(line[1])]
-        self._take_checkpoints()
+        head = [line for line in itertools.islice(filled, 1) if not self._read_key_history(line[1])]
+        self._read_checkpoints()
         for number, text in itertools.chain(head, filled):
             self._line = number if self._is_export else None
-            self._take(text)
+            self._check_line(text)
         self._line = None
         self._finish()
 
-    def _take(self, text: bytes) -> None:
+    def _check_line(self, text: bytes) -> None:
         try:
             line = _decode_line(text)
             part = line.seal or _decode_entry(line.entry)
             body = bytes(line.entry).decode()
-            # Nothing may ride along outside what is hashed or signed, such as a repeated key.
-            exact = seal_line(line.seal) if line.seal else entry_line(line.hash, body)
+            # The line may hold nothing outside what is hashed or signed, such as a repeated key.
+            exact = checkpoint_line(line.seal) if line.seal else entry_line(line.hash, body)
             is_readable = text.strip() == exact.encode()
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             is_readable = False
@@ -100,9 +102,9 @@ class Verifier:
         if self.end:
             self._fault(self.last + 1, "this was added after the end")
         elif isinstance(part, Entry):
-            self._take_entry(part.seq, bytes(line.entry), line.hash)
+            self._check_entry(part.seq, bytes(line.entry), line.hash)
         elif part.purpose == "start" and not self.last:
-            self._take_start(part)
+            self._check_start(part)
         elif part.purpose != "end":
             self._fault(self.last + 1, f"a {part.purpose} seal does not belong here")
         else:
@@ -111,17 +113,17 @@ class Verifier:
                 reason = f"it was sealed at entry {part.seq}, and is cut short or rewritten"
                 self._fault(min(self.last + 1, part.seq), reason)
 
-    def _take_start(self, start: Checkpoint) -> None:
+    def _check_start(self, start: Checkpoint) -> None:
         self._is_genuine(start)
         self.first, self.last, self._hash = start.seq + 1, start.seq, start.hash
         removed = [seal for seq in self._waiting if seq <= start.seq for seal in self._waiting[seq]]
         for seal in removed:
             self._waiting.pop(seal.seq, None)
-            # Retention may have been led on by a chain that was rewritten with old dates.
+            # Retention may have been misled by a chain that was rewritten with old dates.
             if seal.entered > start.entered or (seal.seq == start.seq and seal.hash != start.hash):
                 self._fault(seal.seq, f"entry {seal.seq} was rewritten, and then removed as old")
 
-    def _take_entry(self, seq: int, body: bytes, digest: str) -> None:
+    def _check_entry(self, seq: int, body: bytes, digest: str) -> None:
         due = self.last + 1
         if seq != due:
             self._fault(due, f"entry {seq} stands where {due} should: some were removed or moved")

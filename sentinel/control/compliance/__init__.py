@@ -1,1 +1,2 @@
-"""What the master keeps of minions' controls: results, their history, and waivers."""
+"""Compliance on the master. `reports.py` stores minions' results and their history, `waivers.py`
+the waivers, and `views.py` and `export.py` present them."""

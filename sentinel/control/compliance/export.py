@@ -1,4 +1,4 @@
-"""A report as CSV or HTML. Every word in it may be a hostile minion's."""
+"""A compliance report as CSV or HTML. Its text comes from minions, so all of it is escaped."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ td { border-top: 1px solid #ddd; overflow-wrap: break-word; unicode-bidi: isolat
 
 
 def as_csv(hosts: list[Data]) -> str:
-    """A row for each control as it stands, and one for each change."""
+    """One row for each control's current result, and one for each change."""
     writer = csv.writer(text := io.StringIO())
     writer.writerow(_COLUMNS)
     for host in hosts:

@@ -1,4 +1,4 @@
-"""Takes in a minion's report, and tells of drift. Whose report it is comes from its origin."""
+"""Stores a minion's compliance report, and logs drift. The event's origin says whose it is."""
 
 from collections.abc import Sequence
 
@@ -35,9 +35,9 @@ def _read(event: Event) -> ComplianceReport:
 
 
 def store_report(tx: Transaction, event: Event) -> list[str]:
-    """Call it before the event joins the log. It writes nothing if it raises.
+    """Store a report, and return the ids of the events that this adds.
 
-    Returns the ids of the events that it adds.
+    Call it before the event is appended to the log. It writes nothing if it raises.
     """
     report, minion = _read(event), event.origin
     if log.position_of(tx, event.id) is not None:
@@ -55,16 +55,16 @@ def store_report(tx: Transaction, event: Event) -> list[str]:
             if status in ("fail", "corrected") and old != "fail":
                 drifted.append(each)
         rows.append((minion, each.control, report.baseline, status, to_json(each), since, now))
-    _keep_results(tx, minion, report)
+    _delete_replaced_results(tx, minion, report)
     tx.execute_many("INSERT INTO compliance_results VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-    _keep_changes(tx, minion, now, changes)
+    _store_changes(tx, minion, now, changes)
     corrected = [each for each in report.results if each.status == "corrected"]
     notices = {"drift": drifted, "corrected": corrected}
     return [_announce(tx, event, what, found) for what, found in notices.items() if found]
 
 
-def _keep_results(tx: Transaction, minion: str, report: ComplianceReport) -> None:
-    """Leaves the newest of what the report does not replace, as far as there is room."""
+def _delete_replaced_results(tx: Transaction, minion: str, report: ComplianceReport) -> None:
+    """Delete what the report replaces, and the oldest of the rest if there are too many."""
     sql = "SELECT control, baseline FROM compliance_results WHERE minion = ? ORDER BY checked DESC"
     stored, reported = tx.query(sql, minion), {each.control for each in report.results}
     others = [
@@ -77,7 +77,7 @@ def _keep_results(tx: Transaction, minion: str, report: ComplianceReport) -> Non
     tx.execute_many("DELETE FROM compliance_results WHERE minion = ? AND control = ?", gone)
 
 
-def _keep_changes(
+def _store_changes(
     tx: Transaction, minion: str, now: float, changes: Sequence[tuple[str, str, str]]
 ) -> None:
     last = scalar(tx, "SELECT MAX(seq) FROM compliance_history WHERE minion = ?", minion) or 0
@@ -97,7 +97,7 @@ def _announce(tx: Transaction, event: Event, what: str, findings: list[ControlRe
 
 
 def notice_ids(report: str) -> list[str]:
-    """Of the events that a report may have brought about."""
+    """The ids of the events that a report may have caused."""
     return [derive_id(_NOTICE + what, report) for what in ("drift", "corrected")]
 
 

@@ -41,7 +41,7 @@ def results(db: Reader, minion: str) -> list[Data]:
 
 
 def history(db: Reader, minion: str, since: float) -> list[Data]:
-    """The newest first."""
+    """The changes in a minion's results, the newest first."""
     sql = "SELECT time, control, status, detail FROM compliance_history WHERE minion = ?"
     return [
         {"time": format_time(at), "control": control, "status": status, "detail": detail}
@@ -52,7 +52,7 @@ def history(db: Reader, minion: str, since: float) -> list[Data]:
 
 
 def statuses(db: Reader) -> Iterator[tuple[str, str, str, float]]:
-    """Of the whole fleet: minion, control, status and when it was checked."""
+    """Yield the minion, control, status and time of every result in the fleet."""
     sql = "SELECT minion, control FROM waived_minions JOIN waivers ON id = waiver WHERE expires > ?"
     waived = {(minion, control) for minion, control in db.query(sql, time.time())}
     sql = "SELECT minion, control, status, checked FROM compliance_results"

@@ -1,4 +1,4 @@
-"""Waivers. Each names its minions when it is granted, so none can join one by changing a grain."""
+"""Waivers. Each lists its minions when granted, so a minion cannot join one by changing a grain."""
 
 import time
 
@@ -42,7 +42,7 @@ def in_force(db: Reader) -> list[Waiver]:
 
 
 def of_minion(db: Reader, minion: str) -> dict[str, str]:
-    """By control, the id of its longest waiver."""
+    """Map each of a minion's waived controls to the id of its longest waiver."""
     sql = "SELECT control, id FROM waived_minions JOIN waivers ON id = waiver"
     rows = db.query(f"{sql} WHERE minion = ? AND expires > ? ORDER BY expires", minion, time.time())
     return {str(control): id for control, id in rows}

@@ -1,4 +1,4 @@
-"""Named, stored positions in the log. Each has one owner at a time."""
+"""Cursors: named, stored positions in the log. Each has one owner at a time."""
 
 from typing import NamedTuple
 
@@ -8,23 +8,26 @@ from sentinel.model.errors import Halt
 
 
 class CursorTaken(Halt):
-    """Someone else has claimed the cursor since."""
+    """Another master has claimed the cursor."""
 
     restart = True
 
 
 def topic(name: str) -> str:
-    """Notified when that cursor moves."""
+    """The store topic that is notified when that cursor moves."""
     return f"cursor {name}"
 
 
 class Cursor(NamedTuple):
+    """A claimed cursor. `token` changes with each claim, so an earlier owner cannot move it."""
+
     name: str
     position: int
     token: int
 
     def advance(self, tx: Transaction, start: int, end: int) -> bool:
-        """False if it is not at `start`: a commit that seemed to fail has moved it after all."""
+        """Move the cursor. Return False if it is not at `start`, as after a commit that seemed to
+        fail."""
         sql = "UPDATE cursors SET position = ? WHERE name = ? AND token = ? AND position = ?"
         tx.notify(topic(self.name))
         return bool(tx.execute(sql, end, self.name, self.token, start))

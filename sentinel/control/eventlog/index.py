@@ -1,4 +1,4 @@
-"""An index of the log and its hourly counts. It follows behind, so intake never pays for it."""
+"""The log's search index and hourly counts. Both are updated later, so they do not slow intake."""
 
 import time
 from collections import Counter
@@ -10,7 +10,7 @@ from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.events import Event
 
-#: The index names stretches of this many bytes, so a common term takes few rows.
+#: The index points to stretches of the log of this many bytes, so a common term takes few rows.
 STRETCH = 8 << 10
 _STRETCHES_AT_ONCE = 64
 _INDEXED = "indexed stretches"
@@ -34,7 +34,7 @@ def addresses_of(event: Event) -> list[str]:
 def _terms(event: Event) -> Iterator[str]:
     parts = event.tag.split("/")
     yield from tag_terms(parts[:_MAX_PARTS])
-    # Its other parts are not indexed, so every search by tag must look at it.
+    # The remaining parts are not indexed, so every search by tag must look at this event.
     if len(parts) > _MAX_PARTS:
         yield term("tag", "/")
     yield term("origin", event.origin)
@@ -59,7 +59,7 @@ def indexed(db: Reader) -> int:
 
 
 def catch_up(store: Store) -> bool:
-    """Takes in some whole stretches. False if there was none."""
+    """Index the next complete stretches. Return False if there was none."""
     first = indexed(store)
     if (end := min(first + _STRETCHES_AT_ONCE, log.head(store) // STRETCH)) <= first:
         return False
@@ -83,7 +83,7 @@ def catch_up(store: Store) -> bool:
 
 
 def hourly(db: Reader, first_hour: int) -> Counter[tuple[int, str]]:
-    """By hour since 1970, and name. While the index is far behind, they are too low."""
+    """Counts by hour since 1970 and by name. They are too low while the index is far behind."""
     rows = db.query("SELECT hour, name, count FROM hourly WHERE hour >= ?", first_hour)
     newest = (event for _, event in log.read_back(db, indexed(db) * STRETCH, 1 << 62))
     counts = Counter({(hour, name): count for hour, name, count in rows}) + _counts(newest)

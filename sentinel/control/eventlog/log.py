@@ -56,7 +56,7 @@ def emit(
 
 
 def append_external(tx: Transaction, event: Event) -> None:
-    """For an event whose tag a user or a rule chose: whatever it looks like, it is not audited."""
+    """Add an event whose tag a user or a rule chose. It is never audited, whatever its tag."""
     if event.tag.startswith("sentinel/audit/"):
         hint = "use a tag outside sentinel/audit/"
         raise Refused(f"only the master may publish {brief(event.tag)}", hint=hint)
@@ -92,7 +92,7 @@ def _write(tx: Transaction, events: list[tuple[Event, bytes, bool]]) -> None:
         if is_own:
             own.append(event)
     if caused or uncaused:
-        # Apart, since Python's sqlite3 takes longer over one null than over the rest of a row.
+        # Two inserts, since Python's sqlite3 takes longer to bind one null than the rest of a row.
         tx.insert_many("events", _COLUMNS.replace(" cause,", ""), uncaused)
         tx.insert_many("events", _COLUMNS, caused)
         set_counter(tx, "log head", position)
@@ -101,6 +101,7 @@ def _write(tx: Transaction, events: list[tuple[Event, bytes, bool]]) -> None:
 
 
 def head(db: Reader) -> int:
+    """The position of the newest event. A position counts the bytes that the log has taken."""
     return counter(db, "log head")
 
 
@@ -132,14 +133,14 @@ def read(db: Reader, after: int) -> Page:
 
 
 def read_ending_in(db: Reader, after: int, ending: str) -> Page:
-    """The next events whose tags have this ending. It may have to pass the whole log."""
+    """The next events whose tags have this ending. It may have to scan the whole log."""
     sql = f"SELECT {_COLUMNS} FROM events WHERE position > ? AND tag LIKE ? ORDER BY position"
     rows = db.query(f"{sql} LIMIT ?", after, f"%{ending}", _PAGE_EVENTS)
     return Page([_event(row) for row in rows], rows[-1][0] if rows else after)
 
 
 def read_with_positions(db: Reader, after: int) -> list[tuple[int, Event]]:
-    """The same events, each with its position."""
+    """Like `read`, but return each event with its position."""
     return [(row[0], _event(row)) for row in _rows_after(db, after)]
 
 
@@ -187,7 +188,7 @@ def position_of(db: Reader, event_id: str) -> int | None:
 
 
 def position_at(db: Reader, instant: float) -> int:
-    """The position after which events were received at or after `instant`; found by halving."""
+    """The position after which events were received at or after `instant`, by binary search."""
     low, high = tail(db), head(db)
     while low < high:
         middle = (low + high) // 2
@@ -201,9 +202,9 @@ def position_at(db: Reader, instant: float) -> int:
 
 
 class Follower:
-    """Reads on from a position, and sleeps until a commit when there is nothing new.
+    """Reads the log from a position, and waits for a commit when there is nothing new.
 
-    It holds no queue, so one that stalls costs nothing and holds up no one.
+    It holds no queue, so a stalled reader uses no memory and delays no one.
     """
 
     def __init__(self, store: Store, position: int) -> None:
@@ -215,14 +216,14 @@ class Follower:
     def wake(self) -> None:
         self._grown.set()
 
-    def peek(self, patience: float | None) -> Page:
+    def peek(self, timeout: float | None) -> Page:
         """The next page, or an empty one if none comes in time."""
         self._grown.clear()
         page = read(self._store, self.position)
-        if not page.events and self._grown.wait(patience):
+        if not page.events and self._grown.wait(timeout):
             page = read(self._store, self.position)
         return page
 
-    def take(self, patience: float | None) -> list[Event]:
-        events, self.position = self.peek(patience)
+    def take(self, timeout: float | None) -> list[Event]:
+        events, self.position = self.peek(timeout)
         return events

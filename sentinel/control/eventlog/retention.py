@@ -11,7 +11,10 @@ _STEP_BYTES = 4 << 20
 
 
 def prune(store: Store, oldest: float, size: int) -> None:
-    """Age waits for every cursor. Size cannot, so it says what a cursor missed."""
+    """Remove events by age once every cursor has passed them, and by size regardless.
+
+    A cursor that misses events because of the size limit is named in a `lost` event.
+    """
     slowest = scalar(store, "SELECT MIN(position) FROM cursors", default=log.head(store))
     goal = max(min(log.position_at(store, oldest), slowest), log.head(store) - size)
     while (start := log.tail(store)) < goal:

@@ -1,4 +1,4 @@
-"""Finds events, the newest first. One page's work is bounded, however large the log is."""
+"""Searches the log, the newest event first. The work for one page is bounded, whatever its size."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -32,7 +32,7 @@ class Query(NamedTuple):
         )
 
     def choices(self) -> Iterator[list[str]]:
-        """Each event that matches has one of the terms of each choice."""
+        """Yield lists of index terms. A matching event has at least one term from each list."""
         # A set in brackets may hold a slash.
         parts = [] if "[" in (tag := canonical_tag(self.tag or "")) else tag.split("/")
         for each in index.tag_terms(part for part in parts if not is_glob(part)):
@@ -54,8 +54,8 @@ def _stretches(db: Reader, terms: list[str], below: int) -> list[int]:
     return sorted({row[0] for each in rows for row in each}, reverse=True)[:_STRETCHES_AT_ONCE]
 
 
-def _places(db: Reader, query: Query, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """The parts of the log that may hold a match, by the rarest term."""
+def _candidate_ranges(db: Reader, query: Query, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield the ranges of the log that may hold a match, going by the rarest term."""
     choices = list(query.choices())[-8:]
     edge = index.indexed(db) * STRETCH if choices else 0
     while end > (low := max(start, edge)):
@@ -81,7 +81,7 @@ def find(
 ) -> SearchPage:
     matches, events, looked, size = query.matcher(), list[Event](), 0, 0
     end = min(log.head(db) + 1, 1 << 62 if before is None else before)
-    for low, high in _places(db, query, max(start, log.tail(db)), end):
+    for low, high in _candidate_ranges(db, query, max(start, log.tail(db)), end):
         for position, event in log.read_back(db, low, high):
             looked += 1
             if matches(event) and also(event):

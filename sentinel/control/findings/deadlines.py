@@ -1,4 +1,4 @@
-"""Tells rules what is due or overdue: one event for all the findings, so one response."""
+"""Logs the findings that are due or overdue. One event lists all, so that a rule responds once."""
 
 import time
 
@@ -8,7 +8,7 @@ from sentinel.control.findings.values import SEVERITIES
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.values import Data
 
-#: How often an overdue finding is told again.
+#: How often an overdue finding is logged again.
 REMINDER = 86400
 #: Keeps an event within its size, whatever the minions' names.
 _MAX_MINIONS = 3000

@@ -1,4 +1,4 @@
-"""The stored findings, and the ways to look at them."""
+"""Queries on the stored findings."""
 
 import re
 import time
@@ -28,6 +28,8 @@ _STATES = {
 
 
 class StoredFinding(NamedTuple):
+    """One row of the `findings` table."""
+
     id: str
     source: str
     host: str
@@ -113,10 +115,10 @@ def select(db: Reader, where: str, *params: object) -> list[StoredFinding]:
 
 
 def page(
-    db: Reader, choice: FindingFilter, state: State, after: str | None, limit: int
+    db: Reader, wanted: FindingFilter, state: State, after: str | None, limit: int
 ) -> list[StoredFinding]:
     """The worst first. `after` is the id of the last one on the page before."""
-    where, params = choice.where(state)
+    where, params = wanted.where(state)
     if after:
         if not (last := select(db, "id = ?", after)):
             raise Invalid(f"the cursor {brief(after)} is no longer good", hint="start again")
@@ -137,7 +139,8 @@ def summary(db: Reader) -> Data:
 
 
 def pillar_of(db: Reader, minion: str) -> Data:
-    """Only ids and numbers: a scanner's text may be an attacker's."""
+    """A minion's `vulns` pillar. It has only ids and numbers, since a scanner's text is
+    untrusted."""
     sql = f"SELECT rank, cves, deadline FROM findings WHERE minion = ? AND {_OPEN}"
     if not (rows := db.query(sql, minion)):
         return {}

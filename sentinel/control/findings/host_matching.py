@@ -1,4 +1,4 @@
-"""Which minion a scanned host is. Where that is in doubt, it is none of them."""
+"""Matches a scanned host to a minion. An ambiguous host is matched to none."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _CLAIMS = ("ipv4", "ipv6", "fqdn", "host", "nodename")
 _MAX_CLAIMS = 1000
 
 
-def _spelling(value: object) -> str:
+def _canonical(value: object) -> str:
     text = str(value).lower().rstrip(".")
     try:
         return str(ip_address(text))
@@ -22,7 +22,7 @@ def _spelling(value: object) -> str:
         return text
 
 
-def _is_everyones(text: str) -> bool:
+def _is_loopback_or_local(text: str) -> bool:
     try:
         address = ip_address(text)
     except ValueError:
@@ -32,24 +32,26 @@ def _is_everyones(text: str) -> bool:
 
 def _listed(data: Data, key: str) -> list[str]:
     value = data.get(key) or []
-    return list(map(_spelling, value[:_MAX_CLAIMS] if isinstance(value, list) else [value]))
+    return list(map(_canonical, value[:_MAX_CLAIMS] if isinstance(value, list) else [value]))
 
 
 class HostDirectory:
+    """Finds minions by their `scanned_as` label, their id, or the addresses and names in grains."""
+
     def __init__(self, minions: Iterable[Subject]) -> None:
         self._labelled = defaultdict[str, set[str]](set)
         self._ids = defaultdict[str, set[str]](set)
         self._claimed = defaultdict[str, set[str]](set)
         for minion in minions:
-            self._ids[_spelling(minion.id)].add(minion.id)
+            self._ids[_canonical(minion.id)].add(minion.id)
             for each in _listed(minion.labels, LABEL):
                 self._labelled[each].add(minion.id)
             for each in (claim for key in _CLAIMS for claim in _listed(minion.grains, key)):
-                if not _is_everyones(each):
+                if not _is_loopback_or_local(each):
                     self._claimed[each].add(minion.id)
 
     def candidates(self, host: Host) -> list[str]:
-        """One is a match. Several make the host ambiguous."""
+        """The minions that this host may be. One is a match; several make it ambiguous."""
 
         def among(index: dict[str, set[str]], *keys: str) -> set[str]:
             return {minion for key in keys for minion in index.get(key, ())}
@@ -57,8 +59,8 @@ class HostDirectory:
         if labelled := among(self._labelled, host.address, host.name, host.artifact.lower()):
             return sorted(labelled)
         by_id = among(self._ids, host.address, host.name)
-        # An id is no claim, so it settles which holder of an address is meant. A name in
-        # grains does not: a minion could take over another's findings by claiming both.
+        # A minion cannot choose its id, so the id decides between minions that report the address.
+        # A name in grains does not: a minion could take another's findings by reporting both.
         if settled := by_id & among(self._claimed, host.address):
             return sorted(settled)
         return sorted(by_id | among(self._claimed, host.address, host.name))

@@ -1,7 +1,7 @@
-"""An import: its pages arrive, it is sealed, and then it is merged a page at a time.
+"""Imports a report: its pages are staged, it is sealed, and then it is merged a page at a time.
 
-Sealing is the commit. Before it nothing shows, and after it any master finishes the work. One
-transaction for a whole report would hold up every event and containment while it lasted.
+Sealing is the commit. Nothing shows before it, and after it any master finishes the work. One
+transaction for a whole report would delay every event and containment while it lasted.
 """
 
 import time
@@ -26,6 +26,8 @@ _COUNTS = ("hosts", "findings", "new", "changed", "fixed", "unchecked", "outdate
 
 
 class Progress(msgspec.Struct):
+    """The stored state of an import that is being merged."""
+
     user: str
     source: str
     partial: bool
@@ -94,7 +96,7 @@ def _take_pages(tx: Transaction, key: str) -> list[Scanned]:
 
 
 def _merge_for_minion(tx: Transaction, key: str, progress: Progress, merge: Merge) -> bool:
-    """The pages stay until the last of the minions has had them."""
+    """Merge the whole report for the next minion. The pages are deleted after the last one."""
     if not progress.minions:
         tx.execute("DELETE FROM finding_pages WHERE import_id = ?", key)
         return False
@@ -129,7 +131,7 @@ def _merge_page(
 
 
 def advance(store: Store, directory: HostDirectory, deadlines: Mapping[str, float]) -> None:
-    """One step of the oldest import that is under way."""
+    """Do one step of the oldest unfinished import."""
     oldest = "SELECT id, progress FROM finding_imports WHERE ended IS NULL ORDER BY sealed LIMIT 1"
     with store.transaction() as tx:
         for key, text in tx.query(oldest):
@@ -149,7 +151,7 @@ def advance(store: Store, directory: HostDirectory, deadlines: Mapping[str, floa
 
 
 def prune(tx: Transaction) -> None:
-    """Imports that ended, and the pages of those that were never sealed."""
+    """Delete finished imports, and the pages of those that were never sealed."""
     before = time.time() - _KEEP
     tx.execute("DELETE FROM finding_imports WHERE ended < ?", before)
     unsealed = "import_id NOT IN (SELECT id FROM finding_imports)"

@@ -1,4 +1,4 @@
-"""Holds what a report says of some hosts against what is stored, and writes the difference."""
+"""Compares what a report says of some hosts with the stored findings, and writes the difference."""
 
 import time
 from collections import Counter
@@ -23,6 +23,8 @@ _MAX_CANDIDATES = 20
 
 
 class Merge:
+    """One step of an import, within one transaction."""
+
     def __init__(
         self, tx: Transaction, source: str, deadlines: Mapping[str, float], *, partial: bool
     ) -> None:
@@ -52,12 +54,12 @@ class Merge:
             seen_remotely=int(scanned.depth == "remote"),
         )
 
-    def _carried(self, old: StoredFinding, new: StoredFinding) -> StoredFinding:
+    def _updated(self, old: StoredFinding, new: StoredFinding) -> StoredFinding:
         new = new._replace(
             seen_remotely=max(old.seen_remotely, new.seen_remotely),
             revision=old.revision + (old.rank != new.rank),
         )
-        # A risk was accepted as it was then, and not as something worse.
+        # An acceptance ends if the finding's severity has become worse.
         if old.accepted_until and new.rank >= old.rank:
             new = new._replace(
                 accepted_until=old.accepted_until, accepted_by=old.accepted_by, reason=old.reason
@@ -70,12 +72,13 @@ class Merge:
             new = new._replace(deadline=min(old.deadline, new.deadline))
         return new._replace(found=old.found)
 
-    def _tell(self, what: str, finding: StoredFinding) -> None:
+    def _emit(self, what: str, finding: StoredFinding) -> None:
         self.counts[what] += 1
         log.emit(self._tx, f"sentinel/vuln/{what}", finding.view())
 
     def take(self, label: str, hosts: Sequence[tuple[Scanned, list[str]]]) -> None:
-        """All that the report has under one label, each with the minions that it may be."""
+        """Merge all hosts that the report has under one label, each with the minions that it may
+        be."""
         if not (admitted := list(self._admitted(label, hosts))):
             return
         where = "source = ? AND host = ?"
@@ -86,13 +89,13 @@ class Merge:
         written = []
         for key, given in {each.id: each for each in fresh}.items():
             old = stored.pop(key, None)
-            new = self._carried(old, given) if old else given
+            new = self._updated(old, given) if old else given
             self.counts["findings"] += 1
             if new == old:
                 continue
             written.append(new)
             if not old or old.fixed:
-                self._tell("new", new)
+                self._emit("new", new)
             elif new._replace(seen_remotely=old.seen_remotely) != old:
                 self.counts["changed"] += 1
         for old in (each for each in stored.values() if not each.fixed):
@@ -105,7 +108,7 @@ class Merge:
             depth = max(depths, key=DEPTHS.index, default=None)
             if depth == "full" or (depth == "remote" and old.seen_remotely):
                 written.append(old._replace(fixed=self._now, notice=None))
-                self._tell("fixed", written[-1])
+                self._emit("fixed", written[-1])
             elif depth and not self._partial:
                 self.counts["unchecked"] += 1
         if written:
@@ -114,7 +117,8 @@ class Merge:
     def _admitted(
         self, label: str, hosts: Sequence[tuple[Scanned, list[str]]]
     ) -> Iterator[tuple[Scanned, list[str], Depth]]:
-        """Those that no later scan has replaced, each with the depth that it counts as."""
+        """Yield the hosts that no later scan has replaced, each with the depth that it
+        counts as."""
         for scanned, minions in hosts:
             as_asked = replace(scanned, depth="partial") if self._partial else scanned
             if depth := scans.admit(self._tx, self._source, label, as_asked):

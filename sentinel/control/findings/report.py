@@ -1,4 +1,4 @@
-"""A report that has been read. It waits in a temporary file, so its size costs no memory."""
+"""A parsed report. It is kept in a temporary SQLite file, so its size costs no memory."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -51,6 +51,8 @@ FROM seen LEFT JOIN glossary USING (test) WHERE host = ? ORDER BY 1, 2, 3, 4, 5
 
 
 class Report:
+    """Parsers `add` findings to it, and an import reads its `pages`."""
+
     def __init__(self) -> None:
         self.scanner = ""
         #: The latest date in it. It stands for the hosts that have none of their own.
@@ -90,7 +92,7 @@ class Report:
         self._depths[host] = max(depth, self._depths.get(host, "full"), key=DEPTHS.index)
 
     def note_login(self, host: Host, *, worked: bool) -> None:
-        """It holds for the host's address under any name."""
+        """Note whether the scanner's login worked. This applies to the address under any name."""
         self._logins[host.label] = worked or self._logins.get(host.label, False)
 
     def _scanned(self, host: Host) -> Scanned:
@@ -104,7 +106,7 @@ class Report:
         self._db.execute(sql, (self.cover(new), self._hosts.pop(old, None)))
 
     def add(self, host: Host, finding: Finding, *, is_rated: bool = True) -> None:
-        """One that is not rated takes its severity from the glossary."""
+        """Add a finding. One that is not rated takes its severity from the glossary."""
         if finding.check in _LOGIN_FAILED.get(self.scanner, ()):
             self.limit_depth(host, "remote")
         rank = SEVERITIES.index(finding.severity) if is_rated else None

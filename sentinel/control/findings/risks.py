@@ -1,4 +1,4 @@
-"""What people decide about findings: to accept a risk for a time, or to forget it."""
+"""Decisions about findings: accept a risk for a time, reopen it, or forget the finding."""
 
 import time
 from collections.abc import Callable, Collection
@@ -11,11 +11,11 @@ from sentinel.model.errors import Invalid, NoAnswer
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
 
-#: Refuses if the user may not decide for these minions.
+#: Raises if the user may not decide for these minions.
 Authorize = Callable[[Collection[str]], None]
 
 _MAX_NAMED = 1000
-#: A finding whose acceptance ends is told to the rules again.
+#: When its acceptance ends, a finding is logged as due again.
 _END = (
     "UPDATE findings SET accepted_until = NULL, accepted_by = NULL, reason = NULL, "
     "revision = revision + 1, "
@@ -24,10 +24,10 @@ _END = (
 
 
 def _record(
-    tx: Transaction, what: str, where: str, params: list[Any], vet: Authorize, **more: Any
+    tx: Transaction, what: str, where: str, params: list[Any], authorize: Authorize, **more: Any
 ) -> Data:
     rows = tx.query(f"SELECT id, minion FROM findings WHERE {where} ORDER BY id", *params)
-    vet(minions := sorted({minion for _, minion in rows if minion}))
+    authorize(minions := sorted({minion for _, minion in rows if minion}))
     ids = [key for key, _ in rows[:_MAX_NAMED]]
     data = {"findings": len(rows), "ids": ids, "minions": minions[:_MAX_NAMED], **more}
     if rows:
@@ -36,15 +36,20 @@ def _record(
 
 
 def _decide(
-    tx: Transaction, what: str, choice: FindingFilter, state: State, vet: Authorize, **more: Any
+    tx: Transaction,
+    what: str,
+    wanted: FindingFilter,
+    state: State,
+    authorize: Authorize,
+    **more: Any,
 ) -> tuple[str, list[Any], Data]:
     chosen = {
-        key: value for key in FindingFilter.__struct_fields__ if (value := getattr(choice, key))
+        key: value for key in FindingFilter.__struct_fields__ if (value := getattr(wanted, key))
     }
     if chosen.keys() <= {"severity"}:
         raise Invalid("say which findings: by id, CVE, host or source")
-    where, params = choice.where(state)
-    data = _record(tx, what, where, params, vet, chosen=chosen, **more)
+    where, params = wanted.where(state)
+    data = _record(tx, what, where, params, authorize, chosen=chosen, **more)
     if not data["findings"]:
         kind = "" if state == "all" else f"{state} "
         raise NoAnswer(f"no {kind}finding fits", hint="`sentinel vuln list --state all` shows them")
@@ -52,24 +57,37 @@ def _decide(
 
 
 def accept(
-    tx: Transaction, choice: FindingFilter, span: float, user: str, reason: str, vet: Authorize
+    tx: Transaction,
+    wanted: FindingFilter,
+    span: float,
+    user: str,
+    reason: str,
+    authorize: Authorize,
 ) -> Data:
     until = time.time() + span
-    told = {"user": user, "reason": reason, "until": format_time(until)}
-    where, params, data = _decide(tx, "accepted", choice, "unfixed", vet, **told)
+    details = {"user": user, "reason": reason, "until": format_time(until)}
+    where, params, data = _decide(tx, "accepted", wanted, "unfixed", authorize, **details)
     changes = "accepted_until = ?, accepted_by = ?, reason = ?, revision = revision + 1"
     tx.execute(f"UPDATE findings SET {changes} WHERE {where}", until, user, reason, *params)
     return data
 
 
-def reopen(tx: Transaction, choice: FindingFilter, user: str, reason: str, vet: Authorize) -> Data:
-    where, params, data = _decide(tx, "reopened", choice, "accepted", vet, user=user, reason=reason)
+def reopen(
+    tx: Transaction, wanted: FindingFilter, user: str, reason: str, authorize: Authorize
+) -> Data:
+    where, params, data = _decide(
+        tx, "reopened", wanted, "accepted", authorize, user=user, reason=reason
+    )
     tx.execute(f"{_END} WHERE {where}", *params)
     return data
 
 
-def forget(tx: Transaction, choice: FindingFilter, user: str, reason: str, vet: Authorize) -> Data:
-    where, params, data = _decide(tx, "forgotten", choice, "all", vet, user=user, reason=reason)
+def forget(
+    tx: Transaction, wanted: FindingFilter, user: str, reason: str, authorize: Authorize
+) -> Data:
+    where, params, data = _decide(
+        tx, "forgotten", wanted, "all", authorize, user=user, reason=reason
+    )
     tx.execute(f"DELETE FROM findings WHERE {where}", *params)
     return data
 

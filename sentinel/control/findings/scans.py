@@ -7,7 +7,8 @@ from sentinel.core.store.database import Transaction
 
 
 def admit(tx: Transaction, source: str, label: str, scanned: Scanned) -> Depth | None:
-    """Notes a scan, and returns how far it still counts; None if a later one has replaced it."""
+    """Record a scan, and return the depth that it still counts as. None if a later scan replaced
+    it."""
     if scanned.time is None:
         return scanned.depth
     # A scanner's wrong clock must not make every later report an old one.

@@ -1,4 +1,4 @@
-"""A scanner's findings, as every format gives them."""
+"""The values that every report format is parsed into."""
 
 from typing import Annotated, Literal
 
@@ -41,6 +41,8 @@ class Finding(msgspec.Struct, array_like=True):
 
 
 class Scanned(msgspec.Struct, array_like=True):
+    """One scanned host with its findings."""
+
     host: Host
     findings: list[Finding]
     #: When it was scanned, if the report says.

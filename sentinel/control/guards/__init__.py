@@ -1,1 +1,4 @@
-"""What stands between a request and its job: guards on text, budgets, approvals and pauses."""
+"""The stored limits on automatic actions: budgets, approvals, pauses and silences.
+
+`jobs/approval_queue.py` applies them to each job that a rule asks for.
+"""

@@ -1,4 +1,4 @@
-"""Requests that wait for a person, and who decided each and why."""
+"""Stored approvals: requests that wait for a person, and who decided each and why."""
 
 import time
 from typing import Literal
@@ -28,6 +28,8 @@ class Vote(msgspec.Struct):
 
 
 class Approval(msgspec.Struct, kw_only=True):
+    """A request for `people` persons to allow some held jobs, or a playbook's step."""
+
     id: str
     kind: ApprovalKind
     why: str

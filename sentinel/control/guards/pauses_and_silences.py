@@ -19,7 +19,9 @@ _BACKLOG = 7 * 86400
 
 
 class Pause(msgspec.Struct, tag="pause", kw_only=True):
-    #: None for all of them.
+    """Stops one rule, or all of them, until someone resumes it."""
+
+    #: None for every rule.
     rule: str | None
     user: str
     reason: str
@@ -37,6 +39,8 @@ class Pause(msgspec.Struct, tag="pause", kw_only=True):
 
 
 class Silence(msgspec.Struct, tag="silence", kw_only=True):
+    """Stops some rules for the events of some minions, between two times."""
+
     id: str
     #: A glob of rules' names, and a compound target for the events' origins.
     rules: str
@@ -69,7 +73,8 @@ class PausesAndSilences:
         return pause.describe()
 
     def reason(self, rule: str, event: Event, includes: Callable[[str, str], bool]) -> str | None:
-        """A silence goes by the event's own time, so it covers a backlog from its hours too."""
+        """Why the rule must only observe, if so. A silence goes by the event's own time, so it
+        covers events from its hours that arrive late."""
         instant = min(event.time, event.received)
         for each in self.silences:
             applies = each.starts <= instant < each.ends and glob_matcher(each.rules)(rule)

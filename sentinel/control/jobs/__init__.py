@@ -1,1 +1,5 @@
-"""Jobs from submission on the master to their return from a minion."""
+"""Jobs on the master, from a request to the minions' returns.
+
+Start with `submit.py`, the only way to make a job. `fleet.py` resolves targets, `approval_queue.py`
+holds jobs for a person, and `outbox.py` stores each job's state.
+"""

@@ -1,4 +1,4 @@
-"""Holds automatic actions for a person, and lets them go or ends them as that person decides."""
+"""Holds automatic actions for approval, and releases or ends them as a person decides."""
 
 import time
 from collections.abc import Callable, Sized
@@ -24,20 +24,22 @@ MAX_PENDING = 10_000
 
 
 class RuleContext(NamedTuple):
-    """How a rule, or a playbook that a rule started, asks."""
+    """What is known about a job that a rule, or a rule's playbook, asks for."""
 
-    #: Of the event behind it, in seconds.
+    #: The age of the event behind it, in seconds.
     age: float = 0
     needs_approval: bool = False
-    #: An undo is not.
+    #: False for an undo, which no budget limits.
     budgeted: bool = True
     #: None if a person has seen the events, and agreed.
     evidence: TriggerEvidence | None = None
-    #: The rule opens a ticket of its own, which will tell of an approval.
+    #: Whether the rule opens a ticket itself, which then mentions the approval.
     opens_ticket: bool = False
 
 
 class Hold(NamedTuple):
+    """Why a job must wait for approval, and on which minions."""
+
     kind: ApprovalKind
     why: str
     minions: list[str]
@@ -47,6 +49,8 @@ class Hold(NamedTuple):
 
 
 class ApprovalQueue:
+    """Applies pauses, modes, `max_age`, safety checks and budgets to the jobs of rules."""
+
     def __init__(
         self,
         settings: MasterSettings,
@@ -58,11 +62,12 @@ class ApprovalQueue:
         self._notify = notify
         #: Set once the rules are loaded.
         self.limits_of: Callable[[str], Limits] = lambda _: Limits()
-        self._read: tuple[Transaction, pauses_and_silences.PausesAndSilences] | None = None
+        self._pauses: tuple[Transaction, pauses_and_silences.PausesAndSilences] | None = None
         self._counted: tuple[Transaction | None, dict[tuple[str, ApprovalKind], int]] = None, {}
 
     def _pending_counts(self, tx: Transaction) -> dict[tuple[str, ApprovalKind], int]:
-        """By rule and kind. Counting costs as much as there are, so a transaction counts once."""
+        """Pending approvals by rule and kind. Counting is slow, so it is cached for a
+        transaction."""
         if self._counted[0] is not tx:
             self._counted = tx, {}
         return self._counted[1]
@@ -73,50 +78,61 @@ class ApprovalQueue:
         return counts[rule, kind]
 
     def _pause_of(self, tx: Transaction, rule: str) -> str | None:
-        if not self._read or self._read[0] is not tx:
-            self._read = tx, pauses_and_silences.load(tx)
-        return self._read[1].pause_of(rule)
+        if not self._pauses or self._pauses[0] is not tx:
+            self._pauses = tx, pauses_and_silences.load(tx)
+        return self._pauses[1].pause_of(rule)
 
     def _accounts(self, rule: str, function: Function) -> list[budgets.Account]:
         own = self.limits_of(rule).budget
         return list(budgets.accounts(self._settings, rule, own, function.name))
 
-    def ttl(self, rule: str, function: Function, how: RuleContext, ttl: float) -> float:
-        """A minion that is away must not be contained for what is by then too old."""
+    def ttl(self, rule: str, function: Function, context: RuleContext, ttl: float) -> float:
+        """Shorten a containment's time to live, so that an offline minion does not act on an old
+        event."""
         if function.effect != "contains" or safety_of(function.name).never_held:
             return ttl
-        return min(ttl, max(self.limits_of(rule).max_age - how.age, 1))
+        return min(ttl, max(self.limits_of(rule).max_age - context.age, 1))
 
     def judge(
-        self, tx: Transaction, job: Job, function: Function, minions: list[str], how: RuleContext
+        self,
+        tx: Transaction,
+        job: Job,
+        function: Function,
+        minions: list[str],
+        context: RuleContext,
     ) -> Hold | None:
-        """Which of the minions must wait, and why. It writes nothing."""
+        """Decide which of the minions must wait, and why. It writes nothing."""
         if safety_of(function.name).never_held or not minions:
             return None
-        hold = self._objection(tx, job, function, minions, how)
+        hold = self._find_hold(tx, job, function, minions, context)
         if hold and self._count_pending(tx, str(job.cause.rule), hold.kind) >= MAX_PENDING:
             raise Refused(f"{hold.why}, and {MAX_PENDING:,} approvals are waiting already")
         return hold
 
-    def _objection(
-        self, tx: Transaction, job: Job, function: Function, minions: list[str], how: RuleContext
+    def _find_hold(
+        self,
+        tx: Transaction,
+        job: Job,
+        function: Function,
+        minions: list[str],
+        context: RuleContext,
     ) -> Hold | None:
         limits = self.limits_of(rule := str(job.cause.rule))
         if paused := self._pause_of(tx, rule):
             return Hold("pause", paused, minions)
-        if how.needs_approval:
+        if context.needs_approval:
             return Hold("mode", "the rule's mode is approve", minions, always_ticket=True)
-        if function.effect == "contains" and how.age > limits.max_age:
-            why = f"its event is {format_duration(how.age)} old, past max_age"
+        if function.effect == "contains" and context.age > limits.max_age:
+            why = f"its event is {format_duration(context.age)} old, past max_age"
             return Hold("max_age", why, minions)
         spares_private = limits.spares_private and not self._settings.block_private_addresses
-        if how.evidence and (
-            doubt := approval_reasons.find_reason(
-                tx, function, job, how.evidence, spares_private=spares_private
+        if context.evidence and (
+            reason := approval_reasons.find_reason(
+                tx, function, job, context.evidence, spares_private=spares_private
             )
         ):
-            return Hold(*doubt, minions, always_ticket=True, has_ticket=how.opens_ticket)
-        if not (how.budgeted and (accounts := self._accounts(rule, function))):
+            return Hold(*reason, minions, always_ticket=True, has_ticket=context.opens_ticket)
+        if not (context.budgeted and (accounts := self._accounts(rule, function))):
             return None
         if approvals.has_pending(tx, rule, "budget"):
             return Hold("budget", "the rule's breaker is open", minions)
@@ -136,13 +152,16 @@ class ApprovalQueue:
         if job.cause.rule and not safety_of(function.name).never_held:
             budgets.spend(tx, self._accounts(job.cause.rule, function), function, job.jid, minions)
 
-    def note_block(self, tx: Transaction, job: Job, function: Function, how: RuleContext) -> None:
-        """For a job that nothing held. If it blocks an address, that is a stranger's."""
-        if how.evidence and (network := approval_reasons.blocked_network(function, job)):
+    def note_block(
+        self, tx: Transaction, job: Job, function: Function, context: RuleContext
+    ) -> None:
+        """An address that is blocked without a hold stops counting as familiar."""
+        if context.evidence and (network := approval_reasons.blocked_network(function, job)):
             familiar_addresses.forget(tx, network)
 
     def hold(self, tx: Transaction, job: Job, hold: Hold) -> Approval:
-        """The jobs that one event brings about for one reason share an approval."""
+        """Hold a job. The jobs that one event causes share an approval, if the reason
+        is the same."""
         cause, now = job.cause, time.time()
         rule, id = str(cause.rule), approvals.id_for(cause.rule, cause.event, hold.kind)
         while (approval := approvals.find(tx, id)) and approval.state != "pending":
@@ -160,7 +179,7 @@ class ApprovalQueue:
         )
         is_first = is_new and not approvals.has_pending(tx, rule, hold.kind)
         approval.jobs[job.jid] = hold.minions
-        # Nobody has seen this job yet.
+        # Earlier votes did not cover this job.
         approval.votes = []
         approvals.save(tx, approval)
         if is_new:
@@ -173,13 +192,13 @@ class ApprovalQueue:
                 tag = f"sentinel/rule/{rule}/{what}"
                 log.emit(tx, tag, about, cause, id=derive_id(tag, id))
             # A flood makes one ticket, not one for each action.
-            tells = hold.always_ticket or (is_first and hold.kind != "pause")
-            tells = tells and not hold.has_ticket
-            self.request(tx, approval, f"{job.function} by rule {rule}" if tells else None)
+            wanted = hold.always_ticket or (is_first and hold.kind != "pause")
+            subject = f"{job.function} by rule {rule}" if wanted and not hold.has_ticket else None
+            self.request(tx, approval, subject)
         return approval
 
     def request(self, tx: Transaction, approval: Approval, subject: str | None) -> None:
-        """Makes a new approval known; with a `subject`, by a ticket too."""
+        """Log a new approval. With a `subject`, open a ticket for it too."""
         approvals.announce(tx, approval, "requested")
         if subject:
             body = (
@@ -194,7 +213,7 @@ class ApprovalQueue:
             self._notify(tx, cause, ticket, derive_id("ticket", approval.id))
 
     def hold_queued(self, tx: Transaction, rule: str | None, why: str) -> int:
-        """For a pause: takes back what rules have queued. Returns how many actions."""
+        """For a pause: hold the jobs that rules have queued. Return how many actions that is."""
         count = 0
         for job, minions in outbox.open_by_rules(tx, "queued"):
             if rule in (None, job.cause.rule) and not safety_of(job.function).never_held:
@@ -210,7 +229,7 @@ class ApprovalQueue:
         return approval
 
     def conclude(self, tx: Transaction, approval: Approval) -> None:
-        """Stores its new state, and does what follows from that."""
+        """Store the approval's new state, and release or end its jobs accordingly."""
         approvals.save(tx, approval)
         approvals.announce(tx, approval, "voted" if approval.state == "pending" else approval.state)
         for jid, minions in approval.jobs.items():

@@ -37,7 +37,7 @@ def with_original_return(db: Reader, event: Event) -> Data:
 
 
 def prune(store: Store, oldest: float) -> None:
-    """Each is kept as long as its event, which a playbook may read after its job is pruned."""
+    """Delete a return once its event is gone. A playbook may read it after its job is pruned."""
     gone = (
         "SELECT event FROM sealed_returns WHERE created < ? AND NOT EXISTS "
         "(SELECT 1 FROM events WHERE events.id = sealed_returns.event) LIMIT 2000"

@@ -1,4 +1,4 @@
-"""What the master knows of each minion, and so which of them a target names."""
+"""What the master knows about each minion, and which minions a target matches."""
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -29,7 +29,7 @@ _PAGE = 500
 
 
 def stored_grains(db: Reader, minion: str) -> Data:
-    """The minion's own claim, as of its last connection; empty if it has made none."""
+    """The grains that the minion reported when it last connected; empty if it never has."""
     text = scalar(db, "SELECT grains FROM minions WHERE minion = ?", minion, default="{}")
     return msgspec.json.decode(text, type=Data)
 
@@ -78,6 +78,8 @@ class Member:
 
 
 class Fleet:
+    """All accepted minions, including those reached through a syndic."""
+
     def __init__(
         self,
         db: Reader,
@@ -124,7 +126,7 @@ class Fleet:
         return [member.id for member in members if _is_matched(member, matches)]
 
     def members(self, minions: list[str], *, with_grains: bool) -> Iterator[Member]:
-        """Grains are read a page at a time: neither a query each, nor all in memory at once."""
+        """Yield the minions. Grains are read a page at a time, to bound both queries and memory."""
         sql = "SELECT minion, grains FROM minions WHERE minion IN"
         for start in range(0, len(minions), _PAGE):
             page = minions[start : start + _PAGE]

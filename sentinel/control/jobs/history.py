@@ -38,12 +38,14 @@ def describe(db: Reader, jids: list[str], *, masked: bool = True) -> dict[str, D
     return described
 
 
-def is_masked_for(db: Reader, jid: str, principal: Principal | None, gate: Authorizer) -> bool:
+def is_masked_for(
+    db: Reader, jid: str, principal: Principal | None, authorizer: Authorizer
+) -> bool:
     """Only whoever started a job, and an administrator, see the secrets in it."""
     if not principal:
         return True
     starter = describe(db, [jid]).get(jid, {}).get("User")
-    return principal.name != starter and "administer" not in gate.rights_of(principal)
+    return principal.name != starter and "administer" not in authorizer.rights_of(principal)
 
 
 def newest_first(

@@ -35,7 +35,7 @@ def _check_name(name: str) -> None:
 
 
 def ask(fleet: Fleet, target: str | list[str], target_type: str, name: str) -> Data:
-    """For a minion, which must not learn pillar by guessing, or set the master a slow pattern."""
+    """`get` for a minion, which must not learn pillar by guessing, or send a slow pattern."""
     if not is_safe_from_minion(target, target_type, fleet.nodegroups):
         raise Refused(
             "a minion cannot choose from the Mine by pillar or by a regular expression",

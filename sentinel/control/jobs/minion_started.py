@@ -1,4 +1,4 @@
-"""Enters in the master's books a job that a minion's own rule has started."""
+"""Records on the master a job that a minion's own rule has started."""
 
 import time
 
@@ -15,7 +15,7 @@ def _return_id(minion: str, jid: str) -> str:
 
 
 def keep_return(tx: Transaction, minion: str, jid: str, result: Result, cause: Cause) -> None:
-    """It may overtake the event that tells of its job, so it is logged as the minion's word."""
+    """Log a return as the minion's own event, since it may arrive before the job is recorded."""
     data = {
         "id": minion,
         "jid": jid,
@@ -29,7 +29,7 @@ def keep_return(tx: Transaction, minion: str, jid: str, result: Result, cause: C
 
 
 def enter(tx: Transaction, job: Job, minion: str) -> None:
-    # Out of time from the start: a minion that has forgotten it must not run it again.
+    # It is expired from the start: a minion that has forgotten it must not run it again.
     outbox.enqueue(tx, job, [outbox.Entry(job.jid, minion, "delivered", time.time(), 0, None)])
     tx.flush()
     for event in log.by_id(tx, [_return_id(minion, job.jid)]):

@@ -32,6 +32,9 @@ _decode_job = msgspec.json.Decoder(Job).decode
 
 
 class Entry(NamedTuple):
+    """One row of the outbox: a job on one minion. `likeness` is equal for jobs that may
+    be merged."""
+
     jid: str
     minion: str
     state: str
@@ -48,7 +51,7 @@ class Queued(NamedTuple):
 
 
 def enqueue(tx: Transaction, job: Job, entries: list[Entry]) -> None:
-    """A job that is already there is left as it is."""
+    """Add a job. One that is already there is left as it is."""
     tx.defer(_write, (job.jid, to_json(job), entries))
 
 
@@ -88,7 +91,7 @@ def unreturned_by_each(db: Reader, minions: list[str], after: int) -> dict[str, 
 def _pages(
     db: Reader, minions: list[str], which: str, order: str, *params: object
 ) -> dict[str, list[Queued]]:
-    """For those that have any. Each page is bounded in number and in bytes."""
+    """A page of jobs for each minion that has any, bounded in number and in bytes."""
     rows: list[Row] = []
     left = sorted(minions)
     while some := left[:_MINIONS_AT_ONCE]:
@@ -101,13 +104,13 @@ def _pages(
                 *some,
             )
         )
-        # One that the limit cuts short gets the rest when it has taken these.
+        # A minion whose rows the limit cuts short gets the rest after it has taken these.
         del left[: some.index(found[-1][0]) + 1 if len(found) == limit else len(some)]
     sql = "SELECT jid, created, CASE WHEN LENGTH(body) < 4096 THEN body END FROM jobs WHERE jid IN"
     jobs = {jid: rest for jid, *rest in query_among(db, sql, list({row[2] for row in rows}))}
 
     @cache
-    def opened(jid: str) -> tuple[Job, int] | None:
+    def load_job(jid: str) -> tuple[Job, int] | None:
         """None for one that has been pruned, or undone by a restore, since its rows were read."""
         sql = "SELECT body FROM jobs WHERE jid = ?"
         body = jid in jobs and (jobs[jid][1] or scalar(db, sql, jid))
@@ -117,7 +120,7 @@ def _pages(
     sizes: dict[str, int] = {}
     for minion, seq, jid, expires in rows:
         page, size = pages.get(minion, []), sizes.get(minion, 0)
-        if len(page) < _PAGE and size <= MAX_EVENT_BYTES and (found_job := opened(jid)):
+        if len(page) < _PAGE and size <= MAX_EVENT_BYTES and (found_job := load_job(jid)):
             job, length = found_job
             pages[minion] = page
             page.append(Queued(seq, job, jobs[jid][0], expires))
@@ -138,15 +141,16 @@ def _among_pairs(pairs: Collection[tuple[str, str]]) -> Iterator[tuple[str, list
 
 
 def mark_delivered(tx: Transaction, taken: Collection[tuple[str, str]]) -> None:
-    """Each is a job's id and a minion."""
+    """`taken` holds pairs of a job's id and a minion."""
     for which, params in _among_pairs(taken):
-        # As an expression, so that the index of all that is queued does not tempt the planner.
+        # `state || ''` keeps the planner from using the index of all queued jobs.
         sql = f"UPDATE outbox SET state = 'delivered' WHERE state || '' = 'queued' AND {which}"
         tx.execute(sql, *params)
 
 
 def assume_delivered(tx: Transaction, minion: str) -> None:
-    """For a minion that has forgotten things: it may have taken any, with the word of it lost."""
+    """For a restored minion, which may have taken any queued job without the master
+    hearing of it."""
     sql = "UPDATE outbox SET state = 'delivered' WHERE minion = ? AND state = 'queued'"
     tx.execute(sql, minion)
 
@@ -162,7 +166,7 @@ def settle(tx: Transaction, minion: str, results: dict[str, Result]) -> None:
 
 
 def settle_later(tx: Transaction, minion: str, results: dict[str, Result]) -> None:
-    """The same, with all the others of this transaction."""
+    """Like `settle`, but batched with the other returns of this transaction."""
     tx.defer(_settle, (minion, results))
 
 
@@ -171,7 +175,7 @@ def _settle(tx: Transaction, returns: list[tuple[str, dict[str, Result]]]) -> No
     for minion, results in returns:
         for jid, result in results.items():
             first.setdefault((jid, minion), result)
-    # A job may expire or be held here after the minion took it, if word of that was lost.
+    # A job may expire or be held here after the minion took it, if its acknowledgement was lost.
     unsettled = "state IN ('held', 'queued', 'delivered', 'expired')"
     awaited: set[Row] = set()
     for which, params in _among_pairs(first):
@@ -183,7 +187,7 @@ def _settle(tx: Transaction, returns: list[tuple[str, dict[str, Result]]]) -> No
 
 
 def record_unqueued_return(tx: Transaction, job: Job, host: str, result: Result) -> None:
-    """Of a job that was never queued."""
+    """Record the return of a job that the caller ran itself."""
     _close(tx, [(job, host, result)], "ret")
 
 
@@ -225,7 +229,8 @@ def _held(tx: Transaction, jid: str, minions: list[str]) -> list[Entry]:
 
 
 def release_held(tx: Transaction, job: Job, minions: list[str], expires: float) -> list[str]:
-    """Queue what was held. It is entered anew, since readers go on from the last that they saw."""
+    """Queue held jobs. They get new rows, since readers continue from the last row that
+    they saw."""
     entries = _held(tx, job.jid, minions)
     tx.execute_many("DELETE FROM outbox WHERE jid = ? AND minion = ?", [e[:2] for e in entries])
     enqueue(tx, job, [entry._replace(state="queued", expires=expires) for entry in entries])
@@ -296,7 +301,10 @@ def is_held(db: Reader, jid: str) -> bool:
 def returns(
     db: Reader, jid: str, minions: Collection[str], how: str = "ret", *, masked: bool = False
 ) -> Data:
-    """With `how` as `expired`, why they did not get the job. `masked` is as the log has them."""
+    """The minions' returns, or with `how="expired"` why they did not get the job.
+
+    With `masked`, secrets are masked as they are in the log.
+    """
     ids = [derive_id(f"sentinel/job/{jid}/{how}/{minion}") for minion in minions]
     return {
         event.data["id"]: event.data

@@ -14,12 +14,12 @@ TOPIC = "regions"
 
 class Regional(NamedTuple):
     syndic: str
-    #: To its own master.
+    #: Whether the minion is connected to its regional master.
     connected: bool
 
 
-class _Census(NamedTuple):
-    #: What it was made from.
+class _Snapshot(NamedTuple):
+    #: The keys and the change count that it was computed from.
     keys: object
     change: int
     regional: dict[str, Regional]
@@ -27,6 +27,8 @@ class _Census(NamedTuple):
 
 
 class Regions:
+    """The minions that syndics report, limited to the ids that each syndic's settings allow."""
+
     def __init__(self, db: Reader, keyring: Keyring, settings: MasterSettings) -> None:
         self._db = db
         self._keyring = keyring
@@ -35,21 +37,22 @@ class Regions:
             for name, region in settings.syndics.items()
         }
         self._changes = 0
-        self._census = _Census(None, 0, {}, set())
+        self._snapshot = _Snapshot(None, 0, {}, set())
 
     def note_change(self, _: object = None) -> None:
         self._changes += 1
 
     def may_speak_for(self, minion: str) -> str | None:
-        """The one syndic that may. None does for an id that has a key here, or is in two scopes."""
+        """The syndic that may report this id. None if the id has a key here, or is in
+        two scopes."""
         if minion in self._keyring.accepted or minion in self._scopes:
             return None
         names = [name for name, globs in self._scopes.items() if any(g(minion) for g in globs)]
         return names[0] if len(names) == 1 else None
 
-    def _current(self) -> _Census:
-        census, keys, change = self._census, self._keyring.accepted, self._changes
-        if census.keys is not keys or census.change != change:
+    def _current(self) -> _Snapshot:
+        snapshot, keys, change = self._snapshot, self._keyring.accepted, self._changes
+        if snapshot.keys is not keys or snapshot.change != change:
             rows = self._db.query("SELECT syndic, minion, connected FROM regional_minions")
             regional = {
                 minion: Regional(syndic, bool(connected))
@@ -57,12 +60,12 @@ class Regions:
                 if syndic in keys and self.may_speak_for(minion) == syndic
             }
             fleet = (keys.keys() - self._scopes) | regional.keys()
-            census = self._census = _Census(keys, change, regional, fleet)
-        return census
+            snapshot = self._snapshot = _Snapshot(keys, change, regional, fleet)
+        return snapshot
 
     def minions(self) -> dict[str, Regional]:
         return self._current().regional
 
     def fleet(self) -> Collection[str]:
-        """All that a target can name. A syndic is no minion."""
+        """Every id that a target can match. A syndic is not a minion."""
         return self._current().fleet if self._scopes else self._keyring.accepted

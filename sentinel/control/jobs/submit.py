@@ -22,7 +22,7 @@ from sentinel.model.principal import Principal
 from sentinel.model.values import check_size, normalise, to_json
 from sentinel.plugin.registry import find_function
 
-_PATIENT_TTL = 86400
+_INTERNAL_TTL = 86400
 
 
 class Submitted(NamedTuple):
@@ -33,10 +33,14 @@ class Submitted(NamedTuple):
 
 
 class Submitter:
+    """Turns requests from users, rules and playbooks into jobs in the outbox."""
+
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self.gate = Authorizer(fleet.settings, lambda target: fleet.resolve(target, "compound"))
-        self.holder = ApprovalQueue(fleet.settings, fleet.accepted, self._notify)
+        self.authorizer = Authorizer(
+            fleet.settings, lambda target: fleet.resolve(target, "compound")
+        )
+        self.approvals = ApprovalQueue(fleet.settings, fleet.accepted, self._notify)
 
     def submit(
         self,
@@ -56,10 +60,10 @@ class Submitter:
     ) -> Submitted:
         """Resolve, authorise, guard, audit and enqueue. It writes nothing if it raises.
 
-        The job waits `ttl` seconds for its minions; with `connected`, only for those.
-        `minions` are some or all of what `resolve` gave for this request. A caller that awaits
-        its own returns must not let the job `merge` into another. What is `automatic` may be held
-        for a person. `tainted` names arguments that another master knows to be from an event.
+        The job waits `ttl` seconds for its minions; with `connected`, only for those. `minions` are
+        some or all of what `resolve` gave for this request. A caller that waits for its own returns
+        must not let the job `merge` into another. A job with `automatic` may be held for approval.
+        `tainted` names arguments that another master knows to come from an event.
         """
         function = find_function(request.client, request.function)
         minions = self.resolve(request) if minions is None else minions
@@ -67,25 +71,27 @@ class Submitter:
         from_event += tainted
         args, kwargs = normalise(request.args, -1), normalise(request.kwargs, -1)
         check_size("the job", len((arguments := to_json([args, kwargs])).encode()))
-        self.gate.require_call(principal, Call(request.client, function, args, kwargs), minions)
+        self.authorizer.require_call(
+            principal, Call(request.client, function, args, kwargs), minions
+        )
         jid, asker = jid or _fresh_id(tx), None if request.client == "local" else principal
         job = Job(jid, request.client, function.name, args, kwargs, cause, from_event, asker)
 
         contains, rule = function.effect == "contains", cause.rule
-        # Asking twice for the same block is asking once; extending twice is not.
+        # A second request for the same block merges into the first. A second extension does not.
         merges = merge and contains and function.idempotent and rule
-        likeness = {m: derive_id(m, function.name, arguments) for m in minions if merges}
-        open_jobs = {m: outbox.open_duplicate(tx, like) for m, like in likeness.items()}
+        dedup_keys = {m: derive_id(m, function.name, arguments) for m in minions if merges}
+        open_jobs = {m: outbox.open_duplicate(tx, key) for m, key in dedup_keys.items()}
         hold = None
         if automatic and rule:
-            asked = [minion for minion in minions if not open_jobs.get(minion)]
-            hold = self.holder.judge(tx, job, function, asked, automatic)
-            ttl = self.holder.ttl(rule, function, automatic, ttl)
+            unmerged = [minion for minion in minions if not open_jobs.get(minion)]
+            hold = self.approvals.judge(tx, job, function, unmerged, automatic)
+            ttl = self.approvals.ttl(rule, function, automatic, ttl)
         held = set(hold.minions if hold else ())
-        for minion in held & likeness.keys():
+        for minion in held & dedup_keys.keys():
             # Another rule's request must not wait behind this one.
-            likeness[minion] = derive_id(likeness[minion], str(rule))
-            open_jobs[minion] = outbox.open_duplicate(tx, likeness[minion])
+            dedup_keys[minion] = derive_id(dedup_keys[minion], str(rule))
+            open_jobs[minion] = outbox.open_duplicate(tx, dedup_keys[minion])
         expires, entries, skipped = time.time() + ttl, [], []
         for minion in minions:
             if earlier := open_jobs.get(minion):
@@ -97,18 +103,18 @@ class Submitter:
                 skipped.append(minion)
             rank = 0 if contains and minion != MASTER else 1
             entries.append(
-                outbox.Entry(job.jid, minion, state, expires, rank, likeness.get(minion))
+                outbox.Entry(job.jid, minion, state, expires, rank, dedup_keys.get(minion))
             )
         targets = [entry.minion for entry in entries]
         if entries:
             outbox.enqueue(tx, job, entries)
             _audit(tx, principal, request, job, targets, reason)
         if hold and (waiting := [minion for minion in targets if minion in held]):
-            self.holder.hold(tx, job, hold._replace(minions=waiting))
+            self.approvals.hold(tx, job, hold._replace(minions=waiting))
         if automatic and entries and not hold:
-            self.holder.note_block(tx, job, function, automatic)
+            self.approvals.note_block(tx, job, function, automatic)
         if automatic and automatic.budgeted:
-            self.holder.charge(tx, job, function, [m for m in targets if m not in held])
+            self.approvals.charge(tx, job, function, [m for m in targets if m not in held])
         return Submitted(job.jid, targets, skipped)
 
     def adopt(
@@ -117,7 +123,7 @@ class Submitter:
         """Record and count a job that a minion's own rule has started. Nothing is sent."""
         _audit(tx, principal, request, job, [minion])
         minion_started.enter(tx, job, minion)
-        self.holder.charge(tx, job, find_function(job.client, job.function), [minion])
+        self.approvals.charge(tx, job, find_function(job.client, job.function), [minion])
 
     def record(
         self, tx: Transaction, principal: Principal, request: Request, hosts: list[str]
@@ -126,23 +132,25 @@ class Submitter:
         function = find_function(request.client, request.function)
         job = validated_job(_fresh_id(tx), NO_CAUSE, request)
         check_size("the job", len(to_json([job.args, job.kwargs]).encode()))
-        self.gate.require_call(principal, Call(job.client, function, job.args, job.kwargs), hosts)
+        self.authorizer.require_call(
+            principal, Call(job.client, function, job.args, job.kwargs), hosts
+        )
         _audit(tx, principal, request, job, hosts)
         return job
 
     def _notify(self, tx: Transaction, cause: Cause, request: Request, jid: str) -> None:
-        self.submit(tx, Principal.internal("master"), cause, request, ttl=_PATIENT_TTL, jid=jid)
+        self.submit(tx, Principal.internal("master"), cause, request, ttl=_INTERNAL_TTL, jid=jid)
 
-    def vet(self, principal: Principal, request: Request) -> list[str]:
-        """For a dry run: the targets, if the request would be let through."""
+    def check(self, principal: Principal, request: Request) -> list[str]:
+        """For a dry run: return the targets, or raise if the request would be refused."""
         function = find_function(request.client, request.function)
         job = validated_job("", NO_CAUSE, request)
         call = Call(job.client, function, job.args, job.kwargs)
-        self.gate.require_call(principal, call, minions := self.resolve(request))
+        self.authorizer.require_call(principal, call, minions := self.resolve(request))
         return minions
 
     def kill(self, tx: Transaction, by: str, cause: Cause, jid: str) -> list[str]:
-        """Stop a job on the minions that have yet to answer, also on those that are away."""
+        """Stop a job on the minions that have yet to answer, including those that are offline."""
         states = outbox.states(tx, jid)
         minions = [m for m, state in states.items() if state in outbox.OPEN and m != MASTER]
         if minions:
@@ -151,7 +159,7 @@ class Submitter:
             request = Request("local", "saltutil.kill_job", [jid], {}, minions, "list")
             own_id, principal = derive_id(jid, "kill", by), Principal.internal(by)
             self.submit(
-                tx, principal, cause, request, ttl=_PATIENT_TTL, jid=own_id, minions=minions
+                tx, principal, cause, request, ttl=_INTERNAL_TTL, jid=own_id, minions=minions
             )
         return minions
 
@@ -174,7 +182,7 @@ def _note_merge(tx: Transaction, job: Job, minion: str, earlier: str) -> None:
 
 
 def _fresh_id(tx: Transaction) -> str:
-    """Salt's form: the time, to the microsecond."""
+    """A new job id in Salt's form: the time, to the microsecond."""
     while outbox.find(tx, jid := datetime.now(UTC).strftime("%Y%m%d%H%M%S%f")):
         pass
     return jid

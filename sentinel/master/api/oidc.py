@@ -139,12 +139,12 @@ class SignIn:
             groups = claims.get(settings.groups_claim, [])
         except _FAILURES as error:
             return self._failed(error)
-        principal = services.gate.of_identity(
+        principal = services.authorizer.of_identity(
             name, map(str, groups if isinstance(groups, list) else [groups])
         )
         try:
             with refusals_told(services.store, name, "sign-in"):
-                services.gate.require(principal, "read")
+                services.authorizer.require(principal, "read")
         except Refused:
             return self._to_console(failed="role")
         with services.store.transaction() as tx:

@@ -32,7 +32,7 @@ class Sessions:
 
     async def show(self, request: Request) -> Response:
         name, roles = principal = (token := await self._entrance.identify(request)).principal
-        rights = sorted(self._services.gate.rights_of(principal))
+        rights = sorted(self._services.authorizer.rights_of(principal))
         return as_json(
             {"name": name, "roles": roles, "rights": rights, "expires": format_time(token.expires)}
         )

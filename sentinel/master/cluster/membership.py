@@ -131,9 +131,9 @@ class ClusterMembership:
     def _mind_isolation(self, keyring: Keyring) -> None:
         """A master that has lost the store must not keep minions from one that has not."""
         is_cut_off = bool(self.others) and time.monotonic() - self._pulse.beaten > self._timeout
-        if is_cut_off and not keyring.in_doubt:
+        if is_cut_off and not keyring.is_stale:
             log.warning("%s does not answer; minions are sent to other masters", self._store.name)
-        keyring.in_doubt = is_cut_off
+        keyring.is_stale = is_cut_off
 
     def _compare(self, rules: RuleSet) -> None:
         card = self._card.with_keys(self._config).with_guards(self._config.settings)

@@ -98,7 +98,7 @@ def list_jobs(services: Services, principal: Principal, asked: Jobs) -> Iterator
 
 def get_job(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
     db, jid = services.store, asked.id
-    masked = history.is_masked_for(db, jid, principal, services.gate)
+    masked = history.is_masked_for(db, jid, principal, services.authorizer)
     if not (described := history.describe(db, [jid], masked=masked).get(jid)):
         raise NoAnswer(f"there is no job {brief(jid)}", hint="jobs are kept for keep_jobs_seconds")
     states = outbox.states(db, jid)

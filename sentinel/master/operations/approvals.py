@@ -56,8 +56,8 @@ def decide(services: Services, principal: Principal, asked: Decide) -> Iterator[
         jobs = {jid for id in ids for jid in approvals.get(tx, id).jobs}
         require_unchanged("what waits for this approval", asked.if_jobs, jobs)
         held = (each for id in ids for each in approvals.get(tx, id).jobs.values())
-        services.gate.require(principal, "act", set[str]().union(*held) - {MASTER})
-        vote = services.submitter.holder.vote
+        services.authorizer.require(principal, "act", set[str]().union(*held) - {MASTER})
+        vote = services.submitter.approvals.vote
         voted = [
             vote(tx, id, principal.name, grants=asked.grants, reason=asked.reason) for id in ids
         ]

@@ -121,7 +121,7 @@ class NewWaiver(msgspec.Struct):
 
 def add_waiver(services: Services, principal: Principal, asked: NewWaiver) -> Iterator[Data]:
     minions, now = _resolve(services, asked.minions), time.time()
-    services.gate.require(principal, "act", minions)
+    services.authorizer.require(principal, "act", minions)
     known = {control for _, control, _, _ in views.statuses(services.store)}
     if asked.control not in known:
         hint = suggest(asked.control, known) or "run compliance.audit first"
@@ -155,7 +155,7 @@ def end_waiver(services: Services, principal: Principal, asked: Ending) -> Itera
             hint = "`sentinel compliance waivers` shows them"
             raise NoAnswer(f"there is no waiver {brief(asked.id)}", hint=hint)
         remaining = set(found.minions).intersection(services.fleet.accepted())
-        services.gate.require(principal, "act", remaining)
+        services.authorizer.require(principal, "act", remaining)
         found.expires = time.time()
         waivers.end(tx, found, "ended", principal.name, normalise(asked.reason))
     yield found.view()

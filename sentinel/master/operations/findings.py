@@ -113,7 +113,7 @@ class Acceptance(Decision, kw_only=True):
 
 
 def accept(services: Services, principal: Principal, asked: Acceptance) -> Iterator[Data]:
-    vet = partial(services.gate.require, principal, "act")
+    vet = partial(services.authorizer.require, principal, "act")
     with services.store.transaction() as tx:
         _require_as_seen(tx, asked)
         done = risks.accept(tx, asked, asked.duration, principal.name, asked.reason, vet)
@@ -121,7 +121,7 @@ def accept(services: Services, principal: Principal, asked: Acceptance) -> Itera
 
 
 def reopen(services: Services, principal: Principal, asked: Decision) -> Iterator[Data]:
-    vet = partial(services.gate.require, principal, "act")
+    vet = partial(services.authorizer.require, principal, "act")
     with services.store.transaction() as tx:
         _require_as_seen(tx, asked)
         done = risks.reopen(tx, asked, principal.name, asked.reason, vet)
@@ -129,7 +129,7 @@ def reopen(services: Services, principal: Principal, asked: Decision) -> Iterato
 
 
 def forget(services: Services, principal: Principal, asked: Decision) -> Iterator[Data]:
-    vet = partial(services.gate.require, principal, "administer")
+    vet = partial(services.authorizer.require, principal, "administer")
     with services.store.transaction() as tx:
         _require_as_seen(tx, asked)
         done = risks.forget(tx, asked, principal.name, asked.reason, vet)

@@ -41,7 +41,7 @@ def _resolve(services: Services, principal: Principal, request: Request) -> list
         tree = parse(request.target or "", request.target_type, services.fleet.nodegroups)
         # Whether it matches tells what is in pillar, a guess at a time.
         if "pillar" in reads(tree):
-            services.gate.require(principal, "administer")
+            services.authorizer.require(principal, "administer")
     return services.submitter.resolve(request)
 
 
@@ -80,7 +80,7 @@ def run(services: Services, principal: Principal, asked: Run) -> Iterator[Data |
     # Outside the transaction, since it may render every minion's pillar.
     minions = _resolve(services, principal, request)
     # For them all, before the first batch starts.
-    services.gate.require_call(principal, Call(asked.client, function, args, kwargs), minions)
+    services.authorizer.require_call(principal, Call(asked.client, function, args, kwargs), minions)
     lasting = asked.queue or not asked.wait
     ttl = services.config.settings.job_ttl if lasting else asked.timeout or DEFAULT_PATIENCE
 

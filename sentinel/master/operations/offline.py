@@ -38,5 +38,5 @@ def perform_offline(config: MasterConfig, operation: str, **arguments: Any) -> I
             cache(lambda: RuleLoader(config).load().rules),
             cache(lambda: destinations(config)),
         )
-        replies = perform(services, services.gate.of_process(geteuid()), operation, arguments)
+        replies = perform(services, services.authorizer.of_process(geteuid()), operation, arguments)
         yield from (reply for reply in replies if reply is not None)

@@ -56,7 +56,9 @@ def pause(services: Services, principal: Principal, asked: Switch) -> Iterator[D
         _require_as_seen(asked, pauses_and_silences.load(tx).pauses)
         pauses_and_silences.put(tx, new)
         pauses_and_silences.announce(tx, "paused", new.view())
-        held = services.submitter.holder.hold_queued(tx, asked.rule, f"paused by {principal.name}")
+        held = services.submitter.approvals.hold_queued(
+            tx, asked.rule, f"paused by {principal.name}"
+        )
     regions = list(services.config.settings.syndics)
     yield {**new.view(), "held": held, "not_reached": _not_reached(services), "regions": regions}
 
@@ -90,7 +92,7 @@ def recall(services: Services, principal: Principal, asked: Switch) -> Iterator[
         minions = {minion for minion, lease in leases if rule in (None, lease.cause.rule)}
         for job, taking in outbox.open_by_rules(tx, "queued", "delivered"):
             minions.update(taking if rule in (None, job.cause.rule) else ())
-        services.submitter.holder.hold_queued(tx, rule, f"recalled by {principal.name}")
+        services.submitter.approvals.hold_queued(tx, rule, f"recalled by {principal.name}")
     yield sorted(minions - {MASTER})
 
 

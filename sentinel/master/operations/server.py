@@ -47,8 +47,8 @@ class OperationServer:
         self._listener = socket.socket(socket.AF_UNIX)
         with socket_address(self._path) as address:
             self._listener.bind(address)
-        # The gate decides by uid. While it could admit no other user, none gets as far as that.
-        is_shared = services.gate.admits_local_users()
+        # The authorizer decides by uid. While it could admit no other user, none gets as far as that.
+        is_shared = services.authorizer.admits_local_users()
         self._path.parent.chmod(0o711 if is_shared else 0o700)
         self._path.chmod(0o666 if is_shared else 0o600)
         self._listener.listen(MAX_CLIENTS)
@@ -79,7 +79,10 @@ class OperationServer:
 
     def _answer(self, connection: socket.socket, uid: int, pid: int) -> End:
         try:
-            ask, principal = _read_request(connection), self._services.gate.of_process(uid, pid)
+            ask, principal = (
+                _read_request(connection),
+                self._services.authorizer.of_process(uid, pid),
+            )
             replies = perform(self._services, principal, ask.operation, ask.arguments)
             _pass_on(connection, replies, _GATHERED_BYTES * OPERATIONS[ask.operation].gathered)
         except SentinelError as error:

@@ -37,5 +37,5 @@ class Services(NamedTuple):
     console_url: str | None = None
 
     @property
-    def gate(self) -> Authorizer:
-        return self.submitter.gate
+    def authorizer(self) -> Authorizer:
+        return self.submitter.authorizer

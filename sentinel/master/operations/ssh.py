@@ -1,6 +1,6 @@
 """`sentinel ssh`: a roster's hosts, with no key in the keyring and nothing queued.
 
-So it needs no proxy, and no running master. It passes the same gate, and leaves the same trail.
+So it needs no proxy, and no running master. It passes the same authorizer, and leaves the same trail.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ def _roster(services: Services, principal: Principal, file: str | None) -> list[
     config = services.config
     if file:
         # A roster names the master's keys, and may have it run a ProxyCommand.
-        services.gate.require(principal, "administer")
+        services.authorizer.require(principal, "administer")
     else:
         hosts = []
         for proxy, common in read_proxies(config):
@@ -138,7 +138,7 @@ def run(services: Services, principal: Principal, asked: Run) -> Iterator[Data |
     args, kwargs = parse_arguments(function, asked.words)
     kwargs |= asked.kwargs
     # Before the roster is read: its errors are not for everyone.
-    services.gate.require_call(principal, Call("local", function, args, kwargs), [])
+    services.authorizer.require_call(principal, Call("local", function, args, kwargs), [])
     hosts = _resolve(services, principal, asked)
     request = Request("local", asked.function, args, kwargs, asked.target, asked.target_type)
     with services.store.transaction() as tx:

@@ -133,7 +133,7 @@ def admit(services: Services, principal: Principal, name: str) -> Operation:
     if not (operation := OPERATIONS.get(name)):
         raise Invalid(f"there is no operation {brief(name)}")
     with refusals_told(services.store, principal.name, name):
-        services.gate.require(principal, operation.right)
+        services.authorizer.require(principal, operation.right)
     return operation
 
 
@@ -145,7 +145,7 @@ def perform(services: Services, principal: Principal, name: str, arguments: Data
         raise Invalid(f"{name}: {explain_mismatch(error)}") from None
 
     right = operation.unmasked_with
-    is_masked = right is not None and right not in services.gate.rights_of(principal)
+    is_masked = right is not None and right not in services.authorizer.rights_of(principal)
 
     def replies() -> Iterator[Any]:
         with refusals_told(services.store, principal.name, name):

@@ -25,7 +25,7 @@ class Create(msgspec.Struct):
 
 
 def create(services: Services, principal: Principal, asked: Create) -> Iterator[Data]:
-    services.gate.require_role(role := asked.role.lower())
+    services.authorizer.require_role(role := asked.role.lower())
     with services.store.transaction() as tx:
         token, secret = tokens.create(tx, asked.name, (role,), asked.ttl, by=principal.name)
     yield {**token.view(), "token": secret}

@@ -58,8 +58,8 @@ class ActionSubmitter:
             evidence=decision.summary,
             opens_ticket=any(each.request.function == "ticket.open" for each in decision.actions),
         )
-        gate = self._submitter.gate
-        principal = gate.of_central() if rule.taken else gate.of_rule(rule.name)
+        authorizer = self._submitter.authorizer
+        principal = authorizer.of_central() if rule.taken else authorizer.of_rule(rule.name)
         for action in decision.actions if decision.outcome != "observed" else ():
             try:
                 if action.name in decision.started:

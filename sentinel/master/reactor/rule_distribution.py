@@ -26,12 +26,12 @@ class RuleDistributor:
     def __init__(
         self,
         fleet: Fleet,
-        gate: Authorizer,
+        authorizer: Authorizer,
         rules: Callable[[], RuleSet],
         protected: Callable[[], list[str]],
     ) -> None:
         self._protected = protected
-        self._gate = gate
+        self._gate = authorizer
         self._fleet = fleet
         self._rules = rules
         self._packed_from: RuleSet | None = None
@@ -64,7 +64,7 @@ class RuleDistributor:
         return before != self._packed
 
     def _pack(self, rule: Rule) -> SentRule:
-        if not self._gate.leaves_free(rule.name, local_functions(rule)):
+        if not self._gate.is_unrestricted(rule.name, local_functions(rule)):
             raise Invalid("access control binds it, and no minion can judge that")
         allowances: dict[str, list[Allowance]] = {}
         for function in local_functions(rule):

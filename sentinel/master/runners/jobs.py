@@ -31,7 +31,7 @@ def list_job(ctx: RunnerContext, jid: JobId) -> Data:
     """Show a job, and per minion whether it is queued, delivered, expired or has returned."""
     _find(ctx, jid)
     states = outbox.states(ctx.db, jid)
-    masked = history.is_masked_for(ctx.db, jid, ctx.job.asker, ctx.submitter.gate)
+    masked = history.is_masked_for(ctx.db, jid, ctx.job.asker, ctx.submitter.authorizer)
     returns = outbox.returns(ctx.db, jid, states, masked=masked)
     return {
         "jid": jid,
@@ -49,7 +49,7 @@ def list_job(ctx: RunnerContext, jid: JobId) -> Data:
 def lookup_jid(ctx: RunnerContext, jid: JobId) -> Data:
     """Show what each minion returned."""
     _find(ctx, jid)
-    masked = history.is_masked_for(ctx.db, jid, ctx.job.asker, ctx.submitter.gate)
+    masked = history.is_masked_for(ctx.db, jid, ctx.job.asker, ctx.submitter.authorizer)
     returns = outbox.returns(ctx.db, jid, outbox.states(ctx.db, jid), masked=masked)
     return {minion: data["return"] for minion, data in returns.items()}
 

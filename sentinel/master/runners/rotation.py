@@ -37,7 +37,7 @@ def plan(ctx: RunnerContext, credential: Name) -> Data:
 def _new_value(ctx: RunnerContext, rotation: Rotation) -> str:
     if (definition := rotation.definition).kind != "token":
         return rotation.new_value()
-    ctx.submitter.gate.require_role(role := str(definition.role).lower())
+    ctx.submitter.authorizer.require_role(role := str(definition.role).lower())
     with ctx.db.transaction() as tx:
         return tokens.create(tx, rotation.name, (role,), definition.ttl, by=_BY)[1]
 

@@ -92,15 +92,15 @@ def _submit(
         args = [own_id(str(each), minion) for each in args]
         kwargs = {name: own_id(str(each), minion) for name, each in kwargs.items()}
     request = Request("local", function.name, args, kwargs, [minion], "list")
-    principal = submitter.gate.of_central()
+    principal = submitter.authorizer.of_central()
     if function.effect != "reads":
         # All count as one rule's, so that no choice of names gets round a budget.
         cause, automatic = replace(cause, rule=CENTRAL), RuleContext()
         if not delivery.job.cause.rule:
             # A person is waiting for the answer, and has not asked for it to happen later.
-            submitter.vet(principal, request)
+            submitter.check(principal, request)
             counted = replace(job, cause=cause)
-            if hold := submitter.holder.judge(tx, counted, function, [minion], automatic):
+            if hold := submitter.approvals.judge(tx, counted, function, [minion], automatic):
                 raise Refused(hold.why)
     submitter.submit(
         tx,

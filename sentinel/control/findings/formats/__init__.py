@@ -1,4 +1,5 @@
-"""Tells a report's format from its content, and reads all of it or none."""
+"""Parsers for scanners' reports. `read_report` detects the format, and reads all of it
+or nothing."""
 
 import codecs
 import io

@@ -51,6 +51,8 @@ def _plain(cell: str) -> str:
 
 
 class Columns(NamedTuple):
+    """Where each value stands in one scanner's CSV."""
+
     scanner: str
     header: Sequence[str]
     places: Mapping[str, list[int]]

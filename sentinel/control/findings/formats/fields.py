@@ -1,4 +1,4 @@
-"""The values in a report, however a scanner or a spreadsheet spelled them."""
+"""Parses the single values in a report, however a scanner or a spreadsheet wrote them."""
 
 import re
 import unicodedata
@@ -43,7 +43,7 @@ def cves_in(*texts: str | None) -> list[str]:
 
 
 def identifier(text: str | None) -> str:
-    """Without the separators and decimals that a spreadsheet gives a whole number."""
+    """An id without the separators and decimals that a spreadsheet adds to a whole number."""
     text = line(text).lstrip("'")
     if found := re.fullmatch(r"(\d+|\d{1,3}(?:[,. '\u2019]\d{3})+)(?:[.,]00?)?", text):
         return re.sub(r"\D", "", found[1])
@@ -57,7 +57,8 @@ def severity(text: str | None, scale: dict[str, Severity]) -> Severity:
 
 
 def by_score(score: str | None, word: str | None) -> Severity | None:
-    """None for what OpenVAS marks as a false positive or an error."""
+    """The severity for a CVSS score. None for what OpenVAS marks as a false positive or
+    an error."""
     if (word := line(word).lower()) in ("false positive", "error"):
         return None
     if not re.fullmatch(r"-?\d+([.,]\d+)?([Ee][-+]?\d+)?", score := line(score).lstrip("'")):
@@ -68,7 +69,8 @@ def by_score(score: str | None, word: str | None) -> Severity | None:
 
 
 def scan_time(text: str | None) -> float | None:
-    """None for a date that cannot be read. The reports of one scanner agree on their zone."""
+    """Parse a date, or return None. A missing zone is harmless: one scanner's reports
+    agree on it."""
     return _scan_time(text) if (text := line(text)) else None
 
 
@@ -84,7 +86,7 @@ def _scan_time(text: str) -> float | None:
 
 
 def says_no_login(plugin: str, output: str | None) -> bool:
-    """Nessus's plugin 19506 describes the scan of each host, also where no other says this."""
+    """Whether Nessus's scan summary (plugin 19506) says that it could not log in to the host."""
     return plugin == "19506" and bool(re.search(r"Credentialed checks\s*:\s*no\b", output or ""))
 
 

@@ -42,7 +42,8 @@ def _scanned(report: Report, ip: Element, above: list[Element]) -> None:
 
 
 def _detail(report: Report, detail: Element, above: list[Element]) -> None:
-    """The result for a failed login has the level Log, which an export leaves out by default."""
+    """Note logins from a host's details, since exports omit the result for a failed one
+    by default."""
     login = re.fullmatch("Auth-(?:SSH|SMB|ESXi)-(Success|Failure)", detail.findtext("name", ""))
     if login and (ip := above[-1].get("ip")):
         report.note_login(fields.host_of(ip), worked=login[1] == "Success")
@@ -76,7 +77,7 @@ def _page(report: Report, results: Element, above: list[Element]) -> None:
 
 
 def _count(report: Report, count: Element, above: list[Element]) -> None:
-    """It follows the results, and says how many of them the filter lets through."""
+    """`result_count` follows the results, and says how many the filter matched."""
     if _is_of_report(above) and re.fullmatch(
         "[1-9][0-9]{0,9}", text := count.findtext("filtered", "")
     ):

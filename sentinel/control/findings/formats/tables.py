@@ -1,4 +1,4 @@
-"""Reports in lines: the scanners' CSV, and a plain list of CVEs."""
+"""Line-based reports: the scanners' CSV, and a plain list of CVEs."""
 
 import csv
 import re
@@ -12,7 +12,7 @@ from sentinel.control.findings.report import Report
 from sentinel.control.findings.values import Finding, Host, Severity
 from sentinel.model.errors import Invalid, Place, brief
 
-#: How much may stand above the header.
+#: How many lines may come before the header.
 _MAX_PREAMBLE = 200
 _MAX_HEADER = 1 << 16
 #: OpenVAS cuts an export off here by default, and its CSV does not say so.

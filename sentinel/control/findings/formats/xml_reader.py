@@ -15,8 +15,10 @@ _ELEMENT_OVERHEAD = 100
 
 
 class Dialect(NamedTuple):
+    """What to read from one scanner's XML."""
+
     scanner: str
-    #: By tag, what takes a whole record. It also gets the open elements, the nearest last.
+    #: Maps a record's tag to its handler, which also gets the open elements, the nearest last.
     records: Mapping[str, Callable[[Report, Element, list[Element]], None]]
     #: The tags within a record that are read.
     kept: Collection[str]
@@ -76,7 +78,7 @@ class _Walk:
 
 
 def read(file: Any, report: Report, dialects: Mapping[str, Dialect]) -> None:
-    """A DTD that the file names is never fetched."""
+    """Parse the file into the report. A DTD that it names is never fetched."""
     walk, parser = _Walk(report, dialects), expat.ParserCreate()
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = walk.start, walk.end
