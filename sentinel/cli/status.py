@@ -51,8 +51,8 @@ def _rows(now: Data) -> Iterator[tuple[str, str]]:
     if "problems" in now:
         yield from _health(now["problems"])
     for each in now["masters"] if now["masters"][1:] else ():
-        differs = f"; DIFFERS from the owner in: {', '.join(each['differs'])}"
-        role = ", the owner" * each["owner"] + differs * bool(each["differs"])
+        differs = f"; DIFFERS from the leader in: {', '.join(each['differs'])}"
+        role = ", the leader" * each["owner"] + differs * bool(each["differs"])
         yield "Master", f"{each['name']} ({each['version']}){role}"
     away = [name for name, each in minions.items() if not each["connected"]]
     yield (

@@ -1,4 +1,4 @@
-"""Sends the audit trail's checkpoints out as events."""
+"""Signs the audit trail at intervals, and logs each checkpoint as an event."""
 
 import contextlib
 import threading
@@ -12,7 +12,7 @@ from sentinel.core.store.database import Store
 from sentinel.model.errors import SentinelError
 from sentinel.model.units import format_time
 
-_LAST_WORD_SECONDS = 1.0
+_CLOSE_TIMEOUT = 1.0
 
 
 def _unsigned(db: Reader) -> chain.Link | None:
@@ -28,7 +28,8 @@ class Checkpoints:
         self._interval = interval
 
     def step(self) -> None:
-        """It goes by the entry's own age, so a master that keeps crashing still signs."""
+        """Sign once the oldest unsigned entry is an interval old, so that restarts cannot put it
+        off."""
         if link := _unsigned(self._store):
             entry, now = link.entry(), time.time()
             earliest, latest = format_time(now - self._interval), format_time(now)
@@ -38,12 +39,12 @@ class Checkpoints:
     def _sign(self) -> None:
         with self._store.transaction() as tx:
             if _unsigned(tx) and (newest := chain.last(tx)):
-                seal = signed_checkpoints.sign(self._keys, "checkpoint", newest)
-                signed_checkpoints.keep(tx, seal)
-                log.emit(tx, signed_checkpoints.CHECKPOINT_TAG, seal.view())
+                checkpoint = signed_checkpoints.sign(self._keys, "checkpoint", newest)
+                signed_checkpoints.keep(tx, checkpoint)
+                log.emit(tx, signed_checkpoints.CHECKPOINT_TAG, checkpoint.view())
 
     def close(self) -> None:
-        """A stopped master leaves nothing unsigned, unless its store does not answer."""
+        """Sign what is left when the master stops, unless the store does not answer in time."""
 
         def sign() -> None:
             with contextlib.suppress(SentinelError):
@@ -51,4 +52,4 @@ class Checkpoints:
                     self._sign()
 
         (thread := threading.Thread(target=sign, daemon=True)).start()
-        thread.join(_LAST_WORD_SECONDS)
+        thread.join(_CLOSE_TIMEOUT)

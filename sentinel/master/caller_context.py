@@ -1,4 +1,4 @@
-"""What an execution function is handed when it runs on the master's own host."""
+"""The context that an execution function gets when it runs on the master's own host."""
 
 from pathlib import Path
 from typing import NoReturn

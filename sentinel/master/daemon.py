@@ -1,4 +1,4 @@
-"""Wires a master together."""
+"""Builds a master from its parts, and starts its threads."""
 
 import logging
 from collections.abc import Callable, Collection, Iterator
@@ -44,87 +44,91 @@ log = logging.getLogger(__name__)
 def running_master(
     config: MasterConfig, on_halt: Callable[[Halt], object], enforce: Collection[str] = ()
 ) -> Iterator[Services]:
+    """Run a master until the `with` block ends. `enforce` names rules to enforce whatever their
+    mode."""
     settings, paths = config.settings, config.paths
-    outside = destinations(config)
+    outputs = destinations(config)
     (secrets := secret_backends(paths, settings)).open_all()
     credentials(settings)
     with ExitStack() as stack:
         stack.enter_context(locked(paths.state, timeout=3, holder="a master"))
         store = stack.enter_context(closing(open_master_store(config, to_serve=True)))
-        keys, workers, council = MasterKeys(paths.keys), Workers(on_halt), None
+        keys, workers, membership = MasterKeys(paths.keys), Workers(on_halt), None
         store.sealing_key = sealing_key(paths.keys, keys)
-        if pulse := store.open_heartbeat():
+        if heartbeat := store.open_heartbeat():
             from sentinel.master.cluster.membership import joined_cluster
 
-            council = stack.enter_context(joined_cluster(config, store, pulse, keys, on_halt))
+            membership = stack.enter_context(
+                joined_cluster(config, store, heartbeat, keys, on_halt)
+            )
         revocations.keep_file_in_step(store, paths)
         keyring = Keyring(store, settings.max_pending_keys)
         guards = MasterGuardReloader(config, store)
-        exchange = MinionSessions(store, guards.protected, Quotas(store, settings.minion_quota))
+        sessions = MinionSessions(store, guards.protected, Quotas(store, settings.minion_quota))
         fleet = open_fleet(config, store, keyring)
-        desk = MinionRequestHandler(store, fleet, Roots(config.served_roots()), config)
-        border = SyndicSessions(store, fleet)
+        requests = MinionRequestHandler(store, fleet, Roots(config.served_roots()), config)
+        syndics = SyndicSessions(store, fleet)
         if settings.certificates:
             from sentinel.control.access.certificate_issuer import CertificateIssuer
 
-            desk.issue = (issuer := CertificateIssuer(settings.certificates, paths.keys)).issue
-            if council:
-                issuer.check_may_sign = council.require_owners_ca
+            requests.issue = (issuer := CertificateIssuer(settings.certificates, paths.keys)).issue
+            if membership:
+                issuer.check_may_sign = membership.require_leaders_ca
 
         def deliver(session: Session, message: FromMinion) -> None:
-            server = border if session.minion in settings.syndics else exchange
-            (desk if session.asking else server).deliver(session, message)
+            server = syndics if session.minion in settings.syndics else sessions
+            (requests if session.asking else server).deliver(session, message)
 
-        reception = EnrolmentServer(settings.interface, settings.publish_port, keys, keyring.admit)
-        stack.callback(reception.close)
-        hub = BusServer(
-            reception.address, settings.ret_port, keys.transport, keyring.owner_of, deliver
+        enrolment = EnrolmentServer(settings.interface, settings.publish_port, keys, keyring.admit)
+        stack.callback(enrolment.close)
+        bus = BusServer(
+            enrolment.address, settings.ret_port, keys.transport, keyring.owner_of, deliver
         )
-        stack.callback(hub.close)
+        stack.callback(bus.close)
 
-        submitter, rulebook = Submitter(fleet), LiveRules(config, store, enforce)
-        submitter.approvals.limits_of = rulebook.limits_of
+        submitter, live_rules = Submitter(fleet), LiveRules(config, store, enforce)
+        submitter.approvals.limits_of = live_rules.limits_of
         services = Services(
             config,
             store,
             keyring,
             fleet,
             submitter,
-            hub.sessions,
-            lambda: rulebook.rules,
-            lambda: outside,
-            confirm_orders=exchange.confirm_rule_sets,
+            bus.sessions,
+            lambda: live_rules.rules,
+            lambda: outputs,
+            confirm_rule_sets=sessions.confirm_rule_sets,
         )
-        exchange.distributor = dispatch = RuleDistributor(
+        sessions.distributor = distributor = RuleDistributor(
             fleet, services.authorizer, services.rules, guards.protected
         )
-        ending = stack.enter_context(ExitStack())
+        cleanup = stack.enter_context(ExitStack())
         stack.callback(workers.stop)
         store.listen(SECRETS_TOPIC, secrets.forget)
         store.watch(workers)
-        if council:
+        if membership:
             from sentinel.master.cluster.presence import with_other_masters
 
-            services = with_other_masters(services, council, workers)
+            services = with_other_masters(services, membership, workers)
         if settings.syndics:
             services = services._replace(
                 connected=RegionalPresence(services.connected, fleet.regions)
             )
-            workers.repeat("regions", lambda: border.step(hub.send), border.wake)
+            workers.repeat("regions", lambda: syndics.step(bus.send), syndics.wake)
         file_sync.start(config, store, workers)
-        duties = ending.enter_context(
-            closing(LeaderTasks(services, rulebook, dispatch, keys, workers))
+        tasks = cleanup.enter_context(
+            closing(LeaderTasks(services, live_rules, distributor, keys, workers))
         )
-        if is_owner := not council or council.claim():
+        if is_leader := not membership or membership.claim():
             remove_unused_cursors(services)
-            duties.take_up()
-        if council:
-            council.start(workers, services, None if is_owner else duties.take_up)
-        workers.repeat("bus", hub.step, hub.wake)
-        workers.repeat("enrolment", reception.step, reception.wake)
-        workers.repeat("intake", lambda: exchange.step(hub.send), exchange.wake)
+            tasks.start()
+        if membership:
+            membership.start(workers, services, None if is_leader else tasks.start)
+        workers.repeat("bus", bus.step, bus.wake)
+        workers.repeat("enrolment", enrolment.step, enrolment.wake)
+        workers.repeat("intake", lambda: sessions.step(bus.send), sessions.wake)
         for _ in range(DESK_THREADS):
-            workers.repeat("questions", lambda: desk.step(hub.send), desk.wake)
+            workers.repeat("questions", lambda: requests.step(bus.send), requests.wake)
         if settings.api is not None:
             from sentinel.master.api.server import start as start_api
 
@@ -133,9 +137,9 @@ def running_master(
         workers.repeat("operations", server.step, server.close)
         for name, renew in secrets.renewals().items():
             workers.every(f"secrets: {name}", 1, renew)
-        workers.every("rule files", CHECK_INTERVAL, rulebook.reload_if_changed)
+        workers.every("rule files", CHECK_INTERVAL, live_rules.reload_if_changed)
         workers.every(
-            "settings files", guards.pause, lambda: guards.step(exchange.resend_rule_sets)
+            "settings files", guards.pause, lambda: guards.step(sessions.resend_rule_sets)
         )
         workers.every("keys", 1, KeyWatch(paths.keys, keys).step)
         log.info(

@@ -1,4 +1,5 @@
-"""Keeps a running master's guards, and the protected addresses that it sends out, up to date."""
+"""Reloads a running master's guard settings, and the protected addresses that it sends
+to minions."""
 
 import time
 from collections.abc import Callable
@@ -22,7 +23,7 @@ class MasterGuardReloader:
         self._next_lookup = 0.0
 
     def protected(self) -> list[str]:
-        """What no minion may block: the setting, and a region's way to its central master."""
+        """What no minion may block: the `protected` setting, and a region's central masters."""
         central = (address for addresses in self._central.values() for address in addresses)
         return sorted({*self._settings.protected, *central})
 

@@ -24,6 +24,8 @@ _SEVERE: tuple[Severity, ...] = ("critical", "high")
 
 
 class MasterJobRunner:
+    """Runs the master's own jobs on a thread pool. Severe alerts have threads of their own."""
+
     def __init__(self, services: Services, workers: Workers, tickets: Tickets) -> None:
         self._services = services
         self._store = store = services.store
@@ -80,7 +82,7 @@ class MasterJobRunner:
         )
 
     def _may_start(self, jid: str, idempotent: bool) -> bool:
-        """A pause may have taken it back since it was fetched."""
+        """Whether the job is still queued. A pause may have held it since it was fetched."""
         if idempotent:
             self._store.require_membership()
             return outbox.states(self._store, jid).get(MASTER) == "queued"
@@ -91,6 +93,6 @@ class MasterJobRunner:
 
     def _finish(self, jid: str, result: Result) -> None:
         with self._store.transaction() as tx:
-            # A job that started a run is answered when that ends.
+            # A job that started a playbook run gets its return when the run ends.
             if not runs.exists(tx, jid):
                 outbox.settle(tx, MASTER, {jid: result})

@@ -17,8 +17,8 @@ class KeyWatch:
         self._stamp: int | None = None
 
     def step(self) -> None:
-        pedigree = self._folder / HISTORY
-        stamp = pedigree.stat().st_ctime_ns if pedigree.exists() else None
+        history = self._folder / HISTORY
+        stamp = history.stat().st_ctime_ns if history.exists() else None
         if stamp != self._stamp or (self._folder / JOURNAL).exists():
             if MasterKeys(self._folder).history != self._keys.history:
                 raise KeysChanged("the master's keys have been changed")

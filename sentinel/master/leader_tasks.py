@@ -1,4 +1,4 @@
-"""The work that only one master on a store does at a time."""
+"""The work that only the leader does, if several masters share a store."""
 
 import time
 from collections.abc import Callable
@@ -31,50 +31,51 @@ def remove_unused_cursors(services: Services) -> None:
 
 
 class LeaderTasks:
+    """Starts the reactor, playbooks, deliveries, the schedule, retention and health checks."""
+
     def __init__(
         self,
         services: Services,
-        rulebook: LiveRules,
-        dispatch: RuleDistributor,
+        live_rules: LiveRules,
+        distributor: RuleDistributor,
         keys: MasterKeys,
         workers: Workers,
     ) -> None:
-        self._services, self._rulebook = services, rulebook
-        self._dispatch = dispatch
+        self._services, self._live_rules = services, live_rules
+        self._distributor = distributor
         self._keys, self._workers = keys, workers
         self._store, self._settings = services.store, services.config.settings
         self._tickets = Tickets(services.store, services.destinations().receivers)
         self._schedule = read_entries(services.config)
-        self._cleaner = retention.Retention(
+        self._pruner = retention.Retention(
             self._store, self._settings, self._tickets, services.submitter.approvals, keys
         )
-        self._endings: list[Callable[[], object]] = []
+        self._on_close: list[Callable[[], object]] = []
         self._unstarted = [
-            self._link_to_centre,
+            self._link_to_central_master,
             self._watch_playbooks,
             self._run_own_jobs,
             self._react,
             self._orchestrate,
             self._forward,
-            self._keep_schedule,
-            self._keep_house,
+            self._run_schedule,
+            self._start_housekeeping,
             self._watch_health,
         ]
 
-    def take_up(self) -> None:
-        """If the store fails halfway, the next call goes on from there."""
+    def start(self) -> None:
+        """Start each task. If the store fails halfway, the next call continues from there."""
         while self._unstarted:
             self._unstarted[0]()
             del self._unstarted[0]
 
     def close(self) -> None:
-        """Once the workers have stopped."""
-        for end in self._endings:
+        """Call it after the workers have stopped."""
+        for end in self._on_close:
             end()
 
-    def _link_to_centre(self) -> None:
-        parts = self._services
-        uplink.start(parts, self._workers)
+    def _link_to_central_master(self) -> None:
+        uplink.start(self._services, self._workers)
 
     def _watch_playbooks(self) -> None:
         playbooks = PlaybookWatch(self._store, self._services.config.paths.config / "playbooks")
@@ -83,10 +84,10 @@ class LeaderTasks:
 
     def _run_own_jobs(self) -> None:
         (own_jobs := MasterJobRunner(self._services, self._workers, self._tickets)).start()
-        self._endings.append(lambda: own_jobs.lane.drain(time.monotonic() + STOP_GRACE))
+        self._on_close.append(lambda: own_jobs.lane.drain(time.monotonic() + STOP_GRACE))
 
     def _react(self) -> None:
-        reactor = Reactor(self._settings, self._store, self._services.submitter, self._rulebook)
+        reactor = Reactor(self._settings, self._store, self._services.submitter, self._live_rules)
         self._workers.repeat("reactor", reactor.step, reactor.wake)
 
     def _orchestrate(self) -> None:
@@ -96,23 +97,23 @@ class LeaderTasks:
     def _forward(self) -> None:
         delivery_threads.start(self._store, self._services.destinations(), self._workers)
 
-    def _keep_schedule(self) -> None:
+    def _run_schedule(self) -> None:
         scheduler = MasterScheduler(self._services.submitter, self._store, self._schedule)
         if self._schedule:
             self._workers.every("schedule", scheduler.pause, scheduler.step)
 
     def _watch_health(self) -> None:
         watch = monitor.HealthMonitor(
-            self._services, self._rulebook, self._dispatch, self._workers, self._cleaner
+            self._services, self._live_rules, self._distributor, self._workers, self._pruner
         )
         watch.find_problems()
         self._workers.every("health", monitor.INTERVAL, watch.step)
 
-    def _keep_house(self) -> None:
+    def _start_housekeeping(self) -> None:
         store, services, keys = self._store, self._services, self._keys
         every = partial(self._workers.every, interval=retention.INTERVAL)
         checkpoints = Checkpoints(store, keys, self._settings.audit_checkpoint_interval)
-        self._endings.append(checkpoints.close)
+        self._on_close.append(checkpoints.close)
         every("findings", step=Upkeep(services).step)
         every("checkpoints", step=checkpoints.step)
-        every("housekeeping", step=self._cleaner.step)
+        every("housekeeping", step=self._pruner.step)

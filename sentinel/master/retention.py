@@ -1,4 +1,4 @@
-"""Keeps all that the master stores within its limits."""
+"""Expires and deletes old data, to keep the master's store within its limits."""
 
 import contextlib
 import logging
@@ -39,16 +39,16 @@ class Retention:
         store: Store,
         settings: MasterSettings,
         tickets: Tickets,
-        holder: ApprovalQueue,
+        approval_queue: ApprovalQueue,
         keys: MasterKeys,
     ) -> None:
         self._keys = keys
-        self._holder = holder
+        self._approval_queue = approval_queue
         self._store = store
         self._settings = settings
         self._tickets = tickets
         self._thorough_due = 0.0
-        self._trouble: str | None = None
+        self._error: str | None = None
         self._alerted = False
         self._problems: list[Problem] = []
         self._problem_ends = 0.0
@@ -56,20 +56,20 @@ class Retention:
     def step(self) -> None:
         try:
             outbox.expire(self._store)
-            self._holder.expire(self._store)
+            self._approval_queue.expire(self._store)
             waivers.expire(self._store)
             self._prune()
-            self._trouble = self._trouble if not self._alerted else None
+            self._error = self._error if not self._alerted else None
             self._alerted = False
         except StoreUnavailable:
-            return  # Not a fault of pruning, and told elsewhere.
+            return  # An outage of the store is reported elsewhere.
         except Exception as error:
-            if not self._trouble:
+            if not self._error:
                 log.error("old data could not be removed: %s", explain(error))
-            self._trouble = self._trouble or explain(error)
-            reason = f"old data cannot be removed: {self._trouble}"
+            self._error = self._error or explain(error)
+            reason = f"old data cannot be removed: {self._error}"
             self._problems = [problem("pruning", reason, grace=TRANSIENT_GRACE)]
-            # Some of the work is tried only now and then, so one good step does not end it.
+            # Some of the work runs only now and then, so one good step does not end the problem.
             self._problem_ends = time.monotonic() + 2 * _THOROUGH_INTERVAL
         self._alert()
 
@@ -77,11 +77,11 @@ class Retention:
         return self._problems if time.monotonic() < self._problem_ends else []
 
     def _alert(self) -> None:
-        """If the store itself is the trouble, the event follows as soon as it can."""
-        if self._trouble and not self._alerted:
+        """Log the failure as an event. If the store itself is failing, a later step does so."""
+        if self._error and not self._alerted:
             with contextlib.suppress(StoreError):
                 with self._store.transaction() as tx:
-                    data = {"reason": normalise(self._trouble)}
+                    data = {"reason": normalise(self._error)}
                     eventlog.emit(tx, "sentinel/master/pruning/failed", data)
                 self._alerted = True
 

@@ -35,7 +35,7 @@ def read_entries(config: MasterConfig) -> dict[str, ScheduledJob]:
 
 
 def _now() -> Now:
-    """The next owner is another host, so only the wall clock can carry a timer."""
+    """The leader may move to another host, so timers use only the wall clock."""
     return Now(wall := time.time(), wall, "")
 
 

@@ -8,7 +8,8 @@ from sentinel.plugin.tickets import Severity
 
 
 class SevereAlerts:
-    """The jobs stay in the usual queue too. They are idempotent, so either may run them."""
+    """Finds queued alerts of one severity. They are idempotent, so the usual queue
+    keeps them too."""
 
     def __init__(self, db: Reader, severity: Severity) -> None:
         self._db = db
@@ -33,7 +34,8 @@ class SevereAlerts:
             self._closings[_key(job, position=0)] = job.jid
         if job.function not in ("ticket.open", "notify.send"):
             return False
-        # An earlier closing that ran later would close the ticket with the new alert in it.
+        # If the alert overtook a queued `ticket.close`, that would close the ticket with the alert
+        # in it.
         is_being_closed = _key(job, position=1) in self._closings
         return job.kwargs.get("severity") == self._severity and not is_being_closed
 

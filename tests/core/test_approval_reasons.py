@@ -12,9 +12,9 @@ from sentinel.beacons.clock_skew import SkewCorrector
 from sentinel.beacons.journal import why_forgeable
 from sentinel.beacons.log_writers import open_to_all
 from sentinel.control.eventlog import log
-from sentinel.control.guards.stored_logins import note_stored_logins
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.guards.familiar_addresses import WEEK
+from sentinel.master.reactor.service import note_stored_logins
 from sentinel.model.events import Event, master_event
 from sentinel.model.leases import Lease, still_containing
 from sentinel.model.limits import TriggerEvidence

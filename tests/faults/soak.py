@@ -1,6 +1,6 @@
 """One site under faults for a long time, to see whether a daemon's memory grows.
 
-A restart would hide growth. So after a first part with every fault, the owner among the masters
+A restart would hide growth. So after a first part with every fault, the leader among the masters
 and one minion are spared the faults that would end their processes, and are measured.
 """
 

@@ -30,7 +30,7 @@ def log(tmp_path):
 
 @pytest.fixture
 def pair(site, cleanup):
-    """Starts the owner `a` and then `b`. Only a test that waits for it makes the timeout short."""
+    """Starts the leader `a` and then `b`. Only a test that waits for it makes the timeout short."""
 
     def start(own=(), change=lambda b: None, **settings):
         site.start_master(**{"master_id": "a", "master_timeout": 8, **settings})
@@ -88,7 +88,7 @@ def test_an_event_causes_one_reaction_though_its_master_lacks_the_rule(pair, sit
     a.await_returns("firewall.block")
     (differs,) = a.await_events("sentinel/master/differs")
     assert differs["data"] == {"name": "b", "what": "rules"}
-    assert "b (" in (said := a.cli("status").stdout) and "DIFFERS from the owner in: rules" in said
+    assert "b (" in (said := a.cli("status").stdout) and "DIFFERS from the leader in: rules" in said
 
     # It hangs with an event unread, and finds it there when it wakes.
     b.master.pause()
@@ -198,7 +198,7 @@ def test_only_the_owners_ca_signs(pair, tmp_path):
     sls = f"web: {{certificate.managed: [{files}, {{hosts: web1.example.com}}]}}"
     write(a.master.folder / "states/tls.sls", sls)
     a.minion(master=B)
-    assert "b has another CA than the owner, a" in str(a.run("web1", "state.apply", "tls"))
+    assert "b has another CA than the leader, a" in str(a.run("web1", "state.apply", "tls"))
     differing = a.await_events("sentinel/master/differs", 2)
     assert [event["data"]["what"] for event in differing] == ["ca.pem", "keep_audit"]
     shutil.copy(a.master.keys / "ca.pem", b.master.keys)
@@ -213,7 +213,7 @@ def test_a_clock_that_is_off_is_reported(site, tmp_path):
     (clock := Clock(tmp_path / "clock")).set(60)
     b.master.start(prefix=clock.prefix)
     assert site.await_events("sentinel/master/differs")[0]["data"] == {"name": "b", "what": "clock"}
-    assert "b differs from the owner in clock" in site.cli("doctor", "master", status=None).stdout
+    assert "b differs from the leader in clock" in site.cli("doctor", "master", status=None).stdout
 
 
 def test_an_owner_that_lacks_a_forwarder_keeps_its_place(pair, tmp_path):

@@ -120,10 +120,10 @@ def peers(config: MasterConfig) -> Iterator[Finding]:
         if each["differs"]:
             fix = "give every master the same configuration and keys, and synchronise their clocks"
             yield warn(
-                f"{each['name']} differs from the owner in {', '.join(each['differs'])}", fix
+                f"{each['name']} differs from the leader in {', '.join(each['differs'])}", fix
             )
         else:
-            yield ok(f"{each['name']} {'is' if each['owner'] else 'agrees with'} the owner")
+            yield ok(f"{each['name']} {'is' if each['owner'] else 'agrees with'} the leader")
 
 
 def skew(offsets: dict[str, float]) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from sentinel.control.eventlog import log
-from sentinel.control.findings import finding_store, scans
+from sentinel.control.findings import finding_store
 from sentinel.control.findings.finding_store import StoredFinding
 from sentinel.control.findings.values import DEPTHS, SEVERITIES, Depth, Finding, Scanned
 from sentinel.core.store.database import Transaction
@@ -20,6 +20,29 @@ _WRITE = (
     + ", ".join(f"{column} = excluded.{column}" for column in StoredFinding._fields[1:])
 )
 _MAX_CANDIDATES = 20
+
+
+def _record_scan(tx: Transaction, source: str, label: str, scanned: Scanned) -> Depth | None:
+    """Record a scan, and return the depth that it still counts as. None if a later scan replaced
+    it."""
+    if scanned.time is None:
+        return scanned.depth
+    # A scanner's wrong clock must not make every later report an old one.
+    when, name = min(scanned.time, time.time()), scanned.host.name
+    rows = tx.query(
+        "SELECT name, depth FROM finding_scans WHERE source = ? AND host = ? AND scanned > ?",
+        *(source, label, when),
+    )
+    # One address may be several machines, in networks of their own.
+    later = {depth for other, depth in rows if other == name or "" in (other, name)}
+    if later & set(DEPTHS[: DEPTHS.index(scanned.depth) + 1]) - {"partial"}:
+        return None
+    tx.execute(
+        "INSERT INTO finding_scans VALUES (?, ?, ?, ?, ?) ON CONFLICT (source, host, name, depth) "
+        "DO UPDATE SET scanned = excluded.scanned WHERE finding_scans.scanned < excluded.scanned",
+        *(source, label, name, scanned.depth, when),
+    )
+    return "partial" if later else scanned.depth
 
 
 class Merge:
@@ -121,7 +144,7 @@ class Merge:
         counts as."""
         for scanned, minions in hosts:
             as_asked = replace(scanned, depth="partial") if self._partial else scanned
-            if depth := scans.admit(self._tx, self._source, label, as_asked):
+            if depth := _record_scan(self._tx, self._source, label, as_asked):
                 yield scanned, minions, depth
             else:
                 self.counts["outdated_hosts"] += 1

@@ -1,4 +1,4 @@
-"""The application: which path goes where, and the headers on every answer."""
+"""Builds the web application: its routes, and the security headers on every response."""
 
 import threading
 from collections.abc import Awaitable, Callable
@@ -96,17 +96,20 @@ def metrics_application(metrics: MetricsEndpoints) -> ASGIApp:
 
 
 def application(
-    settings: ApiSettings, services: Services, scraper: MetricsEndpoints, stopping: threading.Event
+    settings: ApiSettings, services: Services, metrics: MetricsEndpoints, stopping: threading.Event
 ) -> ASGIApp:
-    entrance = Authenticator(services.store, settings.rate)
-    resources, streams = Resources(services, entrance), Streams(services, entrance, stopping)
-    sessions = Sessions(services, entrance, settings.session_ttl)
+    authenticator = Authenticator(services.store, settings.rate)
+    resources, streams = (
+        Resources(services, authenticator),
+        Streams(services, authenticator, stopping),
+    )
+    sessions = Sessions(services, authenticator, settings.session_ttl)
     handlers: dict[str, dict[str, Handler]] = {
         "events/stream": {"GET": streams.events},
         "events.csv": {"GET": streams.export},
         "evidence/{id}": {"GET": streams.archive},
         "operations": {"POST": streams.operation},
-        "hooks/{name}": {"POST": Hooks(settings.hooks, services.store, entrance).receive},
+        "hooks/{name}": {"POST": Hooks(settings.hooks, services.store, authenticator).receive},
         "session": {"GET": sessions.show, "POST": sessions.begin, "DELETE": sessions.end},
     }
     for route in ROUTES:
@@ -115,7 +118,7 @@ def application(
     described = cache(openapi.document)
     routes = [
         *(_by_method(path, each) for path, each in handlers.items()),
-        *_metrics_routes(scraper),
+        *_metrics_routes(metrics),
         Route("/openapi.json", lambda _: as_json(described())),
         Route("/auth/methods", lambda _: as_json({"oidc": bool(settings.oidc)})),
         *(_file(path) for path in _CONSOLE.rglob("*") if path.suffix in _MEDIA),

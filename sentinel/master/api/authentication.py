@@ -1,4 +1,4 @@
-"""What a request must pass before it is anyone's: its token, its rate and its size."""
+"""Checks a request's token, rate and size."""
 
 import asyncio
 import threading
@@ -10,17 +10,19 @@ from starlette.requests import Request
 from sentinel.control.access import tokens
 from sentinel.control.access.tokens import Token
 from sentinel.core.store.connection import Reader
-from sentinel.master.api.errors import Declined
+from sentinel.master.api.errors import HttpError
 
 MAX_BODY_BYTES = 2 << 20
-_BODY_PATIENCE = 30
+_BODY_TIMEOUT = 30
 _BURST_SECONDS = 2
-#: A second, from one address.
+#: Failed attempts allowed each second from one address.
 _FAILURES = 10
 _MAX_BUCKETS = 10_000
 
 
 class RateLimiter:
+    """A token bucket for each name."""
+
     def __init__(self, rate: float) -> None:
         self._rate, self._lock = rate, threading.Lock()
         #: When each name's bucket will be full again.
@@ -32,7 +34,7 @@ class RateLimiter:
             if len(self._full) > _MAX_BUCKETS:
                 self._full.clear()
             if (full := max(now, self._full.get(name, now))) - now >= _BURST_SECONDS:
-                raise Declined(429, f"more than {self._rate:g} requests a second")
+                raise HttpError(429, f"more than {self._rate:g} requests a second")
             self._full[name] = full + 1 / self._rate
 
 
@@ -46,16 +48,17 @@ class Authenticator:
         self._db, self._failures = db, RateLimiter(_FAILURES)
         self.admit = RateLimiter(rate).admit
 
-    def turn_away(self, request: Request, why: str, hint: str | None = None) -> Declined:
-        """Only failures count, so a stranger behind the same address locks nobody out."""
+    def reject(self, request: Request, why: str, hint: str | None = None) -> HttpError:
+        """The error for a failed attempt. Only failures count, so a shared address locks nobody
+        out."""
         self._failures.admit(request.client.host if request.client else "")
-        return Declined(401, why, hint)
+        return HttpError(401, why, hint)
 
     def verify(self, request: Request, *kinds: tokens.Kind) -> Token:
         token = tokens.verify(self._db, bearer(request))
         if not token or token.kind not in (kinds or ("api", "session")):
             hint = "send `Authorization: Bearer TOKEN`; `sentinel token create` makes one"
-            raise self.turn_away(request, "the token is missing, wrong, expired or revoked", hint)
+            raise self.reject(request, "the token is missing, wrong, expired or revoked", hint)
         return token
 
     async def identify(self, request: Request, *kinds: tokens.Kind) -> Token:
@@ -65,15 +68,15 @@ class Authenticator:
 
 
 async def read_body(request: Request, most: int = MAX_BODY_BYTES) -> bytes:
-    body, too_large = bytearray(), Declined(413, f"the body is over {most:,} bytes")
+    body, too_large = bytearray(), HttpError(413, f"the body is over {most:,} bytes")
     if int(request.headers.get("Content-Length", 0)) > most:
         raise too_large
     try:
-        async with asyncio.timeout(_BODY_PATIENCE):
+        async with asyncio.timeout(_BODY_TIMEOUT):
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > most:
                     raise too_large
     except TimeoutError:
-        raise Declined(400, f"the body did not arrive within {_BODY_PATIENCE} s") from None
+        raise HttpError(400, f"the body did not arrive within {_BODY_TIMEOUT} s") from None
     return bytes(body)

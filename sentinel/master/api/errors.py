@@ -19,8 +19,8 @@ _HEADERS = {
 }
 
 
-class Declined(SentinelError):
-    """For what only HTTP has a word for."""
+class HttpError(SentinelError):
+    """An error with an HTTP status that no other error class maps to."""
 
     def __init__(self, code: int, message: str, hint: str | None = None) -> None:
         super().__init__(message, hint=hint)
@@ -37,7 +37,7 @@ def answer(request: Request, error: Exception) -> Response:
     if not isinstance(error, SentinelError):
         return as_json({"error": "the request was cut off", "hint": None}, 400)
     usual = next((status for kind, status in _STATUSES if isinstance(error, kind)), 409)
-    status = error.code if isinstance(error, Declined) else usual
+    status = error.code if isinstance(error, HttpError) else usual
     return as_json(
         normalise({"error": error.message, "hint": error.hint}), status, _HEADERS.get(status)
     )

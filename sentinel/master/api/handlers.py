@@ -30,7 +30,7 @@ def parse_object(body: bytes) -> Data:
 
 
 def arguments_of(request: Request, shape: type[Arguments], body: bytes | None = None) -> Arguments:
-    """From the path, and from the body if there can be one, or else the query."""
+    """Read the arguments from the path, and from the body if there is one, or else the query."""
     if "\0" in "".join([*request.path_params.values(), *request.query_params.values()]):
         raise Invalid("a URL cannot hold a NUL")
     if len(request.query_params.multi_items()) > len(request.query_params):
@@ -46,11 +46,13 @@ def arguments_of(request: Request, shape: type[Arguments], body: bytes | None = 
 
 
 class Resources:
-    def __init__(self, services: Services, entrance: Authenticator) -> None:
-        self._services, self._entrance = services, entrance
+    """Answers the requests for the routes in `ROUTES`."""
+
+    def __init__(self, services: Services, authenticator: Authenticator) -> None:
+        self._services, self._authenticator = services, authenticator
 
     async def handle(self, route: Route, request: Request) -> Response:
-        principal = (await self._entrance.identify(request)).principal
+        principal = (await self._authenticator.identify(request)).principal
         body = await read_body(request) if route.method == "POST" else None
         return await run_in_threadpool(self._answer, route, request, principal, body)
 
@@ -58,18 +60,18 @@ class Resources:
         self, route: Route, request: Request, principal: Principal, body: bytes | None
     ) -> Response:
         admit(self._services, principal, route.operation)
-        asked, headers = arguments_of(request, route.arguments, body), {}
+        args, headers = arguments_of(request, route.arguments, body), {}
         if route.method != "GET" and (key := request.headers.get("Idempotency-Key")):
             value = idempotency.once(
                 self._services.store,
                 principal.name,
                 key,
-                f"{route.method} {route.path} {to_json(asked)}",
-                lambda: self._value(route, principal, asked),
+                f"{route.method} {route.path} {to_json(args)}",
+                lambda: self._value(route, principal, args),
                 keep=route.returns is not NewToken,
             )
         else:
-            value = self._value(route, principal, asked)
+            value = self._value(route, principal, args)
         if route.is_paged:
             if (cursor := value["next"]) is not None:
                 query = urlencode({**request.query_params, "cursor": cursor})
@@ -80,12 +82,12 @@ class Resources:
             value = value["items"]
         return as_json(msgspec.convert(value, route.returns), route.status, headers)
 
-    def _value(self, route: Route, principal: Principal, asked: msgspec.Struct) -> Any:
+    def _value(self, route: Route, principal: Principal, args: msgspec.Struct) -> Any:
         def replies(**arguments: Any) -> Iterator[Any]:
             stream = perform(self._services, principal, route.operation, arguments)
             return iter([each for each in stream if each is not None])
 
         if route.adapt:
-            return route.adapt(replies, asked)
-        found = list(replies(**msgspec.structs.asdict(asked)))
+            return route.adapt(replies, args)
+        found = list(replies(**msgspec.structs.asdict(args)))
         return found if get_origin(route.returns) is list and not route.is_paged else found[0]

@@ -49,7 +49,7 @@ def _events(name: str, hook: Hook, key: str | None, body: Any) -> list[Event]:
         rest = traverse(data, hook.tag_from, delimiter=".") if hook.tag_from else None
         word = re.sub(r"[^\w.-]+", "-", str(rest)[:200]).strip("-.") if rest else ""
         id = derive_id("hook", name, key, str(number)) if key else None
-        # Its `id` would pass for a minion's in a Salt reactor file.
+        # A Salt reactor file would take the sender's `id` for a minion's.
         data |= {"id": f"_hook.{name}", **({"sender_id": data["id"]} if "id" in data else {})}
         events.append(
             master_event(
@@ -60,20 +60,20 @@ def _events(name: str, hook: Hook, key: str | None, body: Any) -> list[Event]:
 
 
 class Hooks:
-    def __init__(self, hooks: dict[str, Hook], store: Store, entrance: Authenticator) -> None:
-        self._hooks, self._store, self._entrance = hooks, store, entrance
+    def __init__(self, hooks: dict[str, Hook], store: Store, authenticator: Authenticator) -> None:
+        self._hooks, self._store, self._authenticator = hooks, store, authenticator
 
     async def receive(self, request: Request) -> Response:
         hook = self._hooks.get(name := request.path_params["name"])
         if not hook or (
             hook.token and not hmac.compare_digest(bearer(request).encode(), hook.token.encode())
         ):
-            raise self._entrance.turn_away(request, _UNKNOWN)
+            raise self._authenticator.reject(request, _UNKNOWN)
         body = await read_body(request)
         if hook.secret and not _is_signed(hook, request, body):
-            raise self._entrance.turn_away(request, _UNKNOWN)
-        self._entrance.admit(f"hook:{name}")
-        # A signed request goes by the id that is signed, so a replay of it adds nothing.
+            raise self._authenticator.reject(request, _UNKNOWN)
+        self._authenticator.admit(f"hook:{name}")
+        # A signed request's key is its signed id, so a replay of it adds nothing.
         key = request.headers.get("webhook-id") or request.headers.get("Idempotency-Key")
         return as_json(
             {"ids": await run_in_threadpool(self._store_all, name, hook, key, body)}, 201

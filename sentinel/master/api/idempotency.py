@@ -1,4 +1,4 @@
-"""Idempotency keys: a request that comes again gets its first answer, and does nothing."""
+"""Idempotency keys: a repeated request gets the first answer again, and does nothing."""
 
 import time
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import msgspec
 
 from sentinel.core.store import encryption
 from sentinel.core.store.database import Store
-from sentinel.master.api.errors import Declined
+from sentinel.master.api.errors import HttpError
 from sentinel.model.errors import Invalid, NoAnswer, Refused
 from sentinel.model.names import derive_id
 from sentinel.model.values import to_json
@@ -20,7 +20,8 @@ _MAX_ANSWER_BYTES = 1 << 20
 def once(
     store: Store, user: str, key: str, request: str, act: Callable[[], Any], *, keep: bool
 ) -> Any:
-    """Without `keep`, as for an answer that holds a secret, a repeat is only refused."""
+    """Call `act` once for each key. Without `keep` the answer is not stored, and a repeat is
+    refused."""
     key, request = derive_id(user, key), derive_id(request)
     with store.transaction() as tx:
         tx.execute("DELETE FROM answers WHERE created < ?", time.time() - KEPT_SECONDS)
@@ -31,9 +32,9 @@ def once(
         is_sealed = stored is not None and encryption.is_sealed(stored)
         answer = encryption.unseal(store.sealing_key, key, stored) if is_sealed else stored
         if first != request:
-            raise Declined(422, "this Idempotency-Key was used for another request")
+            raise HttpError(422, "this Idempotency-Key was used for another request")
         if answer is None:
-            raise Declined(
+            raise HttpError(
                 409,
                 "a request with this Idempotency-Key was begun, and its answer is not at hand",
                 "the audit trail shows what it did",

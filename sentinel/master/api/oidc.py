@@ -16,7 +16,7 @@ from sentinel.control.access import tokens
 from sentinel.core.http import HttpClient, require_tls
 from sentinel.master.api.authentication import RateLimiter
 from sentinel.master.api.settings import Oidc
-from sentinel.master.operations.refusals import refusals_told
+from sentinel.master.operations.refusals import log_refusals
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.values import Data, normalise, printable
@@ -37,7 +37,7 @@ def _digest(*parts: str) -> str:
 
 
 class SignIn:
-    """All that it remembers between the two requests is one random value, in a cookie."""
+    """The two requests of a sign-in. The only state between them is a random value in a cookie."""
 
     def __init__(self, settings: Oidc, base_url: str, services: Services) -> None:
         self._settings, self._base, self._services = settings, base_url, services
@@ -143,7 +143,7 @@ class SignIn:
             name, map(str, groups if isinstance(groups, list) else [groups])
         )
         try:
-            with refusals_told(services.store, name, "sign-in"):
+            with log_refusals(services.store, name, "sign-in"):
                 services.authorizer.require(principal, "read")
         except Refused:
             return self._to_console(failed="role")

@@ -20,12 +20,12 @@ _PROBLEMS = {
     400: "The request is malformed, or names something that cannot be used",
     401: "The token is missing, wrong, expired or revoked",
     403: "Access control or a guard refuses it",
-    404: "NoArguments matches",
+    404: "Nothing matches",
     409: "It failed, or a request with this idempotency key has no answer",
     413: "The body is too large",
     422: "The idempotency key was used for another request",
     429: "Too many requests",
-    503: "The store is away",
+    503: "The store is unavailable",
 }
 
 
@@ -33,7 +33,7 @@ class _Hook(msgspec.Struct):
     name: str
 
 
-#: Those with handlers of their own. Text in place of a type is a media type.
+#: The routes with handlers of their own. A string in place of a type is a media type.
 _OTHERS = [
     get(
         "events/stream",
@@ -58,7 +58,7 @@ _OTHERS = [
 
 
 def _portable(schema: Any) -> Any:
-    """With anchors as JSON Schema spells them."""
+    """Rewrite the anchors in patterns as JSON Schema spells them."""
     if isinstance(schema, dict):
         return {
             key: value.replace(r"\A", "^").replace(r"\Z", "$")

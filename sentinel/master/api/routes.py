@@ -1,4 +1,4 @@
-"""Every route under /api/v1. Each is an operation of the master, so one gate judges them all."""
+"""Every route under /api/v1. Each runs an operation, so the same access control applies."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,6 +27,8 @@ Perform = Callable[..., Iterator[Any]]
 
 
 class Route(NamedTuple):
+    """One method and path, and the operation behind it."""
+
     method: Literal["GET", "POST", "DELETE"]
     path: str
     summary: str
@@ -42,7 +44,7 @@ class Route(NamedTuple):
     @property
     def arguments(self) -> Any:
         if self.adapt:
-            return self.adapt.__annotations__["asked"]
+            return self.adapt.__annotations__["args"]
         usual = OPERATIONS[self.operation].arguments if self.operation else NoArguments
         return self.own_arguments or usual
 
@@ -59,8 +61,8 @@ class NewEvent(msgspec.Struct):
     data: Data = {}
 
 
-def _fire(perform: Perform, asked: NewEvent) -> Data:
-    return {"id": next(perform(events=[(asked.tag, asked.data)]))[0]}
+def _fire(perform: Perform, args: NewEvent) -> Data:
+    return {"id": next(perform(events=[(args.tag, args.data)]))[0]}
 
 
 class NewJob(msgspec.Struct):
@@ -76,10 +78,10 @@ class NewJob(msgspec.Struct):
     wait: bool = True
 
 
-def _run(perform: Perform, asked: NewJob) -> Data:
-    if asked.client == "local" and not asked.target:
+def _run(perform: Perform, args: NewJob) -> Data:
+    if args.client == "local" and not args.target:
         raise Invalid("a job for minions needs a `target`")
-    started, *returns = perform(**msgspec.structs.asdict(asked))
+    started, *returns = perform(**msgspec.structs.asdict(args))
     return {**started, "returns": returns}
 
 
@@ -96,11 +98,11 @@ class NewRun(msgspec.Struct):
     reason: Reason = ""
 
 
-def _start_run(perform: Perform, asked: NewRun) -> Data:
-    # So that a wrong name or input is told here.
-    _runner(perform, "playbook.plan", asked.playbook, kwargs=asked.inputs)
-    job = {"function": "playbook.run", "args": [asked.playbook], "kwargs": asked.inputs}
-    (started,) = perform(client="runner", **job, reason=asked.reason, wait=False)
+def _start_run(perform: Perform, args: NewRun) -> Data:
+    # Plan first, so that a wrong name or input is reported in this response.
+    _runner(perform, "playbook.plan", args.playbook, kwargs=args.inputs)
+    job = {"function": "playbook.run", "args": [args.playbook], "kwargs": args.inputs}
+    (started,) = perform(client="runner", **job, reason=args.reason, wait=False)
     return {"id": started["jid"]}
 
 
@@ -109,12 +111,12 @@ class WithReason(msgspec.Struct):
     reason: Reason = ""
 
 
-def _cancel_run(perform: Perform, asked: WithReason) -> Data:
-    return {"cancelled": _runner(perform, "playbook.cancel", asked.id, reason=asked.reason)}
+def _cancel_run(perform: Perform, args: WithReason) -> Data:
+    return {"cancelled": _runner(perform, "playbook.cancel", args.id, reason=args.reason)}
 
 
-def _pause_run(perform: Perform, asked: WithReason) -> Data:
-    return {"open": _runner(perform, "playbook.pause", asked.id, reason=asked.reason)}
+def _pause_run(perform: Perform, args: WithReason) -> Data:
+    return {"open": _runner(perform, "playbook.pause", args.id, reason=args.reason)}
 
 
 class Resumption(WithReason):
@@ -122,13 +124,13 @@ class Resumption(WithReason):
     if_pauses: Annotated[int, msgspec.Meta(ge=0, le=1 << 31)] | None = None
 
 
-def _resume_run(perform: Perform, asked: Resumption) -> Data:
-    options = {"reason": asked.reason, "kwargs": {"if_pauses": asked.if_pauses}}
-    return {"open": _runner(perform, "playbook.resume", asked.id, **options)}
+def _resume_run(perform: Perform, args: Resumption) -> Data:
+    options = {"reason": args.reason, "kwargs": {"if_pauses": args.if_pauses}}
+    return {"open": _runner(perform, "playbook.resume", args.id, **options)}
 
 
-def _kill(perform: Perform, asked: WithReason) -> Data:
-    return {"minions": _runner(perform, "jobs.kill", asked.id, reason=asked.reason)}
+def _kill(perform: Perform, args: WithReason) -> Data:
+    return {"minions": _runner(perform, "jobs.kill", args.id, reason=args.reason)}
 
 
 class Vote(WithReason):
@@ -136,31 +138,31 @@ class Vote(WithReason):
     if_jobs: list[Text] | None = None
 
 
-def _vote(perform: Perform, asked: Vote, *, grants: bool) -> Any:
-    return next(perform(grants=grants, ids=[asked.id], reason=asked.reason, if_jobs=asked.if_jobs))
+def _vote(perform: Perform, args: Vote, *, grants: bool) -> Any:
+    return next(perform(grants=grants, ids=[args.id], reason=args.reason, if_jobs=args.if_jobs))
 
 
-def _grant(perform: Perform, asked: Vote) -> Any:
-    return _vote(perform, asked, grants=True)
+def _grant(perform: Perform, args: Vote) -> Any:
+    return _vote(perform, args, grants=True)
 
 
-def _deny(perform: Perform, asked: Vote) -> Any:
-    return _vote(perform, asked, grants=False)
+def _deny(perform: Perform, args: Vote) -> Any:
+    return _vote(perform, args, grants=False)
 
 
 class KeyChange(msgspec.Struct):
-    #: Not a minion's id, under which a stranger may have offered another key.
+    #: The key is named by fingerprint, since anyone may have offered another key under the same id.
     fingerprint: Text
     act: KeyAct
     #: Only if the key is still in this state.
     if_state: Text | None = None
 
 
-def _change_key(perform: Perform, asked: KeyChange) -> Any:
-    keys = {"fingerprints": [asked.fingerprint], "if_state": asked.if_state}
-    if not (changed := list(perform(act=asked.act, **keys))):
-        raise NoAnswer(f"no key has the fingerprint {brief(asked.fingerprint)}")
-    return {**changed[0], "state": asked.act.removesuffix("e") + "ed"}
+def _change_key(perform: Perform, args: KeyChange) -> Any:
+    keys = {"fingerprints": [args.fingerprint], "if_state": args.if_state}
+    if not (changed := list(perform(act=args.act, **keys))):
+        raise NoAnswer(f"no key has the fingerprint {brief(args.fingerprint)}")
+    return {**changed[0], "state": args.act.removesuffix("e") + "ed"}
 
 
 class AuditSearch(msgspec.Struct):
@@ -172,10 +174,10 @@ class AuditSearch(msgspec.Struct):
     cursor: Position = audit.Search().before
 
 
-def _audit(perform: Perform, asked: AuditSearch) -> Data:
-    fields = msgspec.structs.asdict(asked)
+def _audit(perform: Perform, args: AuditSearch) -> Data:
+    fields = msgspec.structs.asdict(args)
     entries = list(perform(before=fields.pop("cursor"), **fields))
-    return {"items": entries, "next": entries[-1]["seq"] if len(entries) == asked.limit else None}
+    return {"items": entries, "next": entries[-1]["seq"] if len(entries) == args.limit else None}
 
 
 class NewDrill(msgspec.Struct):
@@ -183,8 +185,8 @@ class NewDrill(msgspec.Struct):
     minion: Text | None = None
 
 
-def _keys(perform: Perform, asked: Match) -> Any:
-    return next(perform(pattern=asked.pattern))["keys"]
+def _keys(perform: Perform, args: Match) -> Any:
+    return next(perform(pattern=args.pattern))["keys"]
 
 
 ROUTES = [

@@ -41,7 +41,7 @@ def start(services: Services, workers: Workers) -> Services:
 
 class _Server:
     def __init__(self, settings: ApiSettings, app: ASGIApp) -> None:
-        # A stranger's malformed request is not worth a line in the log.
+        # Do not log every malformed request.
         logging.getLogger("uvicorn").setLevel(logging.ERROR)
         config = uvicorn.Config(
             app,

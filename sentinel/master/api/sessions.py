@@ -1,4 +1,4 @@
-"""A browser's session: a bearer token like any other, traded for a link that works once."""
+"""A browser's session: a bearer token like any other, given in exchange for a one-time link."""
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -13,11 +13,11 @@ from sentinel.model.units import format_time
 
 
 class Sessions:
-    def __init__(self, services: Services, entrance: Authenticator, ttl: float) -> None:
-        self._services, self._entrance, self._ttl = services, entrance, ttl
+    def __init__(self, services: Services, authenticator: Authenticator, ttl: float) -> None:
+        self._services, self._authenticator, self._ttl = services, authenticator, ttl
 
     async def begin(self, request: Request) -> Response:
-        link = await self._entrance.identify(request, "link")
+        link = await self._authenticator.identify(request, "link")
 
         def trade() -> tuple[Token, str]:
             with self._services.store.transaction() as tx:
@@ -31,14 +31,14 @@ class Sessions:
         return as_json({**session.view(), "token": secret}, 201)
 
     async def show(self, request: Request) -> Response:
-        name, roles = principal = (token := await self._entrance.identify(request)).principal
+        name, roles = principal = (token := await self._authenticator.identify(request)).principal
         rights = sorted(self._services.authorizer.rights_of(principal))
         return as_json(
             {"name": name, "roles": roles, "rights": rights, "expires": format_time(token.expires)}
         )
 
     async def end(self, request: Request) -> Response:
-        token = await self._entrance.identify(request)
+        token = await self._authenticator.identify(request)
 
         def revoke() -> None:
             with self._services.store.transaction() as tx:

@@ -1,4 +1,4 @@
-"""Answers that come in pieces: live events, exports, archives and the command line's."""
+"""Streamed responses: live events, exports, evidence, and operations for a remote command line."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ from sentinel.bus.control_socket import KEEP_ALIVE, MAX_REQUEST_BYTES, Ask, End,
 from sentinel.bus.wire import MALFORMED
 from sentinel.control.eventlog import log
 from sentinel.master.api.authentication import Authenticator, read_body
-from sentinel.master.api.errors import Declined
+from sentinel.master.api.errors import HttpError
 from sentinel.master.api.handlers import arguments_of
 from sentinel.master.operations import evidence
 from sentinel.master.operations.arguments import Text, When
@@ -51,25 +51,26 @@ class Export(msgspec.Struct):
 
 class Streams:
     def __init__(
-        self, services: Services, entrance: Authenticator, stopping: threading.Event
+        self, services: Services, authenticator: Authenticator, stopping: threading.Event
     ) -> None:
-        self._services, self._entrance, self._stopping = services, entrance, stopping
+        self._services, self._authenticator, self._stopping = services, authenticator, stopping
         self._open = 0
 
     async def _caller(self, request: Request, operation: str) -> Principal:
-        principal = (await self._entrance.identify(request)).principal
+        principal = (await self._authenticator.identify(request)).principal
         await run_in_threadpool(admit, self._services, principal, operation)
         return principal
 
     async def _answer(
         self, request: Request, chunks: Chunks, kind: str, file: str = "", cut_off: bytes = b""
     ) -> Response:
-        """The first piece is made at once, so that a fault there is still told by the status.
+        """Stream the chunks. The first is made at once, so that an error there sets the HTTP
+        status.
 
         `cut_off` is sent last if the caller's token ends, or the master stops, before the end.
         """
         if self._open >= MAX_STREAMS:
-            raise Declined(429, f"{MAX_STREAMS} streams are open already")
+            raise HttpError(429, f"{MAX_STREAMS} streams are open already")
         checked = time.monotonic()
 
         def may_continue() -> bool:
@@ -77,7 +78,7 @@ class Streams:
             try:
                 if time.monotonic() - checked > 1:
                     checked = time.monotonic()
-                    self._entrance.verify(request)
+                    self._authenticator.verify(request)
             except SentinelError:
                 return False
             return not self._stopping.is_set()
@@ -107,10 +108,10 @@ class Streams:
 
     async def events(self, request: Request) -> Response:
         principal = await self._caller(request, "event.listen")
-        asked = arguments_of(request, Follow)
-        since = request.headers.get("Last-Event-ID") or asked.since
+        args = arguments_of(request, Follow)
+        since = request.headers.get("Last-Event-ID") or args.since
         return await self._answer(
-            request, self._events(principal, asked.tag, since), "text/event-stream"
+            request, self._events(principal, args.tag, since), "text/event-stream"
         )
 
     def _events(self, principal: Principal, tag: str, since: str | None) -> Chunks:
@@ -134,8 +135,8 @@ class Streams:
 
     async def export(self, request: Request) -> Response:
         principal = await self._caller(request, "event.search")
-        asked = arguments_of(request, Export)
-        rows = self._rows(principal, {**msgspec.structs.asdict(asked), "limit": 500})
+        args = arguments_of(request, Export)
+        rows = self._rows(principal, {**msgspec.structs.asdict(args), "limit": 500})
         return await self._answer(request, rows, "text/csv; charset=utf-8", "events.csv", _CUT_OFF)
 
     def _rows(self, principal: Principal, query: Data) -> Chunks:
@@ -158,16 +159,16 @@ class Streams:
 
     async def archive(self, request: Request) -> Response:
         principal = await self._caller(request, "evidence.get")
-        asked = arguments_of(request, evidence.One)
+        args = arguments_of(request, evidence.One)
 
         def pieces() -> Chunks:
-            replies = perform(self._services, principal, "evidence.get", {"id": asked.id})
+            replies = perform(self._services, principal, "evidence.get", {"id": args.id})
             yield from (each if isinstance(each, bytes) else b"" for each in replies)
 
-        return await self._answer(request, pieces(), "application/zip", f"{asked.id}.zip")
+        return await self._answer(request, pieces(), "application/zip", f"{args.id}.zip")
 
     async def operation(self, request: Request) -> Response:
-        principal = (await self._entrance.identify(request)).principal
+        principal = (await self._authenticator.identify(request)).principal
         try:
             ask = msgspec.msgpack.decode(
                 (await read_body(request, MAX_REQUEST_BYTES))[4:], type=Ask

@@ -1,1 +1,1 @@
-"""A master in one encrypted file, and back."""
+"""Backs a master up into one encrypted file (`pack.py`), and restores it (`unpack.py`)."""

@@ -19,12 +19,12 @@ class RevocationSource(NamedTuple):
     nothing_revoked: bool = False
 
 
-def apply_revocations(tx: Transaction, own_file: Path, knowledge: RevocationSource) -> Data:
+def apply_revocations(tx: Transaction, own_file: Path, source: RevocationSource) -> Data:
     """Apply the later revocations. If they are not known, no key or token stays valid."""
-    file = knowledge.file or own_file
+    file = source.file or own_file
     listed, is_whole = revocations.read(file)
     is_known = is_whole and revocations.is_complete_for(tx, listed)
-    if knowledge.file and not is_known:
+    if source.file and not is_known:
         raise Invalid(
             "is missing, damaged, older than the backup, or another master's",
             hint="give the old master's revocations.jsonl, or leave out --revocations",
@@ -39,7 +39,7 @@ def apply_revocations(tx: Transaction, own_file: Path, knowledge: RevocationSour
         "tokens_revoked": [],
         "invitations_withdrawn": 0,
     }
-    if not (is_known or knowledge.nothing_revoked):
+    if not (is_known or source.nothing_revoked):
         accepted = tx.query("SELECT minion FROM keys WHERE state = 'accepted' ORDER BY minion")
         report["held"] = [minion for (minion,) in accepted]
         report["tokens_revoked"] = sorted({t.name for t in tokens.live(tx) if t.kind == "api"})

@@ -35,7 +35,8 @@ def add_manifest(tar: tarfile.TarFile, manifest: Manifest) -> None:
 
 
 def add_tree(tar: tarfile.TarFile, name: str, path: Path, skip: Collection[Path]) -> Iterator[Path]:
-    """Links are followed, since their targets may be lost too. Yields what could not be taken."""
+    """Add a folder, and yield the broken links in it. Links are followed: their targets may be lost
+    too."""
     if real(path) in skip:
         return
     if path.is_dir():
@@ -51,7 +52,7 @@ def add_tree(tar: tarfile.TarFile, name: str, path: Path, skip: Collection[Path]
 
 
 def read_manifest(tar: tarfile.TarFile) -> Manifest:
-    """Also looks at every name, so that nothing is written from an archive with a bad one."""
+    """Read the manifest, and check every name, so that nothing is written from a bad archive."""
     for entry in tar:
         name = PurePosixPath(entry.name)
         if name.is_absolute() or ".." in name.parts or not (entry.isfile() or entry.isdir()):
@@ -65,7 +66,7 @@ def read_manifest(tar: tarfile.TarFile) -> Manifest:
 
 
 def extract(tar: tarfile.TarFile, part: str, destination: Path) -> None:
-    """Durably, and over nothing. It all belongs to this user, and no other may write to it."""
+    """Extract one part durably, overwriting nothing. Only this user may write to the result."""
     folders = {destination.parent}
     for entry in tar:
         if not (name := PurePosixPath(entry.name)).is_relative_to(part):

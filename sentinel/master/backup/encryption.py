@@ -16,8 +16,8 @@ _MAGIC = b"age-encryption.org/v1\n"
 _MAX_HEAD = 4096
 
 
-class _Watched:
-    """The library drops an error from its last write, and gives others as its own kind."""
+class _ErrorKeepingWriter:
+    """Keeps a write's `OSError`. The library drops that of its last write, and wraps the others."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -33,7 +33,7 @@ class _Watched:
     def flush(self) -> None:
         pass
 
-    def __enter__(self) -> "_Watched":
+    def __enter__(self) -> "_ErrorKeepingWriter":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -70,12 +70,12 @@ def write_passphrase_header(sealed: BinaryIO, passphrase: str) -> Any:
 
 
 def encrypt(plain: BinaryIO, sealed: BinaryIO, recipients: list[Any]) -> None:
-    with _Watched(sealed) as writer:
+    with _ErrorKeepingWriter(sealed) as writer:
         pyrage.encrypt_io(plain, writer, recipients)
 
 
 def read_head(sealed: BinaryIO) -> bytes:
-    """The locked key, or nothing if there is no passphrase. Stops where the archive starts."""
+    """Read the passphrase-locked key, or b"" if there is none. Stop where the archive starts."""
     start = sealed.read(_MAX_HEAD)
     head = start[: start.find(_END) + len(_END)] if start.startswith(_BEGIN) else b""
     if not start[len(head) :].startswith(_MAGIC):
@@ -93,7 +93,7 @@ def open_passphrase_header(head: bytes, passphrase: str) -> list[Any]:
 
 def decrypt(sealed: BinaryIO, plain: BinaryIO, identities: list[Any]) -> None:
     """What has been written can be trusted only once this returns."""
-    with _Watched(plain) as writer:
+    with _ErrorKeepingWriter(plain) as writer:
         try:
             pyrage.decrypt_io(sealed, writer, identities)
         except (pyrage.DecryptError, OSError) as error:

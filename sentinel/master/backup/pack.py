@@ -1,4 +1,4 @@
-"""Packs a master, running or not."""
+"""Packs a master into an archive, whether or not it is running."""
 
 import contextlib
 import shutil
@@ -26,13 +26,13 @@ from sentinel.model.units import format_time
 class Packed(NamedTuple):
     plain: BinaryIO
     manifest: Manifest
-    #: What a restore will need and will not find in it.
+    #: Files that a restore will need, but that are not in the archive.
     left_out: list[Path]
 
 
 @contextlib.contextmanager
 def _scratch(config: MasterConfig) -> Iterator[Path]:
-    """Beside the store and as private. What a killed backup left there goes with the next."""
+    """A private folder beside the store. The next backup removes what a killed one left there."""
     home = config.paths.beside_state("backup")
     with locked(home, timeout=0, holder="a backup"):
         shutil.rmtree(folder := home / "scratch", ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Unpacks a backup into empty folders: all of it, paused, or none of it."""
+"""Restores a backup into empty folders, completely or not at all. The master starts paused."""
 
 import os
 import shutil
@@ -55,7 +55,7 @@ def _empty(folder: Path) -> None:
 
 
 def _pause(staged: MasterConfig, manifest: Manifest) -> Data:
-    """Done to the copy, so that no master can ever find this store unpaused."""
+    """Pause the rules in the staged copy, so that no master can ever find this store unpaused."""
     reason = f"restored from the backup of {manifest.taken}"
     (pause,) = perform_offline(staged, "rules.pause", reason=reason)
     (keys,) = perform_offline(staged, "key.list")
@@ -82,12 +82,12 @@ def restore(
     manifest: Manifest,
     folder: Path,
     adjust: Callable[[MasterConfig], None],
-    knowledge: access.RevocationSource,
+    source: access.RevocationSource,
 ) -> Data:
     """`adjust` may change the settings once they are in place."""
     with ExitStack() as undo:
         _claim(folder, undo)
-        # After a crash, which nothing here can undo, this keeps a master from starting.
+        # If the restore crashes, this marker keeps a master from starting.
         replace_file(marker := folder / RESTORING, os.fsencode(f"{folder}\n"))
         archive.extract(tar, archive.CONFIG, folder)
         adjust(load_master(folder))
@@ -103,7 +103,7 @@ def restore(
             with closing(open_unmigrated(store_file(staging))) as db:
                 migrate(db, migrations_of("master"), copied=format_of(db))
                 with db.transaction() as tx:
-                    report = access.apply_revocations(tx, revocations.file_of(paths), knowledge)
+                    report = access.apply_revocations(tx, revocations.file_of(paths), source)
             staged = config._replace(settings=replace(config.settings, store=SQLITE), paths=staging)
             report |= _pause(staged, manifest)
             report["store"] = _install_store(config, store_file(staging))

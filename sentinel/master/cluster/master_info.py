@@ -1,4 +1,4 @@
-"""What a master tells the others on its store about itself, and how two may disagree."""
+"""What a master publishes about itself to the others on its store, and how two may differ."""
 
 import msgspec
 
@@ -12,23 +12,26 @@ from sentinel.model.names import derive_id
 from sentinel.model.values import normalise
 from sentinel.reactor.rules import RuleSet
 
-#: If any others differ, what happens depends on which master is asked, or is the owner.
+#: Settings that may differ between masters. If another one does, behaviour depends on which master
+#: is asked, or is the leader.
 _OWN_SETTINGS = (
     *("master_id", "root_dir", "interface", "publish_port", "ret_port", "store", "api"),
     *("log_level", "log_format", "file_roots", "pillar_roots", "reactor", "gpg_keydir", "secrets"),
     *("proxies", "proxies_on"),
 )
 #: In seconds. A job from `exec` expires in five, by the clock of whichever master looks at it.
-_MOST_SKEW = 2
+_MAX_CLOCK_SKEW = 2
 
 
 class MasterInfo(msgspec.Struct, frozen=True):
+    """One master's name, identity, and a digest of each setting that must be the same on all."""
+
     name: str
     version: str
-    #: Fingerprints: its identity's, and then those of the keys that it succeeded.
+    #: The fingerprint of its identity key, and then those of the keys that it replaced.
     identities: list[str]
     runs_proxies: bool
-    #: Short, so that they give away nothing of a password in a setting.
+    #: The digests are short, so that they reveal nothing about a password in a setting.
     digests: dict[str, str]
     clock_lead: float = 0
 
@@ -42,12 +45,13 @@ class MasterInfo(msgspec.Struct, frozen=True):
         )
 
     def with_guards(self, settings: MasterSettings) -> "MasterInfo":
-        """They are reloaded while the master runs."""
+        """Update the digests of the settings that are reloaded while the master runs."""
         now = {name: _digest(getattr(settings, name)) for name in GUARDS["master"]}
         return msgspec.structs.replace(self, digests=self.digests | now)
 
     def with_keys(self, config: MasterConfig) -> "MasterInfo":
-        """They are made now, so that a difference shows before either is needed."""
+        """Add digests of the syndic key and the CA. Both are made now, so that a difference shows
+        early."""
         settings, digests = config.settings, dict(self.digests)
         if settings.syndic_master:
             digests["syndic.key"] = _digest(own_key(config).public.hex())
@@ -61,7 +65,7 @@ class MasterInfo(msgspec.Struct, frozen=True):
     def differences(self, other: "MasterInfo") -> list[str]:
         both = self.digests.keys() & other.digests.keys()
         found = sorted(name for name in both if self.digests[name] != other.digests[name])
-        is_skewed = abs(self.clock_lead - other.clock_lead) > _MOST_SKEW
+        is_skewed = abs(self.clock_lead - other.clock_lead) > _MAX_CLOCK_SKEW
         return [*found, "clock"] if is_skewed else found
 
 

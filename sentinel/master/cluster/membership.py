@@ -1,7 +1,8 @@
-"""This master's place among those that share its store.
+"""Tracks which masters on this store are alive, and which of them is the leader.
 
-One of them, the owner, has the duties that must not be done twice. It keeps them until it is
-expelled, and an expelled master starts afresh, so no duty is ever handed back.
+The leader runs the tasks that must not run twice. It keeps them until it misses its heartbeats and
+is expelled. An expelled master restarts, so no task is ever handed back. The store and `status`
+call the leader `owner`.
 """
 
 import logging
@@ -30,45 +31,49 @@ from sentinel.reactor.rules import RuleSet
 
 log = logging.getLogger(__name__)
 
-_OWNER = "owner"
+_LEADER = "owner"
 #: Masters are edited one after another, so a difference is reported only if it lasts.
-_PATIENT_BEATS = 10
+_BEATS_BEFORE_WARNING = 10
 _decode = msgspec.json.Decoder(MasterInfo).decode
 
 
-def _living_owner(db: Reader) -> int | None:
+def _live_leader(db: Reader) -> int | None:
     sql = "SELECT id FROM masters WHERE id = (SELECT value FROM counters WHERE name = ?)"
-    owner: int | None = scalar(db, sql, _OWNER)
-    return owner
+    leader: int | None = scalar(db, sql, _LEADER)
+    return leader
 
 
 class ClusterMembership:
+    """Writes this master's heartbeat, reads the others', and takes over when the leader is gone."""
+
     def __init__(
-        self, config: MasterConfig, store: Store, pulse: MasterHeartbeat, card: MasterInfo
+        self, config: MasterConfig, store: Store, heartbeat: MasterHeartbeat, info: MasterInfo
     ) -> None:
-        self._store, self._pulse, self._card = store, pulse, card
-        self.id, self._config = pulse.id, config
+        self._store, self._heartbeat, self._info = store, heartbeat, info
+        self.id, self._config = heartbeat.id, config
         self._timeout = config.settings.master_timeout
         self.interval = self._timeout / MISSED_BEATS
-        self.others = self._those_present()
+        self.others = self._live_masters()
         for other in self.others.values():
-            require_compatible(card, other, config)
-        pulse.join(to_json(card))
-        self._called = threading.Event()
+            require_compatible(info, other, config)
+        heartbeat.join(to_json(info))
+        self._beat_done = threading.Event()
         self._departed: list[MasterInfo] = []
-        self._is_owner, self._trouble = False, ""
+        self._is_leader, self._last_error = False, ""
         self._rules: RuleSet | None = None
         self._differing: dict[tuple[int, str], int] = {}
 
-    def _those_present(self) -> dict[int, MasterInfo]:
-        """A rival of its own name may be its earlier self, whose connections can outlive it.
+    def _live_masters(self) -> dict[int, MasterInfo]:
+        """The other live masters.
 
-        The roll expels that one once it has been silent for long enough.
+        One with this master's name may be its own earlier process, whose connections can outlive
+        it. So wait until that one has had time to be expelled.
         """
-        own = self._card
+        own = self._info
         for _ in range(MISSED_BEATS + 1):
             others = {
-                id: _decode(about) for id, about in self._pulse.list_live_masters().others.items()
+                id: _decode(about)
+                for id, about in self._heartbeat.list_live_masters().others.items()
             }
             if not any(c.name == own.name and c.runs_proxies for c in others.values()):
                 break
@@ -77,77 +82,79 @@ class ClusterMembership:
 
     def beat(self) -> None:
         try:
-            self._pulse.beat(to_json(self._card))
-            roll = self._pulse.list_live_masters()
+            self._heartbeat.beat(to_json(self._info))
+            masters = self._heartbeat.list_live_masters()
         except Halt:
             raise
         except StoreError as error:
-            # No longer wait than usual, or the first master to be back would expel the rest.
-            is_news = not isinstance(error, StoreUnavailable) and error.message != self._trouble
-            log.log(logging.ERROR if is_news else logging.DEBUG, "pulse: %s", error)
-            self._trouble = error.message
+            # Do not back off: the first master to reach the store again would expel the rest.
+            is_news = not isinstance(error, StoreUnavailable) and error.message != self._last_error
+            log.log(logging.ERROR if is_news else logging.DEBUG, "heartbeat: %s", error)
+            self._last_error = error.message
             return
-        self.others = {id: _decode(about) for id, about in roll.others.items()}
-        self._departed += map(_decode, roll.expelled)
-        self._called.set()
+        self.others = {id: _decode(about) for id, about in masters.others.items()}
+        self._departed += map(_decode, masters.expelled)
+        self._beat_done.set()
 
     def claim(self) -> bool:
-        """Become the owner, if there is none."""
-        if not self._is_owner and _living_owner(self._store) in (None, self.id):
+        """Become the leader, if there is none."""
+        if not self._is_leader and _live_leader(self._store) in (None, self.id):
             with self._store.transaction() as tx:
-                if is_free := _living_owner(tx) in (None, self.id):
-                    set_counter(tx, _OWNER, self.id)
-            self._is_owner = is_free
-        return self._is_owner
+                if is_free := _live_leader(tx) in (None, self.id):
+                    set_counter(tx, _LEADER, self.id)
+            self._is_leader = is_free
+        return self._is_leader
 
     def start(
         self, workers: Workers, services: Services, take_over: Callable[[], None] | None
     ) -> None:
-        """`take_over` is for a master that is not yet the owner."""
+        """`take_over` is for a master that is not yet the leader."""
 
-        def attend() -> None:
+        def after_beat() -> None:
             nonlocal take_over
-            self._called.wait()
-            self._called.clear()
+            self._beat_done.wait()
+            self._beat_done.clear()
             if workers.stopping.is_set():
                 return
             if take_over and self.claim():
                 take_over()
                 take_over = None
-                log.warning("this master has taken over as the owner")
-                self._announce("took_over", name=self._card.name)
+                log.warning("this master has taken over as the leader")
+                self._announce("took_over", name=self._info.name)
             while self._departed:
                 log.warning("the master %s has left", self._departed[0].name)
                 self._announce("left", name=self._departed[0].name)
                 del self._departed[0]
             self._compare(services.rules())
-            # Not sooner: a master that merely lacks a reader must not make it lose its place.
-            if self._is_owner and self._agrees_on("forwarders", "syndic_master"):
+            # Only when all agree: a master whose settings merely lack a forwarder must not delete
+            # its cursor.
+            if self._is_leader and self._agrees_on("forwarders", "syndic_master"):
                 remove_unused_cursors(services)
 
-        workers.repeat("masters", attend, self._called.set)
-        workers.every("isolation", self.interval, lambda: self._mind_isolation(services.keyring))
+        workers.repeat("masters", after_beat, self._beat_done.set)
+        workers.every("isolation", self.interval, lambda: self._check_isolation(services.keyring))
 
-    def _mind_isolation(self, keyring: Keyring) -> None:
-        """A master that has lost the store must not keep minions from one that has not."""
-        is_cut_off = bool(self.others) and time.monotonic() - self._pulse.beaten > self._timeout
+    def _check_isolation(self, keyring: Keyring) -> None:
+        """A master that has lost the store turns minions away, so that they go to one
+        that has not."""
+        is_cut_off = bool(self.others) and time.monotonic() - self._heartbeat.beaten > self._timeout
         if is_cut_off and not keyring.is_stale:
             log.warning("%s does not answer; minions are sent to other masters", self._store.name)
         keyring.is_stale = is_cut_off
 
     def _compare(self, rules: RuleSet) -> None:
-        card = self._card.with_keys(self._config).with_guards(self._config.settings)
-        self._card = msgspec.structs.replace(card, clock_lead=self._pulse.clock_lead)
+        info = self._info.with_keys(self._config).with_guards(self._config.settings)
+        self._info = msgspec.structs.replace(info, clock_lead=self._heartbeat.clock_lead)
         if rules is not self._rules:
-            self._rules, self._card = rules, self._card.with_rules(rules)
+            self._rules, self._info = rules, self._info.with_rules(rules)
         others = self.others
         self._differing = {
             (id, what): self._differing.get((id, what), 0) + 1
             for id, other in others.items()
-            for what in self._card.differences(other)
+            for what in self._info.differences(other)
         }
         for (id, what), beats in self._differing.items():
-            if beats == _PATIENT_BEATS and self._is_owner:
+            if beats == _BEATS_BEFORE_WARNING and self._is_leader:
                 log.warning("the master %s differs from this one in: %s", others[id].name, what)
                 self._announce("differs", name=others[id].name, what=what)
 
@@ -156,29 +163,29 @@ class ClusterMembership:
             eventlog.emit(tx, f"sentinel/master/{word}", data)
 
     def _agrees_on(self, *settings: str) -> bool:
-        """Whether there are other masters, and none differs from this one in those."""
-        differences = [self._card.differences(each) for each in self.others.values()]
+        """Whether there are other masters, and all have the same values for these settings."""
+        differences = [self._info.differences(each) for each in self.others.values()]
         return bool(differences) and all(map(set(settings).isdisjoint, differences))
 
-    def require_owners_ca(self) -> None:
+    def require_leaders_ca(self) -> None:
         """Minions whose certificates came from two CAs would not trust each other."""
-        owner = self.others.get(counter(self._store, _OWNER))
-        if owner and CA_FILE in owner.differences(self._card.with_keys(self._config)):
+        leader = self.others.get(counter(self._store, _LEADER))
+        if leader and CA_FILE in leader.differences(self._info.with_keys(self._config)):
             raise SentinelError(
-                f"the master {self._card.name} has another CA than the owner, {owner.name}",
+                f"the master {self._info.name} has another CA than the leader, {leader.name}",
                 hint=f"copy {CA_FILE} from the key folder of one to the other's",
             )
 
     def view(self) -> list[Data]:
-        owner, cards = counter(self._store, _OWNER), {self.id: self._card, **self.others}
+        leader, infos = counter(self._store, _LEADER), {self.id: self._info, **self.others}
         return [
             {
-                "name": card.name,
-                "version": card.version,
-                "owner": id == owner,
-                "differs": cards.get(owner, self._card).differences(card),
+                "name": info.name,
+                "version": info.version,
+                "owner": id == leader,
+                "differs": infos.get(leader, self._info).differences(info),
             }
-            for id, card in sorted(cards.items(), key=lambda item: item[1].name)
+            for id, info in sorted(infos.items(), key=lambda item: item[1].name)
         ]
 
 
@@ -186,17 +193,19 @@ class ClusterMembership:
 def joined_cluster(
     config: MasterConfig,
     store: Store,
-    pulse: MasterHeartbeat,
+    heartbeat: MasterHeartbeat,
     keys: MasterKeys,
     on_halt: Callable[[Halt], object],
 ) -> Iterator[ClusterMembership]:
-    """It beats from before the first write, for which a paused master may have to be expelled,
-    until after the last."""
-    with closing(pulse):
-        council = ClusterMembership(config, store, pulse, own_info(config, keys))
+    """Send heartbeats from before the first write until after the last.
+
+    The first write may have to wait until a frozen master has been expelled.
+    """
+    with closing(heartbeat):
+        membership = ClusterMembership(config, store, heartbeat, own_info(config, keys))
         workers = Workers(on_halt)
-        workers.every("pulse", council.interval, council.beat)
+        workers.every("heartbeat", membership.interval, membership.beat)
         try:
-            yield council
+            yield membership
         finally:
             workers.stop()

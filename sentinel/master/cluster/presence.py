@@ -17,7 +17,8 @@ from sentinel.model.values import to_json
 
 _MOVED, _ASKED = "presence", "confirmation asked"
 _INTERVAL = 0.25
-#: Spool depths change all the time, and only `status` shows them.
+#: Heartbeats are shared less often, since their spool depths keep changing and only `status` shows
+#: them.
 _VITALS_INTERVAL = 5.0
 #: Longer than a master waits for its own minions.
 _CONFIRMING_SECONDS = 4.0
@@ -25,7 +26,7 @@ _UNKNOWN = Heartbeat(spool=-1)
 _decode = msgspec.json.Decoder(Heartbeat | None).decode
 
 
-class _Elsewhere(NamedTuple):
+class _RemotePresence(NamedTuple):
     text: str
 
     @property
@@ -38,10 +39,10 @@ class ClusterPresence(Mapping[str, Presence]):
     """The minions that are connected to any master. A lone master stores nothing for it."""
 
     def __init__(
-        self, store: Store, council: ClusterMembership, own: Mapping[str, Presence]
+        self, store: Store, membership: ClusterMembership, own: Mapping[str, Presence]
     ) -> None:
-        self._store, self._council, self._own = store, council, own
-        self._elsewhere: dict[str, _Elsewhere] = {}
+        self._store, self._membership, self._own = store, membership, own
+        self._elsewhere: dict[str, _RemotePresence] = {}
         self._published: dict[str, Heartbeat | None] = {}
         self._vitals_due = 0.0
         self._masters: set[int] = set()
@@ -49,7 +50,7 @@ class ClusterPresence(Mapping[str, Presence]):
         store.listen(_MOVED, self._note_move)
 
     def _note_move(self, masters: set[str] | None) -> None:
-        if masters != {str(self._council.id)}:
+        if masters != {str(self._membership.id)}:
             self._has_moved.set()
 
     def __getitem__(self, minion: str) -> Presence:
@@ -69,7 +70,7 @@ class ClusterPresence(Mapping[str, Presence]):
         workers.every("presence", _INTERVAL, self._step)
 
     def _step(self) -> None:
-        masters = set(self._council.others)
+        masters = set(self._membership.others)
         if self._masters != masters or self._has_moved.is_set():
             self._has_moved.clear()
             try:
@@ -85,13 +86,13 @@ class ClusterPresence(Mapping[str, Presence]):
         gone = "master NOT IN (SELECT id FROM masters)"
         sql = f"SELECT minion, vitals FROM presence WHERE master != ? AND NOT {gone}"
         self._elsewhere = {
-            m: _Elsewhere(text) for m, text in self._store.query(sql, self._council.id)
+            m: _RemotePresence(text) for m, text in self._store.query(sql, self._membership.id)
         }
         for table in ("presence", "confirmations"):
             self._store.delete_where(table, gone)
 
     def _publish(self, own: dict[str, Presence]) -> None:
-        id, published = self._council.id, self._published
+        id, published = self._membership.id, self._published
         changed = {minion: own[minion].vitals for minion in own.keys() - published.keys()}
         if (now := time.monotonic()) >= self._vitals_due:
             self._vitals_due = now + _VITALS_INTERVAL
@@ -113,18 +114,18 @@ class ClusterPresence(Mapping[str, Presence]):
 
 
 class Confirmations:
-    """Asks every master which of its minions have their orders."""
+    """Asks every master which of its minions have confirmed their current rule set."""
 
     def __init__(
-        self, store: Store, council: ClusterMembership, own: Callable[[], set[str]]
+        self, store: Store, membership: ClusterMembership, own: Callable[[], set[str]]
     ) -> None:
-        self._store, self._council, self._own = store, council, own
+        self._store, self._membership, self._own = store, membership, own
         self._asked = threading.Event()
         self._answered = counter(store, _ASKED)
         store.listen(_ASKED, self._note_request)
 
     def _note_request(self, masters: set[str] | None) -> None:
-        if masters != {str(self._council.id)}:
+        if masters != {str(self._membership.id)}:
             self._asked.set()
 
     def start(self, workers: Workers) -> None:
@@ -137,32 +138,34 @@ class Confirmations:
             return
         minions = to_json(sorted(self._own()))
         with self._store.transaction() as tx:
-            tx.execute("DELETE FROM confirmations WHERE master = ?", self._council.id)
+            tx.execute("DELETE FROM confirmations WHERE master = ?", self._membership.id)
             tx.execute(
-                "INSERT INTO confirmations VALUES (?, ?, ?)", self._council.id, request, minions
+                "INSERT INTO confirmations VALUES (?, ?, ?)", self._membership.id, request, minions
             )
         self._answered = request
 
     def gather(self) -> set[str]:
-        if not self._council.others:
+        if not self._membership.others:
             return self._own()
         deadline = time.monotonic() + _CONFIRMING_SECONDS
         with self._store.transaction() as tx:
             set_counter(tx, _ASKED, request := counter(tx, _ASKED) + 1)
-            tx.notify(_ASKED, str(self._council.id))
+            tx.notify(_ASKED, str(self._membership.id))
         confirmed, sql = self._own(), "SELECT master, minions FROM confirmations WHERE request >= ?"
         while True:
             answers: dict[int, str] = dict(self._store.query(sql, request))
-            if answers.keys() >= self._council.others.keys() or time.monotonic() > deadline:
+            if answers.keys() >= self._membership.others.keys() or time.monotonic() > deadline:
                 return confirmed.union(*map(msgspec.json.decode, answers.values()))
             time.sleep(0.02)
 
 
 def with_other_masters(
-    services: Services, council: ClusterMembership, workers: Workers
+    services: Services, membership: ClusterMembership, workers: Workers
 ) -> Services:
-    (everywhere := ClusterPresence(services.store, council, services.connected)).start(workers)
-    (orders := Confirmations(services.store, council, services.confirm_orders)).start(workers)
+    (presence := ClusterPresence(services.store, membership, services.connected)).start(workers)
+    (confirmations := Confirmations(services.store, membership, services.confirm_rule_sets)).start(
+        workers
+    )
     return services._replace(
-        connected=everywhere, confirm_orders=orders.gather, masters=council.view
+        connected=presence, confirm_rule_sets=confirmations.gather, masters=membership.view
     )

@@ -50,7 +50,7 @@ class FailingRules:
             key, at = _key(refusal.rule, refusal.version), Place(refusal.file, refusal.line or 0)
             reason = f"rule {refusal.rule} fails on an event: {refusal.reason}"
             found = problem(key, reason, hint=refusal.hint, at=at, grace=TRANSIENT_GRACE)
-            # The first reason stays: later ones quote other events, and tell nothing new.
+            # Keep the first reason: later ones only quote other events.
             self._failed[key] = (self._failed.get(key, (found,))[0], time.monotonic())
         if self._failed:
             in_force = {_key(rule.name, rule.version) for rule in self._services.rules().rules}

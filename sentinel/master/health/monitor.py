@@ -1,4 +1,4 @@
-"""Finds the master's health problems, and has a ticket opened for each problem in the fleet."""
+"""Runs the master's health checks, and opens a ticket for each problem in the fleet."""
 
 from collections.abc import Callable
 
@@ -26,7 +26,7 @@ INTERVAL = 1.0
 
 
 class _Playbooks:
-    """A playbook is read when it is run, which is too late to learn that it is broken."""
+    """Checks playbooks when they change. Otherwise a broken one would show only when it is run."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -50,23 +50,23 @@ class HealthMonitor:
     def __init__(
         self,
         services: Services,
-        rulebook: LiveRules,
-        dispatch: RuleDistributor,
+        live_rules: LiveRules,
+        distributor: RuleDistributor,
         workers: Workers,
-        cleaner: Retention,
+        pruner: Retention,
     ) -> None:
         self._fleet = services.fleet
         self._store = services.store
         self._tickets = ProblemTickets(services.store, services.submitter, services.connected)
         in_settings = by_file(ignored_settings(services.config.paths.config, "master"))
         self._sources: dict[str, Callable[[], list[Problem]]] = {
-            "rules": lambda: rulebook.problems,
+            "rules": lambda: live_rules.problems,
             "unheard rules": UnreachableRules(services).problems,
             failing_rules.SOURCE: failing_rules.FailingRules(services).problems,
-            "rules for minions": lambda: by_file(dispatch.errors),
+            "rules for minions": lambda: by_file(distributor.errors),
             "playbooks": _Playbooks(services).problems,
             "settings": lambda: in_settings,
-            "housekeeping": cleaner.problems,
+            "housekeeping": pruner.problems,
             "threads": workers.problems,
         }
 

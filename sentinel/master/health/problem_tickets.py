@@ -22,7 +22,7 @@ _REMINDER_INTERVAL = KEY_MEMORY / 2
 _JOB_TTL = 86400
 #: Bounds the time that one step holds the store's write lock.
 _JOBS_PER_STEP = 100
-#: A longer time between two steps means that the master stood still, and is not counted.
+#: A longer time between two steps means that the master was suspended, and is not counted.
 _LONGEST_STEP = 3.0
 
 
@@ -38,7 +38,7 @@ class _Sent(msgspec.Struct):
 
 
 class _Timer(msgspec.Struct):
-    """Seconds for which a problem has been open since its ticket last heard, and since it ended."""
+    """Seconds that a problem has been open since its ticket was updated, and since it ended."""
 
     open: float = 0
     gone: float = 0
@@ -76,7 +76,7 @@ class ProblemTickets:
             self._update_ticket(key, current.get(key), sent.get(key))
 
     def _advance_timers(self, current: dict[str, OpenProblem], sent: dict[str, _Sent]) -> None:
-        """A problem that comes and goes adds up its time, so it opens one ticket and keeps it."""
+        """An intermittent problem adds up its time, so it opens one ticket and keeps it."""
         now = time.monotonic()
         elapsed, self._stepped = min(now - self._stepped, _LONGEST_STEP), now
         for key, last in sent.items():
@@ -84,7 +84,7 @@ class ProblemTickets:
         for key, found in current.items():
             timer = self._timers.setdefault(key, _Timer())
             timer.gone, timer.grace = 0, found.problem.grace
-            # A minion that is away cannot say that its problem has ended.
+            # An offline minion cannot report that its problem has ended.
             if found.origin == MASTER or found.origin in self._connected:
                 timer.open += elapsed
             if key in sent and sent[key].summary == found.problem.summary:

@@ -44,15 +44,15 @@ class UnreachableRules:
         self._beacons: dict[str, list[str]] = {m: msgspec.json.decode(text) for m, text in rows}
         self._judged: RuleSet | None = None
         self._problems: list[Problem] = []
-        #: Patterns that count as never sent. An event that matches one shows that it is.
-        self._doubted: set[str] = set()
+        #: Tag patterns that nothing is known to send. An event that matches one disproves that.
+        self._unseen: set[str] = set()
         self._scanned = 0
 
     def problems(self) -> list[Problem]:
         self._note_beacons()
-        self._look_for_doubted_tags()
+        self._look_for_unseen_tags()
         if (rules := self._services.rules()) is not self._judged:
-            self._doubted = set()
+            self._unseen = set()
             errors = [error for rule in rules.rules for error in self._errors(rule)]
             self._problems = [*by_file(errors), *self._missing_beacons(rules)]
             self._judged = rules
@@ -76,30 +76,30 @@ class UnreachableRules:
         self._beacons = {m: names for m, names in self._beacons.items() if m not in gone} | changed
         self._judged = None
 
-    def _look_for_doubted_tags(self) -> None:
+    def _look_for_unseen_tags(self) -> None:
         """Users and minions may send tags of their own under sentinel/."""
-        if not self._doubted:
+        if not self._unseen:
             return
         head = log.head(self._store)
         start, self._scanned = max(self._scanned, head - _SCAN_BYTES), head
         sql = "SELECT DISTINCT tag FROM events WHERE position > ? AND position <= ?"
         tags = [tag for (tag,) in self._store.query(sql, start, head)]
-        for pattern in self._doubted:
+        for pattern in self._unseen:
             if any(map(tag_matcher(pattern), tags)):
                 with self._store.transaction() as tx:
                     set_counter(tx, _seen_counter(pattern), 1)
                 self._judged = None
 
-    def _is_doubted(self, pattern: str) -> bool:
+    def _is_unseen(self, pattern: str) -> bool:
         if counter(self._store, _seen_counter(pattern)):
             return False
-        self._doubted.add(pattern)
+        self._unseen.add(pattern)
         return True
 
     def _errors(self, rule: Rule) -> Iterator[Invalid]:
         yield from field_errors(rule, {})
         for pattern, error in unsent_tags(rule).items():
-            if self._is_doubted(pattern):
+            if self._is_unseen(pattern):
                 yield error
 
     def _missing_beacons(self, rules: RuleSet) -> Iterator[Problem]:
@@ -145,4 +145,4 @@ class UnreachableRules:
             except SentinelError:
                 return ""  # The reactor reports a target that cannot be judged.
         is_built_in = name in registry.module_names("beacons")
-        return name if is_built_in or self._is_doubted(pattern) else ""
+        return name if is_built_in or self._is_unseen(pattern) else ""

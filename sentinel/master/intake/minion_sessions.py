@@ -138,7 +138,7 @@ class MinionSessions:
             return
         in_force = pauses_and_silences.load(self._store)
         for peer, changes in due.items():
-            rule_set = self.distributor.orders_for(peer.session.minion, in_force)
+            rule_set = self.distributor.rule_set_for(peer.session.minion, in_force)
             peer.sent = changes
             if rule_set.digest == peer.digest:
                 self._note_applied(peer)
@@ -167,7 +167,7 @@ class MinionSessions:
                     self._admit(peer, peer.awaiting_reactor)
                     peer.awaiting_reactor = turn[peer] = None
                     self._may_admit = True
-            if self.distributor and self.distributor.take_up_rules():
+            if self.distributor and self.distributor.refresh():
                 self._note_rule_change(None)
             if any(self._must_store(peer, m) for peer in turn for m in peer.unread):
                 with self._store.transaction() as tx:

@@ -1,1 +1,2 @@
-"""What the master can say of its own health and its fleet's."""
+"""Prometheus metrics and the health check. `endpoints.py` answers the requests, `counters.py`
+counts from the event log, and `prometheus.py` formats the result."""

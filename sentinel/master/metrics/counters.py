@@ -1,4 +1,4 @@
-"""Counts what happens by reading the log, so that nothing is counted on the way to an action."""
+"""Counts what happens by reading the log, so that counting never delays an action."""
 
 import bisect
 from collections import Counter, defaultdict
@@ -8,7 +8,7 @@ from sentinel.core.store.connection import Reader
 from sentinel.model.events import Event
 
 BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
-#: For each counter. Minions choose some of the names, and must not fill the master's memory.
+#: The limit for each counter. Minions choose some labels, and must not fill the master's memory.
 MAX_SERIES = 5000
 
 
@@ -25,7 +25,7 @@ class EventCounters:
     def __init__(self, position: int) -> None:
         self.position = position
         self.counters: defaultdict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
-        #: From an event's own time to the return of a job that it caused; the last is beyond all.
+        #: A histogram of the time from an event to the return of a job that it caused.
         self.reactions = [0] * (len(BUCKETS) + 1)
         self.reaction_seconds = 0.0
 
@@ -42,7 +42,7 @@ class EventCounters:
         counter[key if key in counter or len(counter) < MAX_SERIES else ("other",) * len(key)] += by
 
     def _note(self, event: Event) -> bool:
-        """Whether it ends a reaction."""
+        """Count an event. Return whether it is the return of a rule's job."""
         self._count("events", _kind(event.tag))
         data = event.data
         match event.tag.split("/", 5):

@@ -17,12 +17,13 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 class MetricsEndpoints:
     def __init__(self, store: Store, snapshot: Callable[[], Data], token: str | None) -> None:
         self._store, self._snapshot, self._token = store, snapshot, token
-        self._tally, self._counting = EventCounters(log.head(store)), threading.Lock()
+        self._counts, self._counting = EventCounters(log.head(store)), threading.Lock()
 
     def catch_up(self) -> None:
-        """Also with nobody scraping, so that the first scrape has little to read."""
+        """Count new events. It also runs on a timer, so that the first scrape has
+        little to read."""
         with self._counting:
-            self._tally.catch_up(self._store)
+            self._counts.catch_up(self._store)
 
     def answer(self, path: str, authorization: str) -> tuple[int, bytes]:
         try:
@@ -34,6 +35,6 @@ class MetricsEndpoints:
                 return 401, b"send metrics_token as a bearer token\n"
             self.catch_up()
             with self._counting:
-                return 200, exposition(self._snapshot(), self._tally)
+                return 200, exposition(self._snapshot(), self._counts)
         except SentinelError:
-            return 503, b"the store is away\n"
+            return 503, b"the store is unavailable\n"

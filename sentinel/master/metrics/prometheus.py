@@ -33,21 +33,21 @@ def _gauge(name: str, help: str, labels: str, rows: Iterable[tuple[object, ...]]
 
 
 class _Metrics(Collector):
-    def __init__(self, now: Data, tally: EventCounters) -> None:
-        self._now, self._tally = now, tally
+    def __init__(self, now: Data, counts: EventCounters) -> None:
+        self._now, self._counts = now, counts
 
     def collect(self) -> Iterator[Metric]:
-        tally = self._tally
+        counts = self._counts
         for name, (help, labels) in _COUNTERS.items():
             family = CounterMetricFamily(f"sentinel_{name}", help, labels=labels.split())
-            for values, count in (tally.counters[name] or ({} if labels else {(): 0})).items():
+            for values, count in (counts.counters[name] or ({} if labels else {(): 0})).items():
                 family.add_metric(values, count)
             yield family
         bounds = [*map(str, map(float, BUCKETS)), "+Inf"]
-        buckets = list(zip(bounds, map(float, itertools.accumulate(tally.reactions)), strict=True))
+        buckets = list(zip(bounds, map(float, itertools.accumulate(counts.reactions)), strict=True))
         help = "From an event to the return of an action that it caused."
         yield HistogramMetricFamily(
-            "sentinel_reaction_seconds", help, buckets, tally.reaction_seconds
+            "sentinel_reaction_seconds", help, buckets, counts.reaction_seconds
         )
         yield from self._of_master()
         yield from self._of_minions()
@@ -57,7 +57,9 @@ class _Metrics(Collector):
         now = self._now
         yield _gauge("info", "The master's version.", "version", [(now["version"], 1)])
         differences = ((each["name"], len(each["differs"])) for each in now["masters"])
-        help = "For each living master on the store, the things in which it differs from the owner."
+        help = (
+            "For each living master on the store, the things in which it differs from the leader."
+        )
         yield _gauge("master_differences", help, "master", dict(differences).items())
         yield _gauge("rules", "Rules loaded.", "mode", now["rules"].items())
         yield _gauge("leases", "Containment in force.", "kind", now["leases"].items())
@@ -106,5 +108,5 @@ class _Metrics(Collector):
         )
 
 
-def exposition(now: Data, tally: EventCounters) -> bytes:
-    return generate_latest(_Metrics(now, tally))
+def exposition(now: Data, counts: EventCounters) -> bytes:
+    return generate_latest(_Metrics(now, counts))

@@ -42,15 +42,15 @@ class Search(Span, kw_only=True):
     text: Text | None = None
 
 
-def search_events(services: Services, principal: Principal, asked: Search) -> Iterator[Data]:
-    query = search.Query(asked.tag, asked.origin or None, asked.address, asked.text)
-    events, before = search.find(services.store, query, asked.limit, **asked.bounds(services.store))
+def search_events(services: Services, principal: Principal, args: Search) -> Iterator[Data]:
+    query = search.Query(args.tag, args.origin or None, args.address, args.text)
+    events, before = search.find(services.store, query, args.limit, **args.bounds(services.store))
     yield {"items": [each.view() for each in events], "next": before}
 
 
-def get_event(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
-    if not (found := log.by_id(services.store, [asked.id])):
-        raise NoAnswer(f"the log has no event {brief(asked.id)}")
+def get_event(services: Services, principal: Principal, args: ById) -> Iterator[Data]:
+    if not (found := log.by_id(services.store, [args.id])):
+        raise NoAnswer(f"the log has no event {brief(args.id)}")
     yield found[0].view()
 
 
@@ -58,8 +58,8 @@ class Hours(msgspec.Struct):
     hours: Annotated[int, msgspec.Meta(ge=1, le=24 * 31)] = 24
 
 
-def activity(services: Services, principal: Principal, asked: Hours) -> Iterator[Data]:
-    first = int(time.time() // 3600) - asked.hours + 1
+def activity(services: Services, principal: Principal, args: Hours) -> Iterator[Data]:
+    first = int(time.time() // 3600) - args.hours + 1
     hours: defaultdict[int, Counter[str]] = defaultdict(Counter)
     rules: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for (hour, name), count in index.hourly(services.store, first).items():
@@ -74,7 +74,7 @@ def activity(services: Services, principal: Principal, asked: Hours) -> Iterator
             "hour": format_time(hour * 3600),
             **{key: hours[hour][key] for key in ("events", "decisions", "leases")},
         }
-        for hour in range(first, first + asked.hours)
+        for hour in range(first, first + args.hours)
     ]
     yield {"hours": series, "rules": {name: dict(each) for name, each in rules.items()}}
 
@@ -89,15 +89,15 @@ def _job(jid: str, described: Data, states: dict[str, str]) -> Data:
     return {"jid": jid, **same, "created": described["StartTime"], "minions": states}
 
 
-def list_jobs(services: Services, principal: Principal, asked: Jobs) -> Iterator[Data]:
+def list_jobs(services: Services, principal: Principal, args: Jobs) -> Iterator[Data]:
     db = services.store
-    page = history.page_before(db, asked.cursor, asked.limit)
+    page = history.page_before(db, args.cursor, args.limit)
     items = [_job(jid, each, outbox.states(db, jid)) for jid, each in page]
-    yield {"items": items, "next": page[-1][0] if len(page) == asked.limit else None}
+    yield {"items": items, "next": page[-1][0] if len(page) == args.limit else None}
 
 
-def get_job(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
-    db, jid = services.store, asked.id
+def get_job(services: Services, principal: Principal, args: ById) -> Iterator[Data]:
+    db, jid = services.store, args.id
     masked = history.is_masked_for(db, jid, principal, services.authorizer)
     if not (described := history.describe(db, [jid], masked=masked).get(jid)):
         raise NoAnswer(f"there is no job {brief(jid)}", hint="jobs are kept for keep_jobs_seconds")
@@ -114,9 +114,9 @@ class Minions(msgspec.Struct):
     cursor: Text = ""
 
 
-def list_minions(services: Services, principal: Principal, asked: Minions) -> Iterator[Data]:
-    matches = glob_matcher(asked.pattern)
-    names = sorted(n for n in services.fleet.accepted() if n > asked.cursor and matches(n))
+def list_minions(services: Services, principal: Principal, args: Minions) -> Iterator[Data]:
+    matches = glob_matcher(args.pattern)
+    names = sorted(n for n in services.fleet.accepted() if n > args.cursor and matches(n))
     items = [
         {
             "id": each.id,
@@ -124,22 +124,22 @@ def list_minions(services: Services, principal: Principal, asked: Minions) -> It
             "labels": each.labels,
             "grains": each.grains,
         }
-        for each in services.fleet.members(names[: asked.limit], with_grains=True)
+        for each in services.fleet.members(names[: args.limit], with_grains=True)
     ]
-    yield {"items": items, "next": items[-1]["id"] if len(names) > asked.limit else None}
+    yield {"items": items, "next": items[-1]["id"] if len(names) > args.limit else None}
 
 
 class Latest(msgspec.Struct):
     limit: Limit = 50
 
 
-def list_runs(services: Services, principal: Principal, asked: Latest) -> Iterator[Data]:
-    return map(results.summary, runs.latest(services.store, asked.limit))
+def list_runs(services: Services, principal: Principal, args: Latest) -> Iterator[Data]:
+    return map(results.summary, runs.latest(services.store, args.limit))
 
 
-def get_run(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
-    yield results.view(runs.get(services.store, asked.id))
+def get_run(services: Services, principal: Principal, args: ById) -> Iterator[Data]:
+    yield results.view(runs.get(services.store, args.id))
 
 
-def list_playbooks(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
+def list_playbooks(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
     return results.catalogue(services.config.paths.config, [])

@@ -29,9 +29,9 @@ def with_actions(db: Reader, approval: approvals.Approval) -> Data:
     return shown
 
 
-def list_approvals(services: Services, principal: Principal, asked: Listing) -> Iterator[Data]:
+def list_approvals(services: Services, principal: Principal, args: Listing) -> Iterator[Data]:
     store = services.store
-    decided = approvals.decided(store, _DECIDED_SHOWN) if asked.past else []
+    decided = approvals.decided(store, _DECIDED_SHOWN) if args.past else []
     return (with_actions(store, each) for each in (*approvals.pending(store), *decided))
 
 
@@ -45,20 +45,18 @@ class Decide(msgspec.Struct):
     if_jobs: set[str] | None = None
 
 
-def decide(services: Services, principal: Principal, asked: Decide) -> Iterator[Data]:
-    """All of them, or none."""
+def decide(services: Services, principal: Principal, args: Decide) -> Iterator[Data]:
+    """Grant or deny all of the approvals, or none if one of them fails."""
     with services.store.transaction() as tx:
-        ids = [each.id for each in approvals.pending(tx, asked.rule)] if asked.rule else asked.ids
+        ids = [each.id for each in approvals.pending(tx, args.rule)] if args.rule else args.ids
         if not ids:
             raise NoAnswer(
                 "no such approval is waiting", hint="`sentinel approval list` shows them"
             )
         jobs = {jid for id in ids for jid in approvals.get(tx, id).jobs}
-        require_unchanged("what waits for this approval", asked.if_jobs, jobs)
+        require_unchanged("what waits for this approval", args.if_jobs, jobs)
         held = (each for id in ids for each in approvals.get(tx, id).jobs.values())
         services.authorizer.require(principal, "act", set[str]().union(*held) - {MASTER})
         vote = services.submitter.approvals.vote
-        voted = [
-            vote(tx, id, principal.name, grants=asked.grants, reason=asked.reason) for id in ids
-        ]
+        voted = [vote(tx, id, principal.name, grants=args.grants, reason=args.reason) for id in ids]
     yield from (with_actions(services.store, approval) for approval in voted)

@@ -29,33 +29,33 @@ class Search(msgspec.Struct):
     before: Annotated[int, msgspec.Meta(ge=0, le=1 << 53)] = 1 << 53
 
 
-def search(services: Services, principal: Principal, asked: Search) -> Iterator[Data | None]:
-    """The newest first."""
-    is_kind, left = glob_matcher(asked.kind), asked.limit
-    oldest = format_time(time.time() - asked.since) if asked.since else ""
-    for link in chain.newest_first(services.store, asked.before):
+def search(services: Services, principal: Principal, args: Search) -> Iterator[Data | None]:
+    """Yield the matching entries, the newest first."""
+    is_kind, left = glob_matcher(args.kind), args.limit
+    oldest = format_time(time.time() - args.since) if args.since else ""
+    for link in chain.newest_first(services.store, args.before):
         if not (entry := link.entry()):
             hint = "run `sentinel audit verify`"
             raise SentinelError(f"entry {link.seq} of the audit trail is unreadable", hint=hint)
         if entry.time < oldest or not left:
             return
         jobs = (None, entry.data.get("jid"), *entry.data.get("jobs", ()))
-        is_sought = asked.user in (None, entry.user) and asked.rule in (None, entry.rule)
-        if is_sought and asked.job in jobs and is_kind(entry.kind):
+        is_sought = args.user in (None, entry.user) and args.rule in (None, entry.rule)
+        if is_sought and args.job in jobs and is_kind(entry.kind):
             left -= 1
             yield {**msgspec.structs.asdict(entry), "hash": link.hash}
         elif link.seq % chain.PAGE == 0:
             yield None
 
 
-def export(services: Services, principal: Principal, asked: NoArguments) -> Iterator[list[str]]:
+def export(services: Services, principal: Principal, args: NoArguments) -> Iterator[list[str]]:
     yield from exports.pages(services.store, MasterKeys(services.config.paths.keys))
 
 
 def checkpoints(
-    services: Services, principal: Principal, asked: NoArguments
+    services: Services, principal: Principal, args: NoArguments
 ) -> Iterator[list[Data]]:
-    """Those in the log, and the latest, which outlasts the log's retention."""
+    """Yield the checkpoints in the log, and the latest one, which outlasts the log's retention."""
     store, position = services.store, 0
     sql = (
         f"SELECT position, data FROM events WHERE tag = '{signed_checkpoints.CHECKPOINT_TAG}' "

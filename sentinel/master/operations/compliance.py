@@ -49,9 +49,9 @@ class Scope(msgspec.Struct):
     since: Seconds = _MONTH
 
 
-def report(services: Services, principal: Principal, asked: Scope) -> Iterator[Data]:
-    for minion in _resolve(services, asked.minions):
-        yield _host(services, minion, asked.control, asked.since)
+def report(services: Services, principal: Principal, args: Scope) -> Iterator[Data]:
+    for minion in _resolve(services, args.minions):
+        yield _host(services, minion, args.control, args.since)
 
 
 class OneHost(msgspec.Struct):
@@ -60,10 +60,10 @@ class OneHost(msgspec.Struct):
     since: Seconds = _MONTH
 
 
-def get_host(services: Services, principal: Principal, asked: OneHost) -> Iterator[Data]:
-    if asked.id not in services.fleet.accepted():
-        raise NoAnswer(f"there is no accepted minion {brief(asked.id)}")
-    yield _host(services, asked.id, asked.control, asked.since)
+def get_host(services: Services, principal: Principal, args: OneHost) -> Iterator[Data]:
+    if args.id not in services.fleet.accepted():
+        raise NoAnswer(f"there is no accepted minion {brief(args.id)}")
+    yield _host(services, args.id, args.control, args.since)
 
 
 class Hosts(msgspec.Struct):
@@ -73,27 +73,27 @@ class Hosts(msgspec.Struct):
     cursor: Text = ""
 
 
-def list_hosts(services: Services, principal: Principal, asked: Hosts) -> Iterator[Data]:
+def list_hosts(services: Services, principal: Principal, args: Hosts) -> Iterator[Data]:
     found: defaultdict[str, dict[str, str]] = defaultdict(dict)
     checked: dict[str, float] = {}
     for minion, control, status, at in views.statuses(services.store):
         found[minion][control], checked[minion] = status, max(at, checked.get(minion, 0))
-    names = sorted(name for name in services.fleet.accepted() if name > asked.cursor)
-    if asked.failing:
-        names = [name for name in names if found[name].get(asked.failing) in ("fail", "error")]
+    names = sorted(name for name in services.fleet.accepted() if name > args.cursor)
+    if args.failing:
+        names = [name for name in names if found[name].get(args.failing) in ("fail", "error")]
     items = [
         {
             "minion": name,
             "checked": format_time(checked[name]) if name in checked else None,
             "counts": views.counts(found[name].values()),
         }
-        for name in names[: asked.limit]
+        for name in names[: args.limit]
     ]
-    yield {"items": items, "next": items[-1]["minion"] if len(names) > asked.limit else None}
+    yield {"items": items, "next": items[-1]["minion"] if len(names) > args.limit else None}
 
 
-def list_controls(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
-    """Those that most minions report, in the order of how many fail."""
+def list_controls(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
+    """The controls that most minions report, those with the most failures first."""
     accepted = set(services.fleet.accepted())
     found: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for minion, control, status, _ in views.statuses(services.store):
@@ -119,27 +119,27 @@ class NewWaiver(msgspec.Struct):
     if_unwaived: bool = False
 
 
-def add_waiver(services: Services, principal: Principal, asked: NewWaiver) -> Iterator[Data]:
-    minions, now = _resolve(services, asked.minions), time.time()
+def add_waiver(services: Services, principal: Principal, args: NewWaiver) -> Iterator[Data]:
+    minions, now = _resolve(services, args.minions), time.time()
     services.authorizer.require(principal, "act", minions)
     known = {control for _, control, _, _ in views.statuses(services.store)}
-    if asked.control not in known:
-        hint = suggest(asked.control, known) or "run compliance.audit first"
-        raise Invalid(f"no minion has reported a control {brief(asked.control)}", hint=hint)
+    if args.control not in known:
+        hint = suggest(args.control, known) or "run compliance.audit first"
+        raise Invalid(f"no minion has reported a control {brief(args.control)}", hint=hint)
     waiver = waivers.Waiver(
         id=new_id()[-12:],
-        control=asked.control,
-        target=normalise(asked.minions),
+        control=args.control,
+        target=normalise(args.minions),
         minions=minions,
         user=principal.name,
-        reason=normalise(asked.reason),
+        reason=normalise(args.reason),
         granted=now,
-        expires=now + asked.duration,
+        expires=now + args.duration,
     )
     with services.store.transaction() as tx:
-        for minion in minions if asked.if_unwaived else ():
-            is_waived = asked.control in waivers.of_minion(tx, minion)
-            require_unchanged(f"{asked.control} on {minion}", False, is_waived)
+        for minion in minions if args.if_unwaived else ():
+            is_waived = args.control in waivers.of_minion(tx, minion)
+            require_unchanged(f"{args.control} on {minion}", False, is_waived)
         waivers.grant(tx, waiver)
     yield waiver.view()
 
@@ -149,17 +149,17 @@ class Ending(msgspec.Struct):
     reason: Reason = ""
 
 
-def end_waiver(services: Services, principal: Principal, asked: Ending) -> Iterator[Data]:
+def end_waiver(services: Services, principal: Principal, args: Ending) -> Iterator[Data]:
     with services.store.transaction() as tx:
-        if not (found := next((w for w in waivers.in_force(tx) if w.id == asked.id), None)):
+        if not (found := next((w for w in waivers.in_force(tx) if w.id == args.id), None)):
             hint = "`sentinel compliance waivers` shows them"
-            raise NoAnswer(f"there is no waiver {brief(asked.id)}", hint=hint)
+            raise NoAnswer(f"there is no waiver {brief(args.id)}", hint=hint)
         remaining = set(found.minions).intersection(services.fleet.accepted())
         services.authorizer.require(principal, "act", remaining)
         found.expires = time.time()
-        waivers.end(tx, found, "ended", principal.name, normalise(asked.reason))
+        waivers.end(tx, found, "ended", principal.name, normalise(args.reason))
     yield found.view()
 
 
-def list_waivers(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
+def list_waivers(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
     return (each.view() for each in waivers.in_force(services.store))

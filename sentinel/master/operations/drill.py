@@ -1,4 +1,4 @@
-"""A drill: stages an incident on one minion, follows what it sets off, and undoes that."""
+"""A drill: stages an incident on one minion, follows the response, and undoes it."""
 
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -32,21 +32,21 @@ _LONGEST = 3600
 class Drill(msgspec.Struct):
     kind: DrillKind
     minion: str | None = None
-    #: For each step.
+    #: The timeout for each step.
     timeout: float = 30
 
 
-def _chosen(services: Services, asked: Drill) -> str:
+def _choose_minion(services: Services, args: Drill) -> str:
     own = services.keyring.accepted.keys() - services.config.settings.syndics.keys()
     present = sorted(name for name in own if name in services.connected)
-    if asked.minion in present or (not asked.minion and len(present) == 1):
-        return asked.minion or present[0]
-    if present and not asked.minion:
+    if args.minion in present or (not args.minion and len(present) == 1):
+        return args.minion or present[0]
+    if present and not args.minion:
         raise Invalid("several minions are connected", hint=f"name one, such as {present[0]}")
-    raise NoAnswer(f"{asked.minion or 'a minion'} must be connected for a drill")
+    raise NoAnswer(f"{args.minion or 'a minion'} must be connected for a drill")
 
 
-def _taking_part(services: Services, minion: str, kind: DrillKind) -> list[Rule]:
+def _drill_rules(services: Services, minion: str, kind: DrillKind) -> list[Rule]:
     tag = f"sentinel/beacon/{minion}/{_TAGS[kind]}"
     if not (rules := [rule for rule, _ in services.rules().matching(tag) if rule.drill]):
         hint = (
@@ -56,19 +56,19 @@ def _taking_part(services: Services, minion: str, kind: DrillKind) -> list[Rule]
     return rules
 
 
-def run(services: Services, principal: Principal, asked: Drill) -> Iterator[Data | None]:
+def run(services: Services, principal: Principal, args: Drill) -> Iterator[Data | None]:
     """Yields each `step`, with its `seconds` from the start, `ok` and `detail`."""
-    minion = _chosen(services, asked)
-    rules = _taking_part(services, minion, asked.kind)
+    minion = _choose_minion(services, args)
+    rules = _drill_rules(services, minion, args.kind)
     with closing(log.Follower(services.store, log.head(services.store))) as follower:
-        drill = _Drill(services, principal, asked, minion, follower)
+        drill = _Drill(services, principal, args, minion, follower)
         try:
-            with active_drills.under_way(services.store, minion, min(asked.timeout * 4, _LONGEST)):
-                yield from drill.provoke(
+            with active_drills.under_way(services.store, minion, min(args.timeout * 4, _LONGEST)):
+                yield from drill.stage(
                     max(rule.count.at_least if rule.count else 1 for rule in rules)
                 )
         except GeneratorExit:
-            list(drill.undo())  # The operator has left; nothing may stay behind.
+            list(drill.undo())  # The caller has disconnected, and nothing may stay behind.
             raise
         except SentinelError as error:
             yield drill.step("stopped", str(error), ok=False)
@@ -77,9 +77,9 @@ def run(services: Services, principal: Principal, asked: Drill) -> Iterator[Data
 
 class _Drill:
     def __init__(
-        self, services: Services, principal: Principal, asked: Drill, minion: str, log: log.Follower
+        self, services: Services, principal: Principal, args: Drill, minion: str, log: log.Follower
     ) -> None:
-        self._services, self._principal, self._asked = services, principal, asked
+        self._services, self._principal, self._asked = services, principal, args
         self._minion, self._follower = minion, log
         self._began = time.time()
         self._seen: set[str] = set()
@@ -104,7 +104,7 @@ class _Drill:
             raise SentinelError(f"{function}: {reply['return']}")
         return reply["return"]
 
-    def provoke(self, count: int) -> _Steps:
+    def stage(self, count: int) -> _Steps:
         yield self.step(
             "staged",
             (yield from self._call("drill.stage", self._asked.kind, count)),
@@ -120,7 +120,7 @@ class _Drill:
         while not is_done():
             if time.monotonic() > deadline:
                 raise SentinelError(f"{complaint} within {self._asked.timeout:g} s")
-            # The whole page is noted before any is told, so that no lease is overlooked.
+            # Read the whole page before yielding, so that no lease is missed if the caller leaves.
             yield from [self._note(event) for event in self._follower.take(0.2)] or [None]
 
     def _note(self, event: Event) -> Data | None:

@@ -26,8 +26,8 @@ class Fire(msgspec.Struct):
     events: list[tuple[str, Any]]
 
 
-def fire(services: Services, principal: Principal, request: Fire) -> Iterator[list[str]]:
-    events = [master_event(parse_tag(tag), parse_data(data)) for tag, data in request.events]
+def fire(services: Services, principal: Principal, args: Fire) -> Iterator[list[str]]:
+    events = [master_event(parse_tag(tag), parse_data(data)) for tag, data in args.events]
     with services.store.transaction() as tx:
         for event in events:
             log.append_external(tx, event)
@@ -44,18 +44,18 @@ class Listen(msgspec.Struct):
     follow: bool = True
 
 
-def listen(services: Services, principal: Principal, request: Listen) -> Iterator[Data | None]:
+def listen(services: Services, principal: Principal, args: Listen) -> Iterator[Data | None]:
     """Yields pages of `events`; `gap` says that retention overtook the listener."""
-    store, matches = services.store, tag_matcher(request.pattern)
+    store, matches = services.store, tag_matcher(args.pattern)
     end = log.head(store)
-    start = position_since(store, request.since) if request.since else end if request.follow else 0
+    start = position_since(store, args.since) if args.since else end if args.follow else 0
     with closing(log.Follower(store, max(start, log.tail(store)))) as follower:
-        while request.follow or follower.position < end:
+        while args.follow or follower.position < end:
             gap = follower.position < log.tail(store)
-            page = follower.take(1 if request.follow else 0)
+            page = follower.take(1 if args.follow else 0)
             events = [event.view() for event in page if matches(event.tag)]
             yield {"events": events, "gap": gap} if events or gap else None
-            if not page and not request.follow:
+            if not page and not args.follow:
                 return
 
 

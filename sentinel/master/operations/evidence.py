@@ -22,17 +22,17 @@ class One(msgspec.Struct):
     id: Annotated[str, msgspec.Meta(pattern=ID_PATTERN)]
 
 
-def list_evidence(services: Services, principal: Principal, request: Match) -> Iterator[Data]:
-    yield from evidence_store.listing(services.store, request.minion)
+def list_evidence(services: Services, principal: Principal, args: Match) -> Iterator[Data]:
+    yield from evidence_store.listing(services.store, args.minion)
 
 
-def get(services: Services, principal: Principal, request: One) -> Iterator[Data | bytes]:
+def get(services: Services, principal: Principal, args: One) -> Iterator[Data | bytes]:
     """Its record, and then its bytes in pieces."""
-    record = evidence_store.find(services.store, request.id)
+    record = evidence_store.find(services.store, args.id)
     if not record["stored"]:
         raise NoAnswer(
             f"only {record['received']:,} of its {record['size']:,} bytes have arrived",
             hint=f"{record['minion']} sends the rest when it is connected",
         )
     yield record
-    yield from evidence_store.pieces(services.store, request.id, record["size"])
+    yield from evidence_store.pieces(services.store, args.id, record["size"])

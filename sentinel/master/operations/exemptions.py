@@ -1,4 +1,4 @@
-"""The exemptions that the master holds: all that keeps its rules from containing something."""
+"""Lists the master's exemptions: everything that keeps its rules from containing something."""
 
 import contextlib
 import re
@@ -45,9 +45,7 @@ def _protected(services: Services) -> Iterator[Data]:
         yield exemption("*", "address", network, "refused", origin)
 
 
-def list_exemptions(
-    services: Services, principal: Principal, request: NoArguments
-) -> Iterator[Data]:
+def list_exemptions(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
     rules, now = services.rules().rules, time.time()
     yield from _protected(services)
     sparing = ", ".join(rule.name for rule in rules if rule.limits.spares_private)

@@ -15,7 +15,7 @@ from sentinel.model.names import derive_id
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data
 
-#: Of events in one answer.
+#: The most events in one answer.
 MAX_EVENTS = 500
 _MAX_EVIDENCE = 50
 
@@ -35,7 +35,7 @@ def _find(db: Reader, id: str) -> Event:
 
 
 def _parent(db: Reader, event: Event) -> Event | None:
-    """What a person asked for has no cause, and leads back to its job."""
+    """The event that led to this one. For a job that a person started, that is the job's start."""
     job = (
         event.data.get("jid") or event.data.get("run")
         if event.tag.startswith("sentinel/")
@@ -88,9 +88,9 @@ class _Chain:
         return found
 
 
-def explain(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
+def explain(services: Services, principal: Principal, args: ById) -> Iterator[Data]:
     db = services.store
-    subject = root = _find(db, asked.id)
+    subject = root = _find(db, args.id)
     for _ in range(MAX_EVENTS):
         if not (parent := _parent(db, root)):
             break

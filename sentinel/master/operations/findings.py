@@ -45,9 +45,9 @@ class Part(msgspec.Struct):
     page: Page
 
 
-def stage(services: Services, principal: Principal, asked: Part) -> Iterator[bool]:
+def stage(services: Services, principal: Principal, args: Part) -> Iterator[bool]:
     with services.store.transaction() as tx:
-        imports.stage(tx, asked.id, asked.number, asked.page)
+        imports.stage(tx, args.id, args.number, args.page)
     yield True
 
 
@@ -60,17 +60,17 @@ class Import(msgspec.Struct):
     minions: str | None = None
 
 
-def finish(services: Services, principal: Principal, asked: Import) -> Iterator[Data | None]:
+def finish(services: Services, principal: Principal, args: Import) -> Iterator[Data | None]:
     minions = None
-    if asked.minions is not None:
-        minions = next(jobs.preview(services, principal, jobs.Preview(asked.minions, "compound")))
+    if args.minions is not None:
+        minions = next(jobs.preview(services, principal, jobs.Preview(args.minions, "compound")))
         if not minions:
-            raise NoAnswer(f"no minion matches {brief(asked.minions)}, so nothing was imported")
-    progress = imports.Progress(principal.name, asked.source, asked.partial, minions)
+            raise NoAnswer(f"no minion matches {brief(args.minions)}, so nothing was imported")
+    progress = imports.Progress(principal.name, args.source, args.partial, minions)
     with services.store.transaction() as tx:
-        imports.seal(tx, asked.id, asked.pages, progress)
+        imports.seal(tx, args.id, args.pages, progress)
     directory = _directory(services)
-    while not (outcome := imports.outcome(services.store, asked.id)):
+    while not (outcome := imports.outcome(services.store, args.id)):
         _advance(services, directory)
         yield None
     deadlines.announce(services.store)
@@ -83,13 +83,13 @@ class Search(finding_store.FindingFilter):
     cursor: finding_store.Text | None = None
 
 
-def search(services: Services, principal: Principal, asked: Search) -> Iterator[Data]:
-    found = finding_store.page(services.store, asked, asked.state, asked.cursor, asked.limit + 1)
-    items = [each.view() for each in found[: asked.limit]]
-    yield {"items": items, "next": items[-1]["id"] if len(found) > asked.limit else None}
+def search(services: Services, principal: Principal, args: Search) -> Iterator[Data]:
+    found = finding_store.page(services.store, args, args.state, args.cursor, args.limit + 1)
+    items = [each.view() for each in found[: args.limit]]
+    yield {"items": items, "next": items[-1]["id"] if len(found) > args.limit else None}
 
 
-def summary(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
+def summary(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
     yield finding_store.summary(services.store)
 
 
@@ -99,12 +99,12 @@ class Decision(finding_store.FindingFilter, kw_only=True):
     if_revision: int | None = None
 
 
-def _require_as_seen(db: Reader, asked: Decision) -> None:
-    if asked.if_revision is not None:
-        if not asked.id:
+def _require_as_seen(db: Reader, args: Decision) -> None:
+    if args.if_revision is not None:
+        if not args.id:
             raise Invalid("if_revision needs the finding's id")
-        for finding in finding_store.select(db, "id = ?", asked.id):
-            require_unchanged("the finding", asked.if_revision, finding.revision)
+        for finding in finding_store.select(db, "id = ?", args.id):
+            require_unchanged("the finding", args.if_revision, finding.revision)
 
 
 class Acceptance(Decision, kw_only=True):
@@ -112,32 +112,32 @@ class Acceptance(Decision, kw_only=True):
     duration: Annotated[float, msgspec.Meta(gt=0, le=LONGEST_DURATION)]
 
 
-def accept(services: Services, principal: Principal, asked: Acceptance) -> Iterator[Data]:
-    vet = partial(services.authorizer.require, principal, "act")
+def accept(services: Services, principal: Principal, args: Acceptance) -> Iterator[Data]:
+    authorize = partial(services.authorizer.require, principal, "act")
     with services.store.transaction() as tx:
-        _require_as_seen(tx, asked)
-        done = risks.accept(tx, asked, asked.duration, principal.name, asked.reason, vet)
+        _require_as_seen(tx, args)
+        done = risks.accept(tx, args, args.duration, principal.name, args.reason, authorize)
     yield done
 
 
-def reopen(services: Services, principal: Principal, asked: Decision) -> Iterator[Data]:
-    vet = partial(services.authorizer.require, principal, "act")
+def reopen(services: Services, principal: Principal, args: Decision) -> Iterator[Data]:
+    authorize = partial(services.authorizer.require, principal, "act")
     with services.store.transaction() as tx:
-        _require_as_seen(tx, asked)
-        done = risks.reopen(tx, asked, principal.name, asked.reason, vet)
+        _require_as_seen(tx, args)
+        done = risks.reopen(tx, args, principal.name, args.reason, authorize)
     yield done
 
 
-def forget(services: Services, principal: Principal, asked: Decision) -> Iterator[Data]:
-    vet = partial(services.authorizer.require, principal, "administer")
+def forget(services: Services, principal: Principal, args: Decision) -> Iterator[Data]:
+    authorize = partial(services.authorizer.require, principal, "administer")
     with services.store.transaction() as tx:
-        _require_as_seen(tx, asked)
-        done = risks.forget(tx, asked, principal.name, asked.reason, vet)
+        _require_as_seen(tx, args)
+        done = risks.forget(tx, args, principal.name, args.reason, authorize)
     yield done
 
 
 class Upkeep:
-    """Finishes imports that were cut off, ends acceptances, and tells of deadlines."""
+    """Finishes interrupted imports, ends expired acceptances, and logs deadlines."""
 
     def __init__(self, services: Services) -> None:
         self._services = services

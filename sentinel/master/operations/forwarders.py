@@ -1,4 +1,4 @@
-"""Looking after forwarders."""
+"""Lists forwarders, replays events to them, and handles their dead letters."""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal
@@ -25,9 +25,7 @@ def receiver_states(services: Services) -> Iterator[Data]:
         yield {"name": name, "type": receiver.type, **message_queue.backlog(services.store, name)}
 
 
-def list_forwarders(
-    services: Services, principal: Principal, request: NoArguments
-) -> Iterator[Data]:
+def list_forwarders(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
     return forwarder_states(services)
 
 
@@ -36,13 +34,13 @@ class Replay(msgspec.Struct):
     name: str | None = None
 
 
-def replay(services: Services, principal: Principal, request: Replay) -> Iterator[Data]:
-    store, chosen = services.store, services.destinations().chosen(request.name)
-    position = max(position_since(store, request.since), log.tail(store))
+def replay(services: Services, principal: Principal, args: Replay) -> Iterator[Data]:
+    store, chosen = services.store, services.destinations().chosen(args.name)
+    position = max(position_since(store, args.since), log.tail(store))
     with store.transaction() as tx:
         for each in chosen:
             records.rewind(tx, each.name, position)
-            records.announce(tx, each.name, "replay", since=request.since, user=principal.name)
+            records.announce(tx, each.name, "replay", since=args.since, user=principal.name)
     yield from ({"name": each.name, **records.health(store, each.name)} for each in chosen)
 
 
@@ -51,9 +49,9 @@ class DeadLetters(msgspec.Struct):
     limit: Annotated[int, msgspec.Meta(ge=1, le=records.MAX_DEAD_LETTERS)] = 100
 
 
-def dead_letters(services: Services, principal: Principal, request: DeadLetters) -> Iterator[Data]:
-    for each in services.destinations().chosen(request.name):
-        yield from records.dead_letters(services.store, each.name, request.limit)
+def dead_letters(services: Services, principal: Principal, args: DeadLetters) -> Iterator[Data]:
+    for each in services.destinations().chosen(args.name):
+        yield from records.dead_letters(services.store, each.name, args.limit)
 
 
 class Settle(msgspec.Struct):
@@ -61,10 +59,10 @@ class Settle(msgspec.Struct):
     name: str | None = None
 
 
-def settle(services: Services, principal: Principal, request: Settle) -> Iterator[Data]:
+def settle(services: Services, principal: Principal, args: Settle) -> Iterator[Data]:
     with services.store.transaction() as tx:
         counts = {
-            each.name: records.settle_dead_letters(tx, each.name, retry=request.how == "retry")
-            for each in services.destinations().chosen(request.name)
+            each.name: records.settle_dead_letters(tx, each.name, retry=args.how == "retry")
+            for each in services.destinations().chosen(args.name)
         }
-    yield from ({"name": name, request.how: count} for name, count in counts.items())
+    yield from ({"name": name, args.how: count} for name, count in counts.items())

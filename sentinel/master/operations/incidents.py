@@ -20,12 +20,12 @@ from sentinel.model.values import Data
 
 MAX_EVENTS = 500
 _MAX_EVIDENCE = 50
-#: In a list, an incident is judged by this many of its events.
-_GLANCE = 60
+#: In a list, an incident's state is worked out from this many of its events.
+_SUMMARY_EVENTS = 60
 
 
 def _is_decision(event: Event) -> bool:
-    """Not one that was fired by hand, nor the notice that some of its actions are held."""
+    """Whether a rule decided here: not an event fired by hand, nor a notice of a held action."""
     is_own = event.origin == MASTER and event.cause and event.tag.startswith("sentinel/rule/")
     return bool(
         is_own and event.tag.endswith(("/fired", "/observed", "/held")) and "actions" in event.data
@@ -65,7 +65,7 @@ def _state(effects: list[Event], in_force: _InForce) -> str:
                 states.add("denied")
             case ["sentinel", "rule", _, "refused" | "observed" as outcome]:
                 states.add("failed" if outcome == "refused" else outcome)
-    if awaited and len(effects) not in (_GLANCE, MAX_EVENTS):
+    if awaited and len(effects) not in (_SUMMARY_EVENTS, MAX_EVENTS):
         return "running"
     return next(
         (each for each in ("denied", "failed", "ended", "observed") if each in states), "ended"
@@ -95,12 +95,12 @@ def _summary(db: Reader, id: str, effects: list[Event], in_force: _InForce) -> D
     }
 
 
-def list_incidents(services: Services, principal: Principal, asked: Span) -> Iterator[Data]:
+def list_incidents(services: Services, principal: Principal, args: Span) -> Iterator[Data]:
     db, in_force, items = services.store, _InForce.now(services), []
     query = search.Query("sentinel/rule/*")
-    decisions, before = search.find(db, query, asked.limit, also=_is_decision, **asked.bounds(db))
+    decisions, before = search.find(db, query, args.limit, also=_is_decision, **args.bounds(db))
     for decision in decisions:
-        effects = log.caused_by(db, id := str(decision.cause), _GLANCE)
+        effects = log.caused_by(db, id := str(decision.cause), _SUMMARY_EVENTS)
         # Several rules may decide on one event. It is listed at the first of them.
         if next(filter(_is_decision, effects), decision).id == decision.id:
             items.append(
@@ -109,8 +109,8 @@ def list_incidents(services: Services, principal: Principal, asked: Span) -> Ite
     yield {"items": items, "next": before}
 
 
-def get_incident(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
-    db, id = services.store, asked.id
+def get_incident(services: Services, principal: Principal, args: ById) -> Iterator[Data]:
+    db, id = services.store, args.id
     effects, in_force = log.caused_by(db, id, MAX_EVENTS), _InForce.now(services).of(id)
     summary = _summary(db, id, effects, in_force)
     counted = (each.data["events"][-_MAX_EVIDENCE:] for each in filter(_is_decision, effects))

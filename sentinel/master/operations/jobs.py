@@ -16,7 +16,7 @@ from sentinel.core.targeting import listed_names
 from sentinel.core.targeting.expression import parse
 from sentinel.core.targeting.matching import reads
 from sentinel.master.operations.arguments import Reason
-from sentinel.master.operations.returns import DEFAULT_PATIENCE, Returns, absent
+from sentinel.master.operations.returns import DEFAULT_TIMEOUT, Returns, absent
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid
 from sentinel.model.events import NO_CAUSE
@@ -31,15 +31,15 @@ class Preview(msgspec.Struct):
     target_type: str = "glob"
 
 
-def preview(services: Services, principal: Principal, asked: Preview) -> Iterator[list[str]]:
-    request = Request("local", "", target=asked.target, target_type=asked.target_type)
+def preview(services: Services, principal: Principal, args: Preview) -> Iterator[list[str]]:
+    request = Request("local", "", target=args.target, target_type=args.target_type)
     yield sorted(_resolve(services, principal, request))
 
 
 def _resolve(services: Services, principal: Principal, request: Request) -> list[str]:
     if request.client == "local":
         tree = parse(request.target or "", request.target_type, services.fleet.nodegroups)
-        # Whether it matches tells what is in pillar, a guess at a time.
+        # A pillar target would let the caller learn pillar values by guessing.
         if "pillar" in reads(tree):
             services.authorizer.require(principal, "administer")
     return services.submitter.resolve(request)
@@ -48,7 +48,7 @@ def _resolve(services: Services, principal: Principal, request: Request) -> list
 class Batch(msgspec.Struct):
     #: A number of minions, or a percentage of those connected.
     size: str
-    #: How long a place stays empty after a return.
+    #: Seconds to wait after a return before the next minion starts.
     wait: Annotated[float, msgspec.Meta(ge=0)] = 0
     #: With fewer targets than this, all run at once.
     threshold: int = 0
@@ -64,28 +64,30 @@ class Run(msgspec.Struct):
     reason: Reason = ""
     target: str | list[str] | None = None
     target_type: str = "glob"
-    #: With none, a minion that has taken the job is waited for while it stays connected.
+    #: With no timeout, a minion that has taken the job is waited for while it stays connected.
     timeout: float | None = None
     queue: bool = False
     wait: bool = True
     batch: Batch | None = None
 
 
-def run(services: Services, principal: Principal, asked: Run) -> Iterator[Data | None]:
+def run(services: Services, principal: Principal, args: Run) -> Iterator[Data | None]:
     """Yields the job's `jid`, `minions` and `batch` size, and then one reply for each minion."""
-    function = find_function(asked.client, asked.function)
-    args, kwargs = parse_arguments(function, asked.words)
-    args, kwargs = [*args, *asked.args], kwargs | asked.kwargs
-    request = Request(asked.client, asked.function, args, kwargs, asked.target, asked.target_type)
+    function = find_function(args.client, args.function)
+    positional, named = parse_arguments(function, args.words)
+    positional, named = [*positional, *args.args], named | args.kwargs
+    request = Request(args.client, args.function, positional, named, args.target, args.target_type)
     # Outside the transaction, since it may render every minion's pillar.
     minions = _resolve(services, principal, request)
-    # For them all, before the first batch starts.
-    services.authorizer.require_call(principal, Call(asked.client, function, args, kwargs), minions)
-    lasting = asked.queue or not asked.wait
-    ttl = services.config.settings.job_ttl if lasting else asked.timeout or DEFAULT_PATIENCE
+    # Authorise all of the minions before the first batch starts.
+    services.authorizer.require_call(
+        principal, Call(args.client, function, positional, named), minions
+    )
+    lasting = args.queue or not args.wait
+    ttl = services.config.settings.job_ttl if lasting else args.timeout or DEFAULT_TIMEOUT
 
     def submit(some: list[str]) -> Submitted:
-        connected = None if asked.queue else services.connected
+        connected = None if args.queue else services.connected
         with services.store.transaction() as tx:
             return services.submitter.submit(
                 tx,
@@ -95,53 +97,53 @@ def run(services: Services, principal: Principal, asked: Run) -> Iterator[Data |
                 ttl=ttl,
                 connected=connected,
                 minions=some,
-                reason=asked.reason,
+                reason=args.reason,
             )
 
     present = [minion for minion in minions if minion in services.connected]
-    width = _batch_width(asked, len(minions), len(present))
+    width = _batch_width(args, len(minions), len(present))
     later = present[width:] if width else []
-    with closing(Returns(services, asked.timeout, queued=asked.queue)) as returns:
+    with closing(Returns(services, args.timeout, queued=args.queue)) as returns:
         held_back = set(later)
         job = submit([minion for minion in minions if minion not in held_back])
         yield {"jid": job.jid, "minions": minions, "batch": width}
-        named = listed_names(asked.target or "") if asked.target_type == "list" else []
-        for name in sorted(set(named) - set(minions)):
+        listed = listed_names(args.target or "") if args.target_type == "list" else []
+        for name in sorted(set(listed) - set(minions)):
             yield absent(name, "not_connected", "No accepted key")
         yield from returns.expect(job)
-        if later and asked.batch:
-            yield from _slide(returns, submit, deque(later), width or 1, asked.batch.wait)
-        while asked.wait and returns.pending:
+        if later and args.batch:
+            yield from _run_in_batches(returns, submit, deque(later), width or 1, args.batch.wait)
+        while args.wait and returns.pending:
             yield from returns.take()
 
 
-def _batch_width(asked: Run, targets: int, present: int) -> int | None:
-    if not asked.batch:
+def _batch_width(args: Run, targets: int, present: int) -> int | None:
+    if not args.batch:
         return None
-    width = batch_width(asked.batch.size, present)
-    if targets < asked.batch.threshold:
+    width = batch_width(args.batch.size, present)
+    if targets < args.batch.threshold:
         return None
-    if asked.queue or not asked.wait:
+    if args.queue or not args.wait:
         raise Invalid(
             "a job in batches must wait for its returns", hint="leave out --async and --queue"
         )
     return width
 
 
-def _slide(
+def _run_in_batches(
     returns: Returns,
     submit: Callable[[list[str]], Submitted],
     later: deque[str],
     width: int,
     pause: float,
 ) -> Iterator[Data | None]:
-    """Each minion that ends makes room for the next. If the caller leaves, no more start."""
+    """Start the next minion as each one returns. If the caller disconnects, no more start."""
     resting: deque[float] = deque()
     while later:
         while resting and resting[0] <= time.monotonic():
             resting.popleft()
         if (room := width - len(returns.pending) - len(resting)) > 0:
-            yield None  # Notices a caller who has left.
+            yield None  # Lets the server notice that the caller has disconnected.
             yield from returns.expect(
                 submit([later.popleft() for _ in range(min(room, len(later)))])
             )

@@ -1,4 +1,4 @@
-"""The key ceremony."""
+"""Lists, accepts, rejects and deletes minions' keys, and manages invitations."""
 
 from collections.abc import Iterator
 
@@ -21,53 +21,51 @@ class Match(msgspec.Struct):
     pattern: str = "*"
 
 
-def list_keys(services: Services, principal: Principal, request: Match) -> Iterator[Data]:
+def list_keys(services: Services, principal: Principal, args: Match) -> Iterator[Data]:
     yield {
         "master": master_fingerprint(services.config.paths.keys),
-        "keys": [key.view() for key in services.keyring.matching(request.pattern)],
+        "keys": [key.view() for key in services.keyring.matching(args.pattern)],
     }
 
 
 class Change(msgspec.Struct):
     act: KeyAct
-    #: The very keys that the operator was shown, so that none can slip in under the same id.
+    #: The exact keys that the user was shown, so that no other can be accepted under the same id.
     fingerprints: set[str]
     #: Only if the keys are still in this state.
     if_state: str | None = None
 
 
-def change(services: Services, principal: Principal, request: Change) -> Iterator[Data]:
+def change(services: Services, principal: Principal, args: Change) -> Iterator[Data]:
     keyring = services.keyring
-    keys = [key for key in keyring.matching() if key.view()["fingerprint"] in request.fingerprints]
+    keys = [key for key in keyring.matching() if key.view()["fingerprint"] in args.fingerprints]
     for key in keys:
-        require_unchanged(f"the key of {key.minion}", request.if_state, key.state)
-    keyring.change(request.act, keys, principal.name)
+        require_unchanged(f"the key of {key.minion}", args.if_state, key.state)
+    keyring.change(args.act, keys, principal.name)
     yield from (key.view() for key in keys)
-    if missed := len(request.fingerprints) - len(keys):
+    if missed := len(args.fingerprints) - len(keys):
         raise SentinelError(f"{missed} key(s) changed meanwhile", hint="run this again")
 
 
 class Invite(msgspec.Struct):
     minion: str
     ttl: float
-    #: With none, a token is made.
+    #: With no fingerprint, a token is made.
     fingerprint: str | None = None
 
 
-def invite(services: Services, principal: Principal, request: Invite) -> Iterator[Data]:
-    store, minion, ttl = services.store, request.minion, request.ttl
-    if request.fingerprint is None:
+def invite(services: Services, principal: Principal, args: Invite) -> Iterator[Data]:
+    store, minion, ttl = services.store, args.minion, args.ttl
+    if args.fingerprint is None:
         parse_name(minion.replace("*", "x").replace("?", "x"))
         own = master_fingerprint(services.config.paths.keys)
         yield invitations.new_token(store, minion, ttl, principal.name, master_finger=own)
     else:
-        finger = coerce(request.fingerprint, Fingerprint)
+        finger = coerce(args.fingerprint, Fingerprint)
         yield invitations.expect(store, parse_name(minion), finger, ttl, principal.name)
 
 
-def list_invitations(
-    services: Services, principal: Principal, request: NoArguments
-) -> Iterator[Data]:
+def list_invitations(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
     yield from (each.view() for each in invitations.current(services.store))
 
 
@@ -75,8 +73,8 @@ class Withdraw(msgspec.Struct):
     invitation: str
 
 
-def withdraw(services: Services, principal: Principal, request: Withdraw) -> Iterator[Data]:
-    yield invitations.withdraw(services.store, request.invitation, principal.name)
+def withdraw(services: Services, principal: Principal, args: Withdraw) -> Iterator[Data]:
+    yield invitations.withdraw(services.store, args.invitation, principal.name)
 
 
 class MasterChange(msgspec.Struct):
@@ -84,8 +82,9 @@ class MasterChange(msgspec.Struct):
     fingerprint: str
 
 
-def announce(services: Services, principal: Principal, request: MasterChange) -> Iterator[Data]:
-    """The command changes the files itself, since the master need not see an offline key."""
-    finger = coerce(request.fingerprint, Fingerprint)
-    services.keyring.announce(request.act, finger, principal.name)
+def announce(services: Services, principal: Principal, args: MasterChange) -> Iterator[Data]:
+    """Log a change of the master's keys. The command changes the files, as it may use an offline
+    key."""
+    finger = coerce(args.fingerprint, Fingerprint)
+    services.keyring.announce(args.act, finger, principal.name)
     yield {}

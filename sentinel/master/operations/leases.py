@@ -1,4 +1,4 @@
-"""Releasing or extending one lease, as part of the incident that it came from."""
+"""Lists leases, and releases or extends one as part of the incident that it came from."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control import lease_records
-from sentinel.master.operations.arguments import Reason
+from sentinel.master.operations.arguments import NoArguments, Reason
 from sentinel.master.operations.returns import Returns
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import NoAnswer, brief, error_for, require_unchanged
@@ -17,6 +17,11 @@ from sentinel.model.principal import Principal
 from sentinel.model.values import Data
 
 Seconds = Annotated[float, msgspec.Meta(ge=1, le=365 * 86400, description="In seconds")]
+
+
+def list_leases(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
+    for minion, lease in lease_records.in_force(services.store, services.connected):
+        yield lease.view(minion)
 
 
 class Release(msgspec.Struct):
@@ -36,19 +41,19 @@ class Extend(msgspec.Struct):
 
 
 def _change(
-    services: Services, principal: Principal, asked: Release | Extend, function: str, options: Data
+    services: Services, principal: Principal, args: Release | Extend, function: str, options: Data
 ) -> Iterator[Data | None]:
     held = lease_records.in_force(services.store, services.connected)
-    if not (found := next((pair for pair in held if pair[1].id == asked.id), None)):
-        raise NoAnswer(f"no lease in force has the id {brief(asked.id)}")
+    if not (found := next((pair for pair in held if pair[1].id == args.id), None)):
+        raise NoAnswer(f"no lease in force has the id {brief(args.id)}")
     minion, lease = found
-    require_unchanged(f"lease {lease.id}", asked.if_expires, lease.view(minion)["expires"])
+    require_unchanged(f"lease {lease.id}", args.if_expires, lease.view(minion)["expires"])
     request = Request("local", function, [lease.id], options, [minion], "list")
     cause, ttl = Cause(lease.cause.event, None, lease.cause.depth), services.config.settings.job_ttl
     with closing(Returns(services, None, queued=True)) as returns:
         with services.store.transaction() as tx:
             job = services.submitter.submit(
-                tx, principal, cause, request, ttl=ttl, reason=asked.reason
+                tx, principal, cause, request, ttl=ttl, reason=args.reason
             )
         returns.expect(job)
         while not (reply := next(filter(None, returns.take()), None)):
@@ -61,10 +66,10 @@ def _change(
         raise error_for(EXIT_STATUS[reply["status"]])(f"{minion}: {reply['return']}")
 
 
-def release(services: Services, principal: Principal, asked: Release) -> Iterator[Data | None]:
-    options = {"exempt": asked.exempt} if asked.exempt else {}
-    return _change(services, principal, asked, "lease.release", options)
+def release(services: Services, principal: Principal, args: Release) -> Iterator[Data | None]:
+    options = {"exempt": args.exempt} if args.exempt else {}
+    return _change(services, principal, args, "lease.release", options)
 
 
-def extend(services: Services, principal: Principal, asked: Extend) -> Iterator[Data | None]:
-    return _change(services, principal, asked, "lease.extend", {"duration": asked.duration})
+def extend(services: Services, principal: Principal, args: Extend) -> Iterator[Data | None]:
+    return _change(services, principal, args, "lease.extend", {"duration": args.duration})

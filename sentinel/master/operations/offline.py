@@ -20,7 +20,7 @@ from sentinel.reactor.loader import RuleLoader
 
 
 def perform_offline(config: MasterConfig, operation: str, **arguments: Any) -> Iterator[Any]:
-    # The master's lock: one that started now would miss a change of keys.
+    # Take the master's lock: a master that started now would miss a change of keys.
     with (
         locked(config.paths.state, timeout=0, holder="a master"),
         closing(open_master_store(config)) as store,

@@ -1,4 +1,4 @@
-"""What an operator does to hold automatic response back: pauses, silences and approvals."""
+"""Pauses and silences, with which a user holds automatic response back."""
 
 import time
 from collections.abc import Iterator
@@ -20,16 +20,16 @@ from sentinel.model.principal import CENTRAL, Principal
 from sentinel.model.values import Data
 
 
-class Switch(msgspec.Struct):
+class PauseChange(msgspec.Struct):
     rule: str | None = None
     reason: Reason = ""
     #: Only if the pause in force has this `since`, or with "", only if there is none.
     if_since: str | None = None
 
 
-def _require_as_seen(asked: Switch, pauses: dict[str | None, Pause]) -> None:
-    since = pauses[asked.rule].view()["since"] if asked.rule in pauses else ""
-    require_unchanged(f"the pause of {asked.rule or 'automatic response'}", asked.if_since, since)
+def _require_as_seen(args: PauseChange, pauses: dict[str | None, Pause]) -> None:
+    since = pauses[args.rule].view()["since"] if args.rule in pauses else ""
+    require_unchanged(f"the pause of {args.rule or 'automatic response'}", args.if_since, since)
 
 
 def _require_rule(services: Services, pattern: str) -> None:
@@ -39,56 +39,57 @@ def _require_rule(services: Services, pattern: str) -> None:
 
 
 def _not_reached(services: Services) -> list[str]:
-    confirmed = services.confirm_orders()
+    confirmed = services.confirm_rule_sets()
     return sorted(
         set(services.fleet.accepted()) - confirmed - services.fleet.regions.minions().keys()
     )
 
 
-def pause(services: Services, principal: Principal, asked: Switch) -> Iterator[Data | None]:
+def pause(services: Services, principal: Principal, args: PauseChange) -> Iterator[Data | None]:
     known = list(services.rules().by_name)
     if services.config.settings.syndic_master:
         known.append(CENTRAL)
-    if asked.rule and asked.rule not in known:
-        raise Invalid(f"there is no rule {brief(asked.rule)}", hint=suggest(asked.rule, known))
-    new = Pause(rule=asked.rule, user=principal.name, reason=asked.reason, since=time.time())
+    if args.rule and args.rule not in known:
+        raise Invalid(f"there is no rule {brief(args.rule)}", hint=suggest(args.rule, known))
+    new = Pause(rule=args.rule, user=principal.name, reason=args.reason, since=time.time())
     with services.store.transaction() as tx:
-        _require_as_seen(asked, pauses_and_silences.load(tx).pauses)
+        _require_as_seen(args, pauses_and_silences.load(tx).pauses)
         pauses_and_silences.put(tx, new)
         pauses_and_silences.announce(tx, "paused", new.view())
         held = services.submitter.approvals.hold_queued(
-            tx, asked.rule, f"paused by {principal.name}"
+            tx, args.rule, f"paused by {principal.name}"
         )
     regions = list(services.config.settings.syndics)
     yield {**new.view(), "held": held, "not_reached": _not_reached(services), "regions": regions}
 
 
-def resume(services: Services, principal: Principal, asked: Switch) -> Iterator[Data | None]:
+def resume(services: Services, principal: Principal, args: PauseChange) -> Iterator[Data | None]:
     """With no rule named, the pause of all rules ends. Those of single rules go on."""
     with services.store.transaction() as tx:
         pauses = pauses_and_silences.load(tx).pauses
-        if asked.rule and None in pauses:
+        if args.rule and None in pauses:
             raise Refused("all rules are paused", hint="`sentinel resume` with no rule ends that")
-        _require_as_seen(asked, pauses)
-        ending = pauses.pop(asked.rule, None)
+        _require_as_seen(args, pauses)
+        ending = pauses.pop(args.rule, None)
         others = sorted(filter(None, pauses))
         if not ending:
             hint = f"paused by name: {', '.join(others)}; give one with --rule" if others else None
-            raise NoAnswer(f"{asked.rule or 'automatic response'} is not paused", hint=hint)
+            raise NoAnswer(f"{args.rule or 'automatic response'} is not paused", hint=hint)
         pauses_and_silences.remove(tx, ending)
-        data = {"rule": asked.rule, "user": principal.name, "reason": asked.reason}
+        data = {"rule": args.rule, "user": principal.name, "reason": args.reason}
         pauses_and_silences.announce(tx, "resumed", data)
     waiting = [
-        each for each in approvals.pending(services.store, asked.rule) if each.kind == "pause"
+        each for each in approvals.pending(services.store, args.rule) if each.kind == "pause"
     ]
     left = {"approvals": len(waiting), "still_paused": others}
     yield {**data, **left, "not_reached": _not_reached(services)}
 
 
-def recall(services: Services, principal: Principal, asked: Switch) -> Iterator[list[str]]:
-    """Before a rule's leases are released: holds what it has queued, and names who may have any."""
+def recall(services: Services, principal: Principal, args: PauseChange) -> Iterator[list[str]]:
+    """Before a rule's leases are released: hold its queued jobs, and list the minions
+    with leases."""
     with services.store.transaction() as tx:
-        rule, leases = asked.rule, lease_records.in_force(tx, services.connected)
+        rule, leases = args.rule, lease_records.in_force(tx, services.connected)
         minions = {minion for minion, lease in leases if rule in (None, lease.cause.rule)}
         for job, taking in outbox.open_by_rules(tx, "queued", "delivered"):
             minions.update(taking if rule in (None, job.cause.rule) else ())
@@ -104,19 +105,19 @@ class NewSilence(msgspec.Struct):
     starts: Annotated[float, msgspec.Meta(ge=0, le=1e11)] | None = None
 
 
-def add_silence(services: Services, principal: Principal, asked: NewSilence) -> Iterator[Data]:
-    _require_rule(services, asked.rules)
-    if asked.minions:
-        compile_target(asked.minions, "compound", services.fleet.nodegroups)
-    starts = asked.starts or time.time()
+def add_silence(services: Services, principal: Principal, args: NewSilence) -> Iterator[Data]:
+    _require_rule(services, args.rules)
+    if args.minions:
+        compile_target(args.minions, "compound", services.fleet.nodegroups)
+    starts = args.starts or time.time()
     silence = Silence(
         id=new_id()[-12:],
-        rules=asked.rules,
-        minions=asked.minions,
+        rules=args.rules,
+        minions=args.minions,
         starts=starts,
-        ends=starts + asked.duration,
+        ends=starts + args.duration,
         user=principal.name,
-        reason=asked.reason,
+        reason=args.reason,
     )
     with services.store.transaction() as tx:
         pauses_and_silences.put(tx, silence)
@@ -124,18 +125,18 @@ def add_silence(services: Services, principal: Principal, asked: NewSilence) -> 
     yield silence.view()
 
 
-def end_silence(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
+def end_silence(services: Services, principal: Principal, args: ById) -> Iterator[Data]:
     with services.store.transaction() as tx:
         now, silences = time.time(), pauses_and_silences.load(tx).silences
-        if not (found := next((s for s in silences if s.id == asked.id and s.ends > now), None)):
+        if not (found := next((s for s in silences if s.id == args.id and s.ends > now), None)):
             hint = "`sentinel silence list` shows them"
-            raise NoAnswer(f"there is no silence {brief(asked.id)}", hint=hint)
+            raise NoAnswer(f"there is no silence {brief(args.id)}", hint=hint)
         found.ends = now
         pauses_and_silences.put(tx, found)
         pauses_and_silences.announce(tx, "silence/ended", {**found.view(), "user": principal.name})
     yield found.view()
 
 
-def list_silences(services: Services, principal: Principal, asked: Listing) -> Iterator[Data]:
+def list_silences(services: Services, principal: Principal, args: Listing) -> Iterator[Data]:
     silences = pauses_and_silences.load(services.store).silences
-    yield from (each.view() for each in silences if asked.past or each.ends > time.time())
+    yield from (each.view() for each in silences if args.past or each.ends > time.time())

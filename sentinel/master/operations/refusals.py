@@ -1,4 +1,4 @@
-"""Puts refusals in the log and the audit trail, without letting a stranger fill them."""
+"""Logs and audits refused operations, at a limited rate so that no caller can flood the log."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ from sentinel.core.store.database import Store
 from sentinel.model.errors import Refused
 from sentinel.model.values import normalise
 
-#: For each user. The last one that is told says that more may follow.
+#: The limit for each user. The last one that is logged says so.
 MAX_PER_MINUTE = 100
 
 _counting = threading.Lock()
@@ -27,7 +27,7 @@ def _count(user: str) -> int:
 
 
 @contextmanager
-def refusals_told(store: Store, user: str, operation: str) -> Iterator[None]:
+def log_refusals(store: Store, user: str, operation: str) -> Iterator[None]:
     try:
         yield
     except Refused as error:

@@ -1,4 +1,4 @@
-"""Waits for minions' returns, and tells why when one does not come."""
+"""Waits for minions' returns, and says why when one does not come."""
 
 import time
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from sentinel.model.names import MASTER
 from sentinel.model.values import Data
 
 #: How long a minion has to take a job, unless the caller says.
-DEFAULT_PATIENCE = 5.0
+DEFAULT_TIMEOUT = 5.0
 _LOOK_INTERVAL = 0.25
 
 
@@ -31,8 +31,10 @@ class _Awaited(NamedTuple):
 
 
 class Returns:
+    """Follows the log for the returns of some jobs."""
+
     def __init__(self, services: Services, timeout: float | None, *, queued: bool) -> None:
-        """Make it before the jobs, so that no return is missed."""
+        """Create it before submitting the jobs, so that no return is missed."""
         self._services = services
         self._timeout = timeout
         self._queued = queued
@@ -44,13 +46,13 @@ class Returns:
         self._follower.close()
 
     def expect(self, job: Submitted) -> list[Data]:
-        """Returns the replies that need no waiting."""
-        awaited = _Awaited(job.jid, time.monotonic() + (self._timeout or DEFAULT_PATIENCE))
+        """Start waiting for a job. Return the replies for minions that are not connected."""
+        awaited = _Awaited(job.jid, time.monotonic() + (self._timeout or DEFAULT_TIMEOUT))
         self.pending |= dict.fromkeys(set(job.minions) - set(job.skipped), awaited)
         return [absent(minion, "not_connected", "Not connected") for minion in job.skipped]
 
     def take(self, until: float | None = None) -> Iterator[Data | None]:
-        """The replies of a short wait, and then None."""
+        """Wait briefly, and yield the replies that have come, and then None."""
         end = min(self._next_look, until or self._next_look)
         for event in self._follower.take(max(0, end - time.monotonic())):
             awaited = self.pending.get(event.origin)

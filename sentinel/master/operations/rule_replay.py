@@ -1,4 +1,4 @@
-"""What one live rule would have done with the stored events."""
+"""Lists the rules in force, and replays the stored events through one of them."""
 
 import threading
 import time
@@ -9,16 +9,24 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control.eventlog import log
+from sentinel.control.guards import pauses_and_silences
+from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import NoAnswer, Transient, brief, suggest
 from sentinel.model.principal import Principal
-from sentinel.model.values import Data
+from sentinel.model.values import Data, normalise
 from sentinel.reactor.rules import RuleSet
 
 _ACTIONS_SHOWN = 200
 _MAX_SECONDS = 30
-#: It shares the master's processor with the reactor.
+#: A replay competes with the reactor for the processor.
 _one_at_a_time = threading.Lock()
+
+
+def list_rules(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
+    held_back = pauses_and_silences.load(services.store)
+    for rule in services.rules().rules:
+        yield normalise({**rule.view(), "paused": held_back.pause_of(rule.name)})
 
 
 class Trial(msgspec.Struct):
@@ -26,20 +34,20 @@ class Trial(msgspec.Struct):
     days: Annotated[float, msgspec.Meta(gt=0, le=366)] = 7
 
 
-def replay(services: Services, principal: Principal, asked: Trial) -> Iterator[Data | None]:
+def replay(services: Services, principal: Principal, args: Trial) -> Iterator[Data | None]:
     from sentinel.reactor.replay import OfflineEnvironment, Replay, actions_of
 
     db, known = services.store, services.rules().by_name
-    if asked.name not in known:
-        raise NoAnswer(f"there is no rule {brief(asked.name)}", hint=suggest(asked.name, known))
+    if args.name not in known:
+        raise NoAnswer(f"there is no rule {brief(args.name)}", hint=suggest(args.name, known))
     if not _one_at_a_time.acquire(timeout=5):
         raise Transient("another replay is under way")
-    rules, around = RuleSet([known[asked.name]]), OfflineEnvironment(services.fleet.includes)
-    position, end = log.position_at(db, time.time() - asked.days * 86400), log.head(db)
+    rules, environment = RuleSet([known[args.name]]), OfflineEnvironment(services.fleet.includes)
+    position, end = log.position_at(db, time.time() - args.days * 86400), log.head(db)
     counts, actions, events = Counter[str](), list[Data](), 0
     give_up = time.monotonic() + _MAX_SECONDS
     try:
-        with Replay(rules, around, services.config.settings.reactor_max_depth) as run:
+        with Replay(rules, environment, services.config.settings.reactor_max_depth) as run:
             while position < end and time.monotonic() < give_up:
                 page, position = log.read(db, position)
                 position, events = position if page else end, events + len(page)

@@ -1,4 +1,4 @@
-"""The one way to see a secret. The answer goes to the caller, and is stored nowhere."""
+"""The only way to see a secret. The answer goes to the caller, and is stored nowhere."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -23,13 +23,13 @@ class Get(msgspec.Struct):
     show: bool = False
 
 
-def get(services: Services, principal: Principal, request: Get) -> Iterator[Any]:
-    if not request.minion:
-        value = secret_backends(services.config.paths, services.config.settings).read(request.name)
-    elif (value := traverse(Member(services.fleet, request.minion).pillar, request.name)) is None:
-        raise NoAnswer(f"{request.minion}'s pillar has nothing at {brief(request.name)}")
-    if request.show:
+def get(services: Services, principal: Principal, args: Get) -> Iterator[Any]:
+    if not args.minion:
+        value = secret_backends(services.config.paths, services.config.settings).read(args.name)
+    elif (value := traverse(Member(services.fleet, args.minion).pillar, args.name)) is None:
+        raise NoAnswer(f"{args.minion}'s pillar has nothing at {brief(args.name)}")
+    if args.show:
         with services.store.transaction() as tx:
-            data = normalise({"name": request.name, "minion": request.minion})
+            data = normalise({"name": args.name, "minion": args.minion})
             entries.record(tx, "secret.shown", data, user=principal.name)
-    yield normalise(value) if request.show else MASK
+    yield normalise(value) if args.show else MASK

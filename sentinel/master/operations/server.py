@@ -1,4 +1,4 @@
-"""Serves operations on the master's Unix socket. The kernel says who is asking."""
+"""Serves operations on the master's Unix socket. The kernel identifies the caller."""
 
 import contextlib
 import logging
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 MAX_CLIENTS = 256
 _MAX_CLIENTS_OF_A_USER = 16
-_REQUEST_PATIENCE = 10
+_REQUEST_TIMEOUT = 10
 _GATHERED_BYTES = 64 << 10
 _PEER_CREDENTIALS = struct.Struct("iII")
 
@@ -40,14 +40,14 @@ _PEER_CREDENTIALS = struct.Struct("iII")
 class OperationServer:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._rooms: dict[int, threading.BoundedSemaphore] = {}
+        self._slots: dict[int, threading.BoundedSemaphore] = {}
         self._path = socket_path(services.config.paths)
         private_dir(self._path.parent)
         self._path.unlink(missing_ok=True)
         self._listener = socket.socket(socket.AF_UNIX)
         with socket_address(self._path) as address:
             self._listener.bind(address)
-        # The authorizer decides by uid. While it could admit no other user, none gets as far as that.
+        # Other users can open the socket only if a role could admit one of them.
         is_shared = services.authorizer.admits_local_users()
         self._path.parent.chmod(0o711 if is_shared else 0o700)
         self._path.chmod(0o666 if is_shared else 0o600)
@@ -64,7 +64,7 @@ class OperationServer:
         raw = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS.size)
         pid, uid, _ = _PEER_CREDENTIALS.unpack(raw)
         most = MAX_CLIENTS if uid in (0, os.geteuid()) else _MAX_CLIENTS_OF_A_USER
-        if self._rooms.setdefault(uid, threading.BoundedSemaphore(most)).acquire(blocking=False):
+        if self._slots.setdefault(uid, threading.BoundedSemaphore(most)).acquire(blocking=False):
             threading.Thread(target=self._serve, args=(connection, uid, pid), daemon=True).start()
             return
         with connection, contextlib.suppress(OSError):
@@ -75,7 +75,7 @@ class OperationServer:
             with connection, contextlib.suppress(OSError):
                 connection.sendall(frame(self._answer(connection, uid, pid)))
         finally:
-            self._rooms[uid].release()
+            self._slots[uid].release()
 
     def _answer(self, connection: socket.socket, uid: int, pid: int) -> End:
         try:
@@ -84,7 +84,7 @@ class OperationServer:
                 self._services.authorizer.of_process(uid, pid),
             )
             replies = perform(self._services, principal, ask.operation, ask.arguments)
-            _pass_on(connection, replies, _GATHERED_BYTES * OPERATIONS[ask.operation].gathered)
+            _send_replies(connection, replies, _GATHERED_BYTES * OPERATIONS[ask.operation].gathered)
         except SentinelError as error:
             return End(error.status, normalise(error.message), normalise(error.hint))
         except (ConnectionError, TimeoutError):
@@ -101,7 +101,7 @@ class OperationServer:
 
 
 def _read_request(connection: socket.socket) -> Ask:
-    connection.settimeout(_REQUEST_PATIENCE)
+    connection.settimeout(_REQUEST_TIMEOUT)
     with connection.makefile("rb") as stream:
         body = read_frame(stream, MAX_REQUEST_BYTES)
     connection.settimeout(None)
@@ -111,7 +111,7 @@ def _read_request(connection: socket.socket) -> Ask:
         raise Invalid(f"the request is malformed: {error}") from None
 
 
-def _pass_on(connection: socket.socket, replies: Iterator[Any], gathered: int) -> None:
+def _send_replies(connection: socket.socket, replies: Iterator[Any], gathered: int) -> None:
     unsent, poller = bytearray(), select.poll()
     poller.register(connection, select.POLLHUP)
     try:

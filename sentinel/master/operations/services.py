@@ -16,11 +16,15 @@ from sentinel.reactor.rules import RuleSet
 
 
 class Presence(Protocol):
+    """A connected minion, on this master or another."""
+
     @property
     def vitals(self) -> Heartbeat | None: ...
 
 
 class Services(NamedTuple):
+    """The parts of a master that operations, runners and the leader's tasks share."""
+
     config: MasterConfig
     store: Store
     keyring: Keyring
@@ -29,9 +33,9 @@ class Services(NamedTuple):
     connected: Mapping[str, Presence]
     rules: Callable[[], RuleSet]
     destinations: Callable[[], Destinations]
-    #: Waits a few seconds for minions to confirm their orders, and names those that have.
-    confirm_orders: Callable[[], set[str]] = set
-    #: Those that share the store, if it can be shared.
+    #: Waits a few seconds for minions to confirm their rule sets, and returns those that have.
+    confirm_rule_sets: Callable[[], set[str]] = set
+    #: Lists the masters that share the store.
     masters: Callable[[], list[Data]] = list
     #: Where a browser finds the console, if one is served.
     console_url: str | None = None

@@ -1,6 +1,6 @@
-"""`sentinel ssh`: a roster's hosts, with no key in the keyring and nothing queued.
+"""`sentinel ssh`: runs a function on a roster's hosts, with no enrolment and no queue.
 
-So it needs no proxy, and no running master. It passes the same authorizer, and leaves the same trail.
+So it needs no proxy and no running master. It is authorised and audited like any job.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from sentinel.plugin.registry import find_function
 if TYPE_CHECKING:
     from sentinel.host.proxies.types.ssh import SshProxy
 
-#: Is given what raises once the caller has left.
+#: The work for one host. Its second argument raises once the caller has disconnected.
 Work = Callable[["SshProxy", Callable[[], None]], Result]
 
 
@@ -72,25 +72,25 @@ def _roster(services: Services, principal: Principal, file: str | None) -> list[
         return ssh.proxies("", ssh.Settings(file or "roster"), config)
 
 
-def _resolve(services: Services, principal: Principal, asked: Hosts) -> list[SshProxy]:
-    tree = parse(asked.target, asked.target_type, services.fleet.nodegroups)
+def _resolve(services: Services, principal: Principal, args: Hosts) -> list[SshProxy]:
+    tree = parse(args.target, args.target_type, services.fleet.nodegroups)
     if "pillar" in reads(tree):
         raise Invalid("a roster's hosts cannot be targeted by pillar")
     matches = compile_tree(tree)
     hosts = [
         host
-        for host in _roster(services, principal, asked.roster)
+        for host in _roster(services, principal, args.roster)
         if matches(Member(services.fleet, host.id, to_json(host.given_grains)))
     ]
     if not hosts:
-        raise NoAnswer(f"no host in the roster matches {brief(asked.target)}")
+        raise NoAnswer(f"no host in the roster matches {brief(args.target)}")
     return sorted(hosts, key=lambda host: host.id)
 
 
 def _on_each(
     services: Services, job: Job, hosts: list[SshProxy], width: int, work: Work
 ) -> Iterator[Data | None]:
-    """If the caller leaves, the connections are closed, and the trail says so."""
+    """Do the work on each host. If the caller disconnects, the jobs are recorded as killed."""
     from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
     from sentinel.host.running_jobs import KILLED, Stopped
@@ -129,35 +129,35 @@ def _on_each(
             left.set()
 
 
-def run(services: Services, principal: Principal, asked: Run) -> Iterator[Data | None]:
+def run(services: Services, principal: Principal, args: Run) -> Iterator[Data | None]:
     """Yields the job's `jid` and `minions`, and then one reply for each host."""
     from sentinel.control.access.roles import Call
     from sentinel.master.operations.ssh_context import run_over_ssh
 
-    function = find_function("local", asked.function)
-    args, kwargs = parse_arguments(function, asked.words)
-    kwargs |= asked.kwargs
-    # Before the roster is read: its errors are not for everyone.
-    services.authorizer.require_call(principal, Call("local", function, args, kwargs), [])
-    hosts = _resolve(services, principal, asked)
-    request = Request("local", asked.function, args, kwargs, asked.target, asked.target_type)
+    function = find_function("local", args.function)
+    positional, named = parse_arguments(function, args.words)
+    named |= args.kwargs
+    # Authorise before reading the roster, whose errors not everyone may see.
+    services.authorizer.require_call(principal, Call("local", function, positional, named), [])
+    hosts = _resolve(services, principal, args)
+    request = Request("local", args.function, positional, named, args.target, args.target_type)
     with services.store.transaction() as tx:
         job = services.submitter.record(tx, principal, request, [host.id for host in hosts])
     yield from _on_each(
-        services, job, hosts, asked.width, lambda *each: run_over_ssh(services, job, *each)
+        services, job, hosts, args.width, lambda *each: run_over_ssh(services, job, *each)
     )
 
 
-def enrol(services: Services, principal: Principal, asked: Enrol) -> Iterator[Data | None]:
+def enrol(services: Services, principal: Principal, args: Enrol) -> Iterator[Data | None]:
     from sentinel.master.operations.ssh_enrolment import Enrolment
 
-    hosts = _resolve(services, principal, asked)
-    if asked.id and len(hosts) > 1:
+    hosts = _resolve(services, principal, args)
+    if args.id and len(hosts) > 1:
         raise Invalid(f"--id is for one host, and {len(hosts)} match")
-    enrolment = Enrolment(services, principal, asked.master, asked.package, asked.sha256, asked.id)
-    # It is judged and recorded as what it does on the host.
+    enrolment = Enrolment(services, principal, args.master, args.package, args.sha256, args.id)
+    # An enrolment is authorised and audited as the script that it runs on the host.
     script = {"source": "bootstrap.sh", "args": enrolment.describe()}
-    request = Request("local", "cmd.script", [], script, asked.target, asked.target_type)
+    request = Request("local", "cmd.script", [], script, args.target, args.target_type)
     with services.store.transaction() as tx:
         job = services.submitter.record(tx, principal, request, [host.id for host in hosts])
-    yield from _on_each(services, job, hosts, asked.width, enrolment.carry_out)
+    yield from _on_each(services, job, hosts, args.width, enrolment.carry_out)

@@ -1,4 +1,4 @@
-"""What a function is handed by `sentinel ssh`."""
+"""The context that a function gets under `sentinel ssh`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -60,7 +60,8 @@ class _SshContext(BaseContext):
 
     @property
     def cache_dir(self) -> Path:
-        """Its proxy's, if it has one, so that their state runs take turns."""
+        """The same folder as the host's proxy, if it has one, so that their state runs
+        take turns."""
         return self._services.config.paths.beside_state("proxies") / self.id / "state" / "cache"
 
     @property
@@ -84,6 +85,6 @@ def run_over_ssh(
     with closing(proxy.host()) as host:
         host.check = check
         if function.name.startswith("state."):
-            # Otherwise a host that is away would read as an error in a state file.
+            # Connect first, or an unreachable host would be reported as an error in a state file.
             host.identity()
         return function.execute(_SshContext(services, job, proxy, host), job.args, job.kwargs)

@@ -20,7 +20,7 @@ from sentinel.model.values import Data, printable
 from sentinel.orchestrate import runs
 
 _RECENT_SECONDS = 3600
-#: Of the log, so that the answer stays quick.
+#: The most of the log that is read, so that the answer stays quick.
 _RECENT_BYTES = 64 << 20
 
 
@@ -64,26 +64,26 @@ def snapshot(services: Services) -> Data:
     }
 
 
-def health(services: Services, principal: Principal, request: NoArguments) -> Iterator[Data]:
+def health(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
     yield snapshot(services)
 
 
-def _median_bound(tally: EventCounters) -> float | None:
+def _median_bound(counts: EventCounters) -> float | None:
     seen = 0
-    for bound, count in zip(BUCKETS, tally.reactions, strict=False):
-        if (seen := seen + count) and seen * 2 >= sum(tally.reactions):
+    for bound, count in zip(BUCKETS, counts.reactions, strict=False):
+        if (seen := seen + count) and seen * 2 >= sum(counts.reactions):
             return bound
     return None
 
 
-def status(services: Services, principal: Principal, request: NoArguments) -> Iterator[Data]:
+def status(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
     db = services.store
     hour = log.position_at(db, time.time() - _RECENT_SECONDS)
-    (tally := EventCounters(start := max(hour, log.head(db) - _RECENT_BYTES))).catch_up(db)
-    recent: Data = {"whole_hour": start == hour, "median_reaction_under": _median_bound(tally)}
+    (counts := EventCounters(start := max(hour, log.head(db) - _RECENT_BYTES))).catch_up(db)
+    recent: Data = {"whole_hour": start == hour, "median_reaction_under": _median_bound(counts)}
     for name in ("events", "rule_outcomes", "job_results", "state_results", "losses"):
         totals: Counter[str] = Counter()
-        for labels, count in tally.counters[name].items():
+        for labels, count in counts.counters[name].items():
             totals[labels[-1] if labels else "notices"] += count
         recent[name] = dict(totals.most_common())
     yield {**snapshot(services), "recent": recent, "other_versions": _other_versions(services)}

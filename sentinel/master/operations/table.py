@@ -1,4 +1,4 @@
-"""The fixed table of operations, and the one way into it."""
+"""The table of operations, and `perform`, the only way to run one."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -23,7 +23,6 @@ from sentinel.master.operations import (
     jobs,
     keys,
     leases,
-    listings,
     pauses_and_approvals,
     rule_replay,
     secrets,
@@ -31,7 +30,7 @@ from sentinel.master.operations import (
     status,
     tokens,
 )
-from sentinel.master.operations.refusals import refusals_told
+from sentinel.master.operations.refusals import log_refusals
 from sentinel.master.operations.services import Services
 from sentinel.model.errors import Invalid, brief, explain_mismatch
 from sentinel.model.principal import Principal
@@ -39,9 +38,11 @@ from sentinel.model.values import Data
 
 
 class Operation(NamedTuple):
-    #: None if all that it does is ask for jobs, which are judged by themselves.
+    """One thing that a user can ask of the master."""
+
+    #: The right that it needs. None if it only submits jobs, which are authorised themselves.
     right: Right | None
-    #: Yields replies. It yields None while it waits, so that a caller who left is noticed.
+    #: Yields replies. It yields None while it waits, so that a disconnected caller is noticed.
     run: Callable[[Services, Principal, Any], Iterator[Any]]
     #: Its replies are many and small, and may be sent together at its next None.
     gathered: bool = False
@@ -80,7 +81,7 @@ OPERATIONS = {
     "evidence.list": Operation("read", evidence.list_evidence),
     # An archive may hold secrets.
     "evidence.get": Operation("act", evidence.get),
-    # An import sets off rules, as an event does.
+    # An import triggers rules, as an event does.
     "vuln.stage": Operation("fire", findings.stage),
     "vuln.import": Operation("fire", findings.finish),
     "vuln.list": Operation("read", findings.search),
@@ -123,16 +124,16 @@ OPERATIONS = {
     "rule.replay": Operation("read", rule_replay.replay, unmasked_with="administer"),
     "lease.release": Operation(None, leases.release),
     "lease.extend": Operation(None, leases.extend),
-    "lease.list": Operation("read", listings.leases),
+    "lease.list": Operation("read", leases.list_leases),
     "exemption.list": Operation("read", exemptions.list_exemptions),
-    "rule.list": Operation("read", listings.rules),
+    "rule.list": Operation("read", rule_replay.list_rules),
 }
 
 
 def admit(services: Services, principal: Principal, name: str) -> Operation:
     if not (operation := OPERATIONS.get(name)):
         raise Invalid(f"there is no operation {brief(name)}")
-    with refusals_told(services.store, principal.name, name):
+    with log_refusals(services.store, principal.name, name):
         services.authorizer.require(principal, operation.right)
     return operation
 
@@ -148,7 +149,7 @@ def perform(services: Services, principal: Principal, name: str, arguments: Data
     is_masked = right is not None and right not in services.authorizer.rights_of(principal)
 
     def replies() -> Iterator[Any]:
-        with refusals_told(services.store, principal.name, name):
+        with log_refusals(services.store, principal.name, name):
             found = operation.run(services, principal, typed)
             yield from map(mask_inputs, found) if is_masked else found
 

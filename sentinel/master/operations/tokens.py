@@ -24,25 +24,25 @@ class Create(msgspec.Struct):
     ttl: Annotated[float, msgspec.Meta(gt=0, le=_YEAR)] = 90 * 86400
 
 
-def create(services: Services, principal: Principal, asked: Create) -> Iterator[Data]:
-    services.authorizer.require_role(role := asked.role.lower())
+def create(services: Services, principal: Principal, args: Create) -> Iterator[Data]:
+    services.authorizer.require_role(role := args.role.lower())
     with services.store.transaction() as tx:
-        token, secret = tokens.create(tx, asked.name, (role,), asked.ttl, by=principal.name)
+        token, secret = tokens.create(tx, args.name, (role,), args.ttl, by=principal.name)
     yield {**token.view(), "token": secret}
 
 
-def list_tokens(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
+def list_tokens(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
     return (each.view() for each in tokens.live(services.store))
 
 
-def revoke(services: Services, principal: Principal, asked: ById) -> Iterator[Data]:
+def revoke(services: Services, principal: Principal, args: ById) -> Iterator[Data]:
     with services.store.transaction() as tx:
-        revoked = tokens.revoke(tx, asked.id, by=principal.name)
+        revoked = tokens.revoke(tx, args.id, by=principal.name)
     return (each.view() for each in revoked)
 
 
-def link(services: Services, principal: Principal, asked: NoArguments) -> Iterator[Data]:
-    """For the asker, with the asker's roles."""
+def link(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
+    """Make a sign-in link for the caller, with the caller's roles."""
     if not (url := services.console_url):
         hint = "add `api: {}` to the master's settings"
         raise Invalid("this master serves no console", hint=hint)

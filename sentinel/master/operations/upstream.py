@@ -59,7 +59,7 @@ class MasterUpstream:
         raise Refused("only a minion can publish in the Mine")
 
     def grains_changed(self) -> None:
-        """The master has no one to tell."""
+        """The master has no master to notify."""
 
 
 def open_fleet(config: MasterConfig, db: Reader, keyring: Keyring) -> Fleet:

@@ -1,4 +1,4 @@
-"""Carries out the core's decisions on the master: reports each, and submits its actions."""
+"""Carries out the evaluator's decisions on the master: logs each, and submits its actions."""
 
 import logging
 import time
@@ -39,7 +39,10 @@ class ActionSubmitter:
             self._set_aside(tx, decision, error)
 
     def _set_aside(self, tx: Transaction, decision: Decision, error: Exception) -> None:
-        """Whatever it is, one event must not stop the cursor. Its notice is too deep to judge."""
+        """Skip an event that raised, so that it cannot stop the reactor.
+
+        The notice is deeper than `reactor_max_depth`, so that no rule fires on it.
+        """
         event, rule = decision.event.id, decision.rule.name
         log.exception("rule %s: event %s is set aside", rule, event)
         cause = Cause(event, rule, self._settings.reactor_max_depth + 1)
@@ -87,9 +90,9 @@ def _age(decision: Decision) -> float:
 
 
 def automatic_for(db: Reader, cause: Cause) -> RuleContext:
-    """How the steps of a playbook ask, by the firing that started it.
+    """The context for a playbook's steps, from the firing that started it.
 
-    Nothing is in doubt if the rule's mode is approve, since a person has seen its events.
+    A rule in `approve` mode gives no evidence to check, since a person has seen its events.
     """
     tag = f"sentinel/rule/{cause.rule}/fired"
     for report in eventlog.by_id(db, [derive_id(tag, str(cause.event), "")]):
@@ -101,7 +104,7 @@ def automatic_for(db: Reader, cause: Cause) -> RuleContext:
 
 
 def describe(decision: Decision) -> Data:
-    """For the event that says that a rule fired, observed or was held."""
+    """The data of the event that says that a rule fired, observed or was held."""
     actions = [
         {
             "name": action.name,

@@ -1,4 +1,4 @@
-"""The minions on which a drill is under way. It is stored, since any master may lead one."""
+"""Which minions have a drill under way. It is stored, since any master may run a drill."""
 
 import contextlib
 import time
@@ -15,7 +15,7 @@ def is_under_way(db: Reader, minion: str) -> bool:
 
 @contextlib.contextmanager
 def under_way(store: Store, minion: str, longest: float) -> Iterator[None]:
-    """If the master dies meanwhile, it lapses after `longest` seconds."""
+    """Mark the drill for the `with` block. If the master dies, the mark ends after `longest`."""
     with store.transaction() as tx:
         set_counter(tx, f"drill {minion}", int(time.time() + longest) + 1)
     try:

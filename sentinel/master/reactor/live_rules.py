@@ -1,4 +1,4 @@
-"""A running master's rules, kept in step with its files and with the audit trail."""
+"""A running master's rules, which are reloaded when their files change."""
 
 import logging
 import threading
@@ -23,19 +23,21 @@ _LIST_GRACE = 5.0
 
 
 def _audited(rule: Rule) -> Data:
-    """A version covers the rule's own text; these can change beside it."""
+    """What the audit trail keeps of a rule: its version, and what can change without its text."""
     lists = {name: derive_id(*sorted(items))[:12] for name, items in rule.lists.items()}
     about = {"mode": rule.mode, "match": list(rule.patterns), "lists": lists, "file": rule.at.file}
     return {"version": rule.version, **normalise(about)}
 
 
 class LiveRules:
+    """The rules in force. Each version is audited before it is used."""
+
     def __init__(self, config: MasterConfig, store: Store, enforce: Collection[str]) -> None:
         self._store = store
         self._loader = RuleLoader(config, enforce, last_good="keep")
         self._reported: set[str] = set()
         self.rules = RuleSet(())
-        #: Of the files as they were last read.
+        #: Problems in the rule files, as they were last read.
         self.problems: list[Problem] = []
         self._unreported: list[Invalid] = []
         self._is_behind = False
@@ -54,7 +56,7 @@ class LiveRules:
         self._report_errors()
 
     def audit(self, rules: RuleSet | None = None) -> None:
-        """No version of a rule is in force before the audit trail has it."""
+        """Audit any changes, and only then put the rules in force."""
         with self._auditing:
             rules = self.rules if rules is None else rules
             content_changes.record_changes(

@@ -1,8 +1,8 @@
 """The master's side of rules that run on minions.
 
-An event says which rules its minion has judged it by, and the master judges it by the rest. So
-however a rule is moved, each event meets it once. A firing is believed only if the master's own
-copy of the rule fires on the same events, and all that the master does comes from that copy.
+An event says which rules its minion has judged it by, and the master judges it by the rest. So each
+rule judges each event once, even while a rule is being moved. A reported firing counts only if the
+master's copy of the rule fires on the same events, and the master acts only on that copy.
 """
 
 import time
@@ -32,15 +32,15 @@ _decode = msgspec.json.Decoder(list[RuleReport]).decode
 
 
 def keep(tx: Transaction, event: str, reports: list[RuleReport]) -> None:
-    """An event that the log has already keeps what came with it the first time."""
+    """Store the reports that came with an event, unless the log has the event already."""
     body = to_json(normalise(msgspec.to_builtins(reports), -8))
-    _decode(body)  # What the reactor could not read must be refused here.
+    _decode(body)  # Refuse now what the reactor could not read later.
     if log.position_of(tx, event) is None:
         tx.execute("INSERT INTO reports VALUES (?, ?) ON CONFLICT DO NOTHING", event, body)
 
 
-class _Scratch:
-    """A memory that holds nothing but one firing's evidence."""
+class _EvidenceMemory:
+    """A rule memory that holds only the events of one firing."""
 
     def __init__(self, events: list[Event]) -> None:
         self._events = {event.id: event for event in events}
@@ -68,18 +68,18 @@ def _was_started(decision: Decision, action: Action, report: RuleReport) -> bool
 
 
 class MasterEvaluator(RuleEvaluator):
-    """Judges one page of the log."""
+    """Judges one page of the log, and checks the firings that minions report."""
 
     def __init__(
         self,
         rules: RuleSet,
         memory: Memory,
-        around: RuleEnvironment,
+        environment: RuleEnvironment,
         max_depth: int,
         db: Reader,
         page: Sequence[Event],
     ) -> None:
-        super().__init__(rules, memory, around, max_depth)
+        super().__init__(rules, memory, environment, max_depth)
         ids = [event.id for event in page if event.origin != MASTER]
         if len(ids) > 1 and not db.query("SELECT 1 FROM reports LIMIT 1"):
             ids = []
@@ -95,7 +95,7 @@ class MasterEvaluator(RuleEvaluator):
         reports = {report.rule: report for report in self._reports[event.id]}
         yield from self.tick(event.received)
         yield from self.meet_rules(event, but=reports)
-        doubted = []
+        unconfirmed = []
         for report in reports.values():
             rule = self._rules.by_name.get(report.rule)
             if report.outcome == "passed":
@@ -107,10 +107,10 @@ class MasterEvaluator(RuleEvaluator):
             if decision := rule and self._confirm(rule, event, report):
                 yield decision
             if not decision or len(decision.started) < len(report.jobs):
-                doubted.append(report)
-        if doubted:
+                unconfirmed.append(report)
+        if unconfirmed:
             tag = f"sentinel/minion/{event.origin}/rule/unconfirmed"
-            data = {"id": event.origin, "reports": msgspec.to_builtins(doubted)}
+            data = {"id": event.origin, "reports": msgspec.to_builtins(unconfirmed)}
             cause, id = Cause(event.id, None, event.depth + 1), derive_id(tag, event.id)
             self._unconfirmed.append(master_event(tag, data, cause, id=id, origin=event.origin))
 
@@ -125,7 +125,9 @@ class MasterEvaluator(RuleEvaluator):
             for each in (*earlier, event)
             if each.origin == event.origin
         ]
-        judge = RuleEvaluator(RuleSet([rule]), _Scratch(events), self._around, self._max_depth)
+        judge = RuleEvaluator(
+            RuleSet([rule]), _EvidenceMemory(events), self._around, self._max_depth
+        )
         last = [judge.meet_rules(each) for each in events][-1]
         return replace(last[0], event=event) if last and last[0].outcome != "passed" else None
 
@@ -151,7 +153,8 @@ class MasterEvaluator(RuleEvaluator):
         )
 
     def _starts_cooldown(self, decision: Decision, report: RuleReport) -> bool:
-        """The master keeps the cooldown too, so that reports cannot make it act more often."""
+        """False if the rule is cooling down. The master tracks that too, so reports cannot bypass
+        it."""
         rule, event = decision.rule, decision.event
         if not rule.cooldown:
             return True
@@ -160,7 +163,7 @@ class MasterEvaluator(RuleEvaluator):
         unconfirmed = bool(decision.summary and decision.summary.unconfirmed)
         if self._memory.window(slot).is_cooling(instant, rule.cooldown, unconfirmed=unconfirmed):
             return False
-        # As for any rule, a firing under a pause or a silence starts none.
+        # As for any rule, a firing under a pause or a silence starts no cooldown.
         if not (decision.reason or (report.outcome == "observed" and report.reason)):
             window = Window(fired_unconfirmed=instant) if unconfirmed else Window(fired=instant)
             self._memory.keep(slot, window, rule.lifetime)

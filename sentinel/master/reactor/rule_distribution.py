@@ -1,4 +1,4 @@
-"""Works out each minion's orders: its rules, and the pauses and silences that bind it."""
+"""Works out each minion's rule set: its rules, and the pauses and silences that apply to it."""
 
 import logging
 from collections.abc import Callable
@@ -18,11 +18,13 @@ from sentinel.reactor.rules import Rule, RuleSet
 
 log = logging.getLogger(__name__)
 
-#: Of all the rules that are sent, with their lists. They travel in one message.
+#: The limit for all rules that are sent, with their lists. They travel in one message.
 _MAX_BYTES = 4 << 20
 
 
 class RuleDistributor:
+    """Packs the rules that have `runs_on: minion`, and picks each minion's by target."""
+
     def __init__(
         self,
         fleet: Fleet,
@@ -31,19 +33,19 @@ class RuleDistributor:
         protected: Callable[[], list[str]],
     ) -> None:
         self._protected = protected
-        self._gate = authorizer
+        self._authorizer = authorizer
         self._fleet = fleet
         self._rules = rules
         self._packed_from: RuleSet | None = None
         #: Set when the budgets or other guards have changed.
         self.is_outdated = False
-        #: Each with its target and a hash of it.
+        #: Each packed rule, with its target and its hash.
         self._packed: list[tuple[SentRule, str | None, str]] = []
-        #: For each rule that should run on minions, and cannot be sent.
+        #: An error for each rule that should run on minions, but cannot be sent.
         self.errors: list[Invalid] = []
 
-    def take_up_rules(self) -> bool:
-        """True if what minions are sent has changed."""
+    def refresh(self) -> bool:
+        """Pack the current rules. Return True if what minions are sent has changed."""
         if (rules := self._rules()) is self._packed_from and not self.is_outdated:
             return False
         self.is_outdated = False
@@ -64,7 +66,7 @@ class RuleDistributor:
         return before != self._packed
 
     def _pack(self, rule: Rule) -> SentRule:
-        if not self._gate.is_unrestricted(rule.name, local_functions(rule)):
+        if not self._authorizer.is_unrestricted(rule.name, local_functions(rule)):
             raise Invalid("access control binds it, and no minion can judge that")
         allowances: dict[str, list[Allowance]] = {}
         for function in local_functions(rule):
@@ -83,17 +85,17 @@ class RuleDistributor:
         document = minions_part(rule, blocks_private=self._fleet.settings.block_private_addresses)
         return SentRule(normalise(document, -8), at, rule.version, lists, allowances)
 
-    def orders_for(
+    def rule_set_for(
         self, minion: str, in_force: pauses_and_silences.PausesAndSilences
     ) -> MinionRuleSet:
-        def names(target: str | None) -> bool:
+        def is_targeted(target: str | None) -> bool:
             try:
                 return not target or self._fleet.includes(target, minion)
             except Invalid:
                 return False  # The master judges its events, and reports the fault.
 
         settings = self._fleet.settings
-        own = {digest: sent for sent, target, digest in self._packed if names(target)}
+        own = {digest: sent for sent, target, digest in self._packed if is_targeted(target)}
         pauses = [SentPause(p.rule, p.since, p.describe()) for p in in_force.pauses.values()]
         protected = self._protected()
         if not (own or pauses or protected):
@@ -101,7 +103,7 @@ class RuleDistributor:
         silences = [
             SentSilence(each.rules, each.starts, each.ends, each.describe())
             for each in in_force.silences
-            if own and names(each.minions)
+            if own and is_targeted(each.minions)
         ]
         rest = MinionRuleSet("", [], pauses, silences, settings.job_ttl, settings.reactor_max_depth)
         rest = replace(rest, protected=protected)

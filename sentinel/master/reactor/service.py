@@ -1,14 +1,14 @@
-"""The running reactor: a cursor into the event log that turns decisions into jobs."""
+"""The running reactor: a cursor into the event eventlog that turns decisions into jobs."""
 
 import time
 
 from sentinel.control.eventlog import cursors
-from sentinel.control.eventlog import log as eventlog
+from sentinel.control.eventlog import eventlog as eventlog
 from sentinel.control.guards import pauses_and_silences
-from sentinel.control.guards.stored_logins import note_stored_logins
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import familiar_addresses
+from sentinel.core.guards.familiar_addresses import ACCEPTED, WEEK, record_logins
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.master.reactor import active_drills, verdicts, windows
@@ -20,16 +20,30 @@ from sentinel.reactor.core import RuleEnvironment
 from sentinel.reactor.rules import Rule
 
 _TICK = 0.25
-#: A longer break in the ticks means that the master was away.
+#: A longer break in the ticks means that the master was stopped or suspended.
 _AWAY_SECONDS = 3
-#: After that, minions need this long to reconnect and send what they have kept.
+#: After such a break, minions need this long to reconnect and send their spools.
 _RECONNECT_SECONDS = 7
 _STAMP, _STAMP_INTERVAL = "reactor alive", 5
+_LOG_WAS_READ = "familiar from the log"
 
 
-class _Live(RuleEnvironment):
+def note_stored_logins(store: Store) -> None:
+    """Once for each store, since its eventlog may be older than its table of familiar addresses."""
+    if counter(store, _LOG_WAS_READ):
+        return
+    position = eventlog.position_at(store, time.time() - WEEK)
+    while (page := eventlog.read_ending_in(store, position, ACCEPTED)).events:
+        with store.transaction() as tx:
+            record_logins(tx, page.events)
+        position = page.end
+    with store.transaction() as tx:
+        set_counter(tx, _LOG_WAS_READ, 1)
+
+
+class _MasterEnvironment(RuleEnvironment):
     def __init__(self, store: Store, submitter: Submitter) -> None:
-        self._restraints = pauses_and_silences.load(store)
+        self._pauses = pauses_and_silences.load(store)
         self._fleet = submitter.fleet
         self._store = store
         self._included: dict[tuple[str, str], bool] = {}
@@ -40,32 +54,35 @@ class _Live(RuleEnvironment):
         return self._included[target, origin]
 
     def restraint(self, rule: Rule, event: Event) -> str | None:
-        return self._restraints.reason(rule.name, event, self.includes)
+        return self._pauses.reason(rule.name, event, self.includes)
 
     def is_drilling(self, origin: str) -> bool:
         return active_drills.is_under_way(self._store, origin)
 
 
 class Reactor:
+    """Judges the eventlog a page at a time, on one thread."""
+
     def __init__(
-        self, settings: MasterSettings, store: Store, submitter: Submitter, rulebook: LiveRules
+        self, settings: MasterSettings, store: Store, submitter: Submitter, live_rules: LiveRules
     ) -> None:
         self._settings = settings
         self._store = store
         self._submitter = submitter
-        self._actor = ActionSubmitter(submitter, settings)
-        self._rulebook = rulebook
-        # The trail may last have heard of another master's rules.
-        rulebook.audit()
+        self._actions = ActionSubmitter(submitter, settings)
+        self._live_rules = live_rules
+        # The audit trail may last have recorded another master's rules.
+        live_rules.audit()
         note_stored_logins(store)
         self._stamped: float = counter(store, _STAMP)
         self._alive: float | None = None
         self._cursor = cursors.claim(store, "reactor")
         self._follower = eventlog.Follower(store, self._cursor.position)
-        self.wake = rulebook.on_change = self._follower.wake
+        self.wake = live_rules.on_change = self._follower.wake
 
-    def _allow_for_absence(self) -> None:
-        """Time in which the master could hear nothing does not count as anyone's silence."""
+    def _allow_for_downtime(self) -> None:
+        """Postpone `absent` rules by the time that the master was down, since it heard nothing
+        then."""
         now = time.time()
         away = now - (self._alive or self._stamped or now)
         was_away = self._alive is None or abs(away) > _AWAY_SECONDS
@@ -79,15 +96,15 @@ class Reactor:
 
     def step(self) -> None:
         """Cursor, windows and jobs commit together, so each event is judged exactly once."""
-        page = self._follower.peek(_TICK if self._rulebook.rules.needs_ticks else None)
-        rules, stored = self._rulebook.rules, windows.LogBackedMemory(self._store)
+        page = self._follower.peek(_TICK if self._live_rules.rules.needs_ticks else None)
+        rules, stored = self._live_rules.rules, windows.LogBackedMemory(self._store)
         if rules.needs_ticks:
-            self._allow_for_absence()
+            self._allow_for_downtime()
         if not (page.events or (rules.needs_ticks and stored.soonest <= time.time())):
             return
-        around = _Live(self._store, self._submitter)
+        environment = _MasterEnvironment(self._store, self._submitter)
         depth = self._settings.reactor_max_depth
-        judge = MasterEvaluator(rules, stored, around, depth, self._store, page.events)
+        judge = MasterEvaluator(rules, stored, environment, depth, self._store, page.events)
         decisions = [decision for event in page.events for decision in judge.judge(event)]
         if not page.events:
             decisions += judge.tick(time.time())
@@ -100,5 +117,5 @@ class Reactor:
             judge.write(tx)
             verdicts.record(tx, decisions, time.time())
             for decision in decisions:
-                self._actor.carry_out(tx, decision)
+                self._actions.carry_out(tx, decision)
         self._follower.position = page.end

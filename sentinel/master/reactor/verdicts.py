@@ -18,7 +18,7 @@ _PRUNED_AT_ONCE = 5000
 
 
 def record(tx: Transaction, decisions: Sequence[Decision], now: float) -> None:
-    """What fired, or was refused, is told by an event of its own."""
+    """Store why rules did not fire. A firing or a refusal has an event of its own."""
     by_event: dict[str, str] = {}
     untrue: dict[str, int] = {}
 
@@ -47,8 +47,10 @@ def record(tx: Transaction, decisions: Sequence[Decision], now: float) -> None:
 
 
 def record_absent(tx: Transaction, by_event: Mapping[str, list[RuleReport]], now: float) -> None:
-    """For rules that have judged an event elsewhere, and are not here. A master above may have
-    them, and must hear of it."""
+    """Store the verdicts of rules that ran on a minion and are not loaded here.
+
+    A central master may have those rules, and must know that they have judged the event.
+    """
     rows = []
     for id, reports in by_event.items():
         verdicts = (_passed(each.rule, None, each.reason[:500])[1:-1] for each in reports)
@@ -69,7 +71,7 @@ def of_event(db: Reader, event: str) -> list[Data]:
 
 
 def met_by(db: Reader, events: Sequence[str]) -> defaultdict[str, set[str]]:
-    """The names of the rules that have judged each event, whatever they made of it."""
+    """The names of the rules that have judged each event, whatever the outcome."""
     met: defaultdict[str, set[str]] = defaultdict(set)
     for event, body in query_among(db, "SELECT event, body FROM verdicts WHERE event IN", events):
         met[event].update(filter(None, (each["rule"] for each in msgspec.json.decode(body))))
@@ -80,7 +82,7 @@ def met_by(db: Reader, events: Sequence[str]) -> defaultdict[str, set[str]]:
 
 
 def prune(store: Store, oldest: float) -> None:
-    """They are in order of time, so only the first are looked at."""
+    """Delete old verdicts. They are in order of time, so only the first rows are read."""
     first = f"SELECT seq, received FROM verdicts ORDER BY seq LIMIT {_PRUNED_AT_ONCE}"
     while old := [seq for seq, received in store.query(first) if received < oldest]:
         with store.transaction() as tx:

@@ -15,7 +15,7 @@ class LogBackedMemory(StoredMemory):
 
 
 def postpone(tx: Transaction, seconds: float, earliest: float) -> None:
-    """For the time that nobody was listening."""
+    """Move the deadlines of `absent` rules by the time that the master was down."""
     tx.execute("UPDATE windows SET due = due + ? WHERE due IS NOT NULL", seconds)
     tx.execute("UPDATE windows SET due = ? WHERE due < ?", earliest, earliest)
 

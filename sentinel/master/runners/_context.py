@@ -1,4 +1,4 @@
-"""What a runner or wheel function is handed."""
+"""The context that a runner or wheel function gets."""
 
 from collections.abc import Callable, Container
 from typing import Annotated, NamedTuple
@@ -29,8 +29,8 @@ class RunnerContext(NamedTuple):
     #: Makes the context of a function on the master's own host.
     caller: Callable[[], Context]
 
-    def vet_target_type(self, target_type: str) -> str:
-        """An event's text in the argument `tgt` was made literal as a glob, and only as that."""
+    def checked_target_type(self, target_type: str) -> str:
+        """Refuse a target type for which an event's text in `tgt` was not escaped."""
         if "tgt" in self.job.from_event and target_type not in ("glob", "nodegroup"):
             raise Refused(f"an event's text cannot be in a runner's target by {target_type}")
         return target_type

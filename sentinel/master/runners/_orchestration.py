@@ -35,9 +35,9 @@ from sentinel.orchestrate.rendered_steps import (
     with_marks_kept,
 )
 
-#: As in Salt, a minion that is away fails its step, and one that is at work is waited for.
-_PATIENCE = 60.0
-_EVENT_PATIENCE = 300.0
+#: As in Salt, an offline minion fails its step after this long, and a busy one is waited for.
+_CONNECT_TIMEOUT = 60.0
+_EVENT_TIMEOUT = 300.0
 
 
 def is_there(ctx: RunnerContext, name: str, saltenv: str) -> bool:
@@ -125,7 +125,7 @@ def _salt_state(step: Step, own: Data) -> tuple[RenderedCall | RenderedWait, Pol
         ids = normalise(coerce(own.get("id_list"), list[str]))
         pattern = normalise(literal_pattern(coerce(step.name, str)))
         wait = RenderedWait(pattern, str(own.get("event_id", "id")), ids)
-        return wait, Policy(timeout=coerce(own.get("timeout", _EVENT_PATIENCE), Duration))
+        return wait, Policy(timeout=coerce(own.get("timeout", _EVENT_TIMEOUT), Duration))
     if function != "state" and holds_event_text(step.name):
         raise Invalid("the function must be written in the file, not taken from an event")
     if function in ("runner", "wheel"):
@@ -154,7 +154,7 @@ def _remote_policy(own: Data) -> Policy:
     excused = excused.split(",") if isinstance(excused, str) else coerce(excused, list[str])
     return Policy(
         timeout=LONGEST_DURATION,
-        patience=coerce(own.get("timeout") or _PATIENCE, Duration),
+        patience=coerce(own.get("timeout") or _CONNECT_TIMEOUT, Duration),
         batch=coerce(own.get("batch"), BatchSize | None),
         excused=tuple(normalise(name).strip() for name in excused),
         allowed_failures=coerce(own.get("allow_fail", 0), int),

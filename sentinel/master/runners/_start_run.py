@@ -62,7 +62,7 @@ def dry_run(ctx: RunnerContext, names: list[str], given: Data, saltenv: str = "b
 
 
 def start(ctx: RunnerContext, names: list[str], given: Data, saltenv: str = "base") -> None:
-    """From here on the job is the run's to answer."""
+    """Start a run. The job gets its return when the run ends."""
     job = ctx.job
     if runs.exists(ctx.db, job.jid):
         return

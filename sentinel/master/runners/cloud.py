@@ -62,7 +62,7 @@ class _Cloud:
             (m for m in self.machines(provider) if (m.id == id if id else m.name == name)), None
         )
 
-    def _vet(self, name: str, profile: Profile) -> None:
+    def _check_can_create(self, name: str, profile: Profile) -> None:
         provider = self._provider(profile.provider)
         if not (provider.master_address or profile.minion.get("master")):
             raise Invalid(
@@ -81,7 +81,7 @@ class _Cloud:
         """Each is checked before any is made. One that is there already is left as it is."""
         missing = {name: each for name, each in wanted.items() if not self.own(name)}
         for name, (_, profile) in missing.items():
-            self._vet(name, profile)
+            self._check_can_create(name, profile)
         report: Data = {}
         for name, (profile_name, profile) in wanted.items():
             try:
@@ -103,7 +103,7 @@ class _Cloud:
         ctx, provider = self._ctx, self._provider(profile.provider)
         cause, ttl = ctx.job.cause, profile.enrol_within
         with ctx.db.transaction() as tx:
-            # First, so that a crash leaves no machine that nobody knows of.
+            # Record it first, so that a crash leaves no unknown machine.
             tx.upsert(
                 "machines", {"name": name}, provider=provider.id, profile=profile_name, id=None
             )

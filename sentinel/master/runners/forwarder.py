@@ -59,7 +59,7 @@ def send(
         for each in (_from_evidence(ctx, evidence, files or _LOGS) if evidence else given)
         if each["line"]
     )
-    # Too deep to be judged: they are for the forwarder, and no rule's concern.
+    # Deeper than `reactor_max_depth`, so that no rule fires on these lines.
     cause = Cause(
         ctx.job.cause.event, ctx.job.cause.rule, ctx.config.settings.reactor_max_depth + 1
     )

@@ -15,6 +15,6 @@ _QUERY = find_function("local", "http.query")
 def query(
     ctx: RunnerContext, *args: Any, header_dict: dict[str, str] | None = None, **kwargs: Any
 ) -> Any:
-    # A crash makes it run again, and the key lets the server tell.
+    # After a crash the job runs again. The key lets the server recognise the repeat.
     headers = {"Idempotency-Key": ctx.job.jid, **(header_dict or {})}
     return _QUERY.run(ctx.caller(), *args, header_dict=headers, **kwargs)

@@ -1,4 +1,4 @@
-"""Which minions are there. The master knows from their heartbeats, so nothing is sent."""
+"""Which minions are connected. The master knows from their heartbeats, so nothing is sent."""
 
 import re
 
@@ -11,7 +11,7 @@ from sentinel.plugin.functions import function
 
 def _by_presence(ctx: RunnerContext, target: str, target_type: str) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {"up": [], "down": []}
-    for minion in sorted(ctx.fleet.resolve(target, ctx.vet_target_type(target_type))):
+    for minion in sorted(ctx.fleet.resolve(target, ctx.checked_target_type(target_type))):
         groups["up" if minion in ctx.connected else "down"].append(minion)
     return groups
 

@@ -1,4 +1,4 @@
-"""Notices."""
+"""Sends notices to the receivers under `notify`."""
 
 from sentinel.master.runners._context import RunnerContext
 from sentinel.master.runners.ticket import Receivers
