@@ -83,7 +83,7 @@ class _MinionEnvironment(RuleEnvironment):
     def __init__(self, rule_set: MinionRuleSet) -> None:
         self._rule_set = rule_set
 
-    def restraint(self, rule: Rule, event: Event) -> str | None:
+    def pause_reason(self, rule: Rule, event: Event) -> str | None:
         instant = min(event.time, event.received)
         for each in self._rule_set.silences:
             if each.starts <= instant < each.ends and glob_matcher(each.rules)(rule.name):
@@ -151,7 +151,7 @@ class MinionReactor:
             if (matched := self._rules.matching(record.tag)) and (event := self._event(record)):
                 if spans := [r.lifetime for r, _ in matched if r.count or r.sequence]:
                     memory.note(event, max(spans))
-                decided[seq] = list(judge.meet_rules(event))
+                decided[seq] = list(judge.apply_rules(event))
         with self._spool.urgent() as tx:
             if (stored_digest(tx), counter(tx, CURSOR)) != (self._rule_set.digest, start):
                 return True  # A new rule set has arrived meanwhile.

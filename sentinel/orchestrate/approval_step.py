@@ -8,34 +8,38 @@ from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Progress, StepState
 
 
-def ask(turn: RunTransaction, step: Step, consent: ApprovalStep, progress: Progress) -> None:
-    run = turn.run
-    progress.due = turn.now + (step.policy.timeout or turn.terms.job_ttl)
+def ask(
+    run_tx: RunTransaction, step: Step, approval_step: ApprovalStep, progress: Progress
+) -> None:
+    run = run_tx.run
+    progress.due = run_tx.now + (step.policy.timeout or run_tx.master.job_ttl)
     approval = Approval(
         id=approvals.id_for(run.id, step.name),
         kind="step",
-        why=normalise(consent.message(turn.variables))[:1000],
+        why=normalise(approval_step.message(run_tx.variables))[:1000],
         cause=run.cause,
         requester=run.requester,
-        people=consent.people,
-        requested=turn.now,
+        people=approval_step.people,
+        requested=run_tx.now,
         expires=progress.due,
         run=run.id,
     )
     progress.approval = approval.id
-    approvals.save(turn.tx, approval)
-    turn.terms.submitter.approvals.request(turn.tx, approval, f"step {step.name} of {run.name}")
+    approvals.save(run_tx.tx, approval)
+    run_tx.master.submitter.approvals.request(
+        run_tx.tx, approval, f"step {step.name} of {run.name}"
+    )
 
 
 def look(
-    turn: RunTransaction, progress: Progress, *, withdraw: bool
+    run_tx: RunTransaction, progress: Progress, *, withdraw: bool
 ) -> tuple[StepState, str] | None:
-    approval = approvals.get(turn.tx, str(progress.approval))
+    approval = approvals.get(run_tx.tx, str(progress.approval))
     if approval.state == "pending":
-        if not withdraw and turn.now < approval.expires:
+        if not withdraw and run_tx.now < approval.expires:
             return None
         approval.state = "withdrawn" if withdraw else "expired"
-        turn.terms.submitter.approvals.conclude(turn.tx, approval)
+        run_tx.master.submitter.approvals.conclude(run_tx.tx, approval)
     if approval.state == "granted":
         return "ok", f"granted by {' and '.join(vote.user for vote in approval.votes)}"
     if approval.state == "denied":

@@ -15,17 +15,19 @@ UNDO = " undo"
 
 
 class CallRunner:
+    """Sends a step's jobs and reads their returns. All of its state is in the stored `Progress`."""
+
     def __init__(
-        self, turn: RunTransaction, key: str, call: Call, policy: Policy, progress: Progress
+        self, run_tx: RunTransaction, key: str, call: Call, policy: Policy, progress: Progress
     ) -> None:
-        self._turn, self._key, self._call = turn, key, call
+        self._run_tx, self._key, self._call = run_tx, key, call
         self._policy, self._progress = policy, progress
-        self._timeout = policy.timeout or turn.terms.job_ttl
+        self._timeout = policy.timeout or run_tx.master.job_ttl
 
     def start(self) -> None:
-        turn = self._turn
+        run_tx = self._run_tx
         self._attempt(
-            turn.terms.submitter.resolve(request_of(turn.run, self._call, turn.variables))
+            run_tx.master.submitter.resolve(request_of(run_tx.run, self._call, run_tx.variables))
         )
 
     def _attempt(self, minions: list[str]) -> None:
@@ -36,30 +38,30 @@ class CallRunner:
         self._send_batch()
 
     def _send_batch(self) -> None:
-        turn, progress = self._turn, self._progress
-        # Derived, so that a master that is put back to a copy asks for nothing twice.
-        jid = derive_id(turn.run.id, self._key, str(progress.jobs))
-        request = request_of(turn.run, self._call, turn.variables)
+        run_tx, progress = self._run_tx, self._progress
+        # The id is derived, so that a master restored from a backup sends no job twice.
+        jid = derive_id(run_tx.run.id, self._key, str(progress.jobs))
+        request = request_of(run_tx.run, self._call, run_tx.variables)
         ttl = self._policy.patience or self._timeout
-        turn.send(
+        run_tx.send(
             request, jid, progress.later[: progress.width], ttl, undo=self._key.endswith(UNDO)
         )
-        turn.tx.flush()
+        run_tx.tx.flush()
         progress.later, progress.jobs = progress.later[progress.width :], progress.jobs + 1
-        progress.jid, progress.due = jid, turn.now + self._timeout
+        progress.jid, progress.due = jid, run_tx.now + self._timeout
 
     def cancel(self) -> None:
-        """A job that is under way is waited for a little, since it may have to be undone."""
+        """Kill the job, and wait a little for its return, since it may have to be undone."""
         progress = self._progress
         if not progress.reason:
-            progress.reason, progress.due = "cancelled", self._turn.now
+            progress.reason, progress.due = "cancelled", self._run_tx.now
             if progress.jid:
-                self._turn.kill(progress.jid)
+                self._run_tx.kill(progress.jid)
                 progress.due += GRACE
 
     def look(self) -> tuple[StepState, str] | None:
-        """How it ended, if it has."""
-        turn, progress = self._turn, self._progress
+        """Move on if possible. Return how the step ended, if it has."""
+        run_tx, progress = self._run_tx, self._progress
         if progress.jid and not self._take_returns(progress.jid):
             return None
         failed = [m for m, outcome in progress.outcomes.items() if outcome.status != "ok"]
@@ -74,23 +76,23 @@ class CallRunner:
         elif progress.attempts >= self._policy.retry.attempts:
             return "failed", self._explain(sorted(counted))
         elif not progress.resting:
-            progress.resting, progress.due = True, turn.now + self._policy.retry.interval
-        elif turn.now >= (progress.due or 0):
+            progress.resting, progress.due = True, run_tx.now + self._policy.retry.interval
+        elif run_tx.now >= (progress.due or 0):
             self._attempt([*failed, *progress.later])
         return None
 
     def _take_returns(self, jid: str) -> bool:
-        turn, progress = self._turn, self._progress
-        if outbox.is_open(turn.tx, jid):
-            was_held, progress.held = progress.held, outbox.is_held(turn.tx, jid)
+        run_tx, progress = self._run_tx, self._progress
+        if outbox.is_open(run_tx.tx, jid):
+            was_held, progress.held = progress.held, outbox.is_held(run_tx.tx, jid)
             if was_held or progress.held:
-                progress.due = turn.now + self._timeout
-            if (due := progress.due or 0) - self._timeout < turn.terms.since:
-                due = progress.due = max(due, turn.terms.since + GRACE)
-            if turn.now < due:
+                progress.due = run_tx.now + self._timeout
+            if (due := progress.due or 0) - self._timeout < run_tx.master.since:
+                due = progress.due = max(due, run_tx.master.since + GRACE)
+            if run_tx.now < due:
                 return False
-            turn.kill(jid)
-        for minion, state in outbox.states(turn.tx, jid).items():
+            run_tx.kill(jid)
+        for minion, state in outbox.states(run_tx.tx, jid).items():
             progress.outcomes[minion] = Outcome(
                 jid, "no_response" if state in outbox.OPEN else state
             )
@@ -103,12 +105,12 @@ class CallRunner:
             detail = f"no return within {format_duration(self._timeout)}"
         else:
             found = (
-                outbox.returns(self._turn.tx, outcome.jid, [first], how)
+                outbox.returns(self._run_tx.tx, outcome.jid, [first], how)
                 for how in ("ret", "expired")
             )
             data = next(filter(None, found), {}).get(first)
             detail = (
-                (_gist(data["return"]) or f"exit code {data['retcode']}")
+                (_short_reason(data["return"]) or f"exit code {data['retcode']}")
                 if data
                 else outcome.status
             )
@@ -116,7 +118,7 @@ class CallRunner:
         return detail if first == MASTER else f"{first}{others}: {detail}"
 
 
-def _gist(value: object) -> str:
+def _short_reason(value: object) -> str:
     if isinstance(value, dict):
         comments = (
             e.get("comment")

@@ -1,7 +1,7 @@
 """Keeps a run's timeouts, pauses and soaks at their length when the wall clock is stepped.
 
-Deadlines are stored by the wall clock, so that they outlast a reboot and move to another master.
-A run also stores how that clock stood to the time since boot, which nobody can set.
+Deadlines are stored by the wall clock, so that they outlast a reboot and move to another master. A
+run also stores the time since boot, which nobody can set, to detect a step.
 """
 
 from sentinel.control.guards import approvals
@@ -20,7 +20,7 @@ def correct(tx: Transaction, run: Run, current: ClockReading) -> None:
         if abs(step) < SMALLEST_STEP:
             return
     else:
-        # Across a reboot, a step shows only where the clock is behind a time that it has had.
+        # Across a reboot, a step can be detected only if the clock has gone backwards.
         step = min(0.0, current.wall - last.wall) if last else 0.0
     run.clock = current
     if step:

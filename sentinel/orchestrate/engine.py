@@ -1,4 +1,4 @@
-"""Takes a run as far as it can go now. Its progress and its jobs commit together."""
+"""Advances a run as far as it can go now. Its progress and its jobs commit together."""
 
 import math
 import time
@@ -30,30 +30,32 @@ _MAY_HAVE_ACTED = ("ok", "interrupted", "no_response")
 
 
 class Watch(NamedTuple):
-    """What can move a run on."""
+    """What an unfinished run is waiting for."""
 
-    #: Of jobs and approvals.
+    #: The ids of jobs and approvals.
     ids: set[str]
     patterns: set[str]
     due: float | None
 
 
 class Advance:
-    def __init__(self, turn: RunTransaction) -> None:
-        self._turn, self._run, self._plan = turn, turn.run, turn.run.plan()
+    """One turn of a run: starts the steps that are ready, checks those running, and undoes."""
+
+    def __init__(self, run_tx: RunTransaction) -> None:
+        self._run_tx, self._run, self._plan = run_tx, run_tx.run, run_tx.run.plan()
         self._patterns: set[str] = set()
         self._behind = False
         self._wave_jobs: set[str] = set()
 
     def go(self) -> Watch | None:
-        """None once the run has ended."""
+        """Advance the run. Return what it waits for, or None once it has ended."""
         run = self._run
         while any(self._move(step) for step in self._plan.values()):
             pass
         # Only a pause leaves a step pending with none running.
         unfinished = ("running",) if self._is_stopping() else ("running", "pending")
         if not any(each.state in unfinished for each in run.steps.values()) and self._undo_all():
-            conclude(self._turn.tx, run, *self._verdict())
+            conclude(self._run_tx.tx, run, *self._verdict())
             return None
         under_way = [p for p in (*run.steps.values(), *run.undos.values()) if p.state == "running"]
         due = 0 if self._behind else min((each.due or 0 for each in under_way), default=math.inf)
@@ -73,17 +75,17 @@ class Advance:
 
     def _verdict(self) -> tuple[RunState, str]:
         run = self._run
-        trouble = [
+        failures = [
             f"step {n} failed: {run.steps[n].reason}" for n in self._failed("stop", "continue")
         ]
         stuck = [
             f"the undo of {n} failed: {p.reason}" for n, p in run.undos.items() if p.state != "ok"
         ]
-        state: RunState = "cancelled" if run.cancelling else "failed" if trouble else "ok"
-        return state, "; ".join([*trouble[:1], *stuck[:3]])
+        state: RunState = "cancelled" if run.cancelling else "failed" if failures else "ok"
+        return state, "; ".join([*failures[:1], *stuck[:3]])
 
     def _move(self, step: Step) -> bool:
-        """Whether the step has just ended."""
+        """Start or check a step. Return whether it has just ended."""
         run, progress = self._run, self._run.steps[step.name]
         if progress.state == "pending":
             is_ready = all(name in run.finished for name in step.needs)
@@ -105,42 +107,46 @@ class Advance:
 
     def _end(self, what: str, name: str, progress: Progress, ending: Ending) -> None:
         progress.state, progress.reason = ending[0], normalise(ending[1])
-        progress.ended, progress.due, progress.later = self._turn.now, None, []
-        self._turn.forget_variables()
+        progress.ended, progress.due, progress.later = self._run_tx.now, None, []
+        self._run_tx.forget_variables()
         data = {"step": name, "state": progress.state, "reason": progress.reason}
-        runs.announce(self._turn.tx, self._run, what, **data)
+        runs.announce(self._run_tx.tx, self._run, what, **data)
 
     def _start(self, step: Step, progress: Progress) -> Ending | None:
-        turn, steps = self._turn, self._run.steps
-        progress.state, progress.started, progress.position = "running", turn.now, log.head(turn.tx)
+        run_tx, steps = self._run_tx, self._run.steps
+        progress.state, progress.started, progress.position = (
+            "running",
+            run_tx.now,
+            log.head(run_tx.tx),
+        )
         for group in step.requires:
             if all(steps[name].state == "failed" for name in group):
                 return "failed", f"One or more requisite failed: {', '.join(group)}"
-        if step.when and not step.when(turn.variables):
+        if step.when and not step.when(run_tx.variables):
             return "skipped", "its condition is not met"
         if isinstance(step.work, Call):
-            CallRunner(turn, step.name, step.work, step.policy, progress).start()
+            CallRunner(run_tx, step.name, step.work, step.policy, progress).start()
         elif isinstance(step.work, ApprovalStep):
-            approval_step.ask(turn, step, step.work, progress)
+            approval_step.ask(run_tx, step, step.work, progress)
         elif isinstance(step.work, Wave):
-            progress.wave = enlist(turn.terms.submitter, self._run, step.work, turn.variables)
+            progress.wave = enlist(run_tx.master.submitter, self._run, step.work, run_tx.variables)
         elif isinstance(step.work, Pause):
-            progress.due = turn.now + step.work.seconds(turn.variables)
+            progress.due = run_tx.now + step.work.seconds(run_tx.variables)
         else:
-            progress.due = turn.now + (step.policy.timeout or turn.terms.job_ttl)
-            # What the steps before it brought about may have happened already.
+            progress.due = run_tx.now + (step.policy.timeout or run_tx.master.job_ttl)
+            # An event that the earlier steps caused may have come already.
             starts = (steps[name].position for name in step.needs)
             progress.looked = min(starts, default=self._run.position)
         return None
 
     def _look(self, step: Step, progress: Progress) -> Ending | None:
         if isinstance(step.work, Call):
-            calling = CallRunner(self._turn, step.name, step.work, step.policy, progress)
+            runner = CallRunner(self._run_tx, step.name, step.work, step.policy, progress)
             if self._run.cancelling:
-                calling.cancel()
-            return calling.look()
+                runner.cancel()
+            return runner.look()
         if isinstance(step.work, ApprovalStep):
-            return approval_step.look(self._turn, progress, withdraw=self._is_stopping())
+            return approval_step.look(self._run_tx, progress, withdraw=self._is_stopping())
         if isinstance(step.work, Wave) and progress.wave:
             ending = self._roll(step.name, step.work, progress.wave, progress)
             return ("cancelled", ending[1]) if ending and self._is_stopping() else ending
@@ -148,26 +154,26 @@ class Advance:
             return "cancelled", ""
         if isinstance(step.work, Awaited):
             return self._look_for_events(step.work, progress)
-        return ("ok", "") if self._turn.now >= (progress.due or 0) else None
+        return ("ok", "") if self._run_tx.now >= (progress.due or 0) else None
 
     def _roll(self, name: str, plan: Wave, wave: WaveProgress, progress: Progress) -> Ending | None:
-        rolling = Rollout(self._turn, name, plan, wave)
+        rollout = Rollout(self._run_tx, name, plan, wave)
         if self._is_stopping():
-            rolling.halt("the run was cancelled" if self._run.cancelling else "another step failed")
-        ending = rolling.look()
-        progress.due = rolling.due
-        self._wave_jobs |= rolling.jobs
-        self._patterns |= rolling.patterns
+            rollout.halt("the run was cancelled" if self._run.cancelling else "another step failed")
+        ending = rollout.look()
+        progress.due = rollout.due
+        self._wave_jobs |= rollout.jobs
+        self._patterns |= rollout.patterns
         return ending
 
     def _look_for_events(self, awaited: Awaited, progress: Progress) -> Ending | None:
-        turn, due = self._turn, progress.due or 0
-        pattern = awaited.pattern(turn.variables)
+        run_tx, due = self._run_tx, progress.due or 0
+        pattern = awaited.pattern(run_tx.variables)
         matches = tag_matcher(pattern)
         for _ in range(_PAGES_PER_TURN):
-            events, progress.looked = log.read(turn.tx, progress.looked)
+            events, progress.looked = log.read(run_tx.tx, progress.looked)
             for event in (each for each in events if matches(each.tag)):
-                if (which := awaited.counts_as(turn.variables, event)) in awaited.wanted:
+                if (which := awaited.counts_as(run_tx.variables, event)) in awaited.wanted:
                     progress.events.setdefault(str(which), event.id)
             if set(awaited.wanted) <= progress.events.keys():
                 return "ok", ""
@@ -177,7 +183,7 @@ class Advance:
             self._behind = True
             return None
         self._patterns.add(pattern)
-        if turn.now < due:
+        if run_tx.now < due:
             return None
         return (
             "failed",
@@ -185,7 +191,7 @@ class Advance:
         )
 
     def _undo_all(self) -> bool:
-        """One at a time, the latest first; one that fails stops no other. True when all is done."""
+        """Undo one step at a time, the latest first, even if one fails. True when all is done."""
         run = self._run
         for name in reversed(run.finished) if self._is_stopping() else ():
             step, outcomes = self._plan[name], run.steps[name].outcomes.values()
@@ -203,7 +209,7 @@ class Advance:
         pace = done.wave.pace
         if not (step.work.phases["undo"] and pace.rollback == "all" and not pace.emergency):
             return True
-        begun = Progress(state="running", started=self._turn.now)
+        begun = Progress(state="running", started=self._run_tx.now)
         progress = self._run.undos.setdefault(step.name, begun)
         if progress.ended is None and self._roll(step.name, step.work, done.wave, progress):
             members = done.wave.members.items()
@@ -214,12 +220,12 @@ class Advance:
 
     def _undo(self, step: Step, call: Call, progress: Progress) -> bool:
         policy = Policy(retry=step.policy.retry)
-        calling = CallRunner(self._turn, step.name + UNDO, call, policy, progress)
+        runner = CallRunner(self._run_tx, step.name + UNDO, call, policy, progress)
         try:
             if progress.state == "pending":
-                progress.state, progress.started = "running", self._turn.now
-                calling.start()
-            ending = calling.look()
+                progress.state, progress.started = "running", self._run_tx.now
+                runner.start()
+            ending = runner.look()
         except StoreError:
             raise
         except SentinelError as error:
@@ -232,7 +238,7 @@ class Advance:
 def conclude(
     tx: Transaction, run: Run, state: RunState, reason: str, *, sound: bool = True
 ) -> None:
-    """Ends the run, and answers the job that started it. If not `sound`, its plan is not read."""
+    """End the run, and answer the job that started it. Unless `sound`, its plan is not read."""
     run.state, run.reason, run.ended = state, reason, time.time()
     tx.execute("DELETE FROM wave_claims WHERE run = ?", run.id)
     runs.announce(tx, run, "ended", state=state, reason=reason)

@@ -47,6 +47,8 @@ def _parse_type(value: object) -> str:
 
 
 class Input(msgspec.Struct, kw_only=True):
+    """One entry of a playbook's `inputs`."""
+
     type: Annotated[str, Kind("type", _parse_type)] = "text"
     description: str = ""
     default: Any = None

@@ -23,7 +23,9 @@ class Retry(msgspec.Struct, kw_only=True, frozen=True):
 
 
 class Policy(msgspec.Struct, kw_only=True, frozen=True):
-    #: For each attempt; by default `job_ttl`.
+    """A step's timeout, retries and handling of failures."""
+
+    #: The timeout for each attempt; by default `job_ttl`.
     timeout: float | None = None
     #: How long a minion has to take its job; by default the timeout.
     patience: float | None = None
@@ -37,12 +39,16 @@ class Policy(msgspec.Struct, kw_only=True, frozen=True):
 
 
 class Call(NamedTuple):
+    """A step that calls a function."""
+
     function: str
-    #: Given the variables that templates see.
+    #: Renders the request from the variables that templates see.
     request: Callable[[Data], Request]
 
 
 class Awaited(NamedTuple):
+    """A step that waits for events."""
+
     pattern: Callable[[Data], str]
     #: Which of the `wanted` an event is, if any.
     counts_as: Callable[[Data, Event], str | None]
@@ -69,12 +75,16 @@ class Action(NamedTuple):
 
 
 class Alarm(NamedTuple):
+    """The events that fail a wave's member while it soaks."""
+
     pattern: Callable[[Data], str]
     #: Whether an event is about the `member` among the variables.
     concerns: Callable[[Data, Event], bool]
 
 
 class Wave(NamedTuple):
+    """A step that changes many members, a few at a time."""
+
     #: A call whose target names them, or their names.
     members: Call | Callable[[Data], list[str]]
     pace: Callable[[Data], Pace]

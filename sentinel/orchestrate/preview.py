@@ -1,4 +1,5 @@
-"""A dry run: what each step would ask, and of whom, as far as that is known beforehand."""
+"""A dry run: what each step would call, and on which minions, as far as that is known
+in advance."""
 
 import contextlib
 
@@ -20,7 +21,7 @@ def preview(db: Reader, submitter: Submitter, run: Run) -> Data:
     for shown in steps:
         shown |= {"state": "would run", "reason": ""}
         try:
-            _foresee(submitter, run, plan[shown["name"]], variables, shown)
+            _preview_step(submitter, run, plan[shown["name"]], variables, shown)
         except (MissingField, KeyError):
             shown |= {"state": "may run", "reason": "it depends on an earlier result"}
         except SentinelError as error:
@@ -30,7 +31,7 @@ def preview(db: Reader, submitter: Submitter, run: Run) -> Data:
     return report
 
 
-def _foresee(submitter: Submitter, run: Run, step: Step, variables: Data, shown: Data) -> None:
+def _preview_step(submitter: Submitter, run: Run, step: Step, variables: Data, shown: Data) -> None:
     undecided = None
     try:
         if step.when and not step.when(variables):
@@ -40,13 +41,10 @@ def _foresee(submitter: Submitter, run: Run, step: Step, variables: Data, shown:
         undecided = error
     if isinstance(step.work, Call):
         request = request_of(run, step.work, variables)
-        shown |= {
-            "arg": request.args,
-            "args": request.kwargs,
-        }
+        shown |= {"arg": request.args, "args": request.kwargs}
         shown["targets"] = submitter.check(principal_of(run), request)
     elif isinstance(step.work, Wave):
-        _foresee_wave(submitter, run, step.work, variables, shown)
+        _preview_wave(submitter, run, step.work, variables, shown)
     elif isinstance(step.work, Awaited):
         shown["arg"] = [step.work.pattern(variables)]
     else:
@@ -55,8 +53,8 @@ def _foresee(submitter: Submitter, run: Run, step: Step, variables: Data, shown:
         raise undecided
 
 
-def _foresee_wave(submitter: Submitter, run: Run, plan: Wave, variables: Data, shown: Data) -> None:
-    """Its batches if no member is skipped, and its actions as the first member would meet them."""
+def _preview_wave(submitter: Submitter, run: Run, plan: Wave, variables: Data, shown: Data) -> None:
+    """Show a wave's batches if no member is skipped, and check its actions for the first member."""
     wave = enlist(submitter, run, plan, variables)
     left = shown["targets"] = list(wave.members)
     batches: list[list[str]] = shown.setdefault("batches", [])

@@ -14,7 +14,7 @@ _PIECES = "\ue000pieces"
 
 
 def with_marks_kept(value: Any) -> Any:
-    """A form that can be stored, in which an event's text is still known as such."""
+    """A form of the value that can be stored, and still marks which text came from an event."""
 
     def spell_out(text: str) -> Any:
         return {_PIECES: list(map(list, text.pieces))} if isinstance(text, EventText) else text
@@ -49,7 +49,7 @@ class RenderedCall(msgspec.Struct, tag="call"):
 
 class RenderedWait(msgspec.Struct, tag="wait"):
     pattern: str
-    #: An event is awaited for each of `ids`, which this field of its data holds.
+    #: It waits for one event for each of `ids`. This field of the event's data holds the id.
     field: str
     ids: list[str]
 
@@ -69,7 +69,8 @@ class RenderedStep(msgspec.Struct, kw_only=True):
     needs: list[str]
     policy: Policy
     requires: list[list[str]] = []
-    #: Where given, it runs only if one of these failed; all of these did; one of these changed.
+    #: Salt's requisites: it runs only if one of `onfail` failed, all of `onfail_all` failed, and
+    #: one of `onchanges` changed something.
     onfail: list[str] = []
     onfail_all: list[str] = []
     onchanges: list[str] = []

@@ -1,6 +1,6 @@
-"""A run as its templates, its caller and people see it."""
+"""Presents a run: to its own templates, to its caller, and to people."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,44 @@ from sentinel.model.errors import Invalid
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate.plan import Plan, Wave
-from sentinel.orchestrate.runs import Progress, Run
-from sentinel.orchestrate.waves.views import wave_view
+from sentinel.orchestrate.runs import Member, Progress, Run, WaveProgress
+
+
+def _member_view(plan: Wave, name: str, member: Member) -> Data:
+    phase = member.route[0] if member.route else None
+    action = plan.action(phase, member.index) if phase else None
+    return {
+        "name": name,
+        "state": member.state,
+        "batch": member.batch or None,
+        "canary": member.canary,
+        "groups": list(filter(None, member.groups)),
+        "phase": phase,
+        "action": action.name if action else None,
+        "job": member.progress.jid,
+        "held": member.progress.held,
+        "failed": member.failed,
+        "reason": member.reason,
+    }
+
+
+def _wave_view(plan: Wave, wave: WaveProgress) -> Data:
+    members = wave.members
+    return {
+        "batch": wave.batch,
+        "emergency": wave.pace.emergency,
+        "waiting": wave.waiting,
+        "halted": wave.halted,
+        "failures": sum(member.failed for member in members.values()),
+        "budget": wave.pace.budget(len(members)),
+        "counts": dict(Counter(member.state for member in members.values())),
+        "members": [_member_view(plan, name, member) for name, member in members.items()],
+    }
 
 
 def returns_of(db: Reader, progress: Progress) -> Data:
-    """By minion. They are read from the log, so that a run's own record stays small."""
+    """A step's returns by minion. They are read from the log, so that a run's record
+    stays small."""
     by_job = defaultdict(list)
     for minion, outcome in progress.outcomes.items():
         by_job[outcome.jid].append(minion)
@@ -32,7 +64,7 @@ def returns_of(db: Reader, progress: Progress) -> Data:
 
 
 def _changed(value: Any) -> bool:
-    """A state run tells. Any other function is taken to have changed something."""
+    """A state run reports its changes. Any other function is taken to have changed something."""
     is_report = isinstance(value, dict) and all("_|-" in key for key in value)
     return not is_report or any(isinstance(e, dict) and e.get("changes") for e in value.values())
 
@@ -127,14 +159,14 @@ def view(run: Run) -> Data:
         progress, work = run.steps[step["name"]], plan[step["name"]].work
         step.update(_progress_view(progress))
         if isinstance(work, Wave) and progress.wave:
-            step["wave"] = wave_view(work, progress.wave)
+            step["wave"] = _wave_view(work, progress.wave)
         if undo := run.undos.get(step["name"]):
             step["undo"] = (step["undo"] or {"does": "wave"}) | _progress_view(undo)
     return {**summary(run), "steps": steps}
 
 
 def salt_report(db: Reader, run: Run) -> Data:
-    """In the shape of state.orchestrate's."""
+    """The run's result in the shape that Salt's state.orchestrate returns."""
     report = {}
     for each in run.fixed:
         if each.name not in run.finished:

@@ -1,4 +1,4 @@
-"""One turn of one run, inside one transaction: all that its steps need to act."""
+"""What a run's steps need in order to act, within one transaction."""
 
 import time
 from functools import cached_property
@@ -21,12 +21,12 @@ from sentinel.orchestrate.runs import Run
 
 #: Functions that start a run of their own.
 NESTING = ("playbook.run", "state.orchestrate", "state.orch")
-#: A step's job is asked for in the name of whoever started the run, after this.
+#: A step's job is requested in the name of whoever started the run, with this prefix.
 ON_BEHALF = "playbook for "
 
 
 class Terms(NamedTuple):
-    """What holds for every run of one master."""
+    """What all runs on one master share."""
 
     submitter: Submitter
     job_ttl: float
@@ -35,7 +35,8 @@ class Terms(NamedTuple):
 
     @property
     def since(self) -> float:
-        """The same by today's wall clock. A return may have waited in a spool until then."""
+        """When this master started, by the wall clock. Returns may have waited in spools until
+        then."""
         return time.time() - (time.monotonic() - self.started)
 
 
@@ -54,7 +55,7 @@ def variables_of(db: Reader, run: Run) -> Data:
 
 def request_of(run: Run, call: Call, variables: Data) -> Request:
     request = call.request(variables)
-    # All that a template gives is guarded as an event's text, but for a target that a person gave.
+    # A template's output is guarded like an event's text, except a target that a person gave.
     if request.target in run.targets:
         return replace(request, target=normalise(request.target))
     return request
@@ -65,8 +66,10 @@ def principal_of(run: Run) -> Principal:
 
 
 class RunTransaction:
-    def __init__(self, tx: Transaction, run: Run, terms: Terms) -> None:
-        self.tx, self.run, self.terms = tx, run, terms
+    """One run and the transaction in which it is advanced."""
+
+    def __init__(self, tx: Transaction, run: Run, master: Terms) -> None:
+        self.tx, self.run, self.master = tx, run, master
         self.now = time.time()
         self.clock = runs.ClockReading(boot_id(), boot_clock(), self.now)
         self._principal = principal_of(run)
@@ -84,7 +87,7 @@ class RunTransaction:
         cause = self.run.cause
         if request.function in NESTING:
             cause = replace(cause, depth=cause.depth + 1)
-        self.terms.submitter.submit(
+        self.master.submitter.submit(
             self.tx,
             self._principal,
             cause,
@@ -100,5 +103,5 @@ class RunTransaction:
         if runs.exists(self.tx, jid):
             runs.cancel(self.tx, jid)
         else:
-            self.terms.submitter.kill(self.tx, self._principal.name, self.run.cause, jid)
+            self.master.submitter.kill(self.tx, self._principal.name, self.run.cause, jid)
         self.tx.flush()

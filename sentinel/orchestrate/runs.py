@@ -34,7 +34,7 @@ class Outcome(msgspec.Struct, array_like=True):
 
 
 class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """Of a step, or of its undo."""
+    """The stored state of a step, or of its undo."""
 
     state: StepState = "pending"
     reason: str = ""
@@ -63,7 +63,7 @@ class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class Member(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """Of a wave."""
+    """The stored state of one member of a wave."""
 
     groups: list[str]
     state: MemberState = "pending"
@@ -91,7 +91,7 @@ class WaveProgress(msgspec.Struct, kw_only=True, omit_defaults=True):
     #: The number of the batch under way, and which of the sizes it has.
     batch: int = 0
     stage: int = 0
-    #: Why it goes no further.
+    #: Why the wave has stopped, if it has.
     halted: str = ""
     waiting: str = ""
     #: How far the log has been searched for alarms.
@@ -105,12 +105,14 @@ class ClockReading(msgspec.Struct, array_like=True):
 
 
 class Run(msgspec.Struct, kw_only=True):
+    """The stored state of a run."""
+
     id: str
     name: str
     cause: Cause
     inputs: Data
     requester: str = ""
-    #: The requester's, by which each step is judged.
+    #: The requester's roles, by which each step is authorised.
     roles: tuple[str, ...] = ()
     #: How old its event was when the rule fired, and what the guards know of the rule's events.
     age: float = 0
@@ -167,20 +169,13 @@ def count_open(db: Reader) -> int:
 
 
 def latest(db: Reader, limit: int) -> list[Run]:
-    """Those under way come first."""
+    """The newest runs, with the unfinished ones first."""
     sql = "SELECT body FROM runs ORDER BY state != 'running', started DESC LIMIT ?"
     return [_decode(body) for (body,) in db.query(sql, limit)]
 
 
 def save(tx: Transaction, run: Run) -> None:
-    tx.execute(
-        "INSERT INTO runs VALUES (?, ?, ?, ?) "
-        "ON CONFLICT (id) DO UPDATE SET state = excluded.state, body = excluded.body",
-        run.id,
-        run.state,
-        run.started,
-        to_json(run),
-    )
+    tx.upsert("runs", {"id": run.id}, state=run.state, started=run.started, body=to_json(run))
 
 
 def announce(tx: Transaction, run: Run, what: str, *, key: str = "", **data: object) -> None:
@@ -223,7 +218,4 @@ def set_paused(tx: Transaction, run: Run, paused: bool) -> None:
 
 
 def prune(store: Store, oldest: float) -> None:
-    old = "FROM runs WHERE state != 'running' AND started < ?"
-    if store.query(f"SELECT 1 {old} LIMIT 1", oldest):
-        with store.transaction() as tx:
-            tx.execute(f"DELETE {old}", oldest)
+    store.delete_where("runs", "state != 'running' AND started < ?", oldest)

@@ -1,4 +1,4 @@
-"""Gives each open run a turn whenever something that it waits for has happened."""
+"""Advances each open run whenever something that it waits for has happened."""
 
 import logging
 import threading
@@ -23,13 +23,15 @@ _LONGEST_WAIT = 1.0
 
 
 class Orchestrator:
+    """Follows the event log for the open runs, on one thread."""
+
     def __init__(self, store: Store, submitter: Submitter, job_ttl: float) -> None:
         self._store = store
-        self._terms = Terms(submitter, job_ttl, time.monotonic())
-        self._since = self._terms.since
+        self._master = Terms(submitter, job_ttl, time.monotonic())
+        self._since = self._master.since
         self._follower = eventlog.Follower(store, 0)
         self._watches: dict[str, Watch] = {}
-        self._stirred: dict[str, None] = {}
+        self._ready: dict[str, None] = {}
         self._begun = threading.Event()
         self._begun.set()
         store.listen(runs.TOPIC, lambda _: self._begun.set())
@@ -39,7 +41,7 @@ class Orchestrator:
         self._follower.wake()
 
     def step(self) -> None:
-        if self._watches or self._stirred:
+        if self._watches or self._ready:
             self._wait()
         else:
             # With no run open, the log is not even read.
@@ -47,51 +49,51 @@ class Orchestrator:
             self._begun.clear()
             try:
                 self._follower.position = eventlog.head(self._store)
-                self._stirred = dict.fromkeys(runs.open_ids(self._store))
+                self._ready = dict.fromkeys(runs.open_ids(self._store))
             except StoreError:
                 self._begun.set()
                 raise
-        for id in list(self._stirred):
+        for id in list(self._ready):
             self._watches.pop(id, None)
-            if watch := self._give_turn(id):
+            if watch := self._advance(id):
                 self._watches[id] = watch
-            del self._stirred[id]
+            del self._ready[id]
 
     def _wait(self) -> None:
         soonest = min((watch.due or 0 for watch in self._watches.values()), default=0)
-        patience = 0 if self._stirred else min(max(0, soonest - time.time()), _LONGEST_WAIT)
-        events, now = self._follower.take(patience), time.time()
+        timeout = 0 if self._ready else min(max(0, soonest - time.time()), _LONGEST_WAIT)
+        events, now = self._follower.take(timeout), time.time()
         own = [event for event in events if event.tag.startswith("sentinel/playbook/")]
         ended = {id for event in events for id in _ids_in(event)}
         for event in own:
             if event.tag.endswith(("/started", "/cancelling", "/resumed")):
-                self._stirred[event.tag.split("/")[2]] = None
+                self._ready[event.tag.split("/")[2]] = None
         # After a step of the clock, each run's deadlines must be moved with it.
-        if abs((since := self._terms.since) - self._since) > clock_changes.SMALLEST_STEP:
+        if abs((since := self._master.since) - self._since) > clock_changes.SMALLEST_STEP:
             self._since = since
-            self._stirred |= dict.fromkeys(self._watches)
+            self._ready |= dict.fromkeys(self._watches)
         for id, watch in self._watches.items():
             heard = (tag_matcher(each)(event.tag) for each in watch.patterns for event in events)
             if (watch.due or 0) <= now or watch.ids & ended or any(heard):
-                self._stirred[id] = None
+                self._ready[id] = None
 
-    def _give_turn(self, id: str) -> Watch | None:
+    def _advance(self, id: str) -> Watch | None:
         try:
             with self._store.transaction() as tx:
                 if not runs.exists(tx, id) or (run := runs.get(tx, id)).state != "running":
                     return None
                 before = to_json(run)
-                turn = RunTransaction(tx, run, self._terms)
-                clock_changes.correct(tx, run, turn.clock)
-                watch = Advance(turn).go()
+                run_tx = RunTransaction(tx, run, self._master)
+                clock_changes.correct(tx, run, run_tx.clock)
+                watch = Advance(run_tx).go()
                 if to_json(run) != before:
-                    run.clock = turn.clock
+                    run.clock = run_tx.clock
                     runs.save(tx, run)
             return watch
         except StoreError:
             raise
         except Exception as error:
-            # Its plan no longer compiles, say. One run must not hold up the others.
+            # For example, its plan no longer compiles. One run must not hold up the others.
             log.error(
                 "run %s: %s", id, explain(error), exc_info=not isinstance(error, SentinelError)
             )

@@ -1,1 +1,6 @@
-"""Rules: loading them, judging events by them and acting on the result."""
+"""Rules: loading them, and judging events by them. It does not act, and runs on both daemons.
+
+`loader.py` reads the files, `compiler.py` turns each document into a `Rule`, and `evaluator.py`
+judges an event and returns decisions. `correlation.py` and `windows.py` count events over time.
+`master/reactor` and `minion/rules.py` carry the decisions out.
+"""

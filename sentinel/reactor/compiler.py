@@ -26,9 +26,9 @@ from sentinel.reactor.rules import VARIABLES, Chain, Count, Mode, Reset, Rule, S
 MAX_COUNT = 10_000
 MAX_STAGES = 20
 
-#: Loads the SLS files that a name in a rule stands for.
+#: Loads the SLS files that a rule names under `do`.
 SlsLoader = Callable[[str, Place], Sequence[Template]]
-#: Reads the lists that some code names.
+#: Reads the lists that an expression refers to.
 ListLoader = Callable[[str], dict[str, frozenset[str]]]
 
 
@@ -142,6 +142,8 @@ def version_of(*parts: Any) -> str:
 
 
 class RuleCompiler:
+    """Checks a rule's document, and compiles its conditions and templates."""
+
     def __init__(self, load_sls: SlsLoader, load_lists: ListLoader) -> None:
         self._plain = Sandbox()
         self._binding = SkeletonSandbox()
@@ -176,7 +178,7 @@ class RuleCompiler:
         return Condition(self._plain, source, at, VARIABLES[:-1]) if source else None
 
     def _key(self, by: list[str] | None, node: Any) -> tuple[Condition, ...]:
-        # Per host unless said otherwise, so that one host's events never speak for another.
+        # The key is the origin unless `by` says otherwise, so that hosts are counted apart.
         sources = ["origin"] if by is None else by
         return tuple(filter(None, (self._condition(source, node, "by") for source in sources)))
 
@@ -196,7 +198,9 @@ class RuleCompiler:
                 lists |= self._load_lists(code)
             except Invalid as error:
                 raise error.within(at=at) from None
-        said = {key: value for key, value in node.items() if key != "tests"} | {"mode": fields.mode}
+        written = {key: value for key, value in node.items() if key != "tests"} | {
+            "mode": fields.mode
+        }
         staged = (
             pattern for stage in (chain.stages if chain else ()) for pattern in stage.patterns
         )
@@ -213,7 +217,9 @@ class RuleCompiler:
             patterns=tuple(dict.fromkeys([*(fields.match or staged), *resetting])),
             templates=templates,
             functions=review(templates),
-            version=version_of(said, [t.source for t in templates], *map(sorted, lists.values())),
+            version=version_of(
+                written, [t.source for t in templates], *map(sorted, lists.values())
+            ),
             mode=fields.mode,
             runs_on=fields.runs_on,
             description=fields.description,
@@ -253,7 +259,8 @@ class RuleCompiler:
             if isinstance(part, str):
                 templates += self._load_sls(part, at)
             elif isinstance(part, Map):
-                # One template per action, so that a field that one lacks stops no other.
+                # One template for each action, so that a missing field in one does not stop the
+                # others.
                 for name, body in part.items():
                     (single := Map(part.at)).put(name, body, part.places[name])
                     templates.append(TreeTemplate(self._binding, single, VARIABLES))
@@ -277,7 +284,7 @@ def code_of(node: Map | None, templates: Sequence[Template]) -> list[tuple[str, 
 
 
 def review(templates: Sequence[Template]) -> tuple[str, ...]:
-    """Check all that can be checked with no event; returns the functions seen."""
+    """Check the actions as far as is possible without an event. Return the functions they call."""
     functions: dict[str, None] = {}
     for template in templates:
         for outline in template.outlines():

@@ -22,7 +22,7 @@ from sentinel.reactor.rules import Mode, Rule, RuleSet
 from sentinel.reactor.windows import Window, WindowEntry
 
 MAX_ACTIONS = 1000
-#: Room for the levels that the master wraps round a minion's data.
+#: Extra nesting that is allowed, for the levels that the master adds around a minion's data.
 _WRAPPING = -8
 _OWN_REPORTS = ("sentinel/rule/", "sentinel/job/", "sentinel/playbook/", "sentinel/approval/")
 
@@ -37,6 +37,8 @@ class Action(NamedTuple):
 
 
 class Decision(msgspec.Struct, frozen=True):
+    """What one rule made of one event: the outcome, the reason, and the actions to take."""
+
     rule: Rule
     event: Event
     outcome: Verdict
@@ -57,18 +59,19 @@ class Decision(msgspec.Struct, frozen=True):
 
 
 def job_id(decision: Decision, action: Action) -> str:
-    """The same each time, so that a rule that fires again after a restore repeats nothing."""
+    """An action's job id. It is derived, so a rule that fires again after a restore repeats
+    nothing."""
     return derive_id(decision.rule.name, decision.event.id, action.name, str(action.request.target))
 
 
 class RuleEnvironment:
-    """What the rules cannot know by themselves. This one has no pause, silence or drill."""
+    """What rules need to know about the site. This base class has no pause, silence or drill."""
 
     def includes(self, target: str, origin: str) -> bool:
         return True
 
-    def restraint(self, rule: Rule, event: Event) -> str | None:
-        """Why the rule may only observe, if that is so."""
+    def pause_reason(self, rule: Rule, event: Event) -> str | None:
+        """The pause or silence that makes the rule only observe, if there is one."""
         return None
 
     def is_drilling(self, origin: str) -> bool:
@@ -76,26 +79,29 @@ class RuleEnvironment:
 
 
 class RuleEvaluator:
+    """Judges events by a set of rules. Call `judge` for each event, in order."""
+
     def __init__(
-        self, rules: RuleSet, memory: Memory, around: RuleEnvironment, max_depth: int
+        self, rules: RuleSet, memory: Memory, environment: RuleEnvironment, max_depth: int
     ) -> None:
         self._rules, self._memory = rules, memory
-        self._around, self._max_depth = around, max_depth
+        self._environment, self._max_depth = environment, max_depth
         #: Events that come together have few tags.
         self._matching = lru_cache(maxsize=256)(rules.matching)
 
     def judge(self, event: Event) -> Iterable[Decision]:
         if self._rules.needs_ticks:
-            return [*self.tick(event.received), *self.meet_rules(event)]
-        return self.meet_rules(event)
+            return [*self.tick(event.received), *self.apply_rules(event)]
+        return self.apply_rules(event)
 
-    def meet_rules(self, event: Event, but: Container[str] = ()) -> list[Decision]:
+    def apply_rules(self, event: Event, skip: Container[str] = ()) -> list[Decision]:
+        """Judge the event by each rule that matches its tag, except those named in `skip`."""
         decisions = []
-        # Past the limit there is only the notice that it was reached.
+        # The only event past the depth limit is the notice that the limit was reached.
         for rule, pattern in self._matching(event.tag) if event.depth <= self._max_depth else ():
-            if rule.name not in but and not (event.cause and _is_own_report(rule, event)):
+            if rule.name not in skip and not (event.cause and _is_own_report(rule, event)):
                 try:
-                    decisions.append(self._meet(rule, pattern, event))
+                    decisions.append(self._apply_rule(rule, pattern, event))
                 except Exception as error:
                     decisions.append(_failed(rule, event, error))
         return decisions
@@ -104,30 +110,32 @@ class RuleEvaluator:
         """Fire the rules whose keys have been silent for too long."""
         for slot, due in self._memory.due(now) if self._rules.needs_ticks else ():
             rule, window = self._rules.by_name.get(slot[0]), self._memory.window(slot)
-            if rule and (vigil := window.vigil) and slot == slot_of(rule, vigil.key):
+            if rule and (absence := window.absence) and slot == slot_of(rule, absence.key):
                 try:
-                    decision = self._miss(rule, slot, window, due)
+                    decision = self._fire_absent(rule, slot, window, due)
                 except Exception as error:
-                    decision = _failed(rule, vigil.event, error)
+                    decision = _failed(rule, absence.event, error)
                 yield decision
             else:
                 self._memory.keep(slot, Window(), 0)
 
-    def _miss(self, rule: Rule, slot: Slot, window: Window, due: float) -> Decision:
-        assert window.vigil
-        event, key = window.vigil.event, window.vigil.key
+    def _fire_absent(self, rule: Rule, slot: Slot, window: Window, due: float) -> Decision:
+        assert window.absence
+        event, key = window.absence.event, window.absence.key
         cooling = window.is_cooling(due, rule.cooldown)
         self._memory.keep(slot, Window(fired=window.fired if cooling else due), rule.lifetime)
         if cooling:
             return Decision(rule, event, "passed", "cooldown", key)
-        # A silence is about when the gap is noticed, not about the last event.
+        # A silence applies to the time when the gap is noticed, not to that of the last event.
         noticed = Event(event.id, event.tag, due, event.origin, event.data, due)
         span = [WindowEntry(event.time, event.origin, event.id, event.id)]
         variables = _variables(rule, rule.patterns[0], event)
-        return self._act(rule, event, variables, key, span, self._around.restraint(rule, noticed))
+        return self._decide(
+            rule, event, variables, key, span, self._environment.pause_reason(rule, noticed)
+        )
 
-    def _meet(self, rule: Rule, pattern: str, event: Event) -> Decision:
-        if rule.minions and not self._around.includes(rule.minions, event.origin):
+    def _apply_rule(self, rule: Rule, pattern: str, event: Event) -> Decision:
+        if rule.minions and not self._environment.includes(rule.minions, event.origin):
             return Decision(rule, event, "passed", f"{event.origin} is not in {rule.minions}")
         if rule.count and (reset := rule.count.reset) and reset.matches(event.tag):
             variables = _variables(rule, pattern, event)
@@ -140,23 +148,23 @@ class RuleEvaluator:
             return Decision(rule, event, "passed", "a drill, which this rule takes no part in")
         if rule.where and not rule.where.evaluate(variables):
             return Decision(rule, event, "passed", rule.untrue)
-        restraint = self._around.restraint(rule, event)
+        pause_reason = self._environment.pause_reason(rule, event)
         key, span, reason = Correlation(
-            rule, self._memory, event, variables, not restraint
+            rule, self._memory, event, variables, not pause_reason
         ).outcome()
         if not span:
             return Decision(rule, event, "passed", reason, key)
         if rule.sequence and span[-1].event != event.id:
-            # It came late. Templates are written for the sequence's last step.
+            # The event came out of order. Templates expect the event of the sequence's last step.
             for last in self._memory.events([span[-1].event]):
                 variables = _variables(rule, pattern, last)
-        return self._act(rule, event, variables, key, span, restraint)
+        return self._decide(rule, event, variables, key, span, pause_reason)
 
     def _window(self, rule: Rule, span: list[WindowEntry], found: list[Data]) -> Data:
         by_id = {view["id"]: view for view in found}
         stages = range(len(rule.sequence.stages) if rule.sequence else 1)
         return {
-            "count": windows.tally(span),
+            "count": windows.count_distinct(span),
             "events": found,
             "origins": list(dict.fromkeys(each.origin for each in span)),
             "steps": [
@@ -165,14 +173,14 @@ class RuleEvaluator:
             ],
         }
 
-    def _act(
+    def _decide(
         self,
         rule: Rule,
         event: Event,
         variables: Data,
         key: list[Any],
         span: list[WindowEntry],
-        restraint: str | None,
+        pause_reason: str | None,
     ) -> Decision:
         evidence = [each.event for each in span]
         is_alone = evidence == [variables["event"]["id"]]
@@ -190,12 +198,20 @@ class RuleEvaluator:
                 hint="narrow the rule's match, or raise reactor_max_depth",
                 at=rule.at,
             )
-        drilled = variables["event"]["drill"] and self._around.is_drilling(event.origin)
+        drilled = variables["event"]["drill"] and self._environment.is_drilling(event.origin)
         mode = "enforce" if drilled and rule.mode == "observe" else rule.mode
-        outcome = "observed" if restraint else _VERDICTS[mode]
+        outcome = "observed" if pause_reason else _VERDICTS[mode]
         summary = evidence_of(events or [event])
         return Decision(
-            rule, event, outcome, restraint or "", key, evidence, actions, faults, summary=summary
+            rule,
+            event,
+            outcome,
+            pause_reason or "",
+            key,
+            evidence,
+            actions,
+            faults,
+            summary=summary,
         )
 
 
@@ -205,12 +221,12 @@ def _failed(rule: Rule, event: Event, error: Exception) -> Decision:
     if isinstance(error, Invalid):
         return Decision(rule, event, "refused", faults=[error])
     if isinstance(error, SentinelError):
-        raise error  # The memory's own trouble: the event will be judged again.
+        raise error  # The store failed, so the event will be judged again.
     return Decision(rule, event, "refused", faults=[Invalid(explain(error)[:1000])])
 
 
 def _is_own_report(rule: Rule, event: Event) -> bool:
-    """The master's word that a rule fired does not make that rule fire again."""
+    """Whether this is the master's event about this rule, which must not fire the rule again."""
     own = event.origin == MASTER and event.data.get("rule") == rule.name
     return own and event.tag.startswith(_OWN_REPORTS)
 

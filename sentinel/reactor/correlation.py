@@ -1,4 +1,4 @@
-"""Whether an event completes what a rule is waiting for."""
+"""Decides whether an event completes a rule's count, sequence or absence."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -22,10 +22,12 @@ Slot = tuple[str, str]
 
 
 class Memory(Protocol):
+    """Where rules keep their windows between events."""
+
     def window(self, slot: Slot) -> Window: ...
 
     def keep(self, slot: Slot, window: Window, lifetime: float, due: float | None = None) -> None:
-        """It may be forgotten when it has been idle for `lifetime`."""
+        """Store a window. It may be forgotten when it has been idle for `lifetime`."""
 
     def due(self, now: float) -> list[tuple[Slot, float]]:
         """The windows whose time has come, the earliest first."""
@@ -35,13 +37,13 @@ class Memory(Protocol):
 
 class Outcome(NamedTuple):
     key: list[Any]
-    #: The sightings that make the rule fire; with none, `reason` says why.
+    #: The entries that make the rule fire. If there are none, `reason` says why.
     span: list[WindowEntry]
     reason: str = ""
 
 
 def slot_of(rule: Rule, key: list[Any], *, drill: bool = False) -> Slot:
-    # A drill has windows of its own, so that it can't hide an attack behind its cooldown.
+    # A drill has windows of its own, so that its cooldown cannot hide a real attack.
     return rule.name, derive_id(rule.counting, to_json(key), "drill" if drill else "")
 
 
@@ -54,7 +56,7 @@ def _span_text(seconds: float) -> str:
 
 
 class Correlation:
-    """One rule meeting one event. With `cools`, firing starts the rule's cooldown."""
+    """Applies one event to one rule's windows. With `cools`, a firing starts the cooldown."""
 
     def __init__(
         self, rule: Rule, memory: Memory, event: Event, variables: Data, cools: bool
@@ -73,8 +75,9 @@ class Correlation:
             return Outcome([], [self._seen])
         window = self._memory.window(slot := self._slot(key := self._key(rule.by)))
         if rule.absent:
-            # By receipt: a backlog's old times say nothing of whether the source is silent now.
-            watched = Window(fired=window.fired, vigil=AbsenceTimer(self._event, key))
+            # Go by the time of receipt: a backlog's old times do not show that the source is silent
+            # now.
+            watched = Window(fired=window.fired, absence=AbsenceTimer(self._event, key))
             self._memory.keep(slot, watched, rule.lifetime, self._event.received + rule.absent)
             return Outcome(key, [], f"it fires if no other comes within {_span_text(rule.absent)}")
         if self._is_cooling(window, [self._seen]):
@@ -88,7 +91,7 @@ class Correlation:
     def reset(self, reset: Reset) -> Outcome:
         window = self._memory.window(slot := self._slot(key := self._key(self._rule.by)))
         rest = windows.take_back(window, self._seen, reset.last)
-        if taken := len(window.sightings) - len(rest.sightings):
+        if taken := len(window.entries) - len(rest.entries):
             self._memory.keep(slot, rest, self._rule.lifetime)
         return Outcome(key, [], f"it takes {taken} event(s) off the count")
 
@@ -106,8 +109,8 @@ class Correlation:
         fired = self._seen.time if self._cools else None
         if any(each.unconfirmed for each in span):
             # The confirmed events stay, and may yet be enough by themselves.
-            confirmed = (each for each in window.sightings if not each.unconfirmed)
-            rest = window.holding(confirmed if self._rule.count else ())
+            confirmed = (each for each in window.entries if not each.unconfirmed)
+            rest = window.with_entries(confirmed if self._rule.count else ())
             rest = replace(rest, fired_unconfirmed=fired)
         else:
             rest = Window(fired=fired)
@@ -120,18 +123,19 @@ class Correlation:
             value = derive_id(to_json(count.distinct.evaluate(self._variables, _value)))
             seen = seen._replace(value=value)
         window, span = windows.add(window, seen, count.at_least, count.within, count.each)
-        if (tally := windows.tally(span)) >= count.at_least:
+        if (counted := windows.count_distinct(span)) >= count.at_least:
             confirmed = windows.counted([each for each in span if not each.unconfirmed], count.each)
-            span = confirmed if windows.tally(confirmed) >= count.at_least else span
+            span = confirmed if windows.count_distinct(confirmed) >= count.at_least else span
             if not self._is_cooling(window, span):
                 return self._fire(key, slot, window, span)
             self._memory.keep(slot, window, self._rule.lifetime)
             return Outcome(key, [], "cooldown")
         self._memory.keep(slot, window, self._rule.lifetime)
-        return Outcome(key, [], f"{tally} of {count.at_least} within {_span_text(count.within)}")
+        return Outcome(key, [], f"{counted} of {count.at_least} within {_span_text(count.within)}")
 
     def _stages(self, chain: Chain) -> tuple[dict[Slot, tuple[list[Any], list[WindowEntry]]], str]:
-        """By slot, the steps that the event could be; and why it is not another."""
+        """The steps that the event matches, by slot; and the reason why it fails
+        another, if any."""
         found: dict[Slot, tuple[list[Any], list[WindowEntry]]] = {}
         reason = ""
         for number, stage in enumerate(chain.stages):
@@ -151,11 +155,11 @@ class Correlation:
     def _sequence(self, chain: Chain) -> Outcome:
         found, reason = self._stages(chain)
         needs, outcome = [stage.at_least for stage in chain.stages], Outcome([], [], reason)
-        for slot, (key, sightings) in found.items():
-            if self._is_cooling(window := self._memory.window(slot), sightings):
+        for slot, (key, entries) in found.items():
+            if self._is_cooling(window := self._memory.window(slot), entries):
                 outcome = outcome if outcome.span else Outcome(key, [], "cooldown")
                 continue
-            window = windows.add_steps(window, sightings, needs, chain.within)
+            window = windows.add_steps(window, entries, needs, chain.within)
             span = (
                 []
                 if outcome.span
@@ -172,6 +176,6 @@ class Correlation:
 def _progress(window: Window, chain: Chain) -> str:
     within = _span_text(chain.within)
     for number, stage in enumerate(chain.stages):
-        if (seen := sum(each.step == number for each in window.sightings)) < stage.at_least:
+        if (seen := sum(each.step == number for each in window.entries)) < stage.at_least:
             return f"step {number + 1} has {seen} of {stage.at_least} within {within}"
     return f"every step was seen, but not in order within {within}"

@@ -15,6 +15,8 @@ _WAS_EMPTIED = "# emptied\n"
 
 
 class RuleFiles:
+    """Reads rule files, notes them for change detection, and falls back on stored versions."""
+
     def __init__(self, changes: ChangeDetector, last_good: LastGood) -> None:
         self.changes = changes
         self._last_good = last_good
@@ -47,7 +49,7 @@ class RuleFiles:
             text = read_text(path)
         self.texts[key_of(path)] = text
         if earlier and earlier.strip() and not text.strip():
-            # Its rules stop, as its owner may have meant. But a full disk empties files too.
+            # The user may have meant to stop its rules. But a full disk empties files too.
             hint = "restore it; if it is meant to be empty, delete it or write a comment in it"
             message = "has become empty, so the rules that it held are gone"
             self.emptied.append(Invalid(message, hint=hint, at=Place(str(path))))

@@ -14,6 +14,8 @@ _GARBAGE = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
 
 
 class ListText(NamedTuple):
+    """The parsed text of a list."""
+
     text: str
     #: In the file's order.
     entries: list[str]
@@ -71,7 +73,7 @@ def why_incomplete(new: ListText, old: ListText | None) -> str | None:
             return "its last line has no line break"
         if old_lines and unfinished not in old_lines:
             return "it ends in the middle of a line"
-    # To take out the newest entry is an ordinary edit.
+    # Removing only the newest entry is an ordinary edit.
     if len(lost) > 1 and new.entries == old.entries[: len(new.entries)]:
         return f"its last {len(lost)} entries are gone"
     return None

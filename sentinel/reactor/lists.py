@@ -1,7 +1,7 @@
 """Named lists: `lists.admins` in a rule is the lines of `lists/admins.txt`.
 
-A list may be all that exempts the owner from a rule. So while its file is missing, damaged or
-incomplete, the entries of its last good version stay in force.
+A list may be all that keeps a rule from blocking the administrators. So while its file is missing,
+damaged or incomplete, the entries of its last good version stay in force.
 """
 
 import re
@@ -96,7 +96,7 @@ class Lists:
             message = f"the list looks incomplete: {incomplete}{still_used}"
             self.errors.append(Invalid(message, hint=hint, at=Place(str(path))))
         if incomplete or path in self.being_written:
-            # Half of 10.0.0.0/24 is 10.0.0.0/2.
+            # Drop an unfinished last line: 10.0.0.0/24 cut short is 10.0.0.0/2.
             new = list_text.parse(list_text.without_last_line(new.text), networks=networks)
         self._report_bad_lines(path, new, networks=networks)
         known_bad = set(old.bad_lines.values()) if old else set()

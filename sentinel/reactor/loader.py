@@ -57,7 +57,8 @@ class Loaded(NamedTuple):
 
 
 def taken_rules(text: str, path: Path, lists: Lists) -> list[Rule]:
-    """From a central master's file. They read no file here, and act only through the master."""
+    """Compile the rules in a central master's file. They may read no file, and run only on the
+    master."""
 
     def refuse_sls(name: str, at: Place) -> list[Template]:
         hint = "write its actions under `do`"
@@ -74,6 +75,8 @@ def taken_rules(text: str, path: Path, lists: Lists) -> list[Rule]:
 
 
 class RuleLoader:
+    """Loads Sentinel's, Sigma's and Salt's rules. Call `load` again when `has_changed`."""
+
     def __init__(
         self,
         config: MasterConfig,
@@ -113,7 +116,8 @@ class RuleLoader:
 
     @property
     def emptied(self) -> list[Invalid]:
-        """Not among the errors, since an empty file loads."""
+        """Warnings for files that have become empty. They are not errors, since an empty file
+        loads."""
         return self._files.emptied
 
     def has_changed(self) -> bool:

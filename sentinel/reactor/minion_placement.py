@@ -15,7 +15,7 @@ from sentinel.reactor.rules import Rule
 _ORIGIN = r"""(origin|event\.origin|data\.id|data\[['"]id['"]\])"""
 _SEEN_BY_MINIONS = r"(?!sentinel/|salt/)|\w+/(beacon/|minion/|[^/]*[*?\[])"
 _OR_MASTER = "or take out `runs_on: minion`"
-#: The master sees to these before it sends a rule, or after it hears of a firing.
+#: Keys that the master applies itself, before it sends a rule or after a firing is reported.
 _NOT_SENT = ("tests", "minions", "runs_on", "private_addresses")
 
 
@@ -34,7 +34,7 @@ def local_functions(rule: Rule) -> list[str]:
 
 
 def objection(rule: Rule) -> Invalid | None:
-    """Why only a master can run it."""
+    """The reason why only a master can run this rule, if there is one."""
     return next(_objections(rule), None)
 
 
@@ -80,7 +80,7 @@ def _objection_to(action: RawAction) -> tuple[str, str] | None:
 
 
 def minions_part(rule: Rule, *, blocks_private: bool) -> Data:
-    """Without the master's own actions, whose arguments are no minion's business."""
+    """The rule's document without the master's own actions, whose arguments may be secret."""
     document = {key: value for key, value in (rule.written or {}).items() if key not in _NOT_SENT}
     parts: list[dict[str, Any]] = []
     for template in rule.templates:

@@ -1,4 +1,4 @@
-"""Events through the production core with no daemon, for `rule replay` and `rule test`."""
+"""Runs events through the real evaluator with no daemon, for `rule replay` and `rule test`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -25,6 +25,8 @@ _PAGE = 2000
 
 
 class OfflineEnvironment(RuleEnvironment):
+    """An environment with real targets, and no pause, silence or drill."""
+
     def __init__(self, includes: Callable[[str, str], bool]) -> None:
         self._includes = includes
 
@@ -33,10 +35,10 @@ class OfflineEnvironment(RuleEnvironment):
 
 
 class Replay:
-    """Windows go to a scratch store, as they do on a master, so any number of keys fits."""
+    """Judges events in order. Windows go to a temporary store, so any number of keys fits."""
 
-    def __init__(self, rules: RuleSet, around: RuleEnvironment, max_depth: int) -> None:
-        self._rules, self._around, self._max_depth = rules, around, max_depth
+    def __init__(self, rules: RuleSet, environment: RuleEnvironment, max_depth: int) -> None:
+        self._rules, self._environment, self._max_depth = rules, environment, max_depth
         self._folder = TemporaryDirectory(prefix="sentinel-replay-")
         self._store = open_sqlite(Path(self._folder.name, "scratch.db"), "minion")
 
@@ -61,7 +63,7 @@ class Replay:
             # Only a window reads an event again, and on a master it then finds secrets masked.
             if any(rule.count or rule.sequence for rule, _ in self._rules.matching(event.tag)):
                 memory.note(replace(event, data=mask_event(event.tag, event.data)), 0)
-        judge = RuleEvaluator(self._rules, memory, self._around, self._max_depth)
+        judge = RuleEvaluator(self._rules, memory, self._environment, self._max_depth)
         decisions = [decision for event in page for decision in judge.judge(event)]
         decisions += judge.tick(until) if until is not None else ()
         with self._store.transaction() as tx:
@@ -79,8 +81,8 @@ def actions_of(decision: Decision) -> Iterator[Data]:
     for name, request in decision.actions:
         try:
             function = find_function(request.client, request.function)
-            vetted, _ = guards.guard_arguments(function, request)
-            function.bind(vetted.args, vetted.kwargs)
+            guarded, _ = guards.guard_arguments(function, request)
+            function.bind(guarded.args, guarded.kwargs)
             if request.client == "local":
                 literal_target(request.target or "", request.target_type)
         except SentinelError as error:

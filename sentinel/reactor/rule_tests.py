@@ -24,7 +24,7 @@ _START = datetime(2026, 1, 7, 12, tzinfo=UTC).timestamp()
 
 
 class _Sent(msgspec.Struct, kw_only=True):
-    #: With none, only time passes.
+    #: With no tag, only time passes.
     tag: Annotated[str, Kind("tag", parse_tag)] | None = None
     origin: str | None = None
     data: Annotated[Any, Kind("a mapping", parse_data)] = {}
@@ -39,7 +39,7 @@ class _Expected(msgspec.Struct, kw_only=True):
     target: Any = None
     arg: list[Any] | None = None
     args: Data = {}
-    #: In place of the rest: words of the reason why an action is refused.
+    #: Instead of the other fields: part of the reason why the action is refused.
     refused: str | None = None
 
     def __post_init__(self) -> None:
@@ -72,6 +72,8 @@ class _Fields(msgspec.Struct, kw_only=True):
 
 
 class Case(NamedTuple):
+    """One test case of a rule."""
+
     rule: Rule
     name: str
     at: Place
@@ -95,7 +97,8 @@ class Case(NamedTuple):
             return f"{len(extra)} action(s) too many; the first is {_shown(extra[0])}"
         if missing := self.expected[len(lines) :]:
             why = decisions[-1].reason if decisions else "no event matches the rule's tag"
-            return f"there is no {_wanted(missing[0])}" + f"; the last verdict: {why}" * bool(why)
+            verdict = f"; the last verdict: {why}" if why else ""
+            return f"there is no {_wanted(missing[0])}{verdict}"
         return None
 
 

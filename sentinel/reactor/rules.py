@@ -23,7 +23,7 @@ VARIABLES = ("tag", "data", "origin", "event", "lists", "window")
 
 
 class Template(Protocol):
-    """Yields YAML in the shape of a Salt reactor file."""
+    """Renders a rule's actions, as YAML in the shape of a Salt reactor file."""
 
     @property
     def certain(self) -> bool: ...
@@ -39,7 +39,7 @@ class Template(Protocol):
 
 
 class Reset(NamedTuple):
-    """Events that take back what was counted just before them, as a login does a typo."""
+    """Events that remove what was counted just before them, as a login does a mistyped password."""
 
     patterns: tuple[str, ...]
     #: How far back they reach.
@@ -50,6 +50,8 @@ class Reset(NamedTuple):
 
 
 class Count(NamedTuple):
+    """A rule's `count` section."""
+
     at_least: int
     within: float
     distinct: Condition | None
@@ -68,6 +70,8 @@ class Stage(NamedTuple):
 
 
 class Chain(NamedTuple):
+    """A rule's `sequence` section."""
+
     stages: tuple[Stage, ...]
     within: float
     ordered: bool
@@ -78,16 +82,18 @@ def _source(condition: Condition | None) -> str | None:
 
 
 class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
+    """A compiled rule, whether it was written for Sentinel, Sigma or Salt."""
+
     name: str
     at: Place
     patterns: tuple[str, ...]
     templates: tuple[Template, ...]
     #: The functions that it is seen to call, for listings.
     functions: tuple[str, ...]
-    #: A hash of what it says, which tells one edit from the next.
+    #: A hash of its content, which changes with each edit.
     version: str
     from_salt: bool = False
-    #: It is the central master's, and has only that one's rights.
+    #: Whether it came from the central master, and so has only that master's rights.
     taken: bool = False
     mode: Mode = "enforce"
     runs_on: Literal["master", "minion"] = "master"
@@ -114,7 +120,8 @@ class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
 
     @cached_property
     def counting(self) -> str:
-        """All that gives its windows their meaning. When this changes, they start afresh."""
+        """A hash of all that gives the rule's windows their meaning. When it changes, they start
+        empty."""
         stages = self.sequence.stages if self.sequence else ()
         parts = [self.where, self.count.distinct if self.count else None, *self.by]
         parts += [each for stage in stages for each in (stage.where, *stage.by)]
@@ -188,7 +195,7 @@ class _Entry(NamedTuple):
 
 
 class RuleSet:
-    """Each pattern is filed under one of its literal segments, so an event meets few of them."""
+    """The loaded rules. Each pattern is indexed by a literal segment, so few are tried on a tag."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.rules = list(rules)

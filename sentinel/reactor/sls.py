@@ -20,6 +20,8 @@ _LIST_HINT = "write `- 'TAG/PATTERN':`, and under it `- /path/to/file.sls`"
 
 
 class Listed(NamedTuple):
+    """One entry of a `reactor:` list: a tag pattern and the name of an SLS file."""
+
     pattern: str
     name: str
     at: Place

@@ -1,4 +1,4 @@
-"""Windows in the store: on disk rather than in memory, so they survive and can be many."""
+"""Keeps rules' windows in the store, so that they survive a restart and can be many."""
 
 import math
 import time
@@ -16,10 +16,11 @@ from sentinel.model.values import to_json
 from sentinel.reactor.correlation import Slot
 from sentinel.reactor.windows import Window
 
-#: An idle window is kept this much longer than its rule needs, for a minion that is away.
+#: An idle window is kept this much longer than its rule needs, for a minion that is offline.
 BACKLOG_GRACE = 86400
 _DUE_AT_ONCE = 500
-#: A backlog is judged as it happened, so an event outlasts its window by this much.
+#: A backlog is judged by its events' own times, so an event is kept this much longer than its
+#: window.
 _EVENT_GRACE = 600
 
 _decode = msgspec.json.Decoder(Window).decode

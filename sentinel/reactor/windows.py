@@ -1,4 +1,4 @@
-"""What a rule remembers for one key, and counting within a span of event time. Pure."""
+"""A window is what a rule remembers for one key. These pure functions count within it."""
 
 import bisect
 from collections import Counter
@@ -9,16 +9,18 @@ import msgspec
 
 from sentinel.model.events import Event
 
-#: Sightings kept per key beyond those needed to fire; it only matters when origins lag.
+#: Entries kept for a key beyond those needed to fire. They matter only when some origins lag.
 _SPARE = 1000
 _SPARE_PER_STEP = 100
 
 
 class WindowEntry(NamedTuple):
+    """One event in a window."""
+
     time: float
     origin: str
     event: str
-    #: What `distinct` tells apart; without it, the event's id.
+    #: The value that `distinct` counts. Without `distinct`, the event's id.
     value: str
     step: int = 0
     #: A local user could have forged its event.
@@ -33,28 +35,32 @@ class AbsenceTimer(msgspec.Struct, frozen=True):
 
 
 class Window(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One key's recent events, and when its rule last fired."""
+
     #: In order of time.
-    sightings: tuple[WindowEntry, ...] = ()
+    entries: tuple[WindowEntry, ...] = msgspec.field(default=(), name="sightings")
     fired: float | None = None
-    vigil: AbsenceTimer | None = None
+    absence: AbsenceTimer | None = msgspec.field(default=None, name="vigil")
     #: When it last fired on unconfirmed events. That cooldown holds back only more of those, so
     #: that forged lines cannot hide a real attack.
     fired_unconfirmed: float | None = None
 
     def is_cooling(self, time: float, cooldown: float | None, *, unconfirmed: bool = False) -> bool:
-        """Measured both ways, so that a clock set back does not stretch it."""
+        """Whether `time` is within the cooldown, in either direction: a clock may have been set
+        back."""
         firings = (self.fired, self.fired_unconfirmed if unconfirmed else None)
         return any(at is not None and abs(time - at) < (cooldown or 0) for at in firings)
 
-    def holding(self, sightings: Iterable[WindowEntry]) -> "Window":
-        return Window(tuple(sightings), self.fired, None, self.fired_unconfirmed)
+    def with_entries(self, entries: Iterable[WindowEntry]) -> "Window":
+        return Window(tuple(entries), self.fired, None, self.fired_unconfirmed)
 
 
 def _fresh(window: Window, new: WindowEntry, within: float) -> list[WindowEntry]:
-    """Each origin ages only its own sightings, so one host's backlog can still meet another's."""
+    """Drop old entries of the same origin only, so that one host's backlog can still meet
+    another's."""
     return [
         old
-        for old in window.sightings
+        for old in window.entries
         if old.origin != new.origin or abs(new.time - old.time) <= within
     ]
 
@@ -62,13 +68,14 @@ def _fresh(window: Window, new: WindowEntry, within: float) -> list[WindowEntry]
 def add(
     window: Window, new: WindowEntry, at_least: int, within: float, each: int = 1
 ) -> tuple[Window, list[WindowEntry]]:
-    """The window with one more sighting, and the fullest span of `within` that holds it."""
+    """Return the window with the new entry, and the fullest span of `within` that holds
+    that entry."""
     kept, same = _fresh(window, new, within), (new.value, new.origin, new.unconfirmed)
     alike = [old for old in kept if (old.value, old.origin, old.unconfirmed) == same]
     for old in alike[: max(0, len(alike) + 1 - each)]:
         kept.remove(old)
-    bisect.insort_right(kept, new, key=lambda sighting: sighting.time)
-    times = [sighting.time for sighting in kept]
+    bisect.insort_right(kept, new, key=lambda entry: entry.time)
+    times = [entry.time for entry in kept]
     best: list[WindowEntry] = []
     end = -1
     for start in range(bisect.bisect_left(times, new.time - within), len(kept)):
@@ -77,29 +84,29 @@ def add(
         # A later start helps only if the span then reaches further.
         if (reach := bisect.bisect_right(times, times[start] + within)) > end:
             end, span = reach, counted(kept[start:reach], each)
-            best = max(best, span, key=tally)
-    return window.holding(kept[-(at_least * each + _SPARE) :]), best
+            best = max(best, span, key=count_distinct)
+    return window.with_entries(kept[-(at_least * each + _SPARE) :]), best
 
 
 def counted(span: list[WindowEntry], each: int) -> list[WindowEntry]:
-    """The sightings of those values that were seen at least `each` times."""
+    """The entries whose values were seen at least `each` times."""
     if each == 1:
         return span
-    times = Counter(sighting.value for sighting in span)
-    return [sighting for sighting in span if times[sighting.value] >= each]
+    times = Counter(entry.value for entry in span)
+    return [entry for entry in span if times[entry.value] >= each]
 
 
 def take_back(window: Window, by: WindowEntry, last: float) -> Window:
     """The window without what the same origin saw in the `last` seconds before `by`."""
-    return window.holding(
+    return window.with_entries(
         old
-        for old in window.sightings
+        for old in window.entries
         if old.origin != by.origin or not 0 <= by.time - old.time <= last
     )
 
 
-def tally(span: list[WindowEntry]) -> int:
-    return len({sighting.value for sighting in span})
+def count_distinct(span: list[WindowEntry]) -> int:
+    return len({entry.value for entry in span})
 
 
 def add_steps(
@@ -107,19 +114,19 @@ def add_steps(
 ) -> Window:
     """`new` is one event, once for each step that it could be."""
     kept = _fresh(window, new[0], within)
-    for sighting in new:
-        bisect.insort_right(kept, sighting, key=lambda each: each.time)
-        alike = [each for each in kept if each.step == sighting.step]
-        if len(alike) > needs[sighting.step] + _SPARE_PER_STEP:
+    for entry in new:
+        bisect.insort_right(kept, entry, key=lambda each: each.time)
+        alike = [each for each in kept if each.step == entry.step]
+        if len(alike) > needs[entry.step] + _SPARE_PER_STEP:
             kept.remove(alike[0])
-    return window.holding(kept)
+    return window.with_entries(kept)
 
 
 def find_chain(
     window: Window, needs: Sequence[int], within: float, ordered: bool
 ) -> list[WindowEntry]:
-    """Sightings that complete every step, no event serving twice; nothing if there are none."""
-    seen = window.sightings
+    """The entries that complete every step, with no event used twice. Empty if there are none."""
+    seen = window.entries
     if any(sum(each.step == step for each in seen) < need for step, need in enumerate(needs)):
         return []
     for end in reversed(range(len(seen))):

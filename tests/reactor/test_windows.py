@@ -33,7 +33,7 @@ def test_windows_agree_with_a_naive_model(steps, at_least, distinct):
         history.append((now, value))
         expected = len({value for time, value in history if now - time <= 10})
         window, span = windows.add(window, WindowEntry(now, origin, str(n), value), at_least, 10)
-        assert windows.tally(span) == expected
+        assert windows.count_distinct(span) == expected
         if expected >= at_least:
             window, history = Window(), []
 
@@ -93,7 +93,7 @@ def test_a_window_is_bounded_however_many_origins_lag():
     window = Window()
     for n in range(3000):
         window, _ = windows.add(window, WindowEntry(n * 100, str(n), str(n), str(n)), 2, 10)
-    assert len(window.sightings) == 1002
+    assert len(window.entries) == 1002
 
 
 @pytest.mark.parametrize(

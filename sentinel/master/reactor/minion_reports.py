@@ -94,7 +94,7 @@ class MasterEvaluator(RuleEvaluator):
     def _judge_reported(self, event: Event) -> Iterator[Decision]:
         reports = {report.rule: report for report in self._reports[event.id]}
         yield from self.tick(event.received)
-        yield from self.meet_rules(event, but=reports)
+        yield from self.apply_rules(event, skip=reports)
         unconfirmed = []
         for report in reports.values():
             rule = self._rules.by_name.get(report.rule)
@@ -126,9 +126,9 @@ class MasterEvaluator(RuleEvaluator):
             if each.origin == event.origin
         ]
         judge = RuleEvaluator(
-            RuleSet([rule]), _EvidenceMemory(events), self._around, self._max_depth
+            RuleSet([rule]), _EvidenceMemory(events), self._environment, self._max_depth
         )
-        last = [judge.meet_rules(each) for each in events][-1]
+        last = [judge.apply_rules(each) for each in events][-1]
         return replace(last[0], event=event) if last and last[0].outcome != "passed" else None
 
     def _confirm(self, rule: Rule, event: Event, report: RuleReport) -> Decision | None:

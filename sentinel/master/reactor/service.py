@@ -1,9 +1,9 @@
-"""The running reactor: a cursor into the event eventlog that turns decisions into jobs."""
+"""The running reactor: reads the event log by a cursor, and turns decisions into jobs."""
 
 import time
 
 from sentinel.control.eventlog import cursors
-from sentinel.control.eventlog import eventlog as eventlog
+from sentinel.control.eventlog import log as eventlog
 from sentinel.control.guards import pauses_and_silences
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterSettings
@@ -29,7 +29,7 @@ _LOG_WAS_READ = "familiar from the log"
 
 
 def note_stored_logins(store: Store) -> None:
-    """Once for each store, since its eventlog may be older than its table of familiar addresses."""
+    """Once for each store, fill the table of familiar addresses from the logins in the log."""
     if counter(store, _LOG_WAS_READ):
         return
     position = eventlog.position_at(store, time.time() - WEEK)
@@ -53,7 +53,7 @@ class _MasterEnvironment(RuleEnvironment):
             self._included[target, origin] = self._fleet.includes(target, origin)
         return self._included[target, origin]
 
-    def restraint(self, rule: Rule, event: Event) -> str | None:
+    def pause_reason(self, rule: Rule, event: Event) -> str | None:
         return self._pauses.reason(rule.name, event, self.includes)
 
     def is_drilling(self, origin: str) -> bool:

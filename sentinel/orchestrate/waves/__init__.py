@@ -1,1 +1,4 @@
-"""A step that changes many members, a few at a time."""
+"""Waves: a step that changes many members, a few at a time.
+
+Start with `rollout.py`, which runs the batches. `member_rollout.py` runs one member's phases.
+"""

@@ -1,4 +1,4 @@
-"""One member's way through a wave: forwards, or back."""
+"""Runs one member of a wave through its phases: the change, or its rollback."""
 
 from functools import cached_property
 
@@ -18,22 +18,22 @@ from sentinel.orchestrate.waves.reboot import reboot
 
 class MemberRollout:
     def __init__(
-        self, turn: RunTransaction, step: str, plan: Wave, wave: WaveProgress, name: str
+        self, run_tx: RunTransaction, step: str, plan: Wave, wave: WaveProgress, name: str
     ) -> None:
-        self._turn, self._step, self._plan, self._wave = turn, step, plan, wave
+        self._run_tx, self._step, self._plan, self._wave = run_tx, step, plan, wave
         self._name, self._member = name, wave.members[name]
 
     @cached_property
     def _variables(self) -> Data:
-        turn = self._turn
+        run_tx = self._run_tx
         results = {
-            action: outbox.returns(turn.tx, jid, [minion]).get(minion, {}).get("return")
+            action: outbox.returns(run_tx.tx, jid, [minion]).get(minion, {}).get("return")
             for action, (jid, minion) in self._member.results.items()
         }
-        labels = turn.terms.submitter.fleet.labels_of(self._name)
-        return {**turn.variables, "member": self._name, "labels": labels, "results": results}
+        labels = run_tx.master.submitter.fleet.labels_of(self._name)
+        return {**run_tx.variables, "member": self._name, "labels": labels, "results": results}
 
-    def _set_out(self, state: MemberState, route: list[str]) -> None:
+    def _start_route(self, state: MemberState, route: list[str]) -> None:
         # To drain every member at once would be an outage.
         left_out = ("drain", "return", "soak", "recheck") if self._wave.pace.emergency else ()
         self._member.state = state
@@ -42,29 +42,29 @@ class MemberRollout:
 
     def begin(self) -> None:
         soak = ["soak", "recheck"] if self._wave.pace.soak else []
-        self._set_out("updating", ["before", "drain", "do", "check", "return", *soak])
+        self._start_route("updating", ["before", "drain", "do", "check", "return", *soak])
 
-    def turn_back(self) -> None:
+    def roll_back(self) -> None:
         drain = [] if self._member.drained else ["drain"]
-        self._set_out("rolling back", [*drain, "undo", "check", "return"])
+        self._start_route("rolling back", [*drain, "undo", "check", "return"])
 
     def _go_to(self, index: int) -> None:
         member = self._member
         member.index, member.progress, member.boot_jobs = index, Progress(), 0
         vars(self).pop("_variables", None)
 
-    def _arrive(self, state: MemberState) -> None:
+    def _finish(self, state: MemberState) -> None:
         member = self._member
         member.state, member.route = state, []
         self._go_to(0)
         if state != "stuck":
-            give_back(self._turn, self._name)
+            give_back(self._run_tx, self._name)
         data = {"step": self._step, "member": self._name, "state": state, "reason": member.reason}
         what = f"wave/{self._step}/member"
-        runs.announce(self._turn.tx, self._turn.run, what, key=f"{self._name} {state}", **data)
+        runs.announce(self._run_tx.tx, self._run_tx.run, what, key=f"{self._name} {state}", **data)
 
     def move(self, *, may_end_soak: bool) -> None:
-        """As far as it can go now."""
+        """Advance the member as far as it can go now."""
         member = self._member
         ending: Ending | None
         while member.route:
@@ -91,37 +91,37 @@ class MemberRollout:
         is_new = member.progress.state == "pending" and not member.boot_jobs
         if is_new and action.when and not action.when(self._variables):
             return "skipped", ""
-        # No budget may hold a member out of service.
-        mends = member.state == "rolling back" or phase in ("check", "return")
-        key = f"{self._step} {self._name} {member.state} {phase} {action.name}{UNDO * mends}"
+        # These actions restore service, so no budget may hold them.
+        restores = member.state == "rolling back" or phase in ("check", "return")
+        key = f"{self._step} {self._name} {member.state} {phase} {action.name}{UNDO * restores}"
         if not (written := action.call):
-            ending = reboot(self._turn, key, self._name, member, action.policy)
+            ending = reboot(self._run_tx, key, self._name, member, action.policy)
         else:
             call = Call(written.function, lambda _: written.request(self._variables))
-            calling = CallRunner(self._turn, key, call, action.policy, member.progress)
+            runner = CallRunner(self._run_tx, key, call, action.policy, member.progress)
             if is_new:
                 member.progress.state = "running"
-                calling.start()
-            ending = calling.look()
+                runner.start()
+            ending = runner.look()
         if ending and ending[0] == "ok":
             minion, outcome = min(member.progress.outcomes.items())
             member.results[action.name] = outcome.jid, minion
         return ending
 
     def _has_soaked(self, may_end: bool) -> bool:
-        turn, progress = self._turn, self._member.progress
+        run_tx, progress = self._run_tx, self._member.progress
         if progress.started is None:
-            progress.started, progress.position = turn.now, log.head(turn.tx)
-            progress.due = turn.now + (self._wave.pace.soak or 0)
-        if progress.started < turn.terms.since:
+            progress.started, progress.position = run_tx.now, log.head(run_tx.tx)
+            progress.due = run_tx.now + (self._wave.pace.soak or 0)
+        if progress.started < run_tx.master.since:
             # An alarm may still be in the minion's spool.
-            progress.due = max(progress.due or 0, turn.terms.since + GRACE)
-        return bool(self._wave.halted) or (may_end and turn.now >= (progress.due or 0))
+            progress.due = max(progress.due or 0, run_tx.master.since + GRACE)
+        return bool(self._wave.halted) or (may_end and run_tx.now >= (progress.due or 0))
 
     def _end_phase(self) -> None:
         member, only_if = self._member, self._plan.only_if
         if member.route[0] == "before" and only_if and not only_if(self._variables):
-            return self._arrive("skipped")
+            return self._finish("skipped")
         if (phase := member.route.pop(0)) == "drain":
             member.drained = True
         if member.route[:1] == ["return"]:
@@ -130,7 +130,7 @@ class MemberRollout:
         if not member.route:
             is_back = phase == "return" or (phase == "check" and self._wave.pace.emergency)
             back: MemberState = "rolled back" if is_back else "stuck"
-            self._arrive("updated" if member.state == "updating" else back)
+            self._finish("updated" if member.state == "updating" else back)
         return None
 
     def fail(self, why: str) -> None:
@@ -139,18 +139,18 @@ class MemberRollout:
         if member.state == "rolling back":
             member.reason = "; ".join(filter(None, [member.reason, f"then, rolling back, {why}"]))
             if phase == "drain" and member.failed:
-                # It is broken where it stands, so it is better mended than left.
+                # It is broken already, so roll it back even though it could not be drained.
                 return self._end_phase()
-            return self._arrive("stuck")
+            return self._finish("stuck")
         member.failed, member.reason = True, why
         if phase == "before":
-            self._arrive("untouched")
+            self._finish("untouched")
         elif phase == "drain":
-            self._set_out("rolling back", ["return"])
+            self._start_route("rolling back", ["return"])
         elif self._plan.phases["undo"] and wave.pace.rollback != "none":
-            self.turn_back()
+            self.roll_back()
         elif member.drained or wave.pace.emergency:
-            self._arrive("stuck")
+            self._finish("stuck")
         else:
-            self._set_out("rolling back", ["drain"])
+            self._start_route("rolling back", ["drain"])
         return None

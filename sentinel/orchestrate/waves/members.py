@@ -37,7 +37,7 @@ def enlist(submitter: Submitter, run: Run, wave: Wave, variables: Data) -> WaveP
 
 
 def _groups_of(fleet: Fleet, per: str | None, names: list[str]) -> dict[str, list[str]]:
-    """With a list as its value a member is in each group. Those with none share one."""
+    """Each member's groups. A list puts it in several, and those with no value share one."""
     kind, _, key = (per or "").partition(":")
     values: Data = {}
     if kind == "mine" and names:
@@ -56,15 +56,15 @@ def _groups_of(fleet: Fleet, per: str | None, names: list[str]) -> dict[str, lis
 
 
 class DisruptionBudget:
-    """Who may be taken out of service now. What other waves have taken counts too."""
+    """Limits how many members are out of service at once, counting other waves' too."""
 
-    def __init__(self, turn: RunTransaction, wave: WaveProgress) -> None:
-        self._turn, self._wave = turn, wave
-        self._taken = {name for (name,) in turn.tx.query("SELECT member FROM wave_claims")}
+    def __init__(self, run_tx: RunTransaction, wave: WaveProgress) -> None:
+        self._run_tx, self._wave = run_tx, wave
+        self._taken = {name for (name,) in run_tx.tx.query("SELECT member FROM wave_claims")}
         self._sizes = Counter(group for each in wave.members.values() for group in each.groups)
         own = [wave.members[name].groups for name in self._taken & wave.members.keys()]
         others = sorted(self._taken - wave.members.keys()) if wave.pace.per else []
-        foreign = _groups_of(turn.terms.submitter.fleet, wave.pace.per, others).values()
+        foreign = _groups_of(run_tx.master.submitter.fleet, wave.pace.per, others).values()
         self._down = Counter(group for groups in (*own, *foreign) for group in groups)
 
     def is_full(self, down: Counter[str], member: Member) -> bool:
@@ -76,9 +76,9 @@ class DisruptionBudget:
         if name in self._taken or self.is_full(self._down, member):
             return False
         self._down.update(member.groups)
-        self._turn.tx.execute("INSERT INTO wave_claims VALUES (?, ?)", name, self._turn.run.id)
+        self._run_tx.tx.execute("INSERT INTO wave_claims VALUES (?, ?)", name, self._run_tx.run.id)
         return True
 
 
-def give_back(turn: RunTransaction, name: str) -> None:
-    turn.tx.execute("DELETE FROM wave_claims WHERE member = ? AND run = ?", name, turn.run.id)
+def give_back(run_tx: RunTransaction, name: str) -> None:
+    run_tx.tx.execute("DELETE FROM wave_claims WHERE member = ? AND run = ?", name, run_tx.run.id)

@@ -32,6 +32,8 @@ Count = Annotated[str, Kind("zero, a number or a percentage", _parse_count)]
 
 
 class Pace(msgspec.Struct, kw_only=True):
+    """A wave's batch sizes, failure budget, soak time and maintenance windows."""
+
     canary: Count = "1"
     #: The last one repeats.
     batches: list[BatchSize] = msgspec.field(default_factory=lambda: ["10%", "25%"])

@@ -18,36 +18,36 @@ def _call(function: str, minion: str) -> Call:
 
 
 def reboot(
-    turn: RunTransaction, key: str, name: str, member: Member, policy: Policy
+    run_tx: RunTransaction, key: str, name: str, member: Member, policy: Policy
 ) -> Ending | None:
     """Job 0 reads the boot's id, job 1 reboots, and each one after that reads the id again."""
-    timeout = policy.timeout or turn.terms.job_ttl
+    timeout = policy.timeout or run_tx.master.job_ttl
     while True:
         progress, number = member.progress, member.boot_jobs
         call = _call("system.reboot" if number == 1 else "system.boot_id", name)
-        left = max(member.boot_due - turn.now, GRACE) if number > 1 else timeout
-        calling = CallRunner(turn, f"{number} {key}", call, Policy(timeout=left), progress)
+        left = max(member.boot_due - run_tx.now, GRACE) if number > 1 else timeout
+        runner = CallRunner(run_tx, f"{number} {key}", call, Policy(timeout=left), progress)
         if progress.state == "pending":
-            # Any further off, and the clock has gone back.
-            if turn.now < (progress.due or 0) <= turn.now + _POLL:
+            # Wait for the next poll. If that is further off than `_POLL`, the clock has gone back.
+            if run_tx.now < (progress.due or 0) <= run_tx.now + _POLL:
                 return None
             progress.state = "running"
-            calling.start()
-        if not (ending := calling.look()):
+            runner.start()
+        if not (ending := runner.look()):
             return None
         outcome = progress.outcomes[name]
         if number == 1:
             if outcome.status not in _UNDER_WAY:
                 return ending
-            member.boot_due = turn.now + timeout * (outcome.status != "no_response")
+            member.boot_due = run_tx.now + timeout * (outcome.status != "no_response")
         elif ending[0] == "ok":
-            boot = str(outbox.returns(turn.tx, outcome.jid, [name]).get(name, {}).get("return"))
+            boot = str(outbox.returns(run_tx.tx, outcome.jid, [name]).get(name, {}).get("return"))
             if number and boot[:100] != member.boot:
                 return ending
             member.boot = boot[:100]
         elif not number:
             return ending
-        if number > 1 and turn.now >= max(member.boot_due, turn.terms.since + GRACE):
+        if number > 1 and run_tx.now >= max(member.boot_due, run_tx.master.since + GRACE):
             return "failed", f"it did not come back from a reboot within {format_duration(timeout)}"
         member.boot_jobs += 1
-        member.progress = Progress(due=turn.now + _POLL * (number > 1))
+        member.progress = Progress(due=run_tx.now + _POLL * (number > 1))

@@ -1,4 +1,4 @@
-"""A wave as a whole: its batches, its failure budget, and its way back."""
+"""Runs a wave: its batches, its failure budget, and its rollback."""
 
 from collections import Counter
 
@@ -18,38 +18,38 @@ _POLL = 2.0
 
 
 class Rollout:
-    def __init__(self, turn: RunTransaction, step: str, plan: Wave, wave: WaveProgress) -> None:
-        self._turn, self._step, self._plan, self._wave = turn, step, plan, wave
+    def __init__(self, run_tx: RunTransaction, step: str, plan: Wave, wave: WaveProgress) -> None:
+        self._run_tx, self._step, self._plan, self._wave = run_tx, step, plan, wave
         self._members = wave.members
         #: After `look`: the jobs, the events and the time that can move it on.
         self.jobs: set[str] = set()
         self.patterns: set[str] = set()
         self.due = 0.0
 
-    def _passage(self, name: str) -> MemberRollout:
-        return MemberRollout(self._turn, self._step, self._plan, self._wave, name)
+    def _member_rollout(self, name: str) -> MemberRollout:
+        return MemberRollout(self._run_tx, self._step, self._plan, self._wave, name)
 
     def _announce(self, what: str, key: str = "", **data: object) -> None:
         what = f"wave/{self._step}/{what}"
-        runs.announce(self._turn.tx, self._turn.run, what, key=key, step=self._step, **data)
+        runs.announce(self._run_tx.tx, self._run_tx.run, what, key=key, step=self._step, **data)
 
     def _named(self, *states: str) -> list[str]:
         return [name for name, member in self._members.items() if member.state in states]
 
     def halt(self, why: str) -> None:
-        """Members that are under way go on to their end: no package manager is cut off."""
+        """Start no more members. Those under way finish, so that no package manager is cut off."""
         if not self._wave.halted:
             self._wave.halted = why
             self._announce("halted", reason=why)
 
     def look(self) -> Ending | None:
-        wave, now = self._wave, self._turn.now
-        is_caught_up = self._listen()
+        wave, now = self._wave, self._run_tx.now
+        is_caught_up = self._check_alarms()
         while True:
             was_halted = wave.halted
             for name in self._named("updating", "rolling back"):
-                self._passage(name).move(may_end_soak=is_caught_up)
-            self._judge()
+                self._member_rollout(name).move(may_end_soak=is_caught_up)
+            self._check_failure_budget()
             wave.waiting = ""
             if not self._send_more() and wave.halted == was_halted:
                 break
@@ -60,36 +60,36 @@ class Rollout:
         dues = [each.progress.due or now for each in busy] + [now + _POLL] * bool(wave.waiting)
         self.due = min(dues) if is_caught_up else 0
         if self._plan.alarm and any(each.route[0] == "soak" for each in busy):
-            self.patterns = {self._plan.alarm.pattern(self._turn.variables)}
+            self.patterns = {self._plan.alarm.pattern(self._run_tx.variables)}
         return None
 
-    def _listen(self) -> bool:
+    def _check_alarms(self) -> bool:
         """Fails each soaking member that an alarm concerns. False if there is more to read."""
-        turn, wave, alarm = self._turn, self._wave, self._plan.alarm
+        run_tx, wave, alarm = self._run_tx, self._wave, self._plan.alarm
         soaking = {
             n: m.progress.position for n, m in self._members.items() if m.route[:1] == ["soak"]
         }
         if not (alarm and soaking):
             return True
         wave.looked = max(wave.looked, min(soaking.values()))
-        matches = tag_matcher(alarm.pattern(turn.variables))
+        matches = tag_matcher(alarm.pattern(run_tx.variables))
         for _ in range(_PAGES_PER_TURN):
-            if not (page := log.read_with_positions(turn.tx, wave.looked)):
+            if not (page := log.read_with_positions(run_tx.tx, wave.looked)):
                 return True
             wave.looked = page[-1][0]
             for position, event in (each for each in page if matches(each[1].tag)):
                 for name in [name for name, start in soaking.items() if start < position]:
                     try:
-                        if not alarm.concerns({**turn.variables, "member": name}, event):
+                        if not alarm.concerns({**run_tx.variables, "member": name}, event):
                             continue
                         why = f"the event {event.tag} ({event.id})"
                     except Invalid as error:
                         why = str(error)
-                    self._passage(name).fail(f"soak: {why}")
+                    self._member_rollout(name).fail(f"soak: {why}")
                     del soaking[name]
         return False
 
-    def _judge(self) -> None:
+    def _check_failure_budget(self) -> None:
         wave = self._wave
         failed = [name for name, member in self._members.items() if member.failed]
         budget = wave.pace.budget(len(self._members))
@@ -100,22 +100,24 @@ class Rollout:
             self.halt(f"{len(failed)} failed, and the budget is {budget}: {first}")
 
     def _send_more(self) -> bool:
-        """Whether any member has set out."""
-        wave, run = self._wave, self._turn.run
+        """Start the next members, if there is room. Return whether any has started."""
+        wave, run = self._wave, self._run_tx.run
         if not (names := self._next_back() if wave.halted else self._next_forward()):
             return False
         if run.paused and not run.cancelling:
             wave.waiting = "to be resumed"
-        elif not wave.halted and not wave.pace.is_open(self._turn.now):
+        elif not wave.halted and not wave.pace.is_open(self._run_tx.now):
             wave.waiting = f"for a window: {' or '.join(wave.pace.windows)}"
         if wave.waiting:
             return False
-        room = DisruptionBudget(self._turn, wave)
-        taken = [name for name in names if room.take(name)]
+        budget = DisruptionBudget(self._run_tx, wave)
+        taken = [name for name in names if budget.take(name)]
         for name in taken:
-            self._passage(name).turn_back() if wave.halted else self._passage(name).begin()
+            self._member_rollout(name).roll_back() if wave.halted else self._member_rollout(
+                name
+            ).begin()
         stuck = Counter(g for name in self._named("stuck") for g in self._members[name].groups)
-        if all(room.is_full(stuck, self._members[name]) for name in names):
+        if all(budget.is_full(stuck, self._members[name]) for name in names):
             self.halt("members that are stuck leave no room under max_down")
         elif not taken:
             is_own = self._named("updating", "rolling back")
@@ -137,9 +139,10 @@ class Rollout:
         return [name for name in pending if self._members[name].batch == wave.batch]
 
     def _next_back(self) -> list[str]:
-        """Batch by batch, the latest first, and only while going back is seen to work."""
+        """The members to roll back next: the latest batch first, and only while
+        rollbacks succeed."""
         pace, members = self._wave.pace, self._members.values()
-        is_wanted = pace.rollback == "all" and (not pace.emergency or self._turn.run.cancelling)
+        is_wanted = pace.rollback == "all" and (not pace.emergency or self._run_tx.run.cancelling)
         if not (is_wanted and self._plan.phases["undo"]) or any(map(_was_broken, members)):
             return []
         if self._named("updating"):
@@ -151,7 +154,7 @@ class Rollout:
     def _finish(self) -> Ending:
         stuck = self._named("stuck")
         for name in stuck:
-            give_back(self._turn, name)
+            give_back(self._run_tx, name)
         if not (self._wave.halted or stuck):
             failed = sum(member.failed for member in self._members.values())
             if len(self._named("skipped")) == len(self._members):
@@ -162,5 +165,5 @@ class Rollout:
 
 
 def _was_broken(member: Member) -> bool:
-    """By going back, not by the change."""
+    """Whether the rollback broke this member, and not the change."""
     return member.state == "stuck" and not member.failed

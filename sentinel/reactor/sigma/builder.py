@@ -17,7 +17,7 @@ from sentinel.reactor.sigma.log_sources import Field
 
 
 class Answer(NamedTuple):
-    """A response, compiled once as a rule that lacks only its name and what it matches."""
+    """A response, compiled once into a rule that lacks only its name and what it matches."""
 
     blank: Rule
     across_hosts: bool
@@ -62,8 +62,9 @@ class _Value(Condition):
         return convert(value)
 
 
-class _Told:
-    """Tells a template which rule it answers, as `event.sigma`: many rules may share it."""
+class _SigmaTemplate:
+    """Gives a template the Sigma rule that fired, as `event.sigma`, since many rules
+    may share it."""
 
     def __init__(self, template: Template, rule: SigmaRule) -> None:
         self._template = template
@@ -98,7 +99,7 @@ def build(rule: SigmaRule, members: Sequence[SigmaRule], answer: Answer) -> Rule
         description=rule.title,
         attack=rule.attack,
         patterns=tuple(dict.fromkeys(_detection(each).source.pattern for each in members)),
-        templates=tuple(_Told(template, rule) for template in blank.templates),
+        templates=tuple(_SigmaTemplate(template, rule) for template in blank.templates),
         version=version_of(
             blank.version, answer.across_hosts, [r.version for r in (rule, *members)]
         ),

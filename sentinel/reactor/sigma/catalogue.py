@@ -29,7 +29,7 @@ _NO_RESPONSE = Response([], Map(Place("")))
 
 
 class Refusal(NamedTuple):
-    """A rule that cannot be used. It does not take the others in its file with it."""
+    """A Sigma rule that cannot be used. The other rules in its file still load."""
 
     name: str
     id: str | None
@@ -71,7 +71,8 @@ def read_entries(documents: Sequence[Map]) -> list[Entry]:
 
 
 class Catalogue:
-    """A rule or response that an edit breaks stays as it last was."""
+    """Builds reactor rules from all Sigma entries. One that an edit breaks keeps its
+    last version."""
 
     def __init__(self) -> None:
         self._read: list[SigmaRule] = []
@@ -87,8 +88,8 @@ class Catalogue:
         kept = [rule for rule in self._read if _identity(rule) in broken]
         self._read = [entry for entry in entries if isinstance(entry, SigmaRule)] + kept
         responses = [entry for entry in entries if isinstance(entry, Response)]
-        joining = _Joining(self._read, refused, compiler, report)
-        built = list(joining.rules(responses, self._built))
+        linker = _Linker(self._read, refused, compiler, report)
+        built = list(linker.rules(responses, self._built))
         self._built = {_identity(rule): rule for rule in built}
         return built
 
@@ -97,7 +98,7 @@ def _identity(rule: SigmaRule | Rule) -> tuple[str, str]:
     return rule.at.file, rule.name
 
 
-class _Joining:
+class _Linker:
     def __init__(
         self,
         rules: Sequence[SigmaRule],

@@ -1,4 +1,4 @@
-"""What a Sigma document, and a response to one, come to once they are read."""
+"""The parsed forms of a Sigma document, and of a response to one."""
 
 from collections.abc import Callable
 from typing import NamedTuple

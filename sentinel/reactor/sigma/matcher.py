@@ -121,7 +121,7 @@ def _one_of(read: Field | None, values: Sequence[Any], *, anywhere: bool = False
     return Compiled(test)
 
 
-def _joined(parts: Sequence[Compiled], *, decisive: bool) -> Compiled:
+def _combine(parts: Sequence[Compiled], *, decisive: bool) -> Compiled:
     """`or` if one true part decides it; `and` if one false part does."""
     tests = [part.test for part in parts]
 
@@ -158,7 +158,7 @@ def compile_any(nodes: Sequence[Any], source: LogSource, at: Place) -> Compiled:
     if nodes and _is_list_for_one_field(nodes):
         return _one_of(source.field(nodes[0].field, at), [node.value for node in nodes])
     parts = [_compile(node, source, at) for node in nodes]
-    return parts[0] if len(parts) == 1 else _joined(parts, decisive=True)
+    return parts[0] if len(parts) == 1 else _combine(parts, decisive=True)
 
 
 def _compile(node: Any, source: LogSource, at: Place) -> Compiled:
@@ -166,7 +166,7 @@ def _compile(node: Any, source: LogSource, at: Place) -> Compiled:
         case conditions.ConditionOR():
             return compile_any(node.args, source, at)
         case conditions.ConditionAND():
-            return _joined([_compile(each, source, at) for each in node.args], decisive=False)
+            return _combine([_compile(each, source, at) for each in node.args], decisive=False)
         case conditions.ConditionNOT():
             return _negated(_compile(node.args[0], source, at))
         case conditions.ConditionFieldEqualsValueExpression():

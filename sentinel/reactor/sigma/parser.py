@@ -1,4 +1,4 @@
-"""Reads one Sigma document through pySigma, and refuses what could not be judged truly."""
+"""Reads one Sigma document through pySigma, and refuses what Sentinel cannot judge correctly."""
 
 import re
 from collections.abc import Iterator
@@ -39,9 +39,9 @@ def read(document: Map, name: str) -> SigmaRule:
     except Invalid as error:
         raise error.within(at=document.at) from None
     except SigmaError as error:
-        raise Invalid(str(error), at=_blamed(document, error)) from None
+        raise Invalid(str(error), at=_place_of_error(document, error)) from None
     except Exception as error:
-        # pySigma takes the shape of a document on trust.
+        # pySigma does not check a document's shape, so any error may come from a malformed one.
         raise Invalid(f"it is not valid Sigma ({explain(error)})", at=document.at) from None
     response = None
     if "sentinel" in document:
@@ -60,7 +60,7 @@ def read(document: Map, name: str) -> SigmaRule:
     )
 
 
-def _blamed(document: Map, error: SigmaError) -> Place:
+def _place_of_error(document: Map, error: SigmaError) -> Place:
     """pySigma knows no lines, but names its errors after the part at fault."""
     part = type(error).__name__.removeprefix("Sigma").removesuffix("Error").lower()
     part = {"identifier": "id", "tag": "tags"}.get(part, part)
