@@ -32,7 +32,7 @@ from sentinel.model.rule_set import Allowance, MinionRuleSet, SentRule
 from sentinel.model.values import normalise
 from sentinel.plugin.registry import find_function, safety_of
 from sentinel.reactor.compiler import RuleCompiler
-from sentinel.reactor.core import Action, Decision, RuleEnvironment, RuleEvaluator, job_id
+from sentinel.reactor.evaluator import Action, Decision, RuleEnvironment, RuleEvaluator, job_id
 from sentinel.reactor.rules import Rule, RuleSet, Template
 from sentinel.reactor.window_store import SelfContainedMemory
 

@@ -3,7 +3,7 @@
 from sentinel.control.guards import approvals
 from sentinel.control.guards.approvals import Approval
 from sentinel.model.values import normalise
-from sentinel.orchestrate.plan import ApprovalStep, Step
+from sentinel.orchestrate.definition.plan import ApprovalStep, Step
 from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Progress, StepState
 

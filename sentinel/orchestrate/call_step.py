@@ -4,7 +4,7 @@ from sentinel.control.jobs import outbox
 from sentinel.core.jobs.batches import batch_width
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.units import format_duration
-from sentinel.orchestrate.plan import Call, Policy
+from sentinel.orchestrate.definition.plan import Call, Policy
 from sentinel.orchestrate.run_transaction import RunTransaction, request_of
 from sentinel.orchestrate.runs import Outcome, Progress, StepState
 

@@ -18,10 +18,18 @@ from sentinel.model.units import format_duration
 from sentinel.model.values import MAX_RETURN_BYTES, normalise
 from sentinel.orchestrate import approval_step, results, runs
 from sentinel.orchestrate.call_step import UNDO, CallRunner
-from sentinel.orchestrate.plan import ApprovalStep, Awaited, Call, Pause, Policy, Step, Wave
+from sentinel.orchestrate.definition.plan import (
+    ApprovalStep,
+    Awaited,
+    Call,
+    Pause,
+    Policy,
+    Step,
+    Wave,
+)
 from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, Progress, Run, RunState, WaveProgress
-from sentinel.orchestrate.waves.members import enlist
+from sentinel.orchestrate.waves.members import choose_members
 from sentinel.orchestrate.waves.rollout import Rollout
 
 _PAGES_PER_TURN = 20
@@ -129,7 +137,9 @@ class Advance:
         elif isinstance(step.work, ApprovalStep):
             approval_step.ask(run_tx, step, step.work, progress)
         elif isinstance(step.work, Wave):
-            progress.wave = enlist(run_tx.master.submitter, self._run, step.work, run_tx.variables)
+            progress.wave = choose_members(
+                run_tx.master.submitter, self._run, step.work, run_tx.variables
+            )
         elif isinstance(step.work, Pause):
             progress.due = run_tx.now + step.work.seconds(run_tx.variables)
         else:

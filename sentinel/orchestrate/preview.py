@@ -9,10 +9,10 @@ from sentinel.core.store.connection import Reader
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate import results
-from sentinel.orchestrate.plan import Awaited, Call, Step, Wave
+from sentinel.orchestrate.definition.plan import Awaited, Call, Step, Wave
 from sentinel.orchestrate.run_transaction import principal_of, request_of, variables_of
 from sentinel.orchestrate.runs import Run
-from sentinel.orchestrate.waves.members import enlist
+from sentinel.orchestrate.waves.members import choose_members
 
 
 def preview(db: Reader, submitter: Submitter, run: Run) -> Data:
@@ -55,7 +55,7 @@ def _preview_step(submitter: Submitter, run: Run, step: Step, variables: Data, s
 
 def _preview_wave(submitter: Submitter, run: Run, plan: Wave, variables: Data, shown: Data) -> None:
     """Show a wave's batches if no member is skipped, and check its actions for the first member."""
-    wave = enlist(submitter, run, plan, variables)
+    wave = choose_members(submitter, run, plan, variables)
     left = shown["targets"] = list(wave.members)
     batches: list[list[str]] = shown.setdefault("batches", [])
     while left:

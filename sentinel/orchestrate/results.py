@@ -13,7 +13,7 @@ from sentinel.core.store.connection import Reader
 from sentinel.model.errors import Invalid
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
-from sentinel.orchestrate.plan import Plan, Wave
+from sentinel.orchestrate.definition.plan import Plan, Wave
 from sentinel.orchestrate.runs import Member, Progress, Run, WaveProgress
 
 
@@ -137,7 +137,7 @@ def outline(plan: Plan) -> list[Data]:
 
 
 def catalogue(folder: Path, errors: list[Invalid]) -> Iterator[Data]:
-    from sentinel.orchestrate import playbook
+    from sentinel.orchestrate.definition import playbook
 
     for name, path in playbook.playbook_files(folder).items():
         try:

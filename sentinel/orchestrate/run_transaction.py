@@ -15,7 +15,7 @@ from sentinel.model.jobs import Request
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate import runs
-from sentinel.orchestrate.plan import Call
+from sentinel.orchestrate.definition.plan import Call
 from sentinel.orchestrate.results import step_result
 from sentinel.orchestrate.runs import Run
 
@@ -25,7 +25,7 @@ NESTING = ("playbook.run", "state.orchestrate", "state.orch")
 ON_BEHALF = "playbook for "
 
 
-class Terms(NamedTuple):
+class MasterContext(NamedTuple):
     """What all runs on one master share."""
 
     submitter: Submitter
@@ -68,7 +68,7 @@ def principal_of(run: Run) -> Principal:
 class RunTransaction:
     """One run and the transaction in which it is advanced."""
 
-    def __init__(self, tx: Transaction, run: Run, master: Terms) -> None:
+    def __init__(self, tx: Transaction, run: Run, master: MasterContext) -> None:
         self.tx, self.run, self.master = tx, run, master
         self.now = time.time()
         self.clock = runs.ClockReading(boot_id(), boot_clock(), self.now)

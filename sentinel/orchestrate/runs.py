@@ -13,9 +13,9 @@ from sentinel.model.events import Cause
 from sentinel.model.limits import TriggerEvidence
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_json
-from sentinel.orchestrate.plan import Plan
-from sentinel.orchestrate.rendered_steps import RenderedStep, plan_of
-from sentinel.orchestrate.waves.pace import Pace
+from sentinel.orchestrate.definition.plan import Plan
+from sentinel.orchestrate.definition.rendered_steps import RenderedStep, plan_of
+from sentinel.orchestrate.definition.wave_pace import Pace
 
 #: Notified when a run starts.
 TOPIC = "runs"
@@ -140,7 +140,7 @@ class Run(msgspec.Struct, kw_only=True):
     clock: ClockReading | None = None
 
     def plan(self) -> Plan:
-        from sentinel.orchestrate.playbook import compile_playbook
+        from sentinel.orchestrate.definition.playbook import compile_playbook
 
         return compile_playbook(self.source, self.file).plan if self.source else plan_of(self.fixed)
 

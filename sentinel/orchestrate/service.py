@@ -14,7 +14,7 @@ from sentinel.model.events import Event
 from sentinel.model.values import normalise, to_json
 from sentinel.orchestrate import clock_changes, runs
 from sentinel.orchestrate.engine import Advance, Watch, conclude
-from sentinel.orchestrate.run_transaction import RunTransaction, Terms
+from sentinel.orchestrate.run_transaction import MasterContext, RunTransaction
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class Orchestrator:
 
     def __init__(self, store: Store, submitter: Submitter, job_ttl: float) -> None:
         self._store = store
-        self._master = Terms(submitter, job_ttl, time.monotonic())
+        self._master = MasterContext(submitter, job_ttl, time.monotonic())
         self._since = self._master.since
         self._follower = eventlog.Follower(store, 0)
         self._watches: dict[str, Watch] = {}

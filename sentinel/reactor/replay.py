@@ -17,7 +17,7 @@ from sentinel.model.errors import SentinelError
 from sentinel.model.events import Event
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.registry import find_function
-from sentinel.reactor.core import Decision, RuleEnvironment, RuleEvaluator
+from sentinel.reactor.evaluator import Decision, RuleEnvironment, RuleEvaluator
 from sentinel.reactor.rules import RuleSet
 from sentinel.reactor.window_store import SelfContainedMemory
 

@@ -6,8 +6,8 @@ from datetime import datetime
 import pytest
 
 from sentinel.model.errors import Invalid
-from sentinel.orchestrate.playbook import compile_playbook
-from sentinel.orchestrate.waves.windows import parse_window
+from sentinel.orchestrate.definition.maintenance_windows import parse_window
+from sentinel.orchestrate.definition.playbook import compile_playbook
 
 from support.project import PROJECT
 

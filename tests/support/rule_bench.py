@@ -3,7 +3,7 @@
 from sentinel.core.config.loader import load_master
 from sentinel.model.events import Event
 from sentinel.model.names import new_id
-from sentinel.reactor.core import RuleEnvironment, RuleEvaluator
+from sentinel.reactor.evaluator import RuleEnvironment, RuleEvaluator
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.windows import Window
 

@@ -19,7 +19,7 @@ from sentinel.master.retention import Retention
 from sentinel.model.errors import Halt, explain
 from sentinel.model.names import MASTER
 from sentinel.model.problems import Problem, by_file, problem
-from sentinel.orchestrate.playbook import playbook_files
+from sentinel.orchestrate.definition.playbook import playbook_files
 from sentinel.reactor.rules import RuleSet
 
 INTERVAL = 1.0

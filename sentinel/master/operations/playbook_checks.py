@@ -8,8 +8,8 @@ from sentinel.core.config.settings import MasterConfig
 from sentinel.core.jobs.actions import NeedsEvent, RawAction, raw_actions, to_request
 from sentinel.core.render.sls import locate
 from sentinel.model.errors import Invalid, brief, suggest
-from sentinel.orchestrate import playbook
-from sentinel.orchestrate.inputs import check_names
+from sentinel.orchestrate.definition import playbook
+from sentinel.orchestrate.definition.inputs import check_names
 from sentinel.reactor.rules import Rule
 
 

@@ -16,7 +16,7 @@ from sentinel.model.errors import SentinelError, explain
 from sentinel.model.events import Cause
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, normalise, printable
-from sentinel.reactor.core import Decision, job_id
+from sentinel.reactor.evaluator import Decision, job_id
 
 log = logging.getLogger(__name__)
 

@@ -22,8 +22,8 @@ from sentinel.model.events import Cause, Event, master_event
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.records import RuleReport
 from sentinel.model.values import normalise, to_json
-from sentinel.reactor.core import Action, Decision, RuleEnvironment, RuleEvaluator, job_id
 from sentinel.reactor.correlation import Memory, Slot, slot_of
+from sentinel.reactor.evaluator import Action, Decision, RuleEnvironment, RuleEvaluator, job_id
 from sentinel.reactor.minion_placement import objection
 from sentinel.reactor.rules import Rule, RuleSet
 from sentinel.reactor.windows import Window

@@ -16,7 +16,7 @@ from sentinel.master.reactor.actions import ActionSubmitter
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.minion_reports import MasterEvaluator
 from sentinel.model.events import Event
-from sentinel.reactor.core import RuleEnvironment
+from sentinel.reactor.evaluator import RuleEnvironment
 from sentinel.reactor.rules import Rule
 
 _TICK = 0.25

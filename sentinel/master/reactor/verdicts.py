@@ -10,7 +10,7 @@ from sentinel.core.store.connection import Reader, query_among
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.records import RuleReport
 from sentinel.model.values import Data, normalise, to_json
-from sentinel.reactor.core import Decision
+from sentinel.reactor.evaluator import Decision
 
 #: A thousand rules may match one tag. Of those whose condition was false, this many are kept.
 MAX_UNTRUE = 20

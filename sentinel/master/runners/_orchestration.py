@@ -27,8 +27,8 @@ from sentinel.model.kinds import Duration, coerce
 from sentinel.model.provenance import holds_event_text
 from sentinel.model.units import LONGEST_DURATION
 from sentinel.model.values import Data, normalise
-from sentinel.orchestrate.plan import MAX_STEPS, Policy, Retry
-from sentinel.orchestrate.rendered_steps import (
+from sentinel.orchestrate.definition.plan import MAX_STEPS, Policy, Retry
+from sentinel.orchestrate.definition.rendered_steps import (
     RenderedCall,
     RenderedStep,
     RenderedWait,

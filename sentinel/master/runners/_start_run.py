@@ -14,8 +14,8 @@ from sentinel.model.kinds import Kind
 from sentinel.model.names import MASTER
 from sentinel.model.values import Data
 from sentinel.orchestrate import runs
-from sentinel.orchestrate.inputs import bind_inputs
-from sentinel.orchestrate.playbook import compile_playbook, playbook_files
+from sentinel.orchestrate.definition.inputs import bind_inputs
+from sentinel.orchestrate.definition.playbook import compile_playbook, playbook_files
 from sentinel.orchestrate.preview import preview
 from sentinel.orchestrate.run_transaction import ON_BEHALF
 from sentinel.orchestrate.runs import Run

@@ -9,7 +9,7 @@ from sentinel.model.events import Event
 from sentinel.model.jobs import Request
 from sentinel.model.kinds import Duration, between
 from sentinel.model.values import Data
-from sentinel.orchestrate.waves.pace import Pace
+from sentinel.orchestrate.definition.wave_pace import Pace
 
 MAX_STEPS = 500
 

@@ -19,8 +19,8 @@ from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.events import Event, parse_tag
 from sentinel.model.kinds import Duration, Kind, between, coerce
 from sentinel.model.values import Data
-from sentinel.orchestrate.inputs import Input, read_inputs
-from sentinel.orchestrate.plan import (
+from sentinel.orchestrate.definition.inputs import Input, read_inputs
+from sentinel.orchestrate.definition.plan import (
     MAX_STEPS,
     ApprovalStep,
     Awaited,
@@ -32,8 +32,8 @@ from sentinel.orchestrate.plan import (
     Step,
     Wave,
 )
-from sentinel.orchestrate.templates import VARIABLES, Templates, split_calls
-from sentinel.orchestrate.waves.parser import read_wave
+from sentinel.orchestrate.definition.templates import VARIABLES, Templates, split_calls
+from sentinel.orchestrate.definition.wave_parser import read_wave
 
 _EVENT_VARIABLES = (*VARIABLES, "tag", "data", "origin")
 _REFERENCE = re.compile(r"""(?<![\w.])(inputs|steps)(?:\.(\w+)|\[['"]([\w-]+)['"]\])""")

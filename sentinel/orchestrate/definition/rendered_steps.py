@@ -8,7 +8,7 @@ from sentinel.model.events import Event
 from sentinel.model.jobs import Client, Request
 from sentinel.model.provenance import EventText, Piece, map_text
 from sentinel.model.values import Data, traverse
-from sentinel.orchestrate.plan import Awaited, Call, Plan, Policy, Step
+from sentinel.orchestrate.definition.plan import Awaited, Call, Plan, Policy, Step
 
 _PIECES = "\ue000pieces"
 

@@ -13,7 +13,7 @@ from sentinel.core.render.templates import Condition, TreeTemplate
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.jobs import Request
 from sentinel.model.values import Data
-from sentinel.orchestrate.plan import Call
+from sentinel.orchestrate.definition.plan import Call
 
 VARIABLES = ("inputs", "steps", "run")
 

@@ -8,7 +8,7 @@ import msgspec
 from sentinel.core.jobs.batches import BatchSize, batch_width
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Duration, Kind, coerce
-from sentinel.orchestrate.waves.windows import parse_window
+from sentinel.orchestrate.definition.maintenance_windows import parse_window
 
 
 def _parse_count(value: object) -> str:

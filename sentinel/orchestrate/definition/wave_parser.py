@@ -16,9 +16,9 @@ from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.events import Event, parse_tag
 from sentinel.model.kinds import Duration, coerce
 from sentinel.model.values import Data, normalise
-from sentinel.orchestrate.plan import Action, Alarm, Call, Policy, Retry, Wave
-from sentinel.orchestrate.templates import VARIABLES, Templates, split_calls
-from sentinel.orchestrate.waves.pace import Pace
+from sentinel.orchestrate.definition.plan import Action, Alarm, Call, Policy, Retry, Wave
+from sentinel.orchestrate.definition.templates import VARIABLES, Templates, split_calls
+from sentinel.orchestrate.definition.wave_pace import Pace
 
 PHASES = ("before", "drain", "do", "check", "return", "undo")
 _KEYS = ("tgt", "tgt_type", "members", "only_if", "alarm", *PHASES, *Pace.__struct_fields__)

@@ -9,10 +9,10 @@ from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate import runs
 from sentinel.orchestrate.call_step import GRACE, UNDO, CallRunner
-from sentinel.orchestrate.plan import Action, Call, Wave
+from sentinel.orchestrate.definition.plan import Action, Call, Wave
 from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, MemberState, Progress, WaveProgress
-from sentinel.orchestrate.waves.members import give_back
+from sentinel.orchestrate.waves.members import release_claim
 from sentinel.orchestrate.waves.reboot import reboot
 
 
@@ -58,7 +58,7 @@ class MemberRollout:
         member.state, member.route = state, []
         self._go_to(0)
         if state != "stuck":
-            give_back(self._run_tx, self._name)
+            release_claim(self._run_tx, self._name)
         data = {"step": self._step, "member": self._name, "state": state, "reason": member.reason}
         what = f"wave/{self._step}/member"
         runs.announce(self._run_tx.tx, self._run_tx.run, what, key=f"{self._name} {state}", **data)

@@ -8,14 +8,14 @@ from sentinel.control.jobs.submit import Submitter
 from sentinel.core.jobs.batches import batch_width
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data, traverse
-from sentinel.orchestrate.plan import Call, Wave
+from sentinel.orchestrate.definition.plan import Call, Wave
 from sentinel.orchestrate.run_transaction import RunTransaction, request_of
 from sentinel.orchestrate.runs import Member, Run, WaveProgress
 
 MAX_MEMBERS = 5000
 
 
-def enlist(submitter: Submitter, run: Run, wave: Wave, variables: Data) -> WaveProgress:
+def choose_members(submitter: Submitter, run: Run, wave: Wave, variables: Data) -> WaveProgress:
     pace = wave.pace(variables)
     if isinstance(wave.members, Call):
         names = sorted(submitter.resolve(request_of(run, wave.members, variables)))
@@ -80,5 +80,5 @@ class DisruptionBudget:
         return True
 
 
-def give_back(run_tx: RunTransaction, name: str) -> None:
+def release_claim(run_tx: RunTransaction, name: str) -> None:
     run_tx.tx.execute("DELETE FROM wave_claims WHERE member = ? AND run = ?", name, run_tx.run.id)

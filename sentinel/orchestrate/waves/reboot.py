@@ -4,7 +4,7 @@ from sentinel.control.jobs import outbox
 from sentinel.model.jobs import Request
 from sentinel.model.units import format_duration
 from sentinel.orchestrate.call_step import GRACE, CallRunner
-from sentinel.orchestrate.plan import Call, Policy
+from sentinel.orchestrate.definition.plan import Call, Policy
 from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, Member, Progress
 

@@ -6,11 +6,11 @@ from sentinel.control.eventlog import log
 from sentinel.core.targeting import tag_matcher
 from sentinel.model.errors import Invalid
 from sentinel.orchestrate import runs
-from sentinel.orchestrate.plan import Wave
+from sentinel.orchestrate.definition.plan import Wave
 from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, Member, WaveProgress
 from sentinel.orchestrate.waves.member_rollout import MemberRollout
-from sentinel.orchestrate.waves.members import DisruptionBudget, give_back
+from sentinel.orchestrate.waves.members import DisruptionBudget, release_claim
 
 _PAGES_PER_TURN = 20
 #: How often it looks whether a window has opened, or another wave has made room.
@@ -154,7 +154,7 @@ class Rollout:
     def _finish(self) -> Ending:
         stuck = self._named("stuck")
         for name in stuck:
-            give_back(self._run_tx, name)
+            release_claim(self._run_tx, name)
         if not (self._wave.halted or stuck):
             failed = sum(member.failed for member in self._members.values())
             if len(self._named("skipped")) == len(self._members):

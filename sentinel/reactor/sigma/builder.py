@@ -16,7 +16,7 @@ from sentinel.reactor.sigma.documents import Correlation, Detection, SigmaRule
 from sentinel.reactor.sigma.log_sources import Field
 
 
-class Answer(NamedTuple):
+class CompiledResponse(NamedTuple):
     """A response, compiled once into a rule that lacks only its name and what it matches."""
 
     blank: Rule
@@ -89,7 +89,7 @@ def _detection(rule: SigmaRule) -> Detection:
     return rule.logic
 
 
-def build(rule: SigmaRule, members: Sequence[SigmaRule], answer: Answer) -> Rule:
+def build(rule: SigmaRule, members: Sequence[SigmaRule], answer: CompiledResponse) -> Rule:
     """`members` are the rules that a correlation counts, or else the rule itself."""
     blank, logic = answer.blank, rule.logic
     built = replace(

@@ -12,7 +12,7 @@ from sentinel.model.kinds import coerce
 from sentinel.model.names import is_name
 from sentinel.reactor.compiler import RuleCompiler
 from sentinel.reactor.rules import Rule
-from sentinel.reactor.sigma.builder import Answer, build
+from sentinel.reactor.sigma.builder import CompiledResponse, build
 from sentinel.reactor.sigma.documents import Correlation, Response, SigmaRule, read_response
 
 #: What a rule with no `do` would do, so that its matches show wherever actions do.
@@ -109,7 +109,7 @@ class _Linker:
         self._rules, self._compiler, self._report = rules, compiler, report
         self._refused = {word for each in refused for word in (each.name, each.id)}
         self._known = {word: r for r in reversed(rules) for word in (r.name, r.id) if word}
-        self._answers: dict[Place, Answer | None] = {}
+        self._answers: dict[Place, CompiledResponse | None] = {}
 
     def rules(
         self, responses: Sequence[Response], before: dict[tuple[str, str], Rule]
@@ -157,7 +157,7 @@ class _Linker:
                 self._report(error.within("response_for", response.keys.at))
         return globbed | named
 
-    def _answer(self, response: Response) -> Answer | None:
+    def _answer(self, response: Response) -> CompiledResponse | None:
         if (at := response.keys.at) not in self._answers:
             try:
                 self._answers[at] = self._compile(response.keys)
@@ -166,7 +166,7 @@ class _Linker:
                 self._report(error.within(at=at))
         return self._answers[at]
 
-    def _compile(self, keys: Map) -> Answer:
+    def _compile(self, keys: Map) -> CompiledResponse:
         node = Map(keys.at)
         node.put("name", "response", keys.at)
         node.put("match", "*", keys.at)
@@ -175,7 +175,7 @@ class _Linker:
             node.put("mode", "observe", keys.at)
         node.absorb(keys)
         across_hosts = coerce(node.pop("across_hosts", False), bool)
-        return Answer(self._compiler.compile(node, Path(keys.at.file)), across_hosts)
+        return CompiledResponse(self._compiler.compile(node, Path(keys.at.file)), across_hosts)
 
 
 def _is_meant_for(response: Response, rule: SigmaRule) -> bool:
