@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from contextlib import suppress
 
 import pytest
 import requests
@@ -75,10 +76,13 @@ def test_metrics_and_status_tell_the_same_story(site, backend, tmp_path):
         ("beacon_healthy", "log", "web1"): 0,
         ("forwarder_up", "siem"): 0,
         ("messages_queued", "tickets.default"): 2,
-        ("health_problems",): 1,
+        # The beacon, the forwarder and the receiver of tickets.
+        ("health_problems",): 3,
     }
-    until(lambda: wanted.items() <= scrape().items())
+    with suppress(AssertionError):  # The next assertion says which metric differs.
+        until(lambda: wanted.items() <= scrape().items())
     now = scrape()
+    assert {name: now.get(name) for name in wanted} == wanted
     assert now["forwarder_lag_events", "siem"] > 5 and now["reaction_seconds_sum",] > 0
     promtool("check", "metrics", input=requests.get(f"{URL}/metrics", timeout=20).text)
     used = (MONITORING / "alerts.yaml").read_text() + " ".join(dashboard_queries())
