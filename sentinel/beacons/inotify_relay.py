@@ -22,11 +22,11 @@ from sentinel.beacons.inotify import APPEARED, ATTRIB, CLOSE_WRITE, CREATE, MODI
 from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within, resolve_parent
 from sentinel.core.config.schema import as_one_mapping, build
 from sentinel.core.store.database import Transaction
-from sentinel.host.snapshots import os_path, stat_snapshot
+from sentinel.host.snapshots import stat_snapshot
 from sentinel.host.write_observer import is_draft
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, coerce
-from sentinel.model.values import Data
+from sentinel.model.values import Data, os_path
 from sentinel.plugin.beacons import Reading
 
 #: A short wait before reading lets the kernel merge equal events, as from `echo x > file`.

@@ -18,9 +18,10 @@ import msgspec
 from sentinel.core.files import opened, private_dir
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Transaction
-from sentinel.host.snapshots import Snapshot, os_path, path_text
+from sentinel.host.snapshots import Snapshot
 from sentinel.host.write_observer import Act, Containing
 from sentinel.model.events import Cause
+from sentinel.model.values import os_path, path_text
 
 #: After this long, the lock's holder is taken to be stuck. At worst, a write is then reported.
 _LOCK_TIMEOUT = 10.0

@@ -21,15 +21,9 @@ from sentinel.beacons.baseline import Version
 from sentinel.beacons.own_writes import OwnWrite, Watched, WriteLocks, is_within, resolve_parent
 from sentinel.core.store.connection import Reader, StoreError
 from sentinel.core.store.database import Store
-from sentinel.host.snapshots import (
-    Snapshot,
-    Stamp,
-    hashed_snapshot,
-    os_path,
-    path_text,
-    stat_snapshot,
-)
+from sentinel.host.snapshots import Snapshot, Stamp, hashed_snapshot, stat_snapshot
 from sentinel.host.write_observer import PlannedWrite, WriteObserver
+from sentinel.model.values import os_path, path_text
 from sentinel.plugin.context import JobInfo
 from sentinel.plugin.host import UNCHANGED, Ownership, PlantedLink
 

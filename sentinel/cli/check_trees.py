@@ -11,7 +11,7 @@ from sentinel.core.config.yamlfile import Map, parse_salt_yaml
 from sentinel.core.render.sls import TopFileEntry, locate, not_found, top_entries
 from sentinel.core.render.text import read_served
 from sentinel.core.targeting.matching import compile_target, uses_grains
-from sentinel.functions.pillar_context import find_for_pillar
+from sentinel.functions.pillar import find_for_pillar
 from sentinel.functions.states import tree_check
 from sentinel.model.errors import Invalid, Place, SentinelError
 from sentinel.plugin.registry import find_function

@@ -54,7 +54,7 @@ def _proxy_configs(master: MasterConfig) -> Iterator[MinionConfig]:
 
 def _abandoned_containment(master: MasterConfig, proxies: list[MinionConfig]) -> list[Problem]:
     """Only its proxy can undo what a lease did, so one that leaves the settings leaves that too."""
-    from sentinel.host.containment.eventual_consistency import UNCONFIRMED
+    from sentinel.host.containment.proxy_enforcers import UNCONFIRMED
 
     records = master.paths.beside_state("proxies").glob("*/*undo/*")
     names = {path.parents[1].name for path in records if UNCONFIRMED not in path.name}

@@ -25,19 +25,8 @@ Value = TypeVar("Value")
 
 #: The rest hold credentials, or mean nothing to a template.
 _SHOWN_SETTINGS = (
-    "master",
-    "master_port",
-    "publish_port",
-    "firewall_table",
-    "compliance_root",
-    "file_client",
-    "saltenv",
-    "failhard",
-    "test",
-    "mine_functions",
-    "nodegroups",
-    "file_roots",
-    "pillar_roots",
+    *("master", "master_port", "publish_port", "firewall_table", "compliance_root", "file_client"),
+    *("saltenv", "failhard", "test", "mine_functions", "nodegroups", "file_roots", "pillar_roots"),
 )
 
 
@@ -131,9 +120,9 @@ class BaseContext(ABC):
         return self._once("pillar", self.upstream.pillar) if self._pillar is None else self._pillar
 
     def with_scope(self, scope: Scope, pillar: Data | None = None) -> Self:
-        narrower = copy.copy(self)
-        narrower.scope, narrower._pillar = scope, self._pillar if pillar is None else pillar
-        return narrower
+        scoped = copy.copy(self)
+        scoped.scope, scoped._pillar = scope, self._pillar if pillar is None else pillar
+        return scoped
 
     def pause(self, seconds: float) -> None:
         time.sleep(seconds)

@@ -1,11 +1,13 @@
 """Facts about this machine: grains, addresses and clocks."""
 
+import contextlib
+import socket
 import time
 from functools import cache
 from pathlib import Path
 
 from sentinel.host.interfaces import interfaces
-from sentinel.model.network import Address, parse_address
+from sentinel.model.network import Address, format_network, parse_address, parse_network
 from sentinel.model.values import Data
 
 
@@ -22,11 +24,19 @@ def resolvers() -> list[Address]:
         except OSError:
             continue
         for words in map(str.split, lines):
-            try:
-                found += [parse_address(words[1])] if words[0] == "nameserver" else []
-            except (IndexError, ValueError):
-                continue
+            if words[:1] == ["nameserver"]:
+                with contextlib.suppress(IndexError, ValueError):
+                    found.append(parse_address(words[1]))
     return found
+
+
+def addresses_of(name: str) -> list[str] | None:
+    """Spelt as protected addresses are. None if the lookup fails."""
+    try:
+        found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+    except (socket.gaierror, UnicodeError):
+        return None
+    return [format_network(parse_network(entry[4][0])) for entry in found]
 
 
 @cache

@@ -26,7 +26,7 @@ def _attributes(path: str | int) -> dict[str, bytes]:
         return {}
 
 
-def _dress(fd: int, path: str, old: os.stat_result | None, ownership: Ownership) -> None:
+def _set_attributes(fd: int, path: str, old: os.stat_result | None, ownership: Ownership) -> None:
     new = os.fstat(fd)
     like, (uid, gid, mode) = old or new, ownership
     ids = (like.st_uid if uid is None else uid, like.st_gid if gid is None else gid)
@@ -54,14 +54,16 @@ def _rename(draft: str, path: str) -> None:
         fd = os.open(path, os.O_WRONLY | os.O_NOFOLLOW)
         with open(fd, "wb") as file, open(draft, "rb") as new:
             like = os.fstat(new.fileno())
-            _dress(fd, path, None, Ownership(like.st_uid, like.st_gid, stat.S_IMODE(like.st_mode)))
+            _set_attributes(
+                fd, path, None, Ownership(like.st_uid, like.st_gid, stat.S_IMODE(like.st_mode))
+            )
             shutil.copyfileobj(new, file)
             file.truncate()
             os.fsync(fd)
         os.unlink(draft)
 
 
-def _fill(
+def _write_draft(
     fd: int, content: Iterable[bytes], like: str, old: os.stat_result | None, ownership: Ownership
 ) -> PlannedWrite:
     # Hashed on the way in: reading the draft back would vouch for whoever had edited it.
@@ -71,10 +73,10 @@ def _fill(
             digest.update(chunk)
             size += file.write(chunk)
         file.flush()
-        _dress(fd, like, old, ownership)
-        dressed = os.fstat(fd)
+        _set_attributes(fd, like, old, ownership)
+        written = os.fstat(fd)
         os.fsync(fd)
-    final = Ownership(dressed.st_uid, dressed.st_gid, stat.S_IMODE(dressed.st_mode))
+    final = Ownership(written.st_uid, written.st_gid, stat.S_IMODE(written.st_mode))
     return PlannedWrite("replace", final, sha256=digest.hexdigest(), size=size)
 
 
@@ -100,7 +102,7 @@ def replace(
     except OSError as error:
         raise OSError(error.errno, error.strerror, folder) from None
     try:
-        intent = _fill(fd, content, like, old, ownership)
+        intent = _write_draft(fd, content, like, old, ownership)
         if check:
             check(draft)
         with (observer or WriteObserver()).changing(path, intent):

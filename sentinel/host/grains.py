@@ -78,9 +78,8 @@ def _fields(text: str, separator: str) -> dict[str, str]:
 
 
 def _rows(on: Machine, path: str) -> list[list[str]]:
-    return [
-        words for line in _read(on, path).splitlines() if (words := line.partition("#")[0].split())
-    ]
+    rows = (line.partition("#")[0].split() for line in _read(on, path).splitlines())
+    return [words for words in rows if words]
 
 
 def _names(on: Machine, nodename: str) -> Data:
@@ -149,9 +148,8 @@ def _hardware(on: Machine) -> Data:
     cpu = _fields(_read(on, "/proc/cpuinfo", 8192).partition("\n\n")[0], ":")
     memory = _fields(_read(on, "/proc/meminfo").replace(" kB", ""), ":")
     flags = (cpu.get("flags") or cpu.get("Features", "")).split()
-    vendor, product = (
-        _read(on, f"/sys/class/dmi/id/{key}") for key in ("sys_vendor", "product_name")
-    )
+    vendor = _read(on, "/sys/class/dmi/id/sys_vendor")
+    product = _read(on, "/sys/class/dmi/id/product_name")
     return {
         "num_cpus": on.cpu_count(),
         "cpu_model": cpu.get("model name", "Unknown"),

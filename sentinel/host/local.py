@@ -4,11 +4,12 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal
 
 from sentinel.host.write_observer import DRAFT_PREFIX, PlannedWrite, WriteObserver
-from sentinel.model.values import check_size, to_bytes, to_text
+from sentinel.model.values import check_size, os_path, path_text, to_bytes
 from sentinel.plugin.host import UNCHANGED, Account, Completed, FileInfo, Group, Ownership
 
 MAX_READ_BYTES = 64 << 20
@@ -18,15 +19,6 @@ _KINDS: dict[int, Literal["file", "directory", "link"]] = {
     stat.S_IFDIR: "directory",
     stat.S_IFLNK: "link",
 }
-
-
-def _own(path: str) -> str:
-    """The path as Python's os module spells it."""
-    return os.fsdecode(to_bytes(path))
-
-
-def _text(path: str) -> str:
-    return to_text(os.fsencode(path))
 
 
 def _lacks_last_newline(path: str) -> bool:
@@ -64,32 +56,27 @@ class LocalHost:
     #: Called only when a file may change, so a job that reads pays nothing for it.
     open_observer: Callable[[], WriteObserver] = WriteObserver
 
+    def _changing(self, path: str, intent: PlannedWrite) -> AbstractContextManager[object]:
+        return self.open_observer().changing(path, intent)
+
     def run(
         self,
         argv: Sequence[str],
         *,
         stdin: str | None = None,
-        cwd: str | None = None,
-        env: Mapping[str, str] | None = None,
-        user: str | None = None,
-        group: str | None = None,
-        umask: int | None = None,
         timeout: float | None = None,
-        merge_stderr: bool = False,
+        **options: Any,
     ) -> Completed:
         from sentinel.host.processes import communicate, start
 
-        process = start(
-            argv, cwd=cwd, env=env, user=user, group=group, umask=umask, merge_stderr=merge_stderr
-        )
-        return communicate(process, to_bytes(stdin or ""), timeout)
+        return communicate(start(argv, **options), to_bytes(stdin or ""), timeout)
 
     def which(self, program: str) -> str | None:
         import shutil
 
         folders = (os.environ.get("PATH", os.defpath), "/usr/local/sbin", "/usr/sbin", "/sbin")
-        found = shutil.which(_own(program), path=os.pathsep.join(folders))
-        return found and _text(found)
+        found = shutil.which(os_path(program), path=os.pathsep.join(folders))
+        return found and path_text(found)
 
     def account(self, name_or_uid: str | int) -> Account | None:
         import pwd
@@ -99,7 +86,7 @@ class LocalHost:
             found = pwd.getpwuid(int(name_or_uid)) if by_id else pwd.getpwnam(str(name_or_uid))
         except (KeyError, ValueError, OverflowError):
             return None
-        return Account(found.pw_name, found.pw_uid, found.pw_gid, *map(_text, found[4:]))
+        return Account(found.pw_name, found.pw_uid, found.pw_gid, *map(path_text, found[4:]))
 
     def group(self, name_or_gid: str | int) -> Group | None:
         import grp
@@ -112,18 +99,17 @@ class LocalHost:
         return Group(found.gr_name, found.gr_gid, found.gr_mem)
 
     def exists(self, path: str) -> bool:
-        return os.path.exists(_own(path))
+        return os.path.exists(os_path(path))
 
     def stat(self, path: str, *, follow: bool = True) -> FileInfo | None:
         try:
-            found = os.stat(_own(path), follow_symlinks=follow)
+            found = os.stat(os_path(path), follow_symlinks=follow)
         except (FileNotFoundError, NotADirectoryError):
             return None
         kind, mode = _KINDS.get(stat.S_IFMT(found.st_mode)), stat.S_IMODE(found.st_mode)
         times = (found.st_atime, found.st_mtime, found.st_ctime)
-        return FileInfo(
-            kind or "other", mode, found.st_uid, found.st_gid, found.st_size, *times, found.st_ino
-        )
+        owner = (found.st_uid, found.st_gid)
+        return FileInfo(kind or "other", mode, *owner, found.st_size, *times, found.st_ino)
 
     def read(self, path: str) -> bytes:
         content = bytearray()
@@ -134,7 +120,7 @@ class LocalHost:
 
     def chunks(self, path: str) -> Iterator[bytes]:
         # Without O_NONBLOCK, opening a pipe would wait for ever.
-        fd = os.open(_own(path), os.O_RDONLY | os.O_NONBLOCK)
+        fd = os.open(os_path(path), os.O_RDONLY | os.O_NONBLOCK)
         try:
             if not stat.S_ISREG(os.fstat(fd).st_mode):
                 raise OSError(errno.EINVAL, "Not a regular file", path)
@@ -155,28 +141,26 @@ class LocalHost:
     ) -> None:
         from sentinel.host.file_replacement import replace
 
-        own_check = check and (lambda draft: check(_text(draft)))
-        observer, name = self.open_observer(), _own(path)
+        own_check = check and (lambda draft: check(path_text(draft)))
+        observer, name = self.open_observer(), os_path(path)
         with observer.drafting(name):
-            replace(name, content, ownership, own_check, suffix, like and _own(like), observer)
+            replace(name, content, ownership, own_check, suffix, like and os_path(like), observer)
 
     def overwrite(self, path: str, content: bytes) -> None:
         with (
-            self.open_observer().changing(
-                name := _own(path), PlannedWrite("overwrite", content=content)
-            ),
+            self._changing(name := os_path(path), PlannedWrite("overwrite", content=content)),
             open(os.open(name, os.O_WRONLY | os.O_TRUNC), "wb", buffering=0) as file,
         ):
             file.write(content)
 
     def append_lines(self, path: str, content: bytes) -> None:
-        added = b"\n" + content if _lacks_last_newline(name := _own(path)) else content
+        added = b"\n" + content if _lacks_last_newline(name := os_path(path)) else content
         intent = PlannedWrite("append", content=added)
-        with self.open_observer().changing(name, intent), open(name, "ab") as file:
+        with self._changing(name, intent), open(name, "ab") as file:
             file.write(added)
 
     def touch(self, path: str, atime: float | None, mtime: float | None) -> None:
-        with self.open_observer().changing(name := _own(path), PlannedWrite("touch")):
+        with self._changing(name := os_path(path), PlannedWrite("touch")):
             if not os.path.exists(name):
                 os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666))
             if atime is None and mtime is None:
@@ -186,27 +170,23 @@ class LocalHost:
                 os.utime(name, (now if atime is None else atime, now if mtime is None else mtime))
 
     def set_ownership(self, path: str, ownership: Ownership) -> None:
-        with self.open_observer().changing(
-            name := _own(path), PlannedWrite("ownership", ownership)
-        ):
+        with self._changing(name := os_path(path), PlannedWrite("ownership", ownership)):
             _set_ownership(name, ownership)
 
     def names_in(self, folder: str) -> list[str]:
-        return sorted(map(_text, os.listdir(_own(folder))))
+        return sorted(map(path_text, os.listdir(os_path(folder))))
 
     def make_directory(self, path: str, ownership: Ownership = UNCHANGED) -> None:
-        with self.open_observer().changing(name := _own(path), PlannedWrite("folder", ownership)):
+        with self._changing(name := os_path(path), PlannedWrite("folder", ownership)):
             os.mkdir(name, 0o777 if ownership.mode is None else 0o700)
             _set_ownership(name, ownership)
 
     def link(self, path: str, target: str) -> None:
-        observer, name = self.open_observer(), _own(path)
+        observer, name = self.open_observer(), os_path(path)
         draft = os.path.join(os.path.dirname(name), f"{DRAFT_PREFIX}{os.urandom(6).hex()}")
-        with (
-            observer.drafting(name),
-            observer.changing(name, PlannedWrite("link", other=_own(target))),
-        ):
-            os.symlink(_own(target), draft)
+        intent = PlannedWrite("link", other=os_path(target))
+        with observer.drafting(name), observer.changing(name, intent):
+            os.symlink(os_path(target), draft)
             try:
                 os.replace(draft, name)
             except OSError:
@@ -214,27 +194,27 @@ class LocalHost:
                 raise
 
     def link_target(self, path: str) -> str:
-        return _text(os.readlink(_own(path)))
+        return path_text(os.readlink(os_path(path)))
 
     def real_path(self, path: str) -> str:
-        return _text(os.path.realpath(_own(path)))
+        return path_text(os.path.realpath(os_path(path)))
 
     def planted_link(self, path: str) -> str | None:
-        if os.path.realpath(name := _own(path)) == os.path.abspath(name):
+        if os.path.realpath(name := os_path(path)) == os.path.abspath(name):
             return None
         link = self.open_observer().planted_link(name)
-        return link and _text(link)
+        return link and path_text(link)
 
     def baseline_ownership(self, path: str) -> Ownership:
-        return self.open_observer().baseline_ownership(_own(path))
+        return self.open_observer().baseline_ownership(os_path(path))
 
     def rename(self, path: str, new_path: str) -> None:
-        with self.open_observer().changing(_own(new_path), PlannedWrite("move", other=_own(path))):
-            os.replace(_own(path), _own(new_path))
+        with self._changing(os_path(new_path), PlannedWrite("move", other=os_path(path))):
+            os.replace(os_path(path), os_path(new_path))
 
     def remove(self, path: str) -> None:
         import shutil
 
-        is_folder = stat.S_ISDIR(os.lstat(name := _own(path)).st_mode)
-        with self.open_observer().changing(name, PlannedWrite("remove")):
+        is_folder = stat.S_ISDIR(os.lstat(name := os_path(path)).st_mode)
+        with self._changing(name, PlannedWrite("remove")):
             shutil.rmtree(name) if is_folder else os.unlink(name)

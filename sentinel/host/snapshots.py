@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.model.values import to_bytes, to_text
+from sentinel.model.values import path_text
 
 HASH_SECONDS = 5.0
 _CHUNK_BYTES = 64 << 10
@@ -45,15 +45,7 @@ class Snapshot(msgspec.Struct, frozen=True, array_like=True):
     md5: str | None = None
 
 
-def os_path(text: str) -> str:
-    return os.fsdecode(to_bytes(text))
-
-
-def path_text(path: str) -> str:
-    return to_text(os.fsencode(path))
-
-
-def _of(status: os.stat_result, target: str | None = None) -> Snapshot:
+def _from_stat(status: os.stat_result, target: str | None = None) -> Snapshot:
     kind = _KINDS.get(stat.S_IFMT(status.st_mode), "device")
     if kind == "device":
         target = f"{os.major(status.st_rdev)}:{os.minor(status.st_rdev)}"
@@ -67,7 +59,9 @@ def stat_snapshot(path: str) -> Snapshot | None:
     """Without reading it. None if nothing is there."""
     try:
         status = os.lstat(path)
-        return _of(status, path_text(os.readlink(path)) if stat.S_ISLNK(status.st_mode) else None)
+        return _from_stat(
+            status, path_text(os.readlink(path)) if stat.S_ISLNK(status.st_mode) else None
+        )
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -84,7 +78,7 @@ def hashed_snapshot(
     except OSError:
         return stat_snapshot(path), None
     try:
-        found = _of(os.fstat(fd))
+        found = _from_stat(os.fstat(fd))
         if found.size is None or found.size > hash_limit:
             return found, None
         return _read(fd, found, keep, md5, appended)
@@ -111,12 +105,8 @@ def _read(
         if size <= keep:
             kept.append(chunk)
     strong.update(appended)
-    hashed = msgspec.structs.replace(
-        found,
-        size=size + len(appended),
-        sha256=strong.hexdigest(),
-        md5=weak.hexdigest() if weak else None,
-    )
+    hashes = {"sha256": strong.hexdigest(), "md5": weak.hexdigest() if weak else None}
+    hashed = msgspec.structs.replace(found, size=size + len(appended), **hashes)
     return hashed, b"".join(kept) if size <= keep else None
 
 
@@ -125,13 +115,13 @@ def difference(old: Snapshot | None, new: Snapshot | None) -> Difference | None:
         return "created" if new else "deleted" if old else None
     if (old.kind, old.size, old.target) != (new.kind, new.size, new.target):
         return "modified"
-    redressed = (old.uid, old.gid, old.mode) != (new.uid, new.gid, new.mode)
+    attributes_differ = (old.uid, old.gid, old.mode) != (new.uid, new.gid, new.mode)
     if old.sha256 and new.sha256:
         if old.sha256 != new.sha256:
             return "modified"
     elif old.kind == "file" and old.stamp != new.stamp:
-        return "attributes" if redressed and not was_rewritten(old, new) else "modified"
-    return "attributes" if redressed else None
+        return "attributes" if attributes_differ and not was_rewritten(old, new) else "modified"
+    return "attributes" if attributes_differ else None
 
 
 def was_rewritten(old: Snapshot, new: Snapshot) -> bool:

@@ -8,7 +8,7 @@ from sentinel.control import problems
 from sentinel.core.config.guard_reloader import GuardReloader
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.store.database import Store
-from sentinel.host.lookup import addresses_of
+from sentinel.host.facts import addresses_of
 
 _LOOKUP_INTERVAL = 60
 

@@ -14,7 +14,7 @@ import sentinel
 from sentinel.core.config.settings import Paths
 from sentinel.host.running_jobs import JobHost, RunningJob
 from sentinel.model.errors import brief
-from sentinel.model.values import to_bytes
+from sentinel.model.values import os_path
 from sentinel.plugin.host import UNCHANGED, Ownership
 
 #: A process's memory holds its keys.
@@ -43,14 +43,13 @@ def _as_globs(paths: Iterable[Path | str]) -> list[str]:
     for path in map(Path, paths):
         found |= _spellings(str(path))
         for folder in filter(Path.is_symlink, path.parents):
-            found |= {
-                str(Path(each) / path.relative_to(folder)) for each in _spellings(str(folder))
-            }
+            inside = path.relative_to(folder)
+            found |= {str(Path(each) / inside) for each in _spellings(str(folder))}
     return list(map(glob.escape, found))
 
 
 def _touches(path: str, globs: Iterable[str], *, or_above: bool) -> bool:
-    for parts in (Path(each).parts for each in _spellings(os.fsdecode(to_bytes(path)))):
+    for parts in (Path(each).parts for each in _spellings(os_path(path))):
         for wanted in (Path(each).parts for each in globs):
             if (or_above or len(parts) >= len(wanted)) and all(map(fnmatchcase, parts, wanted)):
                 return True
@@ -81,12 +80,9 @@ class PathRestrictions:
     def _is_scratch(self, path: str) -> bool:
         """Downloads and backups; not `files`, which holds compiled templates."""
         cache = Path(os.path.realpath(self._paths.state)) / "cache"
-        return all(
-            each.is_relative_to(cache)
-            and each != cache
-            and not each.is_relative_to(cache / "files")
-            for each in map(Path, _spellings(os.fsdecode(to_bytes(path))))
-        )
+        files = cache / "files"
+        spellings = map(Path, _spellings(os_path(path)))
+        return all(cache in each.parents and not each.is_relative_to(files) for each in spellings)
 
     def check_read(self, path: str, *, whole_tree: bool = False) -> None:
         if _touches(path, self._secrets, or_above=whole_tree):

@@ -28,17 +28,16 @@ class PolicyEnforcer:
         self._file = paths.config / "policy"
         self._has_refused = False
         self._policy: Policy | None = None
-        self._fault = ""
+        self._load_error = ""
         try:
             found = self._file.stat()
             self._policy = _read(self._file, (found.st_ino, found.st_size, found.st_ctime_ns))
         except Invalid as error:
-            self._fault = str(error)
+            self._load_error = str(error)
         except OSError as error:
-            self._fault = f"{self._file}: {error.strerror}"
-        self.restrictions = PathRestrictions(
-            paths, self._policy.unreadable if self._policy else (), self._refuse
-        )
+            self._load_error = f"{self._file}: {error.strerror}"
+        unreadable = self._policy.unreadable if self._policy else ()
+        self.restrictions = PathRestrictions(paths, unreadable, self._refuse)
 
     def _refuse(self, what: str) -> NoReturn:
         self._has_refused = True
@@ -49,7 +48,7 @@ class PolicyEnforcer:
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if not self._policy:
-            self._refuse(f"everything until it is mended: {self._fault}")
+            self._refuse(f"everything until it is mended: {self._load_error}")
         if objection := self._policy.objection(function, args, kwargs):
             self._refuse(f"{function.label}: {objection}")
         # These reach files or a shell without going through the restricted host.

@@ -75,7 +75,7 @@ class LocalUpstream:
         self._ctx = ctx
 
     def pillar(self) -> Data:
-        from sentinel.functions.pillar_context import build_pillar
+        from sentinel.functions.pillar import build_pillar
 
         paths, settings = self._config.paths, self._config.settings
         return build_pillar(paths, settings, self._ctx.id, self._ctx.grains, self)

@@ -6,6 +6,7 @@ to bytes is exact.
 """
 
 import math
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -50,6 +51,16 @@ def to_bytes(text: str) -> bytes:
     if not text.isascii():
         text = _ESCAPES.sub(lambda found: chr(ord(found[0]) - _ESCAPE_BASE + _SURROGATE_BASE), text)
     return text.encode("utf-8", "surrogateescape")
+
+
+def os_path(text: str) -> str:
+    """Spell a path as Python's os module does."""
+    return os.fsdecode(to_bytes(text))
+
+
+def path_text(path: str) -> str:
+    """The reverse of `os_path`."""
+    return to_text(os.fsencode(path))
 
 
 def _is_flat(mapping: dict[Any, Any]) -> bool:

@@ -4,7 +4,7 @@ import copy
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
@@ -32,6 +32,45 @@ class Exited(NamedTuple):
     status: Status = "failed"
 
 
+class ArgumentGroup(msgspec.Struct):
+    """Keyword arguments that several functions share.
+
+    A keyword-only parameter of such a type stands for the group's fields: users give each field
+    by its own name, and the function receives them as one value.
+    """
+
+    def as_keywords(self) -> Data:
+        return msgspec.structs.asdict(self)
+
+
+def _is_group(annotation: object) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, ArgumentGroup)
+
+
+def _with_groups_expanded(run: Callable[..., Any]) -> Callable[..., Any]:
+    if not any(map(_is_group, run.__annotations__.values())):
+        return run
+    groups, flat = {}, list[inspect.Parameter]()
+    for name, parameter in inspect.signature(run).parameters.items():
+        if _is_group(parameter.annotation):
+            groups[name] = parameter.annotation
+            fields = inspect.signature(parameter.annotation).parameters.values()
+            flat += [field.replace(kind=field.KEYWORD_ONLY) for field in fields]
+        else:
+            flat.append(parameter)
+
+    @wraps(run)
+    def expanded(*args: Any, **kwargs: Any) -> Any:
+        given = {
+            name: group(**{key: kwargs.pop(key) for key in kwargs.keys() & group.__struct_fields__})
+            for name, group in groups.items()
+        }
+        return run(*args, **kwargs, **given)
+
+    expanded.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    return expanded
+
+
 class Function:
     """A declared function, runner or state: its code, its signature and its safety facts."""
 
@@ -40,7 +79,7 @@ class Function:
     def __init__(
         self, run: Callable[..., Any], effect: Effect, idempotent: bool, example: str, **safety: Any
     ) -> None:
-        self.run = run
+        self.run = _with_groups_expanded(run)
         self.effect = effect
         self.idempotent = idempotent or effect == "reads"
         self.example = example

@@ -1,6 +1,7 @@
 """Whatever a file holds, an edit reaches its goal in one run, and leaves the other lines alone."""
 
 import configparser
+import re
 from functools import partial
 
 from hypothesis import assume, given, settings
@@ -50,8 +51,12 @@ def keeps(new, old):
 @many
 @given(texts(), keys, st.sampled_from(["1", "x y", r"\t"]), st.booleans())
 def test_replace_sets_an_option(text, key, value, append):
-    edit = partial(text_edits.replace, pattern=f"^{key}=.*", repl=f"{key}={value}")
-    new = settled(partial(edit, append=append, prepend=not append), text).splitlines()
+    options = text_edits.ReplaceOptions(append_if_not_found=append, prepend_if_not_found=not append)
+
+    def edit(text):
+        return text_edits.replace(text, f"^{key}=.*", f"{key}={value}", 0, re.M, options)
+
+    new = settled(edit, text).splitlines()
     ours = [line for line in new if line.startswith(f"{key}=")]
     assert set(ours) == {f"{key}={value}".replace(r"\t", "\t")}
     others = [line for line in text.splitlines() if not line.startswith(f"{key}=")]
@@ -143,7 +148,11 @@ def test_commenting_changes_only_the_marks(text, regex, char):
 @many
 @given(texts(), st.dictionaries(keys, st.sampled_from("129")), st.sampled_from([None, "#"]))
 def test_each_key_ends_with_one_line(text, values, uncomment):
-    edit = partial(text_edits.set_keys, values=values, uncomment=uncomment, append=True)
+    edit = partial(
+        text_edits.set_keys,
+        values=values,
+        options=text_edits.KeyOptions(uncomment=uncomment, append_if_not_found=True),
+    )
     new = bare(settled(edit, text))
     for key, value in values.items():
         assert [line for line in new if line.startswith(f"{key}=")] == [f"{key}={value}"]

@@ -12,10 +12,9 @@ from sentinel.beacons import inotify as kernel
 from sentinel.beacons.file_watcher import FileEvent
 from sentinel.beacons.inotify_relay import MERGE_DELAY, InotifyRelay, WatchedRoot, by_path
 from sentinel.beacons.library._options import parse_regex
-from sentinel.host.snapshots import path_text
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import Duration, Kind, coerce
-from sentinel.model.values import Data
+from sentinel.model.values import Data, path_text
 from sentinel.plugin.beacons import EventType, Watch, beacon
 
 _EVENT_NAMES = """

@@ -11,9 +11,8 @@ from sentinel.beacons import inotify as kernel
 from sentinel.beacons.file_watcher import FileEvent
 from sentinel.beacons.inotify import APPEARED, VANISHED
 from sentinel.beacons.inotify_relay import InotifyRelay, WatchedRoot, by_path
-from sentinel.host.snapshots import path_text
 from sentinel.model.kinds import Kind
-from sentinel.model.values import Data
+from sentinel.model.values import Data, path_text
 from sentinel.plugin.beacons import EventType, Watch, beacon
 
 _CHANGES = {"create": "created", "modify": "modified", "delete": "deleted", "move": "moved"}

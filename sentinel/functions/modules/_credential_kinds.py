@@ -2,16 +2,7 @@
 
 import secrets
 
-from sentinel.host.system import passwords
-from sentinel.host.system.authorized_keys import (
-    DEFAULT_FILE,
-    Key,
-    described_key,
-    keys_file,
-    parse_key,
-    with_key,
-    without_keys,
-)
+from sentinel.host.system import authorized_keys, passwords
 from sentinel.host.system.password_hashes import hash_password, is_password
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
@@ -95,24 +86,26 @@ class SshKey(CommandCredential):
 
     def __init__(self, ctx: Context, part: Data) -> None:
         super().__init__(ctx, part)
-        self._file = keys_file(ctx.host, part["user"], DEFAULT_FILE)
+        self._file = authorized_keys.keys_file(ctx.host, part["user"], authorized_keys.DEFAULT_FILE)
 
-    def _line_of(self, public: str | None) -> Key | None:
+    def _line_of(self, public: str | None) -> authorized_keys.Key | None:
         blob = public and public.split()[1]
-        keys = filter(None, map(parse_key, self._file.read()))
+        keys = filter(None, map(authorized_keys.parse_key, self._file.read()))
         return next((key for key in keys if key.blob == blob), None)
 
     def _remove(self, public: str | None) -> None:
         if key := self._line_of(public):
-            self._file.write(without_keys(self._file.read(), {key.blob}))
+            self._file.write(authorized_keys.without_keys(self._file.read(), {key.blob}))
 
-    def _revoked(self) -> Key | None:
+    def _revoked(self) -> authorized_keys.Key | None:
         lines = (line.removeprefix(_REVOKED) for line in self._file.read() if _REVOKED in line)
         blob = self.part["old"] and self.part["old"].split()[1]
-        return next((key for key in map(parse_key, lines) if key and key.blob == blob), None)
+        return next(
+            (key for key in map(authorized_keys.parse_key, lines) if key and key.blob == blob), None
+        )
 
     def apply(self) -> None:
-        key = described_key(self.part["new"], "", "", None)
+        key = authorized_keys.described_key(self.part["new"], "", "", None)
         # Its restrictions must be those of the key that it replaces.
         if old := self._line_of(self.part["old"]) or self._revoked():
             key = key._replace(options=old.options, comment=old.comment)
@@ -124,7 +117,7 @@ class SshKey(CommandCredential):
         self.ctx.permit(
             find_function("local", "ssh.set_auth_key"), [self.part["user"], key.blob], {}
         )
-        self._file.write(with_key(self._file.read(), key)[0])
+        self._file.write(authorized_keys.with_key(self._file.read(), key)[0])
 
     def verify(self) -> None:
         if not self._line_of(self.part["new"]):
@@ -142,7 +135,7 @@ class SshKey(CommandCredential):
     def revoke(self) -> None:
         """The line stays as a comment, for the next key to take its options from."""
         if key := self._line_of(self.part["old"]):
-            kept = without_keys(self._file.read(), {key.blob})
+            kept = authorized_keys.without_keys(self._file.read(), {key.blob})
             self._file.write([*kept, _REVOKED + key.line()])
 
 

@@ -5,7 +5,6 @@ from typing import Any
 from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid
 from sentinel.model.nested_data import merge
-from sentinel.model.values import traverse
 
 ABSENT: Any = object()
 
@@ -15,25 +14,13 @@ def filter_by(table: Any, value: Any, extra: Any, default: Any, base: Any) -> An
     if not isinstance(table, dict):
         raise Invalid("the table to choose from is not a mapping")
     values = value if isinstance(value, list) else [value]
-    matching = (
-        entry
-        for each in values
-        for key, entry in table.items()
-        if glob_matcher(str(key))(str(each))
-    )
+    matching = (table[key] for each in values for key in table if glob_matcher(str(key))(str(each)))
     chosen = next((entry for entry in matching if entry is not None), table.get(default))
     if base and base in table:
-        chosen = (
-            merge(table[base], chosen)
-            if isinstance(table[base], dict) and chosen is not None
-            else table[base]
-            if chosen is None
-            else chosen
-        )
+        if chosen is None:
+            chosen = table[base]
+        elif isinstance(table[base], dict):
+            chosen = merge(table[base], chosen)
     if not extra:
         return chosen
     return extra if chosen is None else merge(chosen, extra)
-
-
-def has(data: Any, key: Any, delimiter: str = ":") -> bool:
-    return traverse(data, key, ABSENT, delimiter) is not ABSENT

@@ -30,6 +30,9 @@ def _parse_key(value: object) -> str:
     return str(value)
 
 
+KeyId = Annotated[str, Kind("an access key's id", _parse_key)]
+
+
 @function(
     "contains",
     idempotent=True,
@@ -48,11 +51,7 @@ def quarantine(ctx: Context, instance: Name, duration: Duration = 600) -> Data:
     rule_budget=_BUDGET,
     example="aws.disable_key AKIAIOSFODNN7EXAMPLE duration=1d",
 )
-def disable_key(
-    ctx: Context,
-    key_id: Annotated[str, Kind("an access key's id", _parse_key)],
-    duration: Duration = 600,
-) -> Data:
+def disable_key(ctx: Context, key_id: KeyId, duration: Duration = 600) -> Data:
     """Make an IAM user's access key inactive for a time."""
     _account(ctx)
     return ctx.leases.hold("access_key", key_id, LeaseTerms(duration), ctx.job).view(ctx.id)
@@ -63,21 +62,14 @@ def snapshot(ctx: Context, instance: Name) -> Data:
     """Snapshot each of an instance's volumes as evidence, tagged with this job and its cause."""
     aws, jid = _account(ctx), ctx.job.jid or new_id()
     id = aws.instance(instance)["InstanceId"]
-    labels = {
-        "sentinel:job": jid,
-        "sentinel:instance": id,
-        "sentinel:cause": ctx.job.cause.event or "",
-    }
-    tags = [
-        {"ResourceType": "snapshot", "Tags": [{"Key": k, "Value": v} for k, v in labels.items()]}
-    ]
-    taken = aws.ec2("describe_snapshots", Filters=[{"Name": "tag:sentinel:job", "Values": [jid]}])[
-        "Snapshots"
-    ]
-    taken = (
-        taken
-        or aws.ec2(
-            "create_snapshots", InstanceSpecification={"InstanceId": id}, TagSpecifications=tags
+    cause = ctx.job.cause.event or ""
+    labels = {"sentinel:job": jid, "sentinel:instance": id, "sentinel:cause": cause}
+    tags = [{"Key": key, "Value": value} for key, value in labels.items()]
+    of_this_job = [{"Name": "tag:sentinel:job", "Values": [jid]}]
+    if not (taken := aws.ec2("describe_snapshots", Filters=of_this_job)["Snapshots"]):
+        taken = aws.ec2(
+            "create_snapshots",
+            InstanceSpecification={"InstanceId": id},
+            TagSpecifications=[{"ResourceType": "snapshot", "Tags": tags}],
         )["Snapshots"]
-    )
     return {"instance": id, "snapshots": {each["VolumeId"]: each["SnapshotId"] for each in taken}}

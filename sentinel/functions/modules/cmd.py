@@ -3,25 +3,28 @@
 from collections.abc import Callable
 from typing import Any
 
-from sentinel.host.system.commands import (
-    Environment,
-    LogLevel,
-    Program,
-    Script,
-    run_command,
-    run_script,
-)
+from sentinel.host.system import commands
 from sentinel.host.system.file_arguments import Mode, Template, Variables
 from sentinel.host.system.file_sources import Content, find_source, render_source
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import AbsolutePath, Duration, ShellCommand
-from sentinel.model.values import to_bytes
+from sentinel.model.values import Data, to_bytes
 from sentinel.plugin.context import Context
-from sentinel.plugin.functions import Exited, Function, function
+from sentinel.plugin.functions import ArgumentGroup, Exited, Function, function
 from sentinel.plugin.host import Completed
 from sentinel.plugin.safety import Safety
 
 DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
+
+
+class _Options(ArgumentGroup):
+    group: str | None = None
+    shell: commands.Program | None = None
+    python_shell: bool = True
+    env: commands.Environment | None = None
+    umask: Mode | None = None
+    timeout: Duration | None = None
+    success_retcodes: list[int] | None = None
 
 
 def _command(
@@ -36,37 +39,18 @@ def _command(
         stdin: str | None = None,
         runas: str | None = None,
         *,
-        group: str | None = None,
-        shell: Program | None = None,
-        python_shell: bool = True,
-        env: Environment | None = None,
-        prepend_path: Program | None = None,
-        umask: Mode | None = None,
-        timeout: Duration | None = None,
+        prepend_path: commands.Program | None = None,
         bg: bool = False,
         redirect_stderr: bool = merged,
-        success_retcodes: list[int] | None = None,
         ignore_retcode: bool = False,
         raise_err: bool = False,
         hide_output: bool = False,
-        output_loglevel: LogLevel | None = None,
+        output_loglevel: commands.LogLevel | None = None,
+        options: _Options,
     ) -> Exited:
-        done = run_command(
-            ctx.host,
-            cmd,
-            cwd=cwd,
-            stdin=stdin,
-            runas=runas,
-            group=group,
-            shell=shell,
-            python_shell=python_shell,
-            env=env,
-            prepend_path=prepend_path,
-            umask=umask,
-            timeout=timeout,
-            bg=bg,
-            merge=redirect_stderr,
-            success_retcodes=success_retcodes,
+        given: Data = dict(options.as_keywords(), cwd=cwd, stdin=stdin, runas=runas, bg=bg)
+        done = commands.run_command(
+            ctx.host, cmd, prepend_path=prepend_path, merge=redirect_stderr, **given
         )
         if hide_output:
             done = done._replace(stdout="", stderr="")
@@ -94,43 +78,25 @@ retcode = _command("retcode", "its exit code", lambda done: done.retcode)
 @function("changes", example="cmd.script salt://scripts/collect.sh args='--since 1h'")
 def script(
     ctx: Context,
-    source: Script,
+    source: commands.Script,
     args: ShellCommand | None = None,
     cwd: AbsolutePath | None = None,
     stdin: str | None = None,
     runas: str | None = None,
     *,
-    group: str | None = None,
-    shell: Program | None = None,
-    python_shell: bool = True,
-    env: Environment | None = None,
     template: Template = False,
     context: Variables | None = None,
-    umask: Mode | None = None,
-    timeout: Duration | None = None,
-    success_retcodes: list[int] | None = None,
-    saltenv: Program | None = None,
+    saltenv: commands.Program | None = None,
+    options: _Options,
 ) -> Exited:
     """Fetch a script and run it; return its pid, retcode, stdout and stderr."""
-    ctx = ctx.with_scope(ctx.scope._replace(saltenv=saltenv)) if saltenv else ctx
+    if saltenv:
+        ctx = ctx.with_scope(ctx.scope._replace(saltenv=saltenv))
     content = find_source(ctx, source)
     if template:
         content = Content.of(to_bytes(render_source(ctx, content, {}, context)))
-    done = run_script(
-        ctx,
-        content,
-        args,
-        cwd=cwd,
-        stdin=stdin,
-        runas=runas,
-        group=group,
-        shell=shell,
-        python_shell=python_shell,
-        env=env,
-        umask=umask,
-        timeout=timeout,
-        success_retcodes=success_retcodes,
-    )
+    given: Data = dict(options.as_keywords(), cwd=cwd, stdin=stdin, runas=runas)
+    done = commands.run_script(ctx, content, args, **given)
     return Exited(done._asdict(), done.retcode)
 
 

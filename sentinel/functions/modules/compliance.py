@@ -15,7 +15,7 @@ from sentinel.plugin.functions import Exited, function
 _SHIPPED = ("hardening",)
 
 
-def _enter(ctx: Context, root: str | None) -> None:
+def _use_root(ctx: Context, root: str | None) -> None:
     from sentinel.host.system.hardening.system_root import IMAGE
 
     if root and ctx.job.jid:
@@ -44,10 +44,8 @@ def _reported(ctx: Context, names: list[Any], assess: Callable[[], list[ControlR
     except Invalid as error:
         # Or a broken baseline would look like a host that never drifts.
         title, detail = "The baseline can be run", str(error)[:MAX_DETAIL]
-        send(
-            [ControlResult(control="baseline", title=title, status="error", detail=detail)],
-            complete=False,
-        )
+        broken = ControlResult(control="baseline", title=title, status="error", detail=detail)
+        send([broken], complete=False)
         raise
     send(results, complete=True)
     return _returned(results)
@@ -61,7 +59,7 @@ def check(ctx: Context, mods: Names | None = None, root: AbsolutePath | None = N
     """
     from sentinel.functions.states.baseline import assess
 
-    _enter(ctx, root)
+    _use_root(ctx, root)
     return _returned(assess(ctx, list(mods or _SHIPPED), enforce=False))
 
 
@@ -72,11 +70,11 @@ def audit(ctx: Context, mods: Names | None = None) -> Exited:
 
     names = list(mods or _SHIPPED)
 
-    def look() -> list[ControlResult]:
-        _enter(ctx, None)
+    def check_all() -> list[ControlResult]:
+        _use_root(ctx, None)
         return assess(ctx, names, enforce=False)
 
-    return _reported(ctx, names, look)
+    return _reported(ctx, names, check_all)
 
 
 @function("changes", idempotent=True, proxies=("image",), example="compliance.enforce")
@@ -85,13 +83,12 @@ def enforce(ctx: Context, mods: Names | None = None, root: AbsolutePath | None =
     from sentinel.functions.states.baseline import assess
 
     names = list(mods or _SHIPPED)
-    _enter(ctx, root)
+    _use_root(ctx, root)
     if root:
         return _returned(assess(ctx, names, enforce=True))
     if mounted := ctx.options.get("compliance_root"):
-        raise Refused(
-            f"this minion only audits {mounted}", hint="enforce from a minion on the host"
-        )
+        hint = "enforce from a minion on the host"
+        raise Refused(f"this minion only audits {mounted}", hint=hint)
 
     def objection(control: str) -> str | None:
         """Asked before each correction, so that a pause stops a run that is under way."""

@@ -131,7 +131,6 @@ def revoke_key(ctx: Context, key: Key, duration: Duration = 600) -> Data:
 def remove_key(ctx: Context, key: Key) -> Data:
     """Take an SSH key out of every user's authorized_keys for good, also if it is revoked now."""
     ctx.leases.check_allowed("key", key)
+    observer = ctx.host.open_observer() if isinstance(ctx.host, LocalHost) else WriteObserver()
     with ctx.leases.exclusively("key"):
-        return ssh_keys.remove(
-            key, ctx.host.open_observer() if isinstance(ctx.host, LocalHost) else WriteObserver()
-        )
+        return ssh_keys.remove(key, observer)

@@ -18,7 +18,7 @@ from sentinel.plugin.safety import Safety
 DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
-def _within(ctx: Context, saltenv: str | None) -> Context:
+def _in_saltenv(ctx: Context, saltenv: str | None) -> Context:
     return ctx.with_scope(ctx.scope._replace(saltenv=saltenv)) if saltenv else ctx
 
 
@@ -52,31 +52,28 @@ def get_file(
     ctx: Context, path: Url, dest: AbsolutePath, saltenv: str | None = None, makedirs: bool = False
 ) -> str:
     """Copy a file to this host, and return its path there."""
-    ctx = _within(ctx, saltenv)
+    ctx = _in_saltenv(ctx, saltenv)
     return _save(ctx, find_source(ctx, path), dest, makedirs)
 
 
 @function("changes", idempotent=True, example="cp.get_dir salt://tools /opt")
 def get_dir(ctx: Context, path: Url, dest: AbsolutePath, saltenv: str | None = None) -> list[str]:
     """Copy a folder of the file server into `dest`, and return the files' paths there."""
-    ctx = _within(ctx, saltenv)
+    ctx = _in_saltenv(ctx, saltenv)
     top, mark, environment = path.removeprefix("salt://").partition("?")
     above = os.path.dirname(os.path.normpath(f"/{top}"))
-    return [
-        _save(
-            ctx,
-            find_source(ctx, f"salt://{served}{mark}{environment}"),
-            os.path.join(dest, os.path.relpath(f"/{served}", above)),
-            True,
-        )
-        for served in ctx.files.list_files(path, ctx.scope.saltenv)
-    ]
+    saved = []
+    for served in ctx.files.list_files(path, ctx.scope.saltenv):
+        content = find_source(ctx, f"salt://{served}{mark}{environment}")
+        target = os.path.join(dest, os.path.relpath(f"/{served}", above))
+        saved.append(_save(ctx, content, target, makedirs=True))
+    return saved
 
 
 @function("reads", in_pillar=True, secret_return=True, example="cp.get_file_str salt://motd")
 def get_file_str(ctx: Context, path: Url, saltenv: str | None = None) -> str | bool:
     """A file's text, or false if there is no such file."""
-    ctx = _within(ctx, saltenv)
+    ctx = _in_saltenv(ctx, saltenv)
     return False if _is_missing(ctx, path) else find_source(ctx, path).text()
 
 
@@ -95,7 +92,7 @@ def get_url(
     source_hash: Url = "",
 ) -> str:
     """Download to `dest`, or by default to the cache. With a null `dest`, return the text."""
-    ctx = _within(ctx, saltenv)
+    ctx = _in_saltenv(ctx, saltenv)
     content = find_source(ctx, path, source_hash)
     if dest is None:
         return content.text()
@@ -114,7 +111,7 @@ def get_template(
     **variables: Any,
 ) -> str:
     """Render a template into a file. Other arguments become its variables."""
-    ctx = _within(ctx, saltenv)
+    ctx = _in_saltenv(ctx, saltenv)
     content = find_source(ctx, path)
     if template:
         text = render_source(ctx, content, variables)
@@ -131,7 +128,7 @@ def cache_file(
     verify_ssl: bool = True,
 ) -> str | bool:
     """The path of a private copy on this host, or false if there is no such file."""
-    ctx = _within(ctx, saltenv)
+    ctx = _in_saltenv(ctx, saltenv)
     if _is_missing(ctx, path):
         return False
     return _cache(ctx, find_source(ctx, path, source_hash, verify_ssl))
@@ -140,7 +137,7 @@ def cache_file(
 @function("reads", example="cp.hash_file salt://motd")
 def hash_file(ctx: Context, path: Url, saltenv: str | None = None) -> Data:
     """A file's SHA-256, or an empty mapping if there is no such file."""
-    if _is_missing(ctx := _within(ctx, saltenv), path):
+    if _is_missing(ctx := _in_saltenv(ctx, saltenv), path):
         return {}
     digest = find_source(ctx, path).digest()
     return {"hsum": digest.value, "hash_type": digest.algorithm}

@@ -42,9 +42,8 @@ def list_tab(ctx: Context, user: UserName) -> Data:
         view["comment"] = job.comment or (job.identifier and "")
         kind, keys = ("special", ["spec"]) if len(when) == 1 else ("crons", list(FIELDS))
         found[kind].append(dict(zip(keys, when, strict=True)) | view)
-    return found | {
-        "env": [{"name": key, "value": text} for key, text in crontab.variables.items()]
-    }
+    variables = [{"name": key, "value": text} for key, text in crontab.variables.items()]
+    return found | {"env": variables}
 
 
 @function("changes", idempotent=True, example="cron.set_job root 0 3 '*' '*' '*' 'aide --check'")
@@ -100,6 +99,5 @@ def set_env(ctx: Context, user: UserName, name: Variable, value: OperatorLine) -
 def rm_env(ctx: Context, user: UserName, name: Variable) -> str:
     """Remove a managed variable. Returns "removed" or "absent"."""
     crontab = Crontab(ctx.host, user)
-    return _saved(
-        crontab, None if crontab.variables.pop(name, None) is None else "removed", "absent"
-    )
+    was_set = crontab.variables.pop(name, None) is not None
+    return _saved(crontab, "removed" if was_set else None, "absent")

@@ -26,9 +26,8 @@ def merge(
         raise Invalid("nothing cannot be changed in place")
     if convert_none:
         dest, src = ({} if value is None else value for value in (dest, src))
-    return nested_data.update(
-        dest if in_place else copy.deepcopy(dest), src, merge_lists=merge_lists
-    )
+    target = dest if in_place else copy.deepcopy(dest)
+    return nested_data.update(target, src, merge_lists=merge_lists)
 
 
 @function("reads", example="defaults.deepcopy '{a: [1]}'")

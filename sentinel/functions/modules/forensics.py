@@ -48,10 +48,10 @@ def collect(
     """
     from sentinel.host.evidence import collector
 
-    shelf, job = ctx.minion.evidence, ctx.job
+    uploads, job = ctx.minion.evidence, ctx.job
     about = {"minion": ctx.id, "jid": job.jid, "cause": job.cause.event}
-    with shelf.draft(max_size) as (draft, room):
+    with uploads.draft(max_size) as (draft, room):
         request = collector.Request(pid, started, paths or [], room, timeout)
         summary = collector.collect(draft, request, about)
-        receipt = shelf.submit(draft, summary["sha256"], job)
-    return {**receipt, **summary, "uploaded": shelf.await_upload(summary["sha256"], wait)}
+        receipt = uploads.submit(draft, summary["sha256"], job)
+    return {**receipt, **summary, "uploaded": uploads.await_upload(summary["sha256"], wait)}

@@ -40,7 +40,7 @@ def ls(ctx: Context) -> list[str]:
 @function("reads", proxies=ANY_PROXY, example="grains.has_value role")
 def has_value(ctx: Context, key: str) -> bool:
     """Tell whether a grain is there."""
-    return _lookup.has(ctx.grains, key)
+    return traverse(ctx.grains, key, _lookup.ABSENT) is not _lookup.ABSENT
 
 
 @function("reads", proxies=ANY_PROXY, example="grains.equals os Debian")
@@ -77,9 +77,8 @@ def _rewrite(ctx: Context, values: Data, removed: tuple[str, ...] = ()) -> None:
     ctx.upstream.grains_changed()
     for key, value in values.items():
         if ctx.grains.get(key) != normalise(value):
-            raise Invalid(
-                f"the grain {key} is fixed by the minion's settings", hint="change it there"
-            )
+            problem = f"the grain {key} is fixed by the minion's settings"
+            raise Invalid(problem, hint="change it there")
 
 
 @function("changes", idempotent=True, example="grains.setval role web")

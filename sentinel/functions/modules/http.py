@@ -58,11 +58,10 @@ def query(
     A mapping as `data` is sent as a form, or as JSON if the Content-Type header says so.
     """
     sent = {name.title(): value for name, value in (header_dict or {}).items()}
+    is_form = isinstance(data, dict) and "json" not in sent.get("Content-Type", "")
     if isinstance(data, str):
         data = to_bytes(data)
-    elif data is not None and (
-        not isinstance(data, dict) or "json" in sent.get("Content-Type", "")
-    ):
+    elif data is not None and not is_form:
         data = to_json(normalise(data)).encode()
     with web.client_for(url, timeout, verify_ssl and (ca_bundle or True)) as client:
         reply = client.request(

@@ -3,7 +3,7 @@
 from sentinel.host.proxies.kubernetes.api import Unreachable
 from sentinel.host.proxies.kubernetes.nodes import NODES, Drain, set_cordon, view
 from sentinel.host.proxies.types.kubernetes import api_of
-from sentinel.host.system.kubernetes import Namespace, ObjectName
+from sentinel.host.system.names import Namespace, ObjectName
 from sentinel.model.errors import SentinelError, Transient
 from sentinel.model.kinds import Duration
 from sentinel.model.names import new_id

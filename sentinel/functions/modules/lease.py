@@ -49,15 +49,14 @@ def release_all(
     failures = []
     for lease in ctx.leases.in_force():
         try:
-            ended += (
-                ctx.leases.release(lease.id, exempt) if rule in (None, lease.cause.rule) else ()
-            )
+            if rule in (None, lease.cause.rule):
+                ended += ctx.leases.release(lease.id, exempt)
         except NoAnswer:
             continue  # It has just expired.
         except SentinelError as error:
             failures.append(error)
-    for failure in failures:
-        raise failure
+    if failures:
+        raise failures[0]
     return _released(ctx, ended)
 
 

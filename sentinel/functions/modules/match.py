@@ -108,9 +108,9 @@ def filter_by(
     """Return the value under the first key that names this minion, or else under `default`."""
     for target, value in _mapping(lookup).items():
         if _matches(ctx, target, tgt_type, minion_id):
-            return (
-                nested_data.merge(value or {}, merge, merge_lists=merge_lists) if merge else value
-            )
+            if not merge:
+                return value
+            return nested_data.merge(value or {}, merge, merge_lists=merge_lists)
     return lookup.get(default)
 
 

@@ -68,9 +68,8 @@ def verify(ctx: Context, id: PatchId) -> bool:
     if command := traverse(ctx.pillar, "patch:check_command"):
         done = ctx.call("cmd.run_all", command, redirect_stderr=True)
         if done["retcode"]:
-            raise SentinelError(
-                f"check_command exited with {done['retcode']}: {done['stdout'][-300:]}"
-            )
+            output = done["stdout"][-300:]
+            raise SentinelError(f"check_command exited with {done['retcode']}: {output}")
     url = traverse(ctx.pillar, "patch:check_url")
     if url and (error := ctx.call("http.query", url, timeout=10).get("error")):
         raise SentinelError(f"check_url gave {error}")

@@ -1,17 +1,10 @@
 """Packages, through apt, dnf or yum."""
 
 from sentinel.host.system.names import PackageName, RepositoryName
-from sentinel.host.system.packages import actions, apt_sources, yum_repos
+from sentinel.host.system.packages import actions, apt_sources, specs, yum_repos
 from sentinel.host.system.packages.actions import package_manager
 from sentinel.host.system.packages.apt import Apt
 from sentinel.host.system.packages.manager import Options
-from sentinel.host.system.packages.specs import (
-    Packages,
-    Sources,
-    Version,
-    newer_versions,
-    wanted_versions,
-)
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
@@ -32,32 +25,32 @@ def install(
     fromrepo: RepositoryName | None = None,
     skip_verify: bool = False,
     *,
-    pkgs: Packages | None = None,
-    sources: Sources | None = None,
-    version: Version | None = None,
+    pkgs: specs.Packages | None = None,
+    sources: specs.Sources | None = None,
+    version: specs.Version | None = None,
     install_recommends: bool = True,
 ) -> Data:
     """Install packages, and return the old and new version of all that changed."""
     manager, options = package_manager(ctx), Options(fromrepo, install_recommends, skip_verify)
     named = sources is None or name or pkgs or version
-    wanted = wanted_versions(manager, name, version, pkgs) if named else {}
+    wanted = specs.wanted_versions(manager, name, version, pkgs) if named else {}
     manager.freshen(refresh)
     changed = actions.install(manager, wanted, options)
     return changed | (actions.install_files(manager, sources, options) if sources else {})
 
 
 @function("changes", idempotent=True, example="pkg.remove telnetd")
-def remove(ctx: Context, name: str | None = None, pkgs: Packages | None = None) -> Data:
+def remove(ctx: Context, name: str | None = None, pkgs: specs.Packages | None = None) -> Data:
     """Remove packages, and leave their configuration."""
     manager = package_manager(ctx)
-    return actions.remove(manager, wanted_versions(manager, name, None, pkgs), purge=False)
+    return actions.remove(manager, specs.wanted_versions(manager, name, None, pkgs), purge=False)
 
 
 @function("changes", idempotent=True, example="pkg.purge telnetd")
-def purge(ctx: Context, name: str | None = None, pkgs: Packages | None = None) -> Data:
+def purge(ctx: Context, name: str | None = None, pkgs: specs.Packages | None = None) -> Data:
     """Remove packages, with their configuration."""
     manager = package_manager(ctx)
-    return actions.remove(manager, wanted_versions(manager, name, None, pkgs), purge=True)
+    return actions.remove(manager, specs.wanted_versions(manager, name, None, pkgs), purge=True)
 
 
 @function("changes", idempotent=True, example="pkg.upgrade")
@@ -98,7 +91,7 @@ def latest_version(
     """Return the version that an install would bring, empty if it would bring none."""
     manager = package_manager(ctx)
     manager.freshen(refresh)
-    newer = newer_versions(manager, list(map(manager.plain_name, names)), fromrepo)
+    newer = specs.newer_versions(manager, list(map(manager.plain_name, names)), fromrepo)
     return _one_or_all({name: newer.get(manager.plain_name(name), "") for name in names})
 
 
@@ -132,7 +125,7 @@ def version_cmp(ctx: Context, pkg1: str, pkg2: str) -> int:
 def _set_held(ctx: Context, name: str | None, pkgs: list[str] | None, held: bool) -> Data:
     manager = package_manager(ctx)
     names = list(
-        wanted_versions(manager, name, None, None if pkgs is None else dict.fromkeys(pkgs))
+        specs.wanted_versions(manager, name, None, None if pkgs is None else dict.fromkeys(pkgs))
     )
     changed = actions.set_held(manager, names, held)
     comment = "It is held" if held else "It is not held"

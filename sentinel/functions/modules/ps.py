@@ -5,6 +5,7 @@ import os
 import re
 from typing import Annotated, Any
 
+from sentinel.functions.modules._process_arguments import Pid
 from sentinel.host.system.names import UserName, matching
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.kinds import Kind, between
@@ -13,15 +14,13 @@ from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 from sentinel.plugin.safety import Budget
 
-#: 0 and below would mean whole groups of processes.
-Pid = Annotated[int, between(1, 1 << 22)]
 Signal = Annotated[int, between(0, 64)]
 #: An event's one letter would match nearly everything.
 Fragment = Annotated[str, matching("pattern", r".+", "give part of a name", "fixed")]
 _FACTS = ["pid", "ppid", "name", "exe", "cmdline", "username", "status", "create_time"]
 
 
-def _spared() -> set[int]:
+def _own_pids() -> set[int]:
     """Init, and this process and those above it, whose command lines may hold the pattern."""
     import psutil
 
@@ -88,7 +87,7 @@ def pgrep(
 def kill_pid(ctx: Context, pid: Pid, signal: Signal = 15) -> bool:
     """Send a process a signal, and return whether it was there."""
     # A thread's id would reach its whole process.
-    if pid in _spared() or ctx.host.exists(f"/proc/self/task/{pid}"):
+    if pid in _own_pids() or ctx.host.exists(f"/proc/self/task/{pid}"):
         raise Refused(f"{pid} is init, Sentinel itself or a process that Sentinel runs under")
     try:
         os.kill(pid, signal)
@@ -108,9 +107,9 @@ def pkill(
     """Send a signal to what `ps.pgrep` finds, except init and Sentinel itself."""
     import psutil
 
-    killed, spared = [], _spared()
+    killed, own_pids = [], _own_pids()
     for process in _matching(pattern, user, full):
-        if process.pid not in spared:
+        if process.pid not in own_pids:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.send_signal(signal)
                 killed.append(process.pid)

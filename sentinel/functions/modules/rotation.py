@@ -15,7 +15,7 @@ from sentinel.plugin.host import Ownership
 _EXAMPLE = "app-db 20260102030405678901"
 
 
-def _here(ctx: Context, credential: str, run: str | None) -> CommandCredential:
+def _handler(ctx: Context, credential: str, run: str | None) -> CommandCredential:
     return credential_for(ctx, ctx.upstream.rotation(credential, run))
 
 
@@ -27,12 +27,12 @@ def _record(ctx: Context, credential: str, run: str) -> str:
 @function("changes", idempotent=True, example=f"rotation.apply {_EXAMPLE}")
 def apply(ctx: Context, credential: Name, run: JobId) -> bool:
     """Put the new value in place, after noting how to undo that."""
-    here = _here(ctx, credential, run)
+    handler = _handler(ctx, credential, run)
     if not ctx.host.exists(record := _record(ctx, credential, run)):
         make_private_folder(ctx.host, record.rpartition("/")[0])
-        ctx.host.write(record, [to_bytes(here.observe())], Ownership(mode=0o600))
+        ctx.host.write(record, [to_bytes(handler.observe())], Ownership(mode=0o600))
     try:
-        here.apply()
+        handler.apply()
     except SentinelError:
         # A playbook does not undo a step that failed everywhere, and this one may be half done.
         with suppress(SentinelError):
@@ -44,7 +44,7 @@ def apply(ctx: Context, credential: Name, run: JobId) -> bool:
 @function("changes", idempotent=True, example=f"rotation.verify {_EXAMPLE}")
 def verify(ctx: Context, credential: Name, run: JobId) -> bool:
     """Fail unless the new value works here."""
-    _here(ctx, credential, run).verify()
+    _handler(ctx, credential, run).verify()
     return True
 
 
@@ -53,9 +53,9 @@ def revert(ctx: Context, credential: Name, run: JobId) -> bool:
     """Undo `apply`. False if there is nothing to undo, or the new value has been promoted."""
     if not ctx.host.exists(record := _record(ctx, credential, run)):
         return False
-    if (here := _here(ctx, credential, run)).part["promoted"]:
+    if (handler := _handler(ctx, credential, run)).part["promoted"]:
         return False
-    here.revert(to_text(ctx.host.read(record)))
+    handler.revert(to_text(ctx.host.read(record)))
     ctx.host.remove(record)
     return True
 
@@ -63,9 +63,9 @@ def revert(ctx: Context, credential: Name, run: JobId) -> bool:
 @function("changes", idempotent=True, example=f"rotation.retire {_EXAMPLE}")
 def retire(ctx: Context, credential: Name, run: JobId) -> bool:
     """After promotion: stop the old value from working."""
-    if not (here := _here(ctx, credential, run)).part["promoted"]:
+    if not (handler := _handler(ctx, credential, run)).part["promoted"]:
         raise Refused(f"the new value of {credential} has not been promoted")
-    here.retire()
+    handler.retire()
     if ctx.host.exists(record := _record(ctx, credential, run)):
         ctx.host.remove(record)
     return True
@@ -74,5 +74,5 @@ def retire(ctx: Context, credential: Name, run: JobId) -> bool:
 @function("changes", idempotent=True, example="rotation.revoke deploy-key")
 def revoke(ctx: Context, credential: Name) -> bool:
     """Stop the present value from working now, before there is a new one."""
-    _here(ctx, credential, None).revoke()
+    _handler(ctx, credential, None).revoke()
     return True

@@ -1,7 +1,6 @@
 """Helpers for templates."""
 
 import posixpath
-from functools import reduce
 from typing import Any
 
 from sentinel.model import nested_data
@@ -34,9 +33,10 @@ def merge_all(
     merge_lists: bool = False,
 ) -> Any:
     """Merge a list of mappings in order."""
-    return reduce(
-        lambda a, b: nested_data.merge(a, b, strategy, merge_lists), lst, dict[Any, Any]()
-    )
+    merged: Any = {}
+    for each in lst:
+        merged = nested_data.merge(merged, each, strategy, merge_lists)
+    return merged
 
 
 @function("reads", example="slsutil.update '{a: 1}' '{b: 2}'")
@@ -89,17 +89,13 @@ def renderer(
         if not (file := ctx.files.find(path, ctx.scope.saltenv)):
             raise NoAnswer(f"there is no file {path}")
         string = to_text(b"".join(file.chunks()))
-    source, name = (
-        string if string is not None else to_text(ctx.host.read(str(path))),
-        path or "string",
-    )
-    if default_renderer == "jinja" and not source.startswith("#!"):
-        return ctx.render(source, name, variables)
-    source = (
-        source
-        if source.startswith("#!") or "jinja" in default_renderer
-        else f"#!{default_renderer}\n{source}"
-    )
+    source = to_text(ctx.host.read(str(path))) if string is None else string
+    name = path or "string"
+    if not source.startswith("#!"):
+        if default_renderer == "jinja":
+            return ctx.render(source, name, variables)
+        if "jinja" not in default_renderer:
+            source = f"#!{default_renderer}\n{source}"
     return without_places(render_source(ctx, source, name.removeprefix("salt://"), name, variables))
 
 
@@ -127,8 +123,7 @@ def findup(ctx: Context, startpath: str, filenames: Any, saltenv: str | None = N
     steps = [step for step in startpath.split("/") if step]
     for depth in range(len(steps), -1, -1):
         for name in coerce(filenames, list[str]):
-            if ctx.files.find(
-                path := posixpath.join(*steps[:depth], name), saltenv or ctx.scope.saltenv
-            ):
+            path = posixpath.join(*steps[:depth], name)
+            if ctx.files.find(path, saltenv or ctx.scope.saltenv):
                 return path
     raise NoAnswer(f"there is no {filenames} in {startpath} or above it")

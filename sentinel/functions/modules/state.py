@@ -1,12 +1,15 @@
 """States. The engine is imported only for a run, since the master needs just the signatures."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from sentinel.model.kinds import FunctionName, Kind, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
-from sentinel.plugin.functions import Exited, function
+from sentinel.plugin.functions import ArgumentGroup, Exited, function
 from sentinel.plugin.safety import ANY_PROXY, Safety
+
+if TYPE_CHECKING:
+    from sentinel.functions.states.request import Request
 
 DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 
@@ -21,62 +24,46 @@ def _parse_names(value: Any) -> list[Any]:
 Names = Annotated[list[Any], Kind("names, with commas between", _parse_names)]
 
 
+class _RunOptions(ArgumentGroup):
+    test: bool | None = None
+    pillar: Data | None = None
+    saltenv: str | None = None
+    exclude: Names | None = None
+    queue: bool = True
+    concurrent: bool = False
+
+
+def _request(ctx: Context, **options: Any) -> "Request":
+    from sentinel.functions.states.request import Request
+
+    return Request(ctx, **options)
+
+
+def _apply(ctx: Context, mods: list[Any] | None, options: _RunOptions) -> Exited:
+    request = _request(ctx, test=options.test, pillar=options.pillar, saltenv=options.saltenv)
+    return request.apply(lambda: request.load(mods, options.exclude), concurrent=options.concurrent)
+
+
 @function("changes", example="state.apply openssh.config test=True")
-def apply(
-    ctx: Context,
-    mods: Names | None = None,
-    *,
-    test: bool | None = None,
-    pillar: Data | None = None,
-    saltenv: str | None = None,
-    exclude: Names | None = None,
-    queue: bool = True,
-    concurrent: bool = False,
-) -> Exited:
+def apply(ctx: Context, mods: Names | None = None, *, options: _RunOptions) -> Exited:
     """Apply SLS files, or with none named, those that the top file gives this minion.
 
     `pillar` is merged over the minion's own. Runs take turns, whatever `queue` says, unless they
     are `concurrent`.
     """
-    from sentinel.functions.states.request import Request
-
-    request = Request(ctx, test=test, pillar=pillar, saltenv=saltenv)
-    return request.apply(lambda: request.load(mods, exclude), concurrent=concurrent)
+    return _apply(ctx, mods, options)
 
 
 @function("changes", example="state.sls openssh,fail2ban")
-def sls(
-    ctx: Context,
-    mods: Names,
-    *,
-    test: bool | None = None,
-    pillar: Data | None = None,
-    saltenv: str | None = None,
-    exclude: Names | None = None,
-    queue: bool = True,
-    concurrent: bool = False,
-) -> Exited:
+def sls(ctx: Context, mods: Names, *, options: _RunOptions) -> Exited:
     """Apply SLS files, as state.apply does."""
-    options = {"test": test, "pillar": pillar, "saltenv": saltenv, "concurrent": concurrent}
-    result: Exited = apply.run(ctx, mods, exclude=exclude, **options)
-    return result
+    return _apply(ctx, mods, options)
 
 
 @function("changes", example="state.highstate test=True")
-def highstate(
-    ctx: Context,
-    *,
-    test: bool | None = None,
-    pillar: Data | None = None,
-    saltenv: str | None = None,
-    exclude: Names | None = None,
-    queue: bool = True,
-    concurrent: bool = False,
-) -> Exited:
+def highstate(ctx: Context, *, options: _RunOptions) -> Exited:
     """Apply what the top file gives this minion."""
-    options = {"test": test, "pillar": pillar, "saltenv": saltenv, "concurrent": concurrent}
-    result: Exited = apply.run(ctx, exclude=exclude, **options)
-    return result
+    return _apply(ctx, None, options)
 
 
 @function("changes", example="state.single file.absent /tmp/old")
@@ -84,9 +71,7 @@ def single(
     ctx: Context, /, fun: FunctionName, name: Any, test: bool | None = None, **arguments: Any
 ) -> Exited:
     """Run one state function."""
-    from sentinel.functions.states.request import Request
-
-    request = Request(ctx, test=test)
+    request = _request(ctx, test=test)
     return request.apply(lambda: request.single(fun, name, arguments))
 
 
@@ -95,16 +80,13 @@ def show_sls(
     ctx: Context, mods: Names, *, pillar: Data | None = None, saltenv: str | None = None
 ) -> Data:
     """Show what SLS files declare, once they are rendered."""
-    from sentinel.functions.states.request import Request
-
-    return Request(ctx, pillar=pillar, saltenv=saltenv).load(mods).view()
+    return _request(ctx, pillar=pillar, saltenv=saltenv).load(mods).view()
 
 
 @function("reads", secret_return=True, example="state.show_highstate")
 def show_highstate(ctx: Context, *, pillar: Data | None = None, saltenv: str | None = None) -> Data:
     """Show what the top file's SLS files declare."""
-    shown: Data = show_sls.run(ctx, None, pillar=pillar, saltenv=saltenv)
-    return shown
+    return _request(ctx, pillar=pillar, saltenv=saltenv).load(None).view()
 
 
 @function("reads", secret_return=True, example="state.show_low_sls openssh")
@@ -117,9 +99,8 @@ def show_low_sls(
 ) -> list[Data]:
     """Show the steps that state.apply would take, in their order."""
     from sentinel.functions.states.plan import ordered_steps
-    from sentinel.functions.states.request import Request
 
-    high = Request(ctx, pillar=pillar, saltenv=saltenv).load(mods)
+    high = _request(ctx, pillar=pillar, saltenv=saltenv).load(mods)
     return [step.view() for step in ordered_steps(high)]
 
 

@@ -69,9 +69,7 @@ def procs(ctx: Context) -> Data:
     """Return the user and command of every process, by id."""
     import psutil
 
-    found = (
-        process.info for process in psutil.process_iter(["pid", "username", "cmdline", "name"])
-    )
+    found = (each.info for each in psutil.process_iter(["pid", "username", "cmdline", "name"]))
     return {
         str(one["pid"]): {"user": one["username"], "cmd": " ".join(one["cmdline"] or [one["name"]])}
         for one in found

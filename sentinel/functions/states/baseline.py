@@ -19,14 +19,15 @@ from sentinel.plugin.context import Context
 
 #: Given a control, says why it must not be corrected just now.
 Objection = Callable[[str], str | None]
+_SHIPPED = frozenset(("sshd", "sysctl", "sudoers", "files", "accounts", "auditd"))
 _BEST_FIRST: tuple[Status, ...] = ("skipped", "pass", "corrected", "fail", "error")
 
 
-def _gist(outcome: Outcome) -> str:
+def _summary(outcome: Outcome) -> str:
     return "; ".join(line.removeprefix("Would ") for line in outcome.comment.splitlines())
 
 
-def _vet(ctx: Context, plan: dict[Step, PlannedStep]) -> None:
+def _validate(ctx: Context, plan: dict[Step, PlannedStep]) -> None:
     ids = {step.id for step, planned in plan.items() if planned.common.control}
     if not 0 < len(ids) <= MAX_CONTROLS:
         hint = "a state with the argument `control` is one"
@@ -40,18 +41,14 @@ def _vet(ctx: Context, plan: dict[Step, PlannedStep]) -> None:
                 msgspec.convert(step.id, ControlId)
         except msgspec.ValidationError:
             hint = "use up to 80 letters, digits, dots and dashes"
-            raise Invalid(
-                f"{brief(step.id)} is no id for a control", hint=hint, at=step.at
-            ) from None
+            problem = f"{brief(step.id)} is no id for a control"
+            raise Invalid(problem, hint=hint, at=step.at) from None
     # A misspelt exception would otherwise be enforced against.
     groups = {step.origin.sls.rpartition(".")[2] for step in plan}
     for key in map(str, ctx.pillar.get("hardening") or ()):
         is_elsewhere = key.partition("-")[0] in _SHIPPED - groups
         if key not in ids and groups & _SHIPPED and not is_elsewhere:
             raise Invalid(f"pillar's hardening: no control {brief(key)}", hint=suggest(key, ids))
-
-
-_SHIPPED = frozenset(("sshd", "sysctl", "sudoers", "files", "accounts", "auditd"))
 
 
 class _Assessment(StateRun):
@@ -62,7 +59,7 @@ class _Assessment(StateRun):
         objection: Objection,
         found: dict[str, ControlResult],
     ) -> None:
-        _vet(ctx, plan)
+        _validate(ctx, plan)
         super().__init__(ctx, plan, failhard=False)
         self._objection = objection
         self._found = found
@@ -70,7 +67,7 @@ class _Assessment(StateRun):
     def _with_retries(self, step: Step) -> Outcome:
         if not (control := self._plan[step].common.control):
             return super()._with_retries(step)
-        outcome, status, detail = self._judge(step)
+        outcome, status, detail = self._assess(step)
         # A state with `names` is one control, and as bad as its worst part.
         earlier = self._found.get(step.id)
         if not earlier or _BEST_FIRST.index(status) > _BEST_FIRST.index(earlier.status):
@@ -83,24 +80,24 @@ class _Assessment(StateRun):
             )
         return outcome
 
-    def _judge(self, step: Step) -> tuple[Outcome, Status, str]:
+    def _assess(self, step: Step) -> tuple[Outcome, Status, str]:
         seen = self._attempt(step, test=True)
         if seen.result is False:
-            return seen, "error", _gist(seen)
+            return seen, "error", _summary(seen)
         if seen.result and seen.comment.startswith(SKIPPED):
             return seen, "skipped", seen.comment.removeprefix(SKIPPED)
         if seen.result:
             return seen, "pass", ""
         if why := self._objection(step.id):
             held = seen if self._ctx.scope.test else Outcome(False, why, {})
-            return held, "fail", f"not enforced ({why}): {_gist(seen)}"
+            return held, "fail", f"not enforced ({why}): {_summary(seen)}"
         if self._ctx.scope.test:
-            return seen, "fail", _gist(seen)
+            return seen, "fail", _summary(seen)
         if not (done := super()._with_retries(step)).result:
-            return done, "fail", _gist(done if seen.changes else seen)
+            return done, "fail", _summary(done if seen.changes else seen)
         if not (after := self._attempt(step, test=True)).result:
-            return done, "fail", f"still so after a correction: {_gist(after)}"
-        return done, "corrected", _gist(seen)
+            return done, "fail", f"still so after a correction: {_summary(after)}"
+        return done, "corrected", _summary(seen)
 
 
 def assess(

@@ -23,11 +23,8 @@ def _as_call(condition: Any, options: Data) -> tuple[str, list[Any], Data]:
     named.pop("get_return", None)
     if holds_event_text(function := named.pop("fun")):
         raise Refused("an event may not choose a function")
-    return (
-        str(function),
-        coerce(named.pop("args", []), list[Any]),
-        {**named.pop("kwargs", {}), **named},
-    )
+    args = coerce(named.pop("args", []), list[Any])
+    return str(function), args, {**named.pop("kwargs", {}), **named}
 
 
 def validate(common: GlobalArguments) -> None:

@@ -63,9 +63,8 @@ def _id(key: Any) -> str:
 
 def _take_arguments(declared: Declaration, items: Any) -> None:
     if not isinstance(items, list | None):
-        raise Invalid(
-            f"the arguments of {brief(declared.id)} are not a list", hint=_SHAPE, at=declared.at
-        )
+        problem = f"the arguments of {brief(declared.id)} are not a list"
+        raise Invalid(problem, hint=_SHAPE, at=declared.at)
     for item in items or ():
         if isinstance(item, dict):
             for key, value in item.items():
@@ -106,11 +105,8 @@ class HighData:
 
     def _read(self, sls: Sls, origin: Origin) -> None:
         tree = render_sls(self._ctx, sls)
-        for key, take in (
-            ("include", self._include),
-            ("extend", self._extend),
-            ("exclude", self._exclude),
-        ):
+        readers = {"include": self._include, "extend": self._extend, "exclude": self._exclude}
+        for key, take in readers.items():
             if (section := tree.pop(key, None)) is not None:
                 try:
                     take(sls, section, origin, tree.places[key])

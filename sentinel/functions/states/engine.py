@@ -20,7 +20,7 @@ def _skipped(why: str) -> Outcome:
     return Outcome(True, why, {})
 
 
-def _changes(outcome: Outcome) -> bool:
+def _has_changes(outcome: Outcome) -> bool:
     """A dry run may foresee a change that it cannot yet describe."""
     return bool(outcome.changes) or outcome.result is None
 
@@ -30,7 +30,7 @@ def _failed_for(steps: list[Step]) -> Outcome:
     return Outcome(False, f"One or more requisite failed: {', '.join(names)}", {})
 
 
-def _joined(needs: dict[str, list[Step]], *kinds: str) -> list[Step]:
+def _named_by(needs: dict[str, list[Step]], *kinds: str) -> list[Step]:
     return [step for kind in kinds for step in needs.get(kind, ())]
 
 
@@ -55,18 +55,16 @@ class StateRun:
             self._outcomes[step] = outcome = self._with_retries(step)
             self._record(step.key(), step.id, step, outcome, began)
             self._follow_up(step, outcome)
-            failhard = (
-                self._failhard if planned.common.failhard is None else planned.common.failhard
-            )
+            own = planned.common.failhard
+            failhard = self._failhard if own is None else own
             if failhard and outcome.result is False and not self._ctx.scope.test:
                 return self._report
         for step in self._plan:
-            if any(_changes(self._outcomes[other]) for other in step.needs.get("listen", ())):
+            if any(_has_changes(self._outcomes[other]) for other in step.needs.get("listen", ())):
                 began, id = time.time(), f"listener_{step.id}"
                 outcome = self._call(step, test=self._ctx.scope.test, triggered=True)
-                self._record(
-                    f"{step.module}_|-{id}_|-{step.name}_|-mod_watch", id, step, outcome, began
-                )
+                key = f"{step.module}_|-{id}_|-{step.name}_|-mod_watch"
+                self._record(key, id, step, outcome, began)
         return self._report
 
     def _record(self, key: str, id: str, step: Step, outcome: Outcome, began: float) -> None:
@@ -82,12 +80,10 @@ class StateRun:
 
     def _follow_up(self, step: Step, outcome: Outcome) -> None:
         common = self._plan[step].common
-        for name, wanted in (
-            ("grains", common.reload_grains),
-            ("pillar", common.reload_pillar),
-        ):
-            if wanted:
-                self._ctx.job_cache.pop(name, None)
+        if common.reload_grains:
+            self._ctx.job_cache.pop("grains", None)
+        if common.reload_pillar:
+            self._ctx.job_cache.pop("pillar", None)
         if common.fire_event and not self._ctx.scope.test:
             name = step.name if common.fire_event is True else common.fire_event
             tag = f"sentinel/minion/{self._ctx.id}/state_result/{name}"
@@ -101,34 +97,34 @@ class StateRun:
 
     def _changed(self, steps: Iterable[Step]) -> bool:
         outcomes = (self._outcomes[step] for step in steps)
-        return any(_changes(outcome) and outcome.result is not False for outcome in outcomes)
+        return any(_has_changes(outcome) and outcome.result is not False for outcome in outcomes)
 
-    def _held_back(self, step: Step) -> Outcome | None:
+    def _unmet_requisites(self, step: Step) -> Outcome | None:
         needs = step.needs
-        failed = self._failed(_joined(needs, "require", "watch", PREREQUIRED))
+        failed = self._failed(_named_by(needs, "require", "watch", PREREQUIRED))
         for kind in ("require_any", "watch_any"):
             if self._failed(others := needs.get(kind, [])) == others:
                 failed += others
         if failed:
             return _failed_for(failed)
-        if (feared := _joined(needs, "onfail", "onfail_any")) and not self._failed(feared):
+        if (onfail := _named_by(needs, "onfail", "onfail_any")) and not self._failed(onfail):
             return _skipped("Not run, since no onfail state failed")
-        if self._failed(feared := needs.get("onfail_all", [])) != feared:
+        if self._failed(onfail := needs.get("onfail_all", [])) != onfail:
             return _skipped("Not run, since not every onfail_all state failed")
-        if (causes := _joined(needs, "onchanges", "onchanges_any")) and not self._changed(causes):
+        if (causes := _named_by(needs, "onchanges", "onchanges_any")) and not self._changed(causes):
             return _skipped("Not run, since no onchanges state changed")
         if asked := needs.get("prereq"):
             forecasts = {other: self._attempt(other, test=True).result for other in asked}
-            if doomed := [other for other, result in forecasts.items() if result is False]:
-                return _failed_for(doomed)
+            if failing := [other for other, result in forecasts.items() if result is False]:
+                return _failed_for(failing)
             if None not in forecasts.values():
                 return _skipped("Not run, since no prereq state would change")
         return None
 
     def _with_retries(self, step: Step) -> Outcome:
         test, retry = self._ctx.scope.test, self._plan[step].common.retry
-        if held_back := self._held_back(step):
-            return held_back
+        if unmet := self._unmet_requisites(step):
+            return unmet
         outcome, earlier = self._unless_skipped(step, test=test), []
         for attempt in range(1, retry.attempts if retry and not test else 0):
             if outcome.result == retry.until:
@@ -139,7 +135,7 @@ class StateRun:
         return outcome._replace(comment="\n".join([*earlier, outcome.comment]))
 
     def _attempt(self, step: Step, *, test: bool) -> Outcome:
-        return self._held_back(step) or self._unless_skipped(step, test=test)
+        return self._unmet_requisites(step) or self._unless_skipped(step, test=test)
 
     def _unless_skipped(self, step: Step, *, test: bool) -> Outcome:
         planned, ctx = self._plan[step], self._context(step)
@@ -150,21 +146,15 @@ class StateRun:
         except Exception as error:
             return Outcome(False, f"A condition could not be checked: {explain(error)}", {})
         outcome = self._call(step, test=test)
-        watched = _joined(step.needs, "watch", "watch_any")
-        if (
-            planned.state.watches
-            and outcome.result
-            and not outcome.changes
-            and self._changed(watched)
-        ):
+        watched = _named_by(step.needs, "watch", "watch_any")
+        had_nothing_to_do = outcome.result and not outcome.changes
+        if planned.state.watches and had_nothing_to_do and self._changed(watched):
             outcome = self._call(step, test=test, triggered=True)
-        if (
-            outcome.result
-            and not test
-            and (command := conditions.failed_check(ctx, planned.common, inherited))
-        ):
-            return outcome._replace(
-                result=False, comment=f"{outcome.comment}\ncheck_cmd failed: {command}"
+        if test or not outcome.result:
+            return outcome
+        if command := conditions.failed_check(ctx, planned.common, inherited):
+            return Outcome(
+                False, f"{outcome.comment}\ncheck_cmd failed: {command}", outcome.changes
             )
         return outcome
 

@@ -31,11 +31,11 @@ def run_state(ctx: Context, state: State, arguments: Data, *, test: bool) -> Out
                 comments.append(step)
                 continue
             try:
-                told = None if test else step.apply()
+                reported = None if test else step.apply()
             except (SentinelError, OSError) as error:
                 comments.append(f"Could not {step.summary}:")
                 raise error from None
-            shown.update(told if isinstance(told, dict) else step.shown)
+            shown.update(reported if isinstance(reported, dict) else step.shown)
             comments.append(f"{'Would' if test else 'Did'} {step.summary}")
     except NotYet as error:
         unless = ", unless an earlier state sees to it" if test else ""
@@ -44,6 +44,5 @@ def run_state(ctx: Context, state: State, arguments: Data, *, test: bool) -> Out
         shown.update(error.shown if isinstance(error, Failed) else {})
         return Outcome(False, "\n".join([*comments, explain(error)]), shown)
     would_change = test and any(isinstance(step, Change) for step in planned)
-    return Outcome(
-        None if would_change else True, "\n".join(comments) or "Nothing to change", shown
-    )
+    comment = "\n".join(comments) or "Nothing to change"
+    return Outcome(None if would_change else True, comment, shown)

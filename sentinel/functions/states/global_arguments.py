@@ -10,17 +10,10 @@ from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import AbsolutePath, Kind, between, coerce
 from sentinel.model.values import normalise
 
-REQUISITES = (
-    *(
-        f"{name}{form}"
-        for name in ("require", "watch", "onchanges", "onfail")
-        for form in ("", "_any")
-    ),
-    *("onfail_all", "prereq", "listen", "use"),
-)
-INVERSES = tuple(
-    f"{name}_in" for name in ("require", "watch", "onchanges", "onfail", "prereq", "listen", "use")
-)
+_WITH_ANY_FORM = ("require", "watch", "onchanges", "onfail")
+_OTHERS = ("prereq", "listen", "use")
+REQUISITES = (*_WITH_ANY_FORM, *(f"{name}_any" for name in _WITH_ANY_FORM), "onfail_all", *_OTHERS)
+INVERSES = tuple(f"{name}_in" for name in (*_WITH_ANY_FORM, *_OTHERS))
 
 
 class Retry(msgspec.Struct, kw_only=True):
@@ -31,9 +24,9 @@ class Retry(msgspec.Struct, kw_only=True):
 
 
 def _parse_retry(value: Any) -> Retry | None:
-    return (
-        build(Retry, value) if isinstance(value, dict) else Retry() if coerce(value, bool) else None
-    )
+    if isinstance(value, dict):
+        return build(Retry, value)
+    return Retry() if coerce(value, bool) else None
 
 
 def _parse_order(value: Any) -> Any:

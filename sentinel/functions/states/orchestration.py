@@ -26,9 +26,8 @@ def check_salt_state(function: str) -> None:
 
 def unsupported_in(function: str, argument: str, at: Place) -> Invalid | None:
     known = SALT_STATES[function]
-    if argument in (*ENGINE_ARGUMENTS, "name", "names", *known) or not (
-        known or argument in COMMON
-    ):
+    is_passed_on = not known and argument not in COMMON
+    if is_passed_on or argument in (*ENGINE_ARGUMENTS, "name", "names", *known):
         return None
     message = f"salt.{function} does not support the argument {brief(argument)}"
     return Invalid(message, hint=suggest(argument, known), at=at)

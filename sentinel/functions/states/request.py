@@ -20,7 +20,7 @@ from sentinel.model.values import MAX_RETURN_BYTES, Data, normalise
 from sentinel.plugin.context import Context, Scope
 from sentinel.plugin.functions import Exited
 
-_HAS_TURN = "has the turn to run states"
+_HAS_LOCK = "holds the lock on state runs"
 
 
 def _usual_run(ctx: Context, planned: dict[Step, PlannedStep]) -> StateRun:
@@ -49,9 +49,8 @@ class Request:
         self._from_event = ctx.job.from_event
         test = (ctx.scope.test or bool(ctx.options.get("test"))) if test is None else test
         if pillar and self._from_event:
-            pillar = (
-                _every_value_marked(pillar) if ctx.marks_plain_words else mark_event_text(pillar)
-            )
+            mark = _every_value_marked if ctx.marks_plain_words else mark_event_text
+            pillar = mark(pillar)
         if pillar:
             pillar = merge(ctx.pillar, pillar)
         self._ctx = ctx.with_scope(Scope(self._saltenv or "base", test=test), pillar or None)
@@ -76,25 +75,26 @@ class Request:
 
     def single(self, function: str, name: Any, arguments: Data) -> HighData:
         given = {"name": name, **arguments}
-        given |= {
-            key: mark_event_text(given[key], every=True) for key in given.keys() & self._from_event
-        }
-        (body := Map(at := Place("state.single"))).put(function, [given], at)
-        (high := HighData(self._ctx)).add(name, body, Origin("", self._ctx.scope.saltenv), at)
+        for key in given.keys() & self._from_event:
+            given[key] = mark_event_text(given[key], every=True)
+        at, high = Place("state.single"), HighData(self._ctx)
+        body = Map(at)
+        body.put(function, [given], at)
+        high.add(name, body, Origin("", self._ctx.scope.saltenv), at)
         return high
 
     @contextlib.contextmanager
-    def _turn(self, *, concurrent: bool) -> Iterator[None]:
+    def _locked(self, *, concurrent: bool) -> Iterator[None]:
         job_cache = self._ctx.job_cache
-        if concurrent or self._ctx.scope.test or _HAS_TURN in job_cache:
+        if concurrent or self._ctx.scope.test or _HAS_LOCK in job_cache:
             yield
             return
         with locked(self._ctx.cache_dir / "states.lock"):
-            job_cache[_HAS_TURN] = True
+            job_cache[_HAS_LOCK] = True
             try:
                 yield
             finally:
-                del job_cache[_HAS_TURN]
+                del job_cache[_HAS_LOCK]
 
     def apply(
         self,
@@ -103,7 +103,7 @@ class Request:
         concurrent: bool = False,
         run: Callable[[Context, dict[Step, PlannedStep]], StateRun] = _usual_run,
     ) -> Exited:
-        with self._turn(concurrent=concurrent):
+        with self._locked(concurrent=concurrent):
             try:
                 planned = plan(load())
             except (Invalid, Refused) as error:
@@ -112,7 +112,7 @@ class Request:
                 return _not_run(several.errors)
             report = run(self._ctx, planned).run()
         failed = any(each["result"] is False for each in report.values())
-        return Exited(_fitted(normalise(report)), 2 if failed else 0)
+        return Exited(_truncated(normalise(report)), 2 if failed else 0)
 
 
 def _not_run(errors: list[SentinelError]) -> Exited:
@@ -120,7 +120,7 @@ def _not_run(errors: list[SentinelError]) -> Exited:
     return Exited(list(dict.fromkeys(map(str, errors))), 1, "refused" if refused else "invalid")
 
 
-def _fitted(report: Data) -> Data:
+def _truncated(report: Data) -> Data:
     """The work is done by now, so detail gives way rather than the whole report."""
     sizes = {key: len(msgspec.msgpack.encode(each)) + len(key) * 4 for key, each in report.items()}
     excess = sum(sizes.values()) - MAX_RETURN_BYTES * 9 // 10

@@ -49,9 +49,7 @@ class _Index:
         ]
         if not found:
             what = {"sls": "SLS with states called", "id": "state"}.get(kind, f"{kind} state")
-            hint = (
-                suggest(word, known) if word not in known else "it is there, but of another module"
-            )
+            hint = "it is there, but of another module" if word in known else suggest(word, known)
             raise Invalid(f"there is no {what} {brief(word)}", hint=hint, at=at)
         # A state and a sibling often share an id or a name.
         return [step for step in found if step is not asking] or found

@@ -17,12 +17,8 @@ _LAST = 1_000_000
 
 class Step:
     def __init__(self, declared: Declaration, name: Any, arguments: Map, index: int) -> None:
-        self.id, self.module, self.origin, self.at = (
-            declared.id,
-            declared.module,
-            declared.origin,
-            declared.at,
-        )
+        self.id, self.module = declared.id, declared.module
+        self.origin, self.at = declared.origin, declared.at
         self.function = declared.function
         self.name = name
         self.arguments = arguments
@@ -52,9 +48,8 @@ def _extended(high: HighData) -> list[Declaration]:
     for extension in high.extensions:
         if not (others := by_id.get(extension.id) or _named(high, extension)):
             hint = "include the file that declares it"
-            raise Invalid(
-                f"there is no id {brief(extension.id)} to extend", hint=hint, at=extension.at
-            )
+            problem = f"there is no id {brief(extension.id)} to extend"
+            raise Invalid(problem, hint=hint, at=extension.at)
         if declared := next((each for each in others if each.module == extension.module), None):
             _extend(declared, extension)
         else:
@@ -75,10 +70,9 @@ def _extend(declared: Declaration, extension: Declaration) -> None:
     for key, value in extension.arguments.items():
         if key in ("name", "names"):
             arguments.pop("names", None)
-        adds = key in (*REQUISITES, *INVERSES) and arguments.get(key) and value
-        combined = (
-            [*coerce(arguments[key], list[Any]), *coerce(value, list[Any])] if adds else value
-        )
+        combined = value
+        if key in (*REQUISITES, *INVERSES) and arguments.get(key) and value:
+            combined = [*coerce(arguments[key], list[Any]), *coerce(value, list[Any])]
         arguments.put(key, combined, extension.arguments.places[key])
 
 
@@ -93,9 +87,8 @@ def _is_excluded(declared: Declaration, exclusions: list[Data]) -> bool:
 
 def _steps_of(declared: Declaration) -> Iterator[Step]:
     if not declared.function:
-        raise Invalid(
-            f"{brief(declared.id)} names no function of {declared.module}", at=declared.at
-        )
+        problem = f"{brief(declared.id)} names no function of {declared.module}"
+        raise Invalid(problem, at=declared.at)
     shared = copy.deepcopy(declared.arguments)
     name, names = shared.pop("name", declared.id), shared.pop("names", None)
     if not names:
@@ -107,14 +100,12 @@ def _steps_of(declared: Declaration) -> Iterator[Step]:
             continue
         seen.append(entry)
         arguments = copy.deepcopy(shared)
-        ((name, own), *more) = (
-            entry.items() if isinstance(entry, dict) and entry else [(entry, None)]
-        )
+        pairs = entry.items() if isinstance(entry, dict) and entry else [(entry, None)]
+        (name, own), *more = pairs
         parts = coerce(own or [], list[Any])
         if more or not all(isinstance(part, dict) for part in parts):
-            raise Invalid(
-                f"{brief(entry)} is not a name with its own arguments", at=shared.places["names"]
-            )
+            problem = f"{brief(entry)} is not a name with its own arguments"
+            raise Invalid(problem, at=shared.places["names"])
         for part in parts:
             for key, value in part.items():
                 arguments.put(key, value, place_of(part, key) or declared.at)
@@ -125,11 +116,8 @@ def _rank(step: Step) -> tuple[float, int, str]:
     order = step.arguments.get("order")
     if not isinstance(order, int | float):
         order = 0 if order == "first" else _LAST
-    return (
-        (order + _LAST if order < 0 else order),
-        step.index,
-        f"{step.module}{step.name}{step.function}",
-    )
+    position = order + _LAST if order < 0 else order
+    return position, step.index, f"{step.module}{step.name}{step.function}"
 
 
 def steps_of(high: HighData) -> list[Step]:

@@ -50,11 +50,8 @@ def _node_problems(
     dialect: SaltEnvironment, node: nodes.Node, find: FindFunction
 ) -> Iterator[SentinelError]:
     if isinstance(node, nodes.Filter | nodes.Test):
-        noun, known = (
-            ("filter", dialect.filters)
-            if isinstance(node, nodes.Filter)
-            else ("test", dialect.tests)
-        )
+        is_filter = isinstance(node, nodes.Filter)
+        noun, known = ("filter", dialect.filters) if is_filter else ("test", dialect.tests)
         if node.name not in known:
             yield Invalid(f"there is no {noun} {node.name!r}", hint=suggest(node.name, known))
     if isinstance(node, nodes.Call) and (name := _called_name(node.node)):
@@ -67,27 +64,16 @@ def _node_problems(
 def _skeleton(tree: nodes.Template) -> Iterator[_Line]:
     """The lines that the template writes itself, in all its branches one after another."""
     lines: dict[int, str] = {}
-    captured = {
-        id(output)
-        for block in tree.find_all(nodes.AssignBlock)
-        for output in block.find_all(nodes.Output)
-    }
-    in_macros = {
-        id(output)
-        for macro in tree.find_all(nodes.Macro)
-        for output in macro.find_all(nodes.Output)
-    }
+    blocks = tree.find_all((nodes.AssignBlock, nodes.Macro))
+    captured = {id(output) for block in blocks for output in block.find_all(nodes.Output)}
     for output in tree.find_all(nodes.Output):
-        if id(output) in captured or id(output) in in_macros:
+        if id(output) in captured:
             continue
         number = output.lineno
         for node in output.nodes:
-            is_text = isinstance(node, nodes.TemplateData)
-            text, number = (
-                (node.data, node.lineno)
-                if isinstance(node, nodes.TemplateData)
-                else (_UNKNOWN, number)
-            )
+            text, is_text = _UNKNOWN, False
+            if isinstance(node, nodes.TemplateData):
+                text, number, is_text = node.data, node.lineno, True
             for offset, part in enumerate(text.split("\n")):
                 # Blanks before a block tag say nothing of the line that follows it.
                 earlier = lines.get(number + offset, "")

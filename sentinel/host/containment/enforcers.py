@@ -32,7 +32,14 @@ def firewall_obstacle(settings: MinionSettings) -> SentinelError | None:
     """Why this process could not block an address, if it could not."""
     from sentinel.host.containment import iptables, nftables
 
-    return iptables.obstacle() if uses_iptables(settings) else nftables.obstacle()
+    try:
+        if uses_iptables(settings):
+            iptables.run("iptables", "--wait", "5", "-t", "mangle", "-S", "PREROUTING")
+        else:
+            nftables.nft("list", "tables")
+    except SentinelError as error:
+        return error
+    return None
 
 
 class Enforcers:
@@ -69,33 +76,23 @@ class Enforcers:
         return kinds_with_records(self._undo_folder)
 
     def _packet_filter(self, kind: str) -> Enforcer:
-        """Rules that another back end made are removed, since no release would reach them."""
-        make = self._blocks if kind == "firewall" else self._isolation
-        iptables = uses_iptables(self._config.settings)
+        """Rules that the other back end made are removed, since no release would reach them."""
+        use_iptables = uses_iptables(self._config.settings)
         marker = self._config.paths.state / f"{kind}.iptables"
-        if marker.exists() != iptables:
+        if marker.exists() != use_iptables:
             # If its program is gone, the kernel still ends those rules at their deadlines.
             with contextlib.suppress(SentinelError, OSError):
-                make(iptables=not iptables).rebuild({})
+                self._back_end(kind, use_iptables=not use_iptables).rebuild({})
             with contextlib.suppress(OSError):
-                marker.touch() if iptables else marker.unlink()
-        return make(iptables=iptables)
+                marker.touch() if use_iptables else marker.unlink()
+        return self._back_end(kind, use_iptables=use_iptables)
 
-    def _blocks(self, *, iptables: bool) -> Enforcer:
-        settings = self._config.settings
-        if iptables:
-            from sentinel.host.containment.iptables_rules import Blocks
+    def _back_end(self, kind: str, *, use_iptables: bool) -> Enforcer:
+        from sentinel.host.containment import iptables, isolation, nftables, nftables_isolation
 
-            return Blocks(settings.firewall_table, self._protection)
-        from sentinel.host.containment.nftables import Firewall
-
-        return Firewall(settings.firewall_table, self._protection)
-
-    def _isolation(self, *, iptables: bool) -> Enforcer:
-        from sentinel.host.containment import iptables_rules, nftables_isolation
-        from sentinel.host.containment.isolation import Isolation
-
-        settings = self._config.settings
-        backend = iptables_rules if iptables else nftables_isolation
-        rules = backend.IsolationRules(settings.firewall_table, self._protection)
-        return Isolation(rules, self._protection, settings)
+        settings, protection = self._config.settings, self._protection
+        if kind == "firewall":
+            blocks = iptables.Blocks if use_iptables else nftables.Firewall
+            return blocks(settings.firewall_table, protection)
+        rules = iptables.IsolationRules if use_iptables else nftables_isolation.IsolationRules
+        return isolation.Isolation(rules(settings.firewall_table, protection), protection, settings)

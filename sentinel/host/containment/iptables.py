@@ -4,13 +4,18 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import ClassVar, NamedTuple
 
 from sentinel.host import processes
+from sentinel.host.containment.enforcer import SecondsLeft
 from sentinel.host.containment.enforcers import find_program
+from sentinel.host.containment.isolation import IsolationTerms
+from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
+from sentinel.model.network import Network, by_version
 
 _PROGRAMS = {4: "iptables", 6: "ip6tables"}
 
@@ -38,10 +43,10 @@ class Plan(NamedTuple):
     hooks: dict[str, str]
 
 
-NOTHING = Plan({}, {})
+_NO_RULES = Plan({}, {})
 
 
-def _run(name: str, *arguments: str, script: str = "") -> str:
+def run(name: str, *arguments: str, script: str = "") -> str:
     if not (program := find_program(name)):
         raise SentinelError(f"{name} is not installed", hint="install nftables, or iptables")
     process = processes.start([program, *arguments], env={"LC_ALL": "C"})
@@ -51,15 +56,6 @@ def _run(name: str, *arguments: str, script: str = "") -> str:
     if re.search("Permission denied|not permitted", done.stderr):
         raise SentinelError("this user may not change the firewall", hint="run as root")
     raise SentinelError(f"{name} failed: {done.stderr.strip()[:500]}")
-
-
-def obstacle() -> SentinelError | None:
-    """Why this process could not block an address, if it could not."""
-    try:
-        _run("iptables", "--wait", "5", "-t", "mangle", "-S", "PREROUTING")
-    except SentinelError as error:
-        return error
-    return None
 
 
 def _versions() -> list[int]:
@@ -75,7 +71,7 @@ class _Listing:
         #: Only jumps that come before any rule that could let a packet by.
         self.hooks: dict[str, str] = {}
         bypassed = set()
-        for line in _run(f"{_PROGRAMS[version]}-save", "-t", "mangle").split("\n"):
+        for line in run(f"{_PROGRAMS[version]}-save", "-t", "mangle").split("\n"):
             words = line.split()
             if line.startswith(f":{prefix}"):
                 self.comments[words[0][1:]] = []
@@ -92,16 +88,24 @@ class _Listing:
                 bypassed.add(chain)
 
 
-class Chains:
-    def __init__(self, table: str, purpose: str) -> None:
+class _OwnChains(ABC):
+    """The chains of one kind of lease. Both IP versions are always rebuilt as a whole."""
+
+    #: It is part of each chain's name.
+    purpose: ClassVar[str]
+
+    def __init__(self, table: str, protection: ProtectedAddresses) -> None:
         # A chain's name has 28 characters at most.
         own = "" if table == "sentinel" else derive_id(table)[:4]
-        self.prefix = f"SENTINEL{own}-{purpose}-"
+        self._prefix = f"SENTINEL{own}-{self.purpose}-"
+        self._protection = protection
 
-    def replace(self, plan_for: Callable[[int], Plan]) -> None:
-        """In one step for each IP version, and see that it took."""
+    @abstractmethod
+    def _plan(self, wanted: SecondsLeft, version: int) -> Plan: ...
+
+    def rebuild(self, wanted: SecondsLeft) -> None:
         for version in _versions():
-            plan, old = plan_for(version), _Listing(version, self.prefix)
+            plan, old = self._plan(wanted, version), _Listing(version, self._prefix)
             lines = [f":{chain} - [0:0]" for chain in sorted({*old.comments, *plan.chains})]
             lines += [f"-D{jump[2:]}" for jump in old.jumps]
             lines += [rule.line(chain) for chain, rules in plan.chains.items() for rule in rules]
@@ -109,16 +113,104 @@ class Chains:
             lines += [f"-X {chain}" for chain in old.comments if chain not in plan.chains]
             if lines:
                 script = "\n".join(["*mangle", *lines, "COMMIT", ""])
-                _run(f"{_PROGRAMS[version]}-restore", "--noflush", "--wait", script=script)
-        if flaw := self.drift(plan_for):
+                run(f"{_PROGRAMS[version]}-restore", "--noflush", "--wait", script=script)
+        if flaw := self.drift(wanted):
             raise SentinelError(f"the firewall did not take the change: {flaw}")
 
-    def drift(self, plan_for: Callable[[int], Plan]) -> str | None:
+    def drift(self, wanted: SecondsLeft) -> str | None:
         for version in _versions():
-            plan, listing = plan_for(version), _Listing(version, self.prefix)
+            plan, listing = self._plan(wanted, version), _Listing(version, self._prefix)
             if listing.hooks != plan.hooks:
                 return "the jumps to Sentinel's chains were changed"
-            wanted = {chain: [*map(Rule.comment, rules)] for chain, rules in plan.chains.items()}
-            if listing.comments != wanted:
+            expected = {chain: [*map(Rule.comment, rules)] for chain, rules in plan.chains.items()}
+            if listing.comments != expected:
                 return "the chains' rules, or the protected addresses, have changed"
         return None
+
+
+_ICMP6 = "-p ipv6-icmp --icmpv6-type"
+#: DHCP, and neighbour discovery.
+_NEVER_DROPPED = {
+    4: ["-p udp --sport 67:68 --dport 67:68"],
+    6: ["-p udp --sport 546:547 --dport 546:547", *(f"{_ICMP6} {n}" for n in range(133, 137))],
+}
+_MULTICAST_LISTENERS = {4: [], 6: [f"{_ICMP6} {n}" for n in (130, 131, 143)]}
+_TOO_BIG = {4: "-p icmp --icmp-type fragmentation-needed", 6: f"{_ICMP6} packet-too-big"}
+#: Which address is the other party's.
+_SIDES = {"INPUT": ["-s"], "OUTPUT": ["-d"], "FORWARD": ["-s", "-d"]}
+_DROP = Rule("", "DROP")
+_OUTGOING_ONLY = {
+    "INPUT": [
+        Rule("-m conntrack --ctdir REPLY", "DROP"),
+        # A connection that predates tracking would be taken for an incoming one.
+        Rule("-p tcp ! --syn -m conntrack --ctstate NEW", "DROP"),
+    ],
+    "OUTPUT": [Rule("-m conntrack --ctdir REPLY", "RETURN"), _DROP],
+    "FORWARD": [_DROP],
+}
+
+
+def _peer_matches(sides: Sequence[str], networks: Iterable[Network], version: int) -> list[str]:
+    return [f"{side} {item}" for item in by_version(networks).get(version, ()) for side in sides]
+
+
+def _master_port_matches(ports: Sequence[int], *, inbound: bool) -> list[str]:
+    return [f"-p tcp {'--dport' if inbound else '! --syn --sport'} {port}" for port in ports]
+
+
+def _returning(matches: Iterable[str]) -> list[Rule]:
+    return [Rule(match, "RETURN") for match in matches]
+
+
+class Blocks(_OwnChains):
+    """The enforcer of `firewall` leases on a host that uses iptables."""
+
+    purpose = "BLOCK"
+
+    def check_allowed(self, subject: str) -> None:
+        self._protection.check_allowed(subject)
+
+    def _plan(self, wanted: SecondsLeft, version: int) -> Plan:
+        if not (subjects := sorted(item for item in wanted if (":" in item) == (version == 6))):
+            return _NO_RULES
+        plan, protected = Plan({}, {}), self._protection.never_blocked()
+        ports = self._protection.served_ports()
+        for hook, interface, side in (("PREROUTING", "-i", "-s"), ("POSTROUTING", "-o", "-d")):
+            plan.hooks[hook] = chain = self._prefix + hook.removesuffix("ROUTING")
+            plan.chains[chain] = [
+                *_returning([f"{interface} lo", *_NEVER_DROPPED[version]]),
+                *_returning(_master_port_matches(ports, inbound=side == "-s")),
+                *_returning(_peer_matches([side], protected, version)),
+                *(Rule(f"{side} {subject}", "DROP", wanted[subject]) for subject in subjects),
+            ]
+        return plan
+
+    def enforce(self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]) -> None:
+        self.rebuild(everything())
+
+
+class IsolationRules(_OwnChains):
+    """The rules of `isolation` leases on a host that uses iptables."""
+
+    purpose = "CUT"
+
+    def _plan(self, wanted: SecondsLeft, version: int) -> Plan:
+        if not wanted:
+            return _NO_RULES
+        plan, protected = Plan({}, {}), self._protection.always_allowed()
+        link = [*_NEVER_DROPPED[version], *_MULTICAST_LISTENERS[version]]
+        passing = {"INPUT": ["-i lo", *link, _TOO_BIG[version]], "OUTPUT": ["-o lo", *link]}
+        ports = self._protection.served_ports()
+        for hook, matches in passing.items():
+            matches.extend(_master_port_matches(ports, inbound=hook == "INPUT"))
+        for hook, sides in _SIDES.items():
+            plan.hooks[hook] = chain = self._prefix + hook
+            plan.chains[chain] = _returning(
+                [*passing.get(hook, ()), *_peer_matches(sides, protected, version)]
+            )
+            for number, subject in enumerate(sorted(wanted)):
+                cut, own = IsolationTerms.of(subject), f"{chain}{number}"
+                plan.chains[chain].append(Rule("", own, wanted[subject]))
+                rest = _OUTGOING_ONLY[hook] if cut.direction == "out" else [_DROP]
+                plan.chains[own] = [*_returning(_peer_matches(sides, cut.allow, version)), *rest]
+        return plan

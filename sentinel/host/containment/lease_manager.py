@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 WATCH_INTERVAL = 2.0
 
 
-def _wanted(leases: Iterable[StoredLease]) -> SecondsLeft:
+def _seconds_left(leases: Iterable[StoredLease]) -> SecondsLeft:
     """Overlapping leases on a subject end with the last of them."""
     wanted: SecondsLeft = {}
     for held in leases:
@@ -87,7 +87,9 @@ class LeaseManager:
         found = lease_store.open_kinds(self._store) | self._with_undo_records()
         return sorted(found, key=lambda kind: (kind not in PACKET_FILTER_KINDS, kind))
 
-    def _each(self, kinds: Iterable[str], work: Callable[[str], list[Lease]]) -> list[Lease]:
+    def _for_each_kind(
+        self, kinds: Iterable[str], work: Callable[[str], list[Lease]]
+    ) -> list[Lease]:
         """The first failure is raised once every kind has had its turn."""
         leases, failures = [], []
         for kind in kinds:
@@ -112,22 +114,21 @@ class LeaseManager:
                 if earlier := lease_store.by_id(self._store, lease_id):
                     return earlier.lease
             self.check_allowed(kind, subject)
-            self._respect_release(kind, subject, job)
+            self._refuse_if_released(kind, subject, job)
             history = lease_store.on_subject(self._store, kind, subject)
-            if twin := _twin(history, terms, job):
+            if same := _same_request(history, terms, job):
                 # A person who asks again means "from now"; a rule is only still hearing the attack.
-                stands = job.cause.rule or twin.remaining() > terms.duration
-                return twin.lease if stands else self._extend(twin, terms.duration)
+                is_enough = job.cause.rule or same.remaining() > terms.duration
+                return same.lease if is_enough else self._extend(same, terms.duration)
             offence = 1 + sum(held.lease.ended == "expired" for held in history)
             now = time.time()
             lease = Lease(lease_id, kind, subject, now, now, job.cause, job.jid, offence)
-            held = StoredLease(lease, "starting", terms.duration, "", 0).lasting(
-                _length(terms, offence)
-            )
+            held = StoredLease(lease, "starting", terms.duration, "", 0)
+            held = held.lasting(_duration(terms, offence))
             self._record([held])
             return self._start(held)
 
-    def _respect_release(self, kind: str, subject: str, job: JobInfo) -> None:
+    def _refuse_if_released(self, kind: str, subject: str, job: JobInfo) -> None:
         released, exempt_until = lease_store.last_release(self._store, kind, subject)
         if job.issued and job.issued < released <= time.time():
             raise Refused(f"{subject} was released after this job was queued")
@@ -141,11 +142,10 @@ class LeaseManager:
             # It may have half taken. What can't be undone now is ended by the kernel's timeout,
             # or from its undo record.
             kind = held.lease.kind
-            others = [
-                h for h in lease_store.unended(self._store, kind) if h.lease.id != held.lease.id
-            ]
+            unended = lease_store.unended(self._store, kind)
+            others = [other for other in unended if other.lease.id != held.lease.id]
             with contextlib.suppress(SentinelError):
-                self._enforcer(kind).rebuild(_wanted(others))
+                self._enforcer(kind).rebuild(_seconds_left(others))
             with contextlib.suppress(SentinelError), self._spool.urgent() as tx:
                 lease_store.discard(tx, held)
             raise
@@ -153,11 +153,10 @@ class LeaseManager:
 
     def _enforce(self, lease: Lease) -> None:
         overlapping = lease_store.on_subject(self._store, lease.kind, lease.subject)
-        if seconds := _wanted(overlapping).get(lease.subject):
+        if seconds := _seconds_left(overlapping).get(lease.subject):
+            unended = partial(lease_store.unended, self._store, lease.kind)
             self._enforcer(lease.kind).enforce(
-                lease.subject,
-                seconds,
-                lambda: _wanted(lease_store.unended(self._store, lease.kind)),
+                lease.subject, seconds, lambda: _seconds_left(unended())
             )
 
     def _record(self, leases: list[StoredLease], change: LeaseChange | None = None) -> list[Lease]:
@@ -193,7 +192,7 @@ class LeaseManager:
                 raise Refused("a lease cannot have more than 365d left")
             return [self._extend(held, held.remaining() + duration) for held in named]
 
-        return self._each(self._kinds_named(which), extend_kind)
+        return self._for_each_kind(self._kinds_named(which), extend_kind)
 
     def _extend(self, held: StoredLease, seconds: float) -> Lease:
         longer = replace(held, warned=False).lasting(seconds).becoming("active")
@@ -202,7 +201,7 @@ class LeaseManager:
         return lease
 
     def release(self, which: str, exempt: float | None = None) -> list[Lease]:
-        return self._each(self._kinds_named(which), partial(self._release, which, exempt))
+        return self._for_each_kind(self._kinds_named(which), partial(self._release, which, exempt))
 
     def _release(self, which: str, exempt: float | None, kind: str) -> list[Lease]:
         ending = [held.becoming("ending", "released") for held in self._named(which, kind)]
@@ -216,29 +215,29 @@ class LeaseManager:
             if error.subjects & {held.lease.subject for held in ending}:
                 error.hint = "a running minion keeps trying; with none, run `sentinel lease reap`"
                 raise
-        return [
-            now.lease for held in ending if (now := lease_store.by_id(self._store, held.lease.id))
-        ]
+        stored = (lease_store.by_id(self._store, held.lease.id) for held in ending)
+        return [held.lease for held in stored if held]
 
     def adopt(self, remembered: list[Lease]) -> None:
         """Catch up with what the master heard before this store was put back to a copy."""
 
         def adopt_kind(kind: str) -> list[Lease]:
             of_kind = (lease for lease in remembered if lease.kind == kind)
-            learnt = [held for lease in of_kind if (held := self._caught_up(lease))]
+            updated = [held for lease in of_kind if (held := self._merged_with(lease))]
             # Told again, since the master may be put back to a copy in its turn.
-            self._record([held for held in learnt if held.state == "ended"], "ended")
-            return self._record([held for held in learnt if held.state != "ended"], "started")
+            self._record([held for held in updated if held.state == "ended"], "ended")
+            return self._record([held for held in updated if held.state != "ended"], "started")
 
-        self._each(filter(self._enforcers.get, {lease.kind for lease in remembered}), adopt_kind)
+        self._for_each_kind(
+            filter(self._enforcers.get, {lease.kind for lease in remembered}), adopt_kind
+        )
 
-    def _caught_up(self, lease: Lease) -> StoredLease | None:
+    def _merged_with(self, lease: Lease) -> StoredLease | None:
         own = lease_store.by_id(self._store, lease.id)
         if own and own.state in ("ending", "ended"):
             return None
-        held = StoredLease(
-            lease, "active", own.asked if own else lease.expires - lease.started, "", 0
-        )
+        asked = own.asked if own else lease.expires - lease.started
+        held = StoredLease(lease, "active", asked, "", 0)
         if lease.ended:
             return own.becoming("ending", lease.ended) if own else held.becoming("ended")
         if own and own.lease.revision >= lease.revision:
@@ -255,12 +254,12 @@ class LeaseManager:
             # A host may be unable to enforce a kind. If it has leases of it, `reap` reports that.
             with self.exclusively(kind), contextlib.suppress(Exception):
                 enforcer = self._enforcer(kind)
-                if enforcer.drift(wanted := _wanted(lease_store.unended(self._store, kind))):
+                if enforcer.drift(wanted := _seconds_left(lease_store.unended(self._store, kind))):
                     enforcer.rebuild(wanted)
 
     def reap(self, kind: str | None = None) -> list[Lease]:
         """End what is due, and put back what has been lost. Returns what ended."""
-        return self._each([kind] if kind else self.open_kinds(), self._settle)
+        return self._for_each_kind([kind] if kind else self.open_kinds(), self._settle)
 
     def _settle(self, kind: str) -> list[Lease]:
         leases, enforcer = lease_store.unended(self._store, kind), self._enforcer(kind)
@@ -273,36 +272,36 @@ class LeaseManager:
         due: list[StoredLease] = []
         for held in leases:
             (lasting if held.in_force() else due).append(held)
-        wanted, unfinished = _wanted(lasting), None
+        wanted, failure = _seconds_left(lasting), None
         drift = None if due else enforcer.drift(wanted)
         # The host comes first: a full disk can't delay an undo or a repair.
         if due or drift:
             try:
                 enforcer.rebuild(wanted)
             except PartialFailure as error:
-                unfinished = error
-        failed = unfinished.subjects - wanted.keys() if unfinished else set()
+                failure = error
+        failed = failure.subjects - wanted.keys() if failure else set()
         closed = [
             held.becoming("ended", held.lease.ended or "expired")
             for held in due
             if held.lease.subject not in failed
         ]
         ended = self._record(closed, "ended") if closed else []
-        if drift and not unfinished:
+        if drift and not failure:
             self._spool.announce(f"{kind}/restored", {"reason": drift, "leases": len(lasting)})
         if rebooted := [held for held in lasting if held.boot != boot_id()]:
             self._record([held.lasting(held.remaining()) for held in rebooted])
         else:
             self._warn(lasting)
-        if unfinished:
-            raise unfinished
+        if failure:
+            raise failure
         return ended
 
     def _resume(self, starting: list[StoredLease], others: list[StoredLease]) -> None:
         """Finish what a crash cut off."""
         if (kind := starting[0].lease.kind) == "isolation":
             # It can only tell whether it cuts off a master by comparing before and after.
-            self._enforcer(kind).rebuild(_wanted(others))
+            self._enforcer(kind).rebuild(_seconds_left(others))
         for held in starting:
             try:
                 self._start(held)
@@ -337,7 +336,9 @@ class LeaseManager:
                 lease_store.prune(tx)
 
 
-def _twin(history: list[StoredLease], terms: LeaseTerms, job: JobInfo) -> StoredLease | None:
+def _same_request(
+    history: list[StoredLease], terms: LeaseTerms, job: JobInfo
+) -> StoredLease | None:
     """A lease in force that the same asker took on the same terms."""
     for held in history:
         same = (held.asked, held.lease.cause.rule) == (terms.duration, job.cause.rule)
@@ -346,6 +347,6 @@ def _twin(history: list[StoredLease], terms: LeaseTerms, job: JobInfo) -> Stored
     return None
 
 
-def _length(terms: LeaseTerms, offence: int) -> float:
+def _duration(terms: LeaseTerms, offence: int) -> float:
     longer = terms.duration * terms.repeat_factor ** min(offence - 1, 64)
     return max(terms.duration, min(longer, terms.max_duration))

@@ -54,9 +54,8 @@ _decode = msgspec.json.Decoder(StoredLease).decode
 
 
 def _select(db: Reader, where: str, *params: object) -> list[StoredLease]:
-    return [
-        _decode(body) for (body,) in db.query(f"SELECT body FROM leases WHERE {where}", *params)
-    ]
+    rows = db.query(f"SELECT body FROM leases WHERE {where}", *params)
+    return [_decode(body) for (body,) in rows]
 
 
 def unended(db: Reader, kind: str | None = None) -> list[StoredLease]:

@@ -35,7 +35,7 @@ FAMILIES = {4: "ip", 6: "ip6"}
 ABOUT_TO_END = 1.0
 
 
-def _nft(*arguments: str, script: str = "") -> str:
+def nft(*arguments: str, script: str = "") -> str:
     if not (program := find_program("nft")):
         raise SentinelError("nft is not installed", hint="install the nftables package")
     process = processes.start([program, *arguments], env={"LC_ALL": "C"})
@@ -44,21 +44,12 @@ def _nft(*arguments: str, script: str = "") -> str:
         return done.stdout
     if "Operation not permitted" in done.stderr:
         raise SentinelError("this user may not change the firewall", hint="run as root")
-    kind = _Absent if "No such file or directory" in done.stderr else SentinelError
+    kind = _NoSuchObject if "No such file or directory" in done.stderr else SentinelError
     raise kind(f"nft failed: {done.stderr.strip()[:500]}")
 
 
-class _Absent(SentinelError):
-    pass
-
-
-def obstacle() -> SentinelError | None:
-    """Why this process could not block an address, if it could not."""
-    try:
-        _nft("list", "tables")
-    except SentinelError as error:
-        return error
-    return None
+class _NoSuchObject(SentinelError):
+    """The table or the set does not exist."""
 
 
 def master_port_matches(ports: Sequence[int], *, inbound: bool) -> list[str]:
@@ -108,14 +99,14 @@ class Listing:
 
 def list_table(name: str, *options: str) -> Listing | None:
     try:
-        return Listing(_nft("--json", *options, "list", "table", "inet", name))
-    except _Absent:
+        return Listing(nft("--json", *options, "list", "table", "inet", name))
+    except _NoSuchObject:
         return None
 
 
 def replace_table(name: str, definition: str) -> None:
     """In one atomic step. With no definition, it is removed."""
-    _nft("-f", "-", script=f"add table inet {name}\ndelete table inet {name}\n{definition}")
+    nft("-f", "-", script=f"add table inet {name}\ndelete table inet {name}\n{definition}")
 
 
 class Firewall:
@@ -129,8 +120,10 @@ class Firewall:
         """Block one subject. While the table is sound, this costs the same however full it is."""
         members = f"element {self._table} {_set_of(parse_network(subject))}"
         try:
-            _nft("-f", "-", script=f"create {members} {{ {element(subject, seconds)} }}")
-            if (listing := list_table(self._name, "--terse")) and not self._flaw(listing, ()):
+            nft("-f", "-", script=f"create {members} {{ {element(subject, seconds)} }}")
+            if (listing := list_table(self._name, "--terse")) and not self._table_drift(
+                listing, ()
+            ):
                 return
         except SentinelError:
             pass  # No table yet, a new prefix length, or an element whose timeout must change.
@@ -147,12 +140,14 @@ class Firewall:
         if not (listing := list_table(self._name)):
             return "the table is gone" if lasting else None
         members = (member for members in listing.sets.values() for member in members)
-        present = {subject if subject in wanted else _respelt(subject) for subject in members}
+        present = {subject if subject in wanted else _normalised(subject) for subject in members}
         if extra := present - wanted.keys():
             return f"{min(extra)} is blocked without a lease"
-        return self._flaw(listing, (subject for subject in lasting if subject not in present))
+        return self._table_drift(
+            listing, (subject for subject in lasting if subject not in present)
+        )
 
-    def _flaw(self, listing: Listing, missing: Iterable[str]) -> str | None:
+    def _table_drift(self, listing: Listing, missing: Iterable[str]) -> str | None:
         if listing.dormant or listing.hooked != _CHAINS.keys():
             return "the table's chains were changed"
         for chain, rules in self._chains(listing.sets).items():
@@ -201,7 +196,7 @@ class Firewall:
         return "\n".join([*lines, "}", ""])
 
 
-def _respelt(subject: str) -> str:
+def _normalised(subject: str) -> str:
     """nft and Python write a few IPv6 addresses differently."""
     try:
         return format_network(parse_network(subject))

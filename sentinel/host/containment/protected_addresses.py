@@ -11,8 +11,8 @@ from sentinel.core.spool import Spool
 from sentinel.core.store.connection import scalar
 from sentinel.core.store.database import Store
 from sentinel.host import facts
+from sentinel.host.facts import addresses_of
 from sentinel.host.interfaces import gateways
-from sentinel.host.lookup import addresses_of
 from sentinel.model.errors import Invalid, Refused, brief
 from sentinel.model.network import Network, format_network, parse_network
 from sentinel.model.values import to_json
@@ -37,40 +37,37 @@ class ProtectedAddresses:
         self._gateways: list[str] = []
         self._gateways_due = 0.0
 
-    def _kept(self, source: str) -> list[str]:
+    def _stored(self, source: str) -> list[str]:
         sql = "SELECT networks FROM protected WHERE source = ?"
         return msgspec.json.decode(scalar(self._store, sql, source, default="[]"), type=list[str])
 
-    def _keep(self, source: str, networks: Iterable[str]) -> None:
-        if (wanted := sorted(set(networks))) != self._kept(source):
+    def _save(self, source: str, networks: Iterable[str]) -> None:
+        if (wanted := sorted(set(networks))) != self._stored(source):
             with self._spool.urgent() as tx:
-                tx.execute(
-                    "INSERT OR REPLACE INTO protected VALUES (?, ?)", source, to_json(wanted)
-                )
+                sql = "INSERT OR REPLACE INTO protected VALUES (?, ?)"
+                tx.execute(sql, source, to_json(wanted))
 
     def keep_masters_list(self, networks: list[str]) -> None:
-        self._keep(_FROM_MASTER, (format_network(parse_network(text)) for text in networks))
+        self._save(_FROM_MASTER, (format_network(parse_network(text)) for text in networks))
 
     def resolve_master(self, name: str) -> list[str]:
         """Its addresses now, or the ones kept from the last lookup that worked."""
         with contextlib.suppress(Invalid):
             return [format_network(parse_network(name))]
         if (addresses := addresses_of(name)) is not None:
-            self._keep(name, addresses)
-        return self._kept(name)
+            self._save(name, addresses)
+        return self._stored(name)
 
     def master_addresses(self) -> list[str]:
         names = self._settings.master
-        return [
-            address for name in names for address in self._kept(name) or self.resolve_master(name)
-        ]
+        return [each for name in names for each in self._stored(name) or self.resolve_master(name)]
 
     def always_allowed(self) -> dict[Network, str]:
         """Each network that traffic must reach, even from an isolated host, and why."""
         settings = self._settings
         sources: dict[str, Iterable[object]] = {
             "a name server": facts.resolvers() if settings.protect_resolvers else (),
-            "protected by the master": self._kept(_FROM_MASTER),
+            "protected by the master": self._stored(_FROM_MASTER),
             "protected on this minion": settings.protected,
             "the master": self.master_addresses(),
         }

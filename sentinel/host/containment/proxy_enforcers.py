@@ -4,14 +4,72 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
+
+from sentinel.core.atomic_write import replace_file
 from sentinel.host.containment.enforcer import SecondsLeft
-from sentinel.host.containment.eventual_consistency import UNCONFIRMED, EventuallyConsistentEnforcer
-from sentinel.host.containment.reversible import ReversibleEnforcer, kinds_with_records
+from sentinel.host.containment.reversible import (
+    MakeRoom,
+    ReversibleEnforcer,
+    UndoRecord,
+    kinds_with_records,
+    read_record,
+)
+from sentinel.model.values import Data
 from sentinel.plugin.containment import EventuallyConsistentAction
 from sentinel.plugin.proxy import Proxy
 
+#: Follows the kind in the name of a record whose undo is not yet confirmed.
+UNCONFIRMED = "-unconfirmed"
 
-class _Paced:
+
+class EventuallyConsistentEnforcer(ReversibleEnforcer):
+    def __init__(
+        self, kind: str, action: EventuallyConsistentAction, folder: Path, make_room: MakeRoom
+    ) -> None:
+        super().__init__(kind, action, folder, make_room)
+        self._lagging_action = action
+
+    def _unconfirmed(self, record: Path) -> Path:
+        return record.with_name(f"{self._kind}{UNCONFIRMED}{record.suffix}")
+
+    def _original(self, subject: str) -> Data:
+        found = self._action.read_original(subject)
+        earlier = self._unconfirmed(self._path(subject))
+        if not earlier.exists():
+            return found
+        return self._lagging_action.original_after_undo(found, read_record(earlier).original)
+
+    def _contain(self, subject: str) -> None:
+        if (path := self._path(subject)).exists():
+            original = read_record(path).original
+            if (now := self._lagging_action.with_new_parts(subject, original)) != original:
+                replace_file(path, msgspec.json.encode(UndoRecord(subject, now)))
+        super()._contain(subject)
+
+    def _verify(self, subject: str) -> None:
+        """Not now: the next look for drift does."""
+
+    def _retire(self, record: Path) -> None:
+        record.touch()
+        record.replace(self._unconfirmed(record))
+
+    def drift(self, wanted: SecondsLeft) -> str | None:
+        for path in self._folder.glob(f"{self._kind}{UNCONFIRMED}.*"):
+            if abs(time.time() - path.stat().st_mtime) < self._lagging_action.read_lag:
+                continue
+            record = read_record(path)
+            in_use = self._path(record.subject)
+            if not in_use.exists() and self._lagging_action.is_still_contained(
+                record.subject, record.original
+            ):
+                path.replace(in_use)  # With no lease, it is undone again.
+            else:
+                path.unlink()
+        return super().drift(wanted)
+
+
+class _RateLimited:
     def __init__(self, enforcer: ReversibleEnforcer, interval: float) -> None:
         self.check_allowed, self.enforce, self.rebuild = (
             enforcer.check_allowed,
@@ -19,32 +77,27 @@ class _Paced:
             enforcer.rebuild,
         )
         self._enforcer, self._interval = enforcer, interval
-        self._looked = -float("inf")
+        self._last_check = -float("inf")
 
     def drift(self, wanted: SecondsLeft) -> str | None:
-        if time.monotonic() - self._looked < self._interval:
+        if time.monotonic() - self._last_check < self._interval:
             return None
-        self._looked = time.monotonic()
+        self._last_check = time.monotonic()
         return self._enforcer.drift(wanted)
 
 
-class ProxyEnforcers(dict[str, _Paced]):
+class ProxyEnforcers(dict[str, _RateLimited]):
     def __init__(
-        self,
-        proxy: Proxy,
-        check_network: Callable[[str], None],
-        folder: Path,
-        make_room: Callable[[], object],
+        self, proxy: Proxy, check_network: Callable[[str], None], folder: Path, make_room: MakeRoom
     ) -> None:
         self._folder = folder
         for kind, action in proxy.containment_actions(check_network).items():
+            enforcer: ReversibleEnforcer
             if isinstance(action, EventuallyConsistentAction):
-                enforcer: ReversibleEnforcer = EventuallyConsistentEnforcer(
-                    kind, action, folder, make_room
-                )
+                enforcer = EventuallyConsistentEnforcer(kind, action, folder, make_room)
             else:
                 enforcer = ReversibleEnforcer(kind, action, folder, make_room)
-            self[kind] = _Paced(enforcer, proxy.watch_interval)
+            self[kind] = _RateLimited(enforcer, proxy.watch_interval)
 
     def with_undo_records(self) -> set[str]:
         return {name.removesuffix(UNCONFIRMED) for name in kinds_with_records(self._folder)}

@@ -23,7 +23,7 @@ from sentinel.host.containment.protected_processes import SSHD
 from sentinel.host.containment.reversible import BuiltInAction
 from sentinel.host.write_observer import PlannedWrite
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
-from sentinel.model.values import Data, normalise, to_bytes
+from sentinel.model.values import Data, normalise, os_path
 from sentinel.plugin.host import Ownership
 
 _VAULT = ".sentinel-quarantine-"
@@ -41,13 +41,9 @@ _NEEDED_PROGRAMS = ("nft", "iptables-restore", "usermod", "sudo")
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
-def _own(text: str) -> str:
-    return os.fsdecode(to_bytes(text))
-
-
 def name_of(path: str) -> str:
     """The path with no link among its folders, and nothing that a subject cannot hold."""
-    folder, name = posixpath.split(_own(path))
+    folder, name = posixpath.split(os_path(path))
     real = normalise(posixpath.join(os.path.realpath(folder), name))
     return re.sub(r"[\x00-\x1f\\]", lambda found: f"\\x{ord(found[0]):02x}", real)
 
@@ -55,7 +51,7 @@ def name_of(path: str) -> str:
 def subject_of(path: str) -> str | None:
     """None if nothing is there. The inode tells this file from a later one with its name."""
     try:
-        found = os.lstat(_own(path))
+        found = os.lstat(os_path(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
     if not stat.S_ISREG(found.st_mode):
@@ -70,14 +66,14 @@ def _parse(subject: str) -> tuple[str, int]:
     found = re.fullmatch(r"(/.+)@([0-9]+)", subject)
     if not found or len(subject) > _LONGEST_SUBJECT:
         raise Invalid(f"{brief(subject)} does not name a file, or is too long")
-    path = _own(re.sub(r"\\x([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), found[1]))
+    path = os_path(re.sub(r"\\x([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), found[1]))
     if posixpath.normpath(path) != path or path.startswith("//"):
         raise Invalid(f"{brief(subject)} is not a path in its usual spelling")
     return path, int(found[2])
 
 
 @contextlib.contextmanager
-def _folder(path: str) -> Iterator[int | None]:
+def _open_folder(path: str) -> Iterator[int | None]:
     """Reached through no link, since a user could put one in a folder's place. None if gone."""
     with contextlib.ExitStack() as stack:
         fd: int | None = None
@@ -99,7 +95,7 @@ def _inode(name: str, folder: int | None) -> int | None:
         return None
 
 
-def _top_of(folder: str) -> str:
+def _mount_point(folder: str) -> str:
     """The highest folder that a file can be renamed to from here."""
     table = Path("/proc/self/mounts").read_bytes().split(b"\n")[:-1]
     spelt = (line.split(b" ")[1] for line in table)
@@ -123,9 +119,8 @@ class Quarantine(BuiltInAction):
     protected_setting = "protected_paths"
 
     def _moving(self, old: str, new: str) -> contextlib.AbstractContextManager[object]:
-        return self.host.open_observer().changing(
-            new, PlannedWrite("move", other=old, containing="aside")
-        )
+        move = PlannedWrite("move", other=old, containing="aside")
+        return self.host.open_observer().changing(new, move)
 
     def _protected(self) -> Iterator[str]:
         paths = self.config.paths
@@ -146,29 +141,28 @@ class Quarantine(BuiltInAction):
 
     def read_original(self, subject: str) -> Data:
         home = os.path.realpath(private_dir(self.config.paths.beside_state("quarantine")))
-        top = _top_of(posixpath.dirname(_parse(subject)[0]))
+        top = _mount_point(posixpath.dirname(_parse(subject)[0]))
         # A name that cannot be guessed, since that folder may be /tmp.
         name = _VAULT + os.urandom(8).hex()
-        return {"vault": normalise(posixpath.join(home if top == _top_of(home) else top, name))}
+        return {
+            "vault": normalise(posixpath.join(home if top == _mount_point(home) else top, name))
+        }
 
     def apply(self, subject: str, original: Data) -> None:
-        (path, inode), vault_path = _parse(subject), _own(original["vault"])
+        (path, inode), vault_path = _parse(subject), os_path(original["vault"])
         if not self.find_drift(subject, original):
             return
-        making = self.host.open_observer().changing(
-            vault_path, PlannedWrite("folder", Ownership(mode=0o700))
-        )
-        with contextlib.suppress(FileExistsError), making:
+        name, new_folder = posixpath.basename(path), PlannedWrite("folder", Ownership(mode=0o700))
+        observer = self.host.open_observer()
+        with contextlib.suppress(FileExistsError), observer.changing(vault_path, new_folder):
             os.mkdir(vault_path, 0o700)
-        with _folder(posixpath.dirname(path)) as folder, _folder(vault_path) as vault:
-            if folder is None or vault is None or _inode(posixpath.basename(path), folder) != inode:
+        with _open_folder(posixpath.dirname(path)) as folder, _open_folder(vault_path) as vault:
+            if folder is None or vault is None or _inode(name, folder) != inode:
                 return
             _require_private(vault, vault_path)
             try:
                 with self._moving(path, f"{vault_path}/{_INSIDE}"):
-                    os.rename(
-                        posixpath.basename(path), _INSIDE, src_dir_fd=folder, dst_dir_fd=vault
-                    )
+                    os.rename(name, _INSIDE, src_dir_fd=folder, dst_dir_fd=vault)
             except OSError as error:
                 raise SentinelError(
                     f"{brief(path)} cannot be moved: {error.strerror}",
@@ -179,16 +173,16 @@ class Quarantine(BuiltInAction):
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         path, inode = _parse(subject)
-        if os.path.lexists(posixpath.join(_own(original["vault"]), _INSIDE)):
+        if os.path.lexists(posixpath.join(os_path(original["vault"]), _INSIDE)):
             return None
-        with _folder(posixpath.dirname(path)) as folder:
+        with _open_folder(posixpath.dirname(path)) as folder:
             is_back = _inode(posixpath.basename(path), folder) == inode
         return f"{normalise(path)} is in its place" if is_back else None
 
     def undo(self, subject: str, original: Data) -> None:
-        (path, _), vault_path = _parse(subject), _own(original["vault"])
+        (path, _), vault_path = _parse(subject), os_path(original["vault"])
         name = posixpath.basename(path)
-        with _folder(posixpath.dirname(path)) as folder, _folder(vault_path) as vault:
+        with _open_folder(posixpath.dirname(path)) as folder, _open_folder(vault_path) as vault:
             if vault is None:
                 return
             if _inode(_INSIDE, vault) is not None:

@@ -16,10 +16,10 @@ from sentinel.host.local import LocalHost
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
-from sentinel.plugin.containment import (
-    ContainmentAction,
-    ReversibleAction,
-)
+from sentinel.plugin.containment import ContainmentAction, ReversibleAction
+
+#: Frees the disk space that is reserved for undoing leases.
+MakeRoom = Callable[[], object]
 
 
 class BuiltInAction(ContainmentAction):
@@ -45,7 +45,7 @@ def kinds_with_records(folder: Path) -> set[str]:
 
 class ReversibleEnforcer:
     def __init__(
-        self, kind: str, action: ReversibleAction, folder: Path, make_room: Callable[[], object]
+        self, kind: str, action: ReversibleAction, folder: Path, make_room: MakeRoom
     ) -> None:
         self._kind = kind
         self._action = action
@@ -59,7 +59,7 @@ class ReversibleEnforcer:
     def _unwanted(self, wanted: SecondsLeft) -> list[Path]:
         return sorted({*self._folder.glob(f"{self._kind}.*")} - {*map(self._path, wanted)})
 
-    def _flaw(self, subject: str) -> str | None:
+    def _drift_of(self, subject: str) -> str | None:
         if not (path := self._path(subject)).exists():
             return f"{subject} was not contained"
         return self._action.find_drift(subject, read_record(path).original)
@@ -74,8 +74,8 @@ class ReversibleEnforcer:
         return self._action.read_original(subject)
 
     def _verify(self, subject: str) -> None:
-        if flaw := self._flaw(subject):
-            raise SentinelError(f"the change did not take: {flaw}")
+        if drift := self._drift_of(subject):
+            raise SentinelError(f"the change did not take: {drift}")
 
     def _retire(self, record: Path) -> None:
         record.unlink()
@@ -96,7 +96,7 @@ class ReversibleEnforcer:
                 failures[subject] = explain(error)
         for subject in wanted:
             try:
-                if self._flaw(subject):
+                if self._drift_of(subject):
                     self._contain(subject)
             except Exception as error:
                 failures[subject] = explain(error)
@@ -106,4 +106,4 @@ class ReversibleEnforcer:
     def drift(self, wanted: SecondsLeft) -> str | None:
         if self._unwanted(wanted):
             return f"a {self._kind} was contained without a lease"
-        return next(filter(None, map(self._flaw, wanted)), None)
+        return next(filter(None, map(self._drift_of, wanted)), None)

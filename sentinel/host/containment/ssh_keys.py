@@ -33,13 +33,13 @@ _NOTHING_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _BLOB = re.compile(rb"(?<!\S)AAAA[A-Za-z0-9+/]+")
 
 
-def _spell(digest: bytes) -> str:
+def _format_fingerprint(digest: bytes) -> str:
     return f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}"
 
 
 def _fingerprint(blob: str) -> str | None:
     try:
-        return _spell(hashlib.sha256(base64.b64decode(f"{blob}==")).digest())
+        return _format_fingerprint(hashlib.sha256(base64.b64decode(f"{blob}==")).digest())
     except ValueError:
         return None
 
@@ -70,7 +70,7 @@ def _is_marked(line: bytes, fingerprint: str) -> bool:
     return line.startswith(MARK) and _grants(line.removeprefix(MARK), fingerprint)
 
 
-def _configured(path: str = "/etc/ssh/sshd_config", depth: int = 0) -> Iterator[str]:
+def _configured_key_files(path: str = "/etc/ssh/sshd_config", depth: int = 0) -> Iterator[str]:
     """Every AuthorizedKeysFile, whichever Match it stands under."""
     try:
         text = Path(path).read_text(errors="surrogateescape")
@@ -82,12 +82,12 @@ def _configured(path: str = "/etc/ssh/sshd_config", depth: int = 0) -> Iterator[
                 yield word
             elif depth < _MAX_INCLUDE_DEPTH:
                 for included in glob.glob(posixpath.join("/etc/ssh", word)):
-                    yield from _configured(included, depth + 1)
+                    yield from _configured_key_files(included, depth + 1)
 
 
 def _key_files() -> Iterator[tuple[str, int]]:
     """Each path that sshd may read keys from, with the id of the user that it is for."""
-    patterns = sorted({*_DEFAULT_FILES, *_configured()} - {"none"})
+    patterns = sorted({*_DEFAULT_FILES, *_configured_key_files()} - {"none"})
     for user in pwd.getpwall():
         tokens = {"%h": user.pw_dir, "%u": user.pw_name, "%U": str(user.pw_uid), "%%": "%"}
         for pattern in patterns:
@@ -98,7 +98,7 @@ def _key_files() -> Iterator[tuple[str, int]]:
 
 
 @contextlib.contextmanager
-def _vetted(path: str, uid: int) -> Iterator[tuple[str, os.stat_result] | None]:
+def _opened_safely(path: str, uid: int) -> Iterator[tuple[str, os.stat_result] | None]:
     """A name that cannot be turned to a device or a pipe, if sshd would heed the file."""
     try:
         handle = os.open(path, os.O_PATH)
@@ -109,10 +109,10 @@ def _vetted(path: str, uid: int) -> Iterator[tuple[str, os.stat_result] | None]:
         return
     try:
         found = os.fstat(handle)
-        heeded = stat.S_ISREG(found.st_mode) and found.st_size and found.st_uid in (0, uid)
-        if heeded and found.st_size > _MAX_BYTES:
+        is_used = stat.S_ISREG(found.st_mode) and found.st_size and found.st_uid in (0, uid)
+        if is_used and found.st_size > _MAX_BYTES:
             raise OSError(errno.EFBIG, "it is larger than 16 MiB")
-        yield (f"/proc/self/fd/{handle}", found) if heeded else None
+        yield (f"/proc/self/fd/{handle}", found) if is_used else None
     finally:
         os.close(handle)
 
@@ -128,7 +128,7 @@ def search(is_sought: Callable[[bytes], bool]) -> tuple[dict[str, int], dict[str
     found, unreadable = {}, {}
     for path, uid in _key_files():
         try:
-            with _vetted(path, uid) as file:
+            with _opened_safely(path, uid) as file:
                 if file and any(map(is_sought, _read(file[0], file[1].st_size).split(b"\n"))):
                     found[path] = uid
         except OSError as error:
@@ -141,7 +141,7 @@ def _change(files: dict[str, int], change: LineEdit, observer: WriteObserver) ->
     failures = []
     for path, uid in files.items():
         try:
-            with _vetted(path, uid) as file:
+            with _opened_safely(path, uid) as file:
                 if file:
                     with open(os.open(file[0], os.O_RDWR | os.O_NONBLOCK), "r+b") as writable:
                         rewrite(writable.fileno(), change, observer)
@@ -186,13 +186,12 @@ class KeyRevocation(BuiltInAction):
         """The marked lines are their own record. These paths tell when one is out of reach."""
         return {"files": normalise([*search(lambda line: _grants(line, subject))[0]])}
 
+    def _edit(self, files: dict[str, int], change: LineEdit) -> None:
+        _change(files, change, self.host.open_observer())
+
     def apply(self, subject: str, original: Data) -> None:
         files, _ = search(lambda line: _grants(line, subject))
-        _change(
-            files,
-            lambda line: MARK + line if _grants(line, subject) else line,
-            self.host.open_observer(),
-        )
+        self._edit(files, lambda line: MARK + line if _grants(line, subject) else line)
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         files, _ = search(lambda line: _grants(line, subject))
@@ -200,11 +199,7 @@ class KeyRevocation(BuiltInAction):
 
     def undo(self, subject: str, original: Data) -> None:
         files, _ = search(lambda line: _is_marked(line, subject))
-        _change(
-            files,
-            lambda line: line[len(MARK) :] if _is_marked(line, subject) else line,
-            self.host.open_observer(),
-        )
+        self._edit(files, lambda line: line[len(MARK) :] if _is_marked(line, subject) else line)
         left, unreadable = search(lambda line: _is_marked(line, subject))
         if unfinished := {*left, *(path for path in unreadable if path in original["files"])}:
             raise SentinelError(f"the key is still revoked in {min(unfinished)}")

@@ -24,17 +24,9 @@ _MAX_MANIFEST_BYTES = 64 << 20
 #: More than an entry takes in the zip's two headers and in the manifest, besides its name.
 _ENTRY_BYTES = 400
 #: For the rest of the manifest.
-_SPARE_BYTES = 16 << 10
-_UNREADABLE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    msgspec.DecodeError,
-    EOFError,
-    KeyError,
-    OSError,
-    RuntimeError,
-    ValueError,
-)
+_MANIFEST_BYTES = 16 << 10
+_BAD_FORMAT = (zipfile.BadZipFile, zlib.error, msgspec.DecodeError)
+_UNREADABLE = (*_BAD_FORMAT, EOFError, KeyError, OSError, RuntimeError, ValueError)
 
 
 def _digests(file: IO[bytes]) -> tuple[bytes, "hashlib._Hash"]:
@@ -54,7 +46,7 @@ class Writer:
         # The fastest level, since a response is waiting.
         self._zip = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
         self._zip.comment = bytes(_SEAL_BYTES)
-        self.room = max_size - _SPARE_BYTES - max_size // 1000
+        self.room = max_size - _MANIFEST_BYTES - max_size // 1000
         self.entries: dict[str, Data] = {}
 
     def add(self, name: str, facts: Data, chunks: Iterable[bytes], limit: int) -> bool:
@@ -122,7 +114,7 @@ class Verification(NamedTuple):
     problems: list[str]
 
 
-def _flaw(archive: zipfile.ZipFile, name: str, listed: _Listed) -> str | None:
+def _entry_problem(archive: zipfile.ZipFile, name: str, listed: _Listed) -> str | None:
     digest, size = hashlib.sha256(), 0
     try:
         with archive.open(name) as entry:
@@ -144,7 +136,7 @@ def verify(file: IO[bytes]) -> Verification:
     try:
         with zipfile.ZipFile(file) as archive, archive.open(MANIFEST) as manifest:
             files = msgspec.json.decode(manifest.read(_MAX_MANIFEST_BYTES), type=_Manifest).files
-            problems += filter(None, (_flaw(archive, *item) for item in files.items()))
+            problems += filter(None, (_entry_problem(archive, *item) for item in files.items()))
             if sorted(archive.namelist()) != sorted([*files, MANIFEST]):
                 problems.append("its files are not those that the manifest lists")
     except _UNREADABLE as error:

@@ -34,14 +34,14 @@ class Request(NamedTuple):
     timeout: float
 
 
-class _Feed:
+class _SourceReader:
     """Runs a source in a thread, since a read from a dead mount or a stuck process never ends."""
 
     def __init__(self, source: Callable[[], Items], deadline: float) -> None:
         self._deadline = deadline
         self._parts: queue.Queue[Item | Missing | bytes | Exception | None] = queue.Queue(4)
         self._abandoned = threading.Event()
-        self._enough_of: Item | None = None
+        self._finished_item: Item | None = None
         self._stalled: SentinelError | None = None
         threading.Thread(target=self._produce, args=(source,), name="evidence", daemon=True).start()
 
@@ -66,7 +66,7 @@ class _Feed:
     def _produce_content(self, item: Item) -> None:
         try:
             for chunk in item.chunks:
-                if self._enough_of is item or not self._put(chunk):
+                if self._finished_item is item or not self._put(chunk):
                     break
         except Exception as error:
             self._put(error)
@@ -91,7 +91,7 @@ class _Feed:
             if isinstance(part, bytes):
                 yield part
 
-    def pour(self, name: str, writer: Writer, max_size: int) -> Iterator[Missing]:
+    def write_to(self, name: str, writer: Writer, max_size: int) -> Iterator[Missing]:
         """Yields what did not get into the archive."""
         try:
             for part in self._parts_to_end():
@@ -100,7 +100,7 @@ class _Feed:
                     if not writer.add(part.name, part.facts, self._content(parts), limit):
                         yield Missing(name, "out of room")
                         return
-                    self._enough_of = part
+                    self._finished_item = part
                     for _ in parts:
                         pass
                 elif isinstance(part, Exception):
@@ -167,10 +167,9 @@ def collect(path: Path, request: Request, about: Data) -> Data:
             if time.monotonic() >= deadline:
                 missing.append(Missing(name, "out of time"))
             else:
-                feed = _Feed(
-                    source, min(deadline, time.monotonic() + request.timeout * _TIME_SHARE)
-                )
-                missing += feed.pour(name, writer, request.max_size)
+                share = time.monotonic() + request.timeout * _TIME_SHARE
+                reader = _SourceReader(source, min(deadline, share))
+                missing += reader.write_to(name, writer, request.max_size)
         summary = {
             "suspect": request.pid and ("collected" if suspect else "exited"),
             "missing": {what[:200]: why[:100] for what, why in missing[:_MAX_MISSING]},

@@ -23,8 +23,8 @@ from sentinel.plugin.context import JobInfo
 
 SMALLEST_BYTES = 64 << 10
 #: Left free on the disk, so that evidence never takes the room of events and leases.
-_SPARED_BYTES = 3 * RESERVE_BYTES
-_MOMENT = 1.0
+_KEPT_FREE_BYTES = 3 * RESERVE_BYTES
+_DEFAULT_WAIT = 1.0
 
 
 def _bytes_in(paths: Iterable[Path]) -> int:
@@ -65,7 +65,7 @@ class PendingUploads:
 
     def _room(self) -> int:
         used, disk = _bytes_in(self._folder.iterdir()), os.statvfs(self._folder)
-        free = disk.f_bavail * disk.f_frsize - _SPARED_BYTES
+        free = disk.f_bavail * disk.f_frsize - _KEPT_FREE_BYTES
         return min(self._config.settings.evidence_spool_size - used, free)
 
     def _make_room(self, size: int) -> int:
@@ -103,7 +103,7 @@ class PendingUploads:
         return {"id": evidence_id(self._config.id, sha256), "size": label.size}
 
     def await_upload(self, sha256: str, seconds: float | None) -> bool:
-        deadline = time.monotonic() + (seconds or _MOMENT)
+        deadline = time.monotonic() + (seconds or _DEFAULT_WAIT)
         while not self.file(sha256, "sent").exists():
             if time.monotonic() > deadline or not (seconds or self._is_connected()):
                 return False

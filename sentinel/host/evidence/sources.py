@@ -17,7 +17,7 @@ from sentinel.host.local import LocalHost
 from sentinel.host.pidfd import ProcessHandle, all_pids, open_process
 from sentinel.model.errors import explain
 from sentinel.model.units import format_time
-from sentinel.model.values import Data, normalise, printable, to_bytes
+from sentinel.model.values import Data, normalise, os_path, printable, to_bytes
 
 _CHUNK_BYTES = 256 << 10
 _LOG_BYTES = 512 << 10
@@ -187,7 +187,7 @@ def modules() -> Items:
 
 
 def asked_for(path: str) -> Items:
-    return _tree(os.fsdecode(to_bytes(path)), follow=True)
+    return _tree(os_path(path), follow=True)
 
 
 def persistence() -> Items:

@@ -20,16 +20,19 @@ _GROUP_PAUSES = (0.0, 0.1, 0.2, 0.5, 1, 2, 4, 8, 15)
 
 
 def _permission(network: str, port: int | None = None) -> Data:
-    ports = (
-        {"IpProtocol": "tcp", "FromPort": port, "ToPort": port} if port else {"IpProtocol": "-1"}
-    )
+    ports: Data = {"IpProtocol": "-1"}
+    if port:
+        ports = {"IpProtocol": "tcp", "FromPort": port, "ToPort": port}
     if (parsed := ip_network(network)).version == 6:
         return {**ports, "Ipv6Ranges": [{"CidrIpv6": str(parsed)}]}
     return {**ports, "IpRanges": [{"CidrIp": str(parsed)}]}
 
 
-def _groups(interface: Data) -> list[str]:
-    return sorted(each["GroupId"] for each in interface["Groups"])
+def _groups_by_interface(interfaces: list[Data]) -> dict[str, list[str]]:
+    return {
+        each["NetworkInterfaceId"]: sorted(group["GroupId"] for group in each["Groups"])
+        for each in interfaces
+    }
 
 
 class Quarantine(EventuallyConsistentAction):
@@ -47,9 +50,8 @@ class Quarantine(EventuallyConsistentAction):
         try:
             return sorted({str(each[4][0]) for each in socket.getaddrinfo(name, None)})
         except OSError:
-            raise SentinelError(
-                f"{name} does not resolve, so its minion would be cut off"
-            ) from None
+            problem = f"{name} does not resolve, so its minion would be cut off"
+            raise SentinelError(problem) from None
 
     def check_allowed(self, subject: str) -> None:
         instance, masters = self._aws.instance(subject), self._master_addresses()
@@ -62,15 +64,12 @@ class Quarantine(EventuallyConsistentAction):
 
     def _interfaces(self, subject: str) -> dict[str, list[str]]:
         with suppress(NoAnswer):
-            return {
-                i["NetworkInterfaceId"]: _groups(i)
-                for i in self._aws.instance(subject)["NetworkInterfaces"]
-            }
+            return _groups_by_interface(self._aws.instance(subject)["NetworkInterfaces"])
         return {}
 
     def read_original(self, subject: str) -> Data:
         instance = self._aws.instance(subject)
-        interfaces = {i["NetworkInterfaceId"]: _groups(i) for i in instance["NetworkInterfaces"]}
+        interfaces = _groups_by_interface(instance["NetworkInterfaces"])
         if not interfaces:
             raise Transient(f"AWS lists no network interface of {subject} yet")
         return {"interfaces": interfaces, "group": self._group(instance["VpcId"])}
@@ -124,10 +123,8 @@ class Quarantine(EventuallyConsistentAction):
             ("ingress", "IpPermissions", inward),
         ):
             present, wanted = _rules(group[key]), _rules(permissions)
-            for verb, these, others in (
-                ("revoke", present, wanted),
-                ("authorize", wanted, present),
-            ):
+            steps = (("revoke", present, wanted), ("authorize", wanted, present))
+            for verb, these, others in steps:
                 if changes := [rule for name, rule in these.items() if name not in others]:
                     is_ready = False
                     operation = f"{verb}_security_group_{way}"
@@ -135,9 +132,8 @@ class Quarantine(EventuallyConsistentAction):
         return str(group["GroupId"]) if is_ready else None
 
     def _set(self, interface: str, groups: list[str]) -> None:
-        self._aws.ec2(
-            "modify_network_interface_attribute", NetworkInterfaceId=interface, Groups=groups
-        )
+        operation = "modify_network_interface_attribute"
+        self._aws.ec2(operation, NetworkInterfaceId=interface, Groups=groups)
 
     def apply(self, subject: str, original: Data) -> None:
         if any(original["group"] in groups for groups in original["interfaces"].values()):
@@ -154,7 +150,7 @@ class Quarantine(EventuallyConsistentAction):
         """By their own ids, since one may have been moved to another instance."""
         filters = [{"Name": "network-interface-id", "Values": list(original["interfaces"])}]
         found = self._aws.ec2("describe_network_interfaces", Filters=filters)["NetworkInterfaces"]
-        return {each["NetworkInterfaceId"]: _groups(each) for each in found}
+        return _groups_by_interface(found)
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         now = self._interfaces(subject)
@@ -172,9 +168,8 @@ class Quarantine(EventuallyConsistentAction):
             filters = [{"Name": "group-id", "Values": earlier}]
             left = self._aws.ec2("describe_security_groups", Filters=filters)["SecurityGroups"]
             if interface in now and not left:
-                raise SentinelError(
-                    f"the earlier groups of {interface} are deleted; give it others"
-                )
+                problem = f"the earlier groups of {interface} are deleted; give it others"
+                raise SentinelError(problem)
             try:
                 if left:
                     self._set(interface, [each["GroupId"] for each in left])
@@ -199,9 +194,7 @@ def _rules(permissions: list[Data]) -> dict[str, Data]:
     }
     rules: dict[str, Data] = {}
     for each in permissions:
-        ports: Data = {
-            key: each[key] for key in ("IpProtocol", "FromPort", "ToPort") if key in each
-        }
+        ports: Data = {k: each[k] for k in ("IpProtocol", "FromPort", "ToPort") if k in each}
         for kind, key in kinds.items():
             for peer in each.get(kind, ()):
                 rules[f"{ports} {peer[key]}"] = {**ports, kind: [{key: peer[key]}]}
@@ -221,9 +214,8 @@ class DisabledKey(EventuallyConsistentAction):
     def check_allowed(self, subject: str) -> None:
         if subject in self._aws.settings.protected_keys:
             raise Refused(f"{subject} is in protected_keys")
-        if (
-            own := self._aws.service("iam").session.get_credentials()
-        ) and own.access_key == subject:
+        own = self._aws.service("iam").session.get_credentials()
+        if own and own.access_key == subject:
             raise Refused(f"{subject} is Sentinel's own key, so nothing could enable it again")
 
     def _status(self, subject: str, user: str) -> str | None:
@@ -246,9 +238,8 @@ class DisabledKey(EventuallyConsistentAction):
         self._set(subject, original["user"], "Inactive")
 
     def find_drift(self, subject: str, original: Data) -> str | None:
-        return (
-            f"{subject} is active" if self._status(subject, original["user"]) == "Active" else None
-        )
+        is_active = self._status(subject, original["user"]) == "Active"
+        return f"{subject} is active" if is_active else None
 
     def undo(self, subject: str, original: Data) -> None:
         # With no status, the key was too new to be listed, and a new key is active.

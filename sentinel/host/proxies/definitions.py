@@ -29,9 +29,8 @@ def read_proxies(config: MasterConfig) -> list[tuple[Proxy, Common]]:
         return [(each, common) for each in module.proxies(name, settings, config)]
 
     with secret_backends(config.paths, config.settings).resolving_secrets():
-        found = [
-            pair for pairs in each_entry("proxies", config.settings.proxies, read) for pair in pairs
-        ]
+        entries = each_entry("proxies", config.settings.proxies, read)
+        found = [pair for pairs in entries for pair in pairs]
     at = Place(str(config.paths.config / "master"))
     for id, count in Counter(proxy.id for proxy, _ in found).items():
         if count > 1:

@@ -72,9 +72,8 @@ def described_key(text: str, enc: str, comment: str, options: list[str] | None) 
     key = parse_key(text) or parse_key(f"{_SHORT_TYPES.get(enc, enc)} {text}")
     if not key or not re.fullmatch(ONE_LINE, text):
         raise Invalid(f"{brief(text)} is not an SSH public key", hint="give a line of a .pub file")
-    return key._replace(
-        options=key.options or ",".join(options or ()), comment=key.comment or comment
-    )
+    joined = key.options or ",".join(options or ())
+    return key._replace(options=joined, comment=key.comment or comment)
 
 
 def keys_file(host: Host, user: str, config: str) -> UserFile:
@@ -98,9 +97,8 @@ def with_key(lines: list[str], key: Key) -> tuple[list[str], str | None]:
     same = [old if (old := parse_key(line)) and old.blob == key.blob else None for line in lines]
     if not any(same):
         return [*lines, key.line()], "New"
-    new = [
-        key.line() if old and old != key else line for old, line in zip(same, lines, strict=True)
-    ]
+    pairs = zip(same, lines, strict=True)
+    new = [key.line() if old and old != key else line for old, line in pairs]
     return new, "Updated" if new != lines else None
 
 

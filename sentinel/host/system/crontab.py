@@ -45,11 +45,10 @@ class Job(NamedTuple):
     commented: bool = False
 
     def lines(self) -> list[str]:
-        note = " ".join(
-            filter(None, [self.comment, self.identifier and _IDENTIFIER + self.identifier])
-        )
+        identifier = self.identifier and _IDENTIFIER + self.identifier
+        note = " ".join(filter(None, [self.comment, identifier]))
         notes = [f"# {line}" for line in split_lines(note)]
-        return [*notes, f"{_DISABLED * self.commented}{' '.join(self.when)} {self.cmd}"]
+        return [*notes, f"{_DISABLED if self.commented else ''}{' '.join(self.when)} {self.cmd}"]
 
 
 class Crontab:
@@ -100,7 +99,7 @@ class Crontab:
         old = self.find(job.cmd, job.identifier)
         comment = old.comment if old and job.comment is None else (job.comment or "").strip()
         identifier = job.identifier.strip() if job.identifier else old and old.identifier
-        when = _settle_random(job.when, old)
+        when = _resolve_random(job.when, old)
         job = Job(job.cmd.strip(), when, identifier, comment or None, job.commented)
         if job == old:
             return None
@@ -125,7 +124,7 @@ class Crontab:
         run(self._host, "crontab", "-u", self._user, "-", stdin=join_lines(lines))
 
 
-def _settle_random(when: tuple[str, ...], old: Job | None) -> tuple[str, ...]:
+def _resolve_random(when: tuple[str, ...], old: Job | None) -> tuple[str, ...]:
     """A value is drawn once, and kept from then on."""
     before = old.when if old and len(old.when) == len(when) else ("*",) * len(when)
     return tuple(

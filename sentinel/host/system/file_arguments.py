@@ -121,9 +121,8 @@ def _parse_replacement(value: Any) -> str:
 
 def check_template_url(url: str) -> str:
     first = pieces_of(url)[0]
-    if holds_event_text(url) and not (
-        first.source == "operator" and first.text.startswith("salt://")
-    ):
+    is_served = first.source == "operator" and first.text.startswith("salt://")
+    if holds_event_text(url) and not is_served:
         raise Refused("an event may choose a template only below a salt:// path")
     return url
 

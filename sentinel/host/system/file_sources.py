@@ -5,7 +5,7 @@ import os
 import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import IO, Any, NamedTuple
 
 from sentinel.host.system import web
@@ -81,7 +81,7 @@ class _Download:
             yield chunk
 
 
-def _download_there(host: RemoteHost, url: str, verify_ssl: bool) -> Callable[[], Iterator[bytes]]:
+def _remote_download(host: RemoteHost, url: str, verify_ssl: bool) -> Callable[[], Iterator[bytes]]:
     """The URL means what it does to that host, and what it gives takes up no room on this one."""
 
     @cache
@@ -102,11 +102,10 @@ def _locate(ctx: Context, url: str, verify_ssl: bool) -> Content | None:
             return None
         return Content(lambda: Digest("sha256", served.sha256), served.chunks, url, served.mode)
     if web.is_web(url):
-        chunks = (
-            _download_there(ctx.host, url, verify_ssl)
-            if isinstance(ctx.host, RemoteHost)
-            else _Download(url, verify_ssl).chunks
-        )
+        if isinstance(ctx.host, RemoteHost):
+            chunks = _remote_download(ctx.host, url, verify_ssl)
+        else:
+            chunks = _Download(url, verify_ssl).chunks
         return Content(lambda: digest_of(chunks()), chunks, url)
     if not (path := url.removeprefix("file://")).startswith("/"):
         raise Invalid(
@@ -115,9 +114,8 @@ def _locate(ctx: Context, url: str, verify_ssl: bool) -> Content | None:
         )
     if not (found := ctx.host.stat(path)):
         return None
-    return Content(
-        lambda: digest_of(ctx.host.chunks(path)), lambda: ctx.host.chunks(path), url, found.mode
-    )
+    read = partial(ctx.host.chunks, path)
+    return Content(lambda: digest_of(read()), read, url, found.mode)
 
 
 def parse_digest(text: str) -> Digest | None:
@@ -151,9 +149,8 @@ def _expected(ctx: Context, source_hash: str, names: Sequence[str], verify_ssl: 
         )
     if digest := parse_digest(source_hash):
         return digest
-    raise Invalid(
-        f"source_hash {brief(source_hash)} is not a hash", hint="use sha256=HEX, or a list's URL"
-    )
+    hint = "use sha256=HEX, or a list's URL"
+    raise Invalid(f"source_hash {brief(source_hash)} is not a hash", hint=hint)
 
 
 def _verified(content: Content, expected: Digest) -> Content:
@@ -204,9 +201,8 @@ def first_source(
 
 def find_source(ctx: Context, url: str, source_hash: str = "", verify_ssl: bool = True) -> Content:
     """One source, checked only if a hash is given."""
-    return first_source(
-        ctx, [(url, source_hash)], skip_verify=not source_hash, verify_ssl=verify_ssl
-    )
+    sources = [(url, source_hash)]
+    return first_source(ctx, sources, skip_verify=not source_hash, verify_ssl=verify_ssl)
 
 
 def check_template_origin(ctx: Context, url: str) -> None:

@@ -48,9 +48,8 @@ def differences(host: Host, found: FileInfo | None, wanted: Ownership) -> Data:
         shown["user"] = user_name(host, wanted.uid)
     if wanted.gid is not None and wanted.gid != gid:
         shown["group"] = group_name(host, wanted.gid)
-    if wanted.mode is not None and not (
-        found and (found.kind == "link" or found.mode == wanted.mode)
-    ):
+    has_mode = found and (found.kind == "link" or found.mode == wanted.mode)
+    if wanted.mode is not None and not has_mode:
         shown["mode"] = octal(wanted.mode)
     return shown
 

@@ -26,9 +26,9 @@ def ask(path: str, command: str) -> str:
 
 def send_command(path: str, command: str) -> None:
     """HAProxy says nothing if it obeys."""
-    if said := ask(path, command):
-        hint = _SOCKET_HINT if "Permission" in said else None
-        raise SentinelError(f"HAProxy refused `{command}`: {said[:300]}", hint=hint)
+    if answer := ask(path, command):
+        hint = _SOCKET_HINT if "Permission" in answer else None
+        raise SentinelError(f"HAProxy refused `{command}`: {answer[:300]}", hint=hint)
 
 
 def servers(path: str, backend: str) -> dict[str, Data]:
@@ -51,7 +51,6 @@ def servers(path: str, backend: str) -> dict[str, Data]:
 
 def server(path: str, backend: str, name: str) -> Data:
     if name not in (known := servers(path, backend)):
-        raise SentinelError(
-            f"the backend {backend} has no server {name}", hint=suggest(name, known)
-        )
+        hint = suggest(name, known)
+        raise SentinelError(f"the backend {backend} has no server {name}", hint=hint)
     return known[name]

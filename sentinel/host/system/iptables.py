@@ -5,19 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
+from sentinel.host.system import rule_options
 from sentinel.host.system.lockout import change_unless_lockout
 from sentinel.host.system.names import matching
 from sentinel.host.system.programs import failure, run, write_file
-from sentinel.host.system.rule_options import (
-    Chain,
-    Endpoint,
-    Interface,
-    Label,
-    Networks,
-    Ports,
-    Words,
-    negation,
-)
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.values import Data, to_bytes
@@ -33,28 +24,30 @@ _Switch = Annotated[bool, Kind("true or false", lambda value: value == "" or coe
 _Set = Annotated[str, matching("set", r"(?:! ?)?\w[\w.-]* [a-z,]+", "write it like banned src")]
 #: To iptables, another order is another rule. This one finds the rules that Salt added.
 _MATCHES = {
-    **dict.fromkeys(("source", "destination"), Networks),
-    **dict.fromkeys(("in-interface", "out-interface", "i", "o", "if", "of"), Interface),
+    **dict.fromkeys(("source", "destination"), rule_options.Networks),
+    **dict.fromkeys(
+        ("in-interface", "out-interface", "i", "o", "if", "of"), rule_options.Interface
+    ),
     "match-set": _Set,
-    "connstate": Words,
-    **dict.fromkeys(("sport", "dport", "sports", "dports"), Ports),
-    "comment": Label,
-    **dict.fromkeys(("source-port", "destination-port"), Ports),
-    **dict.fromkeys(("ctstate", "icmp-type", "icmpv6-type"), Words),
-    **dict.fromkeys(("limit", "limit-burst", "uid-owner", "gid-owner"), Words),
+    "connstate": rule_options.Words,
+    **dict.fromkeys(("sport", "dport", "sports", "dports"), rule_options.Ports),
+    "comment": rule_options.Label,
+    **dict.fromkeys(("source-port", "destination-port"), rule_options.Ports),
+    **dict.fromkeys(("ctstate", "icmp-type", "icmpv6-type"), rule_options.Words),
+    **dict.fromkeys(("limit", "limit-burst", "uid-owner", "gid-owner"), rule_options.Words),
     "tcp-flags": _Flags,
     "syn": _Switch,
 }
 #: These belong to the target, and must come after it.
 _TARGET_OPTIONS = {
-    **dict.fromkeys(("reject-with", "log-level", "to-port", "to-ports"), Words),
-    **dict.fromkeys(("to-destination", "to-source"), Endpoint),
-    "log-prefix": Label,
+    **dict.fromkeys(("reject-with", "log-level", "to-port", "to-ports"), rule_options.Words),
+    **dict.fromkeys(("to-destination", "to-source"), rule_options.Endpoint),
+    "log-prefix": rule_options.Label,
 }
 OPTIONS = {
-    **dict.fromkeys(("protocol", "proto", "match"), Words),
+    **dict.fromkeys(("protocol", "proto", "match"), rule_options.Words),
     **_MATCHES,
-    **dict.fromkeys(("jump", "goto"), Chain),
+    **dict.fromkeys(("jump", "goto"), rule_options.Chain),
     **_TARGET_OPTIONS,
 }
 #: The module that an argument needs, whether or not `match` names it.
@@ -81,18 +74,17 @@ def _option(key: str, value: str | bool) -> list[str]:
     flag = f"--{_SPELLINGS.get(key, key)}"
     if isinstance(value, bool):
         return [flag] if value else ["!", flag]
-    if OPTIONS[key] is Label:
+    if OPTIONS[key] is rule_options.Label:
         return [flag, value]
-    negated, rest = negation(value)
-    return [*["!"] * negated, flag, *rest.split()]
+    negated, rest = rule_options.negation(value)
+    return ["!", flag, *rest.split()] if negated else [flag, *rest.split()]
 
 
 def rule_words(options: Data) -> list[str]:
     if not options:
         raise Invalid("the rule is empty", hint="give at least jump")
-    words = [
-        w for key in ("protocol", "proto") if key in options for w in _option(key, options[key])
-    ]
+    protocols = (key for key in ("protocol", "proto") if key in options)
+    words = [word for key in protocols for word in _option(key, options[key])]
     modules = options["match"].split(",") if "match" in options else []
     words += [word for module in modules for word in ("--match", module)]
     for key in filter(options.__contains__, (*_MATCHES, "jump", "goto", *_TARGET_OPTIONS)):
@@ -141,12 +133,9 @@ class Iptables:
             self._save(save)
 
     def _save(self, where: bool | str) -> None:
-        on_debian = self._ctx.grains["os_family"] == "Debian"
-        usual = (
-            f"/etc/iptables/rules.v{self._version}"
-            if on_debian
-            else f"/etc/sysconfig/{self._program}"
-        )
+        usual = f"/etc/sysconfig/{self._program}"
+        if self._ctx.grains["os_family"] == "Debian":
+            usual = f"/etc/iptables/rules.v{self._version}"
         rules = run(self._ctx.host, f"{self._program}-save").stdout
         # Leases must not come back at boot.
         rules = re.sub(r"(?m)^(:|-A |.* -j )SENTINEL\w*-(BLOCK|CUT)-.*\n", "", rules)

@@ -57,3 +57,13 @@ Line = Annotated[str, matching("line of text", ONE_LINE, "take the line breaks o
 OperatorLine = Annotated[
     str, matching("line of text", ONE_LINE, "take the line breaks out", "fixed")
 ]
+
+
+_LABEL = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
+_HINT = "use lower-case letters, digits and dashes"
+
+Namespace = Annotated[str, matching("namespace", rf"(?=.{{1,63}}\Z){_LABEL}", _HINT)]
+ObjectName = Annotated[
+    str,
+    matching("Kubernetes name", rf"(?=.{{1,253}}\Z){_LABEL}(?:\.{_LABEL})*", f"{_HINT} or dots"),
+]

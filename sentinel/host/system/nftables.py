@@ -5,19 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
+from sentinel.host.system import rule_options
 from sentinel.host.system.lockout import change_unless_lockout
 from sentinel.host.system.names import matching
 from sentinel.host.system.programs import run, write_file
-from sentinel.host.system.rule_options import (
-    Chain,
-    Endpoint,
-    Interface,
-    Label,
-    Networks,
-    Ports,
-    Words,
-    negation,
-)
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.values import Data, to_bytes
 from sentinel.plugin.context import Context
@@ -26,14 +17,16 @@ from sentinel.plugin.states import NotYet
 Family = Literal["ipv4", "ip4", "ip", "ipv6", "ip6", "inet", "arp", "bridge"]
 TableName = Annotated[str, matching("table", r"[A-Za-z_][\w.-]*", "write it like filter")]
 OPTIONS = {
-    **dict.fromkeys(("if", "of", "iifname", "oifname"), Interface),
-    **dict.fromkeys(("source", "saddr", "destination", "daddr"), Networks),
-    **dict.fromkeys(("proto", "protocol", "match", "connstate", "icmp-type", "limit"), Words),
-    **dict.fromkeys(("sport", "dport", "sports", "dports", "to-port"), Ports),
-    **dict.fromkeys(("to-source", "to-destination"), Endpoint),
-    **dict.fromkeys(("comment", "log-prefix"), Label),
+    **dict.fromkeys(("if", "of", "iifname", "oifname"), rule_options.Interface),
+    **dict.fromkeys(("source", "saddr", "destination", "daddr"), rule_options.Networks),
+    **dict.fromkeys(
+        ("proto", "protocol", "match", "connstate", "icmp-type", "limit"), rule_options.Words
+    ),
+    **dict.fromkeys(("sport", "dport", "sports", "dports", "to-port"), rule_options.Ports),
+    **dict.fromkeys(("to-source", "to-destination"), rule_options.Endpoint),
+    **dict.fromkeys(("comment", "log-prefix"), rule_options.Label),
     "counter": bool,
-    "jump": Chain,
+    "jump": rule_options.Chain,
 }
 _FAMILIES = {"ipv4": "ip", "ip4": "ip", "ipv6": "ip6"}
 _VERDICTS = ("accept", "drop", "reject", "return", "continue", "log", "queue")
@@ -45,11 +38,11 @@ _PORTS = ("sport", "sports", "dport", "dports")
 _ANNOUNCED = {"state", "conntrack", "comment", "multiport", "limit", "tcp", "udp", "icmp"}
 
 
-def _test(subject: str, value: str, quote: str = "") -> str:
-    negated, rest = negation(value)
+def _comparison(subject: str, value: str, quote: str = "") -> str:
+    negated, rest = rule_options.negation(value)
     items = [f"{quote}{item}{quote}" for item in rest.split(",")]
     operand = items[0] if len(items) == 1 else f"{{ {', '.join(items)} }}"
-    return f"{subject} {'!= ' * negated}{operand}"
+    return f"{subject} != {operand}" if negated else f"{subject} {operand}"
 
 
 def _matches(options: Data) -> list[str]:
@@ -57,24 +50,23 @@ def _matches(options: Data) -> list[str]:
         raise Invalid(f"match {min(unknown)} is not supported")
     protocol = (options.get("proto") or options.get("protocol") or "").lower()
     words = [
-        _test(subject, options[key].replace("+", "*"), '"')
+        _comparison(subject, options[key].replace("+", "*"), '"')
         for key, subject in _INTERFACES.items()
         if key in options
     ]
     if "connstate" in options:
-        words.append(_test("ct state", options["connstate"].lower()))
+        words.append(_comparison("ct state", options["connstate"].lower()))
     for key in filter(options.__contains__, _ADDRESSES):
-        words.append(
-            _test(f"{'ip6' if ':' in options[key] else 'ip'} {_ADDRESSES[key]}", options[key])
-        )
+        family = "ip6" if ":" in options[key] else "ip"
+        words.append(_comparison(f"{family} {_ADDRESSES[key]}", options[key]))
     ports = [key for key in _PORTS if key in options]
     if ports and protocol not in ("tcp", "udp", "sctp", "dccp", "udplite"):
         raise Invalid(f"{ports[0]} needs one protocol that has ports", hint="add proto: tcp")
-    words += [_test(f"{protocol} {key[:5]}", options[key].replace(":", "-")) for key in ports]
+    words += [_comparison(f"{protocol} {key[:5]}", options[key].replace(":", "-")) for key in ports]
     if "icmp-type" in options:
-        words.append(_test(f"{protocol or 'icmp'} type", options["icmp-type"]))
+        words.append(_comparison(f"{protocol or 'icmp'} type", options["icmp-type"]))
     elif protocol and not ports:
-        words.append(_test("meta l4proto", protocol))
+        words.append(_comparison("meta l4proto", protocol))
     return words + ([f"limit rate {options['limit']}"] if "limit" in options else [])
 
 

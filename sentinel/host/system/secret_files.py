@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Callable, Iterable
 
-from sentinel.host.snapshots import os_path
+from sentinel.model.values import os_path
 
 _SECRET = ("shadow*", "gshadow*", "*.key", "*_key", "*.pem", "*.keytab", "*.env", "*htpasswd*")
 #: Only root may read these, yet they hold no secret, and their diffs matter most.

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from sentinel.host.system.file_arguments import compile_regex, with_event_text_escaped
+from sentinel.host.system.file_arguments import Suffix, Text, compile_regex, with_event_text_escaped
 from sentinel.host.system.file_content import split_lines
 from sentinel.model.errors import Invalid, brief
+from sentinel.plugin.functions import ArgumentGroup
 from sentinel.plugin.states import NotYet
 
 
@@ -24,26 +25,30 @@ def one_line(value: str) -> str:
     return value
 
 
-def _one_place(append: bool, prepend: bool) -> None:
+def _require_one_place(append: bool, prepend: bool) -> None:
     if append and prepend:
         raise Invalid("append_if_not_found and prepend_if_not_found exclude each other")
 
 
+class ReplaceOptions(ArgumentGroup):
+    """The keyword arguments that the function and the state `file.replace` share."""
+
+    append_if_not_found: bool = False
+    prepend_if_not_found: bool = False
+    not_found_content: Text | None = None
+    backup: Suffix = ".bak"
+    show_changes: bool = True
+    ignore_if_missing: bool = False
+    backslash_literal: bool = False
+
+
 def replace(
-    text: str,
-    pattern: str,
-    repl: str,
-    *,
-    count: int = 0,
-    flags: int = re.MULTILINE,
-    append: bool = False,
-    prepend: bool = False,
-    not_found_content: str | None = None,
-    backslash_literal: bool = False,
+    text: str, pattern: str, repl: str, count: int, flags: int, options: ReplaceOptions
 ) -> str:
-    _one_place(append, prepend)
+    append, prepend = options.append_if_not_found, options.prepend_if_not_found
+    _require_one_place(append, prepend)
     escaped = with_event_text_escaped(repl, replacement=True)
-    template = repl.replace("\\", "\\\\") if backslash_literal else escaped
+    template = repl.replace("\\", "\\\\") if options.backslash_literal else escaped
     regex = compile_regex(pattern, flags)
     try:
         new, matches = regex.subn(template, text, count)
@@ -51,7 +56,7 @@ def replace(
         raise Invalid(f"{brief(repl)} is not a valid replacement: {error}") from None
     if matches or not (append or prepend):
         return new
-    added = repl if not_found_content is None else not_found_content
+    added = repl if options.not_found_content is None else options.not_found_content
     if re.search(f"^{re.escape(added)}\r?$", text, re.MULTILINE):
         return text
     new = f"{terminated(text)}{added}\n" if append else f"{added}\n{text}"
@@ -115,33 +120,35 @@ def uncomment(text: str, regex: str, char: str) -> str:
     return "".join(lines)
 
 
-def set_keys(
-    text: str,
-    values: Mapping[str, str],
-    *,
-    separator: str = "=",
-    count: int = 1,
-    uncomment: str | None = None,
-    append: bool = False,
-    prepend: bool = False,
-    key_ignore_case: bool = False,
-    value_ignore_case: bool = False,
-) -> str:
+class KeyOptions(ArgumentGroup):
+    """How `file.keyvalue` recognises and adds its lines."""
+
+    separator: str = "="
+    append_if_not_found: bool = False
+    prepend_if_not_found: bool = False
+    count: int = 1
+    uncomment: str | None = None
+    key_ignore_case: bool = False
+    value_ignore_case: bool = False
+
+
+def set_keys(text: str, values: Mapping[str, str], options: KeyOptions) -> str:
     """Lines of a key past the first `count` are removed; -1 keeps them all."""
-    _one_place(append, prepend)
-    if not separator:
+    append, prepend = options.append_if_not_found, options.prepend_if_not_found
+    _require_one_place(append, prepend)
+    if not (separator := options.separator):
         raise Invalid("the separator is empty")
-    fold_key = str.lower if key_ignore_case else str
-    fold_value = str.lower if value_ignore_case else str
+    fold_key = str.lower if options.key_ignore_case else str
+    fold_value = str.lower if options.value_ignore_case else str
     keys, seen = {fold_key(key): key for key in values}, dict.fromkeys(values, 0)
     ending, lines = line_ending(text), []
     for line in split_lines(text):
-        bare = line.lstrip(f" \t{uncomment or ''}")
+        bare = line.lstrip(f" \t{options.uncomment or ''}")
         commented = bare != line.lstrip(" \t")
         name, separated, value = bare.partition(separator)
         if not separated or (key := keys.get(fold_key(name))) is None:
             lines.append(line)
-        elif seen[key] == count:
+        elif seen[key] == options.count:
             lines += [line] if commented else []
         else:
             seen[key] += 1

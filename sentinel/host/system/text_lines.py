@@ -83,7 +83,6 @@ def set_line(
     text: str,
     mode: LineMode,
     content: str | None,
-    *,
     match: str | None = None,
     location: Location | None = None,
     before: str | None = None,

@@ -21,7 +21,7 @@ class MasterUpstream:
         self._member = member
 
     def pillar(self) -> Data:
-        from sentinel.functions.pillar_context import build_pillar
+        from sentinel.functions.pillar import build_pillar
 
         config, member = self._config, self._member
         pillar = build_pillar(config.paths, config.settings, member.id, member.grains, self)

@@ -7,8 +7,7 @@ from sentinel.control.access import invitations
 from sentinel.control.jobs import outbox
 from sentinel.core.targeting import listed_names
 from sentinel.host.proxies.cloud.profiles import Profiles
-from sentinel.host.proxies.cloud.provider import Machine, Profile, Provider
-from sentinel.host.proxies.cloud.user_data import user_data
+from sentinel.host.proxies.cloud.provider import Machine, Profile, Provider, user_data
 from sentinel.host.proxies.definitions import read_proxies
 from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, brief, suggest

@@ -42,8 +42,6 @@ _REVIEWED = {
     | {"os.defpath", "ctx.cache_dir"},
     "sentinel.host.system.commands": {"tempfile.gettempdir"},
     "sentinel.host.system.sources": {"found.local_path"},
-    # Only for `os_path`, which converts text.
-    "sentinel.host.system.secret_files": {"sentinel.host.snapshots"},
     "sentinel.host.system.file_sources": {"os.access", "os.W_OK", "web.download"}
     | {"tempfile.SpooledTemporaryFile"},
     "sentinel.host.system.web": {"HttpClient"},

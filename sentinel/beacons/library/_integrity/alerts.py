@@ -12,10 +12,10 @@ from typing import NamedTuple, get_args
 
 from sentinel.beacons.library._integrity import accounts
 from sentinel.beacons.library._integrity.accounts import Accounts, AlertItem, Severity
-from sentinel.host.snapshots import Difference, Snapshot, path_text
+from sentinel.host.snapshots import Difference, Snapshot
 from sentinel.host.system.authorized_keys import parse_key
 from sentinel.model.names import new_id
-from sentinel.model.values import Data
+from sentinel.model.values import Data, path_text
 
 #: Later steps of one act share its id for this long: `adduser` asks for a password and a name,
 #: and a package upgrade runs one script after another.

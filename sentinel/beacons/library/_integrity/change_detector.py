@@ -20,16 +20,9 @@ from sentinel.beacons.library._integrity.scope import Scope, Secrecy
 from sentinel.beacons.library.integrity import Settings
 from sentinel.beacons.own_writes import OwnWrite
 from sentinel.core.secrets.masking import known_secrets
-from sentinel.host.snapshots import (
-    Difference,
-    Snapshot,
-    difference,
-    os_path,
-    path_text,
-    was_rewritten,
-)
+from sentinel.host.snapshots import Difference, Snapshot, difference, was_rewritten
 from sentinel.model.records import Record
-from sentinel.model.values import Data, normalise, to_bytes, to_text
+from sentinel.model.values import Data, normalise, os_path, path_text, to_bytes, to_text
 
 #: These kinds of write keep content that someone else may have written.
 _PARTIAL = ("ownership", "touch", "append", "edit")

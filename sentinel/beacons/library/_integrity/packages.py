@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from sentinel.core.files import opened
 from sentinel.host import processes
-from sentinel.host.snapshots import Snapshot, hashed_snapshot, os_path
+from sentinel.host.snapshots import Snapshot, hashed_snapshot
+from sentinel.model.values import os_path
 
 _FLOCK = struct.Struct("hhqqi4x")
 #: Two files' times may come from different ticks of the kernel's clock.

@@ -9,9 +9,9 @@ from sentinel.beacons.file_watcher import ancestors, normalise_path
 from sentinel.beacons.library._integrity import accounts
 from sentinel.beacons.library.integrity import Settings
 from sentinel.beacons.own_writes import is_within, resolve_parent
-from sentinel.host.snapshots import Snapshot, os_path, path_text
+from sentinel.host.snapshots import Snapshot
 from sentinel.host.system.secret_files import is_secret, matcher
-from sentinel.model.values import Data
+from sentinel.model.values import Data, os_path, path_text
 
 
 class Scope:

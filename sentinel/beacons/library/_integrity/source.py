@@ -26,9 +26,9 @@ from sentinel.beacons.library._integrity.scope import Scope
 from sentinel.beacons.library.integrity import Settings
 from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within
 from sentinel.core.store.database import Transaction
-from sentinel.host.snapshots import Snapshot, hashed_snapshot, os_path
+from sentinel.host.snapshots import Snapshot, hashed_snapshot
 from sentinel.host.write_observer import is_draft
-from sentinel.model.values import Data
+from sentinel.model.values import Data, os_path
 from sentinel.plugin.beacons import Reading
 
 _FILE_EVENTS = WRITTEN | inotify.DONT_FOLLOW | inotify.EXCL_UNLINK

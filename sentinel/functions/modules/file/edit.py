@@ -66,30 +66,18 @@ def replace(
     count: int = 0,
     flags: Flags = re.MULTILINE.value,
     *,
-    append_if_not_found: bool = False,
-    prepend_if_not_found: bool = False,
-    not_found_content: Text | None = None,
-    backup: Suffix = ".bak",
     dry_run: bool = False,
-    show_changes: bool = True,
-    ignore_if_missing: bool = False,
-    backslash_literal: bool = False,
+    options: text_edits.ReplaceOptions,
 ) -> str | bool:
     """Replace what a regular expression matches, and return the diff."""
-    if ignore_if_missing and not ctx.host.exists(path):
+    if options.ignore_if_missing and not ctx.host.exists(path):
         return False
-    edit = partial(
-        text_edits.replace,
-        pattern=pattern,
-        repl=repl,
-        count=count,
-        flags=flags,
-        append=append_if_not_found,
-        prepend=prepend_if_not_found,
-        not_found_content=not_found_content,
-        backslash_literal=backslash_literal,
-    )
-    return _edit(ctx, path, edit, WriteOptions(show_changes, backup_suffix=backup), dry_run)
+
+    def edit(text: str) -> str:
+        return text_edits.replace(text, pattern, repl, count, flags, options)
+
+    write = WriteOptions(options.show_changes, backup_suffix=options.backup)
+    return _edit(ctx, path, edit, write, dry_run)
 
 
 @function(
@@ -119,16 +107,10 @@ def line(
     if "content" in ctx.job.from_event:
         # Without `match`, it is the pattern too.
         content = mark_event_text(content)
-    edit = partial(
-        set_line,
-        mode=mode,
-        content=content,
-        match=match,
-        location=location,
-        before=before,
-        after=after,
-        indent=indent,
-    )
+
+    def edit(text: str) -> str:
+        return set_line(text, mode, content, match, location, before, after, indent)
+
     return _edit(ctx, path, edit, WriteOptions(show_changes, backup))
 
 

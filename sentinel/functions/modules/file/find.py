@@ -87,7 +87,7 @@ def find(
     for given, known in ((letters, _TYPES), (printed, columns)):
         if unknown := [word for word in given if word not in known]:
             raise Invalid(f"{brief(unknown[0])} is not supported", hint=suggest(unknown[0], known))
-    size_sign, limit = _amount(size or "+0", _BYTES)
+    sign, limit = _amount(size or "+0", _BYTES)
     age_sign, age = _amount(mtime or "0", _SECONDS)
     named, holding = compile_regex(regex or ""), compile_regex(grep or "", re.MULTILINE)
 
@@ -99,9 +99,7 @@ def find(
         yield not letters or found.kind in map(_TYPES.get, letters)
         yield not owner or {str(found.uid), user_name(host, found.uid)} & set(_words(owner))
         yield not group or {str(found.gid), group_name(host, found.gid)} & set(_words(group))
-        yield {"+": found.size >= limit, "-": found.size <= limit}.get(
-            size_sign, found.size == limit
-        )
+        yield {"+": found.size >= limit, "-": found.size <= limit, "": found.size == limit}[sign]
         yield not mtime or (now - found.mtime <= age) == (age_sign == "-")
         yield not grep or (found.kind == "file" and holding.search(to_text(host.read(at))))
 

@@ -3,18 +3,10 @@
 import functools
 import shlex
 from collections.abc import Callable
-from typing import Any
 
 from sentinel.functions.states.library._wait import waiting_form
+from sentinel.host.system import commands
 from sentinel.host.system import file_arguments as kinds
-from sentinel.host.system.commands import (
-    Environment,
-    LogLevel,
-    Program,
-    Script,
-    run_command,
-    run_script,
-)
 from sentinel.host.system.file_sources import Content, find_source, render_source
 from sentinel.host.system.file_tree import find_ownership, is_folder
 from sentinel.model.errors import Invalid, Refused
@@ -22,6 +14,7 @@ from sentinel.model.kinds import AbsolutePath, Duration, ShellCommand
 from sentinel.model.provenance import pieces_of
 from sentinel.model.values import Data, parse_json, to_bytes
 from sentinel.plugin.context import Context
+from sentinel.plugin.functions import ArgumentGroup
 from sentinel.plugin.host import Completed, TimedOut
 from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, Failed, NotYet, state
@@ -29,35 +22,47 @@ from sentinel.plugin.states import Change, Changes, Failed, NotYet, state
 DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
-def _told_by(report: Data) -> Data:
+class _Process(ArgumentGroup):
+    cwd: AbsolutePath | None = None
+    runas: str | None = None
+    shell: commands.Program | None = None
+    env: commands.Environment | None = None
+    stdin: str | None = None
+    umask: kinds.Mode | None = None
+    timeout: Duration | None = None
+    success_retcodes: list[int] | None = None
+
+
+class _Output(ArgumentGroup):
+    stateful: bool = False
+    output_loglevel: commands.LogLevel | None = None
+    hide_output: bool = False
+    use_vt: kinds.Off = False
+    success_stdout: list[str] | None = None
+    success_stderr: list[str] | None = None
+
+
+def _stateful_changes(report: Data) -> Data:
     """A stateful command prints a JSON object, or ends with a line of `key=value` words."""
     output = report["stdout"]
     try:
         if output.lstrip().startswith("{"):
-            told, rest = parse_json(output), ""
+            fields, rest = parse_json(output), ""
         else:
             rest, _, last = output.rpartition("\n")
-            told = dict(word.split("=", 1) for word in shlex.split(last))
+            fields = dict(word.split("=", 1) for word in shlex.split(last))
     except (Invalid, ValueError):
         raise Failed("a stateful command must print JSON or key=value words", report) from None
-    changed = str(told.get("changed", "no")).lower()
+    changed = str(fields.get("changed", "no")).lower()
     if changed not in ("yes", "true", "1", "no", "false", "0"):
         raise Failed("a stateful command must say changed=yes or changed=no", report)
-    return {**report, **told, "stdout": rest} if changed in ("yes", "true", "1") else {}
+    return {**report, **fields, "stdout": rest} if changed in ("yes", "true", "1") else {}
 
 
 def _plan(
-    ctx: Context,
-    name: str,
-    start: Callable[..., Completed],
-    *,
-    stateful: bool,
-    hide_output: bool,
-    ignore_timeout: bool = False,
-    success_stdout: list[str] | None,
-    success_stderr: list[str] | None,
-    **options: Any,
+    ctx: Context, name: str, start: Callable[..., Completed], options: Data, output: _Output
 ) -> Changes:
+    ignore_timeout = options.pop("ignore_timeout", False)
     find_ownership(ctx.host, options["runas"], options.get("group"), None)
     if options["cwd"] and not is_folder(ctx.host, options["cwd"]):
         raise NotYet(f"the folder {options['cwd']} does not exist")
@@ -69,14 +74,14 @@ def _plan(
             if ignore_timeout:
                 return {"retcode": 1, "stdout": error.message, "stderr": ""}
             raise
-        signs = ((success_stdout, done.stdout), (success_stderr, done.stderr))
-        if any(text in output for texts, output in signs for text in texts or ()):
+        signs = ((output.success_stdout, done.stdout), (output.success_stderr, done.stderr))
+        if any(text in printed for texts, printed in signs for text in texts or ()):
             done = done._replace(retcode=0)
-        hidden = {"stdout": "", "stderr": ""} if hide_output else {}
+        hidden = {"stdout": "", "stderr": ""} if output.hide_output else {}
         try:
             if done.retcode:
                 raise Failed(f"it exited with {done.retcode}", done._asdict())
-            report = _told_by(done._asdict()) if stateful else done._asdict()
+            report = _stateful_changes(done._asdict()) if output.stateful else done._asdict()
         except Failed as error:
             error.shown.update(hidden)
             raise
@@ -89,51 +94,23 @@ def _plan(
 def run(
     ctx: Context,
     name: ShellCommand,
-    cwd: AbsolutePath | None = None,
-    runas: str | None = None,
     group: str | None = None,
-    shell: Program | None = None,
-    env: Environment | None = None,
-    prepend_path: Program | None = None,
-    stdin: str | None = None,
-    umask: kinds.Mode | None = None,
-    stateful: bool = False,
-    output_loglevel: LogLevel | None = None,
-    hide_output: bool = False,
-    use_vt: kinds.Off = False,
-    timeout: Duration | None = None,
+    prepend_path: commands.Program | None = None,
     ignore_timeout: bool = False,
     python_shell: bool = True,
     bg: bool = False,
-    success_retcodes: list[int] | None = None,
-    success_stdout: list[str] | None = None,
-    success_stderr: list[str] | None = None,
+    *,
+    process: _Process,
+    output: _Output,
 ) -> Changes:
     """Run a command. Output is never logged, whatever `output_loglevel` says.
 
     A `stateful` command tells whether it changed anything, with a last line of `changed=yes`.
     """
+    options = process.as_keywords() | {"group": group, "prepend_path": prepend_path, "bg": bg}
+    options |= {"python_shell": python_shell, "ignore_timeout": ignore_timeout}
     return _plan(
-        ctx,
-        name,
-        functools.partial(run_command, ctx.host, name),
-        cwd=cwd,
-        runas=runas,
-        group=group,
-        shell=shell,
-        env=env,
-        prepend_path=prepend_path,
-        stdin=stdin,
-        umask=umask,
-        stateful=stateful,
-        hide_output=hide_output,
-        timeout=timeout,
-        ignore_timeout=ignore_timeout,
-        python_shell=python_shell,
-        bg=bg,
-        success_retcodes=success_retcodes,
-        success_stdout=success_stdout,
-        success_stderr=success_stderr,
+        ctx, name, functools.partial(commands.run_command, ctx.host, name), options, output
     )
 
 
@@ -141,25 +118,14 @@ def run(
 def script(
     ctx: Context,
     name: ShellCommand,
-    source: Script | None = None,
+    source: commands.Script | None = None,
     args: ShellCommand | None = None,
     template: kinds.Template = False,
-    cwd: AbsolutePath | None = None,
-    runas: str | None = None,
-    shell: Program | None = None,
-    env: Environment | None = None,
-    stdin: str | None = None,
-    umask: kinds.Mode | None = None,
-    stateful: bool = False,
-    timeout: Duration | None = None,
-    output_loglevel: LogLevel | None = None,
-    hide_output: bool = False,
-    use_vt: kinds.Off = False,
     defaults: kinds.Variables | None = None,
     context: kinds.Variables | None = None,
-    success_retcodes: list[int] | None = None,
-    success_stdout: list[str] | None = None,
-    success_stderr: list[str] | None = None,
+    *,
+    process: _Process,
+    output: _Output,
 ) -> Changes:
     """Fetch a script and run it. Output is never logged, whatever `output_loglevel` says.
 
@@ -172,23 +138,8 @@ def script(
     content = find_source(ctx, source or first)
     if template:
         content = Content.of(to_bytes(render_source(ctx, content, {}, defaults, context)))
-    return _plan(
-        ctx,
-        name,
-        functools.partial(run_script, ctx, content, rest if args is None else args),
-        cwd=cwd,
-        runas=runas,
-        shell=shell,
-        env=env,
-        stdin=stdin,
-        umask=umask,
-        stateful=stateful,
-        hide_output=hide_output,
-        timeout=timeout,
-        success_retcodes=success_retcodes,
-        success_stdout=success_stdout,
-        success_stderr=success_stderr,
-    )
+    start = functools.partial(commands.run_script, ctx, content, rest if args is None else args)
+    return _plan(ctx, name, start, process.as_keywords(), output)
 
 
 wait = waiting_form(run, "wait", example="cmd.wait 'systemctl daemon-reload'")

@@ -66,9 +66,8 @@ def absent(
     crontab = _existing(ctx, user)
     if crontab and (job := crontab.find(name, identifier)) and special in (None, job.when[0]):
         crontab.jobs.remove(job)
-        yield Change(
-            f"remove the job from the crontab of {user}", {user: name.strip()}, crontab.save
-        )
+        summary = f"remove the job from the crontab of {user}"
+        yield Change(summary, {user: name.strip()}, crontab.save)
 
 
 @state(example="cron.env_present MAILTO value=security@example.org")

@@ -25,7 +25,6 @@ def blocked(
     def block() -> Data:
         return {subject: ctx.call("firewall.block", subject, duration, ipv6_prefix=ipv6_prefix)}
 
-    if ("firewall", subject) not in (
-        (lease.kind, lease.subject) for lease in ctx.leases.in_force()
-    ):
+    in_force = {(lease.kind, lease.subject) for lease in ctx.leases.in_force()}
+    if ("firewall", subject) not in in_force:
         yield Change(f"block {subject}", {subject: "blocked"}, block)

@@ -185,9 +185,8 @@ def permissions(
             yield _by_hand(f"look at {path}, which others can write, and mend it")
         elif (old := (now.uid, now.gid, now.mode)) != wanted:
             apply = partial(ctx.host.set_ownership, root.path(path), wanted)
-            yield _change(
-                path, "{}:{} {:04o}".format(*old), "{}:{} {:04o}".format(*wanted), apply, fix
-            )
+            form = "{}:{} {:04o}"
+            yield _change(path, form.format(*old), form.format(*wanted), apply, fix)
 
 
 @state(example="hardening.accounts empty-password")
@@ -198,20 +197,16 @@ def accounts(
 ) -> Changes:
     """Find local accounts with this fault. It changes nothing, since one may be the way in."""
     root = SystemRoot(ctx)
-    users, shadows = (
-        [
-            row
-            for line in root.lines(file)
-            if len(row := line.split(":")) > 2 and line[0] not in "#+-"
-        ]
-        for file in ("/etc/passwd", "/etc/shadow")
-    )
+
+    def rows(file: str) -> list[list[str]]:
+        lines = (line for line in root.lines(file) if line.count(":") > 1 and line[0] not in "#+-")
+        return [line.split(":") for line in lines]
+
+    users, shadows = rows("/etc/passwd"), rows("/etc/shadow")
+    roots = [row for row in users if not row[2].strip("0") and row[0] != "root"]
     uids = Counter(row[2].lstrip("0") for row in users)
     remedy, faulty = {
-        "second-root": (
-            "take uid 0 from",
-            [row for row in users if not row[2].strip("0") and row[0] != "root"],
-        ),
+        "second-root": ("take uid 0 from", roots),
         "shared-uid": ("give separate uids to", [r for r in users if uids[r[2].lstrip("0")] > 1]),
         "empty-password": ("lock or give a password to", [r for r in users + shadows if not r[1]]),
         "unshadowed": ("move to /etc/shadow the hash of", [r for r in users if len(r[1]) > 2]),
@@ -262,9 +257,8 @@ def audit_watch(ctx: Context, name: Key, paths: list[AbsolutePath], fix: bool = 
     if not root.program("auditd"):
         yield f"{SKIPPED}auditd is not installed"
         return
-    rules = (
-        line for file in root.matching("/etc/audit/rules.d/*.rules") for line in root.lines(file)
-    )
+    files = root.matching("/etc/audit/rules.d/*.rules")
+    rules = (line for file in files for line in root.lines(file))
     watches = (re.match(r"\s*-w\s+(\S+?)/?\s+-p\s+(?=\w*w)(?=\w*a)", line) for line in rules)
     watched = {found[1] for found in watches if found}
     if missing := [path for path in paths if path.rstrip("/") not in watched and root.stat(path)]:

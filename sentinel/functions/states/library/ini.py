@@ -11,28 +11,30 @@ from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
+from sentinel.plugin.functions import ArgumentGroup
 from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Changes, state
 
 DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
+class _Format(ArgumentGroup):
+    separator: str = "="
+    encoding: str | None = None
+
+
 def _plan(
-    ctx: Context,
-    name: str,
-    separator: str,
-    encoding: str | None,
-    amend: Callable[[Ini], Data],
-    spaces: bool = True,
+    ctx: Context, name: str, form: _Format, amend: Callable[[Ini], Data], spaces: bool = True
 ) -> Changes:
     """`amend` returns what it changed. If that is nothing, the file keeps its layout."""
     shown: Data = {}
 
     def edit(text: str) -> str:
-        shown.update(amend(ini := Ini(text, separator)))
+        shown.update(amend(ini := Ini(text, form.separator)))
         return ini.text(spaces=spaces) if shown else text
 
-    planned = list(plan_edit(ctx, name, edit, WriteOptions(False), create=True, encoding=encoding))
+    options = WriteOptions(show_changes=False)
+    planned = list(plan_edit(ctx, name, edit, options, create=True, encoding=form.encoding))
     if shown and is_secret_file(ctx.host, name):
         shown = {"diff": SECRET}
     return [change._replace(shown=shown) for change in planned if shown]
@@ -56,10 +58,10 @@ def options_present(
     ctx: Context,
     name: AbsolutePath,
     sections: Variables | None = None,
-    separator: str = "=",
     strict: bool = False,
-    encoding: str | None = None,
     no_spaces: bool = False,
+    *,
+    form: _Format,
 ) -> Changes:
     """Set options. An entry of `sections` that is no mapping is an option outside any section.
 
@@ -79,21 +81,16 @@ def options_present(
             ini.add_section(section)
             changed = _set_options(ini, section, options, strict)
             if is_new or changed:
-                shown[section] = (
-                    {"before": None, "after": ini.options(section)} if is_new else changed
-                )
+                added = {"before": None, "after": ini.options(section)}
+                shown[section] = added if is_new else changed
         return shown
 
-    return _plan(ctx, name, separator, encoding, amend, not no_spaces)
+    return _plan(ctx, name, form, amend, not no_spaces)
 
 
 @state(example="ini.options_absent /etc/app.ini sections='{main: [debug]}'")
 def options_absent(
-    ctx: Context,
-    name: AbsolutePath,
-    sections: Variables | None = None,
-    separator: str = "=",
-    encoding: str | None = None,
+    ctx: Context, name: AbsolutePath, sections: Variables | None = None, *, form: _Format
 ) -> Changes:
     """Remove the options listed for each section. A key with no list is one outside any."""
 
@@ -114,38 +111,30 @@ def options_absent(
                 shown[section] = removed
         return shown
 
-    return _plan(ctx, name, separator, encoding, amend) if ctx.host.exists(name) else ()
+    return _plan(ctx, name, form, amend) if ctx.host.exists(name) else ()
 
 
 @state(example="ini.sections_present /etc/app.ini sections='[main]'")
 def sections_present(
-    ctx: Context,
-    name: AbsolutePath,
-    sections: list[str] | None = None,
-    separator: str = "=",
-    encoding: str | None = None,
+    ctx: Context, name: AbsolutePath, sections: list[str] | None = None, *, form: _Format
 ) -> Changes:
     """Add the sections that are missing, with no options."""
     empty: Data = {section: {} for section in sections or ()}
-    planned: Changes = options_present.run(ctx, name, empty, separator, encoding=encoding)
+    planned: Changes = options_present.run(ctx, name, empty, **form.as_keywords())
     return planned
 
 
 @state(example="ini.sections_absent /etc/app.ini sections='[debug]'")
 def sections_absent(
-    ctx: Context,
-    name: AbsolutePath,
-    sections: list[str] | None = None,
-    separator: str = "=",
-    encoding: str | None = None,
+    ctx: Context, name: AbsolutePath, sections: list[str] | None = None, *, form: _Format
 ) -> Changes:
     """Remove sections, with their options."""
 
     def amend(ini: Ini) -> Data:
-        doomed = [one for one in ini.sections() if one and one in (sections or ())]
-        shown = {section: ini.options(section) for section in doomed}
-        for section in doomed:
+        unwanted = [one for one in ini.sections() if one and one in (sections or ())]
+        shown = {section: ini.options(section) for section in unwanted}
+        for section in unwanted:
             ini.remove_section(section)
         return shown
 
-    return _plan(ctx, name, separator, encoding, amend) if ctx.host.exists(name) else ()
+    return _plan(ctx, name, form, amend) if ctx.host.exists(name) else ()

@@ -8,9 +8,16 @@ from sentinel.host.system.rule_options import Chain, Save, with_options
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import between
 from sentinel.plugin.context import Context
+from sentinel.plugin.functions import ArgumentGroup
 from sentinel.plugin.states import Change, Changes, NotYet, state
 
 Position = Annotated[int, between(-1, 1 << 20)]
+
+
+class _Where(ArgumentGroup):
+    table: Table = "filter"
+    family: Family = "ipv4"
+    save: Save = False
 
 
 def _change(tables: Iptables, name: str, save: Save, *command: str) -> Change:
@@ -18,68 +25,46 @@ def _change(tables: Iptables, name: str, save: Save, *command: str) -> Change:
     return Change(" ".join(command).removeprefix("--"), {"locale": name}, apply)
 
 
-def _having(ctx: Context, table: str, family: str, chain: str) -> Iptables:
-    if chain not in (tables := Iptables(ctx, table, family)).policies():
-        raise NotYet(f"the table {table} has no chain {chain}")
+def _with_chain(ctx: Context, where: _Where, chain: str) -> Iptables:
+    tables = Iptables(ctx, where.table, where.family)
+    if chain not in tables.policies():
+        raise NotYet(f"the table {where.table} has no chain {chain}")
     return tables
 
 
 @with_options(OPTIONS)
 @state(example="iptables.append web chain=INPUT protocol=tcp dport=443 jump=ACCEPT")
-def append(
-    ctx: Context,
-    name: str,
-    chain: Chain,
-    table: Table = "filter",
-    family: Family = "ipv4",
-    save: Save = False,
-    **rule: Any,
-) -> Changes:
+def append(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
     """Have a rule in a chain, adding it at the end. `!` before a value negates it."""
-    tables, words = _having(ctx, table, family, chain), rule_words(rule)
+    tables, words = _with_chain(ctx, where, chain), rule_words(rule)
     if not tables.has(chain, words):
-        yield _change(tables, name, save, "--append", chain, *words)
+        yield _change(tables, name, where.save, "--append", chain, *words)
 
 
 @with_options(OPTIONS)
 @state(example="iptables.insert ssh position=1 chain=INPUT protocol=tcp dport=22 jump=ACCEPT")
 def insert(
-    ctx: Context,
-    name: str,
-    chain: Chain,
-    position: Position = 1,
-    table: Table = "filter",
-    family: Family = "ipv4",
-    save: Save = False,
-    **rule: Any,
+    ctx: Context, name: str, chain: Chain, position: Position = 1, *, where: _Where, **rule: Any
 ) -> Changes:
     """Have a rule in a chain, adding it at a position: 1 is the first, and -1 the last."""
-    tables, words = _having(ctx, table, family, chain), rule_words(rule)
+    tables, words = _with_chain(ctx, where, chain), rule_words(rule)
     if not tables.has(chain, words):
-        where = ("--append", chain) if position < 0 else ("--insert", chain, str(position))
-        yield _change(tables, name, save, *where, *words)
+        place = ("--append", chain) if position < 0 else ("--insert", chain, str(position))
+        yield _change(tables, name, where.save, *place, *words)
 
 
 @with_options(OPTIONS)
 @state(example="iptables.delete telnet chain=INPUT protocol=tcp dport=23 jump=ACCEPT")
-def delete(
-    ctx: Context,
-    name: str,
-    chain: Chain,
-    table: Table = "filter",
-    family: Family = "ipv4",
-    save: Save = False,
-    **rule: Any,
-) -> Changes:
+def delete(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
     """Have a rule not be in a chain."""
-    tables, words = Iptables(ctx, table, family), rule_words(rule)
+    tables, words = Iptables(ctx, where.table, where.family), rule_words(rule)
 
     def remove() -> None:
         while tables.has(chain, words):
             tables.run("--delete", chain, *words)
 
     if chain in tables.policies() and tables.has(chain, words):
-        apply = partial(tables.change, remove, save)
+        apply = partial(tables.change, remove, where.save)
         yield Change(f"delete {chain} {' '.join(words)}", {"locale": name}, apply)
 
 
@@ -107,30 +92,17 @@ def chain_absent(
 
 @state(example="iptables.set_policy closed chain=FORWARD policy=DROP")
 def set_policy(
-    ctx: Context,
-    name: str,
-    chain: Chain,
-    policy: Literal["accept", "drop"],
-    table: Table = "filter",
-    family: Family = "ipv4",
-    save: Save = False,
+    ctx: Context, name: str, chain: Chain, policy: Literal["accept", "drop"], *, where: _Where
 ) -> Changes:
     """Choose what a built-in chain does with a packet that no rule settles."""
-    tables = _having(ctx, table, family, chain)
+    tables = _with_chain(ctx, where, chain)
     if tables.policies()[chain] != policy.upper():
-        yield _change(tables, name, save, "--policy", chain, policy.upper())
+        yield _change(tables, name, where.save, "--policy", chain, policy.upper())
 
 
 @state(example="iptables.flush empty chain=FORWARD")
-def flush(
-    ctx: Context,
-    name: str,
-    chain: Chain | None = None,
-    table: Table = "filter",
-    family: Family = "ipv4",
-    save: Save = False,
-) -> Changes:
+def flush(ctx: Context, name: str, chain: Chain | None = None, *, where: _Where) -> Changes:
     """Have no rules in a chain, or in a whole table."""
-    tables = _having(ctx, table, family, chain) if chain else Iptables(ctx, table, family)
+    tables = _with_chain(ctx, where, chain) if chain else Iptables(ctx, where.table, where.family)
     if tables.rules(chain):
-        yield _change(tables, name, save, "--flush", *([chain] if chain else []))
+        yield _change(tables, name, where.save, "--flush", *([chain] if chain else []))

@@ -7,7 +7,7 @@ from typing import Annotated
 from sentinel.core.secrets.backend import as_text
 from sentinel.core.secrets.masking import remember_secret
 from sentinel.host.proxies.types.kubernetes import api_of
-from sentinel.host.system.kubernetes import Namespace, ObjectName
+from sentinel.host.system.names import Namespace, ObjectName
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import Kind
 from sentinel.model.values import to_bytes, traverse
@@ -64,6 +64,5 @@ def secret_present(
         "removed": sorted(old.keys() - data),
     }
     if shown := {what: names for what, names in keys.items() if names}:
-        yield Change(
-            f"{'update' if found else 'create'} the Secret {namespace}/{name}", shown, write
-        )
+        verb = "update" if found else "create"
+        yield Change(f"{verb} the Secret {namespace}/{name}", shown, write)

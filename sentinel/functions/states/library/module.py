@@ -1,12 +1,12 @@
 """Execution functions as states."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 from sentinel.core.guards.event_text import guard_call
 from sentinel.functions.states.library._wait import waiting_form
 from sentinel.model.errors import Invalid, Refused
-from sentinel.model.kinds import Kind, coerce
+from sentinel.model.kinds import FunctionName, coerce
 from sentinel.model.provenance import holds_event_text
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
@@ -16,7 +16,6 @@ from sentinel.plugin.states import Change, Changes, Failed, state
 
 DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 
-FunctionName = Annotated[str, Kind("function", use="fixed")]
 #: A state cannot pass these on under their own names.
 _PREFIXED = ("m_name", "m_names", "m_fun", "m_state", "m_saltenv")
 
@@ -68,15 +67,12 @@ def run(ctx: Context, /, name: FunctionName, **arguments: Any) -> Changes:
         raise Invalid(f"{others[0]} is not a function", hint="indent it below the function's name")
     else:
         # A function that is called twice gets a label: `test.echo:second`.
-        calls = [
-            (key.partition(":")[0], key, *_listed_arguments(arguments[key])) for key in functions
-        ]
+        calls = [(k.partition(":")[0], k, *_listed_arguments(arguments[k])) for k in functions]
     for function, key, args, kwargs in calls:
         found = find_function("local", function)
         found.bind(*guard_call(found, args, kwargs))
-        yield Change(
-            f"call {function}", {key: None}, partial(_call, ctx, function, key, args, kwargs)
-        )
+        apply = partial(_call, ctx, function, key, args, kwargs)
+        yield Change(f"call {function}", {key: None}, apply)
 
 
 wait = waiting_form(run, "wait", example="module.wait service.restart m_name=ssh")

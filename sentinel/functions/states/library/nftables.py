@@ -9,9 +9,16 @@ from sentinel.model.errors import Invalid
 from sentinel.model.kinds import between
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
+from sentinel.plugin.functions import ArgumentGroup
 from sentinel.plugin.states import Change, Changes, NotYet, state
 
 Hook = Literal["prerouting", "input", "forward", "output", "postrouting"]
+
+
+class _Where(ArgumentGroup):
+    table: TableName = "filter"
+    family: Family = "ipv4"
+    save: Save = False
 
 
 def _change(table: Table, name: str, command: str, save: Save = False) -> Change:
@@ -25,31 +32,24 @@ def _body(table: Table, chain: str) -> str:
 
 
 def _add(
-    table: Table, name: str, chain: str, position: int | None, rule: Data, save: Save
+    ctx: Context, where: _Where, name: str, chain: str, position: int | None, rule: Data
 ) -> Changes:
+    table = Table(ctx, where.table, where.family)
     _body(table, chain)
     rules = table.rules(chain)
     if table.as_listed(rule) in dict(rules):
         return
-    where = f"add rule {table.name} {chain}"
+    command = f"add rule {table.name} {chain}"
     if position and position <= len(rules):
-        where = f"insert rule {table.name} {chain} position {rules[position - 1][1]}"
-    yield _change(table, name, f"{where} {rule_text(rule)}", save)
+        command = f"insert rule {table.name} {chain} position {rules[position - 1][1]}"
+    yield _change(table, name, f"{command} {rule_text(rule)}", where.save)
 
 
 @with_options(OPTIONS)
 @state(example="nftables.append web chain=input proto=tcp dport=443 jump=accept")
-def append(
-    ctx: Context,
-    name: str,
-    chain: Chain,
-    table: TableName = "filter",
-    family: Family = "ipv4",
-    save: Save = False,
-    **rule: Any,
-) -> Changes:
+def append(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
     """Have a rule in a chain, adding it at the end. `!` before a value negates it."""
-    return _add(Table(ctx, table, family), name, chain, None, rule, save)
+    return _add(ctx, where, name, chain, None, rule)
 
 
 @with_options(OPTIONS)
@@ -59,32 +59,23 @@ def insert(
     name: str,
     chain: Chain,
     position: Annotated[int, between(1, 1 << 20)] = 1,
-    table: TableName = "filter",
-    family: Family = "ipv4",
-    save: Save = False,
+    *,
+    where: _Where,
     **rule: Any,
 ) -> Changes:
     """Have a rule in a chain, adding it at a position: 1 is the first."""
-    return _add(Table(ctx, table, family), name, chain, position, rule, save)
+    return _add(ctx, where, name, chain, position, rule)
 
 
 @with_options(OPTIONS)
 @state(example="nftables.delete telnet chain=input proto=tcp dport=23 jump=accept")
-def delete(
-    ctx: Context,
-    name: str,
-    chain: Chain,
-    table: TableName = "filter",
-    family: Family = "ipv4",
-    save: Save = False,
-    **rule: Any,
-) -> Changes:
+def delete(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
     """Have a rule not be in a chain."""
-    found = Table(ctx, table, family)
+    found = Table(ctx, where.table, where.family)
     listed = found.as_listed(rule)
     if handles := [handle for text, handle in found.rules(chain) if text == listed]:
         commands = (f"delete rule {found.name} {chain} handle {handle}" for handle in handles)
-        yield _change(found, name, "; ".join(commands), save)
+        yield _change(found, name, "; ".join(commands), where.save)
 
 
 @state(example="nftables.table_present filter family=inet")
@@ -134,18 +125,14 @@ def chain_absent(
 
 @state(example="nftables.set_policy closed chain=forward policy=drop")
 def set_policy(
-    ctx: Context,
-    name: str,
-    chain: Chain,
-    policy: Literal["accept", "drop"],
-    table: TableName = "filter",
-    family: Family = "ipv4",
-    save: Save = False,
+    ctx: Context, name: str, chain: Chain, policy: Literal["accept", "drop"], *, where: _Where
 ) -> Changes:
     """Choose what a chain with a hook does with a packet that no rule settles."""
-    found = Table(ctx, table, family)
+    found = Table(ctx, where.table, where.family)
     if f"; policy {policy};\n" not in _body(found, chain):
-        yield _change(found, name, f"add chain {found.name} {chain} {{ policy {policy}; }}", save)
+        yield _change(
+            found, name, f"add chain {found.name} {chain} {{ policy {policy}; }}", where.save
+        )
 
 
 @state(example="nftables.flush empty chain=forward")
@@ -153,15 +140,14 @@ def flush(
     ctx: Context,
     name: str,
     chain: Chain | None = None,
-    table: TableName = "filter",
-    family: Family = "ipv4",
     ignore_absence: bool = False,
-    save: Save = False,
+    *,
+    where: _Where,
 ) -> Changes:
     """Have no rules in a chain, or in a whole table."""
-    found = Table(ctx, table, family)
+    found = Table(ctx, where.table, where.family)
     subject = f"chain {found.name} {chain}" if chain else f"table {found.name}"
     if not ignore_absence and not (chain in found.chains() if chain else found.exists()):
         raise NotYet(f"there is no {subject}")
     if any(map(found.rules, [chain] if chain else found.chains())):
-        yield _change(found, name, f"flush {subject}", save)
+        yield _change(found, name, f"flush {subject}", where.save)

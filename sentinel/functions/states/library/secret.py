@@ -5,7 +5,8 @@ from functools import partial
 
 from sentinel.core.secrets.backend import SecretName
 from sentinel.host.system.file_arguments import Mode
-from sentinel.host.system.file_tree import find_ownership
+from sentinel.host.system.file_tree import differences, find_ownership
+from sentinel.host.system.programs import make_folders
 from sentinel.host.system.secret_injection import fetch, require_memory
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import to_bytes
@@ -17,14 +18,8 @@ from sentinel.plugin.states import Change, Changes, state
 DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
-def _make_folders(host: Host, folder: str) -> None:
-    if not host.exists(folder):
-        _make_folders(host, posixpath.dirname(folder))
-        host.make_directory(folder, Ownership(mode=0o711))
-
-
 def _write(host: Host, path: str, content: bytes, ownership: Ownership) -> None:
-    _make_folders(host, posixpath.dirname(path))
+    make_folders(host, posixpath.dirname(path), Ownership(mode=0o711))
     host.write(path, [content], ownership)
 
 
@@ -46,8 +41,5 @@ def file(
         yield Change(f"create {name}", {"secret": "written"}, write)
     elif found.kind != "file" or host.read(name) != content:
         yield Change(f"update {name}", {"secret": "replaced"}, write)
-    elif any(
-        new not in (None, old)
-        for new, old in zip(wanted, (found.uid, found.gid, found.mode), strict=True)
-    ):
+    elif differences(host, found, wanted):
         yield Change(f"set the owner and mode of {name}", {"access": "corrected"}, write)

@@ -73,9 +73,8 @@ def _password(
     # With no hash under the lock, unlocking would let anyone in.
     if lock is not None and lock != now.startswith("!") and (lock or now.strip("!")):
         summary = f"{'lock' if lock else 'unlock'} the password of {name}"
-        yield Change(
-            summary, {"password_lock": lock}, partial(passwords.set_locked, host, name, lock)
-        )
+        apply = partial(passwords.set_locked, host, name, lock)
+        yield Change(summary, {"password_lock": lock}, apply)
 
 
 @state(example="user.present deploy groups=[adm] shell=/bin/bash")
@@ -153,16 +152,14 @@ def present(
     else:
         yield Change(f"add the user {name}", {"name": name}, add)
     if password or empty_password or password_lock is not None:
-        yield from _password(
-            host, name, "" if empty_password else password, enforce_password, password_lock
-        )
+        hashed = "" if empty_password else password
+        yield from _password(host, name, hashed, enforce_password, password_lock)
     days = dict(zip(AGEING, (date, mindays, maxdays, warndays, inactdays, expire), strict=True))
     if days := {key: value for key, value in days.items() if value is not None}:
         entry = passwords.shadow_entry(host, name)
         if shown := {key: value for key, value in days.items() if entry.get(key) != value}:
-            yield Change(
-                f"set the ageing of {name}", shown, partial(passwords.set_ageing, host, name, days)
-            )
+            apply = partial(passwords.set_ageing, host, name, days)
+            yield Change(f"set the ageing of {name}", shown, apply)
 
 
 @state(example="user.absent contractor purge=true")

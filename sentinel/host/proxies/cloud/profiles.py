@@ -61,13 +61,11 @@ class Profiles:
 
     def get(self, name: str, changes: Any = None) -> Profile:
         try:
-            return _checked(
-                _overlaid(base, changes) if (base := self._extended(name)) and changes else base
-            )
+            base = self._extended(name)
+            return _checked(_overlaid(base, changes) if base and changes else base)
         except Invalid as error:
-            raise error.within(
-                f"profile {name[:80]}" * (name in self._written), self._written.places.get(name)
-            ) from None
+            label = f"profile {name[:80]}" if name in self._written else ""
+            raise error.within(label, self._written.places.get(name)) from None
 
     def of_map(self, path: Path) -> dict[str, tuple[str, Profile]]:
         """By machine: its profile's name, and the profile with the map's changes."""
@@ -75,9 +73,8 @@ class Profiles:
         for profile, entries in (written := read_mapping(path)).items():
             try:
                 for entry in entries if isinstance(entries, list) else [entries]:
-                    for name, changes in (
-                        entry if isinstance(entry, dict) else {entry: None}
-                    ).items():
+                    machines = entry if isinstance(entry, dict) else {entry: None}
+                    for name, changes in machines.items():
                         if (name := parse_name(name)) in wanted:
                             raise Invalid(f"{name} is named twice")
                         wanted[name] = (profile, self.get(profile, changes))

@@ -1,12 +1,15 @@
 """What a proxy must do to be a provider of machines."""
 
+import shlex
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from sentinel.core.config.settings import MasterSettings
 from sentinel.model.kinds import Duration
-from sentinel.model.values import Data
+from sentinel.model.values import Data, normalise, to_json
 from sentinel.plugin.proxy import Proxy
 
 
@@ -49,3 +52,26 @@ class Provider(Proxy, ABC):
 
     @abstractmethod
     def destroy(self, id: str) -> None: ...
+
+
+def user_data(
+    name: str, profile: Profile, provider: Provider, master: MasterSettings, finger: str, token: str
+) -> str:
+    settings = {"master_port": master.ret_port, "publish_port": master.publish_port}
+    grains = {**profile.minion.get("grains", {}), **profile.grains}
+    settings |= normalise({**profile.minion, "grains": grains})
+    address = str(settings.pop("master", provider.master_address))
+    options = ["--master", address, "--master-finger", finger, "--id", name, "--token-file", "-"]
+    if profile.package:
+        options += ["--package", profile.package, "--sha256", str(profile.sha256)]
+    bootstrap = Path(__file__).with_name("bootstrap.sh").read_text()
+    lines = [
+        "#!/bin/sh",
+        "set -e",
+        "mkdir -p /etc/sentinel/minion.d",
+        f"printf '%s\\n' {shlex.quote(to_json(settings))} > /etc/sentinel/minion.d/cloud.conf",
+        f"echo {token} | {shlex.join(['sh', '-c', bootstrap, 'bootstrap', *options])}",
+    ]
+    if provider.makes_containers:
+        lines.append("exec sentinel minion -c /etc/sentinel")
+    return "\n".join(lines) + "\n"

@@ -37,9 +37,8 @@ class Eos(Dialect):
 
     def activate(self, session: Session, name: str, minutes: int) -> None:
         self.leave(session)
-        session.run(
-            f"configure session {name} commit timer {minutes // 60:02}:{minutes % 60:02}:00"
-        )
+        timer = f"{minutes // 60:02}:{minutes % 60:02}:00"
+        session.run(f"configure session {name} commit timer {timer}")
 
     def confirm(self, session: Session, name: str) -> None:
         session.run(f"configure session {name} commit")

@@ -15,15 +15,15 @@ from sentinel.model.errors import SentinelError, explain
 from sentinel.model.names import new_id
 
 #: A lease that is due is tried every few seconds, which would soon lock the account.
-_REST_AFTER_REFUSAL = 60
+_WAIT_AFTER_REFUSAL = 60
 
 
 class Console:
     def __init__(self, settings: Settings, dialect: Dialect) -> None:
         self.settings, self.dialect = settings, dialect
-        self._turn = threading.Lock()
-        self._kept: Session | None = None
-        self._refusal, self._resting_until = "", 0.0
+        self._lock = threading.Lock()
+        self._session: Session | None = None
+        self._refusal, self._retry_at = "", 0.0
 
     def _log_in(self) -> Session:
         session = Session(self.settings, self.dialect.driver)
@@ -34,32 +34,32 @@ class Console:
             raise
         return session
 
-    def _resumed(self) -> Session:
+    def _open_session(self) -> Session:
         """A device ends idle logins, and a firewall may forget them."""
-        if self._kept and self._kept.is_open:
+        if self._session and self._session.is_open:
             with contextlib.suppress(Unreachable):
-                self._kept.ask(self.dialect.paging_off)
-                return self._kept
+                self._session.ask(self.dialect.paging_off)
+                return self._session
         self.close()
-        if time.monotonic() < self._resting_until:
+        if time.monotonic() < self._retry_at:
             raise LoginRefused(self._refusal, hint="it is tried once a minute")
         try:
-            self._kept = self._log_in()
+            self._session = self._log_in()
         except LoginRefused as error:
             self._refusal = error.message
-            self._resting_until = time.monotonic() + _REST_AFTER_REFUSAL
+            self._retry_at = time.monotonic() + _WAIT_AFTER_REFUSAL
             raise
-        return self._kept
+        return self._session
 
     @contextlib.contextmanager
     def session(self) -> Iterator[Session]:
-        with self._turn:
-            session = self._resumed()
-            home = session.mode
+        with self._lock:
+            session = self._open_session()
+            first_mode = session.mode
             try:
                 yield session
             finally:
-                if session.mode != home:
+                if session.mode != first_mode:
                     self.close()
 
     def require_settled(self, session: Session) -> None:
@@ -101,7 +101,7 @@ class Console:
         dialect, why = self.dialect, "the connection is lost"
         try:
             if not (session.is_open or dialect.timer):
-                session = self._resumed()
+                session = self._open_session()
             if session.is_open:
                 dialect.revert(session, name, before, active=active)
                 # IOS gives its prompt before it has gone back.
@@ -126,6 +126,6 @@ class Console:
                 raise error.within("the change is in force, but was not saved") from None
 
     def close(self) -> None:
-        kept, self._kept = self._kept, None
-        if kept:
-            kept.close()
+        session, self._session = self._session, None
+        if session:
+            session.close()

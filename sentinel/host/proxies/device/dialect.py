@@ -17,6 +17,7 @@ from sentinel.model.values import Data
 _NO_SETTING = re.compile(
     r"(?i)(do|run|commit|abort|configure|rollback|write|copy|banner|reload|bash|clear|delete)( |$)"
 )
+_HOSTNAME = re.compile(r"(?m)^(?:hostname|switchname|set system host-name) (\S+)")
 _DEEPEST_MODE = 8
 
 
@@ -40,9 +41,7 @@ class Dialect(ABC):
     def grains(self, session: Session) -> Data:
         version, config = session.run("show version"), session.run(self.show_config)
         found = {name: re.search(pattern, version, re.M) for name, pattern in self.facts.items()}
-        found["hostname"] = re.search(
-            r"(?m)^(?:hostname|switchname|set system host-name) (\S+)", config
-        )
+        found["hostname"] = _HOSTNAME.search(config)
         ports = re.findall(r"(?m)^(?:interface|set interfaces) (\S+)", config)
         return {
             **{name: match[1] for name, match in found.items() if match},
@@ -63,9 +62,8 @@ class Dialect(ABC):
     def plan(self, session: Session, wanted: list[Entry]) -> tuple[list[Entry], str]:
         """What to load, and the difference that it would make."""
         listings = map(session.run, {self.show_config, self.show_all})
-        needed = config_tree.entries_to_send(
-            wanted, {e for text in listings for e in config_tree.entries(text)}
-        )
+        present = {entry for text in listings for entry in config_tree.entries(text)}
+        needed = config_tree.entries_to_send(wanted, present)
         return config_tree.with_parents(needed), config_tree.preview_diff(needed)
 
     def load(self, session: Session, entries: list[Entry]) -> None:

@@ -26,7 +26,7 @@ def _needed_by_device(config: str) -> Iterator[Address]:
                 yield parse_address(word.partition("/")[0])
 
 
-def _spare(subject: str, address: Address, why: str) -> None:
+def _refuse_if_covered(subject: str, address: Address, why: str) -> None:
     if address in parse_network(subject):
         raise Refused(f"blocking {subject} would cut off {address} ({why})")
 
@@ -44,7 +44,7 @@ class DiscardRoute(ReversibleAction):
         except (OSError, UnicodeError) as error:
             raise SentinelError(f"cannot look up {host}: {error}") from None
         for *_, peer in found:
-            _spare(subject, parse_address(str(peer[0])), "the device")
+            _refuse_if_covered(subject, parse_address(str(peer[0])), "the device")
 
     def _discard(self, subject: str) -> str:
         return f"{self._dialect.route_to(parse_network(subject))} {self._dialect.nowhere}"
@@ -61,7 +61,7 @@ class DiscardRoute(ReversibleAction):
         with self._console.session() as session:
             self._console.require_settled(session)
             for address in _needed_by_device(session.run(self._dialect.show_config)):
-                _spare(subject, address, "the device's own address, next hop or peer")
+                _refuse_if_covered(subject, address, "the device's own address, next hop or peer")
             return {"routes": self._routes(session, subject)}
 
     def apply(self, subject: str, original: Data) -> None:
@@ -72,8 +72,8 @@ class DiscardRoute(ReversibleAction):
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         with self._console.session() as session:
-            stands = self._routes(session, subject) == [self._discard(subject)]
-        return None if stands else f"the device does not discard traffic to {subject}"
+            is_discarded = self._routes(session, subject) == [self._discard(subject)]
+        return None if is_discarded else f"the device does not discard traffic to {subject}"
 
     def undo(self, subject: str, original: Data) -> None:
         with self._console.session() as session:

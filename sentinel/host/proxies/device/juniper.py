@@ -59,10 +59,9 @@ class Junos(Dialect):
         session.run("exit configuration-mode")
 
     def route_to(self, network: Network) -> str:
-        return (
-            f"set routing-options {'rib inet6.0 ' * (network.version == 6)}static route {network}"
-        )
+        table = "rib inet6.0 " if network.version == 6 else ""
+        return f"set routing-options {table}static route {network}"
 
     def reroute(self, network: Network, now: list[str], wanted: list[str]) -> list[Entry]:
         whole = self.route_to(network).replace("set", "delete", 1)
-        return [(line,) for line in (*[whole] * bool(now), *wanted)]
+        return [(line,) for line in ([whole, *wanted] if now else wanted)]

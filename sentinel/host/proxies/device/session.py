@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from sentinel.core.config.yamlfile import read_text
 from sentinel.core.secrets.device_output import redact
-from sentinel.host.proxies.device.host_keys import strict_client
 from sentinel.host.proxies.device.settings import Settings
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 
@@ -30,7 +30,7 @@ class Unreachable(SentinelError):
 
 
 class LoginRefused(SentinelError):
-    pass
+    """The device refused the user name, the password or the key."""
 
 
 class Rejected(SentinelError):
@@ -54,6 +54,26 @@ def private_key(text: str) -> Any:
         with contextlib.suppress(paramiko.SSHException, ValueError):
             return kind.from_private_key(io.StringIO(text))
     raise Invalid("private_key is not an SSH key without a passphrase", hint="use {file: PATH}")
+
+
+def strict_client(known_hosts: Path) -> Any:
+    """Paramiko's own reader fails on a line with a marker, and misreads one after a BOM."""
+    import paramiko
+    from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
+
+    client = paramiko.SSHClient()
+    client.set_missing_host_key_policy(paramiko.RejectPolicy())
+    text = read_text(known_hosts) if known_hosts.exists() else ""
+    lines = [words for line in text.splitlines() if len(words := line.split()) > 2]
+    revoked = {word for words in lines if words[0] == "@revoked" for word in words[3:4]}
+    for words in lines:
+        if words[0].startswith(("#", "@")) or words[2] in revoked:
+            continue
+        with contextlib.suppress(InvalidHostKey, paramiko.SSHException, ValueError):
+            if entry := HostKeyEntry.from_line(" ".join(words)):
+                for name in entry.hostnames:
+                    client.get_host_keys().add(name, words[1], entry.key)
+    return client
 
 
 def _login_failure(error: Exception, settings: Settings) -> SentinelError:
@@ -142,9 +162,8 @@ class Session:
             text = self._read_answer(line[:30].strip(), rf"\n\r?{name}[\w.@:/-]*{_MODE} ?\Z")
         except (NetmikoBaseException, SSHException, OSError, EOFError):
             self.close()
-            raise Unreachable(
-                f"{self._settings.host} gave no prompt after {brief(redact(line))}"
-            ) from None
+            problem = f"{self._settings.host} gave no prompt after {brief(redact(line))}"
+            raise Unreachable(problem) from None
         body, _, prompt = text.rpartition("\n")
         self._name, self.mode, _ = re.split(f"({_MODE})", prompt.strip())
         return (body[:-300] + _ABOVE_PROMPT.sub("", body[-300:])).partition("\n")[2]
@@ -161,10 +180,9 @@ class Session:
 
     @property
     def is_open(self) -> bool:
-        channel = self._link.remote_conn
-        return bool(
-            channel and (channel.recv_ready() or not (channel.closed or channel.eof_received))
-        )
+        if not (channel := self._link.remote_conn):
+            return False
+        return bool(channel.recv_ready() or not (channel.closed or channel.eof_received))
 
     def close(self) -> None:
         """Without Netmiko's farewell, which waits for a device that may be gone."""

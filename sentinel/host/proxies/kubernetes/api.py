@@ -50,9 +50,8 @@ class Api:
                 self._kubeconfig.stat()
                 # The client copies embedded keys to files, which a crash would leave in /tmp.
                 scratch = str(private_dir(self._scratch))
-                config.load_kube_config(
-                    str(self._kubeconfig), self._context, settings, False, scratch
-                )
+                path = str(self._kubeconfig)
+                config.load_kube_config(path, self._context, settings, False, scratch)
             else:
                 config.load_incluster_config(settings)
         except (OSError, config.ConfigException) as error:
@@ -143,3 +142,20 @@ class Api:
                 if error.code not in (404, 409) or (conflicts := conflicts + 1) == _CONFLICTS:
                     raise
         return False
+
+
+def _holds(expression: Data, labels: Data) -> bool:
+    key, operator = expression["key"], expression["operator"]
+    if operator in ("In", "NotIn"):
+        return (labels.get(key) in expression["values"]) == bool(operator == "In")
+    return (key in labels) == bool(operator == "Exists")
+
+
+def selects(selector: Data | None, pod: Data) -> bool:
+    """An empty selector takes every pod, and a missing one none."""
+    labels = pod["metadata"].get("labels", {})
+    return (
+        selector is not None
+        and selector.get("matchLabels", {}).items() <= labels.items()
+        and all(_holds(each, labels) for each in selector.get("matchExpressions", ()))
+    )

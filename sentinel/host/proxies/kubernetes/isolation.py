@@ -10,8 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from ipaddress import ip_network
 
-from sentinel.host.proxies.kubernetes.api import Api
-from sentinel.host.proxies.kubernetes.selectors import selects
+from sentinel.host.proxies.kubernetes.api import Api, selects
 from sentinel.model.errors import Refused
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
@@ -32,17 +31,18 @@ class _Pod:
     def is_marked(self, pod: Data) -> bool:
         return bool(pod["metadata"].get("labels", {}).get(LABEL) == self.mark)
 
-    def marking(self, wanted: bool, pod: Data) -> Data | None:
+    def label_patch(self, wanted: bool, pod: Data) -> Data | None:
         if self.is_marked(pod) == wanted:
             return None
         return {"metadata": {"labels": {LABEL: self.mark if wanted else None}}}
 
-    def excepting(self, wanted: bool, policy: Data) -> Data | None:
+    def exception_patch(self, wanted: bool, policy: Data) -> Data | None:
         present = policy["spec"]["podSelector"].get("matchExpressions", [])
         if (self.exception in present) == wanted:
             return None
         rest = [each for each in present if each != self.exception]
-        return {"spec": {"podSelector": {"matchExpressions": rest + [self.exception] * wanted}}}
+        expressions = [*rest, self.exception] if wanted else rest
+        return {"spec": {"podSelector": {"matchExpressions": expressions}}}
 
 
 class Isolation(ReversibleAction):
@@ -51,15 +51,15 @@ class Isolation(ReversibleAction):
     def __init__(
         self,
         api: Api,
-        spared: list[str],
+        namespaces: list[str],
         protected: list[str],
         check_network: Callable[[str], None],
     ) -> None:
-        self._api, self._spared, self._check_network = api, spared, check_network
+        self._api, self._protected_namespaces, self._check_network = api, namespaces, check_network
         self._peers = [{"ipBlock": {"cidr": str(ip_network(each))}} for each in protected]
 
     def check_allowed(self, subject: str) -> None:
-        if (which := _Pod(subject)).namespace in self._spared:
+        if (which := _Pod(subject)).namespace in self._protected_namespaces:
             raise Refused(f"{which.namespace} is a protected namespace")
         pod = self._api.get(which.path)
         if pod["spec"].get("hostNetwork"):
@@ -97,9 +97,9 @@ class Isolation(ReversibleAction):
             api.send("POST", which.policies, policy)
         elif found["spec"] != policy["spec"]:
             api.send("PUT", own, found | {"spec": policy["spec"]})
-        api.amend(which.path, partial(which.marking, True))
+        api.amend(which.path, partial(which.label_patch, True))
         for name in self._allowing(which, pod) if (pod := api.find(which.path)) else ():
-            api.amend(f"{which.policies}/{name}", partial(which.excepting, True))
+            api.amend(f"{which.policies}/{name}", partial(which.exception_patch, True))
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         which = _Pod(subject)
@@ -116,8 +116,8 @@ class Isolation(ReversibleAction):
     def undo(self, subject: str, original: Data) -> None:
         api, which = self._api, _Pod(subject)
         for policy in list(api.each(which.policies)):
-            if which.excepting(False, policy):
+            if which.exception_patch(False, policy):
                 path = f"{which.policies}/{policy['metadata']['name']}"
-                api.amend(path, partial(which.excepting, False))
-        api.amend(which.path, partial(which.marking, False))
+                api.amend(path, partial(which.exception_patch, False))
+        api.amend(which.path, partial(which.label_patch, False))
         api.delete(f"{which.policies}/{which.policy}")

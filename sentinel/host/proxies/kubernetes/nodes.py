@@ -3,8 +3,7 @@
 import time
 from collections.abc import Callable
 
-from sentinel.host.proxies.kubernetes.api import Api, Rejected, Unreachable
-from sentinel.host.proxies.kubernetes.selectors import selects
+from sentinel.host.proxies.kubernetes.api import Api, Rejected, Unreachable, selects
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.units import format_duration
 from sentinel.model.values import Data
@@ -60,8 +59,9 @@ def _stays(pod: Data) -> bool:
 
 def _listed(reasons: dict[str, str]) -> str:
     named = [f"{pod} {why}" for pod, why in sorted(reasons.items())]
-    more = [f"and {len(named) - _MAX_NAMED} more"] * (len(named) > _MAX_NAMED)
-    return "; ".join(named[:_MAX_NAMED] + more)
+    if len(named) > _MAX_NAMED:
+        named[_MAX_NAMED:] = [f"and {len(named) - _MAX_NAMED} more"]
+    return "; ".join(named)
 
 
 class Drain:
@@ -75,21 +75,20 @@ class Drain:
         api = self._api
         api.get(self._path)
         try:
-            api.amend(
-                self._path, lambda n: None if view(n)["cordoned"] else _cordon(True, self._id)
-            )
-            skipped = self._empty(timeout, pause)
+            cordon = _cordon(True, self._id)
+            api.amend(self._path, lambda node: None if view(node)["cordoned"] else cordon)
+            skipped = self._evict_all(timeout, pause)
         except SentinelError as error:
             kind = Refused if isinstance(error, Refused) else SentinelError
-            done = f"{len(self._evicted)} evicted; {self._give_back()}"
+            done = f"{len(self._evicted)} evicted; {self._uncordon()}"
             message = f"{self._node} was not drained ({done}): {error.message}"
             raise kind(message, hint=error.hint) from None
         except BaseException:
-            self._give_back()
+            self._uncordon()
             raise
         return {"node": self._node, "evicted": sorted(self._evicted), "skipped": skipped}
 
-    def _give_back(self) -> str:
+    def _uncordon(self) -> str:
         try:
             if self._api.amend(
                 self._path, lambda node: _cordon(False) if _drain_of(node) == self._id else None
@@ -99,7 +98,7 @@ class Drain:
             return f"it may still be cordoned, since {error.message}"
         return "its cordon is left as it was"
 
-    def _empty(self, timeout: float, pause: Callable[[float], None]) -> list[str]:
+    def _evict_all(self, timeout: float, pause: Callable[[float], None]) -> list[str]:
         deadline, wait = time.monotonic() + timeout, 0.1
         while True:
             try:
@@ -107,7 +106,7 @@ class Drain:
                 pods = list(self._api.each("/api/v1/pods", fieldSelector=on_node))
                 if not (leaving := [pod for pod in pods if not _stays(pod)]):
                     return sorted(map(_name, pods))
-                self._vet(leaving)
+                self._refuse_losses(leaving)
                 trouble = _listed({_name(pod): self._evict(pod) for pod in leaving})
             except Unreachable as error:
                 trouble = error.message
@@ -120,20 +119,18 @@ class Drain:
             pause(min(wait, left))
             wait = min(2 * wait, _LONGEST_PAUSE)
 
-    def _vet(self, pods: list[Data]) -> None:
+    def _refuse_losses(self, pods: list[Data]) -> None:
         losses = {}
         for pod in pods:
             has_ended = pod["status"].get("phase") in ("Succeeded", "Failed")
             if has_ended or "deletionTimestamp" in pod["metadata"]:
                 continue
+            has_empty_dir = any("emptyDir" in each for each in pod["spec"].get("volumes", ()))
+            name = _name(pod)
             if not (self._force or _controller(pod)):
-                losses[_name(pod)] = "has no controller to replace it (force=true allows that)"
-            elif not self._lose_data and any(
-                "emptyDir" in v for v in pod["spec"].get("volumes", ())
-            ):
-                losses[_name(pod)] = (
-                    "would lose an emptyDir (delete_emptydir_data=true allows that)"
-                )
+                losses[name] = "has no controller to replace it (force=true allows that)"
+            elif has_empty_dir and not self._lose_data:
+                losses[name] = "would lose an emptyDir (delete_emptydir_data=true allows that)"
         if losses:
             raise Refused(_listed(losses))
 

@@ -30,19 +30,19 @@ ACL = "system.posix_acl_access"
 KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 
 
-def own(text):
+def decode(text):
     return text and os.fsdecode(text.encode("latin-1"))
 
 
-def sent(name):
+def encode(name):
     return name and os.fsencode(name).decode("latin-1")
 
 
-def packed(content):
+def to_base64(content):
     return base64.b64encode(content).decode()
 
 
-def hear():
+def read_input():
     data = os.read(0, CHUNK)
     if not data:
         sys.exit()
@@ -59,7 +59,7 @@ def attributes(path):
         return {}
 
 
-def dress(fd, like, old, uid, gid, mode):
+def set_attributes(fd, like, old, uid, gid, mode):
     new = os.fstat(fd)
     model = old or new
     ids = (model.st_uid if uid is None else uid, model.st_gid if gid is None else gid)
@@ -87,7 +87,7 @@ def collect(child, unsent, timeout):
         ready, room, _ = select.select([0, *reading], writing, [], 0.1 if reading else 0.002)
         for stream in ready:
             if stream == 0:
-                hear()
+                read_input()
                 continue
             data, output = os.read(stream.fileno(), 65536), outputs[stream]
             output[:] = output[0] + data[: CHUNK - len(output[0])], output[1] + len(data)
@@ -100,22 +100,24 @@ def collect(child, unsent, timeout):
                 unsent = b""
             if not unsent:
                 writing.pop().close()
-    return [[packed(kept), size] for kept, size in (outputs[child.stdout], outputs[child.stderr])]
+    return [
+        [to_base64(kept), size] for kept, size in (outputs[child.stdout], outputs[child.stderr])
+    ]
 
 
 class Agent:
     def __init__(self):
-        self.passing = set()
+        self.temporary = set()
         self.files = {}
         self.folder = None
 
     def clean_up(self):
-        for path in self.passing:
+        for path in self.temporary:
             with contextlib.suppress(OSError):
                 self.remove(path)
 
     def discard_later(self, path):
-        self.passing.add(path)
+        self.temporary.add(path)
 
     def scratch(self):
         if not self.folder:
@@ -123,43 +125,43 @@ class Agent:
             places = [each for each in places if os.access(each, os.W_OK)] or places[:1]
             # Scripts are run from it.
             places.sort(key=lambda each: os.statvfs(each).f_flag & os.ST_NOEXEC)
-            folder = sent(places[0]) + "/.sentinel-" + os.urandom(12).hex()
-            self.passing.add(folder)
-            os.mkdir(own(folder), 0o700)
+            folder = encode(places[0]) + "/.sentinel-" + os.urandom(12).hex()
+            self.temporary.add(folder)
+            os.mkdir(decode(folder), 0o700)
             self.folder = folder
         return self.folder
 
     def run(self, argv, stdin, cwd, env, user, group, umask, timeout, merge):
         environment = dict(os.environ)
-        account = user and pwd.getpwnam(own(user))
-        gid = group and grp.getgrnam(own(group)).gr_gid
+        account = user and pwd.getpwnam(decode(user))
+        gid = group and grp.getgrnam(decode(group)).gr_gid
         if user:
             environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": account.pw_dir}
-            environment.update(USER=own(user), LOGNAME=own(user))
-        environment.update((own(name), own(value)) for name, value in env)
+            environment.update(USER=decode(user), LOGNAME=decode(user))
+        environment.update((decode(name), decode(value)) for name, value in env)
         other = user and account.pw_uid != os.geteuid()
         if other and os.geteuid():
             raise OSError(errno.EPERM, os.strerror(errno.EPERM))
 
-        def become():
+        def switch_user():
             os.setsid()
             if umask is not None:
                 os.umask(umask)
             if other:
-                os.initgroups(own(user), account.pw_gid)
+                os.initgroups(decode(user), account.pw_gid)
             if other or group:
                 os.setgid(gid if group else account.pw_gid)
             if other:
                 os.setuid(account.pw_uid)
 
         with subprocess.Popen(
-            [own(word) for word in argv],
+            [decode(word) for word in argv],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT if merge else subprocess.PIPE,
-            cwd=own(cwd) or None,
+            cwd=decode(cwd) or None,
             env=environment,
-            preexec_fn=become,  # noqa: PLW1509
+            preexec_fn=switch_user,  # noqa: PLW1509
         ) as child:
             outputs = None
             try:
@@ -172,24 +174,24 @@ class Agent:
 
     def which(self, program):
         folders = os.environ.get("PATH", os.defpath) + ":/usr/local/sbin:/usr/sbin:/sbin"
-        return sent(shutil.which(own(program), path=folders))
+        return encode(shutil.which(decode(program), path=folders))
 
     def account(self, key):
         with contextlib.suppress(KeyError, ValueError, OverflowError):
-            found = pwd.getpwuid(key) if isinstance(key, int) else pwd.getpwnam(own(key))
-            return [sent(found.pw_name), found.pw_uid, found.pw_gid, *map(sent, found[4:])]
+            found = pwd.getpwuid(key) if isinstance(key, int) else pwd.getpwnam(decode(key))
+            return [encode(found.pw_name), found.pw_uid, found.pw_gid, *map(encode, found[4:])]
 
     def group(self, key):
         with contextlib.suppress(KeyError, ValueError, OverflowError):
-            found = grp.getgrgid(key) if isinstance(key, int) else grp.getgrnam(own(key))
-            return [sent(found.gr_name), found.gr_gid, list(map(sent, found.gr_mem))]
+            found = grp.getgrgid(key) if isinstance(key, int) else grp.getgrnam(decode(key))
+            return [encode(found.gr_name), found.gr_gid, list(map(encode, found.gr_mem))]
 
     def exists(self, path):
-        return os.path.exists(own(path))
+        return os.path.exists(decode(path))
 
     def stat(self, path, follow):
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            s = os.stat(own(path), follow_symlinks=follow)
+            s = os.stat(decode(path), follow_symlinks=follow)
             kind, mode = KINDS.get(stat.S_IFMT(s.st_mode), "other"), stat.S_IMODE(s.st_mode)
             times = (s.st_atime, s.st_mtime, s.st_ctime)
             return [kind, mode, s.st_uid, s.st_gid, s.st_size, *times, s.st_ino]
@@ -199,10 +201,10 @@ class Agent:
         return id(file)
 
     def open(self, path):
-        fd = os.open(own(path), os.O_RDONLY | os.O_NONBLOCK)
+        fd = os.open(decode(path), os.O_RDONLY | os.O_NONBLOCK)
         if not stat.S_ISREG(os.fstat(fd).st_mode):
             os.close(fd)
-            raise OSError(errno.EINVAL, "Not a regular file", own(path))
+            raise OSError(errno.EINVAL, "Not a regular file", decode(path))
         return self._keep(os.fdopen(fd, "rb"))
 
     def open_url(self, url, verify):
@@ -221,7 +223,7 @@ class Agent:
         login, _, server = parts.netloc.rpartition("@")
         asked = request.Request(parts._replace(netloc=server).geturl())
         if login:
-            basic = "Basic " + packed(parse.unquote_to_bytes(login))
+            basic = "Basic " + to_base64(parse.unquote_to_bytes(login))
             asked.add_unredirected_header("Authorization", basic)
         opener = request.build_opener(request.HTTPSHandler(context=context), NoDowngrade)
         try:
@@ -236,24 +238,24 @@ class Agent:
             file.close()
             if getattr(file, "length", None):
                 raise ValueError("the download was cut short")
-        return packed(content)
+        return to_base64(content)
 
     def peek(self, path, limit):
-        with open(own(path), "rb") as file:
-            return packed(file.read(limit))
+        with open(decode(path), "rb") as file:
+            return to_base64(file.read(limit))
 
     def draft(self, draft, like, mode):
         old = None
         with contextlib.suppress(FileNotFoundError):
-            old = os.lstat(own(like))
+            old = os.lstat(decode(like))
         old = old if old and stat.S_ISREG(old.st_mode) else None
-        self.passing.add(draft)
+        self.temporary.add(draft)
         first_mode = 0o666 if old is None and mode is None else 0o600
         try:
-            fd = os.open(own(draft), os.O_WRONLY | os.O_CREAT | os.O_EXCL, first_mode)
+            fd = os.open(decode(draft), os.O_WRONLY | os.O_CREAT | os.O_EXCL, first_mode)
         except OSError as error:
-            raise OSError(error.errno, error.strerror, os.path.dirname(own(draft))) from None
-        self.files[draft] = (os.fdopen(fd, "wb"), own(like), old)
+            raise OSError(error.errno, error.strerror, os.path.dirname(decode(draft))) from None
+        self.files[draft] = (os.fdopen(fd, "wb"), decode(like), old)
 
     def fill(self, draft, content):
         self.files[draft][0].write(base64.b64decode(content))
@@ -262,53 +264,53 @@ class Agent:
         file, like, old = self.files.pop(draft)
         with file:
             file.flush()
-            dress(file.fileno(), like, old, *ownership)
+            set_attributes(file.fileno(), like, old, *ownership)
             os.fsync(file.fileno())
 
     def put_in_place(self, draft, path):
         try:
-            os.replace(own(draft), own(path))
+            os.replace(decode(draft), decode(path))
         except OSError as error:
             if error.errno != errno.EBUSY:
                 raise
             # A mounted file can only be written in place.
-            fd = os.open(own(path), os.O_WRONLY | os.O_NOFOLLOW)
-            with open(fd, "wb") as file, open(own(draft), "rb") as new:
-                dress(fd, None, os.fstat(new.fileno()), None, None, None)
+            fd = os.open(decode(path), os.O_WRONLY | os.O_NOFOLLOW)
+            with open(fd, "wb") as file, open(decode(draft), "rb") as new:
+                set_attributes(fd, None, os.fstat(new.fileno()), None, None, None)
                 shutil.copyfileobj(new, file)
                 file.truncate()
                 os.fsync(fd)
-            os.unlink(own(draft))
-        self.passing.remove(draft)
-        parent = os.open(os.path.dirname(own(path)), os.O_RDONLY)
+            os.unlink(decode(draft))
+        self.temporary.remove(draft)
+        parent = os.open(os.path.dirname(decode(path)), os.O_RDONLY)
         try:
             os.fsync(parent)
         finally:
             os.close(parent)
 
     def overwrite(self, path, content):
-        with open(os.open(own(path), os.O_WRONLY | os.O_TRUNC), "wb", buffering=0) as file:
+        with open(os.open(decode(path), os.O_WRONLY | os.O_TRUNC), "wb", buffering=0) as file:
             file.write(base64.b64decode(content))
 
     def append_lines(self, path, content):
-        with open(os.open(own(path), os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666), "wb") as file:
+        with open(os.open(decode(path), os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666), "wb") as file:
             size = os.fstat(file.fileno()).st_size
             unfinished = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
             file.write((b"\n" if unfinished else b"") + base64.b64decode(content))
 
     def touch(self, path, atime, mtime):
         if not self.exists(path):
-            os.close(os.open(own(path), os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666))
+            os.close(os.open(decode(path), os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666))
         times = tuple(time.time() if each is None else each for each in (atime, mtime))
-        os.utime(own(path), None if atime is None and mtime is None else times)
+        os.utime(decode(path), None if atime is None and mtime is None else times)
 
     def set_ownership(self, path, ownership):
         # Through a descriptor, so that a link put there meanwhile is not followed.
-        fd = os.open(own(path), os.O_PATH | os.O_NOFOLLOW)
+        fd = os.open(decode(path), os.O_PATH | os.O_NOFOLLOW)
         try:
             ids = [-1 if each is None else each for each in ownership[:2]]
             if stat.S_ISLNK(os.fstat(fd).st_mode):
-                os.lchown(own(path), *ids)
+                os.lchown(decode(path), *ids)
                 return
             if ids != [-1, -1]:
                 os.chown(f"/proc/self/fd/{fd}", *ids)
@@ -318,29 +320,29 @@ class Agent:
             os.close(fd)
 
     def names_in(self, folder):
-        return list(map(sent, os.listdir(own(folder))))
+        return list(map(encode, os.listdir(decode(folder))))
 
     def make_directory(self, path, ownership):
-        os.mkdir(own(path), 0o777 if ownership[2] is None else 0o700)
+        os.mkdir(decode(path), 0o777 if ownership[2] is None else 0o700)
         self.set_ownership(path, ownership)
 
     def link(self, draft, path, target):
-        self.passing.add(draft)
-        os.symlink(own(target), own(draft))
+        self.temporary.add(draft)
+        os.symlink(decode(target), decode(draft))
         self.rename(draft, path)
 
     def link_target(self, path):
-        return sent(os.readlink(own(path)))
+        return encode(os.readlink(decode(path)))
 
     def real_path(self, path):
-        return sent(os.path.realpath(own(path)))
+        return encode(os.path.realpath(decode(path)))
 
     def rename(self, path, new_path):
-        os.replace(own(path), own(new_path))
+        os.replace(decode(path), decode(new_path))
 
     def remove(self, path):
-        is_folder = stat.S_ISDIR(os.lstat(own(path)).st_mode)
-        (shutil.rmtree if is_folder else os.unlink)(own(path))
+        is_folder = stat.S_ISDIR(os.lstat(decode(path)).st_mode)
+        (shutil.rmtree if is_folder else os.unlink)(decode(path))
 
     def netlink(self, request):
         """The kernel's whole answer to a dump request."""
@@ -352,18 +354,18 @@ class Agent:
                 while start < len(data):
                     length, kind = struct.unpack_from("IH", data, start)
                     if kind in (2, 3):
-                        return packed(data)
+                        return to_base64(data)
                     start += (length + 3) & ~3
 
     def about(self):
         return {
             "uid": os.geteuid(),
             "gid": os.getegid(),
-            "uname": list(map(sent, os.uname())),
+            "uname": list(map(encode, os.uname())),
             "cpus": os.cpu_count(),
-            "path": sent(os.environ.get("PATH", os.defpath)),
-            "shell": sent(os.environ.get("SHELL", "/bin/sh")),
-            "python": sent(sys.executable),
+            "path": encode(os.environ.get("PATH", os.defpath)),
+            "shell": encode(os.environ.get("SHELL", "/bin/sh")),
+            "python": encode(sys.executable),
             "version": list(sys.version_info),
             "peer": "".join(sys.argv[1:2]),
         }
@@ -375,16 +377,18 @@ def serve(agent):
         sys.stdout.buffer.write(json.dumps(reply).encode() + b"\n")
         sys.stdout.buffer.flush()
         while b"\n" not in unread:
-            unread = (unread + hear()).lstrip()
+            unread = (unread + read_input()).lstrip()
         line, _, unread = unread.partition(b"\n")
         name, *arguments = json.loads(line.decode())
         unread = unread.lstrip()
         try:
             reply = {"value": getattr(agent, name)(*arguments)}
         except Exception as error:
-            reply = {"problem": sent(getattr(error, "strerror", None) or str(error) or repr(error))}
+            reply = {
+                "problem": encode(getattr(error, "strerror", None) or str(error) or repr(error))
+            }
             if getattr(error, "errno", None):
-                reply.update(errno=error.errno, path=sent(error.filename))
+                reply.update(errno=error.errno, path=encode(error.filename))
 
 
 def main():

@@ -88,13 +88,9 @@ class Client:
         # Before OpenSSH 8.4, it is DISPLAY that makes the client ask.
         env |= {"SSH_ASKPASS_REQUIRE": "force", "DISPLAY": "none"}
         pipe = subprocess.PIPE
+        words: list[str | bytes] = [*argv, to_bytes(command)]
         return subprocess.Popen(
-            [*argv, to_bytes(command)],
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            env=env,
-            start_new_session=True,
+            words, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True
         )
 
     def run(self, command: str, timeout: float, check: Callable[[], None]) -> Completed:

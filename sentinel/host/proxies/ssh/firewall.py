@@ -26,20 +26,20 @@ def _removal(subject: str) -> str:
 
 
 class Blocks(ReversibleAction):
-    def __init__(self, connect: Callable[[], SshHost], vet: Callable[[str], None]) -> None:
-        self._connect, self._vet = connect, vet
+    def __init__(
+        self, connect: Callable[[], SshHost], check_network: Callable[[str], None]
+    ) -> None:
+        self._connect, self._check_network = connect, check_network
 
     def check_allowed(self, subject: str) -> None:
-        self._vet(subject)
+        self._check_network(subject)
         with closing(self._connect()) as host:
             grains = find_grains(host, "the host")
             needed = {
                 "the address that SSH comes from": [host.about.peer],
                 "the host's own address": [*grains["ipv4"], *grains["ipv6"]],
                 "the host's name server": grains["dns"]["nameservers"],
-                "the host's gateway": gateways(
-                    lambda request: iter([host.ask(bytes, "netlink", request)])
-                ),
+                "the host's gateway": gateways(host.netlink),
             }
         network = parse_network(subject)
         for what, addresses in needed.items():

@@ -16,7 +16,7 @@ from sentinel.model.values import MAX_GRAINS_BYTES, Data, check_size, on_one_lin
 _SYNTAX = (r"""[][{}"'\\!]""", r"(?<!:):++(?=\s)|(?<!:):\Z", r"(?<=\s)#+")
 
 
-class _Distant(Machine):
+class _RemoteMachine(Machine):
     def __init__(self, host: SshHost) -> None:
         self._host = host
 
@@ -36,7 +36,7 @@ class _Distant(Machine):
         return self._host.about.cpus
 
     def interfaces(self) -> list[Interface]:
-        return interfaces(lambda request: iter([self._host.ask(bytes, "netlink", request)]))
+        return interfaces(self._host.netlink)
 
     def process(self) -> Data:
         about = self._host.about
@@ -62,7 +62,7 @@ def _without_syntax(text: str) -> str:
 
 def find_grains(host: SshHost, id: str) -> Data:
     try:
-        found = collect(id, _Distant(host))
+        found = collect(id, _RemoteMachine(host))
     except (ValueError, LookupError, struct.error):
         raise SentinelError(f"the grains of {id} cannot be read from its answers") from None
     check_size("the grains", len(to_json(found)), MAX_GRAINS_BYTES)

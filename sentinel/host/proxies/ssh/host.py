@@ -13,17 +13,7 @@ from sentinel.host.proxies.ssh.session import CALL_SECONDS, ConnectionBroken, Se
 from sentinel.host.write_observer import DRAFT_PREFIX
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import check_size, to_bytes, to_text
-from sentinel.plugin.host import (
-    UNCHANGED,
-    Account,
-    Completed,
-    FileInfo,
-    Group,
-    Identity,
-    Ownership,
-    RemoteHost,
-    TimedOut,
-)
+from sentinel.plugin import host
 
 MAX_READ_BYTES = 16 << 20
 #: For one job: what it may keep in memory, and what it may only pass on or hash.
@@ -48,7 +38,7 @@ class HostInfo(msgspec.Struct):
     peer: str
 
 
-def _sent(text: Any) -> Any:
+def _encoded(text: Any) -> Any:
     return to_bytes(text).decode("latin-1") if isinstance(text, str) else text
 
 
@@ -60,7 +50,7 @@ def _output(kept: bytes, size: int) -> str:
     return to_text(kept) + (f"\n[{size - len(kept)} more bytes cut]" if size > len(kept) else "")
 
 
-class SshHost(RemoteHost):
+class SshHost(host.RemoteHost):
     """It connects when it is first used, and only once."""
 
     def __init__(self, client: Client) -> None:
@@ -85,7 +75,7 @@ class SshHost(RemoteHost):
         if self._opened:
             self._opened.close()
 
-    def _keep(self, size: int) -> None:
+    def _count_kept(self, size: int) -> None:
         self._kept += size
         if self._kept > MAX_KEPT_BYTES:
             limit = f"{MAX_KEPT_BYTES >> 20} MiB"
@@ -93,14 +83,17 @@ class SshHost(RemoteHost):
                 ConnectionBroken(f"the host has sent this job more than {limit}")
             )
 
-    def ask(self, wanted: Any, *call: Any, patience: float = CALL_SECONDS) -> Any:
+    def ask(self, wanted: Any, *call: Any, timeout: float = CALL_SECONDS) -> Any:
         self.identity()
-        value, size = self._session.call(wanted, *map(_sent, call), patience=patience)
-        self._keep(size)
+        value, size = self._session.call(wanted, *map(_encoded, call), timeout=timeout)
+        self._count_kept(size)
         return value
 
-    def identity(self) -> Identity:
-        return Identity(self.about.uid, self.about.gid, text_of(self.about.path))
+    def netlink(self, request: bytes) -> Iterator[bytes]:
+        yield self.ask(bytes, "netlink", request)
+
+    def identity(self) -> host.Identity:
+        return host.Identity(self.about.uid, self.about.gid, text_of(self.about.path))
 
     def scratch(self) -> str:
         return text_of(self.ask(str, "scratch"))
@@ -123,53 +116,53 @@ class SshHost(RemoteHost):
         umask: int | None = None,
         timeout: float | None = None,
         merge_stderr: bool = False,
-    ) -> Completed:
+    ) -> host.Completed:
         if user and not self.account(user):
             raise Invalid(f"there is no user {user!r}")
         if group and not self.group(group):
             raise Invalid(f"there is no group {group!r}")
         timeout = timeout or COMMAND_SECONDS
-        pairs = [[_sent(name), _sent(value)] for name, value in (env or {}).items()]
+        pairs = [[_encoded(name), _encoded(value)] for name, value in (env or {}).items()]
         done = self.ask(
             tuple[int, int, tuple[bytes, int], tuple[bytes, int]] | None,
-            *("run", [*map(_sent, argv)], to_bytes(stdin or ""), cwd, pairs),
+            *("run", [*map(_encoded, argv)], to_bytes(stdin or ""), cwd, pairs),
             *(user, group, umask, timeout, merge_stderr),
-            patience=timeout + 10,
+            timeout=timeout + 10,
         )
         if not done:
-            raise TimedOut(f"timed out after {timeout:g}s, and was killed")
-        return Completed(done[0], done[1], _output(*done[2]), _output(*done[3]))
+            raise host.TimedOut(f"timed out after {timeout:g}s, and was killed")
+        return host.Completed(done[0], done[1], _output(*done[2]), _output(*done[3]))
 
     def which(self, program: str) -> str | None:
         found = self.ask(str | None, "which", program)
         return text_of(found) if found else None
 
-    def account(self, name_or_uid: str | int) -> Account | None:
-        if not (found := self.ask(Account | None, "account", name_or_uid)):
+    def account(self, name_or_uid: str | int) -> host.Account | None:
+        if not (found := self.ask(host.Account | None, "account", name_or_uid)):
             return None
-        return Account(text_of(found.name), found.uid, found.gid, *map(text_of, found[3:]))
+        return host.Account(text_of(found.name), found.uid, found.gid, *map(text_of, found[3:]))
 
-    def group(self, name_or_gid: str | int) -> Group | None:
-        if not (found := self.ask(Group | None, "group", name_or_gid)):
+    def group(self, name_or_gid: str | int) -> host.Group | None:
+        if not (found := self.ask(host.Group | None, "group", name_or_gid)):
             return None
-        return Group(text_of(found.name), found.gid, self._names(found.members))
+        return host.Group(text_of(found.name), found.gid, self._names(found.members))
 
     def _names(self, names: list[str]) -> list[str]:
-        self._keep(len(names) * _NAME_BYTES)
+        self._count_kept(len(names) * _NAME_BYTES)
         return [*map(text_of, names)]
 
     def exists(self, path: str) -> bool:
         return bool(self.ask(bool, "exists", path))
 
-    def stat(self, path: str, *, follow: bool = True) -> FileInfo | None:
-        found: FileInfo | None = self.ask(FileInfo | None, "stat", path, follow)
+    def stat(self, path: str, *, follow: bool = True) -> host.FileInfo | None:
+        found: host.FileInfo | None = self.ask(host.FileInfo | None, "stat", path, follow)
         return found
 
     def read(self, path: str) -> bytes:
         content = bytearray()
         for chunk in self.chunks(path):
             content += chunk
-            self._keep(len(chunk))
+            self._count_kept(len(chunk))
             check_size(path, len(content), MAX_READ_BYTES)
         return bytes(content)
 
@@ -190,7 +183,7 @@ class SshHost(RemoteHost):
         self,
         path: str,
         content: Iterable[bytes],
-        ownership: Ownership = UNCHANGED,
+        ownership: host.Ownership = host.UNCHANGED,
         *,
         check: Callable[[str], None] | None = None,
         suffix: str | None = None,
@@ -220,13 +213,13 @@ class SshHost(RemoteHost):
     def touch(self, path: str, atime: float | None, mtime: float | None) -> None:
         self.ask(None, "touch", path, atime, mtime)
 
-    def set_ownership(self, path: str, ownership: Ownership) -> None:
+    def set_ownership(self, path: str, ownership: host.Ownership) -> None:
         self.ask(None, "set_ownership", path, ownership)
 
     def names_in(self, folder: str) -> list[str]:
         return sorted(self._names(self.ask(list[str], "names_in", folder)))
 
-    def make_directory(self, path: str, ownership: Ownership = UNCHANGED) -> None:
+    def make_directory(self, path: str, ownership: host.Ownership = host.UNCHANGED) -> None:
         self.ask(None, "make_directory", path, ownership)
 
     def link(self, path: str, target: str) -> None:

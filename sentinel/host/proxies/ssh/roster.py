@@ -128,10 +128,8 @@ def _target(id: str, entry: Entry, entries: dict[str, Entry], depth: int = 0) ->
 
 def read_roster(path: Path) -> list[Target]:
     if not path.exists():
-        raise Invalid(
-            f"there is no roster {path}",
-            hint="docs/manage-hosts/ssh-hosts.md shows how to write one",
-        )
+        hint = "docs/manage-hosts/ssh-hosts.md shows how to write one"
+        raise Invalid(f"there is no roster {path}", hint=hint)
     for number, line in enumerate((text := read_text(path)).splitlines(), 1):
         if re.match(r"\s*\{[%#]|[^#'\"]*\{\{", line):
             raise Invalid("a roster cannot hold Jinja", at=Place(str(path), number))

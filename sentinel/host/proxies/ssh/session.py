@@ -93,16 +93,16 @@ class Session:
             self._is_greeted = True
         return self._ask(self._agent, wanted, entry.timeout)[0]
 
-    def call(self, wanted: Any, *call: Any, patience: float = CALL_SECONDS) -> tuple[Any, int]:
+    def call(self, wanted: Any, *call: Any, timeout: float = CALL_SECONDS) -> tuple[Any, int]:
         """The value, of the type `wanted`, and the size of the reply."""
-        return self._ask(msgspec.json.encode(call) + b"\n", wanted, patience)
+        return self._ask(msgspec.json.encode(call) + b"\n", wanted, timeout)
 
-    def _ask(self, request: bytes, wanted: Any, patience: float) -> tuple[Any, int]:
+    def _ask(self, request: bytes, wanted: Any, timeout: float) -> tuple[Any, int]:
         with self._guarded():
             self._calls += 1
             if self._calls > MAX_CALLS:
                 raise ConnectionBroken(f"the job has asked its host more than {MAX_CALLS} things")
-            line = self._exchange(request, [b"\n"], patience)[0]
+            line = self._exchange(request, [b"\n"], timeout)[0]
             try:
                 reply = msgspec.json.decode(line, type=_Reply)
                 if not reply.problem:
@@ -129,13 +129,13 @@ class Session:
 
     def abandon(self, why: SentinelError) -> SentinelError:
         self._failure = why
-        self.close(patience=0)
+        self.close(timeout=0)
         return why
 
-    def _exchange(self, request: bytes, marks: list[bytes], patience: float) -> tuple[bytes, bytes]:
+    def _exchange(self, request: bytes, marks: list[bytes], timeout: float) -> tuple[bytes, bytes]:
         """Sends, and reads up to one of the marks. Returns what came before it, and the mark."""
         unsent, started = memoryview(request), time.monotonic()
-        deadline, beat, searched = min(started + patience, self._end), started + _HEARTBEAT, 0
+        deadline, beat, searched = min(started + timeout, self._end), started + _HEARTBEAT, 0
         while True:
             for mark in () if unsent else marks:
                 if (at := self._unread.find(mark, max(0, searched - len(mark)))) >= 0:
@@ -154,9 +154,9 @@ class Session:
                 raise ConnectionBroken(f"the host gave no answer within {now - started:.0f}s")
             if now > beat and self._is_greeted and not unsent:
                 unsent, beat = memoryview(b"\n"), now + _HEARTBEAT
-            unsent = self._move(unsent)
+            unsent = self._transfer(unsent)
 
-    def _move(self, unsent: memoryview) -> memoryview:
+    def _transfer(self, unsent: memoryview) -> memoryview:
         poll = select.poll()
         for fd in (self._out, self._err):
             if fd >= 0:
@@ -178,12 +178,12 @@ class Session:
         return unsent
 
     def _why_it_ended(self) -> SentinelError:
-        said = to_text(self._stderr + self._unread[-400:])
+        output = to_text(self._stderr + self._unread[-400:])
         if self._is_greeted:
             return ConnectionBroken("the connection was cut; the job may have acted in part")
-        return self._client.failure(said)
+        return self._client.failure(output)
 
-    def close(self, patience: float = 5) -> None:
+    def close(self, timeout: float = 5) -> None:
         """At the end of its input, the agent cleans up and exits."""
         if (process := self._process).returncode is not None:
             return
@@ -191,6 +191,6 @@ class Session:
         with process:
             process.stdin.close()
             try:
-                process.wait(patience)
+                process.wait(timeout)
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)

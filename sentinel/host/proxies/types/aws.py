@@ -28,12 +28,8 @@ def addresses_of(instance: Data) -> list[str]:
 
 def _machine(instance: Data) -> Machine:
     tags = {each["Key"]: each["Value"] for each in instance.get("Tags", ())}
-    return Machine(
-        instance["InstanceId"],
-        tags.get("Name", ""),
-        instance["State"]["Name"],
-        addresses_of(instance),
-    )
+    name, state = tags.get("Name", ""), instance["State"]["Name"]
+    return Machine(instance["InstanceId"], name, state, addresses_of(instance))
 
 
 class Aws(Provider):
@@ -91,23 +87,14 @@ class Aws(Provider):
         if not profile.size:
             raise Invalid("the profile has no size")
         options = normalise(profile.options)
-        kinds = {
-            each["ResourceType"]: each["Tags"] for each in options.pop("TagSpecifications", ())
-        }
+        given = options.pop("TagSpecifications", ())
+        kinds = {each["ResourceType"]: each["Tags"] for each in given}
         kinds["instance"] = [*kinds.get("instance", ()), {"Key": "Name", "Value": name}]
         tags = [{"ResourceType": kind, "Tags": each} for kind, each in kinds.items()]
         options |= {"Placement": {"AvailabilityZone": profile.location}} if profile.location else {}
-        options |= {
-            "ImageId": profile.image,
-            "InstanceType": profile.size,
-            "MinCount": 1,
-            "MaxCount": 1,
-        }
-        return _machine(
-            self.ec2("run_instances", **options, UserData=user_data, TagSpecifications=tags)[
-                "Instances"
-            ][0]
-        )
+        options.update(ImageId=profile.image, InstanceType=profile.size, MinCount=1, MaxCount=1)
+        reply = self.ec2("run_instances", **options, UserData=user_data, TagSpecifications=tags)
+        return _machine(reply["Instances"][0])
 
     def destroy(self, id: str) -> None:
         self.ec2("terminate_instances", InstanceIds=[id])

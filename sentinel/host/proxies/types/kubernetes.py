@@ -44,8 +44,8 @@ class Cluster(Proxy):
     def containment_actions(
         self, check_network: Callable[[str], None]
     ) -> Mapping[str, ReversibleAction]:
-        spared = ["kube-system", *self._settings.protected_namespaces]
-        return {"pod": Isolation(self.api, spared, self._protected, check_network)}
+        namespaces = ["kube-system", *self._settings.protected_namespaces]
+        return {"pod": Isolation(self.api, namespaces, self._protected, check_network)}
 
     def close(self) -> None:
         self.api.close()

@@ -29,39 +29,36 @@ class Settings(msgspec.Struct, kw_only=True):
 
 
 class _Libcloud(Provider):
-    def __init__(self, name: str, settings: Settings, kind: Any) -> None:
+    def __init__(self, name: str, settings: Settings, driver_class: Any) -> None:
         super().__init__(name, "libcloud")
-        self._settings, self._kind, self.master_address = settings, kind, settings.master_address
+        self._settings, self._driver_class = settings, driver_class
+        self.master_address = settings.master_address
 
     @contextmanager
     def _driver(self) -> Iterator[Any]:
         """A new one each time, since none may be shared between threads."""
         settings = self._settings
+        credentials = filter(None, [settings.key, settings.secret])
         try:
-            yield self._kind(
-                *filter(None, [settings.key, settings.secret]), **normalise(settings.options)
-            )
+            yield self._driver_class(*credentials, **normalise(settings.options))
         except SentinelError:
             raise
         except Exception as error:
             # Its text may quote the request, with the credentials or the token in it.
             status = getattr(error, "code", None) or getattr(error, "http_code", "")
-            raise SentinelError(
-                f"{self.id} failed: {type(error).__name__} {status}".strip()
-            ) from None
+            problem = f"{self.id} failed: {type(error).__name__} {status}"
+            raise SentinelError(problem.strip()) from None
 
 
 class _Compute(_Libcloud):
     def _machine(self, node: Any) -> Machine:
-        return Machine(
-            str(node.id), node.name, str(node.state), [*node.public_ips, *node.private_ips]
-        )
+        addresses = [*node.public_ips, *node.private_ips]
+        return Machine(str(node.id), node.name, str(node.state), addresses)
 
     def machines(self) -> list[Machine]:
         with self._driver() as driver:
-            return [
-                self._machine(each) for each in driver.list_nodes() if each.state != "terminated"
-            ]
+            nodes = driver.list_nodes()
+            return [self._machine(each) for each in nodes if each.state != "terminated"]
 
     def create(self, name: str, profile: Profile, user_data: str) -> Machine:
         from libcloud.compute.base import NodeImage
@@ -74,11 +71,8 @@ class _Compute(_Libcloud):
             options["size"] = _chosen("size", profile.size, driver.list_sizes())
             if profile.location:
                 options["location"] = _chosen("location", profile.location, driver.list_locations())
-            return self._machine(
-                driver.create_node(
-                    name=name, image=NodeImage(profile.image, profile.image, driver), **options
-                )
-            )
+            image = NodeImage(profile.image, profile.image, driver)
+            return self._machine(driver.create_node(name=name, image=image, **options))
 
     def destroy(self, id: str) -> None:
         with self._driver() as driver:
@@ -97,12 +91,8 @@ class _Containers(_Libcloud):
     makes_containers = True
 
     def _machine(self, container: Any) -> Machine:
-        return Machine(
-            container.id,
-            container.name.lstrip("/"),
-            str(container.state),
-            list(container.ip_addresses),
-        )
+        name, addresses = container.name.lstrip("/"), list(container.ip_addresses)
+        return Machine(container.id, name, str(container.state), addresses)
 
     def machines(self) -> list[Machine]:
         with self._driver() as driver:
@@ -113,11 +103,8 @@ class _Containers(_Libcloud):
 
         with self._driver() as driver:
             image = ContainerImage(profile.image, profile.image, profile.image, "", driver)
-            options = {
-                "entrypoint": ["sh", "-c"],
-                "command": shlex.quote(user_data),
-                **normalise(profile.options),
-            }
+            options = {"entrypoint": ["sh", "-c"], "command": shlex.quote(user_data)}
+            options |= normalise(profile.options)
             return self._machine(driver.deploy_container(name, image, **options))
 
     def destroy(self, id: str) -> None:
@@ -137,7 +124,6 @@ def proxies(name: str, settings: Settings, config: MasterConfig) -> list[Proxy]:
     from libcloud.compute.providers import DRIVERS, get_driver
 
     if (driver := settings.driver.lower()) not in DRIVERS:
-        raise Invalid(
-            f"Libcloud has no driver {brief(driver)}", hint=suggest(driver, map(str, DRIVERS))
-        )
+        hint = suggest(driver, map(str, DRIVERS))
+        raise Invalid(f"Libcloud has no driver {brief(driver)}", hint=hint)
     return [_Compute(name, settings, get_driver(driver))]

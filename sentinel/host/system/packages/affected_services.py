@@ -8,7 +8,7 @@ from sentinel.host.system.services import find_service, systemd_runs
 from sentinel.plugin.host import Host
 
 #: Restarting these ends logins, containers, the network or this very job. They wait for a reboot.
-_LEFT_ALONE = re.compile(
+_NEVER_RESTARTED = re.compile(
     r"sentinel.*|dbus.*|systemd-(logind|networkd)|(serial-)?getty@.*|user@.*|[gx]dm3?|lightdm|sddm"
     r"|NetworkManager|networking|ifup@.*|docker|containerd|libvirtd|auditd|rc-local|cloud-.*"
     r"|apt-daily.*|unattended-upgrades"
@@ -16,29 +16,28 @@ _LEFT_ALONE = re.compile(
 
 
 def must_not_restart(service: str) -> bool:
-    return bool(_LEFT_ALONE.fullmatch(service))
+    return bool(_NEVER_RESTARTED.fullmatch(service))
 
 
-def _merged(path: str) -> str:
+def _without_usr(path: str) -> str:
     """A package may list under /lib what the kernel shows under /usr/lib."""
     return path.removeprefix("/usr")
 
 
 def _units_using(host: Host, files: Collection[str]) -> Iterator[str]:
-    paths = set(map(_merged, files))
+    paths = set(map(_without_usr, files))
     for pid in filter(str.isdigit, host.names_in("/proc")):
         with contextlib.suppress(OSError):
             groups = host.read(f"/proc/{pid}/cgroup").decode(errors="replace")
-            if not (
-                unit := re.search(r":/system\.slice/(?:.+\.slice/)?([^/\n]+)\.service", groups)
-            ):
+            unit = re.search(r":/system\.slice/(?:.+\.slice/)?([^/\n]+)\.service", groups)
+            if not unit:
                 continue
             maps = host.read(f"/proc/{pid}/maps").decode(errors="replace")
-            used = {_merged(path) for path in re.findall(r"(?m) (/\S+)(?: \(deleted\))?$", maps)}
-            if (
-                used & paths
-                or f"/lib/systemd/system/{re.sub('@.*', '@', unit[1])}.service" in paths
-            ):
+            used = {
+                _without_usr(path) for path in re.findall(r"(?m) (/\S+)(?: \(deleted\))?$", maps)
+            }
+            unit_file = f"/lib/systemd/system/{re.sub('@.*', '@', unit[1])}.service"
+            if used & paths or unit_file in paths:
                 yield unit[1]
 
 

@@ -36,7 +36,8 @@ class Entry(NamedTuple):
 
     def line(self) -> str:
         options = " ".join(f"{key}={value}" for key, value in self.options.items())
-        words = ["#" * self.disabled, self.type, options and f"[{options}]", self.uri, self.dist]
+        mark = "#" if self.disabled else ""
+        words = [mark, self.type, options and f"[{options}]", self.uri, self.dist]
         return " ".join(filter(None, [*words, *self.comps]))
 
     def view(self, file: str) -> Data:
@@ -76,10 +77,9 @@ def _stanza_entries(text: str) -> list[Entry]:
     fields = {key.lower(): value.split() for key, value in re.findall(r"(?m)^([\w-]+):(.*)", text)}
     spelled = {"arch": fields.get("architectures"), "signed-by": fields.get("signed-by")}
     options = {key: ",".join(values) for key, values in spelled.items() if values}
+    components, disabled = fields.get("components", []), fields.get("enabled") == ["no"]
     return [
-        Entry(
-            kind, uri, dist, fields.get("components", []), options, fields.get("enabled") == ["no"]
-        )
+        Entry(kind, uri, dist, components, options, disabled)
         for kind in fields.get("types", [])
         for uri in fields.get("uris", [])
         for dist in fields.get("suites", [])
@@ -96,9 +96,8 @@ def deb822_entries(host: Host) -> list[tuple[str, Entry]]:
 
 
 def repositories(host: Host) -> Data:
-    listed = [
-        (path, parse_entry(line)) for path, lines in list_files(host).items() for line in lines
-    ]
+    files = list_files(host).items()
+    listed = [(path, parse_entry(line)) for path, lines in files for line in lines]
     found: Data = {}
     for path, entry in (*listed, *deb822_entries(host)):
         if entry:

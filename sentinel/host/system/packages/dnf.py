@@ -88,12 +88,12 @@ class Dnf(PackageManager):
         self._dnf("remove", *names)
 
     def upgrades(self, dist_upgrade: bool, fromrepo: str | None) -> dict[str, str]:
-        return self._waiting(*_only(fromrepo))
+        return self._available_updates(*_only(fromrepo))
 
     def security_upgrades(self) -> dict[str, str]:
-        return self._waiting("--security")
+        return self._available_updates("--security")
 
-    def _waiting(self, *options: str) -> dict[str, str]:
+    def _available_updates(self, *options: str) -> dict[str, str]:
         listing = self._dnf(*options, "check-update", ok=(0, _UPDATES_WAIT)).stdout
         found = self._by_name(_ROW.findall(listing.partition("Obsoleting")[0]))
         return {name: versions[-1] for name, versions in found.items()}
@@ -128,9 +128,9 @@ class Dnf(PackageManager):
         return [self.plain_name(f"{name}.{arch}") for name, arch in rows]
 
     def files(self, names: Sequence[str]) -> list[str]:
-        return (
-            run(self.host, "rpm", "--query", "--list", *names).stdout.splitlines() if names else []
-        )
+        if not names:
+            return []
+        return run(self.host, "rpm", "--query", "--list", *names).stdout.splitlines()
 
     def can_fetch(self, name: str, version: str) -> bool:
         if name.startswith("kernel") and not name.endswith(("-headers", "-tools", "-libs")):

@@ -109,18 +109,14 @@ class Patch:
             with self._noting_changes(record):
                 manager.upgrade_to(record.wanted)
         now = manager.installed()
-        if behind := [
-            n for n, new in record.wanted.items() if new not in now.get(n, "").split(",")
-        ]:
+        wanted = record.wanted.items()
+        if behind := [name for name, new in wanted if new not in now.get(name, "").split(",")]:
             raise SentinelError(f"{', '.join(behind[:10])} did not reach the new version")
         return self._differences(record)
 
     def _differences(self, record: Record) -> Data:
-        found, changed = (
-            differences(record.versions, self._manager.installed()),
-            self._changed(record),
-        )
-        return {name: found[name] for name in changed if name in found}
+        found = differences(record.versions, self._manager.installed())
+        return {name: found[name] for name in self._changed(record) if name in found}
 
     def restore(self) -> Data:
         manager, record = self._manager, self.load()

@@ -10,31 +10,35 @@ from sentinel.host.system.file_sources import first_source, render_source
 from sentinel.host.system.text_lines import set_block
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath
-from sentinel.model.values import Data
 from sentinel.plugin.context import Context
+from sentinel.plugin.functions import ArgumentGroup
 from sentinel.plugin.states import Changes, state
 
 
-def _fetch(
-    ctx: Context,
-    source: kinds.Sources | None,
-    source_hash: str | None,
-    sources: list[str] | None,
-    source_hashes: list[str] | None,
-    template: bool,
-    *layers: Data | None,
-) -> list[str]:
-    """The text of the first of `source` that exists, or of each of `sources`."""
-    if source and sources:
-        raise Invalid("give either source or sources")
-    if len(source_hashes or ()) > len(sources or ()):
-        raise Invalid("there are more source_hashes than sources")
-    each = [[pair] for pair in zip_longest(sources or (), source_hashes or ())]
-    found = [first_source(ctx, choice, source_hash) for choice in ([source] if source else each)]
-    return [render_source(ctx, one, {}, *layers) if template else one.text() for one in found]
+class _Sources(ArgumentGroup):
+    source: kinds.Sources | None = None
+    source_hash: kinds.Url | None = None
+    template: kinds.Template = True
+    sources: list[kinds.Url] | None = None
+    source_hashes: list[kinds.Url] | None = None
+    defaults: kinds.Variables | None = None
+    context: kinds.Variables | None = None
+
+    def fetch(self, ctx: Context) -> list[str]:
+        """Return the text of the first of `source` that exists, or of each of `sources`."""
+        urls, hashes = self.sources or [], self.source_hashes or []
+        if self.source and urls:
+            raise Invalid("give either source or sources")
+        if len(hashes) > len(urls):
+            raise Invalid("there are more source_hashes than sources")
+        choices = [self.source] if self.source else [[pair] for pair in zip_longest(urls, hashes)]
+        found = [first_source(ctx, choice, self.source_hash) for choice in choices]
+        if not self.template:
+            return [each.text() for each in found]
+        return [render_source(ctx, each, {}, self.defaults, self.context) for each in found]
 
 
-def _either(text: list[str] | None, fetched: list[str]) -> list[str]:
+def _text_or_sources(text: list[str] | None, fetched: list[str]) -> list[str]:
     if (text is not None) == bool(fetched):
         raise Invalid("give either text, or source or sources")
     return text or fetched
@@ -46,19 +50,13 @@ def append(
     name: AbsolutePath,
     text: kinds.Lines | None = None,
     makedirs: bool = False,
-    source: kinds.Sources | None = None,
-    source_hash: kinds.Url | None = None,
-    template: kinds.Template = True,
-    sources: list[kinds.Url] | None = None,
-    source_hashes: list[kinds.Url] | None = None,
-    defaults: kinds.Variables | None = None,
-    context: kinds.Variables | None = None,
     ignore_whitespace: bool = True,
     show_changes: bool = True,
+    *,
+    origin: _Sources,
 ) -> Changes:
     """Add at the end each text that is nowhere in the file. Only sources are templates."""
-    fetched = _fetch(ctx, source, source_hash, sources, source_hashes, template, defaults, context)
-    chunks = _either(text, fetched)
+    chunks = _text_or_sources(text, origin.fetch(ctx))
     edit = partial(text_edits.append, chunks=chunks, ignore_whitespace=ignore_whitespace)
     return plan_edit(ctx, name, edit, WriteOptions(show_changes), create=True, makedirs=makedirs)
 
@@ -69,19 +67,15 @@ def prepend(
     name: AbsolutePath,
     text: kinds.Lines | None = None,
     makedirs: bool = False,
-    source: kinds.Sources | None = None,
-    source_hash: kinds.Url | None = None,
-    template: kinds.Template = True,
-    sources: list[kinds.Url] | None = None,
-    source_hashes: list[kinds.Url] | None = None,
-    defaults: kinds.Variables | None = None,
-    context: kinds.Variables | None = None,
     header: bool = False,
     show_changes: bool = True,
+    *,
+    origin: _Sources,
 ) -> Changes:
     """Add at the start each text that is nowhere in the file; with `header`, not at its start."""
-    fetched = _fetch(ctx, source, source_hash, sources, source_hashes, template, defaults, context)
-    edit = partial(text_edits.prepend, chunks=_either(text, fetched), header=header)
+    edit = partial(
+        text_edits.prepend, chunks=_text_or_sources(text, origin.fetch(ctx)), header=header
+    )
     return plan_edit(ctx, name, edit, WriteOptions(show_changes), create=True, makedirs=makedirs)
 
 
@@ -91,13 +85,6 @@ def blockreplace(
     name: AbsolutePath,
     marker_start: str = "#-- start managed zone --",
     marker_end: str = "#-- end managed zone --",
-    source: kinds.Sources | None = None,
-    source_hash: kinds.Url | None = None,
-    template: kinds.Template = True,
-    sources: list[kinds.Url] | None = None,
-    source_hashes: list[kinds.Url] | None = None,
-    defaults: kinds.Variables | None = None,
-    context: kinds.Variables | None = None,
     content: kinds.Text = "",
     append_if_not_found: bool = False,
     prepend_if_not_found: bool = False,
@@ -106,14 +93,15 @@ def blockreplace(
     append_newline: bool | None = None,
     insert_before_match: str | None = None,
     insert_after_match: str | None = None,
+    *,
+    origin: _Sources,
 ) -> Changes:
     """Keep the text between two marker lines. That of sources comes after `content`."""
-    fetched = _fetch(ctx, source, source_hash, sources, source_hashes, template, defaults, context)
     edit = partial(
         set_block,
         start=marker_start,
         end=marker_end,
-        content=content + "".join(fetched),
+        content=content + "".join(origin.fetch(ctx)),
         append=append_if_not_found,
         prepend=prepend_if_not_found,
         before_match=insert_before_match,

@@ -4,15 +4,8 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from sentinel.host.system import file_arguments as kinds
+from sentinel.host.system import file_sources
 from sentinel.host.system.file_content import WriteOptions, find_file, plan_content, read_text
-from sentinel.host.system.file_sources import (
-    Content,
-    check_template_text,
-    encode,
-    first_source,
-    render_source,
-    render_text,
-)
 from sentinel.host.system.file_tree import find_ownership, plan_ownership, plan_parent, searchable
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.kinds import AbsolutePath, Kind, ShellCommand, coerce
@@ -129,7 +122,7 @@ def managed(
     if source:
         names = [source_hash_name] if source_hash_name else [name]
         checks = {"skip_verify": skip_verify, "verify_ssl": verify_ssl}
-        content = first_source(ctx, source, source_hash, hash_names=names, **checks)
+        content = file_sources.first_source(ctx, source, source_hash, hash_names=names, **checks)
         if mode == "keep":
             if content.mode is None:
                 raise Invalid("mode: keep works only with salt:// and local sources")
@@ -137,8 +130,8 @@ def managed(
         if template:
             shown_mode = None if wanted.mode is None else kinds.octal(wanted.mode)
             about = {"name": name, "user": user, "group": group, "mode": shown_mode, "attrs": None}
-            text = render_source(ctx, content, about, defaults, context)
-            content = Content.of(encode(text, encoding, encoding_errors))
+            text = file_sources.render_source(ctx, content, about, defaults, context)
+            content = file_sources.Content.of(file_sources.encode(text, encoding, encoding_errors))
     else:
         parts = [] if contents is None else [contents]
         if contents_pillar:
@@ -148,12 +141,14 @@ def managed(
         if any(inline) and not allow_empty and all(part in ("", [], {}, b"") for part in parts):
             raise SentinelError("the contents are empty, and allow_empty is false")
         if template:
-            check_template_text(parts)
+            file_sources.check_template_text(parts)
         text = _as_text(parts, contents_newline)
         if template:
-            text = render_text(ctx, text, name, {}, defaults, context)
+            text = file_sources.render_text(ctx, text, name, {}, defaults, context)
         is_binary = len(parts) == 1 and isinstance(parts[0], bytes) and not template
-        content = Content.of(parts[0] if is_binary else encode(text, encoding, encoding_errors))
+        content = file_sources.Content.of(
+            parts[0] if is_binary else file_sources.encode(text, encoding, encoding_errors)
+        )
 
     if not found:
         yield from _plan_parent(ctx, path, makedirs, wanted, dir_mode)
@@ -212,8 +207,7 @@ def serialize(
             yield from plan_ownership(ctx.host, path, found, wanted)
             return
     text = serialise(language, dataset, **{**_LAYOUTS[language], **(serializer_opts or {})})
-    content = Content.of(encode(f"{text}\n", encoding, encoding_errors))
-    options = WriteOptions(
-        show_changes and not dataset_pillar, backup, "", check_cmd, tmp_ext, tmp_dir
-    )
+    content = file_sources.Content.of(file_sources.encode(f"{text}\n", encoding, encoding_errors))
+    shown = show_changes and not dataset_pillar
+    options = WriteOptions(shown, backup, "", check_cmd, tmp_ext, tmp_dir)
     yield from plan_content(ctx, path, found, content, wanted, options)

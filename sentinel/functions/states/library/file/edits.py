@@ -24,32 +24,19 @@ def replace(
     count: int = 0,
     flags: kinds.Flags = re.MULTILINE.value,
     bufsize: str = "file",
-    append_if_not_found: bool = False,
-    prepend_if_not_found: bool = False,
-    not_found_content: kinds.Text | None = None,
-    backup: kinds.Suffix = ".bak",
-    show_changes: bool = True,
-    ignore_if_missing: bool = False,
-    backslash_literal: bool = False,
     encoding: str | None = None,
+    *,
+    options: text_edits.ReplaceOptions,
 ) -> Changes:
     """Replace what a regular expression matches. The file is read whole, whatever `bufsize` is."""
-    if ignore_if_missing and not ctx.host.exists(name):
+    if options.ignore_if_missing and not ctx.host.exists(name):
         return [f"{name} does not exist"]
-    edit = partial(
-        text_edits.replace,
-        pattern=pattern,
-        repl=repl,
-        count=count,
-        flags=flags,
-        append=append_if_not_found,
-        prepend=prepend_if_not_found,
-        not_found_content=not_found_content,
-        backslash_literal=backslash_literal,
-    )
-    return plan_edit(
-        ctx, name, edit, WriteOptions(show_changes, backup_suffix=backup), encoding=encoding
-    )
+
+    def edit(text: str) -> str:
+        return text_edits.replace(text, pattern, repl, count, flags, options)
+
+    write = WriteOptions(options.show_changes, backup_suffix=options.backup)
+    return plan_edit(ctx, name, edit, write, encoding=encoding)
 
 
 @state(example="file.line /etc/hosts mode=ensure after=localhost content='192.0.2.1 db'")
@@ -76,21 +63,11 @@ def line(
         return [f"{name} does not exist"]
 
     def edit(text: str) -> str:
-        return set_line(
-            text,
-            mode,
-            content,
-            match=match,
-            location=location,
-            before=before,
-            after=after,
-            indent=indent,
-        )
+        return set_line(text, mode, content, match, location, before, after, indent)
 
     wanted = find_ownership(ctx.host, user, group, file_mode)
-    return plan_edit(
-        ctx, name, edit, WriteOptions(show_changes, backup), create=create, wanted=wanted
-    )
+    write = WriteOptions(show_changes, backup)
+    return plan_edit(ctx, name, edit, write, create=create, wanted=wanted)
 
 
 @state(example="file.comment /etc/fstab regex=^/swap")
@@ -123,16 +100,11 @@ def keyvalue(
     key: str | None = None,
     value: kinds.Text | None = None,
     key_values: dict[str, kinds.Text] | None = None,
-    separator: str = "=",
-    append_if_not_found: bool = False,
-    prepend_if_not_found: bool = False,
     show_changes: bool = True,
     ignore_if_missing: bool = False,
-    count: int = 1,
-    uncomment: str | None = None,
-    key_ignore_case: bool = False,
-    value_ignore_case: bool = False,
     create_if_missing: bool = False,
+    *,
+    options: text_edits.KeyOptions,
 ) -> Changes:
     """Set keys in a file of `key=value` lines. A key's lines past `count` go; -1 keeps all."""
     if (key is None) == (key_values is None) or (key is None) != (value is None):
@@ -140,15 +112,6 @@ def keyvalue(
     if ignore_if_missing and not create_if_missing and not ctx.host.exists(name):
         return [f"{name} does not exist"]
     values: Data = key_values if key_values is not None else {str(key): value}
-    edit = partial(
-        text_edits.set_keys,
-        values={str(key): text_edits.one_line(value) for key, value in values.items()},
-        separator=separator,
-        count=count,
-        uncomment=uncomment,
-        append=append_if_not_found,
-        prepend=prepend_if_not_found,
-        key_ignore_case=key_ignore_case,
-        value_ignore_case=value_ignore_case,
-    )
+    values = {str(key): text_edits.one_line(value) for key, value in values.items()}
+    edit = partial(text_edits.set_keys, values=values, options=options)
     return plan_edit(ctx, name, edit, WriteOptions(show_changes), create=create_if_missing)

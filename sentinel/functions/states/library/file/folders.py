@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 from typing import Literal
 
-from sentinel.functions.states.library.file._clean import unmanaged_paths
-from sentinel.functions.states.library.file._conflicts import plan_clearing
 from sentinel.functions.states.library.file._folders import (
     Depth,
+    plan_clearing,
     plan_folder,
     plan_new_folder,
     plan_removal,
+    unmanaged_paths,
 )
 from sentinel.host.system import file_arguments as kinds
 from sentinel.host.system import file_tree as tree
@@ -96,8 +96,8 @@ def directory(
         return
     if not children_only:
         yield from plan_folder(host, name, wanted)
-    doomed = unmanaged_paths(ctx, name, exclude_pat) if clean else []
+    unmanaged = unmanaged_paths(ctx, name, exclude_pat) if clean else []
     if chosen & {"user", "group", "mode"}:
         modes = {"directory": wanted.mode, "file": wanted.mode if file_mode is None else file_mode}
         yield from _plan_below(host, name, wanted, modes, chosen, max_depth)
-    yield from plan_removal(ctx, name, doomed)
+    yield from plan_removal(ctx, name, unmanaged)

@@ -1,8 +1,9 @@
 """States about whether something is at a path."""
 
 import os
+from functools import partial
 
-from sentinel.functions.states.library.file._conflicts import plan_clearing
+from sentinel.functions.states.library.file._folders import plan_clearing
 from sentinel.host.system import file_tree as tree
 from sentinel.host.system.file_arguments import AnyPath, Mode
 from sentinel.host.system.file_sources import digest_of
@@ -64,9 +65,8 @@ def symlink(
     elif os.path.normpath(host.link_target(name)) == os.path.normpath(target):
         if tree.differences(host, found, wanted):
             shown = {"ownership": f"{user or ''}:{group or ''}"}
-            yield Change(
-                f"set the owner of {name}", shown, lambda: host.set_ownership(name, wanted)
-            )
+            apply = partial(host.set_ownership, name, wanted)
+            yield Change(f"set the owner of {name}", shown, apply)
         return
 
     def link() -> None:
@@ -87,9 +87,7 @@ def touch(
     """Create an empty file, or set a file's times. With no time given, each run is a change."""
     if not (found := ctx.host.stat(name)):
         yield from tree.plan_parent(ctx.host, name, makedirs)
-    elif (atime, mtime) != (None, None) and (
-        atime in (None, found.atime) and mtime in (None, found.mtime)
-    ):
+    elif (atime, mtime) in ((found.atime, found.mtime), (found.atime, None), (None, found.mtime)):
         return
     shown = {"touched" if found else "new": name}
     yield Change(f"touch {name}", shown, lambda: ctx.host.touch(name, atime, mtime))
@@ -133,11 +131,8 @@ def copy(
         if host.real_path(source).startswith(f"{host.real_path(name)}/"):
             raise SentinelError(f"{name} cannot be replaced, as it holds the source")
         yield from plan_clearing(host, name, found, True, None)
-    yield Change(
-        f"copy {source} to {name}",
-        {name: source},
-        lambda: tree.copy_tree(host, source, name, wanted, preserve=preserve),
-    )
+    apply = partial(tree.copy_tree, host, source, name, wanted, preserve=preserve)
+    yield Change(f"copy {source} to {name}", {name: source}, apply)
 
 
 @state(example="file.rename /etc/app/app.conf source=/etc/app.conf")

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from sentinel.functions.states.library.file._clean import claim, matches_any, unmanaged_paths
 from sentinel.functions.states.library.file._folders import (
     Depth,
     by_path,
+    claim,
+    matches_any,
     plan_folder,
     plan_new_folder,
     plan_removal,
+    unmanaged_paths,
 )
 from sentinel.host.system import file_arguments as kinds
 from sentinel.host.system import file_tree as tree
@@ -32,7 +34,7 @@ def _served_folder(ctx: Context, sources: list[tuple[str, str | None]]) -> str:
     raise SentinelError(f"no such folder in the environment {ctx.scope.saltenv}: {urls}")
 
 
-def _misfits(ctx: Context, files: Iterable[str], folders: Iterable[str]) -> list[str]:
+def _of_wrong_kind(ctx: Context, files: Iterable[str], folders: Iterable[str]) -> list[str]:
     """Where there is a folder in place of a file, or a file in place of a folder."""
     return [
         path
@@ -86,29 +88,28 @@ def recurse(
         while folder not in folders:
             folders.add(folder)
             folder = os.path.dirname(folder)
-    misfits = _misfits(ctx, files, folders - {name}) if clean else []
+    wrong_kind = _of_wrong_kind(ctx, files, folders - {name}) if clean else []
     if clean and tree.is_folder(host, name):
-        doomed = unmanaged_paths(ctx, name, exclude_pat, {*files, *folders})
-        yield from plan_removal(ctx, name, doomed + misfits)
+        unmanaged = unmanaged_paths(ctx, name, exclude_pat, {*files, *folders})
+        yield from plan_removal(ctx, name, unmanaged + wrong_kind)
     yield from tree.plan_parent(host, name, makedirs, owner._replace(mode=dir_mode))
     for folder in sorted(folders):
         if folder != name and (entry := host.stat(folder, follow=False)) and entry.kind == "link":
             raise SentinelError(f"{folder} is a link, and the source has a folder there")
-        plan = plan_new_folder if folder in misfits else plan_folder
+        plan = plan_new_folder if folder in wrong_kind else plan_folder
         yield from plan(host, folder, owner._replace(mode=dir_mode))
     for path, file_url in files.items():
         content = find_source(ctx, file_url)
         wanted = owner._replace(mode=content.mode if file_mode == "keep" else file_mode)
-        found = None if path in misfits else find_file(host, path, follow=False)[1]
+        found = None if path in wrong_kind else find_file(host, path, follow=False)[1]
         if found and not replace:
             yield from by_path(path, tree.plan_ownership(host, path, found, wanted))
             continue
         if template:
             mode = None if wanted.mode is None else kinds.octal(wanted.mode)
             about = {"name": path, "user": user, "group": group, "mode": mode, "attrs": None}
-            content = Content.of(
-                encode(render_source(ctx, content, about, defaults, context), None)
-            )
+            text = render_source(ctx, content, about, defaults, context)
+            content = Content.of(encode(text, None))
         options = WriteOptions(show_changes, backup)
         yield from by_path(path, plan_content(ctx, path, found, content, wanted, options))
     for path in [*files, *empty]:

@@ -3,15 +3,15 @@
 from typing import Annotated, Any
 
 from sentinel.functions.states.library.pkgrepo import _apt, _yum
-from sentinel.host.system.names import OperatorLine, matching
+from sentinel.host.system.names import OperatorLine
 from sentinel.host.system.packages.actions import package_manager
 from sentinel.host.system.packages.apt import Apt
 from sentinel.host.system.packages.manager import PackageManager
-from sentinel.host.system.sources import Source
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
+from sentinel.plugin.functions import ArgumentGroup
 from sentinel.plugin.safety import Safety
 from sentinel.plugin.states import Change, Changes, state
 
@@ -24,18 +24,29 @@ def _parse_switch(value: Any) -> bool:
 
 
 Switch = Annotated[bool, Kind("true or false, or 1 or 0", _parse_switch)]
-Words = Annotated[
-    str, matching("list of words", r"[\w./+, -]*", "separate words with commas", "fixed")
-]
-File = Annotated[str, matching("path", r"/[\w./+@-]+", "give an absolute path", "fixed")]
+
+
+class _DnfSettings(ArgumentGroup):
+    baseurl: OperatorLine | None = None
+    mirrorlist: OperatorLine | None = None
+    metalink: OperatorLine | None = None
+    gpgkey: list[OperatorLine] | None = None
+    repo_gpgcheck: Switch | None = None
+    sslverify: Switch | None = None
+    priority: int | None = None
+    skip_if_unavailable: Switch | None = None
+    module_hotfixes: Switch | None = None
+    metadata_expire: OperatorLine | None = None
+    exclude: OperatorLine | None = None
+    includepkgs: OperatorLine | None = None
 
 
 def _given(**arguments: Any) -> Data:
     return {key: value for key, value in arguments.items() if value is not None}
 
 
-def _refuse(foreign: Data, manager: str) -> None:
-    if foreign:
+def _refuse(settings: ArgumentGroup, manager: str) -> None:
+    if foreign := _given(**settings.as_keywords()):
         raise Invalid(
             f"{manager} has no use for {', '.join(foreign)}",
             hint="choose the arguments by grains['os_family']",
@@ -61,27 +72,9 @@ def managed(
     disabled: Switch | None = None,
     gpgcheck: Switch | None = None,
     refresh: bool = True,
-    file: File | None = None,
-    dist: Words | None = None,
-    comps: Words | None = None,
-    architectures: Words | None = None,
-    signedby: File | None = None,
-    key_url: Source | None = None,
-    key_text: Annotated[str, Kind("text", use="fixed")] | None = None,
-    aptkey: bool | None = None,
-    clean_file: bool | None = None,
-    baseurl: OperatorLine | None = None,
-    mirrorlist: OperatorLine | None = None,
-    metalink: OperatorLine | None = None,
-    gpgkey: list[OperatorLine] | None = None,
-    repo_gpgcheck: Switch | None = None,
-    sslverify: Switch | None = None,
-    skip_if_unavailable: Switch | None = None,
-    module_hotfixes: Switch | None = None,
-    priority: int | None = None,
-    metadata_expire: OperatorLine | None = None,
-    exclude: OperatorLine | None = None,
-    includepkgs: OperatorLine | None = None,
+    *,
+    for_apt: _apt.Settings,
+    for_dnf: _DnfSettings,
 ) -> Changes:
     """Have a repository configured.
 
@@ -91,22 +84,15 @@ def managed(
     if enabled is not None and disabled == enabled:
         raise Invalid("enabled and disabled contradict each other", hint="give only one")
     enabled = enabled if disabled is None else not disabled
-    for_apt = _given(file=file, dist=dist, comps=comps, architectures=architectures)
-    for_apt |= _given(signedby=signedby, key_url=key_url, key_text=key_text)
-    for_apt |= _given(aptkey=aptkey, clean_file=clean_file)
-    for_yum = _given(baseurl=baseurl, mirrorlist=mirrorlist, metalink=metalink, gpgkey=gpgkey)
-    for_yum |= _given(repo_gpgcheck=repo_gpgcheck, sslverify=sslverify, priority=priority)
-    for_yum |= _given(skip_if_unavailable=skip_if_unavailable, module_hotfixes=module_hotfixes)
-    for_yum |= _given(metadata_expire=metadata_expire, exclude=exclude, includepkgs=includepkgs)
     if isinstance(manager := package_manager(ctx), Apt):
-        _refuse(for_yum, "apt")
+        _refuse(for_dnf, "apt")
         if gpgcheck is False:
             raise Invalid("apt always checks signatures", hint="put [trusted=yes] in the line")
-        changes = _apt.managed(ctx, name, humanname, enabled, _apt.Settings(**for_apt))
+        changes = _apt.managed(ctx, name, humanname, enabled, for_apt)
     else:
         _refuse(for_apt, "dnf")
         common = _given(name=humanname, enabled=enabled, gpgcheck=gpgcheck)
-        changes = _yum.managed(ctx.host, name, common | for_yum)
+        changes = _yum.managed(ctx.host, name, common | _given(**for_dnf.as_keywords()))
     return _then_refresh(manager, changes, refresh)
 
 

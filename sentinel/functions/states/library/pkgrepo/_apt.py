@@ -2,28 +2,36 @@
 
 import re
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated
 
+from sentinel.host.system.names import matching
 from sentinel.host.system.packages import apt_sources
 from sentinel.host.system.packages.apt_sources import MAIN_LIST, Entry, parse_entry, require_entry
 from sentinel.host.system.programs import read_lines, write_file, write_lines
-from sentinel.host.system.sources import fetch
+from sentinel.host.system.sources import Source, fetch
 from sentinel.model.errors import Invalid, SentinelError
+from sentinel.model.kinds import Kind
 from sentinel.plugin.context import Context
+from sentinel.plugin.functions import ArgumentGroup
 from sentinel.plugin.host import Host
 from sentinel.plugin.states import Change, Changes
 
+Words = Annotated[
+    str, matching("list of words", r"[\w./+, -]*", "separate words with commas", "fixed")
+]
+File = Annotated[str, matching("path", r"/[\w./+@-]+", "give an absolute path", "fixed")]
 
-class Settings(NamedTuple):
-    file: str | None = None
-    dist: str | None = None
-    comps: str | None = None
-    architectures: str | None = None
-    signedby: str | None = None
-    key_url: str | None = None
-    key_text: str | None = None
-    aptkey: bool = True
-    clean_file: bool = False
+
+class Settings(ArgumentGroup):
+    file: File | None = None
+    dist: Words | None = None
+    comps: Words | None = None
+    architectures: Words | None = None
+    signedby: File | None = None
+    key_url: Source | None = None
+    key_text: Annotated[str, Kind("text", use="fixed")] | None = None
+    aptkey: bool | None = None
+    clean_file: bool | None = None
 
 
 def _wanted(name: str, enabled: bool | None, settings: Settings) -> Entry:
@@ -44,7 +52,7 @@ def _key(ctx: Context, entry: Entry, settings: Settings) -> Changes:
     if not settings.key_url and not settings.key_text:
         return
     if not (path := entry.options.get("signed-by", "")).startswith("/"):
-        if not settings.aptkey:
+        if settings.aptkey is False:
             raise Invalid("the key has no place to go", hint="put [signed-by=PATH] in the line")
         site = re.sub(r"[^A-Za-z0-9]+", "-", entry.uri.rpartition("@")[2]).strip("-")
         path = f"/etc/apt/trusted.gpg.d/{site}.gpg"

@@ -38,9 +38,8 @@ def managed(host: Host, name: str, settings: Data) -> Changes:
         raise Invalid(f"the new repository {name} needs baseurl, mirrorlist or metalink")
     if wanted:
         content = to_bytes(section.file_with(wanted))
-        yield Change(
-            f"write {section.file}", shown, partial(write_file, host, section.file, content)
-        )
+        write = partial(write_file, host, section.file, content)
+        yield Change(f"write {section.file}", shown, write)
 
 
 def absent(host: Host, name: str) -> Changes:
