@@ -10,16 +10,11 @@ import msgspec
 from sentinel.beacons import own_writes
 from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within, resolve_parent
 from sentinel.core.store.connection import Reader, scalar
-from sentinel.core.store.database import Store
-from sentinel.core.store.database import Transaction
-from sentinel.host.snapshots import Snapshot
-from sentinel.host.snapshots import difference
-from sentinel.host.snapshots import hashed_snapshot
+from sentinel.core.store.database import Store, Transaction
+from sentinel.host.snapshots import Snapshot, difference, hashed_snapshot
 from sentinel.model.errors import SentinelError
-from sentinel.model.values import Data
+from sentinel.model.values import Data, os_path, path_text
 from sentinel.plugin.context import JobInfo
-from sentinel.model.values import os_path
-from sentinel.model.values import path_text
 
 _ONE = "FROM integrity_files WHERE beacon = ? AND folder = ? AND name = ?"
 #: The values of the column `drifted`. A deleted path keeps its row only to count repeat changes.

@@ -1,4 +1,4 @@
-"""What every context has in common, whether on a minion or on the master."""
+"""The part of `Context` that is the same on a minion and on the master."""
 
 import copy
 import time
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 
-#: The rest hold credentials, or mean nothing to a template.
+#: The settings that templates may see. The rest hold credentials, or mean nothing to a template.
 _SHOWN_SETTINGS = (
     *("master", "master_port", "publish_port", "firewall_table", "compliance_root", "file_client"),
     *("saltenv", "failhard", "test", "mine_functions", "nodegroups", "file_roots", "pillar_roots"),
@@ -50,6 +50,8 @@ def salt_options(paths: Paths, settings: SharedSettings, minion: str, command: s
 
 
 class BaseContext(ABC):
+    """Implements `Context`. A subclass says where grains, settings and the master come from."""
+
     marks_plain_words = False
 
     def __init__(self, name: str, job: JobInfo) -> None:
@@ -61,7 +63,7 @@ class BaseContext(ABC):
         self._pillar: Data | None = None
 
     def _once(self, key: str, make: Callable[[], Value]) -> Value:
-        """Made on first use, and shared by every scope of the job."""
+        """Make a value on first use, and share it with every scope of the job."""
         if key not in self.job_cache:
             self.job_cache[key] = make()
         value: Value = self.job_cache[key]
@@ -131,7 +133,7 @@ class BaseContext(ABC):
         return find_function("local", name)
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:  # noqa: B027
-        """Only a minion's daemon has a policy."""
+        """Allow every call. Subclasses with a policy or a proxy override this."""
 
     def call(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
         from sentinel.core.guards.event_text import guard_call

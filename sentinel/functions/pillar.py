@@ -59,7 +59,7 @@ class _Compiler:
         return pillar
 
     def _load(self, sls: Sls, variables: Data, above: tuple[str, ...]) -> Data:
-        """A file's own data wins over what it includes."""
+        """Render a file and its includes. The file's own data overrides what it includes."""
         tree, data = render_sls(self._ctx, sls, variables), Data()
         at, above = tree.places.get("include", tree.at), (*above, sls.path)
         if len(above) > MAX_INCLUDE_DEPTH:
@@ -100,6 +100,8 @@ def find_for_pillar(name: str) -> Function:
 
 
 class _PillarContext(BaseContext):
+    """The context of a pillar template. It sees one minion's grains, and may only read."""
+
     def __init__(
         self, paths: Paths, settings: SharedSettings, minion: str, grains: Data, upstream: Upstream
     ) -> None:

@@ -16,7 +16,7 @@ def own_addresses() -> list[Address]:
 
 
 def resolvers() -> list[Address]:
-    """The name servers in use, those behind systemd's local stub included."""
+    """Return the name servers in use, including those behind systemd's local stub."""
     found = []
     for path in ("/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"):
         try:
@@ -31,7 +31,7 @@ def resolvers() -> list[Address]:
 
 
 def addresses_of(name: str) -> list[str] | None:
-    """Spelt as protected addresses are. None if the lookup fails."""
+    """Look up a host name's addresses, spelt as protected addresses are. None if that fails."""
     try:
         found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
     except (socket.gaierror, UnicodeError):
@@ -45,7 +45,7 @@ def boot_id() -> str:
 
 
 def boot_clock() -> float:
-    """Seconds since boot: it counts through suspend, and nobody can set it."""
+    """Return the seconds since boot. This clock counts through suspend, and nobody can set it."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 

@@ -1,4 +1,4 @@
-"""Replaces a file in one step, keeping all that is attached to the old one."""
+"""Replaces a file atomically, keeping the old one's owner, mode and extended attributes."""
 
 import contextlib
 import errno
@@ -12,7 +12,7 @@ from sentinel.core.atomic_write import sync
 from sentinel.host.write_observer import DRAFT_PREFIX, PlannedWrite, WriteObserver
 from sentinel.plugin.host import Ownership
 
-#: These vouch for the old content.
+#: These attributes are signatures or privileges of the old content, so they are not copied.
 _NOT_CARRIED = ("security.ima", "security.evm", "security.capability")
 _ACL = "system.posix_acl_access"
 
@@ -66,7 +66,7 @@ def _rename(draft: str, path: str) -> None:
 def _write_draft(
     fd: int, content: Iterable[bytes], like: str, old: os.stat_result | None, ownership: Ownership
 ) -> PlannedWrite:
-    # Hashed on the way in: reading the draft back would vouch for whoever had edited it.
+    # Hash while writing. Reading the draft back would also accept an edit that someone else made.
     digest, size = hashlib.sha256(), 0
     with open(fd, "wb") as file:
         for chunk in content:

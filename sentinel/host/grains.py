@@ -1,4 +1,4 @@
-"""Grains. Every state run computes them, so they start no program and ask no name server."""
+"""Computes grains. Every state run does this, so it starts no program and asks no name server."""
 
 import contextlib
 import grp
@@ -15,7 +15,7 @@ from sentinel.model.values import Data
 
 #: The release whose files Sentinel runs. Formulas branch on it.
 _SALT_VERSION = (3008, 4)
-#: By a word in the firmware's vendor or product name.
+#: The `virtual` grain, by a word in the firmware's vendor or product name.
 _HYPERVISORS = {
     "VMware": "VMware",
     "VirtualBox": "VirtualBox",
@@ -65,9 +65,9 @@ class Machine:
         }
 
 
-def _read(on: Machine, path: str, limit: int = 1 << 20) -> str:
+def _read(machine: Machine, path: str, limit: int = 1 << 20) -> str:
     try:
-        return on.head(path, limit).decode(errors="replace").strip()
+        return machine.head(path, limit).decode(errors="replace").strip()
     except OSError:
         return ""
 
@@ -77,13 +77,13 @@ def _fields(text: str, separator: str) -> dict[str, str]:
     return {key.strip(): value.strip().strip("\"'") for key, _, value in pairs}
 
 
-def _rows(on: Machine, path: str) -> list[list[str]]:
-    rows = (line.partition("#")[0].split() for line in _read(on, path).splitlines())
+def _rows(machine: Machine, path: str) -> list[list[str]]:
+    rows = (line.partition("#")[0].split() for line in _read(machine, path).splitlines())
     return [words for words in rows if words]
 
 
-def _names(on: Machine, nodename: str) -> Data:
-    own = [row for row in _rows(on, "/etc/hosts") if nodename in row[1:]]
+def _names(machine: Machine, nodename: str) -> Data:
+    own = [row for row in _rows(machine, "/etc/hosts") if nodename in row[1:]]
     names = [nodename, *(name for row in own for name in row[1:])]
     fqdn = next((name for name in names if "." in name and "localhost" not in name), nodename)
     host, _, domain = fqdn.partition(".")
@@ -98,8 +98,8 @@ def _names(on: Machine, nodename: str) -> Data:
     }
 
 
-def _resolver(on: Machine) -> Data:
-    rows = _rows(on, "/etc/resolv.conf")
+def _resolver(machine: Machine) -> Data:
+    rows = _rows(machine, "/etc/resolv.conf")
 
     def values(key: str) -> list[str]:
         return [word for row in rows if row[0] == key for word in row[1:]]
@@ -115,12 +115,12 @@ def _resolver(on: Machine) -> Data:
 
 
 def _in_order(addresses: set[str], family: int) -> list[str]:
-    """By number, as in Salt, since formulas take the first."""
+    """Sort addresses by number, as Salt does, since formulas take the first."""
     return sorted(addresses, key=lambda address: socket.inet_pton(family, address))
 
 
-def _network(on: Machine) -> Data:
-    links = on.interfaces()
+def _network(machine: Machine) -> Data:
+    links = machine.interfaces()
     return {
         "ipv4": _in_order({address for link in links for address in link.ips(4)}, socket.AF_INET),
         "ipv6": _in_order({address for link in links for address in link.ips(6)}, socket.AF_INET6),
@@ -128,76 +128,79 @@ def _network(on: Machine) -> Data:
         "ip4_interfaces": {link.name: link.ips(4) for link in links},
         "ip6_interfaces": {link.name: link.ips(6) for link in links},
         "hwaddr_interfaces": {link.name: link.hwaddr for link in links if link.hwaddr},
-        "dns": _resolver(on),
+        "dns": _resolver(machine),
     }
 
 
-def _virtual(on: Machine, firmware: str, cpu_flags: list[str]) -> Data:
+def _virtual(machine: Machine, firmware: str, cpu_flags: list[str]) -> Data:
     for marker, subtype in (("/.dockerenv", "Docker"), ("/run/.containerenv", "Podman")):
-        if on.exists(marker):
+        if machine.exists(marker):
             return {"virtual": "container", "virtual_subtype": subtype}
-    if manager := _read(on, "/run/systemd/container"):
+    if manager := _read(machine, "/run/systemd/container"):
         return {"virtual": "container", "virtual_subtype": manager.replace("lxc", "LXC")}
     guest = "hypervisor" in cpu_flags or "QEMU" in firmware or "KVM" in firmware
     named = (name for word, name in _HYPERVISORS.items() if word in firmware)
     return {"virtual": next(named, "kvm" if guest else "physical")}
 
 
-def _hardware(on: Machine) -> Data:
+def _hardware(machine: Machine) -> Data:
     # The first processor is enough, and the kernel takes time over each.
-    cpu = _fields(_read(on, "/proc/cpuinfo", 8192).partition("\n\n")[0], ":")
-    memory = _fields(_read(on, "/proc/meminfo").replace(" kB", ""), ":")
+    cpu = _fields(_read(machine, "/proc/cpuinfo", 8192).partition("\n\n")[0], ":")
+    memory = _fields(_read(machine, "/proc/meminfo").replace(" kB", ""), ":")
     flags = (cpu.get("flags") or cpu.get("Features", "")).split()
-    vendor = _read(on, "/sys/class/dmi/id/sys_vendor")
-    product = _read(on, "/sys/class/dmi/id/product_name")
+    vendor = _read(machine, "/sys/class/dmi/id/sys_vendor")
+    product = _read(machine, "/sys/class/dmi/id/product_name")
     return {
-        "num_cpus": on.cpu_count(),
+        "num_cpus": machine.cpu_count(),
         "cpu_model": cpu.get("model name", "Unknown"),
         "cpu_flags": flags,
         "mem_total": int(memory.get("MemTotal", 0)) >> 10,
         "swap_total": int(memory.get("SwapTotal", 0)) >> 10,
-        "efi": on.exists("/sys/firmware/efi"),
+        "efi": machine.exists("/sys/firmware/efi"),
         **({"manufacturer": vendor, "productname": product} if vendor else {}),
-        **_virtual(on, f"{vendor} {product}", flags),
+        **_virtual(machine, f"{vendor} {product}", flags),
     }
 
 
-def _init(on: Machine, cpuarch: str) -> Data:
-    first = "systemd" if on.exists("/run/systemd/system") else _read(on, "/proc/1/comm")
+def _init(machine: Machine, cpuarch: str) -> Data:
+    first = "systemd" if machine.exists("/run/systemd/system") else _read(machine, "/proc/1/comm")
     found: Data = {"init": _INITS.get(first, "unknown")}
     for folder in (f"/usr/lib/{cpuarch}-linux-gnu", "/usr/lib64", "/usr/lib", "/lib"):
         with contextlib.suppress(OSError):
-            names = " ".join(on.names_in(f"{folder}/systemd"))
+            names = " ".join(machine.names_in(f"{folder}/systemd"))
             if version := re.search(r"libsystemd-shared-(\d+)", names):
                 return found | {"systemd": {"version": version[1]}}
     return found
 
 
-def _selinux(on: Machine) -> Data:
-    if not (enforcing := _read(on, "/sys/fs/selinux/enforce")):
+def _selinux(machine: Machine) -> Data:
+    if not (enforcing := _read(machine, "/sys/fs/selinux/enforce")):
         return {}
     mode = "Enforcing" if enforcing == "1" else "Permissive"
     return {"selinux": {"enabled": True, "enforced": mode}}
 
 
-def collect(name: str, on: Machine | None = None) -> Data:
-    on = on or Machine()
-    kernel = on.uname()
-    release = _fields(_read(on, "/etc/os-release") or _read(on, "/usr/lib/os-release"), "=")
+def collect(name: str, machine: Machine | None = None) -> Data:
+    machine = machine or Machine()
+    kernel = machine.uname()
+    release = _fields(
+        _read(machine, "/etc/os-release") or _read(machine, "/usr/lib/os-release"), "="
+    )
     return {
         "id": name,
-        "machine_id": _read(on, "/etc/machine-id") or _read(on, "/var/lib/dbus/machine-id"),
+        "machine_id": _read(machine, "/etc/machine-id")
+        or _read(machine, "/var/lib/dbus/machine-id"),
         "kernel": kernel.sysname,
         "kernelrelease": kernel.release,
         "kernelversion": kernel.version,
         "cpuarch": kernel.machine,
         **distribution_grains(release, kernel.machine),
-        **_names(on, kernel.nodename),
-        **_network(on),
-        **_hardware(on),
-        **_init(on, kernel.machine),
-        **_selinux(on),
-        **on.process(),
+        **_names(machine, kernel.nodename),
+        **_network(machine),
+        **_hardware(machine),
+        **_init(machine, kernel.machine),
+        **_selinux(machine),
+        **machine.process(),
         "saltversion": ".".join(map(str, _SALT_VERSION)),
         "saltversioninfo": list(_SALT_VERSION),
         "sentinelversion": __version__,

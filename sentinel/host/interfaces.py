@@ -31,7 +31,7 @@ class Interface(NamedTuple):
 
 
 def _aligned(length: int) -> int:
-    """Never 0, since the answer may be another host's word."""
+    """Round up to four bytes. The result is never 0, since an SSH host may have sent the length."""
     return max(4, (length + 3) & ~3)
 
 
@@ -80,7 +80,7 @@ def _next_hops(attributes: dict[int, bytes]) -> Iterator[bytes]:
 
 
 def gateways(ask: Callable[[bytes], Iterator[bytes]] = _ask_kernel) -> list[str]:
-    """The next hop of every route, in every routing table."""
+    """Return the next hop of every route, in every routing table."""
     packed = {
         hop
         for (family, *_), attributes in _dump(ask, _GET_ROUTES, _ROUTE)

@@ -1,4 +1,4 @@
-"""The machine that this process runs on, as functions see it."""
+"""The `Host` for the machine that this process runs on."""
 
 import errno
 import os
@@ -34,7 +34,7 @@ def _lacks_last_newline(path: str) -> bool:
 
 
 def _set_ownership(path: str, ownership: Ownership) -> None:
-    # Through a descriptor, so that a link put there meanwhile is not followed.
+    # Use a descriptor, so that a link that is put there meanwhile is not followed.
     fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
     try:
         uid, gid, mode = ownership
@@ -51,6 +51,8 @@ def _set_ownership(path: str, ownership: Ownership) -> None:
 
 
 class LocalHost:
+    """This machine. It tells a `WriteObserver` about each change that it is about to make."""
+
     is_image = False
 
     #: Called only when a file may change, so a job that reads pays nothing for it.

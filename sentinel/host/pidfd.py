@@ -1,4 +1,5 @@
-"""One process, held by a descriptor so that no other can take its place, even with its pid."""
+"""Holds a process by a descriptor, so that a later process with its pid is never
+mistaken for it."""
 
 import contextlib
 import os
@@ -15,18 +16,20 @@ GONE = (FileNotFoundError, ProcessLookupError)
 
 
 def _fields(stat: bytes) -> list[bytes]:
-    """From the state on. The name before it may hold anything, brackets too."""
+    """Split /proc/PID/stat from the state on. The name before that may hold anything."""
     return stat.rpartition(b")")[2].split()
 
 
 class ProcessHandle:
+    """One process, read and signalled through its open folder in /proc."""
+
     def __init__(self, pid: int, folder: int) -> None:
         self.pid = pid
         self.folder = folder
         fields = _fields(self.read("stat"))
         self.parent, self.has_terminal = int(fields[1]), bool(int(fields[4]))
         self.is_kernel_thread = bool(int(fields[6]) & _KERNEL_THREAD)
-        #: Since boot. With the pid, it tells this process from every other.
+        #: When it started, in ticks since boot. With the pid, this identifies the process.
         self.start_ticks = int(fields[19])
 
     def read(self, name: str) -> bytes:
@@ -37,7 +40,7 @@ class ProcessHandle:
         return os.listdir(f"/proc/self/fd/{self.folder}/{name}")
 
     def link(self, name: str) -> str:
-        """Empty if it has none, or it may not be read."""
+        """Read a link in its folder. The result is empty if the link is missing or unreadable."""
         try:
             return to_text(os.readlink(name.encode(), dir_fd=self.folder))
         except OSError:
@@ -47,17 +50,17 @@ class ProcessHandle:
         return self.link("exe").removesuffix(" (deleted)")
 
     def status(self, key: str) -> str:
-        """The first word of that line in its status file."""
+        """Return the first word of a line in its status file."""
         return self.read("status").partition(f"\n{key}:".encode())[2].split()[0].decode()
 
     def started(self) -> float:
-        """As psutil's create_time."""
+        """Return when it started, as psutil's create_time does."""
         import psutil
 
         return psutil.boot_time() + self.start_ticks / os.sysconf("SC_CLK_TCK")
 
     def states(self) -> set[str]:
-        """Of its living threads, as ps shows them. Empty once it has exited."""
+        """Return its live threads' states, as ps shows them. There are none once it has exited."""
         states = set()
         with contextlib.suppress(*GONE):
             for thread in self.names_in("task"):
@@ -77,7 +80,7 @@ class ProcessHandle:
 
 @contextlib.contextmanager
 def open_process(pid: int, started: float | None = None) -> Iterator[ProcessHandle | None]:
-    """None if there is no such process, or the one with that pid started at another time."""
+    """Yield None if there is no such process, or the one with that pid started at another time."""
     with contextlib.ExitStack() as stack:
         process = None
         with contextlib.suppress(*GONE):

@@ -18,17 +18,18 @@ KILLED = Result.of("interrupted", "Killed on request; it may have acted in part.
 
 
 class Stopped(BaseException):
-    """Not an Exception, so that a state run does not take it for one failed state and go on."""
+    """Ends a killed job. It is no Exception, or a state run would count one failure and go on."""
 
 
 class RunningJob:
-    """A thread cannot be killed, so a job ends with its children or when it next uses the host."""
+    """One job. A thread cannot be killed, so it stops with its children or at its next
+    host call."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
         self.started = time.time()
         self.signal: int | None = None
-        #: What ends with the job.
+        #: Clean-up that runs when the job ends.
         self.afterwards = contextlib.ExitStack()
         self._unwinding = False
         self._children: set[Popen[bytes]] = set()
@@ -44,7 +45,7 @@ class RunningJob:
                         os.killpg(child.pid, signal)
 
     def check(self) -> None:
-        """Raises once only, so that the job can still clean up on its way out."""
+        """Raise if the job was stopped, but only once, so that it can still clean up."""
         if self.signal and not self._unwinding:
             self._unwinding = True
             raise Stopped
@@ -74,7 +75,7 @@ class RunningJob:
 
 
 class JobHost(LocalHost):
-    """This machine, for as long as the job has not been stopped."""
+    """The local host of one job. Any use of it raises once that job has been stopped."""
 
     def __init__(self, running: RunningJob) -> None:
         self._running = running

@@ -1,4 +1,4 @@
-"""What is at a path at one instant. No link is followed, and only regular files are read."""
+"""Takes and compares snapshots of a path. No link is followed, and only regular files are read."""
 
 import hashlib
 import os
@@ -24,6 +24,8 @@ Difference = Literal["created", "modified", "deleted", "attributes"]
 
 
 class Stamp(msgspec.Struct, frozen=True, array_like=True):
+    """What shows that a file was rewritten, without reading it."""
+
     inode: int = 0
     mtime: float = 0
     #: No program can set this one.
@@ -31,6 +33,8 @@ class Stamp(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Snapshot(msgspec.Struct, frozen=True, array_like=True):
+    """What is at a path at one instant."""
+
     kind: str
     uid: int
     gid: int
@@ -41,7 +45,7 @@ class Snapshot(msgspec.Struct, frozen=True, array_like=True):
     sha256: str | None = None
     #: Where a link points, or a device's numbers.
     target: str | None = None
-    #: Only on request: it is what dpkg records.
+    #: Computed only on request, for comparing with what dpkg records.
     md5: str | None = None
 
 
@@ -56,7 +60,7 @@ def _from_stat(status: os.stat_result, target: str | None = None) -> Snapshot:
 
 
 def stat_snapshot(path: str) -> Snapshot | None:
-    """Without reading it. None if nothing is there."""
+    """Take a snapshot without reading the file. Return None if nothing is there."""
     try:
         status = os.lstat(path)
         return _from_stat(
@@ -69,7 +73,7 @@ def stat_snapshot(path: str) -> Snapshot | None:
 def hashed_snapshot(
     path: str, hash_limit: int, *, keep: int = -1, md5: bool = False, appended: bytes = b""
 ) -> tuple[Snapshot | None, bytes | None]:
-    """With the content, if it has at most `keep` bytes; and as it would be with `appended`."""
+    """Hash the file as if `appended` followed it. Also return its content, up to `keep` bytes."""
     found = stat_snapshot(path)
     if not found or found.size is None or found.size > hash_limit or not hash_limit:
         return found, None
@@ -91,7 +95,7 @@ def hashed_snapshot(
 def _read(
     fd: int, found: Snapshot, keep: int, md5: bool, appended: bytes
 ) -> tuple[Snapshot, bytes | None]:
-    # No further than its stated size: the kernel's endless files claim to be empty.
+    # Read no further than the stated size, since the kernel's endless files claim to be empty.
     size = left = found.size or 0
     strong, weak = hashlib.sha256(), hashlib.md5(usedforsecurity=False) if md5 else None
     kept, deadline = [], time.monotonic() + HASH_SECONDS

@@ -1,4 +1,4 @@
-"""How the local host tells a watcher of files what it is about to do."""
+"""How the local host tells the integrity beacon about the writes that Sentinel itself makes."""
 
 import re
 from collections.abc import Mapping
@@ -13,17 +13,19 @@ _DRAFT = re.compile(rf"/{re.escape(DRAFT_PREFIX)}[0-9a-f]{{12}}[^/]*\Z")
 Act = Literal[
     "replace", "overwrite", "append", "touch", "ownership", "folder", "link", "move", "remove"
 ]
-#: Containment vouches for nothing that it finds. An `edit` changes some lines, and keeps the rest;
-#: `aside` takes a file away for a time, or brings it back.
+#: A write by containment does not make the file's content trusted. An `edit` changes some lines and
+#: keeps the rest; `aside` takes a file away for a time, or brings it back.
 Containing = Literal["edit", "aside"]
 
 
 class PlannedWrite(NamedTuple):
+    """A change to one path that is about to be made."""
+
     act: Act
     ownership: Ownership = UNCHANGED
     #: What is written in place.
     content: bytes = b""
-    #: Of the file that replaces the old one.
+    #: The hash and the size of the file that replaces the old one.
     sha256: str = ""
     size: int = 0
     #: A link's target, or the path that is moved here.
@@ -36,7 +38,7 @@ def is_draft(path: str) -> bool:
 
 
 class WriteObserver:
-    """This one takes no notice. Paths are spelled as the os module spells them."""
+    """The base class, which ignores every write. Paths are spelled as the os module spells them."""
 
     def planted_link(self, path: str) -> str | None:
         """See Host.planted_link."""
@@ -47,11 +49,11 @@ class WriteObserver:
         return UNCHANGED
 
     def drafting(self, path: str) -> AbstractContextManager[object]:
-        """Lasts while a draft lies beside `path`."""
+        """Wraps the time during which a temporary file lies beside `path`."""
         return nullcontext()
 
     def changing(self, path: str, intent: PlannedWrite) -> AbstractContextManager[object]:
-        """Wraps the one step that others can see."""
+        """Wraps the one step that other processes can see."""
         return nullcontext()
 
     def editing(self, contents: Mapping[str, bytes]) -> AbstractContextManager[object]:

@@ -26,7 +26,7 @@ _MOST_LINKS = 40
 
 
 def _spellings(path: str) -> set[str]:
-    """The entry itself, each link that it leads through, and where it ends."""
+    """Return the path itself, each link that it leads through, and where it ends."""
     found = {os.path.realpath(path)}
     for _ in range(_MOST_LINKS):
         folder, name = os.path.split(path.rstrip("/") or "/")
@@ -38,7 +38,7 @@ def _spellings(path: str) -> set[str]:
 
 
 def _as_globs(paths: Iterable[Path | str]) -> list[str]:
-    """A link among a path's folders decides where it leads, so that is fenced too."""
+    """A link among a path's folders decides where it leads, so that link is restricted too."""
     found: set[str] = set()
     for path in map(Path, paths):
         found |= _spellings(str(path))
@@ -57,6 +57,8 @@ def _touches(path: str, globs: Iterable[str], *, or_above: bool) -> bool:
 
 
 class PathRestrictions:
+    """Refuses to read secrets, and to change secrets or the minion's own files."""
+
     def __init__(
         self, paths: Paths, unreadable: Sequence[str], refuse: Callable[[str], NoReturn]
     ) -> None:
@@ -78,7 +80,7 @@ class PathRestrictions:
         return _as_globs([config, *links, state.parent, self._paths.run, *program])
 
     def _is_scratch(self, path: str) -> bool:
-        """Downloads and backups; not `files`, which holds compiled templates."""
+        """Downloads and backups may change, but not `files`, which holds compiled templates."""
         cache = Path(os.path.realpath(self._paths.state)) / "cache"
         files = cache / "files"
         spellings = map(Path, _spellings(os_path(path)))
@@ -100,6 +102,8 @@ class PathRestrictions:
 
 
 class RestrictedHost(JobHost):
+    """The local host, with every read and write checked against the restrictions."""
+
     def __init__(self, running: RunningJob, restrictions: PathRestrictions) -> None:
         super().__init__(running)
         self._restrictions = restrictions
@@ -136,7 +140,7 @@ class RestrictedHost(JobHost):
 
     def link(self, path: str, target: str) -> None:
         self._restrictions.check_change(path)
-        # Or a program that knows of no fence could be led there.
+        # Otherwise the link could lead a program, which is not restricted, to that target.
         self._restrictions.check_change(os.path.join(os.path.dirname(path), target))
         super().link(path, target)
 

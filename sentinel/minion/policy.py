@@ -32,6 +32,9 @@ class _Fields(msgspec.Struct, kw_only=True):
 
 
 class Policy(NamedTuple):
+    """A parsed `policy` file."""
+
+    #: Whether the profile is respond-only.
     responds: bool
     functions: list[Grant]
     states: list[Grant]
@@ -39,7 +42,7 @@ class Policy(NamedTuple):
     unreadable: list[str]
 
     def objection(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-        """Empty if the call may go ahead."""
+        """Say why the policy forbids a call. The text is empty if it allows it."""
         name, is_state = function.name, isinstance(function, State)
         if any(fnmatchcase(name, glob) for glob in self.denied):
             return "it is listed under deny"

@@ -1,4 +1,4 @@
-"""Holds one job to the minion's policy, in all that it calls on the way."""
+"""Enforces the minion's policy on one job, and on every function that the job calls."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -24,6 +24,8 @@ def _listed(value: Any) -> list[Any]:
 
 
 class PolicyEnforcer:
+    """Checks one job's calls. If the policy file cannot be read, it refuses them all."""
+
     def __init__(self, paths: Paths) -> None:
         self._file = paths.config / "policy"
         self._has_refused = False
@@ -62,7 +64,7 @@ class PolicyEnforcer:
                     self.permit(find_function("local", "cmd.run"), [each], {})
 
     def conclude(self, result: Result) -> Result:
-        """A state run or a template turns a refusal into a failure of its own."""
+        """Report a refusal as one, although a state run or a template made a failure of it."""
         if self._has_refused and result.status != "ok":
             return Result(result.value, "refused", EXIT_STATUS["refused"])
         return result

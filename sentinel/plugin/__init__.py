@@ -1,1 +1,4 @@
-"""How functions describe themselves, what they are handed, and where they are found."""
+"""What plug-ins import: how to declare functions, states, beacons and the rest.
+
+Start with functions.py, then context.py. registry.py finds the built-in parts and the plug-ins.
+"""

@@ -1,4 +1,4 @@
-"""What a function or a state is handed. It touches the machine only through this."""
+"""The context that a function or a state receives. It touches the machine only through this."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -18,7 +18,7 @@ from sentinel.plugin.proxy import Proxy
 
 
 class JobInfo(NamedTuple):
-    """The job that a function runs for; all empty for a direct call."""
+    """The job that a function runs for. Every field is empty for a direct call."""
 
     jid: str | None = None
     cause: Cause = NO_CAUSE
@@ -29,13 +29,13 @@ class JobInfo(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """Where in a state run something is called."""
+    """Where in a state run a function is called."""
 
     saltenv: str = "base"
     sls: str = ""
     #: A state that this one watches has changed something.
     triggered: bool = False
-    #: It is a dry run. This is for templates; a state has no need of it.
+    #: Whether it is a dry run. Templates need this; states do not.
     test: bool = False
 
 
@@ -48,13 +48,15 @@ class LeaseTerms(NamedTuple):
 
 
 class Leases(Protocol):
+    """The minion's leases. `LeaseManager` implements this."""
+
     def hold(self, kind: str, subject: str, terms: LeaseTerms, job: JobInfo) -> Lease: ...
 
     def check_allowed(self, kind: str, subject: str) -> None:
-        """Raises if the subject is protected."""
+        """Raise if the subject is protected."""
 
     def exclusively(self, kind: str) -> AbstractContextManager[None]:
-        """No lease of this kind starts or ends meanwhile."""
+        """Hold a lock, so that no lease of this kind starts or ends."""
 
     def in_force(self) -> list[Lease]: ...
 
@@ -66,6 +68,8 @@ class Leases(Protocol):
 
 
 class ServedFile(Protocol):
+    """One file on the file server."""
+
     @property
     def sha256(self) -> str: ...
 
@@ -74,11 +78,11 @@ class ServedFile(Protocol):
 
     @property
     def local_path(self) -> str:
-        """Where this process can read it: in the roots, or in the cache."""
+        """Where this process can read the file: in the roots, or in the cache."""
 
     @property
     def shown(self) -> str:
-        """Its name in messages."""
+        """The file's name in messages."""
 
     def chunks(self) -> Iterator[bytes]: ...
 
@@ -90,7 +94,7 @@ class Files(Protocol):
         """`url` is a path in the roots, with or without `salt://` and `?saltenv=`."""
 
     def list_files(self, url: str, saltenv: str) -> list[str]:
-        """Every file under a folder, as sorted paths from the root."""
+        """List every file under a folder, as sorted paths from the root."""
 
     def list_folders(self, url: str, saltenv: str) -> list[str]: ...
 
@@ -98,7 +102,7 @@ class Files(Protocol):
 
 
 class TargetingInfo(NamedTuple):
-    """What the master says of a minion's place in the fleet."""
+    """A minion's labels, and the master's nodegroups and environments."""
 
     labels: Data
     nodegroups: Mapping[str, Any]
@@ -106,7 +110,7 @@ class TargetingInfo(NamedTuple):
 
 
 class Upstream(Protocol):
-    """The master, or with `--local` this host's own folders and settings."""
+    """What a job asks of the master. With `--local`, this host's own files answer."""
 
     @property
     def files(self) -> Files: ...
@@ -119,7 +123,7 @@ class Upstream(Protocol):
     def secret(self, name: str) -> Any: ...
 
     def rotation(self, credential: str, run: str | None) -> Data:
-        """This minion's part in a rotation; with no run, in revoking the present value."""
+        """Return this minion's part in a rotation, or with no run, in a revocation."""
 
     def mine_get(self, target: Any, target_type: str, name: str) -> Data: ...
 
@@ -131,7 +135,7 @@ class Upstream(Protocol):
 
 
 class Schedule(Protocol):
-    """With `test`, a change is checked and not made."""
+    """The minion's scheduled jobs. With `test`, a change is checked and not made."""
 
     def jobs(self) -> dict[str, Data]: ...
 
@@ -149,19 +153,19 @@ class Schedule(Protocol):
 
 
 class Evidence(Protocol):
-    """Archives on their way to the master."""
+    """The archives of evidence that wait to be uploaded to the master."""
 
     def draft(self, size: int) -> AbstractContextManager[tuple[Path, int]]:
-        """A file to write, which is removed unless submitted, and how much of `size` fits."""
+        """Yield a file to write, and how much of `size` fits. It is removed unless submitted."""
 
     def submit(self, draft: Path, sha256: str, job: JobInfo) -> Data: ...
 
     def await_upload(self, sha256: str, seconds: float | None) -> bool:
-        """With no `seconds`, it waits a moment, and only for a master that is connected."""
+        """With no `seconds`, wait only briefly, and only if the master is connected."""
 
 
 class Minion(Protocol):
-    """The daemon, as against the machine that it runs on."""
+    """The minion daemon itself. The machine that it runs on is the `Host`."""
 
     @property
     def config_dir(self) -> Path: ...
@@ -178,19 +182,19 @@ class Minion(Protocol):
     def evidence(self) -> Evidence: ...
 
     def exemptions(self) -> list[Data]:
-        """All that this minion refuses to contain."""
+        """List all that this minion refuses to contain."""
 
     def open_jobs(self) -> list[Data]: ...
 
     def stop_job(self, jid: str, signal: int) -> bool:
-        """False if the job is neither queued nor running."""
+        """Return False if the job is neither queued nor running."""
 
     def fingerprint(self) -> str: ...
 
     def rotate_key(self) -> str: ...
 
     def request_certificate(self, request: bytes, ttl: float) -> list[str]:
-        """From the master: the certificate and then its issuers', as PEM."""
+        """Ask the master for a certificate. Return it and then its issuers', as PEM."""
 
     def master_fingerprint(self) -> str: ...
 
@@ -202,6 +206,8 @@ class Minion(Protocol):
 
 
 class Context(Protocol):
+    """The first argument of every function and state."""
+
     @property
     def id(self) -> str: ...
 
@@ -230,7 +236,7 @@ class Context(Protocol):
 
     @property
     def job_cache(self) -> dict[str, Any]:
-        """Lasts for the job: a package list need be refreshed only once in a run."""
+        """Values that last for the job, such as whether the package lists were refreshed."""
 
     @property
     def files(self) -> Files: ...
@@ -249,20 +255,20 @@ class Context(Protocol):
 
     @property
     def proxy(self) -> Proxy:
-        """Raises on a minion that acts on its own host."""
+        """The proxy that the job is for. It raises on a minion that acts on its own host."""
 
     @property
     def marks_plain_words(self) -> bool:
         """Whether a state must know of every word that came from an event, however plain."""
 
     def pause(self, seconds: float) -> None:
-        """Sleeps. A proxy's job that was killed ends here, since it may never use a host."""
+        """Sleep. A proxy's job that was killed ends here, since it may never use a host."""
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        """Raises if the minion's policy forbids this function or state. `call` asks by itself."""
+        """Raise if the minion's policy forbids this function or state. `call` does this too."""
 
     def call(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
-        """Another function's value, whatever its exit code."""
+        """Call another function and return its value, whatever its exit code."""
 
     def contain(self, action: type[ContainmentAction], subject: str, duration: float) -> Data:
         """Apply an action to a subject for `duration` seconds, and return the lease."""
@@ -271,6 +277,6 @@ class Context(Protocol):
         """Run Jinja as in an SLS file. `name` is its salt:// URL or path, for errors and tpldir."""
 
     def with_scope(self, scope: Scope, pillar: Data | None = None) -> "Context":
-        """The same job in another scope, perhaps with another pillar."""
+        """Return a context for the same job in another scope, perhaps with another pillar."""
 
     def send_event(self, tag: str, data: Data) -> None: ...

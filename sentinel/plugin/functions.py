@@ -1,4 +1,4 @@
-"""A function that users can call. Its signature drives argument checks and documentation."""
+"""The `@function` decorator. A function's signature checks its arguments and documents it."""
 
 import copy
 import inspect
@@ -28,7 +28,7 @@ class Exited(NamedTuple):
 
     value: Any
     retcode: int
-    #: For a code other than zero.
+    #: The job's status, if the code is not zero.
     status: Status = "failed"
 
 
@@ -106,7 +106,7 @@ class Function:
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
-        """All but the context."""
+        """The parameters that users give, which are all but the context."""
         return dict(list(inspect.signature(self.run).parameters.items())[1:])
 
     @cached_property
@@ -130,7 +130,7 @@ class Function:
     def pair(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Iterator[tuple[int | str, inspect.Parameter, Any]]:
-        """Each argument's index or name, its parameter and its value."""
+        """Yield each argument's index or name, its parameter and its value."""
         for index, value in enumerate(args):
             if not (parameter := self.by_position(index)):
                 raise Invalid(f"{self.name} got too many arguments", hint=f"usage: {self.usage()}")
@@ -193,7 +193,7 @@ class Function:
         *,
         may_repeat: bool = False,
     ) -> Result:
-        """Run it. Whatever goes wrong becomes the result, unless it is worth another try."""
+        """Run the function. An error becomes the result, unless the job may be tried again."""
         try:
             positional, named = self.bind(args, kwargs)
             value = self.run(context, *positional, **named)

@@ -1,6 +1,7 @@
-"""The one way that functions and states touch a machine.
+"""The `Host` interface, through which functions and states touch a machine.
 
-Paths and output are text in the model's escape. Failures are OSError, as the system gives them.
+Paths and output are text, in which `to_text` has escaped any bytes that are not UTF-8. Failures are
+raised as the system's OSError.
 """
 
 from abc import abstractmethod
@@ -15,6 +16,8 @@ class TimedOut(SentinelError):
 
 
 class PlantedLink(SentinelError):
+    """A write would have followed a link that someone put in a watched file's place."""
+
     def __init__(self, link: str) -> None:
         super().__init__(
             f"{link} is a link that its integrity baseline lacks, so nothing is written through it",
@@ -58,7 +61,8 @@ class Group(NamedTuple):
 
 
 class Ownership(NamedTuple):
-    """None keeps what a file has, or gives a new one the default."""
+    """A file's owner, group and mode. None keeps what a file has, or gives a new one
+    the default."""
 
     uid: int | None = None
     gid: int | None = None
@@ -77,7 +81,9 @@ class Identity(NamedTuple):
 
 
 class Host(Protocol):
-    #: A system's files alone: no service runs there, and the kernel is another system's.
+    """A machine: this one, one that is reached over SSH, or an image that is being built."""
+
+    #: An image has only files: no service runs there, and the kernel is another system's.
     is_image: bool = False
 
     def run(
@@ -95,7 +101,7 @@ class Host(Protocol):
     ) -> Completed: ...
 
     def which(self, program: str) -> str | None:
-        """Looks in the sbin folders too."""
+        """Find a program on the PATH or in the sbin folders."""
 
     def account(self, name_or_uid: str | int) -> Account | None: ...
 
@@ -104,13 +110,13 @@ class Host(Protocol):
     def exists(self, path: str) -> bool: ...
 
     def stat(self, path: str, *, follow: bool = True) -> FileInfo | None:
-        """None if nothing is there."""
+        """Return None if nothing is at the path."""
 
     def read(self, path: str) -> bytes:
-        """A regular file of up to 64 MiB."""
+        """Read a regular file of up to 64 MiB."""
 
     def chunks(self, path: str) -> Iterator[bytes]:
-        """A regular file of any size."""
+        """Read a regular file of any size, piece by piece."""
 
     def write(
         self,
@@ -131,18 +137,18 @@ class Host(Protocol):
         """
 
     def overwrite(self, path: str, content: bytes) -> None:
-        """For what cannot be replaced, such as the files in /proc."""
+        """Write in place, for files that cannot be replaced, such as those in /proc."""
 
     def append_lines(self, path: str, content: bytes) -> None:
-        """In place, so that other writers lose nothing. An unfinished last line is ended first."""
+        """Append in place, so that other writers lose nothing. An open last line is ended first."""
 
     def touch(self, path: str, atime: float | None, mtime: float | None) -> None: ...
 
     def set_ownership(self, path: str, ownership: Ownership) -> None:
-        """Of a link itself, never of what it points to."""
+        """Change the path itself, never what a link points to."""
 
     def names_in(self, folder: str) -> list[str]:
-        """Sorted."""
+        """List a folder, sorted."""
 
     def make_directory(self, path: str, ownership: Ownership = UNCHANGED) -> None: ...
 
@@ -154,21 +160,21 @@ class Host(Protocol):
     def real_path(self, path: str) -> str: ...
 
     def planted_link(self, path: str) -> str | None:
-        """A link at `path`, or on the way to it, that was put in a watched path's place."""
+        """Return a link on the way to `path` that was put in a watched path's place, if any."""
         return None
 
     def baseline_ownership(self, path: str) -> Ownership:
-        """The owner and mode that a repair gives back to a watched file. Else all None."""
+        """Return the owner and mode that a repair gives back to a watched file, if any."""
         return UNCHANGED
 
     def rename(self, path: str, new_path: str) -> None: ...
 
     def remove(self, path: str) -> None:
-        """A file, a link, or a folder with all that is in it."""
+        """Remove a file, a link, or a folder with all that is in it."""
 
 
 def path_to_change(host: Host, path: str) -> str:
-    """The real path, for a change that follows links. A planted link is refused."""
+    """Return the real path, for a change that follows links. A planted link is refused."""
     if link := host.planted_link(path):
         raise PlantedLink(link)
     return host.real_path(path)
@@ -185,15 +191,15 @@ class RemoteHost(Host):
 
     @abstractmethod
     def scratch(self) -> str:
-        """A private folder that goes when the job ends, however it ends."""
+        """Return a private folder that is removed when the job ends, however it ends."""
 
     @abstractmethod
     def discard_later(self, path: str) -> None:
-        """Have this path go with that folder."""
+        """Have this path removed when the job ends."""
 
     @abstractmethod
     def download(self, url: str, *, verify: bool) -> Iterator[bytes]:
-        """As that host gets it."""
+        """Have that host fetch a URL, and yield the content."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -45,7 +45,7 @@ WHEEL = ("key",)
 
 
 def use_folder(folder: Path) -> None:
-    """Plug-ins are imported, so their folder is an import path, and holds for the process."""
+    """Set the plug-ins folder. It is an import path, so it holds for the whole process."""
     sentinel.plugin.folder.__path__[:] = [str(folder)]
     declarations_of.cache_clear()
 
@@ -86,7 +86,7 @@ def module_names(group: Group) -> list[str]:
 
 
 def load_module(group: Group, name: str) -> list[ModuleType]:
-    """The module, with its parts if it is a package; nothing if there is none."""
+    """Import a module, and its submodules if it is a package. Return none if it is missing."""
     for source in (_built_in, _from_folder, _from_entry_points):
         if path := source(group).get(name):
             whole = _import(path)

@@ -1,4 +1,4 @@
-"""A state observes, then yields changes. A dry run is the same code, with none applied."""
+"""The `@state` decorator. A state looks at the host and yields changes; a dry run applies none."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -9,11 +9,13 @@ from sentinel.plugin.functions import Function
 
 
 class Change(NamedTuple):
+    """One change that a state would make."""
+
     #: What it does, in the infinitive: "create /etc/motd".
     summary: str
     #: What it adds to the state's `changes`.
     shown: Data
-    #: If it returns a mapping, that is shown instead.
+    #: Makes the change. If it returns a mapping, that replaces `shown`.
     apply: Callable[[], object]
 
 
@@ -29,7 +31,7 @@ class Failed(SentinelError):
         self.shown = shown
 
 
-#: Text among them becomes part of the state's comment.
+#: What a state yields. A string becomes part of the state's comment.
 Changes = Iterable[Change | str]
 
 

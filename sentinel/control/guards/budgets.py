@@ -1,4 +1,4 @@
-"""Counts what rules do against their budgets and the fleet's. Budgets run on the clock."""
+"""Counts what rules do against their own budgets and the fleet's. Budgets use the wall clock."""
 
 import time
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from sentinel.model.names import MASTER
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import safety_of
 
-_LASTS = (
+_STILL_IN_FORCE = (
     "(EXISTS (SELECT 1 FROM outbox WHERE outbox.jid = spending.jid AND "
     "outbox.minion = spending.minion AND state IN ('queued', 'delivered')) OR "
     "EXISTS (SELECT 1 FROM leases WHERE leases.jid = spending.jid AND "
@@ -22,8 +22,10 @@ _LASTS = (
 
 
 class Account(NamedTuple):
+    """One budget that applies to a job, and the key under which its spending is stored."""
+
     key: str
-    #: For people.
+    #: What messages call it.
     name: str
     budget: Budget
 
@@ -31,7 +33,7 @@ class Account(NamedTuple):
 def accounts(
     settings: MasterSettings, rule: str, own: Budget | None, function: str
 ) -> Iterator[Account]:
-    """Each rule has accounts of its own, so none can use up another's."""
+    """Yield the budgets that apply. Each rule has its own, so none can use up another's."""
     declared = safety_of(function)
     if own:
         yield Account(f"rule {rule}", "the rule's budget", own)
@@ -51,7 +53,7 @@ def _matching(
 
 
 class Balance:
-    """One account, as one job draws on it."""
+    """What is left of one budget, while one job's minions are counted against it."""
 
     def __init__(
         self, tx: Transaction, account: Account, function: Function, fleet_size: int
@@ -67,7 +69,7 @@ class Balance:
             tx.flush()
             sql = (
                 "SELECT DISTINCT minion FROM spending WHERE budget = ? AND minion != ? AND "
-                f"((effect = 'changes' AND until > ?) OR (effect = 'contains' AND {_LASTS}))"
+                f"((effect = 'changes' AND until > ?) OR (effect = 'contains' AND {_STILL_IN_FORCE}))"
             )
             self._minions = {minion for (minion,) in tx.query(sql, key, MASTER, now, now)}
 
@@ -100,7 +102,7 @@ def spend(
 
 
 def prune(store: Store) -> None:
-    over, now = f"FROM spending WHERE until < ? AND NOT {_LASTS}", time.time()
+    over, now = f"FROM spending WHERE until < ? AND NOT {_STILL_IN_FORCE}", time.time()
     if store.query(f"SELECT 1 {over} LIMIT 1", now, now):
         with store.transaction() as tx:
             tx.execute(f"DELETE {over}", now, now)

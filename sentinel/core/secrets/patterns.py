@@ -1,4 +1,4 @@
-"""Masks secrets that no back end supplied: by their form, their key or their function."""
+"""Masks secrets that no back end supplied: by their form, their key or a function's declaration."""
 
 import re
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ def mask_by_pattern(
 
 
 def mask_inputs(value: Any) -> Any:
-    """For anything that holds the arguments of jobs, or the inputs of playbooks."""
+    """Mask a value that holds the arguments of jobs, or the inputs of playbooks."""
     return mask_by_pattern(value, _CONTENT_KEYS, _NAMING_KEYS)
 
 

@@ -1,1 +1,1 @@
-"""Execution functions: what `exec`, `call` and `local.` actions run."""
+"""The execution functions that `exec`, `call` and `local.` actions run. Each file is a module."""

@@ -1,4 +1,4 @@
-"""What each kind of credential means on a host."""
+"""How each kind of credential is applied, verified and revoked on a host."""
 
 import secrets
 
@@ -13,7 +13,7 @@ _REVOKED = "# revoked: "
 
 
 class CommandCredential:
-    """A secret or a token, which only the operator's commands know what to do with."""
+    """A secret or a token that the operator's own commands apply, verify and revoke."""
 
     def __init__(self, ctx: Context, part: Data) -> None:
         self.ctx, self.part = ctx, part
@@ -26,7 +26,7 @@ class CommandCredential:
                 raise SentinelError(f"{name} exited with {done['retcode']}: {done['stdout']}")
 
     def observe(self) -> str:
-        """What `revert` needs to know of the host as it was."""
+        """Return what `revert` will need to know about the host as it is now."""
         return ""
 
     def apply(self) -> None:
@@ -49,13 +49,15 @@ class CommandCredential:
 
 
 class Password(CommandCredential):
+    """A local user's password."""
+
     def _stored(self) -> str:
         if not (entry := passwords.shadow_entry(self.ctx.host, self.part["user"])):
             raise SentinelError(f"{self.part['user']} is not in /etc/shadow")
         return str(entry["passwd"])
 
     def _set(self, hashed: str) -> None:
-        """A locked password stays locked: a lease may be holding it."""
+        """Set the hash. A locked password stays locked, since a lease may be holding it."""
         user, is_locked = self.part["user"], self._stored().startswith("!$")
         if hashed:
             locked = "!" * (is_locked and hashed[0] == "$") + hashed
@@ -82,7 +84,7 @@ class Password(CommandCredential):
 
 
 class SshKey(CommandCredential):
-    """The old key goes on working until the new one does everywhere."""
+    """A user's SSH key. The old key goes on working until the new one does everywhere."""
 
     def __init__(self, ctx: Context, part: Data) -> None:
         super().__init__(ctx, part)
@@ -133,7 +135,7 @@ class SshKey(CommandCredential):
         self._remove(self.part["old"])
 
     def revoke(self) -> None:
-        """The line stays as a comment, for the next key to take its options from."""
+        """Comment the key out, so that the next key can take over its options."""
         if key := self._line_of(self.part["old"]):
             kept = authorized_keys.without_keys(self._file.read(), {key.blob})
             self._file.write([*kept, _REVOKED + key.line()])

@@ -10,7 +10,7 @@ ABSENT: Any = object()
 
 
 def filter_by(table: Any, value: Any, extra: Any, default: Any, base: Any) -> Any:
-    """The entry whose key matches the value, over the `base` entry and under `extra`."""
+    """Return the entry whose key matches the value, merged over `base` and under `extra`."""
     if not isinstance(table, dict):
         raise Invalid("the table to choose from is not a mapping")
     values = value if isinstance(value, list) else [value]

@@ -40,7 +40,7 @@ KeyId = Annotated[str, Kind("an access key's id", _parse_key)]
     example="aws.quarantine i-0123456789abcdef0 duration=1h",
 )
 def quarantine(ctx: Context, instance: Name, duration: Duration = 600) -> Data:
-    """Swap an instance's security groups for one that reaches only the master. By id or name."""
+    """Leave an instance, given by id or name, able to reach only the master for a time."""
     subject = _account(ctx).instance(instance)["InstanceId"]
     return ctx.leases.hold("quarantine", subject, LeaseTerms(duration), ctx.job).view(ctx.id)
 

@@ -11,7 +11,7 @@ from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
-#: They hold paths and patterns, which an event must not choose.
+#: A beacon's options hold paths and patterns, which an event must not choose.
 _Options = Annotated[Any, Kind("the beacon's options", use="fixed")]
 
 
@@ -64,7 +64,7 @@ def modify(ctx: Context, name: Name, beacon_data: _Options, test: bool = False) 
 
 @function("changes", example="beacons.delete ssh_auth")
 def delete(ctx: Context, name: Name, test: bool = False) -> Data:
-    """Take out a beacon that beacons.add made, or the changes that beacons.modify made."""
+    """Remove a beacon that beacons.add made, or the changes that beacons.modify made."""
     config_editor.delete(*_files(ctx), name, test=test)
     return _done(name, "removed", test)
 

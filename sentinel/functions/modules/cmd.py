@@ -30,7 +30,7 @@ class _Options(ArgumentGroup):
 def _command(
     name: str, summary: str, pick: Callable[[Completed], Any], *, merged: bool = False
 ) -> Function:
-    """These functions differ only in what they return."""
+    """Declare one of the `cmd.run` functions, which differ only in what they return."""
 
     def run(
         ctx: Context,
@@ -102,17 +102,17 @@ def script(
 
 @function("reads", example="cmd.which nft")
 def which(ctx: Context, cmd: str) -> str | None:
-    """A program's path, or nothing if it is not installed."""
+    """Return a program's path, or nothing if it is not installed."""
     return ctx.host.which(cmd)
 
 
 @function("reads", example="cmd.which_bin '[dnf, yum]'")
 def which_bin(ctx: Context, cmds: list[str]) -> str | None:
-    """The path of the first of these programs that is installed."""
+    """Return the path of the first of these programs that is installed."""
     return next(filter(None, map(ctx.host.which, cmds)), None)
 
 
 @function("reads", example="cmd.has_exec nft")
 def has_exec(ctx: Context, cmd: str) -> bool:
-    """Whether a program is installed."""
+    """Return whether a program is installed."""
     return ctx.host.which(cmd) is not None

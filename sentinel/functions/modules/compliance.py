@@ -1,4 +1,4 @@
-"""Holds a host, or an image in a folder, against a baseline of controls."""
+"""Checks a host, or an image in a folder, against a baseline of controls."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +19,7 @@ def _use_root(ctx: Context, root: str | None) -> None:
     from sentinel.host.system.hardening.system_root import IMAGE
 
     if root and ctx.job.jid:
-        # Programs in that folder are run, which no role or policy could judge.
+        # Programs in that folder would be run, and no role or policy could restrict them.
         raise Refused("a job cannot name a root", hint="use `sentinel call --local` on the host")
     if not (root := root or ctx.options.get("compliance_root")):
         return
@@ -42,7 +42,7 @@ def _reported(ctx: Context, names: list[Any], assess: Callable[[], list[ControlR
     try:
         results = assess()
     except Invalid as error:
-        # Or a broken baseline would look like a host that never drifts.
+        # Report the error, or a broken baseline would look like a host that never drifts.
         title, detail = "The baseline can be run", str(error)[:MAX_DETAIL]
         broken = ControlResult(control="baseline", title=title, status="error", detail=detail)
         send([broken], complete=False)
@@ -53,7 +53,7 @@ def _reported(ctx: Context, names: list[Any], assess: Callable[[], list[ControlR
 
 @function("reads", proxies=("image",), example="compliance.check root=/srv/image")
 def check(ctx: Context, mods: Names | None = None, root: AbsolutePath | None = None) -> Exited:
-    """Give each control's result, and change and report nothing. It fails if a control does.
+    """Return each control's result, without changing or reporting anything. Fail if one fails.
 
     `mods` are SLS files, by default `hardening`. `root` is a folder that holds an image.
     """
@@ -65,7 +65,7 @@ def check(ctx: Context, mods: Names | None = None, root: AbsolutePath | None = N
 
 @function("reads", example="compliance.audit")
 def audit(ctx: Context, mods: Names | None = None) -> Exited:
-    """Check, and report the results to the master."""
+    """Check the controls, and report the results to the master."""
     from sentinel.functions.states.baseline import assess
 
     names = list(mods or _SHIPPED)
@@ -79,7 +79,7 @@ def audit(ctx: Context, mods: Names | None = None) -> Exited:
 
 @function("changes", idempotent=True, proxies=("image",), example="compliance.enforce")
 def enforce(ctx: Context, mods: Names | None = None, root: AbsolutePath | None = None) -> Exited:
-    """Correct what has drifted and is not waived, and report. In a pause, it only audits."""
+    """Correct the failed controls that are not waived, and report. During a pause, only audit."""
     from sentinel.functions.states.baseline import assess
 
     names = list(mods or _SHIPPED)
@@ -91,7 +91,7 @@ def enforce(ctx: Context, mods: Names | None = None, root: AbsolutePath | None =
         raise Refused(f"this minion only audits {mounted}", hint=hint)
 
     def objection(control: str) -> str | None:
-        """Asked before each correction, so that a pause stops a run that is under way."""
+        """Ask the master before each correction, so that a pause stops a run under way."""
         try:
             limits = ctx.upstream.enforcement_limits()
         except SentinelError:

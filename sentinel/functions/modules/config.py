@@ -24,7 +24,7 @@ def get(
     omit_pillar: bool = False,
     omit_grains: bool = False,
 ) -> Any:
-    """Return the first value found. With `merge`, mappings from all three are merged."""
+    """Return a value from the settings, else the grains, else pillar. `merge` merges all three."""
     sources = (("options", omit_opts), ("grains", omit_grains), ("pillar", omit_pillar))
     values = (
         traverse(getattr(ctx, name), key, ABSENT, delimiter) for name, omit in sources if not omit
@@ -39,6 +39,7 @@ def get(
 
 @function("reads", secret_return=True, never_forwarded=False, example="config.option master")
 def option(ctx: Context, value: str, default: Any = "") -> Any:
-    """Return a top-level key's value, taking the name whole."""
+    """Return a top-level key's value from the settings, the grains or pillar. `:` is
+    not special."""
     sources = (getattr(ctx, name) for name in ("options", "grains", "pillar"))
     return next((source[value] for source in sources if value in source), default)

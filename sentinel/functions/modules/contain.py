@@ -1,4 +1,4 @@
-"""Containment that undoes itself: each of these returns a lease."""
+"""Containment that undoes itself. Each action takes a lease, and returns it."""
 
 from typing import Annotated, Literal
 
@@ -100,7 +100,7 @@ def suspend_process(
     example="contain.quarantine_file /tmp/miner duration=1d",
 )
 def quarantine_file(ctx: Context, path: AbsolutePath, duration: Duration = 600) -> Data:
-    """Move a file to where only root can reach it for a time, and return the lease."""
+    """Move a file for a time to where only root can reach it, and return the lease."""
     name = quarantine.name_of(path)
     held = [
         lease.subject
@@ -129,7 +129,7 @@ def revoke_key(ctx: Context, key: Key, duration: Duration = 600) -> Data:
 
 @function("changes", idempotent=True, example=f"contain.remove_key {_EXAMPLE_KEY}")
 def remove_key(ctx: Context, key: Key) -> Data:
-    """Take an SSH key out of every user's authorized_keys for good, also if it is revoked now."""
+    """Remove an SSH key from every user's authorized_keys permanently, even if it is revoked."""
     ctx.leases.check_allowed("key", key)
     observer = ctx.host.open_observer() if isinstance(ctx.host, LocalHost) else WriteObserver()
     with ctx.leases.exclusively("key"):

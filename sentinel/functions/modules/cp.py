@@ -72,7 +72,7 @@ def get_dir(ctx: Context, path: Url, dest: AbsolutePath, saltenv: str | None = N
 
 @function("reads", in_pillar=True, secret_return=True, example="cp.get_file_str salt://motd")
 def get_file_str(ctx: Context, path: Url, saltenv: str | None = None) -> str | bool:
-    """A file's text, or false if there is no such file."""
+    """Return a file's text, or false if there is no such file."""
     ctx = _in_saltenv(ctx, saltenv)
     return False if _is_missing(ctx, path) else find_source(ctx, path).text()
 
@@ -127,7 +127,7 @@ def cache_file(
     source_hash: Url = "",
     verify_ssl: bool = True,
 ) -> str | bool:
-    """The path of a private copy on this host, or false if there is no such file."""
+    """Copy a file to this host's cache and return its path, or false if there is no such file."""
     ctx = _in_saltenv(ctx, saltenv)
     if _is_missing(ctx, path):
         return False
@@ -136,7 +136,7 @@ def cache_file(
 
 @function("reads", example="cp.hash_file salt://motd")
 def hash_file(ctx: Context, path: Url, saltenv: str | None = None) -> Data:
-    """A file's SHA-256, or an empty mapping if there is no such file."""
+    """Return a file's SHA-256, or an empty mapping if there is no such file."""
     if _is_missing(ctx := _in_saltenv(ctx, saltenv), path):
         return {}
     digest = find_source(ctx, path).digest()
@@ -145,21 +145,21 @@ def hash_file(ctx: Context, path: Url, saltenv: str | None = None) -> Data:
 
 @function("reads", example="cp.list_master prefix=openssh")
 def list_master(ctx: Context, saltenv: str | None = None, prefix: Url = "") -> list[str]:
-    """The file server's files whose paths start with `prefix`."""
+    """List the file server's files whose paths start with `prefix`."""
     paths = ctx.files.list_files(os.path.dirname(prefix), saltenv or ctx.scope.saltenv)
     return [path for path in paths if path.startswith(prefix.lstrip("/"))]
 
 
 @function("reads", example="cp.list_master_dirs")
 def list_master_dirs(ctx: Context, saltenv: str | None = None, prefix: Url = "") -> list[str]:
-    """The file server's folders whose paths start with `prefix`."""
+    """List the file server's folders whose paths start with `prefix`."""
     paths = ctx.files.list_folders(os.path.dirname(prefix), saltenv or ctx.scope.saltenv)
     return [path for path in paths if path.startswith(prefix.lstrip("/"))]
 
 
 @function("reads", example="cp.list_states")
 def list_states(ctx: Context, saltenv: str | None = None) -> list[str]:
-    """The names of the SLS files that can be applied."""
+    """List the SLS files that can be applied."""
     paths = ctx.files.list_files("", saltenv or ctx.scope.saltenv)
     stems = (path.removesuffix(".sls") for path in paths if path.endswith(".sls"))
     return sorted({stem.removesuffix("/init").replace("/", ".") for stem in stems})

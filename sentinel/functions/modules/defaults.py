@@ -1,4 +1,4 @@
-"""Merging, as formulas' map files do it."""
+"""Merges mappings, as the map files of formulas need."""
 
 import copy
 from typing import Any
@@ -23,7 +23,7 @@ def merge(
 ) -> Any:
     """Merge `src` into `dest`, which is itself changed unless `in_place` is false."""
     if convert_none and dest is None and in_place:
-        raise Invalid("nothing cannot be changed in place")
+        raise Invalid("dest is null, so it cannot be changed in place")
     if convert_none:
         dest, src = ({} if value is None else value for value in (dest, src))
     target = dest if in_place else copy.deepcopy(dest)

@@ -16,7 +16,7 @@ _ROW = re.compile(r"^(.+?) +(\d+) +(\d+) +(-?\d+) +(\d+%|-) +(/.*)$", re.M)
 
 
 def _df(ctx: Context, option: str, *columns: str) -> Data:
-    # It lists the rest, with status 1, if one mount cannot be read.
+    # If one mount cannot be read, df lists the rest and exits with 1.
     rows = _ROW.findall(run(ctx.host, "df", "-P", option, ok=(0, 1), timeout=60).stdout)
     return {row[-1]: dict(zip(("filesystem", *columns), row, strict=False)) for row in rows}
 
@@ -35,7 +35,7 @@ def inodeusage(ctx: Context) -> Data:
 
 @function("reads", example="disk.percent /var")
 def percent(ctx: Context, args: AbsolutePath | None = None) -> object:
-    """Return how full one mount is, or each."""
+    """Return how full one mount is, or with no argument, how full each is."""
     full = {mount: row["capacity"] for mount, row in usage.run(ctx).items()}
     if args and args not in full:
         raise SentinelError(f"nothing is mounted at {args}", hint="disk.usage lists the mounts")

@@ -1,4 +1,4 @@
-"""The minion's part of `sentinel drill`. It writes past `ctx.host`, to be seen as a stranger."""
+"""The minion's part of `sentinel drill`. It bypasses `ctx.host`, so beacons see an outsider."""
 
 import contextlib
 import os
@@ -40,7 +40,7 @@ def _fail_logins(ctx: Context, source: str, count: int) -> str:
 
 
 def _escalate(ctx: Context) -> str:
-    """The copy is in a folder that only root can enter, and is run through its descriptor."""
+    """Run a setuid copy of sleep. Only root can enter its folder, so it runs by descriptor."""
     private_dir(folder := ctx.cache_dir / "drill")
     if os.statvfs(folder).f_flag & (os.ST_NOSUID | os.ST_NOEXEC):
         raise SentinelError(f"{folder} is mounted nosuid or noexec, so nothing there can gain root")
@@ -79,7 +79,7 @@ def stage(ctx: Context, kind: DrillKind, count: Annotated[int, between(1, 1000)]
 
 @function("changes", idempotent=True, example="drill.clear")
 def clear(ctx: Context) -> bool:
-    """Remove what a drill left. False if its file still held the change."""
+    """Remove what a drill left. Return false if the drill's file had not been repaired."""
     (ctx.cache_dir / "drill" / DRILL_NAME).unlink(missing_ok=True)
     with contextlib.suppress(FileNotFoundError):
         repaired = ctx.host.read(DRILL_FILE) != _TAMPERED

@@ -44,7 +44,7 @@ def block(
 ) -> Data:
     """Drop all traffic from and to an address for a time, and return the lease.
 
-    Each block of the same address that ran its course in the last seven days multiplies the
+    Each block of the same address that expired in the last seven days multiplies the
     duration by `repeat_factor`, up to `max_duration`. A protected address is refused.
     """
     subject = format_network(parse_network(address, ipv6_prefix))

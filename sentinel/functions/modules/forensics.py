@@ -14,7 +14,7 @@ _LEAST_SIZE = 64 << 10
 
 
 def _parse_paths(value: object) -> list[str]:
-    """An event has null where a path could not be read, which must not cost the rest."""
+    """Skip nulls, which an event has for a path that it could not read."""
     given = [path for path in (value if isinstance(value, list) else [value]) if path]
     if len(given) > _MAX_PATHS:
         raise Invalid(f"there are more than {_MAX_PATHS}", hint="name their folder instead")

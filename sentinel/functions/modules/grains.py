@@ -15,7 +15,7 @@ DEFAULT_SAFETY = Safety(in_pillar=True)
 
 @function("reads", proxies=ANY_PROXY, example="grains.get os")
 def get(ctx: Context, key: str, default: Any = "", delimiter: str = ":") -> Any:
-    """Return one grain. `a:b` looks inside one."""
+    """Return one grain. `a:b` is the key `b` inside the grain `a`."""
     return traverse(ctx.grains, key, default, delimiter)
 
 
@@ -58,7 +58,8 @@ def filter_by(
     default: Any = "default",
     base: Any = None,
 ) -> Any:
-    """Choose the entry whose key, a glob, matches a grain; merge it over `base`, under `merge`."""
+    """Return the entry whose glob matches a grain. It overrides `base`, and `merge`
+    overrides it."""
     return _lookup.filter_by(lookup_dict, traverse(ctx.grains, grain, []), merge, default, base)
 
 
@@ -111,13 +112,13 @@ def append(ctx: Context, key: str, val: Any) -> Data:
 
 @function("changes", idempotent=True, example="grains.remove roles web")
 def remove(ctx: Context, key: str, val: Any) -> Data:
-    """Take a value out of a grain that is a list."""
+    """Remove a value from a grain that is a list."""
     _rewrite(ctx, changed := {key: [value for value in _listed(ctx, key) if value != val]})
     return changed
 
 
 @function("changes", idempotent=True, example="grains.delkey role")
 def delkey(ctx: Context, key: str) -> bool:
-    """Take a grain out of the minion's `grains` file."""
+    """Remove a grain from the minion's `grains` file."""
     _rewrite(ctx, {}, (key,))
     return True

@@ -26,10 +26,10 @@ Name = Annotated[
 Socket = Annotated[str, matching("socket", r"/[^\0]{1,106}", "give its absolute path", "fixed")]
 
 
-def _comes_true(ctx: Context, socket: str, condition: Callable[[], bool], seconds: float) -> bool:
+def _wait_until(ctx: Context, socket: str, condition: Callable[[], bool], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
-        # Through the host, so that a job that was killed ends here.
+        # Asking the host also ends a job that was killed.
         if time.monotonic() > deadline or not ctx.host.exists(socket):
             return False
         time.sleep(0.1)
@@ -44,7 +44,7 @@ def list_servers(ctx: Context, backend: Name, socket: Socket = SOCKET) -> dict[s
 
 @function("reads", example="haproxy.status web1 web")
 def status(ctx: Context, name: Name, backend: Name, socket: Socket = SOCKET) -> Data:
-    """Return the same for one server."""
+    """Return one server's `status`, `sessions` and `weight`, and whether it is `serving`."""
     return haproxy.server(socket, backend, name)
 
 
@@ -56,7 +56,7 @@ def set_state(
     state: Literal["ready", "drain", "maint"],
     socket: Socket = SOCKET,
 ) -> bool:
-    """Set a server's state, and wait for nothing."""
+    """Set a server's state, without waiting for its sessions or its health check."""
     haproxy.send_command(socket, f"set server {backend}/{name} state {state}")
     return True
 
@@ -72,7 +72,7 @@ def drain(
     force: bool = False,
     min_serving: Annotated[int, between(0, 100_000)] = 1,
 ) -> Data:
-    """Send a server nothing new, wait for its sessions to end, and put it in maintenance.
+    """Stop new traffic to a server, wait for its sessions to end, and put it in maintenance.
 
     It fails if fewer than `min_serving` others would be left. Sessions that outlast `wait` are a
     failure too, or with `force` are cut.
@@ -93,7 +93,7 @@ def drain(
     def is_idle() -> bool:
         return not haproxy.server(socket, backend, name)["sessions"]
 
-    if not _comes_true(ctx, socket, is_idle, wait) and not force:
+    if not _wait_until(ctx, socket, is_idle, wait) and not force:
         message = f"{name} still has sessions after {format_duration(wait)}"
         raise SentinelError(message, hint="raise wait, or cut them with force=true")
     # While it only drains, a client with a sticky session is still sent to it.
@@ -113,7 +113,7 @@ def ready(
     def is_serving() -> bool:
         return bool(haproxy.server(socket, backend, name)["serving"])
 
-    if not _comes_true(ctx, socket, is_serving, wait):
+    if not _wait_until(ctx, socket, is_serving, wait):
         found = haproxy.server(socket, backend, name)["status"]
         raise SentinelError(f"{name} is still {found} after {format_duration(wait)}")
     return haproxy.server(socket, backend, name)

@@ -15,5 +15,5 @@ def status(ctx: Context) -> Data:
 # Not idempotent: run again later, it would accept a change that nobody has looked at.
 @function("changes", example="integrity.accept /etc/ssh/sshd_config")
 def accept(ctx: Context, path: AbsolutePath) -> Data:
-    """Take a file, or all that is known in a folder, as its new baseline. Returns what differed."""
+    """Make a file, or the known files in a folder, the new baseline. Return what differed."""
     return ctx.minion.accept_files(path, ctx.job)

@@ -19,5 +19,5 @@ def finger_master(ctx: Context) -> str:
 
 @function("changes", example="key.rotate")
 def rotate(ctx: Context) -> str:
-    """Give this minion a new key, which its old one vouches for. Return the new fingerprint."""
+    """Give this minion a new key, signed by its old one. Return the new fingerprint."""
     return ctx.minion.rotate_key()

@@ -18,7 +18,7 @@ _BUDGET = Budget(actions=5, per=600)
 
 @function("reads", example="kubernetes.nodes selector=pool=web")
 def nodes(ctx: Context, selector: str = "") -> dict[str, Data]:
-    """Each node that a label selector takes: is it ready or cordoned, its version and labels."""
+    """Return the readiness, cordon, version and labels of each node that a selector matches."""
     found = api_of(ctx).each(NODES, labelSelector=selector)
     return {each["metadata"]["name"]: view(each) for each in found}
 
@@ -72,11 +72,11 @@ def drain(
 def isolate(
     ctx: Context, pod: ObjectName, namespace: Namespace = "default", duration: Duration = 600
 ) -> Data:
-    """Cut a pod off from all but the protected networks, by NetworkPolicy."""
+    """Cut a pod off from all but the protected networks for a time, with a NetworkPolicy."""
     api_of(ctx)
     try:
         lease = ctx.leases.hold("pod", f"{namespace}/{pod}", LeaseTerms(duration), ctx.job)
     except Unreachable as error:
-        # Nobody is there to run a rule's job again.
+        # A person can retry by hand, but a rule's job must be retried automatically.
         raise (Transient if ctx.job.cause.rule else Unreachable)(error.message) from None
     return lease.view(ctx.id)

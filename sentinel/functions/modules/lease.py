@@ -19,7 +19,7 @@ def list_(ctx: Context) -> list[Data]:
 
 @function("reads", example="lease.exemptions")
 def exemptions(ctx: Context) -> list[Data]:
-    """Return all that this minion refuses to contain, each with where that comes from."""
+    """List all that this minion refuses to contain, and the reason or setting behind each."""
     return ctx.minion.exemptions()
 
 
@@ -33,7 +33,7 @@ def _released(ctx: Context, ended: list[Lease]) -> list[Data]:
 
 @function("contains", never_held=True, example="lease.release 203.0.113.9 exempt=1h")
 def release(ctx: Context, which: str, exempt: Duration | None = None) -> list[Data]:
-    """End a lease by id, or all on a subject. For `exempt`, no rule can contain it again.
+    """End a lease by id, or all on a subject. No rule may contain it again for the time `exempt`.
 
     `still_contained_by` lists the other leases that cover the subject, such as a wider block.
     """
@@ -44,7 +44,7 @@ def release(ctx: Context, which: str, exempt: Duration | None = None) -> list[Da
 def release_all(
     ctx: Context, rule: str | None = None, exempt: Duration | None = None
 ) -> list[Data]:
-    """End every lease, or those that one rule took. One that cannot be undone stops no other."""
+    """End every lease, or those that one rule took. If one fails, the others are still ended."""
     ended: list[Lease] = []
     failures = []
     for lease in ctx.leases.in_force():

@@ -1,4 +1,4 @@
-"""Lines in the daemon's log, from a template."""
+"""Lets a template write to the daemon's log."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Whether a target names this minion."""
+"""Tests whether a target matches this minion."""
 
 from typing import Any
 
@@ -37,61 +37,61 @@ def _matches(
 
 @function("reads", example="match.check webservers nodegroup")
 def check(ctx: Context, tgt: Any, tgt_type: str = "glob") -> bool:
-    """Match a target of any type."""
+    """Return whether a target of any type matches this minion."""
     return _matches(ctx, tgt, tgt_type)
 
 
 @function("reads", example="match.glob 'web*'")
 def glob(ctx: Context, tgt: str, minion_id: str | None = None) -> bool:
-    """Match the id against a glob."""
+    """Return whether the minion's id matches a glob."""
     return _matches(ctx, tgt, "glob", minion_id)
 
 
 @function("reads", example="match.list web1,web2")
 def list_(ctx: Context, tgt: Any, minion_id: str | None = None) -> bool:
-    """Look for the id in a list."""
+    """Return whether the minion's id is in a list."""
     return _matches(ctx, tgt, "list", minion_id)
 
 
 @function("reads", example="match.pcre 'web[0-9]+'")
 def pcre(ctx: Context, tgt: str, minion_id: str | None = None) -> bool:
-    """Match the start of the id against a regular expression."""
+    """Return whether the start of the minion's id matches a regular expression."""
     return _matches(ctx, tgt, "pcre", minion_id)
 
 
 @function("reads", example="match.ipcidr 192.0.2.0/24")
 def ipcidr(ctx: Context, tgt: str) -> bool:
-    """Look for one of this host's addresses in a network."""
+    """Return whether one of this host's addresses is in a network."""
     return _matches(ctx, tgt, "ipcidr")
 
 
 @function("reads", example="match.grain 'os:Deb*'")
 def grain(ctx: Context, tgt: str, delimiter: str = ":") -> bool:
-    """Match a grain against a glob."""
+    """Return whether a grain matches a glob."""
     return _matches(ctx, tgt, "grain", delimiter=delimiter)
 
 
 @function("reads", example="match.grain_pcre 'os:(Debian|Ubuntu)'")
 def grain_pcre(ctx: Context, tgt: str, delimiter: str = ":") -> bool:
-    """Match a grain against a regular expression."""
+    """Return whether a grain matches a regular expression."""
     return _matches(ctx, tgt, "grain_pcre", delimiter=delimiter)
 
 
 @function("reads", example="match.pillar 'role:web*'")
 def pillar(ctx: Context, tgt: str, delimiter: str = ":") -> bool:
-    """Match a pillar value against a glob."""
+    """Return whether a pillar value matches a glob."""
     return _matches(ctx, tgt, "pillar", delimiter=delimiter)
 
 
 @function("reads", example="match.pillar_pcre 'role:(web|db)'")
 def pillar_pcre(ctx: Context, tgt: str, delimiter: str = ":") -> bool:
-    """Match a pillar value against a regular expression."""
+    """Return whether a pillar value matches a regular expression."""
     return _matches(ctx, tgt, "pillar_pcre", delimiter=delimiter)
 
 
 @function("reads", example="match.compound 'web* and G@os:Debian'")
 def compound(ctx: Context, tgt: Any, minion_id: str | None = None) -> bool:
-    """Match a compound target."""
+    """Return whether a compound target matches this minion."""
     return _matches(ctx, tgt, "compound", minion_id)
 
 

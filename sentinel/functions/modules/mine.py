@@ -37,7 +37,7 @@ def collect(ctx: Context) -> Data:
 
 @function("changes", idempotent=True, policy="always", example="mine.update")
 def update(ctx: Context, clear: bool = False) -> bool:
-    """Publish the values of `mine_functions`. With `clear`, take out all others."""
+    """Publish the values of `mine_functions`. With `clear`, remove all others."""
     if (values := ctx.call("mine.collect")) or clear:
         ctx.upstream.mine_put(values, None if clear else [])
     return True
@@ -74,13 +74,13 @@ def get(
 
 @function("changes", idempotent=True, example="mine.delete network.ip_addrs")
 def delete(ctx: Context, fun: str) -> bool:
-    """Take one of this minion's values out."""
+    """Remove one of this minion's published values."""
     ctx.upstream.mine_put({}, [fun])
     return True
 
 
 @function("changes", idempotent=True, example="mine.flush")
 def flush(ctx: Context) -> bool:
-    """Take all of this minion's values out."""
+    """Remove all of this minion's published values."""
     ctx.upstream.mine_put({}, None)
     return True

@@ -40,5 +40,5 @@ def config(ctx: Context) -> Data:
 
 @function("changes", idempotent=True, example="net.backup")
 def backup(ctx: Context) -> Data:
-    """Keep the whole running configuration on the master, and say how it differs from the last."""
+    """Save the running configuration on the master, and return its diff from the last backup."""
     return device_of(ctx.proxy).back_up()

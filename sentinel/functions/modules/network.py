@@ -133,15 +133,15 @@ def routes(ctx: Context, family: Literal["inet", "inet6"] | None = None) -> list
     """Return the main routing table."""
     found = []
     for each in [family] if family else ["inet", "inet6"]:
-        nowhere = "0.0.0.0" if each == "inet" else "::"
+        unspecified = "0.0.0.0" if each == "inet" else "::"
         for route in json.loads(run(ctx.host, "ip", "-json", "-family", each, "route").stdout):
-            network = parse_network(route["dst"].replace("default", f"{nowhere}/0"))
+            network = parse_network(route["dst"].replace("default", f"{unspecified}/0"))
             found.append(
                 {
                     "addr_family": each,
                     "destination": str(network.network_address if each == "inet" else network),
                     "netmask": str(network.netmask) if each == "inet" else "",
-                    "gateway": route.get("gateway", nowhere),
+                    "gateway": route.get("gateway", unspecified),
                     "flags": "UG" if "gateway" in route else "U",
                     "interface": route.get("dev", ""),
                 }

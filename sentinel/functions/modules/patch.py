@@ -22,7 +22,7 @@ def _patch(ctx: Context, id: str) -> Patch:
 
 
 def _services(ctx: Context, id: str) -> tuple[list[str], list[str]]:
-    """Those to restart, and those that are left for a reboot."""
+    """Return the services to restart, and those that are left for a reboot."""
     found = _patch(ctx, id).load().services
     named = coerce(traverse(ctx.pillar, "patch:services") or [], list[ServiceName])
     chosen = sorted({*named, *(name for name in found if not must_not_restart(name))})
@@ -36,7 +36,7 @@ def record(
     """Note the installed versions, and return the `upgrades` of these packages that are on offer.
 
     With no packages, those are the security updates. It fails if an installed version could not
-    be had again, unless `irreversible`.
+    be installed again, unless `irreversible`.
     """
     made = _patch(ctx, id).record(packages or [], irreversible=irreversible)
     upgrades = {name: {"old": made.versions[name], "new": new} for name, new in made.wanted.items()}
@@ -78,5 +78,5 @@ def verify(ctx: Context, id: PatchId) -> bool:
 
 @function("changes", idempotent=True, example="patch.restore june")
 def restore(ctx: Context, id: PatchId) -> Data:
-    """Return what the upgrade changed to the recorded versions, and remove what it added."""
+    """Put the packages back at their recorded versions, and remove what the upgrade added."""
     return _patch(ctx, id).restore()

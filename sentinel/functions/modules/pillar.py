@@ -72,5 +72,5 @@ def filter_by(
     default: Any = "default",
     base: Any = None,
 ) -> Any:
-    """As grains.filter_by, by a value in pillar."""
+    """Choose an entry as grains.filter_by does, but by a value in pillar."""
     return _lookup.filter_by(lookup_dict, traverse(ctx.pillar, pillar, []), merge, default, base)

@@ -15,13 +15,13 @@ from sentinel.plugin.functions import function
 from sentinel.plugin.safety import Budget
 
 Signal = Annotated[int, between(0, 64)]
-#: An event's one letter would match nearly everything.
+#: An event may not supply a pattern, since one letter would match nearly every process.
 Fragment = Annotated[str, matching("pattern", r".+", "give part of a name", "fixed")]
 _FACTS = ["pid", "ppid", "name", "exe", "cmdline", "username", "status", "create_time"]
 
 
 def _own_pids() -> set[int]:
-    """Init, and this process and those above it, whose command lines may hold the pattern."""
+    """Return init, this process and its ancestors, whose command lines may hold the pattern."""
     import psutil
 
     return {1, os.getpid(), *(parent.pid for parent in psutil.Process().parents())}

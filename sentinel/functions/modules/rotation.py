@@ -20,7 +20,7 @@ def _handler(ctx: Context, credential: str, run: str | None) -> CommandCredentia
 
 
 def _record(ctx: Context, credential: str, run: str) -> str:
-    """Holds the host as it was. If it is missing, the run has changed nothing here."""
+    """Return the path of the undo record. If it is missing, the run has changed nothing here."""
     return f"{ctx.cache_dir}/rotation/{credential}-{run}"
 
 
@@ -50,7 +50,7 @@ def verify(ctx: Context, credential: Name, run: JobId) -> bool:
 
 @function("changes", idempotent=True, example=f"rotation.revert {_EXAMPLE}")
 def revert(ctx: Context, credential: Name, run: JobId) -> bool:
-    """Undo `apply`. False if there is nothing to undo, or the new value has been promoted."""
+    """Undo `apply`. Return false if there is nothing to undo, or the new value was promoted."""
     if not ctx.host.exists(record := _record(ctx, credential, run)):
         return False
     if (handler := _handler(ctx, credential, run)).part["promoted"]:
@@ -62,7 +62,7 @@ def revert(ctx: Context, credential: Name, run: JobId) -> bool:
 
 @function("changes", idempotent=True, example=f"rotation.retire {_EXAMPLE}")
 def retire(ctx: Context, credential: Name, run: JobId) -> bool:
-    """After promotion: stop the old value from working."""
+    """Stop the old value from working, once the new one has been promoted."""
     if not (handler := _handler(ctx, credential, run)).part["promoted"]:
         raise Refused(f"the new value of {credential} has not been promoted")
     handler.retire()

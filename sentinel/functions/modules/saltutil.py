@@ -31,18 +31,18 @@ def _stop(ctx: Context, jid: str, how: signal.Signals) -> str:
     return f"Job {jid} was stopped with {how.name}" if ctx.minion.stop_job(jid, how) else ""
 
 
-# These run beside containment, so that they never wait behind the jobs that they are to stop.
+# The effect `contains` keeps these from waiting behind the jobs that they are to stop.
 @function(
     "contains", idempotent=True, never_held=True, example="saltutil.kill_job 20260102030405678901"
 )
 def kill_job(ctx: Context, jid: JobId) -> str:
-    """Stop a job, with SIGKILL for its processes. Empty if it is neither running nor queued."""
+    """Stop a job, with SIGKILL for its processes. The result is empty if there is no such job."""
     return _stop(ctx, jid, signal.SIGKILL)
 
 
 @function("contains", idempotent=True, example="saltutil.term_job 20260102030405678901")
 def term_job(ctx: Context, jid: JobId) -> str:
-    """Stop a job, with SIGTERM for its processes. Empty if it is neither running nor queued."""
+    """Stop a job, with SIGTERM for its processes. The result is empty if there is no such job."""
     return _stop(ctx, jid, signal.SIGTERM)
 
 
@@ -50,7 +50,7 @@ def term_job(ctx: Context, jid: JobId) -> str:
 def refresh_pillar(
     ctx: Context, wait: bool = False, timeout: float = 30, clean_cache: bool = True
 ) -> bool:
-    """Take up pillar's `beacons` and `schedule` now. Every job fetches the rest afresh.
+    """Apply pillar's `beacons` and `schedule` now. Every job fetches the rest of pillar itself.
 
     It always waits and there is no cache, so Salt's arguments change nothing.
     """

@@ -11,7 +11,7 @@ from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
-#: What is stored runs later, when nothing would remember that an event had written it.
+#: An event may not supply these: a stored job runs later, when its text is no longer marked.
 _Option = Annotated[Any, Kind("an option of the job", use="fixed")]
 _SPELLINGS = {"job_args": "args", "job_kwargs": "kwargs"}
 _TIMING = ("seconds", "minutes", "hours", "days", "cron")
@@ -58,7 +58,7 @@ def modify(ctx: Context, /, name: Name, test: bool = False, **options: _Option) 
 
 @function("changes", example="schedule.delete disks")
 def delete(ctx: Context, name: Name, test: bool = False) -> Data:
-    """Take out a job that schedule.add made, or the changes that schedule.modify made."""
+    """Remove a job that schedule.add made, or the changes that schedule.modify made."""
     ctx.minion.schedule.delete(name, test=test)
     return _done(name, "removed", test)
 

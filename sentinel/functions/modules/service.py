@@ -110,7 +110,7 @@ def mask(ctx: Context, name: ServiceName, runtime: bool = False) -> bool:
 
 @function("changes", idempotent=True, example="service.unmask telnetd")
 def unmask(ctx: Context, name: ServiceName, runtime: bool = False) -> bool:
-    """Take a unit's mask away."""
+    """Let systemd start a masked unit again."""
     Unit(ctx.host, name).set_masked(False, runtime)
     return True
 

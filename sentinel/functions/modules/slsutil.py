@@ -101,7 +101,7 @@ def renderer(
 
 @function("reads", example="slsutil.boolstr true yes no")
 def boolstr(ctx: Context, value: Any, true: Any = "true", false: Any = "false") -> Any:
-    """Return one of two words."""
+    """Return the argument `true` if the value is true, and otherwise the argument `false`."""
     return true if value else false
 
 

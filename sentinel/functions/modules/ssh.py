@@ -102,7 +102,7 @@ def _client(ctx: Context) -> "Client":
 
 @function("changes", example="ssh.raw 'uptime -p'")
 def raw(ctx: Context, cmd: ShellCommand, timeout: Duration = 3600) -> Exited:
-    """Hand a command to the login shell of a roster's host, which needs no Python for this."""
+    """Run a command in the login shell of a roster's host. The host needs no Python for this."""
     done = _client(ctx).run(cmd, timeout, cast(RemoteHost, ctx.host).check)
     shown = {"retcode": done.retcode, "stdout": done.stdout, "stderr": done.stderr}
     return Exited(shown, done.retcode)
@@ -110,6 +110,6 @@ def raw(ctx: Context, cmd: ShellCommand, timeout: Duration = 3600) -> Exited:
 
 @function("changes", idempotent=True, example=f"ssh.accept_host_key SHA256:{'A' * 43}")
 def accept_host_key(ctx: Context, fingerprint: Fingerprint) -> bool:
-    """Trust the key that a roster's host offers, in place of any other, if it is this one."""
+    """Trust the key that a roster's host offers, in place of any other, if the fingerprint fits."""
     _client(ctx).accept_key(fingerprint)
     return True

@@ -1,4 +1,4 @@
-"""States. The engine is imported only for a run, since the master needs just the signatures."""
+"""Applies and shows states. The engine is imported late, since the master needs only signatures."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -48,8 +48,8 @@ def _apply(ctx: Context, mods: list[Any] | None, options: _RunOptions) -> Exited
 def apply(ctx: Context, mods: Names | None = None, *, options: _RunOptions) -> Exited:
     """Apply SLS files, or with none named, those that the top file gives this minion.
 
-    `pillar` is merged over the minion's own. Runs take turns, whatever `queue` says, unless they
-    are `concurrent`.
+    `pillar` is merged over the minion's own. A run waits for any other, whatever `queue` says,
+    unless it is `concurrent`.
     """
     return _apply(ctx, mods, options)
 

@@ -1,4 +1,4 @@
-"""What the minion can do."""
+"""Lists and documents the functions and states that this minion has."""
 
 from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import NoAnswer, brief

@@ -1,4 +1,4 @@
-"""Runs the states that are controls: looks at each, and perhaps corrects it and looks again."""
+"""Runs a compliance baseline: checks each control, and perhaps corrects it and checks again."""
 
 from collections.abc import Callable
 from typing import Any
@@ -52,6 +52,8 @@ def _validate(ctx: Context, plan: dict[Step, PlannedStep]) -> None:
 
 
 class _Assessment(StateRun):
+    """A state run that records a result for each control."""
+
     def __init__(
         self,
         ctx: Context,

@@ -1,4 +1,4 @@
-"""`onlyif`, `unless`, `creates` and `check_cmd`."""
+"""Evaluates a state's conditions: `onlyif`, `unless`, `creates` and `check_cmd`."""
 
 from typing import Any
 
@@ -47,7 +47,7 @@ def _holds(ctx: Context, condition: Any, arguments: Data) -> bool:
 
 
 def reason_to_skip(ctx: Context, common: GlobalArguments, arguments: Data) -> str | None:
-    """`arguments` are a command state's, or empty."""
+    """Say why the state should not run, if so. `arguments` are a command state's, or empty."""
     if not all(_holds(ctx, condition, arguments) for condition in common.onlyif):
         return "onlyif condition is false"
     if common.unless and all(_holds(ctx, condition, arguments) for condition in common.unless):

@@ -18,6 +18,8 @@ _SHAPE = "write `ID:`, under it `module.function:`, and under that `- argument: 
 
 
 class Origin(NamedTuple):
+    """The SLS file that a declaration is in."""
+
     sls: str
     saltenv: str
     #: The files that led to it, nearest first.
@@ -33,7 +35,7 @@ class Declaration(msgspec.Struct):
     arguments: Map
     origin: Origin
     at: Place
-    #: Its list as Salt shows it.
+    #: Its list of arguments, as `state.show_sls` shows it.
     written: list[Any] = []
 
 
@@ -77,13 +79,15 @@ def _take_arguments(declared: Declaration, items: Any) -> None:
 
 
 class HighData:
+    """All the declarations of one run, before `extend` and `exclude` are applied."""
+
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self.by_id: dict[str, list[Declaration]] = {}
         self.extensions: list[Declaration] = []
         #: Each is {"id": ...} or {"sls": ...}.
         self.exclusions: list[Data] = []
-        #: By file, those that it includes.
+        #: The SLS names that each file includes.
         self.includes: dict[str, list[str]] = {}
         self._places: dict[str, Place] = {}
         self._seen: set[tuple[str, str]] = set()
@@ -92,7 +96,7 @@ class HighData:
     def load(
         self, name: str, saltenv: str, at: Place | None = None, above: tuple[str, ...] = ()
     ) -> list[str]:
-        """Returns the names of the files that `name` stands for."""
+        """Read the files that `name` stands for, and return their names."""
         if not (found := locate(self._ctx.files, name, saltenv)):
             raise not_found(name, saltenv, at)
         if len(above) > MAX_INCLUDE_DEPTH:
@@ -150,7 +154,7 @@ class HighData:
             self.exclusions.append(exclusion)
 
     def view(self) -> Data:
-        """In the shape of Salt's show_sls."""
+        """Return the declarations in the shape of Salt's show_sls."""
         shown = {id: _view(declarations) for id, declarations in self.by_id.items()}
         extras = {
             "__extend__": [{each.id: _view([each])} for each in self.extensions],

@@ -21,7 +21,7 @@ def _skipped(why: str) -> Outcome:
 
 
 def _has_changes(outcome: Outcome) -> bool:
-    """A dry run may foresee a change that it cannot yet describe."""
+    """A dry run's result of None counts too: it expects a change that it cannot yet describe."""
     return bool(outcome.changes) or outcome.result is None
 
 
@@ -35,6 +35,8 @@ def _named_by(needs: dict[str, list[Step]], *kinds: str) -> list[Step]:
 
 
 class StateRun:
+    """One run of a plan, real or dry."""
+
     def __init__(self, ctx: Context, plan: dict[Step, PlannedStep], *, failhard: bool) -> None:
         self._ctx = ctx
         self._plan = plan
@@ -43,8 +45,8 @@ class StateRun:
         self._report: Data = {}
 
     def run(self) -> Data:
-        """Salt's report: by step, its result, comment, changes and place in the run."""
-        # `clean` spares these, even if their states are held back or come later.
+        """Return Salt's report: each step's result, comment, changes and place in the run."""
+        # `clean` must leave these paths alone, even if their states are skipped or come later.
         self._ctx.job_cache.setdefault(CLAIMED_PATHS, set()).update(
             os.path.normpath(str(step.name))
             for step in self._plan

@@ -8,7 +8,7 @@ from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.states import Change, Failed, NotYet, State
 
-#: The key in a job's job_cache of the paths that its states manage.
+#: The key under which `ctx.job_cache` holds the paths that the run's states manage.
 CLAIMED_PATHS = "claimed paths"
 
 

@@ -57,6 +57,8 @@ def _parse_control(value: Any) -> Control:
 
 
 class GlobalArguments(msgspec.Struct, kw_only=True):
+    """The arguments that any state may have, apart from the requisites."""
+
     control: Annotated[Any, Kind("a title and what it covers", _parse_control)] = None
     order: Annotated[Any, Kind("order", _parse_order)] = "last"
     failhard: bool | None = None
@@ -69,7 +71,7 @@ class GlobalArguments(msgspec.Struct, kw_only=True):
     saltenv: str | None = None
     reload_grains: bool = False
     reload_pillar: bool = False
-    #: Functions look at the host afresh at each call, so this is always so.
+    #: It has no effect, since functions look at the host again at each call.
     reload_modules: bool = False
 
 

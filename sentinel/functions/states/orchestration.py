@@ -3,13 +3,13 @@
 from sentinel.functions.states.global_arguments import COMMON, INVERSES, REQUISITES
 from sentinel.model.errors import Invalid, Place, brief, suggest
 
-#: What the orchestration's engine acts on, in any state.
+#: The arguments that the orchestration itself acts on, in any state.
 ENGINE_ARGUMENTS = (*REQUISITES, *INVERSES, "order", "failhard", "retry", "parallel")
-#: Those that salt.state passes on.
+#: The arguments that salt.state passes on to state.apply.
 STATE_OPTIONS = ("pillar", "saltenv", "test", "exclude", "queue", "concurrent")
 _REMOTE = ("tgt", "tgt_type", "expr_form", "timeout", "batch", "expect_minions", "fail_minions")
 
-#: One with none listed passes all its arguments to the function that it names.
+#: Each state's own arguments. One with none passes all it gets to the function that it names.
 SALT_STATES: dict[str, tuple[str, ...]] = {
     "state": (*_REMOTE, "sls", "highstate", "allow_fail", *STATE_OPTIONS),
     "function": (*_REMOTE, "arg", "kwarg"),

@@ -19,13 +19,17 @@ from sentinel.plugin.states import State
 
 
 class PlannedStep(NamedTuple):
+    """A step whose function has been found, and whose arguments have been checked."""
+
     state: State
-    #: The state function's own, `name` among them.
+    #: The state function's own arguments, including `name`.
     arguments: Data
     common: GlobalArguments
 
 
 class PlanErrors(Exception):
+    """All the errors that keep a run from starting."""
+
     def __init__(self, errors: list[SentinelError]) -> None:
         self.errors = errors
 

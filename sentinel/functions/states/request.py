@@ -1,4 +1,4 @@
-"""One call of a `state` function: its options, its turn, and a report that fits a return."""
+"""One call of a `state` function: it loads the files, takes the lock, and runs the plan."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -28,7 +28,7 @@ def _usual_run(ctx: Context, planned: dict[Step, PlannedStep]) -> StateRun:
 
 
 def _every_value_marked(value: Any) -> Any:
-    """A plain key stays as it is, or no template could look it up."""
+    """Mark every value as an event's text. A plain key stays, or no template could look it up."""
     if isinstance(value, dict):
         return {mark_event_text(key): _every_value_marked(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -37,6 +37,8 @@ def _every_value_marked(value: Any) -> Any:
 
 
 class Request:
+    """The options of one state run, and the context that it runs in."""
+
     def __init__(
         self,
         ctx: Context,
@@ -121,7 +123,7 @@ def _not_run(errors: list[SentinelError]) -> Exited:
 
 
 def _truncated(report: Data) -> Data:
-    """The work is done by now, so detail gives way rather than the whole report."""
+    """Cut the largest steps' details until the report fits in a return."""
     sizes = {key: len(msgspec.msgpack.encode(each)) + len(key) * 4 for key, each in report.items()}
     excess = sum(sizes.values()) - MAX_RETURN_BYTES * 9 // 10
     for key in sorted(sizes, key=sizes.__getitem__, reverse=True):

@@ -15,7 +15,7 @@ from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.kinds import coerce
 from sentinel.model.provenance import holds_event_text
 
-#: The other end of `prereq`: the step that was asked about needs the one that asked.
+#: The reverse of `prereq`: the step that a `prereq` names must run after the step that names it.
 PREREQUIRED = "prerequired"
 _UNORDERED = ("listen", "use", "prereq")
 
@@ -93,7 +93,7 @@ def link(steps: list[Step], includes: dict[str, list[str]]) -> None:
 
 
 def _before(step: Step) -> set[Step]:
-    """To tell whether its `prereq` would change, what that one needs must have run."""
+    """Return the steps that must run first. For a `prereq`, that includes what its target needs."""
     before: set[Step] = set()
     asked, left = {step}, [step]
     while left:
@@ -107,7 +107,7 @@ def _before(step: Step) -> set[Step]:
 
 
 def in_order(steps: list[Step]) -> list[Step]:
-    """The order written, but never before what is needed; that moves up to its first asker."""
+    """Keep the written order, but move each needed step up to before the first that needs it."""
     rank = {step: number for number, step in enumerate(steps)}
     graph = {step: _before(step) for step in steps}
     urgency = dict(rank)

@@ -16,6 +16,8 @@ _LAST = 1_000_000
 
 
 class Step:
+    """One call of a state function. A declaration with `names` gives one for each name."""
+
     def __init__(self, declared: Declaration, name: Any, arguments: Map, index: int) -> None:
         self.id, self.module = declared.id, declared.module
         self.origin, self.at = declared.origin, declared.at
@@ -37,7 +39,7 @@ class Step:
         return f"{self.module}: {self.id}"
 
     def view(self) -> Data:
-        """In the shape of Salt's show_low_sls."""
+        """Return the step in the shape of Salt's show_low_sls."""
         sls, saltenv, _ = self.origin
         what = {"state": self.module, "fun": self.function, "name": self.name, "__id__": self.id}
         return {**self.arguments, **what, "__sls__": sls, "__env__": saltenv}
@@ -65,7 +67,7 @@ def _named(high: HighData, extension: Declaration) -> list[Declaration]:
 
 
 def _extend(declared: Declaration, extension: Declaration) -> None:
-    """Requisites are added to, and all else is replaced."""
+    """Apply an `extend`: it adds to requisites, and replaces every other argument."""
     declared.function, arguments = extension.function or declared.function, declared.arguments
     for key, value in extension.arguments.items():
         if key in ("name", "names"):

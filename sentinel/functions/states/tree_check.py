@@ -35,7 +35,7 @@ class _Line(NamedTuple):
 
 
 def _called_name(node: nodes.Node) -> str | None:
-    """`a.b` for `salt['a.b']` or `salt.a.b`."""
+    """Return `a.b` for `salt['a.b']` or `salt.a.b`."""
     match node:
         case nodes.Getitem(node=nodes.Name(name="salt"), arg=nodes.Const(value=str(name))):
             return name if "." in name else None
@@ -62,7 +62,7 @@ def _node_problems(
 
 
 def _skeleton(tree: nodes.Template) -> Iterator[_Line]:
-    """The lines that the template writes itself, in all its branches one after another."""
+    """Yield the lines that the template writes itself, from all its branches in turn."""
     lines: dict[int, str] = {}
     blocks = tree.find_all((nodes.AssignBlock, nodes.Macro))
     captured = {id(output) for block in blocks for output in block.find_all(nodes.Output)}
@@ -138,7 +138,7 @@ class _StateReader:
 def problems(
     source: str, file: str, find: FindFunction, *, is_sls: bool, has_states: bool
 ) -> Iterator[SentinelError]:
-    """`find` raises for a function that the file may not call."""
+    """Yield a file's problems. `find` raises for a function that the file may not call."""
     dialect = SaltEnvironment()
     try:
         templated = not is_sls or uses_jinja(source, file)

@@ -21,7 +21,7 @@ from sentinel.model.values import Data
 
 log = logging.getLogger(__name__)
 
-#: An expired account refuses SSH keys too. People use day 0 or 1, so theirs can be told from this.
+#: An expired account refuses SSH keys too. People use day 0 or 1, so day 2 marks our lock.
 _OUR_EXPIRY = 2
 _NEARLY_FULL = 1 << 20
 
@@ -31,15 +31,15 @@ def _has_expired(entry: Data) -> bool:
 
 
 def _restored(entry: Data, original: Data) -> tuple[str, int]:
-    """A password or an expiry that someone has set meanwhile is kept."""
+    """Return the password and expiry to put back. One that someone has set meanwhile is kept."""
     password = entry["passwd"]
-    # Taking the mark from a bare `!` would let anyone in.
+    # Taking the `!` from an otherwise empty password would let anyone in.
     if not original["locked"] and (password != "!" or original["empty"]):
         password = password.removeprefix("!") if not password.startswith("!!") else password
     return password, original["expire"] if entry["expire"] == _OUR_EXPIRY else entry["expire"]
 
 
-def _setting(name: str, password: str, expire: int) -> LineEdit:
+def _shadow_edit(name: str, password: str, expire: int) -> LineEdit:
     def change(line: bytes) -> bytes:
         if (fields := line.split(b":"))[0] == name.encode():
             fields[1], fields[7] = password.encode(), b"" if expire < 0 else b"%d" % expire
@@ -49,7 +49,7 @@ def _setting(name: str, password: str, expire: int) -> LineEdit:
 
 
 def _write_in_place(change: LineEdit, observer: WriteObserver) -> None:
-    """usermod needs room for a second copy of the file. This takes the lock that it does."""
+    """Edit /etc/shadow under usermod's lock, when the disk has no room for usermod's copy."""
     with opened(Path("/etc/.pwd.lock"), os.O_WRONLY | os.O_CREAT) as lock:
         fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         with opened(Path("/etc/shadow"), os.O_RDWR) as fd:
@@ -87,7 +87,7 @@ class AccountLock(BuiltInAction):
         if self.find_drift(subject, original):
             entry = shadow_entry(self.host, subject)
             expire = entry["expire"] if _has_expired(entry) else _OUR_EXPIRY
-            locked = _setting(subject, "!" + entry["passwd"].removeprefix("!"), expire)
+            locked = _shadow_edit(subject, "!" + entry["passwd"].removeprefix("!"), expire)
             expiry = [] if _has_expired(entry) else [f"--expiredate={expire}"]
             self._usermod(subject, locked, "--lock", *expiry)
         account = self.host.account(subject)
@@ -109,7 +109,7 @@ class AccountLock(BuiltInAction):
             options += ["--unlock"] if password else ["--password", ""]
         if not options:
             return
-        restored = _setting(subject, password, expire)
+        restored = _shadow_edit(subject, password, expire)
         try:
             self._usermod(subject, restored, *options)
         except SentinelError:
@@ -119,10 +119,10 @@ class AccountLock(BuiltInAction):
         if ((entry := shadow_entry(self.host, subject))["passwd"], entry["expire"]) != wanted:
             raise SentinelError(f"{subject} is still locked")
 
-    def _usermod(self, name: str, foreseen: LineEdit, *options: str) -> None:
-        """Anything but what is `foreseen` stays someone else's change, to a watcher of files."""
+    def _usermod(self, name: str, expected: LineEdit, *options: str) -> None:
+        """Run usermod. The integrity beacon still reports any change but the `expected` one."""
         contents = {
-            "/etc/shadow": edit_lines(Path("/etc/shadow").read_bytes(), foreseen),
+            "/etc/shadow": edit_lines(Path("/etc/shadow").read_bytes(), expected),
             # usermod writes this one anew, with the same content.
             "/etc/passwd": Path("/etc/passwd").read_bytes(),
         }

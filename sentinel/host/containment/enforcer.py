@@ -1,11 +1,11 @@
-"""What the lease holder asks of each kind of containment."""
+"""The interface between the lease manager and each kind of containment."""
 
 from collections.abc import Callable
 from typing import Protocol
 
 from sentinel.model.errors import SentinelError
 
-#: Seconds left, by subject.
+#: The seconds for which each subject is still to be contained.
 SecondsLeft = dict[str, float]
 
 
@@ -21,7 +21,8 @@ class Enforcer(Protocol):
     def rebuild(self, wanted: SecondsLeft) -> None:
         """Contain these subjects, and undo all others."""
 
-    def drift(self, wanted: SecondsLeft) -> str | None: ...
+    def drift(self, wanted: SecondsLeft) -> str | None:
+        """Say how the host differs from what is wanted, if it does."""
 
 
 class EnforcerLookup(Protocol):
@@ -31,7 +32,7 @@ class EnforcerLookup(Protocol):
 
 
 class PartialFailure(SentinelError):
-    """A rebuild worked for all subjects but these."""
+    """A rebuild worked for all subjects except those in `subjects`."""
 
     def __init__(self, reasons: dict[str, str]) -> None:
         super().__init__("; ".join(f"{subject}: {why}" for subject, why in reasons.items()))

@@ -1,4 +1,4 @@
-"""The enforcer of each kind of lease. None is imported until there is a lease of its kind."""
+"""Finds the enforcer of each kind of lease on a minion's own host."""
 
 import contextlib
 import os
@@ -29,7 +29,7 @@ def uses_iptables(settings: MinionSettings) -> bool:
 
 
 def firewall_obstacle(settings: MinionSettings) -> SentinelError | None:
-    """Why this process could not block an address, if it could not."""
+    """Return the error that would keep this process from blocking an address, if any."""
     from sentinel.host.containment import iptables, nftables
 
     try:

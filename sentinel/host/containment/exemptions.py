@@ -1,4 +1,4 @@
-"""Lists all that a minion refuses to contain, each with where that comes from."""
+"""Lists all that a minion refuses to contain, and the reason or setting behind each."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from sentinel.plugin.registry import containment_actions
 
 def _origins(config: MinionConfig, setting: str) -> dict[str, str]:
     origins = dict.fromkeys(getattr(config.settings, setting), setting)
-    # While a file is broken, the items in force have no place in it.
+    # While a settings file is broken, the lines of the items in force are not known.
     with contextlib.suppress(Invalid):
         places = protected_by(config.paths.config, "minion", setting)
         origins |= {item: f"{setting} at {at}" for item, at in places.items() if item in origins}

@@ -1,4 +1,4 @@
-"""Changes a file's lines where it lies, so that an undo needs no room on the disk."""
+"""Edits a file's lines in place, so that an undo needs no free disk space."""
 
 import os
 from collections.abc import Callable
@@ -13,7 +13,7 @@ def edit_lines(content: bytes, change: LineEdit) -> bytes:
 
 
 def rewrite(fd: int, change: LineEdit, observer: WriteObserver) -> bool:
-    """`change` gives each line's replacement, or None to drop it. True if any differs."""
+    """`change` returns each line's replacement, or None to drop it. Return whether any differs."""
     old = os.pread(fd, os.fstat(fd).st_size, 0)
     if (new := edit_lines(old, change)) == old:
         return False
@@ -24,9 +24,9 @@ def rewrite(fd: int, change: LineEdit, observer: WriteObserver) -> bool:
 
 def _overwrite(fd: int, old: bytes, new: bytes) -> None:
     if len(new) > len(old):
-        # Fails before anything is overwritten.
+        # On a full disk, this fails before anything is overwritten.
         os.posix_fallocate(fd, 0, len(new))
-    # Padded, so that a crash before the truncation leaves blank lines and no scrap of an old one.
+    # The padding makes a crash before the truncation leave blank lines, not part of an old one.
     unwritten, position = memoryview(new.ljust(len(old), b"\n")), 0
     while position < len(unwritten):
         position += os.pwrite(fd, unwritten[position:], position)

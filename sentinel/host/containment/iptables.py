@@ -1,4 +1,7 @@
-"""Sentinel's own chains in iptables' mangle table, for hosts without nft."""
+"""Blocks and isolation in iptables' mangle table, for hosts without nft.
+
+Traffic that is let through returns instead of being accepted, so the host's own rules still apply.
+"""
 
 import math
 import os
@@ -38,6 +41,8 @@ class Rule(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """The chains and rules that one IP version should have."""
+
     chains: dict[str, list[Rule]]
     #: The chain that each built-in one jumps to first.
     hooks: dict[str, str]
@@ -63,12 +68,12 @@ def _versions() -> list[int]:
 
 
 class _Listing:
-    """The chains with a prefix, as the kernel has them. Rules are known by their comments."""
+    """The kernel's present chains that have a prefix. Each rule is identified by its comment."""
 
     def __init__(self, version: int, prefix: str) -> None:
         self.comments: dict[str, list[str]] = {}
         self.jumps: list[str] = []
-        #: Only jumps that come before any rule that could let a packet by.
+        #: The jumps to these chains that no earlier rule lets a packet bypass.
         self.hooks: dict[str, str] = {}
         bypassed = set()
         for line in run(f"{_PROGRAMS[version]}-save", "-t", "mangle").split("\n"):
@@ -136,7 +141,7 @@ _NEVER_DROPPED = {
 }
 _MULTICAST_LISTENERS = {4: [], 6: [f"{_ICMP6} {n}" for n in (130, 131, 143)]}
 _TOO_BIG = {4: "-p icmp --icmp-type fragmentation-needed", 6: f"{_ICMP6} packet-too-big"}
-#: Which address is the other party's.
+#: For each built-in chain, which address of a packet is the peer's.
 _SIDES = {"INPUT": ["-s"], "OUTPUT": ["-d"], "FORWARD": ["-s", "-d"]}
 _DROP = Rule("", "DROP")
 _OUTGOING_ONLY = {

@@ -1,7 +1,7 @@
-"""Cuts a host off from all but its masters and what is allowed.
+"""Cuts a host off from everything except its masters and the allowed networks.
 
-The terms are spelt out in the lease's subject. So each set of terms has rules of its own, and a
-packet must pass them all: a lenient lease cannot loosen a strict one.
+A lease's subject spells out its terms. Each set of terms has its own rules, and a packet must pass
+them all, so a lenient lease cannot loosen a strict one.
 """
 
 import errno
@@ -28,6 +28,8 @@ Endpoint = tuple[str, int]
 
 
 class IsolationTerms(NamedTuple):
+    """Which traffic an isolation drops. `of` and `subject` convert from and to a subject."""
+
     direction: str
     allow: list[Network]
 
@@ -45,13 +47,15 @@ class IsolationTerms(NamedTuple):
 
 
 class Rules(Protocol):
+    """The packet filter's side of isolation: nftables or iptables."""
+
     def rebuild(self, wanted: SecondsLeft) -> None: ...
 
     def drift(self, wanted: SecondsLeft) -> str | None: ...
 
 
 def _reachable(endpoints: Iterable[Endpoint], seconds: float) -> set[Endpoint]:
-    """A refusal counts: the way is open, though the master may be restarting."""
+    """Return the endpoints that answer. A refused connection counts, since the route is open."""
     reached, deadline = set(), time.monotonic() + seconds
     with ExitStack() as stack, selectors.PollSelector() as selector:
         for endpoint in endpoints:
@@ -71,6 +75,8 @@ def _reachable(endpoints: Iterable[Endpoint], seconds: float) -> set[Endpoint]:
 
 
 class Isolation:
+    """The enforcer of `isolation` leases. It checks that the masters stay reachable."""
+
     def __init__(
         self, rules: Rules, protection: ProtectedAddresses, settings: MinionSettings
     ) -> None:
@@ -84,13 +90,13 @@ class Isolation:
             raise Invalid(f"{brief(subject)} is not an isolation in its usual spelling")
 
     def _masters(self) -> list[Endpoint]:
-        """Looked up now, since afterwards the name servers may be out of reach."""
+        """Look the masters up now, since afterwards the name servers may be out of reach."""
         settings, resolve = self._settings, self._protection.resolve_master
         addresses = (address for name in settings.master for address in resolve(name))
         return [(address, port) for address in addresses for port in settings.master_ports]
 
     def enforce(self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]) -> None:
-        """If this raises, the holder takes the lease back."""
+        """If this raises, the lease manager undoes the isolation."""
         is_new = self.drift(everything())
         before = _reachable(self._masters(), _SECONDS_BEFORE) if is_new else set()
         self.rebuild(everything())

@@ -1,7 +1,7 @@
-"""Holds, extends and ends leases: record, then act, then verify.
+"""Starts, extends and ends leases. Each change is recorded, then made, then verified.
 
-The daemon and a local command may both be at it, so every change is made under a file lock. Each
-kind has its own, so that one that fails or hangs holds up no other.
+The daemon and a local command may work at once, so every change is made under a file lock. Each
+kind of lease has its own lock, so that one that fails or hangs holds up no other.
 """
 
 import contextlib
@@ -36,7 +36,7 @@ WATCH_INTERVAL = 2.0
 
 
 def _seconds_left(leases: Iterable[StoredLease]) -> SecondsLeft:
-    """Overlapping leases on a subject end with the last of them."""
+    """Return each subject's time left. Overlapping leases end with the last of them."""
     wanted: SecondsLeft = {}
     for held in leases:
         if held.in_force():
@@ -46,6 +46,8 @@ def _seconds_left(leases: Iterable[StoredLease]) -> SecondsLeft:
 
 
 class LeaseManager:
+    """Keeps what is enforced on the host equal to the leases in the minion's store."""
+
     def __init__(
         self,
         store: Store,
@@ -56,7 +58,7 @@ class LeaseManager:
         warning: float = 60,
         with_undo_records: Callable[[], set[str]] = set,
     ) -> None:
-        """`with_undo_records` names the kinds that have changed the host, by their own account."""
+        """`with_undo_records` returns the kinds that have undo records, with or without a lease."""
         self._store = store
         self._spool = spool
         self._minion = minion
@@ -83,14 +85,14 @@ class LeaseManager:
         return [held.lease for held in lease_store.unended(self._store) if held.in_force()]
 
     def open_kinds(self) -> list[str]:
-        """Those with something to watch or to undo."""
+        """Return the kinds that have something to watch or to undo."""
         found = lease_store.open_kinds(self._store) | self._with_undo_records()
         return sorted(found, key=lambda kind: (kind not in PACKET_FILTER_KINDS, kind))
 
     def _for_each_kind(
         self, kinds: Iterable[str], work: Callable[[str], list[Lease]]
     ) -> list[Lease]:
-        """The first failure is raised once every kind has had its turn."""
+        """Do the work for every kind, and only then raise the first failure."""
         leases, failures = [], []
         for kind in kinds:
             try:
@@ -103,6 +105,7 @@ class LeaseManager:
         return leases
 
     def hold(self, kind: str, subject: str, terms: LeaseTerms, job: JobInfo) -> Lease:
+        """Start a lease. A repeated request returns or extends the lease that it took before."""
         # The store could not read such a lease back.
         if not re.fullmatch(r"[^\x00-\x1f]{1,4096}", subject):
             raise Invalid(f"{brief(subject)} is empty or too long, or has a control character")
@@ -117,7 +120,8 @@ class LeaseManager:
             self._refuse_if_released(kind, subject, job)
             history = lease_store.on_subject(self._store, kind, subject)
             if same := _same_request(history, terms, job):
-                # A person who asks again means "from now"; a rule is only still hearing the attack.
+                # A person who asks again wants the duration from now. A rule is just seeing more of
+                # the same attack.
                 is_enough = job.cause.rule or same.remaining() > terms.duration
                 return same.lease if is_enough else self._extend(same, terms.duration)
             offence = 1 + sum(held.lease.ended == "expired" for held in history)
@@ -139,8 +143,8 @@ class LeaseManager:
         try:
             self._enforce(held.lease)
         except Exception:
-            # It may have half taken. What can't be undone now is ended by the kernel's timeout,
-            # or from its undo record.
+            # The change may be half made. What cannot be undone now is ended later, by the kernel's
+            # timeout or from its undo record.
             kind = held.lease.kind
             unended = lease_store.unended(self._store, kind)
             others = [other for other in unended if other.lease.id != held.lease.id]
@@ -219,12 +223,12 @@ class LeaseManager:
         return [held.lease for held in stored if held]
 
     def adopt(self, remembered: list[Lease]) -> None:
-        """Catch up with what the master heard before this store was put back to a copy."""
+        """After this store was restored from a copy, take over the leases that the master knows."""
 
         def adopt_kind(kind: str) -> list[Lease]:
             of_kind = (lease for lease in remembered if lease.kind == kind)
             updated = [held for lease in of_kind if (held := self._merged_with(lease))]
-            # Told again, since the master may be put back to a copy in its turn.
+            # These are reported again, since the master may be restored from a copy too.
             self._record([held for held in updated if held.state == "ended"], "ended")
             return self._record([held for held in updated if held.state != "ended"], "started")
 
@@ -249,7 +253,7 @@ class LeaseManager:
         return held.lasting(held.remaining()) if held.in_force() else held
 
     def undo_unleased(self) -> None:
-        """Undo what is enforced for leases that nobody remembers."""
+        """Undo any containment for which there is no lease."""
         for kind in dict.fromkeys([*PACKET_FILTER_KINDS, *self.open_kinds()]):
             # A host may be unable to enforce a kind. If it has leases of it, `reap` reports that.
             with self.exclusively(kind), contextlib.suppress(Exception):
@@ -258,7 +262,8 @@ class LeaseManager:
                     enforcer.rebuild(wanted)
 
     def reap(self, kind: str | None = None) -> list[Lease]:
-        """End what is due, and put back what has been lost. Returns what ended."""
+        """End the leases that are due, and enforce the others again if need be. Return
+        the ended."""
         return self._for_each_kind([kind] if kind else self.open_kinds(), self._settle)
 
     def _settle(self, kind: str) -> list[Lease]:
@@ -274,7 +279,7 @@ class LeaseManager:
             (lasting if held.in_force() else due).append(held)
         wanted, failure = _seconds_left(lasting), None
         drift = None if due else enforcer.drift(wanted)
-        # The host comes first: a full disk can't delay an undo or a repair.
+        # Change the host before the store, so that a full disk cannot delay an undo or a repair.
         if due or drift:
             try:
                 enforcer.rebuild(wanted)
@@ -298,9 +303,9 @@ class LeaseManager:
         return ended
 
     def _resume(self, starting: list[StoredLease], others: list[StoredLease]) -> None:
-        """Finish what a crash cut off."""
+        """Finish starting the leases that a crash interrupted."""
         if (kind := starting[0].lease.kind) == "isolation":
-            # It can only tell whether it cuts off a master by comparing before and after.
+            # Isolation checks for a lost master by comparing before and after, so undo it first.
             self._enforcer(kind).rebuild(_seconds_left(others))
         for held in starting:
             try:
@@ -309,7 +314,7 @@ class LeaseManager:
                 log.error("lease %s did not start: %s", held.lease.id, printable(explain(error)))
 
     def _until_warning(self, held: StoredLease) -> float:
-        """Blocks are too many, and their end too ordinary, to be worth a warning."""
+        """Return the seconds until `lease/expiring`. Blocks are too many to be worth that event."""
         lease = held.lease
         if held.warned or lease.kind == "firewall" or held.state != "active":
             return LONGEST_DURATION
@@ -325,7 +330,7 @@ class LeaseManager:
                     self._spool.notice(tx, "lease/expiring", data, lease.cause)
 
     def seconds_until_due(self, kind: str) -> float:
-        """Seconds until `reap` should be called again."""
+        """Return the seconds until `reap` should be called again."""
         leases = lease_store.unended(self._store, kind)
         deadlines = (min(held.remaining(), self._until_warning(held)) for held in leases)
         return max(0.1, min([WATCH_INTERVAL, *deadlines]))
@@ -339,7 +344,7 @@ class LeaseManager:
 def _same_request(
     history: list[StoredLease], terms: LeaseTerms, job: JobInfo
 ) -> StoredLease | None:
-    """A lease in force that the same asker took on the same terms."""
+    """Find a lease in force that the same rule, or a person, took for the same duration."""
     for held in history:
         same = (held.asked, held.lease.cause.rule) == (terms.duration, job.cause.rule)
         if same and held.state == "active" and held.in_force():

@@ -1,4 +1,4 @@
-"""The minion's stored leases, and their two deadlines."""
+"""The minion's stored leases. Each has a deadline on the wall clock and one on the boot clock."""
 
 import time
 from typing import Literal, Self
@@ -14,7 +14,7 @@ from sentinel.model.values import to_json
 
 TOPIC = "leases"
 
-#: How long a lease that ran its course counts against its subject.
+#: For how long an expired lease counts as an earlier offence of its subject.
 OFFENCE_MEMORY = 7 * 86400
 
 #: `starting` and `ending` are recorded before the host is changed, so a crash can't hide either.
@@ -22,17 +22,19 @@ State = Literal["starting", "active", "ending", "ended"]
 
 
 class StoredLease(msgspec.Struct, frozen=True):
+    """A lease, with what only the minion needs to know about it."""
+
     lease: Lease
     state: State
-    #: The duration asked for, which tells a repeat of the same request.
+    #: The duration that was asked for. It identifies a repeat of the same request.
     asked: float
     boot: str
     boot_deadline: float
-    #: Its end has been announced.
+    #: Whether its `lease/expiring` event has been sent.
     warned: bool = False
 
     def remaining(self) -> float:
-        """To the earlier deadline: setting the clock back can't make a lease last longer."""
+        """Seconds to the earlier deadline, so that setting the clock back cannot extend a lease."""
         lease = self.lease
         same_boot = self.boot == boot_id()
         cap = self.boot_deadline - boot_clock() if same_boot else lease.expires - lease.started
@@ -94,14 +96,14 @@ def note_release(tx: Transaction, lease: Lease, exempt: float | None) -> None:
 
 
 def last_release(db: Reader, kind: str, subject: str) -> tuple[float, float]:
-    """When the subject was last released, and until when it is exempt."""
+    """Return when the subject was last released, and until when it is exempt."""
     sql = "SELECT released, exempt_until FROM releases WHERE kind = ? AND subject = ?"
     ((released, until),) = db.query(sql, kind, subject) or [(0, 0)]
     return released, until
 
 
 def exempted(db: Reader) -> list[tuple[str, str, float]]:
-    """The kind and subject of each release whose exemption still holds, and when that ends."""
+    """Return the kind, the subject and the end of each exemption that a release has made."""
     sql = "SELECT kind, subject, exempt_until FROM releases WHERE exempt_until > ? ORDER BY subject"
     return [(kind, subject, until) for kind, subject, until in db.query(sql, time.time())]
 

@@ -14,37 +14,40 @@ from sentinel.host.pidfd import GONE, ProcessHandle, all_pids, open_process
 _LOGIN_PROGRAMS = ("sshd", "sshd-session", "dropbear", "login")
 
 
-class _Seen(NamedTuple):
+class _Process(NamedTuple):
     parent: int
     start_ticks: int
-    is_theirs: bool
+    is_the_users: bool
     #: It is known to be part of one of the user's logins, whatever its parent is.
     in_login: bool
-    lets_people_in: bool
+    is_login_server: bool
 
 
 def _login_uid(process: ProcessHandle) -> int | None:
-    """PAM sets it at login, and it lasts through sudo and nohup."""
+    """Return the uid that PAM set at login. It lasts through sudo and nohup."""
     try:
         return int(process.read("loginuid"))
     except OSError:
         return None
 
 
-def _survey(uid: int) -> dict[int, _Seen]:
+def _survey(uid: int) -> dict[int, _Process]:
     seen = {}
     for pid in all_pids():
         with open_process(pid) as process, contextlib.suppress(*GONE):
             if process:
-                is_theirs = int(process.status("Uid")) == uid
-                in_login = _login_uid(process) == uid or (is_theirs and process.has_terminal)
-                door = posixpath.basename(process.executable()) in _LOGIN_PROGRAMS
-                seen[pid] = _Seen(process.parent, process.start_ticks, is_theirs, in_login, door)
+                is_the_users = int(process.status("Uid")) == uid
+                in_login = _login_uid(process) == uid or (is_the_users and process.has_terminal)
+                server = posixpath.basename(process.executable()) in _LOGIN_PROGRAMS
+                seen[pid] = _Process(
+                    process.parent, process.start_ticks, is_the_users, in_login, server
+                )
     return seen
 
 
-def _line_of(pid: int, seen: dict[int, _Seen]) -> Iterator[_Seen]:
-    """It and its ancestors. Bounded, since reused pids could make a circle."""
+def _lineage(pid: int, seen: dict[int, _Process]) -> Iterator[_Process]:
+    """Yield a process and its ancestors. The loop is bounded, since reused pids could
+    form a cycle."""
     for _ in seen:
         if pid not in seen:
             return
@@ -52,14 +55,14 @@ def _line_of(pid: int, seen: dict[int, _Seen]) -> Iterator[_Seen]:
         pid = seen[pid].parent
 
 
-def _in_login(pid: int, seen: dict[int, _Seen]) -> bool:
-    theirs = False
-    for process in _line_of(pid, seen):
-        theirs = theirs or process.is_theirs
-        if process.in_login or (theirs and process.lets_people_in):
+def _in_login(pid: int, seen: dict[int, _Process]) -> bool:
+    has_users_process = False
+    for process in _lineage(pid, seen):
+        has_users_process = has_users_process or process.is_the_users
+        if process.in_login or (has_users_process and process.is_login_server):
             return True
-        # What lies above is whoever started sshd, who has no part in other people's logins.
-        if process.lets_people_in:
+        # The ancestors of a login server started that server, and are not part of this login.
+        if process.is_login_server:
             break
     return False
 
@@ -76,5 +79,5 @@ def _kill_logins(uid: int, config: MinionConfig) -> int:
 
 
 def end_logins(uid: int, config: MinionConfig) -> bool:
-    """Again and again, since a process may fork meanwhile. False if some would not die."""
+    """Kill until none is left, since a process may fork meanwhile. False if some would not die."""
     return wait_until(lambda: not _kill_logins(uid, config))

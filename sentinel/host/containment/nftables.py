@@ -53,7 +53,7 @@ class _NoSuchObject(SentinelError):
 
 
 def master_port_matches(ports: Sequence[int], *, inbound: bool) -> list[str]:
-    """Matches for minions' connections to a master on this host, and for no outgoing one."""
+    """Match minions' connections to a master on this host, but no outgoing connection."""
     side = "dport" if inbound else "flags & (syn | ack) != syn tcp sport"
     return [f"tcp {side} {port}" for port in ports]
 
@@ -76,11 +76,11 @@ def _subject_of(member: Any) -> str:
 
 
 class Listing:
-    """The table as the kernel has it. Rules are known by their comments."""
+    """The kernel's present table. Each rule is identified by its comment."""
 
     def __init__(self, text: str) -> None:
         self.comments: dict[str, list[str]] = {}
-        #: The members of each.
+        #: The members of each set.
         self.sets: dict[str, list[str]] = {}
         self.hooked: set[str] = set()
         self.dormant = False
@@ -105,11 +105,13 @@ def list_table(name: str, *options: str) -> Listing | None:
 
 
 def replace_table(name: str, definition: str) -> None:
-    """In one atomic step. With no definition, it is removed."""
+    """Replace a table in one atomic step. With no definition, remove it."""
     nft("-f", "-", script=f"add table inet {name}\ndelete table inet {name}\n{definition}")
 
 
 class Firewall:
+    """The enforcer of `firewall` leases on a host that uses nftables."""
+
     def __init__(self, table: str, protection: ProtectedAddresses) -> None:
         self._name = table
         self._table = f"inet {table}"
@@ -117,7 +119,7 @@ class Firewall:
         self.check_allowed = protection.check_allowed
 
     def enforce(self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]) -> None:
-        """Block one subject. While the table is sound, this costs the same however full it is."""
+        """Block one subject. While the table is intact, this costs the same however full it is."""
         members = f"element {self._table} {_set_of(parse_network(subject))}"
         try:
             nft("-f", "-", script=f"create {members} {{ {element(subject, seconds)} }}")
@@ -135,7 +137,6 @@ class Firewall:
             raise SentinelError(f"the firewall did not take the change: {flaw}")
 
     def drift(self, wanted: SecondsLeft) -> str | None:
-        """How the kernel's table differs from what is wanted."""
         lasting = [subject for subject, seconds in wanted.items() if seconds > ABOUT_TO_END]
         if not (listing := list_table(self._name)):
             return "the table is gone" if lasting else None
@@ -162,7 +163,7 @@ class Firewall:
     def _rules(
         self, chain: str, allowed: list[Network], ports: Sequence[int], sets: Iterable[str]
     ) -> dict[str, str]:
-        """By comment."""
+        """Return a chain's rules, by their comments."""
         _, _, interface, side = _CHAINS[chain]
         rules = {"loopback": f'{interface} "lo" accept'}
         rules |= {name: f"{match} accept" for name, match in NEVER_DROPPED.items()}
@@ -197,7 +198,7 @@ class Firewall:
 
 
 def _normalised(subject: str) -> str:
-    """nft and Python write a few IPv6 addresses differently."""
+    """Spell an address as Python does. nft writes a few IPv6 addresses differently."""
     try:
         return format_network(parse_network(subject))
     except SentinelError:

@@ -14,8 +14,8 @@ from sentinel.model.errors import SentinelError
 from sentinel.model.names import derive_id
 from sentinel.model.network import Network, by_version
 
-#: Priority, and which address is the other party's. Both `input` and `output` see an address as
-#: the host's programs know it, whatever NAT makes of it.
+#: Each hook's priority, and which address is the peer's. At these priorities, `input` and `output`
+#: see an address as the host's programs know it, whatever NAT makes of it.
 _HOOKS = {
     "input": (310, ["saddr"]),
     "output": (-190, ["daddr"]),
@@ -44,7 +44,7 @@ _OUTGOING_ONLY = {
 }
 
 
-def _with_party(hook: str, networks: Iterable[Network], verdict: str) -> list[str]:
+def _peer_rules(hook: str, networks: Iterable[Network], verdict: str) -> list[str]:
     return [
         f"{nftables.FAMILIES[version]} {side} {{ {', '.join(listed)} }} {verdict}"
         for version, listed in by_version(networks).items()
@@ -52,7 +52,7 @@ def _with_party(hook: str, networks: Iterable[Network], verdict: str) -> list[st
     ]
 
 
-def _switch(subject: str) -> str:
+def _set_name(subject: str) -> str:
     return f"lease_{derive_id(subject)[:12]}"
 
 
@@ -61,6 +61,8 @@ def _comment(rule: str) -> str:
 
 
 class IsolationRules:
+    """The rules of `isolation` leases on a host that uses nftables."""
+
     def __init__(self, table: str, protection: ProtectedAddresses) -> None:
         self._name = f"{table}-isolation"
         self._protection = protection
@@ -72,19 +74,19 @@ class IsolationRules:
             served = nftables.master_port_matches(ports, inbound=hook == "input")
             passing = [*_PASSING[hook], *(served if hook != "forward" else ())]
             chains[hook] = [f"{match} accept" for match in passing]
-            chains[hook] += _with_party(hook, protected, "accept")
+            chains[hook] += _peer_rules(hook, protected, "accept")
             for subject in sorted(wanted):
-                cut, switch = IsolationTerms.of(subject), _switch(subject)
-                chains[hook].append(f"meta nfproto @{switch} jump {switch}_{hook}")
-                rest = _OUTGOING_ONLY[hook] if cut.direction == "out" else ["drop"]
-                chains[f"{switch}_{hook}"] = [*_with_party(hook, cut.allow, "return"), *rest]
+                terms, name = IsolationTerms.of(subject), _set_name(subject)
+                chains[hook].append(f"meta nfproto @{name} jump {name}_{hook}")
+                rest = _OUTGOING_ONLY[hook] if terms.direction == "out" else ["drop"]
+                chains[f"{name}_{hook}"] = [*_peer_rules(hook, terms.allow, "return"), *rest]
         return chains
 
     def _definition(self, wanted: SecondsLeft) -> str:
         lines = [f"table inet {self._name} {{"]
         for subject, seconds in wanted.items():
             members = ", ".join(nftables.element(family, seconds) for family in ("ipv4", "ipv6"))
-            lines += [f"set {_switch(subject)} {{", "type nf_proto", "flags timeout"]
+            lines += [f"set {_set_name(subject)} {{", "type nf_proto", "flags timeout"]
             lines += [f"elements = {{ {members} }}", "}"]
         for chain, rules in self._chains(wanted).items():
             lines.append(f"chain {chain} {{")
@@ -109,6 +111,9 @@ class IsolationRules:
         if listing.comments != {name: [*map(_comment, rules)] for name, rules in chains.items()}:
             return "the table's rules, or the protected addresses, have changed"
         for subject, seconds in wanted.items():
-            if seconds > nftables.ABOUT_TO_END and len(listing.sets.get(_switch(subject), ())) < 2:
+            if (
+                seconds > nftables.ABOUT_TO_END
+                and len(listing.sets.get(_set_name(subject), ())) < 2
+            ):
                 return f"{subject} is no longer cut"
         return None

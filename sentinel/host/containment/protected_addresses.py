@@ -30,6 +30,8 @@ def _own_networks() -> list[Network]:
 
 
 class ProtectedAddresses:
+    """Collects the protected networks from the settings, the master and the host's own routes."""
+
     def __init__(self, store: Store, spool: Spool, settings: MinionSettings) -> None:
         self._store = store
         self._spool = spool
@@ -51,7 +53,7 @@ class ProtectedAddresses:
         self._save(_FROM_MASTER, (format_network(parse_network(text)) for text in networks))
 
     def resolve_master(self, name: str) -> list[str]:
-        """Its addresses now, or the ones kept from the last lookup that worked."""
+        """Return a master's addresses, or if the lookup fails, those from the last that worked."""
         with contextlib.suppress(Invalid):
             return [format_network(parse_network(name))]
         if (addresses := addresses_of(name)) is not None:
@@ -63,7 +65,7 @@ class ProtectedAddresses:
         return [each for name in names for each in self._stored(name) or self.resolve_master(name)]
 
     def always_allowed(self) -> dict[Network, str]:
-        """Each network that traffic must reach, even from an isolated host, and why."""
+        """Return each network that even an isolated host must reach, and why."""
         settings = self._settings
         sources: dict[str, Iterable[object]] = {
             "a name server": facts.resolvers() if settings.protect_resolvers else (),
@@ -82,17 +84,18 @@ class ProtectedAddresses:
         return self._gateways
 
     def never_blocked(self) -> dict[Network, str]:
-        """What passes every block, and why.
+        """Return each network that passes every block, and why.
 
         Isolation does cut the gateway's own services and the metadata service, since an intruder
         could use them. Packets to the master are routed all the same.
         """
-        on_the_link = dict.fromkeys(_LINK_LOCAL, "link-local addresses")
-        on_the_link |= dict.fromkeys(self._current_gateways(), "a gateway")
-        return {parse_network(k): why for k, why in on_the_link.items()} | self.always_allowed()
+        local = dict.fromkeys(_LINK_LOCAL, "link-local addresses")
+        local |= dict.fromkeys(self._current_gateways(), "a gateway")
+        return {parse_network(k): why for k, why in local.items()} | self.always_allowed()
 
     def served_ports(self) -> tuple[int, ...]:
-        """The master's ports, if it runs on this host. Its other minions must still reach them."""
+        """Return the master's ports if it runs on this host, since minions must still
+        reach them."""
         masters = [parse_network(address) for address in self.master_addresses()]
         is_here = any(own.overlaps(master) for own in _own_networks() for master in masters)
         return self._settings.master_ports if is_here else ()

@@ -1,6 +1,6 @@
 """The processes that containment never stops or kills.
 
-They are known by their executables, since any process can give itself any name.
+They are identified by their executables, since any process can give itself any name.
 """
 
 import contextlib
@@ -22,13 +22,13 @@ _SYSTEM = (
 )
 
 
-def _own_line() -> set[int]:
-    line, pid = set(), os.getpid()
-    while pid and pid not in line:
-        line.add(pid)
+def _own_lineage() -> set[int]:
+    lineage, pid = set(), os.getpid()
+    while pid and pid not in lineage:
+        lineage.add(pid)
         with open_process(pid) as process:
             pid = process.parent if process else 0
-    return line
+    return lineage
 
 
 def _is_daemon(process: ProcessHandle, config: MinionConfig) -> bool:
@@ -51,7 +51,7 @@ def why_protected(process: ProcessHandle, config: MinionConfig) -> str | None:
     executable = process.executable()
     if process.pid == 1 or process.is_kernel_thread:
         return "init, or part of the kernel"
-    if process.pid in _own_line() or _is_daemon(process, config):
+    if process.pid in _own_lineage() or _is_daemon(process, config):
         return "Sentinel, or a process that it runs under"
     if executable in SSHD and _is_listener(process):
         return "sshd's listener"

@@ -1,4 +1,4 @@
-"""The enforcers of a proxy. They ask another system, so they look for drift only now and then."""
+"""The enforcers of a proxy's leases."""
 
 import time
 from collections.abc import Callable
@@ -24,6 +24,12 @@ UNCONFIRMED = "-unconfirmed"
 
 
 class EventuallyConsistentEnforcer(ReversibleEnforcer):
+    """Enforces an action on a system whose reads lag behind its writes, as AWS's do.
+
+    A write that the system has accepted counts as done. An undo record is kept after its undo,
+    until a late enough read confirms it.
+    """
+
     def __init__(
         self, kind: str, action: EventuallyConsistentAction, folder: Path, make_room: MakeRoom
     ) -> None:
@@ -48,7 +54,7 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
         super()._contain(subject)
 
     def _verify(self, subject: str) -> None:
-        """Not now: the next look for drift does."""
+        """A read now would prove nothing, so the next check for drift verifies the change."""
 
     def _retire(self, record: Path) -> None:
         record.touch()
@@ -70,6 +76,8 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
 
 
 class _RateLimited:
+    """Checks for drift only once per interval, since each check asks another system."""
+
     def __init__(self, enforcer: ReversibleEnforcer, interval: float) -> None:
         self.check_allowed, self.enforce, self.rebuild = (
             enforcer.check_allowed,
@@ -87,6 +95,8 @@ class _RateLimited:
 
 
 class ProxyEnforcers(dict[str, _RateLimited]):
+    """The enforcer of each of a proxy's actions, by kind of lease."""
+
     def __init__(
         self, proxy: Proxy, check_network: Callable[[str], None], folder: Path, make_room: MakeRoom
     ) -> None:

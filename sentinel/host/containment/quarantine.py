@@ -1,6 +1,6 @@
 """Moves a file into a folder that only root can enter, and back.
 
-It stays on its own filesystem. So each move is one atomic rename, which needs no room and keeps
+The file stays on its own filesystem, so each move is one atomic rename, which needs no room and keeps
 the owner, mode and attributes.
 """
 
@@ -42,14 +42,14 @@ _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def name_of(path: str) -> str:
-    """The path with no link among its folders, and nothing that a subject cannot hold."""
+    """Return the path with its folders' links resolved, and its control characters escaped."""
     folder, name = posixpath.split(os_path(path))
     real = normalise(posixpath.join(os.path.realpath(folder), name))
     return re.sub(r"[\x00-\x1f\\]", lambda found: f"\\x{ord(found[0]):02x}", real)
 
 
 def subject_of(path: str) -> str | None:
-    """None if nothing is there. The inode tells this file from a later one with its name."""
+    """Return PATH@INODE, or None if nothing is there. A later file has another inode."""
     try:
         found = os.lstat(os_path(path))
     except (FileNotFoundError, NotADirectoryError):
@@ -74,7 +74,7 @@ def _parse(subject: str) -> tuple[str, int]:
 
 @contextlib.contextmanager
 def _open_folder(path: str) -> Iterator[int | None]:
-    """Reached through no link, since a user could put one in a folder's place. None if gone."""
+    """Open a folder without following links, which a user could plant. Yield None if it is gone."""
     with contextlib.ExitStack() as stack:
         fd: int | None = None
         try:
@@ -96,7 +96,7 @@ def _inode(name: str, folder: int | None) -> int | None:
 
 
 def _mount_point(folder: str) -> str:
-    """The highest folder that a file can be renamed to from here."""
+    """Return the highest folder that a file in this one can be renamed to."""
     table = Path("/proc/self/mounts").read_bytes().split(b"\n")[:-1]
     spelt = (line.split(b" ")[1] for line in table)
     mounts = {re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), m) for m in spelt}
@@ -142,7 +142,7 @@ class Quarantine(BuiltInAction):
     def read_original(self, subject: str) -> Data:
         home = os.path.realpath(private_dir(self.config.paths.beside_state("quarantine")))
         top = _mount_point(posixpath.dirname(_parse(subject)[0]))
-        # A name that cannot be guessed, since that folder may be /tmp.
+        # The name must not be guessable, since that folder may be /tmp.
         name = _VAULT + os.urandom(8).hex()
         return {
             "vault": normalise(posixpath.join(home if top == _mount_point(home) else top, name))

@@ -1,7 +1,7 @@
-"""Containment that the kernel cannot time out, so how to undo it is written down first.
+"""Runs containment actions. The kernel cannot time them out, so the undo is stored first.
 
 There is one undo record per subject, however many leases cover it. Each is a file outside the
-store: it outlasts a store that is damaged or put back to a copy, and removing it needs no space.
+store: it outlasts a store that is damaged or restored from a copy, and removing it needs no space.
 """
 
 from collections.abc import Callable
@@ -44,6 +44,8 @@ def kinds_with_records(folder: Path) -> set[str]:
 
 
 class ReversibleEnforcer:
+    """The enforcer of one reversible action. It keeps that action's undo records in a folder."""
+
     def __init__(
         self, kind: str, action: ReversibleAction, folder: Path, make_room: MakeRoom
     ) -> None:

@@ -45,14 +45,14 @@ def _fingerprint(blob: str) -> str | None:
 
 
 def parse_fingerprint(value: object) -> str:
-    """From a fingerprint as sshd logs it, or from the public key."""
+    """Return a key's fingerprint, given the public key or the fingerprint as sshd logs it."""
     if re.fullmatch(SSH_FINGERPRINT, text := str(value).strip().rstrip("=")):
         return text
     with contextlib.suppress(Invalid):
         blob = described_key(str(value), "rsa", "", None).blob
         if blob.startswith("AAAA") and (fingerprint := _fingerprint(blob)):
             return fingerprint
-    # Not quoted in full, since someone may have given the private key.
+    # The value is not quoted in full, since someone may have given the private key.
     raise Invalid(
         f"{brief(value, 24)} is neither an SSH public key nor its fingerprint",
         hint="give a line of a .pub file, or the SHA256:... that `ssh-keygen -lf FILE` shows",
@@ -71,7 +71,7 @@ def _is_marked(line: bytes, fingerprint: str) -> bool:
 
 
 def _configured_key_files(path: str = "/etc/ssh/sshd_config", depth: int = 0) -> Iterator[str]:
-    """Every AuthorizedKeysFile, whichever Match it stands under."""
+    """Yield every AuthorizedKeysFile in sshd's settings, in any Match block too."""
     try:
         text = Path(path).read_text(errors="surrogateescape")
     except OSError:
@@ -86,7 +86,7 @@ def _configured_key_files(path: str = "/etc/ssh/sshd_config", depth: int = 0) ->
 
 
 def _key_files() -> Iterator[tuple[str, int]]:
-    """Each path that sshd may read keys from, with the id of the user that it is for."""
+    """Yield each path that sshd may read keys from, with the id of the user that it is for."""
     patterns = sorted({*_DEFAULT_FILES, *_configured_key_files()} - {"none"})
     for user in pwd.getpwall():
         tokens = {"%h": user.pw_dir, "%u": user.pw_name, "%U": str(user.pw_uid), "%%": "%"}
@@ -99,7 +99,8 @@ def _key_files() -> Iterator[tuple[str, int]]:
 
 @contextlib.contextmanager
 def _opened_safely(path: str, uid: int) -> Iterator[tuple[str, os.stat_result] | None]:
-    """A name that cannot be turned to a device or a pipe, if sshd would heed the file."""
+    """If sshd would use the file, yield a name for it that no user can swap for a
+    device or a pipe."""
     try:
         handle = os.open(path, os.O_PATH)
     except OSError as error:
@@ -118,13 +119,13 @@ def _opened_safely(path: str, uid: int) -> Iterator[tuple[str, os.stat_result] |
 
 
 def _read(name: str, size: int) -> bytes:
-    # Without O_NONBLOCK, a user's lease on the file would make this wait.
+    # Without O_NONBLOCK, a user could make this wait by holding an fcntl lease on the file.
     with open(os.open(name, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         return file.read(size)
 
 
 def search(is_sought: Callable[[bytes], bool]) -> tuple[dict[str, int], dict[str, str]]:
-    """The files that have such a line, with their users' ids; and why others could not be read."""
+    """Return the files that have such a line, with their users' ids, and the unreadable ones."""
     found, unreadable = {}, {}
     for path, uid in _key_files():
         try:
@@ -137,7 +138,7 @@ def search(is_sought: Callable[[bytes], bool]) -> tuple[dict[str, int], dict[str
 
 
 def _change(files: dict[str, int], change: LineEdit, observer: WriteObserver) -> None:
-    """One file that fails does not spare the rest."""
+    """Edit every file, even if some fail."""
     failures = []
     for path, uid in files.items():
         try:
@@ -157,7 +158,7 @@ def report(fingerprint: str) -> Data:
 
 
 def remove(fingerprint: str, observer: WriteObserver) -> Data:
-    """For good, whether it is revoked at present or not."""
+    """Remove a key permanently, whether or not it is revoked at present."""
 
     def has_it(line: bytes) -> bool:
         return _grants(line.removeprefix(MARK), fingerprint)
@@ -183,7 +184,7 @@ class KeyRevocation(BuiltInAction):
             )
 
     def read_original(self, subject: str) -> Data:
-        """The marked lines are their own record. These paths tell when one is out of reach."""
+        """The marks show what to undo. These paths only tell if one of the files is unreadable."""
         return {"files": normalise([*search(lambda line: _grants(line, subject))[0]])}
 
     def _edit(self, files: dict[str, int], change: LineEdit) -> None:

@@ -1,4 +1,4 @@
-"""Stops a process, and lets it go on again."""
+"""Suspends a process, and resumes it."""
 
 import contextlib
 import re
@@ -13,16 +13,16 @@ from sentinel.host.pidfd import GONE, ProcessHandle, open_process
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.values import Data
 
-_PATIENCE = 2.0
+_SIGNAL_SECONDS = 2.0
 
 
 def subject_of(process: ProcessHandle) -> str:
-    """No later process has the same, whatever its pid, also after a reboot."""
+    """Name a process so that no later one has the same name, even after a reboot."""
     return f"{process.pid}@{process.start_ticks}-{boot_id()[:8]}"
 
 
 @contextlib.contextmanager
-def _living(subject: str) -> Iterator[ProcessHandle | None]:
+def _open_subject(subject: str) -> Iterator[ProcessHandle | None]:
     if not (found := re.fullmatch(r"([0-9]{1,7})@[0-9]+-\w{8}", subject)):
         raise Invalid(f"{brief(subject)} does not name a process")
     with open_process(int(found[1])) as process:
@@ -30,8 +30,8 @@ def _living(subject: str) -> Iterator[ProcessHandle | None]:
 
 
 def wait_until(condition: Callable[[], object]) -> bool:
-    """A signal takes effect only when its process next runs."""
-    deadline = time.monotonic() + _PATIENCE
+    """Wait briefly for a condition, since a signal takes effect only when its process next runs."""
+    deadline = time.monotonic() + _SIGNAL_SECONDS
     while not condition():
         if time.monotonic() > deadline:
             return False
@@ -61,29 +61,29 @@ class Suspension(BuiltInAction):
     protected_setting = "protected_processes"
 
     def check_allowed(self, subject: str) -> None:
-        with _living(subject) as process, contextlib.suppress(*GONE):
+        with _open_subject(subject) as process, contextlib.suppress(*GONE):
             if process and (why := why_protected(process, self.config)):
                 raise Refused(f"process {process.pid} is protected: it is {why}")
 
     def read_original(self, subject: str) -> Data:
-        with _living(subject) as process:
+        with _open_subject(subject) as process:
             return {"stopped": bool(process and process.states() == {"T"})}
 
     def apply(self, subject: str, original: Data) -> None:
-        with _living(subject) as process:
+        with _open_subject(subject) as process:
             if process:
                 process.send(signal.SIGSTOP)
                 wait_until(lambda: _is_halted(process))
 
     def find_drift(self, subject: str, original: Data) -> str | None:
-        with _living(subject) as process:
+        with _open_subject(subject) as process:
             running = process and not _is_halted(process)
         return f"process {subject.partition('@')[0]} is running" if running else None
 
     def undo(self, subject: str, original: Data) -> None:
-        with _living(subject) as process:
+        with _open_subject(subject) as process:
             if process and not original["stopped"]:
                 process.send(signal.SIGCONT)
-                # The kernel wakes it at once. One that then stops itself again has had its turn.
+                # SIGCONT wakes it at once. If it then stops itself again, that is not our doing.
                 if "T" in process.states() and _is_pending(process, signal.SIGCONT):
                     raise SentinelError(f"process {process.pid} is still stopped")

@@ -1,1 +1,1 @@
-"""Evidence: collected on a minion, sent in pieces, and kept by the master."""
+"""Collects evidence on a minion, and keeps it until it is uploaded. Start with collector.py."""

@@ -23,14 +23,15 @@ _CHUNK_BYTES = 1 << 20
 _MAX_MANIFEST_BYTES = 64 << 20
 #: More than an entry takes in the zip's two headers and in the manifest, besides its name.
 _ENTRY_BYTES = 400
-#: For the rest of the manifest.
+#: Room for the part of the manifest that is not about entries.
 _MANIFEST_BYTES = 16 << 10
 _BAD_FORMAT = (zipfile.BadZipFile, zlib.error, msgspec.DecodeError)
 _UNREADABLE = (*_BAD_FORMAT, EOFError, KeyError, OSError, RuntimeError, ValueError)
 
 
 def _digests(file: IO[bytes]) -> tuple[bytes, "hashlib._Hash"]:
-    """The seal that the file should end in, and the hash so far. It is left at the seal."""
+    """Return the seal that the file should end in, and the hash so far. Leave the file
+    at the seal."""
     digest, left = hashlib.sha256(), max(0, file.seek(0, os.SEEK_END) - _SEAL_BYTES)
     file.seek(0)
     while chunk := file.read(min(left, _CHUNK_BYTES)):
@@ -40,6 +41,8 @@ def _digests(file: IO[bytes]) -> tuple[bytes, "hashlib._Hash"]:
 
 
 class Writer:
+    """Writes an archive that stays within a size."""
+
     def __init__(self, file: IO[bytes], max_size: int) -> None:
         """`max_size` is counted before compression, so it bounds the unpacked size too."""
         self._file = file
@@ -50,7 +53,8 @@ class Writer:
         self.entries: dict[str, Data] = {}
 
     def add(self, name: str, facts: Data, chunks: Iterable[bytes], limit: int) -> bool:
-        """What does not fit, or cannot be read to its end, is marked. False if there is no room."""
+        """Add an entry, marked `cut` if it is incomplete. Return False if there is no
+        room at all."""
         if name in self.entries:
             return True
         cost = _ENTRY_BYTES + 3 * len(name.encode()) + len(msgspec.json.encode(normalise(facts)))
@@ -78,12 +82,13 @@ class Writer:
         return True
 
     def close(self) -> None:
-        """For one that was not finished, as on a full disk. It would try again when collected."""
+        """Close an unfinished archive, as on a full disk. Otherwise ZipFile's finaliser
+        would try."""
         with contextlib.suppress(OSError, ValueError):
             self._zip.close()
 
     def finish(self, about: Data) -> str:
-        """Returns the SHA-256 of the whole archive."""
+        """Add the manifest and the seal, and return the SHA-256 of the whole archive."""
         manifest = normalise({"format": 1, **about, "files": self.entries})
         self._zip.writestr(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest), indent=1))
         for info in self._zip.infolist():
@@ -128,7 +133,7 @@ def _entry_problem(archive: zipfile.ZipFile, name: str, listed: _Listed) -> str 
 
 
 def verify(file: IO[bytes]) -> Verification:
-    """Nothing is unpacked to disk, since a hostile minion may have made it."""
+    """Check an archive. Nothing is unpacked to disk, since a hostile minion may have made it."""
     seal, digest = _digests(file)
     digest.update(found := file.read())
     size, files = file.tell(), {}

@@ -27,6 +27,8 @@ _MAX_MISSING = 40
 
 
 class Request(NamedTuple):
+    """What to collect beside the usual sources, and within which limits."""
+
     pid: int | None
     started: float | None
     paths: list[str]
@@ -92,7 +94,7 @@ class _SourceReader:
                 yield part
 
     def write_to(self, name: str, writer: Writer, max_size: int) -> Iterator[Missing]:
-        """Yields what did not get into the archive."""
+        """Write the source's items to the archive, and yield what could not be included."""
         try:
             for part in self._parts_to_end():
                 if isinstance(part, Item):
@@ -112,7 +114,7 @@ class _SourceReader:
 
 
 def _about_suspect(process: ProcessHandle) -> Items:
-    # Pinned anew, since a source that is stuck outlives the collection's descriptors.
+    # Open the process again, since a stuck source outlives the collection's descriptors.
     with open_process(process.pid) as again:
         if again and again.start_ticks == process.start_ticks:
             yield from sources.suspect(again)
@@ -155,7 +157,8 @@ def collect(path: Path, request: Request, about: Data) -> Data:
         if process and process.states():
             suspect.append(("the suspect", partial(_about_suspect, process)))
             try:
-                # Held from the start, so that it outlasts both its name and the suspect.
+                # Open it at the start, so that it stays readable if it is deleted or the suspect
+                # exits.
                 stack.callback(os.close, handle := os.open("exe", os.O_PATH, dir_fd=process.folder))
                 read = partial(_executable, handle, process.link("exe"))
                 executable.append(("the suspect's executable", read))

@@ -36,6 +36,8 @@ def _bytes_in(paths: Iterable[Path]) -> int:
 
 
 class PendingUploads:
+    """The folder of archives. When room is short, those that were sent are removed first."""
+
     def __init__(self, config: MinionConfig, is_connected: Callable[[], bool]) -> None:
         self._config = config
         self._is_connected = is_connected
@@ -46,7 +48,7 @@ class PendingUploads:
         return self._folder / f"{sha256}.{suffix}"
 
     def hashes(self) -> list[str]:
-        """Oldest first."""
+        """Return the archives' hashes, oldest first."""
         found = []
         for path in self._folder.glob("*.zip"):
             with contextlib.suppress(FileNotFoundError):
@@ -73,7 +75,7 @@ class PendingUploads:
             if not os.path.exists(f"/proc/{draft.name.partition('-')[0]}"):
                 draft.unlink(missing_ok=True)  # Its writer crashed.
         sent = [sha256 for sha256 in self.hashes() if self.file(sha256, "sent").exists()]
-        # They are what a restored master gets back, so they are not given up for nothing.
+        # A restored master gets sent archives back from here, so keep them if that would not help.
         if self._room() + _bytes_in(map(self.file, sent)) < SMALLEST_BYTES:
             return 0
         while (room := self._room()) < size and sent:
@@ -96,7 +98,7 @@ class PendingUploads:
 
     def submit(self, draft: Path, sha256: str, job: JobInfo) -> Data:
         label = EvidenceMetadata(sha256, draft.stat().st_size, time.time(), job.jid, job.cause)
-        # The label first, since an archive is sent as soon as it has its name.
+        # Write the label first, since an archive is sent as soon as it has its name.
         write_once(self.file(sha256, "label"), msgspec.json.encode(label))
         move_into_place(draft, self.file(sha256))
         self.changed.set()

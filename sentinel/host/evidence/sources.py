@@ -1,4 +1,4 @@
-"""What is collected. Each source yields items, and reads nothing until it is asked to."""
+"""The sources of evidence. Each is a generator, so it reads nothing until it is asked to."""
 
 import contextlib
 import glob
@@ -43,6 +43,8 @@ _LOGIN_LOG_BYTES = 384 * 400 * 4
 
 
 class Item(NamedTuple):
+    """One entry for the archive."""
+
     name: str
     facts: Data
     chunks: Iterable[bytes]
@@ -59,7 +61,7 @@ Items = Iterator[Item | Missing]
 
 
 def _table(name: str, rows: Iterable[Data]) -> Item:
-    """Row by row, so that what was read is kept if time runs out."""
+    """Encode the rows one at a time, so that what was read is kept if time runs out."""
     return Item(f"{name}.jsonl", {}, (msgspec.json.encode(normalise(row)) + b"\n" for row in rows))
 
 
@@ -79,7 +81,7 @@ def _facts(path: str, found: os.stat_result) -> Data:
 
 
 def _file(path: str, *, follow: bool = False, most: int = 1 << 62, tail: bool = False) -> Items:
-    """A link is kept as its target's name. A pipe or a device is never opened."""
+    """Yield one file. A link is stored as its target's name. A pipe or a device is never opened."""
     name = "files" + printable(normalise(posixpath.normpath(path))).replace("\\", "%")
     with contextlib.ExitStack() as stack:
         try:
@@ -111,7 +113,7 @@ def _tree(top: str, *, follow: bool = False, most: int = 1 << 62) -> Items:
             yield from _file(posixpath.join(folder, name), most=most)
 
 
-def _those_there(paths: Iterable[str], read: Callable[[str], Items]) -> Items:
+def _existing(paths: Iterable[str], read: Callable[[str], Items]) -> Items:
     for path in filter(os.path.lexists, paths):
         yield from read(path)
 
@@ -154,7 +156,7 @@ def processes() -> Items:
 
 def sockets() -> Items:
     # The kernel's tables first, since finding each socket's process takes far longer.
-    yield from _those_there((f"/proc/net/{name}" for name in _NETWORK_FILES), _file)
+    yield from _existing((f"/proc/net/{name}" for name in _NETWORK_FILES), _file)
     rows = (
         {
             "pid": found.pid,
@@ -177,7 +179,7 @@ def open_files() -> Items:
 def logins() -> Items:
     yield _table("logins", (login._asdict() for login in psutil.users()))
     paths = ("/var/log/wtmp", "/var/log/btmp")
-    yield from _those_there(paths, lambda path: _file(path, most=_LOGIN_LOG_BYTES, tail=True))
+    yield from _existing(paths, lambda path: _file(path, most=_LOGIN_LOG_BYTES, tail=True))
 
 
 def modules() -> Items:
@@ -192,18 +194,18 @@ def asked_for(path: str) -> Items:
 
 def persistence() -> Items:
     system = [path for pattern in _PERSISTENCE.split() for path in sorted(glob.glob(pattern))]
-    yield from _those_there(system, lambda path: _tree(path, most=_SETTING_BYTES))
+    yield from _existing(system, lambda path: _tree(path, most=_SETTING_BYTES))
 
 
 def homes() -> Items:
     folders = sorted({user.pw_dir for user in pwd.getpwall() if user.pw_dir.startswith("/")})
     paths = (posixpath.join(home, name) for home in folders for name in _IN_HOMES.split())
-    yield from _those_there(paths, lambda path: _tree(path, most=_SETTING_BYTES))
+    yield from _existing(paths, lambda path: _tree(path, most=_SETTING_BYTES))
 
 
 def logs() -> Items:
     paths = (f"/var/log/{name}" for name in _LOGS.split())
-    yield from _those_there(paths, lambda path: _file(path, most=_LOG_BYTES, tail=True))
+    yield from _existing(paths, lambda path: _file(path, most=_LOG_BYTES, tail=True))
 
 
 def journal() -> Items:

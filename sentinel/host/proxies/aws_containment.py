@@ -1,4 +1,4 @@
-"""Containment on AWS, and how each is undone."""
+"""The containment actions of an AWS proxy."""
 
 import socket
 import time
@@ -15,7 +15,7 @@ from sentinel.plugin.containment import EventuallyConsistentAction
 
 #: AWS advises to allow up to five minutes for a change to show.
 _READ_LAG = 300.0
-#: The pauses between looks at a security group that has just been made or changed.
+#: The pauses between reads of a security group that has just been made or changed.
 _GROUP_PAUSES = (0.0, 0.1, 0.2, 0.5, 1, 2, 4, 8, 15)
 
 
@@ -36,7 +36,7 @@ def _groups_by_interface(interfaces: list[Data]) -> dict[str, list[str]]:
 
 
 class Quarantine(EventuallyConsistentAction):
-    """Each of an instance's interfaces gets one group, which lets it reach only its master."""
+    """Gives each of an instance's interfaces one group, which lets it reach only its master."""
 
     read_lag = _READ_LAG
 
@@ -87,7 +87,7 @@ class Quarantine(EventuallyConsistentAction):
         return original | {"interfaces": attached | original["interfaces"]}
 
     def _group(self, vpc: str) -> str:
-        """Named after its rules, so that a change of settings makes a new one."""
+        """Find or make the group. It is named after its rules, so new settings make a new one."""
         master = self._aws.master
         inward = [_permission(each) for each in master.protected]
         ports = (master.publish_port, master.ret_port)
@@ -100,7 +100,7 @@ class Quarantine(EventuallyConsistentAction):
                 if group := self._ready_group(vpc, name, inward, outward):
                     return group
             except SentinelError as error:
-                # After a stale read, a write is one that has been made already.
+                # After a stale read, a write may repeat one that was made already.
                 if not (isinstance(error, SecretMissing) or error.message.endswith(".Duplicate")):
                     raise
                 why = error.message
@@ -109,7 +109,7 @@ class Quarantine(EventuallyConsistentAction):
     def _ready_group(
         self, vpc: str, name: str, inward: list[Data], outward: list[Data]
     ) -> str | None:
-        """The group's id, if a read shows it as it should be. Otherwise this corrects it."""
+        """Return the group's id if a read shows it as it should be. Otherwise correct it."""
         ec2 = self._aws.ec2
         filters = [{"Name": "vpc-id", "Values": [vpc]}, {"Name": "group-name", "Values": [name]}]
         if not (found := ec2("describe_security_groups", Filters=filters)["SecurityGroups"]):
@@ -117,7 +117,7 @@ class Quarantine(EventuallyConsistentAction):
             ec2("create_security_group", GroupName=name, VpcId=vpc, Description=description)
             return None
         (group,), is_ready = found, True
-        # A new one lets everything out, and an old one may have been edited.
+        # A new group lets everything out, and an old one may have been edited.
         for way, key, permissions in (
             ("egress", "IpPermissionsEgress", outward),
             ("ingress", "IpPermissions", inward),
@@ -141,13 +141,13 @@ class Quarantine(EventuallyConsistentAction):
                 f"{subject} has the quarantine group already, and its own groups are not known",
                 hint="give it its own groups first",
             )
-        # An instance that a read does not show may only be missing from that read.
+        # If a read does not show the instance, that read may just be stale.
         attached = self._interfaces(subject) or original["interfaces"]
         for interface in original["interfaces"].keys() & attached:
             self._set(interface, [original["group"]])
 
     def _groups_now(self, original: Data) -> dict[str, list[str]]:
-        """By their own ids, since one may have been moved to another instance."""
+        """Read the interfaces by their own ids, since one may have moved to another instance."""
         filters = [{"Name": "network-interface-id", "Values": list(original["interfaces"])}]
         found = self._aws.ec2("describe_network_interfaces", Filters=filters)["NetworkInterfaces"]
         return _groups_by_interface(found)
@@ -185,7 +185,7 @@ class Quarantine(EventuallyConsistentAction):
 
 
 def _rules(permissions: list[Data]) -> dict[str, Data]:
-    """One permission for each peer, by a name that is the same for equal ones."""
+    """Split permissions into one for each peer, under keys that are equal for equal ones."""
     kinds = {
         "IpRanges": "CidrIp",
         "Ipv6Ranges": "CidrIpv6",
@@ -202,6 +202,8 @@ def _rules(permissions: list[Data]) -> dict[str, Data]:
 
 
 class DisabledKey(EventuallyConsistentAction):
+    """Makes an IAM access key inactive. The subject is the key's id."""
+
     read_lag = _READ_LAG
 
     def __init__(self, aws: Aws) -> None:

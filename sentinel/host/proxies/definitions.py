@@ -12,17 +12,20 @@ from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import Data
 from sentinel.plugin.proxy import Proxy
 
-#: Each takes about a dozen threads and thirty descriptors of the master's.
+#: Each proxy takes about a dozen of the master's threads and thirty of its descriptors.
 MAX_PROXIES = 200
 
 
 class Common(msgspec.Struct, kw_only=True):
+    """The settings that every type of proxy has."""
+
     grains: Data = {}
     protected: Networks = []
 
 
 def read_proxies(config: MasterConfig) -> list[tuple[Proxy, Common]]:
-    """An entry may stand for several, as a roster does."""
+    """Return every proxy with its common settings. One entry, such as a roster, may
+    give several."""
 
     def read(name: str, node: object) -> list[tuple[Proxy, Common]]:
         _, module, common, settings = read_typed_entry(node, "proxies", Common)

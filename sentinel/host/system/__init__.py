@@ -1,1 +1,4 @@
-"""How files, packages, services and accounts work. Functions and states share it."""
+"""How files, packages, services and accounts work on Linux. Functions and states share this.
+
+Each module has one subject. programs.py runs the system's tools for all of them.
+"""

@@ -33,12 +33,12 @@ def find_group(host: Host, name_or_id: str) -> Group | None:
 
 
 def database(host: Host, name: str) -> list[list[str]]:
-    """The rows of `passwd` or `group`, from every source that can list them."""
+    """Return the rows of `passwd` or `group`, from every source that can list them."""
     return [row.split(":") for row in run(host, "getent", name).stdout.split("\n") if row]
 
 
 def memberships(host: Host, user: str) -> set[str]:
-    """In /etc/group, which is all that usermod can change."""
+    """Return a user's groups in /etc/group, which are the only ones that usermod can change."""
     rows = (line.split(":") for line in read_lines(host, "/etc/group"))
     return {row[0] for row in rows if user in row[-1].split(",")}
 
@@ -70,7 +70,7 @@ def group_info(host: Host, name: str) -> Data:
 
 
 def manage(host: Host, tool: str, name: str, **options: object) -> None:
-    """Run useradd or one of its kin. True is a bare option; None and False are none."""
+    """Run useradd or a similar tool. True gives a bare option; None and False give none."""
     words: list[str] = []
     for key, value in options.items():
         if value is not None and value is not False:

@@ -18,7 +18,7 @@ _TYPE = r"(?:ssh|ecdsa|sk)-[\w.@-]+"
 _BLOB = r"[A-Za-z0-9+/]+=*"
 _OPTION = r'[\w-]+(?:="(?:\\"|\\(?!")|[^"\\\x00-\x1f])*")?'
 _OPTIONS = rf"{_OPTION}(?:,{_OPTION})*"
-#: Looser than what is written, so that no line that sshd might accept is overlooked.
+#: This accepts more than Sentinel writes, so that no line that sshd might accept is overlooked.
 _LINE = re.compile(
     rf'\s*(?:((?!#)(?:"(?:\\"|\\(?!")|[^"\\])*"|[^\s"])+)\s+)??'
     rf"((?:rsa-sha2|webauthn)-[\w.@-]+|{_TYPE})\s+({_BLOB})(?:\s+(.*?))?\s*",
@@ -44,6 +44,8 @@ KeysFile = Annotated[
 
 
 class Key(NamedTuple):
+    """One line of an authorized_keys file."""
+
     options: str
     enc: str
     blob: str
@@ -67,7 +69,7 @@ def parse_key(line: str) -> Key | None:
 
 
 def described_key(text: str, enc: str, comment: str, options: list[str] | None) -> Key:
-    """`text` is a whole line, or the key's base64 with perhaps a comment. What it says wins."""
+    """Parse a whole line, or a key's base64 and comment. What `text` says overrides the rest."""
     text = text.strip()
     key = parse_key(text) or parse_key(f"{_SHORT_TYPES.get(enc, enc)} {text}")
     if not key or not re.fullmatch(ONE_LINE, text):
@@ -93,7 +95,7 @@ def require_home(host: Host, user: str, file: UserFile) -> None:
 
 
 def with_key(lines: list[str], key: Key) -> tuple[list[str], str | None]:
-    """The new lines, and "New" or "Updated" if they differ."""
+    """Return the lines with the key in them, and "New" or "Updated" if that changed them."""
     same = [old if (old := parse_key(line)) and old.blob == key.blob else None for line in lines]
     if not any(same):
         return [*lines, key.line()], "New"

@@ -14,7 +14,7 @@ from sentinel.plugin.host import Completed, Host, RemoteHost
 
 
 def _parse_environment(value: Any) -> dict[str, str]:
-    """A mapping, or Salt's list of them."""
+    """Accept a mapping, or Salt's list of mappings."""
     parts = coerce(value, list[dict[str, str]])
     return {name: text for part in parts for name, text in part.items()}
 
@@ -49,7 +49,7 @@ def run_command(
     bg: bool = False,
     **options: Any,
 ) -> Completed:
-    """It starts in its user's home. An exit code that counts as success comes back as 0."""
+    """Run a command, by default in its user's home. A code in `success_retcodes` becomes 0."""
     if python_shell:
         argv = [shell or ("/bin/bash" if host.exists("/bin/bash") else "/bin/sh"), "-c", command]
     else:

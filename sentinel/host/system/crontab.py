@@ -1,4 +1,4 @@
-"""A user's crontab, with the marks that Salt leaves, so that either can take over."""
+"""Edits a user's crontab. It uses Salt's marker comments, so either tool can take over."""
 
 import random
 import re
@@ -37,6 +37,8 @@ Command = Annotated[
 
 
 class Job(NamedTuple):
+    """One managed job in a crontab."""
+
     cmd: str
     #: The five time fields, or one word such as @daily.
     when: tuple[str, ...]
@@ -52,6 +54,8 @@ class Job(NamedTuple):
 
 
 class Crontab:
+    """One user's crontab. Changes stay in memory until `save`."""
+
     def __init__(self, host: Host, user: str) -> None:
         if not host.account(user):
             raise NotYet(f"there is no user {user}")
@@ -86,14 +90,14 @@ class Crontab:
         self.unmanaged += [f"# {note}" for note in notes]
 
     def find(self, cmd: str, identifier: str | None) -> Job | None:
-        """A job with an identifier is known by that; one with none, by its command."""
+        """Find a job by its identifier, or if it has none, by its command."""
         wanted = (identifier or cmd).strip()
         marked = (job for job in self.jobs if job.identifier == wanted)
         plain = (job for job in self.jobs if not job.identifier and job.cmd == cmd.strip())
         return next(marked, None) or next(plain, None)
 
     def set_job(self, job: Job) -> str | None:
-        """Returns "new" or "updated" if it changed anything. With no comment, the old one stays."""
+        """Return "new" or "updated" if anything changed. With no comment, the old one stays."""
         if _IDENTIFIER in (job.comment or ""):
             raise Invalid(f"a comment cannot hold {_IDENTIFIER}", hint="use identifier")
         old = self.find(job.cmd, job.identifier)
@@ -125,7 +129,7 @@ class Crontab:
 
 
 def _resolve_random(when: tuple[str, ...], old: Job | None) -> tuple[str, ...]:
-    """A value is drawn once, and kept from then on."""
+    """Replace each `random` with a number, which is drawn once and kept from then on."""
     before = old.when if old and len(old.when) == len(when) else ("*",) * len(when)
     return tuple(
         field if field != "random" else kept if kept != "*" else str(random.randint(*bounds))

@@ -28,7 +28,7 @@ def _parse_lines(value: Any) -> list[str]:
 
 
 def _parse_text(value: Any) -> str:
-    """YAML's `yes` is written as True, as Salt writes it."""
+    """Return a value as text. YAML's `yes` becomes True, as in Salt."""
     text: str = str(value) if isinstance(value, bool) else coerce(value, str)
     return text
 
@@ -73,7 +73,7 @@ def _parse_flags(value: Any) -> int:
 
 
 def _parse_sources(value: Any) -> list[tuple[str, str | None]]:
-    """Each URL, with its hash if it was given as `{url: hash}`."""
+    """Return each URL, with its hash if it was given as `{url: hash}`."""
     sources: list[tuple[str, str | None]] = []
     for item in value if isinstance(value, list) else [value]:
         if isinstance(item, dict):
@@ -87,7 +87,7 @@ def _parse_sources(value: Any) -> list[tuple[str, str | None]]:
 
 
 def with_event_text_escaped(pattern: str, *, replacement: bool = False) -> str:
-    """A regular expression, or a replacement, in which an event's text stands for itself."""
+    """Escape an event's text in a regular expression or a replacement, so that it is literal."""
 
     def escape(text: str) -> str:
         if replacement:
@@ -149,8 +149,8 @@ Template = Annotated[bool, Kind("jinja", _parse_template)]
 #: An option of Salt's that files often spell out, but that cannot be turned on here.
 Off = Annotated[bool, Kind("false", _parse_off)]
 Flags = Annotated[int, Kind("regular expression flags", _parse_flags)]
-#: For functions. A job's arguments reach its minion as plain text, so the event's part cannot be
-#: escaped there as it is in a state, and the master refuses what would need that.
+#: These two are for functions. A job's arguments reach its minion as plain text, so an event's part
+#: cannot be escaped there as it is in a state. The master refuses text that would need it.
 Regex = Annotated[str, Kind("regular expression", _parse_regex)]
 Replacement = Annotated[str, Kind("text", _parse_replacement)]
 TemplateUrl = Annotated[

@@ -23,7 +23,7 @@ SECRET = "<not shown: the file may hold secrets>"
 
 
 class WriteOptions(NamedTuple):
-    """What goes with replacing a file's content."""
+    """The options for replacing a file's content."""
 
     show_changes: bool = True
     #: Keep the old file in the cache folder.
@@ -37,7 +37,7 @@ class WriteOptions(NamedTuple):
 
 
 def split_lines(text: str) -> list[str]:
-    """With their endings. Unlike str.splitlines, only a line feed ends one."""
+    r"""Split text into lines with their endings. Unlike in str.splitlines, only a line feed ends one."""
     *whole, rest = text.split("\n")
     return [f"{line}\n" for line in whole] + ([rest] if rest else [])
 
@@ -63,7 +63,7 @@ def describe(old_chunks: Iterable[bytes], new_chunks: Iterable[bytes]) -> str:
     old, new = (split_lines(to_text(side)) for side in sides)
     lines = list(difflib.unified_diff(old, new))
     if known_secrets().holds("".join(new)):
-        # A line that goes may hold the secret's last value, which this process never read.
+        # A removed line may hold the secret's previous value, which this process never read.
         lines[2:] = [f"-{MASK}\n" if line[0] == "-" else line for line in lines[2:]]
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
@@ -111,7 +111,7 @@ def _write(
 def find_file(
     host: Host, name: str, *, follow: bool = True, whole: bool = False
 ) -> tuple[str, FileInfo | None]:
-    """The path to write to, and the regular file there. A link that is not followed is none.
+    """Return the path to write to, and the regular file there. An unfollowed link gives None.
 
     A link in a watched file's place is never followed. It is replaced if the caller has the
     `whole` content, and refused otherwise.
@@ -130,7 +130,7 @@ def find_file(
 
 
 def is_secret_file(host: Host, path: str, wanted: Ownership = UNCHANGED) -> bool:
-    """Whether it must not be quoted, as it is now or with the mode that it is to get."""
+    """Whether a diff must not quote the file, as it is now or with the mode that it is to get."""
 
     def mode_of(name: str) -> int | None:
         return found.mode if (found := host.stat(name)) else None
@@ -208,7 +208,7 @@ def plan_edit(
 
 
 def apply_changes(planned: Changes, *, dry_run: bool = False) -> Data:
-    """For a function that does what a state would. Returns what changed."""
+    """Apply planned changes for a function that does what a state would. Return what changed."""
     shown: Data = {}
     for change in [step for step in planned if isinstance(step, Change)]:
         if not dry_run:

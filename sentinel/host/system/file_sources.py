@@ -37,7 +37,9 @@ def digest_of(chunks: Iterable[bytes], algorithm: str = "sha256") -> Digest:
 
 
 class Content(NamedTuple):
-    #: Known without fetching, where that is possible.
+    """What a file is to hold. Nothing is fetched until it is needed."""
+
+    #: Returns the hash, without fetching the content where that is possible.
     digest: Callable[[], Digest]
     chunks: Callable[[], Iterable[bytes]]
     url: str = ""
@@ -56,7 +58,7 @@ class Content(NamedTuple):
 
 
 class _Download:
-    """Fetched once, on first use, into a file that has no name."""
+    """A URL that is fetched once, on first use, into a temporary file."""
 
     def __init__(self, url: str, verify_ssl: bool) -> None:
         self._url, self._verify_ssl = url, verify_ssl
@@ -82,7 +84,7 @@ class _Download:
 
 
 def _remote_download(host: RemoteHost, url: str, verify_ssl: bool) -> Callable[[], Iterator[bytes]]:
-    """The URL means what it does to that host, and what it gives takes up no room on this one."""
+    """Have a remote host fetch the URL, so that it resolves there and takes no room here."""
 
     @cache
     def copy() -> str:
@@ -119,7 +121,7 @@ def _locate(ctx: Context, url: str, verify_ssl: bool) -> Content | None:
 
 
 def parse_digest(text: str) -> Digest | None:
-    """`sha256=...`, or the digits alone."""
+    """Parse `sha256=HEX`, or the digits alone."""
     named, _, value = text.strip().lower().rpartition("=")
     algorithm = _BY_LENGTH.get(len(value))
     if algorithm and named in ("", algorithm) and re.fullmatch("[0-9a-f]+", value):
@@ -128,7 +130,7 @@ def parse_digest(text: str) -> Digest | None:
 
 
 def listed_digest(listing: str, names: Sequence[str]) -> Digest | None:
-    """From a checksum file: that of the first of `names` in it, or else the only one."""
+    """Find in a checksum file the hash of the first of `names` there, or else its only hash."""
     by_name: dict[str, Digest] = {}
     for line in listing.splitlines():
         words = [word.strip("*()") for word in line.split()]
@@ -174,7 +176,7 @@ def first_source(
     skip_verify: bool = False,
     verify_ssl: bool = True,
 ) -> Content:
-    """The first source that exists. One from the web needs a hash, or `skip_verify`."""
+    """Return the first source that exists. One from the web needs a hash, or `skip_verify`."""
     for position, (url, own_hash) in enumerate(sources, 1):
         given = None if skip_verify else own_hash or source_hash
         if web.is_web(url) and not (given or skip_verify):
@@ -200,7 +202,7 @@ def first_source(
 
 
 def find_source(ctx: Context, url: str, source_hash: str = "", verify_ssl: bool = True) -> Content:
-    """One source, checked only if a hash is given."""
+    """Return one source, which is verified only if a hash is given."""
     sources = [(url, source_hash)]
     return first_source(ctx, sources, skip_verify=not source_hash, verify_ssl=verify_ssl)
 

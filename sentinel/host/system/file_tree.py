@@ -1,4 +1,4 @@
-"""Owners, modes and folders."""
+"""Plans and makes changes to owners, modes and folders."""
 
 import errno
 import os
@@ -13,7 +13,7 @@ from sentinel.plugin.states import Change, NotYet
 
 
 def find_ownership(host: Host, user: str | None, group: str | None, mode: int | None) -> Ownership:
-    """A number needs no account behind it."""
+    """Look up a user and a group. A number is accepted even if no account has it."""
     uid = gid = None
     if user:
         if not (account := host.account(user)) and not user.isdecimal():
@@ -27,7 +27,7 @@ def find_ownership(host: Host, user: str | None, group: str | None, mode: int | 
 
 
 def with_own_group(host: Host, wanted: Ownership) -> Ownership:
-    """A user without a group stands for that user's own group too."""
+    """If a user is given without a group, add that user's primary group."""
     account = None if wanted.uid is None or wanted.gid is not None else host.account(wanted.uid)
     return wanted._replace(gid=account.gid) if account else wanted
 
@@ -41,7 +41,7 @@ def group_name(host: Host, gid: int) -> str | int:
 
 
 def differences(host: Host, found: FileInfo | None, wanted: Ownership) -> Data:
-    """What would change, as a state shows it. A new file starts as this process's own."""
+    """Return what would change, as a state shows it. A new file starts as this process's own."""
     uid, gid = (found.uid, found.gid) if found else identity(host)[:2]
     shown: Data = {}
     if wanted.uid is not None and wanted.uid != uid:
@@ -65,7 +65,7 @@ def is_folder(host: Host, path: str) -> bool:
 
 
 def make_folders(host: Host, path: str, ownership: Ownership = UNCHANGED) -> None:
-    """The folder and those above it. Only new ones get the ownership."""
+    """Make a folder and those above it. Only new ones get the ownership."""
     if not is_folder(host, path := os.path.normpath(path)):
         make_folders(host, os.path.dirname(path), ownership)
         host.make_directory(path, ownership)
@@ -89,14 +89,14 @@ def plan_parent(
 
 
 def searchable(mode: int | None) -> int | None:
-    """A folder's mode to go with a file's: whoever has any right may also enter."""
+    """Derive a folder's mode from a file's: whoever has any right may also enter."""
     if mode is None:
         return None
     return mode & 0o777 | sum(1 << shift for shift in (0, 3, 6) if mode >> shift & 7)
 
 
 def walk(host: Host, folder: str, depth: int | None = None) -> Iterator[tuple[str, FileInfo]]:
-    """All that is below a folder, parents first, down to `depth` levels. Links are not entered."""
+    """Yield all below a folder, parents first, down to `depth` levels. Links are not entered."""
     if depth is not None and depth < 1:
         return
     for name in host.names_in(folder):
@@ -107,7 +107,7 @@ def walk(host: Host, folder: str, depth: int | None = None) -> Iterator[tuple[st
 
 
 def removable(path: str) -> str:
-    """The path without a final slash, which would make a link stand for its target."""
+    """Drop a final slash, which would make a link stand for its target. Refuse /, . and .."""
     parent, name = os.path.split(path.rstrip("/"))
     if name in ("", ".", ".."):
         raise Invalid(f"{path} cannot be removed", hint="name a file or a folder below /")
@@ -137,7 +137,7 @@ def copy_tree(host: Host, source: str, path: str, wanted: Ownership, *, preserve
 
 
 def move(host: Host, source: str, path: str) -> None:
-    """Between file systems, that is a copy with the same owners and modes."""
+    """Rename a path. Between file systems, copy it with its owners and modes, and remove it."""
     try:
         host.rename(source, path)
     except OSError as error:

@@ -25,7 +25,7 @@ def ask(path: str, command: str) -> str:
 
 
 def send_command(path: str, command: str) -> None:
-    """HAProxy says nothing if it obeys."""
+    """Send a command that changes something. HAProxy answers only if it fails."""
     if answer := ask(path, command):
         hint = _SOCKET_HINT if "Permission" in answer else None
         raise SentinelError(f"HAProxy refused `{command}`: {answer[:300]}", hint=hint)

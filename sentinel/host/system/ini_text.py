@@ -1,4 +1,4 @@
-"""An INI file that keeps its comments. Options before the first section are in section ""."""
+"""Edits an INI file and keeps its comments."""
 
 import re
 from collections.abc import Container
@@ -17,6 +17,8 @@ class _Entry(NamedTuple):
 
 
 class Ini:
+    """An INI file's text. Options before the first section are in the section named ""."""
+
     def __init__(self, text: str, separator: str) -> None:
         if not separator:
             raise Invalid("the separator is empty")
@@ -46,7 +48,7 @@ class Ini:
         return list(self._sections)
 
     def options(self, section: str) -> dict[str, str]:
-        """Of an option that is there twice, the last value."""
+        """Return a section's options. Of one that is there twice, the last value counts."""
         return {key: value for key, value in self._sections.get(section, ()) if key}
 
     def add_section(self, section: str) -> None:
@@ -64,7 +66,7 @@ class Ini:
         return option[1] if option else None
 
     def put(self, section: str, key: str, value: str) -> None:
-        """In the option's place, or that of a comment that shows it, or else at the end."""
+        """Set an option where it is, or where it is commented out, or else at the section's end."""
         entries = self._sections.setdefault(section, [])
         places = [n for n, entry in enumerate(entries) if entry.key == key] or [
             n for n, entry in enumerate(entries) if self._commented_key(entry) == key

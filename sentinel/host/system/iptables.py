@@ -1,4 +1,4 @@
-"""Rules in iptables. Only its five tables can be named, so Sentinel's own is out of reach."""
+"""An operator's own iptables rules, for the iptables states."""
 
 import re
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _Flags = Annotated[str, matching("TCP flags", r"(?:! ?)?[A-Z,]+ [A-Z,]+", "write
 #: Salt's files switch an option on with empty text.
 _Switch = Annotated[bool, Kind("true or false", lambda value: value == "" or coerce(value, bool))]
 _Set = Annotated[str, matching("set", r"(?:! ?)?\w[\w.-]* [a-z,]+", "write it like banned src")]
-#: To iptables, another order is another rule. This one finds the rules that Salt added.
+#: iptables takes matches in another order for another rule. This order finds what Salt added.
 _MATCHES = {
     **dict.fromkeys(("source", "destination"), rule_options.Networks),
     **dict.fromkeys(
@@ -96,6 +96,8 @@ def rule_words(options: Data) -> list[str]:
 
 
 class Iptables:
+    """One table of one IP version."""
+
     def __init__(self, ctx: Context, table: str, family: str) -> None:
         self._ctx = ctx
         self._table = ("--table", table)
@@ -108,7 +110,7 @@ class Iptables:
         return run(self._ctx.host, self._program, "--wait", *self._table, *arguments).stdout
 
     def policies(self) -> dict[str, str]:
-        """By chain; empty for one that is not built in."""
+        """Return each chain's policy. It is empty for a chain that is not built in."""
         return dict(re.findall(r"(?m)^-[PN] (\S+) ?(\S*)", self.run("--list-rules")))
 
     def rules(self, chain: str | None) -> list[str]:

@@ -20,7 +20,7 @@ def _answers(address: tuple[str, int]) -> bool:
 
 
 def _reachable(ctx: Context) -> list[tuple[str, int]]:
-    """A port that is silent once is not waited for again in the same job."""
+    """Return the masters' ports that answer. One that is silent is not tried again in the job."""
     options, silent = ctx.options, ctx.job_cache.setdefault(_SILENT, set())
     ports = (options["master_port"], options["publish_port"] or options["master_port"] - 1)
     masters = [options["master"]] if isinstance(options["master"], str) else options["master"]

@@ -1,4 +1,4 @@
-"""Names as system programs take them. None can be an option, a glob, a path or a second line."""
+"""Argument types for names. None can be an option, a glob, a path or a second line."""
 
 import re
 from typing import Annotated, Any
@@ -18,7 +18,7 @@ def matching(noun: str, pattern: str, hint: str, use: Use = "data") -> Kind:
 
 
 def listed(item: Any, noun: str) -> Kind:
-    """A list, or text with commas."""
+    """Make a kind that accepts a list, or text with commas."""
 
     def parse(value: object) -> Any:
         words = [word.strip() for word in value.split(",")] if isinstance(value, str) else value

@@ -34,8 +34,8 @@ _TRANSLATIONS = ("masquerade", "redirect", "snat", "dnat")
 _INTERFACES = {"if": "iifname", "iifname": "iifname", "of": "oifname", "oifname": "oifname"}
 _ADDRESSES = {"source": "saddr", "saddr": "saddr", "destination": "daddr", "daddr": "daddr"}
 _PORTS = ("sport", "sports", "dport", "dports")
-#: What `match` may name. nftables has no modules, so each only announces another argument.
-_ANNOUNCED = {"state", "conntrack", "comment", "multiport", "limit", "tcp", "udp", "icmp"}
+#: What `match` may name. nftables has no modules, so these values are accepted and ignored.
+_IGNORED_MATCHES = {"state", "conntrack", "comment", "multiport", "limit", "tcp", "udp", "icmp"}
 
 
 def _comparison(subject: str, value: str, quote: str = "") -> str:
@@ -46,7 +46,7 @@ def _comparison(subject: str, value: str, quote: str = "") -> str:
 
 
 def _matches(options: Data) -> list[str]:
-    if unknown := set(options.get("match", "state").split(",")) - _ANNOUNCED:
+    if unknown := set(options.get("match", "state").split(",")) - _IGNORED_MATCHES:
         raise Invalid(f"match {min(unknown)} is not supported")
     protocol = (options.get("proto") or options.get("protocol") or "").lower()
     words = [
@@ -94,11 +94,13 @@ def rule_text(options: Data) -> str:
 
 
 def _sets_sorted(rule: str) -> str:
-    """nft echoes a set as it was written, but lists it in the kernel's order."""
+    """Sort each set, since nft echoes one as it was written but lists it in the kernel's order."""
     return re.sub(r"(?<=\{ ).*?(?= \})", lambda set_: ", ".join(sorted(set_[0].split(", "))), rule)
 
 
 class Table:
+    """One of the operator's nftables tables."""
+
     def __init__(self, ctx: Context, name: str, family: str) -> None:
         self._ctx = ctx
         self._own = [ctx.options["firewall_table"] + end for end in ("", "-isolation")]
@@ -121,17 +123,17 @@ class Table:
         return self.name in self._tables()
 
     def chains(self) -> dict[str, str]:
-        """Each chain's body, with handles."""
+        """Return each chain's body, with handles."""
         listing = self.run(f"list table {self.name}", "--handle") if self.exists() else ""
         return dict(re.findall(r"(?ms)^\tchain (\S+) \{[^\n]*\n(.*?)^\t\}", listing))
 
     def rules(self, chain: str) -> list[tuple[str, str]]:
-        """The text and handle of each."""
+        """Return the text and the handle of each rule in a chain."""
         found = re.findall(r"(?m)^\t\t(.+) # handle (\d+)$", self.chains().get(chain, ""))
         return [(_sets_sorted(text), handle) for text, handle in found]
 
     def as_listed(self, options: Data) -> str:
-        """The rule as nft would print it, learnt by adding it in an empty network namespace."""
+        """Return the rule as nft would print it, by adding it in an empty network namespace."""
         chains = filter(None, ["sentinel_trial", jump_chain(options)])
         script = [
             f"add table {self.name}",
@@ -145,7 +147,7 @@ class Table:
         return _sets_sorted(rule)
 
     def _replacing(self, table: str) -> str:
-        """A script that makes the table as it is now, whatever has become of it."""
+        """Return a script that restores the table to how it is now."""
         listing = self.run(f"list table {table}") if table in self._tables() else ""
         return f"add table {table}\ndelete table {table}\n{listing}"
 
@@ -158,7 +160,7 @@ class Table:
             self._save(save)
 
     def _save(self, where: bool | str) -> None:
-        """Leases must not come back at boot, and a reload must not flush them."""
+        """Save all tables but Sentinel's: leases must not return at boot, or go at a reload."""
         tables = (table for table in self._tables() if table.removeprefix("inet ") not in self._own)
         script = "\n".join(["#!/usr/sbin/nft -f\n", *map(self._replacing, tables)])
         folder = "/etc/sysconfig" if self._ctx.grains["os_family"] == "RedHat" else "/etc"

@@ -19,7 +19,7 @@ def _crypt(password: str, setting: str) -> str | None:
 
 
 def hash_password(password: str) -> str:
-    """With yescrypt where the system has it, and otherwise SHA-512."""
+    """Hash a password with yescrypt where the system has it, and otherwise with SHA-512."""
     salt = secrets.token_hex(12)
     for setting in (f"$y$j9T${salt}", f"$6${salt}"):
         if hashed := _crypt(password, setting):

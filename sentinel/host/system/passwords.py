@@ -35,7 +35,7 @@ Days = Annotated[int, between(-1, 2**31 - 1)]
 
 
 def shadow_entry(host: Host, name: str) -> Data:
-    """Empty if the user has none."""
+    """Return a user's line of /etc/shadow. The result is empty if there is none."""
     for row in (line.split(":") for line in read_lines(host, "/etc/shadow")):
         if row[0] == name:
             days = {key: int(text or -1) for key, text in zip(AGEING, row[2:], strict=False)}
@@ -44,7 +44,7 @@ def shadow_entry(host: Host, name: str) -> Data:
 
 
 def redacted(password: str) -> str:
-    """The marks for "locked" and "none" are kept, being no secret."""
+    """Hide a hash, but keep the marks for "locked" and "no password", which are not secret."""
     return re.sub(r"[^!*].*", REDACTED, password)
 
 

@@ -22,7 +22,7 @@ def run(
     umask: int | None = None,
     timeout: float | None = None,
 ) -> Completed:
-    """An exit status outside `ok` is an error that quotes the program."""
+    """Run a tool. An exit status outside `ok` raises an error that quotes its output."""
     if not (path := host.which(program)):
         raise SentinelError(f"{program} is not installed", hint="install the package that has it")
     # Their output is parsed, so it must not be translated.
@@ -36,12 +36,12 @@ def run(
 
 
 def failure(program: str, done: Completed) -> SentinelError:
-    said = (done.stderr.strip() or done.stdout.strip())[-_SHOWN_CHARACTERS:]
-    return SentinelError(f"{program} failed with status {done.retcode}: {said}".rstrip(": "))
+    output = (done.stderr.strip() or done.stdout.strip())[-_SHOWN_CHARACTERS:]
+    return SentinelError(f"{program} failed with status {done.retcode}: {output}".rstrip(": "))
 
 
 def split_lines(text: str) -> list[str]:
-    """Only at line feeds, as the tools do; str.splitlines knows other breaks."""
+    """Split at line feeds only, as the tools do. str.splitlines also splits at other breaks."""
     return text.removesuffix("\n").split("\n") if text else []
 
 
@@ -50,7 +50,7 @@ def join_lines(lines: Iterable[str]) -> str:
 
 
 def read_lines(host: Host, path: str) -> list[str]:
-    """None if the file is missing."""
+    """Return a file's lines, or no lines if it is missing."""
     try:
         return split_lines(to_text(host.read(path)))
     except FileNotFoundError:
@@ -69,7 +69,7 @@ def make_folders(host: Host, folder: str, ownership: Ownership) -> None:
 
 
 def write_file(host: Host, path: str, content: bytes, mode: int = 0o644) -> None:
-    """For files in root's folders: a link is followed, and a file that is there keeps its mode."""
+    """Write a file in one of root's folders. A link is followed, and an old file keeps its mode."""
     path = host.real_path(path)
     make_folders(host, posixpath.dirname(path), Ownership(mode=0o755))
     host.write(path, [content], UNCHANGED if host.exists(path) else Ownership(mode=mode))

@@ -15,14 +15,14 @@ def identity(host: Host) -> Identity:
 
 
 def work_folder(ctx: Context, *, lasting: bool = False) -> str:
-    """For Sentinel's own files on the job's host."""
+    """Return the folder for Sentinel's own files on the job's host."""
     if isinstance(ctx.host, RemoteHost):
         return _MINION_CACHE if lasting else ctx.host.scratch()
     return str(ctx.cache_dir)
 
 
 def temporary_path(host: Host, path: str) -> str:
-    """A path that its maker removes. A distant host does that itself if the connection is cut."""
+    """Mark a path that the caller will remove. A remote host does so if the connection is cut."""
     if isinstance(host, RemoteHost):
         host.discard_later(path)
     return path

@@ -14,13 +14,13 @@ _NOT = r"(?:! *|not +)"
 
 
 def negation(value: str) -> tuple[bool, str]:
-    """Whether it starts with `!` or `not`, and the rest."""
+    """Return whether a value starts with `!` or `not`, and the rest of it."""
     rest = re.sub(rf"\A{_NOT}", "", value)
     return rest != value, rest
 
 
 def values(noun: str, pattern: str, example: str) -> Any:
-    """An annotation for one value or several, perhaps negated. They are joined by commas."""
+    """Make an annotation for one value or several, perhaps negated. They are joined by commas."""
     one = f"(?:{pattern})"
     kind = matching(noun, rf"{_NOT}?{one}(?:, ?{one})*", f"write it like {example}")
 

@@ -14,7 +14,7 @@ _NOT_SECRET = ("/etc/sudoers", "/etc/sudoers.d", "/etc/ssh/sshd_config*", "autho
 
 
 def matcher(globs: Iterable[str]) -> re.Pattern[str]:
-    """A glob with no slash matches a name. What matches a folder matches all that is in it."""
+    """Compile globs. One with no slash matches a name, and a folder's match covers its contents."""
     whole = [os_path(glob if "/" in glob else f"*/{glob}") for glob in globs]
     forms = (fnmatch.translate(form) for glob in whole for form in (glob, f"{glob}/*"))
     return re.compile("|".join(forms) or "(?!)")
@@ -24,7 +24,7 @@ _has_secret_name, _is_usually_open = matcher(_SECRET).match, matcher(_NOT_SECRET
 
 
 def is_secret(path: str, modes: Iterable[int], mode_of: Callable[[str], int | None]) -> bool:
-    """By its name, by the `modes` of its versions, or by a folder that others may not enter.
+    """Whether a file's name, the `modes` of its versions or a closed folder make it secret.
 
     `mode_of` gives the mode of a folder, or None if there is no such folder.
     """

@@ -19,7 +19,7 @@ _SHARED_MEMORY = "/dev/shm"
 
 
 def fetch(ctx: Context, name: str) -> str:
-    """`pillar:KEY` is a value in pillar, which is masked from now on."""
+    """Return a secret's value. `pillar:KEY` is a value in pillar, which is masked from now on."""
     if (reference := parse_reference(name)).backend != "pillar":
         return as_text(ctx.upstream.secret(name))
     if (value := traverse(ctx.pillar, reference.path)) in (None, "", {}, []):
@@ -28,7 +28,7 @@ def fetch(ctx: Context, name: str) -> str:
 
 
 def require_memory(host: Host, path: str) -> None:
-    """Of the nearest folder above it that exists."""
+    """Refuse a path unless the nearest existing folder above it is on tmpfs or ramfs."""
     folder = host.real_path(posixpath.dirname(path))
     while not host.exists(folder):
         folder = posixpath.dirname(folder)
@@ -40,7 +40,7 @@ def require_memory(host: Host, path: str) -> None:
 
 @contextmanager
 def in_files(host: Host, secrets: Mapping[str, str], user: str | None) -> Iterator[dict[str, str]]:
-    """The path of a private file for each secret. They are removed afterwards."""
+    """Yield the path of a private file for each secret. The files are removed afterwards."""
     if not secrets:
         yield {}
         return

@@ -24,6 +24,8 @@ def systemctl(host: Host, *arguments: str, check: bool = True) -> Completed:
 
 
 class Service(ABC):
+    """One service. `find_service` chooses the subclass."""
+
     def __init__(self, host: Host, name: str) -> None:
         self.host = host
         self.name = name
@@ -54,6 +56,8 @@ class Service(ABC):
 
 
 class Unit(Service):
+    """A systemd unit."""
+
     def _ask(self, verb: str) -> Completed:
         return systemctl(self.host, verb, self.name, check=False)
 
@@ -92,7 +96,7 @@ class Unit(Service):
         return self.host.real_path(path) == "/dev/null"
 
     def set_masked(self, masked: bool, runtime: bool) -> None:
-        # It would make the folder by which every program tells that systemd runs.
+        # A runtime mask would create the folder from which every program infers that systemd runs.
         if runtime and not systemd_runs(self.host):
             raise SentinelError("a runtime mask needs a running systemd", hint="leave runtime out")
         until_reboot = ["--runtime"] if runtime else []
@@ -100,6 +104,8 @@ class Unit(Service):
 
 
 class Script(Service):
+    """A SysV init script."""
+
     def _run(self, verb: str, *, check: bool) -> int:
         if self.host.is_image:
             return _NOT_RUNNING

@@ -20,7 +20,7 @@ Source = Annotated[
 
 
 def fetch(ctx: Context, source: str) -> str:
-    """The path at which it can be read."""
+    """Return the path at which the job's host can read a source, after fetching it if need be."""
     if source.startswith("salt://"):
         if not (found := ctx.files.find(source, ctx.scope.saltenv)):
             raise SentinelError(f"{source} is not in the file roots of {ctx.scope.saltenv}")

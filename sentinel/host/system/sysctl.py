@@ -59,12 +59,12 @@ def assign(host: Host, name: str, value: object) -> None:
 
 
 def default_file(host: Host) -> str:
-    """The file that Salt uses, so that a host that it managed keeps one setting for each."""
+    """Return the file that Salt uses, so that a host that it managed gets no second setting."""
     return "/etc/sysctl.d/99-salt.conf" if systemd_runs(host) else "/etc/sysctl.conf"
 
 
 def edited(host: Host, path: str, name: str, value: object) -> list[str] | None:
-    """The file's lines with the setting in them, or None if it is there already."""
+    """Return the file's lines with the setting in them, or None if it is there already."""
     old = read_lines(host, path) if host.exists(path) else _HEADER
     settings = [line.partition("=") for line in old]
     if not any(key.strip() == name for key, _, _ in settings):

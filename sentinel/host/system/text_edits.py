@@ -19,7 +19,7 @@ def terminated(text: str, ending: str = "\n") -> str:
 
 
 def one_line(value: str) -> str:
-    """For an option's value, where a line break would start another option."""
+    """Refuse a line break in an option's value, where it would start another option."""
     if "\n" in (value := value.strip()) or "\r" in value:
         raise Invalid("a value holds a line break", hint="use file.managed or file.blockreplace")
     return value
@@ -76,7 +76,7 @@ def _as_lines(chunks: Sequence[str]) -> str:
 
 
 def _holds_exactly(text: str, chunk: str) -> bool:
-    """As it was given, or as it would be written."""
+    """Whether the chunk is there as it was given, or as it would be written."""
     return chunk in text or _as_lines([chunk]) in text
 
 
@@ -133,7 +133,7 @@ class KeyOptions(ArgumentGroup):
 
 
 def set_keys(text: str, values: Mapping[str, str], options: KeyOptions) -> str:
-    """Lines of a key past the first `count` are removed; -1 keeps them all."""
+    """Set each key's value. A key's lines past the first `count` are removed; -1 keeps them all."""
     append, prepend = options.append_if_not_found, options.prepend_if_not_found
     _require_one_place(append, prepend)
     if not (separator := options.separator):

@@ -14,7 +14,7 @@ Location = Literal["start", "end"]
 
 
 def _matching(lines: list[str], wanted: str) -> list[int]:
-    """As a regular expression, or as plain text."""
+    """Return the numbers of the lines that match, as a regular expression or as plain text."""
     try:
         pattern = compile_regex(wanted, re.DOTALL)
     except Invalid:
@@ -46,10 +46,7 @@ def _anchor(lines: list[str], argument: str, wanted: str, content: str) -> int:
 def _place(
     lines: list[str], mode: LineMode, content: str, before: str | None, after: str | None
 ) -> tuple[slice, int] | None:
-    """The lines that the content takes the place of, and the line to take the indent from.
-
-    Nothing, if the content is there already.
-    """
+    """Return the lines to replace and the line whose indent to copy; None if nothing is to do."""
     if before is not None and after is not None:
         # One of the two is enough.
         others = [line for line in lines if line.strip() not in _stripped(content)]
@@ -90,7 +87,7 @@ def set_line(
     indent: bool = True,
 ) -> str:
     lines, ending = split_lines(text), line_ending(text)
-    # Taken first, while it is still known which of its parts came from an event.
+    # Do this before `content` is edited, which loses the marks on an event's text.
     wanted = match or content
     if mode == "delete":
         if not wanted:
@@ -115,7 +112,7 @@ def set_line(
             return text
         for n in _matching(lines, wanted):
             lines[n] = like(n)
-            # It stays the first match, so later runs would never reach the others.
+            # Stop if the new line matches too: a later run would never get past it.
             if _matching([lines[n]], wanted):
                 break
         return ended("".join(lines))

@@ -1,4 +1,4 @@
-"""A user's file. Wherever the user could swap a link in, it is handled with the user's rights."""
+"""Reads and writes a user's file safely, although that user could swap a link in."""
 
 import os
 import posixpath
@@ -17,6 +17,8 @@ _SECONDS = 20
 
 
 class UserFile:
+    """A file that is handled with its user's rights wherever that user controls the path."""
+
     def __init__(self, host: Host, account: Account, path: str) -> None:
         self._host = host
         self._account = account

@@ -16,7 +16,7 @@ def is_web(url: str) -> bool:
 
 
 def without_secrets(url: str) -> str:
-    """For messages: a password or a signed query is left out."""
+    """Return a URL for a message, without its password or its query, which may be signed."""
     scheme, _, rest = url.partition("://")
     server, slash, path = rest.partition("?")[0].partition("/")
     return f"{scheme}://{server.rpartition('@')[2]}{slash}{path}" if is_web(url) else url
@@ -24,7 +24,7 @@ def without_secrets(url: str) -> str:
 
 @contextmanager
 def client_for(url: str, timeout: float, verify: bool | str) -> Iterator[HttpClient]:
-    """A client for a URL that a user gave. Its errors name that URL."""
+    """Yield a client for a URL that a user gave. Its errors name that URL."""
     if not is_web(url):
         raise Invalid(f"{without_secrets(url)} is not an http:// or https:// URL")
     try:

@@ -1,4 +1,4 @@
-"""Files."""
+"""The `file` functions: read.py and find.py look, and edit.py and manage.py change."""
 
 from sentinel.plugin.safety import Safety
 

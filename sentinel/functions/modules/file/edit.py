@@ -22,7 +22,7 @@ def _edit(
     options: WriteOptions,
     dry_run: bool = False,
 ) -> str | bool:
-    """The diff; or without `show_changes`, whether there is one."""
+    """Edit a file. Return the diff, or without `show_changes`, whether there is one."""
     diff: str = apply_changes(plan_edit(ctx, path, edit, options), dry_run=dry_run).get("diff", "")
     return diff if options.show_changes else bool(diff)
 
@@ -34,7 +34,7 @@ def _edit(
     example="file.write /etc/motd 'Authorised use only'",
 )
 def write(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = None) -> str:
-    """Make these lines a file's whole content. Give a line with = in it in the list `args`."""
+    """Replace a file's content with these lines. Pass a line that has a = in the list `args`."""
     written = [*lines, *(args or ())]
     target, _ = find_file(ctx.host, path)
     content = to_bytes("".join(f"{line}\n" for line in written))
@@ -47,7 +47,7 @@ def write(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = N
 
 @function("changes", secret_after_first=True, example="file.append /etc/motd 'Authorised use only'")
 def append(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = None) -> str:
-    """Add lines at the end of a file. Give a line with = in it in the list `args`."""
+    """Add lines at the end of a file. Pass a line that has a = in the list `args`."""
     written = [*lines, *(args or ())]
     ctx.host.append_lines(path, to_bytes("".join(f"{line}\n" for line in written)))
     return f'Wrote {len(written)} lines to "{path}"'

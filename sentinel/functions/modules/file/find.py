@@ -22,7 +22,7 @@ _SECONDS = {"": 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 def _amount(text: str, units: dict[str, int]) -> tuple[str, int]:
-    """The sign, and the number in the smallest unit."""
+    """Parse an amount into its sign and its number in the smallest unit."""
     unit = f"[{''.join(units)}]?"
     if not (found := re.fullmatch(rf"([-+]?)((?:\d+{unit})(?<!\d)|\d+$)+", text.lower())):
         raise Invalid(f"{brief(text)} is not an amount", hint="write one such as +10m or -1d")
@@ -35,7 +35,7 @@ def _words(text: str) -> list[str]:
 
 
 def _descend(host: Host, path: str, levels: int | None) -> Iterator[tuple[str, FileInfo, int]]:
-    """Each path with its depth. A folder that cannot be read, or has gone, is passed over."""
+    """Yield each path with its depth. A folder that cannot be read, or has gone, is skipped."""
     waiting = [(path, 0)]
     while waiting:
         path, depth = waiting.pop()
@@ -66,7 +66,7 @@ def find(
     maxdepth: int | None = None,
     print: str = "path",
 ) -> list[Any]:
-    """The paths that meet every condition. Links below `path` are not followed.
+    """List the paths that meet every condition. Links below `path` are not followed.
 
     `type` is any of f, d and l. `size` is exact, or with + at least and with - at most. `mtime`
     is an age: older, or with - newer. `print` takes path, name, size, type, mode, mtime, user

@@ -62,7 +62,7 @@ def makedirs(
 
 @function("changes", idempotent=True, example="file.remove /tmp/dropper")
 def remove(ctx: Context, path: AbsolutePath) -> bool:
-    """Remove a file, a link, or a folder with all that is in it. False if nothing was there."""
+    """Remove a file, a link, or a whole folder. Return false if nothing was there."""
     if found := ctx.host.stat(path := tree.removable(path), follow=False):
         ctx.host.remove(path)
     return bool(found)
@@ -93,7 +93,7 @@ def copy(
 
 @function("changes", example="file.rename /tmp/dropper /var/quarantine/dropper")
 def rename(ctx: Context, src: AbsolutePath, dst: AbsolutePath) -> bool:
-    """Give a file or a folder another path."""
+    """Move or rename a file or a folder."""
     tree.move(ctx.host, tree.removable(src), dst)
     return True
 

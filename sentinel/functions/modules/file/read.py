@@ -1,4 +1,4 @@
-"""What is at a path, and what it holds."""
+"""Reads files, and what is known about them."""
 
 import errno
 import re
@@ -24,25 +24,25 @@ def _stat(ctx: Context, path: str, follow: bool) -> FileInfo:
 
 @function("reads", in_pillar=True, example="file.file_exists /etc/passwd")
 def file_exists(ctx: Context, path: AnyPath) -> bool:
-    """Whether there is a regular file, or a link to one."""
+    """Return whether the path is a regular file, or a link to one."""
     return (found := ctx.host.stat(path)) is not None and found.kind == "file"
 
 
 @function("reads", in_pillar=True, example="file.directory_exists /etc")
 def directory_exists(ctx: Context, path: AnyPath) -> bool:
-    """Whether there is a folder, or a link to one."""
+    """Return whether the path is a folder, or a link to one."""
     return is_folder(ctx.host, path)
 
 
 @function("reads", example="file.is_link /etc/localtime")
 def is_link(ctx: Context, path: AnyPath) -> bool:
-    """Whether there is a symbolic link."""
+    """Return whether the path is a symbolic link."""
     return (found := ctx.host.stat(path, follow=False)) is not None and found.kind == "link"
 
 
 @function("reads", example="file.readlink /etc/localtime")
 def readlink(ctx: Context, path: AbsolutePath, canonicalize: bool = False) -> str:
-    """What a link points to; with `canonicalize`, where it leads in the end."""
+    """Return what a link points to, or with `canonicalize`, where it leads in the end."""
     if _stat(ctx, path, False).kind != "link":
         raise SentinelError(f"{path} is not a symbolic link")
     return ctx.host.real_path(path) if canonicalize else ctx.host.link_target(path)
@@ -50,25 +50,25 @@ def readlink(ctx: Context, path: AbsolutePath, canonicalize: bool = False) -> st
 
 @function("reads", example="file.readdir /etc/ssh")
 def readdir(ctx: Context, path: AbsolutePath) -> list[str]:
-    """The names in a folder, with `.` and `..`."""
+    """List the names in a folder, including `.` and `..`."""
     return [".", "..", *ctx.host.names_in(path)]
 
 
 @function("reads", secret_return=True, example="file.read /etc/hostname")
 def read(ctx: Context, path: AbsolutePath, binary: bool = False) -> str | bytes:
-    """A file's content."""
+    """Return a file's content."""
     return ctx.host.read(path) if binary else to_text(ctx.host.read(path))
 
 
 @function("reads", example="file.contains /etc/hosts localhost")
 def contains(ctx: Context, path: AbsolutePath, text: str) -> bool:
-    """Whether a file exists and holds the text."""
+    """Return whether a file exists and holds the text."""
     return ctx.host.exists(path) and text.strip() in to_text(ctx.host.read(path))
 
 
 @function("reads", example="file.contains_regex /etc/ssh/sshd_config '^Port '")
 def contains_regex(ctx: Context, path: AbsolutePath, regex: Regex, lchar: str = "") -> bool:
-    """Whether a file exists and a line matches, once any `lchar` is taken from its start."""
+    """Return whether a file exists and has a matching line. A leading `lchar` is ignored."""
     pattern = compile_regex(regex)
     lines = to_text(ctx.host.read(path)).splitlines(True) if ctx.host.exists(path) else []
     return any(pattern.search(line.lstrip(lchar)) for line in lines)
@@ -84,7 +84,7 @@ def search(
     ignore_if_missing: bool = False,
     multiline: bool = False,
 ) -> bool:
-    """Whether a regular expression matches anywhere in a file."""
+    """Return whether a regular expression matches anywhere in a file."""
     if ignore_if_missing and not ctx.host.exists(path):
         return False
     regex = compile_regex(pattern, flags | (re.MULTILINE if multiline else 0))
@@ -113,7 +113,7 @@ def grep(ctx: Context, path: AbsolutePath, pattern: Regex, *opts: Program) -> Ex
 def stats(
     ctx: Context, path: AbsolutePath, hash_type: str | None = None, follow_symlinks: bool = True
 ) -> Data:
-    """A file's type, owner, mode, size and times; with `hash_type`, its `sum` too."""
+    """Return a file's type, owner, mode, size and times, and with `hash_type`, its `sum`."""
     found = _stat(ctx, path, follow_symlinks)
     report: dict[str, Any] = found._asdict()
     report.update(
@@ -130,23 +130,23 @@ def stats(
 
 @function("reads", example="file.get_hash /usr/sbin/sshd")
 def get_hash(ctx: Context, path: AbsolutePath, form: str = "sha256") -> str:
-    """A file's hash, in hexadecimal."""
+    """Return a file's hash, in hexadecimal."""
     return digest_of(ctx.host.chunks(path), form).value
 
 
 @function("reads", example="file.get_mode /etc/shadow")
 def get_mode(ctx: Context, path: AbsolutePath, follow_symlinks: bool = True) -> str:
-    """A file's mode, such as 0640."""
+    """Return a file's mode, such as 0640."""
     return octal(_stat(ctx, path, follow_symlinks).mode)
 
 
 @function("reads", example="file.get_user /etc/shadow")
 def get_user(ctx: Context, path: AbsolutePath, follow_symlinks: bool = True) -> str | int:
-    """The name of a file's owner, or the number if it has none."""
+    """Return the name of a file's owner, or the id if it has no name."""
     return user_name(ctx.host, _stat(ctx, path, follow_symlinks).uid)
 
 
 @function("reads", example="file.get_group /etc/shadow")
 def get_group(ctx: Context, path: AbsolutePath, follow_symlinks: bool = True) -> str | int:
-    """The name of a file's group, or the number if it has none."""
+    """Return the name of a file's group, or the id if it has no name."""
     return group_name(ctx.host, _stat(ctx, path, follow_symlinks).gid)

@@ -38,7 +38,7 @@ def managed(
     group: str | None = None,
     key_mode: Mode = 0o600,
 ) -> Changes:
-    """Have a certificate for these hosts, and renew it when a third of its life is left."""
+    """Keep a certificate for these hosts, and renew it when a third of its life is left."""
     host, hosts = ctx.host, list(dict.fromkeys(hosts))
     public = file_tree.find_ownership(host, user, group, 0o644)
     wanted = [(private_key, public._replace(mode=key_mode)), (name, public)]
@@ -117,7 +117,7 @@ def _issue(
         contents[key_file] = key.private_bytes(
             pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption()
         )
-    # Last, so that a run that is cut short is still due. A root need not be sent to clients.
+    # Write the certificate last, so that an interrupted run is repeated. Clients need no root.
     contents[own_file] = "".join(filter(_is_not_root, chain)).encode()
     for path, content in contents.items():
         ctx.host.write(path, [content], files[path])

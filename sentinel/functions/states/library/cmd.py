@@ -43,7 +43,7 @@ class _Output(ArgumentGroup):
 
 
 def _stateful_changes(report: Data) -> Data:
-    """A stateful command prints a JSON object, or ends with a line of `key=value` words."""
+    """Read a stateful command's changes: a JSON object, or a last line of `key=value` words."""
     output = report["stdout"]
     try:
         if output.lstrip().startswith("{"):

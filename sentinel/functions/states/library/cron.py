@@ -46,7 +46,7 @@ def present(
     identifier: Identifier | None = None,
     special: Special | None = None,
 ) -> Changes:
-    """Have a job in a crontab. With an `identifier`, its command can change without making two."""
+    """Keep a job in a crontab. With an `identifier`, a changed command replaces the old one."""
     fields = dict(zip(FIELDS, (minute, hour, daymonth, month, dayweek), strict=True))
     job = Job(name, schedule(fields, special), identifier or name, comment, commented)
     if outcome := (crontab := Crontab(ctx.host, user)).set_job(job):
@@ -62,7 +62,7 @@ def absent(
     identifier: Identifier | None = None,
     special: Special | None = None,
 ) -> Changes:
-    """Have a managed job gone; with `special`, only if that is its schedule."""
+    """Remove a managed job. With `special`, remove it only if that is its schedule."""
     crontab = _existing(ctx, user)
     if crontab and (job := crontab.find(name, identifier)) and special in (None, job.when[0]):
         crontab.jobs.remove(job)
@@ -74,13 +74,13 @@ def absent(
 def env_present(
     ctx: Context, name: Variable, value: OperatorLine, user: UserName = "root"
 ) -> Changes:
-    """Have a variable set in a crontab."""
+    """Keep a variable set in a crontab."""
     if (crontab := Crontab(ctx.host, user)).set_variable(name, value):
         yield Change(f"set {name} in the crontab of {user}", {user: name}, crontab.save)
 
 
 @state(example="cron.env_absent MAILTO")
 def env_absent(ctx: Context, name: Variable, user: UserName = "root") -> Changes:
-    """Have a managed variable gone from a crontab."""
+    """Remove a managed variable from a crontab."""
     if (crontab := _existing(ctx, user)) and crontab.variables.pop(name, None) is not None:
         yield Change(f"remove {name} from the crontab of {user}", {user: name}, crontab.save)

@@ -19,7 +19,8 @@ def blocked(
     duration: Duration = 600,
     ipv6_prefix: PrefixLength = IPV6_PREFIX,
 ) -> Changes:
-    """Have an address blocked. A lease in force is left alone; after it, a run starts another."""
+    """Block an address, unless a lease blocks it already. Once that ends, the next run
+    blocks it."""
     subject = format_network(parse_network(name, ipv6_prefix))
 
     def block() -> Data:

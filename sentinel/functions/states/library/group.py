@@ -24,7 +24,7 @@ def present(
     members: UserNames | None = None,
     non_unique: bool = False,
 ) -> Changes:
-    """Have a group. `members` names all its members; `addusers` and `delusers` only some."""
+    """Ensure that a group exists. `members` names all members; `addusers` and `delusers` some."""
     host, group = ctx.host, ctx.host.group(name)
     if members is not None and (addusers or delusers):
         raise Invalid("members does not go with addusers or delusers")
@@ -36,8 +36,8 @@ def present(
     if missing := [user for user in wanted if user not in old and not host.account(user)]:
         raise NotYet(f"there is no user {', '.join(missing)}")
     new_gid = None if group and group.gid == gid else gid
-    if new_gid is not None and not non_unique and (holder := host.group(new_gid)):
-        raise SentinelError(f"{holder.name} has the gid {gid}", hint="non_unique allows sharing it")
+    if new_gid is not None and not non_unique and (other := host.group(new_gid)):
+        raise SentinelError(f"{other.name} has the gid {gid}", hint="non_unique allows sharing it")
     options = {"gid": new_gid, "non_unique": non_unique and new_gid is not None}
 
     def add() -> Data:
@@ -56,7 +56,7 @@ def present(
 
 @state(example="group.absent games")
 def absent(ctx: Context, name: GroupName) -> Changes:
-    """Have a group gone."""
+    """Remove a group."""
     if ctx.host.group(name):
         remove = partial(manage, ctx.host, "groupdel", name)
         yield Change(f"remove the group {name}", {name: ""}, remove)

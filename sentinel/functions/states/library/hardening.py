@@ -79,7 +79,7 @@ def sshd(
     default: Value | None = None,
     fix: bool = True,
 ) -> Changes:
-    """Have an sshd setting at `value`, one of `also`, or a number from `least` up to `value`.
+    """Keep an sshd setting at `value`, one of `also`, or a number from `least` up to `value`.
 
     `default` is what sshd does where it is not set. No file that `sshd -t` refuses is put in place.
     """
@@ -104,7 +104,7 @@ def sysctl(
     also: list[Value] | None = None,
     fix: bool = True,
 ) -> Changes:
-    """Have a kernel parameter at `value` or one of `also`: at boot, and on a running host now."""
+    """Keep a kernel parameter at `value` or one of `also`: at boot, and on a running host now."""
     root, host = SystemRoot(ctx), ctx.host
     if root.is_live:
         if not kernel.has(host, name):
@@ -132,7 +132,7 @@ def sudo_default(
     default: Value | None = None,
     fix: bool = True,
 ) -> Changes:
-    """Have one of sudo's Defaults, for all users. No file that `visudo` refuses is put in place."""
+    """Set one of sudo's Defaults for all users. No file that `visudo` refuses is put in place."""
     root = SystemRoot(ctx)
     if not root.stat(settings.SUDOERS):
         yield f"{SKIPPED}sudo is not installed"
@@ -145,7 +145,7 @@ def sudo_default(
 
 @state(example="hardening.sudo_asks_password sudo")
 def sudo_asks_password(ctx: Context, name: str, allow: list[str] | None = None) -> Changes:
-    """Find who may use sudo with no password, but for those in `allow`. It changes nothing."""
+    """Report who may use sudo without a password, except those in `allow`. It changes nothing."""
     root = SystemRoot(ctx)
     if not root.stat(settings.SUDOERS):
         yield f"{SKIPPED}sudo is not installed"
@@ -166,10 +166,10 @@ def permissions(
     obeyed: bool = False,
     fix: bool = True,
 ) -> Changes:
-    """Have files owned by root, in root's group or one of `groups`, with no right beyond `mode`.
+    """Keep files owned by root, in root's group or one of `groups`, with no right beyond `mode`.
 
-    sudo and cron pass over a file that others can write, and would obey it once it was mended. So
-    with `obeyed`, such a file is left to a person.
+    sudo and cron ignore a file that others can write, and would obey it once its mode was fixed.
+    So with `obeyed`, such a file is left for a person to review.
     """
     root = SystemRoot(ctx)
     known = (line.split(":") for line in root.lines("/etc/group"))
@@ -195,7 +195,8 @@ def accounts(
     name: Literal["second-root", "shared-uid", "empty-password", "unshadowed"],
     allow: list[str] | None = None,
 ) -> Changes:
-    """Find local accounts with this fault. It changes nothing, since one may be the way in."""
+    """Report local accounts with this fault. It changes nothing, since one may be the
+    only login."""
     root = SystemRoot(ctx)
 
     def rows(file: str) -> list[list[str]]:
@@ -219,7 +220,7 @@ def accounts(
 def login_defs(
     ctx: Context, name: Key, value: Value, also: list[Value] | None = None, fix: bool = True
 ) -> Changes:
-    """Have a setting in /etc/login.defs at `value` or one of `also`."""
+    """Keep a setting in /etc/login.defs at `value` or one of `also`."""
     root, file = SystemRoot(ctx), "/etc/login.defs"
     if not (lines := root.lines(file)):
         yield f"{SKIPPED}there is no {file}"
@@ -232,7 +233,7 @@ def login_defs(
 
 @state(example="hardening.auditd auditd")
 def auditd(ctx: Context, name: str, fix: bool = True) -> Changes:
-    """Have auditd installed and started at boot, and on a running host, running."""
+    """Ensure that auditd is installed and starts at boot, and on a running host, that it runs."""
     root = SystemRoot(ctx)
     if not root.program("auditd"):
         package = "auditd" if root.stat("/etc/debian_version") else "audit"
@@ -252,7 +253,7 @@ def auditd(ctx: Context, name: str, fix: bool = True) -> Changes:
 
 @state(example="hardening.audit_watch identity paths=/etc/passwd")
 def audit_watch(ctx: Context, name: Key, paths: list[AbsolutePath], fix: bool = True) -> Changes:
-    """Have auditd record writes to those of these paths that exist, under the key `name`."""
+    """Make auditd record writes to those of these paths that exist, under the key `name`."""
     root = SystemRoot(ctx)
     if not root.program("auditd"):
         yield f"{SKIPPED}auditd is not installed"

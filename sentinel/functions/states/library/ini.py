@@ -26,7 +26,7 @@ class _Format(ArgumentGroup):
 def _plan(
     ctx: Context, name: str, form: _Format, amend: Callable[[Ini], Data], spaces: bool = True
 ) -> Changes:
-    """`amend` returns what it changed. If that is nothing, the file keeps its layout."""
+    """Plan an edit. `amend` returns what it changed; if nothing, the file keeps its layout."""
     shown: Data = {}
 
     def edit(text: str) -> str:
@@ -92,7 +92,7 @@ def options_present(
 def options_absent(
     ctx: Context, name: AbsolutePath, sections: Variables | None = None, *, form: _Format
 ) -> Changes:
-    """Remove the options listed for each section. A key with no list is one outside any."""
+    """Remove the options listed for each section. A key with no list is outside any section."""
 
     def take(ini: Ini, section: str, keys: Any) -> Data:
         if isinstance(keys, dict):

@@ -35,7 +35,7 @@ def _with_chain(ctx: Context, where: _Where, chain: str) -> Iptables:
 @with_options(OPTIONS)
 @state(example="iptables.append web chain=INPUT protocol=tcp dport=443 jump=ACCEPT")
 def append(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
-    """Have a rule in a chain, adding it at the end. `!` before a value negates it."""
+    """Add a rule at the end of a chain, unless it is there. `!` before a value negates it."""
     tables, words = _with_chain(ctx, where, chain), rule_words(rule)
     if not tables.has(chain, words):
         yield _change(tables, name, where.save, "--append", chain, *words)
@@ -46,7 +46,7 @@ def append(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any)
 def insert(
     ctx: Context, name: str, chain: Chain, position: Position = 1, *, where: _Where, **rule: Any
 ) -> Changes:
-    """Have a rule in a chain, adding it at a position: 1 is the first, and -1 the last."""
+    """Add a rule at a position in a chain, unless it is there. 1 is the first, and -1 the last."""
     tables, words = _with_chain(ctx, where, chain), rule_words(rule)
     if not tables.has(chain, words):
         place = ("--append", chain) if position < 0 else ("--insert", chain, str(position))
@@ -56,7 +56,7 @@ def insert(
 @with_options(OPTIONS)
 @state(example="iptables.delete telnet chain=INPUT protocol=tcp dport=23 jump=ACCEPT")
 def delete(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
-    """Have a rule not be in a chain."""
+    """Remove a rule from a chain."""
     tables, words = Iptables(ctx, where.table, where.family), rule_words(rule)
 
     def remove() -> None:
@@ -72,7 +72,7 @@ def delete(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any)
 def chain_present(
     ctx: Context, name: Chain, table: Table = "filter", family: Family = "ipv4"
 ) -> Changes:
-    """Have a chain."""
+    """Create a chain, unless it exists."""
     if name not in (tables := Iptables(ctx, table, family)).policies():
         yield _change(tables, name, False, "--new-chain", name)
 
@@ -81,7 +81,7 @@ def chain_present(
 def chain_absent(
     ctx: Context, name: Chain, table: Table = "filter", family: Family = "ipv4"
 ) -> Changes:
-    """Have a chain gone, with its rules."""
+    """Remove a chain, with its rules."""
     policies = (tables := Iptables(ctx, table, family)).policies()
     if policies.get(name):
         raise Invalid(f"{name} is built in", hint="iptables.flush empties it")
@@ -94,7 +94,7 @@ def chain_absent(
 def set_policy(
     ctx: Context, name: str, chain: Chain, policy: Literal["accept", "drop"], *, where: _Where
 ) -> Changes:
-    """Choose what a built-in chain does with a packet that no rule settles."""
+    """Set what a built-in chain does with a packet that no rule matches."""
     tables = _with_chain(ctx, where, chain)
     if tables.policies()[chain] != policy.upper():
         yield _change(tables, name, where.save, "--policy", chain, policy.upper())
@@ -102,7 +102,7 @@ def set_policy(
 
 @state(example="iptables.flush empty chain=FORWARD")
 def flush(ctx: Context, name: str, chain: Chain | None = None, *, where: _Where) -> Changes:
-    """Have no rules in a chain, or in a whole table."""
+    """Remove all rules from a chain, or from a whole table."""
     tables = _with_chain(ctx, where, chain) if chain else Iptables(ctx, where.table, where.family)
     if tables.rules(chain):
         yield _change(tables, name, where.save, "--flush", *([chain] if chain else []))

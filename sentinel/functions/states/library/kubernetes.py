@@ -51,7 +51,7 @@ def secret_present(
         raise SentinelError(f"{namespace}/{name} has the type {found['type']}", hint=hint)
 
     def write() -> None:
-        """Returns nothing, since the server's reply holds the values."""
+        """Return nothing, since the server's reply holds the secret values."""
         if found:
             api.send("PUT", f"{secrets}/{name}", found | {"data": data})
         else:

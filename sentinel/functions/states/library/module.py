@@ -1,4 +1,4 @@
-"""Execution functions as states."""
+"""States that call execution functions."""
 
 from functools import partial
 from typing import Any
@@ -21,7 +21,7 @@ _PREFIXED = ("m_name", "m_names", "m_fun", "m_state", "m_saltenv")
 
 
 def _listed_arguments(given: Any) -> tuple[list[Any], Data]:
-    """Mappings hold arguments by name; anything else is one by position."""
+    """Split a list of arguments: mappings hold named ones, and anything else is positional."""
     items = given if isinstance(given, list) else [] if given is None else [given]
     named = {key: value for item in items if isinstance(item, dict) for key, value in item.items()}
     return [item for item in items if not isinstance(item, dict)], named

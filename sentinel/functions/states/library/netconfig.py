@@ -13,7 +13,7 @@ from sentinel.plugin.states import Change, Changes, state
 
 DEFAULT_SAFETY = Safety(proxies=("device",))
 
-#: Salt's, with the values that ask for nothing. Taken for variables, they would be ignored.
+#: Salt's options that are not supported, each with its harmless value. Any other is an error.
 _NOT_OFFERED: Data = {
     "replace": False,
     "commit": True,

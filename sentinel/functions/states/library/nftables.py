@@ -48,7 +48,7 @@ def _add(
 @with_options(OPTIONS)
 @state(example="nftables.append web chain=input proto=tcp dport=443 jump=accept")
 def append(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
-    """Have a rule in a chain, adding it at the end. `!` before a value negates it."""
+    """Add a rule at the end of a chain, unless it is there. `!` before a value negates it."""
     return _add(ctx, where, name, chain, None, rule)
 
 
@@ -63,14 +63,14 @@ def insert(
     where: _Where,
     **rule: Any,
 ) -> Changes:
-    """Have a rule in a chain, adding it at a position: 1 is the first."""
+    """Add a rule at a position in a chain, unless it is there. 1 is the first."""
     return _add(ctx, where, name, chain, position, rule)
 
 
 @with_options(OPTIONS)
 @state(example="nftables.delete telnet chain=input proto=tcp dport=23 jump=accept")
 def delete(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
-    """Have a rule not be in a chain."""
+    """Remove a rule from a chain."""
     found = Table(ctx, where.table, where.family)
     listed = found.as_listed(rule)
     if handles := [handle for text, handle in found.rules(chain) if text == listed]:
@@ -80,14 +80,14 @@ def delete(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any)
 
 @state(example="nftables.table_present filter family=inet")
 def table_present(ctx: Context, name: TableName, family: Family = "ipv4") -> Changes:
-    """Have a table."""
+    """Create a table, unless it exists."""
     if not (table := Table(ctx, name, family)).exists():
         yield _change(table, name, f"add table {table.name}")
 
 
 @state(example="nftables.table_absent filter")
 def table_absent(ctx: Context, name: TableName, family: Family = "ipv4") -> Changes:
-    """Have a table gone, with all that is in it."""
+    """Remove a table, with all that is in it."""
     if (table := Table(ctx, name, family)).exists():
         yield _change(table, name, f"delete table {table.name}")
 
@@ -102,7 +102,7 @@ def chain_present(
     priority: int | None = None,
     family: Family = "ipv4",
 ) -> Changes:
-    """Have a chain. A new one sees packets by itself if it has a type, a hook and a priority."""
+    """Create a chain, unless it exists. A type, a hook and a priority make it a base chain."""
     found = Table(ctx, table, family)
     if (table_type, hook, priority).count(None) not in (0, 3):
         raise Invalid("table_type, hook and priority go together", hint="give all three, or none")
@@ -117,7 +117,7 @@ def chain_present(
 def chain_absent(
     ctx: Context, name: Chain, table: TableName = "filter", family: Family = "ipv4"
 ) -> Changes:
-    """Have a chain gone, with its rules."""
+    """Remove a chain, with its rules."""
     if name in (found := Table(ctx, table, family)).chains():
         chain = f"chain {found.name} {name}"
         yield _change(found, name, f"flush {chain}; delete {chain}")
@@ -127,7 +127,7 @@ def chain_absent(
 def set_policy(
     ctx: Context, name: str, chain: Chain, policy: Literal["accept", "drop"], *, where: _Where
 ) -> Changes:
-    """Choose what a chain with a hook does with a packet that no rule settles."""
+    """Set what a base chain does with a packet that no rule matches."""
     found = Table(ctx, where.table, where.family)
     if f"; policy {policy};\n" not in _body(found, chain):
         yield _change(
@@ -144,7 +144,7 @@ def flush(
     *,
     where: _Where,
 ) -> Changes:
-    """Have no rules in a chain, or in a whole table."""
+    """Remove all rules from a chain, or from a whole table."""
     found = Table(ctx, where.table, where.family)
     subject = f"chain {found.name} {chain}" if chain else f"table {found.name}"
     if not ignore_absence and not (chain in found.chains() if chain else found.exists()):

@@ -40,7 +40,7 @@ def _unmet(
 def _pin_latest(
     manager: PackageManager, wanted: WantedVersions, fromrepo: str | None, refresh: bool | None
 ) -> WantedVersions:
-    """Each `latest` becomes a version, or None if what is installed is current."""
+    """Replace each `latest` with a version, or with None if the installed one is current."""
     if not (names := [name for name, wish in wanted.items() if wish == LATEST]):
         return wanted
     manager.freshen(refresh)
@@ -97,7 +97,7 @@ def installed(
     skip_verify: bool = False,
     cache_valid_time: int | None = None,
 ) -> Changes:
-    """Have packages installed: `name`, or those in `pkgs`, or the files in `sources`.
+    """Install the missing packages: `name`, or those in `pkgs`, or the files in `sources`.
 
     A version is exact, or has `*` or a comparison, or is `latest`; `allow_updates` accepts newer
     ones too. Unless `refresh` says otherwise, the lists are fetched once in a run, when first
@@ -142,7 +142,7 @@ def latest(
     skip_verify: bool = False,
     cache_valid_time: int | None = None,
 ) -> Changes:
-    """Have the newest version of packages; with `only_upgrade`, of those that are installed."""
+    """Keep packages at their newest version. With `only_upgrade`, install no missing one."""
     manager, options = package_manager(ctx), Options(fromrepo, install_recommends, skip_verify)
     refresh = manager.unless_recent(refresh, cache_valid_time)
     asked = wanted_versions(manager, name, LATEST, None if pkgs is None else dict.fromkeys(pkgs))
@@ -152,7 +152,7 @@ def latest(
         yield _installation(manager, unmet, partial(actions.install, manager, unmet, options))
 
 
-def _gone(
+def _removal(
     ctx: Context, name: str, version: str | None, pkgs: WantedVersions | None, purge: bool
 ) -> Changes:
     manager = package_manager(ctx)
@@ -171,16 +171,16 @@ def _gone(
 def removed(
     ctx: Context, name: str, version: Version | None = None, pkgs: Packages | None = None
 ) -> Changes:
-    """Have packages not installed; with a version, only if that is the one installed."""
-    return _gone(ctx, name, version, pkgs, purge=False)
+    """Remove packages. With a version, remove one only if that is the version installed."""
+    return _removal(ctx, name, version, pkgs, purge=False)
 
 
 @state(example="pkg.purged telnetd")
 def purged(
     ctx: Context, name: str, version: Version | None = None, pkgs: Packages | None = None
 ) -> Changes:
-    """Have packages not installed, and their configuration gone."""
-    return _gone(ctx, name, version, pkgs, purge=True)
+    """Remove packages, with their configuration."""
+    return _removal(ctx, name, version, pkgs, purge=True)
 
 
 @state(example="pkg.uptodate everything refresh=true")
@@ -191,7 +191,7 @@ def uptodate(
     dist_upgrade: bool = False,
     fromrepo: RepositoryName | None = None,
 ) -> Changes:
-    """Have every package upgraded. With `dist_upgrade`, apt may add and remove some."""
+    """Upgrade every package. With `dist_upgrade`, apt may add and remove some."""
     manager = package_manager(ctx)
     manager.freshen(refresh)
     if upgrades := manager.upgrades(dist_upgrade, fromrepo):

@@ -102,7 +102,7 @@ def dead(
 
 @state(example="service.enabled auditd")
 def enabled(ctx: Context, name: ServiceName) -> Changes:
-    """Have a service start at boot, whether or not it runs now."""
+    """Make a service start at boot, whether or not it runs now."""
     return _at_boot(_existing(ctx, name), name, True)
 
 
@@ -120,5 +120,5 @@ def masked(ctx: Context, name: ServiceName, runtime: bool = False) -> Changes:
 
 @state(example="service.unmasked auditd")
 def unmasked(ctx: Context, name: ServiceName, runtime: bool = False) -> Changes:
-    """Keep a unit free of a mask."""
+    """Remove a unit's mask, so that systemd can start it."""
     return _masking(ctx, name, False, runtime)

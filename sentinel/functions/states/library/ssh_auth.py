@@ -45,7 +45,7 @@ def present(
     *,
     given: _KeyArguments,
 ) -> Changes:
-    """Have a key authorised: `name`, as base64 or as a whole line, or all the keys in `source`.
+    """Authorise a key: `name`, as base64 or as a whole line, or all the keys in `source`.
 
     A whole line's own type and comment win over `enc` and `comment`. `config` may use %h and %u.
     """
@@ -64,7 +64,7 @@ def present(
 
 @state(example="ssh_auth.absent laptop user=deploy source=salt://keys/laptop.pub")
 def absent(ctx: Context, name: str, user: UserName, *, given: _KeyArguments) -> Changes:
-    """Have a key not authorised. It is described as for `present`; its options do not count."""
+    """Remove a key, given as for `present`. Its options need not match."""
     keys = given.keys(ctx, name)
     if not ctx.host.account(user):
         yield f"There is no user {user}"

@@ -17,7 +17,7 @@ DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 def present(
     ctx: Context, name: Parameter, value: Value, config: AbsolutePath | None = None
 ) -> Changes:
-    """Have a kernel parameter set, now and at boot."""
+    """Keep a kernel parameter set, now and at boot."""
     host, shown = ctx.host, {name: value}
     # The kernel goes first, so that a value that it refuses is not saved.
     if not host.is_image and not sysctl.same(sysctl.current(host, name), value):

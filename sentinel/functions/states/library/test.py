@@ -25,7 +25,7 @@ def _pretend(comment: str, *, changes: bool, result: bool) -> Changes:
 
 @state(example="test.nop anything")
 def nop(ctx: Context, name: str) -> Changes:
-    """Do nothing. Other states can hang requisites on it."""
+    """Do nothing. Other states can name it in their requisites."""
     yield "Success!"
 
 
@@ -57,7 +57,7 @@ def fail_with_changes(ctx: Context, name: str, comment: str = "Failure!") -> Cha
 def configurable_test_state(
     ctx: Context, name: str, changes: bool = True, result: bool = True, comment: str = ""
 ) -> Changes:
-    """End as the arguments say."""
+    """Succeed or fail, with or without a change, as the arguments say."""
     return _pretend(comment, changes=changes or ctx.scope.triggered, result=result)
 
 

@@ -112,7 +112,7 @@ def present(
     allow_uid_change: bool = False,
     allow_gid_change: bool = False,
 ) -> Changes:
-    """Have an account. What is not given is left as it is.
+    """Ensure that an account exists. What is not given is left as it is.
 
     `password` is a hash; without `enforce_password` it is set only where there is none. `date`
     (of the last change of password) and `expire` count days from 1970. With `persist_home`, a
@@ -164,7 +164,7 @@ def present(
 
 @state(example="user.absent contractor purge=true")
 def absent(ctx: Context, name: UserName, purge: bool = False, force: bool = False) -> Changes:
-    """Have an account gone: with `purge` its home too, and with `force` even if it is logged in."""
+    """Remove an account: with `purge` its home too, and with `force` even if it is logged in."""
 
     def remove() -> Data:
         had_group = ctx.host.group(name)

@@ -1,1 +1,1 @@
-"""Making and destroying machines, at any provider."""
+"""Creates and destroys machines at a cloud provider. Start with provider.py."""

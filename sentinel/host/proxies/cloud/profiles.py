@@ -1,4 +1,4 @@
-"""Profiles and maps, written as for salt-cloud."""
+"""Reads cloud profiles and maps, which are written as for salt-cloud."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ from sentinel.model.names import parse_name
 from sentinel.model.nested_data import merge
 
 MAX_IN_MAP = 200
-#: The master decides these.
+#: The master sets these for each new minion, so a profile may not.
 _OWN_SETTINGS = ("id", "master_finger", "enrol_token")
 
 
@@ -37,6 +37,8 @@ def _overlaid(base: Map, changes: Any) -> Map:
 
 
 class Profiles:
+    """The profiles in a configuration folder."""
+
     def __init__(self, folder: Path) -> None:
         main = [file] if (file := folder / "cloud.profiles").exists() else []
         self._written = Map(Place(str(file)))
@@ -68,7 +70,8 @@ class Profiles:
             raise error.within(label, self._written.places.get(name)) from None
 
     def of_map(self, path: Path) -> dict[str, tuple[str, Profile]]:
-        """By machine: its profile's name, and the profile with the map's changes."""
+        """Return, for each machine in a map, its profile's name and the profile as
+        changed there."""
         wanted: dict[str, tuple[str, Profile]] = {}
         for profile, entries in (written := read_mapping(path)).items():
             try:

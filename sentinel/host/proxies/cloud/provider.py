@@ -1,4 +1,4 @@
-"""What a proxy must do to be a provider of machines."""
+"""The interface of a cloud provider, and the script that a new machine runs."""
 
 import shlex
 from abc import ABC, abstractmethod
@@ -14,16 +14,18 @@ from sentinel.plugin.proxy import Proxy
 
 
 class Profile(msgspec.Struct, kw_only=True):
+    """How to create a machine, and what its minion starts with."""
+
     provider: str
     image: str
     size: str | None = None
     location: str | None = None
     #: Passed to the provider's own call as they are.
     options: Data = {}
-    #: For the machine's `minion` file.
+    #: Settings for the machine's `minion` file.
     minion: Data = {}
     grains: Data = {}
-    #: Applied at first contact. `highstate` is all that the top file gives it.
+    #: Applied when the minion first connects. `highstate` is all that the top file gives it.
     states: list[str] = []
     package: str | None = None
     sha256: str | None = None
@@ -38,14 +40,16 @@ class Machine(NamedTuple):
 
 
 class Provider(Proxy, ABC):
+    """A proxy that can create and destroy machines."""
+
     #: Where a new machine reaches this master.
     master_address: str | None = None
-    #: Whether it has no init, so that its user data must end by running the minion.
+    #: A container has no init, so its user data must end by running the minion.
     makes_containers = False
 
     @abstractmethod
     def machines(self) -> list[Machine]:
-        """All but those that are gone."""
+        """List the machines that have not been terminated."""
 
     @abstractmethod
     def create(self, name: str, profile: Profile, user_data: str) -> Machine: ...
@@ -57,6 +61,7 @@ class Provider(Proxy, ABC):
 def user_data(
     name: str, profile: Profile, provider: Provider, master: MasterSettings, finger: str, token: str
 ) -> str:
+    """Return a script that installs Sentinel, pins the master's key, and enrols once."""
     settings = {"master_port": master.ret_port, "publish_port": master.publish_port}
     grains = {**profile.minion.get("grains", {}), **profile.grains}
     settings |= normalise({**profile.minion, "grains": grains})

@@ -1,1 +1,1 @@
-"""Routers and switches, through their command lines."""
+"""Drives routers and switches through their command lines. Start with console.py."""

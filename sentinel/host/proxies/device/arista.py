@@ -1,4 +1,4 @@
-"""Arista EOS, by configuration sessions."""
+"""The dialect of Arista EOS, which makes changes in configuration sessions."""
 
 import re
 

@@ -5,7 +5,7 @@ from sentinel.host.proxies.device.session import Rejected, Session
 from sentinel.model.errors import SentinelError
 from sentinel.model.network import Network
 
-#: Always the same, since a switch keeps only ten and a crash leaves one behind.
+#: The name is fixed, since a switch keeps only ten checkpoints and a crash leaves one behind.
 _CHECKPOINT = "sentinel"
 
 

@@ -1,10 +1,10 @@
-"""A configuration in which indentation shows what belongs to what, as Cisco's does."""
+"""Parses and compares configurations in which indentation shows nesting, as Cisco's does."""
 
 import difflib
 import re
 from collections.abc import Collection, Iterable
 
-#: A line, after the lines that it stands under.
+#: One line of configuration, preceded by the lines that it is nested under.
 Entry = tuple[str, ...]
 
 _NO_SETTING = re.compile(
@@ -14,7 +14,7 @@ _NO_SETTING = re.compile(
 
 
 def settings_in(text: str) -> list[str]:
-    """Without comments and the like, some of which hold the time."""
+    """Return the lines without comments and headers, some of which hold the time."""
     return [line.rstrip() for line in text.split("\n") if not _NO_SETTING.fullmatch(line.strip())]
 
 
@@ -39,7 +39,7 @@ def _removed_by(entry: Entry, present: Iterable[Entry]) -> list[Entry]:
 
 
 def entries_to_send(wanted: list[Entry], present: Collection[Entry]) -> list[Entry]:
-    """What must be typed. All that follows a removal is judged as if it had been made."""
+    """Return the entries that must be typed. Each `no` line counts for those that follow it."""
     now, needed = set(present), []
     for entry in wanted:
         if not entry[-1].startswith("no "):

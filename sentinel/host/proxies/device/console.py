@@ -1,4 +1,4 @@
-"""Takes turns at a device's command line, and makes each change a confirmed one."""
+"""Shares one login to a device, and reverts any change that it cannot confirm."""
 
 import contextlib
 import math
@@ -14,11 +14,13 @@ from sentinel.host.proxies.device.settings import Settings
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.names import new_id
 
-#: A lease that is due is tried every few seconds, which would soon lock the account.
+#: A due lease is retried every few seconds, and failed logins at that rate would lock the account.
 _WAIT_AFTER_REFUSAL = 60
 
 
 class Console:
+    """A device's command line. One thread uses it at a time."""
+
     def __init__(self, settings: Settings, dialect: Dialect) -> None:
         self.settings, self.dialect = settings, dialect
         self._lock = threading.Lock()
@@ -35,7 +37,8 @@ class Console:
         return session
 
     def _open_session(self) -> Session:
-        """A device ends idle logins, and a firewall may forget them."""
+        """Reuse the last login if it works. A device ends idle ones, and a firewall
+        forgets them."""
         if self._session and self._session.is_open:
             with contextlib.suppress(Unreachable):
                 self._session.ask(self.dialect.paging_off)
@@ -63,7 +66,8 @@ class Console:
                     self.close()
 
     def require_settled(self, session: Session) -> None:
-        """What the device shows may yet be taken back, and another commit would confirm it."""
+        """Refuse while a change is unconfirmed: it may yet be reverted, and a commit
+        confirms it."""
         if self.dialect.awaits_confirmation(session):
             raise SentinelError(
                 "an earlier change on the device is not confirmed",
@@ -71,7 +75,7 @@ class Console:
             )
 
     def change(self, session: Session, entries: list[Entry], revert_in: float | None = None) -> str:
-        """Returns the difference that it made, with its secrets."""
+        """Make a change, and confirm it after a new login. Return the diff, secrets included."""
         dialect, name = self.dialect, f"sentinel-{new_id()[-8:]}"
         minutes = math.ceil((revert_in or self.settings.revert_in) / 60)
         self.require_settled(session)
@@ -86,7 +90,7 @@ class Console:
             with contextlib.closing(self._log_in()) as fresh:
                 after = fresh.run(dialect.show_config)
             if dialect.timer and time.monotonic() > deadline:
-                # Going back once more would undo the change before this one.
+                # The device has reverted by itself. Reverting again would undo an earlier change.
                 session.close()
                 raise SentinelError("it took longer than revert_in")
             dialect.confirm(session, name)
@@ -104,7 +108,7 @@ class Console:
                 session = self._open_session()
             if session.is_open:
                 dialect.revert(session, name, before, active=active)
-                # IOS gives its prompt before it has gone back.
+                # IOS shows its prompt before it has finished reverting.
                 deadline = time.monotonic() + self.settings.timeout
                 while dialect.awaits_confirmation(session) and time.monotonic() < deadline:
                     time.sleep(0.5)

@@ -1,4 +1,4 @@
-"""What the command lines that follow Cisco's have in common."""
+"""The base class of the vendors' command languages. Its defaults follow Cisco's."""
 
 import re
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ _DEEPEST_MODE = 8
 
 
 class Dialect(ABC):
-    """A change is begun, loaded and activated, and then either confirmed or reverted."""
+    """One vendor's commands. A change is begun, loaded, activated, then confirmed or reverted."""
 
     driver: ClassVar[str]
     vendor: ClassVar[str]
@@ -32,7 +32,7 @@ class Dialect(ABC):
     timer: ClassVar[tuple[str, str] | None] = None
     paging_off: ClassVar[str] = "terminal length 0"
     show_config: ClassVar[str] = "show running-config"
-    #: With the settings that are at their defaults.
+    #: This listing includes the settings that are at their defaults.
     show_all: ClassVar[str] = "show running-config all"
     show_routes: ClassVar[str] = "show running-config | include route"
     save: ClassVar[str | None] = "write memory"
@@ -60,7 +60,7 @@ class Dialect(ABC):
         return wanted
 
     def plan(self, session: Session, wanted: list[Entry]) -> tuple[list[Entry], str]:
-        """What to load, and the difference that it would make."""
+        """Return the entries to load, and the diff that they would make."""
         listings = map(session.run, {self.show_config, self.show_all})
         present = {entry for text in listings for entry in config_tree.entries(text)}
         needed = config_tree.entries_to_send(wanted, present)
@@ -70,7 +70,7 @@ class Dialect(ABC):
         modes = [session.mode]
         for entry in entries:
             del modes[len(entry) :]
-            # A sub-mode would take some lines that are not meant for it, such as a VRF a route.
+            # Leave sub-modes first. One would accept lines not meant for it, as a VRF does a route.
             for _ in range(_DEEPEST_MODE):
                 if session.mode in (modes[0], modes[-1]):
                     break
@@ -95,7 +95,7 @@ class Dialect(ABC):
     def revert(self, session: Session, name: str, before: str, *, active: bool) -> None: ...
 
     def route_to(self, network: Network) -> str:
-        """How each static route for exactly this network begins."""
+        """Return how each static route for exactly this network begins."""
         return f"{'ip' if network.version == 4 else 'ipv6'} route {network}"
 
     def reroute(self, network: Network, now: list[str], wanted: list[str]) -> list[Entry]:

@@ -1,4 +1,4 @@
-"""A block at the edge: a static route that discards all traffic to a network."""
+"""Blocks a network on a router, with a static route that discards all traffic to it."""
 
 import contextlib
 import re
@@ -12,7 +12,7 @@ from sentinel.model.network import Address, parse_address, parse_network
 from sentinel.model.values import Data
 from sentinel.plugin.containment import ReversibleAction
 
-#: In a configuration: an interface's address, a routing peer, and what follows a route's prefix.
+#: Finds the addresses that the device needs: its interfaces', its peers' and its next hops.
 _NEEDED = re.compile(
     r"(?m)(?:(?:ip|ipv6|inet6?) address|neighbor|next-hop|default-gateway) (\S+)"
     r"|^\s*(?:ip|ipv6) route (?:vrf \S+ )?(?:\S+/\d+|\S+ \S+) (.*)"
@@ -32,6 +32,8 @@ def _refuse_if_covered(subject: str, address: Address, why: str) -> None:
 
 
 class DiscardRoute(ReversibleAction):
+    """The action behind `firewall.block` on a device. The undo restores the earlier routes."""
+
     def __init__(self, console: Console, check_network: Callable[[str], None]) -> None:
         self._console, self._dialect = console, console.dialect
         self._check_network = check_network
@@ -81,7 +83,7 @@ class DiscardRoute(ReversibleAction):
             now, old = self._routes(session, subject), original["routes"]
             added_since = [line for line in now if line not in (*old, self._discard(subject))]
             if {*now} == {*(wanted := [*old, *added_since])}:
-                # An earlier try may have ended just before this.
+                # An earlier attempt may have been interrupted before it saved.
                 self._console.save(session)
                 return
             self._set(session, subject, now, wanted)

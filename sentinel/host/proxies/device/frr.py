@@ -1,4 +1,4 @@
-"""FRRouting's vtysh, which has neither a timer nor checkpoints."""
+"""The dialect of FRRouting's vtysh, which has neither a rollback timer nor checkpoints."""
 
 import contextlib
 
@@ -17,7 +17,7 @@ class Frr(Dialect):
         session.run("configure terminal")
 
     def confirm(self, session: Session, name: str) -> None:
-        """The change is already whole."""
+        """There is nothing to confirm, since each line took effect as it was typed."""
 
     def revert(self, session: Session, name: str, before: str, *, active: bool) -> None:
         self.leave(session)
@@ -26,7 +26,7 @@ class Frr(Dialect):
         steps = [config_tree.opposite(entry) for entry in reversed(now) if entry in changed]
         for step in (*steps, *(entry for entry in old if entry in changed)):
             session.run("configure terminal")
-            # Some go with an earlier one. The caller compares the outcome.
+            # An earlier step may have removed this line too. The caller checks the outcome.
             with contextlib.suppress(Rejected):
                 self.load(session, config_tree.with_parents([step]))
             self.leave(session)

@@ -1,4 +1,5 @@
-"""Junos, in `set` form. The candidate is locked, since a private one may have no timer."""
+"""The dialect of Junos. It locks the candidate configuration, as a private one may have
+no timer."""
 
 from sentinel.core.secrets.device_output import redact
 from sentinel.host.proxies.device.config_tree import Entry, settings_in

@@ -16,7 +16,7 @@ from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 MAX_ANSWER = 16 << 20
 _MODE = r"(?:\([^)\n]*\))?[#>]"
 #: A warning has the same form, except for its words.
-_COMPLAINT = re.compile(
+_ERROR_LINE = re.compile(
     r"(?im)^\s*(?:% ?(?!warning|note|access vlan does not exist|\w+-\d-\w+:)\w"
     r"|error:|syntax error|unknown command|missing argument|invalid (?:value|command|ip)"
     r"|command (?:rejected|authorization failed)|rollback failed|.*archive on\b).*"
@@ -26,7 +26,7 @@ _ABOVE_PROMPT = re.compile(r"(?:\n(?:\[edit\]|\{\w+(?::\w+)?\}(?:\[edit\])?|# co
 
 
 class Unreachable(SentinelError):
-    """Not Transient: a job would wait in silence, and so hide a wrong address."""
+    """The device gave no answer. It is not Transient, since retries would hide a wrong address."""
 
 
 class LoginRefused(SentinelError):
@@ -34,11 +34,11 @@ class LoginRefused(SentinelError):
 
 
 class Rejected(SentinelError):
-    """The device did not take a command. The session is still good."""
+    """The device refused a command. The session can still be used."""
 
 
 def check_line(line: str) -> str:
-    """A terminal acts on a control character or a question mark at once."""
+    """Refuse control characters and question marks, on which a terminal acts at once."""
     if not line.isprintable() or "?" in line or not line.strip():
         raise Invalid(
             f"{brief(redact(line))} cannot be typed at a device",
@@ -57,7 +57,10 @@ def private_key(text: str) -> Any:
 
 
 def strict_client(known_hosts: Path) -> Any:
-    """Paramiko's own reader fails on a line with a marker, and misreads one after a BOM."""
+    """Return an SSH client that accepts only the host keys in one file.
+
+    Paramiko's own reader fails on a line with a marker, and misreads one after a BOM.
+    """
     import paramiko
     from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
@@ -97,10 +100,12 @@ def _login_failure(error: Exception, settings: Settings) -> SentinelError:
 
 
 class Session:
+    """One login to a device, through Netmiko."""
+
     def __init__(self, settings: Settings, driver: str) -> None:
         import netmiko
 
-        # It would log a traceback for each failure that is also raised.
+        # Paramiko would log a traceback for each failure that it also raises.
         logging.getLogger("paramiko").setLevel(logging.CRITICAL)
         self._settings, timeout = settings, settings.timeout
         self._link: Any = netmiko.ConnectHandler(
@@ -132,7 +137,7 @@ class Session:
         self.mode = ""
 
     def _read_answer(self, echo: str, prompt: str) -> str:
-        """All between the echo and the end of the prompt."""
+        """Read all between the command's echo and the end of the prompt."""
         deadline, text, echoed = time.monotonic() + self._settings.timeout, "", False
         while time.monotonic() < deadline:
             text += (more := str(self._link.read_channel()))
@@ -150,7 +155,8 @@ class Session:
         raise EOFError
 
     def ask(self, line: str) -> str:
-        """The answer, whatever it is."""
+        """Send a line and return the answer. Unlike `run`, this does not look for an
+        error in it."""
         from netmiko.exceptions import NetmikoBaseException
         from paramiko import SSHException
 
@@ -170,9 +176,9 @@ class Session:
 
     def run(self, line: str) -> str:
         answer = self.ask(line)
-        # Further down in a listing, such words are a banner's or a log's.
+        # Further down in a listing, such words belong to a banner or a log.
         head = "\n".join(answer.split("\n")[:3]) if line.startswith("sh") else answer
-        if complaint := _COMPLAINT.search(head):
+        if complaint := _ERROR_LINE.search(head):
             # A complaint may quote the secret alone.
             why = f": {redact(complaint[0].strip())}" if redact(line) == line else ""
             raise Rejected(f"the device refused {brief(redact(line), 200)}{why}")
@@ -185,6 +191,6 @@ class Session:
         return bool(channel.recv_ready() or not (channel.closed or channel.eof_received))
 
     def close(self) -> None:
-        """Without Netmiko's farewell, which waits for a device that may be gone."""
+        """Disconnect without Netmiko's logout, which waits for a device that may be gone."""
         self._link.cleanup = lambda: None
         self._link.disconnect()

@@ -1,1 +1,1 @@
-"""What the Kubernetes proxy does in its cluster."""
+"""Isolates pods and drains nodes for the Kubernetes proxy. Start with api.py."""

@@ -1,4 +1,4 @@
-"""Requests to an API server, as plain data. The official client logs in and carries them."""
+"""Requests to a Kubernetes API server as plain data, and label selectors."""
 
 import contextlib
 import json
@@ -16,11 +16,11 @@ _CONFLICTS = 5
 
 
 class Unreachable(SentinelError):
-    """Not Transient: a job would wait in silence, and so hide a wrong address or certificate."""
+    """The server gave no answer. It is not Transient, since retries would hide a wrong address."""
 
 
 class Rejected(SentinelError):
-    """The server's own refusal."""
+    """The server answered with an error status."""
 
     def __init__(self, code: int, status: Data) -> None:
         hint = {401: "check the proxy's credentials", 403: "check the proxy's RBAC rules"}
@@ -31,6 +31,8 @@ class Rejected(SentinelError):
 
 
 class Api:
+    """One cluster's API server. The official client logs in and sends the requests."""
+
     def __init__(
         self, kubeconfig: Path | None, context: str | None, timeout: float, scratch: Path
     ) -> None:
@@ -67,7 +69,7 @@ class Api:
         return client.ApiClient(settings)
 
     def close(self) -> None:
-        """The next request reads the credentials afresh."""
+        """Drop the connection. The next request reads the credentials again."""
         with self._opening:
             if self._client:
                 self._client.rest_client.close()
@@ -131,7 +133,7 @@ class Api:
             self.send("DELETE", path)
 
     def amend(self, path: str, patch_for: Callable[[Data], Data | None]) -> bool:
-        """Patches it, if it is there and needs it, and never over a change made meanwhile."""
+        """Patch an object if it exists and needs it, but never over a change made meanwhile."""
         conflicts = 0
         while (found := self.find(path)) and (patch := patch_for(found)):
             version = {"resourceVersion": found["metadata"]["resourceVersion"]}
@@ -152,7 +154,7 @@ def _holds(expression: Data, labels: Data) -> bool:
 
 
 def selects(selector: Data | None, pod: Data) -> bool:
-    """An empty selector takes every pod, and a missing one none."""
+    """Whether a label selector matches a pod. An empty one matches all, and a missing one none."""
     labels = pod["metadata"].get("labels", {})
     return (
         selector is not None

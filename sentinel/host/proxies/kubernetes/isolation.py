@@ -1,8 +1,8 @@
-"""Cuts a pod off by NetworkPolicy.
+"""Cuts a pod off with a NetworkPolicy.
 
-Policies only ever allow, so one that allows nothing is not enough: each other policy that selects
-the pod is also made to pass it over. Every change bears the pod's mark, and so the undo takes back
-just those, and keeps what others have edited meanwhile.
+Policies only allow traffic, so one that allows nothing is not enough: every other policy that
+selects the pod is changed to exclude it. Each change carries the pod's label value, so the undo
+removes just those changes, and keeps what others have edited meanwhile.
 """
 
 import socket
@@ -46,7 +46,7 @@ class _Pod:
 
 
 class Isolation(ReversibleAction):
-    """A subject is NAMESPACE/NAME. A pod that takes over the name is isolated in its turn."""
+    """Isolates the pod NAMESPACE/NAME. A later pod with that name is isolated too."""
 
     def __init__(
         self,
@@ -59,65 +59,65 @@ class Isolation(ReversibleAction):
         self._peers = [{"ipBlock": {"cidr": str(ip_network(each))}} for each in protected]
 
     def check_allowed(self, subject: str) -> None:
-        if (which := _Pod(subject)).namespace in self._protected_namespaces:
-            raise Refused(f"{which.namespace} is a protected namespace")
-        pod = self._api.get(which.path)
+        if (target := _Pod(subject)).namespace in self._protected_namespaces:
+            raise Refused(f"{target.namespace} is a protected namespace")
+        pod = self._api.get(target.path)
         if pod["spec"].get("hostNetwork"):
             hint = "use contain.isolate on its node"
             raise Refused(f"{subject} is on its node's network, beyond any policy", hint=hint)
-        hostname = pod["spec"].get("hostname", which.name)
+        hostname = pod["spec"].get("hostname", target.name)
         if self._api.in_cluster and hostname == socket.gethostname().lower():
             raise Refused(f"{subject} runs this master, so nothing could end the lease")
         for address in pod["status"].get("podIPs", ()):
             self._check_network(address["ip"])
 
-    def _spec(self, which: _Pod) -> Data:
+    def _spec(self, target: _Pod) -> Data:
         spec = {
-            "podSelector": {"matchLabels": {LABEL: which.mark}},
+            "podSelector": {"matchLabels": {LABEL: target.mark}},
             "policyTypes": ["Ingress", "Egress"],
         }
         through = {"ingress": [{"from": self._peers}], "egress": [{"to": self._peers}]}
         return spec | through if self._peers else spec
 
-    def _allowing(self, which: _Pod, pod: Data) -> list[str]:
+    def _allowing(self, target: _Pod, pod: Data) -> list[str]:
         return [
             policy["metadata"]["name"]
-            for policy in self._api.each(which.policies)
-            if policy["metadata"]["name"] != which.policy
+            for policy in self._api.each(target.policies)
+            if policy["metadata"]["name"] != target.policy
             and (policy["spec"].get("ingress") or policy["spec"].get("egress"))
             and selects(policy["spec"]["podSelector"], pod)
         ]
 
     def apply(self, subject: str, original: Data) -> None:
         # In this order the pod is never left with no policy, which would let everything in.
-        api, which = self._api, _Pod(subject)
-        metadata = {"name": which.policy, "annotations": {"sentinel/pod": which.name}}
-        policy = {"metadata": metadata, "spec": self._spec(which)}
-        if not (found := api.find(own := f"{which.policies}/{which.policy}")):
-            api.send("POST", which.policies, policy)
+        api, target = self._api, _Pod(subject)
+        metadata = {"name": target.policy, "annotations": {"sentinel/pod": target.name}}
+        policy = {"metadata": metadata, "spec": self._spec(target)}
+        if not (found := api.find(own := f"{target.policies}/{target.policy}")):
+            api.send("POST", target.policies, policy)
         elif found["spec"] != policy["spec"]:
             api.send("PUT", own, found | {"spec": policy["spec"]})
-        api.amend(which.path, partial(which.label_patch, True))
-        for name in self._allowing(which, pod) if (pod := api.find(which.path)) else ():
-            api.amend(f"{which.policies}/{name}", partial(which.exception_patch, True))
+        api.amend(target.path, partial(target.label_patch, True))
+        for name in self._allowing(target, pod) if (pod := api.find(target.path)) else ():
+            api.amend(f"{target.policies}/{name}", partial(target.exception_patch, True))
 
     def find_drift(self, subject: str, original: Data) -> str | None:
-        which = _Pod(subject)
-        if not (pod := self._api.find(which.path)):
+        target = _Pod(subject)
+        if not (pod := self._api.find(target.path)):
             return None
-        own = self._api.find(f"{which.policies}/{which.policy}")
-        if not own or own["spec"] != self._spec(which):
-            return f"the policy {which.policy} is gone or changed"
-        if not which.is_marked(pod):
+        own = self._api.find(f"{target.policies}/{target.policy}")
+        if not own or own["spec"] != self._spec(target):
+            return f"the policy {target.policy} is gone or changed"
+        if not target.is_marked(pod):
             return f"{subject} lacks the label {LABEL}"
-        allowing = self._allowing(which, pod)
+        allowing = self._allowing(target, pod)
         return f"the policy {allowing[0]} lets {subject} through" if allowing else None
 
     def undo(self, subject: str, original: Data) -> None:
-        api, which = self._api, _Pod(subject)
-        for policy in list(api.each(which.policies)):
-            if which.exception_patch(False, policy):
-                path = f"{which.policies}/{policy['metadata']['name']}"
-                api.amend(path, partial(which.exception_patch, False))
-        api.amend(which.path, partial(which.label_patch, False))
-        api.delete(f"{which.policies}/{which.policy}")
+        api, target = self._api, _Pod(subject)
+        for policy in list(api.each(target.policies)):
+            if target.exception_patch(False, policy):
+                path = f"{target.policies}/{policy['metadata']['name']}"
+                api.amend(path, partial(target.exception_patch, False))
+        api.amend(target.path, partial(target.label_patch, False))
+        api.delete(f"{target.policies}/{target.policy}")

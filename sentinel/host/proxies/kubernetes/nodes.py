@@ -9,7 +9,7 @@ from sentinel.model.units import format_duration
 from sentinel.model.values import Data
 
 NODES = "/api/v1/nodes"
-#: Names the drain that cordoned a node, which knows by it after a crash that the cordon is its own.
+#: This annotation names the drain that cordoned a node, so it knows its own cordon after a crash.
 _DRAIN = "sentinel/drain"
 _LONGEST_PAUSE = 2.0
 _MAX_NAMED = 10
@@ -36,7 +36,7 @@ def _drain_of(node: Data) -> str | None:
 
 
 def set_cordon(api: Api, name: str, on: bool) -> Data:
-    """It takes the node over from any drain, whose failure then leaves it as it is."""
+    """Cordon or uncordon a node. A drain that fails afterwards leaves it as it is."""
     was = view(api.get(path := f"{NODES}/{name}"))["cordoned"]
     api.send("PATCH", path, _cordon(on))
     return {"node": name, "cordoned": on, "changed": was != on}
@@ -52,7 +52,7 @@ def _controller(pod: Data) -> str | None:
 
 
 def _stays(pod: Data) -> bool:
-    """These would only come back on the same node."""
+    """Whether a pod is left in place, since it would only come back on the same node."""
     is_mirror = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
     return is_mirror or _controller(pod) == "DaemonSet"
 
@@ -65,6 +65,8 @@ def _listed(reasons: dict[str, str]) -> str:
 
 
 class Drain:
+    """One drain of one node."""
+
     def __init__(self, api: Api, node: str, id: str, *, force: bool, lose_data: bool) -> None:
         self._api, self._node, self._id = api, node, id
         self._force, self._lose_data = force, lose_data
@@ -135,7 +137,7 @@ class Drain:
             raise Refused(_listed(losses))
 
     def _evict(self, pod: Data) -> str:
-        """Says what the pod is waiting for."""
+        """Ask to evict a pod, and return what it is waiting for."""
         metadata = pod["metadata"]
         if "deletionTimestamp" in metadata:
             return "is still terminating"

@@ -1,1 +1,1 @@
-"""Hosts that are reached with OpenSSH's client."""
+"""Reaches hosts with OpenSSH's client. Start with host.py, whose calls agent.py answers."""

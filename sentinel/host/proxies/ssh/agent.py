@@ -22,7 +22,7 @@ import subprocess
 import sys
 import time
 
-#: A connection that has gone dead without a word counts as cut after this long.
+#: A connection that has been silent for this many seconds counts as cut.
 SILENCE = 300
 CHUNK = 1 << 20
 NOT_CARRIED = ("security.ima", "security.evm", "security.capability")
@@ -76,7 +76,7 @@ def set_attributes(fd, like, old, uid, gid, mode):
 
 
 def collect(child, unsent, timeout):
-    """What it printed, each with its full size; None if it ran out of time."""
+    """Return a child's outputs, each with its full size, or None if it ran out of time."""
     deadline = timeout and time.monotonic() + timeout
     outputs = {child.stdout: [b"", 0], child.stderr: [b"", 0]}
     reading, writing = [each for each in outputs if each], [child.stdin]
@@ -106,6 +106,8 @@ def collect(child, unsent, timeout):
 
 
 class Agent:
+    """Each public method is one call that the master can make."""
+
     def __init__(self):
         self.temporary = set()
         self.files = {}
@@ -123,7 +125,7 @@ class Agent:
         if not self.folder:
             places = ["/var/tmp", "/tmp", "/var/lib", os.path.expanduser("~")]
             places = [each for each in places if os.access(each, os.W_OK)] or places[:1]
-            # Scripts are run from it.
+            # Scripts are run from it, so prefer a file system without noexec.
             places.sort(key=lambda each: os.statvfs(each).f_flag & os.ST_NOEXEC)
             folder = encode(places[0]) + "/.sentinel-" + os.urandom(12).hex()
             self.temporary.add(folder)
@@ -305,7 +307,7 @@ class Agent:
         os.utime(decode(path), None if atime is None and mtime is None else times)
 
     def set_ownership(self, path, ownership):
-        # Through a descriptor, so that a link put there meanwhile is not followed.
+        # Use a descriptor, so that a link that is put there meanwhile is not followed.
         fd = os.open(decode(path), os.O_PATH | os.O_NOFOLLOW)
         try:
             ids = [-1 if each is None else each for each in ownership[:2]]
@@ -345,7 +347,7 @@ class Agent:
         (shutil.rmtree if is_folder else os.unlink)(decode(path))
 
     def netlink(self, request):
-        """The kernel's whole answer to a dump request."""
+        """Return the kernel's whole answer to a dump request."""
         with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
             kernel.send(base64.b64decode(request))
             data, start = b"", 0

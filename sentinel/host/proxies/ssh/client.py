@@ -41,6 +41,8 @@ def _file_option(path: object) -> str:
 
 
 class Client:
+    """Runs `ssh` for one target, through any jump hosts."""
+
     def __init__(self, target: Target, known_hosts: Path) -> None:
         self.target = target
         self._known_hosts = known_hosts
@@ -48,7 +50,8 @@ class Client:
     def _argv(
         self, target: Target, first: Mapping[str, str], secrets: list[str], *flags: str
     ) -> list[str]:
-        """An option's first value counts. Each hop's secret is added to `secrets`."""
+        """Build the command. ssh uses an option's first value. Each hop's secret joins
+        `secrets`."""
         entry, hop = target.entry, len(secrets)
         secrets.append("" if first else entry.passwd or entry.priv_passwd or "")
         options = [*first.items(), *FIXED_OPTIONS.items()]
@@ -94,7 +97,7 @@ class Client:
         )
 
     def run(self, command: str, timeout: float, check: Callable[[], None]) -> Completed:
-        """`check` raises if the job has been stopped."""
+        """Run a command in the login shell. `check` raises if the job has been stopped."""
         process = self.start(command)
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(processes.communicate, process, b"", timeout)
@@ -109,7 +112,7 @@ class Client:
         return done
 
     def failure(self, stderr: str) -> SentinelError:
-        """Why a connection failed."""
+        """Explain why a connection failed, from what ssh printed."""
         id, entry, _ = self.target
         if _UNVERIFIED not in stderr:
             return SentinelError(f"ssh to {entry.host}: {output_tail(stderr) or 'it was cut off'}")
@@ -126,7 +129,7 @@ class Client:
         )
 
     def _offered_key(self) -> str:
-        """As a line of known_hosts. No credential is shown to a host that is not yet trusted."""
+        """Fetch the host's key as a line of known_hosts, without showing it any credential."""
         with tempfile.NamedTemporaryFile("r") as seen:
             probe = self.start(
                 "exit",
@@ -144,7 +147,7 @@ class Client:
         raise SentinelError(f"ssh to {self.target.entry.host}: {output_tail(stderr)}")
 
     def accept_key(self, fingerprint: str) -> None:
-        """In place of any that the host had."""
+        """Trust the key that the host offers, in place of any that it had."""
         if (offered := _fingerprint(line := self._offered_key())) != fingerprint:
             raise Refused(f"{self.target.id} offers {offered}, not that key; nothing was accepted")
         file = self._known_hosts

@@ -1,4 +1,4 @@
-"""Blocks in a host's firewall: an nftables table for each, so that one step makes or ends it."""
+"""Blocks on an SSH host. Each has its own nftables table, so one step makes or removes it."""
 
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -26,6 +26,8 @@ def _removal(subject: str) -> str:
 
 
 class Blocks(ReversibleAction):
+    """The action behind `firewall.block` on an SSH host."""
+
     def __init__(
         self, connect: Callable[[], SshHost], check_network: Callable[[str], None]
     ) -> None:

@@ -1,4 +1,4 @@
-"""A minion's grains, found through SSH."""
+"""Computes an SSH host's grains, as a minion does its own."""
 
 import os
 import re

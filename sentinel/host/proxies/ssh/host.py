@@ -1,4 +1,4 @@
-"""A machine at the end of an SSH connection, as one job sees it."""
+"""The `Host` for a machine that is reached over SSH."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from sentinel.model.values import check_size, to_bytes, to_text
 from sentinel.plugin import host
 
 MAX_READ_BYTES = 16 << 20
-#: For one job: what it may keep in memory, and what it may only pass on or hash.
+#: How much one job may keep in memory, and how much it may pass on or hash.
 MAX_KEPT_BYTES = 128 << 20
 MAX_STREAMED_BYTES = 8 << 30
 COMMAND_SECONDS = 3600
@@ -26,6 +26,8 @@ _NAME_BYTES = 100
 
 
 class HostInfo(msgspec.Struct):
+    """What the agent reports about its host when it starts."""
+
     uid: int
     gid: int
     uname: tuple[str, str, str, str, str]
@@ -51,7 +53,7 @@ def _output(kept: bytes, size: int) -> str:
 
 
 class SshHost(host.RemoteHost):
-    """It connects when it is first used, and only once."""
+    """One job's connection to a host. It connects when it is first used, and only once."""
 
     def __init__(self, client: Client) -> None:
         self._client = client

@@ -1,4 +1,4 @@
-"""Salt's flat roster file."""
+"""Reads Salt's flat roster file, which lists the SSH hosts."""
 
 import re
 from pathlib import Path
@@ -22,7 +22,7 @@ _SALT_ONLY = (
     *("tty", "thin_dir", "cmd_umask", "set_path", "remote_port_forwards", "winrm"),
     *("ssh_pre_flight", "ssh_pre_flight_args", "ssh_pre_hook", "identities_only"),
 )
-#: No roster changes these: they verify the host, and keep it away from the master.
+#: A roster cannot change these. They verify the host, and give it no way into the master.
 FIXED_OPTIONS = {
     "StrictHostKeyChecking": "yes",
     "NoHostAuthenticationForLocalhost": "no",
@@ -68,6 +68,8 @@ class MinionOptions(msgspec.Struct):
 
 
 class Entry(msgspec.Struct, kw_only=True):
+    """One host's settings in the roster."""
+
     host: Annotated[str, matching("host", _HOST, "give a name or an address", "fixed")]
     user: User = "root"
     port: Port = 22
@@ -76,14 +78,14 @@ class Entry(msgspec.Struct, kw_only=True):
     priv_passwd: Credential | None = None
     sudo: bool = False
     sudo_user: User | None = None
-    #: For connecting and logging in.
+    #: The time limit for connecting and logging in.
     timeout: Duration = 30
     ssh_options: list[Annotated[tuple[str, str], Kind("NAME=VALUE", _parse_option)]] = []
     minion_opts: MinionOptions = msgspec.field(default_factory=MinionOptions)
 
     def __post_init__(self) -> None:
         if self.passwd and self.priv_passwd:
-            # The host words its own prompts, and could ask for the key's passphrase.
+            # The host chooses its own prompts, and could ask for the key's passphrase.
             raise Invalid("give passwd or priv_passwd, not both")
         if {"proxyjump", "proxycommand"} <= dict(self.ssh_options).keys():
             raise Invalid("give ProxyJump or ProxyCommand, not both")

@@ -1,4 +1,4 @@
-"""One connection, with the agent at its far end. Nothing that the target says is trusted."""
+"""One SSH connection, with the agent at its far end. Nothing that the target says is trusted."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.values import to_text
 
 MAX_REPLY_BYTES = 4 << 20
-#: For one job.
+#: The limits of one job.
 MAX_CALLS = 200_000
 MAX_SECONDS = 4 * 3600
 CALL_SECONDS = 120
@@ -29,7 +29,7 @@ _PYTHONS = "python3 /usr/libexec/platform-python python"
 
 
 class ConnectionBroken(SentinelError):
-    """The connection is of no more use."""
+    """The connection cannot be used any more."""
 
 
 class _Reply(msgspec.Struct):
@@ -61,6 +61,8 @@ def _command(client: Client, size: int) -> str:
 
 
 class Session:
+    """Sends calls to the agent and reads its replies, within limits of time and size."""
+
     def __init__(self, client: Client, check: Callable[[], None]) -> None:
         """`check` raises if the job has been stopped."""
         self._client, self._check = client, check
@@ -76,7 +78,7 @@ class Session:
         self._is_greeted = False
 
     def greet(self, wanted: Any) -> Any:
-        """Starts the agent, and returns what it says of its host."""
+        """Start the agent, and return what it reports about its host."""
         entry = self._client.target.entry
         marks = [mark.encode() for mark in (f"{_READY}\n", _PASSWORD, _NO_PYTHON)]
         with self._guarded():
@@ -94,7 +96,7 @@ class Session:
         return self._ask(self._agent, wanted, entry.timeout)[0]
 
     def call(self, wanted: Any, *call: Any, timeout: float = CALL_SECONDS) -> tuple[Any, int]:
-        """The value, of the type `wanted`, and the size of the reply."""
+        """Make one call. Return its value, of the type `wanted`, and the size of the reply."""
         return self._ask(msgspec.json.encode(call) + b"\n", wanted, timeout)
 
     def _ask(self, request: bytes, wanted: Any, timeout: float) -> tuple[Any, int]:
@@ -116,7 +118,7 @@ class Session:
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
-        """After a failure, questions and answers would be out of step."""
+        """End the session at any failure, since requests and replies would then be out of step."""
         if self._failure:
             raise self._failure
         try:
@@ -133,7 +135,7 @@ class Session:
         return why
 
     def _exchange(self, request: bytes, marks: list[bytes], timeout: float) -> tuple[bytes, bytes]:
-        """Sends, and reads up to one of the marks. Returns what came before it, and the mark."""
+        """Send a request and read up to one of the marks. Return the text before it, and it."""
         unsent, started = memoryview(request), time.monotonic()
         deadline, beat, searched = min(started + timeout, self._end), started + _HEARTBEAT, 0
         while True:
@@ -184,7 +186,7 @@ class Session:
         return self._client.failure(output)
 
     def close(self, timeout: float = 5) -> None:
-        """At the end of its input, the agent cleans up and exits."""
+        """Close the agent's input, which makes it clean up and exit."""
         if (process := self._process).returncode is not None:
             return
         assert process.stdin

@@ -1,4 +1,4 @@
-"""One AWS account and region: machines, and containment of instances and access keys."""
+"""The proxy for an AWS account: its machines, and containment of instances and access keys."""
 
 import importlib.util
 import threading
@@ -62,7 +62,7 @@ class Aws(Provider):
             asked["NextToken"] = page["NextToken"]
 
     def instance(self, which: str) -> Data:
-        """By its id, or by a Name tag that only one has."""
+        """Find an instance by its id, or by a Name tag that only one has."""
         key = "instance-id" if which.startswith("i-") else "tag:Name"
         if len(found := list(self.instances(**{key: which}))) > 1:
             raise Invalid(f"{len(found)} instances have the name {brief(which)}", hint="give an id")

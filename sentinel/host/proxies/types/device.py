@@ -1,4 +1,4 @@
-"""A router or a switch."""
+"""The proxy for a router or a switch."""
 
 import hashlib
 import importlib.util
@@ -37,7 +37,7 @@ KEPT_BACKUPS = 100
 
 
 class Device(Proxy):
-    """No text leaves it with the secrets in."""
+    """One router or switch. Secrets are taken out of all text that it returns."""
 
     marks_plain_words = True
 

@@ -1,4 +1,4 @@
-"""One Kubernetes cluster: its nodes, pods and Secrets."""
+"""The proxy for a Kubernetes cluster: its nodes, pods and Secrets."""
 
 import importlib.util
 from collections.abc import Callable, Mapping

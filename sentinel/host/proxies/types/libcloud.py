@@ -1,4 +1,4 @@
-"""Machines at any provider that Apache Libcloud knows, and Docker's containers."""
+"""The proxy for any provider that Apache Libcloud knows, and for Docker's containers."""
 
 import importlib.util
 import inspect
@@ -36,7 +36,7 @@ class _Libcloud(Provider):
 
     @contextmanager
     def _driver(self) -> Iterator[Any]:
-        """A new one each time, since none may be shared between threads."""
+        """Make a new driver each time, since threads may not share one."""
         settings = self._settings
         credentials = filter(None, [settings.key, settings.secret])
         try:

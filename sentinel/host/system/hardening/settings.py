@@ -1,4 +1,4 @@
-"""What sudo and the boot-time sysctl files come to, once all their parts are read."""
+"""Reads the effective settings of sudo and of the boot-time sysctl files, includes and all."""
 
 import posixpath
 import re
@@ -16,7 +16,7 @@ _SYSCTL_FOLDERS = ("/lib", "/usr/lib", "/usr/local/lib", "/run", "/etc")
 def sudoers_lines(
     root: SystemRoot, file: str = SUDOERS, depth: int = 0
 ) -> Iterator[tuple[str, str]]:
-    """Each line with its file, without comments, and in sudo's order."""
+    """Yield each line with its file, without comments, in the order in which sudo reads them."""
     if depth > _MAX_DEPTH:
         raise SentinelError(f"{file} includes itself")
     for line in "\n".join(root.lines(file)).replace("\\\n", " ").split("\n"):
@@ -27,13 +27,13 @@ def sudoers_lines(
                 paths = [path for path in every if not re.search(r"(\.[^/]*|~)\Z", path)]
             for path in paths:
                 yield from sudoers_lines(root, path, depth + 1)
-        # Before a digit, the sign begins a user's id.
+        # Before a digit, # begins a user id and not a comment.
         elif text := re.sub(r"#(?!\d).*", "", line).strip():
             yield file, text
 
 
 def sudo_default(root: SystemRoot, name: str) -> str | None:
-    """For all users. A flag is `yes` or `no`."""
+    """Return one of sudo's Defaults for all users. A flag is `yes` or `no`."""
     value = None
     for _, line in sudoers_lines(root):
         for part in line[8:].split(",") if re.match(r"Defaults\s", line) else ():
@@ -43,7 +43,7 @@ def sudo_default(root: SystemRoot, name: str) -> str | None:
 
 
 def sysctl_at_boot(root: SystemRoot, name: str) -> tuple[str | None, str]:
-    """The value, and the file that has the last word."""
+    """Return a parameter's value at boot, and the file that sets it last."""
     files = {
         posixpath.basename(path): path
         for folder in _SYSCTL_FOLDERS

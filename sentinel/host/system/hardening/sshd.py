@@ -24,14 +24,14 @@ class Setting(NamedTuple):
     value: str
     file: str
     line: int
-    #: In a Match block.
+    #: Whether it is in a Match block.
     is_conditional: bool
 
 
 def settings(
     root: SystemRoot, file: str = CONFIG, depth: int = 0, within_match: bool = False
 ) -> Iterator[Setting]:
-    """In sshd's order, in which the first value counts."""
+    """Yield the settings in the order in which sshd reads them. It uses a key's first value."""
     if depth > _MAX_DEPTH:
         raise SentinelError(f"{file} includes itself")
     is_conditional = within_match
@@ -50,24 +50,24 @@ def settings(
 
 
 def _validate(root: SystemRoot, draft: str) -> None:
-    """`sshd -t` also wants what a first boot makes, so that is lent to it."""
-    with contextlib.ExitStack() as lent:
+    """Run `sshd -t`. It needs a folder and a host key, so those are made for it if missing."""
+    with contextlib.ExitStack() as cleanup:
         if not root.stat("/run/sshd"):
             make_folders(root.host, root.path("/run/sshd"), Ownership(mode=0o755))
             if not root.is_live:
-                lent.callback(root.host.remove, root.path("/run/sshd"))
+                cleanup.callback(root.host.remove, root.path("/run/sshd"))
         extra = []
         if not root.matching("/etc/ssh/ssh_host_*_key"):
             folder = f"/run/sentinel-{new_id()}"
             root.host.make_directory(root.path(folder), Ownership(mode=0o700))
-            lent.callback(root.host.remove, root.path(folder))
+            cleanup.callback(root.host.remove, root.path(folder))
             root.run("ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", f"{folder}/key")
             extra = ["-h", f"{folder}/key"]
         root.run("sshd", "-t", "-f", draft, *extra)
 
 
 def assign(root: SystemRoot, key: str, value: str, first: Setting | None) -> None:
-    """Only the main file is edited, so the draft that sshd checks is the whole outcome."""
+    """Set a key. Only the main file is edited, so that `sshd -t` checks the whole result."""
     lines = root.lines(CONFIG)
     if first and first.file == CONFIG:
         lines[first.line - 1] = f"{key} {value}"

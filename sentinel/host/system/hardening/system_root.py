@@ -11,7 +11,7 @@ from sentinel.model.values import to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.host import FileInfo, Host
 
-#: The key in a job's job_cache of the image's folder.
+#: The key under which `ctx.job_cache` holds the image's folder.
 IMAGE = "image root"
 _MAX_LINKS = 40
 _PROGRAM_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/bin", "/bin")
@@ -27,14 +27,16 @@ def _is_chroot(host: Host) -> bool:
 
 
 class SystemRoot:
+    """The root of the system that is checked. Methods take paths as that system sees them."""
+
     def __init__(self, ctx: Context) -> None:
         self.host = ctx.host
         self.folder: str = ctx.job_cache.get(IMAGE, "").rstrip("/")
-        #: If not, the running kernel and services are another system's.
+        #: Whether the running kernel and services belong to this system.
         self.is_live = not (IMAGE in ctx.job_cache or ctx.host.is_image or _is_chroot(ctx.host))
 
     def path(self, inside: str) -> str:
-        """Where the host has it, with links read as the image would read them."""
+        """Return the path on the host, with links resolved as the image would resolve them."""
         done, left, links = "/", inside.split("/"), 0
         while left:
             step = posixpath.normpath(posixpath.join(done, left.pop(0)))
@@ -57,7 +59,7 @@ class SystemRoot:
         return programs.read_lines(self.host, self.path(inside)) if is_file else []
 
     def matching(self, pattern: str) -> list[str]:
-        """The glob is in the last part."""
+        """List the paths that match a pattern, whose last part may be a glob."""
         folder, name = posixpath.split(pattern)
         found = self.stat(folder)
         names = self.host.names_in(self.path(folder)) if found and found.kind == "directory" else []
@@ -80,7 +82,7 @@ class SystemRoot:
         programs.write_lines(self.host, self.path(inside), lines, mode)
 
     def replace(self, inside: str, lines: list[str], check: Callable[[str], None]) -> None:
-        """The old file stays unless `check` lets the draft pass."""
+        """Replace a file, unless `check` raises for the new one."""
 
         def check_draft(draft: str) -> None:
             check(draft.removeprefix(self.folder))

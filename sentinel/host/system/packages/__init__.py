@@ -1,1 +1,1 @@
-"""Packages and their repositories, under apt and under dnf or yum."""
+"""Packages and their repositories, under apt and under dnf or yum. Start with manager.py."""

@@ -34,7 +34,7 @@ def install(manager: PackageManager, wanted: WantedVersions, options: Options) -
 def install_files(manager: PackageManager, sources: Mapping[str, str], options: Options) -> Data:
     host, folder = manager.host, f"{work_folder(manager.ctx)}/packages"
     make_folders(host, folder, Ownership(mode=0o700))
-    # The managers know a file by its suffix, which a source need not have.
+    # apt and dnf recognise a package file by its suffix, which a source need not have.
     copies = {f"{folder}/{name}{manager.suffix}": source for name, source in sources.items()}
     try:
         for path, source in copies.items():
@@ -46,7 +46,7 @@ def install_files(manager: PackageManager, sources: Mapping[str, str], options: 
 
 
 def removable(manager: PackageManager, wanted: WantedVersions, purge: bool) -> dict[str, str]:
-    """The versions that are there of the packages named."""
+    """Return the installed version of each named package that the request matches."""
     there = manager.installed() | (manager.leftovers() if purge else {})
     return {
         name: there[name]

@@ -1,4 +1,4 @@
-"""Which services run the files of some packages."""
+"""Finds the services that run the files of some packages."""
 
 import contextlib
 import re
@@ -20,7 +20,7 @@ def must_not_restart(service: str) -> bool:
 
 
 def _without_usr(path: str) -> str:
-    """A package may list under /lib what the kernel shows under /usr/lib."""
+    """Drop /usr, since a package may list under /lib what the kernel shows under /usr/lib."""
     return path.removeprefix("/usr")
 
 
@@ -42,7 +42,7 @@ def _units_using(host: Host, files: Collection[str]) -> Iterator[str]:
 
 
 def services_using(host: Host, files: Collection[str]) -> set[str]:
-    """Those that run now. Without systemd, only a package's own scripts can be told."""
+    """Return the running services. Without systemd, only a package's own init scripts are found."""
     if systemd_runs(host):
         return set(_units_using(host, files))
     scripts = (re.fullmatch(r"/etc(?:/rc\.d)?/init\.d/([\w.-]+)", path) for path in files)

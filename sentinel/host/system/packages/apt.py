@@ -54,7 +54,7 @@ class Apt(PackageManager):
         return self._apt("apt-get", "--yes", *arguments)
 
     def _listed(self) -> list[tuple[str, str, str, str]]:
-        """Each package's name, version, selection and status."""
+        """Return each package's name, version, selection and status."""
         listing = run(self.host, "dpkg-query", "--show", f"--showformat={_FIELDS}").stdout
         rows = [line.split(" ") for line in listing.splitlines()]
         native = next((row[1] for row in rows if row[0] == "dpkg"), "")

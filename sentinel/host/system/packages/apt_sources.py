@@ -18,6 +18,8 @@ _ENTRY = re.compile(
 
 
 class Entry(NamedTuple):
+    """One repository line of apt."""
+
     type: str
     uri: str
     dist: str
@@ -73,7 +75,7 @@ def list_files(host: Host) -> dict[str, list[str]]:
 
 
 def _stanza_entries(text: str) -> list[Entry]:
-    """The entries that one paragraph of a .sources file stands for."""
+    """Return the entries that one paragraph of a .sources file stands for."""
     fields = {key.lower(): value.split() for key, value in re.findall(r"(?m)^([\w-]+):(.*)", text)}
     spelled = {"arch": fields.get("architectures"), "signed-by": fields.get("signed-by")}
     options = {key: ",".join(values) for key, values in spelled.items() if values}
@@ -106,7 +108,7 @@ def repositories(host: Host) -> Data:
 
 
 def keyring(key: bytes, path: str) -> bytes:
-    """The key as apt reads it at that path: as text only if the name ends in .asc."""
+    """Return the key in the form that apt expects at that path: text for .asc, otherwise binary."""
     block = rb"(?s)-----BEGIN PGP PUBLIC KEY BLOCK-----.*?\n\s*\n([A-Za-z0-9+/\s]+(?:(?<!\n)=+)?)"
     if bodies := re.findall(block, key):
         return key if path.endswith(".asc") else b"".join(map(base64.b64decode, bodies))

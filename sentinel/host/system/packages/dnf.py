@@ -38,7 +38,7 @@ class Dnf(PackageManager):
         return run(self.host, self._program, "--quiet", "--assumeyes", *cached, *arguments, ok=ok)
 
     def _by_name(self, listing: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
-        """Oldest first."""
+        """Group versions by package, oldest first."""
         found: dict[str, set[str]] = {}
         for name, version in listing:
             if not name.endswith((".src", ".(none)")):
@@ -134,7 +134,7 @@ class Dnf(PackageManager):
 
     def can_fetch(self, name: str, version: str) -> bool:
         if name.startswith("kernel") and not name.endswith(("-headers", "-tools", "-libs")):
-            # A new one is installed beside the old.
+            # A new kernel is installed beside the old one, so the old one needs no fetching.
             return True
         asked = ("repoquery", "--available", self._spec(name, version.split(",")[-1]))
         return bool(self._dnf(*asked).stdout.strip())

@@ -1,4 +1,4 @@
-"""What every package manager does, and what is remembered of it during a job."""
+"""The base class of the package managers, with what it caches during a job."""
 
 import time
 from abc import ABC, abstractmethod
@@ -14,6 +14,8 @@ _REFRESHED, _INSTALLED = "pkg.refreshed", "pkg.installed"
 
 
 class Offer(NamedTuple):
+    """The versions of one package that the repositories have."""
+
     #: What the manager would choose by itself.
     candidate: str
     versions: list[str]
@@ -26,6 +28,8 @@ class Options(NamedTuple):
 
 
 class PackageManager(ABC):
+    """What functions and states need from apt or dnf."""
+
     #: How the names of its package files end.
     suffix: str
     #: Files that change whenever a package does.
@@ -48,11 +52,11 @@ class PackageManager(ABC):
 
     @abstractmethod
     def offers(self, names: Sequence[str], fromrepo: str | None) -> dict[str, Offer]:
-        """Only for the names that a repository has."""
+        """Return an offer for each of these names that a repository has."""
 
     @abstractmethod
     def install(self, versions: Mapping[str, str | None], options: Options) -> None:
-        """By name or by a file's path. None leaves the version to the manager."""
+        """Install by name or by a file's path. None leaves the version to the manager."""
 
     @abstractmethod
     def remove(self, names: Sequence[str], purge: bool) -> None: ...
@@ -74,40 +78,40 @@ class PackageManager(ABC):
 
     @abstractmethod
     def upgrade_to(self, versions: Mapping[str, str]) -> None:
-        """Unlike `install`, it leaves what came as a dependency marked as one."""
+        """Upgrade to these versions. Unlike `install`, it keeps a dependency marked as one."""
 
     @abstractmethod
     def brought_along(self, versions: Mapping[str, str]) -> list[str]:
-        """The packages that `upgrade_to` would change."""
+        """Return the packages that `upgrade_to` would change."""
 
     @abstractmethod
     def files(self, names: Sequence[str]) -> list[str]: ...
 
     @abstractmethod
     def can_fetch(self, name: str, version: str) -> bool:
-        """Whether a repository has it, whatever is installed."""
+        """Whether a repository has this version, whatever is installed."""
 
     @abstractmethod
     def needs_reboot(self) -> bool: ...
 
     def repack(self, name: str, folder: str) -> str | None:
-        """A package file made from what is installed, if there is a tool for that."""
+        """Make a package file from what is installed, if there is a tool for that."""
         return None
 
     def repair(self) -> None:
-        """Finish what a crash cut off, as far as that can be done."""
+        """Finish an installation that a crash interrupted, as far as that can be done."""
         return
 
     def leftovers(self) -> dict[str, str]:
-        """Removed packages whose configuration is still there."""
+        """Return the removed packages whose configuration is still there."""
         return {}
 
     def plain_name(self, name: str) -> str:
-        """Without the machine's own architecture, as `installed` lists it."""
+        """Drop the machine's own architecture from a name, as `installed` does."""
         return name
 
     def installed(self) -> dict[str, str]:
-        """Versions by name, with commas between several. It is read again only after a change."""
+        """Return versions by name, with commas between several. It is cached until a change."""
         files = filter(None, map(self.host.stat, self.databases))
         stamp = [(file.inode, file.mtime, file.size) for file in files]
         if not stamp or self.ctx.job_cache.get(_INSTALLED, (None,))[0] != stamp:
@@ -120,13 +124,13 @@ class PackageManager(ABC):
         return report
 
     def freshen(self, refresh: bool | None) -> None:
-        """Always, never, or for None once in a job. A dry run goes by the lists on disk."""
+        """Refresh the lists: always, never, or for None once in a job. A dry run never does."""
         wanted = not self.ctx.job_cache.get(_REFRESHED) if refresh is None else refresh
         if wanted and not self.ctx.scope.test:
             self.refresh()
 
     def unless_recent(self, refresh: bool | None, seconds: int | None) -> bool | None:
-        """What `refresh` becomes if lists of up to that age will do."""
+        """Return False if the lists are newer than `seconds`, and otherwise `refresh`."""
         if seconds is None:
             return refresh
         if not self.lists:
@@ -138,7 +142,7 @@ class PackageManager(ABC):
         self.ctx.job_cache.pop(_REFRESHED, None)
 
     def tracking(self, act: Callable[[], object]) -> Data:
-        """The old and new version of each package that `act` changes, even if it then fails."""
+        """Call `act`, and report each changed package's old and new version, even if it fails."""
         before = self.installed()
         try:
             act()

@@ -1,4 +1,4 @@
-"""One patch of one host: what was there before it, and the way back."""
+"""Upgrades packages on one host, and records how to take that back."""
 
 import contextlib
 import time
@@ -18,7 +18,9 @@ _KEPT_SECONDS = 90 * 86400
 
 
 class Record(msgspec.Struct, kw_only=True):
-    #: Of every package, since an upgrade brings others along.
+    """What a patch stores about the host before it upgrades anything."""
+
+    #: The version of every package, since an upgrade may change others too.
     versions: dict[str, str]
     wanted: dict[str, str]
     #: The services that ran the files of those packages.
@@ -31,6 +33,8 @@ class Record(msgspec.Struct, kw_only=True):
 
 
 class Patch:
+    """The steps of one patch. Each reads and updates its record on disk."""
+
     def __init__(self, manager: PackageManager, id: str) -> None:
         self._manager, self._host, self._id = manager, manager.host, id
         self._all = str(manager.ctx.cache_dir / "patches")
@@ -51,14 +55,15 @@ class Patch:
                 self._host.remove(folder)
 
     def _wanted(self, names: list[str]) -> dict[str, str]:
-        """A patch installs nothing that is not there, except as a dependency."""
+        """Return the upgrades to make. A patch installs nothing new, except as a dependency."""
         manager, installed = self._manager, self._manager.installed()
         there = [name for name in map(manager.plain_name, names) if name in installed]
         newer = newer_versions(manager, there, None) if names else manager.security_upgrades()
         return {name: version for name, version in newer.items() if name in installed}
 
     def record(self, names: list[str], *, irreversible: bool) -> Record:
-        """Made once: asked again after the upgrade, it still holds the versions from before."""
+        """Make the record, once. A later call still returns the versions from before
+        the upgrade."""
         if self._host.exists(self._file):
             return self.load()
         manager = self._manager

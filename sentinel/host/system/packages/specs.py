@@ -50,7 +50,7 @@ Sources = Annotated[Any, Kind("a list of name: source", _parse_sources, "fixed")
 def wanted_versions(
     manager: PackageManager, name: str | None, version: str | None, pkgs: WantedVersions | None
 ) -> WantedVersions:
-    """With `pkgs`, a state's name is only a label."""
+    """Combine `name`, `version` and `pkgs`. With `pkgs`, a state's name is only a label."""
     if pkgs is None and name is None:
         raise Invalid("no package is named", hint="give name or pkgs")
     if pkgs is not None and version not in (None, "", LATEST):
@@ -71,10 +71,10 @@ def _meets(manager: PackageManager, version: str, condition: str, or_newer: bool
 
 
 def satisfies(
-    manager: PackageManager, versions: str, wish: str | None, or_newer: bool = False
+    manager: PackageManager, versions: str, request: str | None, or_newer: bool = False
 ) -> bool:
     """`versions` is a value of `Manager.installed`, or empty."""
-    conditions = wish.split(",") if wish else []
+    conditions = request.split(",") if request else []
     return any(
         all(_meets(manager, version, condition, or_newer) for condition in conditions)
         for version in versions.split(",")
@@ -85,7 +85,7 @@ def satisfies(
 def newer_versions(
     manager: PackageManager, names: list[str], fromrepo: str | None
 ) -> dict[str, str]:
-    """The candidate of each package that is missing or behind."""
+    """Return the candidate version of each package that is missing or out of date."""
     installed = manager.installed()
     return {
         name: offer.candidate
@@ -97,21 +97,21 @@ def newer_versions(
 def choose_versions(
     manager: PackageManager, wanted: Mapping[str, str | None], fromrepo: str | None
 ) -> WantedVersions:
-    """The newest version on offer for each wish."""
+    """Choose, for each package, the best version on offer that meets the request."""
     chosen: WantedVersions = dict.fromkeys(wanted)
-    particular = {name: wish for name, wish in wanted.items() if wish}
+    particular = {name: request for name, request in wanted.items() if request}
     offers = manager.offers(list(particular), fromrepo)
-    for name, wish in particular.items():
+    for name, request in particular.items():
         if not (offer := offers.get(name)):
             raise SentinelError(f"no repository has {name}")
-        fitting = [version for version in offer.versions if satisfies(manager, version, wish)]
-        if wish == LATEST or offer.candidate in fitting:
+        fitting = [version for version in offer.versions if satisfies(manager, version, request)]
+        if request == LATEST or offer.candidate in fitting:
             chosen[name] = offer.candidate
         elif fitting:
             chosen[name] = max(fitting, key=cmp_to_key(manager.compare))
         else:
             raise SentinelError(
-                f"no repository has version {wish} of {name}",
+                f"no repository has version {request} of {name}",
                 hint=f"on offer: {', '.join(offer.versions)}",
             )
     return chosen

@@ -10,7 +10,7 @@ def _sign(left: Any, right: Any) -> int:
 
 
 def _split(version: str) -> tuple[int, str, str]:
-    """Epoch, upstream version and release."""
+    """Split a version into its epoch, upstream version and release."""
     found = re.fullmatch(r"(?:(\d+):)?(.*?)(?:-([^-]*))?", version, re.DOTALL)
     assert found
     return int(found[1] or 0), found[2], found[3] or ""
@@ -50,7 +50,7 @@ def _rpm_segments(text: str) -> list[tuple[int, int | str]]:
 
 
 def compare_rpm(left: str, right: str) -> int:
-    """A version with no release stands for any of its releases."""
+    """Compare two versions. One with no release equals any of its releases."""
     one, other = _split(left), _split(right)
     return (
         _sign(one[0], other[0])

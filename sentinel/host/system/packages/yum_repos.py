@@ -12,6 +12,8 @@ _SETTING = re.compile(r"(?m)^(\w+)[ \t]*=[ \t]*(.*(?:\n[ \t]+\S.*)*)\n")
 
 
 class Section(NamedTuple):
+    """One repository's section, with the rest of its file."""
+
     file: str
     #: The file's text: before the section, of it, and after it.
     before: str
@@ -22,7 +24,7 @@ class Section(NamedTuple):
         return {key: " ".join(value.split()) for key, value in _SETTING.findall(self.text)}
 
     def file_with(self, changes: Mapping[str, str | None]) -> str:
-        """The whole file, with these settings set or, for None, taken out."""
+        """Return the whole file, with these settings set or, for None, taken out."""
 
         def spell(key: str) -> str:
             return "" if changes[key] is None else f"{key}={changes[key]}\n"

@@ -1,4 +1,4 @@
-"""Files and folders."""
+"""The `file` states. Start with content.py, which has file.managed."""
 
 from sentinel.plugin.safety import Safety
 

@@ -1,4 +1,4 @@
-"""Steps that `directory` and `recurse` share."""
+"""Steps that several file states share: making and cleaning folders, and clearing a path."""
 
 import fnmatch
 import os
@@ -25,12 +25,12 @@ def _claimed(ctx: Context) -> set[str]:
 
 
 def claim(ctx: Context, path: str) -> None:
-    """A later `clean` in this run leaves the path alone."""
+    """Keep a later `clean` in this run from removing the path."""
     _claimed(ctx).add(os.path.normpath(path))
 
 
 def matches_any(path: str, patterns: Sequence[str] | None) -> bool:
-    """Globs, or regular expressions after `E@`."""
+    """Whether a path matches any glob, or any regular expression after `E@`."""
     return any(
         compile_regex(pattern[2:]).search(path)
         if pattern.startswith("E@")
@@ -42,12 +42,12 @@ def matches_any(path: str, patterns: Sequence[str] | None) -> bool:
 def unmanaged_paths(
     ctx: Context, top: str, exclude_pat: Sequence[str] | None, expected: Collection[str] = ()
 ) -> list[str]:
-    """What is to be removed. An `expected` folder stays, but is cleaned too."""
+    """Return what `clean` removes. An `expected` folder stays, but is cleaned too."""
     if ctx.host.real_path(top) == "/":
         raise Invalid("/ cannot be cleaned", hint="name a folder below it")
 
     def below(folder: str) -> Iterator[tuple[str, bool]]:
-        """Each path, and whether it stays."""
+        """Yield each path, and whether it stays."""
         for name in ctx.host.names_in(folder):
             path = os.path.join(folder, name)
             managed = path in _claimed(ctx) and path not in expected
@@ -94,6 +94,7 @@ def plan_removal(ctx: Context, folder: str, paths: list[str]) -> Iterator[Change
 def plan_clearing(
     host: Host, path: str, found: FileInfo, force: bool, backupname: str | None
 ) -> Iterator[Change]:
+    """Move or remove what is in a state's way, as `backupname` and `force` allow."""
     path = removable(path)
     if backupname:
         backup = removable(os.path.join(os.path.dirname(path), backupname))

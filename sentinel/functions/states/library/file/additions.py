@@ -55,7 +55,7 @@ def append(
     *,
     origin: _Sources,
 ) -> Changes:
-    """Add at the end each text that is nowhere in the file. Only sources are templates."""
+    """Append each text that the file lacks. A source is rendered as a template; `text` is not."""
     chunks = _text_or_sources(text, origin.fetch(ctx))
     edit = partial(text_edits.append, chunks=chunks, ignore_whitespace=ignore_whitespace)
     return plan_edit(ctx, name, edit, WriteOptions(show_changes), create=True, makedirs=makedirs)
@@ -72,7 +72,7 @@ def prepend(
     *,
     origin: _Sources,
 ) -> Changes:
-    """Add at the start each text that is nowhere in the file; with `header`, not at its start."""
+    """Prepend each text that the file lacks, or with `header`, that it does not start with."""
     edit = partial(
         text_edits.prepend, chunks=_text_or_sources(text, origin.fetch(ctx)), header=header
     )
@@ -96,7 +96,7 @@ def blockreplace(
     *,
     origin: _Sources,
 ) -> Changes:
-    """Keep the text between two marker lines. That of sources comes after `content`."""
+    """Set the text between two marker lines to `content`, followed by that of any sources."""
     edit = partial(
         set_block,
         start=marker_start,

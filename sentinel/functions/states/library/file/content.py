@@ -52,7 +52,7 @@ def _plan_parent(
 def _ownership(
     ctx: Context, path: str, user: str | None, group: str | None, mode: int | None
 ) -> Ownership:
-    """What the state gives. In a repair, the rest comes from the file's integrity baseline."""
+    """Return the state's owner and mode. A repair takes the rest from the integrity baseline."""
     given = find_ownership(ctx.host, user, group, mode)
     if None not in given:
         return given

@@ -106,7 +106,7 @@ def keyvalue(
     *,
     options: text_edits.KeyOptions,
 ) -> Changes:
-    """Set keys in a file of `key=value` lines. A key's lines past `count` go; -1 keeps all."""
+    """Set keys in a file of `key=value` lines. Only `count` lines of a key stay; -1 keeps all."""
     if (key is None) == (key_values is None) or (key is None) != (value is None):
         raise Invalid("give either key and value, or key_values")
     if ignore_if_missing and not create_if_missing and not ctx.host.exists(name):

@@ -165,7 +165,7 @@ def rename(
 
 
 def _fingerprint(ctx: Context, top: str) -> object:
-    """Equal for two files, or two trees, with the same content."""
+    """Return a value that is equal for two files, or two trees, with the same content."""
     host = ctx.host
     if not tree.is_folder(host, top):
         return host.exists(top) and digest_of(host.chunks(top))

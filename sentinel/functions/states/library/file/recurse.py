@@ -35,7 +35,7 @@ def _served_folder(ctx: Context, sources: list[tuple[str, str | None]]) -> str:
 
 
 def _of_wrong_kind(ctx: Context, files: Iterable[str], folders: Iterable[str]) -> list[str]:
-    """Where there is a folder in place of a file, or a file in place of a folder."""
+    """Return the paths that have a folder in place of a file, or a file in place of a folder."""
     return [
         path
         for paths, wrong in ((files, "directory"), (folders, "file"))

@@ -76,7 +76,7 @@ def managed(
     for_apt: _apt.Settings,
     for_dnf: _DnfSettings,
 ) -> Changes:
-    """Have a repository configured.
+    """Configure a package repository.
 
     For apt, `name` is a line of sources.list, and the arguments from `file` to `clean_file` apply.
     For dnf, `name` is the repository's id, and those from `baseurl` on apply.
@@ -98,7 +98,7 @@ def managed(
 
 @state(example="pkgrepo.absent 'deb https://example.org/debian stable main'")
 def absent(ctx: Context, name: OperatorLine) -> Changes:
-    """Have a repository gone: for apt a line of sources.list, for dnf an id."""
+    """Remove a repository. For apt, `name` is a line of sources.list; for dnf, it is an id."""
     manager = package_manager(ctx)
     remove = _apt.absent if isinstance(manager, Apt) else _yum.absent
     return _then_refresh(manager, remove(ctx.host, name), refresh=False)

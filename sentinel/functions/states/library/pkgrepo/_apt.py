@@ -69,7 +69,7 @@ def _rewrite(host: Host, path: str, lines: list[str], name: str) -> Change:
 
 
 def _without(entry: Entry, lines: list[str]) -> list[str]:
-    """A line that has other components too keeps those."""
+    """Remove an entry from the lines. A line that has other components too keeps those."""
     kept = []
     for line in lines:
         if not (old := parse_entry(line)) or not entry.same_source(old):
