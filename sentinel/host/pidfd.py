@@ -1,5 +1,4 @@
-"""Holds a process by a descriptor, so that a later process with its pid is never
-mistaken for it."""
+"""Holds a process by a descriptor, so that a later one with its pid is never mistaken for it."""
 
 import contextlib
 import os

@@ -22,8 +22,7 @@ class Stopped(BaseException):
 
 
 class RunningJob:
-    """One job. A thread cannot be killed, so it stops with its children or at its next
-    host call."""
+    """One job. Its thread cannot be killed, so it stops when it next uses the host."""
 
     def __init__(self, job: Job) -> None:
         self.job = job

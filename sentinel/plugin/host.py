@@ -61,8 +61,7 @@ class Group(NamedTuple):
 
 
 class Ownership(NamedTuple):
-    """A file's owner, group and mode. None keeps what a file has, or gives a new one
-    the default."""
+    """An owner, a group and a mode. None keeps a file's own, or gives a new one the default."""
 
     uid: int | None = None
     gid: int | None = None

@@ -13,7 +13,7 @@ from sentinel.model.names import MASTER
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import safety_of
 
-_STILL_IN_FORCE = (
+_IN_FORCE = (
     "(EXISTS (SELECT 1 FROM outbox WHERE outbox.jid = spending.jid AND "
     "outbox.minion = spending.minion AND state IN ('queued', 'delivered')) OR "
     "EXISTS (SELECT 1 FROM leases WHERE leases.jid = spending.jid AND "
@@ -69,7 +69,7 @@ class Balance:
             tx.flush()
             sql = (
                 "SELECT DISTINCT minion FROM spending WHERE budget = ? AND minion != ? AND "
-                f"((effect = 'changes' AND until > ?) OR (effect = 'contains' AND {_STILL_IN_FORCE}))"
+                f"((effect = 'changes' AND until > ?) OR (effect = 'contains' AND {_IN_FORCE}))"
             )
             self._minions = {minion for (minion,) in tx.query(sql, key, MASTER, now, now)}
 
@@ -102,7 +102,7 @@ def spend(
 
 
 def prune(store: Store) -> None:
-    over, now = f"FROM spending WHERE until < ? AND NOT {_STILL_IN_FORCE}", time.time()
+    over, now = f"FROM spending WHERE until < ? AND NOT {_IN_FORCE}", time.time()
     if store.query(f"SELECT 1 {over} LIMIT 1", now, now):
         with store.transaction() as tx:
             tx.execute(f"DELETE {over}", now, now)

@@ -39,7 +39,6 @@ def get(
 
 @function("reads", secret_return=True, never_forwarded=False, example="config.option master")
 def option(ctx: Context, value: str, default: Any = "") -> Any:
-    """Return a top-level key's value from the settings, the grains or pillar. `:` is
-    not special."""
+    """Return a top-level key from the settings, the grains or pillar. `:` is not special."""
     sources = (getattr(ctx, name) for name in ("options", "grains", "pillar"))
     return next((source[value] for source in sources if value in source), default)

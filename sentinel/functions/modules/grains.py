@@ -58,8 +58,7 @@ def filter_by(
     default: Any = "default",
     base: Any = None,
 ) -> Any:
-    """Return the entry whose glob matches a grain. It overrides `base`, and `merge`
-    overrides it."""
+    """Return the entry whose glob matches a grain, merged over `base` and under `merge`."""
     return _lookup.filter_by(lookup_dict, traverse(ctx.grains, grain, []), merge, default, base)
 
 

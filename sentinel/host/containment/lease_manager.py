@@ -262,8 +262,7 @@ class LeaseManager:
                     enforcer.rebuild(wanted)
 
     def reap(self, kind: str | None = None) -> list[Lease]:
-        """End the leases that are due, and enforce the others again if need be. Return
-        the ended."""
+        """End the due leases and return them. Enforce the others again if need be."""
         return self._for_each_kind([kind] if kind else self.open_kinds(), self._settle)
 
     def _settle(self, kind: str) -> list[Lease]:

@@ -46,8 +46,7 @@ def _survey(uid: int) -> dict[int, _Process]:
 
 
 def _lineage(pid: int, seen: dict[int, _Process]) -> Iterator[_Process]:
-    """Yield a process and its ancestors. The loop is bounded, since reused pids could
-    form a cycle."""
+    """Yield a process and its ancestors, with a bound, as reused pids could form a cycle."""
     for _ in seen:
         if pid not in seen:
             return

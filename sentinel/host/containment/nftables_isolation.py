@@ -111,9 +111,7 @@ class IsolationRules:
         if listing.comments != {name: [*map(_comment, rules)] for name, rules in chains.items()}:
             return "the table's rules, or the protected addresses, have changed"
         for subject, seconds in wanted.items():
-            if (
-                seconds > nftables.ABOUT_TO_END
-                and len(listing.sets.get(_set_name(subject), ())) < 2
-            ):
+            families = listing.sets.get(_set_name(subject), ())
+            if seconds > nftables.ABOUT_TO_END and len(families) < 2:
                 return f"{subject} is no longer cut"
         return None

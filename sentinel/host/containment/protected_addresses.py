@@ -94,8 +94,7 @@ class ProtectedAddresses:
         return {parse_network(k): why for k, why in local.items()} | self.always_allowed()
 
     def served_ports(self) -> tuple[int, ...]:
-        """Return the master's ports if it runs on this host, since minions must still
-        reach them."""
+        """Return the master's ports if it runs on this host. Minions must still reach them."""
         masters = [parse_network(address) for address in self.master_addresses()]
         is_here = any(own.overlaps(master) for own in _own_networks() for master in masters)
         return self._settings.master_ports if is_here else ()

@@ -1,7 +1,7 @@
 """Moves a file into a folder that only root can enter, and back.
 
-The file stays on its own filesystem, so each move is one atomic rename, which needs no room and keeps
-the owner, mode and attributes.
+The file stays on its own filesystem, so each move is one atomic rename, which needs no room and
+keeps the owner, mode and attributes.
 """
 
 import contextlib

@@ -99,8 +99,7 @@ def _key_files() -> Iterator[tuple[str, int]]:
 
 @contextlib.contextmanager
 def _opened_safely(path: str, uid: int) -> Iterator[tuple[str, os.stat_result] | None]:
-    """If sshd would use the file, yield a name for it that no user can swap for a
-    device or a pipe."""
+    """If sshd would use the file, yield a name for it that cannot be swapped for a pipe."""
     try:
         handle = os.open(path, os.O_PATH)
     except OSError as error:

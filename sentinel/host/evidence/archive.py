@@ -30,8 +30,7 @@ _UNREADABLE = (*_BAD_FORMAT, EOFError, KeyError, OSError, RuntimeError, ValueErr
 
 
 def _digests(file: IO[bytes]) -> tuple[bytes, "hashlib._Hash"]:
-    """Return the seal that the file should end in, and the hash so far. Leave the file
-    at the seal."""
+    """Read up to the seal. Return the seal that should follow, and the hash so far."""
     digest, left = hashlib.sha256(), max(0, file.seek(0, os.SEEK_END) - _SEAL_BYTES)
     file.seek(0)
     while chunk := file.read(min(left, _CHUNK_BYTES)):
@@ -53,8 +52,7 @@ class Writer:
         self.entries: dict[str, Data] = {}
 
     def add(self, name: str, facts: Data, chunks: Iterable[bytes], limit: int) -> bool:
-        """Add an entry, marked `cut` if it is incomplete. Return False if there is no
-        room at all."""
+        """Add an entry, marked `cut` if it is incomplete. Return False if there is no room."""
         if name in self.entries:
             return True
         cost = _ENTRY_BYTES + 3 * len(name.encode()) + len(msgspec.json.encode(normalise(facts)))
@@ -82,8 +80,7 @@ class Writer:
         return True
 
     def close(self) -> None:
-        """Close an unfinished archive, as on a full disk. Otherwise ZipFile's finaliser
-        would try."""
+        """Close an unfinished archive, as on a full disk, so that its finaliser does not try."""
         with contextlib.suppress(OSError, ValueError):
             self._zip.close()
 

@@ -24,8 +24,7 @@ class Common(msgspec.Struct, kw_only=True):
 
 
 def read_proxies(config: MasterConfig) -> list[tuple[Proxy, Common]]:
-    """Return every proxy with its common settings. One entry, such as a roster, may
-    give several."""
+    """Return every proxy with its common settings. A roster's entry gives several."""
 
     def read(name: str, node: object) -> list[tuple[Proxy, Common]]:
         _, module, common, settings = read_typed_entry(node, "proxies", Common)

@@ -37,7 +37,7 @@ class WriteOptions(NamedTuple):
 
 
 def split_lines(text: str) -> list[str]:
-    r"""Split text into lines with their endings. Unlike in str.splitlines, only a line feed ends one."""
+    """Split text into lines, keeping their endings. Only a line feed ends a line."""
     *whole, rest = text.split("\n")
     return [f"{line}\n" for line in whole] + ([rest] if rest else [])
 

@@ -19,8 +19,7 @@ def blocked(
     duration: Duration = 600,
     ipv6_prefix: PrefixLength = IPV6_PREFIX,
 ) -> Changes:
-    """Block an address, unless a lease blocks it already. Once that ends, the next run
-    blocks it."""
+    """Block an address, unless a lease is in force. After it ends, a run starts another."""
     subject = format_network(parse_network(name, ipv6_prefix))
 
     def block() -> Data:

@@ -195,8 +195,7 @@ def accounts(
     name: Literal["second-root", "shared-uid", "empty-password", "unshadowed"],
     allow: list[str] | None = None,
 ) -> Changes:
-    """Report local accounts with this fault. It changes nothing, since one may be the
-    only login."""
+    """Report local accounts with this fault. It changes none, as one may be the only login."""
     root = SystemRoot(ctx)
 
     def rows(file: str) -> list[list[str]]:

@@ -70,8 +70,7 @@ class Profiles:
             raise error.within(label, self._written.places.get(name)) from None
 
     def of_map(self, path: Path) -> dict[str, tuple[str, Profile]]:
-        """Return, for each machine in a map, its profile's name and the profile as
-        changed there."""
+        """Return each machine's profile name, and that profile with the map's changes."""
         wanted: dict[str, tuple[str, Profile]] = {}
         for profile, entries in (written := read_mapping(path)).items():
             try:

@@ -33,6 +33,8 @@ class Profile(msgspec.Struct, kw_only=True):
 
 
 class Machine(NamedTuple):
+    """One machine, as its provider reports it."""
+
     id: str
     name: str
     state: str

@@ -37,8 +37,7 @@ class Console:
         return session
 
     def _open_session(self) -> Session:
-        """Reuse the last login if it works. A device ends idle ones, and a firewall
-        forgets them."""
+        """Reuse the last login if it still works. Devices and firewalls drop idle ones."""
         if self._session and self._session.is_open:
             with contextlib.suppress(Unreachable):
                 self._session.ask(self.dialect.paging_off)
@@ -66,8 +65,7 @@ class Console:
                     self.close()
 
     def require_settled(self, session: Session) -> None:
-        """Refuse while a change is unconfirmed: it may yet be reverted, and a commit
-        confirms it."""
+        """Refuse while an earlier change is unconfirmed, since a commit would confirm it."""
         if self.dialect.awaits_confirmation(session):
             raise SentinelError(
                 "an earlier change on the device is not confirmed",

@@ -1,5 +1,4 @@
-"""The dialect of Junos. It locks the candidate configuration, as a private one may have
-no timer."""
+"""The dialect of Junos. It locks the shared candidate, since a private one may have no timer."""
 
 from sentinel.core.secrets.device_output import redact
 from sentinel.host.proxies.device.config_tree import Entry, settings_in

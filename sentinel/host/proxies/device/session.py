@@ -155,8 +155,7 @@ class Session:
         raise EOFError
 
     def ask(self, line: str) -> str:
-        """Send a line and return the answer. Unlike `run`, this does not look for an
-        error in it."""
+        """Send a line and return the answer, even if that is an error message."""
         from netmiko.exceptions import NetmikoBaseException
         from paramiko import SSHException
 

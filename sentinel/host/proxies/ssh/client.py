@@ -50,8 +50,7 @@ class Client:
     def _argv(
         self, target: Target, first: Mapping[str, str], secrets: list[str], *flags: str
     ) -> list[str]:
-        """Build the command. ssh uses an option's first value. Each hop's secret joins
-        `secrets`."""
+        """Build the command, and add each hop's secret to `secrets`. The first option wins."""
         entry, hop = target.entry, len(secrets)
         secrets.append("" if first else entry.passwd or entry.priv_passwd or "")
         options = [*first.items(), *FIXED_OPTIONS.items()]

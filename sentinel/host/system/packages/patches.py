@@ -62,8 +62,7 @@ class Patch:
         return {name: version for name, version in newer.items() if name in installed}
 
     def record(self, names: list[str], *, irreversible: bool) -> Record:
-        """Make the record, once. A later call still returns the versions from before
-        the upgrade."""
+        """Make the record, once. A later call returns the versions from before the upgrade."""
         if self._host.exists(self._file):
             return self.load()
         manager = self._manager
