@@ -13,7 +13,7 @@ from reference_events import events_page
 from reference_settings import settings_page
 
 from sentinel.cli.main import COMMANDS
-from sentinel.cli.options import Invocation, split_common
+from sentinel.cli.options import Command, split_common
 from sentinel.model.kinds import kind_of
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import Family, all_functions, use_folder
@@ -97,11 +97,11 @@ class _Caught(Exception):
     pass
 
 
-class _Asking(Invocation):
+class _Asking(Command):
     """Stops a command as soon as it has said what it takes."""
 
-    def parse(self, parser: argparse.ArgumentParser | None = None) -> NoReturn:
-        raise _Caught(parser or self.parser())
+    def parse(self) -> NoReturn:
+        raise _Caught(self.parser)
 
 
 def _parser(name: str) -> argparse.ArgumentParser:

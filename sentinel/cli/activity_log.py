@@ -1,12 +1,11 @@
-"""Tells the events that matter to a person watching `up`, a line each."""
+"""Describes the important events, one line each, for a person who watches `sentinel up`."""
 
 from collections.abc import Callable, Iterator
-from datetime import datetime
 
 from sentinel.cli.event import clock_time
 from sentinel.core.targeting import tag_matcher
 from sentinel.model.problems import describe
-from sentinel.model.units import format_duration
+from sentinel.model.units import format_duration, parse_instant
 from sentinel.model.values import Data
 
 
@@ -30,20 +29,16 @@ def _started(lease: Data) -> list[str]:
 
 
 def _lease(data: Data, what: str) -> str:
-    start, end = (datetime.fromisoformat(data[key]) for key in ("started", "expires"))
-    length = format_duration((end - start).total_seconds())
+    length = format_duration(parse_instant(data["expires"]) - parse_instant(data["started"]))
     return f"{what} for {length} (lease {data['lease']})"
 
 
 def _failure(data: Data) -> list[str]:
-    return (
-        []
-        if data["success"]
-        else [f"{data['fun']} on {data['id']} {data['status']}: {data['return']}"]
-    )
+    line = f"{data['fun']} on {data['id']} {data['status']}: {data['return']}"
+    return [] if data["success"] else [line]
 
 
-_STORIES: dict[str, Callable[[Data], Iterator[str] | list[str]]] = {
+_DESCRIPTIONS: dict[str, Callable[[Data], Iterator[str] | list[str]]] = {
     "sentinel/beacon/*/ssh_auth/failed": lambda d: [
         f"failed SSH login as {d['user']!r} from {d['address']}"
     ],
@@ -80,10 +75,10 @@ _STORIES: dict[str, Callable[[Data], Iterator[str] | list[str]]] = {
 
 
 def narrate(event: Data) -> list[str]:
-    for pattern, story in _STORIES.items():
+    for pattern, describe_event in _DESCRIPTIONS.items():
         if tag_matcher(pattern)(event["tag"]):
             try:
-                lines = list(story(event["data"]))
+                lines = list(describe_event(event["data"]))
             except (LookupError, TypeError, ValueError, AttributeError):
                 lines = [event["tag"]]  # Fired by hand, with other fields.
             return [

@@ -8,8 +8,8 @@ from typing import Any
 
 from sentinel.cli.files import json_lines, open_input
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Invocation, duration
-from sentinel.cli.output import print_json, print_lines, print_table, tell
+from sentinel.cli.options import Command, duration
+from sentinel.cli.output import table
 from sentinel.control.audit import signed_checkpoints
 from sentinel.control.audit.signed_checkpoints import Checkpoint
 from sentinel.control.audit.verifier import Verifier
@@ -17,49 +17,46 @@ from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, NoAnswer, Place, brief
 from sentinel.model.values import Data
 
-#: The fields that say most about an entry, for its one line.
-_TELLING = ("fun", "minions", "status", "id", "approval", "name", "playbook", "operation", "reason")
+#: The fields that are shown in an entry's one line.
+_SHOWN = ("fun", "minions", "status", "id", "approval", "name", "playbook", "operation", "reason")
 
 
-def _ask(invocation: Invocation, operation: str, **arguments: Any) -> Iterator[Any]:
-    return ask_or_perform(load_master(invocation.folder), operation, **arguments)
+def _ask(command: Command, operation: str, **arguments: Any) -> Iterator[Any]:
+    return ask_or_perform(load_master(command.folder), operation, **arguments)
 
 
-def list_entries(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("kind", nargs="?", default="*", help="a glob, such as 'approval.*'")
-    parser.add_argument("--user", help="only what this user or rule:NAME did")
-    parser.add_argument("--rule", help="only what concerns this rule")
-    parser.add_argument("--job", metavar="JID", help="only what concerns this job")
-    parser.add_argument("--since", type=duration, metavar="DURATION", help="such as 7d")
-    parser.add_argument("--limit", type=int, default=100, metavar="N", help="the last N (100)")
-    args = invocation.parse(parser)
+def list_entries(command: Command) -> int:
+    command.option("kind", nargs="?", default="*", help="a glob, such as 'approval.*'")
+    command.option("--user", help="only what this user or rule:NAME did")
+    command.option("--rule", help="only what concerns this rule")
+    command.option("--job", metavar="JID", help="only what concerns this job")
+    command.option("--since", type=duration, metavar="DURATION", help="such as 7d")
+    command.option("--limit", type=int, default=100, metavar="N", help="the last N (100)")
+    args = command.parse()
     if not 0 < args.limit < 1 << 31:
         raise Invalid("--limit takes a number above zero", hint="`audit export` gives everything")
-    entries = list(_ask(invocation, "audit.list", **vars(args)))[::-1]
-    if invocation.wants_json:
-        print_json(entries)
-    elif entries:
-        columns = ("seq", "time", "kind", "user", "rule", "version", "what")
-        print_table([_row(entry) for entry in entries], columns)
-    else:
-        tell("The audit trail has no such entry.")
-    return 0
+    entries = list(_ask(command, "audit.list", **vars(args)))[::-1]
+    columns = "seq time kind user rule version what"
+    return command.show(
+        entries,
+        table([_row(entry) for entry in entries], columns),
+        "The audit trail has no such entry.",
+    )
 
 
 def _row(entry: Data) -> Data:
-    told = (entry["data"].get(name) for name in _TELLING)
-    words = (",".join(each) if isinstance(each, list) else str(each) for each in told if each)
+    values = (entry["data"].get(name) for name in _SHOWN)
+    words = (",".join(each) if isinstance(each, list) else str(each) for each in values if each)
     return {**entry, "time": entry["time"][:19] + "Z", "what": " ".join(words)[:120]}
 
 
-def _stored_lines(invocation: Invocation) -> Iterator[bytes]:
-    return (line.encode() for page in _ask(invocation, "audit.export") for line in page)
+def _stored_lines(command: Command) -> Iterator[bytes]:
+    return (line.encode() for page in _ask(command, "audit.export") for line in page)
 
 
-def export(invocation: Invocation) -> int:
-    invocation.parse()
-    sys.stdout.buffer.writelines(line + b"\n" for line in _stored_lines(invocation))
+def export(command: Command) -> int:
+    command.parse()
+    sys.stdout.buffer.writelines(line + b"\n" for line in _stored_lines(command))
     return 0
 
 
@@ -79,11 +76,11 @@ def _checkpoint_in(event: Any) -> Checkpoint | None:
     )
 
 
-def _checkpoints(invocation: Invocation, name: str | None) -> list[Checkpoint]:
+def _checkpoints(command: Command, name: str | None) -> list[Checkpoint]:
     if not name:
         return [
             signed_checkpoints.parse(each)
-            for page in _ask(invocation, "audit.checkpoints")
+            for page in _ask(command, "audit.checkpoints")
             for each in page
         ]
     errors: list[Invalid] = []
@@ -95,31 +92,27 @@ def _checkpoints(invocation: Invocation, name: str | None) -> list[Checkpoint]:
     return found
 
 
-def verify(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("file", nargs="?", help="an export; by default, the master's store")
-    parser.add_argument(
+def verify(command: Command) -> int:
+    command.option("file", nargs="?", help="an export; by default, the master's store")
+    command.option(
         "--checkpoints", metavar="FILE", help="event JSON lines; by default, the master's log"
     )
-    parser.add_argument("--finger", type=_finger, help="the master's; by default, this master's")
-    args = invocation.parse(parser)
+    command.option("--finger", type=_finger, help="the master's; by default, this master's")
+    args = command.parse()
     if args.file == args.checkpoints == "-":
         raise Invalid("only one of the two files can be standard input")
-    finger = args.finger or list(_ask(invocation, "key.list"))[-1]["master"]
-    # Checkpoints first: one that is signed meanwhile would lie beyond the entries read.
-    checkpoints = _checkpoints(invocation, args.checkpoints)
+    finger = args.finger or list(_ask(command, "key.list"))[-1]["master"]
+    # Read the checkpoints first: one that is signed meanwhile would be beyond the entries read.
+    checkpoints = _checkpoints(command, args.checkpoints)
     verifier = Verifier(finger, checkpoints, is_export=bool(args.file))
     if args.file:
         with open_input(args.file) as file:
             verifier.check(file)
     else:
-        verifier.check(_stored_lines(invocation))
-    # An export's own seal shows that the file is whole, not that the store was.
+        verifier.check(_stored_lines(command))
+    # An export's end signature shows that the file is whole, not that the store was.
     status = 1 if verifier.faults else 0 if verifier.matched else NoAnswer.status
-    if invocation.wants_json:
-        print_json(_summary(verifier, status))
-    else:
-        print_lines(list(_account(verifier, args.file)))
+    command.show(_summary(verifier, status), list(_report_lines(verifier, args.file)))
     return status
 
 
@@ -135,7 +128,7 @@ def _summary(verifier: Verifier, status: int) -> Data:
     }
 
 
-def _account(verifier: Verifier, file: str | None) -> Iterator[str]:
+def _report_lines(verifier: Verifier, file: str | None) -> Iterator[str]:
     for fault in verifier.faults:
         yield f"{Place(file, fault.line or 0) if file else 'the store'}: {fault.reason}"
     if verifier.faults:

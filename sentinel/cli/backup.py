@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines, tell
+from sentinel.cli.options import Command
+from sentinel.cli.output import tell
 from sentinel.cli.store import require_free_setting, switch_store
 from sentinel.core.atomic_write import draft_of, move_into_place
 from sentinel.core.config.loader import load_master
@@ -30,14 +30,14 @@ _VARIABLE = "SENTINEL_PASSPHRASE"
 _SHORTEST = 12
 
 
-def _parser(invocation: Invocation) -> tuple[argparse.ArgumentParser, Any]:
-    parser = invocation.parser()
-    parser.add_argument("file", type=Path, metavar="FILE", help="the backup")
-    secret = parser.add_mutually_exclusive_group()
+def _add_options(command: Command) -> Any:
+    """Return the group of options that say how the backup is encrypted."""
+    command.option("file", type=Path, metavar="FILE", help="the backup")
+    secret = command.parser.add_mutually_exclusive_group()
     secret.add_argument(
         "--passphrase-file", type=Path, metavar="FILE", help=f"or set {_VARIABLE}, or be asked"
     )
-    return parser, secret
+    return secret
 
 
 def _passphrase(args: argparse.Namespace, *, is_new: bool) -> str:
@@ -59,12 +59,12 @@ def _passphrase(args: argparse.Namespace, *, is_new: bool) -> str:
     return given
 
 
-def backup(invocation: Invocation) -> int:
-    parser, secret = _parser(invocation)
+def backup(command: Command) -> int:
+    secret = _add_options(command)
     secret.add_argument(
         "--recipient", action="append", metavar="KEY", help="an age public key; may be repeated"
     )
-    args, config = invocation.parse(parser), load_master(invocation.folder)
+    args, config = command.parse(), load_master(command.folder)
     if os.path.lexists(file := args.file):
         raise Invalid(f"{file} exists", hint="name a new file; a backup replaces none")
     if not file.parent.is_dir():
@@ -85,11 +85,10 @@ def backup(invocation: Invocation) -> int:
     for path in content.left_out:
         tell(f"note: {path} is not in the backup")
     size, taken = file.stat().st_size, content.manifest.taken
-    if invocation.wants_json:
-        print_json(normalise({"file": str(file), "bytes": size, "taken": taken}))
-    else:
-        print_lines([f"Wrote {file}: {size:,} bytes, as of {taken}."])
-    return 0
+    return command.show(
+        normalise({"file": str(file), "bytes": size, "taken": taken}),
+        [f"Wrote {file}: {size:,} bytes, as of {taken}."],
+    )
 
 
 def _identities(args: argparse.Namespace, sealed: BinaryIO) -> list[Any]:
@@ -106,7 +105,7 @@ def _identities(args: argparse.Namespace, sealed: BinaryIO) -> list[Any]:
 
 
 def _open(args: argparse.Namespace, stack: ExitStack) -> tuple[tarfile.TarFile, archive.Manifest]:
-    """The whole file is authenticated first, into a temporary one that has no name."""
+    """Decrypt and authenticate the whole file first, into a temporary file that has no name."""
     scratch = os.environ.get("TMPDIR") or "/var/tmp"  # /tmp is often in memory.
     plain = stack.enter_context(tempfile.TemporaryFile(dir=scratch))  # noqa: SIM115
     try:
@@ -141,19 +140,19 @@ def _access_after_restore(report: Data) -> str:
     )
 
 
-def restore(invocation: Invocation) -> int:
-    parser, secret = _parser(invocation)
+def restore(command: Command) -> int:
+    secret = _add_options(command)
     secret.add_argument("--identity", type=Path, metavar="FILE", help="the age key of a recipient")
-    parser.add_argument("--store", metavar="URL", help="sqlite, or an empty PostgreSQL database")
-    parser.add_argument("--verify", action="store_true", help="only check that it can be read")
-    known = parser.add_mutually_exclusive_group().add_argument
+    command.option("--store", metavar="URL", help="sqlite, or an empty PostgreSQL database")
+    command.flag("--verify", help="only check that it can be read")
+    known = command.parser.add_mutually_exclusive_group().add_argument
     known("--revocations", type=Path, metavar="FILE", help="the old master's revocations.jsonl")
     known(
         "--nothing-revoked",
         action="store_true",
         help="no key or token was revoked or used up since the backup, so keep them all",
     )
-    args = invocation.parse(parser)
+    args = command.parse()
     from sentinel.master.backup import access, unpack
 
     def adjust(config: MasterConfig) -> None:
@@ -162,17 +161,16 @@ def restore(invocation: Invocation) -> int:
             switch_store(config, parse_store(args.store))
 
     if not args.verify:
-        unpack.require_empty(invocation.folder)
+        unpack.require_empty(command.folder)
     with ExitStack() as stack:
         tar, manifest = _open(args, stack)
         if args.verify:
             report: Data = {"taken": manifest.taken}
             line = f"{args.file} is whole, as of {manifest.taken}."
         else:
-            knowledge = access.RevocationSource(args.revocations, args.nothing_revoked)
-            report = unpack.restore(tar, manifest, invocation.folder, adjust, knowledge)
-            line = f"Restored {invocation.folder} and {report['store']}, as of {manifest.taken}."
+            source = access.RevocationSource(args.revocations, args.nothing_revoked)
+            report = unpack.restore(tar, manifest, command.folder, adjust, source)
+            line = f"Restored {command.folder} and {report['store']}, as of {manifest.taken}."
             tell(_access_after_restore(report))
             tell("Automatic response is paused until `sentinel resume`.")
-    print_json(normalise(report)) if invocation.wants_json else print_lines([line])
-    return 0
+    return command.show(normalise(report), [line])

@@ -5,7 +5,7 @@ from itertools import islice
 from sentinel.beacons import definitions, from_pillar
 from sentinel.beacons.replay import Replay
 from sentinel.cli.files import open_input
-from sentinel.cli.options import Invocation
+from sentinel.cli.options import Command
 from sentinel.cli.output import print_json, tell
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_minion
@@ -23,9 +23,9 @@ def _with_default_settings(name: str) -> FollowLog | None:
     return definition.input if definition and isinstance(definition.input, FollowLog) else None
 
 
-def _beacon(invocation: Invocation, name: str) -> BeaconInput:
-    pillar = from_pillar.file_in(load_minion(invocation.folder).paths.state)
-    found = definitions.load(invocation.folder, ChangeDetector(), pillar)
+def _beacon(command: Command, name: str) -> BeaconInput:
+    pillar = from_pillar.file_in(load_minion(command.folder).paths.state)
+    found = definitions.load(command.folder, ChangeDetector(), pillar)
     if name in found.good:
         return found.good[name].input
     for error in (*filter(None, [found.broken.get(name)]), *found.unreadable):
@@ -33,15 +33,14 @@ def _beacon(invocation: Invocation, name: str) -> BeaconInput:
     if default := _with_default_settings(name):
         return default
     hint = suggest(name, {*found.good, *filter(_with_default_settings, module_names("beacons"))})
-    raise Invalid(f"no beacon called {brief(name)} is set up in {invocation.folder}", hint=hint)
+    raise Invalid(f"no beacon called {brief(name)} is set up in {command.folder}", hint=hint)
 
 
-def replay(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("name", help="ssh_auth, sudo, or a beacon in the configuration")
-    parser.add_argument("file", help="a log, plain or .gz; - for standard input")
-    args = invocation.parse(parser)
-    run = Replay(_beacon(invocation, args.name), load_minion(invocation.folder).id, args.name)
+def replay(command: Command) -> int:
+    command.option("name", help="ssh_auth, sudo, or a beacon in the configuration")
+    command.option("file", help="a log, plain or .gz; - for standard input")
+    args = command.parse()
+    run = Replay(_beacon(command, args.name), load_minion(command.folder).id, args.name)
     with open_input(args.file) as log:
         events = run.events(log)
         while batch := [event.view() for event in islice(events, 500)]:

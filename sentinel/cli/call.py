@@ -6,7 +6,7 @@ import os
 from msgspec.structs import replace
 
 from sentinel.cli.formats import choose_format, print_returns
-from sentinel.cli.options import Invocation, add_function
+from sentinel.cli.options import Command, add_function
 from sentinel.cli.output import tell
 from sentinel.core.config.arguments import parse_arguments
 from sentinel.core.config.loader import load_minion
@@ -27,7 +27,7 @@ def call_function(
     parts = MinionServices(config, only_leases=name.startswith("lease."))
     args, kwargs = parse_arguments(function, normalise(words))
     function.bind(args, kwargs)
-    # Opened first: a call that could not be reported must not have run.
+    # Open the spool first, so that a call that cannot be reported does not run.
     spool = parts.spool if report else None
     result = function.execute(MinionContext(parts, JobInfo()), args, kwargs)
     if spool:
@@ -40,9 +40,9 @@ def call_function(
     return replace(result, value=known_secrets().mask(result.value))
 
 
-def add_roots(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--file-root", metavar="DIR", help="the root of salt://, with no master")
-    parser.add_argument("--pillar-root", metavar="DIR", help="the root of pillar, with no master")
+def add_roots(command: Command) -> None:
+    command.option("--file-root", metavar="DIR", help="the root of salt://, with no master")
+    command.option("--pillar-root", metavar="DIR", help="the root of pillar, with no master")
 
 
 def masterless(config: MinionConfig, args: argparse.Namespace) -> MinionConfig:
@@ -51,16 +51,14 @@ def masterless(config: MinionConfig, args: argparse.Namespace) -> MinionConfig:
     return config._replace(settings=replace(config.settings, file_client="local", **roots))
 
 
-def call(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    add_function(parser)
-    option = parser.add_argument
-    option("--local", action="store_true", help="use this host's own files and pillar; no master")
-    add_roots(parser)
-    args, config = invocation.parse(parser), load_minion(invocation.folder)
+def call(command: Command) -> int:
+    add_function(command)
+    command.flag("--local", help="use this host's own files and pillar; no master")
+    add_roots(command)
+    args, config = command.parse(), load_minion(command.folder)
     is_asked = args.local or args.file_root or args.pillar_root
     if local := bool(is_asked or config.settings.file_client == "local"):
         config = masterless(config, args)
     result = call_function(config, args.function, args.words, report=not local)
-    print_returns({"local": result.value}, choose_format(invocation.common.out, args.function))
+    print_returns({"local": result.value}, choose_format(command.common.out, args.function))
     return EXIT_STATUS[result.status]

@@ -6,8 +6,8 @@ from typing import get_args
 
 from sentinel.beacons import definitions
 from sentinel.cli.check_trees import Trees
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines, tell
+from sentinel.cli.options import Command
+from sentinel.cli.output import report_errors, tell
 from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.jobs.fleet import nodegroup_errors
 from sentinel.core.config.change_detection import ChangeDetector
@@ -37,6 +37,8 @@ from sentinel.reactor.tags import nearest_sent
 
 
 class Findings:
+    """Loads everything in a configuration folder, and collects the errors and notices."""
+
     def __init__(self, folder: Path) -> None:
         self.errors: list[SentinelError] = []
         self.notices: list[str] = []
@@ -136,23 +138,18 @@ class Findings:
                 self.errors.append(unsent)
 
 
-def check(invocation: Invocation) -> int:
-    invocation.parse()
-    if not (folder := invocation.folder).is_dir():
+def check(command: Command) -> int:
+    command.parse()
+    if not (folder := command.folder).is_dir():
         raise Invalid(f"there is no folder {folder}", hint="run `sentinel init`, or pass -c DIR")
     found = Findings(folder)
     for notice in found.notices:
         tell(f"note: {notice}")
-    for error in found.errors:
-        tell(str(error))
-    if invocation.wants_json:
-        errors = [error.view() for error in found.errors]
-        counts = {"rules": found.rules, "beacons": found.beacons, "sls_files": found.sls_files}
-        print_json(
-            normalise({"ok": not errors, **counts, "errors": errors, "notices": found.notices})
-        )
-    else:
-        verdict = f"{len(found.errors)} problem(s)" if found.errors else "no problems"
-        counted = f"{found.rules} rule(s), {found.beacons} beacon(s), {found.sls_files} SLS file(s)"
-        print_lines([f"{folder}: {counted}, {verdict}"])
-    return Invalid.status if found.errors else 0
+    status = report_errors(found.errors)
+    errors = [error.view() for error in found.errors]
+    counts = {"rules": found.rules, "beacons": found.beacons, "sls_files": found.sls_files}
+    report = normalise({"ok": not errors, **counts, "errors": errors, "notices": found.notices})
+    verdict = f"{len(errors)} problem(s)" if errors else "no problems"
+    counted = f"{found.rules} rule(s), {found.beacons} beacon(s), {found.sls_files} SLS file(s)"
+    command.show(report, [f"{folder}: {counted}, {verdict}"])
+    return status

@@ -97,7 +97,7 @@ class Trees:
 
 
 def _assignments(source: str, file: str) -> list[TopFileEntry]:
-    """Those on every branch, as far as the file can be read without rendering it."""
+    """A top file's entries on every Jinja branch, as far as they can be read without rendering."""
     bare = _TAGS.sub(lambda tag: "\n" * tag[0].count("\n"), source)
     try:
         top = parse_salt_yaml(re.sub(r"\{\{.*?\}\}", "\ue000", bare), file)

@@ -4,26 +4,23 @@ from typing import Any
 
 from sentinel.bus.control_socket import ask
 from sentinel.cli.formats import print_value
-from sentinel.cli.options import Invocation
+from sentinel.cli.options import Command
 from sentinel.cli.output import confirm
 from sentinel.core.config.loader import load_master
-from sentinel.model.errors import Invalid, error_for
-from sentinel.model.jobs import EXIT_STATUS
+from sentinel.model.errors import Invalid
+from sentinel.model.jobs import EXIT_STATUS, runner_return
 
 
-def cloud(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("names", nargs="*", metavar="NAME", default=[], help="of machines")
-    one = parser.add_mutually_exclusive_group(required=True).add_argument
+def cloud(command: Command) -> int:
+    command.option("names", nargs="*", metavar="NAME", default=[], help="of machines")
+    one = command.parser.add_mutually_exclusive_group(required=True).add_argument
     one("-p", "--profile", help="make the named machines from this profile")
     one("-m", "--map", help="make what is missing of cloud.maps.d/MAP.map")
     one("-Q", "--query", action="store_true", help="list the machines at each provider")
     one("-d", "--destroy", action="store_true", help="destroy the named machines")
-    parser.add_argument(
-        "--dry-run", action="store_true", help="with -p or -m: check, and make none"
-    )
-    parser.add_argument("-y", "--assume-yes", action="store_true", help="do not ask")
-    args = invocation.parse(parser)
+    command.flag("--dry-run", help="with -p or -m: check, and make none")
+    command.flag("-y", "--assume-yes", help="do not ask")
+    args = command.parse()
     if bool(args.names) != bool(args.profile or args.destroy):
         raise Invalid("-p and -d take the machines' names, and -m and -Q take none")
     if args.dry_run and not (args.profile or args.map):
@@ -39,9 +36,7 @@ def cloud(invocation: Invocation) -> int:
             if args.profile
             else ("map_run", [args.map, args.dry_run])
         )
-    paths = load_master(invocation.folder).paths
+    paths = load_master(command.folder).paths
     _, reply = ask(paths, "job.run", client="runner", function=f"cloud.{call[0]}", args=call[1])
-    if (status := EXIT_STATUS[reply["status"]]) and isinstance(reply["return"], str):
-        raise error_for(status)(reply["return"])
-    print_value(reply["return"], invocation.common.out or "nested")
-    return status
+    print_value(runner_return(reply), command.common.out or "nested")
+    return EXIT_STATUS[reply["status"]]

@@ -3,7 +3,7 @@
 import shlex
 
 from sentinel.cli.main import COMMANDS
-from sentinel.cli.options import Invocation
+from sentinel.cli.options import Command
 
 _FLAGS = "--help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+'"
 _COMMON = "--config-dir --out --log-level"
@@ -35,7 +35,7 @@ complete -o default -F _sentinel sentinel
 
 
 def _choices() -> dict[str, dict[str, str]]:
-    """By the word before: the words that may follow, with their summaries."""
+    """Map each command group to the words that may follow it, with their summaries."""
     tree: dict[str, dict[str, str]] = {"": {}}
     for name, (_, _, summary) in COMMANDS.items():
         first, _, second = name.partition(" ")
@@ -47,7 +47,7 @@ def _choices() -> dict[str, dict[str, str]]:
 
 def _bash() -> str:
     cases = [
-        f"'{group}{' ' * bool(group)}') choices='{' '.join(words)}' ;;"
+        f"'{group + ' ' if group else ''}') choices='{' '.join(words)}' ;;"
         for group, words in _choices().items()
     ]
     cases += [
@@ -78,9 +78,8 @@ def _fish() -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def completion(invocation: Invocation) -> int:
+def completion(command: Command) -> int:
     scripts = {"bash": _bash, "zsh": _zsh, "fish": _fish}
-    parser = invocation.parser()
-    parser.add_argument("shell", choices=scripts, help="the shell")
-    print(scripts[invocation.parse(parser).shell](), end="")
+    command.option("shell", choices=scripts, help="the shell")
+    print(scripts[command.parse().shell](), end="")
     return 0

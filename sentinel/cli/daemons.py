@@ -11,10 +11,11 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 
 from sentinel.cli.logs import start_logging
-from sentinel.cli.options import Invocation
+from sentinel.cli.options import Command
 from sentinel.core.allocator import keep_heap_small, return_free_pages
 from sentinel.core.backoff import Backoff
 from sentinel.core.config.loader import load_master, load_minion
+from sentinel.core.config.settings import MasterConfig, MinionConfig, Role
 from sentinel.core.config.startup_checks import preflight
 from sentinel.core.store.connection import StoreFull, StoreUnavailable, UpgradeCopyFailed
 from sentinel.model.errors import Halt
@@ -25,7 +26,7 @@ _TRIM_INTERVAL = 10.0
 
 
 class Lifetime:
-    """Ends at SIGTERM or SIGINT, caught from the moment this is made, or when a daemon halts."""
+    """A daemon's lifetime, which ends at SIGTERM or SIGINT, or when a thread raises `Halt`."""
 
     def __init__(self) -> None:
         self._read, self._write = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -44,14 +45,15 @@ class Lifetime:
         os.write(self._write, b"!")
 
     def wait(self, timeout: float) -> bool:
-        """True once it has ended. The main thread has little else to do, so it trims the heap."""
+        """Return True once it has ended. The main thread is mostly idle, so it also
+        trims the heap."""
         if time.monotonic() >= self._trimmed + _TRIM_INTERVAL:
             return_free_pages()
             self._trimmed = time.monotonic()
         return bool(select.select([self._read], [], [], timeout)[0])
 
     def run(self, daemon: Callable[[], AbstractContextManager[object]]) -> int:
-        """Wait for a store that is away or full, and then run the daemon until the end."""
+        """Wait for a store that is unavailable or full, and then run the daemon until the end."""
         backoff = Backoff(0.05, 2)
         with ExitStack() as stack:
             while True:
@@ -74,35 +76,31 @@ class Lifetime:
         if self._halt and not self._signalled:
             if not self._halt.restart:
                 raise self._halt
-            # The way back from a crash is the best tested, so take that.
+            # Restart the whole process: recovery from a crash is the best tested path.
             log.warning("%s; starting afresh", self._halt.message)
             os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
         return 0
 
 
-def master(invocation: Invocation) -> int:
-    invocation.parse()
-    lifetime, config = Lifetime(), load_master(invocation.folder)
-    preflight(config.paths, "master")
-    start_logging(
-        invocation.log_level or config.settings.log_level,
-        config.settings.log_format,
-        config.notices,
-    )
+def _prepare(command: Command, config: MasterConfig | MinionConfig, role: Role) -> None:
+    preflight(config.paths, role)
+    level = command.log_level or config.settings.log_level
+    start_logging(level, config.settings.log_format, config.notices)
+
+
+def master(command: Command) -> int:
+    command.parse()
+    lifetime, config = Lifetime(), load_master(command.folder)
+    _prepare(command, config, "master")
     from sentinel.cli.master_process import hosting_master
 
     return lifetime.run(partial(hosting_master, config, lifetime.halt))
 
 
-def minion(invocation: Invocation) -> int:
-    invocation.parse()
-    lifetime, config = Lifetime(), load_minion(invocation.folder)
-    preflight(config.paths, "minion")
-    start_logging(
-        invocation.log_level or config.settings.log_level,
-        config.settings.log_format,
-        config.notices,
-    )
+def minion(command: Command) -> int:
+    command.parse()
+    lifetime, config = Lifetime(), load_minion(command.folder)
+    _prepare(command, config, "minion")
     from sentinel.minion.daemon import running_minion
 
     keep_heap_small()

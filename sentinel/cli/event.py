@@ -2,31 +2,31 @@
 
 import os
 import sys
-from datetime import datetime
+import time
 from typing import Any
 
 from sentinel.bus.control_socket import ask
 from sentinel.cli.files import json_lines
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Invocation
+from sentinel.cli.options import Command
 from sentinel.cli.output import print_json, print_lines, tell
 from sentinel.core.config.arguments import parse_field, split_keyword
 from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.events import parse_data, parse_tag
+from sentinel.model.units import parse_instant
 from sentinel.model.values import Data, normalise, parse_json, to_json
 
 Fired = tuple[str, Data]
 
 
-def fire(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("tag", help="or - to read JSON lines with `tag` and `data`")
-    parser.add_argument("data", nargs="*", default=[], help="a JSON object, or KEY=VALUE words")
-    args = invocation.parse(parser)
+def fire(command: Command) -> int:
+    command.option("tag", help="or - to read JSON lines with `tag` and `data`")
+    command.option("data", nargs="*", default=[], help="a JSON object, or KEY=VALUE words")
+    args = command.parse()
     if args.tag == "-" and args.data:
         raise Invalid("with -, events come from standard input only")
-    paths, errors = load_master(invocation.folder).paths, list[Invalid]()
+    paths, errors = load_master(command.folder).paths, list[Invalid]()
     batches = (
         json_lines(sys.stdin.buffer, "-", _fired, errors)
         if args.tag == "-"
@@ -34,7 +34,7 @@ def fire(invocation: Invocation) -> int:
     )
     for batch in batches:
         (ids,) = ask(paths, "event.fire", events=batch)
-        if invocation.wants_json:
+        if command.wants_json:
             print_json(*({"id": id, "tag": tag} for id, (tag, _) in zip(ids, batch, strict=True)))
         else:
             print_lines(ids)
@@ -59,26 +59,21 @@ def _fired(event: Any) -> Fired:
     return parse_tag(event["tag"]), parse_data({} if event.get("data") is None else event["data"])
 
 
-def listen(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("pattern", nargs="?", default="*", help="a glob of tags")
-    parser.add_argument(
-        "--since", metavar="start|ID|TIME|DURATION", help="begin with stored events"
-    )
-    parser.add_argument("--count", type=int, metavar="N", help="stop after N events")
-    parser.add_argument(
-        "--no-follow", dest="follow", action="store_false", help="stored events only"
-    )
-    args = invocation.parse(parser)
+def listen(command: Command) -> int:
+    command.option("pattern", nargs="?", default="*", help="a glob of tags")
+    command.option("--since", metavar="start|ID|TIME|DURATION", help="begin with stored events")
+    command.option("--count", type=int, metavar="N", help="stop after N events")
+    command.option("--no-follow", dest="follow", action="store_false", help="stored events only")
+    args = command.parse()
     if args.count is not None and args.count < 1:
         raise Invalid("--count must be 1 or more")
-    config, left = load_master(invocation.folder), args.count
+    config, left = load_master(command.folder), args.count
     asked = {"pattern": args.pattern, "since": args.since, "follow": args.follow}
     if args.follow:
         pages = ask(config.paths, "event.listen", **asked)
     else:
         pages = ask_or_perform(config, "event.listen", **asked)
-    readable = sys.stdout.isatty() if invocation.common.out is None else not invocation.wants_json
+    readable = sys.stdout.isatty() if command.common.out is None else not command.wants_json
     for page in pages:
         if page["gap"]:
             tell("note: retention removed events before they could be shown")
@@ -93,7 +88,7 @@ def listen(invocation: Invocation) -> int:
 
 
 def clock_time(instant: str) -> str:
-    return datetime.fromisoformat(instant).astimezone().strftime("%H:%M:%S")
+    return time.strftime("%H:%M:%S", time.localtime(parse_instant(instant)))
 
 
 def _readable(event: Data) -> str:

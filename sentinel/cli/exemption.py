@@ -2,9 +2,9 @@
 
 from sentinel.bus.control_socket import ask
 from sentinel.cli.lease import call_here
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_table, tell
-from sentinel.cli.running_master import find_master
+from sentinel.cli.master_access import find_master
+from sentinel.cli.options import Command
+from sentinel.cli.output import table, tell
 from sentinel.model.errors import NoAnswer
 from sentinel.model.jobs import EXIT_STATUS
 from sentinel.model.values import Data, printable
@@ -13,8 +13,8 @@ _FUNCTION = "lease.exemptions"
 _HOSTS_NAMED = 3
 
 
-def _from_the_fleet(invocation: Invocation, target: str) -> tuple[list[Data], int]:
-    paths = find_master(invocation.folder).paths
+def _from_the_fleet(command: Command, target: str) -> tuple[list[Data], int]:
+    paths = find_master(command.folder).paths
     found, status = list(ask(paths, "exemption.list")), 0
     try:
         _, *replies = ask(paths, "job.run", client="local", function=_FUNCTION, target=target)
@@ -43,17 +43,13 @@ def _grouped(found: list[Data]) -> list[Data]:
     ]
 
 
-def list_exemptions(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("target", nargs="?", default="*", help="the minions to ask; by default all")
-    parser.add_argument("--local", action="store_true", help="this host's, without the master")
-    args = invocation.parse(parser)
+def list_exemptions(command: Command) -> int:
+    command.option("target", nargs="?", default="*", help="the minions to ask; by default all")
+    command.flag("--local", help="this host's, without the master")
+    args = command.parse()
     if args.local:
-        found, status = call_here(invocation, _FUNCTION), 0
+        found, status = call_here(command, _FUNCTION), 0
     else:
-        found, status = _from_the_fleet(invocation, args.target)
-    if invocation.wants_json:
-        print_json(found)
-    else:
-        print_table(_grouped(found), ("kind", "subject", "effect", "host", "until", "origin"))
+        found, status = _from_the_fleet(command, args.target)
+    command.show(found, table(_grouped(found), "kind subject effect host until origin"))
     return status

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 
 from sentinel.cli.event import clock_time
-from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines, tell
-from sentinel.core.config.loader import load_master
+from sentinel.cli.options import Command
+from sentinel.cli.output import print_json, print_lines, tell, text_if
 from sentinel.model.values import Data, to_json
 
 
-def _gist(event: Data) -> str:
+def _summary(event: Data) -> str:
     data = event["data"]
     try:
         match event["tag"].split("/"):
@@ -37,26 +35,25 @@ def _gist(event: Data) -> str:
 
 def _lines(node: Data, subject: str, depth: int = 0) -> Iterator[str]:
     margin, mark = "  " * depth, ">" if node["id"] == subject else " "
-    yield f"{mark}{clock_time(node['time'])} {margin}{_gist(node)[:400]}"
+    yield f"{mark}{clock_time(node['time'])} {margin}{_summary(node)[:400]}"
     notes = [
-        f"because of {clock_time(each['time'])} {_gist(each)[:400]}"
+        f"because of {clock_time(each['time'])} {_summary(each)[:400]}"
         for each in node.get("evidence", ())
     ]
     for verdict in node["rules"]:
         if verdict["outcome"] in ("passed", "counted"):
-            notes.append(f"rule {verdict['rule']}: " * bool(verdict["rule"]) + verdict["reason"])
+            notes.append(text_if(verdict["rule"], f"rule {verdict['rule']}: ") + verdict["reason"])
     blank = " " * len(clock_time(node["time"]))
     yield from (f" {blank} {margin}  {note}" for note in notes)
     for effect in node["effects"]:
         yield from _lines(effect, subject, depth + 1)
 
 
-def explain(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("id", help="of an event, a job, a run, a lease or an approval")
-    id = invocation.parse(parser).id
-    (found,) = ask_or_perform(load_master(invocation.folder), "explain", id=id)
-    if invocation.wants_json:
+def explain(command: Command) -> int:
+    command.option("id", help="of an event, a job, a run, a lease or an approval")
+    id = command.parse().id
+    (found,) = command.ask("explain", id=id)
+    if command.wants_json:
         print_json(found)
         return 0
     print_lines([line for node in found["chain"] for line in _lines(node, found["subject"])])

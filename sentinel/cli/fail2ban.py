@@ -8,8 +8,8 @@ import yaml
 from sentinel.cli._fail2ban.filters import files_of
 from sentinel.cli._fail2ban.ini import Ini
 from sentinel.cli._fail2ban.jails import Jail
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines, tell
+from sentinel.cli.options import Command
+from sentinel.cli.output import tell
 from sentinel.model.errors import Invalid, NoAnswer, Place, SentinelError
 from sentinel.model.values import Data
 
@@ -66,27 +66,22 @@ def _import(jail: Jail, folder: Path, *, dry_run: bool) -> tuple[Data, list[Inva
     return about | {"not_converted": [problem.view() for problem in problems]}, problems
 
 
-def import_jails(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("source", metavar="DIR", type=Path, help="such as /etc/fail2ban")
-    parser.add_argument("-n", "--dry-run", action="store_true", help="write nothing")
-    args = invocation.parse(parser)
+def import_jails(command: Command) -> int:
+    command.option("source", metavar="DIR", type=Path, help="such as /etc/fail2ban")
+    command.flag("-n", "--dry-run", help="write nothing")
+    args = command.parse()
     jails = _read_jails(args.source.absolute())
     results = [
-        done for jail in jails if (done := _import(jail, invocation.folder, dry_run=args.dry_run))
+        done for jail in jails if (done := _import(jail, command.folder, dry_run=args.dry_run))
     ]
     if not results:
         hint = "set `enabled = true` in jail.local for those that you want"
         raise NoAnswer(f"none of the {len(jails)} jail(s) in {args.source} is enabled", hint=hint)
-    if invocation.wants_json:
-        print_json([about for about, _ in results])
-    else:
-        for about, problems in results:
-            lines = [
-                *about["files"],
-                *(line for each in problems for line in str(each).split("\n")),
-            ]
-            print_lines([f"{about['jail']}: {about['status']}", *(f"  {line}" for line in lines)])
+    lines = []
+    for about, problems in results:
+        details = [*about["files"], *(line for each in problems for line in str(each).split("\n"))]
+        lines += [f"{about['jail']}: {about['status']}", *(f"  {line}" for line in details)]
+    command.show([about for about, _ in results], lines)
     if any(about["status"] == "imported" for about, _ in results):
         tell("The rules only observe. To let one block, write mode: enforce in its file.")
     return SentinelError.status if any(about["status"] == "refused" for about, _ in results) else 0

@@ -33,7 +33,7 @@ def open_input(name: str) -> Iterator[Any]:
 def json_lines(
     file: Any, name: str, parse: Callable[[Any], Item], errors: list[Invalid]
 ) -> Iterator[list[Item]]:
-    """What has arrived so far is one batch. A bad line is named, and the others go on."""
+    """Yield the lines that have arrived so far as a batch. A bad line is reported and skipped."""
     number, rest = 0, b""
     while True:
         chunk = file.read1(1 << 18)

@@ -6,8 +6,7 @@ from pathlib import Path
 import sentinel
 from sentinel.beacons import definitions
 from sentinel.bus.keys import master_fingerprint
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines
+from sentinel.cli.options import Command
 from sentinel.core.atomic_write import write_once
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_master
@@ -37,7 +36,7 @@ def _names_in(text: str) -> set[str]:
 
 
 def install(folder: Path) -> list[str]:
-    """Returns the files written. None replaces a file, a rule or a beacon of the operator's."""
+    """Return the files written. It never replaces a user's file, rule or beacon."""
     private_dir(folder)
     record = folder / _OFFERED
     offered = read_text(record).split() if record.exists() else []
@@ -56,16 +55,13 @@ def install(folder: Path) -> list[str]:
     return written
 
 
-def init(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("--minion", action="store_true", help="make no master's identity here")
-    args, folder = invocation.parse(parser), invocation.folder
+def init(command: Command) -> int:
+    command.flag("--minion", help="make no master's identity here")
+    args, folder = command.parse(), command.folder
     written = [str(folder / name) for name in install(folder)]
     keys = load_master(folder).paths.keys
     finger = None if args.minion else master_fingerprint(keys)
-    if invocation.wants_json:
-        print_json(normalise({"written": written, "master_finger": finger}))
-    else:
-        lines = [f"wrote {path}" for path in written] or [f"{folder} is already set up"]
-        print_lines(lines + [f"master_finger: {finger}"] * bool(finger))
-    return 0
+    lines = [f"wrote {path}" for path in written] or [f"{folder} is already set up"]
+    if finger:
+        lines.append(f"master_finger: {finger}")
+    return command.show(normalise({"written": written, "master_finger": finger}), lines)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from sentinel.bus.control_socket import ask
 from sentinel.cli.formats import choose_format, print_returns, print_value
-from sentinel.cli.options import Invocation, add_function, duration
+from sentinel.cli.options import Command, add_function, duration
 from sentinel.cli.output import tell
 from sentinel.cli.progress import Progress
 from sentinel.core.config.loader import load_master
-from sentinel.model.errors import Invalid, error_for
-from sentinel.model.jobs import EXIT_STATUS
+from sentinel.model.errors import Invalid
+from sentinel.model.jobs import EXIT_STATUS, runner_return
 from sentinel.model.values import Data
 from sentinel.plugin.registry import WHEEL
 
@@ -29,38 +29,41 @@ _TARGET_FLAGS = {
 }
 
 
-def add_target(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
-    types = parser.add_mutually_exclusive_group()
+def add_target(command: Command, names: Iterable[str]) -> None:
+    types = command.parser.add_mutually_exclusive_group()
     for name in names:
         flags, what = _TARGET_FLAGS[name]
         text = f"the target is {what}"
         types.add_argument(*flags, dest="target_type", action="store_const", const=name, help=text)
 
 
-def add_display(parser: argparse.ArgumentParser) -> None:
-    option = parser.add_argument
-    option("-s", "--static", action="store_true", help="print all returns together at the end")
-    option("--summary", action="store_true", help="end with counts, and name who did not succeed")
-    option("--full-return", action="store_true", help="show each return's status and exit code")
+def add_display(command: Command) -> None:
+    command.flag("-s", "--static", help="print all returns together at the end")
+    command.flag("--summary", help="end with counts, and name who did not succeed")
+    command.flag("--full-return", help="show each return's status and exit code")
 
 
-def _exec_parser(invocation: Invocation) -> argparse.ArgumentParser:
-    parser = invocation.parser()
-    parser.add_argument("target", help="a glob of minion ids, unless a flag says otherwise")
-    add_function(parser, required="--preview-target" not in invocation.words)
-    add_target(parser, _TARGET_FLAGS)
-    option = parser.add_argument
-    option("--delimiter", default=":", metavar="SIGN", help="in place of : in KEY:VALUE")
-    option("--preview-target", action="store_true", help="list the minions and run nothing")
-    option("-t", "--timeout", type=duration, help="stop waiting for returns after this long")
-    option("--queue", action="store_true", help="hold the job for minions that are away")
-    option("--async", dest="wait", action="store_false", help="print the job's id and do not wait")
-    add_display(parser)
-    option("-b", "--batch", "--batch-size", metavar="N", help="run on N, or N%%, at a time")
-    option("--batch-wait", type=_pause, metavar="DURATION", help="rest after each return")
-    option("--batch-safe-limit", type=int, metavar="N", help="use batches for N minions or more")
-    option("--batch-safe-size", metavar="N", help="the size of those batches; by default 8")
-    return parser
+def _parse(command: Command) -> argparse.Namespace:
+    command.option("target", help="a glob of minion ids, unless a flag says otherwise")
+    add_function(command, required="--preview-target" not in command.words)
+    add_target(command, _TARGET_FLAGS)
+    command.option("--delimiter", default=":", metavar="SIGN", help="in place of : in KEY:VALUE")
+    command.flag("--preview-target", help="list the minions and run nothing")
+    command.option(
+        "-t", "--timeout", type=duration, help="stop waiting for returns after this long"
+    )
+    command.flag("--queue", help="hold the job for minions that are away")
+    command.option(
+        "--async", dest="wait", action="store_false", help="print the job's id and do not wait"
+    )
+    add_display(command)
+    command.option("-b", "--batch", "--batch-size", metavar="N", help="run on N, or N%%, at a time")
+    command.option("--batch-wait", type=_pause, metavar="DURATION", help="rest after each return")
+    command.option(
+        "--batch-safe-limit", type=int, metavar="N", help="use batches for N minions or more"
+    )
+    command.option("--batch-safe-size", metavar="N", help="the size of those batches; by default 8")
+    return command.parse()
 
 
 def _pause(text: str) -> float:
@@ -94,9 +97,9 @@ def _batch(args: argparse.Namespace) -> Data | None:
     return None
 
 
-def execute(invocation: Invocation) -> int:
-    args = invocation.parse(_exec_parser(invocation))
-    paths, out = load_master(invocation.folder).paths, invocation.common.out
+def execute(command: Command) -> int:
+    args = _parse(command)
+    paths, out = load_master(command.folder).paths, command.common.out
     if args.preview_target:
         (minions,) = ask(paths, "job.preview", **_target(args))
         print_value(minions, out)
@@ -147,18 +150,15 @@ def show_returns(
     return max((EXIT_STATUS[status] for status in progress.statuses.values()), default=0)
 
 
-def run(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    add_function(parser)
-    args = invocation.parse(parser)
-    paths = load_master(invocation.folder).paths
+def run(command: Command) -> int:
+    add_function(command)
+    args = command.parse()
+    paths = load_master(command.folder).paths
     client = "wheel" if args.function.partition(".")[0] in WHEEL else "runner"
     _, reply = ask(paths, "job.run", client=client, function=args.function, words=args.words)
-    status, value, out = EXIT_STATUS[reply["status"]], reply["return"], invocation.common.out
-    if status and isinstance(value, str):
-        raise error_for(status)(value)
+    value, out = runner_return(reply), command.common.out
     if not out and isinstance(value, dict) and value.get("outputter") == "highstate":
         print_returns(value["data"], "highstate")
     else:
         print_value(value, out)
-    return status
+    return EXIT_STATUS[reply["status"]]

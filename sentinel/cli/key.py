@@ -3,7 +3,7 @@
 import argparse
 
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Invocation
+from sentinel.cli.options import Command
 from sentinel.cli.output import confirm, print_json, print_lines, tell
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.settings import MasterConfig
@@ -26,9 +26,8 @@ _TITLES = {
 }
 
 
-def _parser(invocation: Invocation) -> argparse.ArgumentParser:
-    parser = invocation.parser()
-    one = parser.add_mutually_exclusive_group().add_argument
+def _parse(command: Command) -> argparse.Namespace:
+    one = command.parser.add_mutually_exclusive_group().add_argument
     one("-L", "--list-all", action="store_true", help="list all keys (the default)")
     one("--list", choices=list(GROUPS), help="list the keys in one state")
     for act in (*_ACTS, "finger"):
@@ -36,16 +35,14 @@ def _parser(invocation: Invocation) -> argparse.ArgumentParser:
         one(f"-{act[0]}", f"--{act}", metavar="ID", help=f"{what} the keys that match a glob")
         every = {"dest": act, "action": "store_const", "const": "*", "help": f"{what} all keys"}
         one(f"-{act[0].upper()}", f"--{act}-all", **every)  # type: ignore[arg-type]
-    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    command.flag("-y", "--yes", help="do not ask")
     for state in (*_INCLUDABLE, "all"):
-        parser.add_argument(
-            f"--include-{state}", action="store_true", help=f"act on {state} keys too"
-        )
-    return parser
+        command.flag(f"--include-{state}", help=f"act on {state} keys too")
+    return command.parse()
 
 
-def key(invocation: Invocation) -> int:
-    args, config = invocation.parse(_parser(invocation)), load_master(invocation.folder)
+def key(command: Command) -> int:
+    args, config = _parse(command), load_master(command.folder)
     act = next((act for act in _ACTS if getattr(args, act) is not None), None)
     pattern = getattr(args, act) if act else args.finger or "*"
     (listing,) = ask_or_perform(config, "key.list", pattern=pattern)
@@ -59,7 +56,7 @@ def key(invocation: Invocation) -> int:
     else:
         groups = names_by_group(listing["keys"])
         groups = {GROUPS[args.list]: groups[GROUPS[args.list]]} if args.list else groups
-    if invocation.wants_json:
+    if command.wants_json:
         print_json(groups)
     elif act:
         done = "deleted" if act == "delete" else f"{act}ed"

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from sentinel.bus.control_socket import MasterDown, ask
 from sentinel.cli.call import call_function
-from sentinel.cli.options import Invocation, duration
-from sentinel.cli.output import print_json, print_lines, print_table, tell
-from sentinel.cli.running_master import find_master
+from sentinel.cli.master_access import find_master
+from sentinel.cli.options import Command, duration
+from sentinel.cli.output import table, tell
 from sentinel.core.config.loader import load_minion
 from sentinel.core.config.settings import Paths
 from sentinel.model.errors import Invalid, NoAnswer, brief, error_for
@@ -20,35 +20,26 @@ from sentinel.model.units import format_duration, parse_instant
 from sentinel.model.values import Data, printable
 
 
-def _parser(invocation: Invocation, *, named: bool = True) -> argparse.ArgumentParser:
-    parser = invocation.parser()
-    if named:
-        parser.add_argument(
-            "which",
-            metavar="ID",
-            help="a lease's id, or a subject: an address, a user, a pid, a path",
-        )
-    parser.add_argument(
-        "--local", action="store_true", help="this host's leases, without the master"
-    )
-    return parser
+def _parse(command: Command) -> argparse.Namespace:
+    command.flag("--local", help="this host's leases, without the master")
+    return command.parse()
 
 
-def _fleet(invocation: Invocation, args: argparse.Namespace) -> list[Data] | None:
+def _fleet(command: Command, args: argparse.Namespace) -> list[Data] | None:
     """None if this host's own leases are meant."""
     if args.local:
         return None
     try:
-        return list(ask(find_master(invocation.folder).paths, "lease.list"))
+        return list(ask(find_master(command.folder).paths, "lease.list"))
     except MasterDown:
-        if not load_minion(invocation.folder).paths.state.is_dir():
+        if not load_minion(command.folder).paths.state.is_dir():
             raise
     tell("note: no master runs here, so these are this host's own leases")
     return None
 
 
-def call_here(invocation: Invocation, function: str, *words: str) -> list[Data]:
-    result = call_function(load_minion(invocation.folder), function, list(words))
+def call_here(command: Command, function: str, *words: str) -> list[Data]:
+    result = call_function(load_minion(command.folder), function, list(words))
     if status := EXIT_STATUS[result.status]:
         raise error_for(status)(result.value)
     return list(result.value)
@@ -58,66 +49,62 @@ def _left(lease: Data) -> str:
     return format_duration(max(0, round(parse_instant(lease["expires"]) - time.time())))
 
 
-def list_leases(invocation: Invocation) -> int:
-    leases = _fleet(invocation, invocation.parse(_parser(invocation, named=False)))
-    leases = call_here(invocation, "lease.list") if leases is None else leases
-    if invocation.wants_json:
-        print_json(leases)
-    elif leases:
-        rows = [{**lease, "expires": f"in {_left(lease)}"} for lease in leases]
-        print_table(rows, ("id", "minion", "kind", "subject", "expires", "rule", "cause"))
-    else:
-        tell("No lease is in force.")
-    return 0
+def list_leases(command: Command) -> int:
+    leases = _fleet(command, _parse(command))
+    leases = call_here(command, "lease.list") if leases is None else leases
+    rows = [{**lease, "expires": f"in {_left(lease)}"} for lease in leases]
+    return command.show(
+        leases, table(rows, "id minion kind subject expires rule cause"), "No lease is in force."
+    )
 
 
-def release(invocation: Invocation) -> int:
-    parser = _parser(invocation, named=False)
-    option = parser.add_argument
-    option("which", nargs="?", metavar="ID", help="a lease's id, or a subject such as an address")
-    option("--rule", metavar="NAME", help="all that this rule took")
-    option("--all", action="store_true", help="every lease")
-    option("--exempt", type=duration, metavar="DURATION", help="keep rules off it for this long")
-    args = invocation.parse(parser)
+def release(command: Command) -> int:
+    command.option(
+        "which", nargs="?", metavar="ID", help="a lease's id, or a subject such as an address"
+    )
+    command.option("--rule", metavar="NAME", help="all that this rule took")
+    command.flag("--all", help="every lease")
+    command.option(
+        "--exempt", type=duration, metavar="DURATION", help="keep rules off it for this long"
+    )
+    args = _parse(command)
     if sum(map(bool, (args.which, args.rule, args.all))) != 1:
         raise Invalid("give one of an id or subject, --rule and --all")
     options = [f"exempt={args.exempt:f}"] if args.exempt else []
     if args.which:
-        return _change(invocation, args, "lease.release", options)
-    words, status = options + [f"rule={args.rule}"] * bool(args.rule), 0
-    if _fleet(invocation, args) is None:
-        ended = call_here(invocation, "lease.release_all", *words)
+        return _change(command, args, "lease.release", options)
+    words, status = [*options, f"rule={args.rule}"] if args.rule else options, 0
+    if _fleet(command, args) is None:
+        ended = call_here(command, "lease.release_all", *words)
     else:
-        paths = find_master(invocation.folder).paths
+        paths = find_master(command.folder).paths
         minions = set[str](*ask(paths, "rules.recall", rule=args.rule))
         ended, status = (
             _on_minions(paths, minions, "lease.release_all", words) if minions else ([], 0)
         )
     if not (ended or status):
         raise NoAnswer("no such lease is in force", hint="`sentinel lease list` shows them")
-    _show(invocation, ended)
+    _show(command, ended)
     return status
 
 
-def extend(invocation: Invocation) -> int:
-    parser = _parser(invocation)
-    parser.add_argument("duration", type=duration, help="the time to add, such as 1h")
-    args = invocation.parse(parser)
-    return _change(invocation, args, "lease.extend", [f"duration={args.duration:f}"])
+def extend(command: Command) -> int:
+    command.option("which", metavar="ID", help="a lease's id, or a subject such as an address")
+    command.option("duration", type=duration, help="the time to add, such as 1h")
+    args = _parse(command)
+    return _change(command, args, "lease.extend", [f"duration={args.duration:f}"])
 
 
-def reap(invocation: Invocation) -> int:
-    invocation.parse()
-    _show(invocation, call_here(invocation, "lease.reap"))
+def reap(command: Command) -> int:
+    command.parse()
+    _show(command, call_here(command, "lease.reap"))
     return 0
 
 
-def _change(
-    invocation: Invocation, args: argparse.Namespace, function: str, options: list[str]
-) -> int:
+def _change(command: Command, args: argparse.Namespace, function: str, options: list[str]) -> int:
     words = [f"which={args.which}", *options]
-    if (fleet := _fleet(invocation, args)) is None:
-        _show(invocation, changed := call_here(invocation, function, *words))
+    if (fleet := _fleet(command, args)) is None:
+        _show(command, changed := call_here(command, function, *words))
         return _status(args.which, changed)
     names = names_to_look_up(args.which)
     minions = {
@@ -130,8 +117,8 @@ def _change(
             f"no lease in force has the id or subject {brief(args.which)}",
             hint=_wider_block(args.which, fleet) or "`sentinel lease list` shows them",
         )
-    changed, status = _on_minions(find_master(invocation.folder).paths, minions, function, words)
-    _show(invocation, changed)
+    changed, status = _on_minions(find_master(command.folder).paths, minions, function, words)
+    _show(command, changed)
     return max(status, _status(args.which, changed))
 
 
@@ -177,8 +164,5 @@ def _outcome(lease: Data) -> Iterator[str]:
     yield f"  to end that too: sentinel lease release {others[0]['id']}"
 
 
-def _show(invocation: Invocation, leases: list[Data]) -> None:
-    if invocation.wants_json:
-        print_json(leases)
-    else:
-        print_lines([line for lease in leases for line in _outcome(lease)])
+def _show(command: Command, leases: list[Data]) -> None:
+    command.show(leases, [line for lease in leases for line in _outcome(lease)])

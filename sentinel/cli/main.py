@@ -3,7 +3,7 @@
 import sys
 
 from sentinel import __version__
-from sentinel.cli.options import RETURN_FORMATS, Invocation, split_common
+from sentinel.cli.options import RETURN_FORMATS, Command, split_common
 from sentinel.core.config.loader import config_dir
 from sentinel.model.errors import Invalid, SentinelError, brief, explain, suggest
 from sentinel.plugin.registry import use_folder
@@ -13,7 +13,7 @@ COMMANDS = {
     "up": ("up", "up", "a master and a local minion in the foreground, ready to use"),
     "init": ("init", "init", "write a starter configuration"),
     "check": ("check", "check", "validate settings, rules, beacons, playbooks and states"),
-    "doctor": ("doctor.command", "doctor", "examine this host's set-up, and say how to mend it"),
+    "doctor": ("doctor.command", "doctor", "examine this host's set-up, and say how to fix it"),
     "master": ("daemons", "master", "run the master"),
     "minion": ("daemons", "minion", "run a minion"),
     "status": ("status", "status", "show how the master, its minions and its forwarders are doing"),
@@ -38,7 +38,7 @@ COMMANDS = {
     "rule list": ("rule", "list_rules", "show the rules"),
     "rule test": ("rule_test", "test", "run the cases that are written beside the rules"),
     "rule replay": ("rule_replay", "replay", "show what the rules would do with past events"),
-    "rule coverage": ("coverage", "coverage", "show the techniques and controls that rules cover"),
+    "rule coverage": ("rule", "coverage", "show the techniques and controls that rules cover"),
     "import fail2ban": ("fail2ban", "import_jails", "turn fail2ban's jails into beacons and rules"),
     "audit list": ("audit", "list_entries", "show the audit trail"),
     "audit export": ("audit", "export", "write the audit trail as JSON lines"),
@@ -73,9 +73,9 @@ COMMANDS = {
     "playbook run": ("playbook", "run", "run a playbook, or a Salt orchestration"),
     "playbook list": ("playbook", "list_playbooks", "show the playbooks, or their runs"),
     "playbook show": ("playbook", "show", "draw the steps of a run or a playbook"),
-    "playbook pause": ("playbook", "pause", "hold a run before its next step or member"),
-    "playbook resume": ("playbook", "resume", "let a paused run go on"),
-    "playbook cancel": ("playbook", "cancel", "stop a run, and undo its steps"),
+    "playbook pause": ("playbook", "steer", "hold a run before its next step or member"),
+    "playbook resume": ("playbook", "steer", "let a paused run go on"),
+    "playbook cancel": ("playbook", "steer", "stop a run, and undo its steps"),
     "evidence list": ("evidence", "list_evidence", "show the evidence that minions have sent"),
     "evidence get": ("evidence", "get", "save an archive of evidence"),
     "evidence verify": ("evidence", "verify", "check evidence against its hashes"),
@@ -127,8 +127,8 @@ def run(argv: list[str]) -> int:
     module, function, summary = COMMANDS[name]
     use_folder(config_dir(common.config_dir) / "plugins")
     __import__(qualified := f"sentinel.cli.{module}")
-    invocation = Invocation(name, summary, words[name.count(" ") + 1 :], common)
-    status: int = getattr(sys.modules[qualified], function)(invocation)
+    command = Command(name, summary, words[name.count(" ") + 1 :], common)
+    status: int = getattr(sys.modules[qualified], function)(command)
     return status
 
 
@@ -148,7 +148,7 @@ def main(argv: list[str]) -> int:
         status = run(argv)
         sys.stdout.flush()
     except BrokenPipeError:
-        status = 0  # The reader has had enough, as `head` does.
+        status = 0  # The reader closed the pipe, as `head` does.
     except (SentinelError, OSError) as error:
         print(f"sentinel: {explain(error)}", file=sys.stderr)
         status = error.status if isinstance(error, SentinelError) else 1

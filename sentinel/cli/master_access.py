@@ -1,21 +1,46 @@
-"""Reaches the master's operations, for commands that also work while it is stopped."""
+"""Reaches the master, also while it is stopped or its settings file has a typo."""
 
+import re
 import time
 from collections.abc import Generator
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from sentinel.bus.control_socket import MasterDown, ask
-from sentinel.core.config.settings import MasterConfig
-from sentinel.core.files import Locked
+from sentinel.cli.output import tell
+from sentinel.core.config.loader import load_master, paths_of, settings_files
+from sentinel.core.config.settings import MasterConfig, MasterSettings
+from sentinel.core.files import Locked, is_locked
 from sentinel.model.errors import Invalid
 
-_START_PATIENCE = 10
+_START_TIMEOUT = 10
+_ROOT_DIR = re.compile(r"""^root_dir:\s*["']?([^"'#\n]*[^"'#\s])""", re.MULTILINE | re.IGNORECASE)
+
+
+def find_master(folder: Path) -> MasterConfig:
+    """Load the master's settings. If they are broken and it is running, find just its socket."""
+    try:
+        return load_master(folder)
+    except Invalid as error:
+        texts = (
+            path.read_text("utf-8-sig", "replace") for path in settings_files(folder, "master")
+        )
+        *_, root_dir = "", *_ROOT_DIR.findall("\n".join(texts))
+        if not is_locked((paths := paths_of(folder, "master", root_dir)).state):
+            raise
+        _warn_once(f"warning: the master runs on its earlier settings: {error}")
+        return MasterConfig(MasterSettings(), paths, [])
+
+
+_warn_once = cache(tell)
 
 
 def ask_or_perform(
     config: MasterConfig, operation: str, **arguments: Any
 ) -> Generator[Any, None, None]:
-    give_up = time.monotonic() + _START_PATIENCE
+    """Ask the running master for an operation, or else perform it directly on its store."""
+    give_up = time.monotonic() + _START_TIMEOUT
     while True:
         try:
             yield from ask(config.paths, operation, **arguments)

@@ -1,4 +1,4 @@
-"""A master, with the minions that run inside its process."""
+"""Runs a master together with its proxies, which are minions inside its process."""
 
 import logging
 from collections.abc import Callable, Collection, Iterator
@@ -19,7 +19,7 @@ _OWN_ADDRESSES = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def accept(services: Services, minion: MinionConfig, by: str) -> bool:
-    """False if its key was rejected, or another has its id."""
+    """Accept a local minion's key. Return False if it was rejected, or another key has its id."""
     from sentinel.minion.identity import minion_key
 
     public, keyring = minion_key(minion).public, services.keyring
@@ -53,7 +53,7 @@ def _proxy_configs(master: MasterConfig) -> Iterator[MinionConfig]:
 
 
 def _abandoned_containment(master: MasterConfig, proxies: list[MinionConfig]) -> list[Problem]:
-    """Only its proxy can undo what a lease did, so one that leaves the settings leaves that too."""
+    """A problem for each removed proxy that still has leases, which only it can undo."""
     from sentinel.host.containment.proxy_enforcers import UNCONFIRMED
 
     records = master.paths.beside_state("proxies").glob("*/*undo/*")

@@ -2,8 +2,8 @@
 
 from sentinel.bus.enrolment import Offer, read_offer
 from sentinel.bus.keys import fingerprint
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import confirm, print_json, print_lines, tell
+from sentinel.cli.options import Command
+from sentinel.cli.output import confirm, tell
 from sentinel.core.config.loader import load_minion
 from sentinel.core.config.setting_kinds import Fingerprint
 from sentinel.minion.identity import enrolment_port, trust
@@ -21,12 +21,11 @@ def _first_offer(hosts: list[str], port: int) -> tuple[str, Offer]:
     raise NoAnswer(trouble, hint="start it, or correct `master` in the minion's settings")
 
 
-def trust_master(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument(
+def trust_master(command: Command) -> int:
+    command.option(
         "fingerprint", nargs="?", help="from `sentinel key -F` on the master; or be asked"
     )
-    args, config = invocation.parse(parser), load_minion(invocation.folder)
+    args, config = command.parse(), load_minion(command.folder)
     host, offer = _first_offer(config.settings.master, enrolment_port(config))
     seen, own_trust = fingerprint(offer.identity), trust(config)
     if args.fingerprint and coerce(args.fingerprint, Fingerprint) != seen:
@@ -44,8 +43,4 @@ def trust_master(invocation: Invocation) -> int:
             except Invalid as error:
                 raise Invalid(error.message, hint="give the fingerprint as an argument") from None
         own_trust.pin(offer.identity)
-    if invocation.wants_json:
-        print_json({"master_finger": seen})
-    else:
-        print_lines([f"This minion trusts the master {seen}."])
-    return 0
+    return command.show({"master_finger": seen}, [f"This minion trusts the master {seen}."])

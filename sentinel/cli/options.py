@@ -1,11 +1,13 @@
-"""The options that every command takes, wherever they stand on the line."""
+"""`Command`, which every command's function gets, and the options that all commands take."""
 
 import argparse
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from sentinel.core.config.loader import config_dir
+from sentinel.cli.output import print_json, print_lines, tell
+from sentinel.core.config.loader import config_dir, load_master
 from sentinel.core.config.settings import LogLevel
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import coerce
@@ -48,24 +50,41 @@ def _is_spaced_argument(word: str) -> bool:
     return " " in word and word.startswith("-") and not word.startswith("--")
 
 
-class Invocation(NamedTuple):
-    name: str
-    summary: str
-    words: list[str]
-    common: argparse.Namespace
+class Command:
+    """One run of a command: it declares its options, asks the master, and prints a result."""
 
-    def parser(self) -> argparse.ArgumentParser:
-        return _new_parser(
-            prog=f"sentinel {self.name}",
-            description=f"{self.summary.capitalize()}.",
+    def __init__(self, name: str, summary: str, words: list[str], common: argparse.Namespace):
+        self.name, self.words, self.common = name, words, common
+        self.parser = _new_parser(
+            prog=f"sentinel {name}",
+            description=f"{summary.capitalize()}.",
             epilog="Every command also takes -c DIR, --out json and -l LEVEL.",
         )
+        self.option = self.parser.add_argument
 
-    def parse(self, parser: argparse.ArgumentParser | None = None) -> argparse.Namespace:
-        parser = parser or self.parser()
+    def flag(self, *names: str, help: str) -> None:
+        self.option(*names, action="store_true", help=help)
+
+    def parse(self) -> argparse.Namespace:
         if "--" in self.words or not any(word.startswith("-") for word in self.words[1:]):
-            return parser.parse_args(self.words)
-        return parser.parse_intermixed_args(self.words)
+            return self.parser.parse_args(self.words)
+        return self.parser.parse_intermixed_args(self.words)
+
+    def ask(self, operation: str, **arguments: Any) -> list[Any]:
+        """The replies of an operation, from the running master or else from its store."""
+        from sentinel.cli.master_access import ask_or_perform
+
+        return list(ask_or_perform(load_master(self.folder), operation, **arguments))
+
+    def show(self, value: Any, lines: Iterable[str], empty: str = "") -> int:
+        """Print `value` with --out json, and else `lines`, or `empty` if there is no value."""
+        if self.wants_json:
+            print_json(value)
+        elif empty and not value:
+            tell(empty)
+        else:
+            print_lines(lines)
+        return 0
 
     @property
     def folder(self) -> Path:
@@ -84,9 +103,9 @@ class Invocation(NamedTuple):
         return level
 
 
-def add_function(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
-    parser.add_argument("function", nargs=None if required else "?", help="such as test.ping")
-    parser.add_argument("words", nargs="*", metavar="ARG", default=[], help="VALUE or NAME=VALUE")
+def add_function(command: Command, *, required: bool = True) -> None:
+    command.option("function", nargs=None if required else "?", help="such as test.ping")
+    command.option("words", nargs="*", metavar="ARG", default=[], help="VALUE or NAME=VALUE")
 
 
 def duration(text: str) -> float:

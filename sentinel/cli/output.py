@@ -1,7 +1,7 @@
-"""Results for people and for programs. Text from a host can't drive the terminal."""
+"""Prints results for people and for programs. Control characters from a host are escaped."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -11,7 +11,7 @@ from sentinel.model.values import Data, printable
 
 
 def tell(message: str) -> None:
-    """All that is not a result goes to standard error."""
+    """Print a message to standard error, where all that is not a result goes."""
     print(message, file=sys.stderr)
 
 
@@ -20,7 +20,7 @@ def print_json(*values: Any) -> None:
     sys.stdout.buffer.flush()
 
 
-def print_lines(lines: Iterator[str] | Sequence[str]) -> None:
+def print_lines(lines: Iterable[str]) -> None:
     text = "".join(f"{printable(line.expandtabs())}\n" for line in lines)
     sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
     sys.stdout.buffer.flush()
@@ -41,13 +41,23 @@ def nested(value: Any, indent: int = 0) -> Iterator[str]:
         yield from (margin + line for line in str(value).split("\n"))
 
 
-def print_table(rows: list[Data], columns: Sequence[str]) -> None:
-    cells = [[column.upper() for column in columns]]
-    cells += [
-        ["-" if row[column] is None else str(row[column]) for column in columns] for row in rows
-    ]
-    widths = [max(len(line[index]) for line in cells) for index in range(len(columns))]
-    print_lines(["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells])
+def table(rows: Iterable[Data], columns: str) -> Iterator[str]:
+    """Aligned lines under a heading. `columns` are the rows' keys, with spaces between."""
+    keys = columns.split()
+    cells = [[key.upper() for key in keys]]
+    cells += [["-" if row[key] is None else str(row[key]) for key in keys] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+
+
+def first_names(names: Sequence[str], most: int) -> str:
+    """Such as "a, b and 3 more"."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def text_if(condition: object, text: str) -> str:
+    return text if condition else ""
 
 
 def confirm(question: str) -> None:
@@ -56,3 +66,10 @@ def confirm(question: str) -> None:
         raise Invalid("there was no answer; nothing was changed", hint="pass -y")
     if answer.strip().lower() not in ("y", "yes"):
         raise SentinelError("nothing was changed")
+
+
+def report_errors(errors: Sequence[SentinelError]) -> int:
+    """Print the errors that did not stop a command, and return its exit status."""
+    for error in errors:
+        tell(str(error))
+    return Invalid.status if errors else 0

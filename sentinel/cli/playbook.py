@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from sentinel.bus.control_socket import ask
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines, print_table, tell
+from sentinel.cli.options import Command
+from sentinel.cli.output import (
+    first_names,
+    report_errors,
+    table,
+    tell,
+    text_if,
+)
 from sentinel.core.config.loader import load_master
-from sentinel.model.errors import Invalid, NoAnswer, SentinelError, brief, error_for, suggest
-from sentinel.model.jobs import EXIT_STATUS
+from sentinel.model.errors import Invalid, NoAnswer, SentinelError, brief, suggest
+from sentinel.model.jobs import runner_return
 from sentinel.model.names import JOB_ID_PATTERN
 from sentinel.model.values import Data
 
@@ -23,31 +29,19 @@ _MARKS = {
 }
 
 
-def _replies(
-    invocation: Invocation, function: str, *words: str, wait: bool = True
-) -> Iterator[Data]:
-    paths = load_master(invocation.folder).paths
+def _replies(command: Command, function: str, *words: str, wait: bool = True) -> Iterator[Data]:
+    paths = load_master(command.folder).paths
     asked = {"client": "runner", "function": f"playbook.{function}", "words": words}
     return ask(paths, "job.run", **asked, wait=wait)
 
 
-def _value(reply: Data) -> Any:
-    if isinstance(reply["return"], str) and (status := EXIT_STATUS[reply["status"]]):
-        raise error_for(status)(reply["return"])
-    return reply["return"]
-
-
-def _ask(invocation: Invocation, function: str, *words: str) -> Any:
-    return _value(list(_replies(invocation, function, *words))[1])
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
+def _ask(command: Command, function: str, *words: str) -> Any:
+    return runner_return(list(_replies(command, function, *words))[1])
 
 
 def _wave_notes(step: Data) -> Iterator[str]:
     for number, names in enumerate(step.get("batches", ()), 1):
-        yield f"batch {number}: {_some(names)}"
+        yield f"batch {number}: {first_names(names, 10)}"
     wave = step.get("wave", {})
     alike: dict[tuple[str, str], list[str]] = {}
     for each in wave.get("members", ()):
@@ -55,10 +49,14 @@ def _wave_notes(step: Data) -> Iterator[str]:
             "canary" if each["canary"] else f"batch {each['batch']}" if each["batch"] else "later"
         )
         doing = each["action"] or each["phase"]
-        state = each["state"] + f" ({doing})" * bool(doing) + ", held for approval" * each["held"]
+        state = (
+            each["state"]
+            + text_if(doing, f" ({doing})")
+            + text_if(each["held"], ", held for approval")
+        )
         alike.setdefault((f"{batch}: {state}", each["reason"]), []).append(each["name"])
     for (what, reason), names in alike.items():
-        yield f"{what}: {_some(names)}" + f" - {reason}" * bool(reason)
+        yield f"{what}: {first_names(names, 10)}" + text_if(reason, f" - {reason}")
     if wave.get("waiting"):
         yield f"waiting {wave['waiting']}"
 
@@ -75,10 +73,11 @@ def _draw(shown: Data) -> Iterator[str]:
         words = [step["does"], *map(str, step.get("arg", ()))]
         words += [f"{key}={value}" for key, value in step.get("args", {}).items()]
         if minions := [m for m in step.get("targets") or step.get("minions", ()) if m[0] != "_"]:
-            words.append(f"on {', '.join(minions[:5])}{', ...' * (len(minions) > 5)}")
-        words += [f"(after {', '.join(step['needs'])})"] * bool(step["needs"])
+            words.append(f"on {', '.join(minions[:5])}{text_if(minions[5:], ', ...')}")
+        if step["needs"]:
+            words.append(f"(after {', '.join(step['needs'])})")
         head = f"{stages[step['name']]:>3} [{_MARKS.get(state, ' ')}] {step['name']:{width}}"
-        yield f"{head}  {state:{10 * bool(state)}} {' '.join(words)[:300]}"
+        yield f"{head}  {state:{10 if state else 0}} {' '.join(words)[:300]}"
         notes = [step.get("reason"), *_wave_notes(step)]
         if undo:
             notes.append(
@@ -88,48 +87,43 @@ def _draw(shown: Data) -> Iterator[str]:
             yield from (f"{'':{len(head)}}  {line}" for line in note.split("\n"))
 
 
-def _print(invocation: Invocation, shown: Data) -> None:
-    if invocation.wants_json:
-        print_json(shown)
-    else:
-        print_lines(_draw(shown))
+def _print(command: Command, shown: Data) -> None:
+    command.show(shown, _draw(shown))
 
 
-def run(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("name", help="a file in playbooks/, or a Salt orchestration")
-    parser.add_argument("inputs", nargs="*", metavar="KEY=VALUE", default=[], help="its inputs")
-    parser.add_argument("--dry-run", action="store_true", help="show the steps, and run none")
-    parser.add_argument("--async", dest="wait", action="store_false", help="print the run's id")
-    args = invocation.parse(parser)
+def run(command: Command) -> int:
+    command.option("name", help="a file in playbooks/, or a Salt orchestration")
+    command.option("inputs", nargs="*", metavar="KEY=VALUE", default=[], help="its inputs")
+    command.flag("--dry-run", help="show the steps, and run none")
+    command.option("--async", dest="wait", action="store_false", help="print the run's id")
+    args = command.parse()
     for word in args.inputs:
         if "=" not in word:
             raise Invalid(f"{brief(word)} is not an input", hint="write it as KEY=VALUE")
     if args.dry_run or not args.wait:
-        # With --async too, so that a wrong name or input is told here.
-        plan = _ask(invocation, "plan", args.name, *args.inputs)
+        # Plan with --async too, so that a wrong name or input is reported here.
+        plan = _ask(command, "plan", args.name, *args.inputs)
         if args.dry_run:
-            _print(invocation, plan)
+            _print(command, plan)
             return 0 if plan["ok"] else 1
-    replies = _replies(invocation, "run", args.name, *args.inputs, wait=args.wait)
+    replies = _replies(command, "run", args.name, *args.inputs, wait=args.wait)
     id = next(replies)["jid"]
     if not args.wait:
-        print_json({"id": id}) if invocation.wants_json else print_lines([id])
-        return 0
+        return command.show({"id": id}, [id])
     try:
         reply = next(replies)
     except (KeyboardInterrupt, SentinelError):
         tell(f"The run goes on; see `sentinel playbook show {id}`, or `cancel` it.")
         raise
-    _value(reply)
-    _print(invocation, shown := _ask(invocation, "show", id))
+    runner_return(reply)
+    _print(command, shown := _ask(command, "show", id))
     return 0 if shown["state"] == "ok" else 1
 
 
-def _playbooks(invocation: Invocation, errors: list[Invalid]) -> Iterator[Data]:
+def _playbooks(command: Command, errors: list[Invalid]) -> Iterator[Data]:
     from sentinel.orchestrate.results import catalogue
 
-    return catalogue(invocation.folder, errors)
+    return catalogue(command.folder, errors)
 
 
 def _usage(playbook: Data) -> str:
@@ -137,62 +131,45 @@ def _usage(playbook: Data) -> str:
     return " ".join(name if each["required"] else f"[{name}]" for name, each in inputs)
 
 
-def list_playbooks(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("--runs", action="store_true", help="list runs instead: open, then latest")
+def list_playbooks(command: Command) -> int:
+    command.flag("--runs", help="list runs instead: open, then latest")
     errors: list[Invalid] = []
-    if invocation.parse(parser).runs:
-        rows, columns = _ask(invocation, "list_runs"), "id playbook state started rule"
+    if command.parse().runs:
+        rows, columns = _ask(command, "list_runs"), "id playbook state started rule"
     else:
-        rows, columns = list(_playbooks(invocation, errors)), "playbook inputs description"
-        if not invocation.wants_json:
+        rows, columns = list(_playbooks(command, errors)), "playbook inputs description"
+        if not command.wants_json:
             rows = [{**row, "inputs": _usage(row)} for row in rows]
-    if invocation.wants_json:
-        print_json(rows)
-    elif rows:
-        print_table(rows, columns.split())
-    else:
-        tell(f"There is none. Playbooks go in {invocation.folder / 'playbooks'}.")
-    for error in errors:
-        tell(str(error))
-    return Invalid.status if errors else 0
+    command.show(
+        rows,
+        table(rows, columns),
+        f"There is none. Playbooks go in {command.folder / 'playbooks'}.",
+    )
+    return report_errors(errors)
 
 
-def show(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("which", metavar="RUN_OR_NAME", help="a run's id, or a playbook's name")
-    if re.match(JOB_ID_PATTERN, which := invocation.parse(parser).which):
-        _print(invocation, _ask(invocation, "show", which))
+def show(command: Command) -> int:
+    command.option("which", metavar="RUN_OR_NAME", help="a run's id, or a playbook's name")
+    if re.match(JOB_ID_PATTERN, which := command.parse().which):
+        _print(command, _ask(command, "show", which))
         return 0
     errors: list[Invalid] = []
-    known = {each["playbook"]: each for each in _playbooks(invocation, errors)}
+    known = {each["playbook"]: each for each in _playbooks(command, errors)}
     if which not in known:
-        for error in errors:
-            tell(str(error))
+        report_errors(errors)
         raise NoAnswer(f"there is no run or playbook {brief(which)}", hint=suggest(which, known))
-    _print(invocation, known[which])
+    _print(command, known[which])
     return 0
 
 
-def _steer(invocation: Invocation, function: str) -> int:
-    parser = invocation.parser()
-    parser.add_argument("run", help="from `playbook list`")
-    _, reply = _replies(invocation, function, id := invocation.parse(parser).run)
+def steer(command: Command) -> int:
+    """`playbook pause`, `resume` and `cancel`."""
+    function = command.name.split()[1]
+    command.option("run", help="from `playbook list`")
+    _, reply = _replies(command, function, id := command.parse().run)
     if reply["status"] == "failed":
         # There is no such run, or it is in no state for this.
         raise NoAnswer(str(reply["return"]))
-    _value(reply)
-    _print(invocation, _ask(invocation, "show", id))
+    runner_return(reply)
+    _print(command, _ask(command, "show", id))
     return 0
-
-
-def cancel(invocation: Invocation) -> int:
-    return _steer(invocation, "cancel")
-
-
-def pause(invocation: Invocation) -> int:
-    return _steer(invocation, "pause")
-
-
-def resume(invocation: Invocation) -> int:
-    return _steer(invocation, "resume")

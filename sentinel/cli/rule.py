@@ -1,34 +1,37 @@
-"""`rule list`."""
+"""`rule list` and `rule coverage`."""
+
+from pathlib import Path
+
+import msgspec
 
 from sentinel.bus.control_socket import MasterDown, ask
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_table, tell
+from sentinel.cli.options import Command
+from sentinel.cli.output import report_errors, table, tell, text_if
 from sentinel.core.config.loader import load_master
-from sentinel.model.errors import Invalid
+from sentinel.core.config.settings import MasterConfig
+from sentinel.model.errors import Invalid, Place
 from sentinel.model.units import format_duration
 from sentinel.model.values import Data, normalise
+from sentinel.reactor.coverage import covered_by, navigator_layer
 
 
-def list_rules(invocation: Invocation) -> int:
-    """Those in force if a master runs, and otherwise those in the files."""
-    invocation.parse()
-    config, errors = load_master(invocation.folder), list[Invalid]()
+def _rules(config: MasterConfig) -> tuple[list[Data], list[Invalid]]:
+    """The rules in force if a master runs, and otherwise those in the files, with any errors."""
     try:
-        rules = list(ask(config.paths, "rule.list"))
+        return list(ask(config.paths, "rule.list")), []
     except MasterDown:
         from sentinel.reactor.loader import RuleLoader
 
         loaded, errors = RuleLoader(config).load()
-        rules = [normalise(rule.view()) for rule in loaded.rules]
-    if invocation.wants_json:
-        print_json(rules)
-    elif rules:
-        print_table([_row(rule) for rule in rules], ("name", "mode", "match", "when", "does"))
-    else:
-        tell(f"There is no rule in {config.paths.config / 'reactor.d'}.")
-    for error in errors:
-        tell(str(error))
-    return Invalid.status if errors else 0
+        return [normalise(rule.view()) for rule in loaded.rules], errors
+
+
+def list_rules(command: Command) -> int:
+    command.parse()
+    rules, errors = _rules(config := load_master(command.folder))
+    lines = table(map(_row, rules), "name mode match when does")
+    command.show(rules, lines, f"There is no rule in {config.paths.config / 'reactor.d'}.")
+    return report_errors(errors)
 
 
 def _row(rule: Data) -> Data:
@@ -42,7 +45,39 @@ def _row(rule: Data) -> Data:
     return {
         **rule,
         "match": ", ".join(rule["match"]),
-        "mode": rule["mode"] + " (paused)" * bool(rule.get("paused")),
+        "mode": rule["mode"] + text_if(rule.get("paused"), " (paused)"),
         "when": when,
         "does": ", ".join(rule["functions"]),
     }
+
+
+def coverage(command: Command) -> int:
+    command.option("--layer", metavar="FILE", help="also write an ATT&CK Navigator layer")
+    args = command.parse()
+    rules, errors = _rules(config := load_master(command.folder))
+    items = covered_by(rules)
+    if args.layer:
+        _write_layer(args.layer, navigator_layer(items))
+    command.show(
+        items, table(map(_coverage_row, items), "framework id mode rules") if items else ()
+    )
+    if bare := [rule["name"] for rule in rules if not (rule["attack"] or rule["controls"])]:
+        tell(f"{len(bare)} rule(s) have no `attack` or `controls`: {', '.join(bare[:20])}")
+    elif not rules:
+        tell(f"There is no rule in {config.paths.config / 'reactor.d'}.")
+    return report_errors(errors)
+
+
+def _write_layer(name: str, layer: Data) -> None:
+    try:
+        Path(name).write_bytes(msgspec.json.format(msgspec.json.encode(layer)) + b"\n")
+    except OSError as error:
+        raise Invalid(f"cannot be written: {error.strerror}", at=Place(name)) from None
+
+
+def _coverage_row(item: Data) -> Data:
+    names = (
+        rule["name"] + text_if(rule["mode"] != item["mode"], f" ({rule['mode']})")
+        for rule in item["rules"]
+    )
+    return {**item, "rules": ", ".join(names)}

@@ -15,8 +15,8 @@ from typing import Any
 from sentinel.cli.event import clock_time
 from sentinel.cli.files import json_lines, open_input
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines, tell
+from sentinel.cli.options import Command
+from sentinel.cli.output import print_json, print_lines, tell, text_if
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.setting_kinds import SQLITE
 from sentinel.core.config.settings import MasterConfig
@@ -38,13 +38,15 @@ _PAGE = 2000
 _SUBJECTS_SHOWN = 10
 
 
-def _parse(invocation: Invocation) -> argparse.Namespace:
-    parser = invocation.parser()
-    option = parser.add_argument
-    option("file", nargs="?", help="events as JSON lines, plain or .gz; - for standard input")
-    option("--since", metavar="WHEN", help="the master's log instead: a duration, an id or start")
-    option("--rule", action="append", default=[], metavar="NAME", help="only this rule")
-    option(
+def _parse(command: Command) -> argparse.Namespace:
+    command.option(
+        "file", nargs="?", help="events as JSON lines, plain or .gz; - for standard input"
+    )
+    command.option(
+        "--since", metavar="WHEN", help="the master's log instead: a duration, an id or start"
+    )
+    command.option("--rule", action="append", default=[], metavar="NAME", help="only this rule")
+    command.option(
         "--rules",
         action="append",
         default=[],
@@ -52,10 +54,8 @@ def _parse(invocation: Invocation) -> argparse.Namespace:
         metavar="PATH",
         help="draft files, or a folder of them",
     )
-    option(
-        "--compare", action="store_true", help="show only how the drafts differ from the live rules"
-    )
-    args = invocation.parse(parser)
+    command.flag("--compare", help="show only how the drafts differ from the live rules")
+    args = command.parse()
     if bool(args.file) == bool(args.since):
         raise Invalid(
             "give a file of events, or --since", hint="`beacon replay` makes events from a log"
@@ -109,8 +109,8 @@ def _from_log(config: MasterConfig, since: str) -> Iterator[Event]:
         yield from (_event(view, 0) for view in page["events"])
 
 
-def _surroundings(config: MasterConfig) -> OfflineEnvironment:
-    """`minions` goes by what the master knows; with no master's data, by ids alone."""
+def _environment(config: MasterConfig) -> OfflineEnvironment:
+    """Resolve `minions` targets by what the master knows, or with no master's data by ids alone."""
     has_fleet = config.settings.store != SQLITE or store_file(config.paths).exists()
 
     @cache
@@ -160,12 +160,12 @@ class _Summary:
         for key, count in sorted(self._actions.items()):
             subjects = self._subjects[key]
             top = ", ".join(subject for subject, _ in subjects.most_common(_SUBJECTS_SHOWN))
-            against = f", against {len(subjects)}: {top}" * bool(subjects)
+            against = text_if(subjects, f", against {len(subjects)}: {top}")
             yield f"  {count} {' '.join(key).strip()}{against}"
 
 
-def _print(invocation: Invocation, lines: list[Data]) -> None:
-    if invocation.wants_json or not (invocation.common.out or sys.stdout.isatty()):
+def _print(command: Command, lines: list[Data]) -> None:
+    if command.wants_json or not (command.common.out or sys.stdout.isatty()):
         print_json(*lines)
         return
     for line in lines:
@@ -175,8 +175,8 @@ def _print(invocation: Invocation, lines: list[Data]) -> None:
         print_lines([" ".join(map(str, filter(None, words)))])
 
 
-def replay(invocation: Invocation) -> int:
-    args, config, errors = _parse(invocation), load_master(invocation.folder), list[Invalid]()
+def replay(command: Command) -> int:
+    args, config, errors = _parse(command), load_master(command.folder), list[Invalid]()
     sets = [
         _load(config, drafts, args.rule)
         for drafts in ([args.rules, []] if args.compare else [args.rules])
@@ -186,15 +186,14 @@ def replay(invocation: Invocation) -> int:
             f"there is no rule {brief(name)}",
             hint=suggest(name, _load(config, args.rules, []).by_name),
         )
-    around, summary = _surroundings(config), _Summary()
+    environment, summary = _environment(config), _Summary()
     for rule in (rule for each in sets for rule in each.rules if rule.minions):
-        around.includes(
-            str(rule.minions), ""
-        )  # Asked now: with no master, the log holds the store.
+        # Resolve targets now: with no master running, reading the log locks the store.
+        environment.includes(str(rule.minions), "")
     events = _from_log(config, args.since) if args.since else _from_file(args.file, errors)
     with ExitStack() as stack:
         runs = [
-            stack.enter_context(Replay(each, around, config.settings.reactor_max_depth))
+            stack.enter_context(Replay(each, environment, config.settings.reactor_max_depth))
             for each in sets
         ]
         while True:
@@ -207,7 +206,7 @@ def replay(invocation: Invocation) -> int:
                 summary.note(line)
                 if "refused" in line:
                     tell(printable(f"rule {line['rule']}: refused: {line['refused']}"))
-            _print(invocation, [line for line in lines if "refused" not in line])
+            _print(command, [line for line in lines if "refused" not in line])
             if not page:
                 break
     tell("\n".join(map(printable, summary.lines())))

@@ -1,11 +1,12 @@
 """`rule test`."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines, tell
+from sentinel.cli.options import Command
+from sentinel.cli.output import report_errors, tell
 from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, NoAnswer, brief, suggest
 from sentinel.model.values import Data, normalise, printable
@@ -38,17 +39,14 @@ def _junit(results: list[Data], errors: list[Invalid]) -> bytes:
     return bytes(ElementTree.tostring(suites, "utf-8", xml_declaration=True))
 
 
-def _parse(invocation: Invocation) -> argparse.Namespace:
-    parser = invocation.parser()
-    parser.add_argument(
-        "which", nargs="*", metavar="RULE_OR_FILE", default=[], help="by default all"
-    )
-    parser.add_argument("--junit", metavar="FILE", type=Path, help="also write JUnit XML")
-    return invocation.parse(parser)
+def _parse(command: Command) -> argparse.Namespace:
+    command.option("which", nargs="*", metavar="RULE_OR_FILE", default=[], help="by default all")
+    command.option("--junit", metavar="FILE", type=Path, help="also write JUnit XML")
+    return command.parse()
 
 
-def test(invocation: Invocation) -> int:
-    args, config = _parse(invocation), load_master(invocation.folder)
+def test(command: Command) -> int:
+    args, config = _parse(command), load_master(command.folder)
     files = [Path(each).absolute() for each in args.which if Path(each).is_file()]
     loaded, errors = RuleLoader(config, files=files).load()
     names = {each for each in args.which if not Path(each).is_file()}
@@ -70,23 +68,16 @@ def test(invocation: Invocation) -> int:
             errors.append(error)
     if args.junit:
         args.junit.write_bytes(_junit(results, errors))
-    _print(invocation, results)
-    for problem in errors:
-        tell(str(problem))
-    failed, untested = (
-        sum(not each["ok"] for each in results),
-        sum(not rule.tests for rule in rules),
-    )
+    command.show(results, _lines(results))
+    report_errors(errors)
+    failed = sum(not each["ok"] for each in results)
+    untested = sum(not rule.tests for rule in rules)
     tell(f"{len(results) - failed} passed, {failed} failed; {untested} rule(s) have no tests")
     return Invalid.status if errors else 1 if failed else 0 if results else NoAnswer.status
 
 
-def _print(invocation: Invocation, results: list[Data]) -> None:
-    if invocation.wants_json:
-        print_json(results)
-        return
+def _lines(results: list[Data]) -> Iterator[str]:
     for each in results:
-        lines = [f"{'ok' if each['ok'] else 'FAILED':7}{each['rule']}: {each['name']}"]
-        print_lines(
-            lines + [f"       {each['file']}:{each['line']}: {each['reason']}"] * (not each["ok"])
-        )
+        yield f"{'ok' if each['ok'] else 'FAILED':7}{each['rule']}: {each['name']}"
+        if not each["ok"]:
+            yield f"       {each['file']}:{each['line']}: {each['reason']}"

@@ -7,7 +7,7 @@ from contextlib import closing
 from sentinel.cli.formats import choose_format
 from sentinel.cli.jobs import add_display, add_target, show_returns
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Invocation, add_function
+from sentinel.cli.options import Command, add_function
 from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
@@ -15,21 +15,23 @@ from sentinel.model.values import Data
 _TARGET_TYPES = ("list", "pcre", "grain", "grain_pcre", "label", "nodegroup", "compound")
 
 
-def _parser(invocation: Invocation) -> argparse.ArgumentParser:
-    parser = invocation.parser()
-    parser.add_argument("target", help="a glob of roster ids, unless a flag says otherwise")
-    add_function(parser, required=False)
-    add_target(parser, _TARGET_TYPES)
-    add_display(parser)
-    option = parser.add_argument
-    option("-r", "--raw", action="store_true", help="the words are a command for the login shell")
-    option("--roster-file", metavar="FILE", help="in place of the configured roster")
-    option("--max-procs", type=int, default=25, metavar="N", help="hosts at a time (25)")
-    option("--enrol", metavar="MASTER", help="make them minions of the master at this address")
-    option("--package", metavar="FILE|URL", help="with --enrol: the .deb or .rpm to install")
-    option("--sha256", metavar="DIGEST", help="of the package; needed with a URL")
-    option("--id", help="with --enrol: the minion's id, if not the roster's")
-    return parser
+def _parse(command: Command) -> argparse.Namespace:
+    command.option("target", help="a glob of roster ids, unless a flag says otherwise")
+    add_function(command, required=False)
+    add_target(command, _TARGET_TYPES)
+    add_display(command)
+    command.flag("-r", "--raw", help="the words are a command for the login shell")
+    command.option("--roster-file", metavar="FILE", help="in place of the configured roster")
+    command.option("--max-procs", type=int, default=25, metavar="N", help="hosts at a time (25)")
+    command.option(
+        "--enrol", metavar="MASTER", help="make them minions of the master at this address"
+    )
+    command.option(
+        "--package", metavar="FILE|URL", help="with --enrol: the .deb or .rpm to install"
+    )
+    command.option("--sha256", metavar="DIGEST", help="of the package; needed with a URL")
+    command.option("--id", help="with --enrol: the minion's id, if not the roster's")
+    return command.parse()
 
 
 def _request(args: argparse.Namespace) -> tuple[str, Data]:
@@ -48,13 +50,13 @@ def _request(args: argparse.Namespace) -> tuple[str, Data]:
     return "ssh.run", {"function": args.function, "words": args.words}
 
 
-def ssh(invocation: Invocation) -> int:
-    args = invocation.parse(_parser(invocation))
+def ssh(command: Command) -> int:
+    args = _parse(command)
     if not 1 <= args.max_procs <= 200:
         raise Invalid("--max-procs takes 1 to 200")
     operation, asked = _request(args)
     replies = ask_or_perform(
-        load_master(invocation.folder),
+        load_master(command.folder),
         operation,
         target=args.target,
         target_type=args.target_type or "glob",
@@ -62,6 +64,6 @@ def ssh(invocation: Invocation) -> int:
         width=args.max_procs,
         **asked,
     )
-    out = choose_format(invocation.common.out, asked.get("function", ""))
+    out = choose_format(command.common.out, asked.get("function", ""))
     with closing(replies):
         return show_returns(replies, next(replies)["minions"], args, out)

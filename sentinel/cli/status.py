@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from sentinel.bus.control_socket import ask
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines
-from sentinel.cli.running_master import find_master
+from sentinel.cli.master_access import find_master
+from sentinel.cli.options import Command
+from sentinel.cli.output import first_names, text_if
 from sentinel.model.problems import describe
 from sentinel.model.units import format_duration
 from sentinel.model.values import Data
@@ -20,22 +20,19 @@ def _counts(counts: Data) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
-
-
 def _links(now: Data) -> Iterator[tuple[str, str]]:
     if link := now["central"]:
-        state = f"DOWN since {link['since']} ({link['trouble']})"
-        behind = f"{link['lag']:,} event(s) behind"
-        behind += f", the oldest by {format_duration(link['lag_seconds'])}" * bool(link["lag"])
-        yield (
-            "Central",
-            f"{link['master'] + ' connected' if link['connected'] else state}; {behind}",
-        )
+        down = f"DOWN since {link['since']} ({link['trouble']})"
+        state = f"{link['master']} connected" if link["connected"] else down
+        oldest = text_if(link["lag"], f", the oldest by {format_duration(link['lag_seconds'])}")
+        yield "Central", f"{state}; {link['lag']:,} event(s) behind{oldest}"
     for each in now["regions"]:
         state = f"connected, {each['lag'] or 0:,} event(s) behind" if each["connected"] else "AWAY"
         yield "Region", f"{each['name']} {state}; {each['minions']:,} minion(s)"
+
+
+def _listed(label: str, names: list[str]) -> str:
+    return text_if(names, f"; {label} {first_names(names, _NAMED)}")
 
 
 def _health(problems: list[Data]) -> Iterator[tuple[str, str]]:
@@ -46,80 +43,56 @@ def _health(problems: list[Data]) -> Iterator[tuple[str, str]]:
         yield "", f"and {len(problems) - _PROBLEMS_SHOWN:,} more; `sentinel doctor` lists all"
 
 
-def _rows(now: Data) -> Iterator[tuple[str, str]]:
-    minions, recent = now["minions"], now["recent"]
-    if "problems" in now:
-        yield from _health(now["problems"])
+def _fleet(now: Data) -> Iterator[tuple[str, str]]:
     for each in now["masters"] if now["masters"][1:] else ():
         differs = f"; DIFFERS from the leader in: {', '.join(each['differs'])}"
-        role = ", the leader" * each["owner"] + differs * bool(each["differs"])
+        role = text_if(each["owner"], ", the leader") + text_if(each["differs"], differs)
         yield "Master", f"{each['name']} ({each['version']}){role}"
+    minions = now["minions"]
     away = [name for name, each in minions.items() if not each["connected"]]
-    yield (
-        "Minions",
-        f"{len(minions) - len(away)} of {len(minions)} connected"
-        + f"; away: {_some(away)}" * bool(away),
-    )
+    connected = f"{len(minions) - len(away)} of {len(minions)} connected"
+    yield "Minions", connected + _listed("away:", away)
     # Until it is restarted, the master may be of the release before this command.
     for version, names in now.get("other_versions", {}).items():
-        yield "", f"{len(names)} on {version}, not {now['version']}: {_some(names)}"
-    beacons = [
-        (f"{name}/{b}", ok) for name, each in minions.items() for b, ok in each["beacons"].items()
-    ]
-    blind = [name for name, ok in beacons if not ok]
-    yield (
-        "Beacons",
-        f"{len(beacons) - len(blind)} of {len(beacons)} working"
-        + f"; failing: {_some(blind)}" * bool(blind),
-    )
+        yield "", f"{len(names)} on {version}, not {now['version']}: {first_names(names, _NAMED)}"
+    beacons = {f"{m}/{b}": ok for m, each in minions.items() for b, ok in each["beacons"].items()}
+    failing = [name for name, ok in beacons.items() if not ok]
+    working = f"{len(beacons) - len(failing)} of {len(beacons)} working"
+    yield "Beacons", working + _listed("failing:", failing)
     deep = [name for name, each in minions.items() if (each["spool"] or 0) > _DEEP_SPOOL]
     spooled = sum(each["spool"] or 0 for each in minions.values())
-    yield "Spools", f"{spooled:,} record(s) wait" + f"; most on {_some(deep)}" * bool(deep)
+    yield "Spools", f"{spooled:,} record(s) wait" + _listed("most on", deep)
+
+
+def _rows(now: Data) -> Iterator[tuple[str, str]]:
+    if "problems" in now:
+        yield from _health(now["problems"])
+    yield from _fleet(now)
     paused = [f"{each['rule'] or 'all'} by {each['user']}" for each in now["pauses"]]
-    behind = f"; {format_duration(now['reactor_lag'])} behind" * (now["reactor_lag"] >= 1)
-    yield "Rules", _counts(now["rules"]) + f"; PAUSED: {_some(paused)}" * bool(paused) + behind
+    behind = text_if(now["reactor_lag"] >= 1, f"; {format_duration(now['reactor_lag'])} behind")
+    yield "Rules", _counts(now["rules"]) + _listed("PAUSED:", paused) + behind
     yield "Leases", _counts(now["leases"])
-    yield (
-        "Waiting",
-        _counts(
-            {
-                "approval(s)": now["approvals"],
-                "playbook run(s)": now["runs"],
-                **{f"{state} job(s)": n for state, n in now["jobs"].items()},
-            }
-        ),
-    )
+    waiting = {"approval(s)": now["approvals"], "playbook run(s)": now["runs"]}
+    yield "Waiting", _counts(waiting | {f"{state} job(s)": n for state, n in now["jobs"].items()})
     yield from _links(now)
     for each in now["forwarders"]:
-        error = f": {each['last_error']}" * (each["state"] not in ("new", "ok"))
+        error = text_if(each["state"] not in ("new", "ok"), f": {each['last_error']}")
         load = f"{each['lag']:,} behind, {each['dead_letters']:,} dead letter(s)"
         yield "Forwarder", f"{each['name']} {each['state']}{error}; {load}"
     for each in now["receivers"]:
-        yield (
-            "Receiver",
-            f"{each['name']}: {each['queued']} queued"
-            + f"; {each['last_error']}" * bool(each["last_error"]),
-        )
-    yield (
-        "Last hour" if recent["whole_hour"] else "Lately",
-        f"{sum(recent['events'].values()):,} event(s)",
-    )
-    for title, name in (
-        ("rules", "rule_outcomes"),
-        ("jobs", "job_results"),
-        ("states", "state_results"),
-        ("losses", "losses"),
-    ):
-        yield from [("", f"{title}: {_counts(recent[name])}")] * bool(recent[name])
+        error = text_if(each["last_error"], f"; {each['last_error']}")
+        yield "Receiver", f"{each['name']}: {each['queued']} queued{error}"
+    recent = now["recent"]
+    period = "Last hour" if recent["whole_hour"] else "Lately"
+    yield period, f"{sum(recent['events'].values()):,} event(s)"
+    titles = {"rule_outcomes": "rules", "job_results": "jobs", "state_results": "states"}
+    for name in filter(recent.get, (*titles, "losses")):
+        yield "", f"{titles.get(name, name)}: {_counts(recent[name])}"
     if bound := recent["median_reaction_under"]:
         yield "", f"half of all reactions took under {bound * 1000:,g} ms"
 
 
-def status(invocation: Invocation) -> int:
-    invocation.parse()
-    (now,) = ask(find_master(invocation.folder).paths, "status")
-    if invocation.wants_json:
-        print_json(now)
-    else:
-        print_lines([f"{title:11}{text}" for title, text in _rows(now)])
-    return 0
+def status(command: Command) -> int:
+    command.parse()
+    (now,) = ask(find_master(command.folder).paths, "status")
+    return command.show(now, [f"{title:11}{text}" for title, text in _rows(now)])

@@ -2,8 +2,7 @@
 
 from contextlib import closing
 
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines
+from sentinel.cli.options import Command
 from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.loader import load_master, settings_files
 from sentinel.core.config.setting_kinds import SQLITE, parse_store
@@ -21,12 +20,11 @@ from sentinel.model.values import Data, to_json
 _SETTING_FILE = "master.d/store.conf"
 
 
-def migrate(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument(
+def migrate(command: Command) -> int:
+    command.option(
         "--to", metavar="URL", help="postgresql://..., or sqlite; by default, the `store` setting"
     )
-    args, config = invocation.parse(parser), load_master(invocation.folder)
+    args, config = command.parse(), load_master(command.folder)
     configured = store_url(config)
     wanted = parse_store(args.to) if args.to else configured
     if configured == wanted == SQLITE:
@@ -43,12 +41,9 @@ def migrate(invocation: Invocation) -> int:
                 report = _to_postgres(config, wanted, switch=wanted != configured)
     except Locked:
         raise Invalid("the master is running", hint="stop it; minions keep their events") from None
-    if invocation.wants_json:
-        print_json(report)
-    else:
-        counts = ", ".join(f"{rows:,} {table}" for table, rows in report["rows"].items())
-        print_lines([f"Moved to {report['store']}: {counts}.", "Start the master again."])
-    return 0
+    counts = ", ".join(f"{rows:,} {table}" for table, rows in report["rows"].items())
+    lines = [f"Moved to {report['store']}: {counts}.", "Start the master again."]
+    return command.show(report, lines)
 
 
 def require_free_setting(config: MasterConfig) -> None:

@@ -1,43 +1,35 @@
 """`token create`, `list` and `revoke`, and `console`."""
 
 from sentinel.bus.control_socket import ask
-from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Invocation, duration
-from sentinel.cli.output import print_json, print_lines, print_table, tell
+from sentinel.cli.options import Command, duration
+from sentinel.cli.output import print_json, print_lines, table, tell
 from sentinel.core.config.loader import load_master
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
 
 
-def _ask(invocation: Invocation, operation: str, **arguments: object) -> list[Data]:
-    return list(ask_or_perform(load_master(invocation.folder), operation, **arguments))
+def _show(command: Command, tokens: list[Data]) -> int:
+    rows = [{**each, "roles": ",".join(each["roles"])} for each in tokens]
+    return command.show(
+        tokens,
+        table(rows, "id kind name roles creator expires"),
+        "There is no token. `sentinel token create NAME --role viewer` makes one.",
+    )
 
 
-def _show(invocation: Invocation, tokens: list[Data]) -> int:
-    if invocation.wants_json:
-        print_json(tokens)
-    elif tokens:
-        rows = [{**each, "roles": ",".join(each["roles"])} for each in tokens]
-        print_table(rows, ("id", "kind", "name", "roles", "creator", "expires"))
-    else:
-        tell("There is no token. `sentinel token create NAME --role viewer` makes one.")
-    return 0
-
-
-def create(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("name", help="what it is for; it appears in the audit trail")
-    parser.add_argument("--role", default="viewer", help="viewer, responder, admin or your own")
-    parser.add_argument(
+def create(command: Command) -> int:
+    command.option("name", help="what it is for; it appears in the audit trail")
+    command.option("--role", default="viewer", help="viewer, responder, admin or your own")
+    command.option(
         "--ttl",
         type=duration,
         default="90d",
         metavar="DURATION",
         help="how long it lasts; by default 90d",
     )
-    parse_name((args := invocation.parse(parser)).name)
-    (token,) = _ask(invocation, "token.create", **vars(args))
-    if invocation.wants_json:
+    parse_name((args := command.parse()).name)
+    (token,) = command.ask("token.create", **vars(args))
+    if command.wants_json:
         print_json(token)
     else:
         tell(f"Token {token['id']} expires at {token['expires'][:19]}Z. It is shown only now:")
@@ -45,21 +37,20 @@ def create(invocation: Invocation) -> int:
     return 0
 
 
-def list_tokens(invocation: Invocation) -> int:
-    invocation.parse()
-    return _show(invocation, _ask(invocation, "token.list"))
+def list_tokens(command: Command) -> int:
+    command.parse()
+    return _show(command, command.ask("token.list"))
 
 
-def revoke(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument("id", metavar="ID_OR_NAME", help="from `token list`")
-    return _show(invocation, _ask(invocation, "token.revoke", id=invocation.parse(parser).id))
+def revoke(command: Command) -> int:
+    command.option("id", metavar="ID_OR_NAME", help="from `token list`")
+    return _show(command, command.ask("token.revoke", id=command.parse().id))
 
 
-def console(invocation: Invocation) -> int:
-    invocation.parse()
-    (link,) = ask(load_master(invocation.folder).paths, "token.link")
-    if invocation.wants_json:
+def console(command: Command) -> int:
+    command.parse()
+    (link,) = ask(load_master(command.folder).paths, "token.link")
+    if command.wants_json:
         print_json(link)
     else:
         tell(f"This signs in as {link['name']}, once, within 15 minutes:")

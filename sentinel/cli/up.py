@@ -1,4 +1,4 @@
-"""`up`: a master and an accepted minion in one process, on loopback, with a live account."""
+"""`up`: a master and an accepted minion in one process, on loopback, with live output."""
 
 import os
 from contextlib import closing
@@ -12,7 +12,7 @@ from sentinel.cli.daemons import Lifetime
 from sentinel.cli.init import install
 from sentinel.cli.logs import start_logging
 from sentinel.cli.master_process import accept, hosting_master
-from sentinel.cli.options import Invocation
+from sentinel.cli.options import Command
 from sentinel.cli.output import print_json, print_lines, tell
 from sentinel.control.eventlog import log
 from sentinel.control.guards import pauses_and_silences
@@ -33,23 +33,22 @@ SSH_RULE = "ssh-brute-force"
 _LOOPBACK = "127.0.0.1"
 
 
-def up(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument(
+def up(command: Command) -> int:
+    command.option(
         "--enforce",
         nargs="*",
         metavar="RULE",
         help=f"let these rules act even if they say observe; with no name, {SSH_RULE}",
     )
-    args, stop = invocation.parse(parser), Lifetime()
+    args, stop = command.parse(), Lifetime()
     enforce = [] if args.enforce is None else args.enforce or [SSH_RULE]
-    for name in install(invocation.folder):
-        tell(f"wrote {invocation.folder / name}")
-    master, minion = _on_loopback(load_master(invocation.folder), load_minion(invocation.folder))
+    for name in install(command.folder):
+        tell(f"wrote {command.folder / name}")
+    master, minion = _on_loopback(load_master(command.folder), load_minion(command.folder))
     preflight(master.paths, "master")
     preflight(minion.paths, "minion")
     start_logging(
-        invocation.log_level or "warning",
+        command.log_level or "warning",
         master.settings.log_format,
         [*master.notices, *minion.notices],
     )
@@ -59,18 +58,18 @@ def up(invocation: Invocation) -> int:
         _accept(services, minion)
         with (
             closing(log.Follower(services.store, log.head(services.store))) as follower,
-            running_minion(minion) as parts,
+            running_minion(minion) as minion_services,
         ):
             while minion.id not in services.connected and not stop.wait(0.02):
                 pass
-            tell("\n".join(_summary(services, parts)))
+            tell("\n".join(_summary(services, minion_services)))
             while not stop.wait(0):
                 try:
                     events = [event.view() for event in follower.take(0.2)]
                 except StoreError:
                     stop.wait(0.5)  # The master has said why, and goes on when it can.
                     continue
-                if invocation.wants_json:
+                if command.wants_json:
                     print_json(*events)
                 else:
                     print_lines([line for event in events for line in narrate(event)])
@@ -93,9 +92,8 @@ def _on_loopback(master: MasterConfig, minion: MinionConfig) -> tuple[MasterConf
         publish_port=settings.publish_port,
         master_finger=master_fingerprint(master.paths.keys),
     )
-    return master._replace(settings=replace(settings, interface=_LOOPBACK)), minion._replace(
-        settings=local
-    )
+    master = master._replace(settings=replace(settings, interface=_LOOPBACK))
+    return master, minion._replace(settings=local)
 
 
 def _with_console(master: MasterConfig) -> MasterConfig:
@@ -137,12 +135,12 @@ def _accept(services: Services, minion: MinionConfig) -> None:
         )
 
 
-def _summary(services: Services, parts: MinionServices) -> list[str]:
+def _summary(services: Services, minion_services: MinionServices) -> list[str]:
     config = services.config
     lines = [
-        f"Sentinel is up on {_LOOPBACK}, with minion {parts.config.id} and {config.paths.config}"
+        f"Sentinel is up on {_LOOPBACK}, with minion {minion_services.config.id} and {config.paths.config}"
     ]
-    for name, state in health.report(parts.store).items():
+    for name, state in health.report(minion_services.store).items():
         doing = (
             f"follows {state['source']}"
             if state["healthy"]
@@ -167,7 +165,7 @@ def _summary(services: Services, parts: MinionServices) -> list[str]:
         lines.append(
             f"  {others} more only observe: see `sentinel rule list`, and `--enforce RULE`"
         )
-    if obstacle := firewall_obstacle(parts.config.settings):
+    if obstacle := firewall_obstacle(minion_services.config.settings):
         lines.append(
             f"  cannot block addresses: {obstacle.message} ({obstacle.hint or 'check nftables'})"
         )

@@ -6,17 +6,15 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 
 import msgspec
 
 from sentinel.cli.files import open_input
-from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Invocation, duration
-from sentinel.cli.output import print_json, print_lines, print_table, tell
+from sentinel.cli.options import Command, duration
+from sentinel.cli.output import print_lines, table, tell, text_if
 from sentinel.control.findings.finding_store import State
 from sentinel.control.findings.values import SEVERITIES
-from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.names import new_id, parse_name
 from sentinel.model.values import Data
@@ -26,11 +24,6 @@ if TYPE_CHECKING:
 
 #: Rows are aligned this many at a time, so that a long list is never held whole.
 _TABLE_ROWS = 5000
-
-
-def _ask(invocation: Invocation, operation: str, **arguments: Any) -> Any:
-    (reply,) = ask_or_perform(load_master(invocation.folder), operation, **arguments)
-    return reply
 
 
 def _row(finding: Data) -> Data:
@@ -44,15 +37,15 @@ def _row(finding: Data) -> Data:
     return row
 
 
-def _show(invocation: Invocation, findings: Iterable[Data], columns: tuple[str, ...]) -> int:
+def _show(command: Command, findings: Iterable[Data], columns: str) -> int:
     count, rest = 0, iter(findings)
     while some := list(islice(rest, _TABLE_ROWS)):
-        if invocation.wants_json:
+        if command.wants_json:
             sys.stdout.buffer.write((b"," if count else b"[") + msgspec.json.encode(some)[1:-1])
         else:
-            print_table(list(map(_row, some)), columns)
+            print_lines(table(map(_row, some), columns))
         count += len(some)
-    if invocation.wants_json:
+    if command.wants_json:
         sys.stdout.buffer.write(b"]\n" if count else b"[]\n")
     return count
 
@@ -80,44 +73,45 @@ def _outcome_lines(outcome: Data) -> Iterator[str]:
     for kind in ("unmatched", "ambiguous"):
         for each in outcome[kind]:
             name = f" ({each['name']})" if each["name"] not in (None, each["host"]) else ""
-            could = f" may be {' or '.join(each['candidates'])}" * bool(each["candidates"])
+            could = text_if(each["candidates"], f" may be {' or '.join(each['candidates'])}")
             yield f"{kind}: {each['host'] or 'the report names no host'}{name}{could}"
         if more := outcome[f"{kind}_hosts"] - len(outcome[kind]):
             yield f"{kind}: {more:,} more; `sentinel vuln list --state unmatched` shows all"
 
 
-def _send(invocation: Invocation, args: argparse.Namespace, report: "Report") -> None:
+def _send(command: Command, args: argparse.Namespace, report: "Report") -> None:
     if args.minions is not None and len({host.label for host in report.hosts()}) > 1:
         hint = "give minions the label scanned_as instead"
         raise Invalid("--minions is for a report about one subject, and this has more", hint=hint)
     key, pages = new_id(), 0
     for page in report.pages():
-        _ask(invocation, "vuln.stage", id=key, number=pages, page=msgspec.to_builtins(page))
+        command.ask("vuln.stage", id=key, number=pages, page=msgspec.to_builtins(page))
         pages += 1
     how = {"source": args.source or report.scanner, "partial": args.partial}
-    outcome = _ask(invocation, "vuln.import", id=key, pages=pages, minions=args.minions, **how)
-    if invocation.wants_json:
-        return print_json(outcome)
-    print_lines(_outcome_lines(outcome))
-    if outcome["unmatched"] or outcome["ambiguous"]:
+    (outcome,) = command.ask("vuln.import", id=key, pages=pages, minions=args.minions, **how)
+    command.show(outcome, _outcome_lines(outcome))
+    if (outcome["unmatched"] or outcome["ambiguous"]) and not command.wants_json:
         tell("No rule acts on these. Name their minions with the label scanned_as, or --minions.")
-    return None
 
 
-def import_report(invocation: Invocation) -> int:
+def import_report(command: Command) -> int:
     from sentinel.control.findings.formats import read_report
 
-    parser = invocation.parser()
-    add = parser.add_argument
-    add("file", metavar="FILE", help="Nessus, Qualys, OpenVAS, Trivy or CVEs; - is standard input")
-    add("--dry-run", action="store_true", help="list what it holds, and store nothing")
-    add(
+    command.option(
+        "file", metavar="FILE", help="Nessus, Qualys, OpenVAS, Trivy or CVEs; - is standard input"
+    )
+    command.flag("--dry-run", help="list what it holds, and store nothing")
+    command.option(
         "--source", metavar="NAME", help="the series of scans that it is in; by default the scanner"
     )
-    add("--partial", action="store_true", help="do not take what it lacks as fixed")
-    add("--minions", metavar="TARGET", help="a compound target: what the whole report is about")
-    add("--severity", type=str.lower, choices=SEVERITIES, default="medium", help="for bare CVEs")
-    args = invocation.parse(parser)
+    command.flag("--partial", help="do not take what it lacks as fixed")
+    command.option(
+        "--minions", metavar="TARGET", help="a compound target: what the whole report is about"
+    )
+    command.option(
+        "--severity", type=str.lower, choices=SEVERITIES, default="medium", help="for bare CVEs"
+    )
+    args = command.parse()
     args.source = args.source and parse_name(args.source)
     name = "standard input" if args.file == "-" else args.file
     with ExitStack() as stack:
@@ -126,11 +120,11 @@ def import_report(invocation: Invocation) -> int:
         if report.incomplete:
             tell(f"{name} marks no finding as fixed: {report.incomplete}.")
         if args.dry_run:
-            columns = ("host", "severity", "port", "cves", "title")
-            count = _show(invocation, _as_read(report), columns)
+            columns = "host severity port cves title"
+            count = _show(command, _as_read(report), columns)
             tell(f"{count:,} finding(s) from {report.scanner}. Nothing was stored.")
         else:
-            _send(invocation, args, report)
+            _send(command, args, report)
     return 0
 
 
@@ -140,46 +134,41 @@ def _cve(text: str) -> str:
     return cve
 
 
-def _chooser(invocation: Invocation) -> argparse.ArgumentParser:
-    parser = invocation.parser()
-    parser.add_argument("id", metavar="ID", nargs="?", help="one finding")
-    parser.add_argument("--cve", type=_cve, help="those with this CVE")
-    parser.add_argument("--host", "--minion", help="a minion, or a scanned address or name")
-    parser.add_argument("--source", metavar="NAME", help="those from this series of scans")
-    parser.add_argument(
+def _add_filters(command: Command) -> None:
+    command.option("id", metavar="ID", nargs="?", help="one finding")
+    command.option("--cve", type=_cve, help="those with this CVE")
+    command.option("--host", "--minion", help="a minion, or a scanned address or name")
+    command.option("--source", metavar="NAME", help="those from this series of scans")
+    command.option(
         "--severity", type=str.lower, choices=SEVERITIES, default="info", help="this, or worse"
     )
-    return parser
 
 
-def list_findings(invocation: Invocation) -> int:
-    parser = _chooser(invocation)
-    parser.add_argument("--state", type=str.lower, choices=get_args(State), help="by default open")
-    asked = vars(invocation.parse(parser))
+def list_findings(command: Command) -> int:
+    _add_filters(command)
+    command.option("--state", type=str.lower, choices=get_args(State), help="by default open")
+    asked = vars(command.parse())
     asked["state"] = asked["state"] or ("all" if asked["id"] else "open")
 
     def pages() -> Iterator[Data]:
-        page = {"next": ""}
+        page: Data = {"next": ""}
         while page["next"] is not None:
-            page = reply = _ask(invocation, "vuln.list", **asked, limit=500, cursor=page["next"])
-            yield from reply["items"]
+            (page,) = command.ask("vuln.list", **asked, limit=500, cursor=page["next"])
+            yield from page["items"]
 
-    columns = ("id", "severity", "state", "until", "minion", "host", "port", "cves", "title")
-    if not _show(invocation, pages(), columns) and not invocation.wants_json:
+    columns = "id severity state until minion host port cves title"
+    if not _show(command, pages(), columns) and not command.wants_json:
         tell("There is no such finding. `sentinel vuln import FILE` reads a scanner's report.")
     return 0
 
 
-def decide(invocation: Invocation) -> int:
-    verb, parser = invocation.name.split()[1], _chooser(invocation)
-    parser.add_argument("--reason", required=True, help="for the audit trail")
+def decide(command: Command) -> int:
+    verb = command.name.split()[1]
+    _add_filters(command)
+    command.option("--reason", required=True, help="for the audit trail")
     if verb == "accept":
-        parser.add_argument("--for", dest="duration", type=duration, required=True, help="like 30d")
-    done = _ask(invocation, f"vuln.{verb}", **vars(invocation.parse(parser)))
-    if invocation.wants_json:
-        print_json(done)
-    else:
-        past = {"reopen": "open again", "forget": "forgotten"}.get(verb)
-        past = past or f"accepted until {done['until'][:19]}Z"
-        print_lines([f"{done['findings']:,} finding(s) {past}."])
-    return 0
+        command.option("--for", dest="duration", type=duration, required=True, help="like 30d")
+    (done,) = command.ask(f"vuln.{verb}", **vars(command.parse()))
+    past = {"reopen": "open again", "forget": "forgotten"}.get(verb)
+    past = past or f"accepted until {done['until'][:19]}Z"
+    return command.show(done, [f"{done['findings']:,} finding(s) {past}."])

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from sentinel.model.errors import SentinelError, explain
+from sentinel.model.errors import SentinelError, error_for, explain
 from sentinel.model.events import NO_CAUSE, Cause
 from sentinel.model.names import JOB_ID_PATTERN
 from sentinel.model.principal import Principal
@@ -91,3 +91,10 @@ EXPIRED = Result.of("expired", "Expired before it could start.")
 
 def salt_arguments(job: Job) -> list[object]:
     return [*job.args, job.kwargs] if job.kwargs else job.args
+
+
+def runner_return(reply: Data) -> Any:
+    """The value in a runner's reply. If the runner failed with a message, that is raised."""
+    if (status := EXIT_STATUS[reply["status"]]) and isinstance(reply["return"], str):
+        raise error_for(status)(reply["return"])
+    return reply["return"]

@@ -60,7 +60,7 @@ class Filter:
         return value.text if value else found[0]
 
     def filled(self, value: Value) -> Value:
-        """Tags nest, as in <mdre-<mode>>, so the innermost go first."""
+        """Fill in the tags. They nest, as in <mdre-<mode>>, so the innermost go first."""
         text = value.text
         for _ in range(_MAX_ROUNDS):
             if (fuller := _TAG.sub(self._tag, text)) == text:
@@ -76,7 +76,7 @@ class Filter:
 
 
 def files_of(base: Path) -> list[Path]:
-    """In the order that fail2ban reads them."""
+    """The files of one name, in the order that fail2ban reads them."""
     return [
         path
         for suffix in (".conf", ".local")

@@ -45,6 +45,8 @@ def _parse(path: Path) -> dict[str, dict[str, Value]]:
 
 
 class Ini:
+    """A set of INI files, read in order, in which later values override earlier ones."""
+
     def __init__(self) -> None:
         #: By section and name, every value that was given; the last counts.
         self._given: defaultdict[str, dict[str, list[Value]]] = defaultdict(dict)
@@ -83,12 +85,12 @@ class Ini:
         section: str,
         key: str,
         forced: Mapping[str, str] = {},
-        spare: Mapping[str, str] = {},
+        defaults: Mapping[str, str] = {},
     ) -> Value | None:
-        """With its references filled in: from `forced`, else the files, else `spare`."""
+        """A value with its references filled in: from `forced`, else the files, else `defaults`."""
         if not (history := self.history(section, key)):
             return None
-        scope = _Scope(self, section, forced, spare)
+        scope = _Scope(self, section, forced, defaults)
         return Value(scope.expand(key, history, ()), history[-1].at)
 
 
@@ -96,7 +98,7 @@ class _Scope(NamedTuple):
     ini: Ini
     section: str
     forced: Mapping[str, str]
-    spare: Mapping[str, str]
+    defaults: Mapping[str, str]
 
     def expand(self, key: str, history: list[Value], open: tuple[Value, ...]) -> str:
         value = history[-1]
@@ -120,8 +122,8 @@ class _Scope(NamedTuple):
                 earlier = history[:-1] if name == key else earlier[:-1] or earlier
             if earlier:
                 return self.expand(name, earlier, (*open, value))
-            if name in self.spare:
-                return self.spare[name]
+            if name in self.defaults:
+                return self.defaults[name]
             raise Invalid(f"{key} uses {found[0]}, which is not set", at=value.at)
 
         if len(text := _REFERENCE.sub(fill, value.text)) > MAX_VALUE_LENGTH:

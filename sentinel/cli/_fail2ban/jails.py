@@ -36,9 +36,11 @@ def _duration(seconds: float) -> str:
 
 
 class Jail:
+    """One jail of fail2ban. `beacon` and `rule` give the equivalent settings."""
+
     def __init__(self, folder: Path, ini: Ini, name: str) -> None:
         self._folder, self._ini, self.name = folder, ini, name
-        self._spare = {"fail2ban_version": "", "fail2ban_confpath": str(folder)}
+        self._defaults = {"fail2ban_version": "", "fail2ban_confpath": str(folder)}
         self.beacon_name = f"jail-{re.sub(r'[^A-Za-z0-9_.-]+', '-', name)}"
         own = sorted(ini.history(name, key)[-1].at for key in ini.own(name))
         self.at = own[0] if own else Place(str(folder))
@@ -46,7 +48,7 @@ class Jail:
         self.differences: list[Invalid] = []
 
     def _get(self, key: str) -> Value | None:
-        value = self._ini.get(self.name, key, spare=self._spare)
+        value = self._ini.get(self.name, key, defaults=self._defaults)
         return value if value and value.text.strip() else None
 
     def _differs(self, key: str, value: Value, instead: str) -> None:
@@ -93,7 +95,7 @@ class Jail:
             value = filter.written(key)
             if not value and (option := filter.option(key)):
                 value = Value(option, self.at)
-            self._spare[key] = value.text if value else ""
+            self._defaults[key] = value.text if value else ""
             if (value := self._get(key) or value) and (value := filter.filled(value)).lines():
                 if tag := filter.unfilled(value.text):
                     hint = "check the jail's mode, and the options of its filter"
@@ -138,7 +140,7 @@ class Jail:
             "match": f"sentinel/beacon/*/{self.beacon_name}/failed",
             **({"where": f"not data.address is in_network({ignored})"} if ignored else {}),
             "count": {"at_least": max(tries, 1), "within": within, "by": ["origin", "data.source"]},
-            # Lines that were on their way as the block began must not start another.
+            # Lines that were logged just before the block took effect must not start another.
             "cooldown": _duration(min(self._seconds("bantime", quiet=True) or 600, 60)),
             "mode": "observe",
             "do": {"block": {"local.firewall.block": [{"tgt": "{{ origin }}"}, {"args": block}]}},
@@ -237,7 +239,7 @@ def _exempt_networks(value: Value, folder: Path | None) -> Iterator[str]:
 
 
 def _check(key: str, value: Value) -> None:
-    """Here, so that the error has the line in fail2ban's file."""
+    """Check a pattern here, so that an error names the line in fail2ban's file."""
     try:
         if key == "datepattern":
             Dates(value.lines(), None)

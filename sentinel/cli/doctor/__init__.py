@@ -1,1 +1,4 @@
-"""Examines a host's set-up. It mends nothing, and each finding says what would."""
+"""`sentinel doctor` examines a host's set-up. It changes nothing, and says how to fix each finding.
+
+Start with `command.py`, which lists the checks.
+"""

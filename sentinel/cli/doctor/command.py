@@ -7,8 +7,7 @@ from typing import get_args
 from sentinel.cli.check import Findings
 from sentinel.cli.doctor import host, master, minion
 from sentinel.cli.doctor.findings import Finding, fail, failure, ok
-from sentinel.cli.options import Invocation
-from sentinel.cli.output import print_json, print_lines
+from sentinel.cli.options import Command
 from sentinel.core.config.loader import load_master, load_minion, settings_files
 from sentinel.core.config.setting_kinds import SQLITE
 from sentinel.core.config.settings import Role
@@ -32,7 +31,7 @@ def _files(folder: Path) -> Iterator[Finding]:
 def _master(folder: Path) -> Iterator[Check]:
     config = load_master(folder)
     paths, settings = config.paths, config.settings
-    allowance = settings.keep_events_size * (settings.store == SQLITE)
+    allowance = settings.keep_events_size if settings.store == SQLITE else 0
     yield "daemon", lambda: host.daemon(paths, "master")
     yield "health", lambda: master.health(config)
     yield "sockets", lambda: master.sockets(config)
@@ -69,7 +68,7 @@ def _checks(folder: Path, role: Role | None) -> Iterator[Check]:
 
 
 def _outcome(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
-    """One that cannot be made stops no other."""
+    """Run one check. If it raises, that is a finding, and the other checks still run."""
     try:
         yield from check()
     except SentinelError as error:
@@ -78,25 +77,22 @@ def _outcome(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
         yield fail(explain(error), "run this as the daemon's user")
 
 
-def doctor(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    parser.add_argument(
+def doctor(command: Command) -> int:
+    command.option(
         "role", nargs="?", choices=get_args(Role), help="by default, whichever this host runs"
     )
-    args = invocation.parse(parser)
-    if not (folder := invocation.folder).is_dir():
+    args = command.parse()
+    if not (folder := command.folder).is_dir():
         raise Invalid(f"there is no folder {folder}", hint="run `sentinel init`, or pass -c DIR")
     found = [(name, each) for name, check in _checks(folder, args.role) for each in _outcome(check)]
     # A master and a minion on one host both know that minion's problems.
     found = [pair for n, pair in enumerate(found) if pair[0] != "health" or pair not in found[:n]]
     statuses = [each.status for _, each in found]
-    if invocation.wants_json:
-        print_json(normalise([{"check": name, **each._asdict()} for name, each in found]))
-    else:
-        lines = []
-        for name, each in found:
-            lines.append(f"{each.status:6}{name:13}{each.message}")
-            lines += [f"{'':19}fix: {each.fix}"] * bool(each.fix)
-        total = f"{statuses.count('fail')} failure(s), {statuses.count('warn')} warning(s)"
-        print_lines([*lines, total])
+    lines = []
+    for name, each in found:
+        lines.append(f"{each.status:6}{name:13}{each.message}")
+        if each.fix:
+            lines.append(f"{'':19}fix: {each.fix}")
+    lines.append(f"{statuses.count('fail')} failure(s), {statuses.count('warn')} warning(s)")
+    command.show(normalise([{"check": name, **each._asdict()} for name, each in found]), lines)
     return int("fail" in statuses)

@@ -1,4 +1,4 @@
-"""What a check says."""
+"""The result of a check."""
 
 from typing import Literal, NamedTuple
 
@@ -26,7 +26,7 @@ def fail(message: str, fix: str) -> Finding:
 
 
 def health_problems(views: list[Data]) -> list[Finding]:
-    found = [fail(describe(each), each["hint"] or "mend that") for each in views]
+    found = [fail(describe(each), each["hint"] or "fix that") for each in views]
     return found or [ok("no health problem is open")]
 
 

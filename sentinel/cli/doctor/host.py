@@ -33,7 +33,7 @@ def daemon(paths: Paths, role: Role) -> Iterator[Finding]:
 
 
 def configuration_files(folder: Path) -> Iterator[Finding]:
-    """Whoever can write a rule, a state or a plug-in is root on the minions."""
+    """Find files that anyone can write. A rule, a state or a plug-in runs as root on minions."""
     yield from map(failure, writable_by_all(sorted(folder.rglob("*"))))
 
 

@@ -12,12 +12,13 @@ import psutil
 from sentinel.bus.control_socket import ask, socket_path
 from sentinel.cli.doctor.findings import Finding, fail, health_problems, ok, warn
 from sentinel.cli.doctor.host import SYNCHRONISE, is_running
+from sentinel.cli.output import text_if
 from sentinel.core.config.settings import MasterConfig
 from sentinel.master.api.settings import api_settings
 
 #: In seconds. Windows go by the time that a minion gives its events.
 _SKEW_WARNS, _SKEW_FAILS = 2, 30
-_PATIENCE = 5
+_TIMEOUT = 5
 _LAG_WARNS = 60
 
 
@@ -42,7 +43,7 @@ def _port(config: MasterConfig, setting: str, host: str, port: int) -> Iterator[
         yield ok(f"{where} is open")
     else:
         fix = "restart the master with `sentinel master`, to apply its settings"
-        yield fail(f"{where} is not open" + f", but on {', '.join(actual)}" * bool(actual), fix)
+        yield fail(f"{where} is not open" + text_if(actual, f", but on {', '.join(actual)}"), fix)
 
 
 def sockets(config: MasterConfig) -> Iterator[Finding]:
@@ -100,7 +101,7 @@ def syndics(config: MasterConfig) -> Iterator[Finding]:
     if link := now["central"]:
         behind = f"{link['lag']:,} event(s) and {link['lag_seconds']:,.0f} s behind"
         if not link["connected"]:
-            fix = "mend the cause; the region works on alone, and its events wait"
+            fix = "fix the cause; the region works on alone, and its events wait"
             yield fail(f"the link to the central master is down, {behind}: {link['trouble']}", fix)
         elif link["lag_seconds"] > _LAG_WARNS:
             fix = "narrow syndic_events, or raise this region's quota on the central master"
@@ -141,10 +142,11 @@ def clocks(config: MasterConfig) -> Iterator[Finding]:
         return
     asked, offsets, silent = time.time(), {}, []
     job = {"client": "local", "function": "test.clock", "words": [], "target": "*"}
-    next(replies := ask(config.paths, "job.run", **job, timeout=_PATIENCE))
+    next(replies := ask(config.paths, "job.run", **job, timeout=_TIMEOUT))
     for reply in replies:
         if reply["status"] == "ok" and isinstance(theirs := reply["return"], int | float):
-            # It read its clock between question and answer, so a slow link is not skew.
+            # The minion read its clock between request and reply, so a slow link is not counted as
+            # skew.
             offsets[reply["minion"]] = theirs - min(max(theirs, asked), time.time())
         else:
             silent.append(reply["minion"])

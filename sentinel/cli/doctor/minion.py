@@ -28,7 +28,7 @@ _READ = "run as root, or join the group that may read it (adm, or systemd-journa
 
 
 def masters(config: MinionConfig) -> Iterator[Finding]:
-    """Only listens to the master's greeting, so it neither enrols nor pins."""
+    """Check each master's key. This only reads its greeting, so it neither enrols nor pins."""
     settings, trusted = config.settings, trust(config).trusted()
     port = enrolment_port(config)
     for host in settings.master:
@@ -99,14 +99,14 @@ def open_problems(config: MinionConfig) -> Iterator[Finding]:
 
 
 def beacons(config: MinionConfig) -> Iterator[Finding]:
-    """As the daemon finds them, which may have other rights than this command."""
+    """Show the beacons' health as the daemon stored it. This command may have other rights."""
     if not is_running(config.paths):
         return
     with closing(SqliteConnection(store_file(config.paths))) as db:
         report = health.report(db)
     for name, state in report.items():
         if not state["healthy"]:
-            fix = "mend that, or switch the beacon off with `enabled: false`"
+            fix = "fix that, or switch the beacon off with `enabled: false`"
             reason, _, hint = state["problem"].partition("\n  hint: ")
             yield fail(f"{name}: {reason}", hint or fix)
     if working := sum(state["healthy"] for state in report.values()):

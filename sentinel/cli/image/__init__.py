@@ -1,1 +1,4 @@
-"""Images of a system: states applied to a root folder, checked, and made anonymous."""
+"""`sentinel image bake`: applies states to a root folder, checks it, and strips its identity.
+
+Start with `pipeline.py`.
+"""

@@ -39,12 +39,12 @@ class _Chroot(Client):
         self._root = root
 
     def start(self, command: str, **first: str) -> "subprocess.Popen[bytes]":
-        # With a table of processes of its own, whatever a state starts ends with the agent.
-        apart = ["unshare", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child"]
+        # In a PID namespace of its own, whatever a state starts ends with the agent.
+        unshare = ["unshare", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child"]
         dropped = ",".join(f"-{name}" for name in _DROPPED.split())
         env = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
         return subprocess.Popen(
-            [*apart, "sh", "-ec", _ENTER, "sh", self._root, dropped, command],
+            [*unshare, "sh", "-ec", _ENTER, "sh", self._root, dropped, command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

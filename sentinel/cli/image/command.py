@@ -10,7 +10,7 @@ from typing import Any
 from sentinel.cli.call import add_roots, masterless
 from sentinel.cli.formats import print_returns
 from sentinel.cli.image import pipeline
-from sentinel.cli.options import Invocation
+from sentinel.cli.options import Command
 from sentinel.cli.output import print_json, print_lines
 from sentinel.core.config.loader import load_minion
 from sentinel.model.errors import Invalid, brief
@@ -18,24 +18,26 @@ from sentinel.model.names import parse_name
 from sentinel.model.values import Data
 
 
-def bake(invocation: Invocation) -> int:
-    parser = invocation.parser()
-    option = parser.add_argument
-    option("root", type=Path, metavar="ROOT", help="a system in a folder; it is not changed")
-    option("file", type=Path, metavar="FILE", help="the image to write")
-    option("states", nargs="*", metavar="SLS", help="by default, those of the top file")
-    option("--oci", metavar="TAG", help="write an OCI image with this tag, not a plain tar")
-    option("--id", default="image", help="the name that top files and templates see")
+def bake(command: Command) -> int:
+    command.option(
+        "root", type=Path, metavar="ROOT", help="a system in a folder; it is not changed"
+    )
+    command.option("file", type=Path, metavar="FILE", help="the image to write")
+    command.option("states", nargs="*", metavar="SLS", help="by default, those of the top file")
+    command.option("--oci", metavar="TAG", help="write an OCI image with this tag, not a plain tar")
+    command.option("--id", default="image", help="the name that top files and templates see")
     many: Data = {"action": "append", "default": []}
-    option("--baseline", metavar="SLS", help="the controls to pass; default hardening", **many)
-    option("--enforce", action="store_true", help="correct what the baseline can, before the check")
-    option("--waive", metavar="CONTROL", help="let this control fail", **many)
-    option("--keep", metavar="GLOB", help="let these files hold a key or a secret", **many)
-    add_roots(parser)
-    args, as_json = invocation.parse(parser), invocation.common.out == "json"
+    command.option(
+        "--baseline", metavar="SLS", help="the controls to pass; default hardening", **many
+    )
+    command.flag("--enforce", help="correct what the baseline can, before the check")
+    command.option("--waive", metavar="CONTROL", help="let this control fail", **many)
+    command.option("--keep", metavar="GLOB", help="let these files hold a key or a secret", **many)
+    add_roots(command)
+    args, as_json = command.parse(), command.common.out == "json"
     if args.oci is not None and not re.fullmatch(r"[A-Za-z\d]+([-._:/@+][A-Za-z\d]+)*", args.oci):
         raise Invalid(f"{brief(args.oci)} is not a tag", hint="write it like base:1.0")
-    config = masterless(load_minion(invocation.folder), args)._replace(id=parse_name(args.id))
+    config = masterless(load_minion(command.folder), args)._replace(id=parse_name(args.id))
     states = [name for each in args.states for name in each.split(",")]
     paths = (args.root.resolve(), args.file.parent.resolve() / args.file.name)
     checks = (args.baseline or ["hardening"], args.enforce, args.waive, args.keep)

@@ -1,4 +1,4 @@
-"""What a function is handed while an image is baked."""
+"""The context that a function gets while an image is baked."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

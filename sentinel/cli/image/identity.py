@@ -1,4 +1,4 @@
-"""Takes from an image what must differ between the machines that start from it."""
+"""Removes from an image what must differ between the machines that start from it."""
 
 import re
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ def settings_files(host: Host) -> list[str]:
 
 
 def strip(host: Host) -> Iterator[str]:
-    """Yields what it took."""
+    """Remove the keys, ids and histories, and yield what was removed."""
     for path in (path for glob in _REMOVED for path in _matching(host, glob)):
         host.remove(path)
         yield path

@@ -40,7 +40,7 @@ class Recipe(NamedTuple):
     oci_tag: str | None
 
 
-def _vet(recipe: Recipe) -> None:
+def _check_recipe(recipe: Recipe) -> None:
     root, file = recipe.root, recipe.file
     if os.geteuid():
         raise Refused("baking needs root, for chroot and for the files' owners")
@@ -67,14 +67,14 @@ def _refusal(problem: str, lines: list[str], hint: str) -> SentinelError:
     return SentinelError("\n  ".join([f"{problem}:", *lines[:_SHOWN], *more]), hint=hint)
 
 
-def _judge(result: Result, waived: list[str]) -> Data:
+def _check_baseline(result: Result, waived: list[str]) -> Data:
     if not isinstance(controls := result.value, dict):
         raise Invalid(f"the baseline cannot be run: {controls}")
     if unknown := [each for each in waived if each not in controls]:
         raise Invalid(f"there is no control {unknown[0]}", hint=suggest(unknown[0], controls))
     failed = {name for name, found in controls.items() if found["status"] in ("fail", "error")}
     if lines := [f"{name}: {controls[name]['detail']}" for name in sorted(failed - {*waived})]:
-        hint = "--enforce corrects most; mend the rest in your states, or --waive them"
+        hint = "--enforce corrects most; fix the rest in your states, or --waive them"
         raise _refusal("the image fails its baseline", known_secrets().mask(lines), hint)
     return {name: "waived" if name in failed else each["status"] for name, each in controls.items()}
 
@@ -88,7 +88,7 @@ def _require_no_name(host: ImageHost, work: Path) -> None:
 
 
 def bake(config: MinionConfig, recipe: Recipe, show_states: Callable[[Any], None]) -> Data:
-    _vet(recipe)
+    _check_recipe(recipe)
     with tempfile.TemporaryDirectory(prefix=".bake-", dir=recipe.file.parent) as folder:
         root, draft = Path(folder, "root"), Path(folder, "image")
         (work := Path(folder, "work")).mkdir()
@@ -103,11 +103,11 @@ def bake(config: MinionConfig, recipe: Recipe, show_states: Callable[[Any], None
         show_states(known_secrets().mask(result.value))
         if result.status != "ok":
             raise SentinelError("a state failed, so no image was written")
-        # Entered afresh, so that nothing that a state left running can write again.
+        # Enter the root again, so that no process that a state left running can still write.
         with closing(ImageHost(root)) as host:
             function = "compliance.enforce" if recipe.enforce else "compliance.check"
             checked = _run(config, host, work, function, recipe.baseline, "/")
-            controls, stripped = _judge(checked, recipe.waived), list(identity.strip(host))
+            controls, stripped = _check_baseline(checked, recipe.waived), list(identity.strip(host))
             _require_no_name(host, work)
         if found := list(leaks(root, recipe.kept)):
             hint = "let each machine make or fetch its own when it starts, or --keep the file"

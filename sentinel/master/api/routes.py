@@ -16,8 +16,8 @@ from sentinel.master.operations.arguments import (
 )
 from sentinel.master.operations.keys import Match
 from sentinel.master.operations.table import OPERATIONS
-from sentinel.model.errors import Invalid, NoAnswer, brief, error_for
-from sentinel.model.jobs import EXIT_STATUS, Client
+from sentinel.model.errors import Invalid, NoAnswer, brief
+from sentinel.model.jobs import Client, runner_return
 from sentinel.model.keys import KeyAct
 from sentinel.model.values import Data
 from sentinel.remote import shapes
@@ -87,9 +87,7 @@ def _run(perform: Perform, args: NewJob) -> Data:
 
 def _runner(perform: Perform, function: str, *args: Any, **options: Any) -> Any:
     _, reply = perform(client="runner", function=function, args=args, timeout=30, **options)
-    if isinstance(reply["return"], str) and (status := EXIT_STATUS[reply["status"]]):
-        raise error_for(status)(reply["return"])
-    return reply["return"]
+    return runner_return(reply)
 
 
 class NewRun(msgspec.Struct):
