@@ -12,8 +12,8 @@ from typing import NoReturn
 from reference_events import events_page
 from reference_settings import settings_page
 
+from sentinel.cli.command import Command, split_common
 from sentinel.cli.main import COMMANDS
-from sentinel.cli.options import Command, split_common
 from sentinel.model.kinds import kind_of
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import Family, all_functions, use_folder
@@ -106,7 +106,7 @@ class _Asking(Command):
 
 def _parser(name: str) -> argparse.ArgumentParser:
     module, function, summary = COMMANDS[name]
-    command = getattr(importlib.import_module(f"sentinel.cli.{module}"), function)
+    command = getattr(importlib.import_module(f"sentinel.cli.commands.{module}"), function)
     try:
         command(_Asking(name, summary, ["--help"], split_common([])[0]))
     except _Caught as caught:

@@ -3,7 +3,7 @@
 import sys
 
 from sentinel import __version__
-from sentinel.cli.options import RETURN_FORMATS, Command, split_common
+from sentinel.cli.command import RETURN_FORMATS, Command, split_common
 from sentinel.core.config.loader import config_dir
 from sentinel.model.errors import Invalid, SentinelError, brief, explain, suggest
 from sentinel.plugin.registry import use_folder
@@ -39,27 +39,23 @@ COMMANDS = {
     "rule test": ("rule_test", "test", "run the cases that are written beside the rules"),
     "rule replay": ("rule_replay", "replay", "show what the rules would do with past events"),
     "rule coverage": ("rule", "coverage", "show the techniques and controls that rules cover"),
-    "import fail2ban": ("fail2ban", "import_jails", "turn fail2ban's jails into beacons and rules"),
+    "import fail2ban": (
+        "fail2ban.command",
+        "import_jails",
+        "turn fail2ban's jails into beacons and rules",
+    ),
     "audit list": ("audit", "list_entries", "show the audit trail"),
     "audit export": ("audit", "export", "write the audit trail as JSON lines"),
     "audit verify": ("audit", "verify", "check the audit trail against its checkpoints"),
     "explain": ("explain", "explain", "show why something happened, or did not"),
-    "pause": ("pauses_and_approvals", "pause", "stop automatic response"),
-    "resume": ("pauses_and_approvals", "resume", "end a pause"),
-    "silence add": (
-        "pauses_and_approvals",
-        "add_silence",
-        "keep rules from acting during maintenance",
-    ),
-    "silence list": ("pauses_and_approvals", "list_silences", "show the silences"),
-    "silence end": ("pauses_and_approvals", "end_silence", "end a silence early"),
-    "approval list": (
-        "pauses_and_approvals",
-        "list_approvals",
-        "show the actions that wait for a person",
-    ),
-    "approval grant": ("pauses_and_approvals", "decide", "let them run"),
-    "approval deny": ("pauses_and_approvals", "decide", "refuse them"),
+    "pause": ("guards", "pause", "stop automatic response"),
+    "resume": ("guards", "resume", "end a pause"),
+    "silence add": ("guards", "add_silence", "keep rules from acting during maintenance"),
+    "silence list": ("guards", "list_silences", "show the silences"),
+    "silence end": ("guards", "end_silence", "end a silence early"),
+    "approval list": ("guards", "list_approvals", "show the actions that wait for a person"),
+    "approval grant": ("guards", "decide", "let them run"),
+    "approval deny": ("guards", "decide", "refuse them"),
     "compliance report": ("compliance", "report", "show each host's controls, and their history"),
     "compliance waive": ("compliance", "waive", "accept for a time that a control fails"),
     "compliance waivers": ("compliance", "list_waivers", "show the waivers"),
@@ -126,7 +122,7 @@ def run(argv: list[str]) -> int:
         raise Invalid(f"--out {common.out} is for exec, call, run and ssh", hint="use --out json")
     module, function, summary = COMMANDS[name]
     use_folder(config_dir(common.config_dir) / "plugins")
-    __import__(qualified := f"sentinel.cli.{module}")
+    __import__(qualified := f"sentinel.cli.commands.{module}")
     command = Command(name, summary, words[name.count(" ") + 1 :], common)
     status: int = getattr(sys.modules[qualified], function)(command)
     return status

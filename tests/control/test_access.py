@@ -21,7 +21,8 @@ from support.waiting import until
 #: Imports come first, since this user may not be able to read Python's own files.
 AS_NOBODY = """
 import os, sys, difflib, shutil, textwrap, locale, encodings.utf_8_sig
-from sentinel.cli import main, jobs, key, pauses_and_approvals, event, token, formats
+from sentinel.cli import formats, main, master_access
+from sentinel.cli.commands import event, guards, jobs, key, token
 from sentinel.master.operations import offline
 os.setgroups([]); os.setgid(65534); os.setuid(65534)
 sys.exit(main.main(sys.argv[1:]))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sentinel.cli.check import Findings
+from sentinel.cli.commands.check import Findings
 from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.tags import is_sent

@@ -125,10 +125,10 @@ def _import_for(kind):
     import sentinel.cli.main
 
     if kind == "master":
-        import sentinel.cli.daemons
+        import sentinel.cli.commands.daemons
         import sentinel.cli.master_process
     elif kind == "minion":
-        import sentinel.cli.daemons
+        import sentinel.cli.commands.daemons
         import sentinel.minion.daemon
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from sentinel.cli.event import clock_time
+from sentinel.cli.commands.event import clock_time
 from sentinel.core.targeting import tag_matcher
 from sentinel.model.problems import describe
 from sentinel.model.units import format_duration, parse_instant

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from sentinel.cli.command import Command, duration
 from sentinel.cli.files import json_lines, open_input
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Command, duration
 from sentinel.cli.output import table
 from sentinel.control.audit import signed_checkpoints
 from sentinel.control.audit.signed_checkpoints import Checkpoint

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
+from sentinel.cli.commands.store import require_free_setting, switch_store
 from sentinel.cli.output import tell
-from sentinel.cli.store import require_free_setting, switch_store
 from sentinel.core.atomic_write import draft_of, move_into_place
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.setting_kinds import parse_store

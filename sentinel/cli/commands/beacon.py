@@ -4,8 +4,8 @@ from itertools import islice
 
 from sentinel.beacons import definitions, from_pillar
 from sentinel.beacons.replay import Replay
+from sentinel.cli.command import Command
 from sentinel.cli.files import open_input
-from sentinel.cli.options import Command
 from sentinel.cli.output import print_json, tell
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_minion

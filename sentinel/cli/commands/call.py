@@ -5,8 +5,8 @@ import os
 
 from msgspec.structs import replace
 
+from sentinel.cli.command import Command, add_function
 from sentinel.cli.formats import choose_format, print_returns
-from sentinel.cli.options import Command, add_function
 from sentinel.cli.output import tell
 from sentinel.core.config.arguments import parse_arguments
 from sentinel.core.config.loader import load_minion

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import get_args
 
 from sentinel.beacons import definitions
-from sentinel.cli.check_trees import Trees
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
+from sentinel.cli.commands.check_trees import Trees
 from sentinel.cli.output import report_errors, tell
 from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.jobs.fleet import nodegroup_errors

@@ -3,8 +3,8 @@
 from typing import Any
 
 from sentinel.bus.control_socket import ask
+from sentinel.cli.command import Command
 from sentinel.cli.formats import print_value
-from sentinel.cli.options import Command
 from sentinel.cli.output import confirm
 from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid

@@ -2,8 +2,8 @@
 
 import shlex
 
+from sentinel.cli.command import Command
 from sentinel.cli.main import COMMANDS
-from sentinel.cli.options import Command
 
 _FLAGS = "--help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+'"
 _COMMON = "--config-dir --out --log-level"

@@ -2,7 +2,7 @@
 
 import sys
 
-from sentinel.cli.options import Command, duration
+from sentinel.cli.command import Command, duration
 from sentinel.cli.output import print_json, print_lines, table, tell
 from sentinel.model.errors import NoAnswer
 from sentinel.model.values import Data

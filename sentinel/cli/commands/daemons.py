@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 
+from sentinel.cli.command import Command
 from sentinel.cli.logs import start_logging
-from sentinel.cli.options import Command
 from sentinel.core.allocator import keep_heap_small, return_free_pages
 from sentinel.core.backoff import Backoff
 from sentinel.core.config.loader import load_master, load_minion

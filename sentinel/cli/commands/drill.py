@@ -3,7 +3,7 @@
 from typing import get_args
 
 from sentinel.bus.control_socket import ask
-from sentinel.cli.options import Command, duration
+from sentinel.cli.command import Command, duration
 from sentinel.cli.output import tell
 from sentinel.core.config.loader import load_master
 from sentinel.model.drills import DrillKind

@@ -6,9 +6,9 @@ import time
 from typing import Any
 
 from sentinel.bus.control_socket import ask
+from sentinel.cli.command import Command
 from sentinel.cli.files import json_lines
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Command
 from sentinel.cli.output import print_json, print_lines, tell
 from sentinel.core.config.arguments import parse_field, split_keyword
 from sentinel.core.config.loader import load_master

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
+from sentinel.cli.command import Command
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Command
 from sentinel.cli.output import table
 from sentinel.core.config.loader import load_master
 from sentinel.host.evidence import archive

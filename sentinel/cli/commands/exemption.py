@@ -1,9 +1,9 @@
 """`exemption list`: all that rules will not contain, from the master and from each minion."""
 
 from sentinel.bus.control_socket import ask
-from sentinel.cli.lease import call_here
+from sentinel.cli.command import Command
+from sentinel.cli.commands.lease import call_here
 from sentinel.cli.master_access import find_master
-from sentinel.cli.options import Command
 from sentinel.cli.output import table, tell
 from sentinel.model.errors import NoAnswer
 from sentinel.model.jobs import EXIT_STATUS

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from sentinel.cli.event import clock_time
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
+from sentinel.cli.commands.event import clock_time
 from sentinel.cli.output import print_json, print_lines, tell, text_if
 from sentinel.model.values import Data, to_json
 

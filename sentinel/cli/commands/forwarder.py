@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
 from sentinel.cli.output import table
 from sentinel.core.config.loader import load_master
 from sentinel.model.values import normalise

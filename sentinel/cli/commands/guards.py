@@ -3,8 +3,8 @@
 import argparse
 from collections.abc import Iterator
 
+from sentinel.cli.command import Command, duration
 from sentinel.cli.master_access import ask_or_perform, find_master
-from sentinel.cli.options import Command, duration
 from sentinel.cli.output import (
     first_names,
     table,

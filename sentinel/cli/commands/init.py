@@ -6,7 +6,7 @@ from pathlib import Path
 import sentinel
 from sentinel.beacons import definitions
 from sentinel.bus.keys import master_fingerprint
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
 from sentinel.core.atomic_write import write_once
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_master
@@ -23,7 +23,7 @@ _OFFERED = ".shipped"
 def _shipped() -> dict[str, Path]:
     # In a wheel the content is inside the package; in a checkout, beside it.
     root = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
-    files = {role: Path(__file__).with_name("templates") / role for role in ("master", "minion")}
+    files = {role: _PACKAGE / "cli/templates" / role for role in ("master", "minion")}
     for folder in ("reactor.d", "beacons.d", "playbooks", "states", "pillar"):
         found = (path for path in sorted((root / folder).rglob("*")) if path.is_file())
         files |= {str(path.relative_to(root)): path for path in found}

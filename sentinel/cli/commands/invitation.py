@@ -1,6 +1,6 @@
 """`key token`, `key expect`, `key invitations` and `key withdraw`."""
 
-from sentinel.cli.options import Command, duration
+from sentinel.cli.command import Command, duration
 from sentinel.cli.output import tell
 
 

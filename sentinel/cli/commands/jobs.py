@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Iterable, Iterator
 
 from sentinel.bus.control_socket import ask
+from sentinel.cli.command import Command, add_function, duration
 from sentinel.cli.formats import choose_format, print_returns, print_value
-from sentinel.cli.options import Command, add_function, duration
 from sentinel.cli.output import tell
 from sentinel.cli.progress import Progress
 from sentinel.core.config.loader import load_master

@@ -2,8 +2,8 @@
 
 import argparse
 
+from sentinel.cli.command import Command
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Command
 from sentinel.cli.output import confirm, print_json, print_lines, tell
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.settings import MasterConfig

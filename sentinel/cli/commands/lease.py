@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 
 from sentinel.bus.control_socket import MasterDown, ask
-from sentinel.cli.call import call_function
+from sentinel.cli.command import Command, duration
+from sentinel.cli.commands.call import call_function
 from sentinel.cli.master_access import find_master
-from sentinel.cli.options import Command, duration
 from sentinel.cli.output import table, tell
 from sentinel.core.config.loader import load_minion
 from sentinel.core.config.settings import Paths

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from sentinel.bus import key_rotation
+from sentinel.cli.command import Command
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Command
 from sentinel.cli.output import tell
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.settings import MasterConfig

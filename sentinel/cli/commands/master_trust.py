@@ -2,7 +2,7 @@
 
 from sentinel.bus.enrolment import Offer, read_offer
 from sentinel.bus.keys import fingerprint
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
 from sentinel.cli.output import confirm, tell
 from sentinel.core.config.loader import load_minion
 from sentinel.core.config.setting_kinds import Fingerprint

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sentinel.bus.control_socket import ask
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
 from sentinel.cli.output import (
     first_names,
     report_errors,

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from sentinel.bus.control_socket import MasterDown, ask
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
 from sentinel.cli.output import report_errors, table, tell, text_if
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.settings import MasterConfig

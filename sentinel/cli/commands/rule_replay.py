@@ -12,10 +12,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from sentinel.cli.event import clock_time
+from sentinel.cli.command import Command
+from sentinel.cli.commands.event import clock_time
 from sentinel.cli.files import json_lines, open_input
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Command
 from sentinel.cli.output import print_json, print_lines, tell, text_if
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.setting_kinds import SQLITE

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
 from sentinel.cli.output import report_errors, tell
 from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, NoAnswer, brief, suggest

@@ -2,7 +2,7 @@
 
 import sys
 
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
 from sentinel.cli.output import print_json, tell
 from sentinel.model.names import parse_name
 from sentinel.model.values import normalise, printable, to_bytes

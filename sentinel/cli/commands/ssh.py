@@ -4,10 +4,10 @@ import argparse
 import os
 from contextlib import closing
 
+from sentinel.cli.command import Command, add_function
+from sentinel.cli.commands.jobs import add_display, add_target, show_returns
 from sentinel.cli.formats import choose_format
-from sentinel.cli.jobs import add_display, add_target, show_returns
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.options import Command, add_function
 from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from sentinel.bus.control_socket import ask
+from sentinel.cli.command import Command
 from sentinel.cli.master_access import find_master
-from sentinel.cli.options import Command
 from sentinel.cli.output import first_names, text_if
 from sentinel.model.problems import describe
 from sentinel.model.units import format_duration

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
 from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.loader import load_master, settings_files
 from sentinel.core.config.setting_kinds import SQLITE, parse_store

@@ -1,7 +1,7 @@
 """`token create`, `list` and `revoke`, and `console`."""
 
 from sentinel.bus.control_socket import ask
-from sentinel.cli.options import Command, duration
+from sentinel.cli.command import Command, duration
 from sentinel.cli.output import print_json, print_lines, table, tell
 from sentinel.core.config.loader import load_master
 from sentinel.model.names import parse_name

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from sentinel.beacons import health
 from sentinel.bus.keys import master_fingerprint
-from sentinel.cli.activity_log import narrate
-from sentinel.cli.daemons import Lifetime
-from sentinel.cli.init import install
+from sentinel.cli.command import Command
+from sentinel.cli.commands.activity_log import narrate
+from sentinel.cli.commands.daemons import Lifetime
+from sentinel.cli.commands.init import install
 from sentinel.cli.logs import start_logging
 from sentinel.cli.master_process import accept, hosting_master
-from sentinel.cli.options import Command
 from sentinel.cli.output import print_json, print_lines, tell
 from sentinel.control.eventlog import log
 from sentinel.control.guards import pauses_and_silences
@@ -58,11 +58,11 @@ def up(command: Command) -> int:
         _accept(services, minion)
         with (
             closing(log.Follower(services.store, log.head(services.store))) as follower,
-            running_minion(minion) as minion_services,
+            running_minion(minion) as local,
         ):
             while minion.id not in services.connected and not stop.wait(0.02):
                 pass
-            tell("\n".join(_summary(services, minion_services)))
+            tell("\n".join(_summary(services, local)))
             while not stop.wait(0):
                 try:
                     events = [event.view() for event in follower.take(0.2)]
@@ -135,12 +135,12 @@ def _accept(services: Services, minion: MinionConfig) -> None:
         )
 
 
-def _summary(services: Services, minion_services: MinionServices) -> list[str]:
+def _summary(services: Services, local: MinionServices) -> list[str]:
     config = services.config
     lines = [
-        f"Sentinel is up on {_LOOPBACK}, with minion {minion_services.config.id} and {config.paths.config}"
+        f"Sentinel is up on {_LOOPBACK}, with minion {local.config.id} and {config.paths.config}"
     ]
-    for name, state in health.report(minion_services.store).items():
+    for name, state in health.report(local.store).items():
         doing = (
             f"follows {state['source']}"
             if state["healthy"]
@@ -165,7 +165,7 @@ def _summary(services: Services, minion_services: MinionServices) -> list[str]:
         lines.append(
             f"  {others} more only observe: see `sentinel rule list`, and `--enforce RULE`"
         )
-    if obstacle := firewall_obstacle(minion_services.config.settings):
+    if obstacle := firewall_obstacle(local.config.settings):
         lines.append(
             f"  cannot block addresses: {obstacle.message} ({obstacle.hint or 'check nftables'})"
         )

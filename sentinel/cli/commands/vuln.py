@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, get_args
 
 import msgspec
 
+from sentinel.cli.command import Command, duration
 from sentinel.cli.files import open_input
-from sentinel.cli.options import Command, duration
 from sentinel.cli.output import print_lines, table, tell, text_if
 from sentinel.control.findings.finding_store import State
 from sentinel.control.findings.values import SEVERITIES

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import get_args
 
-from sentinel.cli.check import Findings
-from sentinel.cli.doctor import host, master, minion
-from sentinel.cli.doctor.findings import Finding, fail, failure, ok
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
+from sentinel.cli.commands.check import Findings
+from sentinel.cli.commands.doctor import host, master, minion
+from sentinel.cli.commands.doctor.findings import Finding, fail, failure, ok
 from sentinel.core.config.loader import load_master, load_minion, settings_files
 from sentinel.core.config.setting_kinds import SQLITE
 from sentinel.core.config.settings import Role

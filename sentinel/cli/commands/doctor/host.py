@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from sentinel.cli.doctor.findings import Finding, fail, failure, ok, warn
+from sentinel.cli.commands.doctor.findings import Finding, fail, failure, ok, warn
 from sentinel.core.config.settings import Paths, Role
 from sentinel.core.config.startup_checks import writable_by_all
 from sentinel.core.files import is_locked

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import psutil
 
 from sentinel.bus.control_socket import ask, socket_path
-from sentinel.cli.doctor.findings import Finding, fail, health_problems, ok, warn
-from sentinel.cli.doctor.host import SYNCHRONISE, is_running
+from sentinel.cli.commands.doctor.findings import Finding, fail, health_problems, ok, warn
+from sentinel.cli.commands.doctor.host import SYNCHRONISE, is_running
 from sentinel.cli.output import text_if
 from sentinel.core.config.settings import MasterConfig
 from sentinel.master.api.settings import api_settings

@@ -12,8 +12,8 @@ from sentinel.bus.enrolment import read_offer
 from sentinel.bus.key_history import previous_identities
 from sentinel.bus.keys import fingerprint
 from sentinel.bus.trust import is_local_master
-from sentinel.cli.doctor.findings import Finding, fail, failure, health_problems, ok
-from sentinel.cli.doctor.host import is_running
+from sentinel.cli.commands.doctor.findings import Finding, fail, failure, health_problems, ok
+from sentinel.cli.commands.doctor.host import is_running
 from sentinel.core import problems
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.settings import MinionConfig

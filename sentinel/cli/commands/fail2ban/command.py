@@ -5,10 +5,10 @@ from pathlib import Path
 
 import yaml
 
-from sentinel.cli._fail2ban.filters import files_of
-from sentinel.cli._fail2ban.ini import Ini
-from sentinel.cli._fail2ban.jails import Jail
-from sentinel.cli.options import Command
+from sentinel.cli.command import Command
+from sentinel.cli.commands.fail2ban.filters import files_of
+from sentinel.cli.commands.fail2ban.ini import Ini
+from sentinel.cli.commands.fail2ban.jails import Jail
 from sentinel.cli.output import tell
 from sentinel.model.errors import Invalid, NoAnswer, Place, SentinelError
 from sentinel.model.values import Data

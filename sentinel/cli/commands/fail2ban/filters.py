@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from sentinel.cli._fail2ban.ini import MAX_VALUE_LENGTH, Ini, Value
+from sentinel.cli.commands.fail2ban.ini import MAX_VALUE_LENGTH, Ini, Value
 from sentinel.model.errors import Invalid, brief
 
 KEYS = ("prefregex", "failregex", "ignoreregex", "datepattern", "maxlines", "journalmatch")

@@ -10,8 +10,8 @@ from pathlib import Path
 from sentinel.beacons.library import jail
 from sentinel.beacons.library._jail.dates import Dates
 from sentinel.beacons.library._jail.patterns import Pattern
-from sentinel.cli._fail2ban.filters import KEYS, Filter
-from sentinel.cli._fail2ban.ini import Ini, Value
+from sentinel.cli.commands.fail2ban.filters import KEYS, Filter
+from sentinel.cli.commands.fail2ban.ini import Ini, Value
 from sentinel.core.config.schema import build
 from sentinel.core.config.yamlfile import read_text
 from sentinel.model.errors import Invalid, Place, brief

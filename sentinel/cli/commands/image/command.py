@@ -7,10 +7,10 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from sentinel.cli.call import add_roots, masterless
+from sentinel.cli.command import Command
+from sentinel.cli.commands.call import add_roots, masterless
+from sentinel.cli.commands.image import pipeline
 from sentinel.cli.formats import print_returns
-from sentinel.cli.image import pipeline
-from sentinel.cli.options import Command
 from sentinel.cli.output import print_json, print_lines
 from sentinel.core.config.loader import load_minion
 from sentinel.model.errors import Invalid, brief

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-from sentinel.cli.image.chroot import ImageHost
+from sentinel.cli.commands.image.chroot import ImageHost
 from sentinel.core.config.settings import MinionConfig
 from sentinel.host.local import LocalHost
 from sentinel.host.proxies.ssh.grains import find_grains

@@ -7,11 +7,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sentinel.cli.image import identity
-from sentinel.cli.image.chroot import ImageHost
-from sentinel.cli.image.context import ImageContext
-from sentinel.cli.image.export import digest_of, tool, write_oci, write_tar
-from sentinel.cli.image.leaks import leaks
+from sentinel.cli.commands.image import identity
+from sentinel.cli.commands.image.chroot import ImageHost
+from sentinel.cli.commands.image.context import ImageContext
+from sentinel.cli.commands.image.export import digest_of, tool, write_oci, write_tar
+from sentinel.cli.commands.image.leaks import leaks
 from sentinel.core.atomic_write import move_into_place
 from sentinel.core.config.schema import lower_keys
 from sentinel.core.config.settings import MinionConfig
