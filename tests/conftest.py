@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import signal
 import sys
 from contextlib import ExitStack, closing
@@ -11,11 +12,12 @@ import pytest
 import zmq
 from hypothesis import HealthCheck, settings
 
+from sentinel.core.files import locked
 from sentinel.core.spool import Spool
 from sentinel.core.store.location import open_postgres
 from sentinel.core.store.schema import open_sqlite
 
-from support import selection
+from support import releases, selection
 from support.fork_server import ForkServer
 from support.machine import Machine
 from support.peers import Peer
@@ -23,7 +25,6 @@ from support.postgres import Postgres
 from support.programs import require
 from support.project import OUTSIDE_DATA
 from support.receiver import Receiver
-from support.releases import NO_HISTORY
 from support.site import Site, fork_servers
 from support.states import StateHost
 
@@ -85,7 +86,7 @@ def pytest_generate_tests(metafunc):
 def pytest_runtest_makereport(item, call):
     """In CI, a skip is a failure, unless outside data or the repository's history is missing."""
     report = yield
-    is_excused = any(why in str(report.longrepr) for why in (NO_OUTSIDE_DATA, NO_HISTORY))
+    is_excused = any(why in str(report.longrepr) for why in (NO_OUTSIDE_DATA, releases.NO_HISTORY))
     if report.skipped and os.environ.get("CI") and not is_excused:
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr[2]}"
     return report
@@ -105,6 +106,31 @@ def use_fork_servers(request):
     fork_servers.clear()
     if not (request.node.get_closest_marker("no_fork") or request.config.getoption("no_fork")):
         fork_servers.update(request.getfixturevalue("running_fork_servers"))
+
+
+@pytest.fixture(scope="session")
+def build_once(tmp_path_factory):
+    """A function that returns a named folder, which `build(folder)` fills once for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def built(name, build):
+        with locked(shared / name):
+            folder, done = shared / name / "files", shared / name / "done"
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                build(folder)
+                done.touch()
+        return folder
+
+    return built
+
+
+@pytest.fixture(scope="session")
+def earlier_release(build_once):
+    """The last release, to run beside today's code."""
+    return releases.Release(build_once("earlier", releases.earlier))
 
 
 @pytest.fixture
@@ -142,8 +168,16 @@ def machine(new_machine, cleanup):
 @pytest.fixture(scope="session")
 def postgres():
     """The PostgreSQL server that this worker's tests share."""
-    with closing(Postgres()) as server:
+    with closing(Postgres(fsync=False)) as server:
         yield server.start()
+
+
+@pytest.fixture(scope="session")
+def template_database(postgres):
+    """The name of a database with a master's tables and no data. Copying it saves migrating."""
+    name = postgres.create()
+    open_postgres(postgres.url(name)).close()
+    return name
 
 
 @pytest.fixture
@@ -153,7 +187,11 @@ def database(backend, request):
         yield None
         return
     server = request.getfixturevalue("postgres")
-    yield (name := server.create())
+    if request.node.get_closest_marker("empty_database"):
+        name = server.create()
+    else:
+        name = server.create(like=request.getfixturevalue("template_database"))
+    yield name
     server.drop(name)
 
 

@@ -32,6 +32,8 @@ from sentinel.model.errors import SentinelError
 
 from support.site import write
 
+pytestmark = pytest.mark.empty_database
+
 STEPS = migrations_of("master")
 FIRST = min(STEPS)
 KEY = ("00" * 32, "web1", "accepted")

@@ -11,7 +11,7 @@ from support.postgres import Postgres
 from support.site import append, failed_login
 from support.waiting import until
 
-pytestmark = pytest.mark.backend("postgres")
+pytestmark = [pytest.mark.backend("postgres"), pytest.mark.empty_database]
 
 FAILED = "sentinel/beacon/web1/ssh_auth/failed"
 RULE = f"""

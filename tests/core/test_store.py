@@ -22,6 +22,8 @@ from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.events import Event, master_event
 from sentinel.model.names import new_id
 
+pytestmark = pytest.mark.empty_database
+
 
 def add(store, *events):
     with store.transaction() as tx:

@@ -37,10 +37,9 @@ mv status.new status; : > triggers/File; mkdir -p /var/log/apt
 
 
 @pytest.fixture(scope="session")
-def repository(tmp_path_factory):
+def repository(build_once):
     require("apt-get", "dpkg-scanpackages", "gpg", "gpgconf")
-    sign(built := build_debs(tmp_path_factory.mktemp("debs")))
-    return built
+    return build_once("debs", lambda folder: sign(build_debs(folder))) / "repository"
 
 
 def prepare(host, repository, line=None):

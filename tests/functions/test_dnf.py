@@ -1,6 +1,7 @@
 """Real dnf and rpm, on a host whose grains say that it is of the RedHat family."""
 
 import re
+import shutil
 import subprocess
 from itertools import product
 
@@ -16,10 +17,11 @@ from support.state_runs import cat, converge, expect, put, refuse, step, succeed
 FILE = "/etc/yum.repos.d/demo.repo"
 
 
-@pytest.fixture(scope="session")
-def repository(tmp_path_factory):
+@pytest.fixture
+def repository(build_once, tmp_path):
+    """The test's own copy, which it may change."""
     require("dnf", "rpmbuild", "createrepo_c")
-    return build_rpms(tmp_path_factory.mktemp("rpms"))
+    return shutil.copytree(build_once("rpms", build_rpms) / "repository", tmp_path / "repository")
 
 
 @pytest.fixture

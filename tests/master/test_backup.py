@@ -19,6 +19,8 @@ from support.programs import require
 from support.site import Site, sentinel, write
 from support.waiting import until
 
+pytestmark = pytest.mark.empty_database
+
 PASSPHRASE = "seven lamps on a wall"
 RULES = """
 name: third

@@ -11,7 +11,7 @@ from support.postgres import Postgres
 from support.site import append, failed_login, owners, write
 from support.waiting import until
 
-pytestmark = pytest.mark.backend("postgres")
+pytestmark = [pytest.mark.backend("postgres"), pytest.mark.empty_database]
 
 A, B = "127.0.0.1", "127.0.0.2"
 FAILED = "sentinel/beacon/*/ssh_auth/failed"

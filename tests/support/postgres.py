@@ -29,7 +29,8 @@ class Postgres:
     """A server on a Unix socket, which every namespace can reach. Given a machine, it runs there
     and listens on TCP too."""
 
-    def __init__(self, machine=None, data=None):
+    def __init__(self, machine=None, data=None, *, fsync=True):
+        self._fsync = fsync
         self._programs, self._machine, self._process = _programs(), machine, None
         self._names = (f"test{number}" for number in itertools.count())
         self.folder = Path(tempfile.mkdtemp(prefix="postgres"))
@@ -59,6 +60,7 @@ class Postgres:
         settings = (
             f"listen_addresses={'*' if self._machine else ''}",
             f"unix_socket_directories={self.folder}",
+            f"fsync={self._fsync}",
             "shared_buffers=32MB",
             "max_wal_size=64MB",
             "min_wal_size=2MB",
@@ -93,7 +95,8 @@ class Postgres:
 
     def create(self, like="template1"):
         """Makes a database as a copy of `like`, and returns its name."""
-        self.sql(f"CREATE DATABASE {(name := next(self._names))} TEMPLATE {like}")
+        name = next(self._names)
+        self.sql(f"CREATE DATABASE {name} TEMPLATE {like}")
         return name
 
     def drop(self, name):

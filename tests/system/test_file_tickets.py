@@ -28,12 +28,14 @@ def with_file_rules_enforced(site, rules_from=releases.TODAY):
 
 
 @pytest.mark.parametrize("earlier_part", ["rules", "minion"])
-def test_the_earlier_releases_rules_and_minions_still_open_tickets(site, tmp_path, earlier_part):
+def test_the_earlier_releases_rules_and_minions_still_open_tickets(
+    site, earlier_release, earlier_part
+):
     site.machine.throwaway_root().sh("mkdir -p /etc/sudoers.d")
-    earlier = releases.earlier(tmp_path / "earlier")
-    minion = with_file_rules_enforced(site, earlier if earlier_part == "rules" else releases.TODAY)
+    rules_from = earlier_release if earlier_part == "rules" else releases.TODAY
+    minion = with_file_rules_enforced(site, rules_from)
     site.start_master()
-    minion.start(prefix=earlier.prefix if earlier_part == "minion" else ())
+    minion.start(prefix=earlier_release.prefix if earlier_part == "minion" else ())
     site.accept("web1")
     site.machine.sh("echo 'bob ALL=(ALL) ALL' > /etc/sudoers.d/bob")
     assert {each["status"] for each in site.await_returns("ticket.open", 2)} == {"ok"}

@@ -14,7 +14,7 @@ from support.services import ssh, start_journald, start_sshd
 from support.site import append, failed_login, json_lines, sentinel, write
 from support.waiting import until
 
-pytestmark = pytest.mark.no_fork
+pytestmark = [pytest.mark.no_fork, pytest.mark.empty_database]
 
 SERVER, CLIENT, BYSTANDER = "192.0.2.1", "192.0.2.66", "192.0.2.7"
 

@@ -17,7 +17,7 @@ from support.releases import NEXT_VERSION, TODAY
 from support.site import append, failed_login, write
 from support.waiting import until
 
-pytestmark = pytest.mark.no_fork
+pytestmark = [pytest.mark.no_fork, pytest.mark.empty_database]
 
 FAILED = "sentinel/beacon/web1/ssh_auth/failed"
 LONG, SHORT = "203.0.113.9", "203.0.113.10"
@@ -28,13 +28,8 @@ PLAYBOOK = (
 
 
 @pytest.fixture(scope="session")
-def earlier(tmp_path_factory):
-    return releases.earlier(tmp_path_factory.mktemp("earlier"))
-
-
-@pytest.fixture(scope="session")
-def following(tmp_path_factory):
-    return releases.following(tmp_path_factory.mktemp("following"))
+def following(build_once):
+    return releases.Release(build_once("following", releases.following))
 
 
 def serve(site, release):
@@ -113,8 +108,8 @@ def roll(site, old, new):
     yield minion
 
 
-def test_from_the_earlier_release(earlier, site):
-    *_, minion = roll(site, earlier, TODAY)
+def test_from_the_earlier_release(earlier_release, site):
+    *_, minion = roll(site, earlier_release, TODAY)
     assert site.run("web1", "lease.release", LONG)["web1"]["status"] == "ok"
     assert LONG not in minion.machine.ruleset()
     site.cli("audit", "verify")
