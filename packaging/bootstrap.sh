@@ -1,1 +1,1 @@
-../sentinel/host/proxies/_cloud/bootstrap.sh
+../sentinel/host/proxies/cloud/bootstrap.sh

@@ -19,7 +19,7 @@ def test_large_batches_wait_for_the_reactor_in_turn_and_a_small_one_goes_first(s
         with store.transaction() as tx:
             set_counter(tx, "log head", by)
 
-    monkeypatch.setattr(backpressure, "_PATIENCE", 1000)
+    monkeypatch.setattr(backpressure, "_STALL_TIMEOUT", 1000)
     cursors.claim(store, backpressure.CURSOR)
     pacer = backpressure.Backpressure(store)
     for minion in ("a", "b", "c", "a"):
@@ -38,7 +38,7 @@ def test_large_batches_wait_for_the_reactor_in_turn_and_a_small_one_goes_first(s
 
     fall_behind(10 * LARGE)
     pacer.enter("a", LARGE)
-    monkeypatch.setattr(backpressure, "_PATIENCE", 0)
+    monkeypatch.setattr(backpressure, "_STALL_TIMEOUT", 0)
     assert pacer.admit() == ["a"], "a reactor that is stuck does not stop intake"
 
 
