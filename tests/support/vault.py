@@ -7,9 +7,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import pytest
 import requests
 
+from support.programs import require
 from support.waiting import until
 
 
@@ -25,8 +25,7 @@ class VaultServer:
 
     def __init__(self, folder, machine=None):
         program = Path(os.environ.get("VAULT_PREFIX", Path(sys.prefix, "vault")), "bin/vault")
-        if not program.exists():
-            pytest.skip("Vault is not installed")
+        require(program)
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
         self.settings = {"url": self.url, "token": self.token}

@@ -18,6 +18,7 @@ def read(client, path="app"):
     return client.request("GET", f"secret/data/{path}")["data"]["data"]
 
 
+@pytest.mark.external
 def test_tokens_are_renewed_and_replaced(tmp_path, cleanup):
     server = cleanup.enter_context(closing(VaultServer(tmp_path)))
     server.put("app", password="one")

@@ -174,11 +174,11 @@ def test_a_host_that_lies_or_floods_only_fails_its_own_job(machine, new_machine,
 def test_the_gate_judges_it(tmp_path, monkeypatch):
     from sentinel.master.operations import offline
 
-    nobody = pwd.getpwnam("nobody")
-    write(tmp_path / "master", "publisher_acl: {nobody: [test.echo]}")
+    user = pwd.getpwnam("daemon")
+    write(tmp_path / "master", "publisher_acl: {daemon: [test.echo]}")
     # Neither function connects.
     write(tmp_path / "roster", "web: {host: 127.0.0.1, port: 9}")
-    monkeypatch.setattr(offline, "geteuid", lambda: nobody.pw_uid)
+    monkeypatch.setattr(offline, "geteuid", lambda: user.pw_uid)
 
     def perform(operation="ssh.run", **asked):
         return list(
@@ -191,7 +191,7 @@ def test_the_gate_judges_it(tmp_path, monkeypatch):
         {"function": "test.echo", "words": ["a"], "roster": str(tmp_path / "roster")},
         {"operation": "ssh.enrol", "master": "127.0.0.1"},
     ):
-        with pytest.raises(Refused, match=r"nobody (may not|lacks)"):
+        with pytest.raises(Refused, match=r"daemon (may not|lacks)"):
             perform(**asked)
 
 
