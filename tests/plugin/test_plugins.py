@@ -4,14 +4,15 @@ import os
 import re
 
 from support.project import PROJECT
-from support.site import sentinel, write
+from support.site import append, sentinel, write
+from support.waiting import until
 
 MANUAL = PROJECT / "docs/develop/plugins.md"
 EXAMPLES = dict(re.findall(r"```python\n# (plugins/\S+)\n(.*?)```", MANUAL.read_text(), re.DOTALL))
 
 
 def test_the_manuals_plug_ins_run_from_a_folder(site, tmp_path):
-    assert len(EXAMPLES) == 4
+    assert len(EXAMPLES) == 7
     flag = tmp_path / "flag"
     minion = site.new_minion("web1", beacons={"flag": {"path": str(flag), "interval": 0.05}})
     for node in (site.master, minion):
@@ -33,6 +34,31 @@ def test_the_manuals_plug_ins_run_from_a_folder(site, tmp_path):
     assert site.json("run", "fleet.size") == 1
     assert "absolute path" in site.cli("exec", "web1", "flag.is_raised", "x", status=2).stderr
     site.cli("check")
+
+
+def test_the_manuals_beacon_forwarder_and_ticket_back_end_work_together(site, tmp_path):
+    log, folder, notebook = (tmp_path / name for name in ("door.log", "out", "notebook"))
+    log.touch()
+    folder.mkdir()
+    site.master.configure(
+        forwarders={"it": {"type": "spool_folder", "folder": str(folder)}},
+        tickets={"it": {"type": "notebook", "path": str(notebook), "token": "a-very-secret-token"}},
+    )
+    site.rule(
+        "{name: door, match: sentinel/beacon/*/door/denied, "
+        "do: {it: {runner.ticket.open: [args: {title: 'Denied: {{ data.user }}', key: door}]}}}"
+    )
+    for node in (site.master.folder, site.root / "web1"):
+        for path, source in EXAMPLES.items():
+            write(node / path, source)
+    site.start_master().minion(beacons={"door": {"file": str(log)}})
+
+    append(log, "denied a-very-secret-token from 203.0.113.9")
+    (denied,) = site.await_events("sentinel/beacon/web1/door/denied")
+    assert until(lambda: notebook.exists() and notebook.read_text()).startswith("open door Denied")
+    sent = folder / f"{denied['id']}.json"
+    assert "203.0.113.9" in until(lambda: sent.exists() and sent.read_text())
+    assert "a-very-secret-token" not in sent.read_text() + notebook.read_text()
 
 
 def test_a_plug_in_is_found_by_entry_point(tmp_path):
