@@ -21,7 +21,7 @@ from sentinel.core.config.yamlfile import (
     read_mapping,
     read_text,
 )
-from sentinel.model.errors import Invalid, Place, brief, explain
+from sentinel.model.errors import Invalid, Place, brief, explain, within
 from sentinel.model.kinds import Duration, coerce
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
@@ -80,10 +80,8 @@ def define(name: str, node: object, at: Place) -> Definition | None:
     kind = str(own.pop("beacon_module", name)).lower()
     common = {}
     for key in _COMMON.keys() & own.keys():
-        try:
+        with within(key, own.places[key]):
             common[key] = coerce(own.pop(key), _COMMON[key])
-        except Invalid as error:
-            raise error.within(key, own.places[key]) from None
     if common.get("enabled") is False:
         return None
     declaration = find_beacon(kind)

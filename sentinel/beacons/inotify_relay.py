@@ -24,7 +24,7 @@ from sentinel.core.config.schema import as_one_mapping, build
 from sentinel.core.store.database import Transaction
 from sentinel.host.snapshots import stat_snapshot
 from sentinel.host.write_observer import is_draft
-from sentinel.model.errors import Invalid
+from sentinel.model.errors import Invalid, within
 from sentinel.model.kinds import AbsolutePath, coerce
 from sentinel.model.values import Data, os_path
 from sentinel.plugin.beacons import Reading
@@ -65,11 +65,9 @@ def by_path(options: type[msgspec.Struct], value: object) -> dict[str, Any]:
     """Parse the setting that maps each path to its options."""
     given, found = as_one_mapping(value), {}
     for path, node in given.items():
-        try:
+        with within(path[:200], given.places[path]):
             absolute = normalise_path(os_path(coerce(path, AbsolutePath)))
             found[absolute] = build(options, as_one_mapping(node))
-        except Invalid as error:
-            raise error.within(path[:200], given.places[path]) from None
     if not found:
         raise Invalid("there is nothing to watch", hint="give a path, with its options under it")
     return found

@@ -9,7 +9,7 @@ from typing import Any
 from sentinel.cli.output import print_json, print_lines, tell
 from sentinel.core.config.loader import config_dir, load_master
 from sentinel.core.config.settings import LogLevel
-from sentinel.model.errors import Invalid
+from sentinel.model.errors import Invalid, within
 from sentinel.model.kinds import coerce
 from sentinel.model.units import parse_duration
 
@@ -96,10 +96,8 @@ class Command:
 
     @property
     def log_level(self) -> LogLevel | None:
-        try:
+        with within("-l"):
             level: LogLevel | None = coerce(self.common.log_level, LogLevel | None)
-        except Invalid as error:
-            raise error.within("-l") from None
         return level
 
 

@@ -9,7 +9,7 @@ from sentinel.control import problems
 from sentinel.control.access.addresses import StoredAddresses
 from sentinel.core.config.settings import MasterConfig, MinionConfig, MinionSettings, Paths
 from sentinel.master.daemon import running_master
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Halt
 from sentinel.model.problems import Problem, problem
 

@@ -18,7 +18,7 @@ from sentinel.core.render.sls import (
     render_sls,
 )
 from sentinel.functions.context import BaseContext, salt_options
-from sentinel.model.errors import Invalid, Place, Refused
+from sentinel.model.errors import Invalid, Place, Refused, within
 from sentinel.model.kinds import coerce
 from sentinel.model.nested_data import Strategy, merge
 from sentinel.model.values import Data, on_one_line
@@ -66,11 +66,9 @@ class _Compiler:
             raise Invalid(f"includes are nested more than {MAX_INCLUDE_DEPTH} deep", at=at)
         for item in coerce(tree.pop("include", None) or [], list[Any]):
             for name, options in item.items() if isinstance(item, dict) else [(item, None)]:
-                try:
+                with within(at=at):
                     how = build(_Inclusion, options or {})
                     data = self._merged(data, self._included(sls, str(name), how, above, at))
-                except Invalid as error:
-                    raise error.within(at=at) from None
         return self._merged(data, plain(tree))
 
     def _included(

@@ -7,8 +7,8 @@ from sentinel.control.eventlog import log
 from sentinel.control.jobs.fleet import Member
 from sentinel.functions.context import BaseContext, salt_options
 from sentinel.host import facts
-from sentinel.master.operations.services import Services
 from sentinel.master.operations.upstream import MasterUpstream
+from sentinel.master.services import Services
 from sentinel.model.errors import Refused
 from sentinel.model.events import master_event, parse_data, parse_tag
 from sentinel.model.jobs import Job

@@ -30,10 +30,10 @@ from sentinel.master.intake.syndic_sessions import RegionalPresence, SyndicSessi
 from sentinel.master.key_watch import KeyWatch
 from sentinel.master.leader_tasks import LeaderTasks, remove_unused_cursors
 from sentinel.master.operations.server import OperationServer
-from sentinel.master.operations.services import Services
 from sentinel.master.operations.upstream import open_fleet
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.rule_distribution import RuleDistributor
+from sentinel.master.services import Services
 from sentinel.master.syndic import file_sync
 from sentinel.model.errors import Halt
 

@@ -7,8 +7,8 @@ from sentinel.core.jobs.execution import run_job
 from sentinel.core.jobs.worker_pool import WorkerPool
 from sentinel.core.workers import Workers
 from sentinel.master.caller_context import CallerContext
-from sentinel.master.operations.services import Services
 from sentinel.master.runners._context import RunnerContext
+from sentinel.master.services import Services
 from sentinel.master.severe_alerts import SevereAlerts
 from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.jobs import INTERRUPTED, Result

@@ -13,11 +13,11 @@ from sentinel.master.forwarders.records import remove_all_but
 from sentinel.master.health import monitor
 from sentinel.master.job_runner import MasterJobRunner
 from sentinel.master.operations.findings import Upkeep
-from sentinel.master.operations.services import Services
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.rule_distribution import RuleDistributor
 from sentinel.master.reactor.service import Reactor
 from sentinel.master.schedule import MasterScheduler, read_entries
+from sentinel.master.services import Services
 from sentinel.master.syndic import feed, uplink
 from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.orchestrate.service import Orchestrator

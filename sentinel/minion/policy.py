@@ -11,7 +11,7 @@ import msgspec
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import place_of, read_mapping
 from sentinel.core.grants import Grant, parse_grant, require_known
-from sentinel.model.errors import Invalid, Place
+from sentinel.model.errors import Invalid, Place, within
 from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.functions import Function
 from sentinel.plugin.registry import Family
@@ -74,17 +74,13 @@ def read_policy(path: Path) -> Policy:
     def grants(key: str, entries: list[Any], family: Family) -> list[Grant]:
         found = []
         for entry in entries:
-            try:
+            with within(key, place_of(entry) or place_of(node, key)):
                 found.append(parse_grant(entry, family))
-            except Invalid as error:
-                raise error.within(key, place_of(entry) or place_of(node, key)) from None
         return found
 
-    try:
+    with within("deny", place_of(node, "deny")):
         for glob in fields.deny:
             require_known(glob, "local", "state")
-    except Invalid as error:
-        raise error.within("deny", place_of(node, "deny")) from None
     responds = fields.profile == "respond-only"
     return Policy(
         responds,

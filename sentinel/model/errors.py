@@ -1,6 +1,7 @@
 """Errors meant for a person: where, why, what to do, and the exit status that goes with them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 
@@ -68,6 +69,15 @@ class Halt(SentinelError):
 
     #: Whether starting the daemon again fixes it.
     restart = False
+
+
+@contextmanager
+def within(subject: str = "", at: Place | None = None) -> Iterator[None]:
+    """Say what an `Invalid` that is raised in the block is part of, and where that is."""
+    try:
+        yield
+    except Invalid as error:
+        raise error.within(subject, at) from None
 
 
 def needs_extra(feature: str, extra: str) -> Invalid:

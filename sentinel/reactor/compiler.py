@@ -14,7 +14,7 @@ from sentinel.core.render.sandbox import Sandbox
 from sentinel.core.render.skeleton import SkeletonSandbox
 from sentinel.core.render.templates import Condition, TreeTemplate, expressions_in
 from sentinel.core.targeting.matching import check_syntax
-from sentinel.model.errors import Invalid, Place, brief
+from sentinel.model.errors import Invalid, Place, brief, within
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import Duration, Kind, Name, between, coerce
 from sentinel.model.limits import DEFAULT_MAX_AGE, ApprovalTerms, Budget, Limits
@@ -194,10 +194,8 @@ class RuleCompiler:
         templates = self._templates(fields.do, node.places["do"])
         lists: dict[str, frozenset[str]] = {}
         for code, at in code_of(node, templates):
-            try:
+            with within(at=at):
                 lists |= self._load_lists(code)
-            except Invalid as error:
-                raise error.within(at=at) from None
         written = {key: value for key, value in node.items() if key != "tests"} | {
             "mode": fields.mode
         }

@@ -9,7 +9,7 @@ import msgspec
 from sentinel.core.config.schema import build
 from sentinel.core.config.yamlfile import place_of
 from sentinel.core.targeting.matching import compile_target
-from sentinel.model.errors import Invalid, Place, brief
+from sentinel.model.errors import Invalid, Place, brief, within
 from sentinel.model.events import Event, parse_data, parse_tag
 from sentinel.model.kinds import Duration, Kind, between
 from sentinel.model.names import MASTER, derive_id
@@ -139,7 +139,5 @@ def _case(rule: Rule, node: Any, at: Place) -> Case:
 
 def cases_of(rule: Rule) -> Iterator[Case]:
     for node in rule.tests:
-        try:
+        with within(f"rule {brief(rule.name)}: tests", rule.at):
             yield _case(rule, node, place_of(node) or rule.at)
-        except Invalid as error:
-            raise error.within(f"rule {brief(rule.name)}: tests", rule.at) from None

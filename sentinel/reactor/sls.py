@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sentinel.core.config.yamlfile import Map, parse_mapping
 from sentinel.core.render.templates import FileTemplate
 from sentinel.core.targeting import is_glob
-from sentinel.model.errors import Invalid, Place, brief
+from sentinel.model.errors import Invalid, Place, brief, within
 from sentinel.model.kinds import coerce
 from sentinel.reactor.compiler import parse_pattern
 from sentinel.reactor.files import RuleFiles
@@ -39,11 +39,9 @@ def _entries(node: object, at: Place) -> Iterator[Listed]:
         if not isinstance(entry, Map):
             raise Invalid(f"{brief(entry)} is not a tag with its files", hint=_LIST_HINT, at=at)
         for pattern, names in entry.items():
-            try:
+            with within(brief(pattern), entry.places[pattern]):
                 for name in coerce(names, list[str]):
                     yield Listed(parse_pattern(pattern), name, entry.places[pattern])
-            except Invalid as error:
-                raise error.within(brief(pattern), entry.places[pattern]) from None
 
 
 def read_list_file(files: RuleFiles, path: Path) -> Map:

@@ -23,7 +23,7 @@ from sentinel.core.config.settings import MasterConfig
 from sentinel.core.config.yamlfile import read_text
 from sentinel.master.backup import archive, encryption
 from sentinel.master.backup.pack import packed
-from sentinel.model.errors import Invalid, Place, SentinelError
+from sentinel.model.errors import Invalid, Place, SentinelError, within
 from sentinel.model.values import Data, normalise
 
 _VARIABLE = "SENTINEL_PASSPHRASE"
@@ -98,10 +98,8 @@ def _identities(args: argparse.Namespace, sealed: BinaryIO) -> list[Any]:
         raise Invalid(f"needs {way}")
     if head:
         return encryption.open_passphrase_header(head, _passphrase(args, is_new=False))
-    try:
+    with within(at=Place(str(args.identity))):
         return encryption.parse_identities(read_text(args.identity))
-    except Invalid as error:
-        raise error.within(at=Place(str(args.identity))) from None
 
 
 def _open(args: argparse.Namespace, stack: ExitStack) -> tuple[tarfile.TarFile, archive.Manifest]:

@@ -5,12 +5,7 @@ from collections.abc import Iterator
 
 from sentinel.cli.command import Command, duration
 from sentinel.cli.master_access import ask_or_perform, find_master
-from sentinel.cli.output import (
-    first_names,
-    table,
-    tell,
-    text_if,
-)
+from sentinel.cli.output import first_names, table, tell, text_if
 from sentinel.model.errors import Invalid, NoAnswer
 from sentinel.model.units import parse_instant
 from sentinel.model.values import Data

@@ -6,13 +6,7 @@ from typing import Any
 
 from sentinel.bus.control_socket import ask
 from sentinel.cli.command import Command
-from sentinel.cli.output import (
-    first_names,
-    report_errors,
-    table,
-    tell,
-    text_if,
-)
+from sentinel.cli.output import first_names, report_errors, table, tell, text_if
 from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid, NoAnswer, SentinelError, brief, suggest
 from sentinel.model.jobs import runner_return

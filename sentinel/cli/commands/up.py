@@ -22,8 +22,8 @@ from sentinel.core.config.startup_checks import preflight
 from sentinel.core.store.connection import StoreError
 from sentinel.host.containment.enforcers import firewall_obstacle
 from sentinel.master.api.settings import ApiSettings
-from sentinel.master.operations.services import Services
 from sentinel.master.operations.table import perform
+from sentinel.master.services import Services
 from sentinel.minion.daemon import running_minion
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, Refused, suggest

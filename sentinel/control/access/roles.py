@@ -11,7 +11,7 @@ from sentinel.core.config.settings import MasterSettings
 from sentinel.core.config.yamlfile import place_of
 from sentinel.core.grants import Grant, parse_grant, require_known
 from sentinel.core.targeting.matching import compile_target
-from sentinel.model.errors import Invalid
+from sentinel.model.errors import Invalid, within
 from sentinel.model.jobs import Client
 from sentinel.model.names import parse_name
 from sentinel.model.principal import ADMIN, CENTRAL_ROLE, INTERNAL, UNBOUND_RULE
@@ -148,8 +148,6 @@ def _role(name: str, node: Any, settings: MasterSettings) -> Role:
 def read_roles(settings: MasterSettings) -> dict[str, Role]:
     roles = dict(BUILT_IN)
     for name, node in settings.roles.items():
-        try:
+        with within(f"roles: {name[:80]}", place_of(settings.roles, name)):
             roles[parse_name(name.lower())] = _role(name.lower(), node, settings)
-        except Invalid as error:
-            raise error.within(f"roles: {name[:80]}", place_of(settings.roles, name)) from None
     return roles

@@ -12,7 +12,7 @@ from sentinel.core.config.schema import build
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.config.yamlfile import place_of
 from sentinel.core.targeting.matching import compile_target
-from sentinel.model.errors import Invalid, brief
+from sentinel.model.errors import Invalid, brief, within
 
 #: A role's name is this and the entry's user pattern. No role in `roles` can have such a name.
 PREFIX = "publisher_acl:"
@@ -111,7 +111,5 @@ def read_acl(settings: MasterSettings) -> dict[str, Role]:
 
 
 def read_blacklist(settings: MasterSettings) -> Blacklist:
-    try:
+    with within("publisher_acl_blacklist"):
         return build(Blacklist, settings.publisher_acl_blacklist)
-    except Invalid as error:
-        raise error.within("publisher_acl_blacklist") from None

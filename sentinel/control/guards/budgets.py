@@ -102,7 +102,5 @@ def spend(
 
 
 def prune(store: Store) -> None:
-    over, now = f"FROM spending WHERE until < ? AND NOT {_IN_FORCE}", time.time()
-    if store.query(f"SELECT 1 {over} LIMIT 1", now, now):
-        with store.transaction() as tx:
-            tx.execute(f"DELETE {over}", now, now)
+    now = time.time()
+    store.delete_where("spending", f"until < ? AND NOT {_IN_FORCE}", now, now)

@@ -15,7 +15,7 @@ from sentinel.core.config.settings import (
     SharedSettings,
 )
 from sentinel.core.config.yamlfile import Map, files_in, read_mapping
-from sentinel.model.errors import Invalid, Place, brief, suggest
+from sentinel.model.errors import Invalid, Place, brief, suggest, within
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
 
@@ -129,7 +129,5 @@ def _default_id(paths: Paths) -> str:
         name = id_file(paths).read_text().strip()
     except OSError:
         name = os.uname().nodename
-    try:
+    with within("set `id`, since the host's name is not a valid id"):
         return parse_name(name)
-    except Invalid as error:
-        raise error.within("set `id`, since the host's name is not a valid id") from None

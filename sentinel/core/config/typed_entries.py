@@ -8,7 +8,7 @@ import msgspec
 
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map, place_of
-from sentinel.model.errors import Invalid, Place, brief, suggest
+from sentinel.model.errors import Invalid, Place, brief, suggest, within
 from sentinel.model.names import parse_name
 from sentinel.plugin.registry import Group, load_module, module_names
 
@@ -57,7 +57,5 @@ def each_entry(
     section: str, entries: Mapping[str, Any], make: Callable[[str, Any], Made]
 ) -> Iterator[Made]:
     for name, node in entries.items():
-        try:
+        with within(f"{section}: {name[:80]}", place_of(entries, name)):
             yield make(parse_name(name), node)
-        except Invalid as error:
-            raise error.within(f"{section}: {name[:80]}", place_of(entries, name)) from None

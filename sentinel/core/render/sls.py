@@ -13,7 +13,7 @@ from sentinel.core.secrets.backend import FETCHED, SecretUnavailable
 from sentinel.core.secrets.masking import texts_in
 from sentinel.core.targeting import glob_matcher, is_glob
 from sentinel.core.targeting.matching import compile_target
-from sentinel.model.errors import Invalid, Place, brief
+from sentinel.model.errors import Invalid, Place, brief, within
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context, Files, ServedFile
@@ -144,10 +144,8 @@ def top_entries(top: Map) -> Iterator[TopFileEntry]:
             )
         for target, items in (targets or {}).items():
             at = place_of(targets, target) or top.at
-            try:
+            with within(f"the target {brief(target)}", at):
                 yield _assignment(str(saltenv), str(target), items, at)
-            except Invalid as error:
-                raise error.within(f"the target {brief(target)}", at) from None
 
 
 def _assignment(saltenv: str, target: str, items: Any, at: Place) -> TopFileEntry:
@@ -181,10 +179,8 @@ def matching_top_entries(ctx: Context, only: str | None = None) -> list[TopFileE
 
 
 def _matches(ctx: Context, assignment: TopFileEntry) -> bool:
-    try:
+    with within(at=assignment.at):
         matcher = compile_target(
             assignment.target, assignment.target_type, lambda: ctx.upstream.targeting.nodegroups
         )
-    except Invalid as error:
-        raise error.within(at=assignment.at) from None
     return matcher(ctx)

@@ -15,7 +15,7 @@ from sentinel.core.render.outline import is_straight, outlines
 from sentinel.core.render.sandbox import Sandbox, template_error
 from sentinel.core.render.shortcuts import shortcut
 from sentinel.core.render.skeleton import SkeletonSandbox
-from sentinel.model.errors import Invalid, Place
+from sentinel.model.errors import Invalid, Place, within
 
 Variables = Mapping[str, Any]
 
@@ -179,10 +179,8 @@ class FileTemplate:
             if (name := str(node.template.as_const())) in seen:
                 continue
             seen.add(name)
-            try:
+            with within(at=template_checks.shifted(at, node.lineno)):
                 source, file = read(name)
-            except Invalid as error:
-                raise error.within(at=template_checks.shifted(at, node.lineno)) from None
             included = template_checks.parse(self._sandbox, source, Place(file, 1), None)
             self._load_included(included, Place(file, 1), read, seen)
             self._sandbox.offer(name, self._sandbox.compile_skeleton(included, Place(file, 1)))

@@ -7,7 +7,7 @@ import msgspec
 
 from sentinel.core.config.schema import as_one_mapping, build
 from sentinel.core.config.yamlfile import place_of
-from sentinel.model.errors import Invalid, Place, brief
+from sentinel.model.errors import Invalid, Place, brief, within
 from sentinel.model.jobs import Client
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.names import parse_name
@@ -111,7 +111,7 @@ class ScheduledJob(msgspec.Struct, kw_only=True):
 def parse_job(
     name: str, node: object, at: Place | None = None, client: Client = "local"
 ) -> ScheduledJob:
-    try:
+    with within(f"schedule: {name[:80]}", at):
         parse_name(name)
         for key in node if isinstance(node, dict) else ():
             if key in _SALT_ONLY:
@@ -121,12 +121,8 @@ def parse_job(
             ScheduledJob, as_one_mapping(node, at) if at and isinstance(node, dict) else node, at
         )
         entry.args, entry.kwargs = normalise(entry.args), normalise(entry.kwargs)
-        try:
+        with within(at=place_of(node, "function")):
             find_function(client, entry.function).bind(entry.args, entry.kwargs)
-        except Invalid as error:
-            raise error.within(at=place_of(node, "function")) from None
-    except Invalid as error:
-        raise error.within(f"schedule: {name[:80]}", at) from None
     return entry
 
 

@@ -9,7 +9,7 @@ from sentinel.core.config.settings import MasterSettings
 from sentinel.core.config.yamlfile import place_of
 from sentinel.core.secrets.backend import SecretName, parse_reference
 from sentinel.core.targeting import glob_matcher
-from sentinel.model.errors import Invalid
+from sentinel.model.errors import Invalid, within
 from sentinel.model.kinds import Duration, between
 from sentinel.model.names import parse_name
 
@@ -62,15 +62,11 @@ class CredentialDefinition(msgspec.Struct, kw_only=True):
 def credentials(settings: MasterSettings) -> dict[str, CredentialDefinition]:
     found: dict[str, CredentialDefinition] = {}
     for name, node in settings.credentials.items():
-        try:
+        with within(f"credentials: {name}", place_of(settings.credentials, name)):
             definition = build(CredentialDefinition, node)
             if (backend := parse_reference(definition.secret).backend) not in settings.secrets:
                 raise Invalid(f"there is no back end {backend}", hint="add it under `secrets`")
             if any(other.secret == definition.secret for other in found.values()):
                 raise Invalid("another credential is kept in the same field")
             found[parse_name(name)] = definition
-        except Invalid as error:
-            raise error.within(
-                f"credentials: {name}", place_of(settings.credentials, name)
-            ) from None
     return found

@@ -13,16 +13,14 @@ from sentinel.core.store.database import Store
 from sentinel.core.store.schema import Outdated, migrated, open_unmigrated, store_file
 from sentinel.core.store.transfer import is_used
 from sentinel.core.store.upgrade import open_upgraded, upgrade
-from sentinel.model.errors import Invalid, Place, needs_extra
+from sentinel.model.errors import Invalid, Place, needs_extra, within
 
 
 def store_url(config: MasterConfig) -> str:
     """Resolve the `store` setting. Only commands that need the store read its credential."""
-    try:
-        with secret_backends(config.paths, config.settings).resolving_secrets():
-            url = parse_store(resolve_indirect(config.settings.store))
-    except Invalid as error:
-        raise error.within("store", Place(str(config.paths.config / "master"))) from None
+    at = Place(str(config.paths.config / "master"))
+    with within("store", at), secret_backends(config.paths, config.settings).resolving_secrets():
+        url = parse_store(resolve_indirect(config.settings.store))
     if url != SQLITE:
         _require_driver()
     return str(url)

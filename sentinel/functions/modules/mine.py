@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sentinel.model.errors import Invalid, brief
+from sentinel.model.errors import Invalid, brief, within
 from sentinel.model.kinds import FunctionName
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
@@ -28,10 +28,8 @@ def collect(ctx: Context) -> Data:
     for name, given in wanted.items():
         items = given if isinstance(given, list) else [] if given is None else [given]
         kwargs = {k: v for item in items if isinstance(item, dict) for k, v in item.items()}
-        try:
+        with within(f"mine_functions: {brief(name)}"):
             values[name] = _value(ctx, name, [i for i in items if not isinstance(i, dict)], kwargs)
-        except Invalid as error:
-            raise error.within(f"mine_functions: {brief(name)}") from None
     return values
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from sentinel.core.config.yamlfile import Map, place_of
 from sentinel.core.render.sls import MAX_INCLUDE_DEPTH, Sls, locate, not_found, render_sls
-from sentinel.model.errors import Invalid, Place, brief
+from sentinel.model.errors import Invalid, Place, brief, within
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
@@ -112,10 +112,8 @@ class HighData:
         readers = {"include": self._include, "extend": self._extend, "exclude": self._exclude}
         for key, take in readers.items():
             if (section := tree.pop(key, None)) is not None:
-                try:
+                with within(at=tree.places[key]):
                     take(sls, section, origin, tree.places[key])
-                except Invalid as error:
-                    raise error.within(at=tree.places[key]) from None
         for id, body in tree.items():
             self.add(id, body, origin, tree.places[id])
 

@@ -11,7 +11,7 @@ from sentinel.functions.states import conditions, requisites
 from sentinel.functions.states.declarations import HighData
 from sentinel.functions.states.global_arguments import COMMON, GlobalArguments
 from sentinel.functions.states.steps import Step, steps_of
-from sentinel.model.errors import Invalid, Place, Refused, SentinelError, brief, suggest
+from sentinel.model.errors import Invalid, Place, Refused, SentinelError, brief, suggest, within
 from sentinel.model.provenance import holds_event_text
 from sentinel.model.values import Data
 from sentinel.plugin.registry import find_function
@@ -67,10 +67,8 @@ def _planned(step: Step) -> PlannedStep:
         elif key in GlobalArguments.__struct_fields__:
             common.put(key, value, step.place(key))
     for key, value in own.items():
-        try:
+        with within(at=step.place(key)):
             state.bind([], {key: value}, partial=True)
-        except Invalid as error:
-            raise error.within(at=step.place(key)) from None
     state.bind(*guards.guard_call(state, [], own))
     if "listen" in step.needs and not state.watches:
         raise Invalid(f"{state.name} has nothing to do when it listens", hint="use onchanges")

@@ -11,7 +11,7 @@ from sentinel.core.config.yamlfile import place_of
 from sentinel.core.targeting import glob_matcher, is_glob
 from sentinel.functions.states.global_arguments import INVERSES, REQUISITES
 from sentinel.functions.states.steps import Step
-from sentinel.model.errors import Invalid, Place, brief, suggest
+from sentinel.model.errors import Invalid, Place, brief, suggest, within
 from sentinel.model.kinds import coerce
 from sentinel.model.provenance import holds_event_text
 
@@ -59,10 +59,8 @@ def _named(index: _Index, step: Step, requisite: str) -> Iterator[Step]:
     for entry in coerce(step.arguments.get(requisite) or [], list[Any]):
         for kind, value in entry.items() if isinstance(entry, dict) else [("id", entry)]:
             at = place_of(entry, kind) or step.place(requisite)
-            try:
+            with within(f"{step.id}: {requisite}"):
                 yield from index.find(str(kind), value, step, at)
-            except Invalid as error:
-                raise error.within(f"{step.id}: {requisite}") from None
 
 
 def link(steps: list[Step], includes: dict[str, list[str]]) -> None:

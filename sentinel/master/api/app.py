@@ -22,7 +22,7 @@ from sentinel.master.api.sessions import Sessions
 from sentinel.master.api.settings import ApiSettings
 from sentinel.master.api.streams import Streams
 from sentinel.master.metrics.endpoints import CONTENT_TYPE, MetricsEndpoints
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 
 Handler = Callable[[Request], Awaitable[Response]]
 

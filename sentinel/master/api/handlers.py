@@ -13,8 +13,8 @@ from sentinel.master.api import idempotency
 from sentinel.master.api.authentication import Authenticator, read_body
 from sentinel.master.api.errors import as_json
 from sentinel.master.api.routes import Route
-from sentinel.master.operations.services import Services
 from sentinel.master.operations.table import admit, perform
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, brief, explain_mismatch, suggest
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, parse_json, to_json

@@ -17,7 +17,7 @@ from sentinel.core.http import HttpClient, require_tls
 from sentinel.master.api.authentication import RateLimiter
 from sentinel.master.api.settings import Oidc
 from sentinel.master.operations.refusals import log_refusals
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.values import Data, normalise, printable
 

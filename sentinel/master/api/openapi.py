@@ -8,9 +8,7 @@ import msgspec
 from sentinel import __version__
 from sentinel.master.api.routes import ROUTES, Route, delete, get, post
 from sentinel.master.api.streams import Export, Follow
-from sentinel.master.operations.arguments import (
-    NoArguments,
-)
+from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.values import Data
 from sentinel.remote import shapes

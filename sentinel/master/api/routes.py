@@ -7,13 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 
 from sentinel.master.operations import audit
-from sentinel.master.operations.arguments import (
-    Limit,
-    NoArguments,
-    Position,
-    Reason,
-    Text,
-)
+from sentinel.master.operations.arguments import Limit, NoArguments, Position, Reason, Text
 from sentinel.master.operations.keys import Match
 from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.errors import Invalid, NoAnswer, brief

@@ -14,8 +14,8 @@ from sentinel.master.api.app import application, metrics_application
 from sentinel.master.api.settings import ApiSettings, api_settings
 from sentinel.master.api.streams import MAX_STREAMS
 from sentinel.master.metrics.endpoints import MetricsEndpoints
-from sentinel.master.operations.services import Services
 from sentinel.master.operations.status import snapshot
+from sentinel.master.services import Services
 
 MAX_CONNECTIONS = 512
 _THREADS = MAX_STREAMS + 64

@@ -8,7 +8,7 @@ from sentinel.control.access import tokens
 from sentinel.control.access.tokens import Token
 from sentinel.master.api.authentication import Authenticator
 from sentinel.master.api.errors import as_json
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.units import format_time
 
 

@@ -13,7 +13,7 @@ from sentinel.core.config.yamlfile import place_of
 from sentinel.core.http import require_tls
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.master.delivery.webhook_signature import signature
-from sentinel.model.errors import Invalid, brief, explain
+from sentinel.model.errors import Invalid, brief, explain, within
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import AbsolutePath, Credential, Duration, Kind, Port, between, coerce
 from sentinel.model.names import parse_name
@@ -55,7 +55,7 @@ def _parse_hooks(value: object) -> dict[str, Hook]:
     hooks: dict[str, Hook] = {}
     for name, node in coerce(value, Data).items():
         at = place_of(value, name)
-        try:
+        with within(name[:80], at):
             hook = build(Hook, node or {}, at)
             hook.prefix = (hook.prefix or f"hook/{name}").rstrip("/")
             for other, each in hooks.items():
@@ -63,8 +63,6 @@ def _parse_hooks(value: object) -> dict[str, Hook]:
                 if longer.startswith(shorter):
                     raise Invalid(f"its prefix overlaps that of {other}")
             hooks[parse_name(name)] = hook
-        except Invalid as error:
-            raise error.within(name[:80], at) from None
     return hooks
 
 
@@ -142,8 +140,5 @@ class ApiSettings(msgspec.Struct, kw_only=True):
 
 
 def api_settings(config: MasterConfig) -> ApiSettings:
-    try:
-        with secret_backends(config.paths, config.settings).resolving_secrets():
-            return build(ApiSettings, config.settings.api or {})
-    except Invalid as error:
-        raise error.within("api") from None
+    with within("api"), secret_backends(config.paths, config.settings).resolving_secrets():
+        return build(ApiSettings, config.settings.api or {})

@@ -21,8 +21,8 @@ from sentinel.master.api.handlers import arguments_of
 from sentinel.master.operations import evidence
 from sentinel.master.operations.arguments import Text, When
 from sentinel.master.operations.events import position_since
-from sentinel.master.operations.services import Services
 from sentinel.master.operations.table import admit, perform
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, normalise, spreadsheet_cell, to_json

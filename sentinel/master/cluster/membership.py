@@ -24,7 +24,7 @@ from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.workers import Workers
 from sentinel.master.cluster.master_info import MasterInfo, own_info, require_compatible
 from sentinel.master.leader_tasks import remove_unused_cursors
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Halt, SentinelError
 from sentinel.model.values import Data, to_json
 from sentinel.reactor.rules import RuleSet

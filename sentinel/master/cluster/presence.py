@@ -12,7 +12,7 @@ from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.workers import Workers
 from sentinel.master.cluster.membership import ClusterMembership
-from sentinel.master.operations.services import Presence, Services
+from sentinel.master.services import Presence, Services
 from sentinel.model.values import to_json
 
 _MOVED, _ASKED = "presence", "confirmation asked"

@@ -14,7 +14,7 @@ from sentinel.core.render.sandbox import Sandbox
 from sentinel.core.render.templates import Condition
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.master.delivery.redaction import Redactor
-from sentinel.model.errors import Invalid, brief, suggest
+from sentinel.model.errors import Invalid, brief, suggest, within
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import Duration, Kind, Size, between
 from sentinel.model.values import Data
@@ -97,10 +97,8 @@ def _receivers(section: str, entries: Data) -> Iterator[Receiver]:
     # A section with a single receiver need not name it.
     if not {"type", "url"} & set(map(str.lower, entries)):
         return each_entry(section, entries, receiver)
-    try:
+    with within(section, place_of(entries)):
         return iter([receiver("default", cast(Map, entries))])
-    except Invalid as error:
-        raise error.within(section, place_of(entries)) from None
 
 
 def destinations(config: MasterConfig) -> Destinations:

@@ -6,7 +6,7 @@ import msgspec
 
 from sentinel.control.eventlog import log
 from sentinel.core import problems
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Place
 from sentinel.model.names import MASTER
 from sentinel.model.problems import TRANSIENT_GRACE, Problem, problem

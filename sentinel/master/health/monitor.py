@@ -12,10 +12,10 @@ from sentinel.master.health import failing_rules
 from sentinel.master.health.problem_tickets import ProblemTickets
 from sentinel.master.health.unreachable_rules import UnreachableRules
 from sentinel.master.operations.playbook_checks import playbook_errors
-from sentinel.master.operations.services import Services
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.rule_distribution import RuleDistributor
 from sentinel.master.retention import Retention
+from sentinel.master.services import Services
 from sentinel.model.errors import Halt, explain
 from sentinel.model.names import MASTER
 from sentinel.model.problems import Problem, by_file, problem

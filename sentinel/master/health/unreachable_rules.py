@@ -8,7 +8,7 @@ import msgspec
 from sentinel.control.eventlog import log
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.targeting import glob_matcher, is_glob, tag_matcher
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.problems import Problem, by_file, problem
 from sentinel.model.values import to_json

@@ -19,7 +19,6 @@ from sentinel.control.jobs import outbox
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Transaction
 from sentinel.model.errors import Invalid, Refused, explain
-from sentinel.model.events import master_event
 from sentinel.model.names import derive_id
 from sentinel.model.records import Lane, SpoolPosition
 from sentinel.model.values import normalise, printable
@@ -60,7 +59,7 @@ def store_batch(
         tag = "sentinel/master/refused"
         data = {"id": sender, "records": len(reasons), "reasons": reasons[:10]}
         key = derive_id(tag, sender, batch.lane, str(batch.last), str(left))
-        eventlog.append(tx, master_event(tag, data, id=key))
+        eventlog.emit(tx, tag, data, id=key)
     if not left:
         tx.defer(_save_positions, (sender, batch.lane, batch.last.epoch, batch.last.seq))
 

@@ -217,10 +217,8 @@ class MinionSessions:
             elif (due := self._quotas.open_at(minion, message.lane)) > time.monotonic():
                 self._hold(peer, message, due)
             elif message.lane == "events":
-                peer.awaiting_reactor, slice_size = (
-                    message,
-                    self._quotas.slice_size(minion, message.lane),
-                )
+                peer.awaiting_reactor = message
+                slice_size = self._quotas.slice_size(minion, message.lane)
                 self._backpressure.enter(minion, weight(message.records[:slice_size]))
             else:
                 self._admit(peer, message)

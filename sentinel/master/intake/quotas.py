@@ -9,7 +9,6 @@ from sentinel.bus.wire import Batch
 from sentinel.control.eventlog import log as eventlog
 from sentinel.core.config.settings import Quota
 from sentinel.core.store.database import Store, Transaction
-from sentinel.model.events import master_event
 from sentinel.model.records import Lane
 
 log = logging.getLogger(__name__)
@@ -81,19 +80,16 @@ class Quotas:
         storage = max(storage, now) + size * quota.period / max(quota.storage, 1)
         if (unstored := unstored + size) >= quota.storage * _STORED_STEP:
             unstored = 0
-            tx.execute(
-                "INSERT INTO quotas VALUES (?, ?, ?, ?) ON CONFLICT (minion, lane) "
-                "DO UPDATE SET used = excluded.used, noted = excluded.noted",
-                *key,
-                (storage - now) / quota.period,
-                time.time(),
+            used = (storage - now) / quota.period
+            tx.upsert(
+                "quotas", {"minion": minion, "lane": batch.lane}, used=used, noted=time.time()
             )
         wait, which = max((rate - self._burst_seconds, "rate"), (storage - quota.period, "storage"))
         if wait > now and now - warned > _NOTICE_INTERVAL:
             warned = now
             log.warning("%s is over its %s quota, and is slowed", minion, which)
             data = {"id": minion, "lane": batch.lane, "quota": which}
-            eventlog.append(tx, master_event("sentinel/master/slowed", data))
+            eventlog.emit(tx, "sentinel/master/slowed", data)
         tx.defer(self._keep, (key, _Account(rate, storage, unstored, warned)))
 
     def _keep(self, tx: Transaction, accounts: list[tuple[tuple[str, Lane], _Account]]) -> None:

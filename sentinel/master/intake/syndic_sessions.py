@@ -19,7 +19,7 @@ from sentinel.core.store.database import Store
 from sentinel.master.intake import delivery
 from sentinel.master.intake.delivery import Send
 from sentinel.master.intake.quotas import Quotas
-from sentinel.master.operations.services import Presence
+from sentinel.master.services import Presence
 from sentinel.master.syndic.receiver import Receiver
 from sentinel.model.names import derive_id
 from sentinel.model.values import MAX_EVENT_BYTES

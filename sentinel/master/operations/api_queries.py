@@ -12,8 +12,8 @@ from sentinel.control.jobs import history, outbox
 from sentinel.core.store.connection import Reader
 from sentinel.core.targeting import glob_matcher
 from sentinel.master.operations.arguments import ById, Limit, NoArguments, Position, Text, When
-from sentinel.master.operations.services import Services
 from sentinel.master.operations.status import minion_health
+from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.principal import Principal
 from sentinel.model.units import format_time, parse_time_or_age

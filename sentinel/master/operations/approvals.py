@@ -8,7 +8,7 @@ from sentinel.control.guards import approvals
 from sentinel.control.jobs import outbox
 from sentinel.core.store.connection import Reader
 from sentinel.master.operations.arguments import Listing, Reason
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, require_unchanged
 from sentinel.model.names import MASTER
 from sentinel.model.principal import Principal

@@ -10,7 +10,7 @@ from sentinel.bus.keys import MasterKeys
 from sentinel.control.audit import chain, exports, signed_checkpoints
 from sentinel.core.targeting import glob_matcher
 from sentinel.master.operations.arguments import NoArguments
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import SentinelError
 from sentinel.model.principal import Principal
 from sentinel.model.units import format_time

@@ -10,7 +10,7 @@ import msgspec
 from sentinel.control.compliance import views, waivers
 from sentinel.core.targeting import glob_matcher
 from sentinel.master.operations.arguments import Limit, NoArguments, Reason, RequiredReason, Text
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief, require_unchanged, suggest
 from sentinel.model.names import new_id
 from sentinel.model.principal import Principal

@@ -10,8 +10,8 @@ import msgspec
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import outbox
 from sentinel.master.operations.returns import Returns
-from sentinel.master.operations.services import Services
 from sentinel.master.reactor import active_drills
+from sentinel.master.services import Services
 from sentinel.model.drills import DRILL_FILE, DrillKind, is_drill
 from sentinel.model.errors import Invalid, NoAnswer, SentinelError
 from sentinel.model.events import NO_CAUSE, Event

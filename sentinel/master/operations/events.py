@@ -11,7 +11,7 @@ from sentinel.control.audit import entries
 from sentinel.control.eventlog import log
 from sentinel.core.store.connection import Reader
 from sentinel.core.targeting import tag_matcher
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief
 from sentinel.model.events import master_event, parse_data, parse_tag
 from sentinel.model.names import EVENT_ID_PATTERN

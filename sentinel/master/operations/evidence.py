@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control import evidence_store
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer
 from sentinel.model.evidence import ID_PATTERN
 from sentinel.model.names import NAME_PATTERN

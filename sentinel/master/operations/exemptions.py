@@ -10,7 +10,7 @@ from sentinel.core.config.loader import protected_by
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.guards.approval_reasons import PRIVATE_NETWORKS
 from sentinel.master.operations.arguments import NoArguments
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid
 from sentinel.model.exemptions import exemption
 from sentinel.model.principal import Principal

@@ -7,8 +7,8 @@ from sentinel.control.eventlog import log
 from sentinel.control.jobs import outbox
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.master.operations.arguments import ById
-from sentinel.master.operations.services import Services
 from sentinel.master.reactor import verdicts
+from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import Event
 from sentinel.model.names import derive_id

@@ -13,7 +13,7 @@ from sentinel.control.findings.values import Page
 from sentinel.core.store.connection import Reader
 from sentinel.master.operations import jobs
 from sentinel.master.operations.arguments import NoArguments, RequiredReason
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief, require_unchanged
 from sentinel.model.names import EVENT_ID_PATTERN, NAME_PATTERN
 from sentinel.model.principal import Principal

@@ -9,7 +9,7 @@ from sentinel.control.eventlog import log
 from sentinel.master.forwarders import records
 from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.operations.events import position_since
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.master.tickets import message_queue
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data

@@ -10,7 +10,7 @@ from sentinel.core.store.connection import Reader
 from sentinel.master.operations.api_queries import Span
 from sentinel.master.operations.approvals import with_actions
 from sentinel.master.operations.arguments import ById
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import Event
 from sentinel.model.names import MASTER

@@ -17,7 +17,7 @@ from sentinel.core.targeting.expression import parse
 from sentinel.core.targeting.matching import reads
 from sentinel.master.operations.arguments import Reason
 from sentinel.master.operations.returns import DEFAULT_TIMEOUT, Returns, absent
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid
 from sentinel.model.events import NO_CAUSE
 from sentinel.model.jobs import Client, Request

@@ -8,7 +8,7 @@ from sentinel.bus.keys import master_fingerprint
 from sentinel.control.access import invitations
 from sentinel.core.config.setting_kinds import Fingerprint
 from sentinel.master.operations.arguments import NoArguments
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import SentinelError, require_unchanged
 from sentinel.model.keys import KeyAct, MasterAct
 from sentinel.model.kinds import coerce

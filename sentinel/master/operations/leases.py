@@ -9,7 +9,7 @@ import msgspec
 from sentinel.control import lease_records
 from sentinel.master.operations.arguments import NoArguments, Reason
 from sentinel.master.operations.returns import Returns
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, brief, error_for, require_unchanged
 from sentinel.model.events import Cause
 from sentinel.model.jobs import EXIT_STATUS, Request

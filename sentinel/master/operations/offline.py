@@ -13,9 +13,9 @@ from sentinel.core.config.settings import MasterConfig
 from sentinel.core.files import locked
 from sentinel.core.store.location import open_master_store
 from sentinel.master.delivery.destinations import destinations
-from sentinel.master.operations.services import Services
 from sentinel.master.operations.table import perform
 from sentinel.master.operations.upstream import open_fleet
+from sentinel.master.services import Services
 from sentinel.reactor.loader import RuleLoader
 
 

@@ -13,7 +13,7 @@ from sentinel.control.jobs import outbox
 from sentinel.core.targeting import glob_matcher
 from sentinel.core.targeting.matching import compile_target
 from sentinel.master.operations.arguments import ById, Listing, Reason, RequiredReason
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, Refused, brief, require_unchanged, suggest
 from sentinel.model.names import MASTER, new_id
 from sentinel.model.principal import CENTRAL, Principal

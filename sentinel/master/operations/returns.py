@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import encrypted_returns, outbox
 from sentinel.control.jobs.submit import Submitted
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.jobs import EXIT_STATUS
 from sentinel.model.names import MASTER
 from sentinel.model.values import Data

@@ -11,7 +11,7 @@ import msgspec
 from sentinel.control.eventlog import log
 from sentinel.control.guards import pauses_and_silences
 from sentinel.master.operations.arguments import NoArguments
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, Transient, brief, suggest
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, normalise

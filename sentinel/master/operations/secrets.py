@@ -9,7 +9,7 @@ from sentinel.control.audit import entries
 from sentinel.control.jobs.fleet import Member
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.masking import MASK
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.names import NAME_PATTERN
 from sentinel.model.principal import Principal

@@ -23,8 +23,8 @@ from sentinel.bus.control_socket import (
 )
 from sentinel.bus.wire import MALFORMED
 from sentinel.core.files import private_dir, socket_address
-from sentinel.master.operations.services import Services
 from sentinel.master.operations.table import OPERATIONS, perform
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, SentinelError, explain
 from sentinel.model.values import normalise
 

@@ -18,7 +18,7 @@ from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.targeting.expression import parse
 from sentinel.core.targeting.matching import compile_tree, reads
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief
 from sentinel.model.jobs import Job, Request, Result
 from sentinel.model.principal import Principal

@@ -12,8 +12,8 @@ from sentinel.functions.context import BaseContext, salt_options
 from sentinel.host.local import LocalHost
 from sentinel.host.proxies.ssh.host import SshHost
 from sentinel.host.proxies.types.ssh import SshProxy
-from sentinel.master.operations.services import Services
 from sentinel.master.operations.upstream import MasterUpstream
+from sentinel.master.services import Services
 from sentinel.model.errors import Refused
 from sentinel.model.events import parse_data, parse_minion_tag
 from sentinel.model.jobs import Job, Result

@@ -11,7 +11,7 @@ from sentinel.host.local import LocalHost
 from sentinel.host.proxies.ssh.client import output_tail
 from sentinel.host.proxies.types.ssh import SshProxy
 from sentinel.host.system.web import is_web, without_secrets
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError
 from sentinel.model.jobs import Result
 from sentinel.model.names import parse_name

@@ -13,7 +13,7 @@ from sentinel.core import problems
 from sentinel.master.metrics.counters import BUCKETS, EventCounters
 from sentinel.master.operations import forwarders
 from sentinel.master.operations.arguments import NoArguments
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.master.syndic import link_status
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data, printable

@@ -31,7 +31,7 @@ from sentinel.master.operations import (
     tokens,
 )
 from sentinel.master.operations.refusals import log_refusals
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, brief, explain_mismatch
 from sentinel.model.principal import Principal
 from sentinel.model.values import Data

@@ -7,7 +7,7 @@ import msgspec
 
 from sentinel.control.access import tokens
 from sentinel.master.operations.arguments import ById, NoArguments
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.names import NAME_PATTERN
 from sentinel.model.principal import Principal

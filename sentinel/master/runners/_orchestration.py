@@ -21,7 +21,7 @@ from sentinel.functions.states.plan import find_state, ordered_steps
 from sentinel.functions.states.request import Request as StateRequest
 from sentinel.functions.states.steps import Step
 from sentinel.master.runners._context import RunnerContext
-from sentinel.model.errors import Invalid
+from sentinel.model.errors import Invalid, within
 from sentinel.model.jobs import Request
 from sentinel.model.kinds import Duration, coerce
 from sentinel.model.provenance import holds_event_text
@@ -54,10 +54,8 @@ def read_orchestration(
     named = dict(zip(steps, _names(steps), strict=True))
     serial: list[str] = []
     for step in steps:
-        try:
+        with within(step.id[:80], step.at):
             fixed.append(_fixed(step, named, serial))
-        except Invalid as error:
-            raise error.within(step.id[:80], step.at) from None
         if not step.arguments.get("parallel"):
             serial = [named[step]]
     return fixed

@@ -9,7 +9,7 @@ from sentinel.core.config.yamlfile import read_text
 from sentinel.core.secrets.masking import refuse_secrets
 from sentinel.master.reactor.actions import automatic_for
 from sentinel.master.runners._context import RunnerContext
-from sentinel.model.errors import Invalid, Refused, brief, suggest
+from sentinel.model.errors import Invalid, Refused, brief, suggest, within
 from sentinel.model.kinds import Kind
 from sentinel.model.names import MASTER
 from sentinel.model.values import Data
@@ -43,10 +43,8 @@ def _prepare(ctx: RunnerContext, names: list[str], given: Data, saltenv: str) ->
         return run
     run.source, run.file = read_text(path), str(path)
     declared = compile_playbook(run.source, run.file).inputs
-    try:
+    with within(run.name):
         run.inputs = bind_inputs(declared, given)
-    except Invalid as error:
-        raise error.within(run.name) from None
     suspect = given.keys() if "pillar" in job.from_event else job.from_event
     run.targets = [
         run.inputs[name]

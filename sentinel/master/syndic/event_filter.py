@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
 import msgspec
 
@@ -15,11 +14,12 @@ from sentinel.master.reactor import verdicts
 from sentinel.master.syndic import jobs
 from sentinel.master.syndic.records import PassedEvent, PassedLease, PassedReturn
 from sentinel.model.compliance import report_tag
+from sentinel.model.errors import Invalid
 from sentinel.model.events import Cause, Event
 from sentinel.model.leases import Lease
 from sentinel.model.names import MASTER, derive_id, is_name
 from sentinel.model.records import Lane, LeaseRecord
-from sentinel.model.units import format_time
+from sentinel.model.units import format_time, parse_instant
 
 _Chosen = PassedEvent | PassedLease | PassedReturn
 
@@ -77,7 +77,7 @@ class EventFilter:
                 yield each.id, PassedReturn(data["id"], jid, jobs.result_in(data))
         for each in leases:
             # Skip an event that has a lease's tag but not its fields.
-            with contextlib.suppress(KeyError, TypeError, ValueError, msgspec.ValidationError):
+            with contextlib.suppress(KeyError, TypeError, Invalid, msgspec.ValidationError):
                 yield each.id, PassedLease(each.origin, self._lease(each, theirs))
 
     def _lease(self, event: Event, theirs: dict[str, str]) -> LeaseRecord:
@@ -85,8 +85,8 @@ class EventFilter:
         data = event.data
         fields = {
             **data,
-            "started": datetime.fromisoformat(data["started"]).timestamp(),
-            "expires": datetime.fromisoformat(data["expires"]).timestamp(),
+            "started": parse_instant(data["started"]),
+            "expires": parse_instant(data["expires"]),
             "id": data["lease"],
             "jid": theirs.get(data["jid"], data["jid"]),
             "cause": Cause(event.cause, data["rule"], event.depth),
@@ -94,9 +94,8 @@ class EventFilter:
         # Only its latest state has a revision, so no earlier one can take its place.
         if body := scalar(self._db, "SELECT body FROM leases WHERE id = ?", data["lease"]):
             now = msgspec.json.decode(body, type=Lease)
-            if format_time(now.expires) == data["expires"] and bool(now.ended) == bool(
-                data["ended"]
-            ):
+            same_expiry = format_time(now.expires) == data["expires"]
+            if same_expiry and bool(now.ended) == bool(data["ended"]):
                 fields["revision"] = now.revision
         record = {"change": event.tag.rpartition("/")[2], "lease": fields, "time": event.time}
         return msgspec.convert(record, LeaseRecord)

@@ -38,10 +38,7 @@ def join(store: Store) -> None:
 
 
 def leave(store: Store) -> None:
-    which, names = "FROM cursors WHERE name IN (?, ?)", CURSORS.values()
-    if store.query(f"SELECT 1 {which}", *names):
-        with store.transaction() as tx:
-            tx.execute(f"DELETE {which}", *names)
+    store.delete_where("cursors", "name IN (?, ?)", *CURSORS.values())
 
 
 def earlier_leases(db: Reader) -> list[Event]:

@@ -6,7 +6,6 @@ from sentinel.control.eventlog import log
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store
 from sentinel.master.syndic.feed import CURSORS
-from sentinel.model.events import master_event
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
 
@@ -25,7 +24,7 @@ def note(store: Store, master: str, problem: str | None) -> None:
         tx.execute("INSERT INTO central_link VALUES (?, ?, ?)", master, since, problem)
         if went_up_or_down:
             tag = "sentinel/master/syndic/" + ("down" if problem else "up")
-            log.append(tx, master_event(tag, {"master": master, "reason": problem}))
+            log.emit(tx, tag, {"master": master, "reason": problem})
 
 
 def lag(db: Reader) -> tuple[int, float]:

@@ -22,7 +22,7 @@ from sentinel.master.syndic.records import (
 )
 from sentinel.model.compliance import report_tag
 from sentinel.model.errors import Refused
-from sentinel.model.events import Event, master_event, minion_event_id, parse_data, parse_tag
+from sentinel.model.events import Event, minion_event_id, parse_data, parse_tag
 from sentinel.model.names import derive_id, is_name
 from sentinel.model.records import RuleReport
 from sentinel.model.values import MAX_GRAINS_BYTES, MAX_RETURN_BYTES, check_size, normalise
@@ -81,7 +81,7 @@ class Receiver:
             tag = "sentinel/master/refused"
             reasons = [f"{syndic} may not speak for {each}: {_HINT}" for each in foreign[:10]]
             data = {"id": syndic, "records": len(foreign), "reasons": reasons}
-            log.append(tx, master_event(tag, data, id=derive_id(tag, syndic, *foreign)))
+            log.emit(tx, tag, data, id=derive_id(tag, syndic, *foreign))
 
     def _own_id(self, id: str | None) -> str | None:
         """The event's id here: the same on each resend, and different for each region."""

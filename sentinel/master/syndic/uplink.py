@@ -9,7 +9,7 @@ from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs import fleet
 from sentinel.core.wakeup import Wakeup
 from sentinel.core.workers import Workers
-from sentinel.master.operations.services import Services
+from sentinel.master.services import Services
 from sentinel.master.syndic import feed, fleet_report, jobs, link_status
 from sentinel.master.syndic.event_filter import EventFilter
 from sentinel.master.syndic.identity import central_dialler, heartbeat

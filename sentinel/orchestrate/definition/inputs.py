@@ -9,7 +9,7 @@ import msgspec
 from sentinel.core.config.arguments import parse_value
 from sentinel.core.config.schema import build
 from sentinel.core.config.yamlfile import Map
-from sentinel.model.errors import Invalid, brief, suggest
+from sentinel.model.errors import Invalid, brief, suggest, within
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, Name, coerce
 from sentinel.model.network import format_network, parse_network
 from sentinel.model.values import Data, normalise
@@ -81,10 +81,8 @@ def read_inputs(section: Any) -> dict[str, Input]:
         if not name.isidentifier() or name == "name":
             hint = "use letters, digits and underscores; `name` is the playbook's own"
             raise Invalid(f"an input cannot be called {brief(name)}", hint=hint, at=at)
-        try:
+        with within(name, at):
             inputs[name] = build(Input, node if isinstance(node, dict) else {"type": node}, at)
-        except Invalid as error:
-            raise error.within(name, at) from None
     return inputs
 
 
@@ -100,8 +98,6 @@ def bind_inputs(declared: Mapping[str, Input], given: Data) -> Data:
     check_names(declared, given)
     values = {}
     for name, each in declared.items():
-        try:
+        with within(f"the input {name}"):
             values[name] = each.default if given.get(name) is None else each.convert(given[name])
-        except Invalid as error:
-            raise error.within(f"the input {name}") from None
     return values

@@ -15,7 +15,7 @@ from sentinel.core.jobs.batches import BatchSize
 from sentinel.core.render.sandbox import MissingField
 from sentinel.core.render.templates import expressions_in
 from sentinel.core.targeting.escape import literal_pattern
-from sentinel.model.errors import Invalid, Place, brief, suggest
+from sentinel.model.errors import Invalid, Place, brief, suggest, within
 from sentinel.model.events import Event, parse_tag
 from sentinel.model.kinds import Duration, Kind, between, coerce
 from sentinel.model.values import Data
@@ -96,10 +96,8 @@ def compile_playbook(source: str, file: str) -> Playbook:
     inputs: dict[str, Input] = fields.inputs or {}
     reader = _Reader(fields.steps, inputs)
     for name, body in fields.steps.items():
-        try:
+        with within(f"step {brief(name)}", fields.steps.places[name]):
             reader.add(name, body)
-        except Invalid as error:
-            raise error.within(f"step {brief(name)}", fields.steps.places[name]) from None
     return Playbook(fields.description, inputs, reader.finish())
 
 

@@ -12,7 +12,7 @@ from sentinel.core.config.yamlfile import Map
 from sentinel.core.render.sandbox import MissingField
 from sentinel.core.render.templates import expressions_in
 from sentinel.core.targeting.escape import literal_pattern
-from sentinel.model.errors import Invalid, Place, brief, suggest
+from sentinel.model.errors import Invalid, Place, brief, suggest, within
 from sentinel.model.events import Event, parse_tag
 from sentinel.model.kinds import Duration, coerce
 from sentinel.model.values import Data, normalise
@@ -125,10 +125,8 @@ def _actions(templates: Templates, node: Map, phase: str, timeout: float | None)
         raise Invalid(message, hint=hint, at=node.places[phase])
     actions = []
     for name, body in section.items():
-        try:
+        with within(f"{phase}: {brief(name)}", section.places[name]):
             actions.append(_action(templates, name, body, section.places[name], timeout))
-        except Invalid as error:
-            raise error.within(f"{phase}: {brief(name)}", section.places[name]) from None
     return actions
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sentinel.core.config.yamlfile import Map
-from sentinel.model.errors import Invalid, Place, brief, suggest
+from sentinel.model.errors import Invalid, Place, brief, suggest, within
 from sentinel.model.kinds import coerce
 from sentinel.model.values import Data
 from sentinel.reactor.sigma.log_sources import LogSource
@@ -69,10 +69,8 @@ def read_response(node: object, at: Place, *, inside: bool = False) -> Response:
     keys, rules = Map(node.at), []
     for key, value in node.items():
         if key == "response_for" and not inside:
-            try:
+            with within(key, node.places[key]):
                 rules = coerce(value, list[str])
-            except Invalid as error:
-                raise error.within(key, node.places[key]) from None
         elif key in _RESPONSE_KEYS:
             keys.put(key, value, node.places[key])
         else:

@@ -8,7 +8,7 @@ from sigma import correlations, rule
 from sigma.exceptions import SigmaError
 
 from sentinel.core.config.yamlfile import Map, place_of
-from sentinel.model.errors import Invalid, Place, brief, explain, suggest
+from sentinel.model.errors import Invalid, Place, brief, explain, suggest, within
 from sentinel.reactor.compiler import MAX_COUNT, MAX_STAGES, version_of
 from sentinel.reactor.sigma.documents import Correlation, Detection, SigmaRule, read_response
 from sentinel.reactor.sigma.log_sources import LogSource, source_of
@@ -106,10 +106,8 @@ def _detection(document: Map, own: dict[str, Any]) -> Detection:
         raise Invalid("detection: give selections and a condition", at=at)
     lacking = _check_keys(document["detection"], source)
     trees = [each.parsed for each in rule.SigmaRule.from_dict(own).detection.parsed_condition]
-    try:
+    with within(at=at):
         compiled = compile_any(trees, source, at)
-    except Invalid as error:
-        raise error.within(at=at) from None
     if not compiled.can_hold:
         field, at = lacking[0] if lacking else ("its fields", at)
         message = f"it cannot fire without {field}, which {source.name} events do not have"

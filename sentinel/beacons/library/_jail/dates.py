@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta, timezone
 
 from sentinel.beacons.library._jail.patterns import compile_loosely
-from sentinel.model.errors import Invalid, brief
+from sentinel.model.errors import Invalid, brief, within
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _OFFSET = r"Z|UTC|GMT|[+-][01]\d(?::?\d\d)?"
@@ -106,10 +106,8 @@ class Dates:
     def __init__(self, patterns: Sequence[str], zone: timezone | None) -> None:
         self._zone, self._regexes = zone, list[re.Pattern[str]]()
         for pattern in patterns or (_LINE_START, "{DATE}"):
-            try:
+            with within(brief(pattern, 60)):
                 self._regexes += map(_compile, _formats(pattern))
-            except Invalid as error:
-                raise error.within(brief(pattern, 60)) from None
 
     def cut(self, line: str, now: float) -> tuple[str, float | None]:
         """Cut out the line's first date, and return both. A client may write later dates."""

@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 from typing import NamedTuple
 
-from sentinel.model.errors import Invalid, brief
+from sentinel.model.errors import Invalid, brief, within
 
 _V4 = r"(?:::f{4,6}:)?(?P<address@>\d{1,3}(?:\.\d{1,3}){3})"
 _V6 = r"(?P<address@>(?:::|[\da-fA-F]{1,4}:{1,2}){1,7}(?:[\da-fA-F]{1,4}|(?<=:):))"
@@ -78,10 +78,8 @@ class Pattern:
                 group = _TAGS[name] if is_known and not closes else tag[0]
             return re.sub(r"(\w+)@", unique, group)
 
-        try:
+        with within(brief(source, 60)):
             self._regex = compile_loosely(_TAG.sub(expand, source), re.M if multiline else 0)
-        except Invalid as error:
-            raise error.within(brief(source, 60)) from None
         plain = {group: group.partition("__")[0] for group in self._regex.groupindex}
         self._fields = {group: _ALIASES.get(name, name) for group, name in plain.items()}
         self.fields = set(self._fields.values())

@@ -14,7 +14,7 @@ from sentinel.cli.commands.fail2ban.filters import KEYS, Filter
 from sentinel.cli.commands.fail2ban.ini import Ini, Value
 from sentinel.core.config.schema import build
 from sentinel.core.config.yamlfile import read_text
-from sentinel.model.errors import Invalid, Place, brief
+from sentinel.model.errors import Invalid, Place, brief, within
 from sentinel.model.network import parse_network
 from sentinel.model.units import LONGEST_DURATION
 from sentinel.model.values import Data
@@ -240,11 +240,9 @@ def _exempt_networks(value: Value, folder: Path | None) -> Iterator[str]:
 
 def _check(key: str, value: Value) -> None:
     """Check a pattern here, so that an error names the line in fail2ban's file."""
-    try:
+    with within(key, value.at):
         if key == "datepattern":
             Dates(value.lines(), None)
             return
         for line in value.lines():
             Pattern(line)
-    except Invalid as error:
-        raise error.within(key, value.at) from None

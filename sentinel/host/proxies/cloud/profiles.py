@@ -7,7 +7,7 @@ from typing import Any
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map, files_in, read_mapping
 from sentinel.host.proxies.cloud.provider import Profile
-from sentinel.model.errors import Invalid, Place, brief, suggest
+from sentinel.model.errors import Invalid, Place, brief, suggest, within
 from sentinel.model.names import parse_name
 from sentinel.model.nested_data import merge
 
@@ -73,7 +73,7 @@ class Profiles:
         """Return each machine's profile name, and that profile with the map's changes."""
         wanted: dict[str, tuple[str, Profile]] = {}
         for profile, entries in (written := read_mapping(path)).items():
-            try:
+            with within(at=written.places[profile]):
                 for entry in entries if isinstance(entries, list) else [entries]:
                     machines = entry if isinstance(entry, dict) else {entry: None}
                     for name, changes in machines.items():
@@ -82,6 +82,4 @@ class Profiles:
                         wanted[name] = (profile, self.get(profile, changes))
                 if len(wanted) > MAX_IN_MAP:
                     raise Invalid(f"a map may name {MAX_IN_MAP} machines at most")
-            except Invalid as error:
-                raise error.within(at=written.places[profile]) from None
         return wanted
