@@ -117,9 +117,5 @@ def _submit(
 
 
 def prune(store: Store) -> None:
-    gone = (
-        "FROM central_jobs WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.jid = central_jobs.jid)"
-    )
-    if store.query(f"SELECT 1 {gone} LIMIT 1"):
-        with store.transaction() as tx:
-            tx.execute(f"DELETE {gone}")
+    gone = "NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.jid = central_jobs.jid)"
+    store.delete_where("central_jobs", gone)
