@@ -7,6 +7,7 @@ import pwd
 import re
 import socket
 import sys
+from collections.abc import Iterable
 
 from sentinel import __version__
 from sentinel.host.distribution import distribution_grains
@@ -51,18 +52,18 @@ class Machine:
         return interfaces()
 
     def process(self) -> Data:
-        uid, gid, path = os.geteuid(), os.getegid(), os.environ.get("PATH", "")
+        uid, gid = os.geteuid(), os.getegid()
         found: Data = {"uid": uid, "gid": gid, "username": str(uid), "groupname": str(gid)}
         with contextlib.suppress(KeyError):
             found["username"] = pwd.getpwuid(uid).pw_name
             found["groupname"] = grp.getgrgid(gid).gr_name
-        return found | {
-            "shell": os.environ.get("SHELL", "/bin/sh"),
-            "path": path,
-            "systempath": path.split(os.pathsep),
-            "pythonexecutable": sys.executable,
-            "pythonversion": list(sys.version_info),
-        }
+        shell, path = os.environ.get("SHELL", "/bin/sh"), os.environ.get("PATH", "")
+        return found | program_grains(shell, path, sys.executable, sys.version_info)
+
+
+def program_grains(shell: str, path: str, python: str, version: Iterable[object]) -> Data:
+    found: Data = {"shell": shell, "path": path, "systempath": path.split(":")}
+    return found | {"pythonexecutable": python, "pythonversion": list(version)}
 
 
 def _read(machine: Machine, path: str, limit: int = 1 << 20) -> str:

@@ -1,24 +1,18 @@
 """The `Host` for the machine that this process runs on."""
 
-import errno
 import os
 import stat
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal
+from typing import Any
 
+from sentinel.host import file_operations as files
 from sentinel.host.write_observer import DRAFT_PREFIX, PlannedWrite, WriteObserver
 from sentinel.model.values import check_size, os_path, path_text, to_bytes
 from sentinel.plugin.host import UNCHANGED, Account, Completed, FileInfo, Group, Ownership
 
 MAX_READ_BYTES = 64 << 20
 _CHUNK_BYTES = 1 << 20
-_KINDS: dict[int, Literal["file", "directory", "link"]] = {
-    stat.S_IFREG: "file",
-    stat.S_IFDIR: "directory",
-    stat.S_IFLNK: "link",
-}
 
 
 def _lacks_last_newline(path: str) -> bool:
@@ -29,23 +23,6 @@ def _lacks_last_newline(path: str) -> bool:
     try:
         size = os.fstat(fd).st_size
         return bool(size) and os.pread(fd, 1, size - 1) != b"\n"
-    finally:
-        os.close(fd)
-
-
-def _set_ownership(path: str, ownership: Ownership) -> None:
-    # Use a descriptor, so that a link that is put there meanwhile is not followed.
-    fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-    try:
-        uid, gid, mode = ownership
-        ids, itself = (-1 if uid is None else uid, -1 if gid is None else gid), os.fstat(fd)
-        if stat.S_ISLNK(itself.st_mode):
-            os.lchown(path, *ids)
-            return
-        if ids != (-1, -1):
-            os.chown(f"/proc/self/fd/{fd}", *ids)
-        if mode is not None:
-            os.chmod(f"/proc/self/fd/{fd}", mode)
     finally:
         os.close(fd)
 
@@ -104,14 +81,8 @@ class LocalHost:
         return os.path.exists(os_path(path))
 
     def stat(self, path: str, *, follow: bool = True) -> FileInfo | None:
-        try:
-            found = os.stat(os_path(path), follow_symlinks=follow)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        kind, mode = _KINDS.get(stat.S_IFMT(found.st_mode)), stat.S_IMODE(found.st_mode)
-        times = (found.st_atime, found.st_mtime, found.st_ctime)
-        owner = (found.st_uid, found.st_gid)
-        return FileInfo(kind or "other", mode, *owner, found.st_size, *times, found.st_ino)
+        fields = files.file_info(os_path(path), follow)
+        return FileInfo(*fields) if fields else None
 
     def read(self, path: str) -> bytes:
         content = bytearray()
@@ -121,11 +92,8 @@ class LocalHost:
         return bytes(content)
 
     def chunks(self, path: str) -> Iterator[bytes]:
-        # Without O_NONBLOCK, opening a pipe would wait for ever.
-        fd = os.open(os_path(path), os.O_RDONLY | os.O_NONBLOCK)
+        fd = files.open_regular(os_path(path))
         try:
-            if not stat.S_ISREG(os.fstat(fd).st_mode):
-                raise OSError(errno.EINVAL, "Not a regular file", path)
             while chunk := os.read(fd, _CHUNK_BYTES):
                 yield chunk
         finally:
@@ -163,17 +131,11 @@ class LocalHost:
 
     def touch(self, path: str, atime: float | None, mtime: float | None) -> None:
         with self._changing(name := os_path(path), PlannedWrite("touch")):
-            if not os.path.exists(name):
-                os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666))
-            if atime is None and mtime is None:
-                os.utime(name)
-            else:
-                now = time.time()
-                os.utime(name, (now if atime is None else atime, now if mtime is None else mtime))
+            files.touch_file(name, atime, mtime)
 
     def set_ownership(self, path: str, ownership: Ownership) -> None:
         with self._changing(name := os_path(path), PlannedWrite("ownership", ownership)):
-            _set_ownership(name, ownership)
+            files.change_ownership(name, ownership)
 
     def names_in(self, folder: str) -> list[str]:
         return sorted(map(path_text, os.listdir(os_path(folder))))
@@ -181,7 +143,7 @@ class LocalHost:
     def make_directory(self, path: str, ownership: Ownership = UNCHANGED) -> None:
         with self._changing(name := os_path(path), PlannedWrite("folder", ownership)):
             os.mkdir(name, 0o777 if ownership.mode is None else 0o700)
-            _set_ownership(name, ownership)
+            files.change_ownership(name, ownership)
 
     def link(self, path: str, target: str) -> None:
         observer, name = self.open_observer(), os_path(path)

@@ -86,6 +86,8 @@ class JobHost(LocalHost):
 
 
 class RunningJobs:
+    """The jobs that are running, by id."""
+
     def __init__(self) -> None:
         self._running: dict[str, RunningJob] = {}
 

@@ -156,11 +156,8 @@ def find_function(family: Family, name: str) -> Function:
     if found := (siblings := _offered(family, module)).get(name):
         return found
     noun = "function" if _GROUPS[family] == "modules" else f"{family} function"
-    hint = (
-        suggest(name[:100], siblings)
-        if siblings
-        else suggest(module[:100], module_names(_GROUPS[family]))
-    )
+    known = siblings or module_names(_GROUPS[family])
+    hint = suggest((name if siblings else module)[:100], known)
     listing = "sys.state_doc" if family == "state" else "sys.doc"
     raise Invalid(
         f"there is no {noun} {brief(name)}", hint=hint or f"`sentinel call {listing}` lists them"

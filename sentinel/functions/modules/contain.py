@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from sentinel.functions.modules._process_arguments import Pid, Started
+from sentinel.functions.modules.process import Pid, Started
 from sentinel.host.containment import quarantine, ssh_keys
 from sentinel.host.containment.accounts import AccountLock
 from sentinel.host.containment.isolation import IsolationTerms

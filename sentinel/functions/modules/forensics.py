@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from sentinel.functions.modules._process_arguments import Pid, Started
+from sentinel.functions.modules.process import Pid, Started
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, Duration, Kind, Size, coerce
 from sentinel.model.values import Data

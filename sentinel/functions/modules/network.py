@@ -136,16 +136,13 @@ def routes(ctx: Context, family: Literal["inet", "inet6"] | None = None) -> list
         unspecified = "0.0.0.0" if each == "inet" else "::"
         for route in json.loads(run(ctx.host, "ip", "-json", "-family", each, "route").stdout):
             network = parse_network(route["dst"].replace("default", f"{unspecified}/0"))
-            found.append(
-                {
-                    "addr_family": each,
-                    "destination": str(network.network_address if each == "inet" else network),
-                    "netmask": str(network.netmask) if each == "inet" else "",
-                    "gateway": route.get("gateway", unspecified),
-                    "flags": "UG" if "gateway" in route else "U",
-                    "interface": route.get("dev", ""),
-                }
-            )
+            destination, netmask = str(network), ""
+            if each == "inet":
+                destination, netmask = str(network.network_address), str(network.netmask)
+            row = {"addr_family": each, "destination": destination, "netmask": netmask}
+            row["gateway"] = route.get("gateway", unspecified)
+            row["flags"] = "UG" if "gateway" in route else "U"
+            found.append(row | {"interface": route.get("dev", "")})
     return found
 
 

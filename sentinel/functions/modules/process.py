@@ -3,15 +3,31 @@
 import signal as signals
 from typing import Annotated
 
-from sentinel.functions.modules._process_arguments import Pid, Started
 from sentinel.model.errors import Invalid, brief
-from sentinel.model.kinds import Kind
+from sentinel.model.kinds import Kind, between, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 from sentinel.plugin.safety import Budget
 
 _STOPPING = (signals.SIGSTOP, signals.SIGTSTP, signals.SIGTTIN, signals.SIGTTOU)
+
+
+def _parse_started(value: object) -> float:
+    try:
+        if 0 <= (seconds := float(coerce(value, float))) < 2e11:
+            return seconds
+    except Invalid:
+        pass
+    raise Invalid(
+        f"{brief(value)} is not a time in seconds since 1970",
+        hint="give an event's `started`, or the create_time that ps.proc_info shows",
+    )
+
+
+#: 0 and below would mean whole groups of processes.
+Pid = Annotated[int, between(1, 1 << 22)]
+Started = Annotated[float, Kind("seconds since 1970", _parse_started)]
 
 
 def _parse_signal(value: object) -> str:

@@ -5,7 +5,9 @@ import os
 import re
 from typing import Annotated, Any
 
-from sentinel.functions.modules._process_arguments import Pid
+import psutil
+
+from sentinel.functions.modules.process import Pid
 from sentinel.host.system.names import UserName, matching
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.model.kinds import Kind, between
@@ -22,14 +24,10 @@ _FACTS = ["pid", "ppid", "name", "exe", "cmdline", "username", "status", "create
 
 def _own_pids() -> set[int]:
     """Return init, this process and its ancestors, whose command lines may hold the pattern."""
-    import psutil
-
     return {1, os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
 
 
 def _matching(pattern: str, user: str | None, full: bool, is_regex: bool = False) -> list[Any]:
-    import psutil
-
     try:
         search = re.compile(pattern if is_regex else re.escape(pattern)).search
     except re.error as error:
@@ -51,8 +49,6 @@ def _asks_for_environ(given: Data) -> str:
 @function("reads", example="ps.get_pid_list")
 def get_pid_list(ctx: Context) -> list[int]:
     """Return the id of every process."""
-    import psutil
-
     return psutil.pids()
 
 
@@ -61,8 +57,6 @@ def proc_info(
     ctx: Context, pid: Pid, attrs: list[Annotated[str, Kind("text", use="fixed")]] | None = None
 ) -> Data:
     """Return who runs a process, what it is and when it started; or psutil's `attrs` of it."""
-    import psutil
-
     try:
         return psutil.Process(pid).as_dict(attrs or _FACTS)
     except psutil.NoSuchProcess:
@@ -105,8 +99,6 @@ def pkill(
     full: bool = False,
 ) -> Data | None:
     """Send a signal to what `ps.pgrep` finds, except init and Sentinel itself."""
-    import psutil
-
     killed, own_pids = [], _own_pids()
     for process in _matching(pattern, user, full):
         if process.pid not in own_pids:
@@ -119,14 +111,10 @@ def pkill(
 @function("reads", example="ps.virtual_memory")
 def virtual_memory(ctx: Context) -> Data:
     """Return the use of memory, in bytes."""
-    import psutil
-
     return psutil.virtual_memory()._asdict()
 
 
 @function("reads", example="ps.get_users")
 def get_users(ctx: Context) -> list[Data]:
     """Return who is logged in, and from where."""
-    import psutil
-
     return [login._asdict() for login in psutil.users()]

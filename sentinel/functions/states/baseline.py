@@ -5,8 +5,7 @@ from typing import Any
 
 import msgspec
 
-from sentinel.functions.states.engine import StateRun
-from sentinel.functions.states.execution import Outcome
+from sentinel.functions.states.engine import Outcome, StateRun
 from sentinel.functions.states.library.hardening import SKIPPED
 from sentinel.functions.states.plan import PlannedStep
 from sentinel.functions.states.request import Request

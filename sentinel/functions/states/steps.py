@@ -79,12 +79,9 @@ def _extend(declared: Declaration, extension: Declaration) -> None:
 
 
 def _is_excluded(declared: Declaration, exclusions: list[Data]) -> bool:
-    return any(
-        str(each["id"]) == declared.id
-        if "id" in each
-        else glob_matcher(str(each["sls"]))(declared.origin.sls)
-        for each in exclusions
-    )
+    ids = [str(each["id"]) for each in exclusions if "id" in each]
+    globs = [str(each["sls"]) for each in exclusions if "sls" in each]
+    return declared.id in ids or any(glob_matcher(glob)(declared.origin.sls) for glob in globs)
 
 
 def _steps_of(declared: Declaration) -> Iterator[Step]:

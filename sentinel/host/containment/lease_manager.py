@@ -173,12 +173,8 @@ class LeaseManager:
 
     def _named(self, which: str, kind: str | None = None) -> list[StoredLease]:
         names = names_to_look_up(which)
-        return [
-            held
-            for held in lease_store.unended(self._store, kind)
-            if held.in_force()
-            and names & names_of(held.lease.id, held.lease.kind, held.lease.subject)
-        ]
+        in_force = (held for held in lease_store.unended(self._store, kind) if held.in_force())
+        return [h for h in in_force if names & names_of(h.lease.id, h.lease.kind, h.lease.subject)]
 
     def _kinds_named(self, which: str) -> list[str]:
         if not (named := self._named(which)):
@@ -285,11 +281,8 @@ class LeaseManager:
             except PartialFailure as error:
                 failure = error
         failed = failure.subjects - wanted.keys() if failure else set()
-        closed = [
-            held.becoming("ended", held.lease.ended or "expired")
-            for held in due
-            if held.lease.subject not in failed
-        ]
+        undone = [held for held in due if held.lease.subject not in failed]
+        closed = [held.becoming("ended", held.lease.ended or "expired") for held in undone]
         ended = self._record(closed, "ended") if closed else []
         if drift and not failure:
             self._spool.announce(f"{kind}/restored", {"reason": drift, "leases": len(lasting)})

@@ -79,11 +79,8 @@ class _RateLimited:
     """Checks for drift only once per interval, since each check asks another system."""
 
     def __init__(self, enforcer: ReversibleEnforcer, interval: float) -> None:
-        self.check_allowed, self.enforce, self.rebuild = (
-            enforcer.check_allowed,
-            enforcer.enforce,
-            enforcer.rebuild,
-        )
+        self.check_allowed = enforcer.check_allowed
+        self.enforce, self.rebuild = enforcer.enforce, enforcer.rebuild
         self._enforcer, self._interval = enforcer, interval
         self._last_check = -float("inf")
 

@@ -19,8 +19,8 @@ from pathlib import Path
 import sentinel
 from sentinel.core.files import private_dir
 from sentinel.host.containment.enforcers import find_program
-from sentinel.host.containment.protected_processes import SSHD
 from sentinel.host.containment.reversible import BuiltInAction
+from sentinel.host.containment.suspension import SSHD
 from sentinel.host.write_observer import PlannedWrite
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.values import Data, normalise, os_path

@@ -1,12 +1,14 @@
-"""Suspends a process, and resumes it."""
+"""Suspends and resumes a process, and knows the processes that containment must never touch."""
 
 import contextlib
+import os
 import re
 import signal
 import time
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 
-from sentinel.host.containment.protected_processes import why_protected
+from sentinel.core.config.settings import MinionConfig
 from sentinel.host.containment.reversible import BuiltInAction
 from sentinel.host.facts import boot_id
 from sentinel.host.pidfd import GONE, ProcessHandle, open_process
@@ -14,6 +16,56 @@ from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.values import Data
 
 _SIGNAL_SECONDS = 2.0
+
+
+SSHD = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/local/sbin/sshd", "/sbin/sshd")
+#: Without these there is no network, no log or no new login.
+_SYSTEMD = ("journald", "logind", "networkd", "resolved")
+_SYSTEM = (
+    *(f"{root}/lib/systemd/systemd-{part}" for root in ("", "/usr") for part in _SYSTEMD),
+    "/usr/sbin/NetworkManager",
+)
+
+
+def _own_lineage() -> set[int]:
+    lineage, pid = set(), os.getpid()
+    while pid and pid not in lineage:
+        lineage.add(pid)
+        with open_process(pid) as process:
+            pid = process.parent if process else 0
+    return lineage
+
+
+def _is_daemon(process: ProcessHandle, config: MinionConfig) -> bool:
+    """A running master or minion holds its folder open, as a lock."""
+    folders = {os.path.realpath(config.paths.state.with_name(r)) for r in ("master", "minion")}
+    with contextlib.suppress(OSError):
+        for number in process.names_in("fd"):
+            if (target := process.link(name := f"fd/{number}")) in folders:
+                return os.path.samestat(os.stat(name, dir_fd=process.folder), os.stat(target))
+    return False
+
+
+def _is_listener(process: ProcessHandle) -> bool:
+    with open_process(process.parent) as parent:
+        serves_a_login = parent and parent.executable() in SSHD
+    return not serves_a_login and process.status("Uid") == "0"
+
+
+def why_protected(process: ProcessHandle, config: MinionConfig) -> str | None:
+    """Go by the executable, since any process can give itself any name."""
+    executable = process.executable()
+    if process.pid == 1 or process.is_kernel_thread:
+        return "init, or part of the kernel"
+    if process.pid in _own_lineage() or _is_daemon(process, config):
+        return "Sentinel, or a process that it runs under"
+    if executable in SSHD and _is_listener(process):
+        return "sshd's listener"
+    if executable in _SYSTEM:
+        return f"{executable}, which the host needs"
+    if any(fnmatchcase(executable, glob) for glob in config.settings.protected_processes):
+        return f"{executable}, which is in protected_processes"
+    return None
 
 
 def subject_of(process: ProcessHandle) -> str:

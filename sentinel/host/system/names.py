@@ -36,19 +36,11 @@ UserName = Annotated[str, matching("user name", _ACCOUNT, _WORD.format("_ . @ -"
 GroupName = Annotated[str, matching("group name", _ACCOUNT, _WORD.format("_ . @ -"))]
 UserNames = Annotated[list[str], listed(UserName, "user names")]
 GroupNames = Annotated[list[str], listed(GroupName, "group names")]
-ServiceName = Annotated[
-    str,
-    matching("service name", r"\w(?:[\w.:@-]|\\x[0-9a-f]{2}){0,254}", _WORD.format("_ . : @ -")),
-]
+_SERVICE = r"\w(?:[\w.:@-]|\\x[0-9a-f]{2}){0,254}"
+ServiceName = Annotated[str, matching("service name", _SERVICE, _WORD.format("_ . : @ -"))]
 #: To apt, a final dash means "remove"; to apt and dnf, .deb and .rpm mean a file.
-PackageName = Annotated[
-    str,
-    matching(
-        "package name",
-        r"[A-Za-z0-9][\w.+-]{0,254}(?<!-)(?<!\.deb)(?<!\.rpm)(?::[a-z0-9]+)?",
-        _WORD.format("_ . + -"),
-    ),
-]
+_PACKAGE = r"[A-Za-z0-9][\w.+-]{0,254}(?<!-)(?<!\.deb)(?<!\.rpm)(?::[a-z0-9]+)?"
+PackageName = Annotated[str, matching("package name", _PACKAGE, _WORD.format("_ . + -"))]
 RepositoryName = Annotated[
     str, matching("repository name", r"\w[\w.:,/-]{0,254}", _WORD.format("_ . : , / -"))
 ]

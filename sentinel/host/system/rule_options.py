@@ -1,8 +1,8 @@
 """The many match arguments of firewall rules. Some have a dash, so no signature can name them."""
 
-import inspect
 import re
 from collections.abc import Callable, Mapping
+from inspect import Parameter
 from typing import Annotated, Any
 
 from sentinel.host.system.names import matching
@@ -10,6 +10,7 @@ from sentinel.model.kinds import AbsolutePath, Kind, coerce
 from sentinel.model.network import parse_network
 from sentinel.plugin.states import State
 
+_KEYWORD = Parameter.KEYWORD_ONLY
 _NOT = r"(?:! *|not +)"
 
 
@@ -64,15 +65,10 @@ def with_options(options: Mapping[str, Any]) -> Callable[[State], State]:
 
     def declare(state: State) -> State:
         named = {key: one for key, one in state.parameters.items() if one.kind != one.VAR_KEYWORD}
-        state.parameters = named | {
-            key: inspect.Parameter(
-                "if_" if key == "if" else key.replace("-", "_"),
-                inspect.Parameter.KEYWORD_ONLY,
-                default=None,
-                annotation=annotation,
-            )
-            for key, annotation in options.items()
-        }
+        for key, annotation in options.items():
+            name = "if_" if key == "if" else key.replace("-", "_")
+            named[key] = Parameter(name, _KEYWORD, default=None, annotation=annotation)
+        state.parameters = named
         return state
 
     return declare

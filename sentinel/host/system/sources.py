@@ -8,15 +8,9 @@ from sentinel.plugin.context import Context
 from sentinel.plugin.host import RemoteHost
 from sentinel.plugin.states import NotYet
 
-Source = Annotated[
-    str,
-    matching(
-        "source",
-        r"(?:salt://|https?://|file:///|/)[^\x00-\x1f]+",
-        "give a salt:// or https:// URL, or an absolute path",
-        "fixed",
-    ),
-]
+_SOURCE = r"(?:salt://|https?://|file:///|/)[^\x00-\x1f]+"
+_HINT = "give a salt:// or https:// URL, or an absolute path"
+Source = Annotated[str, matching("source", _SOURCE, _HINT, "fixed")]
 
 
 def fetch(ctx: Context, source: str) -> str:

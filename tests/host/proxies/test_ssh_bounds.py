@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from sentinel.core.config.loader import load_master
-from sentinel.host.proxies.ssh import host as host_module
 from sentinel.host.proxies.ssh.roster import read_roster
+from sentinel.host.proxies.ssh.session import agent_source
 from sentinel.host.proxies.types import ssh
 from sentinel.model.errors import Invalid, Refused, SentinelError
 from sentinel.plugin.registry import all_functions
@@ -104,8 +104,8 @@ def test_what_is_offered_touches_a_machine_only_through_its_host():
 
 
 def test_the_agent_is_written_for_the_oldest_python():
-    source = Path(host_module.__file__).with_name("agent.py").read_text()
-    assert source.isascii()
+    source = agent_source().decode()
+    assert source.isascii() and "from sentinel" not in source
     ast.parse(source, feature_version=(3, 6))
 
 

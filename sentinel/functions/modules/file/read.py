@@ -1,6 +1,7 @@
-"""Reads files, and what is known about them."""
+"""Reads files and their attributes, and takes paths apart."""
 
 import errno
+import os
 import re
 from typing import Any
 
@@ -150,3 +151,27 @@ def get_user(ctx: Context, path: AbsolutePath, follow_symlinks: bool = True) -> 
 def get_group(ctx: Context, path: AbsolutePath, follow_symlinks: bool = True) -> str | int:
     """Return the name of a file's group, or the id if it has no name."""
     return group_name(ctx.host, _stat(ctx, path, follow_symlinks).gid)
+
+
+@function("reads", in_pillar=True, example="file.dirname /etc/ssh/sshd_config")
+def dirname(ctx: Context, path: str) -> str:
+    """Return a path without its last part."""
+    return os.path.dirname(path)
+
+
+@function("reads", in_pillar=True, example="file.basename /etc/ssh/sshd_config")
+def basename(ctx: Context, path: str) -> str:
+    """Return a path's last part."""
+    return os.path.basename(path)
+
+
+@function("reads", in_pillar=True, example="file.join /etc ssh sshd_config")
+def join(ctx: Context, first: str, *args: str) -> str:
+    """Join parts into one path."""
+    return os.path.join(first, *args)
+
+
+@function("reads", example="file.normpath /etc/ssh/../hosts")
+def normpath(ctx: Context, path: str) -> str:
+    """Return a path without `.`, `..` or doubled slashes."""
+    return os.path.normpath(path)

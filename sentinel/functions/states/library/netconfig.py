@@ -1,9 +1,12 @@
 """The configuration of a router or a switch."""
 
+from functools import partial
 from typing import Any
 
 from sentinel.core.guards.event_text import guard_device_text
-from sentinel.host.proxies.types.device import Timer, device_of, redact
+from sentinel.core.secrets.device_output import redact
+from sentinel.host.proxies.device.settings import Timer
+from sentinel.host.proxies.types.device import device_of
 from sentinel.host.system.file_sources import first_source, render_source, render_text
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
@@ -53,8 +56,6 @@ def managed(
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if diff := device.compare(text):
         loaded = {"loaded_config": redact(text)} if debug else {}
-        yield Change(
-            "change the configuration",
-            {"diff": diff, **loaded},
-            lambda: {"diff": device.merge(text, revert_in), **loaded},
-        )
+        merge = partial(device.merge, text, revert_in)
+        shown = {"diff": diff, **loaded}
+        yield Change("change the configuration", shown, lambda: {"diff": merge(), **loaded})

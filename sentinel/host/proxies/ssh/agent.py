@@ -1,4 +1,5 @@
 # mypy: ignore-errors
+# ruff: noqa: F405
 """Runs on the target, from memory, for one job. It needs Python 3.6 and its standard library.
 
 Each line of input is a call in JSON, and gets one line back; an empty one only shows that the
@@ -22,12 +23,12 @@ import subprocess
 import sys
 import time
 
+# The master replaces this line with that module's source.
+from sentinel.host.file_operations import *  # noqa: F403
+
 #: A connection that has been silent for this many seconds counts as cut.
 SILENCE = 300
 CHUNK = 1 << 20
-NOT_CARRIED = ("security.ima", "security.evm", "security.capability")
-ACL = "system.posix_acl_access"
-KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 
 
 def decode(text):
@@ -48,31 +49,6 @@ def read_input():
         sys.exit()
     signal.alarm(SILENCE)
     return data
-
-
-def attributes(path):
-    try:
-        return {name: os.getxattr(path, name) for name in os.listxattr(path)}
-    except OSError as error:
-        if error.errno != errno.ENOTSUP:
-            raise
-        return {}
-
-
-def set_attributes(fd, like, old, uid, gid, mode):
-    new = os.fstat(fd)
-    model = old or new
-    ids = (model.st_uid if uid is None else uid, model.st_gid if gid is None else gid)
-    if ids != (new.st_uid, new.st_gid):
-        os.fchown(fd, *ids)
-    if like and old:
-        kept, inherited = attributes(like), attributes(fd)
-        if ACL in inherited and ACL not in kept:
-            os.removexattr(fd, ACL)
-        for name, value in kept.items():
-            if name not in NOT_CARRIED and inherited.get(name) != value:
-                os.setxattr(fd, name, value)
-    os.fchmod(fd, stat.S_IMODE(model.st_mode) if mode is None else mode)
 
 
 def collect(child, unsent, timeout):
@@ -192,22 +168,14 @@ class Agent:
         return os.path.exists(decode(path))
 
     def stat(self, path, follow):
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            s = os.stat(decode(path), follow_symlinks=follow)
-            kind, mode = KINDS.get(stat.S_IFMT(s.st_mode), "other"), stat.S_IMODE(s.st_mode)
-            times = (s.st_atime, s.st_mtime, s.st_ctime)
-            return [kind, mode, s.st_uid, s.st_gid, s.st_size, *times, s.st_ino]
+        return file_info(decode(path), follow)
 
     def _keep(self, file):
         self.files[id(file)] = file
         return id(file)
 
     def open(self, path):
-        fd = os.open(decode(path), os.O_RDONLY | os.O_NONBLOCK)
-        if not stat.S_ISREG(os.fstat(fd).st_mode):
-            os.close(fd)
-            raise OSError(errno.EINVAL, "Not a regular file", decode(path))
-        return self._keep(os.fdopen(fd, "rb"))
+        return self._keep(os.fdopen(open_regular(decode(path)), "rb"))
 
     def open_url(self, url, verify):
         import ssl
@@ -247,16 +215,8 @@ class Agent:
             return to_base64(file.read(limit))
 
     def draft(self, draft, like, mode):
-        old = None
-        with contextlib.suppress(FileNotFoundError):
-            old = os.lstat(decode(like))
-        old = old if old and stat.S_ISREG(old.st_mode) else None
         self.temporary.add(draft)
-        first_mode = 0o666 if old is None and mode is None else 0o600
-        try:
-            fd = os.open(decode(draft), os.O_WRONLY | os.O_CREAT | os.O_EXCL, first_mode)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.path.dirname(decode(draft))) from None
+        fd, old = open_draft(decode(draft), decode(like), mode)
         self.files[draft] = (os.fdopen(fd, "wb"), decode(like), old)
 
     def fill(self, draft, content):
@@ -266,23 +226,11 @@ class Agent:
         file, like, old = self.files.pop(draft)
         with file:
             file.flush()
-            set_attributes(file.fileno(), like, old, *ownership)
+            copy_attributes(file.fileno(), like, old, ownership)
             os.fsync(file.fileno())
 
     def put_in_place(self, draft, path):
-        try:
-            os.replace(decode(draft), decode(path))
-        except OSError as error:
-            if error.errno != errno.EBUSY:
-                raise
-            # A mounted file can only be written in place.
-            fd = os.open(decode(path), os.O_WRONLY | os.O_NOFOLLOW)
-            with open(fd, "wb") as file, open(decode(draft), "rb") as new:
-                set_attributes(fd, None, os.fstat(new.fileno()), None, None, None)
-                shutil.copyfileobj(new, file)
-                file.truncate()
-                os.fsync(fd)
-            os.unlink(decode(draft))
+        rename_draft(decode(draft), decode(path))
         self.temporary.remove(draft)
         parent = os.open(os.path.dirname(decode(path)), os.O_RDONLY)
         try:
@@ -301,25 +249,10 @@ class Agent:
             file.write((b"\n" if unfinished else b"") + base64.b64decode(content))
 
     def touch(self, path, atime, mtime):
-        if not self.exists(path):
-            os.close(os.open(decode(path), os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666))
-        times = tuple(time.time() if each is None else each for each in (atime, mtime))
-        os.utime(decode(path), None if atime is None and mtime is None else times)
+        touch_file(decode(path), atime, mtime)
 
     def set_ownership(self, path, ownership):
-        # Use a descriptor, so that a link that is put there meanwhile is not followed.
-        fd = os.open(decode(path), os.O_PATH | os.O_NOFOLLOW)
-        try:
-            ids = [-1 if each is None else each for each in ownership[:2]]
-            if stat.S_ISLNK(os.fstat(fd).st_mode):
-                os.lchown(decode(path), *ids)
-                return
-            if ids != [-1, -1]:
-                os.chown(f"/proc/self/fd/{fd}", *ids)
-            if ownership[2] is not None:
-                os.chmod(f"/proc/self/fd/{fd}", ownership[2])
-        finally:
-            os.close(fd)
+        change_ownership(decode(path), ownership)
 
     def names_in(self, folder):
         return list(map(encode, os.listdir(decode(folder))))

@@ -4,7 +4,7 @@ import os
 import re
 import struct
 
-from sentinel.host.grains import Machine, collect
+from sentinel.host.grains import Machine, collect, program_grains
 from sentinel.host.interfaces import Interface, interfaces
 from sentinel.host.proxies.ssh.host import SshHost
 from sentinel.model.errors import SentinelError
@@ -46,11 +46,7 @@ class _RemoteMachine(Machine):
             "gid": about.gid,
             "username": account.name if account else str(about.uid),
             "groupname": group.name if group else str(about.gid),
-            "shell": about.shell,
-            "path": about.path,
-            "systempath": about.path.split(":"),
-            "pythonexecutable": about.python,
-            "pythonversion": list(about.version),
+            **program_grains(about.shell, about.path, about.python, about.version),
         }
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import shlex
 import signal
@@ -13,6 +14,7 @@ from typing import Any
 
 import msgspec
 
+from sentinel.host import file_operations
 from sentinel.host.proxies.ssh.client import Client
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.values import to_text
@@ -44,6 +46,13 @@ def text_of(spelled: str) -> str:
     return to_text(spelled.encode("latin-1", "replace"))
 
 
+def agent_source() -> bytes:
+    """Return the agent, with the one module that it imports from Sentinel put in its place."""
+    shared = Path(file_operations.__file__).read_bytes()
+    agent = Path(__file__).with_name("agent.py").read_bytes()
+    return re.sub(rb"from sentinel.host.file_operations import .*", lambda _: shared, agent)
+
+
 def _command(client: Client, size: int) -> str:
     entry, sudo = client.target.entry, ""
     if entry.sudo or entry.sudo_user:
@@ -66,7 +75,7 @@ class Session:
     def __init__(self, client: Client, check: Callable[[], None]) -> None:
         """`check` raises if the job has been stopped."""
         self._client, self._check = client, check
-        self._agent = Path(__file__).with_name("agent.py").read_bytes()
+        self._agent = agent_source()
         self._process = process = client.start(_command(client, len(self._agent)))
         assert process.stdin and process.stdout and process.stderr
         self._in, self._out = process.stdin.fileno(), process.stdout.fileno()

@@ -16,15 +16,13 @@ from sentinel.host.proxies.device.console import Console
 from sentinel.host.proxies.device.dialect import Dialect
 from sentinel.host.proxies.device.discard_route import DiscardRoute
 from sentinel.host.proxies.device.session import check_line, private_key
-from sentinel.host.proxies.device.settings import Settings, Timer
+from sentinel.host.proxies.device.settings import Settings
 from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.exemptions import exemption
 from sentinel.model.network import parse_network
 from sentinel.model.values import Data
 from sentinel.plugin.containment import ReversibleAction
 from sentinel.plugin.proxy import MinionAddresses, Proxy
-
-__all__ = ["Device", "Settings", "Timer", "device_of", "proxies", "redact"]
 
 _DIALECTS: Mapping[str, type[Dialect]] = {
     "ios": cisco.Ios,

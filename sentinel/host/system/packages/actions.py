@@ -48,11 +48,8 @@ def install_files(manager: PackageManager, sources: Mapping[str, str], options: 
 def removable(manager: PackageManager, wanted: WantedVersions, purge: bool) -> dict[str, str]:
     """Return the installed version of each named package that the request matches."""
     there = manager.installed() | (manager.leftovers() if purge else {})
-    return {
-        name: there[name]
-        for name in wanted
-        if satisfies(manager, there.get(name, ""), wanted[name])
-    }
+    present = {name: there[name] for name in wanted if name in there}
+    return {name: old for name, old in present.items() if satisfies(manager, old, wanted[name])}
 
 
 def remove(manager: PackageManager, wanted: WantedVersions, purge: bool) -> Data:

@@ -20,14 +20,9 @@ _CONDITION = r" *(?:[<>=!]=|[<>=])? *[\w*][\w.+~^:*-]* *"
 #: The results of a comparison that each operator accepts.
 _OPERATORS = {"<": [-1], "<=": [-1, 0], ">": [1], ">=": [0, 1], "!=": [-1, 1]}
 
-Version = Annotated[
-    str,
-    matching(
-        "version",
-        rf"(?:{_CONDITION}(?:,{_CONDITION})*)?",
-        "write it like 1.2-3, 1.2*, >=1.2 or latest",
-    ),
-]
+_VERSION = rf"(?:{_CONDITION}(?:,{_CONDITION})*)?"
+_EXAMPLES = "1.2-3, 1.2*, >=1.2 or latest"
+Version = Annotated[str, matching("version", _VERSION, f"write it like {_EXAMPLES}")]
 
 
 def _parse_packages(value: object) -> WantedVersions:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Annotated
 
-from sentinel.functions.states.execution import CLAIMED_PATHS
+from sentinel.functions.states.engine import CLAIMED_PATHS
 from sentinel.host.system import file_tree as tree
 from sentinel.host.system.file_arguments import compile_regex
 from sentinel.host.system.file_tree import removable

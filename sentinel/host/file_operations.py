@@ -1,0 +1,120 @@
+"""File operations that the local host and the SSH agent share.
+
+This source is sent to SSH hosts with the agent, so it needs only Python 3.6 and its standard
+library. An `ownership` is a uid, a gid and a mode, of which any may be None.
+"""
+
+import contextlib
+import errno
+import os
+import stat
+import time
+from typing import Any
+
+#: These attributes are signatures or privileges of the old content, so they are not copied.
+_NOT_COPIED = ("security.ima", "security.evm", "security.capability")
+_ACL = "system.posix_acl_access"
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
+
+
+def file_info(path: str, follow: bool) -> Any:
+    """Return the fields of `FileInfo`, or None if nothing is there."""
+    try:
+        found = os.stat(path, follow_symlinks=follow)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    kind, mode = _KINDS.get(stat.S_IFMT(found.st_mode), "other"), stat.S_IMODE(found.st_mode)
+    times = (found.st_atime, found.st_mtime, found.st_ctime)
+    return [kind, mode, found.st_uid, found.st_gid, found.st_size, *times, found.st_ino]
+
+
+def open_regular(path: str) -> int:
+    # Without O_NONBLOCK, opening a pipe would wait for ever.
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    if not stat.S_ISREG(os.fstat(fd).st_mode):
+        os.close(fd)
+        raise OSError(errno.EINVAL, "Not a regular file", path)
+    return fd
+
+
+def open_draft(draft: str, like: str, mode: "int | None") -> "tuple[int, os.stat_result | None]":
+    """Create the file that is to replace another. Also return the status of the file `like`."""
+    old = None
+    with contextlib.suppress(FileNotFoundError):
+        found = os.lstat(like)
+        old = found if stat.S_ISREG(found.st_mode) else None
+    # Nobody else may open the draft while it has wider rights than it is to have.
+    first_mode = 0o666 if old is None and mode is None else 0o600
+    try:
+        return os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, first_mode), old
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.path.dirname(draft)) from None
+
+
+def _attributes(path: "str | int") -> "dict[str, bytes]":
+    try:
+        return {name: os.getxattr(path, name) for name in os.listxattr(path)}
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return {}
+
+
+def copy_attributes(fd: int, like: str, old: "os.stat_result | None", ownership: Any) -> None:
+    """Give a file its ownership, with the rest from `old` and extended attributes from `like`."""
+    new, (uid, gid, mode) = os.fstat(fd), ownership
+    model = old or new
+    ids = (model.st_uid if uid is None else uid, model.st_gid if gid is None else gid)
+    if ids != (new.st_uid, new.st_gid):
+        os.fchown(fd, *ids)
+    if like and old:
+        kept, inherited = _attributes(like), _attributes(fd)
+        if _ACL in inherited and _ACL not in kept:
+            os.removexattr(fd, _ACL)
+        for name, value in kept.items():
+            if name not in _NOT_COPIED and inherited.get(name) != value:
+                os.setxattr(fd, name, value)
+    os.fchmod(fd, stat.S_IMODE(model.st_mode) if mode is None else mode)
+
+
+def rename_draft(draft: str, path: str) -> None:
+    try:
+        os.replace(draft, path)
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        import shutil
+
+        # A mounted file, such as a container's /etc/hosts, can only be written in place.
+        fd = os.open(path, os.O_WRONLY | os.O_NOFOLLOW)
+        with open(fd, "wb") as file, open(draft, "rb") as new:
+            copy_attributes(fd, "", os.fstat(new.fileno()), (None, None, None))
+            shutil.copyfileobj(new, file)
+            file.truncate()
+            os.fsync(fd)
+        os.unlink(draft)
+
+
+def change_ownership(path: str, ownership: Any) -> None:
+    # Use a descriptor, so that a link that is put there meanwhile is not followed.
+    fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        uid, gid, mode = ownership
+        ids = (-1 if uid is None else uid, -1 if gid is None else gid)
+        if stat.S_ISLNK(os.fstat(fd).st_mode):
+            os.lchown(path, *ids)
+            return
+        if ids != (-1, -1):
+            os.chown(f"/proc/self/fd/{fd}", *ids)
+        if mode is not None:
+            os.chmod(f"/proc/self/fd/{fd}", mode)
+    finally:
+        os.close(fd)
+
+
+def touch_file(path: str, atime: "float | None", mtime: "float | None") -> None:
+    if not os.path.exists(path):
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666))
+    now = time.time()
+    times = (now if atime is None else atime, now if mtime is None else mtime)
+    os.utime(path, None if atime is None and mtime is None else times)
