@@ -1,15 +1,7 @@
 """Users' crontabs."""
 
-from sentinel.host.system.crontab import (
-    FIELDS,
-    Command,
-    Comment,
-    Crontab,
-    Field,
-    Job,
-    Special,
-    Variable,
-)
+from sentinel.host.system import crontab as cron
+from sentinel.host.system.crontab import FIELDS, Crontab, Job
 from sentinel.host.system.names import Line, OperatorLine, UserName
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
@@ -50,14 +42,14 @@ def list_tab(ctx: Context, user: UserName) -> Data:
 def set_job(
     ctx: Context,
     user: UserName,
-    minute: Field,
-    hour: Field,
-    daymonth: Field,
-    month: Field,
-    dayweek: Field,
-    cmd: Command,
+    minute: cron.Field,
+    hour: cron.Field,
+    daymonth: cron.Field,
+    month: cron.Field,
+    dayweek: cron.Field,
+    cmd: cron.Command,
     commented: bool = False,
-    comment: Comment | None = None,
+    comment: cron.Comment | None = None,
     identifier: Line | None = None,
 ) -> str:
     """Add or change a job. Returns "new", "updated" or "present"."""
@@ -69,10 +61,10 @@ def set_job(
 def set_special(
     ctx: Context,
     user: UserName,
-    special: Special,
-    cmd: Command,
+    special: cron.Special,
+    cmd: cron.Command,
     commented: bool = False,
-    comment: Comment | None = None,
+    comment: cron.Comment | None = None,
     identifier: Line | None = None,
 ) -> str:
     """Add or change a job with a schedule such as @daily."""
@@ -89,14 +81,14 @@ def rm_job(ctx: Context, user: UserName, cmd: Line, *, identifier: Line | None =
 
 
 @function("changes", idempotent=True, example="cron.set_env root MAILTO security@example.org")
-def set_env(ctx: Context, user: UserName, name: Variable, value: OperatorLine) -> str:
+def set_env(ctx: Context, user: UserName, name: cron.Variable, value: OperatorLine) -> str:
     """Set a variable. Returns "new", "updated" or "present"."""
     crontab = Crontab(ctx.host, user)
     return _saved(crontab, crontab.set_variable(name, value))
 
 
 @function("changes", idempotent=True, example="cron.rm_env root MAILTO")
-def rm_env(ctx: Context, user: UserName, name: Variable) -> str:
+def rm_env(ctx: Context, user: UserName, name: cron.Variable) -> str:
     """Remove a managed variable. Returns "removed" or "absent"."""
     crontab = Crontab(ctx.host, user)
     was_set = crontab.variables.pop(name, None) is not None

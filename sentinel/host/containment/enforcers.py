@@ -88,11 +88,11 @@ class Enforcers:
         return self._back_end(kind, use_iptables=use_iptables)
 
     def _back_end(self, kind: str, *, use_iptables: bool) -> Enforcer:
-        from sentinel.host.containment import iptables, isolation, nftables, nftables_isolation
+        from sentinel.host.containment import iptables, isolation, nftables
 
         settings, protection = self._config.settings, self._protection
         if kind == "firewall":
             blocks = iptables.Blocks if use_iptables else nftables.Firewall
             return blocks(settings.firewall_table, protection)
-        rules = iptables.IsolationRules if use_iptables else nftables_isolation.IsolationRules
+        rules = iptables.IsolationRules if use_iptables else nftables.IsolationRules
         return isolation.Isolation(rules(settings.firewall_table, protection), protection, settings)

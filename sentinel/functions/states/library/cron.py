@@ -2,17 +2,8 @@
 
 from typing import Annotated
 
-from sentinel.host.system.crontab import (
-    FIELDS,
-    Command,
-    Comment,
-    Crontab,
-    Field,
-    Job,
-    Special,
-    Variable,
-    schedule,
-)
+from sentinel.host.system import crontab as cron
+from sentinel.host.system.crontab import FIELDS, Crontab, Job, schedule
 from sentinel.host.system.names import Line, OperatorLine, UserName
 from sentinel.model.kinds import Kind, coerce
 from sentinel.plugin.context import Context
@@ -34,17 +25,17 @@ def _existing(ctx: Context, user: str) -> Crontab | None:
 @state(example="cron.present 'aide --check' hour=3 minute=random identifier=aide")
 def present(
     ctx: Context,
-    name: Command,
+    name: cron.Command,
     user: UserName = "root",
-    minute: Field = "*",
-    hour: Field = "*",
-    daymonth: Field = "*",
-    month: Field = "*",
-    dayweek: Field = "*",
-    comment: Comment | None = None,
+    minute: cron.Field = "*",
+    hour: cron.Field = "*",
+    daymonth: cron.Field = "*",
+    month: cron.Field = "*",
+    dayweek: cron.Field = "*",
+    comment: cron.Comment | None = None,
     commented: bool = False,
     identifier: Identifier | None = None,
-    special: Special | None = None,
+    special: cron.Special | None = None,
 ) -> Changes:
     """Keep a job in a crontab. With an `identifier`, a changed command replaces the old one."""
     fields = dict(zip(FIELDS, (minute, hour, daymonth, month, dayweek), strict=True))
@@ -57,10 +48,10 @@ def present(
 @state(example="cron.absent aide identifier=aide")
 def absent(
     ctx: Context,
-    name: Command,
+    name: cron.Command,
     user: UserName = "root",
     identifier: Identifier | None = None,
-    special: Special | None = None,
+    special: cron.Special | None = None,
 ) -> Changes:
     """Remove a managed job. With `special`, remove it only if that is its schedule."""
     crontab = _existing(ctx, user)
@@ -72,7 +63,7 @@ def absent(
 
 @state(example="cron.env_present MAILTO value=security@example.org")
 def env_present(
-    ctx: Context, name: Variable, value: OperatorLine, user: UserName = "root"
+    ctx: Context, name: cron.Variable, value: OperatorLine, user: UserName = "root"
 ) -> Changes:
     """Keep a variable set in a crontab."""
     if (crontab := Crontab(ctx.host, user)).set_variable(name, value):
@@ -80,7 +71,7 @@ def env_present(
 
 
 @state(example="cron.env_absent MAILTO")
-def env_absent(ctx: Context, name: Variable, user: UserName = "root") -> Changes:
+def env_absent(ctx: Context, name: cron.Variable, user: UserName = "root") -> Changes:
     """Remove a managed variable from a crontab."""
     if (crontab := _existing(ctx, user)) and crontab.variables.pop(name, None) is not None:
         yield Change(f"remove {name} from the crontab of {user}", {user: name}, crontab.save)
