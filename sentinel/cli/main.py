@@ -27,7 +27,7 @@ COMMANDS = {
     "key invitations": ("invitation", "invitations", "list unused tokens and expected keys"),
     "key rotate-master": ("master_key", "rotate", "give the master new keys; minions follow"),
     "key offline": ("master_key", "offline", "move the master's identity key to a file"),
-    "key trust-master": ("master_trust", "trust_master", "on a new minion, confirm its master"),
+    "key trust-master": ("master_key", "trust_master", "on a new minion, confirm its master"),
     "key withdraw": ("invitation", "withdraw", "withdraw a token or an expected key"),
     "exec": ("jobs", "execute", "run a function on minions"),
     "ssh": ("ssh", "ssh", "run a function or a command on a roster's hosts, with no minion"),

@@ -5,13 +5,13 @@ from functools import partial
 from sentinel.control.jobs import outbox
 from sentinel.core.jobs.execution import run_job
 from sentinel.core.jobs.worker_pool import WorkerPool
+from sentinel.core.store.connection import Reader
 from sentinel.core.workers import Workers
 from sentinel.master.caller_context import CallerContext
 from sentinel.master.runners._context import RunnerContext
 from sentinel.master.services import Services
-from sentinel.master.severe_alerts import SevereAlerts
 from sentinel.master.tickets.ticket_store import Tickets
-from sentinel.model.jobs import INTERRUPTED, Result
+from sentinel.model.jobs import INTERRUPTED, Job, Result
 from sentinel.model.names import MASTER
 from sentinel.orchestrate import runs
 from sentinel.plugin.context import Context
@@ -21,6 +21,43 @@ _THREADS = 8
 #: With this many jobs waiting, alerts of these severities overtake them.
 _BACKLOG = 100
 _SEVERE: tuple[Severity, ...] = ("critical", "high")
+
+
+class _SevereAlerts:
+    """Finds queued alerts of one severity. They are idempotent, so the usual queue
+    keeps them too."""
+
+    def __init__(self, db: Reader, severity: Severity) -> None:
+        self._db = db
+        self._severity = severity
+        self._searched = 0
+        #: By ticket key, the latest job that closes it.
+        self._closings: dict[str, str] = {}
+
+    def fetch(self, after: int) -> list[outbox.Queued]:
+        while page := outbox.queued_for(self._db, MASTER, max(after, self._searched)):
+            found = [each for each in page if self._may_overtake(each.job)]
+            self._searched = page[-1].seq
+            if found:
+                return found
+        self._closings = {
+            key: jid for key, jid in self._closings.items() if outbox.is_open(self._db, jid)
+        }
+        return []
+
+    def _may_overtake(self, job: Job) -> bool:
+        if job.function == "ticket.close":
+            self._closings[_key(job, position=0)] = job.jid
+        if job.function not in ("ticket.open", "notify.send"):
+            return False
+        # If the alert overtook a queued `ticket.close`, that would close the ticket with the alert
+        # in it.
+        is_being_closed = _key(job, position=1) in self._closings
+        return job.kwargs.get("severity") == self._severity and not is_being_closed
+
+
+def _key(job: Job, position: int) -> str:
+    return str(job.args[position] if len(job.args) > position else job.kwargs.get("key"))
 
 
 class MasterJobRunner:
@@ -33,7 +70,7 @@ class MasterJobRunner:
         self._tickets = tickets
         self.lane = WorkerPool("jobs", _THREADS, workers, self._fetch, self._run)
         self._alert_lanes = [
-            WorkerPool(f"{each} alerts", 1, workers, SevereAlerts(store, each).fetch, self._run)
+            WorkerPool(f"{each} alerts", 1, workers, _SevereAlerts(store, each).fetch, self._run)
             for each in _SEVERE
         ]
 

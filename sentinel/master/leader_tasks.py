@@ -6,11 +6,16 @@ from functools import partial
 
 from sentinel.bus.keys import MasterKeys
 from sentinel.control.audit.content_changes import PlaybookWatch
+from sentinel.control.eventlog import log
+from sentinel.core.store.database import Store
 from sentinel.core.workers import STOP_GRACE, Workers
-from sentinel.master import delivery_threads, retention
+from sentinel.master import retention
 from sentinel.master.audit_checkpoints import Checkpoints
+from sentinel.master.delivery.destinations import Destinations
+from sentinel.master.forwarders import records
 from sentinel.master.forwarders.records import remove_all_but
-from sentinel.master.health import monitor
+from sentinel.master.forwarders.worker import ForwarderWorker
+from sentinel.master.health import delivery, monitor
 from sentinel.master.job_runner import MasterJobRunner
 from sentinel.master.operations.findings import Upkeep
 from sentinel.master.reactor.live_rules import LiveRules
@@ -19,8 +24,33 @@ from sentinel.master.reactor.service import Reactor
 from sentinel.master.schedule import MasterScheduler, read_entries
 from sentinel.master.services import Services
 from sentinel.master.syndic import feed, uplink
+from sentinel.master.tickets import message_queue
+from sentinel.master.tickets.sender import TicketSender
 from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.orchestrate.service import Orchestrator
+
+
+def start_deliveries(store: Store, destinations: Destinations, workers: Workers) -> None:
+    """Start a thread for each forwarder and receiver, so that none can hold up another."""
+    forwarders, head = destinations.forwarders.values(), log.head(store)
+    starts = {each.name: head if each.selection.start == "now" else 0 for each in forwarders}
+    records.register(store, starts)
+    message_queue.resume(store, destinations.receivers)
+    # All are made before any starts, so that a store that fails halfway leaves none running.
+    forwarder_workers = {
+        each.name: ForwarderWorker(
+            store, each, destinations.redactor(each.selection.redact), workers.stopping
+        )
+        for each in forwarders
+    }
+    for name, worker in forwarder_workers.items():
+        workers.repeat(f"forwarder {name}", worker.step, worker.wake)
+    for receiver in destinations.receivers.values():
+        sender = TicketSender(store, receiver, destinations.redactor([]), workers.stopping)
+        workers.repeat(receiver.name, sender.step, sender.wake)
+    workers.every(
+        "delivery health", delivery.INTERVAL, lambda: delivery.report(store, destinations)
+    )
 
 
 def remove_unused_cursors(services: Services) -> None:
@@ -95,7 +125,7 @@ class LeaderTasks:
         self._workers.repeat("playbooks", orchestrator.step, orchestrator.wake)
 
     def _forward(self) -> None:
-        delivery_threads.start(self._store, self._services.destinations(), self._workers)
+        start_deliveries(self._store, self._services.destinations(), self._workers)
 
     def _run_schedule(self) -> None:
         scheduler = MasterScheduler(self._services.submitter, self._store, self._schedule)

@@ -17,7 +17,7 @@ from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Place, SentinelError, explain
 from sentinel.model.events import NO_CAUSE
 from sentinel.model.jobs import Request
-from sentinel.model.principal import ADMIN, Principal
+from sentinel.model.names import ADMIN, Principal
 from sentinel.model.values import normalise, to_json
 
 log = logging.getLogger(__name__)

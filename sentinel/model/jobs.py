@@ -6,8 +6,7 @@ import msgspec
 
 from sentinel.model.errors import SentinelError, error_for, explain
 from sentinel.model.events import NO_CAUSE, Cause
-from sentinel.model.names import JOB_ID_PATTERN
-from sentinel.model.principal import Principal
+from sentinel.model.names import JOB_ID_PATTERN, Principal
 from sentinel.model.values import Data, normalise
 
 JobId = Annotated[str, msgspec.Meta(pattern=JOB_ID_PATTERN)]

@@ -1,8 +1,9 @@
-"""The grammar of every name and id that crosses a trust boundary."""
+"""Names and ids, with the grammar of each that crosses a trust boundary, and `Principal`."""
 
 import os
 import re
 import time
+from typing import NamedTuple
 
 from sentinel.model.errors import Invalid, brief
 
@@ -13,6 +14,24 @@ NAME_PATTERN = r"\A[A-Za-z0-9][A-Za-z0-9_.-]{0,252}\Z"
 EVENT_ID_PATTERN = r"\A[0-9a-f]{32}\Z"
 JOB_ID_PATTERN = r"\A[0-9a-f]{20,32}\Z"
 LEASE_ID_PATTERN = r"\A[0-9a-f]{12}\Z"
+ADMIN = "admin"
+#: The role of the master's own maintenance work, which no setting can refuse.
+INTERNAL = "_upkeep"
+#: The role of a rule that no configured role lists as a member.
+UNBOUND_RULE = "_rule"
+#: On a regional master: the central master's name, and the role that it always has.
+CENTRAL, CENTRAL_ROLE = "central", "_central"
+
+
+class Principal(NamedTuple):
+    """A user, token, rule or part of the master, with its roles."""
+
+    name: str
+    roles: tuple[str, ...]
+
+    @classmethod
+    def internal(cls, name: str) -> "Principal":
+        return cls(name, (INTERNAL,))
 
 
 def is_name(text: str) -> bool:

@@ -12,7 +12,7 @@ from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Transaction
 from sentinel.host.facts import boot_clock, boot_id
 from sentinel.model.jobs import Request
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate import runs
 from sentinel.orchestrate.definition.plan import Call

@@ -12,7 +12,7 @@ from sentinel.control.access.roles import Call
 from sentinel.core.config.loader import load_master
 from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.errors import Refused
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.plugin.registry import find_function
 
 from support.access import TABLE, start_with_roles

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sentinel.control.access.accounts import name_of
+from sentinel.control.access.authorizer import user_name
 
 from support.debootstrap import Root
 from support.project import PROJECT
@@ -50,7 +50,7 @@ def master_works_with_the_capabilities_of_its_unit(site):
 
 def _login():
     uid = int(Path("/proc/self/loginuid").read_text())
-    return uid != (1 << 32) - 1 and name_of(uid)
+    return uid != (1 << 32) - 1 and user_name(uid)
 
 
 def invitation(site):

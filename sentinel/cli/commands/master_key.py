@@ -1,14 +1,55 @@
-"""`key rotate-master` and `key offline`."""
+"""The master's own key: `key rotate-master`, `key offline`, and on a minion `key trust-master`."""
 
 from pathlib import Path
 
 from sentinel.bus import key_rotation
+from sentinel.bus.enrolment import Offer, read_offer
+from sentinel.bus.keys import fingerprint
 from sentinel.cli.command import Command
 from sentinel.cli.master_access import ask_or_perform
-from sentinel.cli.output import tell
-from sentinel.core.config.loader import load_master
+from sentinel.cli.output import confirm, tell
+from sentinel.core.config.loader import load_master, load_minion
+from sentinel.core.config.setting_kinds import Fingerprint
 from sentinel.core.config.settings import MasterConfig
+from sentinel.minion.identity import enrolment_port, trust
+from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, explain
 from sentinel.model.keys import MasterAct
+from sentinel.model.kinds import coerce
+
+
+def _first_offer(hosts: list[str], port: int) -> tuple[str, Offer]:
+    trouble = "no master is set"
+    for host in hosts:
+        try:
+            return host, read_offer((host, port))
+        except (OSError, SentinelError) as error:
+            trouble = f"no master answers at {host}, port {port}: {explain(error)}"
+    raise NoAnswer(trouble, hint="start it, or correct `master` in the minion's settings")
+
+
+def trust_master(command: Command) -> int:
+    command.option(
+        "fingerprint", nargs="?", help="from `sentinel key -F` on the master; or be asked"
+    )
+    args, config = command.parse(), load_minion(command.folder)
+    host, offer = _first_offer(config.settings.master, enrolment_port(config))
+    seen, own_trust = fingerprint(offer.identity), trust(config)
+    if args.fingerprint and coerce(args.fingerprint, Fingerprint) != seen:
+        hint = "find out what answers there; nothing was changed"
+        raise Refused(f"the fingerprint of {host} is {seen}, not the one given", hint=hint)
+    if own_trust.trusted():
+        own_trust.check(offer)
+    else:
+        if not args.fingerprint:
+            tell(
+                f"{host} has the fingerprint {seen}\nIt will be able to run anything on this host."
+            )
+            try:
+                confirm("Does `sentinel key -F` on the master show the same for master.pub?")
+            except Invalid as error:
+                raise Invalid(error.message, hint="give the fingerprint as an argument") from None
+        own_trust.pin(offer.identity)
+    return command.show({"master_finger": seen}, [f"This minion trusts the master {seen}."])
 
 
 def _master(command: Command) -> MasterConfig:

@@ -1,17 +1,50 @@
 """Checks every request to the master against the roles. What no role allows is refused."""
 
+import contextlib
+import grp
 import os
+import pwd
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 
-from sentinel.control.access import accounts, salt_acl
+from sentinel.control.access import salt_acl
 from sentinel.control.access.roles import IMPLICIT_ROLES, Call, Right, Role, read_roles
 from sentinel.core.config.settings import MasterSettings
 from sentinel.model.errors import Invalid, Refused, brief, suggest
-from sentinel.model.principal import ADMIN, CENTRAL, CENTRAL_ROLE, INTERNAL, UNBOUND_RULE, Principal
+from sentinel.model.names import ADMIN, CENTRAL, CENTRAL_ROLE, INTERNAL, UNBOUND_RULE, Principal
 
 _HINT = "an administrator can change `roles` in the master's settings"
 _RULE, _SYNDIC = "rule:", "syndic:"
+_NO_LOGIN = (1 << 32) - 1
+
+
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"uid {uid}"
+
+
+def _login_user(pid: int, otherwise: str | None) -> str | None:
+    """The user who logged in, which the kernel keeps through sudo, or else `SUDO_USER`."""
+    with contextlib.suppress(OSError, ValueError):
+        if (login := int(Path(f"/proc/{pid}/loginuid").read_text())) != _NO_LOGIN:
+            return user_name(login)
+    try:
+        environment = Path(f"/proc/{pid}/environ").read_bytes()
+    except OSError:
+        return otherwise
+    found = re.search(rb"(?:\A|\0)SUDO_USER=([\w.@-]{1,64})\0", environment)
+    return found[1].decode() if found else None
+
+
+def _groups_of(name: str) -> list[str]:
+    with contextlib.suppress(KeyError):
+        ids = os.getgrouplist(name, pwd.getpwnam(name).pw_gid)
+        return [grp.getgrgid(each).gr_name for each in ids]
+    return []
 
 
 class Authorizer:
@@ -48,18 +81,18 @@ class Authorizer:
 
     def of_process(self, uid: int, pid: int | None = None) -> Principal:
         """Root and the master's own user are administrators, named after the user who ran sudo."""
-        name = listed = accounts.name_of(uid)
+        name = listed = user_name(uid)
         is_admin = uid in (0, os.geteuid())
         # With `sudo_acl`, a caller who cannot be identified is not taken for root.
         unknown = "(unknown)" if self._sudo_acl else None
-        person = accounts.login_user_of(pid or os.getpid(), unknown) if is_admin else None
+        person = _login_user(pid or os.getpid(), unknown) if is_admin else None
         if person and person != name:
             name, listed, is_admin = person, f"sudo_{person}", not self._sudo_acl
         if self._blacklist.has_user(listed):
             return Principal(name, ())
         if is_admin:
             return Principal(name, (ADMIN,))
-        roles = self._roles_of("", [name, *(f"%{each}" for each in accounts.groups_of(name))])
+        roles = self._roles_of("", [name, *(f"%{each}" for each in _groups_of(name))])
         entries = (each for each in self._acl if salt_acl.fits(each[len(salt_acl.PREFIX) :], name))
         return Principal(name, (*roles, *entries))
 

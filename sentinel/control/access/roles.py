@@ -13,8 +13,7 @@ from sentinel.core.grants import Grant, parse_grant, require_known
 from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid, within
 from sentinel.model.jobs import Client
-from sentinel.model.names import parse_name
-from sentinel.model.principal import ADMIN, CENTRAL_ROLE, INTERNAL, UNBOUND_RULE
+from sentinel.model.names import ADMIN, CENTRAL_ROLE, INTERNAL, UNBOUND_RULE, parse_name
 from sentinel.plugin.functions import Function
 
 Right = Literal["read", "act", "fire", "administer"]

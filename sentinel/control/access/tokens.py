@@ -14,7 +14,7 @@ from sentinel.control.audit import entries
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, brief
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, to_json
 

@@ -11,8 +11,7 @@ from sentinel.control.eventlog import log
 from sentinel.core.secrets.patterns import mask_arguments
 from sentinel.core.store.connection import Reader, query_among, scalar
 from sentinel.model.jobs import Job, salt_arguments
-from sentinel.model.names import MASTER, derive_id
-from sentinel.model.principal import Principal
+from sentinel.model.names import MASTER, Principal, derive_id
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
 

@@ -17,8 +17,7 @@ from sentinel.core.targeting.escape import literal_target
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import NO_CAUSE, Cause
 from sentinel.model.jobs import Job, Request, salt_arguments
-from sentinel.model.names import MASTER, derive_id
-from sentinel.model.principal import Principal
+from sentinel.model.names import MASTER, Principal, derive_id
 from sentinel.model.values import check_size, normalise, to_json
 from sentinel.plugin.registry import find_function
 

@@ -16,7 +16,7 @@ from sentinel.master.api.routes import Route
 from sentinel.master.operations.table import admit, perform
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, brief, explain_mismatch, suggest
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data, parse_json, to_json
 from sentinel.remote.shapes import NewToken
 

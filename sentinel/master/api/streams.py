@@ -24,7 +24,7 @@ from sentinel.master.operations.events import position_since
 from sentinel.master.operations.table import admit, perform
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, SentinelError
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data, normalise, spreadsheet_cell, to_json
 
 MAX_STREAMS = 64

@@ -13,8 +13,7 @@ from sentinel.core.store.database import Store
 from sentinel.master.tickets.ticket_store import KEY_MEMORY
 from sentinel.model.events import NO_CAUSE
 from sentinel.model.jobs import Request
-from sentinel.model.names import MASTER, derive_id
-from sentinel.model.principal import Principal
+from sentinel.model.names import MASTER, Principal, derive_id
 from sentinel.model.values import Data, to_json
 
 #: A reminder keeps the ticket's key in use, so that the ticket can still be closed.

@@ -15,7 +15,7 @@ from sentinel.master.operations.arguments import ById, Limit, NoArguments, Posit
 from sentinel.master.operations.status import minion_health
 from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, brief
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.units import format_time, parse_time_or_age
 from sentinel.model.values import Data
 from sentinel.orchestrate import results, runs

@@ -10,8 +10,7 @@ from sentinel.core.store.connection import Reader
 from sentinel.master.operations.arguments import Listing, Reason
 from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, require_unchanged
-from sentinel.model.names import MASTER
-from sentinel.model.principal import Principal
+from sentinel.model.names import MASTER, Principal
 from sentinel.model.values import Data, normalise
 
 _DECIDED_SHOWN = 200

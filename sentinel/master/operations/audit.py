@@ -12,7 +12,7 @@ from sentinel.core.targeting import glob_matcher
 from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.services import Services
 from sentinel.model.errors import SentinelError
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
 

@@ -12,8 +12,7 @@ from sentinel.core.targeting import glob_matcher
 from sentinel.master.operations.arguments import Limit, NoArguments, Reason, RequiredReason, Text
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief, require_unchanged, suggest
-from sentinel.model.names import new_id
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal, new_id
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
 

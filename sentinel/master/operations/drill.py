@@ -16,7 +16,7 @@ from sentinel.model.drills import DRILL_FILE, DrillKind, is_drill
 from sentinel.model.errors import Invalid, NoAnswer, SentinelError
 from sentinel.model.events import NO_CAUSE, Event
 from sentinel.model.jobs import Request
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data
 from sentinel.reactor.rules import Rule
 

@@ -14,8 +14,7 @@ from sentinel.core.targeting import tag_matcher
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief
 from sentinel.model.events import master_event, parse_data, parse_tag
-from sentinel.model.names import EVENT_ID_PATTERN
-from sentinel.model.principal import Principal
+from sentinel.model.names import EVENT_ID_PATTERN, Principal
 from sentinel.model.units import parse_time_or_age
 from sentinel.model.values import Data
 

@@ -9,8 +9,7 @@ from sentinel.control import evidence_store
 from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer
 from sentinel.model.evidence import ID_PATTERN
-from sentinel.model.names import NAME_PATTERN
-from sentinel.model.principal import Principal
+from sentinel.model.names import NAME_PATTERN, Principal
 from sentinel.model.values import Data
 
 

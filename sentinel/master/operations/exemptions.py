@@ -13,7 +13,7 @@ from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid
 from sentinel.model.exemptions import exemption
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data
 from sentinel.reactor.rules import Rule
 

@@ -11,8 +11,7 @@ from sentinel.master.reactor import verdicts
 from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import Event
-from sentinel.model.names import derive_id
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal, derive_id
 from sentinel.model.values import Data
 
 #: The most events in one answer.

@@ -15,8 +15,7 @@ from sentinel.master.operations import jobs
 from sentinel.master.operations.arguments import NoArguments, RequiredReason
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief, require_unchanged
-from sentinel.model.names import EVENT_ID_PATTERN, NAME_PATTERN
-from sentinel.model.principal import Principal
+from sentinel.model.names import EVENT_ID_PATTERN, NAME_PATTERN, Principal
 from sentinel.model.units import LONGEST_DURATION
 from sentinel.model.values import Data
 

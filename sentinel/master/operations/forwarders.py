@@ -11,7 +11,7 @@ from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.operations.events import position_since
 from sentinel.master.services import Services
 from sentinel.master.tickets import message_queue
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data
 
 

@@ -13,8 +13,7 @@ from sentinel.master.operations.arguments import ById
 from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import Event
-from sentinel.model.names import MASTER
-from sentinel.model.principal import Principal
+from sentinel.model.names import MASTER, Principal
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
 

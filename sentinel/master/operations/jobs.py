@@ -21,7 +21,7 @@ from sentinel.master.services import Services
 from sentinel.model.errors import Invalid
 from sentinel.model.events import NO_CAUSE
 from sentinel.model.jobs import Client, Request
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data
 from sentinel.plugin.registry import find_function
 

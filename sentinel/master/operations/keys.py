@@ -12,8 +12,7 @@ from sentinel.master.services import Services
 from sentinel.model.errors import SentinelError, require_unchanged
 from sentinel.model.keys import KeyAct, MasterAct
 from sentinel.model.kinds import coerce
-from sentinel.model.names import parse_name
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal, parse_name
 from sentinel.model.values import Data
 
 

@@ -13,7 +13,7 @@ from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, brief, error_for, require_unchanged
 from sentinel.model.events import Cause
 from sentinel.model.jobs import EXIT_STATUS, Request
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data
 
 Seconds = Annotated[float, msgspec.Meta(ge=1, le=365 * 86400, description="In seconds")]

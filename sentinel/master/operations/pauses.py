@@ -15,8 +15,7 @@ from sentinel.core.targeting.matching import compile_target
 from sentinel.master.operations.arguments import ById, Listing, Reason, RequiredReason
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, Refused, brief, require_unchanged, suggest
-from sentinel.model.names import MASTER, new_id
-from sentinel.model.principal import CENTRAL, Principal
+from sentinel.model.names import CENTRAL, MASTER, Principal, new_id
 from sentinel.model.values import Data
 
 

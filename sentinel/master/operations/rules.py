@@ -13,7 +13,7 @@ from sentinel.control.guards import pauses_and_silences
 from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, Transient, brief, suggest
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data, normalise
 from sentinel.reactor.rules import RuleSet
 

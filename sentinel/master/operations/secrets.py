@@ -11,8 +11,7 @@ from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.secrets.masking import MASK
 from sentinel.master.services import Services
 from sentinel.model.errors import NoAnswer, brief
-from sentinel.model.names import NAME_PATTERN
-from sentinel.model.principal import Principal
+from sentinel.model.names import NAME_PATTERN, Principal
 from sentinel.model.values import normalise, traverse
 
 

@@ -21,7 +21,7 @@ from sentinel.core.targeting.matching import compile_tree, reads
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief
 from sentinel.model.jobs import Job, Request, Result
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data, to_json
 from sentinel.plugin.registry import find_function
 

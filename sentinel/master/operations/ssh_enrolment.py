@@ -14,8 +14,7 @@ from sentinel.host.system.web import is_web, without_secrets
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError
 from sentinel.model.jobs import Result
-from sentinel.model.names import parse_name
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal, parse_name
 
 _SCRIPT = Path(__file__).parents[2] / "host/proxies/cloud/bootstrap.sh"
 _TOKEN_SECONDS = 3600

@@ -15,7 +15,7 @@ from sentinel.master.operations import forwarders
 from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.services import Services
 from sentinel.master.syndic import link_status
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data, printable
 from sentinel.orchestrate import runs
 

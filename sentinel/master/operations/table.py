@@ -33,7 +33,7 @@ from sentinel.master.operations import (
 from sentinel.master.operations.refusals import log_refusals
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, brief, explain_mismatch
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal
 from sentinel.model.values import Data
 
 

@@ -9,8 +9,7 @@ from sentinel.control.access import tokens
 from sentinel.master.operations.arguments import ById, NoArguments
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, Refused
-from sentinel.model.names import NAME_PATTERN
-from sentinel.model.principal import Principal
+from sentinel.model.names import NAME_PATTERN, Principal
 from sentinel.model.values import Data
 
 _YEAR = 366 * 86400

@@ -13,8 +13,7 @@ from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, brief, suggest
 from sentinel.model.jobs import Request
 from sentinel.model.kinds import Kind
-from sentinel.model.names import derive_id, parse_name
-from sentinel.model.principal import Principal
+from sentinel.model.names import Principal, derive_id, parse_name
 from sentinel.model.values import Data
 from sentinel.plugin.functions import Exited, function
 from sentinel.plugin.safety import Budget

@@ -13,8 +13,7 @@ from sentinel.master.syndic.records import PassedReturn
 from sentinel.model.errors import Refused, explain
 from sentinel.model.events import Cause, master_event
 from sentinel.model.jobs import EXPIRED, Job, Request, Result
-from sentinel.model.names import derive_id, parse_name
-from sentinel.model.principal import CENTRAL
+from sentinel.model.names import CENTRAL, derive_id, parse_name
 from sentinel.model.values import Data, normalise, printable
 from sentinel.plugin.registry import find_function
 

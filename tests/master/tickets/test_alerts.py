@@ -12,8 +12,8 @@ from aiosmtpd.controller import Controller
 from sentinel.control.eventlog import log
 from sentinel.core.config.loader import load_master
 from sentinel.core.workers import Workers
-from sentinel.master import delivery_threads
 from sentinel.master.delivery.destinations import destinations
+from sentinel.master.leader_tasks import start_deliveries
 from sentinel.master.tickets import message_queue, storms
 from sentinel.master.tickets.ticket_store import Tickets
 from sentinel.model.events import Cause, master_event
@@ -44,7 +44,7 @@ class Delivery:
 
     def start(self):
         self._workers = Workers()
-        delivery_threads.start(self.store, self._destinations, self._workers)
+        start_deliveries(self.store, self._destinations, self._workers)
         return self
 
     def close(self):

@@ -11,7 +11,7 @@ from sentinel.cli.commands.image import identity
 from sentinel.cli.commands.image.chroot import ImageHost
 from sentinel.cli.commands.image.context import ImageContext
 from sentinel.cli.commands.image.export import digest_of, tool, write_oci, write_tar
-from sentinel.cli.commands.image.leaks import leaks
+from sentinel.cli.commands.image.identity import leaks
 from sentinel.core.atomic_write import move_into_place
 from sentinel.core.config.schema import lower_keys
 from sentinel.core.config.settings import MinionConfig
