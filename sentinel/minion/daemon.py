@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -56,7 +56,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
         stack.enter_context(locked(config.paths.state, timeout=3, holder="a minion"))
         services.store, damaged = _open_store(config)
         store = stack.enter_context(closing(services.store))
-        services.requests = RequestChannel(services, workers.stopping)
+        services.requests = RequestChannel(config, services.dialler, workers.stopping)
         jobs = services.inbox
         runner = JobRunner(services, workers)
         pools = {
@@ -72,7 +72,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
         beacons = BeaconSupervisor(store, services.spool, config.id, config.paths.config)
         restore_detector = RestoreDetector(services)
         uploader = EvidenceUploader(services, workers.stopping)
-        rule_sets = RuleSetStore(services, workers)
+        rule_sets = RuleSetStore(services)
         logins = LoginReport(store, services.spool, config.id)
         uplink = Uplink(services, rule_sets, workers.stopping)
 
@@ -95,6 +95,14 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
             for effect, pool in pools.items():
                 if effects is None or effect in effects:
                     pool.wake()
+
+        def start_reactor() -> Callable[[], object]:
+            # Here, so that a minion with no rule never loads the reactor or Jinja.
+            from sentinel.minion.rules import MinionReactor
+
+            reactor = MinionReactor(services, rule_sets)
+            workers.repeat("rules", reactor.step, reactor.wake)
+            return reactor.wake
 
         def start_scheduler() -> None:
             scheduler = Scheduler(
@@ -121,7 +129,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
                 uplink.has_tried_master.wait(_FIRST_CONTACT_TIMEOUT)
                 runner.may_run_rule_jobs.set()
                 wake_pools(None)
-                workers.persist("rules", rule_sets.start_rules)
+                workers.persist("rules", partial(rule_sets.start_rules, start_reactor))
                 workers.persist("schedule", start_scheduler)
                 _follow_pillar(services, workers, uplink, runner)
 

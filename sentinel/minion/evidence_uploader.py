@@ -32,7 +32,7 @@ class EvidenceUploader:
         self._stopping = stopping
         self.wake = self._pending.changed.set
         #: A channel of its own, so that a long upload does not delay a job's files or pillar.
-        self._requests = RequestChannel(services)
+        self._requests = RequestChannel(services.config, services.dialler)
         #: Each archive is offered again on a new connection, since the master may have been
         #: restored. These hold the connection and the time of the answer.
         self._confirmed: dict[str, tuple[int, float]] = {}

@@ -84,7 +84,7 @@ class MinionManagement:
         from sentinel.minion.identity import rotate
         from sentinel.minion.request_channel import RequestChannel
 
-        requests = RequestChannel(self._services)
+        requests = RequestChannel(self._services.config, self._services.dialler)
         try:
             return rotate(self._services.config, requests.renew)
         finally:

@@ -5,12 +5,13 @@ import time
 from typing import Any
 
 from sentinel.bus import wire
+from sentinel.bus.dialler import Dialler
 from sentinel.bus.link import Disconnected, Link
 from sentinel.bus.requests import MinionRequest
 from sentinel.core.backoff import Backoff
+from sentinel.core.config.settings import MinionConfig
 from sentinel.core.wakeup import Wakeup
 from sentinel.minion.grains import packed_grains
-from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Transient
 
 _HEARTBEAT = 5.0
@@ -25,16 +26,18 @@ class Unanswered(Transient):
 class RequestChannel:
     """A connection for requests. It is separate from the uplink, so `call` can have one too."""
 
-    def __init__(self, services: MinionServices, stopping: threading.Event | None = None) -> None:
+    def __init__(
+        self, config: MinionConfig, dialler: Dialler, stopping: threading.Event | None = None
+    ) -> None:
         """With `stopping`, as in the daemon, a request waits out an outage. Otherwise it fails."""
-        self._services = services
+        self._config = config
+        self._dialler = dialler
         self._stopping = stopping
         self._lock = threading.Lock()
         self._wakeup = Wakeup()
         self._link: Link | None = None
         self._used = 0.0
-        settings = services.config.settings
-        self._heartbeat = settings.heartbeat if settings.master[1:] else _HEARTBEAT
+        self._heartbeat = config.settings.heartbeat if config.settings.master[1:] else _HEARTBEAT
 
     def ask(self, request: MinionRequest) -> Any:
         give_up, backoff = time.monotonic() + _OUTAGE_TIMEOUT, Backoff(0.1, 2)
@@ -80,10 +83,10 @@ class RequestChannel:
 
     def _dial(self) -> Link:
         self.hang_up()
-        grains = packed_grains(self._services.config)
+        grains = packed_grains(self._config)
         hello = wire.Hello(wire.VERSION, self._heartbeat, grains=grains, asking=True)
         try:
-            self._link = self._services.dialler.open_for_requests(hello, self._wakeup)
+            self._link = self._dialler.open_for_requests(hello, self._wakeup)
         except Disconnected as error:
             hint = "with `call --local`, this host's own files are used"
             raise Unanswered(error.message, hint=hint) from None

@@ -8,7 +8,6 @@ import msgspec
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
-from sentinel.core.workers import Workers
 from sentinel.minion.services import MinionServices
 from sentinel.model.jobs import Result
 from sentinel.model.rule_set import MinionRuleSet, SentPause
@@ -25,13 +24,12 @@ def stored_digest(db: Reader) -> str:
 class RuleSetStore:
     """The rules, pauses and silences in force on this minion."""
 
-    def __init__(self, services: MinionServices, workers: Workers) -> None:
+    def __init__(self, services: MinionServices) -> None:
         self._services = services
-        self._workers = workers
         self._inbox = services.inbox
         self.current = MinionRuleSet()
         self._lock = threading.Lock()
-        self._may_start = False
+        self._start_reactor: Callable[[], Callable[[], object]] | None = None
         self._wake_rules: Callable[[], object] | None = None
 
     def load(self) -> None:
@@ -75,8 +73,9 @@ class RuleSetStore:
         """The last event that may be sent. Each must wait for the rules' reports on it."""
         return counter(self._services.store, CURSOR) if self.current.rules else None
 
-    def start_rules(self) -> None:
-        self._may_start = True
+    def start_rules(self, start_reactor: Callable[[], Callable[[], object]]) -> None:
+        """`start_reactor` is called once there are rules, and returns the way to wake it."""
+        self._start_reactor = start_reactor
         if not self.current.rules:
             self._services.report_problems("rules", [])
         self._start_or_wake_rules()
@@ -85,10 +84,5 @@ class RuleSetStore:
         with self._lock:
             if self._wake_rules:
                 self._wake_rules()
-            elif self._may_start and self.current.rules:
-                # Here, so that a minion with no rule never loads the reactor or Jinja.
-                from sentinel.minion.rules import MinionReactor
-
-                rules = MinionReactor(self._services, lambda: self.current)
-                self._wake_rules = rules.wake
-                self._workers.repeat("rules", rules.step, rules.wake)
+            elif self._start_reactor and self.current.rules:
+                self._wake_rules = self._start_reactor()

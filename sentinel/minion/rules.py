@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.targeting import glob_matcher
 from sentinel.minion.restore_detector import RestoreDetector
-from sentinel.minion.rule_set_store import CURSOR, stored_digest
+from sentinel.minion.rule_set_store import CURSOR, RuleSetStore, stored_digest
 from sentinel.minion.services import MinionServices
 from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, Place, Refused
@@ -94,11 +94,11 @@ class _MinionEnvironment(RuleEnvironment):
 class MinionReactor:
     """Runs spooled events through the rules, starts their jobs, and reports to the master."""
 
-    def __init__(self, services: MinionServices, current: Callable[[], MinionRuleSet]) -> None:
+    def __init__(self, services: MinionServices, rule_sets: RuleSetStore) -> None:
         self._store, self._spool, self._minion = services.store, services.spool, services.config.id
         self._inbox = services.inbox
         self._restore_detector = RestoreDetector(services)
-        self._current = current
+        self._rule_sets = rule_sets
         self._rule_set, self._rules = MinionRuleSet(), RuleSet(())
         self._sent: dict[str, SentRule] = {}
         self._refused = RefusedConfig(services.store, services.spool, "rules")
@@ -109,7 +109,7 @@ class MinionReactor:
 
     def step(self) -> None:
         self._woken.clear()
-        if (rule_set := self._current()) is not self._rule_set:
+        if (rule_set := self._rule_sets.current) is not self._rule_set:
             self._load(rule_set)
         if not (rule_set.rules and self._judge_page()):
             self._woken.wait(_LOOK_INTERVAL if rule_set.rules else None)

@@ -67,7 +67,7 @@ class MinionServices:
     def requests(self) -> RequestChannel:
         from sentinel.minion.request_channel import RequestChannel
 
-        return RequestChannel(self)
+        return RequestChannel(self.config, self.dialler)
 
     @cached_property
     def inbox(self) -> JobInbox:

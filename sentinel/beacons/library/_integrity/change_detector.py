@@ -17,7 +17,7 @@ from sentinel.beacons.library._integrity import accounts
 from sentinel.beacons.library._integrity.alerts import FileChange
 from sentinel.beacons.library._integrity.packages import Packages
 from sentinel.beacons.library._integrity.scope import Scope, Secrecy
-from sentinel.beacons.library.integrity import Settings
+from sentinel.beacons.library._integrity.settings import Settings
 from sentinel.beacons.own_writes import OwnWrite
 from sentinel.core.secrets.masking import known_secrets
 from sentinel.host.snapshots import Difference, Snapshot, difference, was_rewritten

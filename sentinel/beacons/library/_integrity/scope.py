@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sentinel.beacons.file_watcher import ancestors, normalise_path
 from sentinel.beacons.library._integrity import accounts
-from sentinel.beacons.library.integrity import Settings
+from sentinel.beacons.library._integrity.settings import Settings
 from sentinel.beacons.own_writes import is_within, resolve_parent
 from sentinel.host.snapshots import Snapshot
 from sentinel.host.system.secret_files import is_secret, matcher

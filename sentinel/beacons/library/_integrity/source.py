@@ -23,7 +23,7 @@ from sentinel.beacons.library._integrity.debounce import (
 )
 from sentinel.beacons.library._integrity.packages import Packages, is_locked
 from sentinel.beacons.library._integrity.scope import Scope
-from sentinel.beacons.library.integrity import Settings
+from sentinel.beacons.library._integrity.settings import Settings
 from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within
 from sentinel.core.store.database import Transaction
 from sentinel.host.snapshots import Snapshot, hashed_snapshot

@@ -2,7 +2,7 @@
 
 import time
 from abc import abstractmethod
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 
@@ -14,8 +14,6 @@ from sentinel.model.kinds import Duration, between
 from sentinel.model.units import format_time
 from sentinel.model.values import Data, parse_json, to_json
 from sentinel.plugin.beacons import EventType, Sampler
-
-Ranking = Literal["cpu_percent", "memory_bytes", "written_per_second", "connections"]
 
 
 class SpikeSettings(msgspec.Struct, kw_only=True):
@@ -63,7 +61,8 @@ class SpikeSampler(Sampler):
     """Runs the detector on each measure, and makes an event when a spike begins or ends."""
 
     unit: str
-    ranking: Ranking
+    #: A key of `top.RANKINGS`.
+    ranking: str
     save_every = 300.0
 
     def __init__(self, settings: SpikeSettings) -> None:

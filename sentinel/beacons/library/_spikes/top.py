@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 import psutil
 
-from sentinel.beacons.library._spikes.sampler import Ranking
 from sentinel.model.values import Data
 
 _WATCH_SECONDS = 0.5
@@ -29,16 +28,18 @@ def _per_second(counter: Callable[[psutil.Process], float]) -> dict[int, float]:
     return {pid: (count - before.get(pid, 0)) / seconds for pid, count in after.items()}
 
 
-def _amounts(ranking: Ranking) -> dict[int, float]:
-    if ranking == "cpu_percent":
-        return _per_second(lambda process: 100 * sum(process.cpu_times()[:2]))
-    if ranking == "written_per_second":
-        return _per_second(lambda process: process.io_counters().write_bytes)
-    if ranking == "memory_bytes":
-        return _of_each(lambda process: process.memory_info().rss)
+def _connections() -> dict[int, float]:
     # Linux counts no traffic by process.
     sockets = psutil.net_connections("inet")
     return dict(Counter(s.pid for s in sockets if s.pid and s.status != psutil.CONN_LISTEN))
+
+
+RANKINGS: dict[str, Callable[[], dict[int, float]]] = {
+    "cpu_percent": lambda: _per_second(lambda process: 100 * sum(process.cpu_times()[:2])),
+    "written_per_second": lambda: _per_second(lambda process: process.io_counters().write_bytes),
+    "memory_bytes": lambda: _of_each(lambda process: process.memory_info().rss),
+    "connections": _connections,
+}
 
 
 def identify(pid: int) -> Data | None:
@@ -55,8 +56,8 @@ def identify(pid: int) -> Data | None:
     }
 
 
-def top_processes(ranking: Ranking, count: int) -> list[Data]:
-    amounts = _amounts(ranking)
+def top_processes(ranking: str, count: int) -> list[Data]:
+    amounts = RANKINGS[ranking]()
     return [
         {**process, ranking: round(amounts[pid])}
         for pid in heapq.nlargest(count, amounts, key=amounts.__getitem__)
