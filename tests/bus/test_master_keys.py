@@ -94,8 +94,8 @@ def test_neither_a_retired_key_nor_a_false_forerunner_can_seal_an_export(tmp_pat
         checkpoint = signed_checkpoints.sign(witness, "checkpoint", start)
         verifier = Verifier(fingerprint(new.identity), [checkpoint], is_export=True)
         lines = (
-            exports.pedigree_line(pedigree),
-            exports.seal_line(signed_checkpoints.sign(closer, "end", start)),
+            exports.key_history_line(pedigree),
+            exports.checkpoint_line(signed_checkpoints.sign(closer, "end", start)),
         )
         verifier.check(line.encode() for line in lines)
         return [fault.reason.split()[1] for fault in verifier.faults]

@@ -165,6 +165,8 @@ def test_no_image_is_written_from_a_bad_bake(site, tmp_path):
     keys = oven.folder / "gpgkeys"
     keys.mkdir(mode=0o700)
     gpg = ["gpg", "--homedir", keys, "--batch"]
+    # Without this folder gpg puts its sockets beside the keys, where their paths can be too long.
+    site.machine.sh("mkdir -p /run/user/0")
     site.machine.run(*gpg, "--passphrase=", "--quick-generate-key", "pillar", "future-default")
     sealed = site.machine.run(*gpg, "--armor", "--encrypt", "-r", "pillar", input=SECRET).stdout
     write(pillar / "top.sls", "base: {'*': [image]}")
