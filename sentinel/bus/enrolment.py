@@ -17,8 +17,7 @@ from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from sentinel.bus.key_history import Block, KeyRotation, is_signed
-from sentinel.bus.keys import CurveKey, Token, is_endorsed
+from sentinel.bus.keys import Block, CurveKey, KeyRotation, Token, is_endorsed, is_signed
 from sentinel.bus.wire import MALFORMED
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.names import parse_name

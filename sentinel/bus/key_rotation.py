@@ -7,14 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel.bus import keys
-from sentinel.bus.key_history import (
-    DelegatedKey,
-    KeyHistory,
-    KeyRotation,
-    delegation_statement,
-    rotation_statement,
-)
-from sentinel.bus.keys import KEY_BYTES, CurveKey, MasterKeys, Signer, key_text
+from sentinel.bus.keys import KEY_BYTES, CurveKey, KeyHistory, MasterKeys, Signer, key_text
 from sentinel.core.atomic_write import replace_file
 from sentinel.core.files import locked
 from sentinel.model.errors import Invalid, Place, Refused
@@ -58,8 +51,8 @@ def plan_rotation(
     if not (held.private or new_file):
         raise Invalid("the new identity needs a file too", hint="add --save NEW_FILE")
     new = Signer(os.urandom(KEY_BYTES))
-    statement = rotation_statement(old.public, new.public)
-    rotation = KeyRotation(old.public, old.sign(statement), new.sign(statement))
+    statement = keys.rotation_statement(old.public, new.public)
+    rotation = keys.KeyRotation(old.public, old.sign(statement), new.sign(statement))
     history = KeyHistory(new.public, (*held.history.handovers, rotation), held.history.deputies)
     return _plan(folder, basis, new, CurveKey(os.urandom(KEY_BYTES)), history, save=new_file)
 
@@ -95,14 +88,10 @@ def _plan(
         if keys.keep_key(save, identity.seed) != identity.seed:
             raise Invalid("holds another key", hint="name a new file", at=Place(str(save)))
         delegated = Signer(os.urandom(KEY_BYTES))
-        grant = DelegatedKey(
-            identity.public, delegated.public, identity.sign(delegation_statement(delegated.public))
-        )
-        history = msgspec.structs.replace(
-            history,
-            deputies=(*history.deputies, grant),
-            endorsement=identity.endorse(transport.public),
-        )
+        signature = identity.sign(keys.delegation_statement(delegated.public))
+        grant = keys.DelegatedKey(identity.public, delegated.public, signature)
+        deputies, endorsement = (*history.deputies, grant), identity.endorse(transport.public)
+        history = msgspec.structs.replace(history, deputies=deputies, endorsement=endorsement)
         files = {keys.IDENTITY: None, keys.DELEGATED: key_text(delegated.seed)}
     # The last change is a write, which syncs the folder before the journal is removed.
     files[keys.TRANSPORT] = key_text(transport.secret)

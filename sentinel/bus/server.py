@@ -36,6 +36,14 @@ _EXTRA_HEARTBEATS = 100
 _ANSWERED_AFTER = 0.5
 #: After this long the master sends one anyway, since the minion's may be behind a large batch.
 _UNASKED_AFTER = 1.5
+#: By a message's type, the credit that it spends or gives back. A batch's credit is its lane.
+_CREDIT_SPENT = {wire.Hello: "hello", wire.RuleSetApplied: "obeyed", wire.Taken: "taken"}
+_CREDIT_GRANTED = {
+    wire.Welcome: ("urgent", "events"),
+    Answer: ("request",),
+    MinionRuleSet: ("obeyed",),
+    wire.Jobs: ("taken",),
+}
 _HEARTBEAT = msgspec.msgpack.encode(wire.Heartbeat())
 # Plain numbers: pyzmq's enums and `send_multipart` cost more than the sending does.
 _NOW, _NOW_AND_MORE, _SRCFD = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE), int(zmq.SRCFD)
@@ -61,34 +69,6 @@ class Session:
         self.vitals: wire.Heartbeat | None = None
 
 
-def _credit_spent(message: wire.FromMinion) -> str:
-    if isinstance(message, wire.Batch):
-        return message.lane
-    if isinstance(message, wire.Hello):
-        return "hello"
-    if isinstance(message, wire.RuleSetApplied):
-        return "obeyed"
-    return "taken" if isinstance(message, wire.Taken) else "request"
-
-
-def _credit_granted(message: wire.FromMaster) -> tuple[str, ...]:
-    if isinstance(message, wire.Welcome):
-        return ("urgent", "events")
-    if isinstance(message, wire.Stored):
-        return (message.lane,)
-    if isinstance(message, Answer):
-        return ("request",)
-    if isinstance(message, MinionRuleSet):
-        return ("obeyed",)
-    return ("taken",) if isinstance(message, wire.Jobs) else ()
-
-
-def _allow_all_descriptors() -> None:
-    """Each connection takes one, and the usual soft limit is 1,024."""
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-
-
 class BusServer:
     """Authenticates connections, enforces credit and heartbeats, and passes messages on."""
 
@@ -101,7 +81,9 @@ class BusServer:
         deliver: Callable[[Session, wire.FromMinion], None],
     ) -> None:
         """`owner_of` names the minion of an accepted key. Neither it nor `deliver` may block."""
-        _allow_all_descriptors()
+        # Each connection takes a descriptor, and the usual soft limit is 1,024.
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
         #: The minions that are connected.
         self.sessions: dict[str, Session] = {}
         self._request_sessions: dict[str, list[Session]] = {}
@@ -155,7 +137,9 @@ class BusServer:
         # Bounded, so that heartbeats are still answered while a job goes out to everyone.
         for _ in range(min(len(self._outgoing), _MESSAGES_PER_TURN)):
             session, message, body = self._outgoing.popleft()
-            session.credit.update(_credit_granted(message))
+            if isinstance(message, wire.Stored):
+                session.credit.add(message.lane)
+            session.credit.update(_CREDIT_GRANTED.get(type(message), ()))
             self._transmit(session, body)
         if self._monitor in ready:
             self._track_connections()
@@ -235,7 +219,10 @@ class BusServer:
             elif session.last_received - session.last_sent > session.heartbeat * _ANSWERED_AFTER:
                 self._transmit(session, _HEARTBEAT)
             return
-        if (credit := _credit_spent(message)) not in session.credit:
+        credit = _CREDIT_SPENT.get(type(message), "request")
+        if isinstance(message, wire.Batch):
+            credit = message.lane
+        if credit not in session.credit:
             self._disconnect(session, f"it sent a message out of turn ({credit})")
             return
         session.credit.remove(credit)
@@ -293,10 +280,8 @@ class BusServer:
         self._check_due = now + _CHECK_INTERVAL / 2
         self._unchecked = self._unchecked or list(self._by_fd.values())
         for session in self._unchecked[-_SESSIONS_PER_CHECK:]:
-            if (
-                now - min(session.last_received, session.last_sent)
-                > session.heartbeat * _UNASKED_AFTER
-            ):
+            quiet = now - min(session.last_received, session.last_sent)
+            if quiet > session.heartbeat * _UNASKED_AFTER:
                 self._inspect(session, now)
             elif session.key:
                 self._still_accepted(session)

@@ -6,21 +6,21 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from functools import partial
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import ip_address
 from pathlib import Path
 from typing import NamedTuple
 
 from sentinel.bus.enrolment import Offer
-from sentinel.bus.key_history import previous_identities
-from sentinel.bus.keys import fingerprint, keep_key, key_text, read_key
+from sentinel.bus.keys import fingerprint, keep_key, key_text, previous_identities, read_key
 from sentinel.core import sockets
 from sentinel.core.atomic_write import replace_file
 from sentinel.model.errors import Refused
+from sentinel.model.network import Address
 
 log = logging.getLogger(__name__)
 
 
-def _is_own(address: IPv4Address | IPv6Address, port: int) -> bool:
+def _is_own(address: Address, port: int) -> bool:
     """The kernel picks an address as its own source only if this host has it. Nothing is sent."""
     if address.is_loopback:
         return True
@@ -31,7 +31,7 @@ def _is_own(address: IPv4Address | IPv6Address, port: int) -> bool:
     return False
 
 
-def _listeners(port: int) -> Iterator[tuple[IPv4Address | IPv6Address, int]]:
+def _listeners(port: int) -> Iterator[tuple[Address, int]]:
     """The address and owner of each socket that listens on the port."""
     for table in ("tcp", "tcp6"):
         with contextlib.suppress(OSError):

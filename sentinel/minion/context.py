@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from sentinel.functions.context import BaseContext, salt_options
 from sentinel.minion.services import MinionServices
-from sentinel.model.errors import SentinelError
+from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.events import parse_data, parse_minion_tag
 from sentinel.model.values import Data
 from sentinel.plugin.context import JobInfo, Minion, Upstream
@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from sentinel.host.containment.lease_manager import LeaseManager
     from sentinel.host.local import LocalHost
     from sentinel.host.write_observer import WriteObserver
-    from sentinel.minion.policy_enforcer import PolicyEnforcer
+    from sentinel.minion.policy import PolicyEnforcer
     from sentinel.model.jobs import Result
     from sentinel.plugin.functions import Function
+    from sentinel.plugin.proxy import Proxy
 
 
 def _open_write_observer(services: MinionServices, occasion: JobInfo) -> WriteObserver:
@@ -99,3 +100,43 @@ class MinionContext(BaseContext):
         from sentinel.minion.management import MinionManagement
 
         return MinionManagement(self._services)
+
+
+class _NoHost:
+    """Stands in for the host of a proxy that has none, such as a cloud account."""
+
+    def __init__(self, proxy: Proxy) -> None:
+        self._proxy = proxy
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise Refused(f"{self._proxy.id} has no files or programs: its type is {self._proxy.type}")
+
+
+class ProxyContext(MinionContext):
+    """A proxy's context. Its function runs on the master, and must not touch that host."""
+
+    def __init__(
+        self, services: MinionServices, occasion: JobInfo, proxy: Proxy, check: Callable[[], None]
+    ) -> None:
+        super().__init__(services, occasion)
+        self._proxy, self._check = proxy, check
+        self.marks_plain_words = proxy.marks_plain_words
+        self.host = cast("LocalHost", proxy.host() or _NoHost(proxy))
+
+    @property
+    def proxy(self) -> Proxy:
+        return self._proxy
+
+    def pause(self, seconds: float) -> None:
+        super().pause(seconds)
+        self._check()
+
+    def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self._proxy.permit(function)
+
+    def _load_grains(self) -> Data:
+        from sentinel.minion import grains
+
+        if not grains.proxy_grains_file(self._services.config).exists():
+            grains.refresh_proxy_grains(self._services.config)
+        return super()._load_grains()

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -57,18 +57,11 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
         services.store, damaged = _open_store(config)
         store = stack.enter_context(closing(services.store))
         services.requests = RequestChannel(config, services.dialler, workers.stopping)
-        jobs = services.inbox
         runner = JobRunner(services, workers)
-        pools = {
-            effect: WorkerPool(
-                f"jobs that {effect}",
-                width,
-                workers,
-                partial(jobs.waiting, effect),
-                runner.run_delivered,
-            )
-            for effect, width in _THREADS.items()
-        }
+        pools = {}
+        for effect, width in _THREADS.items():
+            name, waiting = f"jobs that {effect}", partial(services.inbox.waiting, effect)
+            pools[effect] = WorkerPool(name, width, workers, waiting, runner.run_delivered)
         beacons = BeaconSupervisor(store, services.spool, config.id, config.paths.config)
         restore_detector = RestoreDetector(services)
         uploader = EvidenceUploader(services, workers.stopping)
@@ -85,7 +78,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
                 services.spool.announce("damaged", {"file": normalise(str(damaged))})
                 restore_detector.note("its store was damaged")
             restore_detector.check_stamp()
-            jobs.recover()
+            services.inbox.recover()
             rule_sets.load()
             beacons.load()
             _check_health(services, workers)
@@ -133,7 +126,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
                 workers.persist("schedule", start_scheduler)
                 _follow_pillar(services, workers, uplink, runner)
 
-        stack.callback(lambda: _drain(list(pools.values())))
+        stack.callback(_drain, pools.values())
         stack.callback(runner.may_run_rule_jobs.set)
         stack.callback(beacons.stop)
         stack.callback(workers.stop)
@@ -158,7 +151,7 @@ def _open_store(config: MinionConfig) -> tuple[Store, Path | None]:
         raise
 
 
-def _drain(pools: list[WorkerPool[job_inbox.QueuedJob]]) -> None:
+def _drain(pools: Iterable[WorkerPool[job_inbox.QueuedJob]]) -> None:
     deadline = time.monotonic() + STOP_GRACE
     for pool in pools:
         pool.drain(deadline)

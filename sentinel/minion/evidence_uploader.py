@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+from contextlib import closing
 
 import msgspec
 
@@ -45,12 +46,10 @@ class EvidenceUploader:
         for answers in (self._confirmed, self._refused):
             for gone in answers.keys() - hashes:
                 del answers[gone]
-        try:
+        with closing(self._requests):
             for sha256 in hashes:
                 if (connection := self._services.connection) and not self._stopping.is_set():
                     self._upload_or_expire(sha256, connection)
-        finally:
-            self._requests.hang_up()
         if self._services.connection:
             self._report_problem()
         if not self._stopping.is_set():

@@ -22,20 +22,15 @@ def refresh_proxy_grains(config: MinionConfig) -> None:
         replace_file(proxy_grains_file(config), msgspec.json.encode(grains))
 
 
-def _cached_proxy_grains(config: MinionConfig) -> Data:
-    found = (
-        msgspec.json.decode(file.read_bytes())
-        if (file := proxy_grains_file(config)).exists()
-        else {}
-    )
-    assert config.proxy
-    return {**found, **config.proxy.given_grains, "proxytype": config.proxy.type}
-
-
 def load_grains(config: MinionConfig) -> Data:
     file = config.paths.config / "grains"
     own = {**(read_mapping(file) if file.exists() else {}), **config.settings.grains}
-    found = _cached_proxy_grains(config) if config.proxy else facts.grains(config.id)
+    if config.proxy:
+        cache = proxy_grains_file(config)
+        cached = msgspec.json.decode(cache.read_bytes()) if cache.exists() else {}
+        found = {**cached, **config.proxy.given_grains, "proxytype": config.proxy.type}
+    else:
+        found = facts.grains(config.id)
     return {**found, **normalise(own), "id": config.id}
 
 

@@ -22,6 +22,7 @@ TOPIC = "inbox"
 MAX_FINISHED = 500_000
 _PAGE = 50
 _MAX_LISTED = 1000
+_decode_job = msgspec.msgpack.Decoder(Job).decode
 _FORGOTTEN = Result.of("interrupted", "It ran before, and its return is no longer kept.")
 _MAY_HAVE_RUN = Result.of(
     "interrupted", "The minion was put back to an earlier copy; it may or may not have acted."
@@ -93,21 +94,13 @@ class JobInbox:
         )
 
     def waiting(self, effect: Effect, after: int) -> list[QueuedJob]:
-        rows = self._store.query(
-            "SELECT seq, body, issued, expires FROM inbox "
-            "WHERE effect = ? AND finished IS NULL AND seq > ? ORDER BY seq LIMIT ?",
-            effect,
-            after,
-            _PAGE,
-        )
-        return [
-            QueuedJob(seq, msgspec.msgpack.decode(body, type=Job), issued, expires)
-            for seq, body, issued, expires in rows
-        ]
+        sql = "SELECT seq, body, issued, expires FROM inbox WHERE effect = ? AND finished IS NULL"
+        rows = self._store.query(f"{sql} AND seq > ? ORDER BY seq LIMIT ?", effect, after, _PAGE)
+        return [QueuedJob(seq, _decode_job(body), *times) for seq, body, *times in rows]
 
     def unfinished(self) -> list[Job]:
         sql = f"SELECT body FROM inbox WHERE finished IS NULL ORDER BY seq LIMIT {_MAX_LISTED}"
-        return [msgspec.msgpack.decode(body, type=Job) for (body,) in self._store.query(sql)]
+        return [_decode_job(body) for (body,) in self._store.query(sql)]
 
     def may_start(self, jid: str, idempotent: bool) -> bool:
         """False if the job has a result. One that must not run twice is marked as started."""
@@ -120,7 +113,7 @@ class JobInbox:
     def queued(self, tx: Transaction) -> list[Job]:
         """The jobs that have not started. An idempotent job counts as queued while it runs."""
         rows = tx.query("SELECT body FROM inbox WHERE finished IS NULL AND state = 'queued'")
-        return [msgspec.msgpack.decode(body, type=Job) for (body,) in rows]
+        return [_decode_job(body) for (body,) in rows]
 
     def interrupt_queued(self, tx: Transaction) -> None:
         """After a restore, end the queued jobs that must not run twice: they may have run since."""
@@ -139,13 +132,8 @@ class JobInbox:
         own = scalar(tx, "SELECT own FROM inbox WHERE jid = ?", jid)
         cause = msgspec.msgpack.decode(own, type=Cause) if own else None
         returned = self._spool.append(tx, "urgent", [ReturnRecord(jid, result, cause)])
-        tx.execute(
-            "UPDATE inbox SET state = ?, finished = ?, returned = ?, body = NULL WHERE jid = ?",
-            result.status,
-            time.time(),
-            returned,
-            jid,
-        )
+        sql = "UPDATE inbox SET state = ?, finished = ?, returned = ?, body = NULL WHERE jid = ?"
+        tx.execute(sql, result.status, time.time(), returned, jid)
 
     def recover(self) -> None:
         """At start, report the jobs that a crash cut off. The others stay queued."""

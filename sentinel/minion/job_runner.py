@@ -10,7 +10,7 @@ from typing import cast
 from sentinel.core.jobs.execution import run_job
 from sentinel.core.workers import Workers
 from sentinel.host.running_jobs import KILLED, JobHost, RunningJob, RunningJobs
-from sentinel.minion.context import MinionContext
+from sentinel.minion.context import MinionContext, ProxyContext
 from sentinel.minion.job_inbox import QueuedJob
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, Refused
@@ -37,8 +37,6 @@ class JobRunner:
     def _context(self, occasion: JobInfo, running: RunningJob) -> MinionContext:
         """The policy applies to all that the daemon runs, since the master influences it."""
         if proxy := self._services.config.proxy:
-            from sentinel.minion.proxy_context import ProxyContext
-
             context = ProxyContext(self._services, occasion, proxy, running.check)
             if isinstance(host := cast(object, context.host), RemoteHost):
                 host.check = running.check
@@ -48,7 +46,7 @@ class JobRunner:
         if not os.path.lexists(paths.config / "policy"):
             return MinionContext(self._services, occasion, JobHost(running))
         from sentinel.minion.path_restrictions import RestrictedHost
-        from sentinel.minion.policy_enforcer import PolicyEnforcer
+        from sentinel.minion.policy import PolicyEnforcer
 
         policy = PolicyEnforcer(paths)
         restricted = RestrictedHost(running, policy.restrictions)

@@ -43,7 +43,6 @@ class LeaseExpiry:
         # A new lease may end sooner. The short pause limits the queries in a flood of new leases.
         while changed.wait(due - time.monotonic()) and not self._workers.stopping.wait(0.1):
             changed.clear()
-            if (
-                due := min(due, time.monotonic() + leases.seconds_until_due(kind))
-            ) <= time.monotonic():
+            due = min(due, time.monotonic() + leases.seconds_until_due(kind))
+            if due <= time.monotonic():
                 break

@@ -112,10 +112,8 @@ class LoginReport:
         self.pause = _INTERVAL
         familiar_addresses.prune(self._store)
         if logins := list(_open_logins()):
-            known = {
-                each.address
-                for each in familiar_addresses.logins_since(self._store, time.time() - _RENEWAL)
-            }
+            recent = familiar_addresses.logins_since(self._store, time.time() - _RENEWAL)
+            known = {each.address for each in recent}
             self._report(each for each in logins if each.address not in known)
         if not counter(self._store, _PAST_WAS_READ):
             self._report_the_past_week()

@@ -1,8 +1,9 @@
 """What a function may see and change of the minion itself."""
 
+from contextlib import closing
 from pathlib import Path
 
-from sentinel.beacons import from_pillar
+from sentinel.beacons import baseline, from_pillar, health
 from sentinel.core.files import is_locked
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid
@@ -39,7 +40,8 @@ class MinionManagement:
     def schedule(self) -> Schedule:
         from sentinel.minion.schedule.schedule_store import ScheduleStore
 
-        return ScheduleStore(self._services.store, self._services.spool, self.config_dir)
+        services = self._services
+        return ScheduleStore(services.store, services.spool, services.config.id, self.config_dir)
 
     @property
     def evidence(self) -> Evidence:
@@ -84,11 +86,8 @@ class MinionManagement:
         from sentinel.minion.identity import rotate
         from sentinel.minion.request_channel import RequestChannel
 
-        requests = RequestChannel(self._services.config, self._services.dialler)
-        try:
+        with closing(RequestChannel(self._services.config, self._services.dialler)) as requests:
             return rotate(self._services.config, requests.renew)
-        finally:
-            requests.hang_up()
 
     def request_certificate(self, request: bytes, ttl: float) -> list[str]:
         from sentinel.bus.requests import SignCertificate
@@ -102,8 +101,6 @@ class MinionManagement:
         return trust(self._services.config).trusted()
 
     def beacon_health(self) -> Data:
-        from sentinel.beacons import health
-
         report = health.report(self._services.store)
         if self._services.running_jobs or is_locked(self._services.config.paths.state):
             return report
@@ -111,12 +108,8 @@ class MinionManagement:
         return {name: state | stopped for name, state in report.items()}
 
     def changed_files(self) -> Data:
-        from sentinel.beacons import baseline
-
         return baseline.differences(self._services.store)
 
     def accept_files(self, path: str, occasion: JobInfo) -> Data:
-        from sentinel.beacons import baseline
-
         state = self._services.config.paths.state
         return baseline.accept(self._services.store, state, path, occasion)

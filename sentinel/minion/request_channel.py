@@ -71,18 +71,18 @@ class RequestChannel:
         try:
             answer = link.ask(request)
         except BaseException:
-            self.hang_up()
+            self.close()
             raise
         self._used = time.monotonic()
         return answer.result()
 
-    def hang_up(self) -> None:
+    def close(self) -> None:
         if self._link:
             self._link.close()
         self._link = None
 
     def _dial(self) -> Link:
-        self.hang_up()
+        self.close()
         grains = packed_grains(self._config)
         hello = wire.Hello(wire.VERSION, self._heartbeat, grains=grains, asking=True)
         try:

@@ -20,7 +20,6 @@ class RestoreDetector:
 
     def __init__(self, services: MinionServices) -> None:
         self._services = services
-        self._inbox = services.inbox
 
     def check_stamp(self) -> None:
         """Detect a copied folder by a file's change time (ctime), which no tool can copy."""
@@ -35,7 +34,7 @@ class RestoreDetector:
     def note(self, reason: str) -> None:
         with self._services.spool.urgent() as tx:
             set_counter(tx, _PENDING, 1)
-            self._inbox.interrupt_queued(tx)
+            self._services.inbox.interrupt_queued(tx)
             forget_timers(tx)
             self._services.spool.notice(tx, "restored", {"reason": reason})
 

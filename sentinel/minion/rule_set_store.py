@@ -26,7 +26,6 @@ class RuleSetStore:
 
     def __init__(self, services: MinionServices) -> None:
         self._services = services
-        self._inbox = services.inbox
         self.current = MinionRuleSet()
         self._lock = threading.Lock()
         self._start_reactor: Callable[[], Callable[[], object]] | None = None
@@ -63,11 +62,11 @@ class RuleSetStore:
 
     def _refuse_queued_jobs(self, tx: Transaction, pause: SentPause) -> None:
         running = self._services.running_jobs.now() if self._services.running_jobs else {}
-        for job in self._inbox.queued(tx):
+        for job in self._services.inbox.queued(tx):
             is_meant = job.cause.rule and pause.rule in (None, job.cause.rule)
             if is_meant and not safety_of(job.function).never_held and job.jid not in running:
                 refusal = Result.of("refused", f"Not started: {pause.reason}")
-                self._inbox.settle(tx, job.jid, refusal)
+                self._services.inbox.settle(tx, job.jid, refusal)
 
     def sendable(self) -> int | None:
         """The last event that may be sent. Each must wait for the rules' reports on it."""

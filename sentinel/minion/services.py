@@ -31,7 +31,10 @@ class MinionServices:
     """Makes each on first use, so that `call` starts only what its function needs."""
 
     def __init__(self, config: MinionConfig, *, only_leases: bool = False) -> None:
+        """With `only_leases` an old store is not migrated, so leases end even if that fails."""
         self.config = config
+        self.cache_dir = config.paths.state / "cache"
+        self._reserve = config.paths.state / "reserve"
         self._only_leases = only_leases
         #: Only the daemon has one.
         self.running_jobs: RunningJobs | None = None
@@ -40,28 +43,39 @@ class MinionServices:
 
     @cached_property
     def store(self) -> Store:
-        from sentinel.minion.command_store import open_for_command
+        """Open the store for a command, which may be the first of a new release to run."""
+        from sentinel.core.files import Locked, locked
+        from sentinel.core.spool import release_reserve
+        from sentinel.core.store.schema import Outdated, open_sqlite, open_unmigrated, store_file
 
-        return open_for_command(self.config.paths, only_leases=self._only_leases)
+        file = store_file(self.config.paths)
+        try:
+            if self._only_leases:
+                # Even opening it takes a little room.
+                release_reserve(self._reserve)
+            return open_sqlite(file, "minion")
+        except Outdated as outdated:
+            if self._only_leases:
+                return open_unmigrated(file)
+            from sentinel.core.store.upgrade import open_upgraded
+
+            try:
+                with locked(self.config.paths.state, timeout=0):
+                    return open_upgraded(file, "minion")
+            except Locked:
+                raise outdated from None
 
     @cached_property
     def spool(self) -> Spool:
         from sentinel.core.spool import Spool
-        from sentinel.minion.command_store import reserve_file
 
-        config = self.config
-        reserve = reserve_file(config.paths)
-        return Spool(self.store, config.id, config.settings.spool_size, reserve)
+        return Spool(self.store, self.config.id, self.config.settings.spool_size, self._reserve)
 
     def report_problems(self, source: str, found: list[Problem]) -> None:
         """Replace the list of health problems that this source has."""
         from sentinel.core import problems
 
         problems.report_on_minion(self.store, self.spool, source, found)
-
-    @property
-    def cache_dir(self) -> Path:
-        return self.config.paths.state / "cache"
 
     @cached_property
     def requests(self) -> RequestChannel:

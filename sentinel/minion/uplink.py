@@ -34,7 +34,6 @@ class Uplink:
         self, services: MinionServices, rule_sets: RuleSetStore, stopping: threading.Event
     ) -> None:
         self._services = services
-        self._config = services.config
         self._settings = services.config.settings
         self._restore_detector = RestoreDetector(services)
         self._rule_sets = rule_sets
@@ -89,7 +88,7 @@ class Uplink:
                 self._rule_sets.take(message)
                 link.send(wire.RuleSetApplied())
             elif isinstance(message, wire.Jobs):
-                if message.minion != self._config.id:
+                if message.minion != self._services.config.id:
                     raise Refused("it sent another minion's jobs")
                 self._services.inbox.take(message.deliveries)
                 link.send(wire.Taken([delivery.job.jid for delivery in message.deliveries]))
@@ -100,15 +99,14 @@ class Uplink:
                     del credit[lane]
 
     def _heartbeat(self) -> wire.Heartbeat:
-        beacons = sorted(
-            (each["healthy"], name) for name, each in health.report(self._services.store).items()
-        )
+        report = health.report(self._services.store)
+        beacons = sorted((each["healthy"], name) for name, each in report.items())
         reported = {name: healthy for healthy, name in beacons[: wire.MAX_BEACONS_REPORTED]}
         return wire.Heartbeat(self._services.spool.depth(), reported)
 
     def _grains(self) -> bytes:
         try:
-            grains, errors = packed_grains(self._config), []
+            grains, errors = packed_grains(self._services.config), []
         except Invalid as error:
             log.error("the master keeps the grains that it had: %s", error)
             grains, errors = b"", [error.within("the master keeps the grains that it had")]

@@ -9,8 +9,7 @@ import pytest
 
 from sentinel.bus import key_rotation, keys
 from sentinel.bus.enrolment import Offer
-from sentinel.bus.key_history import KeyRotation, rotation_statement
-from sentinel.bus.keys import MasterKeys, Signer, fingerprint
+from sentinel.bus.keys import KeyRotation, MasterKeys, Signer, fingerprint, rotation_statement
 from sentinel.control.audit import chain, exports, signed_checkpoints
 from sentinel.control.audit.verifier import Verifier
 from sentinel.core.config.loader import load_minion

@@ -13,7 +13,7 @@ from support.project import PROJECT
 #: Instrumenting every file would be slow.
 TARGETS = {
     "wire": """
-        bus/enrolment.py bus/keys.py bus/key_history.py master/intake/minion_records.py
+        bus/enrolment.py bus/keys.py master/intake/minion_records.py
         master/intake/delivery.py
         control/access/certificate_issuer.py control/lease_records.py control/jobs/minion_started.py
         model/events.py model/values.py model/records.py model/names.py model/leases.py

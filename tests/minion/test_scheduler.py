@@ -36,7 +36,7 @@ class Bench:
         self._parts = store, spool, "web1", folder
         self._file = folder / "minion"
         self._others = set(threading.enumerate())
-        self.book = ScheduleStore(store, spool, folder)
+        self.book = ScheduleStore(*self._parts)
         self.now, self.passed, self.runs = Now(MIDNIGHT, 100.0, "boot"), 0, []
         self.may_end = threading.Event()
         self.may_end.set()

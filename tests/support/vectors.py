@@ -6,8 +6,7 @@ import msgspec
 
 from sentinel.bus import enrolment, wire
 from sentinel.bus.enrolment import Enrol, EnrolmentResult, MalformedMessage, Offer
-from sentinel.bus.key_history import previous_identities
-from sentinel.bus.keys import CurveKey, fingerprint, is_endorsed
+from sentinel.bus.keys import CurveKey, fingerprint, is_endorsed, previous_identities
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.records import EventRecord, Record
 

@@ -6,7 +6,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partialmethod
 from pathlib import Path
 
 import msgspec
@@ -101,11 +101,8 @@ class MasterFiles:
         path, saltenv = normalise(split_url(url, saltenv))
         return msgspec.convert(self._ask(ListFolder(path, saltenv, folders)), list[str])
 
-    def list_files(self, url: str, saltenv: str) -> list[str]:
-        return self._list(url, saltenv, folders=False)
-
-    def list_folders(self, url: str, saltenv: str) -> list[str]:
-        return self._list(url, saltenv, folders=True)
+    list_files = partialmethod(_list, folders=False)
+    list_folders = partialmethod(_list, folders=True)
 
 
 def prune(folder: Path) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partialmethod
 from pathlib import Path
 
 from sentinel.model.errors import Invalid, brief
@@ -100,8 +100,5 @@ class Roots:
         )
         return sorted({name for name, is_folder in found if is_folder == folders})
 
-    def list_files(self, url: str, saltenv: str) -> list[str]:
-        return self._list(url, saltenv, folders=False)
-
-    def list_folders(self, url: str, saltenv: str) -> list[str]:
-        return self._list(url, saltenv, folders=True)
+    list_files = partialmethod(_list, folders=False)
+    list_folders = partialmethod(_list, folders=True)

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from sentinel.bus.key_history import KeyHistory
-from sentinel.bus.keys import MasterKeys
+from sentinel.bus.keys import KeyHistory, MasterKeys
 from sentinel.control.audit import chain, signed_checkpoints
 from sentinel.control.audit.chain import Link
 from sentinel.control.audit.signed_checkpoints import Checkpoint

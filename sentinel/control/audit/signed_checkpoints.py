@@ -6,8 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from sentinel.bus.key_history import is_signed
-from sentinel.bus.keys import MasterKeys, fingerprint
+from sentinel.bus.keys import MasterKeys, fingerprint, is_signed
 from sentinel.control.audit.chain import Link
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction

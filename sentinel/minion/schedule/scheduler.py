@@ -22,7 +22,7 @@ from sentinel.core.store.last_good import LastGood
 from sentinel.core.store.schema import counter
 from sentinel.core.workers import Workers
 from sentinel.minion.schedule import schedule_store
-from sentinel.minion.schedule.runs import Run, Runs
+from sentinel.minion.schedule.schedule_store import Run
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.jobs import Job, Result
 from sentinel.model.values import normalise, to_json
@@ -44,13 +44,11 @@ class Scheduler:
         clock: Callable[[], Now] = schedule_store.now,
     ) -> None:
         self._store = store
-        self._spool = spool
         self._folder = folder
         self._workers = workers
         self._execute = execute
         self._clock = clock
-        self._schedule = schedule_store.ScheduleStore(store, spool, folder)
-        self._runs = Runs(store, spool, minion)
+        self._schedule = schedule_store.ScheduleStore(store, spool, minion, folder)
         self._changes = ChangeDetector()
         self._woken = threading.Event()
         self.wake = self._woken.set
@@ -63,7 +61,7 @@ class Scheduler:
         self._running: set[str] = set()
         self._refused = RefusedConfig(store, spool, "schedule")
         self._last_good = LastGood(Path(store.name).with_name("last-good-schedule"))
-        self._runs.recover()
+        self._schedule.recover_runs()
         store.listen(schedule_store.TOPIC, lambda _: self.wake())
 
     def step(self) -> None:
@@ -101,11 +99,11 @@ class Scheduler:
                 except Invalid as error:
                     errors.append(error)
                     self._use_last_good(name, at)
-            self._runs.keep_only(set(written))
+            self._schedule.keep_only_runs(set(written))
             errors += self._last_good.keep(texts)
             self._refused.report(errors)
         self._switches = self._schedule.switches()
-        self._timers, self._known = schedule_store.stored_timers(self._store), self._runs.known()
+        self._timers, self._known = self._schedule.timers(), self._schedule.known_runs()
 
     def _use_last_good(self, name: str, at: Place) -> None:
         if name not in self._entries and (text := self._last_good.texts.get(name)):
@@ -126,7 +124,7 @@ class Scheduler:
                 self._keep_timer(name, timer, missed=True)
                 due = False
         if due or self._known.get(name):
-            self._start(self._runs.begin(name, entry, timer), timer)
+            self._start(self._schedule.begin_run(name, entry, timer), timer)
         return timer.remaining(entry, now) if timer else None
 
     def _current_timer(self, name: str, entry: ScheduledJob, now: Now) -> Timer | None:
@@ -144,7 +142,7 @@ class Scheduler:
         return timer
 
     def _keep_timer(self, name: str, timer: Timer | None, *, missed: bool = False) -> None:
-        self._runs.keep_timer(name, timer, missed=missed)
+        self._schedule.keep_timer(name, timer, missed=missed)
         self._known.setdefault(name, False)
         if timer:
             self._timers[name] = timer
@@ -153,7 +151,7 @@ class Scheduler:
 
     def _start(self, run: Run, timer: Timer | None) -> None:
         def work() -> None:
-            finish = partial(self._runs.finish, run, self._execute(run.job))
+            finish = partial(self._schedule.finish_run, run, self._execute(run.job))
             self._workers.persist(f"scheduled job {run.name}", finish)
             self._running.remove(run.name)
             self.wake()

@@ -9,8 +9,7 @@ from contextlib import closing
 from sentinel.beacons import definitions, from_pillar, health, journal
 from sentinel.beacons.library._auth_log import USUAL_FILES, AuthLog
 from sentinel.bus.enrolment import read_offer
-from sentinel.bus.key_history import previous_identities
-from sentinel.bus.keys import fingerprint
+from sentinel.bus.keys import fingerprint, previous_identities
 from sentinel.bus.trust import is_local_master
 from sentinel.cli.commands.doctor.findings import Finding, fail, failure, health_problems, ok
 from sentinel.cli.commands.doctor.host import is_running
