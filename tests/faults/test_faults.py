@@ -1,6 +1,7 @@
 """The short run, and proof that the checks can fail."""
 
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 
@@ -23,6 +24,20 @@ def test_no_promise_is_broken_under_faults(tmp_path, backend):
     assert verdict.events > 1000
 
 
+def restore_after_a_delivery(world, chance):
+    """Makes a minion send a line twice. On a busy machine, random faults may come too soon."""
+    minion = world.minions[0]
+    minion.copy()
+    copied, lines = datetime.now(UTC), f"sentinel/beacon/{minion.name}/log/line"
+    until(world.site.is_up)
+
+    def has_newer_line():
+        return any(datetime.fromisoformat(e["time"]) > copied for e in world.site.events(lines))
+
+    until(has_newer_line, step=0.2)
+    list(restore(world, minion, chance))
+
+
 @pytest.mark.parametrize(
     ("part", "fault", "promise"),
     [
@@ -33,12 +48,16 @@ def test_no_promise_is_broken_under_faults(tmp_path, backend):
 )
 @pytest.mark.slow
 def test_the_checks_fail_when_a_part_is_taken_out(tmp_path, part, fault, promise):
+    def strike(world, chance):
+        struck = faults(6, fault)(world, chance)
+        if fault == "restore":
+            restore_after_a_delivery(world, chance)
+        return struck
+
     def broken(sabotage, patience):
         options = {"sabotage": sabotage, "patience": patience}
         options["work"] = (Commands, Blocks, Tickets)
-        verdict = trial(
-            tmp_path / sabotage.split()[0], Layout("sqlite"), 2, faults(6, fault), **options
-        )
+        verdict = trial(tmp_path / sabotage.split()[0], Layout("sqlite"), 2, strike, **options)
         assert bool(verdict.broken) == ("--seed 2" in str(verdict))
         return {finding.promise for finding in verdict.broken}
 
