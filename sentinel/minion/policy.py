@@ -136,7 +136,7 @@ class PolicyEnforcer:
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if not self._policy:
-            self._refuse(f"everything until it is mended: {self._load_error}")
+            self._refuse(f"everything until it is corrected: {self._load_error}")
         if objection := self._policy.objection(function, args, kwargs):
             self._refuse(f"{function.label}: {objection}")
         # These reach files or a shell without going through the restricted host.

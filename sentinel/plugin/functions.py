@@ -101,7 +101,7 @@ class Function:
 
     @property
     def label(self) -> str:
-        """Its name in a message, where a state must be told from a function."""
+        """Its name for a message, which says so if it is a state."""
         return self.noun + self.name
 
     @cached_property

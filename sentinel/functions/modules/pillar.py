@@ -1,4 +1,4 @@
-"""The data that the master keeps for this minion. Each job gets it afresh."""
+"""The data that the master keeps for this minion. Each job fetches it again."""
 
 from typing import Any
 

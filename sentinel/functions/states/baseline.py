@@ -40,7 +40,7 @@ def _validate(ctx: Context, plan: dict[Step, PlannedStep]) -> None:
                 msgspec.convert(step.id, ControlId)
         except msgspec.ValidationError:
             hint = "use up to 80 letters, digits, dots and dashes"
-            problem = f"{brief(step.id)} is no id for a control"
+            problem = f"{brief(step.id)} is not a valid id for a control"
             raise Invalid(problem, hint=hint, at=step.at) from None
     # A misspelt exception would otherwise be enforced against.
     groups = {step.origin.sls.rpartition(".")[2] for step in plan}

@@ -119,8 +119,8 @@ class _OwnChains(ABC):
             if lines:
                 script = "\n".join(["*mangle", *lines, "COMMIT", ""])
                 run(f"{_PROGRAMS[version]}-restore", "--noflush", "--wait", script=script)
-        if flaw := self.drift(wanted):
-            raise SentinelError(f"the firewall did not take the change: {flaw}")
+        if drift := self.drift(wanted):
+            raise SentinelError(f"the firewall change did not take effect: {drift}")
 
     def drift(self, wanted: SecondsLeft) -> str | None:
         for version in _versions():

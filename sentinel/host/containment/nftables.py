@@ -134,8 +134,8 @@ class Firewall:
 
     def rebuild(self, wanted: SecondsLeft) -> None:
         replace_table(self._name, self._definition(wanted) if wanted else "")
-        if flaw := self.drift(wanted):
-            raise SentinelError(f"the firewall did not take the change: {flaw}")
+        if drift := self.drift(wanted):
+            raise SentinelError(f"the firewall change did not take effect: {drift}")
 
     def drift(self, wanted: SecondsLeft) -> str | None:
         lasting = [subject for subject, seconds in wanted.items() if seconds > _ABOUT_TO_END]
@@ -293,8 +293,8 @@ class IsolationRules:
 
     def rebuild(self, wanted: SecondsLeft) -> None:
         replace_table(self._name, self._definition(wanted) if wanted else "")
-        if flaw := self.drift(wanted):
-            raise SentinelError(f"the firewall did not take the change: {flaw}")
+        if drift := self.drift(wanted):
+            raise SentinelError(f"the firewall change did not take effect: {drift}")
 
     def drift(self, wanted: SecondsLeft) -> str | None:
         if not (listing := list_table(self._name)):
@@ -309,5 +309,5 @@ class IsolationRules:
         for subject, seconds in wanted.items():
             families = listing.sets.get(_set_name(subject), ())
             if seconds > _ABOUT_TO_END and len(families) < 2:
-                return f"{subject} is no longer cut"
+                return f"{subject} is no longer dropped"
         return None

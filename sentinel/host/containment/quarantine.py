@@ -26,7 +26,7 @@ from sentinel.model.errors import Invalid, Refused, SentinelError, brief
 from sentinel.model.values import Data, normalise, os_path
 from sentinel.plugin.host import Ownership
 
-_VAULT = ".sentinel-quarantine-"
+_HOLDING_PREFIX = ".sentinel-quarantine-"
 _INSIDE = "file"
 _LONGEST_SUBJECT = 4096
 #: Without these, nobody could log in or reach the master to undo anything.
@@ -105,14 +105,14 @@ def _mount_point(folder: str) -> str:
     return folder
 
 
-def _require_private(vault: int, path: str) -> None:
-    found = os.fstat(vault)
+def _require_private(holding: int, path: str) -> None:
+    found = os.fstat(holding)
     if found.st_uid != os.geteuid() or found.st_mode & 0o077:
         raise SentinelError(f"{path} is open to other users", hint="make it root's, with mode 700")
 
 
 class Quarantine(BuiltInAction):
-    """Moves a file into a private folder. The subject is PATH@INODE."""
+    """Moves a file into a private holding folder. The subject is PATH@INODE."""
 
     kind = "file"
     always_protected = "Sentinel's files, and those that a login or an undo needs"
@@ -133,7 +133,8 @@ class Quarantine(BuiltInAction):
 
     def check_allowed(self, subject: str) -> None:
         path, _ = _parse(subject)
-        if (above := Path(path).parent).name.startswith(_VAULT) and above.stat().st_uid == 0:
+        parent = Path(path).parent
+        if parent.name.startswith(_HOLDING_PREFIX) and parent.stat().st_uid == 0:
             raise Refused(f"{brief(path)} is in quarantine already")
         for pattern in self._protected():
             if fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*"):
@@ -143,32 +144,31 @@ class Quarantine(BuiltInAction):
         home = os.path.realpath(private_dir(self.config.paths.beside_state("quarantine")))
         top = _mount_point(posixpath.dirname(_parse(subject)[0]))
         # The name must not be guessable, since that folder may be /tmp.
-        name = _VAULT + os.urandom(8).hex()
-        return {
-            "vault": normalise(posixpath.join(home if top == _mount_point(home) else top, name))
-        }
+        name = _HOLDING_PREFIX + os.urandom(8).hex()
+        parent = home if top == _mount_point(home) else top
+        return {"vault": normalise(posixpath.join(parent, name))}
 
     def apply(self, subject: str, original: Data) -> None:
-        (path, inode), vault_path = _parse(subject), os_path(original["vault"])
+        (path, inode), holding_path = _parse(subject), os_path(original["vault"])
         if not self.find_drift(subject, original):
             return
         name, new_folder = posixpath.basename(path), PlannedWrite("folder", Ownership(mode=0o700))
         observer = self.host.open_observer()
-        with contextlib.suppress(FileExistsError), observer.changing(vault_path, new_folder):
-            os.mkdir(vault_path, 0o700)
-        with _open_folder(posixpath.dirname(path)) as folder, _open_folder(vault_path) as vault:
-            if folder is None or vault is None or _inode(name, folder) != inode:
+        with contextlib.suppress(FileExistsError), observer.changing(holding_path, new_folder):
+            os.mkdir(holding_path, 0o700)
+        with _open_folder(posixpath.dirname(path)) as folder, _open_folder(holding_path) as holding:
+            if folder is None or holding is None or _inode(name, folder) != inode:
                 return
-            _require_private(vault, vault_path)
+            _require_private(holding, holding_path)
             try:
-                with self._moving(path, f"{vault_path}/{_INSIDE}"):
-                    os.rename(name, _INSIDE, src_dir_fd=folder, dst_dir_fd=vault)
+                with self._moving(path, f"{holding_path}/{_INSIDE}"):
+                    os.rename(name, _INSIDE, src_dir_fd=folder, dst_dir_fd=holding)
             except OSError as error:
                 raise SentinelError(
                     f"{brief(path)} cannot be moved: {error.strerror}",
                     hint="see that it is not immutable (lsattr), read-only or a mount point",
                 ) from None
-            os.fsync(vault)
+            os.fsync(holding)
             os.fsync(folder)
 
     def find_drift(self, subject: str, original: Data) -> str | None:
@@ -177,24 +177,24 @@ class Quarantine(BuiltInAction):
             return None
         with _open_folder(posixpath.dirname(path)) as folder:
             is_back = _inode(posixpath.basename(path), folder) == inode
-        return f"{normalise(path)} is in its place" if is_back else None
+        return f"{normalise(path)} is back at its path" if is_back else None
 
     def undo(self, subject: str, original: Data) -> None:
-        (path, _), vault_path = _parse(subject), os_path(original["vault"])
+        (path, _), holding_path = _parse(subject), os_path(original["vault"])
         name = posixpath.basename(path)
-        with _open_folder(posixpath.dirname(path)) as folder, _open_folder(vault_path) as vault:
-            if vault is None:
+        with _open_folder(posixpath.dirname(path)) as folder, _open_folder(holding_path) as holding:
+            if holding is None:
                 return
-            if _inode(_INSIDE, vault) is not None:
-                _require_private(vault, vault_path)
+            if _inode(_INSIDE, holding) is not None:
+                _require_private(holding, holding_path)
                 if folder is None or _inode(name, folder) is not None:
                     reason = "its folder is gone" if folder is None else "another file has its name"
-                    data = {"path": path, "kept": f"{vault_path}/{_INSIDE}", "reason": reason}
+                    data = {"path": path, "kept": f"{holding_path}/{_INSIDE}", "reason": reason}
                     self.announce("file/kept", normalise(data))
                     return
-                with self._moving(f"{vault_path}/{_INSIDE}", path):
-                    os.rename(_INSIDE, name, src_dir_fd=vault, dst_dir_fd=folder)
+                with self._moving(f"{holding_path}/{_INSIDE}", path):
+                    os.rename(_INSIDE, name, src_dir_fd=holding, dst_dir_fd=folder)
                 os.fsync(folder)
         # This fails unless the file has left.
-        with self.host.open_observer().changing(vault_path, PlannedWrite("remove")):
-            os.rmdir(vault_path)
+        with self.host.open_observer().changing(holding_path, PlannedWrite("remove")):
+            os.rmdir(holding_path)

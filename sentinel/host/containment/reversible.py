@@ -77,7 +77,7 @@ class ReversibleEnforcer:
 
     def _verify(self, subject: str) -> None:
         if drift := self._drift_of(subject):
-            raise SentinelError(f"the change did not take: {drift}")
+            raise SentinelError(f"the change did not take effect: {drift}")
 
     def _retire(self, record: Path) -> None:
         record.unlink()

@@ -182,7 +182,7 @@ def permissions(
             continue
         wanted = Ownership(0, now.gid if now.gid in gids else gids[0], now.mode & int(mode, 8))
         if obeyed and (now.uid or now.mode & 0o022):
-            yield _by_hand(f"look at {path}, which others can write, and mend it")
+            yield _by_hand(f"look at {path}, which others can write, and correct it")
         elif (old := (now.uid, now.gid, now.mode)) != wanted:
             apply = partial(ctx.host.set_ownership, root.path(path), wanted)
             form = "{}:{} {:04o}"

@@ -31,9 +31,9 @@ def _unmet(
 ) -> WantedVersions:
     there = manager.installed()
     return {
-        name: wish
-        for name, wish in wanted.items()
-        if not satisfies(manager, there.get(name, ""), wish, or_newer)
+        name: version
+        for name, version in wanted.items()
+        if not satisfies(manager, there.get(name, ""), version, or_newer)
     }
 
 
@@ -41,7 +41,7 @@ def _pin_latest(
     manager: PackageManager, wanted: WantedVersions, fromrepo: str | None, refresh: bool | None
 ) -> WantedVersions:
     """Replace each `latest` with a version, or with None if the installed one is current."""
-    if not (names := [name for name, wish in wanted.items() if wish == LATEST]):
+    if not (names := [name for name, version in wanted.items() if version == LATEST]):
         return wanted
     manager.freshen(refresh)
     newer, there = newer_versions(manager, names, fromrepo), manager.installed()
@@ -65,8 +65,8 @@ def _installation(
 
     there = manager.installed()
     shown = {
-        name: {"old": there.get(name, ""), "new": wish or "installed"}
-        for name, wish in unmet.items()
+        name: {"old": there.get(name, ""), "new": version or "installed"}
+        for name, version in unmet.items()
     }
     return Change(f"install {', '.join(unmet)}", shown, apply)
 

@@ -112,13 +112,13 @@ class Console:
                     time.sleep(0.5)
                 if not config_tree.difference(before, session.run(dialect.show_config)):
                     return "the configuration is as it was"
-                return "going back left a difference, so check the device"
+                return "the rollback left a difference, so check the device"
         except SentinelError as error:
             why = explain(error)
         self.close()
         if dialect.timer:
             return f"the device goes back by itself within {minutes} min"
-        return f"it could not be taken back ({why}), so check the device"
+        return f"it could not be rolled back ({why}), so check the device"
 
     def save(self, session: Session) -> None:
         if self.settings.save and self.dialect.save:

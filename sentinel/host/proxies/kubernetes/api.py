@@ -57,7 +57,9 @@ class Api:
             else:
                 config.load_incluster_config(settings)
         except (OSError, config.ConfigException) as error:
-            raise Invalid(f"no way into the cluster: {explain(error)}", at=at) from None
+            raise Invalid(
+                f"the cluster's credentials cannot be loaded: {explain(error)}", at=at
+            ) from None
         except Exception:
             # A parser's message would quote the file, and so perhaps a credential.
             hint = "try it with `kubectl config view`"

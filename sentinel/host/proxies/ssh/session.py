@@ -112,7 +112,7 @@ class Session:
         with self._guarded():
             self._calls += 1
             if self._calls > MAX_CALLS:
-                raise ConnectionBroken(f"the job has asked its host more than {MAX_CALLS} things")
+                raise ConnectionBroken(f"the job has made more than {MAX_CALLS} calls to its host")
             line = self._exchange(request, [b"\n"], timeout)[0]
             try:
                 reply = msgspec.json.decode(line, type=_Reply)

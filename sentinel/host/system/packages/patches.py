@@ -82,7 +82,7 @@ class Patch:
                 record.irreversible.append(name)
         if record.irreversible and not irreversible:
             raise SentinelError(
-                f"there would be no way back for {', '.join(record.irreversible[:10])}: "
+                f"the upgrade could not be undone for {', '.join(record.irreversible[:10])}: "
                 "no repository has the version that is installed",
                 hint="under apt, install dpkg-repack; or accept it with irreversible=true",
             )

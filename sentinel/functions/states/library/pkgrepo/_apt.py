@@ -53,7 +53,9 @@ def _key(ctx: Context, entry: Entry, settings: Settings) -> Changes:
         return
     if not (path := entry.options.get("signed-by", "")).startswith("/"):
         if settings.aptkey is False:
-            raise Invalid("the key has no place to go", hint="put [signed-by=PATH] in the line")
+            raise Invalid(
+                "there is no path to write the key to", hint="put [signed-by=PATH] in the line"
+            )
         site = re.sub(r"[^A-Za-z0-9]+", "-", entry.uri.rpartition("@")[2]).strip("-")
         path = f"/etc/apt/trusted.gpg.d/{site}.gpg"
     given = ctx.host.read(fetch(ctx, settings.key_url)) if settings.key_url else None
