@@ -1,5 +1,6 @@
 """The table of operations, and `perform`, the only way to run one."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -52,7 +53,7 @@ class Operation(NamedTuple):
     @property
     def arguments(self) -> Any:
         """The struct of its arguments: the annotation of the last parameter of `run`."""
-        return list(self.run.__annotations__.values())[2]
+        return list(inspect.get_annotations(self.run, eval_str=True).values())[2]
 
 
 OPERATIONS = {
