@@ -1,5 +1,7 @@
 """The interface between the lease manager and each kind of containment."""
 
+import os
+import shutil
 from collections.abc import Callable
 from typing import Protocol
 
@@ -37,3 +39,8 @@ class PartialFailure(SentinelError):
     def __init__(self, reasons: dict[str, str]) -> None:
         super().__init__("; ".join(f"{subject}: {why}" for subject, why in reasons.items()))
         self.subjects = set(reasons)
+
+
+def find_program(name: str) -> str | None:
+    folders = (os.environ.get("PATH", ""), "/usr/sbin", "/sbin")
+    return shutil.which(name, path=os.pathsep.join(folders))

@@ -1,13 +1,11 @@
 """Finds the enforcer of each kind of lease on a minion's own host."""
 
 import contextlib
-import os
-import shutil
 from collections.abc import Callable
 
 from sentinel.core.config.settings import MinionConfig, MinionSettings
 from sentinel.core.spool import Spool
-from sentinel.host.containment.enforcer import Enforcer
+from sentinel.host.containment.enforcer import Enforcer, find_program
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.host.containment.reversible import ReversibleEnforcer, kinds_with_records
 from sentinel.host.local import LocalHost
@@ -15,11 +13,6 @@ from sentinel.host.write_observer import WriteObserver
 from sentinel.model.errors import SentinelError
 from sentinel.model.leases import PACKET_FILTER_KINDS
 from sentinel.plugin.registry import find_action
-
-
-def find_program(name: str) -> str | None:
-    folders = (os.environ.get("PATH", ""), "/usr/sbin", "/sbin")
-    return shutil.which(name, path=os.pathsep.join(folders))
 
 
 def uses_iptables(settings: MinionSettings) -> bool:

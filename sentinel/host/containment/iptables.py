@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, NamedTuple
 
 from sentinel.host import processes
-from sentinel.host.containment.enforcer import SecondsLeft
-from sentinel.host.containment.enforcers import find_program
+from sentinel.host.containment.enforcer import SecondsLeft, find_program
 from sentinel.host.containment.isolation import IsolationTerms
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import SentinelError

@@ -11,8 +11,7 @@ from typing import Any
 import msgspec
 
 from sentinel.host import processes
-from sentinel.host.containment.enforcer import SecondsLeft
-from sentinel.host.containment.enforcers import find_program
+from sentinel.host.containment.enforcer import SecondsLeft, find_program
 from sentinel.host.containment.isolation import IsolationTerms
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import SentinelError

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import sentinel
 from sentinel.core.files import private_dir
-from sentinel.host.containment.enforcers import find_program
+from sentinel.host.containment.enforcer import find_program
 from sentinel.host.containment.reversible import BuiltInAction
 from sentinel.host.containment.suspension import SSHD
 from sentinel.host.write_observer import PlannedWrite

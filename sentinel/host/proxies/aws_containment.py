@@ -7,7 +7,7 @@ from contextlib import suppress
 from ipaddress import ip_network
 
 from sentinel.core.secrets.backend import SecretMissing
-from sentinel.host.proxies.types.aws import Aws, addresses_of
+from sentinel.host.proxies.cloud.aws_account import AwsAccount, addresses_of
 from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, Transient
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data, to_json
@@ -40,7 +40,7 @@ class Quarantine(EventuallyConsistentAction):
 
     read_lag = _READ_LAG
 
-    def __init__(self, aws: Aws, check_network: Callable[[str], None]) -> None:
+    def __init__(self, aws: AwsAccount, check_network: Callable[[str], None]) -> None:
         self._aws, self._check_network = aws, check_network
 
     def _master_addresses(self) -> list[str]:
@@ -206,7 +206,7 @@ class DisabledKey(EventuallyConsistentAction):
 
     read_lag = _READ_LAG
 
-    def __init__(self, aws: Aws) -> None:
+    def __init__(self, aws: AwsAccount) -> None:
         self._aws = aws
 
     def _iam(self, operation: str, **arguments: str) -> Data:
