@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -16,6 +16,7 @@ from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data, os_path, path_text
 from sentinel.plugin.context import JobInfo
 
+_PATHS = "SELECT folder, name FROM integrity_files WHERE beacon = ?"
 _ONE = "FROM integrity_files WHERE beacon = ? AND folder = ? AND name = ?"
 #: The values of the column `drifted`. A deleted path keeps its row only to count repeat changes.
 _MATCHES, _DRIFTED, _GONE = 0, 1, -1
@@ -86,7 +87,7 @@ def prune(tx: Transaction, beacon: str, oldest: float) -> None:
 
 
 def keep_only(tx: Transaction, beacon: str, is_kept: Callable[[str], bool]) -> None:
-    for key in tx.query("SELECT folder, name FROM integrity_files WHERE beacon = ?", beacon):
+    for key in tx.query(_PATHS, beacon):
         if not is_kept(os_path(os.path.join(*key))):
             tx.execute(f"DELETE {_ONE}", beacon, *key)
 
@@ -95,19 +96,9 @@ def forget(tx: Transaction, beacon: str) -> None:
     tx.execute("DELETE FROM integrity_files WHERE beacon = ?", beacon)
 
 
-def drifted(db: Reader) -> Iterator[tuple[str, str, History]]:
-    """Yield the beacon, path and history of each path that differs from its baseline."""
-    sql = "SELECT beacon, folder, name, history FROM integrity_files WHERE drifted = ?"
-    for beacon, folder, name, packed in db.query(sql, _DRIFTED):
-        yield beacon, os_path(os.path.join(folder, name)), _decode(packed)
-
-
-def paths_below(db: Reader, beacon: str, folder: str) -> list[str]:
-    rows = db.query(
-        "SELECT folder, name FROM integrity_files WHERE beacon = ? AND INSTR(folder || '/', ?) = 1",
-        beacon,
-        path_text(folder).rstrip("/") + "/",
-    )
+def _paths_below(db: Reader, beacon: str, folder: str) -> list[str]:
+    prefix = path_text(folder).rstrip("/") + "/"
+    rows = db.query(f"{_PATHS} AND INSTR(folder || '/', ?) = 1", beacon, prefix)
     return [os_path(os.path.join(*key)) for key in rows]
 
 
@@ -120,11 +111,12 @@ def differences(store: Store) -> Data:
         for write in own_writes.pending(store, beacon).values()
         if write.act == "accept"
     }
-    found = {
-        path_text(path): difference(history.baseline.snapshot, history.seen.snapshot)
-        for beacon, path, history in drifted(store)
-        if history.baseline and (beacon, path) not in accepted
-    }
+    sql = "SELECT beacon, folder, name, history FROM integrity_files WHERE drifted = ?"
+    found = {}
+    for beacon, folder, name, packed in store.query(sql, _DRIFTED):
+        path, history = os_path(os.path.join(folder, name)), _decode(packed)
+        if history.baseline and (beacon, path) not in accepted:
+            found[path_text(path)] = difference(history.baseline.snapshot, history.seen.snapshot)
     return dict(sorted(found.items()))
 
 
@@ -135,7 +127,7 @@ def _hash_limits(store: Store, path: str) -> dict[tuple[str, str], int]:
         top = each.path if is_within(each.real_path, real) else each.name_for(real)
         # Only a beacon with a baseline hashes.
         if top and each.hash_limit:
-            for known in (top, *paths_below(store, each.beacon, top)):
+            for known in (top, *_paths_below(store, each.beacon, top)):
                 limits[each.beacon, known] = each.hash_limit
     return limits
 
@@ -149,10 +141,8 @@ def accept(store: Store, state: Path, path: str, occasion: JobInfo) -> Data:
     locks, writes, accepted = WriteLocks(state), [], {}
     with locks.writing():
         for (beacon, known), limit in sorted(limits.items()):
-            history, now = (
-                load(store, beacon, known) or History(),
-                hashed_snapshot(known, limit)[0],
-            )
+            history = load(store, beacon, known) or History()
+            now = hashed_snapshot(known, limit)[0]
             change = difference((history.baseline or history.seen).snapshot, now)
             if change or history.undone:
                 name, (jid, cause, *_) = path_text(known), occasion

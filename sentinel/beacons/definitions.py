@@ -9,18 +9,12 @@ from typing import Any, NamedTuple
 
 from sentinel.beacons import from_pillar
 from sentinel.beacons.declarations import find_beacon
+from sentinel.core.config import yamlfile
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import settings_files
 from sentinel.core.config.schema import as_one_mapping, build, lower_keys
 from sentinel.core.config.unused_settings import misnamed_files
-from sentinel.core.config.yamlfile import (
-    Map,
-    files_in_all,
-    parse_mapping,
-    place_of,
-    read_mapping,
-    read_text,
-)
+from sentinel.core.config.yamlfile import Map, place_of, read_mapping, read_text
 from sentinel.model.errors import Invalid, Place, brief, explain, within
 from sentinel.model.kinds import Duration, coerce
 from sentinel.model.names import parse_name
@@ -139,7 +133,7 @@ def _intact_beacons(path: Path) -> Map:
         # Blank lines take the place of those before it, so that line numbers stay right.
         alone = "beacons:" + "\n" * text.count("\n", 0, start) + text[start:end]
         with contextlib.suppress(Invalid):
-            section.absorb(as_one_mapping(parse_mapping(alone, str(path))["beacons"]))
+            section.absorb(as_one_mapping(yamlfile.parse_mapping(alone, str(path))["beacons"]))
     return section
 
 
@@ -154,7 +148,7 @@ def read(
     changes.note_all([folder / "minion", folder / "minion.d"])
     result, everything = Definitions({}, {}, [], [], []), Map(Place(str(folder)))
     folders = changes.note_tree(folder / "beacons.d")
-    drop_ins = list(files_in_all(folders, result.unreadable, ".yaml", ".yml", ".conf"))
+    drop_ins = list(yamlfile.files_in_all(folders, result.unreadable, ".yaml", ".yml", ".conf"))
     result.ignored.extend(misnamed_files(folders, _BEACONS_KEY))
     managed, paths = folder / MANAGED_FILE, [*drop_ins, *settings_files(folder, "minion")]
     if pillar and changes.note(pillar).exists():

@@ -36,6 +36,7 @@ class FileEvent(NamedTuple):
     #: The affected path: the watched one, or an entry in it.
     path: str
     mask: int
+    #: The same for the two halves of a move.
     cookie: int = 0
 
 
@@ -181,20 +182,15 @@ class LogWatch:
     """Wakes a reader when a log changes."""
 
     def __init__(self, paths: list[Path]) -> None:
-        self._paths = paths
-        self._stems: tuple[str, ...] = ()
         self._woken = False
         self._watches = PathWatcher()
         self.close = self._watches.close
-        self._renew()
+        self.follow(paths)
 
-    def follow(self, paths: list[Path]) -> None:
-        self._paths = paths
-        self._renew()
-
-    def _renew(self) -> None:
+    def follow(self, logs: list[Path]) -> None:
         """Folders are watched, not files, so that a rotated log's successor is seen."""
-        paths = [*self._paths, *(Path(os.path.realpath(path)) for path in self._paths)]
+        self._logs = logs
+        paths = [*logs, *(Path(os.path.realpath(path)) for path in logs)]
         self._stems = tuple(path.stem for path in paths)
         folders = {str(path.parent) for path in paths}
         for folder in folders:
@@ -214,10 +210,8 @@ class LogWatch:
                 if self._woken or (self._watches.wait(left) and self._concerns_a_log()):
                     self._woken = False
                     return
-        self._renew()
+        self.follow(self._logs)
 
     def _concerns_a_log(self) -> bool:
-        return any(
-            not event.path or os.path.basename(event.path).startswith(self._stems)
-            for event in self._watches.read()
-        )
+        paths = (event.path for event in self._watches.read())
+        return any(not path or os.path.basename(path).startswith(self._stems) for path in paths)

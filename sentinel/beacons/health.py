@@ -1,17 +1,16 @@
 """What the store holds about each beacon: its position, its counts and its health."""
 
+import logging
 from typing import Any
 
 import msgspec
 
+from sentinel.core.spool import Spool
 from sentinel.core.store.connection import Reader, scalar
-from sentinel.core.store.database import Transaction
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.values import Data, normalise, to_json
 
-
-def _set(tx: Transaction, name: str, assignments: str, *values: object) -> None:
-    tx.execute("INSERT OR IGNORE INTO beacons (name) VALUES (?)", name)
-    tx.execute(f"UPDATE beacons SET {assignments} WHERE name = ?", *values, name)
+log = logging.getLogger(__name__)
 
 
 def position(db: Reader, name: str) -> Any:
@@ -22,28 +21,30 @@ def position(db: Reader, name: str) -> Any:
 def advance(
     tx: Transaction, name: str, position: Any, source: str, read: int, matched: int
 ) -> None:
+    tx.upsert("beacons", {"name": name}, position=to_json(position), source=source)
     counts = "lines_read = lines_read + ?, lines_matched = lines_matched + ?"
-    _set(tx, name, f"position = ?, source = ?, {counts}", to_json(position), source, read, matched)
+    tx.execute(f"UPDATE beacons SET {counts} WHERE name = ?", read, matched, name)
 
 
-def problem(db: Reader, name: str) -> str | None:
-    found: str | None = scalar(db, "SELECT problem FROM beacons WHERE name = ?", name)
-    return found
+def announce_state(store: Store, spool: Spool, name: str, reason: str | None) -> None:
+    """Record a change in a beacon's health, with an event."""
+    if normalise(reason) == scalar(store, "SELECT problem FROM beacons WHERE name = ?", name):
+        return
+    if reason:
+        log.warning("beacon %s: %s", name, reason)
+    with spool.urgent() as tx:
+        tx.upsert("beacons", {"name": name}, problem=normalise(reason))
+        what = f"beacon/{name}/{'failed' if reason else 'recovered'}"
+        spool.notice(tx, what, {"beacon": name, "reason": normalise(reason)})
 
 
-def set_problem(tx: Transaction, name: str, reason: str | None) -> None:
-    _set(tx, name, "problem = ?", normalise(reason))
-
-
-def refusals(db: Reader) -> dict[str, str]:
-    return dict(db.query("SELECT name, refusal FROM beacons WHERE refusal IS NOT NULL"))
-
-
-def set_refusals(tx: Transaction, reasons: dict[str, str]) -> None:
+def set_refusals(store: Store, spool: Spool, reasons: dict[str, str]) -> None:
     """Replace the list of beacons whose current settings are refused, each with the reason."""
-    tx.execute("UPDATE beacons SET refusal = NULL")
-    for name, reason in reasons.items():
-        _set(tx, name, "refusal = ?", reason)
+    if reasons != dict(store.query("SELECT name, refusal FROM beacons WHERE refusal IS NOT NULL")):
+        with spool.urgent() as tx:
+            tx.execute("UPDATE beacons SET refusal = NULL")
+            for name, reason in reasons.items():
+                tx.upsert("beacons", {"name": name}, refusal=reason)
 
 
 def forget(tx: Transaction, name: str) -> None:
@@ -52,10 +53,8 @@ def forget(tx: Transaction, name: str) -> None:
 
 def report(db: Reader) -> Data:
     columns = ("source", "lines_read", "lines_matched", "problem")
+    sql = "SELECT name, source, lines_read, lines_matched, COALESCE(problem, refusal) FROM beacons"
     return {
         name: {"healthy": values[-1] is None, **dict(zip(columns, values, strict=True))}
-        for name, *values in db.query(
-            "SELECT name, source, lines_read, lines_matched, COALESCE(problem, refusal) "
-            "FROM beacons ORDER BY name"
-        )
+        for name, *values in db.query(f"{sql} ORDER BY name")
     }

@@ -9,7 +9,6 @@ import errno
 import os
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from sentinel.model.errors import SentinelError
 
@@ -25,14 +24,6 @@ WRITTEN = MODIFY | CLOSE_WRITE | ATTRIB
 _HEADER = struct.Struct("iIII")
 _BUFFER_BYTES = 64 << 10
 _LONGEST_EVENT = _HEADER.size + 256
-
-
-class KernelEvent(NamedTuple):
-    watch: int
-    mask: int
-    #: The same for the two halves of a move.
-    cookie: int
-    name: str
 
 
 class Inotify:
@@ -62,8 +53,9 @@ class Inotify:
     def remove(self, watch: int) -> None:
         self._libc.inotify_rm_watch(self._fd, watch)
 
-    def read(self) -> Iterator[KernelEvent]:
-        """Yield the queued events, up to about 8 MiB, so that no writer can keep it busy."""
+    def read(self) -> Iterator[tuple[int, int, int, str]]:
+        """Yield each queued event's watch, mask, cookie and name."""
+        # Up to about 8 MiB, so that no writer can keep it busy.
         for _ in range(128):
             try:
                 buffer, offset = os.read(self._fd, _BUFFER_BYTES), 0
@@ -73,7 +65,7 @@ class Inotify:
                 watch, mask, cookie, length = _HEADER.unpack_from(buffer, offset)
                 offset += _HEADER.size + length
                 name = buffer[offset - length : offset].rstrip(b"\0")
-                yield KernelEvent(watch, mask, cookie, os.fsdecode(name))
+                yield watch, mask, cookie, os.fsdecode(name)
             if len(buffer) < _BUFFER_BYTES - _LONGEST_EVENT:
                 return
 

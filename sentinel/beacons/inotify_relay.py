@@ -8,16 +8,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from sentinel.beacons import file_watcher, own_writes
 from sentinel.beacons import inotify as kernel
-from sentinel.beacons import own_writes
 from sentinel.beacons.context import BeaconContext
-from sentinel.beacons.file_watcher import (
-    OVERFLOWED,
-    FileEvent,
-    PathWatcher,
-    ancestors,
-    normalise_path,
-)
+from sentinel.beacons.file_watcher import OVERFLOWED, FileEvent, PathWatcher, ancestors
 from sentinel.beacons.inotify import APPEARED, ATTRIB, CLOSE_WRITE, CREATE, MODIFY, VANISHED
 from sentinel.beacons.own_writes import OwnWrite, WriteLocks, is_within, resolve_parent
 from sentinel.core.config.schema import as_one_mapping, build
@@ -66,7 +60,7 @@ def by_path(options: type[msgspec.Struct], value: object) -> dict[str, Any]:
     given, found = as_one_mapping(value), {}
     for path, node in given.items():
         with within(path[:200], given.places[path]):
-            absolute = normalise_path(os_path(coerce(path, AbsolutePath)))
+            absolute = file_watcher.normalise_path(os_path(coerce(path, AbsolutePath)))
             found[absolute] = build(options, as_one_mapping(node))
     if not found:
         raise Invalid("there is nothing to watch", hint="give a path, with its options under it")
@@ -189,18 +183,14 @@ class InotifyRelay:
         events = self._to_events(list(filter(self._is_wanted, file_events)))
         real_paths = dict(self._real_paths()) if self._hide_own else {}
         must_store = writes or real_paths != self._subscribed
-        return Reading(
-            [],
-            records=[self._context.event(tag, data) for tag, data in events],
-            store=partial(self._store, real_paths, writes) if must_store else None,
-        )
+        records = [self._context.event(tag, data) for tag, data in events]
+        store = partial(self._store, real_paths, writes) if must_store else None
+        return Reading([], records=records, store=store)
 
     def _real_paths(self) -> Iterator[tuple[str, str]]:
         for path, root in self._roots.items():
-            yield (
-                path,
-                resolve_parent(path) if root.mask & kernel.DONT_FOLLOW else os.path.realpath(path),
-            )
+            resolve = resolve_parent if root.mask & kernel.DONT_FOLLOW else os.path.realpath
+            yield path, resolve(path)
 
     def _store(
         self, real_paths: dict[str, str], writes: dict[int, OwnWrite], tx: Transaction

@@ -47,19 +47,7 @@ def set_problem(
     hint = "fix that, or switch the beacon off with `enabled: false`"
     found = problem(name, f"beacon {name}: {reason}", hint=hint, at=at, grace=TRANSIENT_GRACE)
     problems.report_on_minion(store, spool, f"beacon {name}", [found] if reason else [])
-    announce_state(store, spool, name, reason)
-
-
-def announce_state(store: Store, spool: Spool, name: str, reason: str | None) -> None:
-    """Record a change in a beacon's health, with an event."""
-    if normalise(reason) == health.problem(store, name):
-        return
-    if reason:
-        log.warning("beacon %s: %s", name, reason)
-    with spool.urgent() as tx:
-        health.set_problem(tx, name, reason)
-        what = f"beacon/{name}/{'failed' if reason else 'recovered'}"
-        spool.notice(tx, what, {"beacon": name, "reason": normalise(reason)})
+    health.announce_state(store, spool, name, reason)
 
 
 class _Abandoned(BaseException):
@@ -73,10 +61,6 @@ class _Progress:
         self.records: list[Record] = []
         self.losses: list[Data] = []
         self.read = self.matched = 0
-
-    def take_losses(self, source: Source) -> None:
-        self.losses += source.losses
-        source.losses.clear()
 
 
 class BeaconRunner:
@@ -99,6 +83,7 @@ class BeaconRunner:
         self._source_lock = threading.Lock()
         self._stopping = threading.Event()
         self._backoff = Backoff(0.1, 5)
+        self._parser, self._progress = Parser(None), _Progress()
         self._skewed = False
         self._skew, self._forgery = SkewCorrector(None), ForgeryCheck(None)
         self._key_attempts = KeyAttempts(None)
@@ -149,8 +134,7 @@ class BeaconRunner:
     def _run(self) -> None:
         while not self._stopping.is_set():
             try:
-                with self._opened() as (source, parser):
-                    self._follow(source, parser)
+                self._open_and_follow()
             except _Abandoned:
                 return
             # A plug-in may even call sys.exit.
@@ -166,39 +150,38 @@ class BeaconRunner:
         self.started.set()
         self._stopping.wait(self._backoff.next_delay())
 
-    def _open(self, stored: Data) -> tuple[Parser, Source]:
+    def _open(self, stored: Data) -> Source:
         self._skew = SkewCorrector(stored.get("zone_offsets"))
         self._forgery = ForgeryCheck(stored.get("fed_logs"))
         self._key_attempts = KeyAttempts(stored.get("key_attempts"))
         position, beacon = stored.get("source"), self._input
         if isinstance(beacon, Watch):
-            return Parser(None), beacon.open_source(position, self._context)
+            return beacon.open_source(position, self._context)
         if isinstance(beacon, Poll):
-            sampler = beacon.open_sampler()
-            return SampleParser(None), PollingSource(sampler, beacon.interval, position)
-        parser = beacon.open_parser(stored.get("parser"))
+            self._parser = SampleParser(None)
+            return PollingSource(beacon.open_sampler(), beacon.interval, position)
+        self._parser = beacon.open_parser(stored.get("parser"))
         if callable(beacon.log):
-            return parser, beacon.log(position)
-        from sentinel.beacons.tail_glob import open_log
+            return beacon.log(position)
+        from sentinel.beacons.tail import open_log
 
-        return parser, open_log(beacon.log, position)
+        return open_log(beacon.log, position)
 
-    @contextlib.contextmanager
-    def _opened(self) -> Iterator[tuple[Source, Parser]]:
+    def _open_and_follow(self) -> None:
         stored = health.position(self._store, self._name) or {}
         with contextlib.ExitStack() as stack:
             with self._busy():
-                parser, source = self._open(stored)
+                source = self._open(stored)
                 stack.callback(self._close, source)
             self._source = source
             # The position has moved past what was lost, so the two commit together.
-            progress = _Progress()
-            progress.take_losses(source)
-            if progress.losses or stored.get("source") != source.position():
-                self._commit(source, parser, progress)
+            self._progress = _Progress()
+            self._take_losses(source)
+            if self._progress.losses or stored.get("source") != source.position():
+                self._commit(source)
             if not self._backoff.failures:
                 log.info("beacon %s follows %s", self._name, source.description)
-            yield source, parser
+            self._follow(source)
 
     def _close(self, source: Source) -> None:
         with self._source_lock:
@@ -206,21 +189,26 @@ class BeaconRunner:
         with self._busy():
             source.close()
 
-    def _follow(self, source: Source, parser: Parser) -> None:
-        progress, saved = _Progress(), time.monotonic()
+    def _take_losses(self, source: Source) -> None:
+        self._progress.losses += source.losses
+        source.losses.clear()
+
+    def _follow(self, source: Source) -> None:
+        saved = time.monotonic()
         reported: str | None = "unknown"
         while not self._stopping.is_set():
             with self._busy():
                 reading = source.read()
-                progress.take_losses(source)
-                self._take_lines(parser, reading.lines, progress)
+                self._take_losses(source)
+                self._take_lines(reading.lines)
                 reason = source.problem() or self._writer_problem(source, reading.lines)
+            progress = self._progress
             progress.records = [*self._key_attempts.hold_back(progress.records), *reading.records]
             progress.matched += len(reading.records)
             overdue = progress.read and time.monotonic() - saved > _IDLE_SAVE_INTERVAL
             if progress.records or progress.losses or reading.must_save or reading.store or overdue:
-                self._commit_or_retry(source, parser, progress, reading.store)
-                progress, saved = _Progress(), time.monotonic()
+                self._commit_or_retry(source, reading.store)
+                saved = time.monotonic()
             if reason != reported or self._backoff.failures:
                 set_problem(self._store, self._spool, self._name, reason, self._at)
                 reported = reason
@@ -229,7 +217,7 @@ class BeaconRunner:
                 self.started.set()
             if not reading.lines:
                 self._wait(source)
-        self._commit(source, parser, progress)
+        self._commit(source)
 
     def _wait(self, source: Source) -> None:
         if (seconds := self._key_attempts.seconds_until_due()) is None:
@@ -246,11 +234,17 @@ class BeaconRunner:
         has_grown = any(line.read and line.read.is_live for line in lines)
         return self._forgery.daemons.problem(path, has_grown=has_grown)
 
-    def _take_lines(self, parser: Parser, lines: list[Line], progress: _Progress) -> None:
-        now, room = time.time(), _MAX_EVENTS_PER_COMMIT
+    def _take_lines(self, lines: list[Line]) -> None:
+        now, room, progress = time.time(), _MAX_EVENTS_PER_COMMIT, self._progress
         parsed: Parsed = []
         for line in lines:
-            findings = self._parse(parser, line, progress, now)
+            try:
+                findings = self._parser.parse(line, now)
+            except Exception as error:
+                # Skip the line, since a restart would only fail on it again.
+                reason = normalise(f"it could not be parsed: {explain(error)[:200]}")
+                progress.losses.append({"lines": 1, "line": line.text[:200], "reason": reason})
+                continue
             if room < 0 and len(findings) > 1:
                 reason = "too many repeats at once; the line was counted once"
                 progress.losses.append({"events": len(findings) - 1, "reason": reason})
@@ -272,37 +266,23 @@ class BeaconRunner:
                 tag, when = self._prefix + finding.tag, event_time(finding, now)
                 progress.records.append(EventRecord(key, tag, finding.data, when))
 
-    def _parse(self, parser: Parser, line: Line, progress: _Progress, now: float) -> list[Finding]:
-        try:
-            return parser.parse(line, now)
-        except Exception as error:
-            # Skip the line, since a restart would only fail on it again.
-            reason = normalise(f"it could not be parsed: {explain(error)[:200]}")
-            progress.losses.append({"lines": 1, "line": line.text[:200], "reason": reason})
-            return []
-
     def _check_skew(self, line: Line, findings: list[Finding], now: float) -> None:
         if not (line.read and line.read.is_live and (logged := findings[0].logged)):
             return
         seconds = logged - now
         was_skewed, self._skewed = self._skewed, abs(seconds) > SKEW_LIMIT
         if self._skewed and not was_skewed:
-            log.warning(
-                "beacon %s: a new line's time is %+.0f s from this host's clock; "
-                "check the time zone that the log is written in",
-                self._name,
-                seconds,
-            )
+            message = "beacon %s: a new line's time is %+.0f s from this host's clock; %s"
+            hint = "check the time zone that the log is written in"
+            log.warning(message, self._name, seconds, hint)
             data = {"beacon": self._name, "seconds": round(seconds)}
             self._spool.announce(f"beacon/{self._name}/skew", data)
 
-    def _commit_or_retry(
-        self, source: Source, parser: Parser, progress: _Progress, store: _Write | None
-    ) -> None:
+    def _commit_or_retry(self, source: Source, store: _Write | None) -> None:
         """Retry a `Watch` beacon's commit, since kernel events cannot be read again."""
         while True:
             try:
-                return self._commit(source, parser, progress, store)
+                return self._commit(source, store)
             except (StoreError, SpoolFull) as error:
                 if not isinstance(self._input, Watch) or self._stopping.is_set():
                     raise
@@ -313,12 +293,11 @@ class BeaconRunner:
             if isinstance(each, EventRecord) and each.tag.endswith(familiar_addresses.ACCEPTED):
                 yield Event("", each.tag, each.time, self._context.minion, each.data, time.time())
 
-    def _commit(
-        self, source: Source, parser: Parser, progress: _Progress, store: _Write | None = None
-    ) -> None:
+    def _commit(self, source: Source, store: _Write | None = None) -> None:
         if self._abandoned:
             raise _Abandoned
-        position = {"source": source.position(), "parser": parser.memory()}
+        progress = self._progress
+        position = {"source": source.position(), "parser": self._parser.memory()}
         position["zone_offsets"] = self._skew.zone_offsets
         position["key_attempts"] = self._key_attempts.memory()
         position["fed_logs"] = self._forgery.daemons.writers
@@ -335,3 +314,4 @@ class BeaconRunner:
             health.advance(
                 tx, self._name, position, source.description, progress.read, progress.matched
             )
+        self._progress = _Progress()

@@ -1,28 +1,83 @@
 """Keeps the running beacons in step with their files, and replaces any that hangs or dies."""
 
+import contextlib
 import logging
+import os
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
 
 from sentinel.beacons import baseline, definitions, from_pillar, health, own_writes
 from sentinel.beacons.context import BeaconContext
-from sentinel.beacons.definitions import Definition
-from sentinel.beacons.last_good import LastGoodBeacons
-from sentinel.beacons.runner import BeaconRunner, announce_state, set_problem
+from sentinel.beacons.definitions import Definition, Definitions, define_or_refuse
+from sentinel.beacons.runner import BeaconRunner, set_problem
 from sentinel.core.config.change_detection import CHECK_INTERVAL, RESTING_INTERVAL, ChangeDetector
+from sentinel.core.config.unused_settings import lost_folder
+from sentinel.core.config.yamlfile import MAX_NESTING, read_text, with_place
 from sentinel.core.problems import RefusedConfig, report_on_minion
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store, Transaction
-from sentinel.model.errors import Invalid
+from sentinel.core.store.last_good import LastGood
+from sentinel.model.errors import Invalid, Place
 from sentinel.model.names import is_name
 from sentinel.model.units import format_duration
-from sentinel.model.values import normalise
+from sentinel.model.values import normalise, to_bytes, to_json
 from sentinel.plugin.beacons import Watch
 
 log = logging.getLogger(__name__)
 
 #: With this many threads stuck, a beacon is started again only when one of them ends.
 _MAX_HUNG = 3
+
+
+class UsableBeacons(NamedTuple):
+    #: The beacons to run, by name.
+    definitions: dict[str, Definition]
+    #: By name, why a beacon's present settings are not used.
+    refusals: dict[str, Invalid]
+    errors: list[Invalid]
+
+
+class _Saved(msgspec.Struct):
+    at: Place
+    written: Any
+
+
+def with_fallbacks(found: Definitions, last_good: LastGood) -> UsableBeacons:
+    """Save each beacon's working settings, and use the saved ones while newer ones are broken."""
+    saved = {name: msgspec.json.decode(text, type=_Saved) for name, text in last_good.texts.items()}
+    bad_files = {normalise(each.at.file): each for each in found.unreadable if each.at}
+    files = {each.at.file for each in saved.values() if each.at != from_pillar.AT}
+    for file in files - bad_files.keys():
+        path = Path(os.fsdecode(to_bytes(file)))
+        with contextlib.suppress(Invalid):
+            if error := lost_folder(path):
+                bad_files[file] = error
+            elif not read_text(path).strip():
+                # It had content before. A write to a full disk can leave it so.
+                hint = "restore it; if it is meant to be empty, delete it or write a comment in it"
+                message = "is empty, so its last good version is used"
+                bad_files[file] = Invalid(message, hint=hint, at=Place(file))
+    usable, refusals = dict(found.good), dict(found.broken)
+    for name, last in saved.items():
+        if last.at.file in bad_files:
+            refusals[name] = bad_files[last.at.file]
+        if name in refusals:
+            with contextlib.suppress(Invalid):
+                if earlier := define_or_refuse(name, with_place(last.written, last.at), last.at):
+                    usable[name] = earlier
+    for name, definition in usable.items():
+        if error := bad_files.get(normalise(definition.at.file)):
+            refusals[name] = error
+    texts = {
+        name: to_json(normalise({"at": list(each.at), "written": each.written}, -MAX_NESTING))
+        for name, each in usable.items()
+    }
+    errors = [*found.unreadable, *bad_files.values(), *found.broken.values(), *found.ignored]
+    distinct = {str(error): error for error in errors}.values()
+    return UsableBeacons(usable, refusals, [*distinct, *last_good.keep(texts)])
 
 
 class BeaconSupervisor:
@@ -37,7 +92,7 @@ class BeaconSupervisor:
         self._running: dict[str, tuple[Definition, BeaconRunner]] = {}
         self._refused = RefusedConfig(store, spool, "beacon_files")
         self._state = Path(store.name).parent
-        self._last_good = LastGoodBeacons(self._state / "last-good-beacons")
+        self._last_good = LastGood(self._state / "last-good-beacons")
         self._pillar = from_pillar.file_in(self._state)
         self._must_reload = False
         self._hung: dict[str, list[BeaconRunner]] = {}
@@ -54,7 +109,7 @@ class BeaconSupervisor:
         """Reload, and wait for each beacon to start. A broken one keeps its old settings."""
         self._must_reload = True
         found = definitions.load(self._folder, self._changes, self._pillar)
-        usable = self._last_good.with_fallbacks(found)
+        usable = with_fallbacks(found, self._last_good)
         for notice in found.notices:
             log.info("%s", notice)
         for name, definition in usable.definitions.items():
@@ -106,13 +161,11 @@ class BeaconSupervisor:
 
     def _note_refusals(self, refusals: dict[str, Invalid]) -> None:
         reasons = {name: normalise(str(each)) for name, each in refusals.items() if is_name(name)}
-        if reasons != health.refusals(self._store):
-            with self._spool.urgent() as tx:
-                health.set_refusals(tx, reasons)
+        health.set_refusals(self._store, self._spool, reasons)
         for name in reasons.keys() - self._running.keys():
             # The broken file already has a health problem, so the beacon needs none of its own.
             report_on_minion(self._store, self._spool, f"beacon {name}", [])
-            announce_state(self._store, self._spool, name, reasons[name])
+            health.announce_state(self._store, self._spool, name, reasons[name])
 
     def _remove_all_but(self, names: set[str]) -> None:
         for name in {*self._running, *health.report(self._store)} - names:

@@ -3,13 +3,13 @@
 It also finds a link that was planted in a watched path's place, so that no job writes through it.
 """
 
-import contextlib
 import hashlib
 import logging
 import os
 import stat
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -76,12 +76,6 @@ def _is_planted(db: Reader, link: str, is_repair: bool) -> bool:
     return (version.snapshot.kind, version.snapshot.target) != ("link", found.target)
 
 
-def _find_planted_link(db: Reader, path: str, *, is_repair: bool) -> str | None:
-    """The first planted link on the way to `path`. A repair is a job that a rule started."""
-    planted = (link for link in _links_on_the_way(path) if _is_planted(db, link, is_repair))
-    return next(planted, None)
-
-
 class _Step(NamedTuple):
     """One path that a write is about to change."""
 
@@ -107,30 +101,31 @@ class WriteRecorder(WriteObserver):
             return []
 
     def planted_link(self, path: str) -> str | None:
-        try:
-            return _find_planted_link(self._store, path, is_repair=bool(self._occasion.cause.rule))
-        except StoreError:
-            return None
+        """The first planted link on the way to `path`. A repair is a job that a rule started."""
+        is_repair = bool(self._occasion.cause.rule)
+        with suppress(StoreError):
+            for link in _links_on_the_way(path):
+                if _is_planted(self._store, link, is_repair):
+                    return link
+        return None
 
     def baseline_ownership(self, path: str) -> Ownership:
         now = stat_snapshot(path)
         # A person's own job keeps the attributes of the file that is there, as in Salt.
         if now and now.kind == "file" and not self._occasion.cause.rule:
             return UNCHANGED
-        with contextlib.suppress(StoreError):
+        with suppress(StoreError):
             version = _expected_version(self._store, resolve_parent(path))
             if version and (right := version.snapshot) and right.kind == "file":
                 return Ownership(right.uid, right.gid, right.mode)
         return UNCHANGED
 
-    def drafting(self, path: str) -> contextlib.AbstractContextManager[object]:
+    def drafting(self, path: str) -> AbstractContextManager[object]:
         if not self._watched_paths(resolve_parent(path)):
-            return contextlib.nullcontext()
+            return nullcontext()
         return WriteLocks(self._state).drafting()
 
-    def changing(
-        self, path: str, intent: PlannedWrite
-    ) -> contextlib.AbstractContextManager[object]:
+    def changing(self, path: str, intent: PlannedWrite) -> AbstractContextManager[object]:
         follows = intent.act in ("overwrite", "append", "touch")
         way = path if follows else os.path.dirname(path)
         if not intent.containing and (link := self.planted_link(way)):
@@ -140,12 +135,12 @@ class WriteRecorder(WriteObserver):
             paths.append(resolve_parent(intent.other))
         return self._recording([(paths, intent)])
 
-    def editing(self, contents: Mapping[str, bytes]) -> contextlib.AbstractContextManager[object]:
+    def editing(self, contents: Mapping[str, bytes]) -> AbstractContextManager[object]:
         edit = partial(PlannedWrite, "overwrite", containing="edit")
         edits = [([os.path.realpath(path)], edit(content=new)) for path, new in contents.items()]
         return self._recording(edits)
 
-    @contextlib.contextmanager
+    @contextmanager
     def _recording(self, changes: list[tuple[list[str], PlannedWrite]]) -> Iterator[None]:
         every = [path for paths, _ in changes for path in paths]
         if not (watched := self._watched_paths(*every)):
@@ -153,7 +148,7 @@ class WriteRecorder(WriteObserver):
             return
         with WriteLocks(self._state).writing():
             steps: list[_Step] = []
-            with contextlib.suppress(OSError):  # The change itself will say what is wrong.
+            with suppress(OSError):  # The change itself will say what is wrong.
                 for paths, intent in changes:
                     steps += _plan(paths, intent, watched)
             yield
@@ -203,13 +198,11 @@ def _plan(paths: list[str], intent: PlannedWrite, watched: list[Watched]) -> Ite
                 yield _Step(old, intent, seen(old))
     elif intent.act == "remove":
         yield from (_Step(old, intent, seen(old)) for old in _tree(path) if is_watched(old))
-    elif is_watched(path):
-        longer = (
-            hashed_snapshot(path, limit, appended=intent.content)[0]
-            if intent.act == "append"
-            else None
-        )
+    elif is_watched(path) and intent.act == "append":
+        longer = hashed_snapshot(path, limit, appended=intent.content)[0]
         yield _Step(path, intent, seen(path), longer)
+    elif is_watched(path):
+        yield _Step(path, intent, seen(path))
 
 
 def _outcome(step: _Step, now: Snapshot | None) -> Snapshot | None:

@@ -1,5 +1,6 @@
 """Addresses to listen on or dial, and what to say when one can't be had."""
 
+import contextlib
 import errno
 import os
 
@@ -26,10 +27,8 @@ def cannot_listen(host: str, port: int, setting: str, code: int | None) -> Inval
 def _program_on(port: int) -> str:
     import psutil
 
-    try:
+    with contextlib.suppress(psutil.Error):
         for entry in psutil.net_connections("tcp"):
             if entry.status == "LISTEN" and entry.laddr and entry.laddr.port == port and entry.pid:
                 return f"{psutil.Process(entry.pid).name()} (pid {entry.pid})"
-    except psutil.Error:
-        pass
     return "another program (Salt's master uses the same ports)"

@@ -51,7 +51,10 @@ class EvidenceUploader:
                 if (connection := self._services.connection) and not self._stopping.is_set():
                     self._upload_or_expire(sha256, connection)
         if self._services.connection:
-            self._report_problem()
+            reason = f"evidence cannot be sent to the master: {self._last_refusal}"
+            hint = "it is kept on the minion, and offered again every ten minutes"
+            found = [problem("refused", reason, hint=hint)] if self._refused else []
+            self._services.report_problems("evidence", found)
         if not self._stopping.is_set():
             self._pending.changed.wait(_LOOK_INTERVAL)
 
@@ -85,12 +88,6 @@ class EvidenceUploader:
                     raise Invalid("the archive is shorter than when it was collected")
                 held = self._requests.ask(UploadEvidence(label, held, piece))
         return True
-
-    def _report_problem(self) -> None:
-        reason = f"evidence cannot be sent to the master: {self._last_refusal}"
-        hint = "it is kept on the minion, and offered again every ten minutes"
-        found = [problem("refused", reason, hint=hint)] if self._refused else []
-        self._services.report_problems("evidence", found)
 
     def _report(self, sha256: str, reason: str) -> None:
         key, kept = evidence_id(self._services.config.id, sha256), str(self._pending.file(sha256))

@@ -86,13 +86,10 @@ def read_policy(path: Path) -> Policy:
         for glob in fields.deny:
             require_known(glob, "local", "state")
     responds = fields.profile == "respond-only"
-    return Policy(
-        responds,
-        grants("allow", fields.allow, "local"),
-        grants("states", fields.states, "state"),
-        fields.deny,
-        [*fields.unreadable, *(_RESPOND_ONLY_SECRETS if responds else ())],
-    )
+    functions = grants("allow", fields.allow, "local")
+    states = grants("states", fields.states, "state")
+    unreadable = [*fields.unreadable, *(_RESPOND_ONLY_SECRETS if responds else ())]
+    return Policy(responds, functions, states, fields.deny, unreadable)
 
 
 def policy_errors(folder: Path) -> list[Invalid]:

@@ -1,5 +1,6 @@
 """The minion's requests to its master, such as for files and pillar."""
 
+import contextlib
 import threading
 import time
 from typing import Any
@@ -53,10 +54,8 @@ class RequestChannel:
         with self._lock:
             # An idle link sends no heartbeats, so the master soon drops it.
             if self._link and time.monotonic() - self._used < self._heartbeat:
-                try:
+                with contextlib.suppress(Disconnected):
                     return self._exchange(self._link, request)
-                except Disconnected:
-                    pass
             try:
                 return self._exchange(self._dial(), request)
             except Disconnected as error:

@@ -1,5 +1,5 @@
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -14,6 +14,13 @@ def tmp_path():
     with tempfile.TemporaryDirectory(prefix="sentinel-test-") as folder:
         Path(folder).chmod(0o755)
         yield Path(folder)
+
+
+@pytest.fixture
+def cleanup(tmp_path):
+    """Closed before `tmp_path` is removed, so that no daemon still writes there."""
+    with ExitStack() as stack:
+        yield stack
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@
 import pytest
 
 from sentinel.beacons import definitions, log_writers
-from sentinel.beacons.last_good import LastGoodBeacons
+from sentinel.beacons.supervisor import with_fallbacks
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_master
+from sentinel.core.store.last_good import LastGood
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.tags import is_sent, nearest_sent
 
@@ -45,7 +46,7 @@ def test_rules_outlast_their_folder_and_the_target_of_a_link(tmp_path):
 def test_beacons_outlast_their_folder(tmp_path):
     def after_a_start():
         found = definitions.load(tmp_path, ChangeDetector())
-        usable = LastGoodBeacons(tmp_path / "last-good").with_fallbacks(found)
+        usable = with_fallbacks(found, LastGood(tmp_path / "last-good"))
         return sorted(usable.definitions), [error.at.file for error in usable.errors]
 
     folder = tmp_path / "beacons.d"

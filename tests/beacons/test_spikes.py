@@ -7,18 +7,18 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from sentinel.beacons.library._spikes.detector import Learning, Policy, State, levels, step
+from sentinel.beacons.library._spikes import SpikeSettings, State, levels, step
 
-FIXED = Policy(threshold=80, clear=60, learning=None, duration=30, longest_gap=60)
-LEARNING = Learning(window=3600, warm_up=600, deviations=4, margin=10)
-LEARNED = FIXED._replace(threshold=None, clear=None, learning=LEARNING)
+FIXED = SpikeSettings(threshold=80, clear=60, duration=30, window=3600, warm_up=600, margin=10)
+LEARNED = replace(FIXED, threshold=None, clear=None)
 
 #: Long runs, because single random values would seldom last long enough to matter.
 series = st.lists(st.tuples(st.integers(0, 100), st.integers(1, 12)), max_size=30).map(
     lambda runs: [value for value, length in runs for _ in range(length)]
 )
-policies = st.sampled_from([FIXED, LEARNED, FIXED._replace(learning=LEARNING, duration=0)])
+policies = st.sampled_from([FIXED, LEARNED, replace(FIXED, baseline=True, duration=0)])
 
 
 def run(policy, values, every=10, state=None, start=0):
@@ -92,7 +92,7 @@ def test_a_baseline_ignores_noise_and_sees_a_lasting_rise(seed):
 def test_nothing_fires_while_it_learns_but_a_fixed_threshold():
     values = [0] * 20 + [90] * 20
     assert run(LEARNED, values)[1] == []
-    assert run(FIXED._replace(learning=LEARNING), values)[1] == [(23, "spike")]
+    assert run(replace(FIXED, baseline=True), values)[1] == [(23, "spike")]
 
 
 def test_a_level_that_outlasts_the_window_becomes_normal():

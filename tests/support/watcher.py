@@ -8,10 +8,11 @@ from unittest import mock
 import msgspec
 import yaml
 
-from sentinel.beacons import health, own_writes
+from sentinel.beacons import own_writes
 from sentinel.beacons.own_writes import WriteLocks
 from sentinel.beacons.supervisor import BeaconSupervisor
 from sentinel.core.config.loader import load_minion
+from sentinel.core.store.connection import scalar
 from sentinel.minion.context import MinionContext
 from sentinel.minion.services import MinionServices
 from sentinel.model.records import EventRecord
@@ -125,4 +126,4 @@ class Watcher:
         return until(enough, step=0.01)
 
     def problem(self, name):
-        return health.problem(self.services.store, name)
+        return scalar(self.services.store, "SELECT problem FROM beacons WHERE name = ?", name)

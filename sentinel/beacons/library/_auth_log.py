@@ -35,9 +35,9 @@ class AuthLog(msgspec.Struct, kw_only=True):
         if self.journal or (automatic and (was_journal or journal.is_readable())):
             selection = journal.from_programs(programs, may_log)
             return journal.JournalSource(selection, position if was_journal else None)
-        from sentinel.beacons import tail, tail_glob
+        from sentinel.beacons import tail
 
         if self.file:
-            return tail_glob.open_log(self.file, None if was_journal else position)
+            return tail.open_log(self.file, None if was_journal else position)
         was_file = position and "path" in position
         return tail.FileSource(list(USUAL_FILES), position if was_file else None)

@@ -1,5 +1,6 @@
 """Setting types and parsers that several beacons share."""
 
+import contextlib
 import fnmatch
 import math
 import re
@@ -25,11 +26,9 @@ def parse_amount(value: object) -> float:
 
 
 def parse_percent(value: object) -> float:
-    try:
+    with contextlib.suppress(Invalid):
         if (number := parse_amount(str(value).strip().removesuffix("%"))) <= 100:
             return number
-    except Invalid:
-        pass
     raise Invalid(f"{brief(value)} is not a percentage", hint="write 0 to 100, such as 90 or 90%")
 
 

@@ -1,14 +1,6 @@
 """The `cpu` beacon: the share of all processors that is in use stays high."""
 
-from functools import partial
-
-from sentinel.beacons.library._spikes.sampler import (
-    Sample,
-    SpikeSampler,
-    SpikeSettings,
-    spike_events,
-)
-from sentinel.plugin.beacons import Poll, beacon
+from sentinel.beacons.library._spikes import Sample, SpikeSampler, SpikeSettings, spike_beacon
 
 
 class _Cpu(SpikeSampler):
@@ -29,6 +21,4 @@ class _Cpu(SpikeSampler):
         return [Sample(min(100, 100 * (busy - last[0]) / (total - last[1])))]
 
 
-@beacon(SpikeSettings, *spike_events("Processor use"))
-def configure(settings: SpikeSettings) -> Poll:
-    return Poll(partial(_Cpu, settings), settings.interval)
+configure = spike_beacon(_Cpu, SpikeSettings, "Processor use")

@@ -1,20 +1,13 @@
 """The `disk` beacon: a file system stays short of space or of inodes."""
 
 import os
-from functools import partial
 
 import msgspec
 
 from sentinel.beacons.library._options import Delay, Percent
-from sentinel.beacons.library._spikes.sampler import (
-    Sample,
-    SpikeSampler,
-    SpikeSettings,
-    spike_events,
-)
+from sentinel.beacons.library._spikes import Sample, SpikeSampler, SpikeSettings, spike_beacon
 from sentinel.model.errors import explain
 from sentinel.model.kinds import AbsolutePath, Duration
-from sentinel.plugin.beacons import Poll, beacon
 
 
 class Settings(SpikeSettings, kw_only=True):
@@ -65,6 +58,4 @@ class _Disk(SpikeSampler):
         return samples
 
 
-@beacon(Settings, *spike_events("A file system's use of space or inodes", "mount measure"))
-def configure(settings: Settings) -> Poll:
-    return Poll(partial(_Disk, settings), settings.interval)
+configure = spike_beacon(_Disk, Settings, "A file system's use of space or inodes", "mount measure")

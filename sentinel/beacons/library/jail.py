@@ -12,7 +12,7 @@ from sentinel.beacons.bounded import drop_oldest
 from sentinel.beacons.journal import JournalSource, Selection, why_forgeable
 from sentinel.beacons.library._jail.dates import Dates, parse_zone
 from sentinel.beacons.library._jail.patterns import Found, Pattern, event_field
-from sentinel.beacons.tail_glob import GlobSource
+from sentinel.beacons.tail import GlobSource
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import AbsolutePath, PrefixLength, between
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of
@@ -169,9 +169,9 @@ class _Parser(Parser):
 
     def parse(self, line: Line, now: float) -> list[Finding]:
         # The journal keeps the time apart from the text.
-        text, logged = (
-            (line.text, line.logged) if line.logged else self._filter.dates.cut(line.text, now)
-        )
+        text, logged = line.text, line.logged
+        if not logged:
+            text, logged = self._filter.dates.cut(text, now)
         if not (fields := self._failure(text)):
             return []
         if "mlfid" in fields:

@@ -7,12 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from sentinel.beacons.library._options import SALT_INTERVAL, Amount, by_name, parse_amount
-from sentinel.beacons.library._spikes.sampler import (
-    Sample,
-    SpikeSampler,
-    SpikeSettings,
-    spike_events,
-)
+from sentinel.beacons.library._spikes import Sample, SpikeSampler, SpikeSettings, spike_events
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map
 from sentinel.model.errors import Invalid, brief

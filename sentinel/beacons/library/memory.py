@@ -1,15 +1,7 @@
 """The `memory` beacon: little memory stays available."""
 
-from functools import partial
-
 from sentinel.beacons.library._options import Delay, Percent
-from sentinel.beacons.library._spikes.sampler import (
-    Sample,
-    SpikeSampler,
-    SpikeSettings,
-    spike_events,
-)
-from sentinel.plugin.beacons import Poll, beacon
+from sentinel.beacons.library._spikes import Sample, SpikeSampler, SpikeSettings, spike_beacon
 
 
 class Settings(SpikeSettings, kw_only=True):
@@ -28,6 +20,4 @@ class _Memory(SpikeSampler):
         return [Sample(psutil.virtual_memory().percent)]
 
 
-@beacon(Settings, *spike_events("Memory use"))
-def configure(settings: Settings) -> Poll:
-    return Poll(partial(_Memory, settings), settings.interval)
+configure = spike_beacon(_Memory, Settings, "Memory use")

@@ -1,18 +1,11 @@
 """The `network` beacon: an interface's traffic stays high, in or out."""
 
 import time
-from functools import partial
 
 import msgspec
 
 from sentinel.beacons.library._options import Rate, matcher
-from sentinel.beacons.library._spikes.sampler import (
-    Sample,
-    SpikeSampler,
-    SpikeSettings,
-    spike_events,
-)
-from sentinel.plugin.beacons import Poll, beacon
+from sentinel.beacons.library._spikes import Sample, SpikeSampler, SpikeSettings, spike_beacon
 
 #: What passes these stays on the host, or is counted again on a real interface.
 _INTERNAL = ("lo", "veth*", "docker*", "br-*", "virbr*", "vnet*", "cali*", "cni*", "lxc*")
@@ -58,6 +51,4 @@ class _Network(SpikeSampler):
         return samples
 
 
-@beacon(Settings, *spike_events("An interface's traffic", "interface direction"))
-def configure(settings: Settings) -> Poll:
-    return Poll(partial(_Network, settings), settings.interval)
+configure = spike_beacon(_Network, Settings, "An interface's traffic", "interface direction")

@@ -1,13 +1,14 @@
 """The `privilege` beacon: a process gains root, or capabilities, by no expected path."""
 
 import os
+import struct
 from functools import partial
 from typing import Annotated
 
 import msgspec
 
 from sentinel.beacons.library._options import matcher
-from sentinel.beacons.library._processes import capabilities, procfs
+from sentinel.beacons.library._processes import procfs
 from sentinel.beacons.library._processes.event_fields import PROCESS_FIELDS, describe
 from sentinel.beacons.library._processes.facts import Fact, Image, Method, Process, RootGain, Start
 from sentinel.model.errors import Invalid, brief, suggest
@@ -45,11 +46,22 @@ _HELPER_PATHS = (
     "/snap/core/*/usr/lib/snapd/snap-confine",
     "/opt/google/chrome/chrome-sandbox",
 )
+#: In the order of their bits, from capabilities(7).
+_CAPABILITIES = (
+    *("chown", "dac_override", "dac_read_search", "fowner", "fsetid", "kill", "setgid", "setuid"),
+    *("setpcap", "linux_immutable", "net_bind_service", "net_broadcast", "net_admin", "net_raw"),
+    *("ipc_lock", "ipc_owner", "sys_module", "sys_rawio", "sys_chroot", "sys_ptrace", "sys_pacct"),
+    *("sys_admin", "sys_boot", "sys_nice", "sys_resource", "sys_time", "sys_tty_config", "mknod"),
+    *("lease", "audit_write", "audit_control", "setfcap", "mac_override", "mac_admin", "syslog"),
+    *("wake_alarm", "block_suspend", "audit_read", "perfmon", "bpf", "checkpoint_restore"),
+)
+#: The longer, third revision holds only inside a user namespace.
+_SECOND_REVISION = struct.Struct("<4xI4xI4x")
 
 
 def _parse_capability(value: object) -> str:
-    if (name := str(coerce(value, str)).lower().removeprefix("cap_")) not in capabilities.NAMES:
-        raise Invalid(f"{brief(value)} is not a capability", hint=suggest(name, capabilities.NAMES))
+    if (name := str(coerce(value, str)).lower().removeprefix("cap_")) not in _CAPABILITIES:
+        raise Invalid(f"{brief(value)} is not a capability", hint=suggest(name, _CAPABILITIES))
     return name
 
 
@@ -61,6 +73,25 @@ class Settings(msgspec.Struct, kw_only=True):
         msgspec.field(default_factory=lambda: ["net_bind_service"])
     )
     method: Method = "auto"
+
+
+def _file_capabilities(process: Process, image: Image) -> int:
+    """The file's capability mask. Its path is tried under each root the process may have."""
+    roots = [f"/proc/{process.parent.pid}/root"] if process.parent else []
+    for path in (f"/proc/{process.pid}/exe", *(root + image.path for root in (*roots, ""))):
+        try:
+            if os.stat(path).st_ino != image.inode:
+                continue
+        except OSError:
+            continue
+        try:
+            low, high = _SECOND_REVISION.unpack(os.getxattr(path, "security.capability"))
+            return 0 if os.statvfs(path).f_flag & os.ST_NOSUID else int(high << 32 | low)
+        except FileNotFoundError:
+            continue
+        except (OSError, struct.error):
+            return 0
+    return 0
 
 
 class _Reporter:
@@ -91,20 +122,20 @@ class _Reporter:
         return (
             gain.how == "setuid"
             or self._listed(gain.image.path)
-            or bool(capabilities.of_file(gain.process, gain.image))
+            or bool(_file_capabilities(gain.process, gain.image))
         )
 
     def _new_capabilities(self, start: Start) -> list[Data]:
         process, image, uids = start.process, start.process.image, start.process.uids
         if not image or not uids or uids.root:
             return []
-        if not (mask := capabilities.of_file(process, image)) or self._is_expected(image):
+        if not (mask := _file_capabilities(process, image)) or self._is_expected(image):
             return []
         # The file's capabilities are an upper limit. If the process still runs, ask what it got.
         status, running = procfs.status(process.pid), procfs.executable(process.pid)
         if status and running and running[0] == image:
             mask &= status.capabilities
-        names = capabilities.names(mask)
+        names = [name for bit, name in enumerate(_CAPABILITIES) if mask >> bit & 1]
         if set(names) <= set(self._settings.harmless_capabilities):
             return []
         data = describe(process, image, start.time, uids.real)

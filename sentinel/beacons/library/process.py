@@ -7,14 +7,8 @@ from collections import deque
 import msgspec
 
 from sentinel.beacons.library._options import matcher
-from sentinel.beacons.library._processes import procfs
-from sentinel.beacons.library._processes.event_fields import (
-    PROCESS_FIELDS,
-    describe,
-    effective_uid,
-    outline,
-    sigma_fields,
-)
+from sentinel.beacons.library._processes import event_fields, procfs
+from sentinel.beacons.library._processes.event_fields import PROCESS_FIELDS, effective_uid
 from sentinel.beacons.library._processes.facts import Fact, Image, Method, Process, Start
 from sentinel.model.kinds import AbsolutePath
 from sentinel.model.values import Data
@@ -83,10 +77,10 @@ class _Reporter:
 def _describe(start: Start, image: Image | None) -> Data:
     process, uids = start.process, start.process.uids
     return {
-        **describe(process, image, start.time, uids.real if uids else None),
-        **sigma_fields(process, start.time),
+        **event_fields.describe(process, image, start.time, uids.real if uids else None),
+        **event_fields.sigma_fields(process, start.time),
         "uid": effective_uid(process),
-        "parent": outline(process.parent) if process.parent else None,
+        "parent": event_fields.outline(process.parent) if process.parent else None,
     }
 
 

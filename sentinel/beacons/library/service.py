@@ -12,14 +12,9 @@ from sentinel.beacons.library._options import SALT_INTERVAL, Delay, by_name, mat
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map
 from sentinel.host.local import LocalHost
+from sentinel.host.system import services
 from sentinel.host.system.names import ServiceName
-from sentinel.host.system.services import (
-    Script,
-    find_service,
-    service_names,
-    systemctl,
-    systemd_runs,
-)
+from sentinel.host.system.services import Script, find_service, systemctl, systemd_runs
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import AbsolutePath, Duration, coerce
 from sentinel.model.values import Data
@@ -44,7 +39,7 @@ def _enabled_daemons() -> set[str]:
     host = LocalHost()
     if systemd_runs(host):
         return _units("list-units", "running") & _units("list-unit-files", "enabled")
-    scripts = (find_service(host, name) for name in service_names(host))
+    scripts = (find_service(host, name) for name in services.service_names(host))
     return {s.name for s in scripts if isinstance(s, Script) and s.enabled() and s.active()}
 
 

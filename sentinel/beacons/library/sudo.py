@@ -118,9 +118,8 @@ class SudoParser(Parser):
 
 def _is_about_the_writer(uid: int, message: str) -> bool:
     """Trust a user's own entries only about that user. sudo may log under its caller's uid."""
-    if not (
-        user := _USER.match(message) or _UNANSWERED.fullmatch(message) or _WRONG.match(message)
-    ):
+    user = _USER.match(message) or _UNANSWERED.fullmatch(message) or _WRONG.match(message)
+    if not user:
         return False
     try:
         return pwd.getpwnam(user[1]).pw_uid == uid

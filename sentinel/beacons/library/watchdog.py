@@ -56,10 +56,6 @@ def _to_events(settings: Settings, events: list[FileEvent]) -> Iterator[tuple[st
     Settings, EventType("watchdog", "Something changed in a folder.", "path change", complete=False)
 )
 def configure(settings: Settings) -> Watch:
-    roots, hide_own = settings.directories, settings.disable_during_state_run
-    to_events = partial(_to_events, settings)
-    return Watch(
-        partial(
-            InotifyRelay, dict.fromkeys(roots, WatchedRoot(_MASK)), to_events, hide_own=hide_own
-        )
-    )
+    roots = dict.fromkeys(settings.directories, WatchedRoot(_MASK))
+    to_events, hide_own = partial(_to_events, settings), settings.disable_during_state_run
+    return Watch(partial(InotifyRelay, roots, to_events, hide_own=hide_own))

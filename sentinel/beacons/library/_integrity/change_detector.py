@@ -182,18 +182,13 @@ class ChangeBatch:
             return None
         return before, after
 
-    def _recently_undone(self, history: History) -> list[float]:
-        oldest = time.time() - self._settings.contested_within
-        return [instant for instant in history.undone if instant > oldest]
-
     def _update_history(
         self, path: str, history: History, seen: Version, expected: Version
     ) -> None:
-        has_drifted, undone = (
-            bool(difference(expected.snapshot, seen.snapshot)),
-            self._recently_undone(history),
-        )
-        is_undone = has_drifted and history.repaired > time.time() - self._settings.contested_within
+        has_drifted = bool(difference(expected.snapshot, seen.snapshot))
+        oldest = time.time() - self._settings.contested_within
+        undone = [instant for instant in history.undone if instant > oldest]
+        is_undone = has_drifted and history.repaired > oldest
         alerted, limit = history.alerted and bool(undone), self._settings.contested_after
         if is_undone:
             undone = [*undone, time.time()][-limit:]
@@ -229,9 +224,9 @@ class ChangeBatch:
 
     def _notice(self, what: str, data: Data, write: OwnWrite | None = None) -> None:
         record = self._context.notice(f"integrity/{what}", {"beacon": self._context.name, **data})
-        self.records.append(
-            replace(record, cause=write.cause, time=write.time) if write else record
-        )
+        if write:
+            record = replace(record, cause=write.cause, time=write.time)
+        self.records.append(record)
 
 
 def _with_own_attributes(expected: Version, write: OwnWrite) -> Version:

@@ -19,10 +19,6 @@ _BACKUP_LIFE = 5.0
 LONGEST_HOLD = 10.0
 
 
-def is_scratch(path: str) -> bool:
-    return bool(_SCRATCH.fullmatch(os.path.basename(path)))
-
-
 @dataclass(slots=True, eq=False)
 class PendingPath:
     """A path that is waiting to be inspected. Times are monotonic."""
@@ -43,21 +39,12 @@ class PendingPath:
     quiet_time: float = _FINISHED
 
 
-class Debouncer:
+class Debouncer(dict[str, PendingPath]):
     """The paths that have had file events, each with the time when it is due."""
 
-    def __init__(self) -> None:
-        self._pending: dict[str, PendingPath] = {}
-
-    def __len__(self) -> int:
-        return len(self._pending)
-
-    def __contains__(self, path: str) -> bool:
-        return path in self._pending
-
     def note(self, path: str, mask: int, now: float) -> None:
-        if not (pending := self._pending.get(path)):
-            pending = self._pending[path] = PendingPath(path, now)
+        if not (pending := self.get(path)):
+            pending = self[path] = PendingPath(path, now)
             pending.is_new = bool(mask & CREATE)
         pending.deep |= bool(mask & (APPEARED | VANISHED))
         pending.appeared |= bool(mask & APPEARED)
@@ -69,7 +56,7 @@ class Debouncer:
             pending.quiet_time = _NEW if pending.is_new else _FINISHED
         if mask & VANISHED:
             pending.scratch_until = 0.0
-        elif mask & APPEARED and is_scratch(path):
+        elif mask & APPEARED and _SCRATCH.fullmatch(os.path.basename(path)):
             life = _BACKUP_LIFE if path.endswith("~") else _SCRATCH_LIFE
             pending.scratch_until = min(now + life, pending.since + LONGEST_HOLD)
         quiet_at = min(now + pending.quiet_time, pending.since + LONGEST_DELAY)
@@ -77,24 +64,21 @@ class Debouncer:
 
     def is_being_saved(self, path: str) -> bool:
         """Whether an editor's backup of it has appeared, and has not yet gone or settled."""
-        backup = self._pending.get(f"{path}~")
+        backup = self.get(f"{path}~")
         return bool(backup and backup.appeared)
 
     def postpone(self, pending: PendingPath, due: float) -> None:
         """Put a path back. If it has had another event meanwhile, that one sets the time."""
-        if newer := self._pending.get(pending.path):
+        if newer := self.get(pending.path):
             newer.since = min(newer.since, pending.since)
             newer.appeared |= pending.appeared
             newer.deep |= pending.deep
             newer.was_retried |= pending.was_retried
         else:
-            self._pending[pending.path], pending.due = pending, due
+            self[pending.path], pending.due = pending, due
 
     def due(self, now: float) -> list[str]:
-        return [path for path, pending in self._pending.items() if pending.due <= now]
-
-    def take(self, path: str) -> PendingPath:
-        return self._pending.pop(path)
+        return [path for path, pending in self.items() if pending.due <= now]
 
     def next_due(self, otherwise: float) -> float:
-        return min((pending.due for pending in self._pending.values()), default=otherwise)
+        return min((pending.due for pending in self.values()), default=otherwise)

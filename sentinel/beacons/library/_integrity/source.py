@@ -12,15 +12,10 @@ from sentinel.beacons.baseline import History
 from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.file_watcher import OVERFLOWED, PathWatcher
 from sentinel.beacons.inotify import APPEARED, VANISHED, WRITTEN
-from sentinel.beacons.library._integrity import accounts
+from sentinel.beacons.library._integrity import accounts, debounce
 from sentinel.beacons.library._integrity.alerts import Alerts, account_findings, is_urgent
 from sentinel.beacons.library._integrity.change_detector import ChangeBatch, change_in
-from sentinel.beacons.library._integrity.debounce import (
-    LONGEST_DELAY,
-    LONGEST_HOLD,
-    Debouncer,
-    PendingPath,
-)
+from sentinel.beacons.library._integrity.debounce import LONGEST_HOLD, Debouncer, PendingPath
 from sentinel.beacons.library._integrity.packages import Packages, is_locked
 from sentinel.beacons.library._integrity.scope import Scope
 from sentinel.beacons.library._integrity.settings import Settings
@@ -52,11 +47,6 @@ class _Inspection(NamedTuple):
     pending: PendingPath
     snapshot: Snapshot | None
     content: bytes | None
-
-
-def _is_emptied(history: History | None, new: Snapshot | None) -> bool:
-    old = history.seen.snapshot if history else None
-    return bool(old and new and old.size and new.size == 0)
 
 
 class IntegritySource:
@@ -173,16 +163,15 @@ class IntegritySource:
     def _check_root(self, root: str) -> None:
         """A link at a root, or on the way to it, changes what is to be watched."""
         if os.path.realpath(root) != self._scope.roots[root]:
-            self._must_scan |= (
-                Scope.of(self._settings, self._context.state).roots != self._scope.roots
-            )
+            scope = Scope.of(self._settings, self._context.state)
+            self._must_scan |= scope.roots != self._scope.roots
 
     def _due_paths(self) -> Iterator[PendingPath]:
         now = time.monotonic()
         due = self._debouncer.due(now)
         # Each kind gets a turn in every batch, so that neither can starve the other.
         for path in due[:_BATCH_PATHS]:
-            yield self._debouncer.take(path)
+            yield self._debouncer.pop(path)
             if time.monotonic() > now + _BATCH_SECONDS:
                 break
         for _ in range(min(len(self._backlog), _BATCH_PATHS)):
@@ -200,7 +189,7 @@ class IntegritySource:
         for folder in set(map(os.path.dirname, seen)):
             for name in (*accounts.DATABASES, *accounts.COMPANIONS):
                 if (path := f"{folder}/{name}") in self._debouncer:
-                    yield self._debouncer.take(path)
+                    yield self._debouncer.pop(path)
                 elif path not in seen:
                     yield PendingPath(path, time.monotonic())
 
@@ -304,33 +293,45 @@ class IntegritySource:
         return batch
 
     def _compare(self, batch: ChangeBatch, found: _Inspection) -> None:
-        (pending, new, content), path, now = found, found.pending.path, time.monotonic()
+        (pending, new, content), path = found, found.pending.path
         history = batch.history(path)
         if not history and not (new and self._has_room()):
             return
         if not history and new and not self._baselined.covers(path):
             batch.adopt(path, new, content)
-        elif self._debouncer.is_being_saved(path) and now - pending.since < LONGEST_HOLD:
-            self._debouncer.postpone(pending, now + _TRUNCATION_SECONDS)
-            return
-        elif path in self._debouncer and (
-            now - pending.since < LONGEST_DELAY or not pending.was_retried
-        ):
-            # The file was caught half written. It is inspected once more, even if it is overdue.
-            pending.was_retried = True
-            self._debouncer.postpone(pending, now)
-            return
-        elif _is_emptied(history, new) and not pending.was_empty:
-            # The kernel tells of a truncation only when it is over, which can take a while.
-            pending.was_empty = True
-            self._debouncer.postpone(pending, now + _TRUNCATION_SECONDS)
-            return
-        elif self._awaits_package_record(history or History(), found):
-            self._debouncer.postpone(pending, now + _RETRY_SECONDS)
+        elif (delay := self._delay_before_report(history or History(), found)) is not None:
+            self._debouncer.postpone(pending, time.monotonic() + delay)
             return
         else:
             batch.observe(path, history or History(), new, content, pending.appeared)
         self._files += not history
+
+    def _delay_before_report(self, history: History, found: _Inspection) -> float | None:
+        """The seconds until the path must be inspected again; None if this inspection counts."""
+        pending, old, new = found.pending, history.seen.snapshot, found.snapshot
+        waited = time.monotonic() - pending.since
+        if self._debouncer.is_being_saved(pending.path) and waited < LONGEST_HOLD:
+            return _TRUNCATION_SECONDS
+        may_retry = waited < debounce.LONGEST_DELAY or not pending.was_retried
+        if pending.path in self._debouncer and may_retry:
+            # The file was caught half written. It is inspected once more, even if it is overdue.
+            pending.was_retried = True
+            return 0
+        if old and new and old.size and new.size == 0 and not pending.was_empty:
+            # The kernel tells of a truncation only when it is over, which can take a while.
+            pending.was_empty = True
+            return _TRUNCATION_SECONDS
+        # A package manager writes its record after its files, and never edits one in place.
+        in_place = old and new and old.stamp.inode == new.stamp.inode and not pending.appeared
+        awaits_package_record = (
+            change_in(history, new) is not None
+            and not in_place
+            and not accounts.is_account_file(pending.path)
+            and bool(new or history.package or history.baseline)
+            and waited < self._settings.package_wait
+            and self._packages.is_busy()
+        )
+        return _RETRY_SECONDS if awaits_package_record else None
 
     def _has_room(self) -> bool:
         if self._files < (limit := self._settings.max_files):
@@ -338,19 +339,6 @@ class IntegritySource:
             return True
         self._problems[""] = f"there are more than {limit} files; raise max_files, or use exclude"
         return False
-
-    def _awaits_package_record(self, history: History, found: _Inspection) -> bool:
-        """A package manager writes its record after its files, and never edits one in place."""
-        old, new = history.seen.snapshot, found.snapshot
-        in_place = old and new and old.stamp.inode == new.stamp.inode and not found.pending.appeared
-        return (
-            change_in(history, new) is not None
-            and not in_place
-            and not accounts.is_account_file(found.pending.path)
-            and bool(new or history.package or history.baseline)
-            and time.monotonic() - found.pending.since < self._settings.package_wait
-            and self._packages.is_busy()
-        )
 
     def _store(
         self, changed: dict[str, History], writes: dict[int, OwnWrite], tx: Transaction

@@ -60,18 +60,14 @@ class PollingFeed:
                 procfs.apply_status(process, found, time.monotonic_ns())
                 parents[pid] = found.parent
                 earlier = last_table.get(pid)
-                if earlier and not _born_before(pid, earlier.read_at):
-                    earlier = None
+                if earlier and procfs.start_ticks(pid, by=earlier.read_at) is None:
+                    earlier = None  # The pid has been reused.
                 changed.append((process, earlier, setuid))
         procfs.link_parents(self._table, parents, self._root)
         return changed
 
     def close(self) -> None:
         """Nothing is held open."""
-
-
-def _born_before(pid: int, when: int) -> bool:
-    return procfs.start_ticks(pid, by=when) is not None
 
 
 def _runs_the_same(process: Process, other: Process | None) -> bool:

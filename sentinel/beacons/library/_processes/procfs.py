@@ -72,10 +72,8 @@ def start_ticks(pid: int, *, by: int) -> int | None:
 def executable(pid: int) -> tuple[Image, bool] | None:
     """The file that the process runs now, and whether that is setuid root."""
     try:
-        file = os.stat(f"/proc/{pid}/exe")
+        file, path = os.stat(f"/proc/{pid}/exe"), os.readlink(f"/proc/{pid}/exe")
     except OSError:
-        return None
-    if (path := link(pid, "exe")) is None:
         return None
     return Image.named(path, file.st_ino), bool(file.st_mode & stat.S_ISUID and not file.st_uid)
 

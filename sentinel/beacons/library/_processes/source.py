@@ -108,10 +108,8 @@ class _Listener:
                 subscriber.fail(explain(error))
 
 
-@cache
-def _shared_listener(method: Method) -> _Listener:
-    """The one listener for this method. Call it while configuring, before threads could race."""
-    return _Listener(method)
+#: The one listener for each method. Call it while configuring, before threads could race.
+_shared_listener = cache(_Listener)
 
 
 class Reporter(Protocol):

@@ -1,1 +1,0 @@
-"""What the cpu, load, memory, disk and network beacons share. Start with `sampler.py`."""
