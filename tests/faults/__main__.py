@@ -15,27 +15,27 @@ from faults.world import Layout
 FAULTS_PER_TRIAL = 50
 
 
-def _run(layout, seed, onslaught, **options):
+def _run(layout, seed, run_faults, **options):
     folder = Path(tempfile.mkdtemp(prefix=f"faults-{layout.store}-{seed}-"))
-    print(verdict := trial(folder, layout, seed, onslaught, **options), flush=True)
+    print(verdict := trial(folder, layout, seed, run_faults, **options), flush=True)
     return verdict
 
 
 def _trials(layout, args):
-    struck, events, failures = Counter(), 0, 0
+    injected, events, failures = Counter(), 0, 0
     for seed, done in enumerate(range(0, args.faults, FAULTS_PER_TRIAL), args.seed):
         verdict = _run(layout, seed, faults(min(FAULTS_PER_TRIAL, args.faults - done)))
-        struck, events = struck + verdict.faults, events + verdict.events
+        injected, events = injected + verdict.faults, events + verdict.events
         failures += bool(verdict.broken)
         if not verdict.broken:
             shutil.rmtree(verdict.folder)
-    print(f"{layout.store}: {struck.total()} faults, {events} events: {dict(struck.most_common())}")
+    print(f"{layout.store}: {injected.total()} faults, {events} events: {dict(injected.most_common())}")
     return failures
 
 
 def _soak(layout, args):
     soak = Soak(args.minutes * 60)
-    verdict = _run(layout._replace(megabytes=512), args.seed, soak, patience=300, pace=0.25)
+    verdict = _run(layout._replace(megabytes=512), args.seed, soak, timeout=300, pace=0.25)
     print(dict(verdict.faults.most_common()))
     for line, _ in soak.report():
         print(line)

@@ -1,4 +1,4 @@
-"""Each fault is a generator: it strikes, yields while it lasts, and then mends what it did."""
+"""The faults. Each is a generator: it causes the fault, yields while it lasts, and then ends it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,35 +6,35 @@ from typing import NamedTuple
 from faults.world import DATABASE_ADDRESSES
 
 
-def kill(world, host, chance):
+def kill(world, host, rng):
     host.crash()
     yield
     host.start()
 
 
-def reboot(world, host, chance):
+def reboot(world, host, rng):
     host.crash()
     host.machine.sh("nft flush ruleset")
     yield
     host.start()
 
 
-def flush_firewall(world, host, chance):
+def flush_firewall(world, host, rng):
     host.machine.sh("nft flush ruleset")
     yield
 
 
-def pause(world, host, chance):
+def pause(world, host, rng):
     host.pause()
     yield
     host.resume()
 
 
-def _drop(world, host, chance, incoming, outgoing):
-    """Silently, and in one direction or both."""
+def _drop(world, host, rng, incoming, outgoing):
+    """Drop packets silently, in one direction or both."""
     chains = [("input", incoming), ("output", outgoing)]
     script = [f"add table inet {host.name}"]
-    for hook, matches in chance.choice([chains, chains[:1], chains[1:]]):
+    for hook, matches in rng.choice([chains, chains[:1], chains[1:]]):
         script.append(
             f"add chain inet {host.name} {hook} {{ type filter hook {hook} priority 0; }}"
         )
@@ -44,29 +44,29 @@ def _drop(world, host, chance, incoming, outgoing):
     world.site.machine.sh(f"nft delete table inet {host.name}")
 
 
-def partition(world, host, chance):
-    yield from _drop(world, host, chance, [f"iifname {host.wire}"], [f"oifname {host.wire}"])
+def partition(world, host, rng):
+    yield from _drop(world, host, rng, [f"iifname {host.wire}"], [f"oifname {host.wire}"])
 
 
-def cut_off_master(world, host, chance):
-    """From the database, from the minions, or from both."""
+def cut_off_master(world, host, rng):
+    """Cut a master off from the database, from the minions, or from both."""
     place = world.masters.index(host)
     database, own = DATABASE_ADDRESSES[place], world.addresses[place]
     sides = [
         (f"ip saddr {database}", f"ip daddr {database}"),
         (f"ip daddr {own}", f"ip saddr {own}"),
     ]
-    chosen = chance.choice([sides, sides[:1], sides[1:]])
-    yield from _drop(world, host, chance, *zip(*chosen, strict=True))
+    chosen = rng.choice([sides, sides[:1], sides[1:]])
+    yield from _drop(world, host, rng, *zip(*chosen, strict=True))
 
 
-def full_disk(world, host, chance):
+def full_disk(world, host, rng):
     host.fill_disk()
     yield
     host.free_disk()
 
 
-def restart_on_full_disk(world, host, chance):
+def restart_on_full_disk(world, host, rng):
     host.crash()
     host.fill_disk()
     host.start()
@@ -74,64 +74,64 @@ def restart_on_full_disk(world, host, chance):
     host.free_disk()
 
 
-def clock_step(world, host, chance):
+def clock_step(world, host, rng):
     """Masters' clocks must agree, so they differ only while the fault lasts."""
-    host.set_clock(offset := chance.choice([-1, 1]) * chance.choice([0, 2, 90, 3600, 6 * 3600]))
+    host.set_clock(offset := rng.choice([-1, 1]) * rng.choice([0, 2, 90, 3600, 6 * 3600]))
     yield
     for master in world.masters if host in world.masters else ():
         master.set_clock(offset)
 
 
-def database_restart(world, host, chance):
-    host.server.stop(cleanly=chance.random() < 0.3)
+def database_restart(world, host, rng):
+    host.server.stop(cleanly=rng.random() < 0.3)
     yield
     host.start()
 
 
-def restore(world, host, chance):
+def restore(world, host, rng):
     """The database goes back under a running master. The next restore may use a newer copy."""
     host.crash()
     world.restores.append(host.put_back())
     host.start()
     yield
-    if chance.random() < 0.7:
+    if rng.random() < 0.7:
         host.copy()
 
 
 class Kind(NamedTuple):
-    strike: Callable
+    inject: Callable
     hosts: Callable
     weight: int
-    #: Whether a daemon that it strikes is sure to keep its process.
-    is_gentle: bool = False
+    #: Whether a daemon is sure to keep its process through this fault.
+    keeps_process: bool = False
 
 
 def _databases(world):
     return [world.database] if world.database else []
 
 
-def _cabled(world):
+def _partitionable(world):
     return [*world.minions, *_databases(world), *world.region[:1]]
 
 
-def keepers(world):
+def hosts_with_stores(world):
     """The hosts that have a store."""
-    return [*world.minions, world.keeper, *world.region]
+    return [*world.minions, world.store_host, *world.region]
 
 
 KINDS = {
-    kind.strike.__name__: kind
+    kind.inject.__name__: kind
     for kind in (
         Kind(kill, lambda world: world.daemons, 5),
         Kind(reboot, lambda world: world.minions, 1),
-        Kind(flush_firewall, lambda world: world.minions, 1, is_gentle=True),
+        Kind(flush_firewall, lambda world: world.minions, 1, keeps_process=True),
         Kind(pause, lambda world: world.daemons, 2),
-        Kind(partition, _cabled, 3, is_gentle=True),
+        Kind(partition, _partitionable, 3, keeps_process=True),
         Kind(cut_off_master, lambda world: world.masters * (len(world.masters) > 1), 2),
-        Kind(full_disk, keepers, 2, is_gentle=True),
+        Kind(full_disk, hosts_with_stores, 2, keeps_process=True),
         Kind(restart_on_full_disk, lambda world: world.daemons, 1),
-        Kind(clock_step, lambda world: world.daemons, 2, is_gentle=True),
+        Kind(clock_step, lambda world: world.daemons, 2, keeps_process=True),
         Kind(database_restart, _databases, 3),
-        Kind(restore, keepers, 3),
+        Kind(restore, hosts_with_stores, 3),
     )
 }

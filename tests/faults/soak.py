@@ -17,12 +17,12 @@ from faults.trial import strike
 from support.waiting import until
 
 #: Shares of the run: with every fault, and then for caches to fill before the first measure.
-OPEN_SEASON, WARMING = 0.3, 0.2
+ALL_FAULTS, WARM_UP = 0.3, 0.2
 MOST_GROWTH = 1.1
 _FAULTS_PER_ROUND = 10
 
 
-def _owner(world):
+def _leader(world):
     def found():
         try:
             masters = world.site.ask("status")[0]["masters"]
@@ -42,7 +42,7 @@ def _sparing(spared):
             return [host for host in world.minions if host not in spared]
         if name in ("partition", "database_restart", "full_disk") and world.masters[1:]:
             return [host for host in kind.hosts(world) if host is not world.database]
-        return [host for host in kind.hosts(world) if kind.is_gentle or host not in spared]
+        return [host for host in kind.hosts(world) if kind.keeps_process or host not in spared]
 
     return {
         name: kind._replace(hosts=lambda world, name=name, kind=kind: hosts(name, kind, world))
@@ -60,27 +60,27 @@ class Soak:
         #: By daemon, its median resident MiB in the first and the last quarter of the measuring.
         self.memory = {}
 
-    def __call__(self, world, chance):
-        began, struck = time.monotonic(), Counter()
+    def __call__(self, world, rng):
+        began, injected = time.monotonic(), Counter()
 
         def share():
             return (time.monotonic() - began) / self._seconds
 
-        while share() < OPEN_SEASON:
-            struck += strike(world, chance, _FAULTS_PER_ROUND, KINDS)
-        spared = {daemon: [] for daemon in (_owner(world), world.minions[0])}
+        while share() < ALL_FAULTS:
+            injected += inject(world, rng, _FAULTS_PER_ROUND, KINDS)
+        spared = {daemon: [] for daemon in (_leader(world), world.minions[0])}
         kinds, starts = _sparing(spared), list(map(_starts, spared))
         while share() < 1 or any(len(sizes) < 4 for sizes in spared.values()):
-            struck += strike(world, chance, _FAULTS_PER_ROUND, kinds)
-            for daemon, sizes in spared.items() if share() > OPEN_SEASON + WARMING else ():
+            injected += inject(world, rng, _FAULTS_PER_ROUND, kinds)
+            for daemon, sizes in spared.items() if share() > ALL_FAULTS + WARM_UP else ():
                 sizes.append(psutil.Process(daemon.node.process.pid).memory_info().rss / (1 << 20))
-                with (world.root / "memory").open("a") as diary:
-                    print(f"{share():.2f} {daemon.name} {sizes[-1]:.1f}", file=diary)
+                with (world.root / "memory").open("a") as file:
+                    print(f"{share():.2f} {daemon.name} {sizes[-1]:.1f}", file=file)
         for (daemon, sizes), start in zip(spared.items(), starts, strict=True):
             quarter = len(sizes) // 4
             medians = [statistics.median(part) for part in (sizes[:quarter], sizes[-quarter:])]
             self.memory[daemon.name] = medians if _starts(daemon) == start else None
-        return struck
+        return injected
 
     def report(self):
         """Yields each line, and whether it is good."""

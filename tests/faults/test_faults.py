@@ -24,7 +24,7 @@ def test_no_promise_is_broken_under_faults(tmp_path, backend):
     assert verdict.events > 1000
 
 
-def restore_after_a_delivery(world, chance):
+def restore_after_a_delivery(world, rng):
     """Makes a minion send a line twice. On a busy machine, random faults may come too soon."""
     minion = world.minions[0]
     minion.copy()
@@ -35,7 +35,7 @@ def restore_after_a_delivery(world, chance):
         return any(datetime.fromisoformat(e["time"]) > copied for e in world.site.events(lines))
 
     until(has_newer_line, step=0.2)
-    list(restore(world, minion, chance))
+    list(restore(world, minion, rng))
 
 
 @pytest.mark.parametrize(
@@ -48,21 +48,21 @@ def restore_after_a_delivery(world, chance):
 )
 @pytest.mark.slow
 def test_the_checks_fail_when_a_part_is_taken_out(tmp_path, part, fault, promise):
-    def strike(world, chance):
-        struck = faults(6, fault)(world, chance)
+    def inject(world, rng):
+        injected = faults(6, fault)(world, rng)
         if fault == "restore":
-            restore_after_a_delivery(world, chance)
-        return struck
+            restore_after_a_delivery(world, rng)
+        return injected
 
-    def broken(sabotage, patience):
-        options = {"sabotage": sabotage, "patience": patience}
+    def broken(sabotage, timeout):
+        options = {"sabotage": sabotage, "timeout": timeout}
         options["work"] = (Commands, Blocks, Tickets)
-        verdict = trial(tmp_path / sabotage.split()[0], Layout("sqlite"), 2, strike, **options)
+        verdict = trial(tmp_path / sabotage.split()[0], Layout("sqlite"), 2, inject, **options)
         assert bool(verdict.broken) == ("--seed 2" in str(verdict))
         return {finding.promise for finding in verdict.broken}
 
-    assert broken("none", patience=90) == set()
-    assert promise in broken(part, patience=10)
+    assert broken("none", timeout=90) == set()
+    assert promise in broken(part, timeout=10)
 
 
 @pytest.mark.parametrize(
@@ -74,14 +74,14 @@ def test_the_checks_fail_when_a_part_is_taken_out(tmp_path, part, fault, promise
 )
 @pytest.mark.slow
 def test_the_checks_fail_when_a_part_of_the_syndic_is_taken_out(tmp_path, part, finding):
-    def onslaught(world, chance):
+    def run_faults(world, rng):
         world.site.await_returns("cmd.run")
-        list(restore(world, world.keeper, chance))
+        list(restore(world, world.store_host, rng))
         until(world.site.is_up)
         world.site.await_returns("cmd.run", 3)
         return Counter(restore=1)
 
-    options = {"work": [Region], "sabotage": part, "patience": 0}
-    verdict = trial(tmp_path, Layout("sqlite"), 2, onslaught, **options)
+    options = {"work": [Region], "sabotage": part, "timeout": 0}
+    verdict = trial(tmp_path, Layout("sqlite"), 2, run_faults, **options)
     found = [each for each in map(str, verdict.broken) if each.startswith(finding)]
     assert any(part != "resending" or "first [0" in each for each in found), str(verdict)

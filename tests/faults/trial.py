@@ -1,4 +1,4 @@
-"""One seeded run: load and faults, then calm, then the checks."""
+"""One seeded run: load and faults, then a quiet period, then the checks."""
 
 import random
 import threading
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sentinel.model.errors import SentinelError
 
 from faults.history import LOCKED_OUT, Broken, History
-from faults.kinds import KINDS, keepers
+from faults.kinds import KINDS, hosts_with_stores
 from faults.work import WORK
 from faults.world import Layout, World
 
@@ -39,45 +39,45 @@ class Verdict(NamedTuple):
         return "\n".join(lines)
 
 
-def schedule(world, chance, count, kinds):
+def schedule(world, rng, count, kinds):
     """(time, number, name, host) for each start and end. Faults on different hosts overlap."""
     usable = {name: kind for name, kind in kinds.items() if kind.hosts(world)}
     steps, free, now = [], Counter(), 0.0
     # Between masters, some faults must outlast master_timeout.
     lengths = [0.05, 0.3, 1, 2.5, *[5] * (len(world.masters) - 1)]
     for number in range(count):
-        (name,) = chance.choices(list(usable), [kind.weight for kind in usable.values()])
-        host = chance.choice(usable[name].hosts(world))
-        now = max(now + chance.uniform(0, 0.8), free[host])
-        end = now + chance.choice(lengths) * chance.uniform(0.5, 1)
-        free[host] = end + chance.uniform(0.1, 1.5)
+        (name,) = rng.choices(list(usable), [kind.weight for kind in usable.values()])
+        host = rng.choice(usable[name].hosts(world))
+        now = max(now + rng.uniform(0, 0.8), free[host])
+        end = now + rng.choice(lengths) * rng.uniform(0.5, 1)
+        free[host] = end + rng.uniform(0.1, 1.5)
         steps += [(now, number, name, host), (end, number, name, host)]
     return sorted(steps, key=lambda step: step[:2])
 
 
-def strike(world, chance, count, kinds):
-    under_way, struck, before = {}, Counter(), 0.0
-    with (world.root / "faults").open("a", buffering=1) as diary:
-        for due, number, name, host in schedule(world, chance, count, kinds):
+def inject(world, rng, count, kinds):
+    under_way, injected, before = {}, Counter(), 0.0
+    with (world.root / "faults").open("a", buffering=1) as file:
+        for due, number, name, host in schedule(world, rng, count, kinds):
             time.sleep(due - before)
             before, starting = due, number not in under_way
             if starting:
-                under_way[number] = KINDS[name].strike(world, host, chance)
-                struck[name] += 1
+                under_way[number] = KINDS[name].inject(world, host, rng)
+                injected[name] += 1
             now = f"{time.strftime('%X')} {time.time():.3f}"
-            print(now, "start" if starting else "end", name, host.name, file=diary)
+            print(now, "start" if starting else "end", name, host.name, file=file)
             next(under_way[number], None)
-    return struck
+    return injected
 
 
-def _load(work, seed, calm, pace):
-    chance = random.Random(f"{seed} {type(work).__name__}")
-    while not calm.wait(STEP_SECONDS / pace):
-        work.step(chance)
+def _load(work, seed, stop, pace):
+    rng = random.Random(f"{seed} {type(work).__name__}")
+    while not stop.wait(STEP_SECONDS / pace):
+        work.step(rng)
 
 
-def _check(world, works, patience):
-    deadline = time.monotonic() + patience
+def _check(world, works, timeout):
+    deadline = time.monotonic() + timeout
     while True:
         began = time.monotonic()
         try:
@@ -95,33 +95,33 @@ def _check(world, works, patience):
     return broken, len(history.events)
 
 
-def trial(folder, layout, seed, onslaught, *, work=WORK, sabotage="none", patience=90, pace=1):
-    """The seed fixes the faults and the load. Where they meet the daemons is left to chance.
+def trial(folder, layout, seed, run_faults, *, work=WORK, sabotage="none", timeout=90, pace=1):
+    """Run one trial. The seed fixes the faults and the load, but not the daemons' timing.
 
-    `onslaught` is given the world and a source of chance, and returns the faults that it struck.
+    `run_faults` is given the world and a random generator, and returns a count of its faults.
     """
     with ExitStack() as stack:
-        pool, calm = stack.enter_context(ThreadPoolExecutor(len(WORK))), threading.Event()
-        stack.callback(calm.set)
+        pool, stop = stack.enter_context(ThreadPoolExecutor(len(WORK))), threading.Event()
+        stack.callback(stop.set)
         world = World(stack, folder, layout, sabotage)
         works = [kind(world) for kind in work]
         world.start()
         for each in works:
             each.begin()
-        for host in keepers(world):
+        for host in hosts_with_stores(world):
             host.copy()
-        loads = [pool.submit(_load, each, seed, calm, pace) for each in works]
+        loads = [pool.submit(_load, each, seed, stop, pace) for each in works]
         try:
-            struck = onslaught(world, random.Random(seed))
+            injected = run_faults(world, random.Random(seed))
         except BaseException as error:
             error.add_note(f"seed {seed} on {layout}; the faults and logs are in {folder}")
             raise
-        calm.set()
+        stop.set()
         for load in loads:
             load.result(60)
-        broken, events = _check(world, works, patience)
-    return Verdict(seed, layout, broken, struck, events, folder)
+        broken, events = _check(world, works, timeout)
+    return Verdict(seed, layout, broken, injected, events, folder)
 
 
 def faults(count, *names):
-    return partial(strike, count=count, kinds={name: KINDS[name] for name in names or KINDS})
+    return partial(inject, count=count, kinds={name: KINDS[name] for name in names or KINDS})

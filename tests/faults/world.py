@@ -143,7 +143,7 @@ class World:
             site.master.configure(store=self._urls[0])
         self.masters, self.sites = [self.master], [site]
         #: The host that holds the master's store.
-        self.keeper = self.database or self.master
+        self.store_host = self.database or self.master
 
         #: A region's master, which has a cable to the masters, and its minion.
         self.region = []
@@ -179,7 +179,7 @@ class World:
 
     def master_forgot(self, instant):
         """Whether something that the master stored by then was lost to a restore."""
-        return self.forgot(self.keeper.name, instant)
+        return self.forgot(self.store_host.name, instant)
 
     def forgot(self, name, instant):
         return any(r.host == name and r.copied - 0.5 < instant < r.restored for r in self.restores)

@@ -18,7 +18,7 @@ from faults.work.forwarding import Forwarding
 from faults.work.health import Health
 from faults.work.keys import Keys
 from faults.work.minion_rules import MinionRules
-from faults.work.oversight import Oversight
+from faults.work.oversight import ApprovalsAndAudit
 from faults.work.playbooks import Playbooks
 from faults.work.pods import Pods
 from faults.work.posts import Posts
@@ -50,7 +50,7 @@ WORK = (
     Evidence,
     Findings,
     MinionRules,
-    Oversight,
+    ApprovalsAndAudit,
     Secrets,
     Keys,
     Forwarding,

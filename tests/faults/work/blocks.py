@@ -8,7 +8,7 @@ from faults.world import PROTECTED
 from support.site import append, failed_login
 
 SECONDS = 3
-STANDING, RELEASED = "203.0.113.1", "203.0.113.2"
+LONG_TERM, RELEASED = "203.0.113.1", "203.0.113.2"
 
 
 def blocked(minion):
@@ -52,22 +52,22 @@ class Blocks:
         return minion.node.folder / "auth.log"
 
     def begin(self):
-        for address in (STANDING, RELEASED):
+        for address in (LONG_TERM, RELEASED):
             replies = self._world.site.run("web*", "firewall.block", address, "30d")
             assert [reply["status"] for reply in replies.values()] == ["ok"] * 2
 
-    def step(self, chance):
-        minion, luck = chance.choice(self._world.minions), chance.random()
+    def step(self, rng):
+        minion, roll = rng.choice(self._world.minions), rng.random()
         written = self._written[minion.name]
-        if luck < 0.15:
+        if roll < 0.15:
             n = len(written)
-            protected = chance.choice([PROTECTED, *self._world.addresses])
-            written.append(protected if luck < 0.03 else f"100.64.{n // 250}.{n % 250}")
+            protected = rng.choice([PROTECTED, *self._world.addresses])
+            written.append(protected if roll < 0.03 else f"100.64.{n // 250}.{n % 250}")
             # The port makes each request differ, so that none is merged with another.
             append(self._log(minion), failed_login(written[-1], port=10_000 + n))
-        elif luck < 0.3:
+        elif roll < 0.3:
             self._seen_broken.update(self._look(minion))
-        elif luck < 0.305 and minion.name not in self._released:
+        elif roll < 0.305 and minion.name not in self._released:
             done = minion.node.cli("lease", "release", "--local", RELEASED, status=None)
             if not done.returncode:
                 self._released[minion.name] = time.time()
@@ -76,7 +76,7 @@ class Blocks:
         for address, left in blocked(minion).items():
             if address in (PROTECTED, *self._world.addresses):
                 yield Broken(LOCKED_OUT, f"{minion.name} blocked {address}")
-            if left is None or (left > SECONDS + 1 and address not in (STANDING, RELEASED)):
+            if left is None or (left > SECONDS + 1 and address not in (LONG_TERM, RELEASED)):
                 yield Broken(UNDONE, f"{minion.name} blocks {address} for {left} s")
 
     def check(self, history):
@@ -106,11 +106,11 @@ class Blocks:
             "the master": {lease["subject"] for lease in listed if lease["minion"] == name},
         }
         if name not in self._released:
-            wanted = {STANDING, RELEASED}
+            wanted = {LONG_TERM, RELEASED}
         else:
             # A restore can take back a release that the master had not heard of.
             undone = self._world.restored_between(name, self._released[name] - 1, time.time())
-            wanted = {STANDING} | (in_kernel & {RELEASED} if undone else set())
+            wanted = {LONG_TERM} | (in_kernel & {RELEASED} if undone else set())
         for whose, subjects in views.items():
             if subjects != wanted:
                 yield Broken(UNDONE, f"on {name}, {whose} has {sorted(subjects)}, not {wanted}")
@@ -123,7 +123,7 @@ class Blocks:
             for tag in ("sentinel/lease/*/started", "sentinel/lease/*/ended")
         )
         if unended := started - ended - wanted:
-            yield Broken(UNDONE, f"{name} never told of the end of {sorted(unended)[:5]}")
+            yield Broken(UNDONE, f"{name} never reported the end of {sorted(unended)[:5]}")
         asked = {address for address in self._written[name] if address.startswith("100.")}
-        if untold := asked - started - ended:
-            yield Broken(LOST, f"{name} never told of blocking {sorted(untold)[:5]}")
+        if unlogged := asked - started - ended:
+            yield Broken(LOST, f"{name} never reported blocking {sorted(unlogged)[:5]}")

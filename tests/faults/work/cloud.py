@@ -1,10 +1,10 @@
 """Quarantined instances and disabled access keys, on AWS as moto serves it."""
 
-from faults.work.distant import DistantLeases
+from faults.work.distant import ProxyLeases
 from support.aws import Account
 
 
-class Cloud(DistantLeases):
+class Cloud(ProxyLeases):
     def __init__(self, world):
         self._inside = world.site.machine.inside
         with self._inside():
@@ -22,11 +22,11 @@ class Cloud(DistantLeases):
                 key = aws.iam.create_access_key(UserName=user)["AccessKey"]
                 self._subjects["aws.disable_key"].append(key["AccessKeyId"])
         proxies = {"cloud": aws.settings | {"master_address": world.addresses[0]}}
-        standing = {function: subjects[0] for function, subjects in self._subjects.items()}
-        super().__init__(world, "cloud", proxies, standing)
+        long_term = {function: subjects[0] for function, subjects in self._subjects.items()}
+        super().__init__(world, "cloud", proxies, long_term)
 
-    def subject(self, function, chance):
-        return chance.choice(self._subjects[function][1:])
+    def subject(self, function, rng):
+        return rng.choice(self._subjects[function][1:])
 
     def touched(self):
         aws, found = self._aws, {}

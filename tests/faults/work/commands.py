@@ -4,7 +4,7 @@ import itertools
 import time
 
 from faults.history import LOST, TWICE, Broken, in_order_once
-from faults.work.ledger import Ledger
+from faults.work.ledger import RunLog
 from support.site import append
 
 EVERY = 3
@@ -12,7 +12,7 @@ EVERY = 3
 
 class Commands:
     def __init__(self, world):
-        self._world, self._ledger = world, Ledger(world.root / "commands")
+        self._world, self._run_log = world, RunLog(world.root / "commands")
         self._written = {minion.name: [] for minion in world.minions}
         self._rotations = itertools.count(1)
         for minion in world.minions:
@@ -20,7 +20,7 @@ class Commands:
             tags = {"line": {"regex": r"line (?P<n>\d+)"}}
             beacon = {"log": {"file": str(self._log(minion)), "tags": tags}}
             minion.node.configure(beacons=minion.node.settings["beacons"] | beacon)
-        command = self._ledger.command("{{ origin }}-{{ data.n }}")
+        command = self._run_log.command("{{ origin }}-{{ data.n }}")
         world.site.rule(
             f"""
             name: run
@@ -42,19 +42,19 @@ class Commands:
     def begin(self):
         pass
 
-    def step(self, chance):
-        minion = chance.choice(self._world.minions)
+    def step(self, rng):
+        minion = rng.choice(self._world.minions)
         log, written = self._log(minion), self._written[minion.name]
-        count = 40 if chance.random() < 0.02 else 1
+        count = 40 if rng.random() < 0.02 else 1
         lines = [f"line {n}" for n in range(len(written), len(written) + count)]
         written += [time.time()] * count
         append(log, *lines)
-        if chance.random() < 0.01:
+        if rng.random() < 0.01:
             log.rename(f"{log}-{next(self._rotations):04}")
             log.touch()
 
     def check(self, history):
-        runs, counted = self._ledger.runs(), history.tagged("sentinel/rule/count/observed")
+        runs, counted = self._run_log.runs(), history.tagged("sentinel/rule/count/observed")
         for name, written in self._written.items():
             events = history.tagged(f"sentinel/beacon/{name}/log/line")
             numbers = [int(event["data"]["n"]) for event in events]
@@ -76,5 +76,5 @@ class Commands:
         """Then no record of the first run was left anywhere."""
         world = self._world
         return world.restored_between(name, first - 1, second) and world.restored_between(
-            world.keeper.name, written, second
+            world.store_host.name, written, second
         )

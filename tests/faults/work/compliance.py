@@ -39,15 +39,15 @@ class Compliance:
     def begin(self):
         pass
 
-    def step(self, chance):
-        if chance.random() < 0.03:
-            minion = chance.choice(self._world.minions)
+    def step(self, rng):
+        if rng.random() < 0.03:
+            minion = rng.choice(self._world.minions)
             write(self._world.root / f"banner-{minion.name}", "wrong")
             append(self._log(minion), "drift")
 
     def check(self, history):
-        told = Counter(e["cause"] for e in history.tagged("sentinel/master/compliance/corrected"))
+        logged = Counter(e["cause"] for e in history.tagged("sentinel/master/compliance/corrected"))
         for report in history.tagged("sentinel/minion/*/compliance/report"):
             owed = any(each["status"] == "corrected" for each in report["data"]["results"])
-            if (count := told[report["id"]]) != owed:
-                yield Broken(TWICE if count else LOST, f"{report['id']} was told {count} times")
+            if (count := logged[report["id"]]) != owed:
+                yield Broken(TWICE if count else LOST, f"{report['id']} was logged {count} times")

@@ -62,30 +62,30 @@ class Suspect:
 class Containment:
     def __init__(self, world):
         self._world, self._seen_broken = world, set()
-        self._standing, self._passing, self._long_leases = {}, {}, set()
+        self._long_term, self._short_term, self._long_leases = {}, {}, set()
         for minion in world.minions:
             minion.machine.sh(
                 "mkdir -p /run/etc/upper /run/etc/work; mount -t overlay none /etc"
                 " -o lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work"
             )
-            self._standing[minion.name] = Suspect(minion, "standing", "out")
-            self._passing[minion.name] = Suspect(minion, "passing", "both")
+            self._long_term[minion.name] = Suspect(minion, "standing", "out")
+            self._short_term[minion.name] = Suspect(minion, "passing", "both")
 
     def begin(self):
-        for name, suspect in self._standing.items():
+        for name, suspect in self._long_term.items():
             for request in suspect.requests.values():
                 reply = self._world.site.run(name, *request, "duration=30d")[name]
                 assert reply["status"] == "ok", reply
                 self._long_leases.add(reply["return"]["id"])
 
-    def step(self, chance):
-        minion, luck = chance.choice(self._world.minions), chance.random()
-        if luck < 0.06:
-            request = chance.choice(list(self._passing[minion.name].requests.values()))
-            duration = f"duration={chance.uniform(0.2, SECONDS):.3f}"
+    def step(self, rng):
+        minion, roll = rng.choice(self._world.minions), rng.random()
+        if roll < 0.06:
+            request = rng.choice(list(self._short_term[minion.name].requests.values()))
+            duration = f"duration={rng.uniform(0.2, SECONDS):.3f}"
             with contextlib.suppress(SentinelError):
                 self._world.site.run(minion.name, *request, duration, queue=True, wait=False)
-        elif luck < 0.1:
+        elif roll < 0.1:
             self._seen_broken.update(self._look(minion))
 
     def _look(self, minion):
@@ -100,8 +100,8 @@ class Containment:
 
     def check(self, history):
         yield from self._seen_broken
-        for name in self._standing:
-            for suspect, wanted in ((self._standing[name], True), (self._passing[name], False)):
+        for name in self._long_term:
+            for suspect, wanted in ((self._long_term[name], True), (self._short_term[name], False)):
                 if wrong := [kind for kind, held in suspect.contained().items() if held != wanted]:
                     promise, what = (LOST, "not contained") if wanted else (UNDONE, "not undone")
                     yield Broken(promise, f"on {name}, {wrong} are {what}")
@@ -114,4 +114,4 @@ class Containment:
             for tag in ("sentinel/lease/*/started", "sentinel/lease/*/ended")
         )
         if unended := started - ended - self._long_leases:
-            yield Broken(UNDONE, f"the end of {sorted(unended)[:5]} was never told")
+            yield Broken(UNDONE, f"the end of {sorted(unended)[:5]} was never reported")

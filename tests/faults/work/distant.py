@@ -4,10 +4,10 @@ from faults.history import LOST, UNDONE, Broken
 from support.site import append
 
 
-class DistantLeases:
+class ProxyLeases:
     """For each function, one long lease, and short ones that a minion's log asks for.
 
-    A subclass has `subject(function, chance)` for a short one, and `touched()`: by the other
+    A subclass has `subject(function, rng)` for a short one, and `touched()`: by the other
     system's own word, each subject that is not as it was, and whether it is wholly contained.
     """
 
@@ -15,9 +15,9 @@ class DistantLeases:
     #: Further arguments of each call.
     options = ()
 
-    def __init__(self, world, name, proxies, standing):
+    def __init__(self, world, name, proxies, long_term):
         """`standing` has the subject of each function's long lease."""
-        self._world, self._name, self._standing, self._count = world, name, standing, 0
+        self._world, self._name, self._long_term, self._count = world, name, long_term, 0
         master, node = world.site.master, world.minions[0].node
         master.configure(proxies=master.settings.get("proxies", {}) | proxies)
         self._log = node.folder / f"{name}.log"
@@ -26,7 +26,7 @@ class DistantLeases:
         beacon = {"beacon_module": "log", "file": str(self._log), "tags": tags}
         node.configure(beacons=node.settings["beacons"] | {name: beacon})
         options = ", ".join(each.replace("=", ": ") for each in self.options)
-        for function in standing:
+        for function in long_term:
             world.site.rule(
                 f"""
                 name: {name}-{function}
@@ -47,26 +47,26 @@ class DistantLeases:
         site, name = self._world.site, self._name
         site.await_minion(name)
         self._long_leases = set()
-        for function, subject in self._standing.items():
+        for function, subject in self._long_term.items():
             words = subject, "duration=30d", *self.options
             reply = site.run(name, function, *words, timeout=60)[name]
             assert reply["status"] == "ok", reply
             self._long_leases.add(reply["return"]["id"])
 
-    def step(self, chance):
-        for function in self._standing:
-            if chance.random() < 0.01:
+    def step(self, rng):
+        for function in self._long_term:
+            if rng.random() < 0.01:
                 self._count += 1
                 # Each length differs, so that no request is merged with another.
-                append(self._log, f"{function} {self.subject(function, chance)} 2.{self._count:05}")
+                append(self._log, f"{function} {self.subject(function, rng)} 2.{self._count:05}")
 
     def check(self, history):
         name = self._name
-        for function in self._standing:
+        for function in self._long_term:
             for event in history.tagged(f"sentinel/beacon/*/{name}/{function}"):
                 yield from history.outcome(event, f"{name}-{function}", function, ["ok"])
         touched = self.touched()
-        if loose := [each for each in self._standing.values() if not touched.pop(each, False)]:
+        if loose := [each for each in self._long_term.values() if not touched.pop(each, False)]:
             yield Broken(LOST, f"for {name}, {loose} are not contained")
         if touched:
             yield Broken(UNDONE, f"for {name}, {sorted(touched)} are not undone")

@@ -22,9 +22,9 @@ class Evidence:
         replies = self._world.site.run("web*", *self._request)
         assert [reply["status"] for reply in replies.values()] == ["ok"] * 2
 
-    def step(self, chance):
-        minion = chance.choice(self._world.minions)
-        if chance.random() < 0.02 and self._asked < MOST:
+    def step(self, rng):
+        minion = rng.choice(self._world.minions)
+        if rng.random() < 0.02 and self._asked < MOST:
             with contextlib.suppress(SentinelError):
                 self._world.site.run(minion.name, *self._request, queue=True, wait=False)
                 self._asked += 1
@@ -42,7 +42,7 @@ class Evidence:
             ):
                 yield Broken(LOST, f"{reply['id']} collected nothing: {reply['return']}")
         for key, record in records.items():
-            if (told := len(history.tagged(f"sentinel/evidence/{key}/stored"))) != 1:
+            if (logged := len(history.tagged(f"sentinel/evidence/{key}/stored"))) != 1:
                 yield Broken(TWICE if told else LOST, f"evidence {key} was stored {told} times")
             elif not record["stored"]:
                 yield Broken(LOST, f"evidence {key} is unfinished")

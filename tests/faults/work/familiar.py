@@ -1,4 +1,4 @@
-"""Logins, each followed by a failure that a rule would block. The owner must never be blocked."""
+"""Logins, each followed by a failure that a rule would block. No such address may be blocked."""
 
 from faults.history import LOCKED_OUT, LOST, Broken
 from support.site import append
@@ -26,8 +26,8 @@ class Familiar:
     def begin(self):
         pass
 
-    def step(self, chance):
-        if chance.random() < 0.02:
+    def step(self, rng):
+        if rng.random() < 0.02:
             self._addresses.append(address := f"2001:db8:f:{len(self._addresses) + 1:x}::1")
             append(self._log, f"accepted {address}", f"denied {address}")
 

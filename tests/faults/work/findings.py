@@ -1,4 +1,4 @@
-"""Reports of two pages each. One shows whole or not at all, and tells of each finding once."""
+"""Reports of two pages each. One shows whole or not at all, and logs each finding once."""
 
 import itertools
 import time
@@ -19,8 +19,8 @@ class Findings:
     def begin(self):
         pass
 
-    def step(self, chance):
-        if chance.random() > 0.03:
+    def step(self, rng):
+        if rng.random() > 0.03:
             return
         ask, key, source = self._world.site.ask, new_id(), f"scan{next(self._numbers)}"
         began = time.time()
@@ -34,10 +34,10 @@ class Findings:
         self._confirmed[source] = (began, time.time())
 
     def check(self, history):
-        told = Counter(event["data"]["source"] for event in history.tagged("sentinel/vuln/new"))
+        logged = Counter(event["data"]["source"] for event in history.tagged("sentinel/vuln/new"))
         for source, instants in self._confirmed.items():
-            if source not in told and not any(map(self._world.master_forgot, instants)):
+            if source not in logged and not any(map(self._world.master_forgot, instants)):
                 yield Broken(LOST, f"the confirmed import {source} is not there")
-        for source, count in told.items():
+        for source, count in logged.items():
             if count != PAGES:
-                yield Broken(LOST if count < PAGES else TWICE, f"{source} told of {count} findings")
+                yield Broken(LOST if count < PAGES else TWICE, f"{source} logged {count} findings")

@@ -21,9 +21,9 @@ class Forwarding:
     def begin(self):
         pass
 
-    def step(self, chance):
-        if chance.random() < 0.02 and not self._bulk.script:
-            self._bulk.script.append(chance.choice([LOSE_REPLY, (503, b"")]))
+    def step(self, rng):
+        if rng.random() < 0.02 and not self._bulk.script:
+            self._bulk.script.append(rng.choice([LOSE_REPLY, (503, b"")]))
             self._bulk.item_script += [None, (429, "es_rejected_execution_exception")]
 
     def _written(self):
@@ -41,7 +41,7 @@ class Forwarding:
             if missing := due - arrived.keys():
                 yield Broken(LOST, f"{len(missing)} event(s) did not reach the {name} forwarder")
         # A store that is put back takes its cursors back too.
-        was_restored = any(each.host == self._world.keeper.name for each in self._world.restores)
+        was_restored = any(each.host == self._world.store_host.name for each in self._world.restores)
         # Each master knows only what it has written itself.
         if not (was_restored or self._world.masters[1:]) and (
             repeats := written.total() - len(written)

@@ -1,4 +1,4 @@
-"""A file on the master and one on a minion are broken and mended in turn."""
+"""A file on the master and one on a minion are broken and fixed in turn."""
 
 from faults.history import LOST, Broken
 from support.site import write
@@ -19,9 +19,9 @@ class Health:
     def begin(self):
         pass
 
-    def step(self, chance):
-        if chance.random() < 0.01:
-            write(chance.choice(self._files), chance.choice(["broken: [", "# mended"]))
+    def step(self, rng):
+        if rng.random() < 0.01:
+            write(rng.choice(self._files), rng.choice(["broken: [", "# mended"]))
 
     def check(self, history):
         for path in self._files:

@@ -19,12 +19,12 @@ class Keys:
             made = self._world.site.ask("token.create", name="to-revoke", role="viewer")
             self._valid.append(made[0]["id"])
 
-    def step(self, chance):
+    def step(self, rng):
         # Once each: a master that is put back to before two rotations cannot follow.
-        if self._waiting and chance.random() < 0.02:
+        if self._waiting and rng.random() < 0.02:
             with contextlib.suppress(SentinelError):
                 self._world.site.run(self._waiting.pop().name, "key.rotate", wait=False)
-        if self._valid and chance.random() < 0.02:
+        if self._valid and rng.random() < 0.02:
             with contextlib.suppress(SentinelError):
                 self._world.site.ask("token.revoke", id=(token := self._valid.pop()))
                 self._revoked.add(token)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 
-class Ledger:
+class RunLog:
     def __init__(self, path):
         self._path = path
         path.touch()

@@ -4,13 +4,13 @@ import itertools
 import time
 
 from faults.history import LOST, TWICE, Broken, in_order_once
-from faults.work.ledger import Ledger
+from faults.work.ledger import RunLog
 from support.site import append
 
 
 class MinionRules:
     def __init__(self, world):
-        self._world, self._ledger = world, Ledger(world.root / "minion-rules")
+        self._world, self._run_log = world, RunLog(world.root / "minion-rules")
         self._written = {minion.name: [] for minion in world.minions}
         self._places = itertools.cycle(("minion", "minion", "master"))
         for minion in world.minions:
@@ -24,7 +24,7 @@ class MinionRules:
         return minion.node.folder / "near.log"
 
     def _move(self):
-        command = self._ledger.command("{{ origin }}-{{ data.n }}")
+        command = self._run_log.command("{{ origin }}-{{ data.n }}")
         draft = self._world.site.rule(
             f"""
             name: near
@@ -42,17 +42,17 @@ class MinionRules:
     def begin(self):
         pass
 
-    def step(self, chance):
-        minion, luck = chance.choice(self._world.minions), chance.random()
-        if luck < 0.2:
+    def step(self, rng):
+        minion, roll = rng.choice(self._world.minions), rng.random()
+        if roll < 0.2:
             written = self._written[minion.name]
             written.append(time.time())
             append(self._log(minion), f"line {len(written) - 1}")
-        elif luck < 0.21:
+        elif roll < 0.21:
             self._move()
 
     def check(self, history):
-        runs = self._ledger.runs()
+        runs = self._run_log.runs()
         for name, written in self._written.items():
             events = history.tagged(f"sentinel/beacon/{name}/near/line")
             numbers = [int(event["data"]["n"]) for event in events]

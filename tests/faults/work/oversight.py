@@ -11,24 +11,24 @@ from sentinel.control.audit.verifier import Verifier
 from sentinel.model.errors import SentinelError
 
 from faults.history import LOST, TWICE, Broken
-from faults.work.ledger import Ledger
+from faults.work.ledger import RunLog
 
 HELD, AUDITED = "held back", "audited"
 BUDGET = 5
 
 
-class Oversight:
+class ApprovalsAndAudit:
     """Of the numbered requests, one in three is granted, one denied and one left waiting."""
 
     def __init__(self, world):
-        self._world, self._ledger = world, Ledger(world.root / "oversight")
+        self._world, self._run_log = world, RunLog(world.root / "oversight")
         self._numbers = itertools.count()
         #: By number: when it was fired; when a grant was first tried; around its confirmation.
         self._fired, self._tried, self._confirmed = {}, {}, {}
         #: Checkpoints as a SIEM would hold them, with the instants around their first sight.
         self._witnessed = {}
         world.site.master.configure(audit_checkpoint_interval=1)
-        asked, spent = (self._ledger.command(name + "-{{ data.n }}") for name in ("ask", "spend"))
+        asked, spent = (self._run_log.command(name + "-{{ data.n }}") for name in ("ask", "spend"))
         world.site.rule(
             f"""
             name: ask
@@ -49,14 +49,14 @@ class Oversight:
     def begin(self):
         self._finger = self._world.site.ask("key.list")[0]["master"]
 
-    def step(self, chance):
+    def step(self, rng):
         with suppress(SentinelError):
-            if chance.random() < 0.08:
+            if rng.random() < 0.08:
                 self._fired[n := next(self._numbers)] = time.time()
                 self._world.site.fire("oversight", {"n": n})
-            if chance.random() < 0.05:
+            if rng.random() < 0.05:
                 self._decide()
-            if chance.random() < 0.03:
+            if rng.random() < 0.03:
                 began, checkpoints = time.time(), self._checkpoints()
                 for seal in checkpoints:
                     self._witnessed.setdefault(seal, (began, time.time()))
@@ -83,7 +83,7 @@ class Oversight:
         yield from self._check_trail(history)
 
     def _check_approvals(self, history):
-        world, runs = self._world, self._ledger.runs()
+        world, runs = self._world, self._run_log.runs()
         granted = {event["cause"] for event in history.tagged("sentinel/approval/*/granted")}
         events = {e["data"]["n"]: e for e in history.tagged("oversight") if e["id"] in granted}
         for n, fired in self._fired.items():
@@ -92,7 +92,7 @@ class Oversight:
                 yield Broken(HELD, f"request {n} ran before anyone granted it")
             for first, second in itertools.pairwise(times):
                 by_minion = world.restored_between("web1", first - 1, second)
-                if not (by_minion and world.restored_between(world.keeper.name, fired, second)):
+                if not (by_minion and world.restored_between(world.store_host.name, fired, second)):
                     yield Broken(TWICE, f"request {n} ran at {first} and {second}")
             if n in events:
                 reply = yield from history.outcome(
@@ -104,13 +104,13 @@ class Oversight:
                 yield Broken(LOST, f"the grant of request {n} is not in the log")
 
     def _check_budget(self, history):
-        world, runs = self._world, self._ledger.runs()
+        world, runs = self._world, self._run_log.runs()
         events = history.tagged("oversight")
         for event in events[:BUDGET]:
             yield from history.outcome(event, "spend", "cmd.run", ("ok", "interrupted"))
         # A restore forgets an event together with what was spent on it.
         ran = [event["data"]["n"] for event in events if runs[f"spend-{event['data']['n']}"]]
-        restores = sum(restore.host == world.keeper.name for restore in world.restores)
+        restores = sum(restore.host == world.store_host.name for restore in world.restores)
         in_all = sum(bool(runs[f"spend-{n}"]) for n in self._fired)
         if len(ran) > BUDGET or in_all > BUDGET * (1 + restores):
             yield Broken(HELD, f"{in_all} actions ran on a budget of {BUDGET}, among them {ran}")

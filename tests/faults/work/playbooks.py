@@ -3,7 +3,7 @@
 import itertools
 
 from faults.history import LOST, TWICE, UNDONE, Broken
-from faults.work.ledger import Ledger
+from faults.work.ledger import RunLog
 from support.site import append, write
 
 ORDER = ("a", "b", "undo-b", "undo-a")
@@ -12,10 +12,10 @@ ORDER = ("a", "b", "undo-b", "undo-a")
 class Playbooks:
     def __init__(self, world):
         self._world, self._numbers = world, itertools.count()
-        self._ledger = Ledger(world.root / "playbooks")
+        self._run_log = RunLog(world.root / "playbooks")
 
         def call(word):
-            command = self._ledger.command(f"{{{{ inputs.n }}}}-{word}")
+            command = self._run_log.command(f"{{{{ inputs.n }}}}-{word}")
             return f'local.cmd.run: [tgt: "{{{{ inputs.minion }}}}", arg: ["{command}"]]'
 
         write(
@@ -49,12 +49,12 @@ class Playbooks:
     def begin(self):
         pass
 
-    def step(self, chance):
-        if chance.random() < 0.07:
-            append(self._log(chance.choice(self._world.minions)), f"run n{next(self._numbers)}")
+    def step(self, rng):
+        if rng.random() < 0.07:
+            append(self._log(rng.choice(self._world.minions)), f"run n{next(self._numbers)}")
 
     def check(self, history):
-        runs, world = self._ledger.runs(), self._world
+        runs, world = self._run_log.runs(), self._world
         for event in history.tagged("sentinel/beacon/*/runs/run"):
             reply = yield from history.outcome(event, "playbook", "playbook.run", ["failed"])
             if not reply:
@@ -74,7 +74,7 @@ class Playbooks:
                 if times[name] and not (times[f"undo-{name}"] or was_cut_off):
                     yield Broken(UNDONE, f"{what}: {name} was not undone")
             # Each may also have forgotten a different half: the asking, and the running.
-            if {event["origin"], world.keeper.name} <= {each.host for each in world.restores}:
+            if {event["origin"], world.store_host.name} <= {each.host for each in world.restores}:
                 continue
             if instants != sorted(instants) or any(len(each) > 1 for each in times.values()):
                 yield Broken(TWICE, f"{what}: a step ran twice, or out of order")

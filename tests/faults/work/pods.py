@@ -1,12 +1,12 @@
 """Isolated pods on a real API server, under a policy that lets everything in."""
 
-from faults.work.distant import DistantLeases
+from faults.work.distant import ProxyLeases
 from support.kubernetes_cluster import PODS, POLICIES, Cluster
 
 NAMES = ("web-1", "web-2", "web-3")
 
 
-class Pods(DistantLeases):
+class Pods(ProxyLeases):
     options = ("namespace=shop",)
 
     def __init__(self, world):
@@ -21,8 +21,8 @@ class Pods(DistantLeases):
         proxy = {"type": "kubernetes", "kubeconfig": str(shop.kubeconfig(folder / "own.conf"))}
         super().__init__(world, "k8s", {"k8s": proxy}, {"kubernetes.isolate": NAMES[0]})
 
-    def subject(self, function, chance):
-        return chance.choice(NAMES[1:])
+    def subject(self, function, rng):
+        return rng.choice(NAMES[1:])
 
     def touched(self):
         """A label, a policy or an exception that no pod accounts for is listed by its mark."""

@@ -23,8 +23,8 @@ class Posts:
         with self._world.site.machine.inside():
             return self._caller.send(*request, **options)
 
-    def step(self, chance):
-        if chance.random() > 0.1:
+    def step(self, rng):
+        if rng.random() > 0.1:
             return
         n, began = self._pending = self._pending or (next(self._numbers), time.time())
         asked = {
@@ -43,7 +43,7 @@ class Posts:
         events = history.tagged("posted")
         stored = {event["id"] for event in events}
         for n, (id, *instants) in self._confirmed.items():
-            was_restored = self._world.restored_between(self._world.keeper.name, *instants)
+            was_restored = self._world.restored_between(self._world.store_host.name, *instants)
             if id not in stored and not (
                 was_restored or any(map(self._world.master_forgot, instants))
             ):

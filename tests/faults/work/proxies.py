@@ -3,12 +3,12 @@
 import re
 from contextlib import closing
 
-from faults.work.distant import DistantLeases
+from faults.work.distant import ProxyLeases
 from support.machine import Machine
 from support.ssh_hosts import SshHost, roster
 
 
-class Proxies(DistantLeases):
+class Proxies(ProxyLeases):
     long_only = False
 
     def __init__(self, world):
@@ -20,8 +20,8 @@ class Proxies(DistantLeases):
         proxies = {"roster": {"type": "ssh"}}
         super().__init__(world, "edge", proxies, {"firewall.block": "203.0.113.77"})
 
-    def subject(self, function, chance):
-        return f"100.65.0.{chance.randrange(20)}"
+    def subject(self, function, rng):
+        return f"100.65.0.{rng.randrange(20)}"
 
     def touched(self):
         return dict.fromkeys(re.findall(r"saddr (\S+) drop", self._edge.ruleset()), True)

@@ -5,20 +5,20 @@ import itertools
 import time
 
 from faults.history import LOCKED_OUT, LOST, TWICE, Broken, History, in_order_once
-from faults.work.ledger import Ledger
+from faults.work.ledger import RunLog
 from support.regions import link_of, region_of
 from support.site import append
 from support.waiting import until
 
 MINION = "eu-1"
-TAG = f"sentinel/beacon/{MINION}/afar/line"
+TAG = f"sentinel/beacon/{MINION}/regional/line"
 RULES = ("from-centre", "taken")
 
 
 class Region:
     def __init__(self, world):
-        self._world, self._ledger = world, Ledger(world.root / "region-commands")
-        self._log, self._written = world.root / "afar.log", []
+        self._world, self._run_log = world, RunLog(world.root / "region-commands")
+        self._log, self._written = world.root / "regional.log", []
         append(self._log, "start")
         self._site = site = region_of(
             world.site,
@@ -34,11 +34,11 @@ class Region:
         beacon = {"beacon_module": "log", "file": str(self._log)}
         beacon["tags"] = {"line": {"regex": r"line (?P<n>\d+)"}}
         minion = site.new_minion(
-            MINION, master_port=4606, heartbeat_interval=0.5, beacons={"afar": beacon}
+            MINION, master_port=4606, heartbeat_interval=0.5, beacons={"regional": beacon}
         )
         world.add_region("eu", site.master, minion)
         for rule in RULES:
-            command = self._ledger.command(rule + "-{{ data.n }}")
+            command = self._run_log.command(rule + "-{{ data.n }}")
             action = f'{{local.cmd.run: [{{tgt: "{{{{ origin }}}}"}}, {{arg: ["{command}"]}}]}}'
             world.site.rule(f"name: {rule}\nmatch: {TAG}\ndo: {{it: {action}}}", f"{rule}.yaml")
 
@@ -48,14 +48,14 @@ class Region:
         self._world.site.accept_keys("eu")
         until(lambda: self._site.ask("rule.list") and link_of(self._site)["connected"])
 
-    def step(self, chance):
-        if chance.random() < 0.25:
-            count, first = 20 if chance.random() < 0.03 else 1, len(self._written)
+    def step(self, rng):
+        if rng.random() < 0.25:
+            count, first = 20 if rng.random() < 0.03 else 1, len(self._written)
             self._written += [time.time()] * count
             append(self._log, *(f"line {n}" for n in range(first, first + count)))
 
     def check(self, history):
-        runs, lines = self._ledger.runs(), range(len(self._written))
+        runs, lines = self._run_log.runs(), range(len(self._written))
         if not (link := link_of(self._site))["connected"]:
             yield Broken(LOCKED_OUT, f"the region's link: {link['trouble']}")
         if fired := history.tagged("sentinel/rule/taken/*"):

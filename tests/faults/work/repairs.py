@@ -44,8 +44,8 @@ class Repairs:
     def begin(self):
         pass
 
-    def step(self, chance):
-        minion, dice = chance.choice(self._world.minions), chance.random()
+    def step(self, rng):
+        minion, dice = rng.choice(self._world.minions), rng.random()
         conf, draft = self._conf(minion), self._world.root / "guarded/draft"
         with contextlib.suppress(FileNotFoundError):
             if dice < 0.04:
@@ -62,13 +62,13 @@ class Repairs:
             write(draft, "x").replace(path)
 
     def check(self, history):
-        told = Counter(e["data"]["path"] for e in history.tagged("sentinel/beacon/*/integrity/*"))
+        logged = Counter(e["data"]["path"] for e in history.tagged("sentinel/beacon/*/integrity/*"))
         for path, (name, made) in self._made.items():
-            if not told[path]:
+            if not logged[path]:
                 yield Broken(LOST, f"{name} never reported {path}")
             # A baseline that is put back to an earlier copy finds the change again.
-            elif told[path] > 1 and not self._world.restored_between(name, made, time.time()):
-                yield Broken(TWICE, f"{name} reported {path} {told[path]} times")
+            elif logged[path] > 1 and not self._world.restored_between(name, made, time.time()):
+                yield Broken(TWICE, f"{name} reported {path} {logged[path]} times")
         for minion in self._world.minions:
             yield from self._check_conf(history, minion.name, self._conf(minion))
 

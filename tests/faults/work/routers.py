@@ -7,7 +7,7 @@ import re
 from contextlib import closing
 
 from faults.history import LOCKED_OUT, Broken
-from faults.work.distant import DistantLeases
+from faults.work.distant import ProxyLeases
 from support.frr import Router
 from support.machine import Machine
 from support.site import append, write
@@ -16,7 +16,7 @@ ADDRESSES = [f"100.66.0.{number}" for number in range(1, 5)]
 USUAL = "10.0.6.9 tag 7"
 
 
-class Routers(DistantLeases):
+class Routers(ProxyLeases):
     def __init__(self, world):
         site, folder = world.site, world.site.master.folder
         self._router = router = Router(world.stack.enter_context(closing(Machine())))
@@ -27,8 +27,8 @@ class Routers(DistantLeases):
         device["private_key"] = {"file": str(write(folder / "router.key", router.login_key))}
         super().__init__(world, "router", {"router": device}, {"firewall.block": ADDRESSES[0]})
 
-    def subject(self, function, chance):
-        return chance.choice(ADDRESSES[1:])
+    def subject(self, function, rng):
+        return rng.choice(ADDRESSES[1:])
 
     def begin(self):
         super().begin()

@@ -3,7 +3,7 @@
 import time
 
 from faults.history import LOST, TWICE, Broken
-from faults.work.ledger import Ledger
+from faults.work.ledger import RunLog
 from support.waiting import until
 
 INTERVAL = 0.5
@@ -11,25 +11,25 @@ INTERVAL = 0.5
 
 class Schedule:
     def __init__(self, world):
-        self._world, self._ledger = world, Ledger(world.root / "schedule")
+        self._world, self._run_log = world, RunLog(world.root / "schedule")
         self._last_step = time.time()
         for minion in world.minions:
             jobs = {"often": {"seconds": INTERVAL}, "once": {"days": 30}}
             for name, job in jobs.items():
-                command = self._ledger.command(f"{minion.name}-{name}")
+                command = self._run_log.command(f"{minion.name}-{name}")
                 job |= {"function": "cmd.run", "args": [command]}
             minion.node.configure(schedule=jobs)
 
     def begin(self):
         """A copy from before a job was first seen would rightly take it for a new one."""
-        until(lambda: len(self._ledger.runs()) == 2 * len(self._world.minions))
+        until(lambda: len(self._run_log.runs()) == 2 * len(self._world.minions))
 
-    def step(self, chance):
+    def step(self, rng):
         self._last_step = time.time()
 
     def check(self, history):
         for minion in self._world.minions:
-            name, runs = minion.name, self._ledger.runs()
+            name, runs = minion.name, self._run_log.runs()
             if len(once := runs[f"{name}-once"]) > 1:
                 yield Broken(TWICE, f"{name} ran its monthly job at {once}")
             times = runs[f"{name}-often"]

@@ -32,8 +32,8 @@ class Secrets:
     def begin(self):
         pass
 
-    def step(self, chance):
-        if chance.random() < 0.02:
+    def step(self, rng):
+        if rng.random() < 0.02:
             with suppress(SentinelError):
                 self._world.site.fire("needs-secret", {"n": next(self._numbers)})
 

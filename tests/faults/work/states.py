@@ -51,9 +51,9 @@ class States:
     def begin(self):
         pass
 
-    def step(self, chance):
-        if chance.random() < 0.1:
-            append(self._log(chance.choice(self._world.minions)), f"state n{next(self._numbers)}")
+    def step(self, rng):
+        if rng.random() < 0.1:
+            append(self._log(rng.choice(self._world.minions)), f"state n{next(self._numbers)}")
 
     def check(self, history):
         for event in history.tagged("sentinel/beacon/*/states/state"):

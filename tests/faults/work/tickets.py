@@ -7,16 +7,16 @@ from collections import defaultdict
 from sentinel.model.errors import SentinelError
 
 from faults.history import LOST, TWICE, Broken
-from faults.work.ledger import Ledger
+from faults.work.ledger import RunLog
 
 
 class Tickets:
     def __init__(self, world):
-        self._world, self._ledger = world, Ledger(world.root / "tickets")
+        self._world, self._run_log = world, RunLog(world.root / "tickets")
         self._numbers = itertools.count()
         #: By number: the id, when it was fired, and when it was confirmed.
         self._confirmed = {}
-        command = self._ledger.command("{{ data.n }}")
+        command = self._run_log.command("{{ data.n }}")
         # The medium ones soon make a storm. A critical one always has a ticket of its own.
         severity = """{severity: "{{ 'critical' if data.n % 2 else 'medium' }}"}"""
         world.site.rule(
@@ -34,11 +34,11 @@ class Tickets:
     def begin(self):
         pass
 
-    def step(self, chance):
+    def step(self, rng):
         # They must not pile up while the master is away, or the last ticket gets them all.
-        if chance.random() < 0.02 and len(self._world.receiver.script) < 2:
-            self._world.receiver.script.append(chance.choice([None, 503]))
-        if chance.random() < 0.3:
+        if rng.random() < 0.02 and len(self._world.receiver.script) < 2:
+            self._world.receiver.script.append(rng.choice([None, 503]))
+        if rng.random() < 0.3:
             n, fired = next(self._numbers), time.time()
             try:
                 self._confirmed[n] = (self._world.site.fire("alarm", {"n": n}), fired, time.time())
@@ -46,7 +46,7 @@ class Tickets:
                 return  # Not confirmed, so it may or may not be there.
 
     def check(self, history):
-        world, runs, sent = self._world, self._ledger.runs(), defaultdict(set)
+        world, runs, sent = self._world, self._run_log.runs(), defaultdict(set)
         events = history.tagged("alarm")
         for headers, ticket in list(world.receiver.requests):
             sent[ticket["key"]].add(headers["Idempotency-Key"])
@@ -74,5 +74,5 @@ class Tickets:
                 yield Broken(TWICE, f"ticket {key} was sent under {len(sent[key])} keys")
             for first, second in itertools.pairwise(runs[key]):
                 # The master is the only witness of its own jobs.
-                if not world.restored_between(world.keeper.name, first - 1, second):
+                if not world.restored_between(world.store_host.name, first - 1, second):
                     yield Broken(TWICE, f"the master ran command {key} at {first} and {second}")

@@ -13,7 +13,7 @@ class Timers:
     def begin(self):
         self._world.site.await_returns("manage.down")
 
-    def step(self, chance):
+    def step(self, rng):
         pass
 
     def check(self, history):
