@@ -14,7 +14,7 @@ from sentinel.core.wakeup import Wakeup
 
 def test_a_link_cut_during_its_handshake_can_always_be_closed(machine, cleanup):
     listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 4506)))
-    bell, key, closed = cleanup.enter_context(closing(Wakeup())), CurveKey(os.urandom(32)), []
+    wakeup, key, closed = cleanup.enter_context(closing(Wakeup())), CurveKey(os.urandom(32)), []
 
     def hang_up():
         with suppress(OSError):
@@ -25,7 +25,7 @@ def test_a_link_cut_during_its_handshake_can_always_be_closed(machine, cleanup):
     def dial():
         chance = random.Random(1)
         for number in range(1000):
-            link = Link("127.0.0.1", 4506, key, key.public, 0.5, bell)
+            link = Link("127.0.0.1", 4506, key, key.public, 0.5, wakeup)
             with closing(link), suppress(Disconnected):
                 link.send(wire.Hello(wire.VERSION, 0.5))
                 while chance.random() < 0.9:

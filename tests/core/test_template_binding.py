@@ -88,7 +88,7 @@ it:
     assert request.args == [f"<{text}>"] * 7
 
 
-def vetted(bench, **data):
+def guarded(bench, **data):
     (request,) = bench.requests(data=data)
     return guards.guard_arguments(find_function(request.client, request.function), request)[0]
 
@@ -127,7 +127,7 @@ def test_a_real_shell_takes_an_events_text_as_text_or_it_is_refused(
         )
     )
     try:
-        (bound,) = vetted(bench, x=text).args
+        (bound,) = guarded(bench, x=text).args
     except Refused:
         assert "quote" not in expression or "\0" in text or context not in CONTEXTS[:3]
     else:
@@ -183,10 +183,10 @@ def test_the_operators_own_glob_still_globs(benches):
 def test_an_event_cannot_add_dots_to_a_path(benches, path, text, allowed):
     bench = benches(local("file.touch", "tgt: a", f"args: {{name: '{path}'}}"))
     if allowed:
-        assert vetted(bench, x=text).kwargs == {"name": path.replace("{{ data.x }}", text)}
+        assert guarded(bench, x=text).kwargs == {"name": path.replace("{{ data.x }}", text)}
     else:
         with pytest.raises(Refused):
-            vetted(bench, x=text)
+            guarded(bench, x=text)
 
 
 @pytest.mark.parametrize(
@@ -204,12 +204,12 @@ def test_an_event_cannot_add_dots_to_a_path(benches, path, text, allowed):
 )
 def test_an_event_cannot_widen_what_an_action_does(benches, function, arguments, value, reason):
     with pytest.raises(Refused, match=reason):
-        vetted(benches(local(function, "tgt: a", f"kwarg: {arguments}")), x=value)
+        guarded(benches(local(function, "tgt: a", f"kwarg: {arguments}")), x=value)
 
 
 def test_an_event_may_name_free_keywords(benches):
     bench = benches(local("test.kwarg", "tgt: a", "kwarg: {{ data.x | json }}"))
-    assert vetted(bench, x={"a": "b"}).kwargs == {"a": "b"}
+    assert guarded(bench, x={"a": "b"}).kwargs == {"a": "b"}
 
 
 def test_an_events_list_is_a_target_only_where_the_operator_says_list(benches):
@@ -227,7 +227,7 @@ def test_text_longer_than_any_name_is_not_compiled_as_a_pattern(benches):
 
 def test_an_event_cannot_choose_the_keys_that_a_wheel_function_takes(benches):
     bench = benches("it:\n  wheel.key.delete:\n    - match: {{ data.x }}\n")
-    assert vetted(bench, x="*").kwargs == {"match": "[*]"}
+    assert guarded(bench, x="*").kwargs == {"match": "[*]"}
 
 
 def test_only_the_operator_can_write_a_keyword_in_arg(benches):

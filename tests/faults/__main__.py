@@ -29,7 +29,8 @@ def _trials(layout, args):
         failures += bool(verdict.broken)
         if not verdict.broken:
             shutil.rmtree(verdict.folder)
-    print(f"{layout.store}: {injected.total()} faults, {events} events: {dict(injected.most_common())}")
+    by_kind = dict(injected.most_common())
+    print(f"{layout.store}: {injected.total()} faults, {events} events: {by_kind}")
     return failures
 
 

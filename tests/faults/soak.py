@@ -13,7 +13,7 @@ import psutil
 from sentinel.model.errors import SentinelError
 
 from faults.kinds import KINDS
-from faults.trial import strike
+from faults.trial import inject
 from support.waiting import until
 
 #: Shares of the run: with every fault, and then for caches to fill before the first measure.

@@ -39,7 +39,7 @@ RULE = """
 def test_a_secret_is_kept_nowhere(site, vault, receiver, tmp_path):
     vault.put("web/db", password=MARKER)
     vault.put("web/odd", password="#starts-a-comment")
-    vault.put("tickets", token="the-desk-token")
+    vault.put("tickets", token="the-ticket-token")
     folder, forwarded = site.master.folder, tmp_path / "forwarded.jsonl"
     write(folder / "pillar/top.sls", "base: {'web*': [db]}")
     fetched = f"{{{{ salt['secret.get']('{NAME}') | json }}}}"
@@ -64,7 +64,7 @@ def test_a_secret_is_kept_nowhere(site, vault, receiver, tmp_path):
     web1 = site.minion(
         log_level="debug", beacons={"integrity": {"paths": ["/run/public/watched.conf"]}}
     )
-    bearer = {"Authorization": "Bearer the-desk-token"}
+    bearer = {"Authorization": "Bearer the-ticket-token"}
     assert requests.get("http://127.0.0.1:8506/metrics", headers=bearer, timeout=10).ok
 
     def run(function, *words):
@@ -110,8 +110,10 @@ def test_a_secret_is_kept_nowhere(site, vault, receiver, tmp_path):
     site.fire("last")
     until(lambda: len(receiver.tickets) == 2 and '"last"' in forwarded.read_text())
     assert all(MASK in ticket["body"] for ticket in receiver.tickets)
-    assert receiver.requests[0][0]["Authorization"] == "Bearer the-desk-token"
+    assert receiver.requests[0][0]["Authorization"] == "Bearer the-ticket-token"
     assert f"it is {MASK}" in web1.log() and site.events("app/*")[0]["data"]["note"] == MASK
     tickets = write(tmp_path / "tickets", json.dumps(receiver.tickets))
-    assert not leaks(site, MARKER, "the-value-before", "the-desk-token", also=[forwarded, tickets])
+    assert not leaks(
+        site, MARKER, "the-value-before", "the-ticket-token", also=[forwarded, tickets]
+    )
     assert leaks(site, "it failed"), "the search itself must work"

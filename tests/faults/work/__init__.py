@@ -6,6 +6,7 @@ it finds nothing or time is up, so it may complain of work that is merely unfini
 A class with `long_only = True` is left out of the short run.
 """
 
+from faults.work.approvals_and_audit import ApprovalsAndAudit
 from faults.work.blocks import Blocks
 from faults.work.cloud import Cloud
 from faults.work.commands import Commands
@@ -18,7 +19,6 @@ from faults.work.forwarding import Forwarding
 from faults.work.health import Health
 from faults.work.keys import Keys
 from faults.work.minion_rules import MinionRules
-from faults.work.oversight import ApprovalsAndAudit
 from faults.work.playbooks import Playbooks
 from faults.work.pods import Pods
 from faults.work.posts import Posts

@@ -11,7 +11,7 @@ from sentinel.control.audit.verifier import Verifier
 from sentinel.model.errors import SentinelError
 
 from faults.history import LOST, TWICE, Broken
-from faults.work.ledger import RunLog
+from faults.work.run_log import RunLog
 
 HELD, AUDITED = "held back", "audited"
 BUDGET = 5

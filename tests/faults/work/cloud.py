@@ -1,6 +1,6 @@
 """Quarantined instances and disabled access keys, on AWS as moto serves it."""
 
-from faults.work.distant import ProxyLeases
+from faults.work.proxy_leases import ProxyLeases
 from support.aws import Account
 
 

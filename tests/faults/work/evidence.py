@@ -43,7 +43,7 @@ class Evidence:
                 yield Broken(LOST, f"{reply['id']} collected nothing: {reply['return']}")
         for key, record in records.items():
             if (logged := len(history.tagged(f"sentinel/evidence/{key}/stored"))) != 1:
-                yield Broken(TWICE if told else LOST, f"evidence {key} was stored {told} times")
+                yield Broken(TWICE if logged else LOST, f"evidence {key} was stored {logged} times")
             elif not record["stored"]:
                 yield Broken(LOST, f"evidence {key} is unfinished")
             else:

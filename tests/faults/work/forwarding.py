@@ -41,7 +41,9 @@ class Forwarding:
             if missing := due - arrived.keys():
                 yield Broken(LOST, f"{len(missing)} event(s) did not reach the {name} forwarder")
         # A store that is put back takes its cursors back too.
-        was_restored = any(each.host == self._world.store_host.name for each in self._world.restores)
+        was_restored = any(
+            each.host == self._world.store_host.name for each in self._world.restores
+        )
         # Each master knows only what it has written itself.
         if not (was_restored or self._world.masters[1:]) and (
             repeats := written.total() - len(written)

@@ -4,7 +4,7 @@ import itertools
 import time
 
 from faults.history import LOST, TWICE, Broken, in_order_once
-from faults.work.ledger import RunLog
+from faults.work.run_log import RunLog
 from support.site import append
 
 

@@ -3,7 +3,7 @@
 import itertools
 
 from faults.history import LOST, TWICE, UNDONE, Broken
-from faults.work.ledger import RunLog
+from faults.work.run_log import RunLog
 from support.site import append, write
 
 ORDER = ("a", "b", "undo-b", "undo-a")

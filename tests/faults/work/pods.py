@@ -1,6 +1,6 @@
 """Isolated pods on a real API server, under a policy that lets everything in."""
 
-from faults.work.distant import ProxyLeases
+from faults.work.proxy_leases import ProxyLeases
 from support.kubernetes_cluster import PODS, POLICIES, Cluster
 
 NAMES = ("web-1", "web-2", "web-3")

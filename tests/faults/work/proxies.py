@@ -3,7 +3,7 @@
 import re
 from contextlib import closing
 
-from faults.work.distant import ProxyLeases
+from faults.work.proxy_leases import ProxyLeases
 from support.machine import Machine
 from support.ssh_hosts import SshHost, roster
 

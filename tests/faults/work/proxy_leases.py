@@ -16,13 +16,13 @@ class ProxyLeases:
     options = ()
 
     def __init__(self, world, name, proxies, long_term):
-        """`standing` has the subject of each function's long lease."""
+        """`long_term` has the subject of each function's long lease."""
         self._world, self._name, self._long_term, self._count = world, name, long_term, 0
         master, node = world.site.master, world.minions[0].node
         master.configure(proxies=master.settings.get("proxies", {}) | proxies)
         self._log = node.folder / f"{name}.log"
         append(self._log, "start")
-        tags = {each: {"regex": rf"{each} (?P<subject>\S+) (?P<seconds>\S+)"} for each in standing}
+        tags = {each: {"regex": rf"{each} (?P<subject>\S+) (?P<seconds>\S+)"} for each in long_term}
         beacon = {"beacon_module": "log", "file": str(self._log), "tags": tags}
         node.configure(beacons=node.settings["beacons"] | {name: beacon})
         options = ", ".join(each.replace("=", ": ") for each in self.options)

@@ -5,7 +5,7 @@ import itertools
 import time
 
 from faults.history import LOCKED_OUT, LOST, TWICE, Broken, History, in_order_once
-from faults.work.ledger import RunLog
+from faults.work.run_log import RunLog
 from support.regions import link_of, region_of
 from support.site import append
 from support.waiting import until

@@ -7,7 +7,7 @@ import re
 from contextlib import closing
 
 from faults.history import LOCKED_OUT, Broken
-from faults.work.distant import ProxyLeases
+from faults.work.proxy_leases import ProxyLeases
 from support.frr import Router
 from support.machine import Machine
 from support.site import append, write

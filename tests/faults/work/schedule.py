@@ -3,7 +3,7 @@
 import time
 
 from faults.history import LOST, TWICE, Broken
-from faults.work.ledger import RunLog
+from faults.work.run_log import RunLog
 from support.waiting import until
 
 INTERVAL = 0.5

@@ -7,7 +7,7 @@ from collections import defaultdict
 from sentinel.model.errors import SentinelError
 
 from faults.history import LOST, TWICE, Broken
-from faults.work.ledger import RunLog
+from faults.work.run_log import RunLog
 
 
 class Tickets:

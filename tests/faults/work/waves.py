@@ -1,7 +1,7 @@
 """A wave over both minions, one at a time, whose change fails on the last and is rolled back."""
 
 from faults.history import TWICE, UNDONE, Broken
-from faults.work.ledger import RunLog
+from faults.work.run_log import RunLog
 from support.site import append, write
 
 
