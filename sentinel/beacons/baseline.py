@@ -132,7 +132,7 @@ def _hash_limits(store: Store, path: str) -> dict[tuple[str, str], int]:
     return limits
 
 
-def accept(store: Store, state: Path, path: str, occasion: JobInfo) -> Data:
+def accept(store: Store, state: Path, path: str, job_info: JobInfo) -> Data:
     """Accept the files as they are now. The beacon then updates its baseline from the records."""
     if not (limits := _hash_limits(store, os_path(path))):
         raise SentinelError(
@@ -145,7 +145,7 @@ def accept(store: Store, state: Path, path: str, occasion: JobInfo) -> Data:
             now = hashed_snapshot(known, limit)[0]
             change = difference((history.baseline or history.seen).snapshot, now)
             if change or history.undone:
-                name, (jid, cause, *_) = path_text(known), occasion
+                name, (jid, cause, *_) = path_text(known), job_info
                 write = OwnWrite(name, "accept", None, now, jid, cause, time.time())
                 writes.append((beacon, write))
             if change:

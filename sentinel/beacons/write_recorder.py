@@ -89,10 +89,10 @@ class _Step(NamedTuple):
 class WriteRecorder(WriteObserver):
     """Stores an `OwnWrite` for each change that a job makes, and refuses planted links."""
 
-    def __init__(self, store: Store, state: Path, occasion: JobInfo) -> None:
+    def __init__(self, store: Store, state: Path, job_info: JobInfo) -> None:
         self._store = store
         self._state = state
-        self._occasion = occasion
+        self._job_info = job_info
 
     def _watched_paths(self, *paths: str) -> list[Watched]:
         try:
@@ -102,7 +102,7 @@ class WriteRecorder(WriteObserver):
 
     def planted_link(self, path: str) -> str | None:
         """The first planted link on the way to `path`. A repair is a job that a rule started."""
-        is_repair = bool(self._occasion.cause.rule)
+        is_repair = bool(self._job_info.cause.rule)
         with suppress(StoreError):
             for link in _links_on_the_way(path):
                 if _is_planted(self._store, link, is_repair):
@@ -112,7 +112,7 @@ class WriteRecorder(WriteObserver):
     def baseline_ownership(self, path: str) -> Ownership:
         now = stat_snapshot(path)
         # A person's own job keeps the attributes of the file that is there, as in Salt.
-        if now and now.kind == "file" and not self._occasion.cause.rule:
+        if now and now.kind == "file" and not self._job_info.cause.rule:
             return UNCHANGED
         with suppress(StoreError):
             version = _expected_version(self._store, resolve_parent(path))
@@ -159,7 +159,7 @@ class WriteRecorder(WriteObserver):
                 log.warning("a change to %s could not be marked as Sentinel's: %s", every[0], error)
 
     def _record(self, steps: list[_Step], watched: list[Watched]) -> None:
-        writes, (jid, cause, *_), now = [], self._occasion, time.time()
+        writes, (jid, cause, *_), now = [], self._job_info, time.time()
         for step in steps:
             after = _outcome(step, stat_snapshot(step.path))
             for beacon, name in {(each.beacon, each.name_for(step.path)) for each in watched}:

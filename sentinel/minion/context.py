@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from sentinel.plugin.proxy import Proxy
 
 
-def _open_write_observer(services: MinionServices, occasion: JobInfo) -> WriteObserver:
+def _open_write_observer(services: MinionServices, job_info: JobInfo) -> WriteObserver:
     from sentinel.beacons.write_recorder import WriteRecorder
     from sentinel.core.store.schema import store_file
     from sentinel.host.write_observer import WriteObserver
@@ -34,7 +34,7 @@ def _open_write_observer(services: MinionServices, occasion: JobInfo) -> WriteOb
     # Where no minion has run, or this user may not open its store, nothing can be marked.
     with contextlib.suppress(SentinelError, OSError):
         if store_file(services.config.paths).exists():
-            return WriteRecorder(services.store, services.config.paths.state, occasion)
+            return WriteRecorder(services.store, services.config.paths.state, job_info)
     return WriteObserver()
 
 
@@ -44,15 +44,15 @@ class MinionContext(BaseContext):
     def __init__(
         self,
         services: MinionServices,
-        occasion: JobInfo,
+        job_info: JobInfo,
         host: LocalHost | None = None,
         policy: PolicyEnforcer | None = None,
     ) -> None:
-        super().__init__(services.config.id, occasion)
+        super().__init__(services.config.id, job_info)
         self._services = services
         self._policy = policy
         self.host = host or self.host
-        self.host.open_observer = partial(_open_write_observer, services, occasion)
+        self.host.open_observer = partial(_open_write_observer, services, job_info)
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if self._policy:
@@ -116,9 +116,9 @@ class ProxyContext(MinionContext):
     """A proxy's context. Its function runs on the master, and must not touch that host."""
 
     def __init__(
-        self, services: MinionServices, occasion: JobInfo, proxy: Proxy, check: Callable[[], None]
+        self, services: MinionServices, job_info: JobInfo, proxy: Proxy, check: Callable[[], None]
     ) -> None:
-        super().__init__(services, occasion)
+        super().__init__(services, job_info)
         self._proxy, self._check = proxy, check
         self.marks_plain_words = proxy.marks_plain_words
         self.host = cast("LocalHost", proxy.host() or _NoHost(proxy))

@@ -34,23 +34,23 @@ class JobRunner:
         #: Set once the master has had a chance to say that rules are paused.
         self.may_run_rule_jobs = threading.Event()
 
-    def _context(self, occasion: JobInfo, running: RunningJob) -> MinionContext:
+    def _context(self, job_info: JobInfo, running: RunningJob) -> MinionContext:
         """The policy applies to all that the daemon runs, since the master influences it."""
         if proxy := self._services.config.proxy:
-            context = ProxyContext(self._services, occasion, proxy, running.check)
+            context = ProxyContext(self._services, job_info, proxy, running.check)
             if isinstance(host := cast(object, context.host), RemoteHost):
                 host.check = running.check
                 running.afterwards.callback(host.close)
             return context
         paths = self._services.config.paths
         if not os.path.lexists(paths.config / "policy"):
-            return MinionContext(self._services, occasion, JobHost(running))
+            return MinionContext(self._services, job_info, JobHost(running))
         from sentinel.minion.path_restrictions import RestrictedHost
         from sentinel.minion.policy import PolicyEnforcer
 
         policy = PolicyEnforcer(paths)
         restricted = RestrictedHost(running, policy.restrictions)
-        return MinionContext(self._services, occasion, restricted, policy)
+        return MinionContext(self._services, job_info, restricted, policy)
 
     @contextmanager
     def maintenance_context(self) -> Iterator[MinionContext]:
@@ -64,9 +64,9 @@ class JobRunner:
             self.may_run_rule_jobs.wait()
             if self._workers.stopping.is_set():
                 return
-        occasion = JobInfo(job.jid, job.cause, waiting.issued, tuple(job.from_event))
+        job_info = JobInfo(job.jid, job.cause, waiting.issued, tuple(job.from_event))
         with self._running_jobs.track(job) as running:
-            context = self._context(occasion, running)
+            context = self._context(job_info, running)
 
             def may_start(jid: str, idempotent: bool) -> bool:
                 if refusal := _refusal(context, job):

@@ -110,6 +110,6 @@ class MinionManagement:
     def changed_files(self) -> Data:
         return baseline.differences(self._services.store)
 
-    def accept_files(self, path: str, occasion: JobInfo) -> Data:
+    def accept_files(self, path: str, job_info: JobInfo) -> Data:
         state = self._services.config.paths.state
-        return baseline.accept(self._services.store, state, path, occasion)
+        return baseline.accept(self._services.store, state, path, job_info)
