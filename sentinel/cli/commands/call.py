@@ -24,15 +24,15 @@ def call_function(
     config: MinionConfig, name: str, words: list[str], *, report: bool = False
 ) -> Result:
     function = find_function("local", name)
-    parts = MinionServices(config, only_leases=name.startswith("lease."))
+    services = MinionServices(config, only_leases=name.startswith("lease."))
     args, kwargs = parse_arguments(function, normalise(words))
     function.bind(args, kwargs)
     # Open the spool first, so that a call that cannot be reported does not run.
-    spool = parts.spool if report else None
-    result = function.execute(MinionContext(parts, JobInfo()), args, kwargs)
+    spool = services.spool if report else None
+    result = function.execute(MinionContext(services, JobInfo()), args, kwargs)
     if spool:
         spool.announce("call", {"fun": name, "retcode": result.retcode, "status": result.status})
-    if "spool" in vars(parts) and (report or function.effect != "reads"):
+    if "spool" in vars(services) and (report or function.effect != "reads"):
         from sentinel.core.wakeup import signal_process
 
         if not signal_process(wakeup_path(config)):

@@ -32,7 +32,7 @@ def _change(ctx: RunnerContext, act: KeyAct, match: str, also: dict[KeyState, bo
 def accept(
     ctx: RunnerContext, match: Pattern, include_rejected: bool = False, include_denied: bool = False
 ) -> Data:
-    """Accept the unaccepted keys whose ids match. Mind that a stranger can pick any id."""
+    """Accept the unaccepted keys whose ids match. Note that any host can choose any id."""
     return _change(ctx, "accept", match, {"rejected": include_rejected, "denied": include_denied})
 
 
