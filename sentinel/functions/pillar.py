@@ -58,28 +58,30 @@ class _Compiler:
                         pillar = self._merged(pillar, self._load(sls, {}, ()))
         return pillar
 
-    def _load(self, sls: Sls, variables: Data, above: tuple[str, ...]) -> Data:
+    def _load(self, sls: Sls, variables: Data, include_chain: tuple[str, ...]) -> Data:
         """Render a file and its includes. The file's own data overrides what it includes."""
         tree, data = render_sls(self._ctx, sls, variables), Data()
-        at, above = tree.places.get("include", tree.at), (*above, sls.path)
-        if len(above) > MAX_INCLUDE_DEPTH:
+        at, include_chain = tree.places.get("include", tree.at), (*include_chain, sls.path)
+        if len(include_chain) > MAX_INCLUDE_DEPTH:
             raise Invalid(f"includes are nested more than {MAX_INCLUDE_DEPTH} deep", at=at)
         for item in coerce(tree.pop("include", None) or [], list[Any]):
             for name, options in item.items() if isinstance(item, dict) else [(item, None)]:
                 with within(at=at):
                     how = build(_Inclusion, options or {})
-                    data = self._merged(data, self._included(sls, str(name), how, above, at))
+                    data = self._merged(
+                        data, self._included(sls, str(name), how, include_chain, at)
+                    )
         return self._merged(data, plain(tree))
 
     def _included(
-        self, sls: Sls, name: str, how: _Inclusion, above: tuple[str, ...], at: Place
+        self, sls: Sls, name: str, how: _Inclusion, include_chain: tuple[str, ...], at: Place
     ) -> Data:
         if not (found := locate(self._ctx.files, sls.absolute(name), sls.saltenv)):
             raise not_found(sls.absolute(name), sls.saltenv, at)
         data: Data = {}
         for other in found:
-            if other.path not in above:
-                data = self._merged(data, self._load(other, plain(how.defaults), above))
+            if other.path not in include_chain:
+                data = self._merged(data, self._load(other, plain(how.defaults), include_chain))
         for key in reversed(how.key.split(":") if how.key else []):
             data = {key: data}
         return data
@@ -106,16 +108,16 @@ class _PillarContext(BaseContext):
         super().__init__(minion, JobInfo())
         self._paths = paths
         self._settings = settings
-        self._given = (grains, upstream)
+        self._claimed_grains, self._given_upstream = grains, upstream
         self._roots = Roots(paths.roots(settings.pillar_roots))
         self._pillar = {}
 
     def _load_grains(self) -> Data:
         # A line break would let a grain add lines of its own to the YAML.
-        return {**on_one_line(self._given[0]), "id": self.id}
+        return {**on_one_line(self._claimed_grains), "id": self.id}
 
     def _load_upstream(self) -> Upstream:
-        return self._given[1]
+        return self._given_upstream
 
     def _load_options(self) -> Data:
         return salt_options(self._paths, self._settings, self.id, "salt-master")

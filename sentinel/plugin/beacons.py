@@ -29,8 +29,8 @@ class EventType(NamedTuple):
     #: What follows the beacon's name in the tag. `*` stands for any text, such as a path.
     tag: str
     summary: str
-    #: The names of its fields, with spaces between. A beacon that follows a log also has
-    #: `unconfirmed`, which the minion adds to a line that any local user could have written.
+    #: The names of its fields, with spaces between. If the beacon follows a log, list `unconfirmed`
+    #: too: the minion adds it to a line that any local user could have written.
     fields: str
     #: False if it can have more fields than these. Rules are then not checked against them.
     complete: bool = True

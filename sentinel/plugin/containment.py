@@ -11,8 +11,9 @@ from sentinel.plugin.host import Host
 class ReversibleAction(ABC):
     """A change that lasts as long as a lease. Its subject is the text that names what is changed.
 
-    Sentinel stores what `read_original` returns before it calls `apply`, and keeps that record
-    until `undo` has succeeded. Any method may be called in another process than the one before.
+    Each thing must have exactly one subject, such as a file's real path. Sentinel stores what
+    `read_original` returns before it calls `apply`, and keeps that record until `undo` has
+    succeeded. Any method may be called in another process than the one before.
     """
 
     def check_allowed(self, subject: str) -> None:  # noqa: B027

@@ -41,7 +41,7 @@ _BUILT_IN = {
     "secrets": "core/secrets/types",
     "proxies": "host/proxies/types",
 }
-WHEEL = ("key",)
+WHEEL_MODULES = ("key",)
 
 
 def use_folder(folder: Path) -> None:
@@ -135,7 +135,7 @@ def _built_in_functions(group: Group, name: str) -> dict[str, Function]:
 
 def _offered(family: Family, name: str) -> dict[str, Function]:
     group = _GROUPS[family]
-    if group == "runners" and (name in WHEEL) != (family == "wheel"):
+    if group == "runners" and (name in WHEEL_MODULES) != (family == "wheel"):
         return {}
     if name in _built_in(group):
         return _built_in_functions(group, name)
@@ -166,19 +166,19 @@ def find_function(family: Family, name: str) -> Function:
 
 @lru_cache(maxsize=4096)
 def declarations_of(name: str) -> tuple[list[Function], Safety]:
-    """Return the function and the runner with this name, and all that either declares.
+    """Return the function and the runner with this name, and their merged safety settings.
 
     Events, budgets and settings give a name without saying which of the two it is. Where a module
     lacks that name, its `DEFAULT_SAFETY` counts. A plug-in that cannot be loaded is skipped.
     """
-    module, found, facts = name.partition(".")[0], [], [Safety()]
+    module, found, safeties = name.partition(".")[0], [], [Safety()]
     for group in ("modules", "runners"):
         with suppress(Invalid):
             modules = load_module(group, module)
             function = _functions_in(module, *modules).get(name) if modules else None
             found += [function] if function else []
-            facts.append(function.safety if function else _default_safety(modules))
-    first_set = (next(filter(None, values), values[0]) for values in zip(*facts, strict=True))
+            safeties.append(function.safety if function else _default_safety(modules))
+    first_set = (next(filter(None, values), values[0]) for values in zip(*safeties, strict=True))
     return found, Safety._make(first_set)
 
 

@@ -36,4 +36,4 @@ def test_its_examples_pass_their_own_tests_in_a_copy_of_the_project(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert "2 passed" in done.stdout, done.stdout
+    assert "4 passed" in done.stdout, done.stdout

@@ -104,8 +104,10 @@ def test_reap_ends_it_with_no_daemon_beside_a_broken_plug_in(minion, file):
     write(minion.folder / "plugins/modules/broken.py", "import no_such_library")
     seal(minion, file, "1s")
     assert mode(file) == 0
-    until(lambda: "is expired" in minion.cli("lease", "reap").stdout)
+    until(lambda: "overdue" in minion.cli("lease", "list", "--local").stdout)
+    assert "is expired" in minion.cli("lease", "reap", "--local").stdout
     assert mode(file) == 0o640
+    assert minion.json("lease", "list", "--local") == []
 
 
 def test_a_removed_plug_in_is_a_problem_until_it_is_put_back(site, minion, file):

@@ -12,7 +12,7 @@ from sentinel.core.config.loader import load_master
 from sentinel.model.errors import Invalid
 from sentinel.model.jobs import EXIT_STATUS, runner_return
 from sentinel.model.values import Data
-from sentinel.plugin.registry import WHEEL
+from sentinel.plugin.registry import WHEEL_MODULES
 
 #: By target type: its flags, and what the target then is.
 _TARGET_FLAGS = {
@@ -154,7 +154,7 @@ def run(command: Command) -> int:
     add_function(command)
     args = command.parse()
     paths = load_master(command.folder).paths
-    client = "wheel" if args.function.partition(".")[0] in WHEEL else "runner"
+    client = "wheel" if args.function.partition(".")[0] in WHEEL_MODULES else "runner"
     _, reply = ask(paths, "job.run", client=client, function=args.function, words=args.words)
     value, out = runner_return(reply), command.common.out
     if not out and isinstance(value, dict) and value.get("outputter") == "highstate":

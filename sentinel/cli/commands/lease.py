@@ -49,10 +49,14 @@ def _left(lease: Data) -> str:
     return format_duration(max(0, round(parse_instant(lease["expires"]) - time.time())))
 
 
+def _expiry(lease: Data) -> str:
+    return f"in {_left(lease)}" if parse_instant(lease["expires"]) > time.time() else "overdue"
+
+
 def list_leases(command: Command) -> int:
     leases = _fleet(command, _parse(command))
     leases = call_here(command, "lease.list") if leases is None else leases
-    rows = [{**lease, "expires": f"in {_left(lease)}"} for lease in leases]
+    rows = [{**lease, "expires": _expiry(lease)} for lease in leases]
     return command.show(
         leases, table(rows, "id minion kind subject expires rule cause"), "No lease is in force."
     )
@@ -96,7 +100,7 @@ def extend(command: Command) -> int:
 
 
 def reap(command: Command) -> int:
-    command.parse()
+    _parse(command)
     _show(command, call_here(command, "lease.reap"))
     return 0
 

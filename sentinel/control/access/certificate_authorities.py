@@ -1,4 +1,4 @@
-"""The two signers of certificates: the master's own CA, and Vault. Neither sees a private key."""
+"""The two signers of certificates: the master's own CA, and Vault. Neither sees a minion's key."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -28,6 +28,10 @@ _CA_LIFE = timedelta(days=3650)
 _BACKDATING = timedelta(seconds=30)
 _USES = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
 
+_UNUSED = (
+    "content_commitment key_encipherment data_encipherment key_agreement "
+    "encipher_only decipher_only"
+)
 #: The certificate, and then those of its issuers.
 Chain = list[x509.Certificate]
 
@@ -35,7 +39,8 @@ Chain = list[x509.Certificate]
 def _builder(
     name: x509.Name, key: CertificatePublicKeyTypes, end: datetime, *, is_ca: bool
 ) -> x509.CertificateBuilder:
-    usage = x509.KeyUsage(not is_ca, False, False, False, False, is_ca, is_ca, False, False)
+    uses = {"digital_signature": not is_ca, "key_cert_sign": is_ca, "crl_sign": is_ca}
+    usage = x509.KeyUsage(**uses, **dict.fromkeys(_UNUSED.split(), False))
     return (
         x509.CertificateBuilder()
         .subject_name(name)
@@ -62,12 +67,12 @@ class OwnAuthority:
         #: Key and certificate share a file, so that a crash cannot leave only one of them.
         self._file = folder / CA_FILE
 
-    def kept(self) -> bytes:
+    def load_or_create(self) -> bytes:
         content = self._file.read_bytes() if self._file.exists() else b""
         return content or write_once(self._file, _new_ca())
 
     def sign(self, request: x509.CertificateSigningRequest, names: list[str], ttl: float) -> Chain:
-        content = self.kept()
+        content = self.load_or_create()
         try:
             key, own = load_pem_private_key(content, None), x509.load_pem_x509_certificate(content)
         except ValueError:

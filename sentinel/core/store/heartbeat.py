@@ -10,13 +10,14 @@ import time
 from typing import NamedTuple
 
 from sentinel.core.store.connection import Reader, StoreError, StoreRewound
-from sentinel.core.store.postgres import MARK, PostgresConnection, Server
+from sentinel.core.store.postgres import LOCK_ID, PostgresConnection, Server
 
 #: A master is expelled when it has been silent for this many of another's beats.
 MISSED_BEATS = 4
 
 _CONNECTIONS = (
-    f"pg_locks WHERE locktype = 'advisory' AND classid = {MARK} AND objsubid = 2 AND objid::bigint"
+    f"pg_locks WHERE locktype = 'advisory' AND classid = {LOCK_ID} AND objsubid = 2 "
+    "AND objid::bigint"
 )
 _BEAT = (
     "UPDATE masters SET beats = beats + 1, about = ? WHERE id = ? "
@@ -57,7 +58,7 @@ class MasterHeartbeat:
         #: Seconds by which this host's clock is ahead of the database's.
         self.clock_lead = 0.0
         #: Beats since the connection last broke. Until there are some, others may be reconnecting.
-        self._steady, self._breaks = MISSED_BEATS, 0
+        self._steady, self._reconnects = MISSED_BEATS, 0
         #: For each other master: its counter, and for how many beats that has not changed.
         self._seen: dict[int, tuple[int, int]] = {}
 
@@ -76,8 +77,8 @@ class MasterHeartbeat:
             raise self._server.expelled()
         if rows[0][0] <= self._beats:
             raise StoreRewound(f"{self._server.name} has gone back to an earlier state")
-        if self._breaks != self._db.breaks:
-            self._steady, self._seen, self._breaks = 0, {}, self._db.breaks
+        if self._reconnects != self._db.reconnects:
+            self._steady, self._seen, self._reconnects = 0, {}, self._db.reconnects
         self._beats, self.beaten, self._steady = rows[0][0], sent, self._steady + 1
         if time.monotonic() - sent < 1:
             self.clock_lead = round(wall - rows[0][1], 1)

@@ -26,8 +26,8 @@ from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.values import to_json
 
 CHANNEL = "sentinel"
-#: Each connection holds the shared lock (MARK, `Server.id`), so that others can find and end it.
-MARK = 831517372
+#: Each connection holds the shared lock (LOCK_ID, `Server.id`), so that others can find and end it.
+LOCK_ID = 831517372
 _MAX_NOTICE_BYTES = 7900
 _MOST_PREPARED_PARAMETERS = 32
 #: Held from a transaction's start to its end, so that what commits later has later positions.
@@ -118,7 +118,7 @@ class Server:
                 f"{self.name} has the encoding {encoding}", hint="create it with ENCODING 'UTF8'"
             )
         with self.translating(db):
-            mark = f"SELECT pg_advisory_lock_shared({MARK}, {self.id})"
+            mark = f"SELECT pg_advisory_lock_shared({LOCK_ID}, {self.id})"
             db.execute("; ".join((*_SET_UP, mark)).encode())
         return db
 
@@ -149,7 +149,7 @@ class PostgresConnection:
         self._in_transaction = False
         self._commits = 0
         #: The server's pid for this connection, and how often the connection has broken.
-        self.backend, self.breaks = self._db.info.backend_pid, 0
+        self.backend_pid, self.reconnects = self._db.info.backend_pid, 0
 
     def is_broken(self) -> bool:
         return self._db.closed
@@ -162,7 +162,7 @@ class PostgresConnection:
             if self._in_transaction:
                 raise
         self._db = self._server.connect()
-        self.backend, self.breaks = self._db.info.backend_pid, self.breaks + 1
+        self.backend_pid, self.reconnects = self._db.info.backend_pid, self.reconnects + 1
         with self._server.translating(self._db):
             return step()
 
@@ -199,7 +199,7 @@ class PostgresConnection:
         self.execute(re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda found: _TYPES[found[0]], sql))
 
     def _script(self, statements: Sequence[str], wanted: int) -> Any:
-        """Several statements in one round trip; returns the one value that `wanted` gives."""
+        """Run statements in one round trip. Return the first value of statement number `wanted`."""
         cursor = self._db.execute("; ".join(statements).encode(), prepare=False)
         for _ in range(wanted):
             cursor.nextset()
@@ -211,7 +211,8 @@ class PostgresConnection:
         if self._server.is_member:
             check = f"SELECT (SELECT ({check}) FROM masters WHERE id = {self._server.id})"
         if format := self._server.format:
-            # For a command, and for a master that joined just after a migration expelled the rest.
+            # Commands, and masters that joined just after a migration, must also notice the new
+            # format.
             check = f"SELECT CASE ({_FORMAT}) WHEN {format} THEN ({check}) ELSE -1 END"
         try:
             if (commits := self._attempt(lambda: self._script((_BEGIN, check), 2))) is None:

@@ -49,18 +49,18 @@ class PostgresStore(Store):
         """Pass on other processes' notices, until the connection breaks."""
         with self._server.connect() as db, self._server.translating(db):
             db.execute(f"LISTEN {CHANNEL}".encode())
-            poller, breaks = select.poll(), -1
+            poller, reconnects = select.poll(), -1
             poller.register(db, select.POLLIN)
             poller.register(wakeup, select.POLLIN)
             while not workers.stopping.is_set():
-                if self._writer.is_broken() or self._writer.breaks != breaks:
-                    breaks = self._resume()
+                if self._writer.is_broken() or self._writer.reconnects != reconnects:
+                    reconnects = self._resume()
                 poller.poll(_LOOK_INTERVAL_MS)
                 self._receive_notices(db)
 
     def _receive_notices(self, db: psycopg.Connection[Row]) -> None:
         for notice in db.notifies(timeout=0):
-            if notice.pid != self._writer.backend:
+            if notice.pid != self._writer.backend_pid:
                 try:
                     self._pass_on(_decode_notices(notice.payload))
                 except msgspec.DecodeError:
@@ -82,11 +82,11 @@ class PostgresStore(Store):
         that; then every listener reads again.
         """
         with self.transaction() as tx:
-            breaks = self._writer.breaks
+            reconnects = self._writer.reconnects
             for _, refresh in self._refreshers:
                 refresh(tx, None)
         self._announce(dict.fromkeys(self._listeners))
-        return breaks
+        return reconnects
 
     def reset_sequences(self, tx: Transaction) -> None:
         numbered = (

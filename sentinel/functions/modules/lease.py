@@ -13,8 +13,8 @@ DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 
 @function("reads", example="lease.list")
 def list_(ctx: Context) -> list[Data]:
-    """Return the leases in force."""
-    return [lease.view(ctx.id) for lease in ctx.leases.in_force()]
+    """Return the leases in force, and those that have expired but are not undone yet."""
+    return [lease.view(ctx.id) for lease in (*ctx.leases.in_force(), *ctx.leases.overdue())]
 
 
 @function("reads", example="lease.exemptions")

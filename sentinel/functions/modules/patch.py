@@ -52,11 +52,11 @@ def upgrade(ctx: Context, id: PatchId) -> Data:
 @function("changes", idempotent=True, example="patch.restart june")
 def restart(ctx: Context, id: PatchId) -> Data:
     """Restart the services that ran those packages' files, and those in pillar's patch:services."""
-    chosen, left = _services(ctx, id)
+    chosen, awaiting_reboot = _services(ctx, id)
     for name in chosen:
         ctx.call("service.restart", name)
-    needs_reboot = bool(left) or package_manager(ctx).needs_reboot()
-    return {"restarted": chosen, "left": left, "needs_reboot": needs_reboot}
+    needs_reboot = bool(awaiting_reboot) or package_manager(ctx).needs_reboot()
+    return {"restarted": chosen, "left": awaiting_reboot, "needs_reboot": needs_reboot}
 
 
 @function("changes", idempotent=True, example="patch.verify june")

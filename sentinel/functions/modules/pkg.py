@@ -34,7 +34,7 @@ def install(
     manager, options = package_manager(ctx), Options(fromrepo, install_recommends, skip_verify)
     named = sources is None or name or pkgs or version
     wanted = specs.wanted_versions(manager, name, version, pkgs) if named else {}
-    manager.freshen(refresh)
+    manager.refresh_lists(refresh)
     changed = actions.install(manager, wanted, options)
     return changed | (actions.install_files(manager, sources, options) if sources else {})
 
@@ -63,7 +63,7 @@ def upgrade(
 ) -> Data:
     """Upgrade every package. With `dist_upgrade`, apt may add and remove some, as dnf does."""
     manager = package_manager(ctx)
-    manager.freshen(refresh)
+    manager.refresh_lists(refresh)
     return manager.tracking(lambda: manager.upgrade(dist_upgrade, fromrepo))
 
 
@@ -90,7 +90,7 @@ def latest_version(
 ) -> str | dict[str, str]:
     """Return the version that an install would bring, empty if it would bring none."""
     manager = package_manager(ctx)
-    manager.freshen(refresh)
+    manager.refresh_lists(refresh)
     newer = specs.newer_versions(manager, list(map(manager.plain_name, names)), fromrepo)
     return _one_or_all({name: newer.get(manager.plain_name(name), "") for name in names})
 
@@ -112,7 +112,7 @@ def list_upgrades(
 ) -> dict[str, str]:
     """Return the versions that an upgrade would bring."""
     manager = package_manager(ctx)
-    manager.freshen(refresh)
+    manager.refresh_lists(refresh)
     return manager.upgrades(dist_upgrade, fromrepo)
 
 

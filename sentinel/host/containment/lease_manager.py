@@ -84,6 +84,12 @@ class LeaseManager:
     def in_force(self) -> list[Lease]:
         return [held.lease for held in lease_store.unended(self._store) if held.in_force()]
 
+    def overdue(self) -> list[Lease]:
+        """Return the leases that have expired, but that nothing has undone yet."""
+        active = (held for held in lease_store.unended(self._store) if held.state == "active")
+        expired = (held.lease for held in active if not held.in_force())
+        return [lease for lease in expired if lease.kind not in PACKET_FILTER_KINDS]
+
     def open_kinds(self) -> list[str]:
         """Return the kinds that have something to watch or to undo."""
         found = lease_store.open_kinds(self._store) | self._with_undo_records()

@@ -27,7 +27,7 @@ from sentinel.model.values import Data, normalise, os_path
 from sentinel.plugin.host import Ownership
 
 _HOLDING_PREFIX = ".sentinel-quarantine-"
-_INSIDE = "file"
+_HELD_FILE_NAME = "file"
 _LONGEST_SUBJECT = 4096
 #: Without these, nobody could log in or reach the master to undo anything.
 _ESSENTIAL = (
@@ -161,8 +161,8 @@ class Quarantine(BuiltInAction):
                 return
             _require_private(holding, holding_path)
             try:
-                with self._moving(path, f"{holding_path}/{_INSIDE}"):
-                    os.rename(name, _INSIDE, src_dir_fd=folder, dst_dir_fd=holding)
+                with self._moving(path, f"{holding_path}/{_HELD_FILE_NAME}"):
+                    os.rename(name, _HELD_FILE_NAME, src_dir_fd=folder, dst_dir_fd=holding)
             except OSError as error:
                 raise SentinelError(
                     f"{brief(path)} cannot be moved: {error.strerror}",
@@ -173,7 +173,7 @@ class Quarantine(BuiltInAction):
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         path, inode = _parse(subject)
-        if os.path.lexists(posixpath.join(os_path(original["vault"]), _INSIDE)):
+        if os.path.lexists(posixpath.join(os_path(original["vault"]), _HELD_FILE_NAME)):
             return None
         with _open_folder(posixpath.dirname(path)) as folder:
             is_back = _inode(posixpath.basename(path), folder) == inode
@@ -185,15 +185,19 @@ class Quarantine(BuiltInAction):
         with _open_folder(posixpath.dirname(path)) as folder, _open_folder(holding_path) as holding:
             if holding is None:
                 return
-            if _inode(_INSIDE, holding) is not None:
+            if _inode(_HELD_FILE_NAME, holding) is not None:
                 _require_private(holding, holding_path)
                 if folder is None or _inode(name, folder) is not None:
                     reason = "its folder is gone" if folder is None else "another file has its name"
-                    data = {"path": path, "kept": f"{holding_path}/{_INSIDE}", "reason": reason}
+                    data = {
+                        "path": path,
+                        "kept": f"{holding_path}/{_HELD_FILE_NAME}",
+                        "reason": reason,
+                    }
                     self.announce("file/kept", normalise(data))
                     return
-                with self._moving(f"{holding_path}/{_INSIDE}", path):
-                    os.rename(_INSIDE, name, src_dir_fd=holding, dst_dir_fd=folder)
+                with self._moving(f"{holding_path}/{_HELD_FILE_NAME}", path):
+                    os.rename(_HELD_FILE_NAME, name, src_dir_fd=holding, dst_dir_fd=folder)
                 os.fsync(folder)
         # This fails unless the file has left.
         with self.host.open_observer().changing(holding_path, PlannedWrite("remove")):

@@ -58,7 +58,7 @@ class MasterInfo(msgspec.Struct, frozen=True):
         if settings.certificates and not settings.certificates.vault:
             from sentinel.control.access.certificate_authorities import OwnAuthority
 
-            pem = OwnAuthority(config.paths.keys).kept()
+            pem = OwnAuthority(config.paths.keys).load_or_create()
             digests[CA_FILE] = _digest(pem.decode("utf-8-sig", "replace").split())
         return msgspec.structs.replace(self, digests=digests)
 

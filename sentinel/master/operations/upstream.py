@@ -49,7 +49,7 @@ class MasterUpstream:
         return Roots(self._config.served_roots())
 
     def mine_get(self, target: Any, target_type: str, name: str) -> Data:
-        # A target by pillar would render pillar again, without end.
+        # `mine.ask` refuses a target by pillar, which would render pillar again without end.
         return mine.ask(self._fleet, target, target_type, name)
 
     def enforcement_limits(self) -> NoReturn:

@@ -38,8 +38,8 @@ class Ticket(msgspec.Struct, omit_defaults=True):
     repeats: int = 0
     closed: bool = False
     #: A digest of what the last alert said, and when that was first said.
-    facts: str = ""
-    facts_since: float = 0
+    alert_digest: str = msgspec.field(default="", name="facts")
+    alert_since: float = msgspec.field(default=0, name="facts_since")
     #: The key's earlier tickets, of lower severity. They close with this one.
     earlier: list[str] = []
     #: Set if this is a storm's ticket.
@@ -78,7 +78,7 @@ class Tickets:
         message = _message(job, id, id, "open", key, fields)
         with self._store.transaction() as tx:
             ticket = find(tx, key)
-            # Otherwise this is the same job, run again after a crash.
+            # Skip a job that already ran before a crash.
             if not (ticket and _was_recorded(tx, id)):
                 ticket = self._alert(tx, ticket, message, job.cause, receivers)
                 _save(tx, key, ticket)
@@ -103,16 +103,18 @@ class Tickets:
                 earlier = [*ticket.earlier, ticket.id]
                 ticket = None
         if not ticket:
-            if not earlier and (storm := _fold(tx, message, cause, event, receivers)):
+            if not earlier and (storm := _count_in_storm(tx, message, cause, event, receivers)):
                 return Ticket(storm.id, message.title, message.severity, [], folded=True)
             ticket = Ticket(message.id, message.title, message.severity, [], earlier=earlier)
         else:
             message.action, message.ticket = "repeat", ticket.id
             ticket.repeats += 1
-        facts, now = _digest(message, event), time.time()
-        message.unchanged = facts == ticket.facts and 0 <= now - ticket.facts_since < _UNCHANGED_FOR
+        digest, now = _digest(message, event), time.time()
+        message.unchanged = (
+            digest == ticket.alert_digest and 0 <= now - ticket.alert_since < _UNCHANGED_FOR
+        )
         if not message.unchanged:
-            ticket.facts, ticket.facts_since = facts, now
+            ticket.alert_digest, ticket.alert_since = digest, now
         ticket.receivers = receivers
         waits = ticket.repeats > MAX_SINGLE_REPEATS and message.severity != "critical"
         _record_and_queue(
@@ -151,7 +153,7 @@ class Tickets:
         with self._store.transaction() as tx:
             if not (
                 _was_recorded(tx, id)
-                or _fold(tx, message, cause, _event_behind(tx, cause), receivers)
+                or _count_in_storm(tx, message, cause, _event_behind(tx, cause), receivers)
             ):
                 _announce(tx, f"sentinel/notice/{id}/sent", message, cause)
                 for receiver in receivers:
@@ -168,7 +170,7 @@ class Tickets:
         self._store.delete_where("ticket_rates", "seen < ?", oldest)
 
 
-def _fold(
+def _count_in_storm(
     tx: Transaction, alert: Message, cause: Cause, event: Event | None, receivers: list[str]
 ) -> Ticket | None:
     """If the alert is part of a storm, counts it in the storm's ticket and returns that."""

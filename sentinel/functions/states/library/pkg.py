@@ -43,7 +43,7 @@ def _pin_latest(
     """Replace each `latest` with a version, or with None if the installed one is current."""
     if not (names := [name for name, version in wanted.items() if version == LATEST]):
         return wanted
-    manager.freshen(refresh)
+    manager.refresh_lists(refresh)
     newer, there = newer_versions(manager, names, fromrepo), manager.installed()
     if unknown := [name for name in names if name not in newer and name not in there]:
         raise NotYet(f"no repository has {', '.join(unknown)}")
@@ -114,7 +114,7 @@ def installed(
     unmet = _unmet(manager, _pin_latest(manager, asked, fromrepo, refresh), allow_updates)
 
     def install() -> Data:
-        manager.freshen(False if LATEST in asked.values() else refresh)
+        manager.refresh_lists(False if LATEST in asked.values() else refresh)
         if sources:
             files = {key: url for key, url in sources.items() if manager.plain_name(key) in unmet}
             return actions.install_files(manager, files, options)
@@ -193,7 +193,7 @@ def uptodate(
 ) -> Changes:
     """Upgrade every package. With `dist_upgrade`, apt may add and remove some."""
     manager = package_manager(ctx)
-    manager.freshen(refresh)
+    manager.refresh_lists(refresh)
     if upgrades := manager.upgrades(dist_upgrade, fromrepo):
         there = manager.installed()
         yield Change(

@@ -129,7 +129,7 @@ class Apt(PackageManager):
         if automatic:
             self._apt("apt-mark", "auto", *automatic)
 
-    def brought_along(self, versions: Mapping[str, str]) -> list[str]:
+    def also_upgraded(self, versions: Mapping[str, str]) -> list[str]:
         plan = self._simulate(*_exactly(versions)) if versions else ""
         return re.findall(r"(?m)^(?:Inst|Remv) (\S+)", plan)
 

@@ -119,7 +119,7 @@ class Dnf(PackageManager):
     def upgrade_to(self, versions: Mapping[str, str]) -> None:
         self._dnf("upgrade", *(self._spec(name, version) for name, version in versions.items()))
 
-    def brought_along(self, versions: Mapping[str, str]) -> list[str]:
+    def also_upgraded(self, versions: Mapping[str, str]) -> list[str]:
         if not versions:
             return []
         specs = (self._spec(name, version) for name, version in versions.items())

@@ -81,7 +81,7 @@ class PackageManager(ABC):
         """Upgrade to these versions. Unlike `install`, it keeps a dependency marked as one."""
 
     @abstractmethod
-    def brought_along(self, versions: Mapping[str, str]) -> list[str]:
+    def also_upgraded(self, versions: Mapping[str, str]) -> list[str]:
         """Return the packages that `upgrade_to` would change."""
 
     @abstractmethod
@@ -123,7 +123,7 @@ class PackageManager(ABC):
         self.ctx.job_cache[_REFRESHED] = True
         return report
 
-    def freshen(self, refresh: bool | None) -> None:
+    def refresh_lists(self, refresh: bool | None) -> None:
         """Refresh the lists: always, never, or for None once in a job. A dry run never does."""
         wanted = not self.ctx.job_cache.get(_REFRESHED) if refresh is None else refresh
         if wanted and not self.ctx.scope.test:

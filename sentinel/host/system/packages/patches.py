@@ -37,8 +37,8 @@ class Patch:
 
     def __init__(self, manager: PackageManager, id: str) -> None:
         self._manager, self._host, self._id = manager, manager.host, id
-        self._all = str(manager.ctx.cache_dir / "patches")
-        self._folder = f"{self._all}/{id}"
+        self._patches_folder = str(manager.ctx.cache_dir / "patches")
+        self._folder = f"{self._patches_folder}/{id}"
         self._file = f"{self._folder}/record.json"
 
     def load(self) -> Record:
@@ -50,7 +50,7 @@ class Patch:
         self._host.write(self._file, [msgspec.json.encode(record)], Ownership(mode=0o600))
 
     def _forget_old(self) -> None:
-        for folder in files_in(self._host, self._all):
+        for folder in files_in(self._host, self._patches_folder):
             if (found := self._host.stat(folder)) and found.mtime < time.time() - _KEPT_SECONDS:
                 self._host.remove(folder)
 
@@ -67,9 +67,9 @@ class Patch:
             return self.load()
         manager = self._manager
         self._forget_old()
-        manager.freshen(True)
+        manager.refresh_lists(refresh=True)
         installed, wanted = manager.installed(), self._wanted(names)
-        affected = sorted({*wanted, *manager.brought_along(wanted)} & installed.keys())
+        affected = sorted({*wanted, *manager.also_upgraded(wanted)} & installed.keys())
         services = services_using(self._host, manager.files(affected))
         record = Record(versions=installed, wanted=wanted, services=sorted(services))
         make_folders(self._host, self._folder, Ownership(mode=0o700))

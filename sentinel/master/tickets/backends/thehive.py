@@ -17,7 +17,7 @@ class Settings(HttpSettings, kw_only=True):
     close_status: str = "Ignored"
 
 
-def _verbatim(text: str) -> str:
+def _as_code_block(text: str) -> str:
     """Markdown in which an event's text makes no link or image."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}\n{text}\n{fence}"
@@ -29,7 +29,7 @@ class Backend:
 
     def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
         text, alert = (
-            _verbatim(message.text()),
+            _as_code_block(message.text()),
             f"/api/v1/alert/{quote(earlier.reference, safe='~')}",
         )
         if message.opens:
@@ -58,6 +58,7 @@ class Backend:
         try:
             return str(self._client.call("POST", "/api/v1/alert", fields)["_id"])
         except Undelivered as error:
+            # A refusal may mean that an earlier attempt has made the alert already.
             if error.attempt.verdict == "dead":
                 same = {"_name": "filter", "_eq": {"_field": "sourceRef", "_value": message.id}}
                 for found in self._client.call(

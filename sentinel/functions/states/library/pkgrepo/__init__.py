@@ -56,7 +56,7 @@ def _refuse(settings: ArgumentGroup, manager: str) -> None:
 def _then_refresh(manager: PackageManager, changes: Changes, refresh: bool) -> Changes:
     def apply() -> None:
         manager.repositories_changed()
-        manager.freshen(refresh)
+        manager.refresh_lists(refresh)
 
     if planned := list(changes):
         yield from planned
