@@ -74,6 +74,23 @@ def test_declared_secrets_are_masked_by_position_by_name_and_in_a_state_report(p
     assert mask_return("state.apply", report)["step"]["changes"] == {"ret": MASK}
 
 
+@pytest.mark.parametrize(
+    ("name", "argument"),
+    [
+        ("file.write", "args"),
+        ("file.append", "args"),
+        ("file.replace", "repl"),
+        ("file.replace", "not_found_content"),
+        ("file.line", "content"),
+        ("file.blockreplace", "content"),
+    ],
+)
+def test_file_content_is_masked_when_it_is_given_by_name(name, argument):
+    given, masked = (["/etc/app.conf", {argument: value}] for value in (["pin=1234"], MASK))
+    assert mask_arguments(name, given) == masked
+    assert mask_event("sentinel/job/1/new", {"fun": name, "arg": given})["arg"] == masked
+
+
 def test_an_unknown_function_is_masked_safely():
     assert mask_return("removed.function", "1234") == MASK
     assert mask_arguments("removed.function", ["1234"]) == [MASK]

@@ -31,6 +31,7 @@ def _edit(
     "changes",
     idempotent=True,
     secret_after_first=True,
+    secret_arguments=("args",),
     example="file.write /etc/motd 'Authorised use only'",
 )
 def write(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = None) -> str:
@@ -45,7 +46,12 @@ def write(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = N
     return f'Wrote {len(written)} lines to "{path}"'
 
 
-@function("changes", secret_after_first=True, example="file.append /etc/motd 'Authorised use only'")
+@function(
+    "changes",
+    secret_after_first=True,
+    secret_arguments=("args",),
+    example="file.append /etc/motd 'Authorised use only'",
+)
 def append(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = None) -> str:
     """Add lines at the end of a file. Pass a line that has a = in the list `args`."""
     written = [*lines, *(args or ())]
@@ -56,6 +62,7 @@ def append(ctx: Context, path: AbsolutePath, *lines: Text, args: Lines | None = 
 @function(
     "changes",
     secret_after_first=True,
+    secret_arguments=("not_found_content",),
     example="file.replace /etc/login.defs '^UMASK.*' 'UMASK 027'",
 )
 def replace(
