@@ -1,15 +1,36 @@
 """How each kind of credential is applied, verified and revoked on a host."""
 
+import ctypes
+import ctypes.util
 import secrets
+from collections.abc import Iterable
 
 from sentinel.host.system import authorized_keys, passwords
-from sentinel.host.system.password_hashes import hash_password, is_password
 from sentinel.model.errors import SentinelError
-from sentinel.model.values import Data
+from sentinel.model.values import Data, to_bytes
 from sentinel.plugin.context import Context
 from sentinel.plugin.registry import find_function
 
 _REVOKED = "# revoked: "
+#: More than `struct crypt_data` takes in glibc, libxcrypt or musl.
+_SCRATCH_BYTES = 256 << 10
+
+
+def _crypt(password: str, setting: str) -> str | None:
+    """Hash with the system's own crypt library, which is what logins are checked with."""
+    crypt_r = ctypes.CDLL(ctypes.util.find_library("crypt")).crypt_r
+    crypt_r.restype, scratch = ctypes.c_char_p, ctypes.create_string_buffer(_SCRATCH_BYTES)
+    hashed: bytes | None = crypt_r(to_bytes(password), to_bytes(setting), scratch)
+    return hashed.decode() if hashed and hashed.startswith(b"$") else None
+
+
+def _hash_password(password: str) -> str:
+    """Hash a password with yescrypt where the system has it, and otherwise with SHA-512."""
+    salt = secrets.token_hex(12)
+    for setting in (f"$y$j9T${salt}", f"$6${salt}"):
+        if hashed := _crypt(password, setting):
+            return hashed
+    raise SentinelError("this system's crypt library has neither yescrypt nor SHA-512")
 
 
 class CommandCredential:
@@ -69,10 +90,11 @@ class Password(CommandCredential):
         return stored[1:] if (stored := self._stored()).startswith("!$") else stored
 
     def apply(self) -> None:
-        self._set(hash_password(self.part["new"]))
+        self._set(_hash_password(self.part["new"]))
 
     def verify(self) -> None:
-        if not is_password(self.part["new"], self.observe()):
+        stored = self.observe()
+        if _crypt(self.part["new"], stored) != stored:
             raise SentinelError(f"the new password does not open {self.part['user']}")
         super().verify()
 
@@ -80,7 +102,12 @@ class Password(CommandCredential):
         self._set(before)
 
     def revoke(self) -> None:
-        self._set(hash_password(secrets.token_hex(32)))
+        self._set(_hash_password(secrets.token_hex(32)))
+
+
+def _find_key(lines: Iterable[str], public: str | None) -> authorized_keys.Key | None:
+    blob = public and public.split()[1]
+    return next((key for key in authorized_keys.keys_in(lines) if key.blob == blob), None)
 
 
 class SshKey(CommandCredential):
@@ -91,9 +118,7 @@ class SshKey(CommandCredential):
         self._file = authorized_keys.keys_file(ctx.host, part["user"], authorized_keys.DEFAULT_FILE)
 
     def _line_of(self, public: str | None) -> authorized_keys.Key | None:
-        blob = public and public.split()[1]
-        keys = filter(None, map(authorized_keys.parse_key, self._file.read()))
-        return next((key for key in keys if key.blob == blob), None)
+        return _find_key(self._file.read(), public)
 
     def _remove(self, public: str | None) -> None:
         if key := self._line_of(public):
@@ -101,10 +126,7 @@ class SshKey(CommandCredential):
 
     def _revoked(self) -> authorized_keys.Key | None:
         lines = (line.removeprefix(_REVOKED) for line in self._file.read() if _REVOKED in line)
-        blob = self.part["old"] and self.part["old"].split()[1]
-        return next(
-            (key for key in map(authorized_keys.parse_key, lines) if key and key.blob == blob), None
-        )
+        return _find_key(lines, self.part["old"])
 
     def apply(self) -> None:
         key = authorized_keys.described_key(self.part["new"], "", "", None)
@@ -116,9 +138,8 @@ class SshKey(CommandCredential):
                 f"{self._file.path} lacks the present key, so its options are not known",
                 hint="add that key there, or take this host out of `hosts`",
             )
-        self.ctx.permit(
-            find_function("local", "ssh.set_auth_key"), [self.part["user"], key.blob], {}
-        )
+        set_auth_key = find_function("local", "ssh.set_auth_key")
+        self.ctx.permit(set_auth_key, [self.part["user"], key.blob], {})
         self._file.write(authorized_keys.with_key(self._file.read(), key)[0])
 
     def verify(self) -> None:

@@ -1,16 +1,17 @@
 """The servers behind an HAProxy on this host."""
 
+import csv
 import fcntl
 import os
+import socket
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from sentinel.core.files import opened
-from sentinel.host.system import haproxy
 from sentinel.host.system.names import matching
-from sentinel.model.errors import SentinelError
+from sentinel.model.errors import SentinelError, brief, suggest
 from sentinel.model.kinds import Duration, between
 from sentinel.model.units import format_duration
 from sentinel.model.values import Data
@@ -24,6 +25,54 @@ Name = Annotated[
     str, matching("name in HAProxy", r"[\w.:-]{1,255}", "use letters, digits and _ . : -")
 ]
 Socket = Annotated[str, matching("socket", r"/[^\0]{1,106}", "give its absolute path", "fixed")]
+_SECONDS = 10
+_MAX_BYTES = 16 << 20
+_SOCKET_HINT = "haproxy.cfg needs `stats socket PATH level admin`"
+
+
+def _ask(path: str, command: str) -> str:
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(_SECONDS)
+            connection.connect(path)
+            connection.sendall(f"{command}\n".encode())
+            with connection.makefile("rb") as answer:
+                return answer.read(_MAX_BYTES).decode(errors="replace").strip()
+    except OSError as error:
+        message = f"HAProxy does not answer at {path}: {error.strerror or error}"
+        raise SentinelError(message, hint=_SOCKET_HINT) from None
+
+
+def _send_command(path: str, command: str) -> None:
+    """Send a command that changes something. HAProxy answers only if it fails."""
+    if answer := _ask(path, command):
+        hint = _SOCKET_HINT if "Permission" in answer else None
+        raise SentinelError(f"HAProxy refused `{command}`: {answer[:300]}", hint=hint)
+
+
+def _servers(path: str, backend: str) -> dict[str, Data]:
+    if not (table := _ask(path, "show stat -1 4 -1")).startswith("# pxname,"):
+        raise SentinelError(f"{path} gave {brief(table)}", hint=_SOCKET_HINT)
+    rows = list(csv.DictReader(table.removeprefix("# ").splitlines()))
+    if backend not in (backends := {row["pxname"] for row in rows}):
+        raise SentinelError(f"HAProxy has no backend {backend}", hint=suggest(backend, backends))
+    return {
+        row["svname"]: {
+            "status": row["status"],
+            "serving": row["status"].startswith(("UP", "no check")) and row["weight"] != "0",
+            "sessions": int(row["scur"] or 0) + int(row["qcur"] or 0),
+            "weight": int(row["weight"] or 0),
+        }
+        for row in rows
+        if row["pxname"] == backend
+    }
+
+
+def _server(path: str, backend: str, name: str) -> Data:
+    if name not in (known := _servers(path, backend)):
+        hint = suggest(name, known)
+        raise SentinelError(f"the backend {backend} has no server {name}", hint=hint)
+    return known[name]
 
 
 def _wait_until(ctx: Context, socket: str, condition: Callable[[], bool], seconds: float) -> bool:
@@ -39,13 +88,13 @@ def _wait_until(ctx: Context, socket: str, condition: Callable[[], bool], second
 @function("reads", example="haproxy.list_servers web")
 def list_servers(ctx: Context, backend: Name, socket: Socket = SOCKET) -> dict[str, Data]:
     """Return each server's `status`, `sessions` and `weight`, and whether it is `serving`."""
-    return haproxy.servers(socket, backend)
+    return _servers(socket, backend)
 
 
 @function("reads", example="haproxy.status web1 web")
 def status(ctx: Context, name: Name, backend: Name, socket: Socket = SOCKET) -> Data:
     """Return one server's `status`, `sessions` and `weight`, and whether it is `serving`."""
-    return haproxy.server(socket, backend, name)
+    return _server(socket, backend, name)
 
 
 @function("changes", idempotent=True, example="haproxy.set_state web1 web maint")
@@ -57,7 +106,7 @@ def set_state(
     socket: Socket = SOCKET,
 ) -> bool:
     """Set a server's state, without waiting for its sessions or its health check."""
-    haproxy.send_command(socket, f"set server {backend}/{name} state {state}")
+    _send_command(socket, f"set server {backend}/{name} state {state}")
     return True
 
 
@@ -78,29 +127,29 @@ def drain(
     failure too, or with `force` are cut.
     """
     state = f"set server {backend}/{name} state"
-    before = haproxy.server(socket, backend, name)
+    before = _server(socket, backend, name)
     if before["status"].startswith("MAINT") and not before["sessions"]:
         return before
     # Two drains at once must not each count on the other's server.
     with opened(Path(socket).parent, os.O_RDONLY) as folder:
         fcntl.flock(folder, fcntl.LOCK_EX)
-        serving = {n for n, each in haproxy.servers(socket, backend).items() if each["serving"]}
+        serving = {n for n, each in _servers(socket, backend).items() if each["serving"]}
         if name in serving and len(serving) <= min_serving:
             message = f"without {name}, {backend} would have {len(serving) - 1} server(s) serving"
             raise SentinelError(message, hint="bring others back, or lower min_serving")
-        haproxy.send_command(socket, f"{state} drain")
+        _send_command(socket, f"{state} drain")
 
     def is_idle() -> bool:
-        return not haproxy.server(socket, backend, name)["sessions"]
+        return not _server(socket, backend, name)["sessions"]
 
     if not _wait_until(ctx, socket, is_idle, wait) and not force:
         message = f"{name} still has sessions after {format_duration(wait)}"
         raise SentinelError(message, hint="raise wait, or cut them with force=true")
     # While it only drains, a client with a sticky session is still sent to it.
-    haproxy.send_command(socket, f"{state} maint")
+    _send_command(socket, f"{state} maint")
     if force:
-        haproxy.send_command(socket, f"shutdown sessions server {backend}/{name}")
-    return haproxy.server(socket, backend, name)
+        _send_command(socket, f"shutdown sessions server {backend}/{name}")
+    return _server(socket, backend, name)
 
 
 @function("changes", idempotent=True, example="haproxy.ready web1 web")
@@ -108,12 +157,12 @@ def ready(
     ctx: Context, name: Name, backend: Name, socket: Socket = SOCKET, *, wait: Duration = 60
 ) -> Data:
     """Return a server to its pool, and wait until HAProxy counts it as up."""
-    haproxy.send_command(socket, f"set server {backend}/{name} state ready")
+    _send_command(socket, f"set server {backend}/{name} state ready")
 
     def is_serving() -> bool:
-        return bool(haproxy.server(socket, backend, name)["serving"])
+        return bool(_server(socket, backend, name)["serving"])
 
     if not _wait_until(ctx, socket, is_serving, wait):
-        found = haproxy.server(socket, backend, name)["status"]
+        found = _server(socket, backend, name)["status"]
         raise SentinelError(f"{name} is still {found} after {format_duration(wait)}")
-    return haproxy.server(socket, backend, name)
+    return _server(socket, backend, name)

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from sentinel.host.system.names import PackageName, ServiceName, listed, matching
 from sentinel.host.system.packages.actions import package_manager
-from sentinel.host.system.packages.affected_services import must_not_restart
-from sentinel.host.system.packages.patches import Patch
+from sentinel.host.system.packages.patches import Patch, must_not_restart
 from sentinel.host.system.services import find_service
 from sentinel.model.errors import SentinelError
 from sentinel.model.kinds import coerce

@@ -2,17 +2,13 @@
 
 from typing import TYPE_CHECKING, Annotated, cast
 
+from sentinel.host.system import authorized_keys
 from sentinel.host.system.authorized_keys import (
     DEFAULT_FILE,
     KeyOption,
     KeysFile,
     KeyType,
-    described_key,
     keys_file,
-    parse_key,
-    require_home,
-    with_key,
-    without_keys,
 )
 from sentinel.host.system.names import Line, OperatorLine, UserName, matching
 from sentinel.host.system.programs import files_in, read_lines
@@ -47,7 +43,7 @@ def auth_keys(ctx: Context, user: UserName, config: KeysFile = DEFAULT_FILE) -> 
             "options": key.option_list(),
             "fingerprint": key.fingerprint(),
         }
-        for key in filter(None, map(parse_key, keys_file(ctx.host, user, config).read()))
+        for key in authorized_keys.keys_in(keys_file(ctx.host, user, config).read())
     }
 
 
@@ -62,8 +58,9 @@ def set_auth_key(
     config: KeysFile = DEFAULT_FILE,
 ) -> str:
     """Let a key log in as a user. Returns "new", "replace" or "no change"."""
-    require_home(ctx.host, user, file := keys_file(ctx.host, user, config))
-    lines, outcome = with_key(file.read(), described_key(key, enc, comment, options))
+    authorized_keys.require_home(ctx.host, user, file := keys_file(ctx.host, user, config))
+    old, wanted = file.read(), authorized_keys.described_key(key, enc, comment, options)
+    lines, outcome = authorized_keys.with_key(old, wanted)
     if not outcome:
         return "no change"
     file.write(lines)
@@ -74,7 +71,8 @@ def set_auth_key(
 def rm_auth_key(ctx: Context, user: UserName, key: Line, config: KeysFile = DEFAULT_FILE) -> str:
     """Stop a key from logging in as a user. Sessions that are open stay open."""
     old = (file := keys_file(ctx.host, user, config)).read()
-    if (lines := without_keys(old, {described_key(key, "ssh-rsa", "", None).blob})) == old:
+    unwanted = authorized_keys.described_key(key, "ssh-rsa", "", None)
+    if (lines := authorized_keys.without_keys(old, {unwanted.blob})) == old:
         return "Key not present"
     file.write(lines)
     return "Key removed"

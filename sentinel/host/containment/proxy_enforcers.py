@@ -7,14 +7,9 @@ from pathlib import Path
 import msgspec
 
 from sentinel.core.atomic_write import replace_file
+from sentinel.host.containment import reversible
 from sentinel.host.containment.enforcer import SecondsLeft
-from sentinel.host.containment.reversible import (
-    MakeRoom,
-    ReversibleEnforcer,
-    UndoRecord,
-    kinds_with_records,
-    read_record,
-)
+from sentinel.host.containment.reversible import MakeRoom, ReversibleEnforcer, read_record
 from sentinel.model.values import Data
 from sentinel.plugin.containment import EventuallyConsistentAction
 from sentinel.plugin.proxy import Proxy
@@ -50,7 +45,7 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
         if (path := self._path(subject)).exists():
             original = read_record(path).original
             if (now := self._lagging_action.with_new_parts(subject, original)) != original:
-                replace_file(path, msgspec.json.encode(UndoRecord(subject, now)))
+                replace_file(path, msgspec.json.encode(reversible.UndoRecord(subject, now)))
         super()._contain(subject)
 
     def _verify(self, subject: str) -> None:
@@ -107,4 +102,6 @@ class ProxyEnforcers(dict[str, _RateLimited]):
             self[kind] = _RateLimited(enforcer, proxy.watch_interval)
 
     def with_undo_records(self) -> set[str]:
-        return {name.removesuffix(UNCONFIRMED) for name in kinds_with_records(self._folder)}
+        return {
+            name.removesuffix(UNCONFIRMED) for name in reversible.kinds_with_records(self._folder)
+        }

@@ -3,7 +3,7 @@
 import base64
 import posixpath
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Annotated, NamedTuple
 
 from sentinel.host.system.names import ONE_LINE, matching
@@ -66,6 +66,10 @@ class Key(NamedTuple):
 def parse_key(line: str) -> Key | None:
     found = _LINE.fullmatch(line)
     return Key(*found.groups("")) if found and len(found[3].rstrip("=")) % 4 != 1 else None
+
+
+def keys_in(lines: Iterable[str]) -> list[Key]:
+    return [key for key in map(parse_key, lines) if key]
 
 
 def described_key(text: str, enc: str, comment: str, options: list[str] | None) -> Key:

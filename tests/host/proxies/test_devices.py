@@ -12,7 +12,7 @@ from sentinel.core.config.loader import load_master
 from sentinel.core.secrets.device_output import redact
 from sentinel.host.proxies.definitions import read_proxies
 from sentinel.host.proxies.device import session
-from sentinel.host.proxies.device.settings import Settings
+from sentinel.host.proxies.device.session import Settings
 from sentinel.model.errors import Invalid, SentinelError, explain
 
 from support.site import write

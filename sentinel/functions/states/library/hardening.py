@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal
 
 from sentinel.host.system import sysctl as kernel
 from sentinel.host.system.hardening import settings
-from sentinel.host.system.hardening import sshd as sshd_config
 from sentinel.host.system.hardening.system_root import SystemRoot
 from sentinel.host.system.names import Line, matching
 from sentinel.host.system.programs import run
@@ -84,13 +83,14 @@ def sshd(
     `default` is what sshd does where it is not set. No file that `sshd -t` refuses is put in place.
     """
     root = SystemRoot(ctx)
-    if not (root.program("sshd") and root.stat(sshd_config.CONFIG)):
+    if not (root.program("sshd") and root.stat(settings.SSHD_CONFIG)):
         yield f"{SKIPPED}sshd is not installed"
         return
-    found = [each for each in sshd_config.settings(root) if each.key == name.lower()]
+    found = [each for each in settings.sshd_settings(root) if each.key == name.lower()]
     first = next((each for each in found if not each.is_conditional), None)
     if not _meets(now := first.value if first else default, value, also, least):
-        yield _change(name, now, value, partial(sshd_config.assign, root, name, value, first), fix)
+        save = partial(settings.assign_sshd, root, name, value, first)
+        yield _change(name, now, value, save, fix)
     for each in found:
         if each.is_conditional and not _meets(each.value, value, also, least):
             yield _by_hand(f"take {name} {each.value} out of Match at {each.file}:{each.line}")

@@ -5,7 +5,7 @@ from typing import Any
 
 from sentinel.core.guards.event_text import guard_device_text
 from sentinel.core.secrets.device_output import redact
-from sentinel.host.proxies.device.settings import Timer
+from sentinel.host.proxies.device.session import Timer
 from sentinel.host.proxies.types.device import device_of
 from sentinel.host.system.file_sources import first_source, render_source, render_text
 from sentinel.model.errors import Invalid

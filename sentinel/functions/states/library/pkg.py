@@ -4,19 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from sentinel.host.system.names import PackageName, RepositoryName
-from sentinel.host.system.packages import actions
+from sentinel.host.system.packages import actions, specs
 from sentinel.host.system.packages.actions import package_manager
 from sentinel.host.system.packages.manager import Options, PackageManager
-from sentinel.host.system.packages.specs import (
-    LATEST,
-    Packages,
-    Sources,
-    Version,
-    WantedVersions,
-    newer_versions,
-    satisfies,
-    wanted_versions,
-)
+from sentinel.host.system.packages.specs import LATEST, Packages, Version, WantedVersions
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
@@ -33,7 +24,7 @@ def _unmet(
     return {
         name: version
         for name, version in wanted.items()
-        if not satisfies(manager, there.get(name, ""), version, or_newer)
+        if not specs.satisfies(manager, there.get(name, ""), version, or_newer)
     }
 
 
@@ -44,7 +35,7 @@ def _pin_latest(
     if not (names := [name for name, version in wanted.items() if version == LATEST]):
         return wanted
     manager.refresh_lists(refresh)
-    newer, there = newer_versions(manager, names, fromrepo), manager.installed()
+    newer, there = specs.newer_versions(manager, names, fromrepo), manager.installed()
     if unknown := [name for name in names if name not in newer and name not in there]:
         raise NotYet(f"no repository has {', '.join(unknown)}")
     return wanted | {name: newer.get(name) for name in names}
@@ -87,7 +78,7 @@ def installed(
     name: str,
     version: Version | None = None,
     pkgs: Packages | None = None,
-    sources: Sources | None = None,
+    sources: specs.Sources | None = None,
     refresh: bool | None = None,
     fromrepo: RepositoryName | None = None,
     hold: bool | None = None,
@@ -108,7 +99,7 @@ def installed(
     refresh = manager.unless_recent(refresh, cache_valid_time)
     if sources is not None and (pkgs is not None or version):
         raise Invalid("sources does not go with pkgs or version", hint="use two states")
-    asked = wanted_versions(
+    asked = specs.wanted_versions(
         manager, name, version, pkgs if sources is None else dict.fromkeys(sources)
     )
     unmet = _unmet(manager, _pin_latest(manager, asked, fromrepo, refresh), allow_updates)
@@ -145,7 +136,9 @@ def latest(
     """Keep packages at their newest version. With `only_upgrade`, install no missing one."""
     manager, options = package_manager(ctx), Options(fromrepo, install_recommends, skip_verify)
     refresh = manager.unless_recent(refresh, cache_valid_time)
-    asked = wanted_versions(manager, name, LATEST, None if pkgs is None else dict.fromkeys(pkgs))
+    asked = specs.wanted_versions(
+        manager, name, LATEST, None if pkgs is None else dict.fromkeys(pkgs)
+    )
     if only_upgrade:
         asked = dict.fromkeys(sorted(asked.keys() & manager.installed().keys()), LATEST)
     if unmet := _unmet(manager, _pin_latest(manager, asked, fromrepo, refresh)):
@@ -156,7 +149,7 @@ def _removal(
     ctx: Context, name: str, version: str | None, pkgs: WantedVersions | None, purge: bool
 ) -> Changes:
     manager = package_manager(ctx)
-    wanted = wanted_versions(manager, name, version, pkgs)
+    wanted = specs.wanted_versions(manager, name, version, pkgs)
     if LATEST in wanted.values():
         raise Invalid("`latest` cannot be removed", hint="name a version, or none")
     if there := actions.removable(manager, wanted, purge):

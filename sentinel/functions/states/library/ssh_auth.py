@@ -28,10 +28,7 @@ class _KeyArguments(ArgumentGroup):
         source, options = self.source, self.options
         if not source:
             return [authorized_keys.described_key(name, self.enc, self.comment, options)]
-        keys = list(
-            filter(None, map(authorized_keys.parse_key, read_lines(ctx.host, fetch(ctx, source))))
-        )
-        if not keys:
+        if not (keys := authorized_keys.keys_in(read_lines(ctx.host, fetch(ctx, source)))):
             hint = "give it the lines of .pub files"
             raise Invalid(f"{source} holds no SSH public key", hint=hint)
         return [key._replace(options=",".join(options)) if options else key for key in keys]
@@ -50,9 +47,8 @@ def present(
     A whole line's own type and comment win over `enc` and `comment`. `config` may use %h and %u.
     """
     keys = given.keys(ctx, name)
-    authorized_keys.require_home(
-        ctx.host, user, file := authorized_keys.keys_file(ctx.host, user, given.config)
-    )
+    file = authorized_keys.keys_file(ctx.host, user, given.config)
+    authorized_keys.require_home(ctx.host, user, file)
     old = lines = file.read()
     for key in keys:
         lines, _ = authorized_keys.with_key(lines, key)

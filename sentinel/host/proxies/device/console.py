@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from sentinel.host.proxies.device import config_tree
 from sentinel.host.proxies.device.config_tree import Entry
 from sentinel.host.proxies.device.dialect import Dialect
-from sentinel.host.proxies.device.session import LoginRefused, Session, Unreachable
-from sentinel.host.proxies.device.settings import Settings
+from sentinel.host.proxies.device.session import LoginRefused, Session, Settings, Unreachable
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.names import new_id
 

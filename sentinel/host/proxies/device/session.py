@@ -6,12 +6,15 @@ import logging
 import re
 import time
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from sentinel.core.config.yamlfile import read_text
 from sentinel.core.secrets.device_output import redact
-from sentinel.host.proxies.device.settings import Settings
 from sentinel.model.errors import Invalid, Refused, SentinelError, brief
+from sentinel.model.kinds import AbsolutePath, Credential, Duration, Kind, Port
+from sentinel.model.units import parse_duration
 
 MAX_ANSWER = 16 << 20
 _MODE = r"(?:\([^)\n]*\))?[#>]"
@@ -23,6 +26,32 @@ _ERROR_LINE = re.compile(
 )
 #: What Junos prints above its prompt.
 _ABOVE_PROMPT = re.compile(r"(?:\n(?:\[edit\]|\{\w+(?::\w+)?\}(?:\[edit\])?|# commit conf.*|))*\Z")
+
+
+def _parse_timer(value: object) -> float:
+    if not 60 <= (seconds := parse_duration(value)) <= 7200:
+        raise Invalid("a device's timer runs for 1m to 2h")
+    return seconds
+
+
+Timer = Annotated[float, Kind("duration, 1m to 2h", _parse_timer)]
+
+
+class Settings(msgspec.Struct, kw_only=True):
+    """A device's entry under `proxies`."""
+
+    os: Literal["ios", "nxos", "junos", "eos", "frr"]
+    host: str
+    port: Port = 22
+    username: str
+    password: Credential | None = None
+    private_key: Credential | None = None
+    enable_password: Credential | None = None
+    known_hosts: AbsolutePath | None = None
+    timeout: Duration = 30
+    revert_in: Timer = 300
+    save: bool = True
+    check_every: Duration = 60
 
 
 class Unreachable(SentinelError):

@@ -11,12 +11,11 @@ from msgspec.structs import replace
 from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.secrets.device_output import redact
-from sentinel.host.proxies.device import arista, cisco, config_tree, frr, juniper
+from sentinel.host.proxies.device import config_tree
 from sentinel.host.proxies.device.console import Console
-from sentinel.host.proxies.device.dialect import Dialect
 from sentinel.host.proxies.device.discard_route import DiscardRoute
-from sentinel.host.proxies.device.session import check_line, private_key
-from sentinel.host.proxies.device.settings import Settings
+from sentinel.host.proxies.device.session import Settings, check_line, private_key
+from sentinel.host.proxies.device.vendors import DIALECTS
 from sentinel.model.errors import Invalid, Refused, needs_extra
 from sentinel.model.exemptions import exemption
 from sentinel.model.network import parse_network
@@ -24,13 +23,6 @@ from sentinel.model.values import Data
 from sentinel.plugin.containment import ReversibleAction
 from sentinel.plugin.proxy import MinionAddresses, Proxy
 
-_DIALECTS: Mapping[str, type[Dialect]] = {
-    "ios": cisco.Ios,
-    "nxos": cisco.Nxos,
-    "junos": juniper.Junos,
-    "eos": arista.Eos,
-    "frr": frr.Frr,
-}
 KEPT_BACKUPS = 100
 
 
@@ -41,7 +33,7 @@ class Device(Proxy):
 
     def __init__(self, id: str, settings: Settings, backups: Path) -> None:
         super().__init__(id, "device")
-        self._dialect = _DIALECTS[settings.os]()
+        self._dialect = DIALECTS[settings.os]()
         self._console = Console(settings, self._dialect)
         self._backups = backups
         self._minions: MinionAddresses | None = None

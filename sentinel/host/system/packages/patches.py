@@ -1,20 +1,61 @@
 """Upgrades packages on one host, and records how to take that back."""
 
 import contextlib
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import msgspec
 
-from sentinel.host.system.packages.affected_services import services_using
 from sentinel.host.system.packages.manager import Options, PackageManager, differences
 from sentinel.host.system.packages.specs import newer_versions
 from sentinel.host.system.programs import files_in, make_folders
+from sentinel.host.system.services import find_service, systemd_runs
 from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data
-from sentinel.plugin.host import Ownership
+from sentinel.plugin.host import Host, Ownership
 
 _KEPT_SECONDS = 90 * 86400
+#: Restarting these ends logins, containers, the network or this very job. They wait for a reboot.
+_NEVER_RESTARTED = re.compile(
+    r"sentinel.*|dbus.*|systemd-(logind|networkd)|(serial-)?getty@.*|user@.*|[gx]dm3?|lightdm|sddm"
+    r"|NetworkManager|networking|ifup@.*|docker|containerd|libvirtd|auditd|rc-local|cloud-.*"
+    r"|apt-daily.*|unattended-upgrades"
+)
+
+
+def must_not_restart(service: str) -> bool:
+    return bool(_NEVER_RESTARTED.fullmatch(service))
+
+
+def _without_usr(path: str) -> str:
+    """Drop /usr, since a package may list under /lib what the kernel shows under /usr/lib."""
+    return path.removeprefix("/usr")
+
+
+def _units_using(host: Host, files: Collection[str]) -> Iterator[str]:
+    paths = set(map(_without_usr, files))
+    for pid in filter(str.isdigit, host.names_in("/proc")):
+        with contextlib.suppress(OSError):
+            groups = host.read(f"/proc/{pid}/cgroup").decode(errors="replace")
+            unit = re.search(r":/system\.slice/(?:.+\.slice/)?([^/\n]+)\.service", groups)
+            if not unit:
+                continue
+            maps = host.read(f"/proc/{pid}/maps").decode(errors="replace")
+            used = {
+                _without_usr(path) for path in re.findall(r"(?m) (/\S+)(?: \(deleted\))?$", maps)
+            }
+            unit_file = f"/lib/systemd/system/{re.sub('@.*', '@', unit[1])}.service"
+            if used & paths or unit_file in paths:
+                yield unit[1]
+
+
+def _services_using(host: Host, files: Collection[str]) -> set[str]:
+    """Return the running services. Without systemd, only a package's own init scripts are found."""
+    if systemd_runs(host):
+        return set(_units_using(host, files))
+    scripts = (re.fullmatch(r"/etc(?:/rc\.d)?/init\.d/([\w.-]+)", path) for path in files)
+    return {found[1] for found in scripts if found and find_service(host, found[1]).active()}
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -70,7 +111,7 @@ class Patch:
         manager.refresh_lists(refresh=True)
         installed, wanted = manager.installed(), self._wanted(names)
         affected = sorted({*wanted, *manager.also_upgraded(wanted)} & installed.keys())
-        services = services_using(self._host, manager.files(affected))
+        services = _services_using(self._host, manager.files(affected))
         record = Record(versions=installed, wanted=wanted, services=sorted(services))
         make_folders(self._host, self._folder, Ownership(mode=0o700))
         for name in affected:

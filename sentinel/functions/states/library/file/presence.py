@@ -3,7 +3,7 @@
 import os
 from functools import partial
 
-from sentinel.functions.states.library.file._folders import plan_clearing
+from sentinel.functions.states.library.file.folders import plan_clearing
 from sentinel.host.system import file_tree as tree
 from sentinel.host.system.file_arguments import AnyPath, Mode
 from sentinel.host.system.file_sources import digest_of
