@@ -20,7 +20,7 @@ from sentinel.core.render.sls import (
 from sentinel.functions.context import BaseContext, salt_options
 from sentinel.model.errors import Invalid, Place, Refused, within
 from sentinel.model.kinds import coerce
-from sentinel.model.nested_data import Strategy, merge
+from sentinel.model.nested_data import merge
 from sentinel.model.values import Data, on_one_line
 from sentinel.plugin.context import Context, JobInfo, Upstream
 from sentinel.plugin.functions import Function
@@ -35,10 +35,10 @@ class _Inclusion(msgspec.Struct):
 
 
 class _Compiler:
-    def __init__(self, ctx: Context, strategy: Strategy, merge_lists: bool) -> None:
+    def __init__(self, ctx: Context, settings: SharedSettings) -> None:
         self._ctx = ctx
-        self._strategy = strategy
-        self._merge_lists = merge_lists
+        self._strategy = settings.pillar_source_merging_strategy
+        self._merge_lists = settings.pillar_merge_lists
 
     def _merged(self, earlier: Data, later: Data) -> Data:
         result: Data = merge(earlier, later, self._strategy, self._merge_lists)
@@ -85,10 +85,6 @@ class _Compiler:
         for key in reversed(how.key.split(":") if how.key else []):
             data = {key: data}
         return data
-
-
-def compile_pillar(ctx: Context, strategy: Strategy, merge_lists: bool) -> Data:
-    return _Compiler(ctx, strategy, merge_lists).compile()
 
 
 def find_for_pillar(name: str) -> Function:
@@ -144,7 +140,4 @@ class _PillarContext(BaseContext):
 def build_pillar(
     paths: Paths, settings: SharedSettings, minion: str, grains: Data, upstream: Upstream
 ) -> Data:
-    context = _PillarContext(paths, settings, minion, grains, upstream)
-    return compile_pillar(
-        context, settings.pillar_source_merging_strategy, settings.pillar_merge_lists
-    )
+    return _Compiler(_PillarContext(paths, settings, minion, grains, upstream), settings).compile()

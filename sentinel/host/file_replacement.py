@@ -34,9 +34,9 @@ def replace(
     content: Iterable[bytes],
     ownership: Ownership,
     check: Callable[[str], None] | None,
-    suffix: str | None = None,
-    like: str | None = None,
-    observer: WriteObserver | None = None,
+    suffix: str | None,
+    like: str | None,
+    observer: WriteObserver,
 ) -> None:
     like = like or path
     folder = os.path.dirname(path)
@@ -47,7 +47,7 @@ def replace(
         intent = _write_draft(fd, content, like, old, ownership)
         if check:
             check(draft)
-        with (observer or WriteObserver()).changing(path, intent):
+        with observer.changing(path, intent):
             rename_draft(draft, path)
     except BaseException:
         os.unlink(draft)

@@ -38,16 +38,10 @@ class LocalHost:
     def _changing(self, path: str, intent: PlannedWrite) -> AbstractContextManager[object]:
         return self.open_observer().changing(path, intent)
 
-    def run(
-        self,
-        argv: Sequence[str],
-        *,
-        stdin: str | None = None,
-        timeout: float | None = None,
-        **options: Any,
-    ) -> Completed:
+    def run(self, argv: Sequence[str], *, stdin: str | None = None, **options: Any) -> Completed:
         from sentinel.host.processes import communicate, start
 
+        timeout = options.pop("timeout", None)
         return communicate(start(argv, **options), to_bytes(stdin or ""), timeout)
 
     def which(self, program: str) -> str | None:

@@ -49,14 +49,8 @@ class RunningJob:
             self._unwinding = True
             raise Stopped
 
-    def run(
-        self,
-        argv: Sequence[str],
-        *,
-        stdin: str | None = None,
-        timeout: float | None = None,
-        **options: Any,
-    ) -> Completed:
+    def run(self, argv: Sequence[str], *, stdin: str | None = None, **options: Any) -> Completed:
+        timeout = options.pop("timeout", None)
         with self._lock:
             self.check()
             self._children.add(child := processes.start(argv, **options))

@@ -1,6 +1,7 @@
 """The `@state` decorator. A state looks at the host and yields changes; a dry run applies none."""
 
 from collections.abc import Callable, Iterable
+from functools import wraps
 from typing import Any, NamedTuple
 
 from sentinel.model.errors import SentinelError
@@ -45,6 +46,18 @@ class State(Function):
     ) -> None:
         super().__init__(run, "changes", True, example, **safety)
         self.watches = watches
+
+    def waiting_form(self, name: str, *, example: str) -> "State":
+        """Declare its `wait` form, which acts only when something that it watches has changed."""
+
+        @wraps(self.run)
+        def run(ctx: Any, /, **arguments: Any) -> Changes:
+            changes: Changes = self.run(ctx, **arguments) if ctx.scope.triggered else ()
+            return changes
+
+        run.__name__ = name
+        run.__doc__ = f"Like `{self.name}`, but only when a state that it watches has changed."
+        return State(run, example, True, **self.keywords)
 
 
 def state(

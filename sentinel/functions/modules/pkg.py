@@ -124,9 +124,8 @@ def version_cmp(ctx: Context, pkg1: str, pkg2: str) -> int:
 
 def _set_held(ctx: Context, name: str | None, pkgs: list[str] | None, held: bool) -> Data:
     manager = package_manager(ctx)
-    names = list(
-        specs.wanted_versions(manager, name, None, None if pkgs is None else dict.fromkeys(pkgs))
-    )
+    any_version = None if pkgs is None else dict.fromkeys(pkgs)
+    names = list(specs.wanted_versions(manager, name, None, any_version))
     changed = actions.set_held(manager, names, held)
     comment = "It is held" if held else "It is not held"
     return {

@@ -33,6 +33,11 @@ class _RunOptions(ArgumentGroup):
     concurrent: bool = False
 
 
+class _ShowOptions(ArgumentGroup):
+    pillar: Data | None = None
+    saltenv: str | None = None
+
+
 def _request(ctx: Context, **options: Any) -> "Request":
     from sentinel.functions.states.request import Request
 
@@ -76,31 +81,23 @@ def single(
 
 
 @function("reads", secret_return=True, example="state.show_sls openssh")
-def show_sls(
-    ctx: Context, mods: Names, *, pillar: Data | None = None, saltenv: str | None = None
-) -> Data:
+def show_sls(ctx: Context, mods: Names, *, options: _ShowOptions) -> Data:
     """Show what SLS files declare, once they are rendered."""
-    return _request(ctx, pillar=pillar, saltenv=saltenv).load(mods).view()
+    return _request(ctx, **options.as_keywords()).load(mods).view()
 
 
 @function("reads", secret_return=True, example="state.show_highstate")
-def show_highstate(ctx: Context, *, pillar: Data | None = None, saltenv: str | None = None) -> Data:
+def show_highstate(ctx: Context, *, options: _ShowOptions) -> Data:
     """Show what the top file's SLS files declare."""
-    return _request(ctx, pillar=pillar, saltenv=saltenv).load(None).view()
+    return _request(ctx, **options.as_keywords()).load(None).view()
 
 
 @function("reads", secret_return=True, example="state.show_low_sls openssh")
-def show_low_sls(
-    ctx: Context,
-    mods: Names | None = None,
-    *,
-    pillar: Data | None = None,
-    saltenv: str | None = None,
-) -> list[Data]:
+def show_low_sls(ctx: Context, mods: Names | None = None, *, options: _ShowOptions) -> list[Data]:
     """Show the steps that state.apply would take, in their order."""
     from sentinel.functions.states.plan import ordered_steps
 
-    high = _request(ctx, pillar=pillar, saltenv=saltenv).load(mods)
+    high = _request(ctx, **options.as_keywords()).load(mods)
     return [step.view() for step in ordered_steps(high)]
 
 

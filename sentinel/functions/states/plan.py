@@ -1,6 +1,5 @@
 """Checks every step before any runs, so that a file that cannot run changes nothing."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from sentinel.core.config.schema import build
@@ -77,16 +76,6 @@ def _planned(step: Step) -> PlannedStep:
     return PlannedStep(state, own, global_arguments)
 
 
-def _checked(steps: list[Step], errors: list[SentinelError]) -> Iterator[tuple[Step, PlannedStep]]:
-    for step in steps:
-        try:
-            yield step, _planned(step)
-        except PlanErrors as several:
-            errors += several.errors
-        except (Invalid, Refused) as error:
-            errors.append(error.within(step.id[:80], step.at))
-
-
 def ordered_steps(high: HighData) -> list[Step]:
     requisites.link(steps := steps_of(high), high.includes)
     return requisites.in_order(steps)
@@ -94,7 +83,14 @@ def ordered_steps(high: HighData) -> list[Step]:
 
 def plan(high: HighData) -> dict[Step, PlannedStep]:
     errors: list[SentinelError] = []
-    planned = dict(_checked(ordered_steps(high), errors))
+    planned = {}
+    for step in ordered_steps(high):
+        try:
+            planned[step] = _planned(step)
+        except PlanErrors as several:
+            errors += several.errors
+        except (Invalid, Refused) as error:
+            errors.append(error.within(step.id[:80], step.at))
     if errors:
         raise PlanErrors(errors)
     return planned

@@ -123,9 +123,8 @@ class Firewall:
         members = f"element {self._table} {_set_of(parse_network(subject))}"
         try:
             nft("-f", "-", script=f"create {members} {{ {element(subject, seconds)} }}")
-            if (listing := list_table(self._name, "--terse")) and not self._table_drift(
-                listing, ()
-            ):
+            listing = list_table(self._name, "--terse")
+            if listing and not self._table_drift(listing):
                 return
         except SentinelError:
             pass  # No table yet, a new prefix length, or an element whose timeout must change.
@@ -144,17 +143,16 @@ class Firewall:
         present = {subject if subject in wanted else _normalised(subject) for subject in members}
         if extra := present - wanted.keys():
             return f"{min(extra)} is blocked without a lease"
-        return self._table_drift(
-            listing, (subject for subject in lasting if subject not in present)
-        )
+        missing = (f"{each} is no longer blocked" for each in lasting if each not in present)
+        return self._table_drift(listing) or next(missing, None)
 
-    def _table_drift(self, listing: Listing, missing: Iterable[str]) -> str | None:
+    def _table_drift(self, listing: Listing) -> str | None:
         if listing.dormant or listing.hooked != _CHAINS.keys():
             return "the table's chains were changed"
         for chain, rules in self._chains(listing.sets).items():
             if listing.comments[chain] != list(rules):
                 return "the table's rules, or the protected addresses, have changed"
-        return next((f"{subject} is no longer blocked" for subject in missing), None)
+        return None
 
     def _chains(self, sets: Iterable[str]) -> dict[str, dict[str, str]]:
         allowed, ports = list(self._protection.never_blocked()), self._protection.served_ports()
@@ -167,9 +165,8 @@ class Firewall:
         _, _, interface, side = _CHAINS[chain]
         rules = {"loopback": f'{interface} "lo" accept'}
         rules |= {name: f"{match} accept" for name, match in NEVER_DROPPED.items()}
-        for port, match in zip(
-            ports, master_port_matches(ports, inbound=side == "saddr"), strict=True
-        ):
+        served = master_port_matches(ports, inbound=side == "saddr")
+        for port, match in zip(ports, served, strict=True):
             rules[f"master {port}"] = f"{match} accept"
         for version, networks in by_version(allowed).items():
             listed = ", ".join(networks)

@@ -202,9 +202,8 @@ def plan_edit(
     if found and new == old:
         yield from file_tree.plan_ownership(ctx.host, path, found, wanted)
     else:
-        yield from plan_content(
-            ctx, path, found, Content.of(encode(new, encoding)), wanted, options
-        )
+        content = Content.of(encode(new, encoding))
+        yield from plan_content(ctx, path, found, content, wanted, options)
 
 
 def apply_changes(planned: Changes, *, dry_run: bool = False) -> Data:

@@ -4,7 +4,6 @@ import functools
 import shlex
 from collections.abc import Callable
 
-from sentinel.functions.states.library._wait import waiting_form
 from sentinel.host.system import commands
 from sentinel.host.system import file_arguments as kinds
 from sentinel.host.system.file_sources import Content, find_source, render_source
@@ -109,9 +108,8 @@ def run(
     """
     options = process.as_keywords() | {"group": group, "prepend_path": prepend_path, "bg": bg}
     options |= {"python_shell": python_shell, "ignore_timeout": ignore_timeout}
-    return _plan(
-        ctx, name, functools.partial(commands.run_command, ctx.host, name), options, output
-    )
+    start = functools.partial(commands.run_command, ctx.host, name)
+    return _plan(ctx, name, start, options, output)
 
 
 @state(example="cmd.script salt://scripts/setup.sh args=--quick", watches=True)
@@ -142,5 +140,5 @@ def script(
     return _plan(ctx, name, start, process.as_keywords(), output)
 
 
-wait = waiting_form(run, "wait", example="cmd.wait 'systemctl daemon-reload'")
-wait_script = waiting_form(script, "wait_script", example="cmd.wait_script salt://reload.sh")
+wait = run.waiting_form("wait", example="cmd.wait 'systemctl daemon-reload'")
+wait_script = script.waiting_form("wait_script", example="cmd.wait_script salt://reload.sh")

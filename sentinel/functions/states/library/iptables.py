@@ -19,24 +19,24 @@ class _Where(ArgumentGroup):
     family: Family = "ipv4"
     save: Save = False
 
+    def open(self, ctx: Context, chain: str | None = None) -> Iptables:
+        """Return the table, which must have the chain if one is named."""
+        tables = Iptables(ctx, self.table, self.family)
+        if chain and chain not in tables.policies():
+            raise NotYet(f"the table {self.table} has no chain {chain}")
+        return tables
+
 
 def _change(tables: Iptables, name: str, save: Save, *command: str) -> Change:
     apply = partial(tables.change, partial(tables.run, *command), save)
     return Change(" ".join(command).removeprefix("--"), {"locale": name}, apply)
 
 
-def _with_chain(ctx: Context, where: _Where, chain: str) -> Iptables:
-    tables = Iptables(ctx, where.table, where.family)
-    if chain not in tables.policies():
-        raise NotYet(f"the table {where.table} has no chain {chain}")
-    return tables
-
-
 @with_options(OPTIONS)
 @state(example="iptables.append web chain=INPUT protocol=tcp dport=443 jump=ACCEPT")
 def append(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
     """Add a rule at the end of a chain, unless it is there. `!` before a value negates it."""
-    tables, words = _with_chain(ctx, where, chain), rule_words(rule)
+    tables, words = where.open(ctx, chain), rule_words(rule)
     if not tables.has(chain, words):
         yield _change(tables, name, where.save, "--append", chain, *words)
 
@@ -47,7 +47,7 @@ def insert(
     ctx: Context, name: str, chain: Chain, position: Position = 1, *, where: _Where, **rule: Any
 ) -> Changes:
     """Add a rule at a position in a chain, unless it is there. 1 is the first, and -1 the last."""
-    tables, words = _with_chain(ctx, where, chain), rule_words(rule)
+    tables, words = where.open(ctx, chain), rule_words(rule)
     if not tables.has(chain, words):
         place = ("--append", chain) if position < 0 else ("--insert", chain, str(position))
         yield _change(tables, name, where.save, *place, *words)
@@ -57,7 +57,7 @@ def insert(
 @state(example="iptables.delete telnet chain=INPUT protocol=tcp dport=23 jump=ACCEPT")
 def delete(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
     """Remove a rule from a chain."""
-    tables, words = Iptables(ctx, where.table, where.family), rule_words(rule)
+    tables, words = where.open(ctx), rule_words(rule)
 
     def remove() -> None:
         while tables.has(chain, words):
@@ -95,7 +95,7 @@ def set_policy(
     ctx: Context, name: str, chain: Chain, policy: Literal["accept", "drop"], *, where: _Where
 ) -> Changes:
     """Set what a built-in chain does with a packet that no rule matches."""
-    tables = _with_chain(ctx, where, chain)
+    tables = where.open(ctx, chain)
     if tables.policies()[chain] != policy.upper():
         yield _change(tables, name, where.save, "--policy", chain, policy.upper())
 
@@ -103,6 +103,6 @@ def set_policy(
 @state(example="iptables.flush empty chain=FORWARD")
 def flush(ctx: Context, name: str, chain: Chain | None = None, *, where: _Where) -> Changes:
     """Remove all rules from a chain, or from a whole table."""
-    tables = _with_chain(ctx, where, chain) if chain else Iptables(ctx, where.table, where.family)
+    tables = where.open(ctx, chain)
     if tables.rules(chain):
         yield _change(tables, name, where.save, "--flush", *([chain] if chain else []))

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 from sentinel.core.guards.event_text import guard_call
-from sentinel.functions.states.library._wait import waiting_form
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.kinds import FunctionName, coerce
 from sentinel.model.provenance import holds_event_text
@@ -75,4 +74,4 @@ def run(ctx: Context, /, name: FunctionName, **arguments: Any) -> Changes:
         yield Change(f"call {function}", {key: None}, apply)
 
 
-wait = waiting_form(run, "wait", example="module.wait service.restart m_name=ssh")
+wait = run.waiting_form("wait", example="module.wait service.restart m_name=ssh")

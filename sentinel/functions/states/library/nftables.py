@@ -130,9 +130,8 @@ def set_policy(
     """Set what a base chain does with a packet that no rule matches."""
     found = Table(ctx, where.table, where.family)
     if f"; policy {policy};\n" not in _body(found, chain):
-        yield _change(
-            found, name, f"add chain {found.name} {chain} {{ policy {policy}; }}", where.save
-        )
+        command = f"add chain {found.name} {chain} {{ policy {policy}; }}"
+        yield _change(found, name, command, where.save)
 
 
 @state(example="nftables.flush empty chain=forward")

@@ -99,9 +99,8 @@ def installed(
     refresh = manager.unless_recent(refresh, cache_valid_time)
     if sources is not None and (pkgs is not None or version):
         raise Invalid("sources does not go with pkgs or version", hint="use two states")
-    asked = specs.wanted_versions(
-        manager, name, version, pkgs if sources is None else dict.fromkeys(sources)
-    )
+    listed = pkgs if sources is None else dict.fromkeys(sources)
+    asked = specs.wanted_versions(manager, name, version, listed)
     unmet = _unmet(manager, _pin_latest(manager, asked, fromrepo, refresh), allow_updates)
 
     def install() -> Data:
@@ -136,9 +135,8 @@ def latest(
     """Keep packages at their newest version. With `only_upgrade`, install no missing one."""
     manager, options = package_manager(ctx), Options(fromrepo, install_recommends, skip_verify)
     refresh = manager.unless_recent(refresh, cache_valid_time)
-    asked = specs.wanted_versions(
-        manager, name, LATEST, None if pkgs is None else dict.fromkeys(pkgs)
-    )
+    listed = None if pkgs is None else dict.fromkeys(pkgs)
+    asked = specs.wanted_versions(manager, name, LATEST, listed)
     if only_upgrade:
         asked = dict.fromkeys(sorted(asked.keys() & manager.installed().keys()), LATEST)
     if unmet := _unmet(manager, _pin_latest(manager, asked, fromrepo, refresh)):
