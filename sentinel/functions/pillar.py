@@ -68,9 +68,8 @@ class _Compiler:
             for name, options in item.items() if isinstance(item, dict) else [(item, None)]:
                 with within(at=at):
                     how = build(_Inclusion, options or {})
-                    data = self._merged(
-                        data, self._included(sls, str(name), how, include_chain, at)
-                    )
+                    included = self._included(sls, str(name), how, include_chain, at)
+                    data = self._merged(data, included)
         return self._merged(data, plain(tree))
 
     def _included(

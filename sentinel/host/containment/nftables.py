@@ -20,7 +20,7 @@ from sentinel.model.network import Network, by_version, format_network, parse_ne
 
 #: Both hooks also see forwarded packets. The first comes before connection tracking and NAT,
 #: so established flows and published container ports are cut too.
-_CHAINS = {
+BLOCK_CHAINS = {
     "inbound": ("prerouting", -310, "iif", "saddr"),
     "outbound": ("postrouting", 310, "oif", "daddr"),
 }
@@ -147,7 +147,7 @@ class Firewall:
         return self._table_drift(listing) or next(missing, None)
 
     def _table_drift(self, listing: Listing) -> str | None:
-        if listing.dormant or listing.hooked != _CHAINS.keys():
+        if listing.dormant or listing.hooked != BLOCK_CHAINS.keys():
             return "the table's chains were changed"
         for chain, rules in self._chains(listing.sets).items():
             if listing.comments[chain] != list(rules):
@@ -156,13 +156,13 @@ class Firewall:
 
     def _chains(self, sets: Iterable[str]) -> dict[str, dict[str, str]]:
         allowed, ports = list(self._protection.never_blocked()), self._protection.served_ports()
-        return {chain: self._rules(chain, allowed, ports, sets) for chain in _CHAINS}
+        return {chain: self._rules(chain, allowed, ports, sets) for chain in BLOCK_CHAINS}
 
     def _rules(
         self, chain: str, allowed: list[Network], ports: Sequence[int], sets: Iterable[str]
     ) -> dict[str, str]:
         """Return a chain's rules, by their comments."""
-        _, _, interface, side = _CHAINS[chain]
+        _, _, interface, side = BLOCK_CHAINS[chain]
         rules = {"loopback": f'{interface} "lo" accept'}
         rules |= {name: f"{match} accept" for name, match in NEVER_DROPPED.items()}
         served = master_port_matches(ports, inbound=side == "saddr")
@@ -188,7 +188,7 @@ class Firewall:
             lines += [f"set {name} {{", f"type ipv{sample.version}_addr", f"flags {flags}"]
             lines += [f"elements = {{ {', '.join(elements)} }}", "}"]
         for chain, rules in self._chains(sets).items():
-            hook, priority, _, _ = _CHAINS[chain]
+            hook, priority, _, _ = BLOCK_CHAINS[chain]
             lines += [f"chain {chain} {{", f"type filter hook {hook} priority {priority};"]
             lines += [*(f'{rule} comment "{comment}"' for comment, rule in rules.items()), "}"]
         return "\n".join([*lines, "}", ""])

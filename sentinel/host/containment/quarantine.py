@@ -181,7 +181,7 @@ class Quarantine(BuiltInAction):
 
     def undo(self, subject: str, original: Data) -> None:
         (path, _), holding_path = _parse(subject), os_path(original["vault"])
-        name = posixpath.basename(path)
+        name, held = posixpath.basename(path), f"{holding_path}/{_HELD_FILE_NAME}"
         with _open_folder(posixpath.dirname(path)) as folder, _open_folder(holding_path) as holding:
             if holding is None:
                 return
@@ -189,14 +189,10 @@ class Quarantine(BuiltInAction):
                 _require_private(holding, holding_path)
                 if folder is None or _inode(name, folder) is not None:
                     reason = "its folder is gone" if folder is None else "another file has its name"
-                    data = {
-                        "path": path,
-                        "kept": f"{holding_path}/{_HELD_FILE_NAME}",
-                        "reason": reason,
-                    }
+                    data = {"path": path, "kept": held, "reason": reason}
                     self.announce("file/kept", normalise(data))
                     return
-                with self._moving(f"{holding_path}/{_HELD_FILE_NAME}", path):
+                with self._moving(held, path):
                     os.rename(_HELD_FILE_NAME, name, src_dir_fd=holding, dst_dir_fd=folder)
                 os.fsync(folder)
         # This fails unless the file has left.

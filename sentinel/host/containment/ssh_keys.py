@@ -33,15 +33,12 @@ _NOTHING_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _BLOB = re.compile(rb"(?<!\S)AAAA[A-Za-z0-9+/]+")
 
 
-def _format_fingerprint(digest: bytes) -> str:
-    return f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}"
-
-
 def _fingerprint(blob: str) -> str | None:
     try:
-        return _format_fingerprint(hashlib.sha256(base64.b64decode(f"{blob}==")).digest())
+        digest = hashlib.sha256(base64.b64decode(f"{blob}==")).digest()
     except ValueError:
         return None
+    return f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}"
 
 
 def parse_fingerprint(value: object) -> str:

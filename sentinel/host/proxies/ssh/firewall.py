@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from sentinel.host.containment.nftables import FAMILIES, NEVER_DROPPED
+from sentinel.host.containment.nftables import BLOCK_CHAINS, FAMILIES, NEVER_DROPPED
 from sentinel.host.interfaces import gateways
 from sentinel.host.proxies.ssh.client import output_tail
 from sentinel.host.proxies.ssh.grains import find_grains
@@ -13,8 +13,6 @@ from sentinel.model.names import derive_id
 from sentinel.model.network import parse_network
 from sentinel.model.values import Data
 from sentinel.plugin.containment import ReversibleAction
-
-_CHAINS = (("prerouting", -310, "iif", "saddr"), ("postrouting", 310, "oif", "daddr"))
 
 
 def _table(subject: str) -> str:
@@ -61,7 +59,7 @@ class Blocks(ReversibleAction):
 
     def apply(self, subject: str, original: Data) -> None:
         family, lines = FAMILIES[parse_network(subject).version], [f"table {_table(subject)} {{"]
-        for hook, priority, interface, side in _CHAINS:
+        for hook, priority, interface, side in BLOCK_CHAINS.values():
             lines += [f"chain {hook} {{", f"type filter hook {hook} priority {priority};"]
             lines += [f"{match} accept" for match in (f'{interface} "lo"', *NEVER_DROPPED.values())]
             lines += [f"{family} {side} {subject} drop", "}"]
@@ -69,7 +67,7 @@ class Blocks(ReversibleAction):
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         listing = self._nft(f"list table {_table(subject)}\n")
-        is_whole = listing.count(" drop") == len(_CHAINS) and "dormant" not in listing
+        is_whole = listing.count(" drop") == len(BLOCK_CHAINS) and "dormant" not in listing
         return None if is_whole else f"{subject} is no longer blocked"
 
     def undo(self, subject: str, original: Data) -> None:
