@@ -1,5 +1,4 @@
-"""Evidence archives on the master. They are in the store, so they are shared and backed
-up with it."""
+"""Evidence archives on the master. They are in the store, so they are shared and backed up."""
 
 import hashlib
 import time
@@ -24,26 +23,26 @@ _decode = msgspec.json.Decoder(EvidenceMetadata).decode
 
 
 def _view(
-    key: str, minion: str, label: EvidenceMetadata, received: int, stored: float | None
+    key: str, minion: str, meta: EvidenceMetadata, received: int, stored: float | None
 ) -> Data:
     return {
         "id": key,
         "minion": minion,
-        "sha256": label.sha256,
-        "size": label.size,
+        "sha256": meta.sha256,
+        "size": meta.size,
         "received": received,
-        "collected": format_time(label.collected),
+        "collected": format_time(meta.collected),
         "stored": None if stored is None else format_time(stored),
-        "jid": label.jid,
-        "rule": label.cause.rule,
-        "cause": label.cause.event,
+        "jid": meta.jid,
+        "rule": meta.cause.rule,
+        "cause": meta.cause.event,
     }
 
 
 def _select(db: Reader, where: str, *params: object) -> list[Data]:
     columns = "id, minion, label, received, stored"
     rows = db.query(f"SELECT {columns} FROM evidence WHERE {where} ORDER BY changed, id", *params)
-    return [_view(key, minion, _decode(label), *rest) for key, minion, label, *rest in rows]
+    return [_view(key, minion, _decode(meta), *rest) for key, minion, meta, *rest in rows]
 
 
 def listing(db: Reader, minion: str | None) -> list[Data]:
@@ -52,10 +51,8 @@ def listing(db: Reader, minion: str | None) -> list[Data]:
 
 def find(db: Reader, key: str) -> Data:
     if not (found := _select(db, "id = ?", key)):
-        raise NoAnswer(
-            f"there is no evidence {brief(key)}",
-            hint="`sentinel evidence list` shows what has arrived",
-        )
+        hint = "`sentinel evidence list` shows what has arrived"
+        raise NoAnswer(f"there is no evidence {brief(key)}", hint=hint)
     return found[0]
 
 
@@ -70,24 +67,25 @@ def _remove(tx: Transaction, key: str) -> None:
     tx.execute("DELETE FROM evidence WHERE id = ?", key)
 
 
-def _announce(tx: Transaction, what: str, minion: str, label: EvidenceMetadata, data: Data) -> None:
+def _announce(tx: Transaction, what: str, minion: str, meta: EvidenceMetadata, data: Data) -> None:
     tag = f"sentinel/evidence/{data['id']}/{what}"
     data = {**data, "id": minion, "evidence": data["id"]}
-    log.emit(tx, tag, data, label.cause, id=derive_id(tag), origin=minion)
+    log.emit(tx, tag, data, meta.cause, id=derive_id(tag), origin=minion)
 
 
-def _admit(tx: Transaction, key: str, minion: str, label: EvidenceMetadata, quota: int) -> None:
-    """Refuse what exceeds the quota. Evicting instead would let an intruder flush out
-    the evidence."""
+def _start_upload(
+    tx: Transaction, key: str, minion: str, meta: EvidenceMetadata, quota: int
+) -> None:
+    """Start an upload within the quota. Evicting old archives would let an intruder erase them."""
     if tx.query("SELECT 1 FROM evidence WHERE id = ?", key):
         return
     used = int(scalar(tx, "SELECT SUM(charge) FROM evidence WHERE minion = ?", minion, default=0))
-    if used + (charge := max(label.size, _MIN_CHARGE)) > quota:
+    if used + (charge := max(meta.size, _MIN_CHARGE)) > quota:
         raise Refused(
             f"{minion} has used {used:,} of its {quota:,} bytes, and this takes {charge:,}",
             hint="raise evidence_quota on the master, or lower keep_evidence",
         )
-    row = (key, minion, to_json(label), charge, time.time())
+    row = (key, minion, to_json(meta), charge, time.time())
     tx.execute("INSERT INTO evidence VALUES (?, ?, ?, ?, 0, ?, NULL)", *row)
 
 
@@ -103,38 +101,38 @@ def _append(tx: Transaction, key: str, offset: int, content: bytes) -> None:
         tx.execute("INSERT INTO evidence_pieces VALUES (?, ?, ?)", key, offset, content)
 
 
-def _finish(store: Store, key: str, minion: str, label: EvidenceMetadata) -> None:
+def _verify_upload(store: Store, key: str, minion: str, meta: EvidenceMetadata) -> None:
     digest = hashlib.sha256()
-    for piece in pieces(store, key, label.size):
+    for piece in pieces(store, key, meta.size):
         digest.update(piece)
     with store.transaction() as tx:
-        if digest.hexdigest() == label.sha256:
+        if digest.hexdigest() == meta.sha256:
             sql = "UPDATE evidence SET stored = ? WHERE id = ? AND stored IS NULL"
             if tx.execute(sql, time.time(), key):
-                _announce(tx, "stored", minion, label, find(tx, key))
+                _announce(tx, "stored", minion, meta, find(tx, key))
             return
         _remove(tx, key)
     raise Invalid("what arrived does not have the SHA-256 that was announced")
 
 
 def receive(
-    store: Store, minion: str, label: EvidenceMetadata, offset: int, content: bytes, quota: int
+    store: Store, minion: str, meta: EvidenceMetadata, offset: int, content: bytes, quota: int
 ) -> int:
     """Store one piece of an upload, and return how many of its bytes have arrived."""
-    if not _select(store, "id = ?", key := evidence_id(minion, label.sha256)):
+    if not _select(store, "id = ?", key := evidence_id(minion, meta.sha256)):
         with store.transaction() as tx:
-            _admit(tx, key, minion, label, quota)
-    if (held := find(store, key))["size"] != label.size:
+            _start_upload(tx, key, minion, meta, quota)
+    if (archive := find(store, key))["size"] != meta.size:
         raise Invalid("this archive was announced with another size")
     if content:
-        if len(content) != min(PIECE_BYTES, label.size - offset):
+        if len(content) != min(PIECE_BYTES, meta.size - offset):
             raise Invalid("this piece has the wrong length")
         with store.transaction() as tx:
             _append(tx, key, offset, content)
-            held = find(tx, key)
-    if held["received"] == label.size and not held["stored"]:
-        _finish(store, key, minion, label)
-    return int(held["received"])
+            archive = find(tx, key)
+    if archive["received"] == meta.size and not archive["stored"]:
+        _verify_upload(store, key, minion, meta)
+    return int(archive["received"])
 
 
 def prune(store: Store, keep: float) -> None:

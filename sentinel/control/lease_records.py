@@ -68,8 +68,7 @@ def in_force(db: Reader, connected: Container[str]) -> list[tuple[str, Lease]]:
 
 
 def leases_to_restore(db: Reader, minion: str) -> list[Lease]:
-    """For a restored minion: its leases in force and the latest ended, as many as fit
-    one message."""
+    """List a restored minion's leases, those in force first, as many as fit in one message."""
     sql = "SELECT body FROM leases WHERE minion = ? ORDER BY ended, expires DESC LIMIT 20000"
     leases, size = [], 0
     for (body,) in db.query(sql, minion):

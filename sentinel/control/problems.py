@@ -29,10 +29,10 @@ class _Report(msgspec.Struct):
 
 def report(store: Store, source: str, problems: Iterable[Problem]) -> None:
     """Replace all of one source's problems on the master. With no change, nothing is written."""
-    wanted = keyed(source, problems)
-    if wanted != stored(store, MASTER, source):
+    after = keyed(source, problems)
+    if after != stored(store, MASTER, source):
         with store.transaction() as tx:
-            _replace_on_master(tx, MASTER, stored(tx, MASTER, source), wanted)
+            _replace_on_master(tx, MASTER, stored(tx, MASTER, source), after)
 
 
 def report_tag(minion: str) -> str:
@@ -47,17 +47,17 @@ def store_report(tx: Transaction, event: Event) -> None:
         raise Invalid(f"a report of health problems: {error}") from None
     if log.position_of(tx, event.id) is None:
         cleaned = [(printable(source), masked(each)) for source, each in reported]
-        wanted = {(source, each.key): each for source, each in cleaned}
-        _replace_on_master(tx, event.origin, stored(tx, event.origin), wanted)
+        after = {(source, each.key): each for source, each in cleaned}
+        _replace_on_master(tx, event.origin, stored(tx, event.origin), after)
 
 
 def forget_minion(tx: Transaction, minion: str) -> None:
     _replace_on_master(tx, minion, stored(tx, minion), {})
 
 
-def _replace_on_master(tx: Transaction, origin: str, before: Problems, wanted: Problems) -> None:
-    replace_stored(tx, origin, before, wanted)
-    for change, these, others in (("cleared", before, wanted), ("raised", wanted, before)):
+def _replace_on_master(tx: Transaction, origin: str, before: Problems, after: Problems) -> None:
+    replace_stored(tx, origin, before, after)
+    for change, these, others in (("cleared", before, after), ("raised", after, before)):
         for source, key in sorted(these.keys() - others.keys()):
             data = OpenProblem(origin, source, 0, these[source, key]).view()
             del data["since"]

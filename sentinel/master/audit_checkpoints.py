@@ -40,7 +40,7 @@ class Checkpoints:
         with self._store.transaction() as tx:
             if _unsigned(tx) and (newest := chain.last(tx)):
                 checkpoint = signed_checkpoints.sign(self._keys, "checkpoint", newest)
-                signed_checkpoints.keep(tx, checkpoint)
+                signed_checkpoints.save(tx, checkpoint)
                 log.emit(tx, signed_checkpoints.CHECKPOINT_TAG, checkpoint.view())
 
     def close(self) -> None:

@@ -61,7 +61,7 @@ def running_master(
             membership = stack.enter_context(
                 joined_cluster(config, store, heartbeat, keys, on_halt)
             )
-        revocations.keep_file_in_step(store, paths)
+        revocations.keep_file_in_sync(store, paths)
         keyring = Keyring(store, settings.max_pending_keys)
         guards = MasterGuardReloader(config, store)
         sessions = MinionSessions(store, guards.protected, Quotas(store, settings.minion_quota))

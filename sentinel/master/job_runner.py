@@ -132,4 +132,4 @@ class MasterJobRunner:
         with self._store.transaction() as tx:
             # A job that started a playbook run gets its return when the run ends.
             if not runs.exists(tx, jid):
-                outbox.settle(tx, MASTER, {jid: result})
+                outbox.record_returns(tx, MASTER, {jid: result})

@@ -257,4 +257,4 @@ def conclude(
         full = results.salt_report(tx, run) if run.fixed else results.view(run)
         value = full if len(msgspec.msgpack.encode(full)) < MAX_RETURN_BYTES else value
     result = Result(value) if state == "ok" else Result(value, "failed", 1)
-    outbox.settle(tx, MASTER, {run.id: result})
+    outbox.record_returns(tx, MASTER, {run.id: result})

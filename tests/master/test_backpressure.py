@@ -64,8 +64,8 @@ def test_each_minion_gets_and_answers_only_its_own_jobs(store):
     with store.transaction() as tx:
         for minion in fleet[1:]:
             result = Result.of("failed" if minion == "m0005" else "ok", minion)
-            outbox.settle_later(tx, minion, {common: result, urgent: result})
-        outbox.settle_later(tx, "m0001", {common: Result("again")})
+            outbox.record_returns_later(tx, minion, {common: result, urgent: result})
+        outbox.record_returns_later(tx, "m0001", {common: Result("again")})
     states = dict.fromkeys(fleet, "ok") | {"m0000": "delivered", "m0005": "failed"}
     assert outbox.states(store, common) == states
     returns = outbox.returns(store, common, fleet)

@@ -53,7 +53,7 @@ class Master:
             for queued in outbox.queued_for(self.store, MASTER, 0):
                 functions.append(queued.job.function)
                 with self.store.transaction() as tx:
-                    outbox.settle(tx, MASTER, {queued.job.jid: Result(None)})
+                    outbox.record_returns(tx, MASTER, {queued.job.jid: Result(None)})
         return functions
 
 

@@ -67,7 +67,7 @@ class Master:
 
     def opened(self):
         store = open_master_store(load_master(self.folder))
-        revocations.keep_file_in_step(store, self.paths)
+        revocations.keep_file_in_sync(store, self.paths)
         return closing(store)
 
     def restore(self, *flags):

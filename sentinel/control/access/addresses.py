@@ -15,13 +15,12 @@ def has_changed(db: Reader, minion: str, address: Address | None) -> bool:
     return bool(scalar(db, sql, minion, default="") != address_key(address))
 
 
-def keep(tx: Transaction, minion: str, address: Address | None) -> None:
+def store_if_changed(tx: Transaction, minion: str, address: Address | None) -> None:
     """Store a changed address, unless the minion's key was deleted since it connected."""
     accepted = "SELECT 1 FROM keys WHERE minion = ? AND state = 'accepted'"
     if address and has_changed(tx, minion, address) and tx.query(accepted, minion):
-        tx.upsert(
-            "minion_addresses", {"minion": minion}, address=str(address), key=address_key(address)
-        )
+        key = address_key(address)
+        tx.upsert("minion_addresses", {"minion": minion}, address=str(address), key=key)
 
 
 class StoredAddresses:

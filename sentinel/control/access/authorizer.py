@@ -27,7 +27,7 @@ def user_name(uid: int) -> str:
         return f"uid {uid}"
 
 
-def _login_user(pid: int, otherwise: str | None) -> str | None:
+def _login_user(pid: int, if_unreadable: str | None) -> str | None:
     """The user who logged in, which the kernel keeps through sudo, or else `SUDO_USER`."""
     with contextlib.suppress(OSError, ValueError):
         if (login := int(Path(f"/proc/{pid}/loginuid").read_text())) != _NO_LOGIN:
@@ -35,7 +35,7 @@ def _login_user(pid: int, otherwise: str | None) -> str | None:
     try:
         environment = Path(f"/proc/{pid}/environ").read_bytes()
     except OSError:
-        return otherwise
+        return if_unreadable
     found = re.search(rb"(?:\A|\0)SUDO_USER=([\w.@-]{1,64})\0", environment)
     return found[1].decode() if found else None
 
@@ -52,18 +52,18 @@ class Authorizer:
 
     def __init__(self, settings: MasterSettings, resolve: Callable[[str], Collection[str]]) -> None:
         """`resolve` gives the minions that a compound target names."""
-        self._named, self._acl = read_roles(settings), salt_acl.read_acl(settings)
-        self._roles = self._named | self._acl | IMPLICIT_ROLES
+        self._configured, self._acl = read_roles(settings), salt_acl.read_acl(settings)
+        self._roles = self._configured | self._acl | IMPLICIT_ROLES
         self._blacklist, self._sudo_acl = salt_acl.read_blacklist(settings), settings.sudo_acl
         self._resolve = resolve
-        self._members = [(m, name) for name, role in self._named.items() for m in role.members]
+        self._members = [(m, name) for name, r in self._configured.items() for m in r.members]
 
     def admits_local_users(self) -> bool:
         return bool(self._acl) or any(":" not in member for member, _ in self._members)
 
     def require_role(self, name: str) -> None:
-        if name not in self._named:
-            raise Invalid(f"there is no role {brief(name)}", hint=suggest(name, self._named))
+        if name not in self._configured:
+            raise Invalid(f"there is no role {brief(name)}", hint=suggest(name, self._configured))
 
     def _roles_of(self, kind: str, names: Iterable[str]) -> list[str]:
         """A glob matches only members of its own kind: `*` matches no rule, group or OIDC user."""
@@ -81,23 +81,23 @@ class Authorizer:
 
     def of_process(self, uid: int, pid: int | None = None) -> Principal:
         """Root and the master's own user are administrators, named after the user who ran sudo."""
-        name = listed = user_name(uid)
+        name = blacklist_name = user_name(uid)
         is_admin = uid in (0, os.geteuid())
         # With `sudo_acl`, a caller who cannot be identified is not taken for root.
         unknown = "(unknown)" if self._sudo_acl else None
         person = _login_user(pid or os.getpid(), unknown) if is_admin else None
         if person and person != name:
-            name, listed, is_admin = person, f"sudo_{person}", not self._sudo_acl
-        if self._blacklist.has_user(listed):
+            name, blacklist_name, is_admin = person, f"sudo_{person}", not self._sudo_acl
+        if self._blacklist.has_user(blacklist_name):
             return Principal(name, ())
         if is_admin:
             return Principal(name, (ADMIN,))
         roles = self._roles_of("", [name, *(f"%{each}" for each in _groups_of(name))])
-        entries = (each for each in self._acl if salt_acl.fits(each[len(salt_acl.PREFIX) :], name))
+        entries = (e for e in self._acl if salt_acl.matches(e.removeprefix(salt_acl.PREFIX), name))
         return Principal(name, (*roles, *entries))
 
     def of_identity(self, name: str, groups: Iterable[str]) -> Principal:
-        """A user who signed in through the identity provider."""
+        """Return the principal of a user who signed in through the identity provider."""
         names = [] if name.startswith("%") else [name]
         names += [f"%{each}" for each in groups]
         roles = [] if self._blacklist.has_user(name) else self._roles_of("oidc:", names)
@@ -125,9 +125,8 @@ class Authorizer:
         self, principal: Principal, right: Right | None, minions: Collection[str] = ()
     ) -> None:
         """Refuse unless a role grants the right. With no right given, any role is enough."""
-        if not (
-            roles := [r for r in self._roles_held_by(principal) if not right or right in r.rights]
-        ):
+        roles = [r for r in self._roles_held_by(principal) if not right or right in r.rights]
+        if not roles:
             lack = f"lacks the right to {right}" if right else "has no role"
             raise Refused(f"{principal.name} {lack} here", hint=_HINT)
         if outside := self._out_of_scope(minions, [role.minions for role in roles]):
@@ -143,15 +142,17 @@ class Authorizer:
         ):
             raise Refused(f"{refusal}: it is in publisher_acl_blacklist")
         permits = (permit for role in self._roles_held_by(principal) for permit in role.permits)
-        judged = [(permit, permit.objection(call)) for permit in permits]
-        if not (scopes := [permit.minions for permit, objection in judged if objection == ""]):
-            why = next((f": {objection}" for _, objection in judged if objection), "")
+        objections = [(permit, permit.objection(call)) for permit in permits]
+        if not (scopes := [permit.minions for permit, objection in objections if objection == ""]):
+            why = next((f": {objection}" for _, objection in objections if objection), "")
             raise Refused(refusal + why, hint=_HINT)
         if call.client == "local" and (outside := self._out_of_scope(minions, scopes)):
             raise Refused(f"{refusal} on {outside}", hint="narrow the target")
 
     def _out_of_scope(self, minions: Collection[str], scopes: list[str | None]) -> str:
+        """Name the minions that no scope includes, for a message. Empty if there are none."""
         if not minions or None in scopes:
             return ""
-        left = sorted(set(minions).difference(*(self._resolve(str(each)) for each in set(scopes))))
-        return f"{left[0]} and {len(left) - 1} more" if len(left) > 1 else "".join(left)
+        in_scope = (self._resolve(str(scope)) for scope in set(scopes))
+        outside = sorted(set(minions).difference(*in_scope))
+        return f"{outside[0]} and {len(outside) - 1} more" if len(outside) > 1 else "".join(outside)

@@ -24,11 +24,11 @@ from sentinel.model.errors import Invalid, Place, SentinelError
 from sentinel.model.hostnames import is_address
 
 _CA_LIFE = timedelta(days=3650)
-#: For peers whose clocks are behind.
+#: A certificate is valid from this long ago, for peers whose clocks are behind.
 _BACKDATING = timedelta(seconds=30)
-_USES = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+_EXTENDED_KEY_USAGES = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
 
-_UNUSED = (
+_UNUSED_KEY_USAGES = (
     "content_commitment key_encipherment data_encipherment key_agreement "
     "encipher_only decipher_only"
 )
@@ -40,7 +40,7 @@ def _builder(
     name: x509.Name, key: CertificatePublicKeyTypes, end: datetime, *, is_ca: bool
 ) -> x509.CertificateBuilder:
     uses = {"digital_signature": not is_ca, "key_cert_sign": is_ca, "crl_sign": is_ca}
-    usage = x509.KeyUsage(**uses, **dict.fromkeys(_UNUSED.split(), False))
+    usage = x509.KeyUsage(**uses, **dict.fromkeys(_UNUSED_KEY_USAGES.split(), False))
     return (
         x509.CertificateBuilder()
         .subject_name(name)
@@ -74,22 +74,22 @@ class OwnAuthority:
     def sign(self, request: x509.CertificateSigningRequest, names: list[str], ttl: float) -> Chain:
         content = self.load_or_create()
         try:
-            key, own = load_pem_private_key(content, None), x509.load_pem_x509_certificate(content)
+            key, ca = load_pem_private_key(content, None), x509.load_pem_x509_certificate(content)
         except ValueError:
             key = None
         if not isinstance(key, ec.EllipticCurvePrivateKey):
             raise Invalid("is damaged", hint="restore it from a backup", at=Place(str(self._file)))
-        if (end := datetime.now(UTC) + timedelta(seconds=ttl)) > own.not_valid_after_utc:
+        if (end := datetime.now(UTC) + timedelta(seconds=ttl)) > ca.not_valid_after_utc:
             raise SentinelError("the CA would end before this", hint="remove ca.pem for a new CA")
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key())
         builder = (
             _builder(name := subject(names), request.public_key(), end, is_ca=False)
-            .issuer_name(own.subject)
+            .issuer_name(ca.subject)
             .add_extension(alternative_names(names), critical=not name)
-            .add_extension(x509.ExtendedKeyUsage(_USES), critical=False)
+            .add_extension(x509.ExtendedKeyUsage(_EXTENDED_KEY_USAGES), critical=False)
             .add_extension(issuer, critical=False)
         )
-        return [builder.sign(key, hashes.SHA256()), own]
+        return [builder.sign(key, hashes.SHA256()), ca]
 
 
 class VaultAuthority:

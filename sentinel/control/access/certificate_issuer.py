@@ -23,7 +23,7 @@ from sentinel.model.units import format_time
 from sentinel.model.values import Data, normalise
 
 REQUESTS_PER_HOUR = 100
-_UNREADABLE = (
+_PARSE_ERRORS = (
     ValueError,
     TypeError,
     KeyError,
@@ -51,7 +51,7 @@ def read_request(der: bytes) -> tuple[x509.CertificateSigningRequest, list[str]]
             and [each.value for each in request.extensions] == [alternative_names(names)]
         ):
             raise Invalid(f"the request must hold 1 to {MAX_NAMES} names, and nothing else")
-    except _UNREADABLE:
+    except _PARSE_ERRORS:
         raise Invalid("this is not a request for a host's certificate") from None
     return request, names
 
@@ -79,9 +79,8 @@ class CertificateIssuer:
             raise
         chain = self._authority.sign(request, names, min(ttl, self._settings.max_ttl))
         serial, end = f"{chain[0].serial_number:x}", chain[0].not_valid_after_utc.timestamp()
-        _emit(
-            store, "", {"id": minion, "names": names, "serial": serial, "expires": format_time(end)}
-        )
+        data = {"id": minion, "names": names, "serial": serial, "expires": format_time(end)}
+        _emit(store, "", data)
         return [each.public_bytes(Encoding.PEM).decode() for each in chain]
 
     def _check_rate(self, minion: str) -> None:
@@ -95,13 +94,13 @@ class CertificateIssuer:
 
     def _check_names(self, minion: str, names: list[str]) -> None:
         by_glob = self._settings.names.items()
-        allowed = [each for glob, some in by_glob if glob_matcher(glob)(minion) for each in some]
+        allowed = [p for glob, patterns in by_glob if glob_matcher(glob)(minion) for p in patterns]
         for name in names:
             if not any(allows(each, minion, name) for each in allowed):
                 hint = "allow it under certificates.names on the master"
                 raise Refused(f"{minion} may not have a certificate for {name}", hint=hint)
 
 
-def _emit(store: Store, ending: str, data: Data) -> None:
+def _emit(store: Store, tag_suffix: str, data: Data) -> None:
     with store.transaction() as tx:
-        log.emit(tx, f"sentinel/master/certificate{ending}", data)
+        log.emit(tx, f"sentinel/master/certificate{tag_suffix}", data)

@@ -23,7 +23,7 @@ Kind = Literal["token", "fingerprint"]
 class Invitation(NamedTuple):
     digest: str
     kind: Kind
-    #: An id, or a glob of those that it may be used for.
+    #: The minion id, or a glob of the ids, that the invitation may be used for.
     minion: str
     expires: float
     inviter: str
@@ -44,7 +44,7 @@ def current(db: Reader, where: str = "", *params: object) -> list[Invitation]:
 
 
 def find(db: Reader, minion: str, public: bytes, token: bytes | None) -> Invitation | None:
-    """The invitation that fits. `token` is the public key of a token that the minion has proved."""
+    """Find an invitation. `token` is the public key of a token that the minion proved it holds."""
     found = current(db, "AND kind = 'fingerprint' AND digest = ?", fingerprint(public))
     if token:
         found += current(db, "AND kind = 'token' AND digest = ?", fingerprint(token))
@@ -87,10 +87,8 @@ def _invite(
 def withdraw(store: Store, name: str, by: str, cause: Cause = NO_CAUSE) -> Data:
     with store.transaction() as tx:
         if not (invitation := next((each for each in current(tx) if each.name == name), None)):
-            raise NoAnswer(
-                f"there is no open invitation {brief(name)}",
-                hint="`sentinel key invitations` lists them",
-            )
+            hint = "`sentinel key invitations` lists them"
+            raise NoAnswer(f"there is no open invitation {brief(name)}", hint=hint)
         spend(tx, invitation)
         data = {**invitation.view(), "user": by}
         log.emit(tx, "sentinel/master/invitation/withdrawn", data, cause)

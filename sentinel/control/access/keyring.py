@@ -30,12 +30,12 @@ class Key(NamedTuple):
         return {"minion": self.minion, "state": self.state, "fingerprint": digest}
 
 
-def _keys(db: Reader, where: str = "", *params: object) -> list[Key]:
+def _select_keys(db: Reader, where: str = "", *params: object) -> list[Key]:
     sql = f"SELECT minion, public, state FROM keys {where} ORDER BY minion"
     return [Key(*row) for row in db.query(sql, *params)]
 
 
-def _accepted(db: Reader, minions: set[str] | None) -> dict[str, bytes]:
+def _accepted_keys(db: Reader, minions: set[str] | None) -> dict[str, bytes]:
     sql = "SELECT minion, public FROM keys WHERE state = 'accepted'"
     rows = db.query(sql) if minions is None else query_among(db, f"{sql} AND minion IN", [*minions])
     return {minion: bytes.fromhex(public) for minion, public in rows}
@@ -54,16 +54,16 @@ class Keyring:
         #: While this master is cut off from the database, it accepts no key: another master may
         #: have revoked it.
         self.is_stale = False
-        self._load(_accepted(store, None), None)
+        self._load(_accepted_keys(store, None), None)
         store.on_external_change(TOPIC, self._refresh)
 
-    def _note_change(self, tx: Transaction, *minions: str) -> None:
+    def _publish_change(self, tx: Transaction, *minions: str) -> None:
         self._refresh(tx, set(minions))
         for minion in minions:
             tx.notify(TOPIC, minion)
 
     def _refresh(self, tx: Transaction, minions: set[str] | None) -> None:
-        keys = _accepted(tx, minions)
+        keys = _accepted_keys(tx, minions)
         tx.on_commit(lambda: self._load(keys, minions))
 
     def _load(self, keys: dict[str, bytes], minions: set[str] | None) -> None:
@@ -83,11 +83,10 @@ class Keyring:
 
     def matching(self, pattern: str = "*") -> list[Key]:
         matches = glob_matcher(pattern)
-        return [key for key in _keys(self._store) if matches(key.minion)]
+        return [key for key in _select_keys(self._store) if matches(key.minion)]
 
     def admit(self, request: EnrolmentRequest) -> Answer:
-        """Like `enrol`, but accept the key at once if an invitation or the previous key
-        allows it."""
+        """Like `enrol`, but an invitation or the previous key gets the key accepted at once."""
         minion, public, _, previous = request
         if self.is_stale:
             return "busy"
@@ -96,21 +95,21 @@ class Keyring:
         if previous and self.owner_of(previous) == minion:
             return self._rotate(Key(minion, public.hex(), "accepted"), previous)
         # Read first: a request from an unknown host must not take the write lock.
-        if _invitation(self._store, request):
+        if _usable_invitation(self._store, request):
             with self._store.transaction() as tx:
-                if invitation := _invitation(tx, request):
+                if invitation := _usable_invitation(tx, request):
                     invitations.spend(tx, invitation)
-                    how = {"user": invitation.inviter, "invitation": invitation.name}
-                    self._install(tx, Key(minion, public.hex(), "accepted"), how)
+                    invitation_fields = {"user": invitation.inviter, "invitation": invitation.name}
+                    self._install(tx, Key(minion, public.hex(), "accepted"), invitation_fields)
                     return "accepted"
         return self.enrol(minion, public)
 
-    def _install(self, tx: Transaction, key: Key, how: Data) -> None:
+    def _install(self, tx: Transaction, key: Key, invitation_fields: Data) -> None:
         tx.execute("DELETE FROM keys WHERE public = ?", key.public)
         tx.execute("INSERT INTO keys (minion, public, state) VALUES (?, ?, ?)", *key)
         _apply(tx, "accept", key)
-        eventlog.emit(tx, "sentinel/key", _event_data(key, "accept") | how)
-        self._note_change(tx, key.minion)
+        eventlog.emit(tx, "sentinel/key", _event_data(key, "accept") | invitation_fields)
+        self._publish_change(tx, key.minion)
 
     def _rotate(self, key: Key, previous: bytes) -> Answer:
         sql = "SELECT rotated FROM keys WHERE public = ?"
@@ -121,7 +120,7 @@ class Keyring:
             # The new key was marked denied if it was offered while a restore had the old one.
             denied = "minion = ? AND public = ? AND state = 'denied'"
             tx.execute(f"DELETE FROM keys WHERE {denied}", key.minion, key.public)
-            if _keys(tx, "WHERE public = ?", key.public) or not tx.execute(
+            if _select_keys(tx, "WHERE public = ?", key.public) or not tx.execute(
                 "UPDATE keys SET public = ?, rotated = ? WHERE public = ? AND state = 'accepted'",
                 key.public,
                 time.time(),
@@ -131,7 +130,7 @@ class Keyring:
             revocations.record(tx, "rotated", previous.hex(), key.public)
             data = {**_event_data(key, "rotate"), "previous": fingerprint(previous)}
             eventlog.emit(tx, "sentinel/key", data)
-            self._note_change(tx, key.minion)
+            self._publish_change(tx, key.minion)
         return "accepted"
 
     def enrol(self, minion: str, public: bytes) -> Answer:
@@ -144,7 +143,7 @@ class Keyring:
             if answer := self._answer_without_writing(tx, minion, public):
                 return answer
             state: Literal["denied", "unaccepted"]
-            state = "denied" if _keys(tx, "WHERE minion = ?", minion) else "unaccepted"
+            state = "denied" if _select_keys(tx, "WHERE minion = ?", minion) else "unaccepted"
             key = Key(minion, public.hex(), state)
             tx.execute("INSERT INTO keys (minion, public, state) VALUES (?, ?, ?)", *key)
             act = "denied" if state == "denied" else "pend"
@@ -153,7 +152,7 @@ class Keyring:
         return state
 
     def _answer_without_writing(self, db: Reader, minion: str, public: bytes) -> Answer | None:
-        known = _keys(db, "WHERE minion = ? OR public = ?", minion, public.hex())
+        known = _select_keys(db, "WHERE minion = ? OR public = ?", minion, public.hex())
         for key in known:
             if key.public == public.hex():
                 return key.state if key.minion == minion else "denied"
@@ -166,8 +165,7 @@ class Keyring:
         return "busy" if self._was_full else None
 
     def announce(self, act: MasterAct, finger: str, by: str, cause: Cause = NO_CAUSE) -> None:
-        """Log a change of the master's own keys. Call it first, so that no crash can hide the
-        change."""
+        """Log a change of the master's own keys. Call it first, so that no crash can hide it."""
         with self._store.transaction() as tx:
             data = {"act": act, "fingerprint": finger, "user": by}
             eventlog.emit(tx, "sentinel/master/key", data, cause)
@@ -180,20 +178,20 @@ class Keyring:
             for key in keys:
                 if act != "accept" and key.state == "accepted":
                     # It may have been rotated since it was chosen.
-                    now = _keys(tx, "WHERE minion = ? AND state = 'accepted'", key.minion)
-                    key = next(iter(now), key)  # noqa: PLW2901
+                    where = "WHERE minion = ? AND state = 'accepted'"
+                    key = next(iter(_select_keys(tx, where, key.minion)), key)  # noqa: PLW2901
                 _apply(tx, act, key)
                 data = {**_event_data(key, act), "user": by}
                 eventlog.emit(tx, "sentinel/key", data, cause)
-            self._note_change(tx, *(key.minion for key in keys))
+            self._publish_change(tx, *(key.minion for key in keys))
 
 
-def _invitation(db: Reader, request: EnrolmentRequest) -> invitations.Invitation | None:
+def _usable_invitation(db: Reader, request: EnrolmentRequest) -> invitations.Invitation | None:
     """An invitation never overrides a rejection, nor takes an id or a key from another host."""
     minion, public, token, _ = request
     if not (invitation := invitations.find(db, minion, public, token)):
         return None
-    known = _keys(db, "WHERE minion = ? OR public = ?", minion, public.hex())
+    known = _select_keys(db, "WHERE minion = ? OR public = ?", minion, public.hex())
     is_free = all(key.minion == minion and key.state in ("unaccepted", "denied") for key in known)
     return invitation if is_free else None
 
@@ -205,7 +203,7 @@ def _apply(tx: Transaction, act: KeyAct, key: Key) -> None:
             tx.execute(f"DELETE FROM {table} WHERE minion = ?", key.minion)
     if act == "accept":
         revocations.record_acceptance(tx, key.public)
-        for other in _keys(tx, "WHERE minion = ? AND state = 'accepted'", key.minion):
+        for other in _select_keys(tx, "WHERE minion = ? AND state = 'accepted'", key.minion):
             if other.public != key.public:
                 revocations.record(tx, "deleted", other.public)
     elif key.state == "accepted":

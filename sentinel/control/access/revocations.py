@@ -56,7 +56,7 @@ def file_of(paths: Paths) -> Path:
     return paths.beside_state("revocations") / "revocations.jsonl"
 
 
-def _incomplete(file: Path) -> Path:
+def _incomplete_path(file: Path) -> Path:
     """The file's name after a write has failed, so that no restore takes it for complete."""
     return file.with_suffix(".incomplete")
 
@@ -76,33 +76,33 @@ def record_acceptance(tx: Transaction, public: str) -> None:
         record(tx, "reinstated", public)
 
 
-def _stored(db: Reader, after: int = 0) -> dict[int, Revocation]:
+def _stored_revocations(db: Reader, after: int = 0) -> dict[int, Revocation]:
     sql = "SELECT position, id, kind, subject, replacement FROM revocations WHERE position > ?"
     return {row[0]: Revocation(*row[1:]) for row in db.query(f"{sql} ORDER BY position", after)}
 
 
 def read(file: Path) -> tuple[list[Revocation], bool]:
     """The revocations that can be read, and whether the file was complete."""
-    found, is_whole = [], file.exists()
-    source = file if is_whole else _incomplete(file)
+    found, is_complete = [], file.exists()
+    source = file if is_complete else _incomplete_path(file)
     for line in source.read_bytes().splitlines(keepends=True) if source.exists() else ():
         try:
             found.append(msgspec.json.decode(line, type=Revocation))
-            is_whole &= line.endswith(b"\n")
+            is_complete &= line.endswith(b"\n")
         except (msgspec.DecodeError, UnicodeError):
-            is_whole = False
-    return found, is_whole
+            is_complete = False
+    return found, is_complete
 
 
-def is_complete_for(db: Reader, listed: list[Revocation]) -> bool:
+def is_complete_for(db: Reader, from_file: list[Revocation]) -> bool:
     """Whether the list has all of this store's rows, and all that followed them."""
-    stored = {each.id for each in _stored(db).values()}
-    has_gap = any(each.kind == "gap" and each.id not in stored for each in listed)
-    return bool(stored) and stored <= {each.id for each in listed} and not has_gap
+    stored = {each.id for each in _stored_revocations(db).values()}
+    has_gap = any(each.kind == "gap" and each.id not in stored for each in from_file)
+    return bool(stored) and stored <= {each.id for each in from_file} and not has_gap
 
 
 def _apply(tx: Transaction, revocation: Revocation) -> int:
-    """Returns how many keys, tokens or invitations it changed."""
+    """Apply a revocation, and return how many keys, tokens or invitations it changed."""
     _, kind, subject, replacement = revocation
     owners = tx.query("SELECT minion FROM keys WHERE public = ? AND state = 'accepted'", subject)
     for (minion,) in owners:
@@ -113,10 +113,10 @@ def _apply(tx: Transaction, revocation: Revocation) -> int:
     return tx.execute(_STATEMENTS[kind], subject) if kind in _STATEMENTS else 0
 
 
-def apply_missing(tx: Transaction, listed: list[Revocation]) -> int:
-    """Apply those that the store lacks. Returns how many of them changed something."""
-    stored, changed = {each.id for each in _stored(tx).values()}, 0
-    missing = list({each.id: each for each in listed if each.id not in stored}.values())
+def apply_missing(tx: Transaction, from_file: list[Revocation]) -> int:
+    """Apply the revocations that the store lacks, and return how many changed something."""
+    stored, changed = {each.id for each in _stored_revocations(tx).values()}, 0
+    missing = list({each.id: each for each in from_file if each.id not in stored}.values())
     reinstated = {each.subject: n for n, each in enumerate(missing) if each.kind == "reinstated"}
     for n, each in enumerate(missing):
         _insert(tx, each)
@@ -128,7 +128,7 @@ def apply_missing(tx: Transaction, listed: list[Revocation]) -> int:
 
 
 def revoke_all(tx: Transaction) -> None:
-    """For a restored store whose later revocations are not known."""
+    """Revoke every credential, for a restored store whose later revocations are not known."""
     tx.execute("UPDATE keys SET state = 'unaccepted' WHERE state = 'accepted'")
     tx.execute("DELETE FROM tokens")
     tx.execute("DELETE FROM invitations")
@@ -151,17 +151,17 @@ class _FileWriter:
                 log.error("revocations cannot be copied to %s: %s", self._file, error)
                 self._written = None
                 with contextlib.suppress(OSError):
-                    self._file.rename(_incomplete(self._file))
+                    self._file.rename(_incomplete_path(self._file))
 
     def _write(self) -> None:
         if not self._file.exists():
             self._written = None
-        rows = _stored(self._store, self._written or 0)
+        rows = _stored_revocations(self._store, self._written or 0)
         lines = b"".join(msgspec.json.encode(each) + b"\n" for each in rows.values())
         if self._written is None:
             private_dir(self._file.parent)
             replace_file(self._file, lines)
-            _incomplete(self._file).unlink(missing_ok=True)
+            _incomplete_path(self._file).unlink(missing_ok=True)
         elif lines:
             with self._file.open("ab") as file:
                 file.write(lines)
@@ -170,22 +170,22 @@ class _FileWriter:
         self._written = max(rows, default=self._written)
 
 
-def keep_file_in_step(store: Store, paths: Paths) -> None:
+def keep_file_in_sync(store: Store, paths: Paths) -> None:
     """Bring the store and the file up to date with each other, and keep the file so.
 
     Call it before any key or token is read from the store.
     """
     file = file_of(paths)
-    listed, is_whole = read(file)
-    stored = _stored(store)
-    if not stored or not set(listed) <= set(stored.values()):
+    from_file, is_complete = read(file)
+    stored = _stored_revocations(store)
+    if not stored or not set(from_file) <= set(stored.values()):
         with store.transaction() as tx:
-            if not _stored(tx):
+            if not _stored_revocations(tx):
                 record(tx, "start", "")
-            if changed := apply_missing(tx, listed):
+            if changed := apply_missing(tx, from_file):
                 log.warning("the store lacked %d later revocation(s), now applied again", changed)
-        stored = _stored(store)
-    is_current = is_whole and listed == list(stored.values())
+        stored = _stored_revocations(store)
+    is_current = is_complete and from_file == list(stored.values())
     writer = _FileWriter(store, file, max(stored) if is_current else None)
     store.listen(TOPIC, writer.update)
     writer.update()

@@ -29,9 +29,8 @@ class Call(NamedTuple):
 
     @property
     def name(self) -> str:
-        return (
-            self.function.name if self.client == "local" else f"{self.client}.{self.function.name}"
-        )
+        name = self.function.name
+        return name if self.client == "local" else f"{self.client}.{name}"
 
 
 class Permit(NamedTuple):
@@ -58,7 +57,7 @@ class _RoleSettings(msgspec.Struct, kw_only=True):
     deny: list[str] = []
 
 
-def _split(name: str) -> tuple[Client, str]:
+def _split_client(name: str) -> tuple[Client, str]:
     client, _, rest = name.partition(".")
     return (cast(Client, client), rest) if client in get_args(Client) else ("local", name)
 
@@ -71,29 +70,31 @@ def _permit(client: Client, grant: Grant, denied: Sequence[str], minions: str | 
     def objection(call: Call) -> str | None:
         if not _matches(call, client, grant.functions):
             return None
-        if any(_matches(call, *_split(each)) for each in denied):
+        if any(_matches(call, *_split_client(each)) for each in denied):
             return "it is listed under deny"
         return grant.objection(call.function, call.args, call.kwargs)
 
     return Permit(objection, minions)
 
 
-def _any_arguments(*names: str) -> list[Permit]:
-    return [_permit(client, Grant(glob, None), (), None) for client, glob in map(_split, names)]
+def _unrestricted(*names: str) -> list[Permit]:
+    return [
+        _permit(client, Grant(glob, None), (), None) for client, glob in map(_split_client, names)
+    ]
 
 
 _EVERYTHING = [Permit(lambda call: "")]
-_READ_PERMITS = _any_arguments(
+_READ_PERMITS = _unrestricted(
     *("runner.jobs.list_*", "runner.jobs.lookup_jid", "runner.jobs.active", "runner.manage.*"),
     *("runner.playbook.show", "runner.playbook.list_runs", "wheel.key.list_all"),
 )
-_RESPONDER_PERMITS = _any_arguments(
+_RESPONDER_PERMITS = _unrestricted(
     *("test.ping", "firewall.*", "contain.*", "lease.*", "process.*", "drill.*"),
     *("aws.*", "net.facts"),
     *("kubernetes.isolate", "kubernetes.nodes", "kubernetes.ready"),
     *("runner.ticket.*", "runner.notify.send", "runner.playbook.*"),
 )
-#: Without `paths`, which would let it read any file.
+#: The grant leaves out `paths`, which would let a responder read any file.
 _COLLECT_GRANT = Grant(
     "forensics.collect", {name: ["*"] for name in ("pid", "started", "max_size", "timeout", "wait")}
 )
@@ -109,7 +110,7 @@ IMPLICIT_ROLES = {
     INTERNAL: Role((), _EVERYTHING),
     UNBOUND_RULE: Role((), _EVERYTHING),
     CENTRAL_ROLE: Role(
-        (), _any_arguments("test.ping", "test.clock", "lease.list", "lease.exemptions")
+        (), _unrestricted("test.ping", "test.clock", "lease.list", "lease.exemptions")
     ),
 }
 
@@ -117,14 +118,14 @@ IMPLICIT_ROLES = {
 def _parse_permit(entry: Any, fields: _RoleSettings) -> Permit:
     if isinstance(entry, dict) and len(entry) == 1:
         ((name, arguments),) = entry.items()
-        client, name = _split(name)
+        client, name = _split_client(name)
         entry = {name: arguments}
     else:
-        client, entry = _split(entry) if isinstance(entry, str) else ("local", entry)
+        client, entry = _split_client(entry) if isinstance(entry, str) else ("local", entry)
     return _permit(client, parse_grant(entry, client), fields.deny, fields.minions)
 
 
-def _role(name: str, node: Any, settings: MasterSettings) -> Role:
+def _parse_role(name: str, node: Any, settings: MasterSettings) -> Role:
     fields = build(_RoleSettings, node or {})
     if name in BUILT_IN:
         if fields != _RoleSettings(members=fields.members):
@@ -135,7 +136,7 @@ def _role(name: str, node: Any, settings: MasterSettings) -> Role:
         if fields.minions:
             compile_target(fields.minions, "compound", lambda: settings.nodegroups)
         key = "deny"
-        for client, glob in map(_split, fields.deny):
+        for client, glob in map(_split_client, fields.deny):
             require_known(glob, client)
         key = "allow"
         permits = [_parse_permit(entry, fields) for entry in fields.allow]
@@ -148,5 +149,5 @@ def read_roles(settings: MasterSettings) -> dict[str, Role]:
     roles = dict(BUILT_IN)
     for name, node in settings.roles.items():
         with within(f"roles: {name[:80]}", place_of(settings.roles, name)):
-            roles[parse_name(name.lower())] = _role(name.lower(), node, settings)
+            roles[parse_name(name.lower())] = _parse_role(name.lower(), node, settings)
     return roles

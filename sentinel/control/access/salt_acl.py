@@ -24,10 +24,10 @@ class Blacklist(msgspec.Struct, kw_only=True):
     modules: list[str] = []
 
     def has_user(self, name: str) -> bool:
-        return any(fits(each, name) for each in self.users)
+        return any(matches(each, name) for each in self.users)
 
     def has_function(self, name: str) -> bool:
-        return any(fits(each, name) or each == name.partition(".")[0] for each in self.modules)
+        return any(matches(each, name) or each == name.partition(".")[0] for each in self.modules)
 
 
 class _Arguments(msgspec.Struct, kw_only=True):
@@ -35,7 +35,7 @@ class _Arguments(msgspec.Struct, kw_only=True):
     kwargs: dict[str, str | None] = {}
 
 
-def fits(pattern: str, name: str) -> bool:
+def matches(pattern: str, name: str) -> bool:
     """Whether the name matches as a glob, or wholly as a regular expression."""
     try:
         return fnmatchcase(name, pattern) or bool(re.fullmatch(pattern, name))
@@ -43,7 +43,7 @@ def fits(pattern: str, name: str) -> bool:
         return False
 
 
-def _compiled(pattern: object) -> re.Pattern[str]:
+def _compile_pattern(pattern: object) -> re.Pattern[str]:
     try:
         return re.compile(".*" if pattern in (None, "*") else str(pattern))
     except re.error as error:
@@ -59,19 +59,19 @@ def _permit(entry: Any, client: str | None, module: str, minions: str | None) ->
         limits = _Arguments()
     else:
         raise Invalid(f"{brief(entry)} is not a function, or one with `args` and `kwargs`")
-    name, positional = _compiled(entry), list(map(_compiled, limits.args))
-    named = {key: _compiled(value) for key, value in limits.kwargs.items()}
+    name, positional = _compile_pattern(entry), list(map(_compile_pattern, limits.args))
+    named = {key: _compile_pattern(value) for key, value in limits.kwargs.items()}
 
     def objection(call: Call) -> str | None:
-        is_meant = call.client == client if client else call.client in ("runner", "wheel")
+        is_same_client = call.client == client if client else call.client in ("runner", "wheel")
         function = call.function.name
-        if not (
-            is_meant and function.startswith(module) and name.fullmatch(function[len(module) :])
-        ):
+        if not is_same_client or not function.startswith(module):
             return None
-        given: dict[int | str, Any] = dict([*enumerate(call.args), *call.kwargs.items()])
+        if not name.fullmatch(function.removeprefix(module)):
+            return None
+        arguments: dict[int | str, Any] = dict([*enumerate(call.args), *call.kwargs.items()])
         for key, pattern in (*enumerate(positional), *named.items()):
-            if key not in given or not pattern.fullmatch(str(given[key])):
+            if key not in arguments or not pattern.fullmatch(str(arguments[key])):
                 which = f"argument {key + 1}" if isinstance(key, int) else key
                 return f"its {which} must match {pattern.pattern}"
         return ""
@@ -85,15 +85,15 @@ def _permits(entries: Any, settings: MasterSettings) -> Iterator[Permit]:
             entry = {entry: ".*"} if entry.startswith("@") else {"*": entry}  # noqa: PLW2901
         if not isinstance(entry, dict):
             raise Invalid(f"{brief(entry)} is not a function, or a target with functions")
-        for where, functions in entry.items():
+        for target, functions in entry.items():
             scope: tuple[str | None, str, str | None]
-            if not where.startswith("@"):
-                compile_target(where, "compound", lambda: settings.nodegroups)
-                scope = ("local", "", None if where == "*" else where)
-            elif where[1:] in _ON_MASTER:
-                scope = (_ON_MASTER[where[1:]], "", None)
+            if not target.startswith("@"):
+                compile_target(target, "compound", lambda: settings.nodegroups)
+                scope = ("local", "", None if target == "*" else target)
+            elif target[1:] in _ON_MASTER:
+                scope = (_ON_MASTER[target[1:]], "", None)
             else:
-                scope = (None, f"{where[1:]}.", None)
+                scope = (None, f"{target[1:]}.", None)
             for function in functions if isinstance(functions, list) else [functions]:
                 if function is not None:
                     yield _permit(function, *scope)

@@ -56,9 +56,8 @@ def create(
         id=id, kind=kind, name=name, roles=roles, creator=by, created=now, expires=now + ttl
     )
     secret = f"snt_{id}_{secrets.token_urlsafe(32)}"
-    tx.execute(
-        "INSERT INTO tokens VALUES (?, ?, ?, ?)", id, _hash(secret), token.expires, to_json(token)
-    )
+    row = (id, _hash(secret), token.expires, to_json(token))
+    tx.execute("INSERT INTO tokens VALUES (?, ?, ?, ?)", *row)
     entries.record(tx, "token.created", token.view(), user=by)
     return token, secret
 
@@ -77,11 +76,11 @@ def live(db: Reader) -> list[Token]:
     return [msgspec.json.decode(body, type=Token) for (body,) in rows]
 
 
-def revoke(tx: Transaction, which: str, *, by: str) -> list[Token]:
+def revoke(tx: Transaction, id_or_name: str, *, by: str) -> list[Token]:
     """Revoke the token with this id, or all tokens with this name."""
-    if not (found := [each for each in live(tx) if which in (each.id, each.name)]):
+    if not (found := [each for each in live(tx) if id_or_name in (each.id, each.name)]):
         hint = "`sentinel token list` shows them"
-        raise NoAnswer(f"no token has the id or name {brief(which)}", hint=hint)
+        raise NoAnswer(f"no token has the id or name {brief(id_or_name)}", hint=hint)
     for token in found:
         tx.execute("DELETE FROM tokens WHERE id = ?", token.id)
         revocations.record(tx, "token", token.id)

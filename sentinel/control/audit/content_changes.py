@@ -17,19 +17,19 @@ from sentinel.model.values import Data, normalise, to_json
 Kind = Literal["rule", "playbook"]
 
 
-def _known(db: Reader, kind: Kind) -> dict[str, Data]:
+def _last_audited(db: Reader, kind: Kind) -> dict[str, Data]:
     rows = db.query("SELECT name, body FROM audit_content WHERE kind = ?", kind)
     return {name: msgspec.json.decode(body) for name, body in rows}
 
 
 def record_changes(store: Store, kind: Kind, current: Mapping[str, Data]) -> None:
     """`current` maps each name to its `version` and whatever else decides what it does."""
-    if _known(store, kind) == current:
+    if _last_audited(store, kind) == current:
         return
     with store.transaction() as tx:
-        known = _known(tx, kind)
-        for name in sorted(known.keys() | current.keys()):
-            before, after = known.get(name), current.get(name)
+        audited = _last_audited(tx, kind)
+        for name in sorted(audited.keys() | current.keys()):
+            before, after = audited.get(name), current.get(name)
             if before == after:
                 continue
             tx.execute("DELETE FROM audit_content WHERE kind = ? AND name = ?", kind, name)
@@ -40,12 +40,12 @@ def record_changes(store: Store, kind: Kind, current: Mapping[str, Data]) -> Non
                 f"{kind}.{'changed' if before and after else 'added' if after else 'removed'}",
                 {"name": name, "before": before, "after": after},
                 rule=name if kind == "rule" else None,
-                version=(after or known[name])["version"],
+                version=(after or audited[name])["version"],
             )
 
 
 class PlaybookWatch:
-    """Watches the playbooks' folder. A playbook is read only when run, so nothing else would."""
+    """Audits changes in the playbooks' folder. Otherwise a playbook is read only when it runs."""
 
     def __init__(self, store: Store, folder: Path) -> None:
         self._store = store
@@ -57,17 +57,17 @@ class PlaybookWatch:
     def step(self) -> None:
         if self._is_behind or self._changes.settled():
             self._is_behind = True
-            record_changes(self._store, "playbook", self._read())
+            record_changes(self._store, "playbook", self._read_versions())
             self._is_behind = False
 
-    def _read(self) -> dict[str, Data]:
+    def _read_versions(self) -> dict[str, Data]:
         self._changes.forget()
-        found: dict[str, Data] = {}
+        versions: dict[str, Data] = {}
         folder = self._changes.note(self._folder)
         for path in self._changes.note_all(files_in(folder, ".yaml", ".yml")):
             try:
                 version = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
             except OSError:
                 version = "unreadable"
-            found[normalise(path.stem)] = {"version": version}
-        return found
+            versions[normalise(path.stem)] = {"version": version}
+        return versions

@@ -17,7 +17,7 @@ from sentinel.model.values import Data
 
 _FAMILIES = ("job/", "rule/", "approval/", "playbook/", "master/", "audit/", "vuln/", "key", "auth")
 _PREFIXES = tuple(f"sentinel/{family}" for family in _FAMILIES)
-_EXACT = {
+_KIND_BY_TAG = {
     "sentinel/auth": "key.offered",
     "sentinel/master/invitation/made": "key.invited",
     "sentinel/master/invitation/withdrawn": "key.uninvited",
@@ -71,19 +71,19 @@ def _kind(event: Event) -> str | None:
             return f"vuln.{what}"
         case ["key"]:
             return _KEY_ACTS[event.data["act"]]
-    return _EXACT.get(event.tag)
+    return _KIND_BY_TAG.get(event.tag)
 
 
 def _entry(kind: str, event: Event) -> Entry:
     data = event.data
-    kept = {name: value for name, value in data.items() if name not in _LEFT_OUT}
+    entry_data = {name: value for name, value in data.items() if name not in _LEFT_OUT}
     user = data.get("user")
     if kind in ("approval.voted", "approval.granted", "approval.denied") and data.get("votes"):
         user = data["votes"][-1]["user"]
     elif kind == "approval.requested":
         user = data["requester"]
     elif kind == "action.ended" and data.get("status") not in ("ok", "failed"):
-        kept["reason"] = str(data.get("return"))[:_MAX_REASON]
+        entry_data["reason"] = str(data.get("return"))[:_MAX_REASON]
     return Entry(
         time=format_time(event.received),
         kind=kind,
@@ -93,31 +93,30 @@ def _entry(kind: str, event: Event) -> Entry:
         origin=event.origin,
         event=event.id,
         cause=event.cause,
-        data=kept,
+        data=entry_data,
     )
 
 
 def record_events(
     tx: Transaction, events: list[Event], find: Callable[[Sequence[str]], list[Event]]
 ) -> None:
-    """Audit those of the new events that are audited. `find` returns stored events by id."""
+    """Add an entry for each new event that is audited. `find` returns stored events by id."""
     entries = [_entry(kind, event) for event in events if (kind := _kind(event))]
     # Record the rule's version when it fired. The rule may change before a playbook's later step.
     versions = {(each.rule, each.cause): each.version for each in entries if each.version}
-    lacking = [
+    without_version = [
         each
         for each in entries
         if each.rule and each.cause and not each.version and each.kind != "action.ended"
     ]
-    decisions = [
+    decision_ids = [
         derive_id(f"sentinel/rule/{rule}/{outcome}", str(cause), "")
-        for rule, cause in {(each.rule, each.cause) for each in lacking} - versions.keys()
+        for rule, cause in {(each.rule, each.cause) for each in without_version} - versions.keys()
         for outcome in ("fired", "held")
     ]
-    versions |= {
-        (e.data["rule"], e.cause): e.data["version"] for e in find(decisions) if "version" in e.data
-    }
-    for entry in lacking:
+    decisions = (event for event in find(decision_ids) if "version" in event.data)
+    versions |= {(event.data["rule"], event.cause): event.data["version"] for event in decisions}
+    for entry in without_version:
         entry.version = versions.get((entry.rule, entry.cause))
     for entry in entries:
         chain.append(tx, entry)

@@ -1,5 +1,4 @@
-"""The export format: a line for the start, one for each entry byte for byte, and one
-for the end."""
+"""The export format: a start line, a line for each entry (byte for byte), and an end line."""
 
 from collections.abc import Iterator
 
@@ -15,8 +14,7 @@ from sentinel.model.values import to_json
 
 
 class Line(msgspec.Struct, forbid_unknown_fields=True):
-    """One line of an export. `pedigree` is the master's key history, and `seal` a signed
-    checkpoint."""
+    """One line of an export. `pedigree` is the master's key history, and `seal` a checkpoint."""
 
     pedigree: KeyHistory | None = None
     seal: Checkpoint | None = None
@@ -24,8 +22,8 @@ class Line(msgspec.Struct, forbid_unknown_fields=True):
     entry: msgspec.Raw = msgspec.Raw()
 
 
-def key_history_line(pedigree: KeyHistory) -> str:
-    return msgspec.json.encode({"pedigree": pedigree}).decode()
+def key_history_line(history: KeyHistory) -> str:
+    return msgspec.json.encode({"pedigree": history}).decode()
 
 
 def checkpoint_line(seal: Checkpoint) -> str:
@@ -37,8 +35,7 @@ def entry_line(digest: str, body: str) -> str:
 
 
 def pages(db: Reader, keys: MasterKeys) -> Iterator[list[str]]:
-    """Yield the export in pages. Nothing is checked: what was altered in the store is
-    altered here."""
+    """Yield the export in pages. Nothing is verified, so tampering shows in the export too."""
     if keys.history.handovers or keys.history.deputies:
         yield [key_history_line(keys.history)]
     while True:
@@ -47,11 +44,12 @@ def pages(db: Reader, keys: MasterKeys) -> Iterator[list[str]]:
             break
     if start:
         yield [checkpoint_line(start)]
-    newest, done = chain.last(db), Link(0, "", chain.GENESIS)
-    while links and newest and done.seq < newest.seq:
+    newest, last_exported = chain.last(db), Link(0, "", chain.GENESIS)
+    while links and newest and last_exported.seq < newest.seq:
         yield [entry_line(link.hash, link.body) for link in links]
-        done = links[-1]
-        links = chain.after(db, done.seq)
-        if (now := signed_checkpoints.stored(db, "start")) and now != start and now.seq > done.seq:
+        last_exported = links[-1]
+        links = chain.after(db, last_exported.seq)
+        new_start = signed_checkpoints.stored(db, "start")
+        if new_start and new_start != start and new_start.seq > last_exported.seq:
             raise Transient("retention removed entries while they were read", hint="try again")
-    yield [checkpoint_line(signed_checkpoints.sign(keys, "end", done))]
+    yield [checkpoint_line(signed_checkpoints.sign(keys, "end", last_exported))]

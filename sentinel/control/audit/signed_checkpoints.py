@@ -68,5 +68,5 @@ def stored(db: Reader, purpose: Purpose) -> Checkpoint | None:
         raise SentinelError(f"the audit trail's {purpose} seal has been edited") from None
 
 
-def keep(tx: Transaction, seal: Checkpoint) -> None:
+def save(tx: Transaction, seal: Checkpoint) -> None:
     tx.upsert("audit_seals", {"purpose": seal.purpose}, body=to_json(seal))

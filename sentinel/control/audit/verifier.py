@@ -42,29 +42,29 @@ class Verifier:
         self.end: Checkpoint | None = None
         self._hash = GENESIS
         self._line: int | None = None
-        self._waiting: defaultdict[int, list[Checkpoint]] = defaultdict(list)
+        self._pending: defaultdict[int, list[Checkpoint]] = defaultdict(list)
         self._unmatched: list[Checkpoint] = []
         self._unmatched_from = 0
 
     def _read_key_history(self, text: bytes) -> bool:
         """Read the master's key history. Return False if the line is something else."""
         try:
-            pedigree = _decode_line(text).pedigree
+            history = _decode_line(text).pedigree
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return False
-        if not pedigree or text.strip() != key_history_line(pedigree).encode():
+        if not history or text.strip() != key_history_line(history).encode():
             return False
-        if self._finger in map(fingerprint, pedigree.identities()):
-            self._signers = set(map(fingerprint, pedigree.signers_ever()))
-            self._end_signers = set(map(fingerprint, pedigree.signers_now()))
+        if self._finger in map(fingerprint, history.identities()):
+            self._signers = set(map(fingerprint, history.signers_ever()))
+            self._end_signers = set(map(fingerprint, history.signers_now()))
         return True
 
     def _read_checkpoints(self) -> None:
         for seal in dict.fromkeys(self._checkpoints):
             if self._is_genuine(seal) and seal.purpose == "checkpoint":
-                self._waiting[seal.seq].append(seal)
+                self._pending[seal.seq].append(seal)
 
-    def _fault(self, entry: int, reason: str) -> None:
+    def _add_fault(self, entry: int, reason: str) -> None:
         if len(self.faults) < MAX_FAULTS:
             self.faults.append(Fault(entry, self._line, reason))
 
@@ -72,14 +72,15 @@ class Verifier:
         signers = self._end_signers if seal.purpose == "end" else self._signers
         if not (genuine := seal.is_by(signers)):
             what = f"the {seal.purpose} seal at entry {seal.seq}"
-            self._fault(seal.seq, f"{what} was edited, or is not signed by this master")
+            self._add_fault(seal.seq, f"{what} was edited, or is not signed by this master")
         return genuine
 
     def check(self, lines: Iterable[bytes]) -> None:
-        filled = ((number, text) for number, text in enumerate(lines, 1) if text.strip())
-        head = [line for line in itertools.islice(filled, 1) if not self._read_key_history(line[1])]
+        nonblank = ((number, text) for number, text in enumerate(lines, 1) if text.strip())
+        first = itertools.islice(nonblank, 1)
+        head = [line for line in first if not self._read_key_history(line[1])]
         self._read_checkpoints()
-        for number, text in itertools.chain(head, filled):
+        for number, text in itertools.chain(head, nonblank):
             self._line = number if self._is_export else None
             self._check_line(text)
         self._line = None
@@ -88,7 +89,7 @@ class Verifier:
     def _check_line(self, text: bytes) -> None:
         try:
             line = _decode_line(text)
-            part = line.seal or _decode_entry(line.entry)
+            record = line.seal or _decode_entry(line.entry)
             body = bytes(line.entry).decode()
             # The line may hold nothing outside what is hashed or signed, such as a repeated key.
             exact = checkpoint_line(line.seal) if line.seal else entry_line(line.hash, body)
@@ -97,40 +98,43 @@ class Verifier:
             is_readable = False
         if not is_readable:
             self.last, self._hash = self.last + 1, ""
-            self._fault(self.last, f"entry {self.last} is unreadable: it was edited or cut short")
+            reason = f"entry {self.last} is unreadable: it was edited or cut short"
+            self._add_fault(self.last, reason)
             return
         if self.end:
-            self._fault(self.last + 1, "this was added after the end")
-        elif isinstance(part, Entry):
-            self._check_entry(part.seq, bytes(line.entry), line.hash)
-        elif part.purpose == "start" and not self.last:
-            self._check_start(part)
-        elif part.purpose != "end":
-            self._fault(self.last + 1, f"a {part.purpose} seal does not belong here")
+            self._add_fault(self.last + 1, "this was added after the end")
+        elif isinstance(record, Entry):
+            self._check_entry(record.seq, bytes(line.entry), line.hash)
+        elif record.purpose == "start" and not self.last:
+            self._check_start(record)
+        elif record.purpose != "end":
+            self._add_fault(self.last + 1, f"a {record.purpose} seal does not belong here")
         else:
-            self.end = part
-            if self._is_genuine(part) and (part.seq, part.hash) != (self.last, self._hash):
-                reason = f"it was sealed at entry {part.seq}, and is cut short or rewritten"
-                self._fault(min(self.last + 1, part.seq), reason)
+            self.end = record
+            if self._is_genuine(record) and (record.seq, record.hash) != (self.last, self._hash):
+                reason = f"it was sealed at entry {record.seq}, and is cut short or rewritten"
+                self._add_fault(min(self.last + 1, record.seq), reason)
 
     def _check_start(self, start: Checkpoint) -> None:
         self._is_genuine(start)
         self.first, self.last, self._hash = start.seq + 1, start.seq, start.hash
-        removed = [seal for seq in self._waiting if seq <= start.seq for seal in self._waiting[seq]]
+        removed = [seal for seq in self._pending if seq <= start.seq for seal in self._pending[seq]]
         for seal in removed:
-            self._waiting.pop(seal.seq, None)
+            self._pending.pop(seal.seq, None)
             # Retention may have been misled by a chain that was rewritten with old dates.
             if seal.entered > start.entered or (seal.seq == start.seq and seal.hash != start.hash):
-                self._fault(seal.seq, f"entry {seal.seq} was rewritten, and then removed as old")
+                reason = f"entry {seal.seq} was rewritten, and then removed as old"
+                self._add_fault(seal.seq, reason)
 
     def _check_entry(self, seq: int, body: bytes, digest: str) -> None:
-        due = self.last + 1
-        if seq != due:
-            self._fault(due, f"entry {seq} stands where {due} should: some were removed or moved")
+        expected = self.last + 1
+        if seq != expected:
+            reason = f"entry {seq} stands where {expected} should: some were removed or moved"
+            self._add_fault(expected, reason)
         elif self._hash and digest != hash_of(self._hash, body):
-            self._fault(seq, f"entry {seq} does not fit its hash: it was edited")
+            self._add_fault(seq, f"entry {seq} does not fit its hash: it was edited")
         self.last, self._hash, self.entries = seq, digest, self.entries + 1
-        for seal in self._waiting.pop(seq, ()):
+        for seal in self._pending.pop(seq, ()):
             if seal.hash == digest:
                 self.matched, self.covered = self.matched + 1, seq
             else:
@@ -140,29 +144,29 @@ class Verifier:
     def _finish(self) -> None:
         if self._unmatched:
             first = max(self._unmatched_from, self.first)
-            self._fault(
+            self._add_fault(
                 first,
                 f"the chain was rewritten between entries {first} and {self._unmatched[0].seq}: "
-                f"it differs from {_span(self._unmatched)}",
+                f"it differs from {_describe_checkpoints(self._unmatched)}",
             )
-        made = self.end.signed if self.end and self._is_export else None
+        exported_at = self.end.signed if self.end and self._is_export else None
         beyond = [
             seal
-            for seq in sorted(self._waiting)
-            for seal in self._waiting[seq]
-            if seq > self.last and not (made and seal.signed > made)
+            for seq in sorted(self._pending)
+            for seal in self._pending[seq]
+            if seq > self.last and not (exported_at and seal.signed > exported_at)
         ]
         if beyond:
-            self._fault(
+            self._add_fault(
                 self.last + 1,
                 f"the trail is cut short after entry {self.last}: "
-                f"it reaches {beyond[-1].seq} in {_span(beyond)}",
+                f"it reaches {beyond[-1].seq} in {_describe_checkpoints(beyond)}",
             )
         if not self.end:
-            self._fault(self.last + 1, f"it is cut short after entry {self.last}: no end seal")
+            self._add_fault(self.last + 1, f"it is cut short after entry {self.last}: no end seal")
 
 
-def _span(checkpoints: list[Checkpoint]) -> str:
+def _describe_checkpoints(checkpoints: list[Checkpoint]) -> str:
     times = sorted(seal.signed for seal in checkpoints)
     if len(times) == 1:
         return f"the checkpoint signed at {times[0]}"

@@ -31,10 +31,11 @@ def as_csv(hosts: list[Data]) -> str:
     writer = csv.writer(text := io.StringIO())
     writer.writerow(_COLUMNS)
     for host in hosts:
-        known = {each["control"]: each for each in host["controls"]}
-        rows = [each | {"kind": "current", "time": each["since"]} for each in known.values()]
+        by_control = {each["control"]: each for each in host["controls"]}
+        rows = [each | {"kind": "current", "time": each["since"]} for each in by_control.values()]
         for each in host["history"]:
-            rows.append(known.get(each["control"], {}) | each | {"kind": "change", "checked": ""})
+            current = by_control.get(each["control"], {})
+            rows.append(current | each | {"kind": "change", "checked": ""})
         for row in rows or [{"kind": "current", "status": "unchecked"}]:
             cells = row | {"minion": host["minion"], "covers": "; ".join(row.get("covers", ()))}
             writer.writerow(spreadsheet_cell(cells.get(name, "")) for name in _COLUMNS)

@@ -1,4 +1,4 @@
-"""Stores a minion's compliance report, and logs drift. The event's origin says whose it is."""
+"""Stores a minion's compliance report, and logs drift. The event's origin names the minion."""
 
 from collections.abc import Sequence
 
@@ -15,12 +15,12 @@ from sentinel.model.events import Cause, Event
 from sentinel.model.names import derive_id
 from sentinel.model.values import printable, to_json
 
-#: Changes that are kept of one minion.
+#: How many changes are kept for one minion.
 MAX_HISTORY = 2000
-_NOTICE = "sentinel/master/compliance/"
+_TAG_PREFIX = "sentinel/master/compliance/"
 
 
-def _read(event: Event) -> ComplianceReport:
+def _parse_report(event: Event) -> ComplianceReport:
     try:
         report = msgspec.convert(event.data, ComplianceReport)
     except msgspec.ValidationError as error:
@@ -39,7 +39,7 @@ def store_report(tx: Transaction, event: Event) -> list[str]:
 
     Call it before the event is appended to the log. It writes nothing if it raises.
     """
-    report, minion = _read(event), event.origin
+    report, minion = _parse_report(event), event.origin
     if log.position_of(tx, event.id) is not None:
         return []
     now, waived = max(0, min(event.time, event.received)), waivers.of_minion(tx, minion)
@@ -88,7 +88,7 @@ def _store_changes(
 
 
 def _announce(tx: Transaction, event: Event, what: str, findings: list[ControlResult]) -> str:
-    tag, cause = _NOTICE + what, Cause(event.id, None, event.depth)
+    tag, cause = _TAG_PREFIX + what, Cause(event.id, None, event.depth)
     details = {each.control: each.detail for each in findings}
     data = {"id": event.origin, "controls": list(details), "details": details}
     id = derive_id(tag, event.id)
@@ -98,7 +98,7 @@ def _announce(tx: Transaction, event: Event, what: str, findings: list[ControlRe
 
 def notice_ids(report: str) -> list[str]:
     """The ids of the events that a report may have caused."""
-    return [derive_id(_NOTICE + what, report) for what in ("drift", "corrected")]
+    return [derive_id(_TAG_PREFIX + what, report) for what in ("drift", "corrected")]
 
 
 def prune(store: Store, before: float) -> None:

@@ -15,7 +15,7 @@ from sentinel.model.values import Data
 STATUSES = ("fail", "error", "waived", "corrected", "pass", "skipped")
 
 
-def _shown(status: str, is_waived: bool) -> str:
+def _effective_status(status: str, is_waived: bool) -> str:
     return ("waived" if is_waived else "fail") if status in ("fail", "waived") else status
 
 
@@ -30,7 +30,7 @@ def results(db: Reader, minion: str) -> list[Data]:
     found = [
         msgspec.json.decode(finding)
         | {
-            "status": _shown(status, control in waived),
+            "status": _effective_status(status, control in waived),
             "waiver": waived.get(control),
             "since": format_time(since),
             "checked": format_time(checked),
@@ -43,11 +43,10 @@ def results(db: Reader, minion: str) -> list[Data]:
 def history(db: Reader, minion: str, since: float) -> list[Data]:
     """The changes in a minion's results, the newest first."""
     sql = "SELECT time, control, status, detail FROM compliance_history WHERE minion = ?"
+    rows = db.query(f"{sql} AND time >= ? ORDER BY seq DESC", minion, since)
     return [
         {"time": format_time(at), "control": control, "status": status, "detail": detail}
-        for at, control, status, detail in db.query(
-            f"{sql} AND time >= ? ORDER BY seq DESC", minion, since
-        )
+        for at, control, status, detail in rows
     ]
 
 
@@ -57,7 +56,7 @@ def statuses(db: Reader) -> Iterator[tuple[str, str, str, float]]:
     waived = {(minion, control) for minion, control in db.query(sql, time.time())}
     sql = "SELECT minion, control, status, checked FROM compliance_results"
     for minion, control, status, checked in db.query(sql):
-        yield minion, control, _shown(status, (minion, control) in waived), checked
+        yield minion, control, _effective_status(status, (minion, control) in waived), checked
 
 
 def description(db: Reader, minion: str, control: str) -> Data:

@@ -26,8 +26,7 @@ class Cursor(NamedTuple):
     token: int
 
     def advance(self, tx: Transaction, start: int, end: int) -> bool:
-        """Move the cursor. Return False if it is not at `start`, as after a commit that seemed to
-        fail."""
+        """Move the cursor. Return False if it is not at `start`, as after an unconfirmed commit."""
         sql = "UPDATE cursors SET position = ? WHERE name = ? AND token = ? AND position = ?"
         tx.notify(topic(self.name))
         return bool(tx.execute(sql, end, self.name, self.token, start))

@@ -13,7 +13,7 @@ from sentinel.model.events import Event
 #: The index points to stretches of the log of this many bytes, so a common term takes few rows.
 STRETCH = 8 << 10
 _STRETCHES_AT_ONCE = 64
-_INDEXED = "indexed stretches"
+_INDEXED_COUNTER = "indexed stretches"
 _KEPT_HOURS = 366 * 24
 _MAX_PARTS = 12
 
@@ -55,7 +55,7 @@ def _counts(events: Iterable[Event]) -> Counter[tuple[int, str]]:
 
 def indexed(db: Reader) -> int:
     """The first stretch that is not in the index."""
-    return max(counter(db, _INDEXED), log.tail(db) // STRETCH)
+    return max(counter(db, _INDEXED_COUNTER), log.tail(db) // STRETCH)
 
 
 def catch_up(store: Store) -> bool:
@@ -63,21 +63,20 @@ def catch_up(store: Store) -> bool:
     first = indexed(store)
     if (end := min(first + _STRETCHES_AT_ONCE, log.head(store) // STRETCH)) <= first:
         return False
-    placed = log.read_back(store, first * STRETCH, end * STRETCH, 1 << 30)
-    rows = {(each, at // STRETCH) for at, event in placed for each in _terms(event)}
-    counts = _counts(event for _, event in placed)
+    events_by_position = log.read_back(store, first * STRETCH, end * STRETCH, 1 << 30)
+    rows = {(each, at // STRETCH) for at, event in events_by_position for each in _terms(event)}
+    counts = _counts(event for _, event in events_by_position)
     with store.transaction() as tx:
-        if counter(tx, _INDEXED) > first:
+        if counter(tx, _INDEXED_COUNTER) > first:
             return True
-        tx.execute_many(
-            "INSERT INTO event_terms VALUES (?, ?) ON CONFLICT DO NOTHING", sorted(rows)
-        )
+        sql = "INSERT INTO event_terms VALUES (?, ?) ON CONFLICT DO NOTHING"
+        tx.execute_many(sql, sorted(rows))
         tx.execute_many(
             "INSERT INTO hourly VALUES (?, ?, ?) "
             "ON CONFLICT (hour, name) DO UPDATE SET count = hourly.count + excluded.count",
             [(*key, count) for key, count in counts.items()],
         )
-        set_counter(tx, _INDEXED, end)
+        set_counter(tx, _INDEXED_COUNTER, end)
         tx.execute("DELETE FROM hourly WHERE hour < ?", int(time.time() // 3600) - _KEPT_HOURS)
     return True
 

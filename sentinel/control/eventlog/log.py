@@ -33,12 +33,12 @@ _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
 
 class Page(NamedTuple):
     events: list[Event]
-    #: Where to read on from.
+    #: The position from which to continue reading.
     end: int
 
 
 def append(tx: Transaction, event: Event) -> None:
-    """Add an event, unless one with its id is already there. The audit trail may take it too."""
+    """Add an event, unless one with its id is already there. It may also be audited."""
     _defer(tx, event, is_own=True)
 
 
@@ -77,7 +77,7 @@ def _defer(tx: Transaction, event: Event, *, is_own: bool) -> None:
 def _write(tx: Transaction, events: list[tuple[Event, bytes, bool]]) -> None:
     ids = [event.id for event, _, _ in events]
     seen = {row[0] for row in query_among(tx, "SELECT id FROM events WHERE id IN", ids)}
-    position, caused, uncaused, own = head(tx), [], [], []
+    position, caused, uncaused, own_events = head(tx), [], [], []
     for event, encoded, is_own in events:
         if event.id in seen:
             continue
@@ -90,14 +90,14 @@ def _write(tx: Transaction, events: list[tuple[Event, bytes, bool]]) -> None:
         else:
             caused.append((*row, event.cause, event.depth))
         if is_own:
-            own.append(event)
+            own_events.append(event)
     if caused or uncaused:
         # Two inserts, since Python's sqlite3 takes longer to bind one null than the rest of a row.
         tx.insert_many("events", _COLUMNS.replace(" cause,", ""), uncaused)
         tx.insert_many("events", _COLUMNS, caused)
         set_counter(tx, "log head", position)
         tx.notify(TOPIC)
-        entries.record_events(tx, own, partial(by_id, tx))
+        entries.record_events(tx, own_events, partial(by_id, tx))
 
 
 def head(db: Reader) -> int:
@@ -110,7 +110,7 @@ def tail(db: Reader) -> int:
     return counter(db, "log tail")
 
 
-def _event(row: Row) -> Event:
+def _event_from_row(row: Row) -> Event:
     _, id, tag, time, origin, data, received, cause, depth = row
     return Event(id, tag, time, origin, _decode(data), received, cause, depth)
 
@@ -129,28 +129,28 @@ def _rows_after(db: Reader, after: int) -> list[Row]:
 def read(db: Reader, after: int) -> Page:
     """The next events, bounded in number and in bytes."""
     rows = _rows_after(db, after)
-    return Page([_event(row) for row in rows], rows[-1][0] if rows else after)
+    return Page([_event_from_row(row) for row in rows], rows[-1][0] if rows else after)
 
 
 def read_ending_in(db: Reader, after: int, ending: str) -> Page:
     """The next events whose tags have this ending. It may have to scan the whole log."""
     sql = f"SELECT {_COLUMNS} FROM events WHERE position > ? AND tag LIKE ? ORDER BY position"
     rows = db.query(f"{sql} LIMIT ?", after, f"%{ending}", _PAGE_EVENTS)
-    return Page([_event(row) for row in rows], rows[-1][0] if rows else after)
+    return Page([_event_from_row(row) for row in rows], rows[-1][0] if rows else after)
 
 
 def read_with_positions(db: Reader, after: int) -> list[tuple[int, Event]]:
     """Like `read`, but return each event with its position."""
-    return [(row[0], _event(row)) for row in _rows_after(db, after)]
+    return [(row[0], _event_from_row(row)) for row in _rows_after(db, after)]
 
 
 def read_back(
     db: Reader, start: int, end: int, limit: int = _PAGE_EVENTS
 ) -> list[tuple[int, Event]]:
-    """From `start` up to but without `end`, the newest first."""
+    """Return the events from `start` up to but excluding `end`, the newest first."""
     sql = f"SELECT {_COLUMNS} FROM events WHERE position >= ? AND position < ?"
     rows = db.query(f"{sql} ORDER BY position DESC LIMIT ?", start, end, limit)
-    return [(row[0], _event(row)) for row in rows]
+    return [(row[0], _event_from_row(row)) for row in rows]
 
 
 def lag(db: Reader, cursor: str) -> tuple[int, float]:
@@ -158,9 +158,8 @@ def lag(db: Reader, cursor: str) -> tuple[int, float]:
 
     A large number is an estimate, from the size of the first of them.
     """
-    after = max(
-        scalar(db, "SELECT position FROM cursors WHERE name = ?", cursor, default=0), tail(db)
-    )
+    position = scalar(db, "SELECT position FROM cursors WHERE name = ?", cursor, default=0)
+    after = max(position, tail(db))
     first = "SELECT position, received FROM events WHERE position > ? ORDER BY position LIMIT ?"
     sql = f"SELECT COUNT(*), MAX(position), MIN(received) FROM ({first}) AS unread"
     ((count, end, oldest),) = db.query(sql, after, _COUNTED_EXACTLY)
@@ -170,16 +169,15 @@ def lag(db: Reader, cursor: str) -> tuple[int, float]:
 
 
 def by_id(db: Reader, ids: Sequence[str]) -> list[Event]:
-    """Those of the events that are still kept, in the order asked for."""
-    found = {
-        row[1]: row for row in query_among(db, f"SELECT {_COLUMNS} FROM events WHERE id IN", ids)
-    }
-    return [_event(found[id]) for id in ids if id in found]
+    """Return the events with these ids that are still stored, in the order of `ids`."""
+    rows = query_among(db, f"SELECT {_COLUMNS} FROM events WHERE id IN", ids)
+    found = {row[1]: row for row in rows}
+    return [_event_from_row(found[id]) for id in ids if id in found]
 
 
 def caused_by(db: Reader, event_id: str, limit: int) -> list[Event]:
     sql = f"SELECT {_COLUMNS} FROM events WHERE cause = ? ORDER BY position LIMIT ?"
-    return [_event(row) for row in db.query(sql, event_id, limit)]
+    return [_event_from_row(row) for row in db.query(sql, event_id, limit)]
 
 
 def position_of(db: Reader, event_id: str) -> int | None:
@@ -210,17 +208,17 @@ class Follower:
     def __init__(self, store: Store, position: int) -> None:
         self.position = position
         self._store = store
-        self._grown = threading.Event()
+        self._has_new_events = threading.Event()
         self.close = store.listen(TOPIC, lambda _: self.wake())
 
     def wake(self) -> None:
-        self._grown.set()
+        self._has_new_events.set()
 
     def peek(self, timeout: float | None) -> Page:
         """The next page, or an empty one if none comes in time."""
-        self._grown.clear()
+        self._has_new_events.clear()
         page = read(self._store, self.position)
-        if not page.events and self._grown.wait(timeout):
+        if not page.events and self._has_new_events.wait(timeout):
             page = read(self._store, self.position)
         return page
 

@@ -20,9 +20,8 @@ def prune(store: Store, oldest: float, size: int) -> None:
     while (start := log.tail(store)) < goal:
         end = min(goal, start + _STEP_BYTES)
         with store.transaction() as tx:
-            for name, position in tx.query(
-                "SELECT name, position FROM cursors WHERE position < ?", end
-            ):
+            behind = "SELECT name, position FROM cursors WHERE position < ?"
+            for name, position in tx.query(behind, end):
                 unread = "SELECT COUNT(*) FROM events WHERE position > ? AND position <= ?"
                 if missed := scalar(tx, unread, position, end):
                     data = {"cursor": name, "events": missed, "reason": "keep_events_size"}

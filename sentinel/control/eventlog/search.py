@@ -31,7 +31,7 @@ class Query(NamedTuple):
             and (not text or text in (event.tag + to_json(event.data)).lower())
         )
 
-    def choices(self) -> Iterator[list[str]]:
+    def term_groups(self) -> Iterator[list[str]]:
         """Yield lists of index terms. A matching event has at least one term from each list."""
         # A set in brackets may hold a slash.
         parts = [] if "[" in (tag := canonical_tag(self.tag or "")) else tag.split("/")
@@ -44,7 +44,7 @@ class Query(NamedTuple):
 
 class SearchPage(NamedTuple):
     events: list[Event]
-    #: Where to go on from; None at the end.
+    #: The position at which the next page starts; None on the last page.
     before: int | None
 
 
@@ -56,14 +56,14 @@ def _stretches(db: Reader, terms: list[str], below: int) -> list[int]:
 
 def _candidate_ranges(db: Reader, query: Query, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Yield the ranges of the log that may hold a match, going by the rarest term."""
-    choices = list(query.choices())[-8:]
-    edge = index.indexed(db) * STRETCH if choices else 0
-    while end > (low := max(start, edge)):
+    term_groups = list(query.term_groups())[-8:]
+    index_end = index.indexed(db) * STRETCH if term_groups else 0
+    while end > (low := max(start, index_end)):
         yield max(low, end - 4 * STRETCH), end
         end = max(low, end - 4 * STRETCH)
     while end > start:
-        found = [_stretches(db, terms, -(-end // STRETCH)) for terms in choices]
-        rarest = min(found, key=lambda each: (len(each), each[-1:]))
+        stretches_by_group = [_stretches(db, terms, -(-end // STRETCH)) for terms in term_groups]
+        rarest = min(stretches_by_group, key=lambda each: (len(each), each[-1:]))
         for stretch in rarest:
             if (stretch + 1) * STRETCH > start:
                 yield max(start, stretch * STRETCH), min(end, (stretch + 1) * STRETCH)
@@ -79,15 +79,15 @@ def find(
     before: int | None = None,
     also: Callable[[Event], bool] = bool,
 ) -> SearchPage:
-    matches, events, looked, size = query.matcher(), list[Event](), 0, 0
+    matches, events, examined, size = query.matcher(), list[Event](), 0, 0
     end = min(log.head(db) + 1, 1 << 62 if before is None else before)
     for low, high in _candidate_ranges(db, query, max(start, log.tail(db)), end):
         for position, event in log.read_back(db, low, high):
-            looked += 1
+            examined += 1
             if matches(event) and also(event):
                 events.append(event)
                 if len(events) == limit:
                     return SearchPage(events, position)
-        if looked >= MAX_LOOKED_AT or (size := size + high - low) >= _MAX_BYTES:
+        if examined >= MAX_LOOKED_AT or (size := size + high - low) >= _MAX_BYTES:
             return SearchPage(events, low)
     return SearchPage(events, None)

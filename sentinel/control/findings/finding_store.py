@@ -77,14 +77,14 @@ COLUMNS = ", ".join(StoredFinding._fields)
 
 
 class FindingFilter(msgspec.Struct, kw_only=True):
-    """Findings that fit all of these."""
+    """Selects the findings that match all of its fields."""
 
     id: Text | None = None
     cve: Text | None = None
     #: A minion's id, or an address or name as the scanner gave it.
     host: Text | None = None
     source: Text | None = None
-    #: This, or worse.
+    #: The lowest severity to include.
     severity: Severity = "info"
 
     def __post_init__(self) -> None:
@@ -103,21 +103,20 @@ class FindingFilter(msgspec.Struct, kw_only=True):
             (self.source, "source = ?", [self.source]),
             (self.severity != "info", "rank <= ?", [SEVERITIES.index(self.severity)]),
         ]
-        given = [term for term in terms if term[0]]
-        return " AND ".join(sql for _, sql, _ in given), [v for *_, values in given for v in values]
+        conditions = [sql for is_set, sql, _ in terms if is_set]
+        params = [value for is_set, _, values in terms if is_set for value in values]
+        return " AND ".join(conditions), params
 
 
 def select(db: Reader, where: str, *params: object) -> list[StoredFinding]:
-    return [
-        StoredFinding(*row)
-        for row in db.query(f"SELECT {COLUMNS} FROM findings WHERE {where}", *params)
-    ]
+    rows = db.query(f"SELECT {COLUMNS} FROM findings WHERE {where}", *params)
+    return [StoredFinding(*row) for row in rows]
 
 
 def page(
     db: Reader, wanted: FindingFilter, state: State, after: str | None, limit: int
 ) -> list[StoredFinding]:
-    """The worst first. `after` is the id of the last one on the page before."""
+    """Return a page of findings, the worst first. `after` is the previous page's last id."""
     where, params = wanted.where(state)
     if after:
         if not (last := select(db, "id = ?", after)):
@@ -139,8 +138,7 @@ def summary(db: Reader) -> Data:
 
 
 def pillar_of(db: Reader, minion: str) -> Data:
-    """A minion's `vulns` pillar. It has only ids and numbers, since a scanner's text is
-    untrusted."""
+    """Return a minion's `vulns` pillar: only ids and numbers, as a scanner's text is untrusted."""
     sql = f"SELECT rank, cves, deadline FROM findings WHERE minion = ? AND {_OPEN}"
     if not (rows := db.query(sql, minion)):
         return {}

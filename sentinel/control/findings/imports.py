@@ -21,7 +21,7 @@ from sentinel.model.errors import Invalid
 from sentinel.model.values import Data, to_json
 
 _MAX_LISTED = 1000
-_KEEP = 3600
+_KEEP_SECONDS = 3600
 _COUNTS = ("hosts", "findings", "new", "changed", "fixed", "unchecked", "outdated_hosts")
 
 
@@ -44,7 +44,7 @@ class Progress(msgspec.Struct):
     def count(self, what: str, number: int = 1) -> None:
         self.counts[what] = self.counts.get(what, 0) + number
 
-    def note(self, host: Host, candidates: list[str]) -> None:
+    def record_if_unmatched(self, host: Host, candidates: list[str]) -> None:
         if len(candidates) != 1:
             self.count("ambiguous_hosts" if candidates else "unmatched_hosts")
             if len(listed := self.ambiguous if candidates else self.unmatched) < _MAX_LISTED:
@@ -82,7 +82,7 @@ def outcome(db: Reader, key: str) -> Data | None:
     return {**progress.totals(), "unmatched": progress.unmatched, "ambiguous": progress.ambiguous}
 
 
-def _take_pages(tx: Transaction, key: str) -> list[Scanned]:
+def _pop_pages(tx: Transaction, key: str) -> list[Scanned]:
     hosts: dict[Host, Scanned] = {}
     sql = "SELECT number, content FROM finding_pages WHERE import_id = ? ORDER BY number LIMIT 1"
     while rows := tx.query(sql, key):
@@ -110,7 +110,7 @@ def _merge_for_minion(tx: Transaction, key: str, progress: Progress, merge: Merg
         max((each.time for each in parts if each.time), default=None),
         max((each.depth for each in parts), key=DEPTHS.index, default="full"),
     )
-    merge.take(minion, [(scanned, [minion])])
+    merge.merge_hosts(minion, [(scanned, [minion])])
     progress.count("hosts")
     return True
 
@@ -119,13 +119,13 @@ def _merge_page(
     tx: Transaction, key: str, progress: Progress, merge: Merge, directory: HostDirectory
 ) -> bool:
     by_label = defaultdict(list)
-    for scanned in _take_pages(tx, key):
+    for scanned in _pop_pages(tx, key):
         candidates = directory.candidates(scanned.host)
         by_label[scanned.host.label].append((scanned, candidates))
         if scanned.findings:
-            progress.note(scanned.host, candidates)
+            progress.record_if_unmatched(scanned.host, candidates)
     for label, hosts in by_label.items():
-        merge.take(label, hosts)
+        merge.merge_hosts(label, hosts)
         progress.count("hosts", bool(label))
     return bool(by_label)
 
@@ -138,21 +138,21 @@ def advance(store: Store, directory: HostDirectory, deadlines: Mapping[str, floa
             progress = msgspec.json.decode(text, type=Progress)
             merge = Merge(tx, progress.source, deadlines, partial=progress.partial)
             if progress.minions is None:
-                goes_on = _merge_page(tx, key, progress, merge, directory)
+                has_more = _merge_page(tx, key, progress, merge, directory)
             else:
-                goes_on = _merge_for_minion(tx, key, progress, merge)
+                has_more = _merge_for_minion(tx, key, progress, merge)
             for what, number in merge.counts.items():
                 progress.count(what, number)
             sql = "UPDATE finding_imports SET progress = ?, ended = ? WHERE id = ?"
-            tx.execute(sql, to_json(progress), None if goes_on else time.time(), key)
-            if not goes_on and progress.counts.keys() & {"new", "changed", "fixed"}:
+            tx.execute(sql, to_json(progress), None if has_more else time.time(), key)
+            if not has_more and progress.counts.keys() & {"new", "changed", "fixed"}:
                 data = {"user": progress.user, **progress.totals()}
                 log.emit(tx, "sentinel/vuln/imported", data)
 
 
 def prune(tx: Transaction) -> None:
     """Delete finished imports, and the pages of those that were never sealed."""
-    before = time.time() - _KEEP
+    before = time.time() - _KEEP_SECONDS
     tx.execute("DELETE FROM finding_imports WHERE ended < ?", before)
     unsealed = "import_id NOT IN (SELECT id FROM finding_imports)"
     tx.execute(f"DELETE FROM finding_pages WHERE arrived < ? AND {unsealed}", before)

@@ -13,7 +13,7 @@ from sentinel.control.findings.values import DEPTHS, SEVERITIES, Depth, Finding,
 from sentinel.core.store.database import Transaction
 from sentinel.model.names import derive_id
 
-_WRITE = (
+_UPSERT = (
     f"INSERT INTO findings ({finding_store.COLUMNS}) "
     f"VALUES ({','.join('?' * len(StoredFinding._fields))}) "
     "ON CONFLICT (id) DO UPDATE SET "
@@ -23,8 +23,7 @@ _MAX_CANDIDATES = 20
 
 
 def _record_scan(tx: Transaction, source: str, label: str, scanned: Scanned) -> Depth | None:
-    """Record a scan, and return the depth that it still counts as. None if a later scan replaced
-    it."""
+    """Record a scan. Return the depth that it counts as, or None if a later scan replaced it."""
     if scanned.time is None:
         return scanned.depth
     # A scanner's wrong clock must not make every later report an old one.
@@ -55,10 +54,10 @@ class Merge:
         self._now = time.time()
         self.counts = Counter[str]()
 
-    def _fresh(self, scanned: Scanned, candidates: list[str], finding: Finding) -> StoredFinding:
+    def _new_row(self, scanned: Scanned, candidates: list[str], finding: Finding) -> StoredFinding:
         host, what = scanned.host, (finding.check, finding.port, finding.package)
         minion = candidates[0] if len(candidates) == 1 else None
-        span = self._deadlines.get(finding.severity)
+        time_to_fix = self._deadlines.get(finding.severity)
         return StoredFinding(
             derive_id(self._source, host.address, host.name, host.artifact, *what)[:16],
             self._source,
@@ -72,12 +71,12 @@ class Merge:
             finding.title,
             " ".join(finding.cves),
             found=self._now,
-            deadline=span and self._now + span,
-            notice=self._now if span and minion else None,
+            deadline=time_to_fix and self._now + time_to_fix,
+            notice=self._now if time_to_fix and minion else None,
             seen_remotely=int(scanned.depth == "remote"),
         )
 
-    def _updated(self, old: StoredFinding, new: StoredFinding) -> StoredFinding:
+    def _updated_row(self, old: StoredFinding, new: StoredFinding) -> StoredFinding:
         new = new._replace(
             seen_remotely=max(old.seen_remotely, new.seen_remotely),
             revision=old.revision + (old.rank != new.rank),
@@ -99,20 +98,17 @@ class Merge:
         self.counts[what] += 1
         log.emit(self._tx, f"sentinel/vuln/{what}", finding.view())
 
-    def take(self, label: str, hosts: Sequence[tuple[Scanned, list[str]]]) -> None:
-        """Merge all hosts that the report has under one label, each with the minions that it may
-        be."""
-        if not (admitted := list(self._admitted(label, hosts))):
+    def merge_hosts(self, label: str, hosts: Sequence[tuple[Scanned, list[str]]]) -> None:
+        """Merge all of the report's hosts with one label. Each comes with its candidate minions."""
+        if not (current_scans := list(self._record_scans(label, hosts))):
             return
-        where = "source = ? AND host = ?"
-        stored = {
-            each.id: each for each in finding_store.select(self._tx, where, self._source, label)
-        }
-        fresh = (self._fresh(s, minions, each) for s, minions, _ in admitted for each in s.findings)
+        rows = finding_store.select(self._tx, "source = ? AND host = ?", self._source, label)
+        stored = {row.id: row for row in rows}
+        new_rows = (self._new_row(s, ids, f) for s, ids, _ in current_scans for f in s.findings)
         written = []
-        for key, given in {each.id: each for each in fresh}.items():
+        for key, reported in {each.id: each for each in new_rows}.items():
             old = stored.pop(key, None)
-            new = self._updated(old, given) if old else given
+            new = self._updated_row(old, reported) if old else reported
             self.counts["findings"] += 1
             if new == old:
                 continue
@@ -125,7 +121,7 @@ class Merge:
             # One address may be several machines, in networks of their own.
             depths = [
                 depth
-                for scanned, minions, depth in admitted
+                for scanned, minions, depth in current_scans
                 if not old.name or scanned.host.name in (old.name, "") or minions == [old.minion]
             ]
             depth = max(depths, key=DEPTHS.index, default=None)
@@ -135,13 +131,12 @@ class Merge:
             elif depth and not self._partial:
                 self.counts["unchecked"] += 1
         if written:
-            self._tx.execute_many(_WRITE, written)
+            self._tx.execute_many(_UPSERT, written)
 
-    def _admitted(
+    def _record_scans(
         self, label: str, hosts: Sequence[tuple[Scanned, list[str]]]
     ) -> Iterator[tuple[Scanned, list[str], Depth]]:
-        """Yield the hosts that no later scan has replaced, each with the depth that it
-        counts as."""
+        """Record the scans, and yield those that no later scan has replaced, with their depth."""
         for scanned, minions in hosts:
             as_asked = replace(scanned, depth="partial") if self._partial else scanned
             if depth := _record_scan(self._tx, self._source, label, as_asked):

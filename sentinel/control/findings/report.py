@@ -43,7 +43,7 @@ CREATE TABLE seen (host, test, port, package, rank, title, cves);
 CREATE INDEX seen_by_host ON seen (host);
 CREATE TABLE glossary (test PRIMARY KEY, rank, title, cves);
 """
-_OF_HOST = """
+_SELECT_HOST_FINDINGS = """
 SELECT seen.test, port, package, COALESCE(seen.rank, glossary.rank),
     COALESCE(glossary.title, seen.title), seen.cves || ' ' || COALESCE(glossary.cves, '')
 FROM seen LEFT JOIN glossary USING (test) WHERE host = ? ORDER BY 1, 2, 3, 4, 5
@@ -55,11 +55,11 @@ class Report:
 
     def __init__(self) -> None:
         self.scanner = ""
-        #: The latest date in it. It stands for the hosts that have none of their own.
+        #: The report's latest date. It is used for the hosts that have no date of their own.
         self.time: float | None = None
-        #: Why it may lack findings of any of its hosts; empty if it is whole.
+        #: Why the report may lack findings for any of its hosts; empty if it is complete.
         self.incomplete = ""
-        #: How many results it has, also of those that are no findings.
+        #: How many results the report has, including those that are not findings.
         self.results = 0
         self._times: dict[Host, float] = {}
         self._depths: dict[Host, Depth] = {}
@@ -95,7 +95,7 @@ class Report:
         """Note whether the scanner's login worked. This applies to the address under any name."""
         self._logins[host.label] = worked or self._logins.get(host.label, False)
 
-    def _scanned(self, host: Host) -> Scanned:
+    def _empty_scan(self, host: Host) -> Scanned:
         if self._logins.get(host.label) is False:
             self.limit_depth(host, "remote")
         depth = "partial" if self.incomplete else self._depths.get(host, "full")
@@ -137,10 +137,10 @@ class Report:
 
     def findings(self, host: Host) -> Iterator[Finding]:
         """Some exports repeat a finding for each of its CVEs; those rows become one."""
-        rows = self._db.execute(_OF_HOST, (self._hosts[host],))
-        for (check, port, package), same in groupby(rows, lambda row: row[:3]):
+        rows = self._db.execute(_SELECT_HOST_FINDINGS, (self._hosts[host],))
+        for (check, port, package), group in groupby(rows, lambda row: row[:3]):
             worst, cves = None, set()
-            for row in same:
+            for row in group:
                 worst = worst or row
                 cves.update(row[5].split())
             assert worst
@@ -151,14 +151,14 @@ class Report:
         """All that concerns one address is on one page, or on pages that continue each other."""
         hosts: list[Scanned] = []
         size = 0
-        for _, same in groupby(self.hosts(), lambda host: host.label):
-            for host in same:
-                hosts.append(self._scanned(host))
+        for _, group in groupby(self.hosts(), lambda host: host.label):
+            for host in group:
+                hosts.append(self._empty_scan(host))
                 size += _ROW_OVERHEAD
                 for finding in self.findings(host):
                     if size > 2 * _PAGE_BYTES:
                         yield Page(hosts, continues=True)
-                        hosts, size = [self._scanned(host)], 0
+                        hosts, size = [self._empty_scan(host)], 0
                     hosts[-1].findings.append(finding)
                     size += _ROW_OVERHEAD + len(finding.title) + 16 * len(finding.cves)
             if size > _PAGE_BYTES:

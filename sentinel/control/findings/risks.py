@@ -16,40 +16,38 @@ Authorize = Callable[[Collection[str]], None]
 
 _MAX_NAMED = 1000
 #: When its acceptance ends, a finding is logged as due again.
-_END = (
+_END_ACCEPTANCE = (
     "UPDATE findings SET accepted_until = NULL, accepted_by = NULL, reason = NULL, "
     "revision = revision + 1, "
     "notice = CASE WHEN notice IS NULL THEN NULL ELSE found END"
 )
 
 
-def _record(
-    tx: Transaction, what: str, where: str, params: list[Any], authorize: Authorize, **more: Any
+def _authorize_and_log(
+    tx: Transaction, what: str, where: str, params: list[Any], authorize: Authorize, **details: Any
 ) -> Data:
     rows = tx.query(f"SELECT id, minion FROM findings WHERE {where} ORDER BY id", *params)
     authorize(minions := sorted({minion for _, minion in rows if minion}))
     ids = [key for key, _ in rows[:_MAX_NAMED]]
-    data = {"findings": len(rows), "ids": ids, "minions": minions[:_MAX_NAMED], **more}
+    data = {"findings": len(rows), "ids": ids, "minions": minions[:_MAX_NAMED], **details}
     if rows:
         log.emit(tx, f"sentinel/vuln/{what}", data)
     return data
 
 
-def _decide(
+def _log_decision(
     tx: Transaction,
     what: str,
     wanted: FindingFilter,
     state: State,
     authorize: Authorize,
-    **more: Any,
+    **details: Any,
 ) -> tuple[str, list[Any], Data]:
-    chosen = {
-        key: value for key in FindingFilter.__struct_fields__ if (value := getattr(wanted, key))
-    }
+    chosen = {key: v for key in FindingFilter.__struct_fields__ if (v := getattr(wanted, key))}
     if chosen.keys() <= {"severity"}:
         raise Invalid("say which findings: by id, CVE, host or source")
     where, params = wanted.where(state)
-    data = _record(tx, what, where, params, authorize, chosen=chosen, **more)
+    data = _authorize_and_log(tx, what, where, params, authorize, chosen=chosen, **details)
     if not data["findings"]:
         kind = "" if state == "all" else f"{state} "
         raise NoAnswer(f"no {kind}finding fits", hint="`sentinel vuln list --state all` shows them")
@@ -66,7 +64,7 @@ def accept(
 ) -> Data:
     until = time.time() + span
     details = {"user": user, "reason": reason, "until": format_time(until)}
-    where, params, data = _decide(tx, "accepted", wanted, "unfixed", authorize, **details)
+    where, params, data = _log_decision(tx, "accepted", wanted, "unfixed", authorize, **details)
     changes = "accepted_until = ?, accepted_by = ?, reason = ?, revision = revision + 1"
     tx.execute(f"UPDATE findings SET {changes} WHERE {where}", until, user, reason, *params)
     return data
@@ -75,17 +73,17 @@ def accept(
 def reopen(
     tx: Transaction, wanted: FindingFilter, user: str, reason: str, authorize: Authorize
 ) -> Data:
-    where, params, data = _decide(
+    where, params, data = _log_decision(
         tx, "reopened", wanted, "accepted", authorize, user=user, reason=reason
     )
-    tx.execute(f"{_END} WHERE {where}", *params)
+    tx.execute(f"{_END_ACCEPTANCE} WHERE {where}", *params)
     return data
 
 
 def forget(
     tx: Transaction, wanted: FindingFilter, user: str, reason: str, authorize: Authorize
 ) -> Data:
-    where, params, data = _decide(
+    where, params, data = _log_decision(
         tx, "forgotten", wanted, "all", authorize, user=user, reason=reason
     )
     tx.execute(f"DELETE FROM findings WHERE {where}", *params)
@@ -96,5 +94,5 @@ def expire(store: Store) -> None:
     where, now = "accepted_until <= ?", time.time()
     if store.query(f"SELECT 1 FROM findings WHERE {where} LIMIT 1", now):
         with store.transaction() as tx:
-            _record(tx, "expired", where, [now], lambda _: None)
-            tx.execute(f"{_END} WHERE {where}", now)
+            _authorize_and_log(tx, "expired", where, [now], lambda _: None)
+            tx.execute(f"{_END_ACCEPTANCE} WHERE {where}", now)

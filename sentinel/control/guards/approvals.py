@@ -64,7 +64,7 @@ class Approval(msgspec.Struct, kw_only=True):
             ],
         }
 
-    def take_vote(self, user: str, *, grants: bool, reason: str) -> None:
+    def add_vote(self, user: str, *, grants: bool, reason: str) -> None:
         if self.state != "pending" or self.expires <= time.time():
             raise NoAnswer(f"approval {self.id} is {self.state.replace('pending', 'expired')}")
         if grants and user == self.requester:
@@ -84,9 +84,8 @@ def id_for(*parts: str | None) -> str:
 
 
 def _select(db: Reader, where: str, *params: object) -> list[Approval]:
-    return [
-        _decode(body) for (body,) in db.query(f"SELECT body FROM approvals WHERE {where}", *params)
-    ]
+    rows = db.query(f"SELECT body FROM approvals WHERE {where}", *params)
+    return [_decode(body) for (body,) in rows]
 
 
 def find(db: Reader, id: str) -> Approval | None:
@@ -95,9 +94,8 @@ def find(db: Reader, id: str) -> Approval | None:
 
 def get(db: Reader, id: str) -> Approval:
     if not (found := find(db, id)):
-        raise NoAnswer(
-            f"there is no approval {brief(id)}", hint="`sentinel approval list` shows them"
-        )
+        hint = "`sentinel approval list` shows them"
+        raise NoAnswer(f"there is no approval {brief(id)}", hint=hint)
     return found
 
 
@@ -126,13 +124,8 @@ def has_pending(db: Reader, rule: str, kind: ApprovalKind) -> bool:
 
 def save(tx: Transaction, approval: Approval) -> None:
     indexed = {"state": approval.state, "rule": approval.cause.rule, "kind": approval.kind}
-    tx.upsert(
-        "approvals",
-        {"id": approval.id},
-        **indexed,
-        expires=approval.expires,
-        body=to_json(approval),
-    )
+    body = to_json(approval)
+    tx.upsert("approvals", {"id": approval.id}, **indexed, expires=approval.expires, body=body)
 
 
 def announce(tx: Transaction, approval: Approval, what: str) -> None:

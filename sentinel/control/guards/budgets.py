@@ -31,20 +31,20 @@ class Account(NamedTuple):
 
 
 def accounts(
-    settings: MasterSettings, rule: str, own: Budget | None, function: str
+    settings: MasterSettings, rule: str, rule_budget: Budget | None, function: str
 ) -> Iterator[Account]:
     """Yield the budgets that apply. Each rule has its own, so none can use up another's."""
     declared = safety_of(function)
-    if own:
-        yield Account(f"rule {rule}", "the rule's budget", own)
+    if rule_budget:
+        yield Account(f"rule {rule}", "the rule's budget", rule_budget)
     else:
-        for pattern, budget in _matching(function, declared.rule_budget, settings.rule_budgets):
+        for pattern, budget in _budgets_for(function, declared.rule_budget, settings.rule_budgets):
             yield Account(f"rule {rule} {pattern}", f"the rule's budget for {pattern}", budget)
-    for pattern, budget in _matching(function, declared.fleet_budget, settings.fleet_budgets):
+    for pattern, budget in _budgets_for(function, declared.fleet_budget, settings.fleet_budgets):
         yield Account(f"fleet {pattern}", f"the fleet's budget for {pattern}", budget)
 
 
-def _matching(
+def _budgets_for(
     function: str, declared: Budget | None, configured: dict[str, Budget]
 ) -> list[tuple[str, Budget]]:
     """A setting for the function's full name replaces its declared budget. A glob adds to it."""
@@ -60,12 +60,12 @@ class Balance:
     ) -> None:
         self._account, now = account, time.time()
         budget, key = account.budget, account.key
-        self._most = None if function.effect == "reads" else budget.most_minions(fleet_size)
+        self._max_minions = None if function.effect == "reads" else budget.most_minions(fleet_size)
         self._actions, self._minions = 0, set[str]()
         if budget.actions is not None:
             sql = "SELECT COUNT(*) FROM spending WHERE budget = ? AND until > ?"
             self._actions = scalar(tx, sql, key, now)
-        if self._most is not None:
+        if self._max_minions is not None:
             tx.flush()
             sql = (
                 "SELECT DISTINCT minion FROM spending WHERE budget = ? AND minion != ? AND "
@@ -78,8 +78,8 @@ class Balance:
         if budget.actions is not None and self._actions >= budget.actions:
             return f"{name} of {budget.describe_rate()} is spent"
         is_new = minion != MASTER and minion not in self._minions
-        if self._most is not None and is_new and len(self._minions) >= self._most:
-            return f"{name} of {self._most} minion(s) is spent"
+        if self._max_minions is not None and is_new and len(self._minions) >= self._max_minions:
+            return f"{name} of {self._max_minions} minion(s) is spent"
         return None
 
     def draw(self, minion: str) -> None:

@@ -15,7 +15,7 @@ from sentinel.model.values import Data, to_json
 
 TOPIC = "restraints"
 #: A silence is kept this long after its end, for events from it that come late.
-_BACKLOG = 7 * 86400
+_KEEP_AFTER_END = 7 * 86400
 
 
 class Pause(msgspec.Struct, tag="pause", kw_only=True):
@@ -73,8 +73,8 @@ class PausesAndSilences:
         return pause.describe()
 
     def reason(self, rule: str, event: Event, includes: Callable[[str, str], bool]) -> str | None:
-        """Why the rule must only observe, if so. A silence goes by the event's own time, so it
-        covers events from its hours that arrive late."""
+        """Return why the rule must only observe, or None. A silence is compared with the event's
+        own time, so it also covers events that arrive late."""
         instant = min(event.time, event.received)
         for each in self.silences:
             applies = each.starts <= instant < each.ends and glob_matcher(each.rules)(rule)
@@ -84,9 +84,8 @@ class PausesAndSilences:
 
 
 def load(db: Reader) -> PausesAndSilences:
-    return PausesAndSilences(
-        [_decode(body) for (body,) in db.query("SELECT body FROM restraints ORDER BY id")]
-    )
+    rows = db.query("SELECT body FROM restraints ORDER BY id")
+    return PausesAndSilences([_decode(body) for (body,) in rows])
 
 
 def put(tx: Transaction, restraint: Restraint) -> None:
@@ -104,7 +103,7 @@ def announce(tx: Transaction, what: str, data: Data) -> None:
 
 
 def prune(store: Store) -> None:
-    if old := [each for each in load(store).silences if each.ends < time.time() - _BACKLOG]:
+    if old := [each for each in load(store).silences if each.ends < time.time() - _KEEP_AFTER_END]:
         with store.transaction() as tx:
             for each in old:
                 remove(tx, each)

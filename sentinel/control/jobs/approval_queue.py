@@ -62,15 +62,14 @@ class ApprovalQueue:
         self._notify = notify
         #: Set once the rules are loaded.
         self.limits_of: Callable[[str], Limits] = lambda _: Limits()
-        self._pauses: tuple[Transaction, pauses_and_silences.PausesAndSilences] | None = None
-        self._counted: tuple[Transaction | None, dict[tuple[str, ApprovalKind], int]] = None, {}
+        self._pause_cache: tuple[Transaction, pauses_and_silences.PausesAndSilences] | None = None
+        self._count_cache: tuple[Transaction | None, dict[tuple[str, ApprovalKind], int]] = None, {}
 
     def _pending_counts(self, tx: Transaction) -> dict[tuple[str, ApprovalKind], int]:
-        """Pending approvals by rule and kind. Counting is slow, so it is cached for a
-        transaction."""
-        if self._counted[0] is not tx:
-            self._counted = tx, {}
-        return self._counted[1]
+        """Return the counts of pending approvals by rule and kind, cached for this transaction."""
+        if self._count_cache[0] is not tx:
+            self._count_cache = tx, {}
+        return self._count_cache[1]
 
     def _count_pending(self, tx: Transaction, rule: str, kind: ApprovalKind) -> int:
         if (rule, kind) not in (counts := self._pending_counts(tx)):
@@ -78,22 +77,21 @@ class ApprovalQueue:
         return counts[rule, kind]
 
     def _pause_of(self, tx: Transaction, rule: str) -> str | None:
-        if not self._pauses or self._pauses[0] is not tx:
-            self._pauses = tx, pauses_and_silences.load(tx)
-        return self._pauses[1].pause_of(rule)
+        if not self._pause_cache or self._pause_cache[0] is not tx:
+            self._pause_cache = tx, pauses_and_silences.load(tx)
+        return self._pause_cache[1].pause_of(rule)
 
     def _accounts(self, rule: str, function: Function) -> list[budgets.Account]:
-        own = self.limits_of(rule).budget
-        return list(budgets.accounts(self._settings, rule, own, function.name))
+        rule_budget = self.limits_of(rule).budget
+        return list(budgets.accounts(self._settings, rule, rule_budget, function.name))
 
     def ttl(self, rule: str, function: Function, context: RuleContext, ttl: float) -> float:
-        """Shorten a containment's time to live, so that an offline minion does not act on an old
-        event."""
+        """Shorten a containment's time to live, so that no offline minion acts on an old event."""
         if function.effect != "contains" or safety_of(function.name).never_held:
             return ttl
         return min(ttl, max(self.limits_of(rule).max_age - context.age, 1))
 
-    def judge(
+    def find_hold(
         self,
         tx: Transaction,
         job: Job,
@@ -104,12 +102,12 @@ class ApprovalQueue:
         """Decide which of the minions must wait, and why. It writes nothing."""
         if safety_of(function.name).never_held or not minions:
             return None
-        hold = self._find_hold(tx, job, function, minions, context)
+        hold = self._first_hold(tx, job, function, minions, context)
         if hold and self._count_pending(tx, str(job.cause.rule), hold.kind) >= MAX_PENDING:
             raise Refused(f"{hold.why}, and {MAX_PENDING:,} approvals are waiting already")
         return hold
 
-    def _find_hold(
+    def _first_hold(
         self,
         tx: Transaction,
         job: Job,
@@ -152,7 +150,7 @@ class ApprovalQueue:
         if job.cause.rule and not safety_of(function.name).never_held:
             budgets.spend(tx, self._accounts(job.cause.rule, function), function, job.jid, minions)
 
-    def note_block(
+    def forget_blocked_address(
         self, tx: Transaction, job: Job, function: Function, context: RuleContext
     ) -> None:
         """An address that is blocked without a hold stops counting as familiar."""
@@ -160,8 +158,7 @@ class ApprovalQueue:
             familiar_addresses.forget(tx, network)
 
     def hold(self, tx: Transaction, job: Job, hold: Hold) -> Approval:
-        """Hold a job. The jobs that one event causes share an approval, if the reason
-        is the same."""
+        """Hold a job. Jobs that one event causes share an approval, if the reason is the same."""
         cause, now = job.cause, time.time()
         rule, id = str(cause.rule), approvals.id_for(cause.rule, cause.event, hold.kind)
         while (approval := approvals.find(tx, id)) and approval.state != "pending":
@@ -185,16 +182,16 @@ class ApprovalQueue:
         if is_new:
             if (rule, hold.kind) in (counts := self._pending_counts(tx)):
                 counts[rule, hold.kind] += 1
-            about = {"rule": rule, "approval": id, "kind": hold.kind, "reason": hold.why}
+            data = {"rule": rule, "approval": id, "kind": hold.kind, "reason": hold.why}
             outcomes = ["tripped"] if is_first and hold.kind == "budget" else []
             # In the mode `approve`, the reactor has logged `held` already.
             for what in outcomes if hold.kind == "mode" else [*outcomes, "held"]:
                 tag = f"sentinel/rule/{rule}/{what}"
-                log.emit(tx, tag, about, cause, id=derive_id(tag, id))
+                log.emit(tx, tag, data, cause, id=derive_id(tag, id))
             # A flood makes one ticket, not one for each action.
-            wanted = hold.always_ticket or (is_first and hold.kind != "pause")
-            subject = f"{job.function} by rule {rule}" if wanted and not hold.has_ticket else None
-            self.request(tx, approval, subject)
+            needs_ticket = hold.always_ticket or (is_first and hold.kind != "pause")
+            subject = f"{job.function} by rule {rule}"
+            self.request(tx, approval, subject if needs_ticket and not hold.has_ticket else None)
         return approval
 
     def request(self, tx: Transaction, approval: Approval, subject: str | None) -> None:
@@ -206,9 +203,8 @@ class ApprovalQueue:
                 f"sentinel approval list\nsentinel approval grant {approval.id}\n"
             )
             fields = {"title": f"Approval needed: {subject}", "body": body, "severity": "high"}
-            ticket = Request(
-                "runner", "ticket.open", [], {**fields, "key": f"approval-{approval.id}"}
-            )
+            fields["key"] = f"approval-{approval.id}"
+            ticket = Request("runner", "ticket.open", [], fields)
             cause = Cause(approval.cause.event, None, approval.cause.depth)
             self._notify(tx, cause, ticket, derive_id("ticket", approval.id))
 
@@ -224,7 +220,7 @@ class ApprovalQueue:
 
     def vote(self, tx: Transaction, id: str, user: str, *, grants: bool, reason: str) -> Approval:
         approval = approvals.get(tx, id)
-        approval.take_vote(user, grants=grants, reason=reason)
+        approval.add_vote(user, grants=grants, reason=reason)
         self.conclude(tx, approval)
         return approval
 
@@ -234,16 +230,16 @@ class ApprovalQueue:
         approvals.announce(tx, approval, "voted" if approval.state == "pending" else approval.state)
         for jid, minions in approval.jobs.items():
             if approval.state == "granted" and (job := outbox.find(tx, jid)):
-                freed = outbox.release_held(tx, job, minions, time.time() + self._settings.job_ttl)
-                self.charge(tx, job, find_function(job.client, job.function), freed)
+                expires = time.time() + self._settings.job_ttl
+                released = outbox.release_held(tx, job, minions, expires)
+                self.charge(tx, job, find_function(job.client, job.function), released)
             elif approval.state == "denied":
                 vote = approval.votes[-1]
                 text = f"Denied by {vote.user}" + (f": {vote.reason}" if vote.reason else "")
                 outbox.end_held(tx, jid, minions, Result.of("refused", text))
             elif approval.state != "pending":
-                outbox.end_held(
-                    tx, jid, minions, Result.of("expired", "Nobody approved it in time.")
-                )
+                result = Result.of("expired", "Nobody approved it in time.")
+                outbox.end_held(tx, jid, minions, result)
 
     def expire(self, store: Store) -> None:
         while approvals.overdue(store):

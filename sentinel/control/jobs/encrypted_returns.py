@@ -16,32 +16,31 @@ from sentinel.model.events import Event
 from sentinel.model.values import Data, to_json
 
 #: In a return event's data; true if the original is kept here.
-MARK = "redacted"
+REDACTED_FIELD = "redacted"
 
 
-def keep(tx: Transaction, event_id: str, value: Any) -> None:
+def store_original(tx: Transaction, event_id: str, value: Any) -> None:
     sql = "INSERT INTO sealed_returns VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-    tx.execute(
-        sql, event_id, time.time(), encryption.seal(tx.sealing_key, event_id, to_json(value))
-    )
+    encrypted = encryption.seal(tx.sealing_key, event_id, to_json(value))
+    tx.execute(sql, event_id, time.time(), encrypted)
 
 
 def with_original_return(db: Reader, event: Event) -> Data:
     """A return event's data with the original return. It stays masked if that cannot be read."""
-    if not (event.data.get(MARK) and isinstance(db, Store | Transaction)):
+    if not (event.data.get(REDACTED_FIELD) and isinstance(db, Store | Transaction)):
         return event.data
     body = scalar(db, "SELECT body FROM sealed_returns WHERE event = ?", event.id)
     if not (original := body and encryption.unseal(db.sealing_key, event.id, body)):
         return event.data
-    return event.data | {"return": msgspec.json.decode(original), MARK: False}
+    return event.data | {"return": msgspec.json.decode(original), REDACTED_FIELD: False}
 
 
 def prune(store: Store, oldest: float) -> None:
     """Delete a return once its event is gone. A playbook may read it after its job is pruned."""
-    gone = (
+    select_orphans = (
         "SELECT event FROM sealed_returns WHERE created < ? AND NOT EXISTS "
         "(SELECT 1 FROM events WHERE events.id = sealed_returns.event) LIMIT 2000"
     )
-    while ids := store.query(gone, oldest):
+    while ids := store.query(select_orphans, oldest):
         with store.transaction() as tx:
             tx.execute_many("DELETE FROM sealed_returns WHERE event = ?", ids)

@@ -34,7 +34,7 @@ def stored_grains(db: Reader, minion: str) -> Data:
     return msgspec.json.decode(text, type=Data)
 
 
-def keep_grains(tx: Transaction, minion: str, grains: Data) -> None:
+def store_grains(tx: Transaction, minion: str, grains: Data) -> None:
     tx.execute(
         "INSERT INTO minions VALUES (?, ?) ON CONFLICT (minion) "
         "DO UPDATE SET grains = excluded.grains WHERE minions.grains != excluded.grains",

@@ -20,18 +20,18 @@ _PAGE = 200
 
 def describe(db: Reader, jids: list[str], *, masked: bool = True) -> dict[str, Data]:
     events = log.by_id(db, [derive_id(f"sentinel/job/{jid}/new") for jid in jids])
-    audits = {event.data["jid"]: event.data for event in events}
+    new_job_events = {event.data["jid"]: event.data for event in events}
     rows = query_among(db, "SELECT created, jid, body FROM jobs WHERE jid IN", jids)
     described = {}
     for created, jid, body in sorted(rows):
-        job, audit = msgspec.json.decode(body, type=Job), audits.get(jid, {})
+        job, event_data = msgspec.json.decode(body, type=Job), new_job_events.get(jid, {})
         arguments = salt_arguments(job)
         described[jid] = {
             "Function": job.function if job.client == "local" else f"{job.client}.{job.function}",
             "Arguments": mask_arguments(job.function, arguments) if masked else arguments,
-            "Target": audit.get("tgt") if job.client == "local" else MASTER,
-            "Target-type": audit.get("tgt_type"),
-            "User": audit.get("user"),
+            "Target": event_data.get("tgt") if job.client == "local" else MASTER,
+            "Target-type": event_data.get("tgt_type"),
+            "User": event_data.get("user"),
             "StartTime": format_time(created),
         }
     return described
@@ -54,7 +54,7 @@ def newest_first(
         "SELECT created, jid FROM jobs WHERE created >= ? AND created <= ? "
         f"AND (created < ? OR jid < ?) ORDER BY created DESC, jid DESC LIMIT {_PAGE}"
     )
-    # Jobs made in one commit share their time, so the id marks the place among them.
+    # Jobs of one commit share their time, so the id breaks the tie. "g" sorts after every id.
     created = sys.float_info.max if end is None else end
     while rows := db.query(sql, start or 0.0, created, created, jid):
         yield from reversed(describe(db, [jid for _, jid in rows]).items())
@@ -62,9 +62,8 @@ def newest_first(
 
 
 def page_before(db: Reader, jid: str | None, limit: int) -> list[tuple[str, Data]]:
-    created = (
-        scalar(db, "SELECT created FROM jobs WHERE jid = ?", jid, default=-1.0) if jid else None
-    )
+    sql = "SELECT created FROM jobs WHERE jid = ?"
+    created = scalar(db, sql, jid, default=-1.0) if jid else None
     return list(islice(newest_first(db, None, created, jid or "g"), limit))
 
 

@@ -13,7 +13,7 @@ MAX_BYTES = 1 << 20
 MAX_NAMES = 1000
 
 
-def keep(tx: Transaction, minion: str, values: Data, removed: list[str] | None) -> None:
+def store_values(tx: Transaction, minion: str, values: Data, removed: list[str] | None) -> None:
     values = normalise(values)
     if len(values) > MAX_NAMES:
         raise Invalid(f"a minion may publish {MAX_NAMES:,} values in the Mine")
@@ -34,8 +34,8 @@ def _check_name(name: str) -> None:
         raise Invalid(f"{brief(name)} cannot name a value in the Mine")
 
 
-def ask(fleet: Fleet, target: str | list[str], target_type: str, name: str) -> Data:
-    """`get` for a minion, which must not learn pillar by guessing, or send a slow pattern."""
+def get_for_minion(fleet: Fleet, target: str | list[str], target_type: str, name: str) -> Data:
+    """Like `get`, but a minion must not learn pillar by guessing, or send a slow pattern."""
     if not is_safe_from_minion(target, target_type, fleet.nodegroups):
         raise Refused(
             "a minion cannot choose from the Mine by pillar or by a regular expression",

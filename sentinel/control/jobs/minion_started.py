@@ -14,7 +14,7 @@ def _return_id(minion: str, jid: str) -> str:
     return derive_id(minion, "returned", jid)
 
 
-def keep_return(tx: Transaction, minion: str, jid: str, result: Result, cause: Cause) -> None:
+def log_return(tx: Transaction, minion: str, jid: str, result: Result, cause: Cause) -> None:
     """Log a return as the minion's own event, since it may arrive before the job is recorded."""
     data = {
         "id": minion,
@@ -28,10 +28,10 @@ def keep_return(tx: Transaction, minion: str, jid: str, result: Result, cause: C
     log.emit(tx, tag, data, cause, id=_return_id(minion, jid), origin=minion)
 
 
-def enter(tx: Transaction, job: Job, minion: str) -> None:
+def record_job(tx: Transaction, job: Job, minion: str) -> None:
     # It is expired from the start: a minion that has forgotten it must not run it again.
     outbox.enqueue(tx, job, [outbox.Entry(job.jid, minion, "delivered", time.time(), 0, None)])
     tx.flush()
     for event in log.by_id(tx, [_return_id(minion, job.jid)]):
         result = Result(event.data["return"], event.data["status"], event.data["retcode"])
-        outbox.settle(tx, minion, {job.jid: result})
+        outbox.record_returns(tx, minion, {job.jid: result})

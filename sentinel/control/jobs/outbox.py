@@ -32,8 +32,7 @@ _decode_job = msgspec.json.Decoder(Job).decode
 
 
 class Entry(NamedTuple):
-    """One row of the outbox: a job on one minion. `likeness` is equal for jobs that may
-    be merged."""
+    """One row of the outbox: a job on one minion. Jobs with equal `likeness` may be merged."""
 
     jid: str
     minion: str
@@ -74,12 +73,12 @@ def open_duplicate(tx: Transaction, likeness: str) -> str | None:
 
 def queued_for(db: Reader, minion: str, after: int = 0) -> list[Queued]:
     """The next jobs to hand over, containment first."""
-    which = "state = 'queued' AND seq > ? AND expires > ?"
-    return _pages(db, [minion], which, "rank, seq", after, time.time()).get(minion, [])
+    condition = "state = 'queued' AND seq > ? AND expires > ?"
+    return _pages(db, [minion], condition, "rank, seq", after, time.time()).get(minion, [])
 
 
 def queued_for_each(db: Reader, minions: list[str]) -> dict[str, list[Queued]]:
-    # The sum keeps the planner from the index by expiry.
+    # `expires + 0` keeps the query planner from using the index on `expires`.
     return _pages(db, minions, "state = 'queued' AND expires + 0 > ?", "rank, seq", time.time())
 
 
@@ -89,29 +88,28 @@ def unreturned_by_each(db: Reader, minions: list[str], after: int) -> dict[str, 
 
 
 def _pages(
-    db: Reader, minions: list[str], which: str, order: str, *params: object
+    db: Reader, minions: list[str], condition: str, order: str, *params: object
 ) -> dict[str, list[Queued]]:
     """A page of jobs for each minion that has any, bounded in number and in bytes."""
     rows: list[Row] = []
-    left = sorted(minions)
-    while some := left[:_MINIONS_AT_ONCE]:
-        limit = _PAGE + len(some) - 1
-        rows += (
-            found := db.query(
-                f"SELECT minion, seq, jid, expires FROM outbox WHERE {which} AND minion IN "
-                f"({','.join('?' * len(some))}) ORDER BY minion, {order} LIMIT {limit}",
-                *params,
-                *some,
-            )
+    remaining = sorted(minions)
+    while batch := remaining[:_MINIONS_AT_ONCE]:
+        limit = _PAGE + len(batch) - 1
+        found = db.query(
+            f"SELECT minion, seq, jid, expires FROM outbox WHERE {condition} AND minion IN "
+            f"({','.join('?' * len(batch))}) ORDER BY minion, {order} LIMIT {limit}",
+            *params,
+            *batch,
         )
+        rows += found
         # A minion whose rows the limit cuts short gets the rest after it has taken these.
-        del left[: some.index(found[-1][0]) + 1 if len(found) == limit else len(some)]
+        del remaining[: batch.index(found[-1][0]) + 1 if len(found) == limit else len(batch)]
     sql = "SELECT jid, created, CASE WHEN LENGTH(body) < 4096 THEN body END FROM jobs WHERE jid IN"
     jobs = {jid: rest for jid, *rest in query_among(db, sql, list({row[2] for row in rows}))}
 
     @cache
     def load_job(jid: str) -> tuple[Job, int] | None:
-        """None for one that has been pruned, or undone by a restore, since its rows were read."""
+        """Return the job and its size, or None if pruning or a restore has just removed it."""
         sql = "SELECT body FROM jobs WHERE jid = ?"
         body = jid in jobs and (jobs[jid][1] or scalar(db, sql, jid))
         return (_decode_job(body), len(body.encode())) if body else None
@@ -128,7 +126,7 @@ def _pages(
     return pages
 
 
-def _among_pairs(pairs: Collection[tuple[str, str]]) -> Iterator[tuple[str, list[str]]]:
+def _conditions_for_pairs(pairs: Collection[tuple[str, str]]) -> Iterator[tuple[str, list[str]]]:
     """Conditions that together name these (jid, minion), with their parameters."""
     flat = [name for pair in pairs for name in pair]
     for start in range(0, len(flat), 2 * _MINIONS_AT_ONCE):
@@ -142,15 +140,14 @@ def _among_pairs(pairs: Collection[tuple[str, str]]) -> Iterator[tuple[str, list
 
 def mark_delivered(tx: Transaction, taken: Collection[tuple[str, str]]) -> None:
     """`taken` holds pairs of a job's id and a minion."""
-    for which, params in _among_pairs(taken):
+    for condition, params in _conditions_for_pairs(taken):
         # `state || ''` keeps the planner from using the index of all queued jobs.
-        sql = f"UPDATE outbox SET state = 'delivered' WHERE state || '' = 'queued' AND {which}"
+        sql = f"UPDATE outbox SET state = 'delivered' WHERE state || '' = 'queued' AND {condition}"
         tx.execute(sql, *params)
 
 
 def assume_delivered(tx: Transaction, minion: str) -> None:
-    """For a restored minion, which may have taken any queued job without the master
-    hearing of it."""
+    """Mark a restored minion's queued jobs as delivered: it may have taken them unnoticed."""
     sql = "UPDATE outbox SET state = 'delivered' WHERE minion = ? AND state = 'queued'"
     tx.execute(sql, minion)
 
@@ -160,35 +157,36 @@ def delivered_to(db: Reader, minion: str) -> list[str]:
     return [jid for (jid,) in db.query(sql, minion)]
 
 
-def settle(tx: Transaction, minion: str, results: dict[str, Result]) -> None:
+def record_returns(tx: Transaction, minion: str, results: dict[str, Result]) -> None:
     """Record returns. One for a job that this minion was not given, or a second one, is dropped."""
-    _settle(tx, [(minion, results)])
+    _record_returns(tx, [(minion, results)])
 
 
-def settle_later(tx: Transaction, minion: str, results: dict[str, Result]) -> None:
-    """Like `settle`, but batched with the other returns of this transaction."""
-    tx.defer(_settle, (minion, results))
+def record_returns_later(tx: Transaction, minion: str, results: dict[str, Result]) -> None:
+    """Like `record_returns`, but batched with the other returns of this transaction."""
+    tx.defer(_record_returns, (minion, results))
 
 
-def _settle(tx: Transaction, returns: list[tuple[str, dict[str, Result]]]) -> None:
-    first: dict[tuple[str, str], Result] = {}
+def _record_returns(tx: Transaction, returns: list[tuple[str, dict[str, Result]]]) -> None:
+    first_results: dict[tuple[str, str], Result] = {}
     for minion, results in returns:
         for jid, result in results.items():
-            first.setdefault((jid, minion), result)
+            first_results.setdefault((jid, minion), result)
     # A job may expire or be held here after the minion took it, if its acknowledgement was lost.
-    unsettled = "state IN ('held', 'queued', 'delivered', 'expired')"
+    is_unanswered = "state IN ('held', 'queued', 'delivered', 'expired')"
     awaited: set[Row] = set()
-    for which, params in _among_pairs(first):
-        sql = f"SELECT jid, minion FROM outbox WHERE {unsettled} AND {which}"
+    for condition, params in _conditions_for_pairs(first_results):
+        sql = f"SELECT jid, minion FROM outbox WHERE {is_unanswered} AND {condition}"
         awaited.update(tx.query(sql, *params))
     bodies = query_among(tx, "SELECT jid, body FROM jobs WHERE jid IN", [*{j for j, _ in awaited}])
     jobs = {jid: _decode_job(body) for jid, body in bodies}
-    _close(tx, [(jobs[k[0]], k[1], result) for k, result in first.items() if k in awaited], "ret")
+    accepted = (item for item in first_results.items() if item[0] in awaited)
+    _end_jobs(tx, [(jobs[jid], minion, result) for (jid, minion), result in accepted], "ret")
 
 
 def record_unqueued_return(tx: Transaction, job: Job, host: str, result: Result) -> None:
     """Record the return of a job that the caller ran itself."""
-    _close(tx, [(job, host, result)], "ret")
+    _end_jobs(tx, [(job, host, result)], "ret")
 
 
 def expire(store: Store) -> None:
@@ -196,15 +194,15 @@ def expire(store: Store) -> None:
     due = f"SELECT body, minion FROM {_JOIN} WHERE state = 'queued' AND expires <= ? LIMIT {_PAGE}"
     while store.query(due, now := time.time()):
         with store.transaction() as tx:
-            rows = tx.query(due, now)
-            _close(tx, [(_decode_job(body), minion, EXPIRED) for body, minion in rows], "expired")
+            endings = [(_decode_job(body), minion, EXPIRED) for body, minion in tx.query(due, now)]
+            _end_jobs(tx, endings, "expired")
 
 
 def withdraw(tx: Transaction, jid: str) -> None:
     """End a job for the minions that have not taken it."""
-    which = "jid = ? AND (state = 'held' OR (state = 'queued' AND minion != ?))"
-    rows = tx.query(f"SELECT body, minion FROM {_JOIN} WHERE {which}", jid, MASTER)
-    _close(tx, [(_decode_job(body), minion, _WITHDRAWN) for body, minion in rows], "expired")
+    condition = "jid = ? AND (state = 'held' OR (state = 'queued' AND minion != ?))"
+    rows = tx.query(f"SELECT body, minion FROM {_JOIN} WHERE {condition}", jid, MASTER)
+    _end_jobs(tx, [(_decode_job(body), minion, _WITHDRAWN) for body, minion in rows], "expired")
 
 
 def open_by_rules(db: Reader, *states: str) -> list[tuple[Job, list[str]]]:
@@ -216,39 +214,37 @@ def open_by_rules(db: Reader, *states: str) -> list[tuple[Job, list[str]]]:
 
 
 def hold(tx: Transaction, jid: str) -> None:
-    tx.execute(
-        "UPDATE outbox SET state = 'held', likeness = NULL WHERE jid = ? AND state = 'queued'", jid
-    )
+    sql = "UPDATE outbox SET state = 'held', likeness = NULL WHERE jid = ? AND state = 'queued'"
+    tx.execute(sql, jid)
 
 
-def _held(tx: Transaction, jid: str, minions: list[str]) -> list[Entry]:
+def _held_entries(tx: Transaction, jid: str, minions: list[str]) -> list[Entry]:
     tx.flush()
-    which = "jid = ? AND state = 'held' AND minion IN"
-    sql = f"SELECT {', '.join(Entry._fields)} FROM outbox WHERE {which}"
+    condition = "jid = ? AND state = 'held' AND minion IN"
+    sql = f"SELECT {', '.join(Entry._fields)} FROM outbox WHERE {condition}"
     return [Entry(*row) for row in query_among(tx, sql, minions, jid)]
 
 
 def release_held(tx: Transaction, job: Job, minions: list[str], expires: float) -> list[str]:
-    """Queue held jobs. They get new rows, since readers continue from the last row that
-    they saw."""
-    entries = _held(tx, job.jid, minions)
+    """Queue held jobs. They get new rows, since readers continue from the last row they saw."""
+    entries = _held_entries(tx, job.jid, minions)
     tx.execute_many("DELETE FROM outbox WHERE jid = ? AND minion = ?", [e[:2] for e in entries])
     enqueue(tx, job, [entry._replace(state="queued", expires=expires) for entry in entries])
     return [entry.minion for entry in entries]
 
 
 def end_held(tx: Transaction, jid: str, minions: list[str], result: Result) -> None:
-    if (entries := _held(tx, jid, minions)) and (job := find(tx, jid)):
-        _close(tx, [(job, entry.minion, result) for entry in entries], "expired")
+    if (entries := _held_entries(tx, jid, minions)) and (job := find(tx, jid)):
+        _end_jobs(tx, [(job, entry.minion, result) for entry in entries], "expired")
 
 
-def _close(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) -> None:
+def _end_jobs(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) -> None:
     by_status = defaultdict[str, list[tuple[str, str]]](list)
     for job, minion, result in endings:
         by_status[result.status].append((job.jid, minion))
     for status, pairs in by_status.items():
-        for which, params in _among_pairs(pairs):
-            sql = f"UPDATE outbox SET state = ?, likeness = NULL WHERE {which}"
+        for condition, params in _conditions_for_pairs(pairs):
+            sql = f"UPDATE outbox SET state = ?, likeness = NULL WHERE {condition}"
             tx.execute(sql, status, *params)
     for job, minion, result in endings:
         data = {
@@ -266,8 +262,8 @@ def _close(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) ->
         value = known_secrets().mask(result.value)
         masked = mask_return(job.function, value, failed=result.status != "ok")
         if masked != value:
-            encrypted_returns.keep(tx, derive_id(tag), value)
-            data |= {"return": masked, encrypted_returns.MARK: True}
+            encrypted_returns.store_original(tx, derive_id(tag), value)
+            data |= {"return": masked, encrypted_returns.REDACTED_FIELD: True}
         origin = minion if how == "ret" else MASTER
         log.emit(tx, tag, data, job.cause, id=derive_id(tag), origin=origin)
 
@@ -288,7 +284,7 @@ def is_open(db: Reader, jid: str) -> bool:
 
 def count_open(db: Reader) -> dict[str, int]:
     return {
-        # Written out, since only then is a partial index used.
+        # The state is not a parameter, because a partial index is used only with a literal.
         state: db.query(f"SELECT COUNT(*) FROM outbox WHERE state = '{state}'")[0][0]
         for state in ("queued", "delivered")
     }

@@ -43,8 +43,7 @@ class Regions:
         self._changes += 1
 
     def may_speak_for(self, minion: str) -> str | None:
-        """The syndic that may report this id. None if the id has a key here, or is in
-        two scopes."""
+        """Return the syndic that may report this id; None if it has a key here, or two syndics."""
         if minion in self._keyring.accepted or minion in self._scopes:
             return None
         names = [name for name, globs in self._scopes.items() if any(g(minion) for g in globs)]

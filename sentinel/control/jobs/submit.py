@@ -70,11 +70,10 @@ class Submitter:
         from_event += tainted
         args, kwargs = normalise(request.args, -1), normalise(request.kwargs, -1)
         check_size("the job", len((arguments := to_json([args, kwargs])).encode()))
-        self.authorizer.require_call(
-            principal, Call(request.client, function, args, kwargs), minions
-        )
-        jid, asker = jid or _fresh_id(tx), None if request.client == "local" else principal
-        job = Job(jid, request.client, function.name, args, kwargs, cause, from_event, asker)
+        call = Call(request.client, function, args, kwargs)
+        self.authorizer.require_call(principal, call, minions)
+        jid, requester = jid or _new_job_id(tx), None if request.client == "local" else principal
+        job = Job(jid, request.client, function.name, args, kwargs, cause, from_event, requester)
 
         contains, rule = function.effect == "contains", cause.rule
         # A second request for the same block merges into the first. A second extension does not.
@@ -84,7 +83,7 @@ class Submitter:
         hold = None
         if automatic and rule:
             unmerged = [minion for minion in minions if not open_jobs.get(minion)]
-            hold = self.approvals.judge(tx, job, function, unmerged, automatic)
+            hold = self.approvals.find_hold(tx, job, function, unmerged, automatic)
             ttl = self.approvals.ttl(rule, function, automatic, ttl)
         held = set(hold.minions if hold else ())
         for minion in held & dedup_keys.keys():
@@ -94,16 +93,15 @@ class Submitter:
         expires, entries, skipped = time.time() + ttl, [], []
         for minion in minions:
             if earlier := open_jobs.get(minion):
-                _note_merge(tx, job, minion, earlier)
+                _log_merge(tx, job, minion, earlier)
                 continue
             state = "held" if minion in held else "queued"
             if connected is not None and minion != MASTER and minion not in connected:
                 state = "expired"
                 skipped.append(minion)
             rank = 0 if contains and minion != MASTER else 1
-            entries.append(
-                outbox.Entry(job.jid, minion, state, expires, rank, dedup_keys.get(minion))
-            )
+            entry = outbox.Entry(job.jid, minion, state, expires, rank, dedup_keys.get(minion))
+            entries.append(entry)
         targets = [entry.minion for entry in entries]
         if entries:
             outbox.enqueue(tx, job, entries)
@@ -111,7 +109,7 @@ class Submitter:
         if hold and (waiting := [minion for minion in targets if minion in held]):
             self.approvals.hold(tx, job, hold._replace(minions=waiting))
         if automatic and entries and not hold:
-            self.approvals.note_block(tx, job, function, automatic)
+            self.approvals.forget_blocked_address(tx, job, function, automatic)
         if automatic and automatic.budgeted:
             self.approvals.charge(tx, job, function, [m for m in targets if m not in held])
         return Submitted(job.jid, targets, skipped)
@@ -121,7 +119,7 @@ class Submitter:
     ) -> None:
         """Record and count a job that a minion's own rule has started. Nothing is sent."""
         _audit(tx, principal, request, job, [minion])
-        minion_started.enter(tx, job, minion)
+        minion_started.record_job(tx, job, minion)
         self.approvals.charge(tx, job, find_function(job.client, job.function), [minion])
 
     def record(
@@ -129,11 +127,10 @@ class Submitter:
     ) -> Job:
         """Authorise, guard and audit a job that the caller runs itself. Nothing is queued."""
         function = find_function(request.client, request.function)
-        job = validated_job(_fresh_id(tx), NO_CAUSE, request)
+        job = validated_job(_new_job_id(tx), NO_CAUSE, request)
         check_size("the job", len(to_json([job.args, job.kwargs]).encode()))
-        self.authorizer.require_call(
-            principal, Call(job.client, function, job.args, job.kwargs), hosts
-        )
+        call = Call(job.client, function, job.args, job.kwargs)
+        self.authorizer.require_call(principal, call, hosts)
         _audit(tx, principal, request, job, hosts)
         return job
 
@@ -156,9 +153,9 @@ class Submitter:
             outbox.withdraw(tx, jid)
             # Sent to all of them, since one that is marked as queued may just have taken it.
             request = Request("local", "saltutil.kill_job", [jid], {}, minions, "list")
-            own_id, principal = derive_id(jid, "kill", by), Principal.internal(by)
+            kill_jid, principal = derive_id(jid, "kill", by), Principal.internal(by)
             self.submit(
-                tx, principal, cause, request, ttl=_INTERNAL_TTL, jid=own_id, minions=minions
+                tx, principal, cause, request, ttl=_INTERNAL_TTL, jid=kill_jid, minions=minions
             )
         return minions
 
@@ -168,19 +165,17 @@ class Submitter:
         target = literal_target(request.target or "", request.target_type)
         if minions := self.fleet.resolve(target, request.target_type):
             return [normalise(minion) for minion in minions]
-        raise NoAnswer(
-            f"no accepted minion matches {brief(request.target)}",
-            hint="`sentinel key -L` lists the minions",
-        )
+        hint = "`sentinel key -L` lists the minions"
+        raise NoAnswer(f"no accepted minion matches {brief(request.target)}", hint=hint)
 
 
-def _note_merge(tx: Transaction, job: Job, minion: str, earlier: str) -> None:
+def _log_merge(tx: Transaction, job: Job, minion: str, earlier: str) -> None:
     tag = f"sentinel/job/{job.jid}/merged/{minion}"
     data = {"id": minion, "jid": job.jid, "into": earlier, "rule": job.cause.rule}
     log.emit(tx, tag, data, job.cause, id=derive_id(tag))
 
 
-def _fresh_id(tx: Transaction) -> str:
+def _new_job_id(tx: Transaction) -> str:
     """A new job id in Salt's form: the time, to the microsecond."""
     while outbox.find(tx, jid := datetime.now(UTC).strftime("%Y%m%d%H%M%S%f")):
         pass

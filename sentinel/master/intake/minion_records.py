@@ -38,7 +38,7 @@ def has_new_grains(db: Reader, minion: str, hello: Hello) -> bool:
 
 def take_grains(tx: Transaction, minion: str, hello: Hello) -> None:
     if (grains := _grains(hello)) is not None:
-        fleet.keep_grains(tx, minion, grains)
+        fleet.store_grains(tx, minion, grains)
 
 
 def _correct_time(event: Event, lag: float) -> Event:
@@ -71,8 +71,8 @@ def take(tx: Transaction, minion: str, batch: Batch, clock_lag: float = 0) -> No
             result = msgspec.structs.replace(record.result, value=normalise(record.result.value))
             results.setdefault(record.jid, result)
             if record.own:
-                minion_started.keep_return(tx, minion, record.jid, result, record.own)
+                minion_started.log_return(tx, minion, record.jid, result, record.own)
 
     store_batch(tx, minion, batch, store_record)
     if results:
-        outbox.settle_later(tx, minion, results)
+        outbox.record_returns_later(tx, minion, results)

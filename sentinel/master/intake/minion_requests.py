@@ -103,10 +103,10 @@ class MinionRequestHandler:
             case requests.GetSharedFiles():
                 return share(self._config, self._files, minion, message)
             case requests.GetMine(target, target_type, name):
-                return mine.ask(self._fleet, target, target_type, name)
+                return mine.get_for_minion(self._fleet, target, target_type, name)
             case requests.UpdateMine(values, removed):
                 with self._store.transaction() as tx:
-                    mine.keep(tx, minion, known_secrets().mask(values), removed)
+                    mine.store_values(tx, minion, known_secrets().mask(values), removed)
             case requests.UploadEvidence(label, offset, content):
                 quota = self._config.settings.evidence_quota
                 return evidence_store.receive(self._store, minion, label, offset, content, quota)

@@ -302,7 +302,7 @@ class MinionSessions:
                     taken += [(jid, minion) for jid in message.jids]
                 elif isinstance(message, wire.Hello):
                     minion_records.take_grains(tx, minion, message)
-                    addresses.keep(tx, minion, peer.session.address)
+                    addresses.store_if_changed(tx, minion, peer.session.address)
                     if message.restored:
                         outbox.assume_delivered(tx, minion)
         outbox.mark_delivered(tx, taken)

@@ -100,7 +100,7 @@ class SyndicSessions:
                 return None
             if addresses.has_changed(self._store, name, peer.session.address):
                 with self._store.transaction() as tx:
-                    addresses.keep(tx, name, peer.session.address)
+                    addresses.store_if_changed(tx, name, peer.session.address)
             welcome = delivery.welcome(self._store, name, message)
             welcome.syndic = peer.welcomed = True
             self._note_jobs(None)

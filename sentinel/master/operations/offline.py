@@ -25,7 +25,7 @@ def perform_offline(config: MasterConfig, operation: str, **arguments: Any) -> I
         locked(config.paths.state, timeout=0, holder="a master"),
         closing(open_master_store(config)) as store,
     ):
-        revocations.keep_file_in_step(store, config.paths)
+        revocations.keep_file_in_sync(store, config.paths)
         keyring = Keyring(store, config.settings.max_pending_keys)
         fleet = open_fleet(config, store, keyring)
         services = Services(

@@ -49,8 +49,8 @@ class MasterUpstream:
         return Roots(self._config.served_roots())
 
     def mine_get(self, target: Any, target_type: str, name: str) -> Data:
-        # `mine.ask` refuses a target by pillar, which would render pillar again without end.
-        return mine.ask(self._fleet, target, target_type, name)
+        # This refuses a target by pillar, which would render pillar again without end.
+        return mine.get_for_minion(self._fleet, target, target_type, name)
 
     def enforcement_limits(self) -> NoReturn:
         raise Refused("only a minion enforces a baseline")

@@ -99,7 +99,7 @@ def _submit(
             # A person is waiting for the answer, and has not asked for it to happen later.
             submitter.check(principal, request)
             counted = replace(job, cause=cause)
-            if hold := submitter.approvals.judge(tx, counted, function, [minion], automatic):
+            if hold := submitter.approvals.find_hold(tx, counted, function, [minion], automatic):
                 raise Refused(hold.why)
     submitter.submit(
         tx,

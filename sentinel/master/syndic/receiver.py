@@ -51,7 +51,7 @@ class Receiver:
             check_size("the grains", size, 2 * MAX_GRAINS_BYTES)
             # The grains of another region's minion are skipped. `_roster` reports the minion.
             if self._is_own(record.minion):
-                fleet.keep_grains(self._tx, record.minion, normalise(record.grains))
+                fleet.store_grains(self._tx, record.minion, normalise(record.grains))
         elif record.minion and not self._is_own(record.minion):
             raise Refused(f"{self._syndic} may not speak for {record.minion}", hint=_HINT)
         elif isinstance(record, PassedEvent):
@@ -120,7 +120,7 @@ class Receiver:
         result = replace(record.result, value=normalise(record.result.value))
         if record.judged and self._was_given(jid, minion):
             self._note_judged([derive_id(f"sentinel/job/{jid}/ret/{minion}")], record.judged)
-        outbox.settle(self._tx, minion, {jid: result})
+        outbox.record_returns(self._tx, minion, {jid: result})
 
     def _note_judged(self, events: Iterable[str], rules: list[str]) -> None:
         reason = f"the region {self._syndic} has judged it"

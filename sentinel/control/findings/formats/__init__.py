@@ -1,5 +1,4 @@
-"""Parsers for scanners' reports. `read_report` detects the format, and reads all of it
-or nothing."""
+"""Parsers for scanners' reports. `read_report` detects the format, and reads all or nothing."""
 
 import codecs
 import io

@@ -46,7 +46,7 @@ _HEADINGS = {
 }
 
 
-def _plain(cell: str) -> str:
+def _normalise_heading(cell: str) -> str:
     return re.sub(r"[^a-z0-9]", "", cell.lower())
 
 
@@ -55,57 +55,58 @@ class Columns(NamedTuple):
 
     scanner: str
     header: Sequence[str]
-    places: Mapping[str, list[int]]
+    indexes: Mapping[str, list[int]]
 
-    def _all(self, row: Sequence[str], what: str) -> list[str]:
-        cells = (row[place].strip() for place in self.places.get(what, ()) if place < len(row))
+    def _cells(self, row: Sequence[str], field: str) -> list[str]:
+        cells = (row[index].strip() for index in self.indexes.get(field, ()) if index < len(row))
         return [cell for cell in cells if cell]
 
-    def _first(self, row: Sequence[str], what: str) -> str:
-        return next(iter(self._all(row, what)), "")
+    def _first_cell(self, row: Sequence[str], field: str) -> str:
+        return next(iter(self._cells(row, field)), "")
 
     def _severity(self, row: Sequence[str]) -> Severity | None:
-        word = self._first(row, "severity")
+        word = self._first_cell(row, "severity")
         if self.scanner == "openvas":
-            return fields.by_score(self._first(row, "score"), word)
-        if self._first(row, "type").lower() in ("ig", "info", "information gathered"):
+            return fields.by_score(self._first_cell(row, "score"), word)
+        if self._first_cell(row, "type").lower() in ("ig", "info", "information gathered"):
             return "info"
         return fields.severity(word, fields.QUALYS if self.scanner == "qualys" else fields.TENABLE)
 
-    def take(self, row: Sequence[str], report: Report) -> None:
-        hosts = self._all(row, "host")
-        check, title = fields.identifier(self._first(row, "check")), self._first(row, "title")
-        if not (title or self._first(row, "severity") or (hosts and check)):
+    def add_row(self, row: Sequence[str], report: Report) -> None:
+        hosts = self._cells(row, "host")
+        check = fields.identifier(self._first_cell(row, "check"))
+        title = self._first_cell(row, "title")
+        if not (title or self._first_cell(row, "severity") or (hosts and check)):
             # A blank row, a total, or a remark on hosts, which may not have been reached.
-            if hosts and self._first(row, "reached").lower().startswith("host scanned"):
+            if hosts and self._first_cell(row, "reached").lower().startswith("host scanned"):
                 report.cover(fields.host_of(*hosts))
             return
-        if _plain(check) == _plain(self.header[self.places["check"][0]]):
+        if _normalise_heading(check) == _normalise_heading(self.header[self.indexes["check"][0]]):
             return  # Exports that were joined repeat the header.
         report.cover(host := fields.host_of(*hosts))
         report.results += 1
-        if fields.says_no_login(check, self._first(row, "output")):
+        if fields.says_no_login(check, self._first_cell(row, "output")):
             report.limit_depth(host, "remote")
-        for text in self._all(row, "time"):
+        for text in self._cells(row, "time"):
             report.note_time(fields.scan_time(text))
-        if self._first(row, "state").lower() != "fixed" and (severity := self._severity(row)):
-            cves = fields.cves_in(check, *self._all(row, "cves"))
-            port = fields.port(self._first(row, "port"), self._first(row, "protocol"))
+        if self._first_cell(row, "state").lower() != "fixed" and (severity := self._severity(row)):
+            cves = fields.cves_in(check, *self._cells(row, "cves"))
+            port = fields.port(self._first_cell(row, "port"), self._first_cell(row, "protocol"))
             title = fields.line(title)
             report.add(host, Finding(check or title, title, severity, cves, port))
 
 
 def recognise(header: Sequence[str]) -> Columns | None:
-    plain = list(map(_plain, header))
+    normalised = list(map(_normalise_heading, header))
     for scanner, headings in _HEADINGS.items():
-        places = {
-            what: [plain.index(name) for name in names.split() if name in plain]
-            for what, names in (_COMMON | headings).items()
+        indexes = {
+            field: [normalised.index(name) for name in names.split() if name in normalised]
+            for field, names in (_COMMON | headings).items()
         }
-        if places["check"] and len(header) > 1:
+        if indexes["check"] and len(header) > 1:
             for needed in ("host", "severity"):
-                if not places[needed]:
+                if not indexes[needed]:
                     hint = "export it again with that column"
                     raise Invalid(f"this {scanner} export has no {needed} column", hint=hint)
-            return Columns(scanner, header, places)
+            return Columns(scanner, header, indexes)
     return None

@@ -13,7 +13,7 @@ from sentinel.model.units import parse_instant
 
 FORMATS = "Nessus, Qualys or OpenVAS XML or CSV, Trivy JSON, or a list of CVEs"
 CUT_SHORT = "if it was cut short, export or copy it again"
-#: For one cell, tag or string, which a parser must hold whole.
+#: The size limit for one cell, tag or string, which a parser must hold in memory.
 MAX_VALUE = 16 << 20
 
 #: Word processors turn a hyphen into a dash.
@@ -25,7 +25,7 @@ WORDS: dict[str, Severity] = {
 }
 TENABLE = WORDS | {str(4 - rank): each for rank, each in enumerate(SEVERITIES)}
 QUALYS = WORDS | {str(5 - rank): each for rank, each in enumerate(SEVERITIES)}
-#: Beside ISO 8601: those of .nessus files, of Tenable's CSV and of Qualys's CSV.
+#: Time formats other than ISO 8601: of .nessus files, Tenable's CSV and Qualys's CSV.
 _TIME_FORMS = ("%a %b %d %H:%M:%S %Y", "%b %d, %Y %H:%M:%S", "%m/%d/%Y %H:%M:%S")
 _LEAST_SCORES: dict[Severity, float] = {"critical": 9, "high": 7, "medium": 4, "low": 0.1}
 
@@ -57,8 +57,7 @@ def severity(text: str | None, scale: dict[str, Severity]) -> Severity:
 
 
 def by_score(score: str | None, word: str | None) -> Severity | None:
-    """The severity for a CVSS score. None for what OpenVAS marks as a false positive or
-    an error."""
+    """Return a CVSS score's severity, or None if OpenVAS marks it a false positive or an error."""
     if (word := line(word).lower()) in ("false positive", "error"):
         return None
     if not re.fullmatch(r"-?\d+([.,]\d+)?([Ee][-+]?\d+)?", score := line(score).lstrip("'")):
@@ -69,8 +68,7 @@ def by_score(score: str | None, word: str | None) -> Severity | None:
 
 
 def scan_time(text: str | None) -> float | None:
-    """Parse a date, or return None. A missing zone is harmless: one scanner's reports
-    agree on it."""
+    """Parse a date, or return None. A missing zone is harmless: a scanner always uses the same."""
     return _scan_time(text) if (text := line(text)) else None
 
 
@@ -104,15 +102,15 @@ def address_in(text: str) -> str:
         return ""
 
 
-def host_of(*given: str | None) -> Host:
+def host_of(*texts: str | None) -> Host:
     """The first address and the first name among these."""
-    return _host_of(tuple(line(unicodedata.normalize("NFKC", each or "")) for each in given))
+    return _host_of(tuple(line(unicodedata.normalize("NFKC", each or "")) for each in texts))
 
 
 @lru_cache(maxsize=64)
-def _host_of(given: tuple[str, ...]) -> Host:
+def _host_of(texts: tuple[str, ...]) -> Host:
     addresses, names = [], []
-    for each in given:
+    for each in texts:
         text = re.sub(r"^https?://([^/:]+).*", r"\1", each.lower()).lstrip("'").rstrip(".")
         if address := address_in(text):
             addresses.append(address)

@@ -18,7 +18,7 @@ def _host(element: Element) -> Host:
     return fields.host_of(tags.get("host-ip"), *names, tags.get("netbios-name"))
 
 
-def _item(report: Report, item: Element, above: list[Element]) -> None:
+def _on_item(report: Report, item: Element, ancestors: list[Element]) -> None:
     # Compliance checks all share one plugin.
     title = next((each.text for each in item.iter("cm:compliance-check-name")), None)
     finding = Finding(
@@ -28,15 +28,15 @@ def _item(report: Report, item: Element, above: list[Element]) -> None:
         fields.cves_in(*(cve.text for cve in item.iterfind("cve"))),
         fields.port(item.get("port"), item.get("protocol")),
     )
-    report.add(_host(nearest(above, "ReportHost")), finding)
+    report.add(_host(nearest(ancestors, "ReportHost")), finding)
 
 
-def _output(report: Report, output: Element, above: list[Element]) -> None:
-    if fields.says_no_login(above[-1].get("pluginID", ""), output.text):
-        report.limit_depth(_host(nearest(above, "ReportHost")), "remote")
+def _on_output(report: Report, output: Element, ancestors: list[Element]) -> None:
+    if fields.says_no_login(ancestors[-1].get("pluginID", ""), output.text):
+        report.limit_depth(_host(nearest(ancestors, "ReportHost")), "remote")
 
 
-def _scanned(report: Report, element: Element, above: list[Element]) -> None:
+def _on_host(report: Report, element: Element, ancestors: list[Element]) -> None:
     host, tags = _host(element), _tags(element)
     report.cover(host)
     began, ended = (
@@ -51,6 +51,6 @@ def _scanned(report: Report, element: Element, above: list[Element]) -> None:
 
 DIALECT = Dialect(
     "tenable",
-    {"ReportItem": _item, "plugin_output": _output, "ReportHost": _scanned},
+    {"ReportItem": _on_item, "plugin_output": _on_output, "ReportHost": _on_host},
     {"HostProperties", "tag", "cve", "plugin_name", "risk_factor", "cm:compliance-check-name"},
 )

@@ -13,9 +13,9 @@ _ALL_ROWS = "export it with rows=-1"
 _FULL_PAGE = f"it has as many results as its filter allows; {_ALL_ROWS}"
 
 
-def _result(report: Report, result: Element, above: list[Element]) -> None:
+def _on_result(report: Report, result: Element, ancestors: list[Element]) -> None:
     # A result may quote another, which detected the product.
-    if above[-1].tag not in ("results", "get_results_response"):
+    if ancestors[-1].tag not in ("results", "get_results_response"):
         return
     if (test := result.find("nvt")) is None:
         raise Invalid("a <result> has no <nvt>, so this is not a report of OpenVAS")
@@ -35,52 +35,50 @@ def _result(report: Report, result: Element, above: list[Element]) -> None:
         report.add(host, finding)
 
 
-def _scanned(report: Report, ip: Element, above: list[Element]) -> None:
-    if [each.tag for each in above[-2:]] == ["report", "host"]:
+def _on_ip(report: Report, ip: Element, ancestors: list[Element]) -> None:
+    if [each.tag for each in ancestors[-2:]] == ["report", "host"]:
         report.cover(fields.host_of(ip.text))
-        above[-1].set("ip", ip.text or "")
+        ancestors[-1].set("ip", ip.text or "")
 
 
-def _detail(report: Report, detail: Element, above: list[Element]) -> None:
-    """Note logins from a host's details, since exports omit the result for a failed one
-    by default."""
+def _on_detail(report: Report, detail: Element, ancestors: list[Element]) -> None:
+    """Read logins from a host's details, since exports omit a failed login's result by default."""
     login = re.fullmatch("Auth-(?:SSH|SMB|ESXi)-(Success|Failure)", detail.findtext("name", ""))
-    if login and (ip := above[-1].get("ip")):
+    if login and (ip := ancestors[-1].get("ip")):
         report.note_login(fields.host_of(ip), worked=login[1] == "Success")
 
 
-def _is_of_report(above: list[Element]) -> bool:
-    return above[-1].tag in ("report", "get_results_response")
+def _is_child_of_report(ancestors: list[Element]) -> bool:
+    return ancestors[-1].tag in ("report", "get_results_response")
 
 
-def _began(report: Report, start: Element, above: list[Element]) -> None:
-    if _is_of_report(above):
+def _on_scan_start(report: Report, start: Element, ancestors: list[Element]) -> None:
+    if _is_child_of_report(ancestors):
         report.note_time(fields.scan_time(start.text))
 
 
-def _status(report: Report, status: Element, above: list[Element]) -> None:
-    if _is_of_report(above) and status.text and status.text != "Done":
+def _on_scan_status(report: Report, status: Element, ancestors: list[Element]) -> None:
+    if _is_child_of_report(ancestors) and status.text and status.text != "Done":
         report.incomplete = f"the scan's status is {fields.line(status.text)}"
 
 
-def _filter(report: Report, term: Element, above: list[Element]) -> None:
+def _on_filter_term(report: Report, term: Element, ancestors: list[Element]) -> None:
     levels = re.search(r"\blevels=(\w+)", term.text or "")
-    if above[-1].tag == "filters" and levels and not set("hml") <= set(levels[1]):
+    if ancestors[-1].tag == "filters" and levels and not set("hml") <= set(levels[1]):
         report.incomplete = f"its filter has only levels={fields.line(levels[1])}"
 
 
-def _page(report: Report, results: Element, above: list[Element]) -> None:
+def _on_results(report: Report, results: Element, ancestors: list[Element]) -> None:
     if results.get("start", "1") not in ("0", "1"):
         report.incomplete = "it starts after the first result; export it with first=1 rows=-1"
     elif report.results and results.get("max") == str(report.results):
         report.incomplete = _FULL_PAGE
 
 
-def _count(report: Report, count: Element, above: list[Element]) -> None:
+def _on_result_count(report: Report, count: Element, ancestors: list[Element]) -> None:
     """`result_count` follows the results, and says how many the filter matched."""
-    if _is_of_report(above) and re.fullmatch(
-        "[1-9][0-9]{0,9}", text := count.findtext("filtered", "")
-    ):
+    text = count.findtext("filtered", "")
+    if _is_child_of_report(ancestors) and re.fullmatch("[1-9][0-9]{0,9}", text):
         if int(text) > report.results:
             report.incomplete = f"it has {report.results:,} of {int(text):,} results; {_ALL_ROWS}"
         elif report.incomplete == _FULL_PAGE:
@@ -90,14 +88,14 @@ def _count(report: Report, count: Element, above: list[Element]) -> None:
 DIALECT = Dialect(
     "openvas",
     {
-        "result": _result,
-        "ip": _scanned,
-        "detail": _detail,
-        "scan_start": _began,
-        "scan_run_status": _status,
-        "term": _filter,
-        "results": _page,
-        "result_count": _count,
+        "result": _on_result,
+        "ip": _on_ip,
+        "detail": _on_detail,
+        "scan_start": _on_scan_start,
+        "scan_run_status": _on_scan_status,
+        "term": _on_filter_term,
+        "results": _on_results,
+        "result_count": _on_result_count,
     },
     {
         *("host", "hostname", "port", "nvt", "name", "cve", "refs", "ref", "severity", "threat"),

@@ -19,36 +19,37 @@ def _asset(host: Element) -> Host:
     return fields.host_of(*map(host.findtext, ("IP", "IPV6", "DNS", "NETBIOS")))
 
 
-def _scanned_asset(report: Report, host: Element, above: list[Element]) -> None:
-    if above[-1].tag == "HOST_LIST":
+def _on_host(report: Report, host: Element, ancestors: list[Element]) -> None:
+    if ancestors[-1].tag == "HOST_LIST":
         report.cover(_asset(host))
 
 
-def _detection(report: Report, found: Element, above: list[Element]) -> None:
-    if fields.line(found.findtext("VULN_STATUS")).lower() != "fixed":
-        port = fields.port(found.findtext("PORT"), found.findtext("PROTOCOL"))
-        finding = Finding(fields.line(found.findtext("QID")), "", "info", [], port)
+def _on_detection(report: Report, detection: Element, ancestors: list[Element]) -> None:
+    if fields.line(detection.findtext("VULN_STATUS")).lower() != "fixed":
+        port = fields.port(detection.findtext("PORT"), detection.findtext("PROTOCOL"))
+        finding = Finding(fields.line(detection.findtext("QID")), "", "info", [], port)
         # "Information gathered" has levels too, but is no weakness.
-        report.add(_asset(nearest(above, "HOST")), finding, is_rated=found.findtext("TYPE") == "Ig")
+        is_information = detection.findtext("TYPE") == "Ig"
+        report.add(_asset(nearest(ancestors, "HOST")), finding, is_rated=is_information)
 
 
-def _details(report: Report, details: Element, above: list[Element]) -> None:
+def _on_details(report: Report, details: Element, ancestors: list[Element]) -> None:
     check, title = (fields.line(details.findtext(tag)) for tag in ("QID", "TITLE"))
     severity = fields.severity(details.findtext("SEVERITY"), fields.QUALYS)
     report.define(Finding(check, title, severity, _cves(details)))
 
 
-def _generated(report: Report, when: Element, above: list[Element]) -> None:
+def _on_generation_time(report: Report, when: Element, ancestors: list[Element]) -> None:
     report.note_time(fields.scan_time(when.text))
 
 
 ASSETS = Dialect(
     "qualys",
     {
-        "HOST": _scanned_asset,
-        "VULN_INFO": _detection,
-        "VULN_DETAILS": _details,
-        "GENERATION_DATETIME": _generated,
+        "HOST": _on_host,
+        "VULN_INFO": _on_detection,
+        "VULN_DETAILS": _on_details,
+        "GENERATION_DATETIME": _on_generation_time,
     },
     {
         *("IP", "IPV6", "DNS", "NETBIOS"),
@@ -61,12 +62,12 @@ def _target(ip: Element) -> Host:
     return fields.host_of(ip.get("value"), ip.get("name"))
 
 
-def _scanned_target(report: Report, ip: Element, above: list[Element]) -> None:
+def _on_ip(report: Report, ip: Element, ancestors: list[Element]) -> None:
     report.cover(_target(ip))
 
 
-def _result(report: Report, result: Element, above: list[Element]) -> None:
-    is_weakness, category = result.tag in ("VULN", "PRACTICE"), nearest(above, "CAT")
+def _on_result(report: Report, result: Element, ancestors: list[Element]) -> None:
+    is_weakness, category = result.tag in ("VULN", "PRACTICE"), nearest(ancestors, "CAT")
     finding = Finding(
         fields.line(result.get("number")),
         fields.line(result.findtext("TITLE")),
@@ -74,10 +75,10 @@ def _result(report: Report, result: Element, above: list[Element]) -> None:
         _cves(result),
         fields.port(category.get("port"), category.get("protocol")),
     )
-    report.add(_target(nearest(above, "IP")), finding)
+    report.add(_target(nearest(ancestors, "IP")), finding)
 
 
-def _header(report: Report, key: Element, above: list[Element]) -> None:
+def _on_header_key(report: Report, key: Element, ancestors: list[Element]) -> None:
     if key.get("value") == "DATE":
         report.note_time(fields.scan_time(key.text))
     elif key.get("value") == "STATUS" and (status := fields.line(key.text)).upper() != "FINISHED":
@@ -87,9 +88,9 @@ def _header(report: Report, key: Element, above: list[Element]) -> None:
 SCAN = Dialect(
     "qualys",
     {
-        "IP": _scanned_target,
-        "KEY": _header,
-        **dict.fromkeys(("VULN", "PRACTICE", "INFO", "SERVICE"), _result),
+        "IP": _on_ip,
+        "KEY": _on_header_key,
+        **dict.fromkeys(("VULN", "PRACTICE", "INFO", "SERVICE"), _on_result),
     },
     {"CAT", "TITLE", *_CVES},
 )

@@ -24,14 +24,16 @@ class _Lines(Iterator[str]):
     def __init__(self, text: TextIO) -> None:
         self._text = text
         self.number, self.last = 0, ""
-        #: What the row being read has taken so far.
-        self.taken = 0
+        #: How many characters of the current row have been read.
+        self.row_length = 0
 
     def __next__(self) -> str:
         if not (line := self._text.readline(fields.MAX_VALUE + 1)):
             raise StopIteration
-        self.number, self.last, self.taken = self.number + 1, line, self.taken + len(line)
-        if self.taken > fields.MAX_VALUE:
+        self.number += 1
+        self.last = line
+        self.row_length += len(line)
+        if self.row_length > fields.MAX_VALUE:
             raise fields.too_long()
         return line
 
@@ -47,8 +49,8 @@ def _read_rows(lines: _Lines, delimiter: str, columns: Columns, report: Report) 
                 raise Invalid(message, hint=fields.CUT_SHORT)
             if "".join(row[width:]).strip():
                 raise Invalid(f"a row has {len(row)} cells, and the header has {width}")
-            columns.take(row, report)
-            start, lines.taken = lines.number + 1, 0
+            columns.add_row(row, report)
+            start, lines.row_length = lines.number + 1, 0
     except csv.Error as error:
         message = f"is not whole CSV: {error}"
         raise Invalid(message, hint=fields.CUT_SHORT, at=Place("", start)) from None
@@ -60,10 +62,10 @@ def _read_rows(lines: _Lines, delimiter: str, columns: Columns, report: Report) 
         )
 
 
-def _read_list(above: Iterable[str], lines: _Lines, report: Report, unrated: Severity) -> None:
+def _read_list(preamble: Iterable[str], lines: _Lines, report: Report, unrated: Severity) -> None:
     report.scanner = "list"
-    for number, text in enumerate(chain(above, lines), 1):
-        lines.taken = 0
+    for number, text in enumerate(chain(preamble, lines), 1):
+        lines.row_length = 0
         words = re.findall(r"[^\s,;|\"']+", text.partition("#")[0].lower())
         rated = next((fields.WORDS[word] for word in words if word in fields.WORDS), unrated)
         for word in words:
@@ -79,11 +81,11 @@ def _read_list(above: Iterable[str], lines: _Lines, report: Report, unrated: Sev
 
 def read(text: TextIO, report: Report, unrated: Severity) -> None:
     csv.field_size_limit(fields.MAX_VALUE)
-    lines, above = _Lines(text), []
+    lines, preamble = _Lines(text), []
     for line in islice(lines, _MAX_PREAMBLE):
-        above.append(line)
+        preamble.append(line)
         for delimiter in ",;\t|":
             header = next(csv.reader([line[:_MAX_HEADER]], delimiter=delimiter), [])
             if columns := recognise(header):
                 return _read_rows(lines, delimiter, columns, report)
-    return _read_list(above, lines, report, unrated)
+    return _read_list(preamble, lines, report, unrated)

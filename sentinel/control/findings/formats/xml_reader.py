@@ -21,7 +21,7 @@ class Dialect(NamedTuple):
     #: Maps a record's tag to its handler, which also gets the open elements, the nearest last.
     records: Mapping[str, Callable[[Report, Element, list[Element]], None]]
     #: The tags within a record that are read.
-    kept: Collection[str]
+    wanted_tags: Collection[str]
 
 
 def _refuse_entity(name: str, *_: object) -> NoReturn:
@@ -29,7 +29,7 @@ def _refuse_entity(name: str, *_: object) -> NoReturn:
     raise Invalid(f"has the XML entity {brief(name)}, and entities are refused", hint=hint)
 
 
-class _Walk:
+class _ExpatHandlers:
     def __init__(self, report: Report, dialects: Mapping[str, Dialect]) -> None:
         self._report, self._dialects = report, dialects
         self._dialect = Dialect("", {}, ())
@@ -37,12 +37,12 @@ class _Walk:
         #: The text of each open element; None if it is not wanted.
         self._texts: list[list[str] | None] = []
         #: How much is held in memory, and how much was when each open record began.
-        self._held = 0
-        self._marks: list[int] = []
+        self._bytes_held = 0
+        self._record_starts: list[int] = []
 
-    def _hold(self, size: int) -> None:
-        self._held += size
-        if self._held > MAX_VALUE:
+    def _count_bytes(self, size: int) -> None:
+        self._bytes_held += size
+        if self._bytes_held > MAX_VALUE:
             raise too_long()
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -54,35 +54,36 @@ class _Walk:
         elif len(self._open) > _MAX_DEPTH:
             raise Invalid(f"is nested more than {_MAX_DEPTH} deep")
         if is_record := tag in self._dialect.records:
-            self._marks.append(self._held)
-        if is_wanted := is_record or (bool(self._marks) and tag in self._dialect.kept):
-            self._hold(_ELEMENT_OVERHEAD + sum(map(len, attributes.values())))
+            self._record_starts.append(self._bytes_held)
+        is_wanted = is_record or (self._record_starts and tag in self._dialect.wanted_tags)
+        if is_wanted:
+            self._count_bytes(_ELEMENT_OVERHEAD + sum(map(len, attributes.values())))
         self._open.append(Element(tag, attributes if is_wanted else {}))
         self._texts.append([] if is_wanted else None)
 
     def text(self, text: str) -> None:
         if (parts := self._texts[-1]) is not None and (parts or not text.isspace()):
             parts.append(text)
-            self._hold(len(text))
+            self._count_bytes(len(text))
 
     def end(self, tag: str) -> None:
         element, parts = self._open.pop(), self._texts.pop()
         if parts is None:
             return
         element.text = "".join(parts).strip()
-        if take := self._dialect.records.get(tag):
-            self._held = self._marks.pop()
-            take(self._report, element, self._open)
+        if handler := self._dialect.records.get(tag):
+            self._bytes_held = self._record_starts.pop()
+            handler(self._report, element, self._open)
         else:
             self._open[-1].append(element)
 
 
 def read(file: Any, report: Report, dialects: Mapping[str, Dialect]) -> None:
     """Parse the file into the report. A DTD that it names is never fetched."""
-    walk, parser = _Walk(report, dialects), expat.ParserCreate()
+    handlers, parser = _ExpatHandlers(report, dialects), expat.ParserCreate()
     parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler = walk.start, walk.end
-    parser.CharacterDataHandler = walk.text
+    parser.StartElementHandler, parser.EndElementHandler = handlers.start, handlers.end
+    parser.CharacterDataHandler = handlers.text
     parser.EntityDeclHandler = parser.SkippedEntityHandler = _refuse_entity
     reached = stalled = 0
     try:
@@ -102,8 +103,8 @@ def read(file: Any, report: Report, dialects: Mapping[str, Dialect]) -> None:
         raise Invalid(f"cannot be decoded: {error}", hint="save it as UTF-8") from None
 
 
-def nearest(above: list[Element], tag: str) -> Element:
-    for element in reversed(above):
+def nearest(ancestors: list[Element], tag: str) -> Element:
+    for element in reversed(ancestors):
         if element.tag == tag:
             return element
     raise Invalid(f"a finding is outside any <{tag}>")
