@@ -9,21 +9,22 @@ _M_ARENA_MAX = -8
 
 
 @cache
-def _from_glibc(function: str) -> Callable[..., object]:
+def _glibc_function(function: str) -> Callable[..., object]:
     import ctypes
 
     return getattr(ctypes.CDLL(None), function, lambda *_: None)
 
 
 def keep_heap_small() -> None:
-    """Call it before any thread starts. It costs some speed, so only the minion uses it."""
+    """Limit the heap's growth; call it before any thread starts. It is slower, so only
+    minions do."""
     # The entry point raises the threshold for short commands. A daemon must collect sooner.
     gc.set_threshold(2000)
     # By default glibc makes up to eight heaps a core, and each grows to its own peak.
     if "MALLOC_ARENA_MAX" not in os.environ:
-        _from_glibc("mallopt")(_M_ARENA_MAX, 1)
+        _glibc_function("mallopt")(_M_ARENA_MAX, 1)
 
 
 def return_free_pages() -> None:
     """Give free heap pages back to the system. By itself glibc returns only the top of a heap."""
-    _from_glibc("malloc_trim")(0)
+    _glibc_function("malloc_trim")(0)

@@ -95,7 +95,7 @@ class HttpClient:
         """Send a request, and leave the body to `chunks`. The options are those of `requests`."""
         if redirects:
             options["hooks"] = {"response": _refuse_downgrade}
-        with _failures():
+        with _as_request_failed():
             return self.session.request(
                 method,
                 url,
@@ -108,7 +108,7 @@ class HttpClient:
     def request(
         self, method: str, url: str, *, within: float, limit: int = _MAX_BODY_BYTES, **options: Any
     ) -> Reply:
-        """Send a request, and read an answer of at most `limit` bytes `within` so many seconds."""
+        """Send a request, and read the answer: at most `limit` bytes, in `within` seconds."""
         deadline = time.monotonic() + within
         with self.open(method, url, **options) as response:
             return read(response, deadline - time.monotonic(), limit)
@@ -130,7 +130,7 @@ def chunks(
 ) -> Iterator[bytes]:
     """The body as it arrives. A server that sends it slowly cannot outlast `within` seconds."""
     deadline = time.monotonic() + within
-    with _failures():
+    with _as_request_failed():
         while chunk := response.raw.read1(_CHUNK_BYTES, decode_content=decompress):
             if time.monotonic() > deadline:
                 raise RequestFailed("no answer", "no full answer in time")
@@ -163,7 +163,7 @@ def _is_plain_and_local(url: str) -> bool:
 def _proxies_for(url: Any) -> dict[str, str]:
     from requests.utils import get_environ_proxies
 
-    with _failures():
+    with _as_request_failed():
         # An unencrypted request for this host may hold a secret, so no proxy may see it.
         return {} if _is_plain_and_local(url) else get_environ_proxies(url)
 
@@ -175,7 +175,7 @@ def _refuse_downgrade(response: "requests.Response", **_: Any) -> None:
 
 
 @contextmanager
-def _failures() -> Iterator[None]:
+def _as_request_failed() -> Iterator[None]:
     """Turn the errors of `requests` and `urllib3` into `RequestFailed`."""
     import requests
     from urllib3.exceptions import HTTPError
@@ -183,16 +183,18 @@ def _failures() -> Iterator[None]:
     try:
         yield
     except requests.exceptions.SSLError as error:
-        raise RequestFailed("tls", _cause(error)) from None
+        raise RequestFailed("tls", _innermost_reason(error)) from None
     except (requests.ConnectionError, requests.Timeout, HTTPError) as error:
         unsent = isinstance(error, requests.ConnectTimeout) or "NewConnectionError" in repr(error)
-        raise RequestFailed("no connection" if unsent else "no answer", _cause(error)) from None
+        raise RequestFailed(
+            "no connection" if unsent else "no answer", _innermost_reason(error)
+        ) from None
     except (OSError, ValueError) as error:
         # Its text may quote a header, or the URL.
         raise RequestFailed("bad request", type(error).__name__) from None
 
 
-def _cause(error: BaseException) -> str:
+def _innermost_reason(error: BaseException) -> str:
     """The innermost error says what happened, and does not quote the URL."""
     while inner := error.__cause__ or error.__context__:
         error = inner

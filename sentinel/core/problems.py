@@ -59,11 +59,11 @@ def open_problems(db: Reader) -> list[OpenProblem]:
 
 def report_on_minion(store: Store, spool: Spool, source: str, problems: Iterable[Problem]) -> None:
     """Replace all of a source's problems. If they are unchanged, nothing is written."""
-    wanted = keyed(source, problems)
-    if wanted != stored(store, _THIS_MINION, source):
+    current = keyed(source, problems)
+    if current != stored(store, _THIS_MINION, source):
         with spool.urgent() as tx:
-            replace_stored(tx, _THIS_MINION, stored(tx, _THIS_MINION, source), wanted)
-            _send(tx, spool)
+            replace_stored(tx, _THIS_MINION, stored(tx, _THIS_MINION, source), current)
+            _spool_all_problems(tx, spool)
 
 
 class RefusedConfig:
@@ -88,11 +88,12 @@ def send_again(store: Store, spool: Spool, *, restored: bool) -> None:
     """Send all problems at each connection, since either store may have been restored."""
     if restored or counter(store, _HAS_REPORTED):
         with spool.urgent() as tx:
-            _send(tx, spool)
+            _spool_all_problems(tx, spool)
 
 
 def masked(raw: Problem) -> Problem:
-    """Safe to print, and without secrets: an error may quote a file, and a minion may lie."""
+    """Make a problem safe to print and free of secrets. It may quote a file, or a
+    hostile minion."""
 
     def clean(text: str) -> str:
         return printable(known_secrets().mask(text).replace("\n  hint:", "; hint:"))[:MAX_TEXT]
@@ -112,11 +113,11 @@ def stored(db: Reader, origin: str, source: str | None = None) -> Problems:
     return {(source, key): _decode(body) for source, key, body in rows}
 
 
-def replace_stored(tx: Transaction, origin: str, before: Problems, wanted: Problems) -> None:
-    for source, key in before.keys() - wanted.keys():
+def replace_stored(tx: Transaction, origin: str, before: Problems, current: Problems) -> None:
+    for source, key in before.keys() - current.keys():
         sql = "DELETE FROM problems WHERE origin = ? AND source = ? AND key = ?"
         tx.execute(sql, origin, source, key)
-    for (source, key), each in wanted.items():
+    for (source, key), each in current.items():
         if before.get((source, key)) != each:
             sql = (
                 "INSERT INTO problems VALUES (?, ?, ?, ?, ?) "
@@ -125,7 +126,7 @@ def replace_stored(tx: Transaction, origin: str, before: Problems, wanted: Probl
             tx.execute(sql, origin, source, key, time.time(), to_json(each))
 
 
-def _send(tx: Transaction, spool: Spool) -> None:
+def _spool_all_problems(tx: Transaction, spool: Spool) -> None:
     entries = [(each.source, each.problem) for each in open_problems(tx)]
     if len(entries) > MAX_PER_MINION:
         reason = f"it has {len(entries) - MAX_PER_MINION + 1} further problems"

@@ -12,8 +12,7 @@ TCP_LISTEN, UDP_UNCONNECTED = "0A", "07"
 
 
 class Row(NamedTuple):
-    """One socket, as the kernel prints it. There may be thousands, so callers decode only what they
-    use."""
+    """One socket, as the kernel prints it. There may be thousands, so nothing is decoded yet."""
 
     local: str
     remote: str
@@ -23,7 +22,7 @@ class Row(NamedTuple):
 
 
 def rows(table: str) -> Iterator[Row]:
-    """`table` is tcp, tcp6, udp or udp6. A kernel without IPv6 lacks two of them."""
+    """The sockets in the table tcp, tcp6, udp or udp6. A missing IPv6 table counts as empty."""
     with contextlib.suppress(FileNotFoundError), open(f"/proc/thread-self/net/{table}") as lines:
         next(lines)
         for line in lines:
@@ -32,7 +31,7 @@ def rows(table: str) -> Iterator[Row]:
 
 
 def address_of(endpoint: str) -> Address:
-    """The kernel prints it as 32-bit words, in the machine's byte order."""
+    """Decode an endpoint's address, which is printed as 32-bit words in native byte order."""
     digits = endpoint.partition(":")[0]
     words = (int(digits[at : at + 8], 16) for at in range(0, len(digits), 8))
     return ip_address(b"".join(struct.pack("=I", word) for word in words))

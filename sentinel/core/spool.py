@@ -62,7 +62,7 @@ def _save_counts(tx: Transaction, lane: Lane, counts: _Counts) -> None:
     tx.execute("INSERT OR REPLACE INTO lanes VALUES (?, ?, ?, ?, ?)", lane, *counts)
 
 
-def _masked(record: Record) -> Record:
+def _mask_secrets(record: Record) -> Record:
     if not (secrets := known_secrets()):
         return record
     replace = msgspec.structs.replace
@@ -97,11 +97,11 @@ class Spool:
         # Kept in memory only, since the master gives its position at every connection.
         self._acknowledged: dict[Lane, int] = {}
         self._history: deque[tuple[float, dict[Lane, int]]] = deque()
-        self._reported_to: dict[Lane, int] = dict.fromkeys(LANES, 0)
+        self._loss_reported_upto: dict[Lane, int] = dict.fromkeys(LANES, 0)
 
     def append(self, tx: Transaction, lane: Lane, records: list[Record]) -> int:
-        """Returns the last sequence number. Only the events lane can be full."""
-        bodies = [msgspec.msgpack.encode(_masked(record)) for record in records]
+        """Add records, and return the last sequence number. Only the events lane can be full."""
+        bodies = [msgspec.msgpack.encode(_mask_secrets(record)) for record in records]
         added, counts = sum(map(len, bodies)), _counts(tx, lane)
         if counts.size + added > self._size:
             counts = self._delete(
@@ -161,14 +161,14 @@ class Spool:
 
     def record(self, db: Reader, lane: Lane, seq: int) -> Record | None:
         rows = db.query("SELECT checksum, body FROM spool WHERE lane = ? AND seq = ?", lane, seq)
-        if not rows or not _is_whole(*rows[0]):
+        if not rows or not _is_intact(*rows[0]):
             return None
         record: Record = msgspec.msgpack.decode(rows[0][1], type=Record)
         return record
 
-    def _holds(self, lane: Lane, mark: SpoolPosition) -> bool:
+    def _has_record_at(self, lane: Lane, position: SpoolPosition) -> bool:
         sql = "SELECT 1 FROM spool WHERE lane = ? AND seq = ? AND epoch = ?"
-        return bool(self._store.query(sql, lane, mark.seq, mark.epoch))
+        return bool(self._store.query(sql, lane, position.seq, position.epoch))
 
     def depth(self) -> int:
         """How many records the master has yet to acknowledge."""
@@ -180,23 +180,25 @@ class Spool:
             for lane, each in counts.items()
         )
 
-    def has_forgotten(self, lane: Lane, mark: SpoolPosition | None) -> bool:
+    def has_forgotten(self, lane: Lane, position: SpoolPosition | None) -> bool:
         """Whether the master has a record that this spool lacks, as after a restore."""
         return bool(
-            mark and mark.seq > _counts(self._store, lane).deleted and not self._holds(lane, mark)
+            position
+            and position.seq > _counts(self._store, lane).deleted
+            and not self._has_record_at(lane, position)
         )
 
-    def resume(self, lane: Lane, mark: SpoolPosition | None) -> int:
+    def resume(self, lane: Lane, position: SpoolPosition | None) -> int:
         """Where to send from, given the last record that the master has.
 
         If that record is unknown, either side may have been restored from a copy. Then all that
         is kept is sent again, and the master drops what it has.
         """
-        if mark and self._holds(lane, mark):
-            start = mark.seq
+        if position and self._has_record_at(lane, position):
+            start = position.seq
         else:
             start = _counts(self._store, lane).deleted
-            if (missing := start - (mark.seq if mark else 0)) > 0:
+            if (missing := start - (position.seq if position else 0)) > 0:
                 self._report_loss(lane, start, missing, "the master lost them after spool_keep")
         self._acknowledged[lane] = start
         return start
@@ -205,7 +207,8 @@ class Spool:
         return _counts(db, lane).written
 
     def events_after(self, after: int) -> tuple[dict[int, EventRecord], int]:
-        """The next whole records of the events lane by number, and where to read on from."""
+        """The next intact records of the events lane by number, and the number to
+        continue after."""
         if (last := self._batch_end("events", after, None)) == after:
             return {}, after
         rows = self._store.query(
@@ -214,18 +217,18 @@ class Spool:
             after,
             last,
         )
-        found = {}
+        records = {}
         for seq, checksum, body in rows:
             with contextlib.suppress(msgspec.DecodeError):
-                if _is_whole(checksum, body):
-                    found[seq] = msgspec.msgpack.decode(body, type=EventRecord)
-        return found, last
+                if _is_intact(checksum, body):
+                    records[seq] = msgspec.msgpack.decode(body, type=EventRecord)
+        return records, last
 
     def amend(self, tx: Transaction, seq: int, record: EventRecord) -> None:
         """Replace an event's record. It must not have been sent yet."""
-        which, body = "WHERE lane = 'events' AND seq = ?", msgspec.msgpack.encode(record)
-        grown = len(body) - scalar(tx, f"SELECT LENGTH(body) FROM spool {which}", seq, default=0)
-        tx.execute(f"UPDATE spool SET checksum = ?, body = ? {which}", zlib.crc32(body), body, seq)
+        clause, body = "WHERE lane = 'events' AND seq = ?", msgspec.msgpack.encode(record)
+        grown = len(body) - scalar(tx, f"SELECT LENGTH(body) FROM spool {clause}", seq, default=0)
+        tx.execute(f"UPDATE spool SET checksum = ?, body = ? {clause}", zlib.crc32(body), body, seq)
         tx.execute("UPDATE lanes SET size = size + ? WHERE lane = 'events'", grown)
 
     def _batch_end(self, lane: Lane, after: int, upto: int | None) -> int:
@@ -253,15 +256,15 @@ class Spool:
             after,
             last,
         )
-        whole = [body for _, checksum, body in rows if _is_whole(checksum, body)]
-        if damaged := last - after - len(whole):
+        intact = [body for _, checksum, body in rows if _is_intact(checksum, body)]
+        if damaged := last - after - len(intact):
             self._report_loss(lane, last, damaged, "damaged on disk")
-        return Outgoing(whole, SpoolPosition(str(rows[-1][0]), last))
+        return Outgoing(intact, SpoolPosition(str(rows[-1][0]), last))
 
     def _report_loss(self, lane: Lane, upto: int, count: int, reason: str) -> None:
-        if upto != self._reported_to[lane]:
+        if upto != self._loss_reported_upto[lane]:
             self.announce("lost", {"records": count, "lane": lane, "reason": reason})
-            self._reported_to[lane] = upto
+            self._loss_reported_upto[lane] = upto
 
     def acknowledge(self, lane: Lane, seq: int) -> None:
         self._acknowledged[lane] = seq
@@ -283,13 +286,13 @@ class Spool:
     def _delete(self, tx: Transaction, lane: Lane, counts: _Counts, upto: int) -> _Counts:
         if upto <= counts.deleted:
             return counts
-        which = "FROM spool WHERE lane = ? AND seq <= ?"
-        freed = scalar(tx, f"SELECT SUM(LENGTH(body)) {which}", lane, upto, default=0)
-        tx.execute(f"DELETE {which}", lane, upto)
+        clause = "FROM spool WHERE lane = ? AND seq <= ?"
+        freed = scalar(tx, f"SELECT SUM(LENGTH(body)) {clause}", lane, upto, default=0)
+        tx.execute(f"DELETE {clause}", lane, upto)
         # Damage may have made the size wrong, so an empty lane starts from zero again.
         size = counts.size - freed if upto < counts.written else 0
         return counts._replace(deleted=upto, size=size)
 
 
-def _is_whole(checksum: object, body: object) -> bool:
+def _is_intact(checksum: object, body: object) -> bool:
     return isinstance(body, bytes) and zlib.crc32(body) == checksum

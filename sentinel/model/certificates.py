@@ -22,7 +22,7 @@ def alternative_names(names: list[str]) -> x509.SubjectAlternativeName:
     )
 
 
-def names_in(holder: x509.Certificate | x509.CertificateSigningRequest) -> list[str]:
-    """The host names in it. Raises if it has none, or one that is not a host's name."""
-    found = holder.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    return [parse_host_name(each.value) for each in found]
+def names_in(signed: x509.Certificate | x509.CertificateSigningRequest) -> list[str]:
+    """Return the host names in a certificate or request. Raises if there is none, or a bad one."""
+    extension_names = signed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    return [parse_host_name(each.value) for each in extension_names]

@@ -34,7 +34,7 @@ class ComplianceReport(msgspec.Struct, kw_only=True):
 
     baseline: _Short
     results: Annotated[list[ControlResult], msgspec.Meta(max_length=MAX_CONTROLS)]
-    #: False if the baseline could not be run, so that earlier results stand.
+    #: False if the baseline could not be run. The master then keeps the earlier results.
     complete: bool = True
 
 

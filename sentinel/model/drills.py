@@ -13,7 +13,8 @@ DRILL_NETWORK = "198.51.100."
 
 
 def is_drill(data: Data) -> bool:
-    """The privilege beacon sets `drill` for a child of the minion itself."""
+    """Whether an event is a drill's. The privilege beacon sets `drill` for the minion's
+    children."""
     return (
         data.get("drill") is True
         or data.get("path") == DRILL_FILE

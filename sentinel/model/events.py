@@ -63,7 +63,7 @@ def master_event(
 
 
 def minion_event_id(minion: str, key: str) -> str:
-    """The id for a minion's 32-digit key. It can't be made to equal another minion's."""
+    """The event id for a minion's 32-digit key. No minion can produce another minion's id."""
     return _id_prefix(minion, key[:16]) + key[16:]
 
 
@@ -87,11 +87,11 @@ def parse_tag(value: object) -> str:
 
 def parse_minion_tag(value: object, minion: str) -> str:
     tag = parse_tag(value)
-    own = (f"sentinel/beacon/{minion}/", f"sentinel/minion/{minion}/")
-    if tag.startswith("sentinel/") and not tag.startswith(own):
+    prefixes = (f"sentinel/beacon/{minion}/", f"sentinel/minion/{minion}/")
+    if tag.startswith("sentinel/") and not tag.startswith(prefixes):
         raise Refused(
             f"{minion} may not publish {brief(tag)}",
-            hint=f"use a tag under {own[0]} or {own[1]}, or one outside sentinel/ and salt/",
+            hint=f"use a tag under {prefixes[0]} or {prefixes[1]}, or one outside sentinel/ and salt/",
         )
     return tag
 

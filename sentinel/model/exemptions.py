@@ -13,7 +13,7 @@ Effect = Literal["refused", "approval", "not counted", "observed"]
 def exemption(
     host: str, kind: str, subject: str, effect: Effect, origin: str, until: float | None = None
 ) -> Data:
-    """As `sentinel exemption list` shows it. `host` is a minion's id, or a target."""
+    """One row of `sentinel exemption list`. `host` is a minion's id, or a target."""
     fields = {"host": host, "kind": kind, "subject": subject, "effect": effect, "origin": origin}
     view: Data = normalise({**fields, "until": format_time(until) if until else None})
     return view

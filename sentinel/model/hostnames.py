@@ -45,13 +45,13 @@ def parse_allowed(value: object) -> str:
 
 
 def allows(allowed: str, minion: str, name: str) -> bool:
-    """`*.` stands for one label. No wildcard is ever in a certificate."""
+    """Whether an allowed name or network covers `name`. `*.` stands for exactly one label."""
     if "/" in allowed:
         return is_address(name) and ip_address(name) in ip_network(allowed)
     # The id keeps its case, or `Web1` could have the names of `web1`.
-    if (own := allowed.replace("{id}", minion)).startswith("*."):
-        return _is_domain(name) and name.partition(".")[2] == own[2:]
-    return _is_domain(name) and name == own
+    if (pattern := allowed.replace("{id}", minion)).startswith("*."):
+        return _is_domain(name) and name.partition(".")[2] == pattern[2:]
+    return _is_domain(name) and name == pattern
 
 
 HostName = Annotated[str, Kind("DNS name or IP address", parse_host_name)]

@@ -22,7 +22,7 @@ GROUPS: dict[KeyState, str] = {
     "denied": "minions_denied",
 }
 
-#: The states that an act applies to unless more are asked for.
+#: The key states that each action applies to by default.
 ACTS_ON: dict[KeyAct, tuple[KeyState, ...]] = {
     "accept": ("unaccepted",),
     "reject": ("unaccepted",),
@@ -45,7 +45,7 @@ def fingerprints_by_group(keys: Iterable[Data]) -> dict[str, dict[str, str]]:
 
 
 def changed_names(act: KeyAct, keys: list[Data]) -> dict[str, list[str]]:
-    """What an act did, by the group that the keys went to, or were deleted from."""
+    """The minions whose keys changed, by the group that each key went to or was deleted from."""
     if act != "delete":
         keys = [{**key, "state": f"{act}ed"} for key in keys]
     return {group: names for group, names in names_by_group(keys).items() if names}

@@ -111,17 +111,17 @@ def coerce(value: Any, annotation: Any) -> Any:
     return _coerce_scalar(value, origin or required)
 
 
-def _coerce_scalar(value: Any, wanted: type) -> Any:
-    if wanted is str and isinstance(value, str):
+def _coerce_scalar(value: Any, expected_type: type) -> Any:
+    if expected_type is str and isinstance(value, str):
         return value
-    if wanted is str and isinstance(value, int | float):
+    if expected_type is str and isinstance(value, int | float):
         return str(value).lower()
-    if wanted is bool and str(value).lower() in ("true", "false"):
+    if expected_type is bool and str(value).lower() in ("true", "false"):
         return str(value).lower() == "true"
-    if wanted in (int, float) and isinstance(value, int | float | str):
+    if expected_type in (int, float) and isinstance(value, int | float | str):
         try:
-            return wanted(str(value))
+            return expected_type(str(value))
         except ValueError:
             pass
     shown = "nothing" if value is None else brief(value)
-    raise Invalid(f"expected {_NAMES[wanted]}, got {shown}")
+    raise Invalid(f"expected {_NAMES[expected_type]}, got {shown}")

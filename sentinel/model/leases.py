@@ -75,15 +75,17 @@ def still_containing(ended: Iterable[Lease], remaining: Iterable[Lease]) -> Iter
     for lease in ended:
         subjects = ["" if lease.kind == "isolation" else lease.subject]
         if lease.kind == "firewall":
-            own = parse_network(lease.subject)
-            wider = sorted(n for n in map(int, filter(None, lengths)) if n < own.prefixlen)
-            subjects += [format_network(own.supernet(new_prefix=length)) for length in wider]
+            network = parse_network(lease.subject)
+            wider = sorted(n for n in map(int, filter(None, lengths)) if n < network.prefixlen)
+            subjects += [format_network(network.supernet(new_prefix=length)) for length in wider]
         yield [each for subject in subjects for each in by_subject.get((lease.kind, subject), ())]
 
 
-def names_to_look_up(which: str) -> set[str]:
+def names_to_look_up(id_or_subject: str) -> set[str]:
     """People name a lease by its id or its subject, and an IPv6 block by any address in its /64."""
-    names = {which}
+    names = {id_or_subject}
     with contextlib.suppress(Invalid):
-        names.update(format_network(parse_network(which, bits)) for bits in (128, IPV6_PREFIX))
+        names.update(
+            format_network(parse_network(id_or_subject, bits)) for bits in (128, IPV6_PREFIX)
+        )
     return names

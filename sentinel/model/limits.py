@@ -32,8 +32,10 @@ class Budget(msgspec.Struct, kw_only=True, frozen=True):
     at_least: Annotated[int, between(0, 1_000_000)] = 1
 
     def most_minions(self, fleet_size: int) -> int | None:
-        if self.minions is None or not (share := str(self.minions)).endswith("%"):
-            return None if self.minions is None else int(self.minions)
+        if self.minions is None:
+            return None
+        if not (share := str(self.minions)).endswith("%"):
+            return int(self.minions)
         return max(self.at_least, int(fleet_size * float(share[:-1]) / 100))
 
     def describe_rate(self) -> str:
@@ -53,7 +55,7 @@ class Limits(msgspec.Struct, kw_only=True, frozen=True):
     budget: Budget | None = None
     max_age: float = DEFAULT_MAX_AGE
     approval: ApprovalTerms = ApprovalTerms()
-    #: Whether its block of a private address waits for approval.
+    #: Whether the rule needs approval to block a private address.
     spares_private: bool = False
 
 

@@ -25,7 +25,7 @@ def update(base: dict[Any, Any], later: Mapping[Any, Any], *, merge_lists: bool 
 
 
 def merge(base: Any, later: Any, strategy: Strategy = "recurse", merge_lists: bool = False) -> Any:
-    """A new mapping; `base` is left as it is."""
+    """Return a new mapping with `later` merged over `base`."""
     if strategy == "list":
         return {key: [value, later[key]] if key in later else value for key, value in base.items()}
     result = copy.deepcopy(base)

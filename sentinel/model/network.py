@@ -21,7 +21,7 @@ IPV6_PREFIX = 64
 
 
 def parse_address(text: str) -> Address:
-    """Raises ValueError. A zone is dropped, and a mapped address is IPv4."""
+    """Parse an address, or raise ValueError. A zone is dropped; `::ffff:a.b.c.d` becomes IPv4."""
     address = ip_address(text.partition("%")[0] if ":" in text else text)
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
 
@@ -63,7 +63,7 @@ def key_range(network: Network) -> tuple[str, str]:
 
 
 def by_version(networks: Iterable[Network]) -> dict[int, list[str]]:
-    """The fewest networks that cover the same, in order. A version with none is left out."""
+    """Merge the networks, and group them by IP version. A version with none is left out."""
     grouped: dict[int, list[Any]] = {}
     for network in networks:
         grouped.setdefault(network.version, []).append(network)
@@ -74,7 +74,7 @@ def by_version(networks: Iterable[Network]) -> dict[int, list[str]]:
 
 
 def source_of(address: Address, ipv6_prefix: int) -> str:
-    """What to count and block by: one client holds a whole IPv6 prefix."""
+    """The address to count and block. For IPv6 it is the prefix, since one client holds it all."""
     if address.version == 4:
         return str(address)
     return format_network(ip_network((address, ipv6_prefix), strict=False))

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-#: Harmless in YAML, in a shell and in a path.
+#: Text that is harmless in YAML, in a shell and in a path.
 _HARMLESS = r"(?!.*\.\.)([A-Za-z0-9]([A-Za-z0-9_.@-]*[A-Za-z0-9])?)?"
 #: YAML would read these as another type, and `user: null` means root.
-_TYPED = r"(?i)null|true|false|yes|no|on|off|0[box]\w+|[0-9_]+(\.[0-9_]*)?(e-?[0-9]+)?"
-#: It can add no structure to YAML and no code to Jinja, and is quick as a regular expression.
-#: What it does in a shell or a path happens on the host that gave it, so that does not matter.
+_YAML_NON_STRING = r"(?i)null|true|false|yes|no|on|off|0[box]\w+|[0-9_]+(\.[0-9_]*)?(e-?[0-9]+)?"
+#: Host text that can add no structure to YAML and no code to Jinja, and is quick as a regular
+#: expression. Its effect in a shell or a path does not matter: that is on the host that gave it.
 _HARMLESS_FROM_HOST = re.compile(r"(-?[\w/](?:[\w ./@=~-]|:(?=[\w/]))*+(?<! ))?")
 
 
@@ -28,9 +28,9 @@ class EventText(str):
 
     @classmethod
     def of(cls, pieces: Iterable[Piece]) -> "EventText":
-        kept = tuple(pieces)
-        text = cls("".join(piece.text for piece in kept))
-        text.pieces = kept
+        all_pieces = tuple(pieces)
+        text = cls("".join(piece.text for piece in all_pieces))
+        text.pieces = all_pieces
         return text
 
 
@@ -44,11 +44,11 @@ class HostText(str):
 
 
 def join_pieces(pieces: Iterable[Piece]) -> str:
-    kept = tuple(pieces)
-    if {piece.source for piece in kept} - {"operator"} != {"host"}:
-        return EventText.of(kept)
-    text = HostText("".join(piece.text for piece in kept))
-    text.pieces = kept
+    all_pieces = tuple(pieces)
+    if {piece.source for piece in all_pieces} - {"operator"} != {"host"}:
+        return EventText.of(all_pieces)
+    text = HostText("".join(piece.text for piece in all_pieces))
+    text.pieces = all_pieces
     return text
 
 
@@ -64,10 +64,13 @@ def map_text(value: Any, change: Callable[[str], Any]) -> Any:
 
 
 def mark_event_text(value: Any, *, every: bool = False) -> Any:
-    """A copy with its text marked as an event's: `every` text, or all but the harmless."""
+    """Return a copy with its text marked as an event's. Harmless text is marked only
+    with `every`."""
 
     def mark(text: str) -> str:
-        harmless = not every and re.fullmatch(_HARMLESS, text) and not re.fullmatch(_TYPED, text)
+        harmless = (
+            not every and re.fullmatch(_HARMLESS, text) and not re.fullmatch(_YAML_NON_STRING, text)
+        )
         return text if harmless else EventText.of([Piece(str.__str__(text), "event")])
 
     return map_text(value, mark)
@@ -90,17 +93,17 @@ def pieces_of(text: str) -> tuple[Piece, ...]:
     return text.pieces if isinstance(text, EventText) else (Piece(text, "operator"),)
 
 
-def _holds(value: Any, kind: type[str]) -> bool:
+def _holds_instance_of(value: Any, kind: type[str]) -> bool:
     if isinstance(value, dict):
-        return any(_holds(item, kind) for item in (*value, *value.values()))
+        return any(_holds_instance_of(item, kind) for item in (*value, *value.values()))
     if isinstance(value, list):
-        return any(_holds(item, kind) for item in value)
+        return any(_holds_instance_of(item, kind) for item in value)
     return isinstance(value, kind)
 
 
 def holds_host_text(value: Any) -> bool:
-    return _holds(value, HostText)
+    return _holds_instance_of(value, HostText)
 
 
 def holds_event_text(value: Any) -> bool:
-    return _holds(value, EventText)
+    return _holds_instance_of(value, EventText)

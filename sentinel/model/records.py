@@ -39,7 +39,7 @@ class RuleReport(msgspec.Struct, frozen=True):
     reason: Annotated[str, msgspec.Meta(max_length=4000)] = ""
     evidence: list[EventId] = []
     jobs: list[Job] = []
-    #: The names of the actions that it did not start, such as those past a budget.
+    #: The names of the actions that the rule did not start, such as those past a budget.
     left: list[str] = []
 
 
@@ -56,8 +56,8 @@ class EventRecord(msgspec.Struct, tag="event", frozen=True, omit_defaults=True):
 
     def as_event(self, minion: str) -> Event:
         id, tag = minion_event_id(minion, self.key), _parse_tag(self.tag, minion)
-        (data := parse_data(self.data))["id"] = minion
-        cause = self.cause
+        data, cause = parse_data(self.data), self.cause
+        data["id"] = minion
         return Event(id, tag, self.time, minion, data, time.time(), cause.event, cause.depth)
 
 

@@ -15,8 +15,8 @@ _NUMBER = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 
 
 def parse_duration(value: object) -> float:
-    found = re.fullmatch(_NUMBER + r" ?([smhd]?)", str(value).strip().lower())
-    seconds = float(found[1]) * _SECONDS[found[2] or "s"] if found else 0
+    match = re.fullmatch(_NUMBER + r" ?([smhd]?)", str(value).strip().lower())
+    seconds = float(match[1]) * _SECONDS[match[2] or "s"] if match else 0
     if not 0 < seconds <= LONGEST_DURATION:
         raise Invalid(
             f"{brief(value)} is not a duration above zero and up to 365d",
@@ -36,8 +36,8 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_size(value: object) -> int:
-    found = re.fullmatch(_NUMBER + r" ?([kmgt]?)(?:i?b)?", str(value).strip().lower())
-    size = int(float(found[1]) * _BYTES[found[2]]) if found else 0
+    match = re.fullmatch(_NUMBER + r" ?([kmgt]?)(?:i?b)?", str(value).strip().lower())
+    size = int(float(match[1]) * _BYTES[match[2]]) if match else 0
     if size <= 0:
         raise Invalid(f"{brief(value)} is not a size", hint="write bytes, or 64KiB, 256MiB, 2GiB")
     return size

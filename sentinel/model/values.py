@@ -32,24 +32,24 @@ def _escape(raw: bytes) -> str:
     return "".join(chr(_ESCAPE_BASE + byte) for byte in raw)
 
 
-def _escape_surrogate(found: re.Match[str]) -> str:
-    byte = ord(found[0]) - _SURROGATE_BASE
+def _escape_surrogate(match: re.Match[str]) -> str:
+    byte = ord(match[0]) - _SURROGATE_BASE
     if 0x80 <= byte <= 0xFF:
         return chr(_ESCAPE_BASE + byte)
-    return _escape(found[0].encode("utf-8", "surrogatepass"))
+    return _escape(match[0].encode("utf-8", "surrogatepass"))
 
 
 def to_text(raw: bytes) -> str:
     text = raw.decode("utf-8", "surrogateescape")
     if text.isascii():
         return text
-    text = _ESCAPES.sub(lambda found: _escape(found[0].encode()), text)
+    text = _ESCAPES.sub(lambda match: _escape(match[0].encode()), text)
     return _SURROGATES.sub(_escape_surrogate, text)
 
 
 def to_bytes(text: str) -> bytes:
     if not text.isascii():
-        text = _ESCAPES.sub(lambda found: chr(ord(found[0]) - _ESCAPE_BASE + _SURROGATE_BASE), text)
+        text = _ESCAPES.sub(lambda match: chr(ord(match[0]) - _ESCAPE_BASE + _SURROGATE_BASE), text)
     return text.encode("utf-8", "surrogateescape")
 
 
@@ -64,8 +64,7 @@ def path_text(path: str) -> str:
 
 
 def _is_flat(mapping: dict[Any, Any]) -> bool:
-    """Whether it holds only ASCII, small numbers and null, as most events do. It is then normal
-    already."""
+    """Whether the mapping is normal already: only ASCII, small integers and null, as is usual."""
     for key, item in mapping.items():
         if type(key) is not str or not key.isascii():
             return False
@@ -151,7 +150,7 @@ def check_size(what: str, size: int, limit: int = MAX_EVENT_BYTES) -> None:
 
 
 def printable(text: str) -> str:
-    """One line that cannot drive a terminal, whoever wrote the text."""
+    """Escape control characters, so that the text is one line and cannot control a terminal."""
     if text.isprintable():
         return text
     shown = to_bytes(text).decode("utf-8", "backslashreplace")
@@ -159,10 +158,9 @@ def printable(text: str) -> str:
 
 
 def spreadsheet_cell(text: str) -> str:
-    """For CSV: a spreadsheet must show it, and never take it for a formula."""
-    is_formula = text.lstrip()[:1] in tuple("=+-@\uff1d\uff0b\uff0d\uff20") or text[:1] in tuple(
-        "\t\r\n"
-    )
+    """Escape a CSV cell, so that a spreadsheet shows it and never runs it as a formula."""
+    formula_signs = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+    is_formula = text.lstrip().startswith(formula_signs) or text.startswith(("\t", "\r", "\n"))
     return ("'" if is_formula else "") + text.replace("\0", "")
 
 

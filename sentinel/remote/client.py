@@ -46,7 +46,7 @@ def _server_sent_events(reply: requests.Response) -> Iterator[dict[bytes, bytes]
 
 
 class Client:
-    """A request that gets no answer is sent again, under the same idempotency key."""
+    """A client for a master's API. It retries unanswered requests with the same idempotency key."""
 
     def __init__(
         self, url: str, token: str, *, ca_file: str | None = None, timeout: float = 330
@@ -151,7 +151,8 @@ class Client:
         return self._pages(list[shapes.Event], "events", limit=200, **query)
 
     def stream(self, tag: str = "*", *, since: str | None = None) -> Iterator[shapes.Event]:
-        """Events as they come. After a broken connection it goes on where it was."""
+        """Yield events as they come. After a broken connection the stream resumes where
+        it stopped."""
         while True:
             try:
                 with self._open(

@@ -13,8 +13,8 @@ from sentinel.plugin.functions import Function
 
 
 def split_keyword(word: str) -> tuple[str, str] | None:
-    found = re.fullmatch(r"([^\W\d][\w.-]*)=(?!=)(.*)", word, re.DOTALL)
-    return (found[1], found[2]) if found else None
+    match = re.fullmatch(r"([^\W\d][\w.-]*)=(?!=)(.*)", word, re.DOTALL)
+    return (match[1], match[2]) if match else None
 
 
 def parse_value(word: str) -> Any:
@@ -48,7 +48,7 @@ def parse_field(word: str) -> Any:
 
 
 def parse_arguments(function: Function, words: Sequence[str]) -> tuple[list[Any], Data]:
-    """A parameter that takes text gets the word as it was typed."""
+    """Split the words into args and kwargs. A text parameter gets its word exactly as typed."""
     args: list[Any] = []
     kwargs: Data = {}
     for position, word in enumerate(words):

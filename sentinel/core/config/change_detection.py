@@ -23,7 +23,7 @@ class ChangeDetector:
 
     def __init__(self) -> None:
         self._loaded: dict[Path, _Stamp] = {}
-        self._seen: dict[Path, _Stamp] = {}
+        self._last_polled: dict[Path, _Stamp] = {}
 
     def forget(self) -> None:
         self._loaded = {}
@@ -38,28 +38,29 @@ class ChangeDetector:
 
     def note_tree(self, folder: Path) -> list[Path]:
         """Watch and return a folder and its visible subfolders. A link is followed once."""
-        found: dict[Path, Path] = {}
+        by_real_path: dict[Path, Path] = {}
 
         def visit(path: Path) -> None:
-            if found.setdefault(path.resolve(), self.note(path)) is path:
-                for inner in sorted(path.glob("[!.]*")):
-                    if os.path.isdir(inner):
-                        visit(inner)
-                    elif not os.path.exists(inner):
-                        self.note(inner)  # A link whose target may come back.
+            if by_real_path.setdefault(path.resolve(), self.note(path)) is path:
+                for child in sorted(path.glob("[!.]*")):
+                    if os.path.isdir(child):
+                        visit(child)
+                    elif not os.path.exists(child):
+                        self.note(child)  # A link whose target may come back.
 
         visit(folder)
-        return list(found.values())
+        return list(by_real_path.values())
 
     def noted(self) -> list[Path]:
         return list(self._loaded)
 
     def pause(self) -> float:
-        """Seconds until the next poll. It is long at rest, since polls are most of an idle minion's
-        work."""
-        return CHECK_INTERVAL if self._seen != self._loaded else RESTING_INTERVAL
+        """Seconds until the next poll. Long at rest, as polling is most of an idle
+        minion's work."""
+        return CHECK_INTERVAL if self._last_polled != self._loaded else RESTING_INTERVAL
 
     def settled(self) -> bool:
         """True once a change looks the same twice: a half-saved file must not be loaded."""
-        before, self._seen = self._seen, {path: _stamp(path) for path in self._loaded}
-        return self._seen != self._loaded and self._seen == before
+        before = self._last_polled
+        self._last_polled = {path: _stamp(path) for path in self._loaded}
+        return self._last_polled != self._loaded and self._last_polled == before

@@ -19,7 +19,7 @@ GUARDS: dict[Role, tuple[str, ...]] = {
     "master": ("protected", "block_private_addresses", "rule_budgets", "fleet_budgets"),
     "minion": (*PROTECTING, "protect_resolvers"),
 }
-#: The packages that own these read them again by themselves.
+#: The packages that use these settings reload them by themselves.
 _RELOADED_ELSEWHERE = {"master": ("reactor",), "minion": ("beacons", "schedule")}
 #: Seconds before a pending restart opens a ticket. An operator usually restarts soon after an edit.
 _RESTART_GRACE = 3600
@@ -34,15 +34,15 @@ class GuardReloader:
         self.pause = self._changes.pause
         #: What the files said at the start. A command such as `up` may run with other values.
         self._at_start: SharedSettings | None = None
-        self._with_content: set[Path] = set()
-        self._is_first = True
+        self._nonempty_files: set[Path] = set()
+        self._is_first_check = True
         self.problems: list[Problem] = []
 
     def reload_if_changed(self) -> bool:
         """True if the files were read. The running settings are changed in place."""
-        if not (self._is_first or self._changes.settled()):
+        if not (self._is_first_check or self._changes.settled()):
             return False
-        self._is_first = False
+        self._is_first_check = False
         self._changes.forget()
         self._changes.note_all([self._folder / self._role, self._folder / f"{self._role}.d"])
         files = self._changes.note_all(settings_files(self._folder, self._role))
@@ -59,13 +59,13 @@ class GuardReloader:
         return True
 
     def _load(self, files: list[Path]) -> SharedSettings:
-        with_content = {path for path in files if path.stat().st_size}
-        for path in sorted(self._with_content & set(files) - with_content):
+        nonempty_files = {path for path in files if path.stat().st_size}
+        for path in sorted(self._nonempty_files & set(files) - nonempty_files):
             hint = "restore it; if it is meant to be empty, write a comment in it"
             raise Invalid(
                 "is empty, so the guards stay as they were", hint=hint, at=Place(str(path))
             )
-        self._with_content = with_content
+        self._nonempty_files = nonempty_files
         return (load_master if self._role == "master" else load_minion)(self._folder).settings
 
     def _apply(self, loaded: SharedSettings) -> None:
@@ -77,13 +77,13 @@ class GuardReloader:
                     before[:] = value  # Other objects hold this list.
                 else:
                     setattr(self._running, name, value)
-        waiting = [
+        needing_restart = [
             name
             for name in loaded.__struct_fields__
             if name not in (*GUARDS[self._role], *_RELOADED_ELSEWHERE[self._role])
             and getattr(loaded, name) != getattr(self._at_start, name)
         ]
-        reason = f"a change of {', '.join(waiting)} takes effect only at the next start"
+        reason = f"a change of {', '.join(needing_restart)} takes effect only at the next start"
         hint, at = f"restart the {self._role}", Place(str(self._folder / self._role))
         unapplied = problem("restart", reason, hint=hint, at=at, grace=_RESTART_GRACE)
-        self.problems = [unapplied] if waiting else []
+        self.problems = [unapplied] if needing_restart else []

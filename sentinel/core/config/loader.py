@@ -26,8 +26,8 @@ PROTECTING = (
 )
 
 
-def config_dir(given: str | None) -> Path:
-    if chosen := given or os.environ.get("SENTINEL_CONFIG"):
+def config_dir(option: str | None) -> Path:
+    if chosen := option or os.environ.get("SENTINEL_CONFIG"):
         return Path(chosen).expanduser().absolute()
     return SYSTEM_DIR if os.geteuid() == 0 else Path.home() / ".config/sentinel"
 
@@ -81,8 +81,9 @@ def protected_by(folder: Path, role: Role, key: str) -> dict[str, Place]:
     items: dict[str, Place] = {}
     for path in settings_files(folder, role):
         if key in (node := lower_keys(read_mapping(path))):
-            (alone := Map(node.at)).put(key, node[key], node.places[key])
-            for item in getattr(build(MinionSettings, alone), key):
+            only_this_key = Map(node.at)
+            only_this_key.put(key, node[key], node.places[key])
+            for item in getattr(build(MinionSettings, only_this_key), key):
                 items.setdefault(item, node.places[key])
     return items
 
@@ -120,7 +121,7 @@ def load_minion(folder: Path) -> MinionConfig:
 
 
 def id_file(paths: Paths) -> Path:
-    """The file with the id that the key was enrolled under. Renaming the host leaves it."""
+    """The file with the id that the key was enrolled under. It outlasts a change of host name."""
     return paths.keys / "minion_id"
 
 

@@ -34,7 +34,9 @@ def salt_scalar(text: str) -> Any:
     digits = text.replace("_", "")
     if _INTEGER.fullmatch(text) and digits.lstrip("+-") not in ("0x", "0b"):
         signed_octal = re.match(r"[-+]0[0-7]", digits)
-        return int(digits, 0 if "x" in text or "0b" in text[:3] else 8 if signed_octal else 10)
+        if "x" in text or "0b" in text[:3]:
+            return int(digits, 0)
+        return int(digits, 8 if signed_octal else 10)
     if _BASE_60.fullmatch(text):
         places = enumerate(reversed(digits.lstrip("+-").split(":")))
         return (-1 if text[0] == "-" else 1) * sum(int(part) * 60**n for n, part in places)

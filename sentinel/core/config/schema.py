@@ -36,11 +36,13 @@ def build(cls: type[Settings], node: object, at: Place | None = None) -> Setting
             raise Invalid(f"{name} is given twice", at=key_at)
         if value is None:
             continue
-        wanted = without_none(fields[name].type)
+        field_type = without_none(fields[name].type)
         try:
-            given = resolve_indirect(value) if kind_of(wanted).is_indirect else value
-            nested = isinstance(wanted, type) and issubclass(wanted, msgspec.Struct)
-            values[name] = build(wanted, given) if nested else coerce(given, wanted)
+            resolved = resolve_indirect(value) if kind_of(field_type).is_indirect else value
+            is_struct = isinstance(field_type, type) and issubclass(field_type, msgspec.Struct)
+            values[name] = (
+                build(field_type, resolved) if is_struct else coerce(resolved, field_type)
+            )
         except Invalid as error:
             raise error.within(name, key_at) from None
     for name, field in fields.items():

@@ -55,7 +55,7 @@ def _parse_table(value: object) -> str:
 
 
 def parse_store(value: Any) -> Any:
-    """A reference to a credential is left for whoever opens the store."""
+    """Check the `store` setting. A credential reference is resolved later, when it is opened."""
     if isinstance(value, dict) or re.match("postgres(ql)?://", str(value)):
         return value
     if str(value).lower() != SQLITE:
@@ -71,23 +71,25 @@ def parse_section(value: object) -> Data:
 
 
 def _parse_labels(value: object) -> Data:
-    for minions, labels in (given := parse_section(value)).items():
+    for minions, labels in (section := parse_section(value)).items():
         if not (isinstance(labels, dict) and re.fullmatch(r"[][\w.*?!-]+", minions)):
             raise Invalid(
                 f"{brief(minions)} must be an id or a glob, with `key: value` lines under it",
                 hint="write it like `'web*': {role: web}`",
-                at=place_of(given, minions),
+                at=place_of(section, minions),
             )
-    return given
+    return section
 
 
 def _parse_budgets(value: object) -> dict[str, Budget]:
-    given = parse_section(value)
-    return {name: build(Budget, node or {}, place_of(given, name)) for name, node in given.items()}
+    section = parse_section(value)
+    return {
+        name: build(Budget, node or {}, place_of(section, name)) for name, node in section.items()
+    }
 
 
 Networks = list[Annotated[str, Kind("network", _parse_protected)]]
-#: By a glob of functions.
+#: Budgets, keyed by a glob of function names.
 Budgets = Annotated[dict[str, Budget], Kind("budgets", _parse_budgets)]
 #: A mapping that keeps its line numbers, for the package that reads it.
 Section = Annotated[Data, Kind("a mapping", parse_section)]

@@ -67,10 +67,10 @@ class Region(msgspec.Struct, kw_only=True):
 
 
 def _parse_syndics(value: object) -> dict[str, Region]:
-    given = parse_section(value)
+    section = parse_section(value)
     return {
-        parse_name(name): build(Region, node or {}, place_of(given, name))
-        for name, node in given.items()
+        parse_name(name): build(Region, node or {}, place_of(section, name))
+        for name, node in section.items()
     }
 
 
@@ -314,17 +314,17 @@ class MinionSettings(SharedSettings, kw_only=True):
 
     @property
     def master_ports(self) -> tuple[int, int]:
-        """For enrolment, and for all else."""
+        """The master's port for enrolment, and its port for all other traffic."""
         return self.publish_port or self.master_port - 1, self.master_port
 
     @property
     def heartbeat(self) -> float:
-        """Quicker when there is another master to turn to."""
+        """Seconds between heartbeats. The default is shorter if there is another master to try."""
         return min(max(self.heartbeat_interval or (1 if self.master[1:] else 5), 0.1), 60)
 
 
 class Paths(NamedTuple):
-    """Where one daemon keeps its things."""
+    """The folders of one daemon."""
 
     config: Path
     keys: Path
@@ -332,7 +332,7 @@ class Paths(NamedTuple):
     run: Path
 
     def beside_state(self, name: str) -> Path:
-        """For what must outlast a state folder that is put back to a copy."""
+        """A path for data that must survive when the state folder is restored from a copy."""
         return self.state.with_name(f"{self.state.name}-{name}")
 
     def roots(self, setting: dict[str, list[str]]) -> dict[str, list[Path]]:
@@ -345,7 +345,7 @@ class MasterConfig(NamedTuple):
     notices: list[str]
 
     def taken(self, kind: Literal["rules", "states"]) -> Path:
-        """Where a regional master keeps what it has taken from the central one."""
+        """The folder in which a regional master keeps the files fetched from the central one."""
         return self.paths.state / "central" / kind
 
     def served_roots(self) -> dict[str, list[Path]]:
@@ -360,7 +360,7 @@ class MinionConfig(NamedTuple):
     paths: Paths
     notices: list[str]
     id: str
-    #: Salt's keys that mean nothing here. A template may still ask for them.
+    #: Salt settings that have no effect here. A template may still read them.
     extras: Data
-    #: What it acts on, if that is not this host.
+    #: The system that the minion acts on, if that is not this host.
     proxy: "Proxy | None" = None

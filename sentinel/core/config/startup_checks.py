@@ -15,26 +15,26 @@ from sentinel.model.errors import Invalid, Place
 #: This file is in the configuration folder while a restore is under way.
 RESTORING = ".restoring"
 
-_ENROL = "remove it, and accept keys with `sentinel key -a ID` or an enrolment token"
+_ENROL_HINT = "remove it, and accept keys with `sentinel key -a ID` or an enrolment token"
 _UNSAFE = {
-    "auto_accept": ("would let any host join", _ENROL),
-    "open_mode": ("would turn authentication off", _ENROL),
-    "autosign_file": ("would trust the name that a host gives itself", _ENROL),
-    "autosign_grains_dir": ("would trust what a host says of itself", _ENROL),
-    "autosign_grains": ("would trust what a host says of itself", _ENROL),
+    "auto_accept": ("would let any host join", _ENROL_HINT),
+    "open_mode": ("would turn authentication off", _ENROL_HINT),
+    "autosign_file": ("would trust the name that a host gives itself", _ENROL_HINT),
+    "autosign_grains_dir": ("would trust what a host says of itself", _ENROL_HINT),
+    "autosign_grains": ("would trust what a host says of itself", _ENROL_HINT),
     "permissive_pki_access": ("would let other users read keys", "remove it"),
     "permissive_acl": ("would merge access lists into a wider one", "remove it"),
 }
 _OFF = ("false", "no", "off", "0")
-_PUBLIC = (".pub", ".crt", "minion_id")
+_PUBLIC_SUFFIXES = (".pub", ".crt", "minion_id")
 
 
 def _unsafe_settings(folder: Path, role: Role) -> Iterator[Invalid]:
-    last: dict[str, tuple[object, Place]] = {}
+    last_values: dict[str, tuple[object, Place]] = {}
     for path in settings_files(folder, role):
         node = lower_keys(read_mapping(path))
-        last |= {key: (node[key], node.places[key]) for key in node if key in _UNSAFE}
-    for key, (value, at) in last.items():
+        last_values |= {key: (node[key], node.places[key]) for key in node if key in _UNSAFE}
+    for key, (value, at) in last_values.items():
         if value and str(value).lower() not in _OFF:
             danger, fix = _UNSAFE[key]
             yield Invalid(f"{key} is refused: it {danger}", hint=fix, at=at)
@@ -74,7 +74,7 @@ def _exposed_keys(folder: Path) -> Iterator[Invalid]:
     for path in (folder, *sorted(folder.rglob("*"))):
         if not (stat.S_ISREG(mode := _mode(path)) or stat.S_ISDIR(mode)):
             continue
-        if stat.S_ISREG(mode) and mode & 0o077 and not path.name.endswith(_PUBLIC):
+        if stat.S_ISREG(mode) and mode & 0o077 and not path.name.endswith(_PUBLIC_SUFFIXES):
             yield _too_open(path, "other users have access to this key", "600")
         elif mode & 0o022:
             yield _too_open(path, "other users can replace keys", "go-w")
@@ -85,7 +85,7 @@ def _exposed_keys(folder: Path) -> Iterator[Invalid]:
 
 def startup_errors(paths: Paths, role: Role) -> list[Invalid]:
     folder, drop_ins = paths.config, paths.config / f"{role}.d"
-    found = [
+    errors = [
         *_unsafe_settings(folder, role),
         *_unread_drop_ins(drop_ins),
         *writable_by_all((folder, drop_ins, *settings_files(folder, role))),
@@ -93,12 +93,12 @@ def startup_errors(paths: Paths, role: Role) -> list[Invalid]:
     ]
     if (folder / RESTORING).exists():
         hint = "if none is running, delete the folders that this file lists, and restore again"
-        found.append(
+        errors.append(
             Invalid("a restore has not finished", hint=hint, at=Place(str(folder / RESTORING)))
         )
-    return found
+    return errors
 
 
 def preflight(paths: Paths, role: Role) -> None:
-    if found := startup_errors(paths, role):
-        raise Invalid("\n".join((f"the {role} will not start:", *map(str, found))))
+    if errors := startup_errors(paths, role):
+        raise Invalid("\n".join((f"the {role} will not start:", *map(str, errors))))

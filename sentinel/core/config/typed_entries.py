@@ -35,22 +35,22 @@ def read_typed_entry(
 ) -> TypedEntry[Common]:
     if not isinstance(node, Map):
         raise Invalid("expected a name, with `type:` and its settings indented under it")
-    own, shared = lower_keys(node), Map(node.at)
-    kind = str(own.pop("type", default)).lower()
-    if not (found := load_module(group, kind)):
+    options, common_options = lower_keys(node), Map(node.at)
+    kind = str(options.pop("type", default)).lower()
+    if not (loaded := load_module(group, kind)):
         problem = f"there is no type {brief(kind)}" if kind else "type is missing"
         hint = suggest(kind, module_names(group))
-        raise Invalid(problem, hint=hint, at=own.places.get("type", own.at))
-    module = found[0]
+        raise Invalid(problem, hint=hint, at=options.places.get("type", options.at))
+    module = loaded[0]
     if not hasattr(getattr(module, "Settings", None), "__struct_fields__"):
         hint = "define it as a msgspec.Struct; docs/develop/plugins.md has an example"
         raise Invalid("this plug-in has no Settings", hint=hint, at=Place(str(module.__file__)))
     known = (*common.__struct_fields__, *module.Settings.__struct_encode_fields__)
-    for key in own.keys() - known:
-        raise Invalid(f"unknown key {brief(key)}", hint=suggest(key, known), at=own.places[key])
-    for key in own.keys() & common.__struct_fields__:
-        shared.put(key, own.pop(key), own.places[key])
-    return TypedEntry(kind, module, build(common, shared), build(module.Settings, own))
+    for key in options.keys() - known:
+        raise Invalid(f"unknown key {brief(key)}", hint=suggest(key, known), at=options.places[key])
+    for key in options.keys() & common.__struct_fields__:
+        common_options.put(key, options.pop(key), options.places[key])
+    return TypedEntry(kind, module, build(common, common_options), build(module.Settings, options))
 
 
 def each_entry(

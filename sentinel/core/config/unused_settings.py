@@ -17,7 +17,7 @@ _BACKUP_COPY = re.compile(
 _SOURCES_OF_EVENTS = "write a beacon, or send events to a hook (docs/integrate/api.md)"
 _INCLUDE = "move what it names into a .conf file in {role}.d"
 #: Salt settings that would watch, react or deliver. Most others only tune Salt.
-_SETTINGS: dict[Role, dict[str, str]] = {
+_IGNORED_SETTING_HINTS: dict[Role, dict[str, str]] = {
     "master": {
         "beacons": "beacons run on minions: move it to a minion's beacons.d, or to pillar",
         "engines": _SOURCES_OF_EVENTS,
@@ -34,7 +34,7 @@ _SETTINGS: dict[Role, dict[str, str]] = {
 
 
 def misnamed_files(folders: Iterable[Path], content: re.Pattern[str]) -> Iterator[Invalid]:
-    """Files in drop-in folders that hold such content, and are not read because of their names."""
+    """Report the drop-in files that match `content`, but are skipped because of their names."""
     for path in sorted(path for folder in folders for path in folder.glob("*")):
         if path.suffix.lower() in (".yaml", ".yml", ".conf") or _BACKUP_COPY.search(path.name):
             continue
@@ -71,6 +71,6 @@ def ignored_settings(folder: Path, role: Role) -> Iterator[Invalid]:
         except Invalid:
             continue  # Whatever loads the settings reports that.
         for key, value in node.items():
-            if value and (hint := _SETTINGS[role].get(key.lower())):
+            if value and (hint := _IGNORED_SETTING_HINTS[role].get(key.lower())):
                 message = f"the setting {key} has no effect on a {role}"
                 yield Invalid(message, hint=hint.format(role=role), at=node.places[key])

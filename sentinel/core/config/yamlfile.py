@@ -34,10 +34,10 @@ class Map(dict[str, Any]):
         self.places: dict[str, Place] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Map":
-        twin = Map(self.at)
-        twin.update((key, copy.deepcopy(value, memo)) for key, value in self.items())
-        twin.places.update(self.places)
-        return twin
+        duplicate = Map(self.at)
+        duplicate.update((key, copy.deepcopy(value, memo)) for key, value in self.items())
+        duplicate.places.update(self.places)
+        return duplicate
 
     def put(self, key: str, value: Any, at: Place) -> None:
         self[key] = value
@@ -55,7 +55,7 @@ def place_of(node: object, key: str | None = None) -> Place | None:
 
 
 def with_place(value: Any, at: Place) -> Any:
-    """Plain values as if they had been read from one place."""
+    """Turn plain mappings into `Map`s, as if all their keys had been read at `at`."""
     if isinstance(value, dict):
         node = Map(at)
         for key, item in value.items():
@@ -82,9 +82,9 @@ def decode_text(chunks: Iterable[bytes], file: str) -> str:
         if len(raw := raw + chunk) > MAX_FILE_BYTES:
             limit = MAX_FILE_BYTES >> 20
             raise Invalid(f"is larger than {limit} MiB", hint="split it", at=Place(file))
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         at = Place(file, raw.count(b"\n", 0, error.start) + 1)
         raise Invalid("is not UTF-8 text", hint="save the file as UTF-8", at=at) from None
@@ -130,7 +130,7 @@ class _Builder:
                 )
             value, size = self._anchors[event.anchor]
         else:
-            value, size = self._fresh_node(event, depth), 1
+            value, size = self._build_value(event, depth), 1
         self._nodes += size
         if self._nodes > MAX_NODES:
             raise Invalid(f"expands to more than {MAX_NODES:,} values", at=self._at(event))
@@ -138,7 +138,7 @@ class _Builder:
             self._anchors[event.anchor] = (value, self._nodes - before)
         return value
 
-    def _fresh_node(self, event: Any, depth: int) -> Any:
+    def _build_value(self, event: Any, depth: int) -> Any:
         if event.tag not in self._tags:
             raise Invalid(
                 f"the YAML tag {event.tag} is not supported",
@@ -164,12 +164,12 @@ class _Builder:
 
     def _unquoted_template(self, start: Any) -> str:
         """Read an unquoted `{{ x }}` as text. YAML would take it for two nested mappings."""
-        for depth, event in self._nesting():
+        for depth, event in self._events_with_depth():
             if not depth:
                 return self._text[start.start_mark.index : event.end_mark.index]
         raise AssertionError("the parser closes every mapping")
 
-    def _nesting(self) -> Iterator[tuple[int, Any]]:
+    def _events_with_depth(self) -> Iterator[tuple[int, Any]]:
         depth = 1
         for event in self._events:
             depth += isinstance(event, yaml.MappingStartEvent)
@@ -179,7 +179,7 @@ class _Builder:
             yield depth, event
 
     def _mapping(self, start: Any, depth: int) -> Map:
-        inherited, own = Map(self._at(start)), Map(self._at(start))
+        inherited, explicit = Map(self._at(start)), Map(self._at(start))
         while not isinstance(key := next(self._events), yaml.MappingEndEvent):
             at = self._at(key)
             if not isinstance(key, yaml.ScalarEvent):
@@ -190,14 +190,14 @@ class _Builder:
                     if not isinstance(parent, Map):
                         raise Invalid("<< merges only mappings", at=at)
                     inherited.absorb(parent)
-            elif (name := self._key(key)) in own:
-                first = own.places[name].line
+            elif (name := self._key(key)) in explicit:
+                first = explicit.places[name].line
                 raise Invalid(
                     f"{key.value!r} is given twice", hint=f"the first is on line {first}", at=at
                 )
             else:
-                own.put(name, value, at)
-        inherited.absorb(own)
+                explicit.put(name, value, at)
+        inherited.absorb(explicit)
         return inherited
 
 
@@ -229,7 +229,7 @@ def parse_salt_yaml(text: str, file: str, lines: Sequence[int] = ()) -> Any:
 def parse_documents(
     text: str, file: str, dialect: type[_Builder] = _Builder, lines: Sequence[int] = ()
 ) -> list[Any]:
-    """Every document that is not empty."""
+    """Parse the YAML documents in the text, and leave out the empty ones."""
     builder = dialect(text, file, lines)
     try:
         return [document for document in builder.documents() if document is not None]

@@ -40,7 +40,7 @@ def guard_arguments(function: Function, request: Request) -> tuple[Request, list
             continue
         from_event.append(normalise(key) if isinstance(key, str) else parameter.name)
         try:
-            safe = _guard(value, kind_of(parameter.annotation).use)
+            safe = _guard_value(value, kind_of(parameter.annotation).use)
         except Refused as error:
             raise error.within(f"{function.name}: {parameter.name}") from None
         if isinstance(key, int):
@@ -59,13 +59,13 @@ def guard_call(function: Function, args: Sequence[Any], kwargs: Data) -> tuple[l
     return request.args, request.kwargs
 
 
-def _guard(value: Any, use: Use) -> Any:
+def _guard_value(value: Any, use: Use) -> Any:
     if use == "fixed":
         raise Refused("an event may not choose this argument")
     if use == "environment":
         _check_environment(value)
     if isinstance(value, list):
-        return [_guard(item, use) if holds_event_text(item) else item for item in value]
+        return [_guard_value(item, use) if holds_event_text(item) else item for item in value]
     if not isinstance(value, EventText):
         return value
     if use == "shell":
@@ -92,14 +92,13 @@ def _check_network(text: EventText) -> None:
 
 
 def _adds_dots(text: EventText, separators: str, sources: Container[str]) -> bool:
-    """Whether the event's text adds `..`. The pieces are joined first, since two can each add a
-    dot."""
+    """Whether the event's text adds `..`. Pieces are joined first, as two may each add a dot."""
 
-    def dots(kept: Container[str]) -> int:
-        joined = "".join(piece.text if piece.source in kept else "x" for piece in text.pieces)
+    def count_dots(included: Container[str]) -> int:
+        joined = "".join(piece.text if piece.source in included else "x" for piece in text.pieces)
         return re.split(separators, joined).count("..")
 
-    return dots(sources) > dots(["operator"])
+    return count_dots(sources) > count_dots(["operator"])
 
 
 def _check_command(command: EventText) -> None:

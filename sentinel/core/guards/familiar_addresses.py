@@ -21,12 +21,11 @@ from sentinel.model.units import format_time
 from sentinel.model.values import printable
 
 WEEK = 7 * 86400
-#: The endings of the tags that report logins: a beacon's event, and a minion's list of found
-#: logins.
+#: Tag endings that report logins: a beacon's event, and a minion's list of earlier logins.
 ACCEPTED, FOUND = "/accepted", "/logins"
 MAX_FOUND = 2000
 _COLUMNS = "address, first, first_received, last, minion, account"
-_NEVER = 2e11
+_FAR_FUTURE = 2e11
 
 
 class FoundLogin(msgspec.Struct, frozen=True):
@@ -38,7 +37,7 @@ class FoundLogin(msgspec.Struct, frozen=True):
     last: Instant
 
 
-_Found = Annotated[list[FoundLogin], msgspec.Meta(max_length=MAX_FOUND)]
+_FoundLogins = Annotated[list[FoundLogin], msgspec.Meta(max_length=MAX_FOUND)]
 
 
 class FamiliarAddress(NamedTuple):
@@ -65,16 +64,15 @@ def _select(db: Reader, where: str, *params: object) -> list[FamiliarAddress]:
 
 def _logins_in(event: Event) -> Iterator[FamiliarAddress]:
     data, received, found = event.data, event.received, list[FoundLogin]()
-    # A minion's list may overtake a backlog of events, so its arrival says nothing about their
-    # order.
-    arrival = _NEVER if event.tag.endswith(FOUND) else received
+    # A minion's list may overtake a backlog of events, so its arrival time gives no order.
+    arrival = _FAR_FUTURE if event.tag.endswith(FOUND) else received
     if event.tag.startswith("sentinel/beacon/") and event.tag.endswith(ACCEPTED):
         found = [
             FoundLogin(str(data.get("address")), str(data.get("user")), event.time, event.time)
         ]
     elif event.tag == f"sentinel/minion/{event.origin}{FOUND}":
         with contextlib.suppress(msgspec.ValidationError):
-            found = msgspec.convert(data.get("logins"), _Found)
+            found = msgspec.convert(data.get("logins"), _FoundLogins)
     for each in found:
         first, last = min(each.first, received), min(each.last, received)
         user = each.user[:64].replace("\0", "")

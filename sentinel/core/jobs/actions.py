@@ -50,13 +50,13 @@ def raw_actions(tree: Map) -> Iterator[RawAction]:
         elif isinstance(body, Map) and body:
             for call, options in body.items():
                 # The first keeps the bare name, so that adding a second changes no job id.
-                own_name = name if call == next(iter(body)) else f"{name} {call}"
-                yield _short_form(RawAction(own_name, call, options, body.places[call]))
+                action_name = name if call == next(iter(body)) else f"{name} {call}"
+                yield _expand_short_form(RawAction(action_name, call, options, body.places[call]))
         else:
             raise Invalid(f"the action {brief(name)} names no function", hint=_SHAPE, at=at)
 
 
-def _short_form(action: RawAction) -> RawAction:
+def _expand_short_form(action: RawAction) -> RawAction:
     """Salt also takes `local:` with the function as an item of its list."""
     if "." in action.call or not isinstance(action.options, list):
         return action
@@ -77,25 +77,25 @@ def to_request(action: RawAction, *, outline: bool = False, certain: bool = True
     part is no error, since it may be in another branch of the template.
     """
     try:
-        return _Reader(action, outline, certain).request()
+        return _ActionParser(action, outline, certain).request()
     except Invalid as error:
         raise error.within(f"action {brief(action.name)}", action.at) from None
 
 
-class _Reader:
+class _ActionParser:
     def __init__(self, action: RawAction, outline: bool, certain: bool) -> None:
         self._action = action
         self._outline = outline
         self._certain = certain
 
-    def _require_written(self, value: Any, what: str) -> None:
+    def _refuse_event_text(self, value: Any, what: str) -> None:
         if isinstance(value, EventText):
             if not self._certain:
                 raise NeedsEvent
             raise Invalid(f"{what} must be written in the file, not taken from an event")
 
     def request(self) -> Request:
-        self._require_written(self._action.call, "the function")
+        self._refuse_event_text(self._action.call, "the function")
         prefix, _, name = self._action.call.partition(".")
         if not (client := _CLIENTS.get(prefix.lower())):
             raise Invalid(
@@ -104,18 +104,20 @@ class _Reader:
             )
         function = find_function(client, name)
         options = self._options()
-        direct = {key: value for key, value in options.items() if key not in _ARGUMENT_KEYS}
+        top_level_kwargs = {
+            key: value for key, value in options.items() if key not in _ARGUMENT_KEYS
+        }
         if client in ("local", "caller"):
             known = _LOCAL_KEYS if client == "local" else _ARGUMENT_KEYS
-            for key in direct.keys() - known:
+            for key in top_level_kwargs.keys() - known:
                 hint = "put it under `args`" if key in function.parameters else suggest(key, known)
                 raise Invalid(
                     f"{brief(key)} is not supported here", hint=hint, at=options.places[key]
                 )
-            direct = {}
+            top_level_kwargs = {}
         target, target_type = self._target(options) if client == "local" else (None, "glob")
         args, kwargs = self._arguments(function, options)
-        kwargs = {**direct, **kwargs}
+        kwargs = {**top_level_kwargs, **kwargs}
         function.bind(args, kwargs, outline=self._outline, partial=not self._certain)
         return Request(client, function.name, args, kwargs, target, target_type)
 
@@ -123,10 +125,10 @@ class _Reader:
         parts = self._action.options
         for part in parts if isinstance(parts, list) else [parts]:
             for word in part if isinstance(part, dict) else [part]:
-                self._require_written(word, "the structure of an action")
+                self._refuse_event_text(word, "the structure of an action")
         options = Map(self._action.at)
-        for key, value in (given := as_one_mapping(parts, self._action.at)).items():
-            options.put(key.lower(), value, given.places[key])
+        for key, value in (values := as_one_mapping(parts, self._action.at)).items():
+            options.put(key.lower(), value, values.places[key])
         return options
 
     def _target(self, options: Map) -> tuple[str | list[str] | None, str]:
@@ -135,13 +137,13 @@ class _Reader:
                 raise Invalid("tgt is missing", hint='add `- tgt: "{{ origin }}"`, for example')
             return None, "glob"
         target_type = options.get("tgt_type") or options.get("expr_form") or "glob"
-        self._require_written(target_type, "tgt_type")
+        self._refuse_event_text(target_type, "tgt_type")
         check_target_type(target_type := str(target_type).lower())
         try:
-            listed = isinstance(options["tgt"], list)
-            if listed and target_type != "list" and holds_event_text(options["tgt"]):
+            is_list = isinstance(options["tgt"], list)
+            if is_list and target_type != "list" and holds_event_text(options["tgt"]):
                 raise Invalid("an event's text makes a list here", hint="add `- tgt_type: list`")
-            target = coerce(options["tgt"], list[str] if listed else str)
+            target = coerce(options["tgt"], list[str] if is_list else str)
             if not holds_event_text(target):
                 check_syntax(target, target_type)
             return target, target_type
@@ -153,14 +155,16 @@ class _Reader:
             raise Invalid(
                 "give `args`, or `arg` and `kwarg`, but not both", at=options.places["args"]
             )
-        given = [options.get(key) for key in _ARGUMENT_KEYS]
-        if self._outline and any(isinstance(value, EventText) for value in given):
+        values = [options.get(key) for key in _ARGUMENT_KEYS]
+        if self._outline and any(isinstance(value, EventText) for value in values):
             raise NeedsEvent
-        positional, named, either = given
-        if isinstance(either, list) and not all(isinstance(item, dict) for item in either):
-            positional = either
-        elif either is not None:
-            named = either
+        positional, named, args_option = values
+        if isinstance(args_option, list) and not all(
+            isinstance(item, dict) for item in args_option
+        ):
+            positional = args_option
+        elif args_option is not None:
+            named = args_option
         args, kwargs = [], dict(as_one_mapping(named, options.at))
         if self._outline and holds_event_text(list(kwargs)):
             raise NeedsEvent

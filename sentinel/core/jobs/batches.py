@@ -7,7 +7,7 @@ from sentinel.model.kinds import Kind
 
 
 def batch_width(size: str, minions: int) -> int:
-    """`size` is a number, or a percentage of `minions`."""
+    """The number of minions in a batch. `size` is a number, or a percentage of `minions`."""
     number = size.removesuffix("%")
     try:
         amount = int(number) if number == size else float(number)

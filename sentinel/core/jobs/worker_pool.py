@@ -42,7 +42,7 @@ class WorkerPool(Generic[Work]):
         self._run = run
         self._changed = threading.Condition()
         self._ready: deque[Work] = deque()
-        self._fetched = 0
+        self._last_fetched_seq = 0
         self._maybe_more = False
         self._threads = self._idle = 0
 
@@ -55,12 +55,12 @@ class WorkerPool(Generic[Work]):
         if self._idle:
             self._changed.notify()
         elif self._threads < self._width and not self._workers.stopping.is_set():
-            threading.Thread(target=self._work, name=self._name, daemon=True).start()
+            threading.Thread(target=self._run_thread, name=self._name, daemon=True).start()
             self._threads += 1
 
-    def _work(self) -> None:
+    def _run_thread(self) -> None:
         try:
-            while work := self._next():
+            while work := self._wait_for_work():
                 self._run(work)
         finally:
             with self._changed:
@@ -71,7 +71,7 @@ class WorkerPool(Generic[Work]):
                 elif self._ready or self._maybe_more:
                     self._wake_or_start_thread()
 
-    def _next(self) -> Work | None:
+    def _wait_for_work(self) -> Work | None:
         with self._changed:
             while not self._workers.stopping.is_set():
                 if self._ready:
@@ -91,13 +91,13 @@ class WorkerPool(Generic[Work]):
 
     def _refill(self) -> None:
         try:
-            page = self._fetch(self._fetched)
+            page = self._fetch(self._last_fetched_seq)
         except StoreError as error:
             log.error("%s: %s; trying again", self._name, error)
             self._changed.wait(1)
             return
         self._ready.extend(page)
-        self._fetched = page[-1].seq if page else self._fetched
+        self._last_fetched_seq = page[-1].seq if page else self._last_fetched_seq
         self._maybe_more = bool(page)
 
     def drain(self, deadline: float) -> None:

@@ -36,8 +36,8 @@ def has_placeholder(text: str) -> bool:
 
 
 def placeholders_in(text: str) -> list[tuple[int, int]]:
-    """The index of each one's slot, and its offset in the text."""
-    return [(int(found[1]), found.start()) for found in _PLACEHOLDER.finditer(text)]
+    """For each placeholder, the index of its slot and its offset in the text."""
+    return [(int(match[1]), match.start()) for match in _PLACEHOLDER.finditer(text)]
 
 
 def is_placeholder(text: str) -> bool:

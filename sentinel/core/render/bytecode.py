@@ -1,5 +1,4 @@
-"""Caches compiled templates on disk. Compiling is most of the cost of a state run that changes
-nothing."""
+"""Caches compiled templates on disk. Compiling dominates a state run that changes nothing."""
 
 import contextlib
 import hashlib
@@ -26,14 +25,14 @@ def _checksum(body: bytes) -> bytes:
 
 
 def cached_code(folder: Path, key: str, compile: Callable[[], CodeType]) -> CodeType:
-    """A file that is damaged, or cannot be written, only costs the time to compile."""
+    """Load the code from the cache, or compile and store it. A bad cache file is ignored."""
     name = hashlib.sha256(f"{_COMPILER} {key}".encode(errors="surrogatepass")).hexdigest()
     path = f"{folder}/{name}.code"
     with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
         stored = file.read()
         if os.fstat(file.fileno()).st_uid == os.geteuid() and _checksum(stored[4:]) == stored[:4]:
-            found: CodeType = marshal.loads(stored[4:])
-            return found
+            cached: CodeType = marshal.loads(stored[4:])
+            return cached
     body = marshal.dumps(code := compile())
     with contextlib.suppress(OSError):
         private_dir(folder)

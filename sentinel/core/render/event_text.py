@@ -42,8 +42,7 @@ _PASS_THROUGH_FILTERS = {
     *("d", "default", "items", "sequence", "load_text"),
     *("map", "select", "reject", "selectattr", "rejectattr", "join", "string", "safe"),
 }
-#: These also work on an event's placeholders, so that the guards still see which words are the
-#: event's.
+#: These also work on an event's placeholders, so the guards still see which words it supplied.
 _PASS_THROUGH_FOR_EVENTS = {"traverse", "dictsort", "format"}
 
 
@@ -59,8 +58,8 @@ def is_sealed(value: Any) -> bool:
     return any(map(has_placeholder, _texts(value)))
 
 
-def _listed(value: Any) -> Any:
-    """What `map` or `keys()` gave, in a form that can be searched for placeholders."""
+def _materialise(value: Any) -> Any:
+    """Turn a lazy result, as of `map` or `keys()`, into a list that can be searched."""
     is_lazy = isinstance(value, GeneratorType | ItemsView | KeysView | ValuesView)
     return list(value) if is_lazy else value
 
@@ -68,14 +67,14 @@ def _listed(value: Any) -> Any:
 class _Opener(NodeTransformer):
     """Opens the operands of comparisons and slices, which Jinja compiles to plain Python."""
 
-    def _filtered(self, node: nodes.Expr, name: str, *args: nodes.Expr) -> nodes.Expr:
+    def _apply_filter(self, node: nodes.Expr, name: str, *args: nodes.Expr) -> nodes.Expr:
         return nodes.Filter(node, name, list(args), [], None, None, lineno=node.lineno)
 
     def visit_Compare(self, node: nodes.Compare) -> nodes.Node:
         self.generic_visit(node)
-        node.expr = self._filtered(node.expr, "_opened")
+        node.expr = self._apply_filter(node.expr, "_opened")
         for operand in node.ops:
-            operand.expr = self._filtered(operand.expr, "_opened")
+            operand.expr = self._apply_filter(operand.expr, "_opened")
         return node
 
     def visit_Getitem(self, node: nodes.Getitem) -> nodes.Node:
@@ -83,7 +82,7 @@ class _Opener(NodeTransformer):
         if not isinstance(span := node.arg, nodes.Slice):
             return node
         bounds = (part or nodes.Const(None) for part in (span.start, span.stop, span.step))
-        return self._filtered(node.node, "_sliced", *bounds)
+        return self._apply_filter(node.node, "_sliced", *bounds)
 
 
 class SealingEnvironment(SaltEnvironment):
@@ -94,13 +93,15 @@ class SealingEnvironment(SaltEnvironment):
     def __init__(self) -> None:
         super().__init__()
         self.slots: list[Slot] = []
-        self._known: dict[Piece, str] = {}
+        self._placeholders: dict[Piece, str] = {}
         self.filters["_sliced"] = lambda value, *bounds: value[slice(*bounds)]
         for name in self.filters.keys() - _PASS_THROUGH_FILTERS:
-            self.filters[name] = self._wrapped(name, self.filters[name])
-        self.tests.update({name: self._wrapped(name, test) for name, test in self.tests.items()})
+            self.filters[name] = self._wrap_filter(name, self.filters[name])
+        self.tests.update(
+            {name: self._wrap_filter(name, test) for name, test in self.tests.items()}
+        )
         self.filters["_opened"] = self.opened
-        self.finalize = jinja2.pass_context(lambda _, value: self._printed(value))
+        self.finalize = jinja2.pass_context(lambda _, value: self._prepare_output(value))
         #: In YAML, `indent` only serves to keep a value intact, so it can work on a placeholder.
         self.for_yaml = False
         self.marks_plain_words = False
@@ -110,18 +111,17 @@ class SealingEnvironment(SaltEnvironment):
         rewritten: nodes.Template = _Opener().visit(tree)
         return rewritten
 
-    def _slot(self, value: Any, piece: Piece) -> str:
+    def _add_slot(self, value: Any, piece: Piece) -> str:
         self.slots.append(Slot(value, piece))
         return placeholder(len(self.slots) - 1)
 
     def _placeholder(self, piece: Piece) -> str:
-        if piece not in self._known:
-            self._known[piece] = self._slot(join_pieces([piece]), piece)
-        return self._known[piece]
+        if piece not in self._placeholders:
+            self._placeholders[piece] = self._add_slot(join_pieces([piece]), piece)
+        return self._placeholders[piece]
 
     def sealed(self, value: Any) -> Any:
-        """Seal the untrusted text in a value. With none, return the same object: a template may
-        change it."""
+        """Seal a value's untrusted text. With none, return it uncopied: templates may change it."""
 
         def seal(text: str) -> str:
             if not isinstance(text, EventText | HostText):
@@ -138,7 +138,7 @@ class SealingEnvironment(SaltEnvironment):
             map_text(value, lambda text: bind_text(text, self.slots)) if is_sealed(value) else value
         )
 
-    def _source(self, value: Any) -> Literal["event", "host"] | None:
+    def _text_source(self, value: Any) -> Literal["event", "host"] | None:
         """Where the value's sealed text came from. If any of it is an event's, that counts."""
         if not (self.slots and is_sealed(value)):
             return None
@@ -148,7 +148,7 @@ class SealingEnvironment(SaltEnvironment):
 
     def call_opened(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call the function with the real text, and seal the text that it makes from it."""
-        if not (source := self._source([args, kwargs])):
+        if not (source := self._text_source([args, kwargs])):
             return self.sealed(function(*args, **kwargs))
         given = set(_texts([args, kwargs]))
 
@@ -161,26 +161,26 @@ class SealingEnvironment(SaltEnvironment):
 
         return self.sealed(map_text(function(*self.opened(args), **self.opened(kwargs)), mark))
 
-    def _printed(self, value: Any) -> Any:
-        if isinstance(value, str) or not (source := self._source(value)):
+    def _prepare_output(self, value: Any) -> Any:
+        if isinstance(value, str) or not (source := self._text_source(value)):
             return value
-        return self._slot(opened := self.opened(value), Piece(str(opened), source))
+        return self._add_slot(opened := self.opened(value), Piece(str(opened), source))
 
-    def _loaded(self, name: str, load: Callable[[Any], Any], given: Any) -> Any:
-        if self._source(text := str(given)) == "host" and is_placeholder(text.strip()):
+    def _run_loader(self, name: str, load: Callable[[Any], Any], given: Any) -> Any:
+        if self._text_source(text := str(given)) == "host" and is_placeholder(text.strip()):
             # The template asks for the answer's structure. The text in that is still the host's.
             return self.sealed(mark_host_text(load(self.opened(text.strip()))))
         if name == "load_yaml":
             check_host_text(text, self.slots, lambda line: None)
         return self.sealed(bind(load(given), self.slots))
 
-    def _wrapped(self, name: str, function: Any) -> Callable[..., Any]:
+    def _wrap_filter(self, name: str, function: Any) -> Callable[..., Any]:
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if name in LOADERS:
-                return self._loaded(name, function, *args)
-            args = tuple(map(_listed, args)) if self.slots else args
-            source = self._source([args, kwargs])
+                return self._run_loader(name, function, *args)
+            args = tuple(map(_materialise, args)) if self.slots else args
+            source = self._text_source([args, kwargs])
             if name == "base64_decode" and self.distrusts_host and not source:
                 # A harmless answer is not sealed, and can decode to any text.
                 return self.sealed(mark_host_text(function(*args, **kwargs)))
@@ -191,7 +191,7 @@ class SealingEnvironment(SaltEnvironment):
                 return self._placeholder(Piece(function(*self.opened(args)), "quoted"))
             if name in SERIALISERS:
                 opened = self.opened(args)
-                return self._slot(opened[0], Piece(function(*opened, **kwargs), source))
+                return self._add_slot(opened[0], Piece(function(*opened, **kwargs), source))
             return self.call_opened(function, *args, **kwargs)
 
         return wrapper
@@ -199,25 +199,25 @@ class SealingEnvironment(SaltEnvironment):
     def getitem(self, obj: Any, argument: Any) -> Any:
         if isinstance(obj, str) and has_placeholder(obj):
             return self.call_opened(super().getitem, obj, argument)
-        return super().getitem(obj, self._key(obj, argument))
+        return super().getitem(obj, self._lookup_key(obj, argument))
 
-    def _key(self, obj: Any, key: Any) -> Any:
+    def _lookup_key(self, obj: Any, key: Any) -> Any:
         if not (isinstance(key, str) and isinstance(obj, dict)) or key in obj:
             return key
         # A key of the host's own mapping may be sealed.
-        sealed = self._known.get(Piece(opened := self.opened(key), "host"))
+        sealed = self._placeholders.get(Piece(opened := self.opened(key), "host"))
         return sealed if sealed and sealed in obj else opened
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         apply = functools.partial(super().call_binop, context, operator)
-        if self._source([left, right]) == "host":
+        if self._text_source([left, right]) == "host":
             return self.call_opened(apply, left, right)
         return apply(left, right)
 
     def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
         owner, name = getattr(__obj, "__self__", None), getattr(__obj, "__name__", "")
         if isinstance(owner, dict) and name == "get" and args:
-            args = (__self._key(owner, args[0]), *args[1:])
+            args = (__self._lookup_key(owner, args[0]), *args[1:])
         elif isinstance(owner, str) and name != "join" and is_sealed([owner, args]):
             return __self.call_opened(
                 lambda text, *rest, **named: getattr(text, name)(*rest, **named),
@@ -225,7 +225,7 @@ class SealingEnvironment(SaltEnvironment):
                 *args,
                 **kwargs,
             )
-        elif name == "format" and __self._source([args, kwargs]) == "host":
+        elif name == "format" and __self._text_source([args, kwargs]) == "host":
             # The sandbox has put its own function in place of the method.
             call = functools.partial(super().call, __context, __obj)
             return __self.call_opened(call, *args, **kwargs)

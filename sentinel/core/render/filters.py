@@ -27,8 +27,8 @@ def _flags(ignorecase: bool, multiline: bool) -> int:
 
 def _regex_finder(find: Callable[..., re.Match[str] | None]) -> Callable[..., Any]:
     def finder(text: Any, pattern: str, ignorecase: bool = False, multiline: bool = False) -> Any:
-        found = find(pattern, str(text), _flags(ignorecase, multiline))
-        return (found.groups() or (found[0],)) if found else None
+        match = find(pattern, str(text), _flags(ignorecase, multiline))
+        return (match.groups() or (match[0],)) if match else None
 
     return finder
 
@@ -55,18 +55,18 @@ def _to_number(text: Any) -> Any:
 
 
 def _unique(values: Iterable[Any]) -> list[Any]:
-    kept: list[Any] = []
+    distinct: list[Any] = []
     for value in values:
-        if value not in kept:
-            kept.append(value)
-    return kept
+        if value not in distinct:
+            distinct.append(value)
+    return distinct
 
 
 def _flatten(values: Any, levels: int | None = None, preserve_nulls: bool = False) -> list[Any]:
-    def items(node: Any, left: int | None) -> Iterator[Any]:
+    def items(node: Any, levels_left: int | None) -> Iterator[Any]:
         for item in node:
-            if isinstance(item, list | tuple) and left != 0:
-                yield from items(item, left and left - 1)
+            if isinstance(item, list | tuple) and levels_left != 0:
+                yield from items(item, levels_left and levels_left - 1)
             elif preserve_nulls or item not in (None, "None", "null"):
                 yield item
 
@@ -87,7 +87,7 @@ def _nested_setter(change: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return setter
 
 
-def _is_address(version: int | None) -> Callable[[Any], bool]:
+def _address_test(version: int | None) -> Callable[[Any], bool]:
     def is_address(value: Any) -> bool:
         try:
             return version in (None, ipaddress.ip_interface(str(value)).version)
@@ -97,13 +97,13 @@ def _is_address(version: int | None) -> Callable[[Any], bool]:
     return is_address
 
 
-def _addresses(version: int | None) -> Callable[[Any], Any]:
-    def keep(value: Any) -> Any:
+def _address_filter(version: int | None) -> Callable[[Any], Any]:
+    def filter_addresses(value: Any) -> Any:
         if isinstance(value, list | tuple):
-            return list(filter(_is_address(version), value))
-        return value if _is_address(version)(value) else None
+            return list(filter(_address_test(version), value))
+        return value if _address_test(version)(value) else None
 
-    return keep
+    return filter_addresses
 
 
 def _network_hosts(value: str) -> list[str]:
@@ -160,13 +160,13 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "update_dict_key_value": _nested_setter(lambda old, value: {**(old or {}), **value}),
     "append_dict_key_value": _nested_setter(lambda old, value: [*(old or ()), value]),
     "extend_dict_key_value": _nested_setter(lambda old, value: [*(old or ()), *value]),
-    "is_ip": _is_address(None),
-    "is_ipv4": _is_address(4),
-    "is_ipv6": _is_address(6),
-    "ipaddr": _addresses(None),
-    "ipv4": _addresses(4),
-    "ipv6": _addresses(6),
-    "ipwrap": lambda value: f"[{value}]" if _is_address(6)(value) else value,
+    "is_ip": _address_test(None),
+    "is_ipv4": _address_test(4),
+    "is_ipv6": _address_test(6),
+    "ipaddr": _address_filter(None),
+    "ipv4": _address_filter(4),
+    "ipv6": _address_filter(6),
+    "ipwrap": lambda value: f"[{value}]" if _address_test(6)(value) else value,
     "network_hosts": _network_hosts,
     "network_size": lambda value: ipaddress.ip_network(value).num_addresses,
     **{name: _digest(name) for name in ("md5", "sha1", "sha256", "sha512")},

@@ -10,9 +10,9 @@ _MAX_BRANCHES = 16
 
 
 def is_straight(tree: nodes.Template) -> bool:
-    """Whether it always yields the same skeleton."""
+    """Whether the template yields the same skeleton for every event."""
     simple = all(isinstance(node, nodes.Output) for node in tree.body)
-    return simple and not any(_may_be_written(node) for node in _expressions(tree))
+    return simple and not any(_may_yield_operator_text(node) for node in _expressions(tree))
 
 
 def _expressions(tree: nodes.Template) -> Iterator[nodes.Node]:
@@ -20,12 +20,12 @@ def _expressions(tree: nodes.Template) -> Iterator[nodes.Node]:
         yield from output.nodes
 
 
-def _may_be_written(node: nodes.Node) -> bool:
+def _may_yield_operator_text(node: nodes.Node) -> bool:
     return isinstance(node, nodes.Const | nodes.CondExpr | nodes.Or | nodes.And)
 
 
 def outlines(tree: nodes.Template) -> list[tuple[str, int]]:
-    """Skeletons that between them take the branches of each `if`, and their placeholder counts."""
+    """Skeletons that together cover the branches of each `if`, with their placeholder counts."""
     widest = max((len(node.elif_) + 2 for node in tree.find_all(nodes.If)), default=1)
     branches = range(min(widest, _MAX_BRANCHES))
     return list(dict.fromkeys(_skeleton(_outputs(tree.body, branch)) for branch in branches))

@@ -37,19 +37,19 @@ class _Loading(Extension):
     def parse(self, parser: Parser) -> list[nodes.Node]:
         tag = parser.stream.current
         verb, _, form = tag.value.partition("_")
-        first: nodes.Node
+        source_node: nodes.Node
         if verb == "import":
-            first = imported = parser.parse_import()
+            source_node = imported = parser.parse_import()
             name = imported.target
         else:
             next(parser.stream)
             parser.stream.expect("name:as")
             name = parser.parse_assign_target(name_only=True).name
             body = parser.parse_statements(("name:endload",), drop_needle=True)
-            first = nodes.AssignBlock(nodes.Name(name, "store"), None, body)
+            source_node = nodes.AssignBlock(nodes.Name(name, "store"), None, body)
         loaded = nodes.Filter(nodes.Name(name, "load"), f"load_{form}", [], [], None, None)
         assignment = nodes.Assign(nodes.Name(name, "store"), loaded)
-        return [node.set_lineno(tag.lineno) for node in (first, assignment)]
+        return [node.set_lineno(tag.lineno) for node in (source_node, assignment)]
 
 
 def _raise(message: Any) -> NoReturn:

@@ -20,9 +20,8 @@ class _Module:
         return SaltVariable(self._call)[f"{self._name}.{function}"]
 
 
-class _Absent(jinja2.StrictUndefined):
-    """A function that does not exist. It is undefined in a test, and raises a clear error if
-    called."""
+class _MissingFunction(jinja2.StrictUndefined):
+    """A function that does not exist. It tests as undefined, and calling it gives a clear error."""
 
     __slots__ = ("attempt",)
     attempt: Call
@@ -48,6 +47,6 @@ class SaltVariable:
             return _Module(self._call, name)
         if name in self:
             return partial(self._call, name)
-        absent = _Absent(f"there is no function {name!r}")
+        absent = _MissingFunction(f"there is no function {name!r}")
         absent.attempt = partial(self._call, name)
         return absent

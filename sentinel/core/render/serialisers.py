@@ -48,7 +48,7 @@ def _require_known(name: str) -> str:
 
 
 def serialise(format: str, value: Any, **options: Any) -> str:
-    """With no final line break. Options are those of `json.dumps` or `yaml.dump`."""
+    """Return text with no final line break. Options are those of `json.dumps` or `yaml.dump`."""
     try:
         if _require_known(format) == "json":
             return json.dumps(plain(value), **options)

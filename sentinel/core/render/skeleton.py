@@ -37,7 +37,7 @@ class _OperatorText(str):
         return written
 
 
-def _filtered(node: nodes.Expr, name: str, *args: nodes.Expr) -> nodes.Filter:
+def _apply_filter(node: nodes.Expr, name: str, *args: nodes.Expr) -> nodes.Filter:
     return nodes.Filter(node, name, list(args), [], None, None, lineno=node.lineno)
 
 
@@ -47,7 +47,7 @@ class _Rewriter(NodeTransformer):
     def __init__(self) -> None:
         self._capturing = False
 
-    def _within(self, node: nodes.Node, *, capturing: bool) -> nodes.Node:
+    def _visit_children(self, node: nodes.Node, *, capturing: bool) -> nodes.Node:
         before, self._capturing = self._capturing, capturing
         node = self.generic_visit(node)
         self._capturing = before
@@ -55,18 +55,18 @@ class _Rewriter(NodeTransformer):
 
     def visit_AssignBlock(self, node: nodes.AssignBlock) -> nodes.Node:
         # Its output is a variable's value, not part of the document.
-        return self._within(node, capturing=True)
+        return self._visit_children(node, capturing=True)
 
     def visit_Macro(self, node: nodes.Macro) -> nodes.Node:
-        return self._within(node, capturing=False)
+        return self._visit_children(node, capturing=False)
 
     def visit_Output(self, node: nodes.Output) -> nodes.Node:
         node.nodes = [self.visit(child) for child in node.nodes]
         if not self._capturing:
-            node.nodes = [self._placed(child) for child in node.nodes]
+            node.nodes = [self._wrap_in_placeholder_filter(child) for child in node.nodes]
         return node
 
-    def _placed(self, node: nodes.Expr) -> nodes.Expr:
+    def _wrap_in_placeholder_filter(self, node: nodes.Expr) -> nodes.Expr:
         if isinstance(node, nodes.TemplateData):
             return node
         if isinstance(node, nodes.Filter) and node.node and node.name in SERIALISERS:
@@ -75,10 +75,10 @@ class _Rewriter(NodeTransformer):
                 node.node, "_serialised", options, node.kwargs, None, None, lineno=node.lineno
             )
         quoted = isinstance(node, nodes.Filter) and node.name == "quote"
-        return _filtered(node, "_quoted" if quoted else "_placed")
+        return _apply_filter(node, "_quoted" if quoted else "_placed")
 
     def visit_Const(self, node: nodes.Const) -> nodes.Node:
-        return _filtered(node, "_written") if isinstance(node.value, str) else node
+        return _apply_filter(node, "_written") if isinstance(node.value, str) else node
 
     def visit_Getitem(self, node: nodes.Getitem) -> nodes.Node:
         node.node = self.visit(node.node)
@@ -141,7 +141,7 @@ class SkeletonSandbox(Sandbox):
             return _OperatorText.of(bind_text(result, __self._slots), result)
         return result
 
-    def _slot(self, value: Any, piece: Piece) -> str:
+    def _add_slot(self, value: Any, piece: Piece) -> str:
         self._slots.append(Slot(value, piece))
         return placeholder(len(self._slots) - 1)
 
@@ -149,15 +149,15 @@ class SkeletonSandbox(Sandbox):
         if isinstance(value, _OperatorText):
             return value.skeleton
         bound = from_event(defined(value))
-        return self._slot(bound, Piece(str(normalise(value)), "event"))
+        return self._add_slot(bound, Piece(str(normalise(value)), "event"))
 
     def _place_quoted(self, text: str) -> str:
         piece = Piece(normalise(text), "quoted")
-        return self._slot(EventText.of([piece]), piece)
+        return self._add_slot(EventText.of([piece]), piece)
 
     def _place_serialised(self, value: Any, name: str, *args: Any, **options: Any) -> str:
         text = SERIALISERS[name](normalise(defined(value)), *args, **options)
-        return self._slot(from_event(value), Piece(text, "event"))
+        return self._add_slot(from_event(value), Piece(text, "event"))
 
 
 def _line_of(error: Exception, at: Place) -> Place:

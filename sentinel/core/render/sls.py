@@ -34,14 +34,13 @@ class Sls(NamedTuple):
     file: ServedFile
 
     def absolute(self, name: str) -> str:
-        """Resolve a relative name: `.x` is beside this file, and each further dot goes one folder
-        up."""
-        if not (ups := len(name) - len(name.lstrip("."))):
+        """Resolve a relative name: `.x` is beside this file, and each further dot goes up."""
+        if not (dots := len(name) - len(name.lstrip("."))):
             return name
         folders = self.path.split("/")[:-1]
-        if ups - 1 > len(folders):
+        if dots - 1 > len(folders):
             raise Invalid(f"{brief(name)} goes above the root")
-        return ".".join(filter(None, [*folders[: len(folders) - ups + 1], name[ups:]]))
+        return ".".join(filter(None, [*folders[: len(folders) - dots + 1], name[dots:]]))
 
 
 def sls_name(path: str) -> str:
@@ -87,20 +86,20 @@ def uses_jinja(source: str, file: str) -> bool:
 
 def render_sls(ctx: Context, sls: Sls, variables: Data | None = None) -> Map:
     shown, folder = sls.file.shown, posixpath.dirname(sls.path)
-    own = {name: folder.replace("/", mark) for name, mark in _FOLDER_SPELLINGS.items()}
+    sls_variables = {name: folder.replace("/", mark) for name, mark in _FOLDER_SPELLINGS.items()}
     try:
-        own["tplpath"] = sls.file.local_path
+        sls_variables["tplpath"] = sls.file.local_path
     except OSError:
-        own["tplpath"] = sls.file.shown  # A full disk has no room for a copy.
-    own |= variables or {}
-    inner = ctx.with_scope(ctx.scope._replace(saltenv=sls.saltenv, sls=sls.name))
-    tree = render_source(inner, read_served(sls.file, shown), sls.path, shown, own)
+        sls_variables["tplpath"] = sls.file.shown  # A full disk has no room for a copy.
+    sls_variables |= variables or {}
+    sls_ctx = ctx.with_scope(ctx.scope._replace(saltenv=sls.saltenv, sls=sls.name))
+    tree = render_source(sls_ctx, read_served(sls.file, shown), sls.path, shown, sls_variables)
     if not isinstance(tree, Map | None):
         raise Invalid("must hold a mapping of `key: value` lines", at=Place(shown, 1))
     return tree or Map(Place(shown, 1))
 
 
-def _line(rendered: Rendered, index: int) -> int:
+def _template_line(rendered: Rendered, index: int) -> int:
     """The template line of a YAML line. The index is clamped: YAML has more kinds of break."""
     return rendered.lines[min(index, len(rendered.lines) - 1)]
 
@@ -109,10 +108,12 @@ def render_source(ctx: Context, source: str, path: str, shown: str, variables: D
     rendered, decrypts = Rendered(source, [], []), _renderer(source).endswith("|gpg")
     if uses_jinja(source, shown) and re.search(r"\{[{%#]", source):
         rendered = render_for_yaml(ctx, source, path, shown, variables, seals_grains=decrypts)
-    check_host_text(rendered.text, rendered.slots, lambda line: Place(shown, _line(rendered, line)))
+    check_host_text(
+        rendered.text, rendered.slots, lambda line: Place(shown, _template_line(rendered, line))
+    )
     tree = parse_salt_yaml(rendered.text, shown, rendered.lines)
     for name, secret in ctx.job_cache.get(FETCHED, {}).items():
-        # One that starts with #, say, would be read as nothing at all.
+        # YAML would read a secret that starts with #, say, as a comment.
         if secret in rendered.text and not any(secret in text for text in texts_in(tree)):
             reason = f"the secret {brief(name)} does not come through YAML whole"
             raise SecretUnavailable(reason, hint="write `| json` after it", at=Place(shown))
@@ -145,10 +146,10 @@ def top_entries(top: Map) -> Iterator[TopFileEntry]:
         for target, items in (targets or {}).items():
             at = place_of(targets, target) or top.at
             with within(f"the target {brief(target)}", at):
-                yield _assignment(str(saltenv), str(target), items, at)
+                yield _parse_top_entry(str(saltenv), str(target), items, at)
 
 
-def _assignment(saltenv: str, target: str, items: Any, at: Place) -> TopFileEntry:
+def _parse_top_entry(saltenv: str, target: str, items: Any, at: Place) -> TopFileEntry:
     items = [] if items is None else coerce(items, list[Any])
     options = {
         key: value for item in items if isinstance(item, dict) for key, value in item.items()
@@ -162,25 +163,23 @@ def _assignment(saltenv: str, target: str, items: Any, at: Place) -> TopFileEntr
 
 
 def matching_top_entries(ctx: Context, only: str | None = None) -> list[TopFileEntry]:
-    """The top files' entries for this minion. If base's names an environment, it alone counts for
-    it."""
-    found: list[TopFileEntry] = []
-    settled: set[str] = set()
+    """This minion's top file entries. Base's top file overrides others for environments
+    it names."""
+    entries: list[TopFileEntry] = []
+    covered: set[str] = set()
     environments = sorted(ctx.files.environments(), key=lambda name: name != "base")
     for saltenv in [only] if only else environments:
         if file := ctx.files.find("top.sls", saltenv):
             top = render_sls(ctx, Sls("top", saltenv, "top.sls", file))
-            environments_decided = (
-                top.keys() if saltenv == "base" and not only else {saltenv}
-            ) - settled
-            found += [each for each in top_entries(top) if each.saltenv in environments_decided]
-            settled |= environments_decided & top.keys()
-    return [each for each in found if _matches(ctx, each)]
+            newly_covered = (top.keys() if saltenv == "base" and not only else {saltenv}) - covered
+            entries += [each for each in top_entries(top) if each.saltenv in newly_covered]
+            covered |= newly_covered & top.keys()
+    return [each for each in entries if _matches(ctx, each)]
 
 
-def _matches(ctx: Context, assignment: TopFileEntry) -> bool:
-    with within(at=assignment.at):
+def _matches(ctx: Context, entry: TopFileEntry) -> bool:
+    with within(at=entry.at):
         matcher = compile_target(
-            assignment.target, assignment.target_type, lambda: ctx.upstream.targeting.nodegroups
+            entry.target, entry.target_type, lambda: ctx.upstream.targeting.nodegroups
         )
     return matcher(ctx)

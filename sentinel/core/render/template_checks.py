@@ -29,7 +29,7 @@ def shifted(at: Place, line: int) -> Place:
 def parse(
     environment: jinja2.Environment, source: str, at: Place, variables: Collection[str] | None
 ) -> nodes.Template:
-    """The syntax tree of a template that starts at `at` and sees `variables`, if they're known."""
+    """Parse and check a template that starts at `at`. With `variables`, other names are errors."""
     try:
         tree = environment.parse(source)
     except jinja2.TemplateSyntaxError as error:

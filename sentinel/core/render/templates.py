@@ -31,10 +31,12 @@ def expressions_in(node: Any, at: Place, bare: Container[str] = ()) -> Iterator[
                 yield from ((str(text), node.places[key]) for text in texts)
             else:
                 yield from expressions_in(item, node.places[key], bare)
-    for item in node if isinstance(node, list) else ():
-        yield from expressions_in(item, at, bare)
-    for found in _CODE.finditer(node) if isinstance(node, str) else ():
-        yield found[0], template_checks.shifted(at, 1 + node.count("\n", 0, found.start()))
+    elif isinstance(node, list):
+        for item in node:
+            yield from expressions_in(item, at, bare)
+    elif isinstance(node, str):
+        for match in _CODE.finditer(node):
+            yield match[0], template_checks.shifted(at, 1 + node.count("\n", 0, match.start()))
 
 
 class Condition:
@@ -55,7 +57,7 @@ class Condition:
         self._shortcut = shortcut(next(tree.find_all(nodes.Output)).nodes[0])
 
     def rules_out(self, data: dict[str, Any]) -> bool:
-        """Whether the event's data alone makes it false. That saves building the variables."""
+        """Whether the event's data alone makes the condition false, so no variables are needed."""
         try:
             return self._shortcut is not None and not self._shortcut({"data": data})
         except Exception:
@@ -140,7 +142,8 @@ def _refuse_templated_keys(node: Any) -> None:
     if isinstance(node, Map):
         for key in filter(_is_template, node):
             raise Invalid("in a rule, only values can hold templates", at=node.places[key])
-    for child in node.values() if isinstance(node, Map) else node if isinstance(node, list) else ():
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
         _refuse_templated_keys(child)
 
 

@@ -30,7 +30,7 @@ MAX_OUTPUT_LENGTH = 32 << 20
 #: These pass values on without reading them, so sealed text in a mapping can stay sealed.
 _PASS_THROUGH_MODULES = ("config", "defaults", "grains", "log", "pillar")
 _PASS_THROUGH_FUNCTIONS = ("slsutil.merge", "slsutil.merge_all", "slsutil.update")
-_GIVE_GRAINS = ("grains.get", "grains.item", "grains.items", "config.get", "config.option")
+_GRAIN_FUNCTIONS = ("grains.get", "grains.item", "grains.items", "config.get", "config.option")
 #: These too never return text from an SSH host or from another minion.
 _TRUSTED_FUNCTIONS = ("match.", "secret.get", "slsutil.", "sys.", "test.")
 
@@ -91,7 +91,7 @@ class _Rendering(jinja2.BaseLoader):
         self._seals_grains = seals_grains
         self._seals: SealingEnvironment | None = None
         #: The file name for error messages, by the name that Jinja uses.
-        self._shown: dict[str, str] = {}
+        self._display_names: dict[str, str] = {}
         distrusts_host = seals_grains or isinstance(ctx.host, RemoteHost)
         if ctx.job.from_event or distrusts_host:
             from sentinel.core.render import event_text
@@ -104,17 +104,21 @@ class _Rendering(jinja2.BaseLoader):
         self._environment.loader = self
         scope = ctx.scope
         # Another file may have made the variables from grains.
-        claimed = mark_host_text if seals_grains else lambda value: value
-        given = {"grains": claimed(ctx.grains), "pillar": ctx.pillar, **claimed(variables)}
+        mark_untrusted = mark_host_text if seals_grains else lambda value: value
+        unsealed = {
+            "grains": mark_untrusted(ctx.grains),
+            "pillar": ctx.pillar,
+            **mark_untrusted(variables),
+        }
         self._variables = {
             "salt": SaltVariable(self._call),
             "opts": {**ctx.options, "test": scope.test},
             "saltenv": scope.saltenv,
             "sls": scope.sls,
-            **{name: self._sealed(value) for name, value in given.items()},
+            **{name: self._seal(value) for name, value in unsealed.items()},
         }
 
-    def _sealed(self, value: Any) -> Any:
+    def _seal(self, value: Any) -> Any:
         return self._seals.sealed(value) if self._seals else value
 
     def _call(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -130,12 +134,12 @@ class _Rendering(jinja2.BaseLoader):
             args = tuple(seals.opened(arg) if isinstance(arg, str) else arg for arg in args)
             if not function.startswith(("grains.set", "grains.append")):
                 value = self._ctx.call(function, *args, **kwargs)
-                is_claim = self._seals_grains and function in _GIVE_GRAINS
-                return seals.sealed(mark_host_text(value) if is_claim else value)
-        call = self._ask_host if seals.distrusts_host else self._ctx.call
+                returns_grains = self._seals_grains and function in _GRAIN_FUNCTIONS
+                return seals.sealed(mark_host_text(value) if returns_grains else value)
+        call = self._call_and_mark_host_text if seals.distrusts_host else self._ctx.call
         return seals.call_opened(call, function, *args, **kwargs)
 
-    def _ask_host(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_and_mark_host_text(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
         value = self._ctx.call(function, *args, **kwargs)
         path = str(args[0] if args else kwargs.get("path"))
         is_served = function == "cp.get_file_str" and path.startswith("salt://")
@@ -151,7 +155,7 @@ class _Rendering(jinja2.BaseLoader):
             code = _compile(self._seals, sealed, path, traced)
         else:
             # Only what came from the file server is kept on disk: other text may hold secrets.
-            served = self._shown.get(path, "").startswith("salt://")
+            served = self._display_names.get(path, "").startswith("salt://")
             folder = self._ctx.cache_dir / "files" if served else None
             code = _compiled(source, path, traced, bool(self._seals), folder)
         names = ChainMap(_file_variables(path), self._variables, environment.globals)
@@ -163,14 +167,14 @@ class _Rendering(jinja2.BaseLoader):
         name: str,
         globals: MutableMapping[str, Any] | None = None,
     ) -> jinja2.Template:
-        wanted = self._seals.opened(name) if self._seals else name
-        if not (file := self._ctx.files.find(wanted, self._ctx.scope.saltenv)):
+        real_name = self._seals.opened(name) if self._seals else name
+        if not (file := self._ctx.files.find(real_name, self._ctx.scope.saltenv)):
             raise jinja2.TemplateNotFound(name)
-        self._shown[name] = file.shown
+        self._display_names[name] = file.shown
         return self._template(read_served(file, file.shown), name)
 
     def run(self, source: str, path: str, shown: str, *, traced: bool) -> Rendered:
-        self._shown[path] = shown
+        self._display_names[path] = shown
         trace, chunks, length = LineMap(), [], 0
         self._environment.filters[MARK_FILTER] = jinja2.pass_context(lambda _, at: trace.mark(at))
         try:
@@ -184,19 +188,19 @@ class _Rendering(jinja2.BaseLoader):
         except Transient:
             raise
         except Exception as error:
-            raise self._located(error, shown) from None
+            raise self._locate_error(error, shown) from None
         # Jinja drops a last line break, whatever stands before it.
-        text = "".join(chunks) + "\n" * source.endswith("\n")
+        text = "".join(chunks) + ("\n" if source.endswith("\n") else "")
         return Rendered(text, trace.lines, self._seals.slots if self._seals else [])
 
-    def _located(self, error: Exception, shown: str) -> SentinelError:
+    def _locate_error(self, error: Exception, shown: str) -> SentinelError:
         frame, at = error.__traceback__, Place(shown)
         while frame:
-            if name := self._shown.get(frame.tb_frame.f_code.co_filename):
+            if name := self._display_names.get(frame.tb_frame.f_code.co_filename):
                 at = Place(name, frame.tb_lineno)
             frame = frame.tb_next
         if isinstance(error, jinja2.TemplateSyntaxError):
-            at = Place(self._shown.get(error.filename or "", shown), error.lineno)
+            at = Place(self._display_names.get(error.filename or "", shown), error.lineno)
             return Invalid(f"not a valid template: {error.message}", at=at)
         if isinstance(error, jinja2.TemplateNotFound):
             return Invalid(f"there is no file {error.name} to import", at=at)
@@ -205,7 +209,7 @@ class _Rendering(jinja2.BaseLoader):
         if not isinstance(error, SentinelError):
             return Invalid(f"the template failed: {explain(error)[:300]}", at=at)
         if error.at and error.at.file:
-            at = error.at._replace(file=self._shown.get(error.at.file, error.at.file))
+            at = error.at._replace(file=self._display_names.get(error.at.file, error.at.file))
         kind = type(error) if isinstance(error, Refused | SecretUnavailable) else Invalid
         return kind(error.message, hint=error.hint, at=at)
 

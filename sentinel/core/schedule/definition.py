@@ -134,7 +134,7 @@ class RawJob(NamedTuple):
 
 
 def read_section(section: object, at: Place) -> dict[str, RawJob]:
-    """`enabled: false` beside the jobs switches all of them off."""
+    """The section's jobs by name. `enabled: false` beside the jobs switches all of them off."""
     if not isinstance(section, dict):
         raise Invalid(f"schedule: expected jobs by name, got {brief(section)}", at=at)
     switch_at = place_of(section, "enabled") or at
@@ -143,11 +143,11 @@ def read_section(section: object, at: Place) -> dict[str, RawJob]:
     jobs = {}
     for name, options in section.items():
         if name != "enabled":
-            written = RawJob(options, place_of(section, name) or at)
+            raw_job = RawJob(options, place_of(section, name) or at)
             if not enabled and isinstance(options, dict):
-                written = written._replace(options=as_one_mapping(options, written.at))
-                written.options.put("enabled", False, switch_at)
-            jobs[str(name)] = written
+                raw_job = raw_job._replace(options=as_one_mapping(options, raw_job.at))
+                raw_job.options.put("enabled", False, switch_at)
+            jobs[str(name)] = raw_job
     return jobs
 
 
@@ -158,9 +158,9 @@ def schedule_errors(section: object, at: Place, client: Client = "local") -> lis
         jobs = read_section(section or {}, at)
     except Invalid as error:
         return [error]
-    for name, written in jobs.items():
+    for name, raw_job in jobs.items():
         try:
-            parse_job(name, *written, client=client)
+            parse_job(name, *raw_job, client=client)
         except Invalid as error:
             errors.append(error)
     return errors

@@ -14,8 +14,8 @@ import msgspec
 
 from sentinel.core.schedule.definition import ScheduledJob
 
-#: Seconds. A cron time that was missed by more is skipped, and a clock that steps back by more was
-#: wrong before.
+#: In seconds. A cron time that was missed by more than this is skipped. If the clock steps back by
+#: more, its earlier time is taken to have been wrong.
 CRON_TOLERANCE = 3 * 3600
 
 
@@ -30,7 +30,7 @@ class Now(NamedTuple):
 class Timer(msgspec.Struct, frozen=True):
     """When a scheduled job is next due. It is stored, so it survives a restart."""
 
-    #: The interval or cron expression that it was set for.
+    #: The interval or cron expression that the timer was set for.
     timing: str
     set_at: Now
     #: Seconds from `set_at` to the due time. The random `splay` is added to that.
@@ -38,18 +38,18 @@ class Timer(msgspec.Struct, frozen=True):
     splay: float
 
     def remaining(self, entry: ScheduledJob, now: Now) -> float:
-        """Negative once it is overdue."""
+        """Seconds until the job is due; negative once it is overdue."""
         if entry.cron:
-            passed = now.wall - self.set_at.wall
+            elapsed = now.wall - self.set_at.wall
         elif now.boot == self.set_at.boot:
-            passed = now.uptime - self.set_at.uptime
+            elapsed = now.uptime - self.set_at.uptime
         else:
-            passed = max(now.wall - self.set_at.wall, now.uptime)
-        return self.wait + self.splay - passed
+            elapsed = max(now.wall - self.set_at.wall, now.uptime)
+        return self.wait + self.splay - elapsed
 
     def fits(self, entry: ScheduledJob, now: Now) -> bool:
-        corrected = entry.cron and now.wall < self.set_at.wall - CRON_TOLERANCE
-        return self.timing == _timing(entry) and not corrected
+        clock_was_reset = entry.cron and now.wall < self.set_at.wall - CRON_TOLERANCE
+        return self.timing == _timing(entry) and not clock_was_reset
 
 
 def _timing(entry: ScheduledJob) -> str:

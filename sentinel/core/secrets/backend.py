@@ -11,7 +11,7 @@ from sentinel.model.values import Data, parse_json, to_json
 
 #: A path may hold no character that has a meaning in a URL.
 _REFERENCE = re.compile(r"([\w.-]+):([\w.+=@:/-]+)(?:#([^\s#]{1,200}))?", re.ASCII)
-#: The key in a job's `memo` under which the secrets given to its templates are kept, by name.
+#: The key in `job_cache` for the secrets that the job's templates were given, by name.
 FETCHED = "fetched secrets"
 
 
@@ -37,11 +37,11 @@ class Reference(NamedTuple):
 
 
 def parse_reference(text: object) -> Reference:
-    found = _REFERENCE.fullmatch(text) if isinstance(text, str) else None
-    if not found or {".", ".."} & set(found[2].split("/")):
-        # Not quoted, since a secret may have been given in its place.
+    match = _REFERENCE.fullmatch(text) if isinstance(text, str) else None
+    if not match or {".", ".."} & set(match[2].split("/")):
+        # The error does not quote the text, which may be the secret itself.
         raise Invalid("this does not name a secret", hint="write it like vault:app/db#password")
-    return Reference(found[1], found[2], found[3])
+    return Reference(match[1], match[2], match[3])
 
 
 #: An event may not choose which secret is used.
@@ -72,7 +72,7 @@ class Backend(Protocol):
     """What each kind of back end implements."""
 
     def read(self, path: str) -> StoredSecret:
-        """Raises `SecretMissing` if there is none, and any other error if it cannot tell."""
+        """Read a secret. Raises `SecretMissing` only if the back end says that there is none."""
 
     def write(self, path: str, fields: Data, version: int) -> None: ...
 

@@ -60,8 +60,8 @@ class SecretBackends:
 
     def renewals(self) -> dict[str, Callable[[], object]]:
         """The functions that renew each back end's token. Call them often, also when idle."""
-        found = {n: getattr(self.source(n).backend, "keep_alive", None) for n in self._section}
-        return {name: renew for name, renew in found.items() if renew}
+        renewals = {n: getattr(self.source(n).backend, "keep_alive", None) for n in self._section}
+        return {name: renew for name, renew in renewals.items() if renew}
 
     def forget(self, _: object = None) -> None:
         for source in list(self._sources.values()):
@@ -72,8 +72,7 @@ class SecretBackends:
         return self.source(reference.backend).read(reference)
 
     def read_for(self, minion: str, name: str, *, in_pillar: bool) -> Any:
-        """Read a secret for a minion, if it may. KMS ciphertexts have no path, so only its pillar
-        allows them."""
+        """Read a secret for a minion, if allowed. A KMS secret is allowed only in its pillar."""
         reference = parse_reference(name)
         source = self.source(reference.backend)
         if not (in_pillar if source.kind == "kms" else source.allows(minion, reference.path)):

@@ -19,7 +19,7 @@ class CredentialDefinition(msgspec.Struct, kw_only=True):
 
     kind: Literal["password", "ssh_key", "secret", "token"]
     secret: SecretName
-    #: Globs of ids, since a minion could claim any grain.
+    #: Globs of minion ids. Grains are not accepted, since a minion could claim any.
     hosts: list[str] = []
     canary: list[str] = []
     user: str | None = None
@@ -60,13 +60,13 @@ class CredentialDefinition(msgspec.Struct, kw_only=True):
 
 
 def credentials(settings: MasterSettings) -> dict[str, CredentialDefinition]:
-    found: dict[str, CredentialDefinition] = {}
+    definitions: dict[str, CredentialDefinition] = {}
     for name, node in settings.credentials.items():
         with within(f"credentials: {name}", place_of(settings.credentials, name)):
             definition = build(CredentialDefinition, node)
             if (backend := parse_reference(definition.secret).backend) not in settings.secrets:
                 raise Invalid(f"there is no back end {backend}", hint="add it under `secrets`")
-            if any(other.secret == definition.secret for other in found.values()):
+            if any(other.secret == definition.secret for other in definitions.values()):
                 raise Invalid("another credential is kept in the same field")
-            found[parse_name(name)] = definition
-    return found
+            definitions[parse_name(name)] = definition
+    return definitions

@@ -4,7 +4,7 @@ import re
 
 MASK = "<hidden>"
 #: All that follows one of these on its line is hidden, since each vendor puts the secret elsewhere.
-_LEADS = re.compile(
+_SECRET_KEYWORDS = re.compile(
     r"""(?ix)
     (?: (?<![\w/]) (?: [\w-]*(?:password|passwd|secret|passphrase|psk|token) | (?:[\w-]+-)?key
                      | key-(?:string|octet-string|hash) | md5 | ascii-text | hexadecimal
@@ -13,16 +13,16 @@ _LEADS = re.compile(
       | ^[-+!\s]*(?:community|trap-group) | community-name | rmon\ event\ .*?trap
     ) (?=[ \t]+\S)"""
 )
-_ANYWHERE = re.compile(
+_SECRET_VALUES = re.compile(
     r"""(?sx) -----BEGIN\ [A-Z ]*PRIVATE\ KEY----- .*? (?:-----END\ [A-Z ]*KEY-----|\Z)
     | \$[0-9a-z]{1,6}\$[^\s";]+ | (?<=://)[^\s/@]+:[^\s/]+(?=@)"""
 )
 
 
-def _line(line: str) -> str:
-    lead = _LEADS.search(line)
-    return f"{line[: lead.end()]} {MASK}" if lead else line
+def _redact_line(line: str) -> str:
+    keyword = _SECRET_KEYWORDS.search(line)
+    return f"{line[: keyword.end()]} {MASK}" if keyword else line
 
 
 def redact(text: str) -> str:
-    return "\n".join(map(_line, _ANYWHERE.sub(MASK, text).split("\n")))
+    return "\n".join(map(_redact_line, _SECRET_VALUES.sub(MASK, text).split("\n")))

@@ -13,13 +13,13 @@ _URL_SAFE = str.maketrans("+/", "-_")
 
 
 def _in_base64(raw: bytes) -> set[str]:
-    """Inside longer data it may start at any of three offsets, and shares its edge characters."""
+    """The secret's base64 forms. Inside longer data it has three offsets, and other edges."""
     whole = base64.b64encode(raw).decode()
-    found = {whole, whole.rstrip("=")}
+    forms = {whole, whole.rstrip("=")}
     for offset in range(3):
         text = base64.b64encode(bytes(offset) + raw).decode()
-        found.add(text[(offset * 8 + 5) // 6 : (offset + len(raw)) * 8 // 6])
-    return found | {each.translate(_URL_SAFE) for each in found}
+        forms.add(text[(offset * 8 + 5) // 6 : (offset + len(raw)) * 8 // 6])
+    return forms | {each.translate(_URL_SAFE) for each in forms}
 
 
 def encoded_forms(secret: str) -> set[str]:
@@ -41,9 +41,9 @@ def encoded_forms(secret: str) -> set[str]:
 
 def lines(secret: str) -> set[str]:
     """The secret's single lines, as a diff, an indent or wrapped base64 would show them."""
-    found = {line.strip() for line in secret.splitlines() if not line.startswith("-----")}
+    forms = {line.strip() for line in secret.splitlines() if not line.startswith("-----")}
     raw = to_bytes(secret)
     text = base64.b64encode(raw).decode()[: len(raw) * 8 // 6]
     for width in (64, 76):
-        found |= {text[start : start + width] for start in range(0, len(text), width)}
-    return {each for each in found if len(each) >= _SHORTEST_LINE}
+        forms |= {text[start : start + width] for start in range(0, len(text), width)}
+    return {each for each in forms if len(each) >= _SHORTEST_LINE}

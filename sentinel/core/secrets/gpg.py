@@ -23,24 +23,24 @@ def _decrypt(message: str, keydir: str, period: int) -> str:
     """`period` is only a cache key. It changes with time, so that a removed key stops working."""
     argv = ("gpg", "--homedir", keydir, "--batch", "--no-tty", "--quiet", "--decrypt")
     try:
-        done = subprocess.run(
+        result = subprocess.run(
             argv, input=to_bytes(message), capture_output=True, timeout=_TIMEOUT, check=False
         )
     except FileNotFoundError:
         raise SecretUnavailable("gpg is not installed") from None
     except subprocess.TimeoutExpired:
         raise SecretUnavailable(f"gpg took more than {_TIMEOUT} s") from None
-    if done.returncode:
-        reason = to_text(done.stderr).strip().rpartition("\n")[2][:200]
+    if result.returncode:
+        reason = to_text(result.stderr).strip().rpartition("\n")[2][:200]
         hint = f"its private key must be in {keydir}, with no passphrase"
         raise SecretUnavailable(f"a value cannot be decrypted: {reason}", hint=hint)
-    if not done.stdout.strip():
+    if not result.stdout.strip():
         raise SecretUnavailable("an encrypted value is empty")
-    return to_text(done.stdout)
+    return to_text(result.stdout)
 
 
 def decrypted(tree: Any, keydir: str, at: Place) -> Any:
-    """Mappings are changed in place, so they keep their line numbers."""
+    """Decrypt the PGP messages in parsed YAML, in place, so that it keeps its line numbers."""
     if isinstance(tree, dict):
         for key, value in tree.items():
             tree[key] = decrypted(value, keydir, place_of(tree, key) or at)
@@ -52,7 +52,7 @@ def decrypted(tree: Any, keydir: str, at: Place) -> Any:
             if tree.count(_START) != len(_MESSAGE.findall(tree)):
                 raise SecretUnavailable("a PGP message has no END line")
             text = _MESSAGE.sub(
-                lambda found: remember_secret(_decrypt(found[0], keydir, period)), tree
+                lambda match: remember_secret(_decrypt(match[0], keydir, period)), tree
             )
         except SecretUnavailable as error:
             raise error.within(at=at) from None

@@ -15,17 +15,17 @@ MASK = "[redacted]"
 MAX_KNOWN = 20_000
 
 #: The forms of secrets are indexed by this many first characters.
-_KEY = 6
+_KEY_LENGTH = 6
 #: With fewer keys than this, looking for each is quicker than looking up each place in a text.
 _FEW_KEYS = 200
 #: A secret that a message has cut short is recognised by this many first characters.
-_CUT_START = 16
+_CUT_PREFIX_LENGTH = 16
 #: No message is cut to fewer characters than this without "..." being added.
 _SHORTEST_CUT = 200
 _FIELD_NAME = re.compile(r"[a-z_]{1,16}")
-_OWN_PART_OF_TAG = re.compile(r"(?:(?:sentinel|salt)/[^/]*/[^/]*)?")
+_TAG_PREFIX = re.compile(r"(?:(?:sentinel|salt)/[^/]*/[^/]*)?")
 
-_noted: ContextVar[set[str] | None] = ContextVar("noted", default=None)
+_collected: ContextVar[set[str] | None] = ContextVar("collected secrets", default=None)
 
 
 def _forms(secret: str) -> set[str]:
@@ -35,7 +35,7 @@ def _forms(secret: str) -> set[str]:
 
 
 def texts_in(value: Any) -> Iterator[str]:
-    """Keys too, and numbers, since YAML reads a secret of digits as one."""
+    """Yield every text, key and integer in a value. YAML reads a secret of digits as an integer."""
     if isinstance(value, str | int):
         yield str(value)
     elif isinstance(value, dict):
@@ -48,12 +48,11 @@ def texts_in(value: Any) -> Iterator[str]:
 
 
 class Masker:
-    """Finds and masks a set of secrets. Readers take no lock: index entries are replaced, never
-    changed."""
+    """Finds and masks secrets. Readers need no lock, since index entries are only ever replaced."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._lock = threading.Lock()
-        #: The one that was read longest ago comes first.
+        #: The secrets, with the least recently read first.
         self._secrets: dict[str, None] = {}
         self._index: dict[str, Counter[str]] = {}
         for secret in secrets:
@@ -64,16 +63,20 @@ class Masker:
 
     def add(self, secret: str) -> None:
         with self._lock:
-            if self._secrets.pop(secret, True):
-                self._count(secret, 1)
+            if secret not in self._secrets:
+                self._update_index(secret, 1)
+            self._secrets.pop(secret, None)
             self._secrets[secret] = None
             if len(self._secrets) > MAX_KNOWN:
-                del self._secrets[oldest := next(iter(self._secrets))]
-                self._count(oldest, -1)
+                oldest = next(iter(self._secrets))
+                del self._secrets[oldest]
+                self._update_index(oldest, -1)
 
-    def _count(self, secret: str, change: int) -> None:
+    def _update_index(self, secret: str, change: int) -> None:
         for form in _forms(secret):
-            if entry := self._index.get(key := form[:_KEY], Counter()) + Counter({form: change}):
+            if entry := self._index.get(key := form[:_KEY_LENGTH], Counter()) + Counter(
+                {form: change}
+            ):
                 self._index[key] = entry
             else:
                 del self._index[key]
@@ -81,56 +84,58 @@ class Masker:
     def _keys_in(self, text: str) -> list[str]:
         if len(index := self._index) < _FEW_KEYS:
             return [key for key in list(index) if key in text]
-        starts = range(len(text) - _KEY + 1)
-        return list({key for start in starts if (key := text[start : start + _KEY]) in index})
+        starts = range(len(text) - _KEY_LENGTH + 1)
+        return list(
+            {key for start in starts if (key := text[start : start + _KEY_LENGTH]) in index}
+        )
 
     def _spans(self, text: str, keys: list[str], *, cut: bool) -> Iterator[tuple[int, int]]:
         for form in (form for key in keys for form in self._index.get(key, ())):
             start = -1
-            while (start := text.find(form[:_CUT_START], start + 1)) >= 0:
+            while (start := text.find(form[:_CUT_PREFIX_LENGTH], start + 1)) >= 0:
                 end = start + len(form)
                 if text.startswith(form, start):
                     yield start, end
                 # The rest is not compared, or an attacker could guess it one character at a time.
-                elif cut and (dots := text.find("...", start + _CUT_START, end + 3)) >= 0:
+                elif cut and (dots := text.find("...", start + _CUT_PREFIX_LENGTH, end + 3)) >= 0:
                     yield start, dots
                 elif cut and end > len(text) >= _SHORTEST_CUT:
                     yield start, len(text)
 
-    def _text(self, text: str, keys: list[str]) -> str:
-        parts, done = [], 0
+    def _mask_text(self, text: str, keys: list[str]) -> str:
+        parts, copied_to = [], 0
         for start, end in sorted(self._spans(text, [k for k in keys if k in text], cut=True)):
-            if start >= done:
-                parts += [text[done:start], MASK]
-            done = max(done, end)
-        return "".join([*parts, text[done:]]) if parts else text
+            if start >= copied_to:
+                parts += [text[copied_to:start], MASK]
+            copied_to = max(copied_to, end)
+        return "".join([*parts, text[copied_to:]]) if parts else text
 
-    def _value(self, value: Any, keys: list[str]) -> Any:
+    def _mask_value(self, value: Any, keys: list[str]) -> Any:
         if isinstance(value, str):
-            return self._text(value, keys)
+            return self._mask_text(value, keys)
         if isinstance(value, list | tuple):
-            return [self._value(item, keys) for item in value]
+            return [self._mask_value(item, keys) for item in value]
         if not isinstance(value, dict):
-            is_secret = isinstance(value, int) and self._text(str(value), keys) == MASK
+            is_secret = isinstance(value, int) and self._mask_text(str(value), keys) == MASK
             return MASK if is_secret else value
         masked: dict[Any, Any] = {}
         for key, item in value.items():
             # A password that is "return" must not rename that field.
-            name = key if _FIELD_NAME.fullmatch(str(key)) else self._value(key, keys)
+            name = key if _FIELD_NAME.fullmatch(str(key)) else self._mask_value(key, keys)
             while name in masked:
                 name = f"{name}_"
-            masked[name] = self._value(item, keys)
+            masked[name] = self._mask_value(item, keys)
         return masked
 
     def mask(self, value: Any) -> Any:
         """Mask the secrets in text or data. If there are none, the same object is returned."""
         keys = self._keys_in("\0".join(texts_in(value))) if self._index else None
-        return self._value(value, keys) if keys else value
+        return self._mask_value(value, keys) if keys else value
 
     def mask_tag(self, tag: str) -> str:
         """Mask a tag, except for the start that says whose event it is."""
-        own = _OWN_PART_OF_TAG.match(tag) if self._index else None
-        return own[0] + self.mask(tag[own.end() :]) if own else tag
+        prefix = _TAG_PREFIX.match(tag) if self._index else None
+        return prefix[0] + self.mask(tag[prefix.end() :]) if prefix else tag
 
     def spellings(self) -> list[str]:
         return [form for entry in list(self._index.values()) for form in entry]
@@ -148,31 +153,30 @@ def known_secrets() -> Masker:
 
 def remember_secret(secret: str) -> str:
     known_secrets().add(secret)
-    if (noted := _noted.get()) is not None:
-        noted.add(secret)
+    if (collected := _collected.get()) is not None:
+        collected.add(secret)
     return secret
 
 
 @contextmanager
 def collecting_secrets() -> Iterator[set[str]]:
     """Collect the secrets that this thread reads within the block."""
-    token = _noted.set(noted := set[str]())
+    token = _collected.set(collected := set[str]())
     try:
-        yield noted
+        yield collected
     finally:
-        _noted.reset(token)
+        _collected.reset(token)
 
 
 def present_in(value: Any, secrets: Iterable[str]) -> list[str]:
-    """The secrets, or lines of them, that are in `value`. Its receiver learns nothing new from
-    them."""
+    """The secrets, or lines of them, that `value` holds, and so its receiver knows already."""
     from sentinel.core.secrets.encodings import encoded_forms, lines
 
-    text, found = "\0".join(texts_in(value)), []
+    text, present = "\0".join(texts_in(value)), []
     for secret in secrets:
         is_whole = any(form in text for form in encoded_forms(secret))
-        found += [secret] if is_whole else [line for line in lines(secret) if line in text]
-    return found
+        present += [secret] if is_whole else [line for line in lines(secret) if line in text]
+    return present
 
 
 def refuse_secrets(value: Any, what: str) -> None:

@@ -21,7 +21,7 @@ _IN_TEXT = re.compile(
     re.DOTALL,
 )
 #: All that the patterns above can find holds one of these, in lower case.
-_SIGNS = (
+_SECRET_MARKERS = (
     *('password"', "password=", "password'", "password\\", "--password", "passwd", "passphrase"),
     *("secret", "token", "key", "credential", "authorization", "pillar"),
     *("bearer ", "://", "$", "enrol_", "snt_"),
@@ -33,26 +33,29 @@ _NAMING_KEYS = frozenset(("credential",))
 
 
 def may_hold_secret(text: str) -> bool:
-    return any(map(text.lower().__contains__, _SIGNS))
+    return any(map(text.lower().__contains__, _SECRET_MARKERS))
 
 
 def mask_by_pattern(
-    value: Any, also: frozenset[str] = frozenset(), but: frozenset[str] = frozenset()
+    value: Any, secret_keys: frozenset[str] = frozenset(), public_keys: frozenset[str] = frozenset()
 ) -> Any:
-    """`also` are further keys whose values are secret, and `but` are keys whose values are not."""
+    """Mask what looks secret. Values of `secret_keys` always are, those of
+    `public_keys` are not."""
     if isinstance(value, str):
         if not may_hold_secret(value):
             return value
-        return _IN_TEXT.sub(lambda found: (found[1] or found[2] or "") + MASK, value)
+        return _IN_TEXT.sub(lambda match: (match[1] or match[2] or "") + MASK, value)
     if isinstance(value, dict):
         return {
             key: MASK
-            if item and key not in but and (key in also or _SECRET_KEY.fullmatch(str(key)))
-            else mask_by_pattern(item, also, but)
+            if item
+            and key not in public_keys
+            and (key in secret_keys or _SECRET_KEY.fullmatch(str(key)))
+            else mask_by_pattern(item, secret_keys, public_keys)
             for key, item in value.items()
         }
     if isinstance(value, list | tuple):
-        return [mask_by_pattern(item, also, but) for item in value]
+        return [mask_by_pattern(item, secret_keys, public_keys) for item in value]
     return value
 
 
@@ -95,7 +98,9 @@ def mask_return(function: str, value: Any, *, failed: bool = False) -> Any:
     """Mask a job's return. If its function can no longer be found, the whole return is masked."""
     if not declarations_of(function)[0] and not (failed and isinstance(value, str)):
         return MASK
-    return mask_by_pattern(mask_declared_return(function, value, failed=failed), but=_NAMING_KEYS)
+    return mask_by_pattern(
+        mask_declared_return(function, value, failed=failed), public_keys=_NAMING_KEYS
+    )
 
 
 def mask_declared_return(function: str, value: Any, *, failed: bool) -> Any:
@@ -134,9 +139,9 @@ def mask_event(tag: str, data: Data) -> Data:
         masked[key] = mask_inputs(data[key])
     if tag.startswith(("sentinel/ticket/", "sentinel/notice/")):
         for key in data.keys() & {"title", "body", "details"}:
-            masked[key] = mask_by_pattern(data[key], but=_NAMING_KEYS)
+            masked[key] = mask_by_pattern(data[key], public_keys=_NAMING_KEYS)
     # The outbox has masked a job's own return already, and has kept the original.
     if "return" in data and not tag.startswith("sentinel/job/"):
         value = mask_declared_return(function, data["return"], failed=not data.get("success"))
-        masked["return"] = mask_by_pattern(value, but=_NAMING_KEYS)
+        masked["return"] = mask_by_pattern(value, public_keys=_NAMING_KEYS)
     return data | masked if masked else data

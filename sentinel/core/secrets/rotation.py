@@ -48,7 +48,7 @@ class Rotation:
         )
         self._field = str(self._reference.field)
 
-    def _entry(self, fields: Data) -> Entry:
+    def _parse_entry(self, fields: Data) -> Entry:
         current, text = fields.get(self._field), fields.get(HIDDEN + self._field)
         staged = msgspec.json.decode(text, type=Staged) if text else None
         for value in filter(None, [staged.old, staged.new] if staged else []):
@@ -56,12 +56,13 @@ class Rotation:
         return Entry(remember_secret(as_text(current)) if current else None, staged)
 
     def read(self) -> Entry:
-        return self._entry(self._source.fields(self._reference)[0])
+        return self._parse_entry(self._source.fields(self._reference)[0])
 
     @contextmanager
     def editing(self) -> Iterator[Entry]:
         with self._source.editing(self._reference) as fields:
-            current = (entry := self._entry(fields)).current
+            entry = self._parse_entry(fields)
+            current = entry.current
             yield entry
             if entry.current != current:
                 fields[self._field] = entry.current

@@ -44,8 +44,7 @@ class CachedBackend:
         self._too_short: set[Reference] = set()
 
     def allows(self, minion: str, path: str) -> bool:
-        """Whether the minion may read the path. It goes by id, since a minion chooses its own
-        grains."""
+        """Whether the minion may read the path. Only its id counts: it chooses its own grains."""
         return any(
             glob_matcher(pattern.replace("{id}", minion))(path)
             for minions, patterns in self._common.allow.items()
@@ -54,29 +53,32 @@ class CachedBackend:
         )
 
     def read(self, reference: Reference) -> Any:
-        """One field, or the whole secret. An empty one is an error."""
+        """Read one field, or the whole secret. An empty value is an error."""
         with _errors_named_for(reference):
-            value: Any = self._recent(reference.path)
+            value: Any = self._read_cached(reference.path)
             fields = fields_of(value) or {}
-            shown = {name: item for name, item in fields.items() if not name.startswith(HIDDEN)}
+            visible = {name: item for name, item in fields.items() if not name.startswith(HIDDEN)}
             if reference.field:
-                if reference.field not in shown:
+                if reference.field not in visible:
                     raise SecretMissing(
-                        "it has no such field", hint=suggest(reference.field, shown)
+                        "it has no such field", hint=suggest(reference.field, visible)
                     )
-                value, shown = shown[reference.field], {reference.field: shown[reference.field]}
-            elif shown != fields:
-                value = as_text(shown) if isinstance(value, str) and shown else shown
+                value, visible = (
+                    visible[reference.field],
+                    {reference.field: visible[reference.field]},
+                )
+            elif visible != fields:
+                value = as_text(visible) if isinstance(value, str) and visible else visible
             if value in (None, {}, []) or not as_text(value).strip():
                 raise SecretMissing("it is empty")
-        secret = [item for name, item in shown.items() if name not in self._common.public]
-        for text in _values_in(secret if shown else value):
+        secret = [item for name, item in visible.items() if name not in self._common.public]
+        for text in _values_in(secret if visible else value):
             if len(remember_secret(text).strip()) < SHORTEST and reference not in self._too_short:
                 self._too_short.add(reference)
-                log.warning("%s has a value that is too short to be masked", _brief(reference))
+                log.warning("%s has a value that is too short to be masked", _short_name(reference))
         return normalise(value)
 
-    def _recent(self, path: str) -> str | Data:
+    def _read_cached(self, path: str) -> str | Data:
         if (cached := self._cached.get(path)) and time.monotonic() < cached[0]:
             return cached[1]
         with self._lock:
@@ -112,7 +114,7 @@ class CachedBackend:
 
     @contextmanager
     def editing(self, reference: Reference) -> Iterator[Data]:
-        """Its fields, which are written back if they are changed."""
+        """Yield the secret's fields, and write them back if the block changed them."""
         with self._lock:
             before, version = self.fields(reference)
             yield (fields := dict(before))
@@ -130,7 +132,7 @@ def _values_in(value: Any) -> Iterator[str]:
         yield from texts_in(value)
 
 
-def _brief(reference: Reference) -> str:
+def _short_name(reference: Reference) -> str:
     return str(reference._replace(path=reference.path[:100]))
 
 
@@ -139,5 +141,5 @@ def _errors_named_for(reference: Reference) -> Iterator[None]:
     try:
         yield
     except SentinelError as error:
-        reason = f"the secret {_brief(reference)} is not available: {error.message}"
+        reason = f"the secret {_short_name(reference)} is not available: {error.message}"
         raise SecretUnavailable(reason, hint=error.hint) from None

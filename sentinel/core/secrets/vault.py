@@ -76,39 +76,47 @@ class Vault:
         settings = self._settings
         if settings.token:
             try:
-                own = self._part("data", "GET", "auth/token/lookup-self", None, settings.token)
+                token_info = self._request_section(
+                    "data", "GET", "auth/token/lookup-self", None, settings.token
+                )
             except Refused:
                 # Its policy may allow reading and nothing else.
-                own = {}
-            self._note(own.get("ttl"), own.get("renewable"))
+                token_info = {}
+            self._record_lease(token_info.get("ttl"), token_info.get("renewable"))
             return settings.token
         login = {"role_id": settings.role_id, "secret_id": settings.secret_id}
-        auth = self._part("auth", "POST", f"auth/{settings.approle_mount}/login", login, None)
-        self._note(auth.get("lease_duration"), auth.get("renewable"))
+        auth = self._request_section(
+            "auth", "POST", f"auth/{settings.approle_mount}/login", login, None
+        )
+        self._record_lease(auth.get("lease_duration"), auth.get("renewable"))
         return str(auth["client_token"])
 
     def _renew(self) -> None:
-        earlier, auth = self._lease, Data()
+        earlier_lease, auth = self._lease, Data()
         try:
             if self._renewable:
-                auth = self._part("auth", "POST", "auth/token/renew-self", {}, self._token)
+                auth = self._request_section(
+                    "auth", "POST", "auth/token/renew-self", {}, self._token
+                )
         except Refused:
             pass
-        self._note(auth.get("lease_duration"), auth.get("renewable"))
+        self._record_lease(auth.get("lease_duration"), auth.get("renewable"))
         # A shorter lease means that the token is near its maximum lifetime, so log in again.
-        if self._settings.role_id and self._lease < earlier:
+        if self._settings.role_id and self._lease < earlier_lease:
             self._token = None
 
-    def _note(self, lease: Any, renewable: Any) -> None:
+    def _record_lease(self, lease: Any, renewable: Any) -> None:
         self._lease, self._renewable = float(lease or 0), bool(renewable)
         self._renew_at = time.monotonic() + (self._lease * 2 / 3 or math.inf)
 
-    def _part(
-        self, part: str, method: str, path: str, body: Data | None, token: str | None
+    def _request_section(
+        self, section: str, method: str, path: str, body: Data | None, token: str | None
     ) -> Data:
-        if not isinstance(found := (self._send(method, path, body, token) or {}).get(part), dict):
+        if not isinstance(
+            content := (self._send(method, path, body, token) or {}).get(section), dict
+        ):
             raise SentinelError(f"{path} did not answer as Vault does", hint="check url")
-        return found
+        return content
 
     def _send(self, method: str, path: str, body: Data | None, token: str | None) -> Data | None:
         settings = self._settings
@@ -126,5 +134,5 @@ class Vault:
         if status == 204 or (status == 200 and isinstance(answer, dict)):
             return answer or {}
         errors = answer.get("errors") if isinstance(answer, dict) else None
-        words = " ".join(" ".join(map(str, errors or [f"HTTP {status}"])).split())[:300]
-        raise (Refused if status == 403 else SentinelError)(f"Vault refused {path}: {words}")
+        reason = " ".join(" ".join(map(str, errors or [f"HTTP {status}"])).split())[:300]
+        raise (Refused if status == 403 else SentinelError)(f"Vault refused {path}: {reason}")

@@ -15,7 +15,7 @@ class StoreError(Transient):
 
 
 class StoreUnavailable(StoreError):
-    """The database cannot be reached. A commit that ends so may still have taken effect."""
+    """The database cannot be reached. A commit that fails this way may still have taken effect."""
 
 
 class StoreMisconfigured(StoreError):
@@ -65,8 +65,7 @@ class Connection(Reader, Protocol):
     def insert_many(
         self, table: str, columns: str, rows: Sequence[Sequence[object]], conflict: str = ""
     ) -> None:
-        """Far cheaper than `execute_many`. No value may be bytes, and `conflict` may hit no row
-        twice."""
+        """Insert rows quickly. No value may be bytes, and `conflict` may hit no row twice."""
 
     def define(self, sql: str) -> None:
         """Run a statement of the schema, written with SQLite's types."""

@@ -19,7 +19,7 @@ MAX_GROUP = 64
 _IDLE_READERS = 3
 
 Item = TypeVar("Item")
-#: Given the keys that changed, or None if any may have.
+#: A listener gets the keys that changed, or None if any may have.
 Listener = Callable[[set[str] | None], object]
 Refresher = Callable[["Transaction", set[str] | None], None]
 
@@ -72,7 +72,7 @@ class Transaction:
         self.committed.append(action)
 
 
-class _Group:
+class _CommitGroup:
     """Transactions that one commit will make durable."""
 
     def __init__(self) -> None:
@@ -86,15 +86,15 @@ class Store:
 
     def __init__(self, connect: Callable[[], Connection], name: str) -> None:
         self.name = name
-        #: Encrypts values that a copy of the store must not reveal. A master replaces it with a
-        #: stored key.
+        #: Encrypts values that a copy of the store must not reveal. A master sets a stored key.
         self.sealing_key = os.urandom(32)
         self._connect = connect
         self._writer = connect()
         self._readers: list[Connection] = []
         self._write_lock = threading.Lock()
-        self._waiting: list[None] = []
-        self._group: _Group | None = None
+        #: A counter that needs no lock, since `append` and `pop` are atomic.
+        self._waiting_writers: list[None] = []
+        self._group: _CommitGroup | None = None
         self._listeners: dict[str, tuple[Listener, ...]] = {}
         self._listeners_lock = threading.Lock()
         self._refreshers: list[tuple[str, Refresher]] = []
@@ -123,18 +123,18 @@ class Store:
         A lone transaction commits at once. One that others are waiting behind leaves the commit
         to the last of them, so a burst pays for one disk flush.
         """
-        self._waiting.append(None)
+        self._waiting_writers.append(None)
         with self._write_lock:
-            self._waiting.pop()
+            self._waiting_writers.pop()
             group = self._group or self._begin()
             try:
-                with self._undoable(group):
+                with self._rollback_on_error(group):
                     tx = Transaction(self._writer, self.sealing_key)
                     yield tx
                     tx.flush()
                 group.members.append(tx)
             finally:
-                if self._group and (not self._waiting or len(group.members) >= MAX_GROUP):
+                if self._group and (not self._waiting_writers or len(group.members) >= MAX_GROUP):
                     self._commit(group)
         group.done.wait()
         if group.error:
@@ -146,13 +146,13 @@ class Store:
             with self.transaction() as tx:
                 tx.execute(f"DELETE FROM {table} WHERE {condition}", *params)
 
-    def _begin(self) -> _Group:
+    def _begin(self) -> _CommitGroup:
         self._writer.begin()
-        self._group = _Group()
+        self._group = _CommitGroup()
         return self._group
 
     @contextlib.contextmanager
-    def _undoable(self, group: _Group) -> Iterator[None]:
+    def _rollback_on_error(self, group: _CommitGroup) -> Iterator[None]:
         """Take back one member's work if it fails, and leave the others' alone."""
         try:
             if group.members:
@@ -171,12 +171,12 @@ class Store:
                     self._abandon(group, failure)
             raise
 
-    def _abandon(self, group: _Group, error: StoreError | None) -> None:
+    def _abandon(self, group: _CommitGroup, error: StoreError | None) -> None:
         self._writer.rollback()
         self._group, group.error = None, error
         group.done.set()
 
-    def _commit(self, group: _Group) -> None:
+    def _commit(self, group: _CommitGroup) -> None:
         notices: defaultdict[str, set[str]] = defaultdict(set)
         for member in group.members:
             for topic, keys in member.notices.items():
@@ -191,11 +191,11 @@ class Store:
             for member in group.members:
                 for action in member.committed:
                     action()
-            self._announce(notices)
+            self._call_listeners(notices)
         finally:
             group.done.set()
 
-    def _announce(self, notices: Notices) -> None:
+    def _call_listeners(self, notices: Notices) -> None:
         for topic, keys in notices.items():
             for listener in self._listeners.get(topic, ()):
                 listener(keys)
@@ -208,16 +208,15 @@ class Store:
 
         def stop() -> None:
             with self._listeners_lock:
-                rest = (other for other in self._listeners[topic] if other is not listener)
-                self._listeners[topic] = tuple(rest)
+                remaining = (other for other in self._listeners[topic] if other is not listener)
+                self._listeners[topic] = tuple(remaining)
 
         with self._listeners_lock:
             self._listeners[topic] = (*self._listeners.get(topic, ()), listener)
         return stop
 
     def on_external_change(self, topic: str, refresh: Refresher) -> None:
-        """For what is held in memory: call `refresh` after another process's commit on `topic`,
-        and whenever one may have gone unseen."""
+        """Call `refresh` after another process commits on `topic`, or may have done so unseen."""
         self._refreshers.append((topic, refresh))
 
     def open_heartbeat(self) -> "MasterHeartbeat | None":

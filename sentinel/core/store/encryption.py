@@ -12,7 +12,7 @@ def is_sealed(text: str) -> bool:
 
 
 def seal(key: bytes, row_id: str, text: str) -> str:
-    """It opens only with the same `row_id`, so it cannot be moved to another row."""
+    """Encrypt text. It decrypts only with the same `row_id`, so it cannot move to another row."""
     from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
     nonce = os.urandom(_NONCE_BYTES)
@@ -21,7 +21,7 @@ def seal(key: bytes, row_id: str, text: str) -> str:
 
 
 def unseal(key: bytes, row_id: str, sealed: str) -> str | None:
-    """None if it was sealed with another key."""
+    """Decrypt text, or return None if it was sealed with another key."""
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 

@@ -58,43 +58,47 @@ class MasterHeartbeat:
         #: Seconds by which this host's clock is ahead of the database's.
         self.clock_lead = 0.0
         #: Beats since the connection last broke. Until there are some, others may be reconnecting.
-        self._steady, self._reconnects = MISSED_BEATS, 0
+        self._unbroken_beats, self._reconnects = MISSED_BEATS, 0
         #: For each other master: its counter, and for how many beats that has not changed.
         self._seen: dict[int, tuple[int, int]] = {}
 
-    def join(self, about: str) -> None:
-        self._db.execute("INSERT INTO masters VALUES (?, 0, ?)", self.id, about)
+    def join(self, description: str) -> None:
+        self._db.execute("INSERT INTO masters VALUES (?, 0, ?)", self.id, description)
         self._server.is_member = True
 
-    def beat(self, about: str) -> None:
+    def beat(self, description: str) -> None:
         sent, wall = time.monotonic(), time.time()
         try:
-            rows = self._db.query(_BEAT, about, self.id)
+            rows = self._db.query(_BEAT, description, self.id)
         except StoreError:
-            self._steady, self._seen = 0, {}
+            self._unbroken_beats, self._seen = 0, {}
             raise
         if not rows:
             raise self._server.expelled()
         if rows[0][0] <= self._beats:
             raise StoreRewound(f"{self._server.name} has gone back to an earlier state")
         if self._reconnects != self._db.reconnects:
-            self._steady, self._seen, self._reconnects = 0, {}, self._db.reconnects
-        self._beats, self.beaten, self._steady = rows[0][0], sent, self._steady + 1
+            self._unbroken_beats, self._seen, self._reconnects = 0, {}, self._db.reconnects
+        self._beats, self.beaten = rows[0][0], sent
+        self._unbroken_beats += 1
         if time.monotonic() - sent < 1:
             self.clock_lead = round(wall - rows[0][1], 1)
 
     def list_live_masters(self) -> LiveMasters:
         """Call it once after each beat. It expels silent masters, and disconnected ones at once."""
         masters, seen = LiveMasters({}, []), {}
-        for id, beats, about, is_connected in self._db.query(_LIST_MASTERS):
+        for id, beats, description, is_connected in self._db.query(_LIST_MASTERS):
             if id == self.id:
                 continue
             before, silence = self._seen.get(id, (None, 0))
-            seen[id] = beats, (silence := silence + 1 if beats == before else 0)
-            is_gone = silence >= MISSED_BEATS or (not is_connected and self._steady >= MISSED_BEATS)
+            silence = silence + 1 if beats == before else 0
+            seen[id] = beats, silence
+            is_gone = silence >= MISSED_BEATS or (
+                not is_connected and self._unbroken_beats >= MISSED_BEATS
+            )
             if is_gone and self._db.query(_EXPEL, id, beats):
-                masters.expelled.append(about)
+                masters.expelled.append(description)
             else:
-                masters.others[id] = about
+                masters.others[id] = description
         self._seen = seen
         return masters

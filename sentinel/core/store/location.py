@@ -66,8 +66,8 @@ def open_master_store(config: MasterConfig, *, to_serve: bool = False) -> Store:
         store = upgrade(url, outdated.format, file, partial(open_postgres, url))
     try:
         if file.exists() and not is_used(store):
-            with closing(open_unmigrated(file)) as earlier:
-                if is_used(earlier):
+            with closing(open_unmigrated(file)) as sqlite_store:
+                if is_used(sqlite_store):
                     raise Invalid(
                         f"{store.name} is empty, and this master's data is in {file}",
                         hint="run `sentinel store migrate`, or delete that file to start afresh",

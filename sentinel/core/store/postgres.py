@@ -29,7 +29,7 @@ CHANNEL = "sentinel"
 #: Each connection holds the shared lock (LOCK_ID, `Server.id`), so that others can find and end it.
 LOCK_ID = 831517372
 _MAX_NOTICE_BYTES = 7900
-_MOST_PREPARED_PARAMETERS = 32
+_MAX_PREPARED_PARAMETERS = 32
 #: Held from a transaction's start to its end, so that what commits later has later positions.
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(8315173720)"
 _COMMITS_SO_FAR = "SELECT COALESCE(MAX(value), 0) FROM counters WHERE name = 'commits'"
@@ -74,7 +74,7 @@ Answer = TypeVar("Answer")
 
 
 @lru_cache(maxsize=1024)
-def _numbered(sql: str) -> bytes:
+def _number_parameters(sql: str) -> bytes:
     numbers = itertools.count(1)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", sql).encode()
 
@@ -84,14 +84,16 @@ class Server:
 
     def __init__(self, url: str) -> None:
         try:
-            given = conninfo_to_dict(url)
+            url_options = conninfo_to_dict(url)
         except psycopg.Error:
             raise Invalid(
                 "store: the URL cannot be read",
                 hint="write postgresql://USER:PASSWORD@HOST/NAME, with %-escapes in the password",
             ) from None
-        self._options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
-        self.name = f"PostgreSQL at {given.get('host', 'localhost')}/{given.get('dbname', '')}"
+        self._options: dict[str, Any] = {**_DEFAULTS, **url_options, "client_encoding": "utf8"}
+        self.name = (
+            f"PostgreSQL at {url_options.get('host', 'localhost')}/{url_options.get('dbname', '')}"
+        )
         #: Identifies this process among those that use the database.
         self.id = secrets.randbits(30) + 1
         #: Set once it is in the table of masters. From then on it writes only while it is there.
@@ -118,8 +120,8 @@ class Server:
                 f"{self.name} has the encoding {encoding}", hint="create it with ENCODING 'UTF8'"
             )
         with self.translating(db):
-            mark = f"SELECT pg_advisory_lock_shared({LOCK_ID}, {self.id})"
-            db.execute("; ".join((*_SET_UP, mark)).encode())
+            presence_lock = f"SELECT pg_advisory_lock_shared({LOCK_ID}, {self.id})"
+            db.execute("; ".join((*_SET_UP, presence_lock)).encode())
         return db
 
     def _describe(self, error: psycopg.Error) -> str:
@@ -154,7 +156,7 @@ class PostgresConnection:
     def is_broken(self) -> bool:
         return self._db.closed
 
-    def _attempt(self, step: Callable[[], Answer]) -> Answer:
+    def _with_reconnect(self, step: Callable[[], Answer]) -> Answer:
         try:
             with self._server.translating(self._db):
                 return step()
@@ -168,20 +170,22 @@ class PostgresConnection:
 
     def _run(self, sql: str, params: Sequence[object]) -> psycopg.Cursor[Row]:
         # A prepared plan scans a long `IN` list for each row. A fresh plan hashes the list.
-        prepare = None if len(params) <= _MOST_PREPARED_PARAMETERS else False
-        return self._db.execute(_numbered(sql), params, prepare=prepare)
+        prepare = None if len(params) <= _MAX_PREPARED_PARAMETERS else False
+        return self._db.execute(_number_parameters(sql), params, prepare=prepare)
 
     def query(self, sql: str, *params: object) -> list[Row]:
-        return self._attempt(lambda: self._run(sql, params).fetchall())
+        return self._with_reconnect(lambda: self._run(sql, params).fetchall())
 
     def execute(self, sql: str, *params: object) -> int:
-        return self._attempt(lambda: self._run(sql, params).rowcount)
+        return self._with_reconnect(lambda: self._run(sql, params).rowcount)
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
         if len(rows) == 1:
             self.execute(sql, *rows[0])  # A pipeline costs more than it saves.
         elif rows:
-            self._attempt(lambda: self._db.cursor().executemany(_numbered(sql), rows))
+            self._with_reconnect(
+                lambda: self._db.cursor().executemany(_number_parameters(sql), rows)
+            )
 
     def insert_many(
         self, table: str, columns: str, rows: Sequence[Sequence[object]], conflict: str = ""
@@ -196,12 +200,12 @@ class PostgresConnection:
             )
 
     def define(self, sql: str) -> None:
-        self.execute(re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda found: _TYPES[found[0]], sql))
+        self.execute(re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda match: _TYPES[match[0]], sql))
 
-    def _script(self, statements: Sequence[str], wanted: int) -> Any:
-        """Run statements in one round trip. Return the first value of statement number `wanted`."""
+    def _run_script(self, statements: Sequence[str], index: int) -> Any:
+        """Run statements in one round trip. Return the first value of statement number `index`."""
         cursor = self._db.execute("; ".join(statements).encode(), prepare=False)
-        for _ in range(wanted):
+        for _ in range(index):
             cursor.nextset()
         return cursor.fetchall()[0][0]
 
@@ -211,11 +215,13 @@ class PostgresConnection:
         if self._server.is_member:
             check = f"SELECT (SELECT ({check}) FROM masters WHERE id = {self._server.id})"
         if format := self._server.format:
-            # Commands, and masters that joined just after a migration, must also notice the new
+            # Commands, and masters that joined just after a migration, must also see the new
             # format.
             check = f"SELECT CASE ({_FORMAT}) WHEN {format} THEN ({check}) ELSE -1 END"
         try:
-            if (commits := self._attempt(lambda: self._script((_BEGIN, check), 2))) is None:
+            if (
+                commits := self._with_reconnect(lambda: self._run_script((_BEGIN, check), 2))
+            ) is None:
                 raise self._server.expelled()
             if commits < 0:
                 raise Expelled(f"another master has migrated {self._server.name}")
@@ -236,7 +242,9 @@ class PostgresConnection:
         if len(payload := to_json(notices)) > _MAX_NOTICE_BYTES:
             payload = to_json(dict.fromkeys(notices))
         notify = [f"NOTIFY {CHANNEL}, {quote(payload)}"] if notices else []
-        self._commits = self._attempt(lambda: self._script((_COUNT_COMMIT, *notify, "COMMIT"), 0))
+        self._commits = self._with_reconnect(
+            lambda: self._run_script((_COUNT_COMMIT, *notify, "COMMIT"), 0)
+        )
         self._in_transaction = False
 
     def rollback(self) -> None:

@@ -15,7 +15,7 @@ from sentinel.core.workers import Workers
 
 _decode_notices = msgspec.json.Decoder(dict[str, set[str] | None]).decode
 #: How often the writer's connection is checked. That costs no query.
-_LOOK_INTERVAL_MS = 500
+_CHECK_INTERVAL_MS = 500
 
 
 class PostgresStore(Store):
@@ -43,9 +43,9 @@ class PostgresStore(Store):
 
     def watch(self, workers: Workers) -> None:
         wakeup = Wakeup()
-        workers.repeat("store", partial(self._follow, workers, wakeup), wakeup.signal)
+        workers.repeat("store", partial(self._follow_notices, workers, wakeup), wakeup.signal)
 
-    def _follow(self, workers: Workers, wakeup: Wakeup) -> None:
+    def _follow_notices(self, workers: Workers, wakeup: Wakeup) -> None:
         """Pass on other processes' notices, until the connection breaks."""
         with self._server.connect() as db, self._server.translating(db):
             db.execute(f"LISTEN {CHANNEL}".encode())
@@ -54,28 +54,28 @@ class PostgresStore(Store):
             poller.register(wakeup, select.POLLIN)
             while not workers.stopping.is_set():
                 if self._writer.is_broken() or self._writer.reconnects != reconnects:
-                    reconnects = self._resume()
-                poller.poll(_LOOK_INTERVAL_MS)
+                    reconnects = self._catch_up()
+                poller.poll(_CHECK_INTERVAL_MS)
                 self._receive_notices(db)
 
     def _receive_notices(self, db: psycopg.Connection[Row]) -> None:
         for notice in db.notifies(timeout=0):
             if notice.pid != self._writer.backend_pid:
                 try:
-                    self._pass_on(_decode_notices(notice.payload))
+                    self._apply_notices(_decode_notices(notice.payload))
                 except msgspec.DecodeError:
-                    self._resume()
+                    self._catch_up()
         if db.closed:
             raise StoreUnavailable(f"{self.name}: the connection was closed")
 
-    def _pass_on(self, notices: Notices) -> None:
+    def _apply_notices(self, notices: Notices) -> None:
         if stale := [(topic, refresh) for topic, refresh in self._refreshers if topic in notices]:
             with self.transaction() as tx:
                 for topic, refresh in stale:
                     refresh(tx, notices[topic])
-        self._announce(notices)
+        self._call_listeners(notices)
 
-    def _resume(self) -> int:
+    def _catch_up(self) -> int:
         """Catch up after a broken connection, during which notices may have been missed.
 
         A commit whose answer was lost may still take effect. Taking the writers' lock waits for
@@ -85,14 +85,14 @@ class PostgresStore(Store):
             reconnects = self._writer.reconnects
             for _, refresh in self._refreshers:
                 refresh(tx, None)
-        self._announce(dict.fromkeys(self._listeners))
+        self._call_listeners(dict.fromkeys(self._listeners))
         return reconnects
 
     def reset_sequences(self, tx: Transaction) -> None:
-        numbered = (
+        identity_columns = (
             "SELECT table_name, column_name FROM information_schema.columns "
             "WHERE is_identity = 'YES' AND table_schema = current_schema()"
         )
-        for table, column in tx.query(numbered):
+        for table, column in tx.query(identity_columns):
             sequence = f"pg_get_serial_sequence('{table}', '{column}')"
             tx.query(f"SELECT setval({sequence}, MAX({column})) FROM {table}")

@@ -12,7 +12,7 @@ from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import migrate, migrations_of, open_unmigrated, up_to
 
 #: Rows are tried one by one this far past a bad page, and then in growing strides.
-_CLOSE_SEARCH = 5000
+_ONE_BY_ONE_ROWS = 5000
 
 
 def salvage(path: Path) -> Path | None:
@@ -21,16 +21,16 @@ def salvage(path: Path) -> Path | None:
         if scalar(store, "PRAGMA quick_check(1)") == "ok":
             return None
     rebuilt = path.with_name(f"{path.name}.rebuilt")
-    aside = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
+    damaged_copy = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
     for leftover in path.parent.glob(f"{rebuilt.name}*"):
         leftover.unlink()
     _copy_readable(path, rebuilt)
-    aside.hardlink_to(path)
+    damaged_copy.hardlink_to(path)
     for suffix in ("-wal", "-shm"):
         with contextlib.suppress(FileNotFoundError):
-            Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
+            Path(f"{path}{suffix}").rename(f"{damaged_copy}{suffix}")
     move_into_place(rebuilt, path)
-    return aside
+    return damaged_copy
 
 
 def _copy_readable(damaged: Path, fresh: Path) -> None:
@@ -67,7 +67,7 @@ def _readable_rows(source: sqlite3.Connection, table: str) -> Iterator[Row]:
             sql = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
             row = source.execute(sql, (last + skip,)).fetchone()
         except sqlite3.DatabaseError:
-            skip = skip + 1 if skip < _CLOSE_SEARCH else int(skip * 1.01)
+            skip = skip + 1 if skip < _ONE_BY_ONE_ROWS else int(skip * 1.01)
             continue
         if row is None or row[0] <= last:
             return

@@ -69,19 +69,19 @@ def migrated(store: Store, role: Role, copied: int = 0) -> Store:
 def migrate(store: Store, migrations: Migrations, copied: int = 0) -> None:
     """Apply the missing migrations in one transaction. A current store is only read.
 
-    An existing store is migrated only from the format `copied`: the caller has made a copy of that.
+    An existing store is migrated only if it has the format `copied`, which the caller has backed up.
     """
     try:
         version = format_of(store)
     except StoreError:
         version = 0  # A new store; any other trouble shows again below.
-    if _missing(store.name, version, migrations, copied):
+    if _pending_migrations(store.name, version, migrations, copied):
         with store.transaction() as tx:
             tx.define(
                 "CREATE TABLE IF NOT EXISTS counters "
                 "(name TEXT PRIMARY KEY, value INTEGER NOT NULL)"
             )
-            if missing := _missing(store.name, format_of(tx), migrations, copied):
+            if missing := _pending_migrations(store.name, format_of(tx), migrations, copied):
                 for step in missing:
                     for statement in step.read_text().split(";\n")[:-1]:
                         tx.define(statement)
@@ -91,7 +91,9 @@ def migrate(store: Store, migrations: Migrations, copied: int = 0) -> None:
     store.require_format(max(migrations))
 
 
-def _missing(store_name: str, format: int, migrations: Migrations, copied: int) -> list[Path]:
+def _pending_migrations(
+    store_name: str, format: int, migrations: Migrations, copied: int
+) -> list[Path]:
     applied = up_to(migrations, format, store_name)
     if format not in (0, copied, max(migrations)):
         raise Outdated(store_name, format, max(migrations))

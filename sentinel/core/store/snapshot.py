@@ -14,11 +14,11 @@ Source = Path | str
 
 
 def snapshot(source: Source, copy: Path) -> None:
-    """The store is only read, and not migrated: an older master may be running on it."""
+    """Copy the store without migrating it, since an older master may be running on it."""
     if isinstance(source, Path):
-        _of_sqlite(source, copy)
+        _copy_sqlite(source, copy)
     else:
-        _of_postgres(source, copy)
+        _copy_postgres(source, copy)
 
 
 def room_needed(source: Source) -> int:
@@ -37,7 +37,7 @@ def room_needed(source: Source) -> int:
         return 2 * int(scalar(db, sizes, default=0))
 
 
-def _of_sqlite(file: Path, copy: Path) -> None:
+def _copy_sqlite(file: Path, copy: Path) -> None:
     if not file.exists():
         raise Invalid(f"there is no {file}", hint="run this on a master, with the same -c DIR")
     try:
@@ -50,7 +50,7 @@ def _of_sqlite(file: Path, copy: Path) -> None:
         raise StoreError(f"{file} is damaged: {verdict}", hint="keep your earlier backups")
 
 
-def _of_postgres(url: str, copy: Path) -> None:
+def _copy_postgres(url: str, copy: Path) -> None:
     from sentinel.core.store.postgres import PostgresConnection, Server
 
     with (

@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = (256, 64, 16, 4, 1)
 
 
 @lru_cache(maxsize=128)
-def _insertion(table: str, columns: str, rows: int, conflict: str) -> str:
+def _insert_sql(table: str, columns: str, rows: int, conflict: str) -> str:
     row = f"({','.join('?' * len(columns.split(',')))})"
     # An error ends the whole transaction anyway, so the statement needs no journal of its own.
     return f"INSERT OR FAIL INTO {table} ({columns}) VALUES {','.join([row] * rows)} {conflict}"
@@ -83,8 +83,9 @@ class SqliteConnection:
         start = 0
         for size in _ROWS_AT_ONCE:
             while len(rows) - start >= size:
-                values = chain.from_iterable(rows[start : (start := start + size)])
-                self.execute(_insertion(table, columns, size, conflict), *values)
+                values = chain.from_iterable(rows[start : start + size])
+                self.execute(_insert_sql(table, columns, size, conflict), *values)
+                start += size
 
     def define(self, sql: str) -> None:
         self.execute(sql)

@@ -21,10 +21,10 @@ class Table(NamedTuple):
     def pages(self, db: Reader) -> Iterator[list[Row]]:
         key, after = ", ".join(self.key), list[object]()
         # Each database counts its own commits.
-        kept = "name != 'commits'" if self.name == "counters" else "1 = 1"
+        where = "name != 'commits'" if self.name == "counters" else "1 = 1"
         while True:
-            beyond = f"AND ({key}) > ({', '.join('?' * len(after))})" if after else ""
-            select = f"SELECT {', '.join(self.columns)} FROM {self.name} WHERE {kept} {beyond}"
+            next_page = f"AND ({key}) > ({', '.join('?' * len(after))})" if after else ""
+            select = f"SELECT {', '.join(self.columns)} FROM {self.name} WHERE {where} {next_page}"
             if not (page := db.query(f"{select} ORDER BY {key} LIMIT {_PAGE_ROWS}", *after)):
                 return
             yield page
@@ -47,7 +47,7 @@ def tables_of(sqlite: Reader) -> list[Table]:
     return tables
 
 
-def _difference(tables: list[Table], one: Reader, other: Reader) -> str | None:
+def _first_differing_table(tables: list[Table], one: Reader, other: Reader) -> str | None:
     for table in tables:
         if any(a != b for a, b in zip_longest(table.pages(one), table.pages(other))):
             return table.name
@@ -55,7 +55,7 @@ def _difference(tables: list[Table], one: Reader, other: Reader) -> str | None:
 
 
 def transfer(tables: list[Table], source: Reader, destination: Store) -> dict[str, int]:
-    """Returns the rows per table. A destination that already holds the same is left as it is."""
+    """Copy the tables, and return their row counts. An identical destination is left as it is."""
     with destination.transaction() as tx:
         if not is_used(tx):
             for table in tables:
@@ -67,9 +67,9 @@ def transfer(tables: list[Table], source: Reader, destination: Store) -> dict[st
                 for page in table.pages(source):
                     tx.execute_many(insert, page)
             destination.reset_sequences(tx)
-            if differing := _difference(tables, source, tx):
+            if differing := _first_differing_table(tables, source, tx):
                 raise SentinelError(f"the copy of {differing} differs; nothing was changed")
-        elif _difference(tables, source, tx):
+        elif _first_differing_table(tables, source, tx):
             raise Invalid(
                 f"{destination.name} already holds other data; nothing was changed",
                 hint="migrate to an empty database",

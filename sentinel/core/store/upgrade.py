@@ -19,7 +19,7 @@ from sentinel.model.errors import explain
 log = logging.getLogger(__name__)
 
 #: A copy must not fill the disk: the migration needs room, and so does the end of a lease.
-_SPARE_BYTES = 16 << 20
+_HEADROOM_BYTES = 16 << 20
 
 
 def copies_folder(file: Path) -> Path:
@@ -65,7 +65,7 @@ def upgrade(source: Source, format: int, file: Path, open_from: Callable[[int], 
 
 
 def _copy(source: Source, draft: Path) -> int:
-    if shutil.disk_usage(draft.parent).free < (needed := room_needed(source) + _SPARE_BYTES):
+    if shutil.disk_usage(draft.parent).free < (needed := room_needed(source) + _HEADROOM_BYTES):
         raise UpgradeCopyFailed(
             f"the store is not migrated, since there is no room to copy it to {draft.parent} first",
             hint=f"have {(needed >> 20) + 1:,} MiB free on that disk, "

@@ -51,13 +51,15 @@ def _split(pieces: Sequence[Piece], separator: str) -> list[list[Piece]]:
 
 
 def _literal_word(pieces: list[Piece]) -> str:
-    own = next((n for n, piece in enumerate(pieces) if piece.source != "operator"), len(pieces))
-    start = "".join(piece.text for piece in pieces[:own])
-    if own == len(pieces):
+    first_untrusted = next(
+        (n for n, piece in enumerate(pieces) if piece.source != "operator"), len(pieces)
+    )
+    start = "".join(piece.text for piece in pieces[:first_untrusted])
+    if first_untrusted == len(pieces):
         return start
     term = read_word(start)
     prefix = start[: len(start) - len(term.pattern)]
-    rest = [Piece(term.pattern, "operator"), *pieces[own:]]
+    rest = [Piece(term.pattern, "operator"), *pieces[first_untrusted:]]
     word = prefix + _literal_term(rest, term.kind, term.delimiter)
     if not prefix and (word in OPERATORS or "@" in word):
         raise Refused(f"the event's text would make {brief(word)} more than an id in the target")
@@ -65,21 +67,21 @@ def _literal_word(pieces: list[Piece]) -> str:
 
 
 def _literal_term(pieces: Sequence[Piece], kind: str, delimiter: str) -> str:
-    written, is_regex = "", kind.endswith("pcre")
+    escaped, is_regex = "", kind.endswith("pcre")
     for piece in pieces:
         if piece.source == "operator":
-            written += piece.text
+            escaped += piece.text
             continue
         _check_text(piece.text, kind, delimiter)
-        _check_position(written, kind, delimiter)
+        _check_position(escaped, kind, delimiter)
         if is_regex:
-            written += re.escape(piece.text)
+            escaped += re.escape(piece.text)
         else:
             is_glob = kind in ("glob", "grain", "pillar", "label")
-            written += glob.escape(piece.text) if is_glob else piece.text
+            escaped += glob.escape(piece.text) if is_glob else piece.text
     # A regular expression matches a prefix, so `w` would otherwise name every web server.
     last = next((piece for piece in reversed(pieces) if piece.text), None)
-    return f"{written}$" if is_regex and last and last.source != "operator" else written
+    return f"{escaped}$" if is_regex and last and last.source != "operator" else escaped
 
 
 def _check_text(text: str, kind: str, delimiter: str) -> None:
@@ -87,8 +89,8 @@ def _check_text(text: str, kind: str, delimiter: str) -> None:
         raise Refused("an empty value from the event cannot be part of a target")
     if len(text) > _LONGEST_NAME:
         raise Refused(f"the event's text {brief(text)} is longer than any name")
-    signs = {"list": ",", "ipcidr": "/", "pillar_exact": ":*"}.get(kind, "")
-    for sign in signs + (delimiter if kind in KEYED else ""):
+    separators = {"list": ",", "ipcidr": "/", "pillar_exact": ":*"}.get(kind, "")
+    for sign in separators + (delimiter if kind in KEYED else ""):
         if sign in text:
             raise Refused(f"the {sign} in the event's text {brief(text)} would change the target")
 

@@ -115,10 +115,10 @@ class _Parser:
         self._terms = self._depth = 0
 
     def compound(self, words: list[str]) -> Tree:
-        rest = words[::-1]
-        tree = self._or_expression(rest)
-        if rest:
-            raise _unexpected(rest[-1])
+        remaining = words[::-1]
+        tree = self._or_expression(remaining)
+        if remaining:
+            raise _unexpected(remaining[-1])
         return tree
 
     def term(self, term: Term) -> Tree:
@@ -143,39 +143,39 @@ class _Parser:
         self._depth -= 1
         return tree
 
-    def _or_expression(self, rest: list[str]) -> Tree:
-        operands = [self._and_expression(rest)]
-        while rest and rest[-1] == "or":
-            rest.pop()
-            operands.append(self._and_expression(rest))
+    def _or_expression(self, remaining: list[str]) -> Tree:
+        operands = [self._and_expression(remaining)]
+        while remaining and remaining[-1] == "or":
+            remaining.pop()
+            operands.append(self._and_expression(remaining))
         return Operation("or", operands) if operands[1:] else operands[0]
 
-    def _and_expression(self, rest: list[str]) -> Tree:
-        operands = [self._operand(rest)]
+    def _and_expression(self, remaining: list[str]) -> Tree:
+        operands = [self._operand(remaining)]
         # `a not b` is short for `a and not b`.
-        while rest and rest[-1] in ("and", "not"):
-            if rest[-1] == "and":
-                rest.pop()
-            operands.append(self._operand(rest))
+        while remaining and remaining[-1] in ("and", "not"):
+            if remaining[-1] == "and":
+                remaining.pop()
+            operands.append(self._operand(remaining))
         return Operation("and", operands) if operands[1:] else operands[0]
 
-    def _operand(self, rest: list[str]) -> Tree:
-        if not rest:
+    def _operand(self, remaining: list[str]) -> Tree:
+        if not remaining:
             raise Invalid("the target ends where a term should follow")
-        if (word := rest.pop()) == "not":
-            return Operation("not", [self._nested(lambda: self._operand(rest))])
+        if (word := remaining.pop()) == "not":
+            return Operation("not", [self._nested(lambda: self._operand(remaining))])
         if word == "(":
-            tree = self._nested(lambda: self._or_expression(rest))
-            if not rest:
-                raise Invalid("a ( in the target is never closed", hint=_SPACES)
-            if (closing := rest.pop()) != ")":
+            tree = self._nested(lambda: self._or_expression(remaining))
+            if not remaining:
+                raise Invalid("a ( in the target is never closed", hint=_SPACES_HINT)
+            if (closing := remaining.pop()) != ")":
                 raise _unexpected(closing)
             return tree
         if word in OPERATORS:
             raise Invalid(f"the target has `{word}` where a term should be")
         term = read_word(word)
         if term.kind == "glob" and (word.startswith("(") or word.endswith(")")):
-            raise Invalid(f"{brief(word)} can match no id", hint=_SPACES)
+            raise Invalid(f"{brief(word)} can match no id", hint=_SPACES_HINT)
         return self.term(term)
 
     def _nodegroup(self, name: str) -> Tree:
@@ -194,12 +194,12 @@ class _Parser:
         return tree
 
 
-_SPACES = "put spaces round ( and )"
+_SPACES_HINT = "put spaces round ( and )"
 
 
 def _unexpected(word: str) -> Invalid:
     if word == ")":
-        return Invalid("a ) in the target closes nothing", hint=_SPACES)
+        return Invalid("a ) in the target closes nothing", hint=_SPACES_HINT)
     return Invalid(f"`and` or `or` is missing before {brief(word)} in the target")
 
 

@@ -21,7 +21,7 @@ _ANY_KEY = "*:"
 
 @lru_cache(maxsize=1024)
 def _comparer(pattern: str, comparison: Comparison) -> Callable[[str], object] | None:
-    """None if it is not a valid regular expression, which a wrong split of one often is not."""
+    """A test for values, or None for an invalid regular expression, as a wrong split may give."""
     if comparison == "exact":
         return pattern.lower().__eq__
     if comparison == "glob":
@@ -38,13 +38,13 @@ def keyed_matcher(expression: str, delimiter: str, comparison: Comparison) -> Ca
             f"{brief(expression)} has no {delimiter!r} between a key and a value",
             hint=f"write it like os{delimiter}Debian",
         )
-    if expression.count(delimiter) + expression.count(":") * (delimiter != ":") > MAX_DELIMITERS:
+    if sum(map(expression.count, {delimiter, ":"})) > MAX_DELIMITERS:
         raise Invalid(f"{brief(expression)} has more than {MAX_DELIMITERS} delimiters")
     steps = expression.split(delimiter)
     values = (delimiter.join(steps[cut:]) for cut in range(1, len(steps)))
     if not any(_comparer(value, comparison) for value in values):
         raise Invalid(f"the value in {brief(expression)} is not a regular expression")
-    return lambda data: _Search(comparison).by_path(data, expression, delimiter)
+    return lambda data: _Search(comparison).matches_path(data, expression, delimiter)
 
 
 def _child(node: Any, step: str) -> Any:
@@ -64,49 +64,54 @@ class _Search:
 
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison
-        #: Different splits reach the same node. Without this, a minion's grains could cost 2^depth
-        #: steps.
+        #: Different splits reach the same node, so without this grains could cost 2^depth steps.
         self._tried: set[tuple[int, str]] = set()
 
-    def by_path(self, data: Any, expression: str, delimiter: str) -> bool:
+    def matches_path(self, data: Any, expression: str, delimiter: str) -> bool:
         node, steps = data, expression.split(delimiter)
         for cut, step in enumerate(steps[:-1], 1):
             node = _child(node, step)
             if cut == 1 and step == "*":
-                if self._holds(data, expression):
+                if self._matches_node(data, expression):
                     return True
             elif node is _MISSING:
                 break
-            elif node != {} and self._holds(node, delimiter.join(steps[cut:])):
+            elif node != {} and self._matches_node(node, delimiter.join(steps[cut:])):
                 return True
         return False
 
-    def _equals(self, value: Any, pattern: str) -> bool:
+    def _matches_scalar(self, value: Any, pattern: str) -> bool:
         compare = _comparer(pattern, self._comparison)
         return bool(compare and compare(str(value).lower()))
 
-    def _holds(self, node: Any, pattern: str) -> bool:
+    def _matches_node(self, node: Any, pattern: str) -> bool:
         if isinstance(node, dict):
-            return bool(node) and self._in_mapping(node, pattern)
+            return bool(node) and self._matches_mapping(node, pattern)
         return any(
-            (isinstance(item, dict) and self._in_mapping(item, pattern))
-            or self._equals(item, pattern)
+            (isinstance(item, dict) and self._matches_mapping(item, pattern))
+            or self._matches_scalar(item, pattern)
             for item in (node if isinstance(node, list) else [node])
         )
 
-    def _in_mapping(self, node: dict[Any, Any], pattern: str) -> bool:
+    def _matches_mapping(self, node: dict[Any, Any], pattern: str) -> bool:
         if (id(node), pattern) in self._tried:
             return False
         self._tried.add((id(node), pattern))
-        wanted = pattern.removeprefix(_ANY_KEY)
-        if wanted == "*" or wanted in node or any(self._equals(key, wanted) for key in node):
+        bare_pattern = pattern.removeprefix(_ANY_KEY)
+        if (
+            bare_pattern == "*"
+            or bare_pattern in node
+            or any(self._matches_scalar(key, bare_pattern) for key in node)
+        ):
             return True
-        if self.by_path(node, wanted, ":"):
+        if self.matches_path(node, bare_pattern, ":"):
             return True
-        return wanted != pattern and any(self._under_any(item, wanted) for item in node.values())
+        return bare_pattern != pattern and any(
+            self._matches_any_child(item, bare_pattern) for item in node.values()
+        )
 
-    def _under_any(self, node: Any, pattern: str) -> bool:
+    def _matches_any_child(self, node: Any, pattern: str) -> bool:
         if isinstance(node, dict):
-            return self._in_mapping(node, pattern)
+            return self._matches_mapping(node, pattern)
         items = node if isinstance(node, list) else [node]
-        return any(self._equals(item, pattern) for item in items)
+        return any(self._matches_scalar(item, pattern) for item in items)

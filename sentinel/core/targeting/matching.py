@@ -13,8 +13,7 @@ from sentinel.model.values import Data
 
 
 class Subject(Protocol):
-    """A minion, as a matcher sees it. All but the id may be costly to get, so it is read only if
-    needed."""
+    """A minion, as a matcher sees it. All but the id may be costly, so is read only if needed."""
 
     @property
     def id(self) -> str: ...
@@ -49,7 +48,7 @@ _CHEAPEST_FIRST = ("id", "labels", "grains", "pillar")
 def compile_target(
     target: str | list[str], target_type: str, nodegroups: Nodegroups, delimiter: str = ":"
 ) -> Matcher:
-    """Raises Invalid for an expression that cannot be read."""
+    """Turn a target into a matcher. Raises Invalid if it cannot be parsed."""
     return compile_tree(parse(target, target_type, nodegroups, delimiter))
 
 
@@ -59,7 +58,7 @@ def check_syntax(target: str | list[str], target_type: str) -> None:
 
 
 def uses_grains(target: str | list[str], target_type: str, nodegroups: Nodegroups) -> bool:
-    """Whether a minion could make it match by what it claims about itself."""
+    """Whether a minion could make the target match by what it claims about itself."""
     return "grains" in reads(parse(target, target_type, nodegroups))
 
 
@@ -71,7 +70,7 @@ def is_safe_from_minion(target: str | list[str], target_type: str, nodegroups: N
 
 
 def reads(tree: Tree) -> set[str]:
-    """The attributes of a subject that it may look at."""
+    """The attributes of a subject that the target may read."""
     return {"id", *(_KINDS[term.kind][0] for term in terms_in(tree))}
 
 
@@ -120,7 +119,7 @@ def _network_matcher(pattern: str) -> Callable[[Data], bool]:
             hint="write it like 192.0.2.7 or 192.0.2.0/24, with no bits set after the prefix",
         ) from None
 
-    def holds(address: object) -> bool:
+    def is_in_network(address: object) -> bool:
         try:
             return ip_address(str(address)) in network
         except ValueError:
@@ -128,6 +127,6 @@ def _network_matcher(pattern: str) -> Callable[[Data], bool]:
 
     def matches(grains: Data) -> bool:
         addresses = grains.get(f"ipv{network.version}")
-        return any(map(holds, addresses if isinstance(addresses, list) else [addresses]))
+        return any(map(is_in_network, addresses if isinstance(addresses, list) else [addresses]))
 
     return matches

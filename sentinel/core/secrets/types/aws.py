@@ -77,8 +77,8 @@ class Backend:
         self._service = Service("secretsmanager", settings)
 
     def read(self, path: str) -> StoredSecret:
-        found = self._service.call("get_secret_value", SecretId=path)
-        return StoredSecret(found.get("SecretString") or to_text(found.get("SecretBinary", b"")))
+        answer = self._service.call("get_secret_value", SecretId=path)
+        return StoredSecret(answer.get("SecretString") or to_text(answer.get("SecretBinary", b"")))
 
     def write(self, path: str, fields: Data, version: int) -> None:
         try:

@@ -9,7 +9,7 @@ from sentinel.model.values import Data, to_text
 
 
 class Settings(aws.Settings, kw_only=True):
-    #: Without it, a ciphertext made for another purpose would be opened too.
+    #: The key is required, or a ciphertext made for another purpose would be decrypted too.
     key_id: str
     context: dict[str, str] = {}
 
@@ -19,15 +19,15 @@ class Backend:
 
     def __init__(self, settings: Settings) -> None:
         self._service = aws.Service("kms", settings)
-        self._terms = {"KeyId": settings.key_id, "EncryptionContext": settings.context}
+        self._decrypt_options = {"KeyId": settings.key_id, "EncryptionContext": settings.context}
 
     def read(self, path: str) -> StoredSecret:
         try:
             blob = base64.b64decode(path, validate=True)
         except ValueError:
             raise Invalid("the ciphertext is not base64") from None
-        opened = self._service.call("decrypt", CiphertextBlob=blob, **self._terms)
-        return StoredSecret(to_text(opened["Plaintext"]))
+        answer = self._service.call("decrypt", CiphertextBlob=blob, **self._decrypt_options)
+        return StoredSecret(to_text(answer["Plaintext"]))
 
     def write(self, path: str, fields: Data, version: int) -> None:
         raise Invalid("KMS keeps no secrets, so there is nothing to write to")
