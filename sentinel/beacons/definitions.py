@@ -145,18 +145,18 @@ def read(
     `pillar` is the file in which the minion keeps pillar's beacons.
     """
     changes.forget()
-    changes.note_all([folder / "minion", folder / "minion.d"])
+    changes.watch_all([folder / "minion", folder / "minion.d"])
     result, everything = Definitions({}, {}, [], [], []), Map(Place(str(folder)))
-    folders = changes.note_tree(folder / "beacons.d")
+    folders = changes.watch_tree(folder / "beacons.d")
     drop_ins = list(yamlfile.files_in_all(folders, result.unreadable, ".yaml", ".yml", ".conf"))
     result.ignored.extend(misnamed_files(folders, _BEACONS_KEY))
     managed, paths = folder / MANAGED_FILE, [*drop_ins, *settings_files(folder, "minion")]
-    if pillar and changes.note(pillar).exists():
-        if os.path.lexists(policy := changes.note(folder / "policy")):
+    if pillar and changes.watch(pillar).exists():
+        if os.path.lexists(policy := changes.watch(folder / "policy")):
             result.ignored.append(from_pillar.refused_by(policy))
         else:
             paths.append(pillar)
-    for path in changes.note_all(sorted(paths, key=lambda path: path == managed)):
+    for path in changes.watch_all(sorted(paths, key=lambda path: path == managed)):
         try:
             if path == pillar:
                 section = from_pillar.read(path)

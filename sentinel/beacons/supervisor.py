@@ -77,7 +77,7 @@ def with_fallbacks(found: Definitions, last_good: LastGood) -> UsableBeacons:
     }
     errors = [*found.unreadable, *bad_files.values(), *found.broken.values(), *found.ignored]
     distinct = {str(error): error for error in errors}.values()
-    return UsableBeacons(usable, refusals, [*distinct, *last_good.keep(texts)])
+    return UsableBeacons(usable, refusals, [*distinct, *last_good.replace_all(texts)])
 
 
 class BeaconSupervisor:
@@ -98,11 +98,11 @@ class BeaconSupervisor:
         self._hung: dict[str, list[BeaconRunner]] = {}
         self._checked = time.monotonic()
         self._stopped = False
-        self.pause = self._changes.pause
+        self.pause = self._changes.poll_interval
 
     def reload_if_changed(self) -> None:
         self._replace_stuck()
-        if self._must_reload or self._changes.settled():
+        if self._must_reload or self._changes.has_stable_change():
             self.load()
 
     def load(self) -> None:

@@ -87,11 +87,11 @@ def parse_tag(value: object) -> str:
 
 def parse_minion_tag(value: object, minion: str) -> str:
     tag = parse_tag(value)
-    prefixes = (f"sentinel/beacon/{minion}/", f"sentinel/minion/{minion}/")
-    if tag.startswith("sentinel/") and not tag.startswith(prefixes):
+    roots = (f"sentinel/beacon/{minion}/", f"sentinel/minion/{minion}/")
+    if tag.startswith("sentinel/") and not tag.startswith(roots):
         raise Refused(
             f"{minion} may not publish {brief(tag)}",
-            hint=f"use a tag under {prefixes[0]} or {prefixes[1]}, or one outside sentinel/ and salt/",
+            hint=f"use a tag under {roots[0]} or {roots[1]}, or one outside sentinel/ and salt/",
         )
     return tag
 

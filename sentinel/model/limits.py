@@ -31,7 +31,7 @@ class Budget(msgspec.Struct, kw_only=True, frozen=True):
     #: A percentage never comes to fewer minions than this.
     at_least: Annotated[int, between(0, 1_000_000)] = 1
 
-    def most_minions(self, fleet_size: int) -> int | None:
+    def max_minions(self, fleet_size: int) -> int | None:
         if self.minions is None:
             return None
         if not (share := str(self.minions)).endswith("%"):

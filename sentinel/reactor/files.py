@@ -36,11 +36,11 @@ class RuleFiles:
         return sorted(path for path in known if path.is_relative_to(folder) and lost_folder(path))
 
     def exists(self, path: Path) -> bool:
-        is_there = self.changes.note(path).exists()
+        is_there = self.changes.watch(path).exists()
         return is_there or (self.use_last_good and self.last_good(path) is not None)
 
     def read(self, path: Path) -> str:
-        earlier = self.last_good(self.changes.note(path))
+        earlier = self.last_good(self.changes.watch(path))
         if self.use_last_good and earlier is not None:
             text = earlier
         elif earlier is not None and (error := lost_folder(path)):

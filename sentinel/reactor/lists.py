@@ -74,13 +74,13 @@ class Lists:
         return self._choose(name, path, new, old, networks=networks)
 
     def _find(self, name: str) -> Path:
-        files = {path.stem: path for path in files_in(self._changes.note(self._folder), ".txt")}
+        files = {path.stem: path for path in files_in(self._changes.watch(self._folder), ".txt")}
         if name not in files:
             hint = (
                 suggest(name, files) or f"write its items, one a line, in {self._folder / name}.txt"
             )
             raise Invalid(f"there is no list {name}", hint=hint)
-        return self._changes.note(files[name])
+        return self._changes.watch(files[name])
 
     def _choose(
         self, name: str, path: Path, new: ListText, old: ListText | None, *, networks: bool

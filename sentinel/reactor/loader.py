@@ -121,7 +121,9 @@ class RuleLoader:
         return self._files.emptied
 
     def has_changed(self) -> bool:
-        return self.changes.settled() or not all(map(is_open_for_writing, self.lists.being_written))
+        return self.changes.has_stable_change() or not all(
+            map(is_open_for_writing, self.lists.being_written)
+        )
 
     def load(self) -> Loaded:
         self.changes.forget()
@@ -136,14 +138,14 @@ class RuleLoader:
             rules = self._load_rules()
         self._has_loaded = True
         rules = [self._with_present_lists(rule) for rule in rules]
-        read = set(map(str, self.changes.noted()))
+        read = set(map(str, self.changes.watched_paths()))
         misnamed = misnamed_files(self._folders, _RULE_KEYS)
         errors = [
             *self._errors,
             *self.lists.errors,
             *(error for error in misnamed if error.at and error.at.file not in read),
-            *self._good_files.keep(self._texts_in_use()),
-            *self._good_lists.keep(self.lists.texts),
+            *self._good_files.replace_all(self._texts_in_use()),
+            *self._good_lists.replace_all(self.lists.texts),
         ]
         return Loaded(RuleSet(rules), list({str(error): error for error in errors}.values()))
 
@@ -173,7 +175,7 @@ class RuleLoader:
         self._last_good, self._good, self._errors = self._good, {}, []
         self.lists = Lists(self._folder, self.changes, self._good_lists.texts)
         self._files.emptied = []
-        self._folders = self.changes.note_tree(self._folder / "reactor.d")
+        self._folders = self.changes.watch_tree(self._folder / "reactor.d")
         rules: dict[str, Rule] = {}
         more_tests: list[tuple[MoreTests, Place]] = []
         for rule in self._own_rules():
@@ -237,7 +239,7 @@ class RuleLoader:
         compiler = RuleCompiler(load_sls, self.lists.named_in)
         sigma: list[Entry] = []
         files = dict.fromkeys(self._drop_ins(".yaml", ".yml"))
-        for path in self.changes.note_all(files):
+        for path in self.changes.watch_all(files):
             read = partial(self._rule_file, compiler, path)
             for own, entries in self._attempt(path, read):
                 yield from own
@@ -248,8 +250,8 @@ class RuleLoader:
     def _taken_rules(self) -> Iterator[Rule]:
         settings = self._config.settings
         if settings.syndic_master and settings.syndic_rules:
-            folder = self.changes.note(self._config.taken("rules"))
-            for path in self.changes.note_all(files_in(folder, ".yaml", ".yml")):
+            folder = self.changes.watch(self._config.central_files_folder("rules"))
+            for path in self.changes.watch_all(files_in(folder, ".yaml", ".yml")):
                 yield from self._attempt(
                     path,
                     lambda: taken_rules(self._files.read(path), path, self.lists),  # noqa: B023
@@ -276,12 +278,12 @@ class RuleLoader:
         return [(own, parsed.sigma)]
 
     def _listed(self) -> Iterator[Listed]:
-        self.changes.note_all([self._folder / "master", self._folder / "master.d"])
+        self.changes.watch_all([self._folder / "master", self._folder / "master.d"])
         readers: dict[Path, Callable[[Path], Map]]
         readers = dict.fromkeys(settings_files(self._folder, "master"), read_mapping)
         readers |= dict.fromkeys(self._drop_ins(".conf"), self._list_file)
         for path, read in readers.items():
-            self.changes.note(path)
+            self.changes.watch(path)
             yield from self._attempt(path, lambda: reactor_list(lower_keys(read(path))))  # noqa: B023
 
     def _list_file(self, path: Path) -> Map:

@@ -70,7 +70,7 @@ class SlsFiles:
         path = Path(at.file).parent / name
         if not is_glob(name):
             return [self._first([path], name, at)]
-        self._files.changes.note(path.parent)
+        self._files.changes.watch(path.parent)
         return [Path(found) for found in sorted(glob.glob(str(path)))]
 
     def _first(self, candidates: list[Path], name: str, at: Place) -> Path:

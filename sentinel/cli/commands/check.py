@@ -85,7 +85,7 @@ class Findings:
         self.errors += schedule_errors(config.settings.schedule, at, "runner")
         self.errors += ignored_settings(folder, "master")
         self.notices += config.notices
-        self._reactor_files = set(map(os.path.realpath, loader.changes.noted()))
+        self._reactor_files = set(map(os.path.realpath, loader.changes.watched_paths()))
         self._trees(config.paths, config.settings)
         self._rules = loaded.rules.rules
         return len(self._rules)

@@ -52,10 +52,10 @@ class PlaybookWatch:
         self._folder = folder
         self._changes = ChangeDetector()
         self._is_behind = True
-        self.pause = self._changes.pause
+        self.pause = self._changes.poll_interval
 
     def step(self) -> None:
-        if self._is_behind or self._changes.settled():
+        if self._is_behind or self._changes.has_stable_change():
             self._is_behind = True
             record_changes(self._store, "playbook", self._read_versions())
             self._is_behind = False
@@ -63,8 +63,8 @@ class PlaybookWatch:
     def _read_versions(self) -> dict[str, Data]:
         self._changes.forget()
         versions: dict[str, Data] = {}
-        folder = self._changes.note(self._folder)
-        for path in self._changes.note_all(files_in(folder, ".yaml", ".yml")):
+        folder = self._changes.watch(self._folder)
+        for path in self._changes.watch_all(files_in(folder, ".yaml", ".yml")):
             try:
                 version = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
             except OSError:

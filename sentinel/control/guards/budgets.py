@@ -60,7 +60,7 @@ class Balance:
     ) -> None:
         self._account, now = account, time.time()
         budget, key = account.budget, account.key
-        self._max_minions = None if function.effect == "reads" else budget.most_minions(fleet_size)
+        self._max_minions = None if function.effect == "reads" else budget.max_minions(fleet_size)
         self._actions, self._minions = 0, set[str]()
         if budget.actions is not None:
             sql = "SELECT COUNT(*) FROM spending WHERE budget = ? AND until > ?"

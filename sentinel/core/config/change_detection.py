@@ -28,38 +28,38 @@ class ChangeDetector:
     def forget(self) -> None:
         self._loaded = {}
 
-    def note(self, path: Path) -> Path:
+    def watch(self, path: Path) -> Path:
         """Watch a file or folder. Call it before reading, so that no write is missed."""
         self._loaded.setdefault(path, _stamp(path))
         return path
 
-    def note_all(self, paths: Iterable[Path]) -> list[Path]:
-        return [self.note(path) for path in paths]
+    def watch_all(self, paths: Iterable[Path]) -> list[Path]:
+        return [self.watch(path) for path in paths]
 
-    def note_tree(self, folder: Path) -> list[Path]:
+    def watch_tree(self, folder: Path) -> list[Path]:
         """Watch and return a folder and its visible subfolders. A link is followed once."""
         by_real_path: dict[Path, Path] = {}
 
         def visit(path: Path) -> None:
-            if by_real_path.setdefault(path.resolve(), self.note(path)) is path:
+            if by_real_path.setdefault(path.resolve(), self.watch(path)) is path:
                 for child in sorted(path.glob("[!.]*")):
                     if os.path.isdir(child):
                         visit(child)
                     elif not os.path.exists(child):
-                        self.note(child)  # A link whose target may come back.
+                        self.watch(child)  # A link whose target may come back.
 
         visit(folder)
         return list(by_real_path.values())
 
-    def noted(self) -> list[Path]:
+    def watched_paths(self) -> list[Path]:
         return list(self._loaded)
 
-    def pause(self) -> float:
+    def poll_interval(self) -> float:
         """Seconds until the next poll. Long at rest, as polling is most of an idle
         minion's work."""
         return CHECK_INTERVAL if self._last_polled != self._loaded else RESTING_INTERVAL
 
-    def settled(self) -> bool:
+    def has_stable_change(self) -> bool:
         """True once a change looks the same twice: a half-saved file must not be loaded."""
         before = self._last_polled
         self._last_polled = {path: _stamp(path) for path in self._loaded}

@@ -31,7 +31,7 @@ class GuardReloader:
     def __init__(self, running: SharedSettings, folder: Path, role: Role) -> None:
         self._running, self._folder, self._role = running, folder, role
         self._changes = ChangeDetector()
-        self.pause = self._changes.pause
+        self.pause = self._changes.poll_interval
         #: What the files said at the start. A command such as `up` may run with other values.
         self._at_start: SharedSettings | None = None
         self._nonempty_files: set[Path] = set()
@@ -40,12 +40,12 @@ class GuardReloader:
 
     def reload_if_changed(self) -> bool:
         """True if the files were read. The running settings are changed in place."""
-        if not (self._is_first_check or self._changes.settled()):
+        if not (self._is_first_check or self._changes.has_stable_change()):
             return False
         self._is_first_check = False
         self._changes.forget()
-        self._changes.note_all([self._folder / self._role, self._folder / f"{self._role}.d"])
-        files = self._changes.note_all(settings_files(self._folder, self._role))
+        self._changes.watch_all([self._folder / self._role, self._folder / f"{self._role}.d"])
+        files = self._changes.watch_all(settings_files(self._folder, self._role))
         try:
             for path in files:
                 read_mapping(path)

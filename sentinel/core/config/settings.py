@@ -344,14 +344,14 @@ class MasterConfig(NamedTuple):
     paths: Paths
     notices: list[str]
 
-    def taken(self, kind: Literal["rules", "states"]) -> Path:
+    def central_files_folder(self, kind: Literal["rules", "states"]) -> Path:
         """The folder in which a regional master keeps the files fetched from the central one."""
         return self.paths.state / "central" / kind
 
     def served_roots(self) -> dict[str, list[Path]]:
         roots = self.paths.roots(self.settings.file_roots)
         if self.settings.syndic_master and self.settings.syndic_states:
-            roots.setdefault("base", []).append(self.taken("states"))
+            roots.setdefault("base", []).append(self.central_files_folder("states"))
         return roots
 
 

@@ -111,7 +111,7 @@ class SkeletonSandbox(Sandbox):
             raise Invalid(f"not a valid template: {error}", at=at) from None
         return self.template_class.from_code(self, code, self.make_globals(None))
 
-    def offer(self, name: str, template: jinja2.Template) -> None:
+    def add_includable(self, name: str, template: jinja2.Template) -> None:
         """Make a template available to `include` and `import`."""
         self._included[name] = template
 

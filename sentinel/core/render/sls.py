@@ -118,10 +118,10 @@ def render_source(ctx: Context, source: str, path: str, shown: str, variables: D
             reason = f"the secret {brief(name)} does not come through YAML whole"
             raise SecretUnavailable(reason, hint="write `| json` after it", at=Place(shown))
     if decrypts:
-        from sentinel.core.secrets.gpg import decrypted
+        from sentinel.core.secrets.gpg import decrypt_messages
 
         # Before binding, so that no event, grain or SSH host can supply a message to decrypt.
-        tree = decrypted(tree, ctx.options["gpg_keydir"], Place(shown, 1))
+        tree = decrypt_messages(tree, ctx.options["gpg_keydir"], Place(shown, 1))
     return bind(tree, rendered.slots) if rendered.slots else tree
 
 

@@ -186,7 +186,9 @@ class FileTemplate:
                 source, file = read(name)
             included = template_checks.parse(self._sandbox, source, Place(file, 1), None)
             self._load_included(included, Place(file, 1), read, seen)
-            self._sandbox.offer(name, self._sandbox.compile_skeleton(included, Place(file, 1)))
+            self._sandbox.add_includable(
+                name, self._sandbox.compile_skeleton(included, Place(file, 1))
+            )
 
     def expressions(self) -> Iterator[tuple[str, Place]]:
         return expressions_in(self.source, self._at)

@@ -39,13 +39,13 @@ def _decrypt(message: str, keydir: str, period: int) -> str:
     return to_text(result.stdout)
 
 
-def decrypted(tree: Any, keydir: str, at: Place) -> Any:
+def decrypt_messages(tree: Any, keydir: str, at: Place) -> Any:
     """Decrypt the PGP messages in parsed YAML, in place, so that it keeps its line numbers."""
     if isinstance(tree, dict):
         for key, value in tree.items():
-            tree[key] = decrypted(value, keydir, place_of(tree, key) or at)
+            tree[key] = decrypt_messages(value, keydir, place_of(tree, key) or at)
     elif isinstance(tree, list):
-        tree[:] = [decrypted(item, keydir, at) for item in tree]
+        tree[:] = [decrypt_messages(item, keydir, at) for item in tree]
     elif isinstance(tree, str) and _START in tree:
         period = int(time.monotonic() / _CACHE_SECONDS)
         try:

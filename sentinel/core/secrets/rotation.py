@@ -82,7 +82,7 @@ class Rotation:
         alphabet = string.ascii_letters + string.digits
         return "".join(secrets.choice(alphabet) for _ in range(self.definition.length))
 
-    def part(self, minion: str, run: str | None) -> Data:
+    def values_for_host(self, minion: str, run: str | None) -> Data:
         """The values that one host needs. Of an SSH key it gets only the public half."""
         definition = self.definition
         if not definition.is_used_on(minion):

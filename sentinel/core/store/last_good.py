@@ -21,7 +21,7 @@ class LastGood:
                 self.texts = msgspec.msgpack.decode(file.read_bytes(), type=dict[str, str])
         self._saved = self.texts
 
-    def keep(self, texts: dict[str, str]) -> list[Invalid]:
+    def replace_all(self, texts: dict[str, str]) -> list[Invalid]:
         """Replace all texts. A failure to save them is returned, not raised."""
         self.texts = texts
         if self._file and texts != self._saved:

@@ -10,7 +10,7 @@ from sentinel.core.config.setting_kinds import SQLITE, parse_store
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.secrets.backends import secret_backends
 from sentinel.core.store.database import Store
-from sentinel.core.store.schema import Outdated, migrated, open_unmigrated, store_file
+from sentinel.core.store.schema import Outdated, migrate_or_close, open_unmigrated, store_file
 from sentinel.core.store.transfer import is_used
 from sentinel.core.store.upgrade import open_upgraded, upgrade
 from sentinel.model.errors import Invalid, Place, needs_extra, within
@@ -35,7 +35,7 @@ def open_postgres(url: str, copied: int = 0) -> Store:
     _require_driver()
     from sentinel.core.store.postgres_store import PostgresStore
 
-    return migrated(PostgresStore(url), "master", copied)
+    return migrate_or_close(PostgresStore(url), "master", copied)
 
 
 def moved_file(config: MasterConfig) -> Path:

@@ -54,10 +54,10 @@ def open_unmigrated(path: Path) -> Store:
 
 
 def open_sqlite(path: Path, role: Role, copied: int = 0) -> Store:
-    return migrated(open_unmigrated(path), role, copied)
+    return migrate_or_close(open_unmigrated(path), role, copied)
 
 
-def migrated(store: Store, role: Role, copied: int = 0) -> Store:
+def migrate_or_close(store: Store, role: Role, copied: int = 0) -> Store:
     try:
         migrate(store, migrations_of(role), copied)
     except BaseException:
@@ -69,7 +69,7 @@ def migrated(store: Store, role: Role, copied: int = 0) -> Store:
 def migrate(store: Store, migrations: Migrations, copied: int = 0) -> None:
     """Apply the missing migrations in one transaction. A current store is only read.
 
-    An existing store is migrated only if it has the format `copied`, which the caller has backed up.
+    An existing store is migrated only from the format `copied`, which the caller has backed up.
     """
     try:
         version = format_of(store)

@@ -36,11 +36,11 @@ class _Playbooks:
 
     def problems(self) -> list[Problem]:
         config, rules = self._services.config, self._services.rules()
-        if self._changes.settled() or rules is not self._checked:
+        if self._changes.has_stable_change() or rules is not self._checked:
             self._checked = None
             self._changes.forget()
-            self._changes.note(config.paths.config / "playbooks")
-            self._changes.note_all(playbook_files(config.paths.config).values())
+            self._changes.watch(config.paths.config / "playbooks")
+            self._changes.watch_all(playbook_files(config.paths.config).values())
             self._problems = by_file(playbook_errors(config, rules.rules))
             self._checked = rules
         return self._problems

@@ -83,7 +83,9 @@ class MinionRequestHandler:
             case requests.GetRotation(credential, run):
                 from sentinel.core.secrets.rotation import Rotation
 
-                return _with_secrets(lambda: Rotation(self._config, credential).part(minion, run))
+                return _with_secrets(
+                    lambda: Rotation(self._config, credential).values_for_host(minion, run)
+                )
             case requests.SignCertificate(request, ttl):
                 if not self.issue:
                     hint = "set `certificates` on it"

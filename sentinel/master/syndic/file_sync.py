@@ -71,13 +71,13 @@ class FileSync:
             "states": settings.syndic_states,
         }
         self._own = Roots(config.paths.roots(settings.file_roots))
-        self._drafts = config.taken("states").with_name("drafts")
+        self._drafts = config.central_files_folder("states").with_name("drafts")
         self._reported: set[str] = set()
         #: What has been refused of the latest offer.
         self._refused: list[Invalid] = []
 
     def _kept(self, kind: _Kind) -> Roots:
-        return Roots({"base": [self._config.taken(kind)]})
+        return Roots({"base": [self._config.central_files_folder(kind)]})
 
     def drop_unwanted(self) -> None:
         """Remove the files that the settings no longer ask for, without waiting for the link."""
@@ -87,7 +87,7 @@ class FileSync:
             self._keep_only(kind, matching_names(self._kept(kind).list_files("", "base"), globs))
 
     def _keep_only(self, kind: _Kind, names: list[str]) -> None:
-        kept, folder = self._kept(kind), self._config.taken(kind)
+        kept, folder = self._kept(kind), self._config.central_files_folder(kind)
         for name in set(kept.list_files("", "base")).difference(names):
             self._audit("dropped", kind, name, None)
             (folder / name).unlink()
@@ -155,7 +155,7 @@ class FileSync:
                 _check_state(read_text(draft), name, shown)
         self._audit("taken", kind, name, hashlib.sha256(draft.read_bytes()).hexdigest())
         draft.chmod(_mode(chunk))
-        private_dir((path := self._config.taken(kind) / name).parent)
+        private_dir((path := self._config.central_files_folder(kind) / name).parent)
         move_into_place(draft, path)
 
     def _audit(self, what: str, kind: _Kind, name: str, sha256: str | None) -> None:

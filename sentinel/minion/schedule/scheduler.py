@@ -66,12 +66,12 @@ class Scheduler:
 
     def step(self) -> None:
         self._woken.clear()
-        self._woken.wait(min(self.start_due(), self._changes.pause()))
+        self._woken.wait(min(self.start_due(), self._changes.poll_interval()))
 
     def start_due(self) -> float:
         """Returns the seconds until the next job is due."""
         revision = counter(self._store, schedule_store.TOPIC)
-        if revision != self._revision or self._changes.settled():
+        if revision != self._revision or self._changes.has_stable_change():
             self._revision = None
             self._load()
             self._revision = revision
@@ -81,8 +81,8 @@ class Scheduler:
     def _load(self) -> None:
         """A broken job keeps its last good version, and spoils no other."""
         self._changes.forget()
-        self._changes.note_all([self._folder / "minion", self._folder / "minion.d"])
-        self._changes.note_all(settings_files(self._folder, "minion"))
+        self._changes.watch_all([self._folder / "minion", self._folder / "minion.d"])
+        self._changes.watch_all(settings_files(self._folder, "minion"))
         errors = []
         try:
             written = self._schedule.written()
@@ -100,7 +100,7 @@ class Scheduler:
                     errors.append(error)
                     self._use_last_good(name, at)
             self._schedule.keep_only_runs(set(written))
-            errors += self._last_good.keep(texts)
+            errors += self._last_good.replace_all(texts)
             self._refused.report(errors)
         self._switches = self._schedule.switches()
         self._timers, self._known = self._schedule.timers(), self._schedule.known_runs()
