@@ -15,7 +15,7 @@ from sentinel.model.units import format_time
 _CLOSE_TIMEOUT = 1.0
 
 
-def _unsigned(db: Reader) -> chain.Link | None:
+def _oldest_unsigned(db: Reader) -> chain.Link | None:
     """The oldest entry that no checkpoint covers."""
     latest = signed_checkpoints.stored(db, "checkpoint")
     return next(iter(chain.after(db, latest.seq if latest else 0, 1)), None)
@@ -28,9 +28,8 @@ class Checkpoints:
         self._interval = interval
 
     def step(self) -> None:
-        """Sign once the oldest unsigned entry is an interval old, so that restarts cannot put it
-        off."""
-        if link := _unsigned(self._store):
+        """Sign when the oldest unsigned entry is an interval old, so restarts cannot delay it."""
+        if link := _oldest_unsigned(self._store):
             entry, now = link.entry(), time.time()
             earliest, latest = format_time(now - self._interval), format_time(now)
             if not (entry and earliest < entry.time <= latest):
@@ -38,7 +37,7 @@ class Checkpoints:
 
     def _sign(self) -> None:
         with self._store.transaction() as tx:
-            if _unsigned(tx) and (newest := chain.last(tx)):
+            if _oldest_unsigned(tx) and (newest := chain.last(tx)):
                 checkpoint = signed_checkpoints.sign(self._keys, "checkpoint", newest)
                 signed_checkpoints.save(tx, checkpoint)
                 log.emit(tx, signed_checkpoints.CHECKPOINT_TAG, checkpoint.view())
@@ -48,7 +47,7 @@ class Checkpoints:
 
         def sign() -> None:
             with contextlib.suppress(SentinelError):
-                if _unsigned(self._store):
+                if _oldest_unsigned(self._store):
                     self._sign()
 
         (thread := threading.Thread(target=sign, daemon=True)).start()

@@ -44,8 +44,7 @@ log = logging.getLogger(__name__)
 def running_master(
     config: MasterConfig, on_halt: Callable[[Halt], object], enforce: Collection[str] = ()
 ) -> Iterator[Services]:
-    """Run a master until the `with` block ends. `enforce` names rules to enforce whatever their
-    mode."""
+    """Run a master for the `with` block. `enforce` names rules to enforce whatever their mode."""
     settings, paths = config.settings, config.paths
     outputs = destinations(config)
     (secrets := secret_backends(paths, settings)).open_all()
@@ -71,7 +70,8 @@ def running_master(
         if settings.certificates:
             from sentinel.control.access.certificate_issuer import CertificateIssuer
 
-            requests.issue = (issuer := CertificateIssuer(settings.certificates, paths.keys)).issue
+            issuer = CertificateIssuer(settings.certificates, paths.keys)
+            requests.issue = issuer.issue
             if membership:
                 issuer.check_may_sign = membership.require_leaders_ca
 
@@ -111,14 +111,12 @@ def running_master(
 
             services = with_other_masters(services, membership, workers)
         if settings.syndics:
-            services = services._replace(
-                connected=RegionalPresence(services.connected, fleet.regions)
-            )
+            connected = RegionalPresence(services.connected, fleet.regions)
+            services = services._replace(connected=connected)
             workers.repeat("regions", lambda: syndics.step(bus.send), syndics.wake)
         file_sync.start(config, store, workers)
-        tasks = cleanup.enter_context(
-            closing(LeaderTasks(services, live_rules, distributor, keys, workers))
-        )
+        tasks = LeaderTasks(services, live_rules, distributor, keys, workers)
+        cleanup.callback(tasks.close)
         if is_leader := not membership or membership.claim():
             remove_unused_cursors(services)
             tasks.start()

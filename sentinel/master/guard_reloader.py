@@ -1,5 +1,4 @@
-"""Reloads a running master's guard settings, and the protected addresses that it sends
-to minions."""
+"""Reloads a running master's guard settings, and the protected addresses that minions are sent."""
 
 import time
 from collections.abc import Callable

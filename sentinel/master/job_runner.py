@@ -24,8 +24,7 @@ _SEVERE: tuple[Severity, ...] = ("critical", "high")
 
 
 class _SevereAlerts:
-    """Finds queued alerts of one severity. They are idempotent, so the usual queue
-    keeps them too."""
+    """Finds queued alerts of one severity. Being idempotent, they stay in the usual queue too."""
 
     def __init__(self, db: Reader, severity: Severity) -> None:
         self._db = db
@@ -47,16 +46,16 @@ class _SevereAlerts:
 
     def _may_overtake(self, job: Job) -> bool:
         if job.function == "ticket.close":
-            self._closings[_key(job, position=0)] = job.jid
+            self._closings[_ticket_key(job, position=0)] = job.jid
         if job.function not in ("ticket.open", "notify.send"):
             return False
         # If the alert overtook a queued `ticket.close`, that would close the ticket with the alert
         # in it.
-        is_being_closed = _key(job, position=1) in self._closings
+        is_being_closed = _ticket_key(job, position=1) in self._closings
         return job.kwargs.get("severity") == self._severity and not is_being_closed
 
 
-def _key(job: Job, position: int) -> str:
+def _ticket_key(job: Job, position: int) -> str:
     return str(job.args[position] if len(job.args) > position else job.kwargs.get("key"))
 
 
@@ -84,10 +83,10 @@ class MasterJobRunner:
     def start(self) -> None:
         for jid in outbox.delivered_to(self._store, MASTER):
             self._finish(jid, INTERRUPTED)
-        self._store.listen(outbox.TOPIC, self._note_jobs)
+        self._store.listen(outbox.TOPIC, self._on_new_jobs)
         self.lane.wake()
 
-    def _note_jobs(self, minions: set[str] | None) -> None:
+    def _on_new_jobs(self, minions: set[str] | None) -> None:
         if minions is None or MASTER in minions:
             self.lane.wake()
 

@@ -14,12 +14,12 @@ class KeyWatch:
     def __init__(self, folder: Path, keys: MasterKeys) -> None:
         self._folder = folder
         self._keys = keys
-        self._stamp: int | None = None
+        self._last_ctime: int | None = None
 
     def step(self) -> None:
         history = self._folder / HISTORY
-        stamp = history.stat().st_ctime_ns if history.exists() else None
-        if stamp != self._stamp or (self._folder / JOURNAL).exists():
+        ctime = history.stat().st_ctime_ns if history.exists() else None
+        if ctime != self._last_ctime or (self._folder / JOURNAL).exists():
             if MasterKeys(self._folder).history != self._keys.history:
                 raise KeysChanged("the master's keys have been changed")
-            self._stamp = stamp
+            self._last_ctime = ctime

@@ -39,12 +39,12 @@ def _now() -> Now:
     return Now(wall := time.time(), wall, "")
 
 
-def _stored(db: Reader) -> dict[str, tuple[Timer, str]]:
+def _stored_timers(db: Reader) -> dict[str, tuple[Timer, str]]:
     rows = db.query("SELECT name, timer, jid FROM timers")
     return {name: (msgspec.json.decode(timer, type=Timer), jid) for name, timer, jid in rows}
 
 
-def _keep(tx: Transaction, name: str, timer: Timer, jid: str) -> None:
+def _save_timer(tx: Transaction, name: str, timer: Timer, jid: str) -> None:
     tx.upsert("timers", {"name": name}, timer=to_json(timer), jid=jid)
 
 
@@ -54,7 +54,7 @@ class MasterScheduler:
     ) -> None:
         self._submitter, self._store, self._entries = submitter, store, entries
         self._pause = 0.0
-        known, now = _stored(store), _now()
+        known, now = _stored_timers(store), _now()
         if entries or known:
             with store.transaction() as tx:
                 for name in known.keys() - entries.keys():
@@ -65,19 +65,19 @@ class MasterScheduler:
                     if is_new or entry.run_on_start:
                         wait = 0 if at_once or entry.run_on_start else None
                         jid = "" if is_new else known[name][1]
-                        _keep(tx, name, timing.set_timer(entry, now, wait), jid)
+                        _save_timer(tx, name, timing.set_timer(entry, now, wait), jid)
 
     def pause(self) -> float:
         return self._pause
 
     def step(self) -> None:
         self._pause, now = _LONGEST_WAIT, _now()
-        for name, (timer, jid) in _stored(self._store).items():
+        for name, (timer, jid) in _stored_timers(self._store).items():
             entry = self._entries[name]
             was_stepped_back = not entry.cron and now.wall < timer.set_at.wall
             if was_stepped_back or not timer.fits(entry, now):
                 with self._store.transaction() as tx:
-                    _keep(tx, name, timing.set_timer(entry, now), jid)
+                    _save_timer(tx, name, timing.set_timer(entry, now), jid)
                 self._pause = 0
             elif (remaining := timer.remaining(entry, now)) > 0:
                 self._pause = min(self._pause, remaining)
@@ -90,14 +90,14 @@ class MasterScheduler:
     def _run(self, name: str, entry: ScheduledJob, timer: Timer, now: Now) -> None:
         with self._store.transaction() as tx:
             # A commit that seemed to fail may have started it after all.
-            if _stored(tx)[name][0] != timer:
+            if _stored_timers(tx)[name][0] != timer:
                 return
             jid = ""
             if timing.is_missed(entry, timer, now):
                 _announce(tx, name, "missed")
             else:
                 jid = self._submit(tx, name, entry)
-            _keep(tx, name, timing.next_timer(entry, timer, now), jid)
+            _save_timer(tx, name, timing.next_timer(entry, timer, now), jid)
 
     def _submit(self, tx: Transaction, name: str, entry: ScheduledJob) -> str:
         request = Request("runner", entry.function, entry.args, entry.kwargs)

@@ -14,7 +14,7 @@ from sentinel.beacons.log_writers import open_to_all
 from sentinel.control.eventlog import log
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.guards.familiar_addresses import WEEK
-from sentinel.master.reactor.service import note_stored_logins
+from sentinel.master.reactor.service import import_past_logins
 from sentinel.model.events import Event, master_event
 from sentinel.model.leases import Lease, still_containing
 from sentinel.model.limits import TriggerEvidence
@@ -80,7 +80,7 @@ def test_the_logins_in_an_older_log_count(store):
         for number in range(1200):
             log.append(tx, master_event(ACCEPTED, {"address": f"2001:db8::{number:x}"}))
             log.append(tx, master_event(ACCEPTED.replace("accepted", "failed"), {"address": "::9"}))
-    note_stored_logins(store)
+    import_past_logins(store)
     assert len(familiar_addresses.logins_since(store, 0)) == 1200
 
 

@@ -49,7 +49,7 @@ def test_every_event_arrives_once_and_in_order(store, steps):
                     continue
                 if step != "lose the batch":
                     with master.transaction() as tx:
-                        minion_records.take(
+                        minion_records.store_records(
                             tx, "web1", Batch("events", outgoing.last, outgoing.records)
                         )
                 after = outgoing.last.seq if step == "deliver" else None

@@ -39,11 +39,13 @@ def _store(store, take, data):
 
 
 def _record(tx, data):
-    minion_records.take(tx, "web1", wire.Batch("events", SpoolPosition("0" * 16, 1), [data]))
+    minion_records.store_records(
+        tx, "web1", wire.Batch("events", SpoolPosition("0" * 16, 1), [data])
+    )
 
 
 def _grains(tx, data):
-    minion_records.take_grains(tx, "web1", wire.Hello(1, 5, grains=data))
+    minion_records.store_grains(tx, "web1", wire.Hello(1, 5, grains=data))
 
 
 def _request(data):

@@ -23,21 +23,21 @@ def test_large_batches_wait_for_the_reactor_in_turn_and_a_small_one_goes_first(s
     cursors.claim(store, backpressure.CURSOR)
     pacer = backpressure.Backpressure(store)
     for minion in ("a", "b", "c", "a"):
-        pacer.enter(minion, LARGE)
+        pacer.enqueue(minion, LARGE)
     assert pacer.admit() == ["a"]
     fall_behind(LARGE)
-    pacer.enter("a", LARGE)
+    pacer.enqueue("a", LARGE)
     assert pacer.admit() == []
-    pacer.enter("quiet", SMALL)
+    pacer.enqueue("quiet", SMALL)
     assert pacer.admit() == ["quiet"]
     fall_behind(10 * LARGE)
-    pacer.enter("quiet", SMALL)
+    pacer.enqueue("quiet", SMALL)
     assert pacer.admit() == [], "small batches must not add up without end"
     fall_behind(0)
     assert [pacer.admit() for _ in range(4)] == [["quiet", "b"], ["c"], ["a"], []]
 
     fall_behind(10 * LARGE)
-    pacer.enter("a", LARGE)
+    pacer.enqueue("a", LARGE)
     monkeypatch.setattr(backpressure, "_STALL_TIMEOUT", 0)
     assert pacer.admit() == ["a"], "a reactor that is stuck does not stop intake"
 

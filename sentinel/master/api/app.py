@@ -27,19 +27,19 @@ from sentinel.master.services import Services
 Handler = Callable[[Request], Awaitable[Response]]
 
 _CONSOLE = Path(__file__).with_name("console")
-_MEDIA = {
+_MEDIA_TYPES = {
     ".html": "text/html",
     ".js": "text/javascript",
     ".css": "text/css",
     ".svg": "image/svg+xml",
 }
-_POLICY = (
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
 _HEADERS = [
-    (b"content-security-policy", _POLICY.encode()),
+    (b"content-security-policy", _CONTENT_SECURITY_POLICY.encode()),
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"no-referrer"),
     (b"cross-origin-opener-policy", b"same-origin"),
@@ -54,32 +54,31 @@ def _is_from_another_site(headers: Headers) -> bool:
     return "Origin" in headers and headers["Origin"].partition("://")[2] != headers.get("Host")
 
 
-def _guarded(app: ASGIApp) -> ASGIApp:
+def _with_security(app: ASGIApp) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        is_foreign = scope["path"].startswith("/api/") and _is_from_another_site(
-            Headers(scope=scope)
-        )
+        is_api = scope["path"].startswith("/api/")
+        is_cross_site = is_api and _is_from_another_site(Headers(scope=scope))
         refusal = {"error": "a page of another site may not use this API", "hint": None}
-        await (as_json(refusal, 403) if is_foreign else app)(scope, receive, with_headers)
+        await (as_json(refusal, 403) if is_cross_site else app)(scope, receive, with_headers)
 
     return guard
 
 
-def _by_method(path: str, handlers: dict[str, Handler]) -> Route:
+def _api_route(path: str, handlers: dict[str, Handler]) -> Route:
     async def dispatch(request: Request) -> Response:
         return await handlers["GET" if request.method == "HEAD" else request.method](request)
 
     return Route(f"/api/v1/{path}", dispatch, methods=list(handlers))
 
 
-def _file(path: Path) -> Route:
+def _file_route(path: Path) -> Route:
     url = "/" if path.name == "index.html" else f"/console/{path.relative_to(_CONSOLE)}"
-    return Route(url, lambda _: Response(path.read_bytes(), media_type=_MEDIA[path.suffix]))
+    return Route(url, lambda _: Response(path.read_bytes(), media_type=_MEDIA_TYPES[path.suffix]))
 
 
 def _metrics_routes(metrics: MetricsEndpoints) -> list[Route]:
@@ -99,10 +98,8 @@ def application(
     settings: ApiSettings, services: Services, metrics: MetricsEndpoints, stopping: threading.Event
 ) -> ASGIApp:
     authenticator = Authenticator(services.store, settings.rate)
-    resources, streams = (
-        Resources(services, authenticator),
-        Streams(services, authenticator, stopping),
-    )
+    resources = Resources(services, authenticator)
+    streams = Streams(services, authenticator, stopping)
     sessions = Sessions(services, authenticator, settings.session_ttl)
     handlers: dict[str, dict[str, Handler]] = {
         "events/stream": {"GET": streams.events},
@@ -115,13 +112,13 @@ def application(
     for route in ROUTES:
         handlers.setdefault(route.path, {})[route.method] = partial(resources.handle, route)
 
-    described = cache(openapi.document)
+    document = cache(openapi.document)
     routes = [
-        *(_by_method(path, each) for path, each in handlers.items()),
+        *(_api_route(path, each) for path, each in handlers.items()),
         *_metrics_routes(metrics),
-        Route("/openapi.json", lambda _: as_json(described())),
+        Route("/openapi.json", lambda _: as_json(document())),
         Route("/auth/methods", lambda _: as_json({"oidc": bool(settings.oidc)})),
-        *(_file(path) for path in _CONSOLE.rglob("*") if path.suffix in _MEDIA),
+        *(_file_route(path) for path in _CONSOLE.rglob("*") if path.suffix in _MEDIA_TYPES),
     ]
     if settings.oidc:
         from sentinel.master.api.oidc import SignIn
@@ -130,4 +127,4 @@ def application(
         routes += [Route("/auth/login", sign_in.begin), Route("/auth/callback", sign_in.finish)]
     app = Starlette(routes=routes, exception_handlers=errors.HANDLERS)
     app.router.redirect_slashes = False
-    return _guarded(app)
+    return _with_security(app)

@@ -15,8 +15,8 @@ from sentinel.master.api.errors import HttpError
 MAX_BODY_BYTES = 2 << 20
 _BODY_TIMEOUT = 30
 _BURST_SECONDS = 2
-#: Failed attempts allowed each second from one address.
-_FAILURES = 10
+#: The limit for one client address.
+_FAILURES_PER_SECOND = 10
 _MAX_BUCKETS = 10_000
 
 
@@ -26,16 +26,16 @@ class RateLimiter:
     def __init__(self, rate: float) -> None:
         self._rate, self._lock = rate, threading.Lock()
         #: When each name's bucket will be full again.
-        self._full: dict[str, float] = {}
+        self._full_at: dict[str, float] = {}
 
     def admit(self, name: str) -> None:
         with self._lock:
             now = time.monotonic()
-            if len(self._full) > _MAX_BUCKETS:
-                self._full.clear()
-            if (full := max(now, self._full.get(name, now))) - now >= _BURST_SECONDS:
+            if len(self._full_at) > _MAX_BUCKETS:
+                self._full_at.clear()
+            if (full := max(now, self._full_at.get(name, now))) - now >= _BURST_SECONDS:
                 raise HttpError(429, f"more than {self._rate:g} requests a second")
-            self._full[name] = full + 1 / self._rate
+            self._full_at[name] = full + 1 / self._rate
 
 
 def bearer(request: Request) -> str:
@@ -45,12 +45,11 @@ def bearer(request: Request) -> str:
 
 class Authenticator:
     def __init__(self, db: Reader, rate: int) -> None:
-        self._db, self._failures = db, RateLimiter(_FAILURES)
+        self._db, self._failures = db, RateLimiter(_FAILURES_PER_SECOND)
         self.admit = RateLimiter(rate).admit
 
     def reject(self, request: Request, why: str, hint: str | None = None) -> HttpError:
-        """The error for a failed attempt. Only failures count, so a shared address locks nobody
-        out."""
+        """Count a failure, and return its error. A valid token from that address still works."""
         self._failures.admit(request.client.host if request.client else "")
         return HttpError(401, why, hint)
 
@@ -67,15 +66,15 @@ class Authenticator:
         return token
 
 
-async def read_body(request: Request, most: int = MAX_BODY_BYTES) -> bytes:
-    body, too_large = bytearray(), HttpError(413, f"the body is over {most:,} bytes")
-    if int(request.headers.get("Content-Length", 0)) > most:
+async def read_body(request: Request, max_bytes: int = MAX_BODY_BYTES) -> bytes:
+    body, too_large = bytearray(), HttpError(413, f"the body is over {max_bytes:,} bytes")
+    if int(request.headers.get("Content-Length", 0)) > max_bytes:
         raise too_large
     try:
         async with asyncio.timeout(_BODY_TIMEOUT):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > most:
+                if len(body) > max_bytes:
                     raise too_large
     except TimeoutError:
         raise HttpError(400, f"the body did not arrive within {_BODY_TIMEOUT} s") from None

@@ -31,16 +31,15 @@ def as_json(value: Any, status: int = 200, headers: Any = None) -> Response:
     return Response(msgspec.json.encode(value), status, headers, "application/json")
 
 
-def answer(request: Request, error: Exception) -> Response:
+def error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return as_json({"error": error.detail, "hint": None}, error.status_code, error.headers)
     if not isinstance(error, SentinelError):
         return as_json({"error": "the request was cut off", "hint": None}, 400)
-    usual = next((status for kind, status in _STATUSES if isinstance(error, kind)), 409)
-    status = error.code if isinstance(error, HttpError) else usual
-    return as_json(
-        normalise({"error": error.message, "hint": error.hint}), status, _HEADERS.get(status)
-    )
+    default = next((status for kind, status in _STATUSES if isinstance(error, kind)), 409)
+    status = error.code if isinstance(error, HttpError) else default
+    body = normalise({"error": error.message, "hint": error.hint})
+    return as_json(body, status, _HEADERS.get(status))
 
 
-HANDLERS = dict.fromkeys((SentinelError, HTTPException, ClientDisconnect), answer)
+HANDLERS = dict.fromkeys((SentinelError, HTTPException, ClientDisconnect), error_response)

@@ -24,9 +24,9 @@ Arguments = TypeVar("Arguments", bound=msgspec.Struct)
 
 
 def parse_object(body: bytes) -> Data:
-    if not isinstance(given := parse_json(body.removeprefix(b"\xef\xbb\xbf")), dict):
+    if not isinstance(values := parse_json(body.removeprefix(b"\xef\xbb\xbf")), dict):
         raise Invalid("the body must be a JSON object")
-    return given
+    return values
 
 
 def arguments_of(request: Request, shape: type[Arguments], body: bytes | None = None) -> Arguments:
@@ -35,12 +35,12 @@ def arguments_of(request: Request, shape: type[Arguments], body: bytes | None = 
         raise Invalid("a URL cannot hold a NUL")
     if len(request.query_params.multi_items()) > len(request.query_params):
         raise Invalid("a parameter is given twice")
-    given = dict(request.query_params) if body is None else parse_object(body or b"{}")
+    values = dict(request.query_params) if body is None else parse_object(body or b"{}")
     known = set(shape.__struct_fields__) - request.path_params.keys()
-    for key in given.keys() - known:
+    for key in values.keys() - known:
         raise Invalid(f"unknown parameter {brief(key)}", hint=suggest(key[:100], known))
     try:
-        return msgspec.convert(given | request.path_params, shape, strict=body is not None)
+        return msgspec.convert(values | request.path_params, shape, strict=body is not None)
     except msgspec.ValidationError as error:
         raise Invalid(explain_mismatch(error)[:500]) from None
 
@@ -67,11 +67,11 @@ class Resources:
                 principal.name,
                 key,
                 f"{route.method} {route.path} {to_json(args)}",
-                lambda: self._value(route, principal, args),
+                lambda: self._run_operation(route, principal, args),
                 keep=route.returns is not NewToken,
             )
         else:
-            value = self._value(route, principal, args)
+            value = self._run_operation(route, principal, args)
         if route.is_paged:
             if (cursor := value["next"]) is not None:
                 query = urlencode({**request.query_params, "cursor": cursor})
@@ -82,12 +82,12 @@ class Resources:
             value = value["items"]
         return as_json(msgspec.convert(value, route.returns), route.status, headers)
 
-    def _value(self, route: Route, principal: Principal, args: msgspec.Struct) -> Any:
+    def _run_operation(self, route: Route, principal: Principal, args: msgspec.Struct) -> Any:
         def replies(**arguments: Any) -> Iterator[Any]:
             stream = perform(self._services, principal, route.operation, arguments)
             return iter([each for each in stream if each is not None])
 
         if route.adapt:
             return route.adapt(replies, args)
-        found = list(replies(**msgspec.structs.asdict(args)))
-        return found if get_origin(route.returns) is list and not route.is_paged else found[0]
+        results = list(replies(**msgspec.structs.asdict(args)))
+        return results if get_origin(route.returns) is list and not route.is_paged else results[0]

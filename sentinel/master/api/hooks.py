@@ -26,19 +26,18 @@ _UNKNOWN = "there is no such hook, or the token or signature is wrong"
 
 
 def _is_signed(hook: Hook, request: Request, body: bytes) -> bool:
-    id, sent, given = (
+    id, sent_at, signatures = (
         request.headers.get(f"webhook-{n}", "") for n in ("id", "timestamp", "signature")
     )
-    if (
-        not (id and re.fullmatch("[0-9]{1,12}", sent))
-        or abs(int(sent) - time.time()) > _CLOCK_TOLERANCE
-    ):
+    is_well_formed = id and re.fullmatch("[0-9]{1,12}", sent_at)
+    if not is_well_formed or abs(int(sent_at) - time.time()) > _CLOCK_TOLERANCE:
         return False
-    wanted = [signature(secret, id, int(sent), body).encode() for secret in hook.secret]
-    return any(hmac.compare_digest(each.encode(), one) for each in given.split() for one in wanted)
+    valid = [signature(secret, id, int(sent_at), body).encode() for secret in hook.secret]
+    offered = [each.encode() for each in signatures.split()]
+    return any(hmac.compare_digest(each, expected) for each in offered for expected in valid)
 
 
-def _events(name: str, hook: Hook, key: str | None, body: Any) -> list[Event]:
+def _parse_events(name: str, hook: Hook, key: str | None, body: Any) -> list[Event]:
     items = traverse(body, hook.each, delimiter=".") if hook.each else body
     if hook.each and not isinstance(items, list):
         raise Invalid(f"the body has no list at {hook.each}")
@@ -46,16 +45,13 @@ def _events(name: str, hook: Hook, key: str | None, body: Any) -> list[Event]:
         raise Invalid(f"the body has more than {MAX_EVENTS:,} events")
     events = []
     for number, data in enumerate(map(parse_data, items)):
-        rest = traverse(data, hook.tag_from, delimiter=".") if hook.tag_from else None
-        word = re.sub(r"[^\w.-]+", "-", str(rest)[:200]).strip("-.") if rest else ""
+        suffix = traverse(data, hook.tag_from, delimiter=".") if hook.tag_from else None
+        word = re.sub(r"[^\w.-]+", "-", str(suffix)[:200]).strip("-.") if suffix else ""
         id = derive_id("hook", name, key, str(number)) if key else None
         # A Salt reactor file would take the sender's `id` for a minion's.
         data |= {"id": f"_hook.{name}", **({"sender_id": data["id"]} if "id" in data else {})}
-        events.append(
-            master_event(
-                parse_tag(f"{hook.prefix}/{word or 'event'}"), data, id=id, origin=data["id"]
-            )
-        )
+        tag = parse_tag(f"{hook.prefix}/{word or 'event'}")
+        events.append(master_event(tag, data, id=id, origin=data["id"]))
     return events
 
 
@@ -75,12 +71,11 @@ class Hooks:
         self._authenticator.admit(f"hook:{name}")
         # A signed request's key is its signed id, so a replay of it adds nothing.
         key = request.headers.get("webhook-id") or request.headers.get("Idempotency-Key")
-        return as_json(
-            {"ids": await run_in_threadpool(self._store_all, name, hook, key, body)}, 201
-        )
+        ids = await run_in_threadpool(self._store_all, name, hook, key, body)
+        return as_json({"ids": ids}, 201)
 
     def _store_all(self, name: str, hook: Hook, key: str | None, body: bytes) -> list[str]:
-        events = _events(name, hook, key, parse_json(body.removeprefix(b"\xef\xbb\xbf")))
+        events = _parse_events(name, hook, key, parse_json(body.removeprefix(b"\xef\xbb\xbf")))
         with self._store.transaction() as tx:
             for event in events:
                 log.append_external(tx, event)

@@ -20,18 +20,17 @@ _MAX_ANSWER_BYTES = 1 << 20
 def once(
     store: Store, user: str, key: str, request: str, act: Callable[[], Any], *, keep: bool
 ) -> Any:
-    """Call `act` once for each key. Without `keep` the answer is not stored, and a repeat is
-    refused."""
+    """Call `act` once per key. Without `keep`, no answer is stored, and a repeat is refused."""
     key, request = derive_id(user, key), derive_id(request)
     with store.transaction() as tx:
         tx.execute("DELETE FROM answers WHERE created < ?", time.time() - KEPT_SECONDS)
         if not (earlier := tx.query("SELECT request, answer FROM answers WHERE key = ?", key)):
             tx.upsert("answers", {"key": key}, request=request, created=time.time())
-    for first, stored in earlier:
+    for first_request, stored in earlier:
         # An answer may hold a job's return. Version 0.1.0 stored answers as plain JSON.
         is_sealed = stored is not None and encryption.is_sealed(stored)
         answer = encryption.unseal(store.sealing_key, key, stored) if is_sealed else stored
-        if first != request:
+        if first_request != request:
             raise HttpError(422, "this Idempotency-Key was used for another request")
         if answer is None:
             raise HttpError(

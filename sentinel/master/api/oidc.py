@@ -56,19 +56,19 @@ class SignIn:
             raise Invalid(f"the provider answered {reply.status}")
         return reply.json()
 
-    def _provider(self) -> Any:
+    def _discover(self) -> Any:
         issuer = self._settings.issuer.rstrip("/")
-        found = self._fetch(f"{issuer}/.well-known/openid-configuration")
-        if found["issuer"].rstrip("/") != issuer:
+        metadata = self._fetch(f"{issuer}/.well-known/openid-configuration")
+        if metadata["issuer"].rstrip("/") != issuer:
             raise Invalid("the provider names another issuer")
-        return found
+        return metadata
 
     def _to_console(self, **fragment: str) -> Response:
         response = RedirectResponse(f"{self._base}/#{urlencode(fragment)}", 303)
         response.delete_cookie(_COOKIE, "/auth")
         return response
 
-    def _failed(self, error: Exception) -> Response:
+    def _report_failure(self, error: Exception) -> Response:
         log.warning("a sign-in failed: %s", printable(explain(error)[:300]))
         return self._to_console(failed="provider")
 
@@ -86,9 +86,9 @@ class SignIn:
             "code_challenge_method": "S256",
         }
         try:
-            require_tls(endpoint := self._provider()["authorization_endpoint"])
+            require_tls(endpoint := self._discover()["authorization_endpoint"])
         except _FAILURES as error:
-            return self._failed(error)
+            return self._report_failure(error)
         response = RedirectResponse(
             f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}", 303
         )
@@ -97,17 +97,17 @@ class SignIn:
         return response
 
     def _claims(self, request: Request) -> Data:
-        seed, given = request.cookies.get(_COOKIE, ""), request.query_params
+        seed, params = request.cookies.get(_COOKIE, ""), request.query_params
         if not seed or not hmac.compare_digest(
-            given.get("state", "").encode(), _digest("state", seed).encode()
+            params.get("state", "").encode(), _digest("state", seed).encode()
         ):
             raise Invalid("it was not begun in this browser, or took too long")
-        if "code" not in given:
-            raise Invalid(f"the provider says {given.get('error')}")
-        provider, client_id = self._provider(), self._settings.client_id
+        if "code" not in params:
+            raise Invalid(f"the provider says {params.get('error')}")
+        provider, client_id = self._discover(), self._settings.client_id
         form = {
             "grant_type": "authorization_code",
-            "code": given["code"],
+            "code": params["code"],
             "redirect_uri": self._callback,
         }
         form |= {"client_id": client_id, "code_verifier": _digest("verifier", seed)}
@@ -138,7 +138,7 @@ class SignIn:
             name = str(claims[settings.name_claim])[:254]
             groups = claims.get(settings.groups_claim, [])
         except _FAILURES as error:
-            return self._failed(error)
+            return self._report_failure(error)
         principal = services.authorizer.of_identity(
             name, map(str, groups if isinstance(groups, list) else [groups])
         )

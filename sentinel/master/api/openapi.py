@@ -32,7 +32,7 @@ class _Hook(msgspec.Struct):
 
 
 #: The routes with handlers of their own. A string in place of a type is a media type.
-_OTHERS = [
+_CUSTOM_ROUTES = [
     get(
         "events/stream",
         "Live events; Last-Event-ID resumes",
@@ -55,20 +55,20 @@ _OTHERS = [
 ]
 
 
-def _portable(schema: Any) -> Any:
+def _fix_anchors(schema: Any) -> Any:
     """Rewrite the anchors in patterns as JSON Schema spells them."""
     if isinstance(schema, dict):
         return {
             key: value.replace(r"\A", "^").replace(r"\Z", "$")
             if key == "pattern" and isinstance(value, str)
-            else _portable(value)
+            else _fix_anchors(value)
             for key, value in schema.items()
         }
-    return list(map(_portable, schema)) if isinstance(schema, list) else schema
+    return list(map(_fix_anchors, schema)) if isinstance(schema, list) else schema
 
 
 def _in_url(schema: Data) -> Data:
-    """A URL has no null: the parameter is left out."""
+    """Remove null from a query parameter's schema, since a URL leaves the parameter out instead."""
     options = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
     return options[0] if len(options) == 1 else schema
 
@@ -106,7 +106,7 @@ def _as_json(schema: Data) -> Data:
 
 
 def document() -> Data:
-    routes = [*ROUTES, *_OTHERS]
+    routes = [*ROUTES, *_CUSTOM_ROUTES]
     typed = [Data if isinstance(each.returns, str) else each.returns for each in routes]
     (problem, *schemas), components = msgspec.json.schema_components(
         [shapes.Problem, *typed], ref_template=_REF
@@ -116,9 +116,9 @@ def document() -> Data:
         content = {route.returns: {}} if isinstance(route.returns, str) else _as_json(schema)
         success: Data = {"description": route.summary, "content": content}
         if route.is_paged:
-            about = "Give it as `cursor` for the next page. A short page may have one too."
+            text = "Give it as `cursor` for the next page. A short page may have one too."
             success["headers"] = {
-                "Next-Cursor": {"description": about, "schema": {"type": "string"}}
+                "Next-Cursor": {"description": text, "schema": {"type": "string"}}
             }
         right = route.operation and OPERATIONS[route.operation].right
         paths.setdefault(f"/api/v1/{route.path}", {})[route.method.lower()] = {
@@ -144,4 +144,4 @@ def document() -> Data:
         "paths": paths,
         "components": {"schemas": components, "responses": responses, "securitySchemes": security},
     }
-    return dict(_portable(whole))
+    return dict(_fix_anchors(whole))

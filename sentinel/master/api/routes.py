@@ -39,8 +39,8 @@ class Route(NamedTuple):
     def arguments(self) -> Any:
         if self.adapt:
             return self.adapt.__annotations__["args"]
-        usual = OPERATIONS[self.operation].arguments if self.operation else NoArguments
-        return self.own_arguments or usual
+        default = OPERATIONS[self.operation].arguments if self.operation else NoArguments
+        return self.own_arguments or default
 
     @property
     def is_paged(self) -> bool:
@@ -112,7 +112,7 @@ def _pause_run(perform: Perform, args: WithReason) -> Data:
 
 
 class Resumption(WithReason):
-    #: Only if the run's `pauses` is still this.
+    #: If set, the request fails unless the run's `pauses` still has this value.
     if_pauses: Annotated[int, msgspec.Meta(ge=0, le=1 << 31)] | None = None
 
 
@@ -126,7 +126,7 @@ def _kill(perform: Perform, args: WithReason) -> Data:
 
 
 class Vote(WithReason):
-    #: Only if the approval's `jobs` are still these.
+    #: If set, the request fails unless the approval's `jobs` are still these.
     if_jobs: list[Text] | None = None
 
 
@@ -146,7 +146,7 @@ class KeyChange(msgspec.Struct):
     #: The key is named by fingerprint, since anyone may have offered another key under the same id.
     fingerprint: Text
     act: KeyAct
-    #: Only if the key is still in this state.
+    #: If set, the request fails unless the key is still in this state.
     if_state: Text | None = None
 
 

@@ -31,8 +31,9 @@ class Sessions:
         return as_json({**session.view(), "token": secret}, 201)
 
     async def show(self, request: Request) -> Response:
-        name, roles = principal = (token := await self._authenticator.identify(request)).principal
-        rights = sorted(self._services.authorizer.rights_of(principal))
+        token = await self._authenticator.identify(request)
+        name, roles = token.principal
+        rights = sorted(self._services.authorizer.rights_of(token.principal))
         return as_json(
             {"name": name, "roles": roles, "rights": rights, "expires": format_time(token.expires)}
         )

@@ -20,7 +20,7 @@ from sentinel.model.names import parse_name
 from sentinel.model.network import is_loopback
 from sentinel.model.values import Data
 
-_LEAST_TOKEN = 16
+_MIN_TOKEN_LENGTH = 16
 
 
 def _parse_listen(value: object) -> tuple[str, int]:
@@ -42,9 +42,9 @@ class Hook(msgspec.Struct, kw_only=True):
     def __post_init__(self) -> None:
         if not (self.token or self.secret):
             raise Invalid("give a `token` or a `secret`")
-        if self.token and len(self.token) < _LEAST_TOKEN:
+        if self.token and len(self.token) < _MIN_TOKEN_LENGTH:
             hint = "make one with: openssl rand -hex 32"
-            raise Invalid(f"token is shorter than {_LEAST_TOKEN} characters", hint=hint)
+            raise Invalid(f"token is shorter than {_MIN_TOKEN_LENGTH} characters", hint=hint)
         for each in self.secret:
             signature(each, "", 0, b"")
         if self.prefix and f"{parse_tag(self.prefix)}/".startswith(("sentinel/", "salt/")):
@@ -114,8 +114,8 @@ class ApiSettings(msgspec.Struct, kw_only=True):
         host, port = self.listen
         host = socket.gethostname() if host in ("0.0.0.0", "::") else host
         scheme = "https" if self.cert_file else "http"
-        own = f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
-        return (self.url or own).rstrip("/")
+        default = f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+        return (self.url or default).rstrip("/")
 
     def tls_context(self) -> ssl.SSLContext | None:
         if not self.cert_file:

@@ -54,22 +54,21 @@ class Streams:
         self, services: Services, authenticator: Authenticator, stopping: threading.Event
     ) -> None:
         self._services, self._authenticator, self._stopping = services, authenticator, stopping
-        self._open = 0
+        self._open_streams = 0
 
-    async def _caller(self, request: Request, operation: str) -> Principal:
+    async def _authorize(self, request: Request, operation: str) -> Principal:
         principal = (await self._authenticator.identify(request)).principal
         await run_in_threadpool(admit, self._services, principal, operation)
         return principal
 
-    async def _answer(
+    async def _stream(
         self, request: Request, chunks: Chunks, kind: str, file: str = "", cut_off: bytes = b""
     ) -> Response:
-        """Stream the chunks. The first is made at once, so that an error there sets the HTTP
-        status.
+        """Stream the chunks. The first is made at once, so that its error sets the HTTP status.
 
         `cut_off` is sent last if the caller's token ends, or the master stops, before the end.
         """
-        if self._open >= MAX_STREAMS:
+        if self._open_streams >= MAX_STREAMS:
             raise HttpError(429, f"{MAX_STREAMS} streams are open already")
         checked = time.monotonic()
 
@@ -92,14 +91,14 @@ class Streams:
                 yield cut_off
 
         async def body(chunk: bytes | None) -> AsyncIterator[bytes]:
-            self._open += 1
+            self._open_streams += 1
             rest = remaining()
             try:
                 while chunk is not None:
                     yield chunk
                     chunk = await run_in_threadpool(next, rest, None)
             finally:
-                self._open -= 1
+                self._open_streams -= 1
                 # Closing may have to undo something, and this task may be cancelled already.
                 threading.Thread(target=chunks.close, daemon=True).start()
 
@@ -107,15 +106,15 @@ class Streams:
         return StreamingResponse(body(await run_in_threadpool(next, chunks)), 200, headers, kind)
 
     async def events(self, request: Request) -> Response:
-        principal = await self._caller(request, "event.listen")
+        principal = await self._authorize(request, "event.listen")
         args = arguments_of(request, Follow)
         since = request.headers.get("Last-Event-ID") or args.since
-        return await self._answer(
+        return await self._stream(
             request, self._events(principal, args.tag, since), "text/event-stream"
         )
 
     def _events(self, principal: Principal, tag: str, since: str | None) -> Chunks:
-        # From the newest event, so that a client has a place to resume from before any comes.
+        # Start at the newest event, so that a client can resume before it has received any.
         newest = [] if since else log.read_back(self._services.store, 0, 1 << 62, 1)
         since = since or (newest[0][1].id if newest else "start")
         pages = perform(self._services, principal, "event.listen", {"pattern": tag, "since": since})
@@ -124,9 +123,8 @@ class Streams:
             position_since(self._services.store, since)
         yield opening.encode()
         for page in pages:
-            parts = (
-                ["event: gap\ndata: {}\n\n"] if page and page["gap"] and since != "start" else []
-            )
+            has_gap = page and page["gap"] and since != "start"
+            parts = ["event: gap\ndata: {}\n\n"] if has_gap else []
             parts += [
                 f"id: {each['id']}\ndata: {to_json(each)}\n\n"
                 for each in (page["events"] if page else ())
@@ -134,10 +132,10 @@ class Streams:
             yield "".join(parts).encode() or b":\n\n"
 
     async def export(self, request: Request) -> Response:
-        principal = await self._caller(request, "event.search")
+        principal = await self._authorize(request, "event.search")
         args = arguments_of(request, Export)
         rows = self._rows(principal, {**msgspec.structs.asdict(args), "limit": 500})
-        return await self._answer(request, rows, "text/csv; charset=utf-8", "events.csv", _CUT_OFF)
+        return await self._stream(request, rows, "text/csv; charset=utf-8", "events.csv", _CUT_OFF)
 
     def _rows(self, principal: Principal, query: Data) -> Chunks:
         rows, count = [[*_COLUMNS, "data"]], 0
@@ -147,9 +145,8 @@ class Streams:
                 [*(each[name] or "" for name in _COLUMNS), to_json(each["data"])]
                 for each in page["items"]
             ]
-            csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(
-                map(spreadsheet_cell, row) for row in rows
-            )
+            writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL)
+            writer.writerows(map(spreadsheet_cell, row) for row in rows)
             yield text.getvalue().encode()
             if page["next"] is None:
                 return
@@ -158,24 +155,23 @@ class Streams:
         yield f'"{note}"\r\n'.encode()
 
     async def archive(self, request: Request) -> Response:
-        principal = await self._caller(request, "evidence.get")
+        principal = await self._authorize(request, "evidence.get")
         args = arguments_of(request, evidence.One)
 
         def pieces() -> Chunks:
             replies = perform(self._services, principal, "evidence.get", {"id": args.id})
             yield from (each if isinstance(each, bytes) else b"" for each in replies)
 
-        return await self._answer(request, pieces(), "application/zip", f"{args.id}.zip")
+        return await self._stream(request, pieces(), "application/zip", f"{args.id}.zip")
 
     async def operation(self, request: Request) -> Response:
         principal = (await self._authenticator.identify(request)).principal
         try:
-            ask = msgspec.msgpack.decode(
-                (await read_body(request, MAX_REQUEST_BYTES))[4:], type=Ask
-            )
+            body = await read_body(request, MAX_REQUEST_BYTES)
+            ask = msgspec.msgpack.decode(body[4:], type=Ask)  # Skip the frame's length prefix.
         except MALFORMED as error:
             raise Invalid(f"the request is malformed: {error}") from None
-        return await self._answer(request, self._frames(principal, ask), "application/octet-stream")
+        return await self._stream(request, self._frames(principal, ask), "application/octet-stream")
 
     def _frames(self, principal: Principal, ask: Ask) -> Chunks:
         yield KEEP_ALIVE

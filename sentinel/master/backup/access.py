@@ -22,8 +22,8 @@ class RevocationSource(NamedTuple):
 def apply_revocations(tx: Transaction, own_file: Path, source: RevocationSource) -> Data:
     """Apply the later revocations. If they are not known, no key or token stays valid."""
     file = source.file or own_file
-    listed, is_whole = revocations.read(file)
-    is_known = is_whole and revocations.is_complete_for(tx, listed)
+    from_file, is_intact = revocations.read(file)
+    is_known = is_intact and revocations.is_complete_for(tx, from_file)
     if source.file and not is_known:
         raise Invalid(
             "is missing, damaged, older than the backup, or another master's",
@@ -31,7 +31,7 @@ def apply_revocations(tx: Transaction, own_file: Path, source: RevocationSource)
             at=Place(str(file)),
         )
     report: Data = {
-        "revoked_since": revocations.apply_missing(tx, listed),
+        "revoked_since": revocations.apply_missing(tx, from_file),
         "revocations_until": format_time(min(file.stat().st_mtime, time.time()))
         if is_known
         else None,

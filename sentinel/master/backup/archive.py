@@ -35,8 +35,7 @@ def add_manifest(tar: tarfile.TarFile, manifest: Manifest) -> None:
 
 
 def add_tree(tar: tarfile.TarFile, name: str, path: Path, skip: Collection[Path]) -> Iterator[Path]:
-    """Add a folder, and yield the broken links in it. Links are followed: their targets may be lost
-    too."""
+    """Add a folder, and yield its broken links. Links are followed, to save their targets too."""
     if real(path) in skip:
         return
     if path.is_dir():

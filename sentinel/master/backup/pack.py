@@ -54,7 +54,7 @@ def _roots_elsewhere(config: MasterConfig) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def packed(config: MasterConfig, own_files: list[Path]) -> Iterator[Packed]:
-    """`own_files` are left out: the backup itself, and its passphrase."""
+    """Yield the unencrypted archive. `own_files`, such as the passphrase file, are left out."""
     paths = config.paths
     if not (paths.keys.is_dir() and paths.state.is_dir()):
         raise Invalid(f"no master has run with {paths.config}", hint="pass the same -c DIR as it")
@@ -62,8 +62,8 @@ def packed(config: MasterConfig, own_files: list[Path]) -> Iterator[Packed]:
     trees = {archive.CONFIG: paths.config, archive.KEYS: paths.keys.parent}
     trees[archive.STATE] = paths.state
     store, url = store_file(paths), store_url(config)
-    apart = [*trees.values(), paths.state.parent, paths.run.parent, paths.state / "cache"]
-    skip = set(map(real, (*apart, copies_folder(store), *own_files)))
+    excluded = [*trees.values(), paths.state.parent, paths.run.parent, paths.state / "cache"]
+    skip = set(map(real, (*excluded, copies_folder(store), *own_files)))
     skip |= {real(Path(f"{store}{end}")) for end in ("", "-wal", "-shm", "-journal", ".migrated")}
     with _scratch(config) as scratch, tempfile.TemporaryFile(dir=scratch) as plain:
         # The store comes first: a key that it refers to is then on the disk already.

@@ -35,26 +35,26 @@ from sentinel.model.values import Data
 
 
 def require_empty(folder: Path) -> None:
-    """Folders with nothing in them do not count."""
+    """Raise if the folder holds any file. Empty subfolders are allowed."""
     if folder.is_file() or any(not path.is_dir() for path in folder.rglob("*")):
         raise Invalid(f"{folder} is not empty", hint="stop the master, and move that folder aside")
 
 
-def _claim(folder: Path, undo: ExitStack) -> None:
+def _prepare_folder(folder: Path, undo: ExitStack) -> None:
     require_empty(folder)
     if missing := [path for path in (folder, *folder.parents) if not path.exists()]:
         undo.callback(shutil.rmtree, missing[-1], ignore_errors=True)
         private_dir(folder)
     else:
-        undo.callback(_empty, folder)
+        undo.callback(_delete_contents, folder)
 
 
-def _empty(folder: Path) -> None:
+def _delete_contents(folder: Path) -> None:
     for path in folder.iterdir():
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def _pause(staged: MasterConfig, manifest: Manifest) -> Data:
+def _pause_rules(staged: MasterConfig, manifest: Manifest) -> Data:
     """Pause the rules in the staged copy, so that no master can ever find this store unpaused."""
     reason = f"restored from the backup of {manifest.taken}"
     (pause,) = perform_offline(staged, "rules.pause", reason=reason)
@@ -86,14 +86,14 @@ def restore(
 ) -> Data:
     """`adjust` may change the settings once they are in place."""
     with ExitStack() as undo:
-        _claim(folder, undo)
+        _prepare_folder(folder, undo)
         # If the restore crashes, this marker keeps a master from starting.
         replace_file(marker := folder / RESTORING, os.fsencode(f"{folder}\n"))
         archive.extract(tar, archive.CONFIG, folder)
         adjust(load_master(folder))
         paths = (config := load_master(folder)).paths
         for each in (paths.keys.parent, paths.state):
-            _claim(each, undo)
+            _prepare_folder(each, undo)
         replace_file(marker, os.fsencode(f"{folder}\n{paths.keys.parent}\n{paths.state}\n"))
         with locked(paths.state, timeout=0, holder="a master"):
             archive.extract(tar, archive.KEYS, paths.keys.parent)
@@ -105,7 +105,7 @@ def restore(
                 with db.transaction() as tx:
                     report = access.apply_revocations(tx, revocations.file_of(paths), source)
             staged = config._replace(settings=replace(config.settings, store=SQLITE), paths=staging)
-            report |= _pause(staged, manifest)
+            report |= _pause_rules(staged, manifest)
             report["store"] = _install_store(config, store_file(staging))
             undo.pop_all()
             shutil.rmtree(staging.state.parent)

@@ -14,7 +14,7 @@ from sentinel.reactor.rules import RuleSet
 
 #: Settings that may differ between masters. If another one does, behaviour depends on which master
 #: is asked, or is the leader.
-_OWN_SETTINGS = (
+_PER_MASTER_SETTINGS = (
     *("master_id", "root_dir", "interface", "publish_port", "ret_port", "store", "api"),
     *("log_level", "log_format", "file_roots", "pillar_roots", "reactor", "gpg_keydir", "secrets"),
     *("proxies", "proxies_on"),
@@ -36,22 +36,20 @@ class MasterInfo(msgspec.Struct, frozen=True):
     clock_lead: float = 0
 
     def with_rules(self, rules: RuleSet) -> "MasterInfo":
-        each = [
+        summaries = [
             (r.name, r.version, r.mode, {n: sorted(v) for n, v in r.lists.items()})
             for r in rules.rules
         ]
-        return msgspec.structs.replace(
-            self, digests=self.digests | {"rules": _digest(sorted(each))}
-        )
+        digests = self.digests | {"rules": _digest(sorted(summaries))}
+        return msgspec.structs.replace(self, digests=digests)
 
     def with_guards(self, settings: MasterSettings) -> "MasterInfo":
         """Update the digests of the settings that are reloaded while the master runs."""
-        now = {name: _digest(getattr(settings, name)) for name in GUARDS["master"]}
-        return msgspec.structs.replace(self, digests=self.digests | now)
+        current = {name: _digest(getattr(settings, name)) for name in GUARDS["master"]}
+        return msgspec.structs.replace(self, digests=self.digests | current)
 
     def with_keys(self, config: MasterConfig) -> "MasterInfo":
-        """Add digests of the syndic key and the CA. Both are made now, so that a difference shows
-        early."""
+        """Add digests of the syndic key and the CA. Both are created now, to show differences."""
         settings, digests = config.settings, dict(self.digests)
         if settings.syndic_master:
             digests["syndic.key"] = _digest(own_key(config).public.hex())
@@ -64,9 +62,9 @@ class MasterInfo(msgspec.Struct, frozen=True):
 
     def differences(self, other: "MasterInfo") -> list[str]:
         both = self.digests.keys() & other.digests.keys()
-        found = sorted(name for name in both if self.digests[name] != other.digests[name])
+        names = sorted(name for name in both if self.digests[name] != other.digests[name])
         is_skewed = abs(self.clock_lead - other.clock_lead) > _MAX_CLOCK_SKEW
-        return [*found, "clock"] if is_skewed else found
+        return [*names, "clock"] if is_skewed else names
 
 
 def _digest(value: object) -> str:
@@ -75,13 +73,13 @@ def _digest(value: object) -> str:
 
 
 def own_info(config: MasterConfig, keys: MasterKeys) -> MasterInfo:
-    settings, now = config.settings, fingerprint(keys.identity)
-    earlier = [each for each in map(fingerprint, keys.history.identities()) if each != now]
-    common = (name for name in settings.__struct_fields__ if name not in _OWN_SETTINGS)
+    settings, current = config.settings, fingerprint(keys.identity)
+    earlier = [each for each in map(fingerprint, keys.history.identities()) if each != current]
+    common = (name for name in settings.__struct_fields__ if name not in _PER_MASTER_SETTINGS)
     digests = {name: _digest(getattr(settings, name)) for name in common}
-    digests["identity"] = _digest(now)
+    digests["identity"] = _digest(current)
     name = normalise(settings.name)
-    info = MasterInfo(name, __version__, [now, *earlier], settings.runs_proxies, digests)
+    info = MasterInfo(name, __version__, [current, *earlier], settings.runs_proxies, digests)
     return info.with_keys(config)
 
 

@@ -61,7 +61,7 @@ class ClusterMembership:
         self._departed: list[MasterInfo] = []
         self._is_leader, self._last_error = False, ""
         self._rules: RuleSet | None = None
-        self._differing: dict[tuple[int, str], int] = {}
+        self._beats_differing: dict[tuple[int, str], int] = {}
 
     def _live_masters(self) -> dict[int, MasterInfo]:
         """The other live masters.
@@ -71,10 +71,8 @@ class ClusterMembership:
         """
         own = self._info
         for _ in range(MISSED_BEATS + 1):
-            others = {
-                id: _decode(about)
-                for id, about in self._heartbeat.list_live_masters().others.items()
-            }
+            live = self._heartbeat.list_live_masters()
+            others = {id: _decode(body) for id, body in live.others.items()}
             if not any(c.name == own.name and c.runs_proxies for c in others.values()):
                 break
             time.sleep(self.interval)
@@ -88,11 +86,12 @@ class ClusterMembership:
             raise
         except StoreError as error:
             # Do not back off: the first master to reach the store again would expel the rest.
-            is_news = not isinstance(error, StoreUnavailable) and error.message != self._last_error
-            log.log(logging.ERROR if is_news else logging.DEBUG, "heartbeat: %s", error)
+            is_outage = isinstance(error, StoreUnavailable)
+            is_new_error = not is_outage and error.message != self._last_error
+            log.log(logging.ERROR if is_new_error else logging.DEBUG, "heartbeat: %s", error)
             self._last_error = error.message
             return
-        self.others = {id: _decode(about) for id, about in masters.others.items()}
+        self.others = {id: _decode(body) for id, body in masters.others.items()}
         self._departed += map(_decode, masters.expelled)
         self._beat_done.set()
 
@@ -108,7 +107,7 @@ class ClusterMembership:
     def start(
         self, workers: Workers, services: Services, take_over: Callable[[], None] | None
     ) -> None:
-        """`take_over` is for a master that is not yet the leader."""
+        """Start the threads. `take_over` is called if this master later becomes the leader."""
 
         def after_beat() -> None:
             nonlocal take_over
@@ -125,7 +124,7 @@ class ClusterMembership:
                 log.warning("the master %s has left", self._departed[0].name)
                 self._announce("left", name=self._departed[0].name)
                 del self._departed[0]
-            self._compare(services.rules())
+            self._compare_settings(services.rules())
             # Only when all agree: a master whose settings merely lack a forwarder must not delete
             # its cursor.
             if self._is_leader and self._agrees_on("forwarders", "syndic_master"):
@@ -135,25 +134,24 @@ class ClusterMembership:
         workers.every("isolation", self.interval, lambda: self._check_isolation(services.keyring))
 
     def _check_isolation(self, keyring: Keyring) -> None:
-        """A master that has lost the store turns minions away, so that they go to one
-        that has not."""
+        """Turn minions away while the store is unreachable, so that they try another master."""
         is_cut_off = bool(self.others) and time.monotonic() - self._heartbeat.beaten > self._timeout
         if is_cut_off and not keyring.is_stale:
             log.warning("%s does not answer; minions are sent to other masters", self._store.name)
         keyring.is_stale = is_cut_off
 
-    def _compare(self, rules: RuleSet) -> None:
+    def _compare_settings(self, rules: RuleSet) -> None:
         info = self._info.with_keys(self._config).with_guards(self._config.settings)
         self._info = msgspec.structs.replace(info, clock_lead=self._heartbeat.clock_lead)
         if rules is not self._rules:
             self._rules, self._info = rules, self._info.with_rules(rules)
         others = self.others
-        self._differing = {
-            (id, what): self._differing.get((id, what), 0) + 1
+        self._beats_differing = {
+            (id, what): self._beats_differing.get((id, what), 0) + 1
             for id, other in others.items()
             for what in self._info.differences(other)
         }
-        for (id, what), beats in self._differing.items():
+        for (id, what), beats in self._beats_differing.items():
             if beats == _BEATS_BEFORE_WARNING and self._is_leader:
                 log.warning("the master %s differs from this one in: %s", others[id].name, what)
                 self._announce("differs", name=others[id].name, what=what)

@@ -15,7 +15,7 @@ from sentinel.master.cluster.membership import ClusterMembership
 from sentinel.master.services import Presence, Services
 from sentinel.model.values import to_json
 
-_MOVED, _ASKED = "presence", "confirmation asked"
+_PRESENCE_TOPIC, _ASKED = "presence", "confirmation asked"
 _INTERVAL = 0.25
 #: Heartbeats are shared less often, since their spool depths keep changing and only `status` shows
 #: them.
@@ -42,28 +42,28 @@ class ClusterPresence(Mapping[str, Presence]):
         self, store: Store, membership: ClusterMembership, own: Mapping[str, Presence]
     ) -> None:
         self._store, self._membership, self._own = store, membership, own
-        self._elsewhere: dict[str, _RemotePresence] = {}
+        self._remote: dict[str, _RemotePresence] = {}
         self._published: dict[str, Heartbeat | None] = {}
         self._vitals_due = 0.0
         self._masters: set[int] = set()
-        self._has_moved = threading.Event()
-        store.listen(_MOVED, self._note_move)
+        self._is_outdated = threading.Event()
+        store.listen(_PRESENCE_TOPIC, self._on_presence_change)
 
-    def _note_move(self, masters: set[str] | None) -> None:
+    def _on_presence_change(self, masters: set[str] | None) -> None:
         if masters != {str(self._membership.id)}:
-            self._has_moved.set()
+            self._is_outdated.set()
 
     def __getitem__(self, minion: str) -> Presence:
-        return self._own.get(minion) or self._elsewhere[minion]
+        return self._own.get(minion) or self._remote[minion]
 
     def __contains__(self, minion: object) -> bool:
-        return minion in self._own or minion in self._elsewhere
+        return minion in self._own or minion in self._remote
 
     def __iter__(self) -> Iterator[str]:
-        return iter({**self._elsewhere, **self._own})
+        return iter({**self._remote, **self._own})
 
     def __len__(self) -> int:
-        return len({**self._elsewhere, **self._own})
+        return len({**self._remote, **self._own})
 
     def start(self, workers: Workers) -> None:
         self._step()
@@ -71,12 +71,12 @@ class ClusterPresence(Mapping[str, Presence]):
 
     def _step(self) -> None:
         masters = set(self._membership.others)
-        if self._masters != masters or self._has_moved.is_set():
-            self._has_moved.clear()
+        if self._masters != masters or self._is_outdated.is_set():
+            self._is_outdated.clear()
             try:
                 self._read()
             except BaseException:
-                self._has_moved.set()
+                self._is_outdated.set()
                 raise
             self._masters = masters
         if masters or self._published:
@@ -85,9 +85,8 @@ class ClusterPresence(Mapping[str, Presence]):
     def _read(self) -> None:
         gone = "master NOT IN (SELECT id FROM masters)"
         sql = f"SELECT minion, vitals FROM presence WHERE master != ? AND NOT {gone}"
-        self._elsewhere = {
-            m: _RemotePresence(text) for m, text in self._store.query(sql, self._membership.id)
-        }
+        rows = self._store.query(sql, self._membership.id)
+        self._remote = {minion: _RemotePresence(text) for minion, text in rows}
         for table in ("presence", "confirmations"):
             self._store.delete_where(table, gone)
 
@@ -97,20 +96,20 @@ class ClusterPresence(Mapping[str, Presence]):
         if (now := time.monotonic()) >= self._vitals_due:
             self._vitals_due = now + _VITALS_INTERVAL
             changed |= {m: own[m].vitals for m in own if own[m].vitals != published.get(m)}
-        if not ((left := published.keys() - own.keys()) or changed):
+        if not ((gone := published.keys() - own.keys()) or changed):
             return
         # If the commit's answer is lost, any of these may or may not be in the table.
-        self._published = published = published | dict.fromkeys([*changed, *left], _UNKNOWN)
+        self._published = published = published | dict.fromkeys([*changed, *gone], _UNKNOWN)
         with self._store.transaction() as tx:
             sql = "DELETE FROM presence WHERE master = ? AND minion = ?"
-            tx.execute_many(sql, [(id, minion) for minion in left])
+            tx.execute_many(sql, [(id, minion) for minion in gone])
             tx.execute_many(
                 "INSERT INTO presence VALUES (?, ?, ?) "
                 "ON CONFLICT (master, minion) DO UPDATE SET vitals = excluded.vitals",
                 [(id, minion, to_json(vitals)) for minion, vitals in changed.items()],
             )
-            tx.notify(_MOVED, str(id))
-        self._published = {m: v for m, v in (published | changed).items() if m not in left}
+            tx.notify(_PRESENCE_TOPIC, str(id))
+        self._published = {m: v for m, v in (published | changed).items() if m not in gone}
 
 
 class Confirmations:
@@ -122,9 +121,9 @@ class Confirmations:
         self._store, self._membership, self._own = store, membership, own
         self._asked = threading.Event()
         self._answered = counter(store, _ASKED)
-        store.listen(_ASKED, self._note_request)
+        store.listen(_ASKED, self._on_request)
 
-    def _note_request(self, masters: set[str] | None) -> None:
+    def _on_request(self, masters: set[str] | None) -> None:
         if masters != {str(self._membership.id)}:
             self._asked.set()
 
@@ -162,7 +161,10 @@ class Confirmations:
 def with_other_masters(
     services: Services, membership: ClusterMembership, workers: Workers
 ) -> Services:
-    (presence := ClusterPresence(services.store, membership, services.connected)).start(workers)
+    presence = ClusterPresence(services.store, membership, services.connected)
+    presence.start(workers)
+    confirmations = Confirmations(services.store, membership, services.confirm_rule_sets)
+    confirmations.start(workers)
     (confirmations := Confirmations(services.store, membership, services.confirm_rule_sets)).start(
         workers
     )

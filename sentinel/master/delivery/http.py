@@ -149,9 +149,8 @@ class Client:
             body, headers = gzip.compress(body, 1), {**(headers or {}), "Content-Encoding": "gzip"}
         try:
             within = self._settings.timeout
-            return Reply(
-                *self._http.request(method, url, within=within, data=body, headers=headers)
-            )
+            reply = self._http.request(method, url, within=within, data=body, headers=headers)
+            return Reply(*reply)
         except RequestFailed as error:
             raise Undelivered(_failed_attempt(error)) from None
 
@@ -169,9 +168,8 @@ def _failed_attempt(error: RequestFailed) -> Attempt:
         case "no connection":
             return Attempt("retry", "no connection")
         case "no answer" | "too large":
-            return Attempt(
-                "retry", f"no answer ({error.message})", unclear=True, maybe_this_item=True
-            )
+            detail = f"no answer ({error.message})"
+            return Attempt("retry", detail, unclear=True, maybe_this_item=True)
         case "bad request":
             return Attempt("hold", f"the request could not be made ({error.message})")
 

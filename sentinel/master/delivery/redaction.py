@@ -25,20 +25,20 @@ class Redactor:
         if "fun" in data and safety_of(str(data["fun"])[:200]).never_forwarded:
             data |= dict.fromkeys(data.keys() & {"arg", "fun_args", "return"}, MASK)
         for path in self._paths:
-            data = _masked(data, path)
+            data = _mask_path(data, path)
         return data
 
     def value(self, value: Any) -> Any:
         return mask_by_pattern(self._known.mask(value))
 
 
-def _masked(value: Any, path: list[str]) -> Any:
+def _mask_path(value: Any, path: list[str]) -> Any:
     if isinstance(value, list):
-        return [_masked(item, path) for item in value]
+        return [_mask_path(item, path) for item in value]
     if not isinstance(value, dict):
         return value
     matches, rest = glob_matcher(path[0]), path[1:]
     return {
-        key: (_masked(item, rest) if rest else MASK) if matches(key) else item
+        key: (_mask_path(item, rest) if rest else MASK) if matches(key) else item
         for key, item in value.items()
     }

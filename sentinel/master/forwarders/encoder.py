@@ -12,7 +12,7 @@ from sentinel.plugin.forwarders import EventSink, Item
 
 #: A tag with this prefix and a forwarder's name is for that forwarder alone, whatever its filters
 #: say.
-ADDRESSED = "sentinel/forward/"
+DIRECT_PREFIX = "sentinel/forward/"
 
 
 def _any_of(patterns: list[str]) -> re.Pattern[str]:
@@ -25,24 +25,24 @@ class EventEncoder:
     def __init__(self, forwarder: Forwarder, sink: EventSink, redactor: Redactor) -> None:
         selection = forwarder.selection
         self._included, self._excluded = _any_of(selection.match), _any_of(selection.exclude)
-        self._where, self._own = forwarder.where, f"{ADDRESSED}{forwarder.name}/"
+        self._where, self._direct_prefix = forwarder.where, f"{DIRECT_PREFIX}{forwarder.name}/"
         self._sink, self._redactor = sink, redactor
-        self._shape = formatter(selection.format or sink.usual_format)
+        self._format = formatter(selection.format or sink.usual_format)
 
     def wants(self, event: Event) -> bool:
-        if event.tag.startswith(ADDRESSED):
-            return event.tag.startswith(self._own)
+        if event.tag.startswith(DIRECT_PREFIX):
+            return event.tag.startswith(self._direct_prefix)
         if not self._included.match(event.tag) or self._excluded.match(event.tag):
             return False
         if not self._where:
             return True
-        seen = {"tag": event.tag, "data": event.data, "origin": event.origin, "event": event.view()}
+        view = {"tag": event.tag, "data": event.data, "origin": event.origin, "event": event.view()}
         try:
-            return bool(self._where.evaluate(seen))
+            return bool(self._where.evaluate(view))
         except MissingField:
             return False
 
     def pack(self, event: Event) -> Item:
         view = event.view()
         view["data"] = self._redactor.data(event.data)
-        return Item(event, self._sink.encode(event, self._shape(view)))
+        return Item(event, self._sink.encode(event, self._format(view)))

@@ -22,21 +22,21 @@ def cursor_name(name: str) -> str:
     return _CURSOR + name
 
 
-def _known(db: Reader) -> set[str]:
+def _registered(db: Reader) -> set[str]:
     return {name for (name,) in db.query("SELECT name FROM forwarders")}
 
 
 def register(store: Store, starts: dict[str, int]) -> None:
-    if starts.keys() - _known(store):
+    if starts.keys() - _registered(store):
         with store.transaction() as tx:
-            for name in starts.keys() - _known(tx):
+            for name in starts.keys() - _registered(tx):
                 tx.execute("INSERT INTO cursors VALUES (?, ?, 0)", cursor_name(name), starts[name])
                 tx.execute("INSERT INTO forwarders (name) VALUES (?)", name)
 
 
 def remove_all_but(store: Store, names: Collection[str]) -> None:
     """Remove the other forwarders' cursors, which would otherwise keep old events for ever."""
-    if gone := _known(store) - set(names):
+    if gone := _registered(store) - set(names):
         with store.transaction() as tx:
             for name in gone:
                 tx.execute("DELETE FROM cursors WHERE name = ?", cursor_name(name))
@@ -71,11 +71,10 @@ def add_dead_letters(tx: Transaction, name: str, letters: Sequence[tuple[Event, 
         "DO UPDATE SET time = excluded.time, reason = excluded.reason, again = 0",
         [(name, event.id, time.time(), normalise(why), to_json(event)) for event, why in letters],
     )
-    own = "FROM dead_letters WHERE forwarder = ?"
-    if (excess := scalar(tx, f"SELECT COUNT(*) {own}", name) - MAX_DEAD_LETTERS) > 0:
-        tx.execute(
-            f"DELETE {own} AND id IN (SELECT id {own} ORDER BY time LIMIT ?)", name, name, excess
-        )
+    from_sql = "FROM dead_letters WHERE forwarder = ?"
+    if (excess := scalar(tx, f"SELECT COUNT(*) {from_sql}", name) - MAX_DEAD_LETTERS) > 0:
+        oldest = f"SELECT id {from_sql} ORDER BY time LIMIT ?"
+        tx.execute(f"DELETE {from_sql} AND id IN ({oldest})", name, name, excess)
     # A destination that refuses this notice too must not cause another.
     if any(not event.tag.startswith("sentinel/forwarder/") for event, _ in letters):
         announce(
@@ -84,8 +83,8 @@ def add_dead_letters(tx: Transaction, name: str, letters: Sequence[tuple[Event, 
 
 
 def dead_letters(db: Reader, name: str, limit: int) -> list[Data]:
-    own = "FROM dead_letters WHERE forwarder = ?"
-    sql = f"SELECT time, reason, event {own} ORDER BY time DESC LIMIT ?"
+    from_sql = "FROM dead_letters WHERE forwarder = ?"
+    sql = f"SELECT time, reason, event {from_sql} ORDER BY time DESC LIMIT ?"
     return [
         {
             "forwarder": name,
@@ -128,10 +127,10 @@ def rewind(tx: Transaction, name: str, position: int) -> None:
 def health(db: Reader, name: str) -> Data:
     columns = ("state", "sent", "last_error", "last_error_time")
     rows = db.query(f"SELECT {', '.join(columns)} FROM forwarders WHERE name = ?", name)
-    found = dict(zip(columns, rows[0] if rows else ("new", 0, None, None), strict=True))
+    stored = dict(zip(columns, rows[0] if rows else ("new", 0, None, None), strict=True))
     events, seconds = log.lag(db, cursor_name(name))
-    return found | {
-        "last_error_time": found["last_error_time"] and format_time(found["last_error_time"]),
+    return stored | {
+        "last_error_time": stored["last_error_time"] and format_time(stored["last_error_time"]),
         "lag": events,
         "lag_seconds": round(seconds, 3),
         "dead_letters": scalar(db, "SELECT COUNT(*) FROM dead_letters WHERE forwarder = ?", name),

@@ -1,5 +1,5 @@
-"""Runs one forwarder. Its cursor in the event log moves on only once a batch is delivered or
-refused."""
+"""Runs one forwarder. Its cursor in the event log moves only once a batch is delivered
+or refused."""
 
 import logging
 import threading
@@ -72,12 +72,11 @@ class ForwarderWorker:
         selection, follower = self._selection, self._follower
         if self._operator_acted.is_set():
             follower.position = self._cursor.stored(self._store)
-            if retried := records.dead_letters_to_retry(
-                self._store, self._name, selection.batch_size
-            ):
+            retried = records.dead_letters_to_retry(self._store, self._name, selection.batch_size)
+            if retried:
                 batch = _Batch(follower.position, retried)
                 for event in retried:
-                    self._take(batch, event, chosen=True)
+                    self._add_event(batch, event, is_retry=True)
                 return batch
             self._operator_acted.clear()
         batch = _Batch(follower.position)
@@ -91,14 +90,14 @@ class ForwarderWorker:
             page := eventlog.read_with_positions(self._store, batch.end)
         ):
             for batch.end, event in page:
-                self._take(batch, event)
+                self._add_event(batch, event)
                 if len(batch.items) >= selection.batch_size or batch.size >= selection.batch_bytes:
                     return batch
         return batch
 
-    def _take(self, batch: _Batch, event: Event, *, chosen: bool = False) -> None:
+    def _add_event(self, batch: _Batch, event: Event, *, is_retry: bool = False) -> None:
         try:
-            if chosen or self._encoder.wants(event):
+            if is_retry or self._encoder.wants(event):
                 batch.items.append(item := self._encoder.pack(event))
                 batch.size += len(item.payload)
         except Exception as error:
@@ -110,27 +109,25 @@ class ForwarderWorker:
             outcomes = self._sink.send(batch.items)
         except Undelivered as error:
             outcomes = [error.attempt]
-        left, failure = [], None
+        unsent, failure = [], None
         for item, outcome in zip(batch.items, outcomes, strict=False):
             if outcome.verdict == "done":
                 batch.sent += 1
             elif outcome.verdict == "dead":
                 batch.dead.append((item.event, self._redactor.value(outcome.detail)))
             else:
-                left.append(item)
+                unsent.append(item)
                 failure = outcome if not failure or outcome.verdict == "hold" else failure
-        batch.items = left + batch.items[len(outcomes) :]
+        batch.items = unsent + batch.items[len(outcomes) :]
         if failure:
-            self._back_off(failure, progressed=len(left) < len(outcomes))
+            self._back_off(failure, progressed=len(unsent) < len(outcomes))
         elif pause := outcomes[-1].retry_after:
             self._stopping.wait(pause)
 
     def _back_off(self, failure: Attempt, *, progressed: bool) -> None:
         self._failures = 1 if progressed else self._failures + 1
-        health = (
-            "retrying" if failure.verdict == "retry" else "held",
-            self._redactor.value(failure.detail),
-        )
+        state = "retrying" if failure.verdict == "retry" else "held"
+        health = (state, self._redactor.value(failure.detail))
         if health != self._health:
             log.warning("forwarder %s is %s: %s", self._name, health[0], printable(health[1]))
             with self._store.transaction() as tx:
@@ -139,7 +136,7 @@ class ForwarderWorker:
         self._stopping.wait(delay_after(failure, self._failures))
 
     def _commit(self, batch: _Batch) -> None:
-        works = batch.sent and self._health != ("ok", "")
+        has_recovered = batch.sent and self._health != ("ok", "")
         with self._store.transaction() as tx:
             # The cursor may be elsewhere: an operator rewound it, or a commit that seemed to fail
             # took effect.
@@ -148,8 +145,8 @@ class ForwarderWorker:
             records.remove_dead_letters(tx, self._name, [event.id for event in batch.retried])
             records.add_dead_letters(tx, self._name, batch.dead)
             records.count_sent(tx, self._name, batch.sent)
-            if works:
+            if has_recovered:
                 records.set_health(tx, self._name, "ok", "")
         self._follower.position, self._batch = position, None
-        if works:
+        if has_recovered:
             self._health, self._failures = ("ok", ""), 0

@@ -49,17 +49,17 @@ class FailingRules:
         for refusal in self._new_refusals():
             key, at = _key(refusal.rule, refusal.version), Place(refusal.file, refusal.line or 0)
             reason = f"rule {refusal.rule} fails on an event: {refusal.reason}"
-            found = problem(key, reason, hint=refusal.hint, at=at, grace=TRANSIENT_GRACE)
+            failure = problem(key, reason, hint=refusal.hint, at=at, grace=TRANSIENT_GRACE)
             # Keep the first reason: later ones only quote other events.
-            self._failed[key] = (self._failed.get(key, (found,))[0], time.monotonic())
+            self._failed[key] = (self._failed.get(key, (failure,))[0], time.monotonic())
         if self._failed:
             in_force = {_key(rule.name, rule.version) for rule in self._services.rules().rules}
             self._failed = {
-                key: (found, last)
-                for key, (found, last) in self._failed.items()
+                key: (failure, last)
+                for key, (failure, last) in self._failed.items()
                 if key in in_force and time.monotonic() - last < _QUIET_SECONDS
             }
-        return [found for found, _ in self._failed.values()]
+        return [failure for failure, _ in self._failed.values()]
 
     def _new_refusals(self) -> list[_Refusal]:
         start, end = self._scanned, min(log.head(self._store), self._scanned + _SCAN_BYTES)

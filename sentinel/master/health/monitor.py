@@ -72,21 +72,21 @@ class HealthMonitor:
 
     def step(self) -> None:
         self.find_problems()
-        found = open_problems(self._store)
-        if minions := {each.origin for each in found} - {MASTER}:
+        current = open_problems(self._store)
+        if minions := {each.origin for each in current} - {MASTER}:
             for removed in minions.difference(self._fleet.accepted()):
                 with self._store.transaction() as tx:
                     problems.forget_minion(tx, removed)
-                found = [each for each in found if each.origin != removed]
-        self._tickets.step(found)
+                current = [each for each in current if each.origin != removed]
+        self._tickets.step(current)
 
     def find_problems(self) -> None:
         for source, find in self._sources.items():
             try:
-                found = find()
+                current = find()
             except (StoreError, Halt):
                 raise
             except Exception as error:
                 # One check that fails must not keep the other problems from their tickets.
-                found = [problem("unchecked", f"{source} cannot be checked: {explain(error)}")]
-            problems.report(self._store, source, found)
+                current = [problem("unchecked", f"{source} cannot be checked: {explain(error)}")]
+            problems.report(self._store, source, current)

@@ -25,7 +25,7 @@ _JOBS_PER_STEP = 100
 _LONGEST_STEP = 3.0
 
 
-class _Sent(msgspec.Struct):
+class _TicketJob(msgspec.Struct):
     """The last job for a ticket."""
 
     action: Literal["open", "close"]
@@ -57,12 +57,12 @@ class ProblemTickets:
         self._submitter = submitter
         self._connected = connected
         self._timers: dict[str, _Timer] = {}
-        self._stepped = time.monotonic()
+        self._last_step = time.monotonic()
 
     def step(self, problems: list[OpenProblem]) -> None:
         current = {ticket_key(each): each for each in problems}
         rows = self._store.query("SELECT ticket, body FROM problem_tickets")
-        sent = {key: msgspec.json.decode(body, type=_Sent) for key, body in rows}
+        sent = {key: msgspec.json.decode(body, type=_TicketJob) for key, body in rows}
         self._advance_timers(current, sent)
         due = [
             key
@@ -74,10 +74,10 @@ class ProblemTickets:
         for key in due[:_JOBS_PER_STEP]:
             self._update_ticket(key, current.get(key), sent.get(key))
 
-    def _advance_timers(self, current: dict[str, OpenProblem], sent: dict[str, _Sent]) -> None:
+    def _advance_timers(self, current: dict[str, OpenProblem], sent: dict[str, _TicketJob]) -> None:
         """An intermittent problem adds up its time, so it opens one ticket and keeps it."""
         now = time.monotonic()
-        elapsed, self._stepped = min(now - self._stepped, _LONGEST_STEP), now
+        elapsed, self._last_step = min(now - self._last_step, _LONGEST_STEP), now
         for key, last in sent.items():
             self._timers.setdefault(key, _Timer(grace=last.grace))
         for key, found in current.items():
@@ -94,7 +94,7 @@ class ProblemTickets:
             if timer.gone >= timer.grace and key not in sent:
                 del self._timers[key]
 
-    def _is_due(self, key: str, found: OpenProblem | None, last: _Sent | None) -> bool:
+    def _is_due(self, key: str, found: OpenProblem | None, last: _TicketJob | None) -> bool:
         timer = self._timers[key]
         if not found:
             return timer.gone >= timer.grace
@@ -102,7 +102,7 @@ class ProblemTickets:
             return abs(time.time() - last.time) > _REMINDER_INTERVAL
         return timer.open >= timer.grace
 
-    def _update_ticket(self, key: str, found: OpenProblem | None, last: _Sent | None) -> None:
+    def _update_ticket(self, key: str, found: OpenProblem | None, last: _TicketJob | None) -> None:
         with self._store.transaction() as tx:
             tx.execute("DELETE FROM problem_tickets WHERE ticket = ?", key)
             if not found and last and last.action == "close":
@@ -113,7 +113,7 @@ class ProblemTickets:
             by = Principal.internal("health")
             job = self._submitter.submit(tx, by, NO_CAUSE, request, ttl=_JOB_TTL)
             summary, grace = (found.problem.summary, found.problem.grace) if found else ("", 0.0)
-            done = _Sent(action, job.jid, time.time(), summary, grace)
+            done = _TicketJob(action, job.jid, time.time(), summary, grace)
             tx.execute("INSERT INTO problem_tickets VALUES (?, ?)", key, to_json(done))
         self._timers[key].open = 0
 

@@ -42,23 +42,23 @@ class UnreachableRules:
         rows = self._store.query("SELECT minion, names FROM minion_beacons")
         #: By minion, the beacons that it ran when it was last connected.
         self._beacons: dict[str, list[str]] = {m: msgspec.json.decode(text) for m, text in rows}
-        self._judged: RuleSet | None = None
+        self._checked_rules: RuleSet | None = None
         self._problems: list[Problem] = []
         #: Tag patterns that nothing is known to send. An event that matches one disproves that.
         self._unseen: set[str] = set()
         self._scanned = 0
 
     def problems(self) -> list[Problem]:
-        self._note_beacons()
+        self._update_beacons()
         self._look_for_unseen_tags()
-        if (rules := self._services.rules()) is not self._judged:
+        if (rules := self._services.rules()) is not self._checked_rules:
             self._unseen = set()
             errors = [error for rule in rules.rules for error in self._errors(rule)]
             self._problems = [*by_file(errors), *self._missing_beacons(rules)]
-            self._judged = rules
+            self._checked_rules = rules
         return self._problems
 
-    def _note_beacons(self) -> None:
+    def _update_beacons(self) -> None:
         connected, changed = self._services.connected, {}
         for minion in list(connected):
             vitals = session.vitals if (session := connected.get(minion)) else None
@@ -74,7 +74,7 @@ class UnreachableRules:
             rows = [(minion, to_json(names)) for minion, names in changed.items()]
             tx.execute_many("INSERT INTO minion_beacons VALUES (?, ?)", rows)
         self._beacons = {m: names for m, names in self._beacons.items() if m not in gone} | changed
-        self._judged = None
+        self._checked_rules = None
 
     def _look_for_unseen_tags(self) -> None:
         """Users and minions may send tags of their own under sentinel/."""
@@ -88,7 +88,7 @@ class UnreachableRules:
             if any(map(tag_matcher(pattern), tags)):
                 with self._store.transaction() as tx:
                     set_counter(tx, _seen_counter(pattern), 1)
-                self._judged = None
+                self._checked_rules = None
 
     def _is_unseen(self, pattern: str) -> bool:
         if counter(self._store, _seen_counter(pattern)):
@@ -110,15 +110,15 @@ class UnreachableRules:
         # A region does not say which beacons its minions run.
         if settings.syndics or not hosts:
             return
-        runners: defaultdict[str, list[str]] = defaultdict(list)
+        minions_of: defaultdict[str, list[str]] = defaultdict(list)
         for minion, names in hosts.items():
             for name in names:
-                runners[name].append(minion)
+                minions_of[name].append(minion)
         waiting: defaultdict[str, dict[str, Rule]] = defaultdict(dict)
         for rule in rules.rules:
             stages = rule.sequence.stages if rule.sequence else ()
             for patterns in [stage.patterns for stage in stages] or [rule.patterns]:
-                missing = [self._missing_beacon(rule, each, runners) for each in patterns]
+                missing = [self._missing_beacon(rule, each, minions_of) for each in patterns]
                 if missing and all(missing):
                     # Any one of them would do, so they are one problem.
                     waiting[" or ".join(dict.fromkeys(missing))][rule.name] = rule
@@ -133,12 +133,12 @@ class UnreachableRules:
                 f"beacon {name}", reason + listed, hint=hint, at=first.at, grace=_BEACON_GRACE
             )
 
-    def _missing_beacon(self, rule: Rule, pattern: str, runners: dict[str, list[str]]) -> str:
+    def _missing_beacon(self, rule: Rule, pattern: str, minions_of: dict[str, list[str]]) -> str:
         """The name of the pattern's beacon, if none of the rule's minions runs it."""
         if not (found := _beacon_of(pattern)):
             return ""
         minions, name = found
-        for minion in filter(glob_matcher(minions), runners.get(name, ())):
+        for minion in filter(glob_matcher(minions), minions_of.get(name, ())):
             try:
                 if not rule.minions or self._services.fleet.includes(rule.minions, minion):
                     return ""

@@ -13,7 +13,7 @@ CURSOR = "reactor"
 
 #: Batches wait while the reactor is behind by this many bytes of the log.
 _MAX_BACKLOG = 256 << 10
-#: But small ones go on for longer, since they add little to anyone's wait.
+#: Small batches are admitted up to a larger backlog, since they add little to anyone's wait.
 _SMALL_BATCH, _MAX_BACKLOG_FOR_SMALL = 8 << 10, 3 * _MAX_BACKLOG
 #: Intake goes on after this long, so that a stuck or absent reactor cannot stop it for good.
 _STALL_TIMEOUT = 1.0
@@ -32,43 +32,46 @@ class Backpressure:
         self._weights: dict[str, int] = {}
         #: Virtual time in bytes, for each minion and for the queue. Idle minions save up nothing.
         self._sent: dict[str, int] = {}
-        self._round = 0
+        self._virtual_time = 0
         #: The backlog as last read, plus all admitted since, so that it is seldom queried.
-        self._behind = _MAX_BACKLOG_FOR_SMALL
-        self._moved = time.monotonic()
+        self._backlog = _MAX_BACKLOG_FOR_SMALL
+        self._last_progress = time.monotonic()
 
     def __bool__(self) -> bool:
         return bool(self._queue)
 
-    def enter(self, minion: str, weight: int) -> None:
+    def enqueue(self, minion: str, weight: int) -> None:
         """Queue a minion's batch. A minion has only one place, however often it connects."""
         if not self._queue:
-            self._moved = time.monotonic()
+            self._last_progress = time.monotonic()
         if minion not in self._weights:
-            start = max(self._round, self._sent.get(minion, 0))
+            start = max(self._virtual_time, self._sent.get(minion, 0))
             self._sent[minion] = start + weight
             heapq.heappush(self._queue, (start + weight, start, minion))
         self._weights[minion] = weight
 
     def admit(self) -> list[str]:
         """The minions whose batches may be stored now."""
-        if self._queue and self._behind >= _MAX_BACKLOG:
-            self._behind = scalar(self._db, _BEHIND, CURSOR, default=0)
+        if self._queue and self._backlog >= _MAX_BACKLOG:
+            self._backlog = scalar(self._db, _BEHIND, CURSOR, default=0)
             if self.pause() <= 0:
-                self._behind = 0
+                self._backlog = 0
         admitted = []
         while self._queue:
             _, start, minion = self._queue[0]
             weight = self._weights[minion]
-            if self._behind >= (_MAX_BACKLOG_FOR_SMALL if weight <= _SMALL_BATCH else _MAX_BACKLOG):
+            limit = _MAX_BACKLOG_FOR_SMALL if weight <= _SMALL_BATCH else _MAX_BACKLOG
+            if self._backlog >= limit:
                 break
             heapq.heappop(self._queue)
             del self._weights[minion]
-            self._round, self._behind = max(self._round, start), self._behind + weight
-            self._moved = time.monotonic()
+            self._virtual_time = max(self._virtual_time, start)
+            self._backlog += weight
+            self._last_progress = time.monotonic()
             admitted.append(minion)
         return admitted
 
     def pause(self) -> float:
         """The seconds until `admit` is worth calling again, if the reactor does not move."""
-        return self._moved + _STALL_TIMEOUT - time.monotonic() if self._queue else _STALL_TIMEOUT
+        stalled_for = time.monotonic() - self._last_progress if self._queue else 0
+        return _STALL_TIMEOUT - stalled_for

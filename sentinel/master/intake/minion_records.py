@@ -24,7 +24,7 @@ _ENVELOPE_BYTES = 4096
 _TOLERATED_LAG = 300
 
 
-def _grains(hello: Hello) -> Data | None:
+def _parse_grains(hello: Hello) -> Data | None:
     try:
         grains: Data = normalise(msgspec.msgpack.decode(hello.grains, type=Data))
     except (Invalid, *MALFORMED):
@@ -33,11 +33,11 @@ def _grains(hello: Hello) -> Data | None:
 
 
 def has_new_grains(db: Reader, minion: str, hello: Hello) -> bool:
-    return _grains(hello) not in (None, fleet.stored_grains(db, minion))
+    return _parse_grains(hello) not in (None, fleet.stored_grains(db, minion))
 
 
-def take_grains(tx: Transaction, minion: str, hello: Hello) -> None:
-    if (grains := _grains(hello)) is not None:
+def store_grains(tx: Transaction, minion: str, hello: Hello) -> None:
+    if (grains := _parse_grains(hello)) is not None:
         fleet.store_grains(tx, minion, grains)
 
 
@@ -49,7 +49,7 @@ def _correct_time(event: Event, lag: float) -> Event:
     return event
 
 
-def take(tx: Transaction, minion: str, batch: Batch, clock_lag: float = 0) -> None:
+def store_records(tx: Transaction, minion: str, batch: Batch, clock_lag: float = 0) -> None:
     results: dict[str, Result] = {}
     compliance_tag, problems_tag = report_tag(minion), problems.report_tag(minion)
 
@@ -63,7 +63,7 @@ def take(tx: Transaction, minion: str, batch: Batch, clock_lag: float = 0) -> No
             elif event.tag == problems_tag:
                 problems.store_report(tx, event)
             if record.reports:
-                minion_reports.keep(tx, event.id, record.reports)
+                minion_reports.store_reports(tx, event.id, record.reports)
             eventlog.append(tx, event)
         elif isinstance(record, LeaseRecord):
             lease_records.record_change(tx, minion, record)

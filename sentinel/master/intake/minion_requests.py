@@ -74,7 +74,7 @@ class MinionRequestHandler:
             case wire.Hello():
                 if minion_records.has_new_grains(self._store, minion, message):
                     with self._store.transaction() as tx:
-                        minion_records.take_grains(tx, minion, message)
+                        minion_records.store_grains(tx, minion, message)
             case requests.GetPillar(marked):
                 return _with_secrets(lambda: _pillar(member)) if marked else _pillar(member)
             case requests.GetSecret(name):

@@ -68,10 +68,10 @@ class MinionSessions:
         self._confirmed = threading.Condition()
         #: Set once the rules are loaded.
         self.distributor: RuleDistributor | None = None
-        store.listen(cursors.topic(backpressure.CURSOR), self._note_judged)
-        store.listen(outbox.TOPIC, self._note_jobs)
-        store.listen(pauses_and_silences.TOPIC, lambda _: self._note_rule_change(None))
-        store.listen(GRAINS_TOPIC, self._note_rule_change)
+        store.listen(cursors.topic(backpressure.CURSOR), self._on_reactor_progress)
+        store.listen(outbox.TOPIC, self._on_new_jobs)
+        store.listen(pauses_and_silences.TOPIC, lambda _: self._on_rule_change(None))
+        store.listen(GRAINS_TOPIC, self._on_rule_change)
 
     def deliver(self, session: Session, message: wire.FromMinion) -> None:
         """Take a message from the bus thread. It never waits for the store."""
@@ -85,13 +85,13 @@ class MinionSessions:
                 self._changed.notify()
             self._queue[session.minion] = None
 
-    def _note_judged(self, _: object) -> None:
+    def _on_reactor_progress(self, _: object) -> None:
         with self._changed:
             self._may_admit = True
             if self._backpressure:
                 self._changed.notify()
 
-    def _note_jobs(self, minions: Iterable[str] | None) -> None:
+    def _on_new_jobs(self, minions: Iterable[str] | None) -> None:
         with self._changed:
             for minion in self._peers if minions is None else minions:
                 if peer := self._peers.get(minion):
@@ -99,7 +99,7 @@ class MinionSessions:
                     self._queue[minion] = None
             self._changed.notify()
 
-    def _note_rule_change(self, minions: Iterable[str] | None) -> None:
+    def _on_rule_change(self, minions: Iterable[str] | None) -> None:
         with self._changed:
             for minion in self._peers if minions is None else minions:
                 if peer := self._peers.get(minion):
@@ -111,11 +111,11 @@ class MinionSessions:
         """Call it when a setting that the rule sets depend on may have changed."""
         if self.distributor:
             self.distributor.is_outdated = True
-        self._note_rule_change(None)
+        self._on_rule_change(None)
 
     def confirm_rule_sets(self) -> set[str]:
         """Wait a moment for connected minions, and return those that have the current rule set."""
-        self._note_rule_change(None)
+        self._on_rule_change(None)
         with self._changed:
             wanted = {peer: peer.changes for peer in self._peers.values()}
         behind = list(wanted)
@@ -141,40 +141,38 @@ class MinionSessions:
             rule_set = self.distributor.rule_set_for(peer.session.minion, in_force)
             peer.sent = changes
             if rule_set.digest == peer.digest:
-                self._note_applied(peer)
+                self._mark_applied(peer)
             else:
                 peer.digest = rule_set.digest
                 send(peer.session, rule_set)
 
-    def _note_applied(self, peer: _Peer) -> None:
+    def _mark_applied(self, peer: _Peer) -> None:
         with self._confirmed:
             peer.applied = peer.sent
             self._confirmed.notify_all()
 
     def wake(self) -> None:
-        self._note_jobs(())
+        self._on_new_jobs(())
 
     def step(self, send: Send) -> None:
         """Serve the minions at the head of the queue: one commit, and only then the answers."""
         turn = self._next_turn()
         try:
             for minion in self._backpressure.admit():
-                if (
-                    (peer := self._peers.get(minion))
-                    and peer.awaiting_reactor
-                    and peer.session.open
-                ):
-                    self._admit(peer, peer.awaiting_reactor)
-                    peer.awaiting_reactor = turn[peer] = None
+                peer = self._peers.get(minion)
+                if peer and peer.awaiting_reactor and peer.session.open:
+                    self._admit_batch(peer, peer.awaiting_reactor)
+                    peer.awaiting_reactor = None
+                    turn[peer] = None  # `turn` is an ordered set.
                     self._may_admit = True
             if self.distributor and self.distributor.refresh():
-                self._note_rule_change(None)
+                self._on_rule_change(None)
             if any(self._must_store(peer, m) for peer in turn for m in peer.unread):
                 with self._store.transaction() as tx:
-                    self._record(tx, turn)
+                    self._store_messages(tx, turn)
             for peer in turn:
                 if _APPLIED in peer.unread:
-                    self._note_applied(peer)
+                    self._mark_applied(peer)
                     peer.unread.remove(_APPLIED)
             # Before the welcome, so that a pause comes before all that the minion then does.
             self._send_rule_sets(turn, send)
@@ -183,7 +181,7 @@ class MinionSessions:
                     if reply := self._reply(peer, peer.unread[0]):
                         send(peer.session, reply)
                     del peer.unread[0]
-            self._hand_out([p for p in turn if p.ready_for_jobs and p.may_have_jobs], send)
+            self._send_jobs([p for p in turn if p.ready_for_jobs and p.may_have_jobs], send)
         except BaseException:
             with self._changed:
                 self._queue.update(dict.fromkeys(peer.session.minion for peer in turn))
@@ -209,31 +207,31 @@ class MinionSessions:
         return turn
 
     def _sort_arrivals(self, peer: _Peer) -> int:
-        """Returns how many records it has for this turn."""
+        """Sort a minion's new messages into its queues. Return its records for this turn."""
         minion = peer.session.minion
         for message in peer.arrived:
             if not isinstance(message, wire.Batch):
                 peer.unread.append(message)
             elif (due := self._quotas.open_at(minion, message.lane)) > time.monotonic():
-                self._hold(peer, message, due)
+                self._hold_batch(peer, message, due)
             elif message.lane == "events":
                 peer.awaiting_reactor = message
                 slice_size = self._quotas.slice_size(minion, message.lane)
-                self._backpressure.enter(minion, weight(message.records[:slice_size]))
+                self._backpressure.enqueue(minion, weight(message.records[:slice_size]))
             else:
-                self._admit(peer, message)
+                self._admit_batch(peer, message)
         peer.arrived.clear()
         return sum(len(m.records) for m in peer.unread if isinstance(m, wire.Batch))
 
-    def _hold(self, peer: _Peer, batch: wire.Batch, due: float) -> None:
+    def _hold_batch(self, peer: _Peer, batch: wire.Batch, due: float) -> None:
         """Keep a batch until it is due. A late answer is no limit: a reconnect renews credit."""
         peer.over_quota.append((due, batch))
         self._slowed[peer.session.minion] = peer
 
-    def _admit(self, peer: _Peer, batch: wire.Batch) -> None:
+    def _admit_batch(self, peer: _Peer, batch: wire.Batch) -> None:
         slice_size = self._quotas.slice_size(peer.session.minion, batch.lane)
         if slice_size and (rest := batch.records[slice_size:]):
-            self._hold(peer, wire.Batch(batch.lane, batch.last, rest), 0)
+            self._hold_batch(peer, wire.Batch(batch.lane, batch.last, rest), 0)
             first = batch.records[:slice_size]
             batch = delivery.PartialBatch(batch.lane, batch.last, first, left=len(rest))
         peer.unread.append(batch)
@@ -265,7 +263,7 @@ class MinionSessions:
             welcome.leases = lease_records.leases_to_restore(self._store, peer.session.minion)
         return welcome
 
-    def _hand_out(self, peers: list[_Peer], send: Send) -> None:
+    def _send_jobs(self, peers: list[_Peer], send: Send) -> None:
         for peer in peers:
             peer.may_have_jobs = False
         try:
@@ -289,19 +287,19 @@ class MinionSessions:
             or addresses.has_changed(self._store, minion, peer.session.address)
         )
 
-    def _record(self, tx: Transaction, turn: Iterable[_Peer]) -> None:
+    def _store_messages(self, tx: Transaction, turn: Iterable[_Peer]) -> None:
         taken, alone = [], len(self._peers) == 1
         for peer in turn:
             minion = peer.session.minion
             for message in peer.unread:
                 if isinstance(message, wire.Batch):
                     log.debug("%d record(s) from %s", len(message.records), minion)
-                    minion_records.take(tx, minion, message, peer.clock_lag)
+                    minion_records.store_records(tx, minion, message, peer.clock_lag)
                     self._quotas.charge(tx, minion, message, alone=alone)
                 elif isinstance(message, wire.Taken):
                     taken += [(jid, minion) for jid in message.jids]
                 elif isinstance(message, wire.Hello):
-                    minion_records.take_grains(tx, minion, message)
+                    minion_records.store_grains(tx, minion, message)
                     addresses.store_if_changed(tx, minion, peer.session.address)
                     if message.restored:
                         outbox.assume_delivered(tx, minion)

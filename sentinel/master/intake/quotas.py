@@ -17,7 +17,7 @@ _NOTICE_INTERVAL = 600.0
 #: Use is stored each time that it has grown by this share, so most commits write nothing more.
 _STORED_STEP = 0.01
 #: What a commit costs, in records. It keeps a flood of tiny batches within the rate too.
-_LEAST_RECORDS = 2
+_MIN_RECORDS = 2
 #: Near its quota, a minion's batches are stored in slices, so they do not delay others' events.
 _SLICES_PER_SECOND = 25
 _NEARLY = 0.8
@@ -26,7 +26,7 @@ _ROW_BYTES = 200
 
 
 def weight(records: list[bytes]) -> int:
-    """Roughly the bytes that they take in the log."""
+    """Estimate the bytes that the records take in the log."""
     return sum(map(len, records)) + len(records) * _ROW_BYTES
 
 
@@ -50,11 +50,10 @@ class Quotas:
         #: How long a full bucket takes to drain.
         self._burst_seconds = quota.burst / quota.rate
         self._accounts: dict[tuple[str, Lane], _Account] = {}
-        for minion, lane, used, noted in store.query(
-            "SELECT minion, lane, used, noted FROM quotas"
-        ):
-            if (left := used * quota.period - max(0, time.time() - noted)) > 0:
-                self._accounts[minion, lane] = _Account(storage=time.monotonic() + left)
+        rows = store.query("SELECT minion, lane, used, noted FROM quotas")
+        for minion, lane, used, noted in rows:
+            if (seconds_left := used * quota.period - max(0, time.time() - noted)) > 0:
+                self._accounts[minion, lane] = _Account(storage=time.monotonic() + seconds_left)
 
     def open_at(self, minion: str, lane: Lane) -> float:
         """When the lane's next batch may be stored."""
@@ -65,7 +64,7 @@ class Quotas:
         """How many records to take at once, from a lane whose burst is nearly used up."""
         account = self._accounts.get((minion, lane), _UNUSED)
         if account.rate - time.monotonic() > _NEARLY * self._burst_seconds:
-            return max(_LEAST_RECORDS, self._quota.rate // _SLICES_PER_SECOND)
+            return max(_MIN_RECORDS, self._quota.rate // _SLICES_PER_SECOND)
         return None
 
     def charge(self, tx: Transaction, minion: str, batch: Batch, *, alone: bool = False) -> None:
@@ -75,7 +74,7 @@ class Quotas:
         """
         quota, now, size = self._quota, time.monotonic(), weight(batch.records)
         rate, storage, unstored, warned = self._accounts.get(key := (minion, batch.lane), _UNUSED)
-        records = 0 if alone else max(len(batch.records), _LEAST_RECORDS)
+        records = 0 if alone else max(len(batch.records), _MIN_RECORDS)
         rate = max(rate, now) + records / quota.rate
         storage = max(storage, now) + size * quota.period / max(quota.storage, 1)
         if (unstored := unstored + size) >= quota.storage * _STORED_STEP:
@@ -84,13 +83,14 @@ class Quotas:
             tx.upsert(
                 "quotas", {"minion": minion, "lane": batch.lane}, used=used, noted=time.time()
             )
-        wait, which = max((rate - self._burst_seconds, "rate"), (storage - quota.period, "storage"))
+        opens = [(rate - self._burst_seconds, "rate"), (storage - quota.period, "storage")]
+        wait, exceeded = max(opens)
         if wait > now and now - warned > _NOTICE_INTERVAL:
             warned = now
-            log.warning("%s is over its %s quota, and is slowed", minion, which)
-            data = {"id": minion, "lane": batch.lane, "quota": which}
+            log.warning("%s is over its %s quota, and is slowed", minion, exceeded)
+            data = {"id": minion, "lane": batch.lane, "quota": exceeded}
             eventlog.emit(tx, "sentinel/master/slowed", data)
-        tx.defer(self._keep, (key, _Account(rate, storage, unstored, warned)))
+        tx.defer(self._apply, (key, _Account(rate, storage, unstored, warned)))
 
-    def _keep(self, tx: Transaction, accounts: list[tuple[tuple[str, Lane], _Account]]) -> None:
+    def _apply(self, tx: Transaction, accounts: list[tuple[tuple[str, Lane], _Account]]) -> None:
         tx.on_commit(lambda: self._accounts.update(accounts))

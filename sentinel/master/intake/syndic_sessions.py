@@ -58,7 +58,7 @@ class SyndicSessions:
         self.wake = self._woken.set
         if syndics:
             store.listen(regions.TOPIC, fleet.regions.note_change)
-            store.listen(outbox.TOPIC, self._note_jobs)
+            store.listen(outbox.TOPIC, self._on_new_jobs)
 
     def deliver(self, session: Session, message: wire.FromMinion) -> None:
         """Take a message from the bus thread. It never waits for the store."""
@@ -67,7 +67,7 @@ class SyndicSessions:
         self._peers[session.minion].unread.append(message)
         self.wake()
 
-    def _note_jobs(self, minions: Iterable[str] | None) -> None:
+    def _on_new_jobs(self, minions: Iterable[str] | None) -> None:
         with self._lock:
             if minions is None:
                 self._with_new_jobs = None
@@ -89,7 +89,7 @@ class SyndicSessions:
                 peer.unread.remove(message)
                 if reply:
                     send(peer.session, reply)
-        self._hand_out(send)
+        self._send_jobs(send)
         self._woken.wait(pause)
 
     def _serve(self, peer: _Peer, message: wire.FromMinion) -> wire.FromMaster | None:
@@ -103,7 +103,7 @@ class SyndicSessions:
                     addresses.store_if_changed(tx, name, peer.session.address)
             welcome = delivery.welcome(self._store, name, message)
             welcome.syndic = peer.welcomed = True
-            self._note_jobs(None)
+            self._on_new_jobs(None)
             return welcome
         with self._store.transaction() as tx:
             if isinstance(message, wire.Batch):
@@ -114,7 +114,7 @@ class SyndicSessions:
         peer.offered = []
         return None
 
-    def _hand_out(self, send: Send) -> None:
+    def _send_jobs(self, send: Send) -> None:
         with self._lock:
             with_new_jobs, self._with_new_jobs = self._with_new_jobs, set()
         try:
@@ -130,7 +130,7 @@ class SyndicSessions:
         except BaseException:
             for peer in list(self._peers.values()):
                 peer.job_cursors.clear()
-            self._note_jobs(None)
+            self._on_new_jobs(None)
             raise
 
     def _next_jobs(
@@ -142,8 +142,8 @@ class SyndicSessions:
             if size > MAX_EVENT_BYTES or len(deliveries) >= _JOBS_AT_ONCE:
                 break
             del peer.due[minion]
-            is_own = minion in regional and regional[minion].syndic == peer.session.minion
-            if page := is_own and self._page(peer, minion):
+            is_in_region = minion in regional and regional[minion].syndic == peer.session.minion
+            if page := is_in_region and self._page(peer, minion):
                 peer.due[minion] = None
                 deliveries += page
                 size += len(msgspec.msgpack.encode(page))

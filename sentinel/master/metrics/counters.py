@@ -35,13 +35,13 @@ class EventCounters:
             events, self.position = log.read(db, self.position)
             if not events:
                 return
-            self._time(db, [event for event in events if self._note(event)])
+            self._time_reactions(db, [event for event in events if self._count_event(event)])
 
     def _count(self, name: str, *labels: object, by: int = 1) -> None:
         counter, key = self.counters[name], tuple(map(str, labels))
         counter[key if key in counter or len(counter) < MAX_SERIES else ("other",) * len(key)] += by
 
-    def _note(self, event: Event) -> bool:
+    def _count_event(self, event: Event) -> bool:
         """Count an event. Return whether it is the return of a rule's job."""
         self._count("events", _kind(event.tag))
         data = event.data
@@ -51,13 +51,13 @@ class EventCounters:
             case ["sentinel", "job", _, "ret" | "expired" as how, _]:
                 self._count("job_results", data.get("fun"), data.get("status"))
                 if str(data.get("fun")).startswith("state."):
-                    self._note_states(data.get("return"))
+                    self._count_states(data.get("return"))
                 return bool(how == "ret" and event.cause and data.get("rule"))
             case ["sentinel", "minion", _, "lost"] | ["sentinel", "master", "lost"]:
                 self._count("losses")
         return False
 
-    def _note_states(self, report: object) -> None:
+    def _count_states(self, report: object) -> None:
         for each in report.values() if isinstance(report, dict) else ():
             if isinstance(each, dict) and "result" in each:
                 if each["result"] is False or each["result"] is None:
@@ -66,7 +66,7 @@ class EventCounters:
                     outcome = "changed" if each.get("changes") else "unchanged"
                 self._count("state_results", outcome)
 
-    def _time(self, db: Reader, returns: list[Event]) -> None:
+    def _time_reactions(self, db: Reader, returns: list[Event]) -> None:
         causes = log.by_id(db, list({str(each.cause) for each in returns})) if returns else []
         began = {each.id: min(each.time, each.received) for each in causes}
         for event in returns:

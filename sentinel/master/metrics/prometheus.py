@@ -33,8 +33,8 @@ def _gauge(name: str, help: str, labels: str, rows: Iterable[tuple[object, ...]]
 
 
 class _Metrics(Collector):
-    def __init__(self, now: Data, counts: EventCounters) -> None:
-        self._now, self._counts = now, counts
+    def __init__(self, status: Data, counts: EventCounters) -> None:
+        self._status, self._counts = status, counts
 
     def collect(self) -> Iterator[Metric]:
         counts = self._counts
@@ -54,29 +54,30 @@ class _Metrics(Collector):
         yield from self._of_destinations()
 
     def _of_master(self) -> Iterator[Metric]:
-        now = self._now
-        yield _gauge("info", "The master's version.", "version", [(now["version"], 1)])
-        differences = ((each["name"], len(each["differs"])) for each in now["masters"])
+        status = self._status
+        yield _gauge("info", "The master's version.", "version", [(status["version"], 1)])
+        differences = ((each["name"], len(each["differs"])) for each in status["masters"])
         help = (
             "For each living master on the store, the things in which it differs from the leader."
         )
         yield _gauge("master_differences", help, "master", dict(differences).items())
-        yield _gauge("rules", "Rules loaded.", "mode", now["rules"].items())
-        yield _gauge("leases", "Containment in force.", "kind", now["leases"].items())
+        yield _gauge("rules", "Rules loaded.", "mode", status["rules"].items())
+        yield _gauge("leases", "Containment in force.", "kind", status["leases"].items())
         yield _gauge(
-            "jobs_open", "Jobs not yet answered, for each minion.", "state", now["jobs"].items()
+            "jobs_open", "Jobs not yet answered, for each minion.", "state", status["jobs"].items()
         )
+        problems, lag = len(status["problems"]), status["reactor_lag"]
         for name, help, value in (
-            ("health_problems", "Open problems of the master and minions.", len(now["problems"])),
-            ("pauses", "Pauses in force.", len(now["pauses"])),
-            ("approvals_pending", "Approvals that wait for a person.", now["approvals"]),
-            ("playbook_runs", "Playbook runs under way.", now["runs"]),
-            ("reactor_lag_seconds", "Age of the oldest event not yet judged.", now["reactor_lag"]),
+            ("health_problems", "Open problems of the master and minions.", problems),
+            ("pauses", "Pauses in force.", len(status["pauses"])),
+            ("approvals_pending", "Approvals that wait for a person.", status["approvals"]),
+            ("playbook_runs", "Playbook runs under way.", status["runs"]),
+            ("reactor_lag_seconds", "Age of the oldest event not yet judged.", lag),
         ):
             yield _gauge(name, help, "", [(value,)])
 
     def _of_minions(self) -> Iterator[Metric]:
-        minions = self._now["minions"].items()
+        minions = self._status["minions"].items()
         up = ((name, each["connected"]) for name, each in minions)
         yield _gauge("minion_up", "Whether an accepted minion is connected.", "minion", up)
         depths = ((name, each["spool"]) for name, each in minions if each["spool"] is not None)
@@ -85,7 +86,7 @@ class _Metrics(Collector):
         yield _gauge("beacon_healthy", "Whether a beacon works.", "minion beacon", beacons)
 
     def _of_destinations(self) -> Iterator[Metric]:
-        forwarders = self._now["forwarders"]
+        forwarders = self._status["forwarders"]
         for name, help, key in (
             ("lag_events", "Events that a forwarder has yet to read.", "lag"),
             ("lag_seconds", "Age of the oldest of them.", "lag_seconds"),
@@ -102,11 +103,11 @@ class _Metrics(Collector):
         for each in forwarders:
             sent.add_metric([each["name"]], each["sent"])
         yield sent
-        queued = ((each["name"], each["queued"]) for each in self._now["receivers"])
+        queued = ((each["name"], each["queued"]) for each in self._status["receivers"])
         yield _gauge(
             "messages_queued", "Tickets and notices not yet delivered.", "receiver", queued
         )
 
 
-def exposition(now: Data, counts: EventCounters) -> bytes:
-    return generate_latest(_Metrics(now, counts))
+def exposition(status: Data, counts: EventCounters) -> bytes:
+    return generate_latest(_Metrics(status, counts))

@@ -66,7 +66,7 @@ def activity(services: Services, principal: Principal, args: Hours) -> Iterator[
         match name.split("/"):
             case ["rule", rule, outcome]:
                 rules[rule][outcome] += count
-                hours[hour]["decisions"] += count * (outcome != "refused")
+                hours[hour]["decisions"] += 0 if outcome == "refused" else count
             case _:
                 hours[hour][name] += count
     series = [
@@ -85,8 +85,8 @@ class Jobs(msgspec.Struct):
 
 
 def _job(jid: str, described: Data, states: dict[str, str]) -> Data:
-    same = {name.lower(): described[name] for name in ("Function", "Arguments", "Target", "User")}
-    return {"jid": jid, **same, "created": described["StartTime"], "minions": states}
+    fields = {name.lower(): described[name] for name in ("Function", "Arguments", "Target", "User")}
+    return {"jid": jid, **fields, "created": described["StartTime"], "minions": states}
 
 
 def list_jobs(services: Services, principal: Principal, args: Jobs) -> Iterator[Data]:

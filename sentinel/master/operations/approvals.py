@@ -24,8 +24,8 @@ def with_actions(db: Reader, approval: approvals.Approval) -> Data:
         for job, minions in jobs
         if job
     ]
-    shown: Data = normalise({**approval.view(), "actions": actions}, -8)
-    return shown
+    view: Data = normalise({**approval.view(), "actions": actions}, -8)
+    return view
 
 
 def list_approvals(services: Services, principal: Principal, args: Listing) -> Iterator[Data]:
@@ -37,10 +37,10 @@ def list_approvals(services: Services, principal: Principal, args: Listing) -> I
 class Decide(msgspec.Struct):
     grants: bool
     ids: list[str] = []
-    #: In place of ids: all that wait for this rule.
+    #: In place of `ids`: decide all pending approvals of this rule.
     rule: str | None = None
     reason: Reason = ""
-    #: Only if these are all of the jobs that wait. One event can add more to an approval.
+    #: If set, fail unless exactly these jobs wait. One event can add more to an approval.
     if_jobs: set[str] | None = None
 
 

@@ -31,18 +31,18 @@ class Search(msgspec.Struct):
 
 def search(services: Services, principal: Principal, args: Search) -> Iterator[Data | None]:
     """Yield the matching entries, the newest first."""
-    is_kind, left = glob_matcher(args.kind), args.limit
+    is_kind, remaining = glob_matcher(args.kind), args.limit
     oldest = format_time(time.time() - args.since) if args.since else ""
     for link in chain.newest_first(services.store, args.before):
         if not (entry := link.entry()):
             hint = "run `sentinel audit verify`"
             raise SentinelError(f"entry {link.seq} of the audit trail is unreadable", hint=hint)
-        if entry.time < oldest or not left:
+        if entry.time < oldest or not remaining:
             return
         jobs = (None, entry.data.get("jid"), *entry.data.get("jobs", ()))
         is_sought = args.user in (None, entry.user) and args.rule in (None, entry.rule)
         if is_sought and args.job in jobs and is_kind(entry.kind):
-            left -= 1
+            remaining -= 1
             yield {**msgspec.structs.asdict(entry), "hash": link.hash}
         elif link.seq % chain.PAGE == 0:
             yield None

@@ -29,7 +29,7 @@ def _resolve(services: Services, target: str) -> list[str]:
     return sorted(minions)
 
 
-def _host(services: Services, minion: str, control: str, since: float) -> Data:
+def _host_report(services: Services, minion: str, control: str, since: float) -> Data:
     store, matches = services.store, glob_matcher(control)
     results = [each for each in views.results(store, minion) if matches(each["control"])]
     changes = views.history(store, minion, time.time() - since)
@@ -50,7 +50,7 @@ class Scope(msgspec.Struct):
 
 def report(services: Services, principal: Principal, args: Scope) -> Iterator[Data]:
     for minion in _resolve(services, args.minions):
-        yield _host(services, minion, args.control, args.since)
+        yield _host_report(services, minion, args.control, args.since)
 
 
 class OneHost(msgspec.Struct):
@@ -62,11 +62,11 @@ class OneHost(msgspec.Struct):
 def get_host(services: Services, principal: Principal, args: OneHost) -> Iterator[Data]:
     if args.id not in services.fleet.accepted():
         raise NoAnswer(f"there is no accepted minion {brief(args.id)}")
-    yield _host(services, args.id, args.control, args.since)
+    yield _host_report(services, args.id, args.control, args.since)
 
 
 class Hosts(msgspec.Struct):
-    #: Only those on which this control fails.
+    #: List only the hosts on which this control fails.
     failing: Text | None = None
     limit: Limit = 100
     cursor: Text = ""
@@ -114,7 +114,7 @@ class NewWaiver(msgspec.Struct):
     minions: Text
     duration: Annotated[float, msgspec.Meta(gt=0, le=366 * 86400)]
     reason: RequiredReason
-    #: Only if none of the minions has a waiver of this control.
+    #: If set, fail if any of the minions already has a waiver of this control.
     if_unwaived: bool = False
 
 

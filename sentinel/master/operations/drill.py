@@ -26,7 +26,7 @@ _TAGS: dict[DrillKind, str] = {
     "file": f"integrity/{DRILL_FILE}",
 }
 _Steps = Generator[Data | None, None, Any]
-_LONGEST = 3600
+_MAX_SECONDS = 3600
 
 
 class Drill(msgspec.Struct):
@@ -63,10 +63,10 @@ def run(services: Services, principal: Principal, args: Drill) -> Iterator[Data 
     with closing(log.Follower(services.store, log.head(services.store))) as follower:
         drill = _Drill(services, principal, args, minion, follower)
         try:
-            with active_drills.under_way(services.store, minion, min(args.timeout * 4, _LONGEST)):
-                yield from drill.stage(
-                    max(rule.count.at_least if rule.count else 1 for rule in rules)
-                )
+            longest = min(args.timeout * 4, _MAX_SECONDS)
+            with active_drills.under_way(services.store, minion, longest):
+                count = max(rule.count.at_least if rule.count else 1 for rule in rules)
+                yield from drill.stage(count)
         except GeneratorExit:
             list(drill.undo())  # The caller has disconnected, and nothing may stay behind.
             raise
@@ -79,10 +79,10 @@ class _Drill:
     def __init__(
         self, services: Services, principal: Principal, args: Drill, minion: str, log: log.Follower
     ) -> None:
-        self._services, self._principal, self._asked = services, principal, args
+        self._services, self._principal, self._args = services, principal, args
         self._minion, self._follower = minion, log
         self._began = time.time()
-        self._seen: set[str] = set()
+        self._event_ids: set[str] = set()
         self._decided = self._is_held = False
         self._jobs: set[str] = set()
         self._leases: list[str] = []
@@ -92,7 +92,7 @@ class _Drill:
         return {"step": step, "seconds": seconds, "ok": ok, "detail": detail}
 
     def _call(self, function: str, *args: Any) -> _Steps:
-        services, timeout = self._services, self._asked.timeout
+        services, timeout = self._services, self._args.timeout
         request = Request("local", function, list(args), {}, [self._minion], "list")
         with closing(Returns(services, timeout, queued=False)) as returns:
             with services.store.transaction() as tx:
@@ -105,30 +105,29 @@ class _Drill:
         return reply["return"]
 
     def stage(self, count: int) -> _Steps:
-        yield self.step(
-            "staged",
-            (yield from self._call("drill.stage", self._asked.kind, count)),
-            at=self._began,
+        detail = yield from self._call("drill.stage", self._args.kind, count)
+        yield self.step("staged", detail, at=self._began)
+        beacon = _TAGS[self._args.kind].partition("/")[0]
+        yield from self._follow_until(
+            lambda: self._event_ids, f"the {beacon} beacon reported nothing"
         )
-        beacon = _TAGS[self._asked.kind].partition("/")[0]
-        yield from self._follow(lambda: self._seen, f"the {beacon} beacon reported nothing")
-        yield from self._follow(lambda: self._decided, "no rule fired")
-        yield from self._follow(lambda: not self._jobs, "an action has not returned")
+        yield from self._follow_until(lambda: self._decided, "no rule fired")
+        yield from self._follow_until(lambda: not self._jobs, "an action has not returned")
 
-    def _follow(self, is_done: Callable[[], object], complaint: str) -> _Steps:
-        deadline = time.monotonic() + self._asked.timeout
+    def _follow_until(self, is_done: Callable[[], object], complaint: str) -> _Steps:
+        deadline = time.monotonic() + self._args.timeout
         while not is_done():
             if time.monotonic() > deadline:
-                raise SentinelError(f"{complaint} within {self._asked.timeout:g} s")
+                raise SentinelError(f"{complaint} within {self._args.timeout:g} s")
             # Read the whole page before yielding, so that no lease is missed if the caller leaves.
-            yield from [self._note(event) for event in self._follower.take(0.2)] or [None]
+            yield from [self._step_for_event(event) for event in self._follower.take(0.2)] or [None]
 
-    def _note(self, event: Event) -> Data | None:
+    def _step_for_event(self, event: Event) -> Data | None:
         data, at = event.data, event.received
         if event.tag.startswith(f"sentinel/beacon/{self._minion}/") and is_drill(data):
-            self._seen.add(event.id)
-            return self.step("seen", event.tag, at=at) if len(self._seen) == 1 else None
-        match event.tag.split("/") if event.cause in self._seen else None:
+            self._event_ids.add(event.id)
+            return self.step("seen", event.tag, at=at) if len(self._event_ids) == 1 else None
+        match event.tag.split("/") if event.cause in self._event_ids else None:
             case ["sentinel", "rule", name, "fired"]:
                 self._decided = True
                 return self.step("rule", f"{name} fired", at=at)

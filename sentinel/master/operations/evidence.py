@@ -26,7 +26,7 @@ def list_evidence(services: Services, principal: Principal, args: Match) -> Iter
 
 
 def get(services: Services, principal: Principal, args: One) -> Iterator[Data | bytes]:
-    """Its record, and then its bytes in pieces."""
+    """Yield the archive's record, and then its bytes in pieces."""
     record = evidence_store.find(services.store, args.id)
     if not record["stored"]:
         raise NoAnswer(

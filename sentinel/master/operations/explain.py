@@ -35,11 +35,8 @@ def _find(db: Reader, id: str) -> Event:
 
 def _parent(db: Reader, event: Event) -> Event | None:
     """The event that led to this one. For a job that a person started, that is the job's start."""
-    job = (
-        event.data.get("jid") or event.data.get("run")
-        if event.tag.startswith("sentinel/")
-        else None
-    )
+    is_own_tag = event.tag.startswith("sentinel/")
+    job = (event.data.get("jid") or event.data.get("run")) if is_own_tag else None
     id = event.cause or (job and derive_id(f"sentinel/job/{job}/new"))
     return next(iter(log.by_id(db, [id])), None) if id and id != event.id else None
 
@@ -65,25 +62,23 @@ class _Chain:
 
     def node(self, event: Event) -> Data:
         self._seen.add(event.id)
-        children = [
-            each for each in _children(self._db, event, self.room) if each.id not in self._seen
-        ]
+        effects = _children(self._db, event, self.room)
+        children = [each for each in effects if each.id not in self._seen]
         self.room -= len(children)
-        shown = {**event.view(), "rules": self._verdicts(event, children)}
-        if event.tag.startswith("sentinel/rule/") and isinstance(
-            ids := event.data.get("events"), list
-        ):
+        view = {**event.view(), "rules": self._verdicts(event, children)}
+        ids = event.data.get("events")
+        if event.tag.startswith("sentinel/rule/") and isinstance(ids, list):
             evidence = log.by_id(self._db, list(map(str, ids[-_MAX_EVIDENCE:])))
-            shown["evidence"] = [each.view() for each in evidence]
-        return {**shown, "effects": [self.node(child) for child in children]}
+            view["evidence"] = [each.view() for each in evidence]
+        return {**view, "effects": [self.node(child) for child in children]}
 
     def _verdicts(self, event: Event, children: list[Event]) -> list[Data]:
         found = verdicts.of_event(self._db, event.id)
         for child in children:
             match child.tag.split("/"):
                 case ["sentinel", "rule", rule, outcome] if outcome != "tripped":
-                    about = {key: child.data.get(key) for key in ("version", "reason")}
-                    found.append({"rule": rule, "outcome": outcome, **about})
+                    details = {key: child.data.get(key) for key in ("version", "reason")}
+                    found.append({"rule": rule, "outcome": outcome, **details})
         return found
 
 

@@ -22,7 +22,7 @@ from sentinel.model.values import Data
 ImportId = Annotated[str, msgspec.Meta(pattern=EVENT_ID_PATTERN)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]
 _PRUNE_INTERVAL = 600
-_TURN = 1.0
+_MAX_STEP_SECONDS = 1.0
 
 
 def _directory(services: Services) -> HostDirectory:
@@ -94,11 +94,11 @@ def summary(services: Services, principal: Principal, args: NoArguments) -> Iter
 
 class Decision(finding_store.FindingFilter, kw_only=True):
     reason: RequiredReason
-    #: With `id`: only if the finding's `revision` is still this.
+    #: If set, with `id`, fail unless the finding's `revision` still has this value.
     if_revision: int | None = None
 
 
-def _require_as_seen(db: Reader, args: Decision) -> None:
+def _require_same_revision(db: Reader, args: Decision) -> None:
     if args.if_revision is not None:
         if not args.id:
             raise Invalid("if_revision needs the finding's id")
@@ -114,25 +114,25 @@ class Acceptance(Decision, kw_only=True):
 def accept(services: Services, principal: Principal, args: Acceptance) -> Iterator[Data]:
     authorize = partial(services.authorizer.require, principal, "act")
     with services.store.transaction() as tx:
-        _require_as_seen(tx, args)
-        done = risks.accept(tx, args, args.duration, principal.name, args.reason, authorize)
-    yield done
+        _require_same_revision(tx, args)
+        result = risks.accept(tx, args, args.duration, principal.name, args.reason, authorize)
+    yield result
 
 
 def reopen(services: Services, principal: Principal, args: Decision) -> Iterator[Data]:
     authorize = partial(services.authorizer.require, principal, "act")
     with services.store.transaction() as tx:
-        _require_as_seen(tx, args)
-        done = risks.reopen(tx, args, principal.name, args.reason, authorize)
-    yield done
+        _require_same_revision(tx, args)
+        result = risks.reopen(tx, args, principal.name, args.reason, authorize)
+    yield result
 
 
 def forget(services: Services, principal: Principal, args: Decision) -> Iterator[Data]:
     authorize = partial(services.authorizer.require, principal, "administer")
     with services.store.transaction() as tx:
-        _require_as_seen(tx, args)
-        done = risks.forget(tx, args, principal.name, args.reason, authorize)
-    yield done
+        _require_same_revision(tx, args)
+        result = risks.forget(tx, args, principal.name, args.reason, authorize)
+    yield result
 
 
 class Upkeep:
@@ -145,7 +145,7 @@ class Upkeep:
     def step(self) -> None:
         services, store = self._services, self._services.store
         if imports.is_busy(store):
-            directory, until = _directory(services), time.monotonic() + _TURN
+            directory, until = _directory(services), time.monotonic() + _MAX_STEP_SECONDS
             while imports.is_busy(store) and time.monotonic() < until:
                 _advance(services, directory)
         risks.expire(store)

@@ -64,11 +64,11 @@ def _state(effects: list[Event], in_force: _InForce) -> str:
                 states.add("denied")
             case ["sentinel", "rule", _, "refused" | "observed" as outcome]:
                 states.add("failed" if outcome == "refused" else outcome)
+    # If `effects` was cut off at a limit, the missing returns may just not have been read.
     if awaited and len(effects) not in (_SUMMARY_EVENTS, MAX_EVENTS):
         return "running"
-    return next(
-        (each for each in ("denied", "failed", "ended", "observed") if each in states), "ended"
-    )
+    by_precedence = ("denied", "failed", "ended", "observed")
+    return next((state for state in by_precedence if state in states), "ended")
 
 
 def _summary(db: Reader, id: str, effects: list[Event], in_force: _InForce) -> Data:
@@ -113,10 +113,11 @@ def get_incident(services: Services, principal: Principal, args: ById) -> Iterat
     effects, in_force = log.caused_by(db, id, MAX_EVENTS), _InForce.now(services).of(id)
     summary = _summary(db, id, effects, in_force)
     counted = (each.data["events"][-_MAX_EVIDENCE:] for each in filter(_is_decision, effects))
-    seen = log.by_id(db, list(dict.fromkeys([*(each for ids in counted for each in ids), id])))
+    evidence = log.by_id(db, list(dict.fromkeys([*(each for ids in counted for each in ids), id])))
+    evidence.sort(key=lambda event: event.time)
     yield {
         **summary,
-        "events": [each.view() for each in (*sorted(seen, key=lambda each: each.time), *effects)],
+        "events": [each.view() for each in (*evidence, *effects)],
         "complete": len(effects) < MAX_EVENTS,
         "leases": in_force.leases,
         "approvals": [with_actions(db, each) for each in in_force.approvals],

@@ -83,10 +83,10 @@ def run(services: Services, principal: Principal, args: Run) -> Iterator[Data | 
     services.authorizer.require_call(
         principal, Call(args.client, function, positional, named), minions
     )
-    lasting = args.queue or not args.wait
-    ttl = services.config.settings.job_ttl if lasting else args.timeout or DEFAULT_TIMEOUT
+    outlives_caller = args.queue or not args.wait
+    ttl = services.config.settings.job_ttl if outlives_caller else args.timeout or DEFAULT_TIMEOUT
 
-    def submit(some: list[str]) -> Submitted:
+    def submit(batch_minions: list[str]) -> Submitted:
         connected = None if args.queue else services.connected
         with services.store.transaction() as tx:
             return services.submitter.submit(
@@ -96,23 +96,23 @@ def run(services: Services, principal: Principal, args: Run) -> Iterator[Data | 
                 request,
                 ttl=ttl,
                 connected=connected,
-                minions=some,
+                minions=batch_minions,
                 reason=args.reason,
             )
 
     present = [minion for minion in minions if minion in services.connected]
     width = _batch_width(args, len(minions), len(present))
-    later = present[width:] if width else []
+    waiting = present[width:] if width else []
     with closing(Returns(services, args.timeout, queued=args.queue)) as returns:
-        held_back = set(later)
+        held_back = set(waiting)
         job = submit([minion for minion in minions if minion not in held_back])
         yield {"jid": job.jid, "minions": minions, "batch": width}
         listed = listed_names(args.target or "") if args.target_type == "list" else []
         for name in sorted(set(listed) - set(minions)):
             yield absent(name, "not_connected", "No accepted key")
         yield from returns.expect(job)
-        if later and args.batch:
-            yield from _run_in_batches(returns, submit, deque(later), width or 1, args.batch.wait)
+        if waiting and args.batch:
+            yield from _run_in_batches(returns, submit, deque(waiting), width or 1, args.batch.wait)
         while args.wait and returns.pending:
             yield from returns.take()
 
@@ -133,22 +133,21 @@ def _batch_width(args: Run, targets: int, present: int) -> int | None:
 def _run_in_batches(
     returns: Returns,
     submit: Callable[[list[str]], Submitted],
-    later: deque[str],
+    waiting: deque[str],
     width: int,
     pause: float,
 ) -> Iterator[Data | None]:
     """Start the next minion as each one returns. If the caller disconnects, no more start."""
-    resting: deque[float] = deque()
-    while later:
-        while resting and resting[0] <= time.monotonic():
-            resting.popleft()
-        if (room := width - len(returns.pending) - len(resting)) > 0:
+    pause_ends: deque[float] = deque()
+    while waiting:
+        while pause_ends and pause_ends[0] <= time.monotonic():
+            pause_ends.popleft()
+        if (room := width - len(returns.pending) - len(pause_ends)) > 0:
             yield None  # Lets the server notice that the caller has disconnected.
-            yield from returns.expect(
-                submit([later.popleft() for _ in range(min(room, len(later)))])
-            )
+            starting = [waiting.popleft() for _ in range(min(room, len(waiting)))]
+            yield from returns.expect(submit(starting))
             continue
-        for reply in returns.take(resting[0] if resting else None):
+        for reply in returns.take(pause_ends[0] if pause_ends else None):
             if reply:
-                resting.append(time.monotonic() + pause)
+                pause_ends.append(time.monotonic() + pause)
             yield reply

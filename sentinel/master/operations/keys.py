@@ -31,7 +31,7 @@ class Change(msgspec.Struct):
     act: KeyAct
     #: The exact keys that the user was shown, so that no other can be accepted under the same id.
     fingerprints: set[str]
-    #: Only if the keys are still in this state.
+    #: If set, fail unless the keys are still in this state.
     if_state: str | None = None
 
 
@@ -82,8 +82,7 @@ class MasterChange(msgspec.Struct):
 
 
 def announce(services: Services, principal: Principal, args: MasterChange) -> Iterator[Data]:
-    """Log a change of the master's keys. The command changes the files, as it may use an offline
-    key."""
+    """Log a change of the master's keys. The command changes the files: a key may be offline."""
     finger = coerce(args.fingerprint, Fingerprint)
     services.keyring.announce(args.act, finger, principal.name)
     yield {}

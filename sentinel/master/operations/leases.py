@@ -28,7 +28,7 @@ class Release(msgspec.Struct):
     id: str
     reason: Reason = ""
     exempt: Seconds | None = None
-    #: Only if the lease's `expires` is still this.
+    #: If set, fail unless the lease's `expires` still has this value.
     if_expires: str | None = None
 
 
@@ -36,15 +36,15 @@ class Extend(msgspec.Struct):
     id: str
     duration: Seconds
     reason: Reason = ""
-    #: Only if the lease's `expires` is still this.
+    #: If set, fail unless the lease's `expires` still has this value.
     if_expires: str | None = None
 
 
 def _change(
     services: Services, principal: Principal, args: Release | Extend, function: str, options: Data
 ) -> Iterator[Data | None]:
-    held = lease_records.in_force(services.store, services.connected)
-    if not (found := next((pair for pair in held if pair[1].id == args.id), None)):
+    leases = lease_records.in_force(services.store, services.connected)
+    if not (found := next((pair for pair in leases if pair[1].id == args.id), None)):
         raise NoAnswer(f"no lease in force has the id {brief(args.id)}")
     minion, lease = found
     require_unchanged(f"lease {lease.id}", args.if_expires, lease.view(minion)["expires"])

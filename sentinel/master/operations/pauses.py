@@ -22,11 +22,11 @@ from sentinel.model.values import Data
 class PauseChange(msgspec.Struct):
     rule: str | None = None
     reason: Reason = ""
-    #: Only if the pause in force has this `since`, or with "", only if there is none.
+    #: If set, fail unless the pause in force has this `since`; "" means that there is none.
     if_since: str | None = None
 
 
-def _require_as_seen(args: PauseChange, pauses: dict[str | None, Pause]) -> None:
+def _require_same_pause(args: PauseChange, pauses: dict[str | None, Pause]) -> None:
     since = pauses[args.rule].view()["since"] if args.rule in pauses else ""
     require_unchanged(f"the pause of {args.rule or 'automatic response'}", args.if_since, since)
 
@@ -37,7 +37,7 @@ def _require_rule(services: Services, pattern: str) -> None:
         raise Invalid(f"there is no rule {brief(pattern)}", hint=suggest(pattern, known))
 
 
-def _not_reached(services: Services) -> list[str]:
+def _unreached(services: Services) -> list[str]:
     confirmed = services.confirm_rule_sets()
     return sorted(
         set(services.fleet.accepted()) - confirmed - services.fleet.regions.minions().keys()
@@ -52,14 +52,14 @@ def pause(services: Services, principal: Principal, args: PauseChange) -> Iterat
         raise Invalid(f"there is no rule {brief(args.rule)}", hint=suggest(args.rule, known))
     new = Pause(rule=args.rule, user=principal.name, reason=args.reason, since=time.time())
     with services.store.transaction() as tx:
-        _require_as_seen(args, pauses_and_silences.load(tx).pauses)
+        _require_same_pause(args, pauses_and_silences.load(tx).pauses)
         pauses_and_silences.put(tx, new)
         pauses_and_silences.announce(tx, "paused", new.view())
         held = services.submitter.approvals.hold_queued(
             tx, args.rule, f"paused by {principal.name}"
         )
     regions = list(services.config.settings.syndics)
-    yield {**new.view(), "held": held, "not_reached": _not_reached(services), "regions": regions}
+    yield {**new.view(), "held": held, "not_reached": _unreached(services), "regions": regions}
 
 
 def resume(services: Services, principal: Principal, args: PauseChange) -> Iterator[Data | None]:
@@ -68,7 +68,7 @@ def resume(services: Services, principal: Principal, args: PauseChange) -> Itera
         pauses = pauses_and_silences.load(tx).pauses
         if args.rule and None in pauses:
             raise Refused("all rules are paused", hint="`sentinel resume` with no rule ends that")
-        _require_as_seen(args, pauses)
+        _require_same_pause(args, pauses)
         ending = pauses.pop(args.rule, None)
         others = sorted(filter(None, pauses))
         if not ending:
@@ -80,18 +80,17 @@ def resume(services: Services, principal: Principal, args: PauseChange) -> Itera
     waiting = [
         each for each in approvals.pending(services.store, args.rule) if each.kind == "pause"
     ]
-    left = {"approvals": len(waiting), "still_paused": others}
-    yield {**data, **left, "not_reached": _not_reached(services)}
+    remaining = {"approvals": len(waiting), "still_paused": others}
+    yield {**data, **remaining, "not_reached": _unreached(services)}
 
 
 def recall(services: Services, principal: Principal, args: PauseChange) -> Iterator[list[str]]:
-    """Before a rule's leases are released: hold its queued jobs, and list the minions
-    with leases."""
+    """Prepare to release a rule's leases: hold its queued jobs, and list the affected minions."""
     with services.store.transaction() as tx:
         rule, leases = args.rule, lease_records.in_force(tx, services.connected)
         minions = {minion for minion, lease in leases if rule in (None, lease.cause.rule)}
-        for job, taking in outbox.open_by_rules(tx, "queued", "delivered"):
-            minions.update(taking if rule in (None, job.cause.rule) else ())
+        for job, targets in outbox.open_by_rules(tx, "queued", "delivered"):
+            minions.update(targets if rule in (None, job.cause.rule) else ())
         services.submitter.approvals.hold_queued(tx, rule, f"recalled by {principal.name}")
     yield sorted(minions - {MASTER})
 

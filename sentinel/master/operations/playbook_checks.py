@@ -13,7 +13,7 @@ from sentinel.orchestrate.definition.inputs import check_names
 from sentinel.reactor.rules import Rule
 
 
-def _starts(rules: Sequence[Rule]) -> Iterator[RawAction]:
+def _playbook_actions(rules: Sequence[Rule]) -> Iterator[RawAction]:
     templates = (each for rule in rules for each in rule.templates if each.certain)
     for outline in (outline for template in templates for outline in template.outlines()):
         yield from (each for each in raw_actions(outline) if each.call == "runner.playbook.run")
@@ -27,14 +27,14 @@ def playbook_errors(config: MasterConfig, rules: Sequence[Rule]) -> Iterator[Inv
         except Invalid as error:
             yield error
     roots = Roots(config.paths.roots(config.settings.file_roots))
-    for action in _starts(rules):
+    for action in _playbook_actions(rules):
         with contextlib.suppress(NeedsEvent):
             request = to_request(action, outline=True)
-            given = dict(request.kwargs)
-            name = str(given.pop("name", None) or request.args[0])
+            inputs = dict(request.kwargs)
+            name = str(inputs.pop("name", None) or request.args[0])
             try:
                 if name in loaded:
-                    check_names(loaded[name].inputs, given)
+                    check_names(loaded[name].inputs, inputs)
                 elif name not in files and not locate(roots, name, "base"):
                     raise Invalid("there is no such playbook", hint=suggest(name, files))
             except Invalid as error:

@@ -14,12 +14,12 @@ from sentinel.model.values import normalise
 #: The limit for each user. The last one that is logged says so.
 MAX_PER_MINUTE = 100
 
-_counting = threading.Lock()
+_lock = threading.Lock()
 _counts: dict[int, Counter[str]] = {}
 
 
 def _count(user: str) -> int:
-    with _counting:
+    with _lock:
         if (minute := int(time.monotonic() // 60)) not in _counts:
             _counts.clear()
         (counts := _counts.setdefault(minute, Counter()))[user] += 1
@@ -32,9 +32,8 @@ def log_refusals(store: Store, user: str, operation: str) -> Iterator[None]:
         yield
     except Refused as error:
         if (count := _count(user)) <= MAX_PER_MINUTE:
-            reason = error.message + (
-                "; no more are logged this minute" if count == MAX_PER_MINUTE else ""
-            )
+            note = "; no more are logged this minute" if count == MAX_PER_MINUTE else ""
+            reason = error.message + note
             data = normalise({"user": user, "operation": operation, "reason": reason})
             with store.transaction() as tx:
                 log.emit(tx, "sentinel/audit/refused", data)

@@ -14,7 +14,7 @@ from sentinel.model.values import Data
 
 #: How long a minion has to take a job, unless the caller says.
 DEFAULT_TIMEOUT = 5.0
-_LOOK_INTERVAL = 0.25
+_CHECK_INTERVAL = 0.25
 
 
 def absent(minion: str, status: str, why: str) -> Data:
@@ -39,7 +39,7 @@ class Returns:
         self._timeout = timeout
         self._queued = queued
         self._follower = log.Follower(services.store, log.head(services.store))
-        self._next_look = 0.0
+        self._next_check = 0.0
         self.pending: dict[str, _Awaited] = {}
 
     def close(self) -> None:
@@ -53,15 +53,15 @@ class Returns:
 
     def take(self, until: float | None = None) -> Iterator[Data | None]:
         """Wait briefly, and yield the replies that have come, and then None."""
-        end = min(self._next_look, until or self._next_look)
+        end = min(self._next_check, until or self._next_check)
         for event in self._follower.take(max(0, end - time.monotonic())):
             awaited = self.pending.get(event.origin)
             if awaited and event.tag.startswith(f"sentinel/job/{awaited.jid}/ret/"):
                 del self.pending[event.origin]
                 data = encrypted_returns.with_original_return(self._services.store, event)
                 yield _reply(event.origin, data["status"], data["return"], data["retcode"])
-        if (now := time.monotonic()) >= self._next_look:
-            self._next_look = now + _LOOK_INTERVAL
+        if (now := time.monotonic()) >= self._next_check:
+            self._next_check = now + _CHECK_INTERVAL
             for jid in {awaited.jid for awaited in self.pending.values() if awaited.overdue <= now}:
                 yield from self._give_up(jid)
         yield None

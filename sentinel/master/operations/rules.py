@@ -24,9 +24,9 @@ _one_at_a_time = threading.Lock()
 
 
 def list_rules(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
-    held_back = pauses_and_silences.load(services.store)
+    pauses = pauses_and_silences.load(services.store)
     for rule in services.rules().rules:
-        yield normalise({**rule.view(), "paused": held_back.pause_of(rule.name)})
+        yield normalise({**rule.view(), "paused": pauses.pause_of(rule.name)})
 
 
 class Trial(msgspec.Struct):
@@ -45,10 +45,10 @@ def replay(services: Services, principal: Principal, args: Trial) -> Iterator[Da
     rules, environment = RuleSet([known[args.name]]), OfflineEnvironment(services.fleet.includes)
     position, end = log.position_at(db, time.time() - args.days * 86400), log.head(db)
     counts, actions, events = Counter[str](), list[Data](), 0
-    give_up = time.monotonic() + _MAX_SECONDS
+    deadline = time.monotonic() + _MAX_SECONDS
     try:
         with Replay(rules, environment, services.config.settings.reactor_max_depth) as run:
-            while position < end and time.monotonic() < give_up:
+            while position < end and time.monotonic() < deadline:
                 page, position = log.read(db, position)
                 position, events = position if page else end, events + len(page)
                 decisions = run.run(page, time.time() if position >= end else None)

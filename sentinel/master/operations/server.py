@@ -63,12 +63,12 @@ class OperationServer:
             raise
         raw = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS.size)
         pid, uid, _ = _PEER_CREDENTIALS.unpack(raw)
-        most = MAX_CLIENTS if uid in (0, os.geteuid()) else _MAX_CLIENTS_OF_A_USER
-        if self._slots.setdefault(uid, threading.BoundedSemaphore(most)).acquire(blocking=False):
+        limit = MAX_CLIENTS if uid in (0, os.geteuid()) else _MAX_CLIENTS_OF_A_USER
+        if self._slots.setdefault(uid, threading.BoundedSemaphore(limit)).acquire(blocking=False):
             threading.Thread(target=self._serve, args=(connection, uid, pid), daemon=True).start()
             return
         with connection, contextlib.suppress(OSError):
-            connection.send(frame(End(1, f"the master is serving {most} commands already")))
+            connection.send(frame(End(1, f"the master is serving {limit} commands already")))
 
     def _serve(self, connection: socket.socket, uid: int, pid: int) -> None:
         try:
@@ -79,12 +79,11 @@ class OperationServer:
 
     def _answer(self, connection: socket.socket, uid: int, pid: int) -> End:
         try:
-            ask, principal = (
-                _read_request(connection),
-                self._services.authorizer.of_process(uid, pid),
-            )
+            ask = _read_request(connection)
+            principal = self._services.authorizer.of_process(uid, pid)
             replies = perform(self._services, principal, ask.operation, ask.arguments)
-            _send_replies(connection, replies, _GATHERED_BYTES * OPERATIONS[ask.operation].gathered)
+            buffer_size = _GATHERED_BYTES if OPERATIONS[ask.operation].gathered else 0
+            _send_replies(connection, replies, buffer_size)
         except SentinelError as error:
             return End(error.status, normalise(error.message), normalise(error.hint))
         except (ConnectionError, TimeoutError):
@@ -111,7 +110,7 @@ def _read_request(connection: socket.socket) -> Ask:
         raise Invalid(f"the request is malformed: {error}") from None
 
 
-def _send_replies(connection: socket.socket, replies: Iterator[Any], gathered: int) -> None:
+def _send_replies(connection: socket.socket, replies: Iterator[Any], buffer_size: int) -> None:
     unsent, poller = bytearray(), select.poll()
     poller.register(connection, select.POLLHUP)
     try:
@@ -120,7 +119,7 @@ def _send_replies(connection: socket.socket, replies: Iterator[Any], gathered: i
                 unsent += frame(Item(reply))
             elif poller.poll(0):
                 raise ConnectionResetError
-            if unsent and (reply is None or len(unsent) > gathered):
+            if unsent and (reply is None or len(unsent) > buffer_size):
                 connection.sendall(unsent)
                 unsent.clear()
     finally:

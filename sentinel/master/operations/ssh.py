@@ -95,13 +95,13 @@ def _on_each(
 
     from sentinel.host.running_jobs import KILLED, Stopped
 
-    left = threading.Event()
+    caller_left = threading.Event()
 
     def check() -> None:
-        if left.is_set():
+        if caller_left.is_set():
             raise Stopped
 
-    def one(host: SshProxy) -> Data:
+    def run_on_host(host: SshProxy) -> Data:
         try:
             check()
             result = work(host, check)
@@ -114,19 +114,19 @@ def _on_each(
             outbox.record_unqueued_return(
                 tx, job, host.id, Result(value, result.status, result.retcode)
             )
-        shown = {"status": result.status, "return": value, "retcode": result.retcode}
-        return {"minion": host.id, **shown}
+        reply = {"status": result.status, "return": value, "retcode": result.retcode}
+        return {"minion": host.id, **reply}
 
     with ThreadPoolExecutor(width, "ssh") as pool:
         try:
-            pending = {pool.submit(one, host) for host in hosts}
+            pending = {pool.submit(run_on_host, host) for host in hosts}
             yield {"jid": job.jid, "minions": [host.id for host in hosts]}
             while pending:
                 done, pending = wait(pending, 0.5, FIRST_COMPLETED)
                 yield from (each.result() for each in done)
                 yield None
         finally:
-            left.set()
+            caller_left.set()
 
 
 def run(services: Services, principal: Principal, args: Run) -> Iterator[Data | None]:

@@ -60,8 +60,7 @@ class _SshContext(BaseContext):
 
     @property
     def cache_dir(self) -> Path:
-        """The same folder as the host's proxy, if it has one, so that their state runs
-        take turns."""
+        """The same folder as that of the host's proxy, so that their state runs take turns."""
         return self._services.config.paths.beside_state("proxies") / self.id / "state" / "cache"
 
     @property

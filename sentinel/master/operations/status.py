@@ -79,7 +79,9 @@ def _median_bound(counts: EventCounters) -> float | None:
 def status(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
     db = services.store
     hour = log.position_at(db, time.time() - _RECENT_SECONDS)
-    (counts := EventCounters(start := max(hour, log.head(db) - _RECENT_BYTES))).catch_up(db)
+    start = max(hour, log.head(db) - _RECENT_BYTES)
+    counts = EventCounters(start)
+    counts.catch_up(db)
     recent: Data = {"whole_hour": start == hour, "median_reaction_under": _median_bound(counts)}
     for name in ("events", "rule_outcomes", "job_results", "state_results", "losses"):
         totals: Counter[str] = Counter()

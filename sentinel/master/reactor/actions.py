@@ -52,9 +52,9 @@ class ActionSubmitter:
     def _act(self, tx: Transaction, decision: Decision) -> None:
         rule, event = decision.rule, decision.event
         if decision.actions:
-            _report(tx, decision, decision.outcome, describe(decision))
+            _log_outcome(tx, decision, decision.outcome, describe(decision))
         for fault in decision.faults:
-            _refuse(tx, decision, None, fault)
+            _log_refusal(tx, decision, None, fault)
         automatic = RuleContext(
             _age(decision),
             needs_approval=decision.outcome == "held",
@@ -81,7 +81,7 @@ class ActionSubmitter:
             except StoreError:
                 raise
             except SentinelError as error:
-                _refuse(tx, decision, action.name, error)
+                _log_refusal(tx, decision, action.name, error)
 
 
 def _age(decision: Decision) -> float:
@@ -89,7 +89,7 @@ def _age(decision: Decision) -> float:
     return 0 if decision.rule.absent else time.time() - min(event.time, event.received)
 
 
-def automatic_for(db: Reader, cause: Cause) -> RuleContext:
+def rule_context_for(db: Reader, cause: Cause) -> RuleContext:
     """The context for a playbook's steps, from the firing that started it.
 
     A rule in `approve` mode gives no evidence to check, since a person has seen its events.
@@ -124,7 +124,7 @@ def describe(decision: Decision) -> Data:
     return data | {"reason": normalise(decision.reason)}
 
 
-def _report(
+def _log_outcome(
     tx: Transaction, decision: Decision, outcome: str, data: Data, detail: str = ""
 ) -> None:
     rule, event = decision.rule, decision.event
@@ -139,7 +139,9 @@ def _report(
     eventlog.emit(tx, tag, data, decision.cause(), id=derive_id(tag, event.id, detail))
 
 
-def _refuse(tx: Transaction, decision: Decision, action: str | None, error: SentinelError) -> None:
+def _log_refusal(
+    tx: Transaction, decision: Decision, action: str | None, error: SentinelError
+) -> None:
     view = normalise(error.within(at=decision.rule.at).view())
     log.warning("rule %s: an action is refused: %s", decision.rule.name, printable(view["reason"]))
-    _report(tx, decision, "refused", {"action": action, **view}, f"{action} {error}")
+    _log_outcome(tx, decision, "refused", {"action": action, **view}, f"{action} {error}")

@@ -22,11 +22,11 @@ log = logging.getLogger(__name__)
 _LIST_GRACE = 5.0
 
 
-def _audited(rule: Rule) -> Data:
+def _audit_fields(rule: Rule) -> Data:
     """What the audit trail keeps of a rule: its version, and what can change without its text."""
     lists = {name: derive_id(*sorted(items))[:12] for name, items in rule.lists.items()}
-    about = {"mode": rule.mode, "match": list(rule.patterns), "lists": lists, "file": rule.at.file}
-    return {"version": rule.version, **normalise(about)}
+    fields = {"mode": rule.mode, "match": list(rule.patterns), "lists": lists, "file": rule.at.file}
+    return {"version": rule.version, **normalise(fields)}
 
 
 class LiveRules:
@@ -60,7 +60,7 @@ class LiveRules:
         with self._auditing:
             rules = self.rules if rules is None else rules
             content_changes.record_changes(
-                self._store, "rule", {r.name: _audited(r) for r in rules.rules}
+                self._store, "rule", {r.name: _audit_fields(r) for r in rules.rules}
             )
             self.rules = rules
 
@@ -76,11 +76,11 @@ class LiveRules:
         ]
         self._is_behind = False
         log.info("%d rule(s) loaded", len(self.rules.rules))
-        fresh = [error for error in errors if str(error) not in self._reported]
+        new_errors = [error for error in errors if str(error) not in self._reported]
         self._reported = set(map(str, errors))
-        for error in fresh:
+        for error in new_errors:
             log.error("%s", error)
-        self._unreported += fresh
+        self._unreported += new_errors
 
     def _report_errors(self) -> None:
         if self._unreported:

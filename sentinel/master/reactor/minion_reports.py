@@ -31,7 +31,7 @@ from sentinel.reactor.windows import Window
 _decode = msgspec.json.Decoder(list[RuleReport]).decode
 
 
-def keep(tx: Transaction, event: str, reports: list[RuleReport]) -> None:
+def store_reports(tx: Transaction, event: str, reports: list[RuleReport]) -> None:
     """Store the reports that came with an event, unless the log has the event already."""
     body = to_json(normalise(msgspec.to_builtins(reports), -8))
     _decode(body)  # Refuse now what the reactor could not read later.
@@ -116,19 +116,19 @@ class MasterEvaluator(RuleEvaluator):
 
     def _judge_again(self, rule: Rule, event: Event, report: RuleReport) -> Decision | None:
         ids = [id for id in dict.fromkeys(report.evidence) if id != event.id]
-        most = rule.count.at_least * rule.count.each if rule.count else 0
-        most += sum(stage.at_least for stage in rule.sequence.stages) if rule.sequence else 0
-        earlier = self._memory.events(ids[-most:]) if most else []
+        needed = rule.count.at_least * rule.count.each if rule.count else 0
+        needed += sum(stage.at_least for stage in rule.sequence.stages) if rule.sequence else 0
+        earlier = self._memory.events(ids[-needed:]) if needed else []
         # By the minion's clock, as it was judged there.
         events = [
             replace(each, received=max(each.time, each.received))
             for each in (*earlier, event)
             if each.origin == event.origin
         ]
-        judge = RuleEvaluator(
+        evaluator = RuleEvaluator(
             RuleSet([rule]), _EvidenceMemory(events), self._environment, self._max_depth
         )
-        last = [judge.apply_rules(each) for each in events][-1]
+        last = [evaluator.apply_rules(each) for each in events][-1]
         return replace(last[0], event=event) if last and last[0].outcome != "passed" else None
 
     def _confirm(self, rule: Rule, event: Event, report: RuleReport) -> Decision | None:
@@ -153,8 +153,7 @@ class MasterEvaluator(RuleEvaluator):
         )
 
     def _starts_cooldown(self, decision: Decision, report: RuleReport) -> bool:
-        """False if the rule is cooling down. The master tracks that too, so reports cannot bypass
-        it."""
+        """Start the rule's cooldown, or return False during one. So reports cannot bypass it."""
         rule, event = decision.rule, decision.event
         if not rule.cooldown:
             return True

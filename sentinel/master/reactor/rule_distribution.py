@@ -71,10 +71,10 @@ class RuleDistributor:
         allowances: dict[str, list[Allowance]] = {}
         for function in local_functions(rule):
             allowances[function] = []
-            own = rule.limits.budget
-            for key, name, budget in budgets.accounts(
-                self._fleet.settings, rule.name, own, function
-            ):
+            accounts = budgets.accounts(
+                self._fleet.settings, rule.name, rule.limits.budget, function
+            )
+            for key, name, budget in accounts:
                 is_shared = key.startswith("fleet ") and budget.actions is not None
                 if budget.minions is not None or is_shared:
                     raise Invalid(f"no minion can count {name} by itself")
@@ -105,7 +105,9 @@ class RuleDistributor:
             for each in in_force.silences
             if own and is_targeted(each.minions)
         ]
-        rest = MinionRuleSet("", [], pauses, silences, settings.job_ttl, settings.reactor_max_depth)
-        rest = replace(rest, protected=protected)
-        digest = derive_id(msgspec.json.encode(rest).decode(), *own)
-        return replace(rest, digest=digest, rules=list(own.values()))
+        limits = (settings.job_ttl, settings.reactor_max_depth)
+        without_rules = replace(
+            MinionRuleSet("", [], pauses, silences, *limits), protected=protected
+        )
+        digest = derive_id(msgspec.json.encode(without_rules).decode(), *own)
+        return replace(without_rules, digest=digest, rules=list(own.values()))

@@ -24,11 +24,11 @@ _TICK = 0.25
 _AWAY_SECONDS = 3
 #: After such a break, minions need this long to reconnect and send their spools.
 _RECONNECT_SECONDS = 7
-_STAMP, _STAMP_INTERVAL = "reactor alive", 5
+_ALIVE_COUNTER, _ALIVE_INTERVAL = "reactor alive", 5
 _LOG_WAS_READ = "familiar from the log"
 
 
-def note_stored_logins(store: Store) -> None:
+def import_past_logins(store: Store) -> None:
     """Once for each store, fill the table of familiar addresses from the logins in the log."""
     if counter(store, _LOG_WAS_READ):
         return
@@ -61,7 +61,7 @@ class _MasterEnvironment(RuleEnvironment):
 
 
 class Reactor:
-    """Judges the eventlog a page at a time, on one thread."""
+    """Judges the event log a page at a time, on one thread."""
 
     def __init__(
         self, settings: MasterSettings, store: Store, submitter: Submitter, live_rules: LiveRules
@@ -73,25 +73,24 @@ class Reactor:
         self._live_rules = live_rules
         # The audit trail may last have recorded another master's rules.
         live_rules.audit()
-        note_stored_logins(store)
-        self._stamped: float = counter(store, _STAMP)
+        import_past_logins(store)
+        self._stored_alive: float = counter(store, _ALIVE_COUNTER)
         self._alive: float | None = None
         self._cursor = cursors.claim(store, "reactor")
         self._follower = eventlog.Follower(store, self._cursor.position)
         self.wake = live_rules.on_change = self._follower.wake
 
     def _allow_for_downtime(self) -> None:
-        """Postpone `absent` rules by the time that the master was down, since it heard nothing
-        then."""
+        """Postpone `absent` rules by the master's downtime, during which it received nothing."""
         now = time.time()
-        away = now - (self._alive or self._stamped or now)
+        away = now - (self._alive or self._stored_alive or now)
         was_away = self._alive is None or abs(away) > _AWAY_SECONDS
-        if was_away or abs(now - self._stamped) > _STAMP_INTERVAL:
+        if was_away or abs(now - self._stored_alive) > _ALIVE_INTERVAL:
             with self._store.transaction() as tx:
                 if was_away:
                     windows.postpone(tx, away, now + _RECONNECT_SECONDS)
-                set_counter(tx, _STAMP, int(now))
-            self._stamped = now
+                set_counter(tx, _ALIVE_COUNTER, int(now))
+            self._stored_alive = now
         self._alive = now
 
     def step(self) -> None:
@@ -104,17 +103,17 @@ class Reactor:
             return
         environment = _MasterEnvironment(self._store, self._submitter)
         depth = self._settings.reactor_max_depth
-        judge = MasterEvaluator(rules, stored, environment, depth, self._store, page.events)
-        decisions = [decision for event in page.events for decision in judge.judge(event)]
+        evaluator = MasterEvaluator(rules, stored, environment, depth, self._store, page.events)
+        decisions = [decision for event in page.events for decision in evaluator.judge(event)]
         if not page.events:
-            decisions += judge.tick(time.time())
+            decisions += evaluator.tick(time.time())
         with self._store.transaction() as tx:
             if not self._cursor.advance(tx, self._follower.position, page.end):
                 self._follower.position = self._cursor.stored(tx)
                 return
             stored.write(tx)
             familiar_addresses.record_logins(tx, page.events)
-            judge.write(tx)
+            evaluator.write(tx)
             verdicts.record(tx, decisions, time.time())
             for decision in decisions:
                 self._actions.carry_out(tx, decision)

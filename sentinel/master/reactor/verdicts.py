@@ -23,7 +23,7 @@ def record(tx: Transaction, decisions: Sequence[Decision], now: float) -> None:
     untrue: dict[str, int] = {}
 
     def add(id: str, verdict: str) -> None:
-        """Both are JSON lists."""
+        """Append to an event's verdicts. Both are encoded JSON lists, joined as text."""
         by_event[id] = f"{by_event[id][:-1]},{verdict[1:]}" if id in by_event else verdict
 
     for decision in decisions:
@@ -32,16 +32,16 @@ def record(tx: Transaction, decisions: Sequence[Decision], now: float) -> None:
             if is_untrue := decision.reason.startswith("not true"):
                 untrue[id] = untrue.get(id, 0) + 1
             if not is_untrue or untrue[id] <= MAX_UNTRUE:
-                add(id, _passed(rule.name, rule.version, decision.reason[:500]))
+                add(id, _passed_verdict(rule.name, rule.version, decision.reason[:500]))
         for earlier in decision.evidence:
             if earlier != id:
-                about = {"rule": rule.name, "version": rule.version, "outcome": "counted"}
+                fields = {"rule": rule.name, "version": rule.version, "outcome": "counted"}
                 reason = f"it helped to fire the rule on {id}"
-                add(earlier, to_json([{**about, "reason": reason, "toward": id}]))
+                add(earlier, to_json([{**fields, "reason": reason, "toward": id}]))
     for id, count in untrue.items():
         if count > MAX_UNTRUE:
             reason = f"the conditions of {count - MAX_UNTRUE} more rules were not true"
-            add(id, _passed(None, None, reason))
+            add(id, _passed_verdict(None, None, reason))
     rows = [(id, now, verdicts) for id, verdicts in by_event.items()]
     tx.insert_many("verdicts", "event, received, body", rows)
 
@@ -53,16 +53,16 @@ def record_absent(tx: Transaction, by_event: Mapping[str, list[RuleReport]], now
     """
     rows = []
     for id, reports in by_event.items():
-        verdicts = (_passed(each.rule, None, each.reason[:500])[1:-1] for each in reports)
+        verdicts = (_passed_verdict(each.rule, None, each.reason[:500])[1:-1] for each in reports)
         rows.append((id, now, f"[{','.join(verdicts)}]"))
     tx.insert_many("verdicts", "event, received, body", rows)
 
 
 # A rule mostly gives the same reason again and again.
 @lru_cache(maxsize=1024)
-def _passed(rule: str | None, version: str | None, reason: str) -> str:
-    about = {"rule": rule, "version": version}
-    return to_json([{**about, "outcome": "passed", "reason": normalise(reason)}])
+def _passed_verdict(rule: str | None, version: str | None, reason: str) -> str:
+    fields = {"rule": rule, "version": version}
+    return to_json([{**fields, "outcome": "passed", "reason": normalise(reason)}])
 
 
 def of_event(db: Reader, event: str) -> list[Data]:
@@ -70,15 +70,15 @@ def of_event(db: Reader, event: str) -> list[Data]:
     return [verdict for (body,) in rows for verdict in msgspec.json.decode(body)]
 
 
-def met_by(db: Reader, events: Sequence[str]) -> defaultdict[str, set[str]]:
+def rules_that_judged(db: Reader, events: Sequence[str]) -> defaultdict[str, set[str]]:
     """The names of the rules that have judged each event, whatever the outcome."""
-    met: defaultdict[str, set[str]] = defaultdict(set)
+    names: defaultdict[str, set[str]] = defaultdict(set)
     for event, body in query_among(db, "SELECT event, body FROM verdicts WHERE event IN", events):
-        met[event].update(filter(None, (each["rule"] for each in msgspec.json.decode(body))))
+        names[event].update(filter(None, (each["rule"] for each in msgspec.json.decode(body))))
     sql = "SELECT cause, tag FROM events WHERE tag LIKE ? AND cause IN"
     for event, tag in query_among(db, sql, events, "sentinel/rule/%"):
-        met[event].add(tag.split("/")[2])
-    return met
+        names[event].add(tag.split("/")[2])
+    return names
 
 
 def prune(store: Store, oldest: float) -> None:

@@ -40,7 +40,7 @@ _CONNECT_TIMEOUT = 60.0
 _EVENT_TIMEOUT = 300.0
 
 
-def is_there(ctx: RunnerContext, name: str, saltenv: str) -> bool:
+def sls_exists(ctx: RunnerContext, name: str, saltenv: str) -> bool:
     return bool(locate(ctx.caller().files, name, saltenv))
 
 
@@ -50,15 +50,15 @@ def read_orchestration(
     steps = ordered_steps(StateRequest(ctx.caller(), pillar=pillar, saltenv=saltenv).load(names))
     if not 0 < len(steps) <= MAX_STEPS:
         raise Invalid(f"an orchestration has 1 to {MAX_STEPS} steps, not {len(steps)}")
-    fixed: list[RenderedStep] = []
+    rendered: list[RenderedStep] = []
     named = dict(zip(steps, _names(steps), strict=True))
     serial: list[str] = []
     for step in steps:
         with within(step.id[:80], step.at):
-            fixed.append(_fixed(step, named, serial))
+            rendered.append(_render_step(step, named, serial))
         if not step.arguments.get("parallel"):
             serial = [named[step]]
-    return fixed
+    return rendered
 
 
 def _names(steps: list[Step]) -> list[str]:
@@ -66,7 +66,7 @@ def _names(steps: list[Step]) -> list[str]:
     return [id if ids.count(id) == 1 else f"{id} {number}" for number, id in enumerate(ids, 1)]
 
 
-def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> RenderedStep:
+def _render_step(step: Step, named: dict[Step, str], serial: list[str]) -> RenderedStep:
     def needs(*kinds: str) -> list[str]:
         return [named[other] for kind in kinds for other in step.needs.get(kind, ())]
 
@@ -74,11 +74,13 @@ def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> RenderedSte
         raise Invalid(f"{kind} is not supported in an orchestration", at=step.place(kind))
     if holds_event_text([step.module, step.function, *step.arguments]):
         raise Invalid("an event may give a value, but not a state's function or an argument's name")
-    own = {k: without_places(v) for k, v in step.arguments.items() if k not in ENGINE_ARGUMENTS}
-    what, policy = _salt_state(step, own) if step.module == "salt" else _local_state(step, own)
+    params = {k: without_places(v) for k, v in step.arguments.items() if k not in ENGINE_ARGUMENTS}
+    what, policy = (
+        _salt_state(step, params) if step.module == "salt" else _local_state(step, params)
+    )
     engine = {key: step.arguments.get(key) for key in ("failhard", "retry")}
-    given = build(global_arguments.GlobalArguments, engine, step.at)
-    if retry := given.retry:
+    common = build(global_arguments.GlobalArguments, engine, step.at)
+    if retry := common.retry:
         policy = replace(policy, retry=Retry(attempts=retry.attempts, interval=retry.interval))
     any_of = (needs(kind) for kind in ("require_any", "watch_any"))
     return RenderedStep(
@@ -87,7 +89,7 @@ def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> RenderedSte
         sls=step.origin.sls,
         what=what,
         needs=list(dict.fromkeys([*serial, *needs(*step.needs.keys() - {"use"})])),
-        policy=replace(policy, on_failure="stop" if given.failhard else "continue"),
+        policy=replace(policy, on_failure="stop" if common.failhard else "continue"),
         requires=[*([name] for name in needs("require", "watch")), *filter(None, any_of)],
         onfail=needs("onfail", "onfail_any"),
         onfail_all=needs("onfail_all"),
@@ -97,63 +99,63 @@ def _fixed(step: Step, named: dict[Step, str], serial: list[str]) -> RenderedSte
 
 def _call(step: Step, call: str, options: Data) -> RenderedCall:
     present = {key: value for key, value in options.items() if value is not None}
-    return _stored(to_request(RawAction(step.id, call, present, step.at)))
+    return _to_rendered(to_request(RawAction(step.id, call, present, step.at)))
 
 
-def _stored(request: Request) -> RenderedCall:
+def _to_rendered(request: Request) -> RenderedCall:
     values = with_marks_kept([request.args, request.kwargs, request.target])
     return RenderedCall(request.client, request.function, values, request.target_type)
 
 
-def _local_state(step: Step, own: Data) -> tuple[RenderedCall, Policy]:
+def _local_state(step: Step, params: Data) -> tuple[RenderedCall, Policy]:
     """Any other state runs on the master itself."""
     state = find_state(f"{step.module}.{step.function}")
-    arguments = {"name": step.name, **own}
+    arguments = {"name": step.name, **params}
     state.bind([], {k: v for k, v in arguments.items() if k not in global_arguments.COMMON})
     request = Request("caller", "state.single", [], {"fun": state.name, **arguments})
-    return _stored(request), Policy(timeout=LONGEST_DURATION)
+    return _to_rendered(request), Policy(timeout=LONGEST_DURATION)
 
 
-def _salt_state(step: Step, own: Data) -> tuple[RenderedCall | RenderedWait, Policy]:
+def _salt_state(step: Step, params: Data) -> tuple[RenderedCall | RenderedWait, Policy]:
     check_salt_state(function := str(step.function))
-    for key in own:
+    for key in params:
         if error := unsupported_in(function, key, step.place(key)):
             raise error
     if function == "wait_for_event":
-        ids = normalise(coerce(own.get("id_list"), list[str]))
+        ids = normalise(coerce(params.get("id_list"), list[str]))
         pattern = normalise(literal_pattern(coerce(step.name, str)))
-        wait = RenderedWait(pattern, str(own.get("event_id", "id")), ids)
-        return wait, Policy(timeout=coerce(own.get("timeout", _EVENT_TIMEOUT), Duration))
+        wait = RenderedWait(pattern, str(params.get("event_id", "id")), ids)
+        return wait, Policy(timeout=coerce(params.get("timeout", _EVENT_TIMEOUT), Duration))
     if function != "state" and holds_event_text(step.name):
         raise Invalid("the function must be written in the file, not taken from an event")
     if function in ("runner", "wheel"):
-        named = {**(own.pop("kwarg", None) or {}), **own}
+        named = {**(params.pop("kwarg", None) or {}), **params}
         options = {"arg": named.pop("arg", None), "kwarg": named}
         return _call(step, f"{function}.{step.name}", options), Policy(timeout=LONGEST_DURATION)
-    options = {key: own.get(key) for key in ("tgt", "tgt_type", "expr_form", "arg", "kwarg")}
+    options = {key: params.get(key) for key in ("tgt", "tgt_type", "expr_form", "arg", "kwarg")}
     if function == "state":
-        options["kwarg"] = _state_arguments(own)
+        options["kwarg"] = _state_arguments(params)
     call = "state.apply" if function == "state" else step.name
-    return _call(step, f"local.{call}", options), _remote_policy(own)
+    return _call(step, f"local.{call}", options), _remote_policy(params)
 
 
-def _state_arguments(own: Data) -> Data:
-    if not (own.get("sls") or own.get("highstate")):
+def _state_arguments(params: Data) -> Data:
+    if not (params.get("sls") or params.get("highstate")):
         raise Invalid("salt.state needs sls or highstate")
-    chosen = {} if own.get("highstate") else {"mods": own["sls"]}
-    return chosen | {key: own[key] for key in STATE_OPTIONS if own.get(key) is not None}
+    chosen = {} if params.get("highstate") else {"mods": params["sls"]}
+    return chosen | {key: params[key] for key in STATE_OPTIONS if params.get(key) is not None}
 
 
-def _remote_policy(own: Data) -> Policy:
-    if own.get("expect_minions") is False:
+def _remote_policy(params: Data) -> Policy:
+    if params.get("expect_minions") is False:
         hint = "name the minions that may be away in fail_minions"
         raise Invalid("expect_minions: false is not supported", hint=hint)
-    excused: Any = own.get("fail_minions") or []
+    excused: Any = params.get("fail_minions") or []
     excused = excused.split(",") if isinstance(excused, str) else coerce(excused, list[str])
     return Policy(
         timeout=LONGEST_DURATION,
-        patience=coerce(own.get("timeout") or _CONNECT_TIMEOUT, Duration),
-        batch=coerce(own.get("batch"), BatchSize | None),
+        patience=coerce(params.get("timeout") or _CONNECT_TIMEOUT, Duration),
+        batch=coerce(params.get("batch"), BatchSize | None),
         excused=tuple(normalise(name).strip() for name in excused),
-        allowed_failures=coerce(own.get("allow_fail", 0), int),
+        allowed_failures=coerce(params.get("allow_fail", 0), int),
     )

@@ -7,7 +7,7 @@ import msgspec
 from sentinel.control.jobs import outbox
 from sentinel.core.config.yamlfile import read_text
 from sentinel.core.secrets.masking import refuse_secrets
-from sentinel.master.reactor.actions import automatic_for
+from sentinel.master.reactor.actions import rule_context_for
 from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid, Refused, brief, suggest, within
 from sentinel.model.kinds import Kind
@@ -32,10 +32,10 @@ def _prepare(ctx: RunnerContext, names: list[str], given: Data, saltenv: str) ->
     if job.asker:
         run.requester, run.roles = job.asker.name.removeprefix(ON_BEHALF), job.asker.roles
     if not (path := files.get(run.name)):
-        from sentinel.master.runners._orchestration import is_there, read_orchestration
+        from sentinel.master.runners._orchestration import read_orchestration, sls_exists
 
         for name in names:
-            if not is_there(ctx, name, saltenv):
+            if not sls_exists(ctx, name, saltenv):
                 hint = suggest(name, files) or "`sentinel playbook list` shows them"
                 raise Invalid(f"there is no playbook or SLS file {brief(name)}", hint=hint)
         run.fixed = read_orchestration(ctx, names, given, saltenv)
@@ -45,11 +45,11 @@ def _prepare(ctx: RunnerContext, names: list[str], given: Data, saltenv: str) ->
     declared = compile_playbook(run.source, run.file).inputs
     with within(run.name):
         run.inputs = bind_inputs(declared, given)
-    suspect = given.keys() if "pillar" in job.from_event else job.from_event
+    untrusted = given.keys() if "pillar" in job.from_event else job.from_event
     run.targets = [
         run.inputs[name]
         for name, each in declared.items()
-        if each.type == "target" and name not in suspect and run.inputs[name]
+        if each.type == "target" and name not in untrusted and run.inputs[name]
     ]
     return run
 
@@ -70,8 +70,8 @@ def start(ctx: RunnerContext, names: list[str], given: Data, saltenv: str = "bas
             f"{job.cause.depth} actions in a row led here, so it may be a loop", hint=hint
         )
     run = _prepare(ctx, names, given, saltenv)
-    how = automatic_for(ctx.db, job.cause)
-    run.age, run.evidence = how.age, how.evidence
+    context = rule_context_for(ctx.db, job.cause)
+    run.age, run.evidence = context.age, context.evidence
     with ctx.db.transaction() as tx:
         if runs.count_open(tx) >= MAX_OPEN_RUNS:
             hint = "`sentinel playbook list` shows them"

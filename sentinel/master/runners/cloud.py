@@ -33,7 +33,7 @@ class _Cloud:
         self._ctx, self._asker = ctx, ctx.job.asker or Principal("", ())
         self.providers = {p.id: p for p, _ in read_proxies(ctx.config) if isinstance(p, Provider)}
         #: By name: the provider, the profile and the provider's id.
-        self.made = {
+        self.created = {
             name: rest
             for name, *rest in ctx.db.query("SELECT name, provider, profile, id FROM machines")
         }
@@ -52,10 +52,10 @@ class _Cloud:
             self._listed[provider] = self._provider(provider).machines()
         return self._listed[provider]
 
-    def own(self, name: str) -> Machine | None:
-        if name not in self.made:
+    def find(self, name: str) -> Machine | None:
+        if name not in self.created:
             return None
-        provider, _, id = self.made[name]
+        provider, _, id = self.created[name]
         return next(
             (m for m in self.machines(provider) if (m.id == id if id else m.name == name)), None
         )
@@ -76,24 +76,24 @@ class _Cloud:
             )
 
     def create(self, wanted: dict[str, tuple[str, Profile]], *, test: bool) -> Exited:
-        """Each is checked before any is made. One that is there already is left as it is."""
-        missing = {name: each for name, each in wanted.items() if not self.own(name)}
+        """Create the missing machines. All are checked before any is created."""
+        missing = {name: each for name, each in wanted.items() if not self.find(name)}
         for name, (_, profile) in missing.items():
             self._check_can_create(name, profile)
         report: Data = {}
         for name, (profile_name, profile) in wanted.items():
             try:
-                machine = self.own(name) or (
+                machine = self.find(name) or (
                     None if test else self._create(name, profile_name, profile)
                 )
             except SentinelError as error:
                 return Exited({**report, name: {"error": str(error)}}, 1)
             if machine:
-                self._note(name, machine)
+                self._save_id(name, machine)
             report[name] = {**(machine._asdict() if machine else {}), "new": name in missing}
         return Exited(report, 0)
 
-    def _note(self, name: str, machine: Machine) -> None:
+    def _save_id(self, name: str, machine: Machine) -> None:
         with self._ctx.db.transaction() as tx:
             tx.execute("UPDATE machines SET id = ? WHERE name = ?", machine.id, name)
 
@@ -120,8 +120,8 @@ class _Cloud:
 
     def destroy(self, name: str) -> Data:
         ctx, by = self._ctx, self._asker.name
-        if machine := self.own(name):
-            self._provider(self.made[name][0]).destroy(machine.id)
+        if machine := self.find(name):
+            self._provider(self.created[name][0]).destroy(machine.id)
         for each in invitations.current(ctx.db, "AND minion = ?", name):
             invitations.withdraw(ctx.db, each.name, by, ctx.job.cause)
         ctx.keyring.change("delete", ctx.keyring.candidates("delete", name, []), by, ctx.job.cause)
@@ -162,9 +162,9 @@ def query(ctx: RunnerContext) -> Data:
     """List the machines at each provider. Those that Sentinel made have a `profile`."""
     cloud = _Cloud(ctx)
     profiles = {
-        own.id: made[1]
-        for name, made in cloud.made.items()
-        if made[0] in cloud.providers and (own := cloud.own(name))
+        find.id: created[1]
+        for name, created in cloud.created.items()
+        if created[0] in cloud.providers and (find := cloud.find(name))
     }
     return {
         provider: [
@@ -179,9 +179,9 @@ def query(ctx: RunnerContext) -> Data:
 def destroy(ctx: RunnerContext, instances: Names) -> Data:
     """Destroy machines that Sentinel made, and delete their keys."""
     cloud = _Cloud(ctx)
-    for name in set(instances) - cloud.made.keys():
+    for name in set(instances) - cloud.created.keys():
         raise NoAnswer(
             f"Sentinel made no machine {name}; nothing was destroyed",
-            hint=suggest(name, cloud.made),
+            hint=suggest(name, cloud.created),
         )
     return {name: cloud.destroy(name) for name in instances}

@@ -10,7 +10,7 @@ from sentinel.control import evidence_store
 from sentinel.control.eventlog import log
 from sentinel.core.targeting import glob_matcher
 from sentinel.master.delivery.destinations import destinations
-from sentinel.master.forwarders.encoder import ADDRESSED
+from sentinel.master.forwarders.encoder import DIRECT_PREFIX
 from sentinel.master.runners._context import RunnerContext
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Cause
@@ -26,18 +26,18 @@ _LOGS = ["files/var/log/*", "journal.log"]
 
 
 def _from_evidence(ctx: RunnerContext, key: str, files: list[str]) -> Iterator[Data]:
-    about = evidence_store.find(ctx.db, key)
-    if not about["stored"]:
+    record = evidence_store.find(ctx.db, key)
+    if not record["stored"]:
         hint = "give forensics.collect a `wait`, or this step a `retry`"
         raise Invalid(f"evidence {key} has not arrived in full", hint=hint)
     with tempfile.TemporaryFile(dir=ctx.config.paths.state) as copy:
-        copy.writelines(evidence_store.pieces(ctx.db, key, about["size"]))
+        copy.writelines(evidence_store.pieces(ctx.db, key, record["size"]))
         with zipfile.ZipFile(copy) as archive:
             matchers = list(map(glob_matcher, files))
             for name in (n for n in archive.namelist() if any(fits(n) for fits in matchers)):
                 with archive.open(name) as member:
                     while line := member.readline(_MAX_LINE_BYTES):
-                        where = {"minion": about["minion"], "evidence": key, "file": name}
+                        where = {"minion": record["minion"], "evidence": key, "file": name}
                         yield {**where, "line": to_text(line.rstrip(b"\r\n"))}
 
 
@@ -63,7 +63,7 @@ def send(
     cause = Cause(
         ctx.job.cause.event, ctx.job.cause.rule, ctx.config.settings.reactor_max_depth + 1
     )
-    count, tag = 0, f"{ADDRESSED}{name}/line"
+    count, tag = 0, f"{DIRECT_PREFIX}{name}/line"
     while page := list(islice(lines, min(_AT_ONCE, MAX_LINES - count))):
         with ctx.db.transaction() as tx:
             for count, data in enumerate(page, count + 1):  # noqa: B020

@@ -45,10 +45,10 @@ def _new_value(ctx: RunnerContext, rotation: Rotation) -> str:
 def _revoke_tokens(ctx: RunnerContext, name: str, *, sparing: str | None = None) -> int:
     with ctx.db.transaction() as tx:
         spared = sparing and tokens.verify(tx, sparing)
-        doomed = [t for t in tokens.live(tx) if t.kind == "api" and t.name == name and t != spared]
-        for token in doomed:
+        revoked = [t for t in tokens.live(tx) if t.kind == "api" and t.name == name and t != spared]
+        for token in revoked:
             tokens.revoke(tx, token.id, by=_BY)
-    return len(doomed)
+    return len(revoked)
 
 
 def _drop_token(ctx: RunnerContext, value: str) -> None:
@@ -69,9 +69,8 @@ def stage(ctx: RunnerContext, credential: Name, run: JobId) -> bool:
                 raise Refused(f"the run {earlier.run} is rotating {credential} already")
             if rotation.definition.kind == "ssh_key" and entry.current:
                 public_half(entry.current)
-            entry.staged = Staged(
-                run, entry.current, made := remember_secret(_new_value(ctx, rotation))
-            )
+            made = remember_secret(_new_value(ctx, rotation))
+            entry.staged = Staged(run, entry.current, made)
     except SentinelError:
         _drop_token(ctx, made or "")
         raise

@@ -52,9 +52,10 @@ class EventFilter:
             for e in events
             if e.id in chosen
         }
-        met = verdicts.met_by(self._db, [id for ids in related.values() for id in ids])
+        all_ids = [id for ids in related.values() for id in ids]
+        judged_by = verdicts.rules_that_judged(self._db, all_ids)
         for id, record in chosen.items():
-            rules = {rule for each in related[id] for rule in met[each]}
+            rules = {rule for each in related[id] for rule in judged_by[each]}
             record.judged = sorted(filter(is_name, rules))
         return chosen
 
@@ -69,18 +70,18 @@ class EventFilter:
     def _urgent(self, events: Sequence[Event]) -> Iterator[tuple[str, _Chosen]]:
         endings, leases = list(filter(_is_ending, events)), list(filter(_is_lease, events))
         jids = [jid for each in (*endings, *leases) if isinstance(jid := each.data.get("jid"), str)]
-        theirs = jobs.central_ids(self._db, jids)
+        central_ids = jobs.central_ids(self._db, jids)
         for each in endings:
-            if jid := theirs.get(each.data["jid"]):
+            if jid := central_ids.get(each.data["jid"]):
                 # The central master asked for it, and masks it again in its own log.
                 data = encrypted_returns.with_original_return(self._db, each)
                 yield each.id, PassedReturn(data["id"], jid, jobs.result_in(data))
         for each in leases:
             # Skip an event that has a lease's tag but not its fields.
             with contextlib.suppress(KeyError, TypeError, Invalid, msgspec.ValidationError):
-                yield each.id, PassedLease(each.origin, self._lease(each, theirs))
+                yield each.id, PassedLease(each.origin, self._lease(each, central_ids))
 
-    def _lease(self, event: Event, theirs: dict[str, str]) -> LeaseRecord:
+    def _lease(self, event: Event, central_ids: dict[str, str]) -> LeaseRecord:
         """Rebuild the lease from its event, in which secrets are masked."""
         data = event.data
         fields = {
@@ -88,14 +89,14 @@ class EventFilter:
             "started": parse_instant(data["started"]),
             "expires": parse_instant(data["expires"]),
             "id": data["lease"],
-            "jid": theirs.get(data["jid"], data["jid"]),
+            "jid": central_ids.get(data["jid"], data["jid"]),
             "cause": Cause(event.cause, data["rule"], event.depth),
         }
         # Only its latest state has a revision, so no earlier one can take its place.
         if body := scalar(self._db, "SELECT body FROM leases WHERE id = ?", data["lease"]):
-            now = msgspec.json.decode(body, type=Lease)
-            same_expiry = format_time(now.expires) == data["expires"]
-            if same_expiry and bool(now.ended) == bool(data["ended"]):
-                fields["revision"] = now.revision
+            latest = msgspec.json.decode(body, type=Lease)
+            same_expiry = format_time(latest.expires) == data["expires"]
+            if same_expiry and bool(latest.ended) == bool(data["ended"]):
+                fields["revision"] = latest.revision
         record = {"change": event.tag.rpartition("/")[2], "lease": fields, "time": event.time}
         return msgspec.convert(record, LeaseRecord)

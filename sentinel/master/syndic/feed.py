@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 CURSORS = {lane: f"syndic {lane}" for lane in LANES}
 BATCH_BYTES = 1 << 20
-#: Where the log stood when the region joined. What came before is the region's own business.
+#: The log's position when the region joined. Earlier events are not sent.
 _JOINED = "syndic joined"
 #: How often a lane that has nothing to pass says how far it has read.
 _IDLE_SECONDS = 1.0
@@ -31,9 +31,8 @@ def join(store: Store) -> None:
     with store.transaction() as tx:
         head = eventlog.head(tx)
         for name in CURSORS.values():
-            if tx.execute(
-                "INSERT INTO cursors VALUES (?, ?, 0) ON CONFLICT DO NOTHING", name, head
-            ):
+            sql = "INSERT INTO cursors VALUES (?, ?, 0) ON CONFLICT DO NOTHING"
+            if tx.execute(sql, name, head):
                 set_counter(tx, _JOINED, head)
 
 
@@ -69,7 +68,7 @@ class Feed:
         self._last_sent = 0.0
 
     def resume(self, theirs: SpoolPosition | None) -> None:
-        """Either side may have been put back to a copy. In doubt, events are sent again."""
+        """Continue from the central master's position. After a restore of either side, resend."""
         store, stored = self._store, self._cursor.stored(self._store)
         oldest = max(counter(store, _JOINED), eventlog.tail(store))
         if theirs and theirs == _position_at(store, theirs.seq):

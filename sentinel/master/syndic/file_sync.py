@@ -49,7 +49,7 @@ _TEMPLATES = (".sls", ".jinja", ".jinja2", ".j2", ".tmpl")
 
 
 def start(config: MasterConfig, store: Store, workers: Workers) -> None:
-    """On every master of the region, since each reads its own disk."""
+    """Start the sync. Every master of the region runs it, since each reads its own disk."""
     settings, sync = config.settings, FileSync(config, store, workers.stopping)
     sync.drop_unwanted()
     if settings.syndic_master and (settings.syndic_rules or settings.syndic_states):
@@ -70,13 +70,13 @@ class FileSync:
             "rules": settings.syndic_rules,
             "states": settings.syndic_states,
         }
-        self._own = Roots(config.paths.roots(settings.file_roots))
+        self._own_roots = Roots(config.paths.roots(settings.file_roots))
         self._drafts = config.central_files_folder("states").with_name("drafts")
         self._reported: set[str] = set()
         #: What has been refused of the latest offer.
         self._refused: list[Invalid] = []
 
-    def _kept(self, kind: _Kind) -> Roots:
+    def _local_copies(self, kind: _Kind) -> Roots:
         return Roots({"base": [self._config.central_files_folder(kind)]})
 
     def drop_unwanted(self) -> None:
@@ -84,15 +84,16 @@ class FileSync:
         if not (self._config.settings.syndic_master and any(self._wanted.values())):
             problems.report(self._store, _SOURCE, [])
         for kind, globs in self._wanted.items():
-            self._keep_only(kind, matching_names(self._kept(kind).list_files("", "base"), globs))
+            present = self._local_copies(kind).list_files("", "base")
+            self._keep_only(kind, matching_names(present, globs))
 
     def _keep_only(self, kind: _Kind, names: list[str]) -> None:
-        kept, folder = self._kept(kind), self._config.central_files_folder(kind)
-        for name in set(kept.list_files("", "base")).difference(names):
+        copies, folder = self._local_copies(kind), self._config.central_files_folder(kind)
+        for name in set(copies.list_files("", "base")).difference(names):
             self._audit("dropped", kind, name, None)
             (folder / name).unlink()
         # Deepest first. One may be in the way of a file.
-        for name in reversed(kept.list_folders("", "base")):
+        for name in reversed(copies.list_folders("", "base")):
             if not any((folder / name).iterdir()):
                 (folder / name).rmdir()
 
@@ -102,14 +103,14 @@ class FileSync:
         try:
             with closing(self._dialler.open_for_requests(hello, self._wakeup)) as link:
                 self._refused = []
-                self._take_all(lambda request: link.ask(request).result())
+                self._fetch_all(lambda request: link.ask(request).result())
             problems.report(self._store, _SOURCE, by_file(self._refused))
         except Disconnected as error:
             log.debug("files cannot be fetched: %s", error)  # The uplink reports the outage.
             pause = min(pause, _RETRY_SECONDS)
         self._stopping.wait(pause)
 
-    def _take_all(self, ask: Callable[[Any], Any]) -> None:
+    def _fetch_all(self, ask: Callable[[Any], Any]) -> None:
         share = msgspec.convert(ask(GetSharedFiles(**self._wanted)), SharedFiles)
         chunks = [*share.rules.values(), *share.states.values()]
         if len(chunks) > MAX_FILES or sum(abs(chunk.size) for chunk in chunks) > MAX_BYTES:
@@ -118,18 +119,18 @@ class FileSync:
             return
         offers: dict[_Kind, dict[str, FileChunk]] = {"states": share.states, "rules": share.rules}
         for kind, offered in offers.items():
-            names = list(self._admissible(kind, matching_names(offered, self._wanted[kind])))
+            names = list(self._safe_names(kind, matching_names(offered, self._wanted[kind])))
             self._keep_only(kind, names)
-            kept = self._kept(kind)
+            copies = self._local_copies(kind)
             for name in names:
-                old, new = kept.find(name, "base"), offered[name]
+                old, new = copies.find(name, "base"), offered[name]
                 if not old or (old.sha256, old.mode) != (new.sha256, _mode(new)):
                     try:
-                        self._take(ask, kind, name, new)
+                        self._install(ask, kind, name, new)
                     except Invalid as error:
                         self._report(error.within(at=Place(f"central {kind}/{name}")), new.sha256)
 
-    def _admissible(self, kind: _Kind, names: list[str]) -> Iterator[str]:
+    def _safe_names(self, kind: _Kind, names: list[str]) -> Iterator[str]:
         for name in names:
             try:
                 is_plain = split_url(name, "base") == (name, "base") and name.isprintable()
@@ -138,21 +139,23 @@ class FileSync:
             if not is_plain or (kind == "rules" and not is_rule_file(name)):
                 self._report(Invalid(f"the central master offers a file named {brief(name)}"))
             # `ssh.sls` would be found before the region's own `ssh/init.sls`.
-            elif not (name.endswith(".sls") and self._own.find(f"{name[:-4]}/init.sls", "base")):
+            elif not (
+                name.endswith(".sls") and self._own_roots.find(f"{name[:-4]}/init.sls", "base")
+            ):
                 yield name
 
-    def _take(self, ask: Callable[[Any], Any], kind: _Kind, name: str, chunk: FileChunk) -> None:
+    def _install(self, ask: Callable[[Any], Any], kind: _Kind, name: str, chunk: FileChunk) -> None:
         """Check a file as a draft, and only then replace the last good version."""
         shutil.rmtree(self._drafts, ignore_errors=True)
-        shown = f"central {kind}/{name}"
+        label = f"central {kind}/{name}"
         if kind == "rules":
             replace_file(draft := self._drafts / "rules", chunk.content)
             lists = Lists(self._config.paths.config, ChangeDetector())
-            taken_rules(read_text(draft), Path(shown), lists)
+            taken_rules(read_text(draft), Path(label), lists)
         else:
             draft = Path(CachedFile(ask, self._drafts, GetFile(name, "base"), chunk).local_path)
             if name.endswith(_TEMPLATES):
-                _check_state(read_text(draft), name, shown)
+                _check_state(read_text(draft), name, label)
         self._audit("taken", kind, name, hashlib.sha256(draft.read_bytes()).hexdigest())
         draft.chmod(_mode(chunk))
         private_dir((path := self._config.central_files_folder(kind) / name).parent)
@@ -179,10 +182,10 @@ def _mode(chunk: FileChunk) -> int:
     return chunk.mode & 0o777 | 0o400
 
 
-def _check_state(source: str, name: str, shown: str) -> None:
+def _check_state(source: str, name: str, label: str) -> None:
     from sentinel.functions.states import tree_check
 
     is_sls, find = name.endswith(".sls"), partial(find_function, "local")
     has_states = is_sls and Path(name).name != "top.sls"
-    for problem in tree_check.problems(source, shown, find, is_sls=is_sls, has_states=has_states):
+    for problem in tree_check.problems(source, label, find, is_sls=is_sls, has_states=has_states):
         raise problem

@@ -31,7 +31,7 @@ class FleetReport:
         #: A name stands for that minion's grains, which are read when their turn comes.
         self._waiting: deque[Passed | str] = deque()
 
-    def note_grains(self, minions: Iterable[str] | None) -> None:
+    def on_new_grains(self, minions: Iterable[str] | None) -> None:
         with self._lock:
             if minions is None:
                 self._changed = None
@@ -52,13 +52,15 @@ class FleetReport:
 
     def _queue_changes(self) -> None:
         self._checked, before = time.monotonic(), self._reported or {}
-        now = {minion: minion in self._connected for minion in self._fleet.accepted()}
+        current = {minion: minion in self._connected for minion in self._fleet.accepted()}
         with self._lock:
             changed, self._changed = self._changed, set()
-        self._waiting.extend(m for m in now if m not in before or changed is None or m in changed)
-        if now != self._reported:
-            self._waiting.append(Roster(now))
-        self._reported = now
+        self._waiting.extend(
+            m for m in current if m not in before or changed is None or m in changed
+        )
+        if current != self._reported:
+            self._waiting.append(Roster(current))
+        self._reported = current
 
     def next_records(self) -> list[bytes]:
         if not self._waiting and time.monotonic() - self._checked >= INTERVAL:

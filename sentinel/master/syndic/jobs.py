@@ -17,7 +17,7 @@ from sentinel.model.names import CENTRAL, derive_id, parse_name
 from sentinel.model.values import Data, normalise, printable
 from sentinel.plugin.registry import find_function
 
-_ABOUT_A_JOB = ("saltutil.find_job", "saltutil.kill_job", "saltutil.term_job")
+_FUNCTIONS_TAKING_A_JID = ("saltutil.find_job", "saltutil.kill_job", "saltutil.term_job")
 _FORGOTTEN = Result.of(
     "interrupted", "The region no longer has a record of it; it may or may not have acted."
 )
@@ -37,17 +37,18 @@ def result_in(data: Data) -> Result:
     return Result(data["return"], data["status"], data["retcode"])
 
 
-def take(store: Store, submitter: Submitter, deliveries: list[Delivery]) -> list[PassedReturn]:
+def submit_deliveries(
+    store: Store, submitter: Submitter, deliveries: list[Delivery]
+) -> list[PassedReturn]:
     """Submit new jobs. Returns the results of those that ended before, which may have been lost."""
     endings = []
     with store.transaction() as tx:
         for delivery in deliveries:
             theirs, minion = delivery.job.jid, parse_name(delivery.minion)
             jid = own_id(theirs, minion)
-            if tx.execute(
-                "INSERT INTO central_jobs VALUES (?, ?) ON CONFLICT DO NOTHING", jid, theirs
-            ):
-                _enter(tx, submitter, jid, delivery)
+            sql = "INSERT INTO central_jobs VALUES (?, ?) ON CONFLICT DO NOTHING"
+            if tx.execute(sql, jid, theirs):
+                _submit_or_refuse(tx, submitter, jid, delivery)
                 tx.flush()
             elif not outbox.is_open(tx, jid):
                 returns = outbox.returns(tx, jid, [minion])
@@ -57,12 +58,12 @@ def take(store: Store, submitter: Submitter, deliveries: list[Delivery]) -> list
     return endings
 
 
-def _enter(tx: Transaction, submitter: Submitter, jid: str, delivery: Delivery) -> None:
+def _submit_or_refuse(tx: Transaction, submitter: Submitter, jid: str, delivery: Delivery) -> None:
     theirs, minion = delivery.job, delivery.minion
     user, function = printable(normalise(delivery.user[:200])), normalise(theirs.function[:200])
-    about = {"id": minion, "job": jid, "fun": function, "central_job": theirs.jid, "by": user}
+    data = {"id": minion, "job": jid, "fun": function, "central_job": theirs.jid, "by": user}
     tag = "sentinel/master/syndic/job"
-    event = master_event(tag, about, Cause(depth=theirs.cause.depth), id=derive_id(tag, jid))
+    event = master_event(tag, data, Cause(depth=theirs.cause.depth), id=derive_id(tag, jid))
     log.append(tx, event)
     job = replace(theirs, jid=jid, cause=Cause(event.id, None, theirs.cause.depth))
     if delivery.remaining <= 0:
@@ -87,7 +88,7 @@ def _submit(
 ) -> None:
     function, minion = find_function("local", job.function), delivery.minion
     args, kwargs, cause, automatic = job.args, job.kwargs, job.cause, None
-    if function.name in _ABOUT_A_JOB:
+    if function.name in _FUNCTIONS_TAKING_A_JID:
         args = [own_id(str(each), minion) for each in args]
         kwargs = {name: own_id(str(each), minion) for name, each in kwargs.items()}
     request = Request("local", function.name, args, kwargs, [minion], "list")

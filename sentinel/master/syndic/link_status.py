@@ -12,7 +12,7 @@ from sentinel.model.values import Data, normalise
 _ROW = "SELECT master, since, trouble FROM central_link"
 
 
-def note(store: Store, master: str, problem: str | None) -> None:
+def update(store: Store, master: str, problem: str | None) -> None:
     problem = problem and normalise(problem[:1000])
     rows = store.query(_ROW)
     if rows and (rows[0][0], rows[0][2]) == (master, problem):

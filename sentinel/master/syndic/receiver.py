@@ -46,23 +46,23 @@ class Receiver:
     def store(self, body: bytes) -> None:
         record, size = _decode(body), len(body)
         if isinstance(record, Roster):
-            self._roster(record.minions)
+            self._store_roster(record.minions)
         elif isinstance(record, PassedGrains):
             check_size("the grains", size, 2 * MAX_GRAINS_BYTES)
-            # The grains of another region's minion are skipped. `_roster` reports the minion.
+            # The grains of another region's minion are skipped. `_store_roster` reports it.
             if self._is_own(record.minion):
                 fleet.store_grains(self._tx, record.minion, normalise(record.grains))
         elif record.minion and not self._is_own(record.minion):
             raise Refused(f"{self._syndic} may not speak for {record.minion}", hint=_HINT)
         elif isinstance(record, PassedEvent):
-            self._event(record)
+            self._store_event(record)
         elif isinstance(record, PassedLease):
-            self._lease(record)
+            self._store_lease(record)
         else:
             check_size("the return", size, MAX_RETURN_BYTES + (64 << 10))
-            self._return(record)
+            self._store_return(record)
 
-    def _roster(self, reported: dict[str, bool]) -> None:
+    def _store_roster(self, reported: dict[str, bool]) -> None:
         tx, syndic = self._tx, self._syndic
         own = {minion: int(up) for minion, up in reported.items() if self._is_own(minion)}
         sql = "SELECT minion, connected FROM regional_minions WHERE syndic = ?"
@@ -87,43 +87,42 @@ class Receiver:
         """The event's id here: the same on each resend, and different for each region."""
         return id and minion_event_id(self._syndic, id)
 
-    def _event(self, record: PassedEvent) -> None:
+    def _store_event(self, record: PassedEvent) -> None:
         tag, origin = parse_tag(record.tag), record.minion or self._syndic
-        its_own = (f"sentinel/beacon/{origin}/", f"sentinel/minion/{origin}/")
-        if tag.startswith("sentinel/") and not (record.minion and tag.startswith(its_own)):
+        own_prefixes = (f"sentinel/beacon/{origin}/", f"sentinel/minion/{origin}/")
+        if tag.startswith("sentinel/") and not (record.minion and tag.startswith(own_prefixes)):
             tag = parse_tag(f"sentinel/syndic/{self._syndic}/{tag.removeprefix('sentinel/')}")
         data = parse_data(record.data)
-        # Rules aim at `data.id`.
+        # Rules target `data.id`, so it must not name a minion outside this region.
         if record.minion or not self._is_own(data.get("id")):
             data["id"] = origin
         id, cause = str(self._own_id(record.id)), self._own_id(record.cause.event)
         event = Event(id, tag, record.time, origin, data, time.time(), cause, record.cause.depth)
         notices = compliance.store_report(self._tx, event) if tag == report_tag(origin) else []
-        self._note_judged([id, *notices], record.judged)
+        self._mark_judged([id, *notices], record.judged)
         log.append_external(self._tx, event)
 
     def _was_given(self, jid: str | None, minion: str) -> bool:
         sql = "SELECT 1 FROM outbox WHERE jid = ? AND minion = ?"
         return bool(jid and self._tx.query(sql, jid, minion))
 
-    def _lease(self, passed: PassedLease) -> None:
+    def _store_lease(self, passed: PassedLease) -> None:
         lease = passed.record.lease
         job = self._was_given(lease.jid, passed.minion) and outbox.find(self._tx, str(lease.jid))
         cause = job.cause if job else replace(lease.cause, event=self._own_id(lease.cause.event))
         record = replace(passed.record, lease=replace(lease, cause=cause))
-        self._note_judged(
-            [lease_records.record_change(self._tx, passed.minion, record)], passed.judged
-        )
+        event_id = lease_records.record_change(self._tx, passed.minion, record)
+        self._mark_judged([event_id], passed.judged)
 
-    def _return(self, record: PassedReturn) -> None:
+    def _store_return(self, record: PassedReturn) -> None:
         jid, minion = record.jid, record.minion
         result = replace(record.result, value=normalise(record.result.value))
         if record.judged and self._was_given(jid, minion):
-            self._note_judged([derive_id(f"sentinel/job/{jid}/ret/{minion}")], record.judged)
+            self._mark_judged([derive_id(f"sentinel/job/{jid}/ret/{minion}")], record.judged)
         outbox.record_returns(self._tx, minion, {jid: result})
 
-    def _note_judged(self, events: Iterable[str], rules: list[str]) -> None:
+    def _mark_judged(self, events: Iterable[str], rules: list[str]) -> None:
         reason = f"the region {self._syndic} has judged it"
         for event in events if rules else ():
             reports = [RuleReport(rule, "", "passed", reason) for rule in rules]
-            minion_reports.keep(self._tx, event, reports)
+            minion_reports.store_reports(self._tx, event, reports)

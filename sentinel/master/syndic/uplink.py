@@ -29,7 +29,7 @@ def start(services: Services, workers: Workers) -> None:
         return
     store = services.store
     feed.join(store)
-    link_status.note(store, "", "this master has just started")
+    link_status.update(store, "", "this master has just started")
     uplink = Uplink(services, workers.stopping)
     workers.repeat("syndic", uplink.step, uplink.wake)
     workers.every("syndic roll", fleet_report.INTERVAL, uplink.wake)
@@ -51,23 +51,23 @@ class Uplink:
         self._fleet_report = fleet_report.FleetReport(self._submitter.fleet, services.connected)
         self._dialler = central_dialler(config)
         store.listen(eventlog.TOPIC, lambda _: self.wake())
-        store.listen(fleet.GRAINS_TOPIC, self._fleet_report.note_grains)
+        store.listen(fleet.GRAINS_TOPIC, self._fleet_report.on_new_grains)
 
     def step(self) -> None:
         """Try each central master once, and stay with the first that works."""
         try:
-            errors = self._dialler.run_uplink(heartbeat(self._config), self._wakeup, self._converse)
+            errors = self._dialler.run_uplink(heartbeat(self._config), self._wakeup, self._run_link)
         except Exception as error:
             if not self._stopping.is_set():
-                link_status.note(self._store, "", explain(error))
+                link_status.update(self._store, "", explain(error))
             raise
         if errors and not self._stopping.is_set():
             names = self._dialler.names
             reasons = {f"{names.get(each, each)}: {explain(errors[each])}" for each in errors}
-            link_status.note(self._store, "", "; ".join(sorted(reasons)))
+            link_status.update(self._store, "", "; ".join(sorted(reasons)))
         self._stopping.wait(self._dialler.backoff.next_delay())
 
-    def _converse(self, link: Link) -> None:
+    def _run_link(self, link: Link) -> None:
         link.send(wire.Hello(wire.VERSION, heartbeat(self._config), syndic=True))
         credit: set[Lane] = set()
         #: Whether the central master has committed all that it must know of the minions.
@@ -75,14 +75,15 @@ class Uplink:
         while not self._stopping.is_set():
             message = link.receive()
             if isinstance(message, wire.Welcome):
-                self._begin(link, message)
+                self._on_welcome(link, message)
                 credit = set(LANES)
                 link.make_heartbeat = lambda: wire.Heartbeat(link_status.lag(self._store)[0])
             elif isinstance(message, wire.Stored):
                 self._feeds[message.lane].acknowledge()
                 credit.add(message.lane)
             elif isinstance(message, wire.Jobs):
-                self._fleet_report.add(jobs.take(self._store, self._submitter, message.deliveries))
+                ended = jobs.submit_deliveries(self._store, self._submitter, message.deliveries)
+                self._fleet_report.add(ended)
                 link.send(wire.Taken([]))
             if "urgent" in credit:
                 introduced = True
@@ -109,7 +110,7 @@ class Uplink:
             self.wake()
         return used
 
-    def _begin(self, link: Link, welcome: wire.Welcome) -> None:
+    def _on_welcome(self, link: Link, welcome: wire.Welcome) -> None:
         if not welcome.syndic:
             name = self._config.settings.syndic_id
             raise Disconnected(f"it takes this key for a minion's; list {name} under its `syndics`")
@@ -119,6 +120,6 @@ class Uplink:
         leases = self._filter.choose("urgent", feed.earlier_leases(self._store))
         self._fleet_report.add(leases.values())
         master = self._dialler.names[link.address]
-        link_status.note(self._store, master, None)
+        link_status.update(self._store, master, None)
         log.info("connected to the central master %s", master)
         self._dialler.note_connected(link)

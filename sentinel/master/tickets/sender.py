@@ -52,9 +52,9 @@ class Outcome(NamedTuple):
     skipped: bool = False
 
     @property
-    def word(self) -> str:
-        words = {"done": "skipped" if self.skipped else "delivered", "dead": "rejected"}
-        return words.get(self.attempt.verdict, "delayed")
+    def status(self) -> str:
+        statuses = {"done": "skipped" if self.skipped else "delivered", "dead": "rejected"}
+        return statuses.get(self.attempt.verdict, "delayed")
 
 
 class TicketSender:
@@ -103,7 +103,7 @@ class TicketSender:
         message, combined = queued.message, list[Queued]()
         if not queued.is_final:
             message, combined = (
-                self._combined(queued) if reference else (self._with_summary(queued), [])
+                self._combine_repeats(queued) if reference else (self._with_summary(queued), [])
             )
         if not reference and message.action in ("repeat", "comment"):
             message = replace(message, action="open")
@@ -130,14 +130,13 @@ class TicketSender:
             while not (summary := TicketSummary(self._store, message.cause)).is_settled():
                 if not 0 <= time.time() - queued.due < _SUMMARY_WAIT or self._stopping.wait(0.05):
                     break
-            message.body = "\n\n".join(
-                filter(None, [message.body.strip(), "\n".join(summary.lines())])
-            )
+            parts = [message.body.strip(), "\n".join(summary.lines())]
+            message.body = "\n\n".join(filter(None, parts))
         for field in ("title", "body", "details"):
             setattr(message, field, self._redactor.value(getattr(message, field)))
         return message
 
-    def _combined(self, first: Queued) -> tuple[Message, list[Queued]]:
+    def _combine_repeats(self, first: Queued) -> tuple[Message, list[Queued]]:
         """On a ticket with many repeats, as many as fit share one comment."""
         message, combined = self._with_summary(first), list[Queued]()
         ticket = ticket_store.find(self._store, message.key)
@@ -184,7 +183,7 @@ class TicketSender:
             return self._send(opening, earlier)
 
     def _send(self, message: Message, earlier: DeliveryState) -> Outcome:
-        """Raises NotOpen."""
+        """Send the message once. Every failure but `NotOpen` is returned as an outcome."""
         reference, reached = None, None
         try:
             self._backend = self._backend or self._receiver.open(self._receiver.settings)
@@ -206,13 +205,13 @@ class TicketSender:
         return Outcome(attempt._replace(detail=detail), reference, reached)
 
     def _record(self, queued: Queued, message: Message, outcome: Outcome) -> None:
-        attempt, word = outcome.attempt, outcome.word
+        attempt, status = outcome.attempt, outcome.status
         if attempt.verdict == "dead":
             wait = _wait_after_refusal(queued.refusals)
         else:
             wait = delay_after(attempt, queued.attempts) if attempt.maybe_this_item else 0
         family = "notice" if message.action == "notice" else "ticket"
-        tag = f"sentinel/{family}/{message.ticket}/{word}"
+        tag = f"sentinel/{family}/{message.ticket}/{status}"
         data = {
             "id": message.ticket,
             "key": message.key,
@@ -237,7 +236,7 @@ class TicketSender:
             )
             id = derive_id(tag, message.id, self._name, attempt.verdict)
             eventlog.emit(tx, tag, data, queued.cause, id=id)
-        failure = "" if attempt.verdict == "done" else f"{word}: {attempt.detail}"
+        failure = "" if attempt.verdict == "done" else f"{status}: {attempt.detail}"
         if failure and failure != self._last_failure:
             log.warning("%s: %s is %s", self._name, message.ticket, printable(failure))
         self._last_failure = failure

@@ -10,7 +10,7 @@ from sentinel.model.units import format_time
 from sentinel.model.values import printable, to_json
 
 _SHOWN = 10
-_READ = 300
+_MAX_EVENTS = 300
 #: Jobs of these functions are left out: they only report a response, or run its steps.
 _NOT_LISTED = ("ticket.", "notify.", "playbook.", "state.orch")
 
@@ -21,10 +21,10 @@ def _changed_lines(diff: object) -> str:
     return " ".join(line for sign in "+-" for line in lines if line.startswith(sign))
 
 
-def _seen(event: Event) -> str:
+def _describe_event(event: Event) -> str:
     data = event.data
-    said = data.get("line") or data.get("raw") or _changed_lines(data.get("diff")) or to_json(data)
-    return f"{format_time(event.time)[:19]}Z {event.tag}: {printable(str(said)[:500])}"
+    text = data.get("line") or data.get("raw") or _changed_lines(data.get("diff")) or to_json(data)
+    return f"{format_time(event.time)[:19]}Z {event.tag}: {printable(str(text)[:500])}"
 
 
 class TicketSummary:
@@ -37,10 +37,10 @@ class TicketSummary:
         self._done: list[str] = []
         self._leases: dict[str, str] = {}
         self._approvals: dict[str, str] = {}
-        for event in log.caused_by(db, cause, _READ):
-            self._note(event)
+        for event in log.caused_by(db, cause, _MAX_EVENTS):
+            self._add_event(event)
 
-    def _note(self, event: Event) -> None:
+    def _add_event(self, event: Event) -> None:
         data = event.data
         match event.tag.split("/"):
             case ["sentinel", "rule", _, "fired" | "held"] if data.get("events"):
@@ -75,7 +75,7 @@ class TicketSummary:
             f"{function} on {_host(minion)}: {state}"
             for (_, minion), function in self._awaited.items()
         ]
-        seen = list(map(_seen, log.by_id(self._db, self._evidence[-_SHOWN:])))
+        seen = list(map(_describe_event, log.by_id(self._db, self._evidence[-_SHOWN:])))
         sections = {
             "Seen": seen,
             "Done": [*self._done, *waiting],

@@ -60,7 +60,7 @@ class Tickets:
         self._store = store
         self._receivers = receivers
 
-    def _named(self, section: str, names: list[str] | None) -> list[str]:
+    def _receivers_in(self, section: str, names: list[str] | None) -> list[str]:
         known = [
             each.partition(".")[2] for each in self._receivers if each.startswith(f"{section}.")
         ]
@@ -74,17 +74,17 @@ class Tickets:
 
     def open(self, job: Job, key: str, to: list[str] | None, **fields: Any) -> Data:
         """The id comes from the job, so a receiver sees the same one however often it is sent."""
-        id, receivers = derive_id(key, job.jid), self._named("tickets", to)
+        id, receivers = derive_id(key, job.jid), self._receivers_in("tickets", to)
         message = _message(job, id, id, "open", key, fields)
         with self._store.transaction() as tx:
             ticket = find(tx, key)
             # Skip a job that already ran before a crash.
             if not (ticket and _was_recorded(tx, id)):
-                ticket = self._alert(tx, ticket, message, job.cause, receivers)
+                ticket = self._apply_alert(tx, ticket, message, job.cause, receivers)
                 _save(tx, key, ticket)
         return {"id": ticket.id, "key": key, "new": ticket.id == id, "folded": ticket.folded}
 
-    def _alert(
+    def _apply_alert(
         self,
         tx: Transaction,
         ticket: Ticket | None,
@@ -117,9 +117,8 @@ class Tickets:
             ticket.alert_digest, ticket.alert_since = digest, now
         ticket.receivers = receivers
         waits = ticket.repeats > MAX_SINGLE_REPEATS and message.severity != "critical"
-        _record_and_queue(
-            tx, message, cause, receivers, _COMBINE_DELAY if waits else 0, ticket.severity
-        )
+        delay = _COMBINE_DELAY if waits else 0
+        _record_and_queue(tx, message, cause, receivers, delay, ticket.severity)
         return ticket
 
     def follow_up(self, job: Job, key: str, action: str, body: str) -> Data:
@@ -139,7 +138,7 @@ class Tickets:
                 else:
                     # If all of its receivers were replaced, the new ones get the message.
                     _record_and_queue(
-                        tx, message, job.cause, receivers or self._named("tickets", None)
+                        tx, message, job.cause, receivers or self._receivers_in("tickets", None)
                     )
                 for other in ticket.earlier if ticket.closed else ():
                     message = _message(job, derive_id(id, other), other, action, key, fields)
@@ -148,7 +147,7 @@ class Tickets:
         return {"id": ticket.id, "key": key}
 
     def notify(self, job: Job, to: list[str] | None, **fields: Any) -> Data:
-        id, receivers = derive_id("notice", job.jid), self._named("notify", to)
+        id, receivers = derive_id("notice", job.jid), self._receivers_in("notify", to)
         message, cause = _message(job, id, id, "notice", id, fields), job.cause
         with self._store.transaction() as tx:
             if not (
@@ -200,9 +199,8 @@ def _count_in_storm(
     for receiver in receivers:
         # A message gets the latest counts when it is first tried, so one in the queue is enough.
         if not message_queue.has_untried(tx, receiver, ticket.id):
-            message_queue.add(
-                tx, receiver, update, cause, 0 if update.opens else counts.update_delay()
-            )
+            delay = 0 if update.opens else counts.update_delay()
+            message_queue.add(tx, receiver, update, cause, delay)
     _save(tx, storm.key, ticket)
     folded = msgspec.structs.replace(alert, ticket=ticket.id)
     _announce(tx, f"sentinel/ticket/{ticket.id}/folded", folded, cause)
@@ -239,10 +237,9 @@ def _was_recorded(tx: Transaction, message: str) -> bool:
 
 
 def _message(job: Job, id: str, ticket: str, action: str, key: str, fields: Data) -> Message:
-    about = {"time": format_time(time.time()), "rule": job.cause.rule, "cause": job.cause.event}
-    return msgspec.convert(
-        {"action": action, "id": id, "ticket": ticket, "key": key, **about, **fields}, Message
-    )
+    head = {"action": action, "id": id, "ticket": ticket, "key": key}
+    source = {"time": format_time(time.time()), "rule": job.cause.rule, "cause": job.cause.event}
+    return msgspec.convert(head | source | fields, Message)
 
 
 def _announce(tx: Transaction, tag: str, message: Message, cause: Cause) -> None:

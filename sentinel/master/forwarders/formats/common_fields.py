@@ -55,8 +55,8 @@ def _text(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _number(value: Any, most: int) -> int | None:
-    return value if type(value) is int and 0 <= value <= most else None
+def _number(value: Any, maximum: int) -> int | None:
+    return value if type(value) is int and 0 <= value <= maximum else None
 
 
 def _address(value: Any) -> str | None:
@@ -105,12 +105,12 @@ def level_of(tag: str) -> Level:
     return declared.level or _LEVELS.get(action.rpartition("/")[2], 1)
 
 
-def meaning_of(event: Data) -> CommonFields:
+def fields_of(event: Data) -> CommonFields:
     data = event["data"]
     kind, action, declared = _classify(event["tag"])
     success = {"lease": True, "job": data.get("success") is True}.get(kind, declared.success)
     state = data.get("after") or data.get("before")
-    meaning = CommonFields(
+    common = CommonFields(
         kind=kind,
         action=action,
         # What a rule decides is about the host that the event came from.
@@ -136,13 +136,13 @@ def meaning_of(event: Data) -> CommonFields:
         lease_kind=_text(data.get("kind")) if kind == "lease" else None,
         subject=_text(data.get("subject")),
     )
-    lacks = {"file": not meaning.path, "process": not meaning.pid, "escalation": not meaning.pid}
-    if lacks.get(kind) or (kind in ("login", "sudo") and meaning.user is None):
-        meaning.kind, meaning.program = "other", None
-    return meaning
+    lacks = {"file": not common.path, "process": not common.pid, "escalation": not common.pid}
+    if lacks.get(kind) or (kind in ("login", "sudo") and common.user is None):
+        common.kind, common.program = "other", None
+    return common
 
 
-def pruned(document: Data) -> Data:
-    """Without the fields that have no value."""
-    inner = ((key, pruned(v) if isinstance(v, dict) else v) for key, v in document.items())
+def drop_empty(document: Data) -> Data:
+    """Return the document without the fields that have no value."""
+    inner = ((key, drop_empty(v) if isinstance(v, dict) else v) for key, v in document.items())
     return {key: value for key, value in inner if value is not None and value != {}}

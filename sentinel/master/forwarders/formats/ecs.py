@@ -3,7 +3,7 @@
 import posixpath
 
 from sentinel import __version__
-from sentinel.master.forwarders.formats.common_fields import CommonFields, meaning_of, pruned
+from sentinel.master.forwarders.formats.common_fields import CommonFields, drop_empty, fields_of
 from sentinel.model.values import Data, to_json
 
 VERSION = "8.11.0"
@@ -21,47 +21,49 @@ _CONTAINED = {"user": "iam", "key": "iam", "process": "process", "file": "file"}
 _SEVERITIES = {1: 0, 2: 21, 3: 47, 4: 73}
 
 
-def _category(it: CommonFields) -> tuple[str, str] | None:
-    if it.kind == "file":
-        return "file", _CHANGES.get(str(it.change), "change")
-    if it.kind == "lease":
-        if category := _CONTAINED.get(str(it.lease_kind)):
+def _category(common: CommonFields) -> tuple[str, str] | None:
+    if common.kind == "file":
+        return "file", _CHANGES.get(str(common.change), "change")
+    if common.kind == "lease":
+        if category := _CONTAINED.get(str(common.lease_kind)):
             return category, "change"
-        return "network", "allowed" if it.action.endswith("ended") else "denied"
-    return _CATEGORIES.get(it.kind)
+        return "network", "allowed" if common.action.endswith("ended") else "denied"
+    return _CATEGORIES.get(common.kind)
 
 
 def document(event: Data) -> Data:
-    it = meaning_of(event)
-    category, outcomes = _category(it), {True: "success", False: "failure", None: None}
-    own = {key: event[key] for key in ("tag", "origin", "cause", "depth")}
+    common = fields_of(event)
+    category, outcomes = _category(common), {True: "success", False: "failure", None: None}
+    native = {key: event[key] for key in ("tag", "origin", "cause", "depth")}
+    native |= {"jid": common.job, "function": common.function, "subject": common.subject}
+    process = {"pid": common.pid, "executable": common.executable, "command_line": common.command}
     fields = {
         "@timestamp": event["time"],
         "ecs": {"version": VERSION},
-        "message": it.message or event["tag"],
+        "message": common.message or event["tag"],
         "event": {
             "id": event["id"],
-            "kind": "alert" if it.kind == "finding" else "event",
+            "kind": "alert" if common.kind == "finding" else "event",
             "category": category and [category[0]],
             "type": category and [category[1]],
-            "action": it.action,
-            "outcome": outcomes[it.success],
-            "severity": _SEVERITIES[it.level],
+            "action": common.action,
+            "outcome": outcomes[common.success],
+            "severity": _SEVERITIES[common.level],
             "created": event["received"],
             "module": "sentinel",
             "original": to_json(event),
         },
         "agent": {"type": "sentinel", "version": __version__},
-        "host": {"name": it.host},
-        "user": {"name": it.user, "effective": {"name": it.target_user}},
-        "source": {"ip": it.address, "port": it.port if it.kind == "login" else None},
+        "host": {"name": common.host},
+        "user": {"name": common.user, "effective": {"name": common.target_user}},
+        "source": {"ip": common.address, "port": common.port if common.kind == "login" else None},
         "file": {
-            "path": it.path,
-            "name": it.path and posixpath.basename(it.path),
-            "hash": {"sha256": it.sha256},
+            "path": common.path,
+            "name": common.path and posixpath.basename(common.path),
+            "hash": {"sha256": common.sha256},
         },
-        "process": {"pid": it.pid, "executable": it.executable, "command_line": it.command},
-        "rule": {"name": it.rule},
-        "sentinel": {**own, "jid": it.job, "function": it.function, "subject": it.subject},
+        "process": process,
+        "rule": {"name": common.rule},
+        "sentinel": native,
     }
-    return pruned(fields)
+    return drop_empty(fields)

@@ -3,7 +3,7 @@
 import posixpath
 
 from sentinel import __version__
-from sentinel.master.forwarders.formats.common_fields import CommonFields, meaning_of, pruned
+from sentinel.master.forwarders.formats.common_fields import CommonFields, drop_empty, fields_of
 from sentinel.model.units import parse_instant
 from sentinel.model.values import Data
 
@@ -16,67 +16,66 @@ _SHA256 = 3
 
 
 def _file(path: str | None, sha256: str | None = None) -> Data | None:
+    if not path:
+        return None
     hashes = sha256 and [{"algorithm_id": _SHA256, "value": sha256}]
-    return (
-        {"path": path, "name": posixpath.basename(path), "type_id": 0, "hashes": hashes}
-        if path
-        else None
-    )
+    return {"path": path, "name": posixpath.basename(path), "type_id": 0, "hashes": hashes}
 
 
-def _classified(it: CommonFields, event: Data) -> tuple[int, int, Data]:
+def _classify(common: CommonFields, event: Data) -> tuple[int, int, Data]:
     """The class, the activity, and the class's own fields."""
-    device = {"device": {"name": it.host, "type_id": 0}}
+    device = {"device": {"name": common.host, "type_id": 0}}
     # The schema demands an actor, and a file watch does not know one.
-    actor = {"actor": {"user": {"name": it.user or "unknown"}}}
-    if it.kind in ("login", "sudo"):
-        is_sudo = it.kind == "sudo"
+    actor = {"actor": {"user": {"name": common.user or "unknown"}}}
+    if common.kind in ("login", "sudo"):
+        is_sudo = common.kind == "sudo"
         return _AUTHENTICATION, 1, {
-            "user": {"name": (is_sudo and it.target_user) or it.user},
-            "service": {"name": it.program},
-            "dst_endpoint": {"name": it.host},
-            "src_endpoint": it.address and {"ip": it.address, "port": it.port},
+            "user": {"name": (is_sudo and common.target_user) or common.user},
+            "service": {"name": common.program},
+            "dst_endpoint": {"name": common.host},
+            "src_endpoint": common.address and {"ip": common.address, "port": common.port},
             **(actor if is_sudo else {}),
         }  # fmt: skip
-    if it.kind == "file":
-        activity = _FILE_ACTIVITIES.get(str(it.change), _OTHER)
-        return _FILE, activity, {"file": _file(it.path, it.sha256), **device, **actor}
-    if it.kind in ("process", "escalation"):
-        process = {"pid": it.pid, "cmd_line": it.command, "file": _file(it.executable)}
-        return _PROCESS, 1 if it.kind == "process" else 5, {"process": process, **device, **actor}
-    if it.kind == "finding":
-        analytic = {"name": it.rule or it.action, "type_id": 1}
-        finding = {"uid": event["id"], "title": f"{it.rule}: {it.action}", "analytic": analytic}
+    if common.kind == "file":
+        activity = _FILE_ACTIVITIES.get(str(common.change), _OTHER)
+        return _FILE, activity, {"file": _file(common.path, common.sha256), **device, **actor}
+    if common.kind in ("process", "escalation"):
+        process = {"pid": common.pid, "cmd_line": common.command, "file": _file(common.executable)}
+        activity = 1 if common.kind == "process" else 5  # Launch, or Set User ID.
+        return _PROCESS, activity, {"process": process, **device, **actor}
+    if common.kind == "finding":
+        analytic = {"name": common.rule or common.action, "type_id": 1}
+        title = f"{common.rule}: {common.action}"
+        finding = {"uid": event["id"], "title": title, "analytic": analytic}
         return _FINDING, 1, {"finding_info": finding, **device}
-    if it.kind in ("lease", "job"):
-        activity = _OTHER if it.kind == "job" else 3 if it.action.endswith("ended") else 1
-        return _REMEDIATION, activity, {"command_uid": it.job or event["id"]}
+    if common.kind in ("lease", "job"):
+        activity = _OTHER if common.kind == "job" else 3 if common.action.endswith("ended") else 1
+        return _REMEDIATION, activity, {"command_uid": common.job or event["id"]}
     return 0, _OTHER, {}
 
 
 def document(event: Data) -> Data:
-    it = meaning_of(event)
-    class_uid, activity, own = _classified(it, event)
+    common = fields_of(event)
+    class_uid, activity, class_fields = _classify(common, event)
     fields = {
         "class_uid": class_uid,
         "category_uid": class_uid // 1000,
         "activity_id": activity,
-        "activity_name": it.action if activity == _OTHER else None,
+        "activity_name": common.action if activity == _OTHER else None,
         "type_uid": class_uid * 100 + activity,
-        "time": round(it.seconds * 1000),
-        "severity_id": it.level,
-        "status_id": {True: 1, False: 2, None: None}[it.success],
-        "message": it.message or event["tag"],
+        "time": round(common.seconds * 1000),
+        "severity_id": common.level,
+        "status_id": {True: 1, False: 2, None: None}[common.success],
+        "message": common.message or event["tag"],
         "metadata": {
             "version": VERSION,
             "product": {"name": "Sentinel", "vendor_name": "Sentinel", "version": __version__},
             "uid": event["id"],
             "correlation_uid": event["cause"] or event["id"],
-            "event_code": it.action,
+            "event_code": common.action,
             "logged_time": round(parse_instant(event["received"]) * 1000),
         },
-        **own,
+        **class_fields,
     }
-    return pruned(fields) | {
-        "unmapped": {key: event[key] for key in ("tag", "origin", "cause", "data")}
-    }
+    unmapped = {key: event[key] for key in ("tag", "origin", "cause", "data")}
+    return drop_empty(fields) | {"unmapped": unmapped}

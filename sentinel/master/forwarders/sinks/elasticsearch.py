@@ -1,5 +1,5 @@
-"""The bulk API of Elasticsearch and OpenSearch. A document's id is its event's, so none
-is doubled."""
+"""The bulk API of Elasticsearch and OpenSearch. Documents take their event's id, so
+none repeats."""
 
 import contextlib
 import time
@@ -65,7 +65,7 @@ class Sink(EventSink):
         )
         return msgspec.json.Encoder().encode_lines(lines)
 
-    def _offer_template(self) -> None:
+    def _create_template(self) -> None:
         """Create the index template for Sentinel's own data stream, unless it exists."""
         template = {
             "index_patterns": [_STREAM],
@@ -82,16 +82,16 @@ class Sink(EventSink):
 
     def send(self, items: Sequence[Item]) -> list[Attempt]:
         if self._needs_template:
-            self._offer_template()
+            self._create_template()
         body = b"".join([item.payload for item in items])
         kind = {"Content-Type": "application/x-ndjson"}
         reply = self._client.request("POST", f"{self._url}/_bulk", body, kind)
         if reply.status == 413:
             return in_halves(self.send, items, reply.attempt())
-        if (whole := reply.attempt()).verdict != "done":
+        if (overall := reply.attempt()).verdict != "done":
             # A refusal of the whole request is a fault of the settings, and not of any event.
-            whole = whole._replace(verdict="hold") if whole.verdict == "dead" else whole
-            return [whole] * len(items)
+            overall = overall._replace(verdict="hold") if overall.verdict == "dead" else overall
+            return [overall] * len(items)
         with contextlib.suppress(LookupError, TypeError, AttributeError):
             outcomes = [_outcome(each["create"]) for each in reply.json()["items"]]
             if len(outcomes) == len(items):
@@ -105,6 +105,6 @@ def _outcome(item: Any) -> Attempt:
     error = item.get("error") or {}
     kind = str(error.get("type"))
     # A closed or misnamed index, or a full cluster, gives a 400 too, but the event is not at fault.
-    is_setting = "index_" in kind or kind in ("validation_exception", "cluster_block_exception")
-    verdict = "hold" if status == 400 and is_setting else verdict_for(status)
+    is_setup_fault = "index_" in kind or kind in ("validation_exception", "cluster_block_exception")
+    verdict = "hold" if status == 400 and is_setup_fault else verdict_for(status)
     return Attempt(verdict, f"{status} {kind}: {error.get('reason')}"[:300])

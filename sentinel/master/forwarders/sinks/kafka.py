@@ -52,8 +52,8 @@ def _outcome(error: Any) -> Attempt:
         return DONE
     if error.name() in _BAD_MESSAGE:
         return Attempt("dead", error.str())
-    is_setting = any(word in error.name() for word in _BAD_SETTING)
-    return Attempt("hold" if is_setting else "retry", error.str()[:300])
+    is_setup_fault = any(word in error.name() for word in _BAD_SETTING)
+    return Attempt("hold" if is_setup_fault else "retry", error.str()[:300])
 
 
 class Sink(EventSink):
@@ -62,7 +62,7 @@ class Sink(EventSink):
         self._producer: Any = None
         self._connection_error: Any = None
 
-    def _note(self, error: Any) -> None:
+    def _on_error(self, error: Any) -> None:
         if error.fatal() or _outcome(error).verdict == "hold":
             self._connection_error = error
 
@@ -76,14 +76,14 @@ class Sink(EventSink):
 
         try:
             if self._producer is None:
-                self._producer = Producer({**self._settings.options(), "error_cb": self._note})
+                self._producer = Producer({**self._settings.options(), "error_cb": self._on_error})
         except KafkaException as error:
             raise Undelivered(Attempt("hold", error.args[0].str()[:300])) from None
         for index, (event, payload) in enumerate(items):
-            about = {"key": event.origin, "headers": {"id": event.id, "tag": event.tag}}
+            extra = {"key": event.origin, "headers": {"id": event.id, "tag": event.tag}}
             try:
                 self._producer.produce(
-                    self._settings.topic, payload, on_delivery=partial(delivered, index), **about
+                    self._settings.topic, payload, on_delivery=partial(delivered, index), **extra
                 )
             except KafkaException as error:
                 delivered(index, error.args[0])

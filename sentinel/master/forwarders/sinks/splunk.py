@@ -40,13 +40,13 @@ class Sink(EventSink):
         self._base = parts._replace(path=path).geturl()
         self._channel = {"X-Splunk-Request-Channel": str(uuid.uuid4())}
         named = {key: getattr(settings, key) for key in ("index", "source", "sourcetype")}
-        self._fixed = {key: value for key, value in named.items() if value}
+        self._metadata = {key: value for key, value in named.items() if value}
 
     def close(self) -> None:
         self._client.close()
 
     def encode(self, event: Event, document: Document) -> bytes:
-        envelope = {"time": round(event.time, 6), "host": event.origin, **self._fixed}
+        envelope = {"time": round(event.time, 6), "host": event.origin, **self._metadata}
         return msgspec.json.encode(envelope | {"event": document})
 
     def send(self, items: Sequence[Item]) -> list[Attempt]:
@@ -55,7 +55,7 @@ class Sink(EventSink):
         fields = answer if isinstance(answer := reply.json(), dict) else {}
         code, attempt = fields.get("code"), reply.attempt(words=fields.get("text"))
         if attempt.verdict == "done":
-            return [self._confirmed(fields)] * len(items)
+            return [self._await_ack(fields)] * len(items)
         if attempt.verdict != "dead":
             return [attempt] * len(items)
         if reply.status != 413 and code not in _BAD_EVENT:
@@ -66,7 +66,7 @@ class Sink(EventSink):
         # Splunk has read the events before the bad one, but gives no acknowledgement for them.
         return self.send(items[:bad]) if self._settings.ack and bad else [*[DONE] * bad, attempt]
 
-    def _confirmed(self, fields: dict[str, Any]) -> Attempt:
+    def _await_ack(self, fields: dict[str, Any]) -> Attempt:
         if "code" not in fields:
             return Attempt("hold", "the answer is not a collector's; check the url")
         if not self._settings.ack:

@@ -40,7 +40,7 @@ class Settings(ConnectionSettings, kw_only=True):
         check_url(self.url, "tls", "tcp", "udp")
 
 
-def _quoted(value: str) -> str:
+def _escape(value: str) -> str:
     return re.sub(r'["\\\]]', r"\\\g<0>", value)
 
 
@@ -53,23 +53,23 @@ class Sink(EventSink):
     def encode(self, event: Event, document: Document) -> bytes:
         priority = self._settings.facility * 8 + _SEVERITIES[level_of(event.tag)]
         named = {"id": event.id, "tag": event.tag, "cause": event.cause}
-        data = " ".join(f'{key}="{_quoted(value)}"' for key, value in named.items() if value)
+        data = " ".join(f'{key}="{_escape(value)}"' for key, value in named.items() if value)
         head = f"<{priority}>1 {format_time(event.time)} {event.origin} sentinel - -"
         return f"{head} [{_ELEMENT} {data}] ".encode() + as_line(document)
 
     def send(self, items: Sequence[Item]) -> list[Attempt]:
-        most = self._settings.max_message_size
-        too_long = Attempt("dead", f"it is longer than max_message_size, {most:,} bytes")
+        limit = self._settings.max_message_size
+        too_long = Attempt("dead", f"it is longer than max_message_size, {limit:,} bytes")
         send = self._send_datagrams if self._scheme == "udp" else self._send_stream
         items = items[:_DATAGRAMS_AT_ONCE] if self._scheme == "udp" else items
         try:
-            send([item.payload for item in items if len(item.payload) <= most])
+            send([item.payload for item in items if len(item.payload) <= limit])
             outcome = DONE
         except ssl.SSLError as error:
             outcome = tls_failure(error)
         except OSError as error:
             outcome = Attempt("hold" if error.errno == errno.EMSGSIZE else "retry", explain(error))
-        return [outcome if len(item.payload) <= most else too_long for item in items]
+        return [outcome if len(item.payload) <= limit else too_long for item in items]
 
     def _send_datagrams(self, messages: list[bytes]) -> None:
         family, kind, _, _, address = socket.getaddrinfo(*self._address, type=socket.SOCK_DGRAM)[0]
@@ -80,10 +80,9 @@ class Sink(EventSink):
             _check_late_error(link)
 
     def _send_stream(self, messages: list[bytes]) -> None:
-        """Send a batch on its own connection. A peer that closes in answer to our close has read
-        it."""
-        counted = self._settings.framing == "octets"
-        frames = (b"%d %b" % (len(each), each) if counted else each + b"\n" for each in messages)
+        """Send a batch on a new connection. A peer that closes after we do has read it all."""
+        has_length = self._settings.framing == "octets"
+        frames = (b"%d %b" % (len(each), each) if has_length else each + b"\n" for each in messages)
         with contextlib.ExitStack() as stack:
             link = stack.enter_context(
                 socket.create_connection(self._address, self._settings.timeout)

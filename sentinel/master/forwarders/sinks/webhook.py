@@ -40,9 +40,8 @@ class Sink(EventSink):
         for event, payload in items:
             try:
                 headers = self._settings.headers(event.id, payload)
-                outcomes.append(
-                    self._client.request("POST", self._settings.url, payload, headers).attempt()
-                )
+                reply = self._client.request("POST", self._settings.url, payload, headers)
+                outcomes.append(reply.attempt())
             except Undelivered as error:
                 outcomes.append(error.attempt)
             if outcomes[-1].verdict in ("retry", "hold") or time.monotonic() > end:

@@ -42,7 +42,7 @@ class Backend:
         is_local = settings.host in ("localhost", "127.0.0.1", "::1")
         self._security = settings.security or ("none" if is_local else "starttls")
 
-    def _mail(self, message: Message, thread: str) -> EmailMessage:
+    def _compose(self, message: Message, thread: str) -> EmailMessage:
         mail, domain = EmailMessage(), parseaddr(self._settings.sender)[1].partition("@")[2]
         # Encoded words would be decoded, and could hold a line break.
         subject = message.headline(200).replace("=?", "= ?")
@@ -76,7 +76,7 @@ class Backend:
                     server.starttls(context=settings.tls_context())
                 if settings.user:
                     server.login(settings.user, settings.password or "")
-                mail = self._mail(message, earlier.reference)
+                mail = self._compose(message, earlier.reference)
                 refused = server.send_message(mail, to_addrs=remaining)
                 # The server has the message, however the session ends.
                 with suppress(OSError):
@@ -101,8 +101,8 @@ def _failure(error: OSError) -> Attempt:
     if isinstance(error, ssl.SSLError):
         return tls_failure(error)
     if not isinstance(error, smtplib.SMTPResponseException):
-        lacks = isinstance(error, smtplib.SMTPNotSupportedError)
-        return Attempt("hold" if lacks else "retry", explain(error)[:300])
+        is_unsupported = isinstance(error, smtplib.SMTPNotSupportedError)
+        return Attempt("hold" if is_unsupported else "retry", explain(error)[:300])
     code = error.smtp_code
     # A server that is told a message's size refuses one that is too large at MAIL FROM, with 552.
     is_about_message = isinstance(error, smtplib.SMTPDataError) or code == 552

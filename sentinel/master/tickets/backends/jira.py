@@ -30,7 +30,7 @@ class Backend:
         self._is_cloud = settings.edition == "cloud" if settings.edition else bool(settings.user)
         self._api = f"/rest/api/{3 if self._is_cloud else 2}"
 
-    def _verbatim(self, text: str) -> Any:
+    def _as_code_block(self, text: str) -> Any:
         """Format text as a code block, so that an event's text makes no link, mention or macro."""
         if not self._is_cloud:
             return f"{{noformat}}\n{re.sub(r'(?i)[{](?=noformat)', '{ ', text)}\n{{noformat}}"
@@ -57,7 +57,7 @@ class Backend:
 
     def _comment(self, issue: str, text: str) -> None:
         try:
-            self._client.call("POST", f"{issue}/comment", {"body": self._verbatim(text)})
+            self._client.call("POST", f"{issue}/comment", {"body": self._as_code_block(text)})
         except BadStatus as error:
             # Jira answers 413 once an issue has as many comments as it allows.
             if error.status in (403, 413):
@@ -80,7 +80,7 @@ class Backend:
             "project": {"key": settings.project},
             "issuetype": {"name": settings.issue_type},
             "summary": message.headline(255),
-            "description": self._verbatim(message.text()),
+            "description": self._as_code_block(message.text()),
             "labels": [*settings.fields.get("labels", ()), "sentinel", f"sentinel-{message.id}"],
         }
         if priority := settings.priorities.get(message.severity):

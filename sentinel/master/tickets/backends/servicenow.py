@@ -20,7 +20,7 @@ class Settings(HttpSettings, kw_only=True):
     search_lag: Duration = 10
 
 
-def _inert(text: str) -> str:
+def _escape(text: str) -> str:
     """Disarm [code] tags, which a journal field shows as HTML, and a leading `javascript:`."""
     return re.sub(
         r"(?i)\[(?=/?code\])|^(?=\s*javascript:)", lambda found: f"{found[0] or '>'} ", text
@@ -33,7 +33,7 @@ class Backend:
         self._table = f"/api/now/table/{settings.table}"
 
     def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
-        text = _inert(message.text(3900))
+        text = _escape(message.text(3900))
         if not message.opens:
             with existing_ticket():
                 self._follow_up(message, f"{self._table}/{quote(earlier.reference, safe='')}", text)
@@ -42,9 +42,8 @@ class Backend:
             "sysparm_query": f"correlation_id={message.id}",
             "sysparm_fields": "sys_id,correlation_id",
         }
-        for found in self._client.call("GET", f"{self._table}?{urlencode(query)}&sysparm_limit=1")[
-            "result"
-        ]:
+        reply = self._client.call("GET", f"{self._table}?{urlencode(query)}&sysparm_limit=1")
+        for found in reply["result"]:
             # A query on a field that the table lacks matches every row.
             if found.get("correlation_id") == message.id:
                 return str(found["sys_id"])
@@ -52,7 +51,7 @@ class Backend:
         fields = {
             "urgency": _URGENCIES[message.severity],
             **self._settings.fields,
-            "short_description": _inert(message.headline(155)),
+            "short_description": _escape(message.headline(155)),
             "description": text,
             "correlation_id": message.id,
         }

@@ -28,10 +28,8 @@ class Backend:
         self._settings, self._client = settings, Client(settings)
 
     def deliver(self, message: Message, earlier: DeliveryState) -> str | None:
-        text, alert = (
-            _as_code_block(message.text()),
-            f"/api/v1/alert/{quote(earlier.reference, safe='~')}",
-        )
+        text = _as_code_block(message.text())
+        alert = f"/api/v1/alert/{quote(earlier.reference, safe='~')}"
         if message.opens:
             return self._open(message, text)
         with existing_ticket():
@@ -61,8 +59,7 @@ class Backend:
             # A refusal may mean that an earlier attempt has made the alert already.
             if error.attempt.verdict == "dead":
                 same = {"_name": "filter", "_eq": {"_field": "sourceRef", "_value": message.id}}
-                for found in self._client.call(
-                    "POST", "/api/v1/query", {"query": [{"_name": "listAlert"}, same]}
-                ):
+                query = {"query": [{"_name": "listAlert"}, same]}
+                for found in self._client.call("POST", "/api/v1/query", query):
                     return str(found["_id"])
             raise

@@ -21,9 +21,8 @@ class Backend:
         if message.action == "repeat" and message.unchanged and not self._settings.repeats:
             raise Skipped("it says nothing new")
         body = msgspec.json.encode(message)
-        reply = self._client.request(
-            "POST", self._settings.url, body, self._settings.headers(message.id, body)
-        )
+        headers = self._settings.headers(message.id, body)
+        reply = self._client.request("POST", self._settings.url, body, headers)
         if (attempt := reply.attempt()).verdict != "done":
             raise Undelivered(attempt)
         return message.ticket
