@@ -49,9 +49,8 @@ def json_lines(
                 if text := line.removeprefix(b"\xef\xbb\xbf").strip():
                     batch.append(parse(parse_json(text)))
             except Invalid as error:
-                errors[:] = [
-                    error.within(at=Place("standard input" if name == "-" else name, number))
-                ]
+                at = Place("standard input" if name == "-" else name, number)
+                errors[:] = [error.within(at=at)]  # Keep only the last, to bound memory.
                 tell(f"sentinel: {error}")
         if batch:
             yield batch

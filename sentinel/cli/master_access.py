@@ -26,7 +26,8 @@ def find_master(folder: Path) -> MasterConfig:
         texts = (
             path.read_text("utf-8-sig", "replace") for path in settings_files(folder, "master")
         )
-        *_, root_dir = "", *_ROOT_DIR.findall("\n".join(texts))
+        root_dirs = _ROOT_DIR.findall("\n".join(texts))
+        root_dir = root_dirs[-1] if root_dirs else ""
         if not is_locked((paths := paths_of(folder, "master", root_dir)).state):
             raise
         _warn_once(f"warning: the master runs on its earlier settings: {error}")
@@ -40,7 +41,7 @@ def ask_or_perform(
     config: MasterConfig, operation: str, **arguments: Any
 ) -> Generator[Any, None, None]:
     """Ask the running master for an operation, or else perform it directly on its store."""
-    give_up = time.monotonic() + _START_TIMEOUT
+    deadline = time.monotonic() + _START_TIMEOUT
     while True:
         try:
             yield from ask(config.paths, operation, **arguments)
@@ -58,6 +59,6 @@ def ask_or_perform(
             return
         except Locked:
             # A master is starting, and will have its socket in a moment.
-            if time.monotonic() > give_up:
+            if time.monotonic() > deadline:
                 raise
             time.sleep(0.05)

@@ -50,10 +50,10 @@ def table(rows: Iterable[Data], columns: str) -> Iterator[str]:
     yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
 
 
-def first_names(names: Sequence[str], most: int) -> str:
-    """Such as "a, b and 3 more"."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def first_names(names: Sequence[str], limit: int) -> str:
+    """Join the first names in the list, as in "a, b and 3 more"."""
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
 
 
 def text_if(condition: object, text: str) -> str:

@@ -21,7 +21,7 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self.hide()
 
-    def note(self, minion: str, status: str) -> None:
+    def record(self, minion: str, status: str) -> None:
         self._targeted.add(minion)
         self.statuses[minion] = status
         self._draw()

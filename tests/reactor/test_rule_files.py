@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sentinel.cli.commands.check import Findings
+from sentinel.cli.commands.check import ConfigCheck
 from sentinel.core.config.loader import load_master
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.tags import is_sent
@@ -84,9 +84,9 @@ def test_an_emptied_file_stops_its_rules_and_is_reported_over_restarts(tmp_path,
     own = write(tmp_path / "reactor.d/own.yaml", "")
     for _ in range(2):
         assert set(versions(start(tmp_path))) == {"nc", "touch"}
-        assert [error.at.file for error in Findings(tmp_path).errors] == [str(own)]
+        assert [error.at.file for error in ConfigCheck(tmp_path).errors] == [str(own)]
     own.write_text("# Nothing for now.\n")
-    assert Findings(tmp_path).errors == []
+    assert ConfigCheck(tmp_path).errors == []
 
 
 def test_a_damaged_or_unwritable_copy_stops_nothing(tmp_path, good):
@@ -119,7 +119,7 @@ def test_rules_in_subfolders_load_and_misnamed_files_are_reported(tmp_path):
 )
 def test_check_reports_a_tag_that_is_never_sent(tmp_path, pattern):
     path = write(tmp_path / "reactor.d/r.yaml", f"name: r\nmatch: {pattern}\n{ECHO}")
-    (error,) = Findings(tmp_path).errors
+    (error,) = ConfigCheck(tmp_path).errors
     assert (error.at, pattern in error.message) == ((str(path), 2), True)
 
 
@@ -139,5 +139,5 @@ def test_tags_that_are_sent(pattern):
 def test_check_reports_settings_that_have_no_effect(tmp_path):
     write(tmp_path / "master", "beacons: {ssh_auth: {}}\nworker_threads: 5\n")
     write(tmp_path / "minion", "id: web1\nreactor: [{t: [a.sls]}]\n")
-    places = {(Path(error.at.file).name, error.at.line) for error in Findings(tmp_path).errors}
+    places = {(Path(error.at.file).name, error.at.line) for error in ConfigCheck(tmp_path).errors}
     assert places == {("master", 1), ("minion", 2)}

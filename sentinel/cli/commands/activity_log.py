@@ -18,17 +18,18 @@ def _decision(data: Data, verb: str) -> Iterator[str]:
         yield f"  {verb} {action['function']}{target}: {arguments[:300]}"
 
 
-def _what(lease: Data) -> str:
+def _lease_name(lease: Data) -> str:
     kind = "block of" if lease["kind"] == "firewall" else f"{lease['kind']} lease on"
     return f"the {kind} {lease['subject']} on {lease['minion']}"
 
 
-def _started(lease: Data) -> list[str]:
+def _lease_started(lease: Data) -> list[str]:
     blocked = f"blocked {lease['subject']} on {lease['minion']}"
-    return [_lease(lease, blocked if lease["kind"] == "firewall" else f"took {_what(lease)}")]
+    action = blocked if lease["kind"] == "firewall" else f"took {_lease_name(lease)}"
+    return [_with_duration(lease, action)]
 
 
-def _lease(data: Data, what: str) -> str:
+def _with_duration(data: Data, what: str) -> str:
     length = format_duration(parse_instant(data["expires"]) - parse_instant(data["started"]))
     return f"{what} for {length} (lease {data['lease']})"
 
@@ -60,9 +61,9 @@ _DESCRIPTIONS: dict[str, Callable[[Data], Iterator[str] | list[str]]] = {
         f"held, since {d['why']}: sentinel approval grant {d['approval']}"
     ],
     "sentinel/rule/*/fired": lambda d: _decision(d, "runs"),
-    "sentinel/lease/*/started": _started,
-    "sentinel/lease/*/extended": lambda d: [_lease(d, f"extended {_what(d)}")],
-    "sentinel/lease/*/ended": lambda d: [f"{_what(d)} is {d['ended']}"],
+    "sentinel/lease/*/started": _lease_started,
+    "sentinel/lease/*/extended": lambda d: [_with_duration(d, f"extended {_lease_name(d)}")],
+    "sentinel/lease/*/ended": lambda d: [f"{_lease_name(d)} is {d['ended']}"],
     "sentinel/ticket/*/opened": lambda d: [f"ticket opened: {d['title']}"],
     "sentinel/ticket/*/delivered": lambda d: [f"ticket {d['key']} delivered"],
     "sentinel/job/*/ret/*": _failure,

@@ -18,7 +18,7 @@ from sentinel.model.errors import Invalid, NoAnswer, Place, brief
 from sentinel.model.values import Data
 
 #: The fields that are shown in an entry's one line.
-_SHOWN = ("fun", "minions", "status", "id", "approval", "name", "playbook", "operation", "reason")
+_FIELDS = ("fun", "minions", "status", "id", "approval", "name", "playbook", "operation", "reason")
 
 
 def _ask(command: Command, operation: str, **arguments: Any) -> Iterator[Any]:
@@ -45,7 +45,7 @@ def list_entries(command: Command) -> int:
 
 
 def _row(entry: Data) -> Data:
-    values = (entry["data"].get(name) for name in _SHOWN)
+    values = (entry["data"].get(name) for name in _FIELDS)
     words = (",".join(each) if isinstance(each, list) else str(each) for each in values if each)
     return {**entry, "time": entry["time"][:19] + "Z", "what": " ".join(words)[:120]}
 
@@ -60,7 +60,7 @@ def export(command: Command) -> int:
     return 0
 
 
-def _finger(text: str) -> str:
+def _parse_finger(text: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{2}(:[0-9a-f]{2}){31}", finger := text.strip().lower()):
         raise argparse.ArgumentTypeError(f"{brief(text)} is not what `sentinel key -F` prints")
     return finger
@@ -69,27 +69,21 @@ def _finger(text: str) -> str:
 def _checkpoint_in(event: Any) -> Checkpoint | None:
     if not isinstance(event, dict) or "tag" not in event:
         raise Invalid("this is not an event", hint="give lines with `tag` and `data`")
-    return (
-        signed_checkpoints.parse(event.get("data"))
-        if event["tag"] == signed_checkpoints.CHECKPOINT_TAG
-        else None
-    )
+    is_checkpoint = event["tag"] == signed_checkpoints.CHECKPOINT_TAG
+    return signed_checkpoints.parse(event.get("data")) if is_checkpoint else None
 
 
 def _checkpoints(command: Command, name: str | None) -> list[Checkpoint]:
     if not name:
-        return [
-            signed_checkpoints.parse(each)
-            for page in _ask(command, "audit.checkpoints")
-            for each in page
-        ]
+        pages = _ask(command, "audit.checkpoints")
+        return [signed_checkpoints.parse(each) for page in pages for each in page]
     errors: list[Invalid] = []
     with open_input(name) as file:
         batches = json_lines(file, name, _checkpoint_in, errors)
-        found = [seal for batch in batches for seal in batch if seal]
+        checkpoints = [seal for batch in batches for seal in batch if seal]
     if errors:
         raise Invalid("has lines that cannot be read, so nothing was checked", at=Place(name))
-    return found
+    return checkpoints
 
 
 def verify(command: Command) -> int:
@@ -97,7 +91,7 @@ def verify(command: Command) -> int:
     command.option(
         "--checkpoints", metavar="FILE", help="event JSON lines; by default, the master's log"
     )
-    command.option("--finger", type=_finger, help="the master's; by default, this master's")
+    command.option("--finger", type=_parse_finger, help="the master's; by default, this master's")
     args = command.parse()
     if args.file == args.checkpoints == "-":
         raise Invalid("only one of the two files can be standard input")

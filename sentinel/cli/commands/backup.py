@@ -27,7 +27,7 @@ from sentinel.model.errors import Invalid, Place, SentinelError, within
 from sentinel.model.values import Data, normalise
 
 _VARIABLE = "SENTINEL_PASSPHRASE"
-_SHORTEST = 12
+_MIN_LENGTH = 12
 
 
 def _add_options(command: Command) -> Any:
@@ -42,21 +42,21 @@ def _add_options(command: Command) -> Any:
 
 def _passphrase(args: argparse.Namespace, *, is_new: bool) -> str:
     if args.passphrase_file:
-        given = read_text(args.passphrase_file)
-    elif not (given := os.environ.get(_VARIABLE, "")):
+        text = read_text(args.passphrase_file)
+    elif not (text := os.environ.get(_VARIABLE, "")):
         if not sys.stdin.isatty():
             raise Invalid("there is no passphrase", hint=f"use --passphrase-file or {_VARIABLE}")
         try:
-            given = getpass.getpass("Passphrase: ")
-            if is_new and given != getpass.getpass("Again: "):
+            text = getpass.getpass("Passphrase: ")
+            if is_new and text != getpass.getpass("Again: "):
                 raise Invalid("the two passphrases differ")
         except EOFError:
             raise Invalid("there is no passphrase") from None
-    if not (given := given.strip("\r\n")).isprintable():
+    if not (text := text.strip("\r\n")).isprintable():
         raise Invalid("the passphrase must be one line of text")
-    if is_new and len(given) < _SHORTEST:
-        raise Invalid(f"the passphrase is shorter than {_SHORTEST} characters")
-    return given
+    if is_new and len(text) < _MIN_LENGTH:
+        raise Invalid(f"the passphrase is shorter than {_MIN_LENGTH} characters")
+    return text
 
 
 def backup(command: Command) -> int:
@@ -76,11 +76,8 @@ def backup(command: Command) -> int:
         draft_of(file) as draft,
     ):
         with draft.open("wb") as sealed:
-            encryption.encrypt(
-                content.plain,
-                sealed,
-                recipients or [encryption.write_passphrase_header(sealed, passphrase)],
-            )
+            recipients = recipients or [encryption.write_passphrase_header(sealed, passphrase)]
+            encryption.encrypt(content.plain, sealed, recipients)
         move_into_place(draft, file)
     for path in content.left_out:
         tell(f"note: {path} is not in the backup")
@@ -102,7 +99,9 @@ def _identities(args: argparse.Namespace, sealed: BinaryIO) -> list[Any]:
         return encryption.parse_identities(read_text(args.identity))
 
 
-def _open(args: argparse.Namespace, stack: ExitStack) -> tuple[tarfile.TarFile, archive.Manifest]:
+def _decrypt(
+    args: argparse.Namespace, stack: ExitStack
+) -> tuple[tarfile.TarFile, archive.Manifest]:
     """Decrypt and authenticate the whole file first, into a temporary file that has no name."""
     scratch = os.environ.get("TMPDIR") or "/var/tmp"  # /tmp is often in memory.
     plain = stack.enter_context(tempfile.TemporaryFile(dir=scratch))  # noqa: SIM115
@@ -143,9 +142,9 @@ def restore(command: Command) -> int:
     secret.add_argument("--identity", type=Path, metavar="FILE", help="the age key of a recipient")
     command.option("--store", metavar="URL", help="sqlite, or an empty PostgreSQL database")
     command.flag("--verify", help="only check that it can be read")
-    known = command.parser.add_mutually_exclusive_group().add_argument
-    known("--revocations", type=Path, metavar="FILE", help="the old master's revocations.jsonl")
-    known(
+    add = command.parser.add_mutually_exclusive_group().add_argument
+    add("--revocations", type=Path, metavar="FILE", help="the old master's revocations.jsonl")
+    add(
         "--nothing-revoked",
         action="store_true",
         help="no key or token was revoked or used up since the backup, so keep them all",
@@ -161,7 +160,7 @@ def restore(command: Command) -> int:
     if not args.verify:
         unpack.require_empty(command.folder)
     with ExitStack() as stack:
-        tar, manifest = _open(args, stack)
+        tar, manifest = _decrypt(args, stack)
         if args.verify:
             report: Data = {"taken": manifest.taken}
             line = f"{args.file} is whole, as of {manifest.taken}."

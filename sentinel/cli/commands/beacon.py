@@ -23,16 +23,16 @@ def _with_default_settings(name: str) -> FollowLog | None:
     return definition.input if definition and isinstance(definition.input, FollowLog) else None
 
 
-def _beacon(command: Command, name: str) -> BeaconInput:
+def _find_beacon(command: Command, name: str) -> BeaconInput:
     pillar = from_pillar.file_in(load_minion(command.folder).paths.state)
-    found = definitions.load(command.folder, ChangeDetector(), pillar)
-    if name in found.good:
-        return found.good[name].input
-    for error in (*filter(None, [found.broken.get(name)]), *found.unreadable):
+    beacons = definitions.load(command.folder, ChangeDetector(), pillar)
+    if name in beacons.good:
+        return beacons.good[name].input
+    for error in (*filter(None, [beacons.broken.get(name)]), *beacons.unreadable):
         raise error
     if default := _with_default_settings(name):
         return default
-    hint = suggest(name, {*found.good, *filter(_with_default_settings, module_names("beacons"))})
+    hint = suggest(name, {*beacons.good, *filter(_with_default_settings, module_names("beacons"))})
     raise Invalid(f"no beacon called {brief(name)} is set up in {command.folder}", hint=hint)
 
 
@@ -40,7 +40,7 @@ def replay(command: Command) -> int:
     command.option("name", help="ssh_auth, sudo, or a beacon in the configuration")
     command.option("file", help="a log, plain or .gz; - for standard input")
     args = command.parse()
-    run = Replay(_beacon(command, args.name), load_minion(command.folder).id, args.name)
+    run = Replay(_find_beacon(command, args.name), load_minion(command.folder).id, args.name)
     with open_input(args.file) as log:
         events = run.events(log)
         while batch := [event.view() for event in islice(events, 500)]:

@@ -56,8 +56,8 @@ def call(command: Command) -> int:
     command.flag("--local", help="use this host's own files and pillar; no master")
     add_roots(command)
     args, config = command.parse(), load_minion(command.folder)
-    is_asked = args.local or args.file_root or args.pillar_root
-    if local := bool(is_asked or config.settings.file_client == "local"):
+    wants_local = args.local or args.file_root or args.pillar_root
+    if local := bool(wants_local or config.settings.file_client == "local"):
         config = masterless(config, args)
     result = call_function(config, args.function, args.words, report=not local)
     print_returns({"local": result.value}, choose_format(command.common.out, args.function))

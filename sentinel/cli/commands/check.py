@@ -6,7 +6,7 @@ from typing import get_args
 
 from sentinel.beacons import definitions
 from sentinel.cli.command import Command
-from sentinel.cli.commands.check_trees import Trees
+from sentinel.cli.commands.check_trees import TreeChecker
 from sentinel.cli.output import report_errors, tell
 from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.jobs.fleet import nodegroup_errors
@@ -36,7 +36,7 @@ from sentinel.reactor.rules import Rule
 from sentinel.reactor.tags import nearest_sent
 
 
-class Findings:
+class ConfigCheck:
     """Loads everything in a configuration folder, and collects the errors and notices."""
 
     def __init__(self, folder: Path) -> None:
@@ -46,13 +46,13 @@ class Findings:
         self._reactor_files: set[str] = set()
         self._roots_seen: list[object] = []
         self._rules: list[Rule] = []
-        self.rules = self._master(folder)
-        self.beacons = self._minion(folder)
-        self._plug_ins()
+        self.rules = self._check_master(folder)
+        self.beacons = self._check_minion(folder)
+        self._check_plugins()
         self.notices = list(dict.fromkeys(self.notices))
         self.errors = list({str(error): error for error in self.errors}.values())
 
-    def _master(self, folder: Path) -> int:
+    def _check_master(self, folder: Path) -> int:
         config = MasterConfig(MasterSettings(), Paths(folder, folder, folder, folder), [])
         try:
             config = load_master(folder)
@@ -75,31 +75,29 @@ class Findings:
                 CertificateIssuer(config.settings.certificates, config.paths.keys)
         except Invalid as error:
             self.errors.append(error)
-        loaded = (loader := RuleLoader(config, last_good="use")).load()
-        self.errors += [
-            *loaded.errors,
-            *loader.emptied,
-            *playbook_errors(config, loaded.rules.rules),
-        ]
+        loader = RuleLoader(config, last_good="use")
+        loaded = loader.load()
+        self.errors += [*loaded.errors, *loader.emptied]
+        self.errors += playbook_errors(config, loaded.rules.rules)
         at = Place(str(folder / "master"))
         self.errors += schedule_errors(config.settings.schedule, at, "runner")
         self.errors += ignored_settings(folder, "master")
         self.notices += config.notices
         self._reactor_files = set(map(os.path.realpath, loader.changes.watched_paths()))
-        self._trees(config.paths, config.settings)
+        self._check_trees(config.paths, config.settings)
         self._rules = loaded.rules.rules
         return len(self._rules)
 
-    def _trees(self, paths: Paths, settings: SharedSettings) -> None:
+    def _check_trees(self, paths: Paths, settings: SharedSettings) -> None:
         self.errors += nodegroup_errors(settings.nodegroups)
         if (roots := (settings.file_roots, settings.pillar_roots)) not in self._roots_seen:
             self._roots_seen.append(roots)
-            trees = Trees(paths, settings, self._reactor_files)
+            trees = TreeChecker(paths, settings, self._reactor_files)
             self.errors += trees.errors
             self.notices += trees.notices
             self.sls_files += trees.files
 
-    def _plug_ins(self) -> None:
+    def _check_plugins(self) -> None:
         for group in get_args(Group):
             for name in added_modules(group):
                 try:
@@ -107,11 +105,12 @@ class Findings:
                 except Invalid as error:
                     self.errors.append(error)
 
-    def _minion(self, folder: Path) -> int:
+    def _check_minion(self, folder: Path) -> int:
         try:
-            self.notices += (config := load_minion(folder)).notices
+            config = load_minion(folder)
+            self.notices += config.notices
             self.errors += startup_errors(config.paths, "minion")
-            self._trees(config.paths, config.settings)
+            self._check_trees(config.paths, config.settings)
             self.errors += schedule_errors(config.settings.schedule, Place(str(folder / "minion")))
         except Invalid as error:
             self.errors.append(error)
@@ -120,11 +119,11 @@ class Findings:
         self.errors += [*found.unreadable, *found.broken.values()]
         self.errors += [*found.ignored, *ignored_settings(folder, "minion")]
         for rule in self._rules:
-            self._rule(rule, found.good)
+            self._check_rule(rule, found.good)
         self.notices += found.notices
         return len(found.good)
 
-    def _rule(self, rule: Rule, beacons: dict[str, definitions.Definition]) -> None:
+    def _check_rule(self, rule: Rule, beacons: dict[str, definitions.Definition]) -> None:
         try:
             list(cases_of(rule))
         except Invalid as error:
@@ -142,7 +141,7 @@ def check(command: Command) -> int:
     command.parse()
     if not (folder := command.folder).is_dir():
         raise Invalid(f"there is no folder {folder}", hint="run `sentinel init`, or pass -c DIR")
-    found = Findings(folder)
+    found = ConfigCheck(folder)
     for notice in found.notices:
         tell(f"note: {notice}")
     status = report_errors(found.errors)

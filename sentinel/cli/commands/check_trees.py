@@ -21,10 +21,14 @@ _SALT_PLUG_INS = re.compile(
     r"_(modules|states|grains|beacons|renderers|returners|runners|utils|pillar|engines)/.*\.py"
 )
 _CALLS_SALT = re.compile(rb"\{[{%][^}]*\bsalt[.\[]")
+#: Stands for a `{{ ... }}` expression, whose value is not known without rendering.
+_UNKNOWN = "\ue000"
 _TAGS = re.compile(r"\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 
 
-class Trees:
+class TreeChecker:
+    """Checks every SLS file and template in the roots, and collects errors and notices."""
+
     def __init__(self, paths: Paths, settings: SharedSettings, reactor_files: set[str]) -> None:
         self.errors: list[SentinelError] = []
         self.notices: list[str] = []
@@ -41,11 +45,8 @@ class Trees:
     def _check(self, roots: Roots, path: str, file: LocalFile, *, is_pillar: bool) -> None:
         if _SALT_PLUG_INS.fullmatch(path):
             hint = "rewrite it as a plug-in; docs/develop/plugins.md shows how"
-            self.errors.append(
-                Invalid(
-                    "Salt's own Python plug-ins do not run here", hint=hint, at=Place(file.shown, 1)
-                )
-            )
+            message = "Salt's own Python plug-ins do not run here"
+            self.errors.append(Invalid(message, hint=hint, at=Place(file.shown, 1)))
             return
         is_sls = path.endswith(".sls")
         is_template = (
@@ -63,7 +64,7 @@ class Trees:
             self.errors += tree_check.problems(
                 source, file.shown, find, is_sls=is_sls, has_states=has_states
             )
-            for assignment in _assignments(source, file.shown) if path == "top.sls" else ():
+            for assignment in _top_entries(source, file.shown) if path == "top.sls" else ():
                 self.errors += self._top_problems(roots, assignment, is_pillar=is_pillar)
         except Invalid as error:
             self.errors.append(error)
@@ -72,7 +73,7 @@ class Trees:
         self, roots: Roots, assignment: TopFileEntry, *, is_pillar: bool
     ) -> Iterator[Invalid]:
         saltenv, target, target_type, names, ignore_missing, at = assignment
-        if "\ue000" not in target:
+        if _UNKNOWN not in target:
             try:
                 compile_target(target, target_type, lambda: self._settings.nodegroups)
             except Invalid as error:
@@ -80,7 +81,7 @@ class Trees:
                 return
         if (
             is_pillar
-            and "\ue000" not in target
+            and _UNKNOWN not in target
             and uses_grains(target, target_type, lambda: self._settings.nodegroups)
         ):
             self.notices.append(
@@ -88,19 +89,16 @@ class Trees:
                 "for secrets, use ids or the master's labels"
             )
         for name in names:
-            if (
-                "\ue000" not in name + saltenv
-                and not ignore_missing
-                and not locate(roots, name, saltenv)
-            ):
+            is_required = _UNKNOWN not in name + saltenv and not ignore_missing
+            if is_required and not locate(roots, name, saltenv):
                 yield not_found(name, saltenv, at)
 
 
-def _assignments(source: str, file: str) -> list[TopFileEntry]:
+def _top_entries(source: str, file: str) -> list[TopFileEntry]:
     """A top file's entries on every Jinja branch, as far as they can be read without rendering."""
     bare = _TAGS.sub(lambda tag: "\n" * tag[0].count("\n"), source)
     try:
-        top = parse_salt_yaml(re.sub(r"\{\{.*?\}\}", "\ue000", bare), file)
+        top = parse_salt_yaml(re.sub(r"\{\{.*?\}\}", _UNKNOWN, bare), file)
     except Invalid:
         return []
     return list(top_entries(top)) if isinstance(top, Map) else []

@@ -13,11 +13,11 @@ from sentinel.model.jobs import EXIT_STATUS, runner_return
 
 def cloud(command: Command) -> int:
     command.option("names", nargs="*", metavar="NAME", default=[], help="of machines")
-    one = command.parser.add_mutually_exclusive_group(required=True).add_argument
-    one("-p", "--profile", help="make the named machines from this profile")
-    one("-m", "--map", help="make what is missing of cloud.maps.d/MAP.map")
-    one("-Q", "--query", action="store_true", help="list the machines at each provider")
-    one("-d", "--destroy", action="store_true", help="destroy the named machines")
+    add_action = command.parser.add_mutually_exclusive_group(required=True).add_argument
+    add_action("-p", "--profile", help="make the named machines from this profile")
+    add_action("-m", "--map", help="make what is missing of cloud.maps.d/MAP.map")
+    add_action("-Q", "--query", action="store_true", help="list the machines at each provider")
+    add_action("-d", "--destroy", action="store_true", help="destroy the named machines")
     command.flag("--dry-run", help="with -p or -m: check, and make none")
     command.flag("-y", "--assume-yes", help="do not ask")
     args = command.parse()
@@ -30,12 +30,10 @@ def cloud(command: Command) -> int:
         call = ("destroy", [args.names])
         if not args.assume_yes:
             confirm(f"Destroy {', '.join(args.names)}?")
+    elif args.profile:
+        call = ("profile", [args.profile, args.names, args.dry_run])
     elif not args.query:
-        call = (
-            ("profile", [args.profile, args.names, args.dry_run])
-            if args.profile
-            else ("map_run", [args.map, args.dry_run])
-        )
+        call = ("map_run", [args.map, args.dry_run])
     paths = load_master(command.folder).paths
     _, reply = ask(paths, "job.run", client="runner", function=f"cloud.{call[0]}", args=call[1])
     print_value(runner_return(reply), command.common.out or "nested")

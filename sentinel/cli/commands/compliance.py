@@ -8,7 +8,7 @@ from sentinel.model.errors import NoAnswer
 from sentinel.model.values import Data
 
 
-def _section(title: str, rows: list[Data], columns: str) -> None:
+def _print_section(title: str, rows: list[Data], columns: str) -> None:
     if rows:
         times = {"checked", "since", "time"}.intersection(columns.split())
         rows = [row | {key: row[key] and f"{row[key][:19]}Z" for key in times} for row in rows]
@@ -21,9 +21,9 @@ def _show(hosts: list[Data], *, everything: bool) -> None:
         return [each for each in every if everything or each["status"] not in ("pass", "skipped")]
 
     summary = [host | host["counts"] for host in hosts]
-    _section("Hosts", summary, " ".join(["minion", "checked", *hosts[0]["counts"]]))
-    _section("\nControls", rows("controls"), "minion control status since detail")
-    _section("\nChanges", rows("history"), "minion time control status detail")
+    _print_section("Hosts", summary, " ".join(["minion", "checked", *hosts[0]["counts"]]))
+    _print_section("\nControls", rows("controls"), "minion control status since detail")
+    _print_section("\nChanges", rows("history"), "minion time control status detail")
 
 
 def report(command: Command) -> int:
@@ -72,8 +72,8 @@ def waive(command: Command) -> int:
     command.option("duration", type=duration, help="such as 30d; at most 366d")
     command.option("--minions", required=True, metavar="TARGET", help="a compound target")
     command.option("--reason", required=True, help="for the record")
-    asked = vars(command.parse())
-    return _show_waivers(command, command.ask("waiver.add", **asked))
+    arguments = vars(command.parse())
+    return _show_waivers(command, command.ask("waiver.add", **arguments))
 
 
 def list_waivers(command: Command) -> int:
@@ -84,5 +84,5 @@ def list_waivers(command: Command) -> int:
 def unwaive(command: Command) -> int:
     command.option("id", help="from `compliance waivers`")
     command.option("--reason", default="", help="for the record")
-    asked = vars(command.parse())
-    return _show_waivers(command, command.ask("waiver.end", **asked))
+    arguments = vars(command.parse())
+    return _show_waivers(command, command.ask("waiver.end", **arguments))

@@ -35,9 +35,9 @@ class Lifetime:
         self._trimmed = time.monotonic()
         signal.set_wakeup_fd(self._write)
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, self._note_signal)
+            signal.signal(number, self._on_signal)
 
-    def _note_signal(self, *_: object) -> None:
+    def _on_signal(self, *_: object) -> None:
         self._signalled = True
 
     def halt(self, reason: Halt) -> None:
@@ -45,8 +45,7 @@ class Lifetime:
         os.write(self._write, b"!")
 
     def wait(self, timeout: float) -> bool:
-        """Return True once it has ended. The main thread is mostly idle, so it also
-        trims the heap."""
+        """Return True once the daemon must stop. As the main thread is idle, also trim the heap."""
         if time.monotonic() >= self._trimmed + _TRIM_INTERVAL:
             return_free_pages()
             self._trimmed = time.monotonic()

@@ -28,9 +28,9 @@ def fire(command: Command) -> int:
         raise Invalid("with -, events come from standard input only")
     paths, errors = load_master(command.folder).paths, list[Invalid]()
     batches = (
-        json_lines(sys.stdin.buffer, "-", _fired, errors)
+        json_lines(sys.stdin.buffer, "-", _parse_event, errors)
         if args.tag == "-"
-        else [[(parse_tag(args.tag), _data(args.data))]]
+        else [[(parse_tag(args.tag), _parse_words(args.data))]]
     )
     for batch in batches:
         (ids,) = ask(paths, "event.fire", events=batch)
@@ -41,7 +41,7 @@ def fire(command: Command) -> int:
     return Invalid.status if errors else 0
 
 
-def _data(words: list[str]) -> Data:
+def _parse_words(words: list[str]) -> Data:
     data: Data = {}
     for word in words:
         if word.lstrip().startswith(("{", "[")):
@@ -53,7 +53,7 @@ def _data(words: list[str]) -> Data:
     return parse_data(data)
 
 
-def _fired(event: Any) -> Fired:
+def _parse_event(event: Any) -> Fired:
     if not isinstance(event, dict) or "tag" not in event:
         raise Invalid("expected an object with `tag` and `data`")
     return parse_tag(event["tag"]), parse_data({} if event.get("data") is None else event["data"])
@@ -68,18 +68,18 @@ def listen(command: Command) -> int:
     if args.count is not None and args.count < 1:
         raise Invalid("--count must be 1 or more")
     config, left = load_master(command.folder), args.count
-    asked = {"pattern": args.pattern, "since": args.since, "follow": args.follow}
+    query = {"pattern": args.pattern, "since": args.since, "follow": args.follow}
     if args.follow:
-        pages = ask(config.paths, "event.listen", **asked)
+        pages = ask(config.paths, "event.listen", **query)
     else:
-        pages = ask_or_perform(config, "event.listen", **asked)
+        pages = ask_or_perform(config, "event.listen", **query)
     readable = sys.stdout.isatty() if command.common.out is None else not command.wants_json
     for page in pages:
         if page["gap"]:
             tell("note: retention removed events before they could be shown")
         events = page["events"][:left]
         if readable:
-            print_lines([_readable(event) for event in events])
+            print_lines([_format_event(event) for event in events])
         else:
             print_json(*events)
         if left is not None and not (left := left - len(events)):
@@ -91,12 +91,12 @@ def clock_time(instant: str) -> str:
     return time.strftime("%H:%M:%S", time.localtime(parse_instant(instant)))
 
 
-def _readable(event: Data) -> str:
-    fields = (f"{key}={_word(value)}" for key, value in event["data"].items())
+def _format_event(event: Data) -> str:
+    fields = (f"{key}={_format_value(value)}" for key, value in event["data"].items())
     return " ".join([clock_time(event["time"]), event["tag"], "", *fields]).rstrip()
 
 
-def _word(value: Any) -> str:
+def _format_value(value: Any) -> str:
     plain = isinstance(value, str) and value and not any(char in value for char in ' "=')
     text = str(value) if plain else to_json(value)
     return text if len(text) <= 200 else f"{text[:200]}..."

@@ -2,7 +2,7 @@
 
 from sentinel.bus.control_socket import ask
 from sentinel.cli.command import Command
-from sentinel.cli.commands.lease import call_here
+from sentinel.cli.commands.lease import call_locally
 from sentinel.cli.master_access import find_master
 from sentinel.cli.output import table, tell
 from sentinel.model.errors import NoAnswer
@@ -31,8 +31,8 @@ def _from_the_fleet(command: Command, target: str) -> tuple[list[Data], int]:
     return found, status
 
 
-def _grouped(found: list[Data]) -> list[Data]:
-    """One row for an exemption that many hosts have."""
+def _group_by_exemption(found: list[Data]) -> list[Data]:
+    """Return one row for each exemption, with the hosts that have it."""
     hosts: dict[tuple[tuple[str, str], ...], list[str]] = {}
     for each in found:
         fields = tuple((key, str(value or "")) for key, value in each.items() if key != "host")
@@ -48,8 +48,8 @@ def list_exemptions(command: Command) -> int:
     command.flag("--local", help="this host's, without the master")
     args = command.parse()
     if args.local:
-        found, status = call_here(command, _FUNCTION), 0
+        found, status = call_locally(command, _FUNCTION), 0
     else:
         found, status = _from_the_fleet(command, args.target)
-    command.show(found, table(_grouped(found), "kind subject effect host until origin"))
+    command.show(found, table(_group_by_exemption(found), "kind subject effect host until origin"))
     return status

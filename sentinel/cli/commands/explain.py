@@ -52,15 +52,15 @@ def _lines(node: Data, subject: str, depth: int = 0) -> Iterator[str]:
 def explain(command: Command) -> int:
     command.option("id", help="of an event, a job, a run, a lease or an approval")
     id = command.parse().id
-    (found,) = command.ask("explain", id=id)
+    (result,) = command.ask("explain", id=id)
     if command.wants_json:
-        print_json(found)
+        print_json(result)
         return 0
-    print_lines([line for node in found["chain"] for line in _lines(node, found["subject"])])
-    if not found["judged"]:
+    print_lines([line for node in result["chain"] for line in _lines(node, result["subject"])])
+    if not result["judged"]:
         tell("The reactor has not come to this event yet.")
-    elif not found["complete"]:
+    elif not result["complete"]:
         tell("Part of the chain is left out: it is too long, or older than the log.")
-    elif not (found["chain"][0]["rules"] or found["chain"][0]["effects"]):
+    elif not (result["chain"][0]["rules"] or result["chain"][0]["effects"]):
         tell("No rule matched this tag.")
     return 0

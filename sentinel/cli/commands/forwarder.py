@@ -16,8 +16,7 @@ def list_forwarders(command: Command) -> int:
 
 
 def test(command: Command) -> int:
-    """Send from this process with the saved settings, so that they can be tried before
-    a restart."""
+    """Send from this process with the saved settings, to try them before a restart."""
     from sentinel.master.delivery.destinations import destinations
     from sentinel.master.forwarders.encoder import EventEncoder
     from sentinel.model.events import master_event
@@ -25,12 +24,12 @@ def test(command: Command) -> int:
 
     command.option("name", nargs="?", help="by default, every forwarder")
     name, rows = command.parse().name, []
-    found = destinations(load_master(command.folder))
-    for forwarder in found.chosen(name):
+    configured = destinations(load_master(command.folder))
+    for forwarder in configured.chosen(name):
         event = master_event(
             f"sentinel/forwarder/{forwarder.name}/test", {"forwarder": forwarder.name}
         )
-        redactor = found.redactor([])
+        redactor = configured.redactor([])
         with closing(forwarder.open(forwarder.settings)) as sink:
             try:
                 (attempt,) = sink.send([EventEncoder(forwarder, sink, redactor).pack(event)])

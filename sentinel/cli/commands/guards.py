@@ -12,19 +12,18 @@ from sentinel.model.values import Data
 
 
 def _ask(command: Command, operation: str, **arguments: object) -> list[Data]:
-    """Ask the master, even with broken settings. A stopped one works too, so it can
-    start paused."""
+    """Ask the master, even if it is stopped (to start it paused) or its settings are broken."""
     return list(ask_or_perform(find_master(command.folder), operation, **arguments))
 
 
-def _switch(command: Command, operation: str) -> Data:
+def _pause_or_resume(command: Command, operation: str) -> Data:
     command.option("--rule", metavar="NAME", help="only this rule")
     command.option("--reason", default="", help="for the record")
     (reply,) = _ask(command, operation, **vars(command.parse()))
     return reply
 
 
-def _finish(command: Command, reply: Data, verb: str, note: str) -> int:
+def _show_change(command: Command, reply: Data, verb: str, note: str) -> int:
     subject = f"Rule {reply['rule']}" if reply["rule"] else "Automatic response"
     command.show(reply, [f"{subject} is {verb}.{note}"])
     if away := reply["not_reached"]:
@@ -33,21 +32,21 @@ def _finish(command: Command, reply: Data, verb: str, note: str) -> int:
 
 
 def pause(command: Command) -> int:
-    reply = _switch(command, "rules.pause")
+    reply = _pause_or_resume(command, "rules.pause")
     note = text_if(reply["held"], f" {reply['held']} queued action(s) now wait for approval.")
     if regions := reply["regions"]:
         note += f" Regions go on with their own rules; pause each there: {', '.join(regions)}."
-    return _finish(command, reply, "paused", note)
+    return _show_change(command, reply, "paused", note)
 
 
 def resume(command: Command) -> int:
-    reply = _switch(command, "rules.resume")
+    reply = _pause_or_resume(command, "rules.resume")
     note = text_if(
         reply["approvals"], f" {reply['approvals']} approval(s) from the pause still wait."
     )
     if names := reply["still_paused"]:
         note += f" Still paused, until each is resumed with --rule: {', '.join(names)}."
-    return _finish(command, reply, "resumed", note)
+    return _show_change(command, reply, "resumed", note)
 
 
 def _instant(text: str) -> float:

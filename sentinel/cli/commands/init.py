@@ -40,18 +40,18 @@ def install(folder: Path) -> list[str]:
     private_dir(folder)
     record = folder / _OFFERED
     offered = read_text(record).split() if record.exists() else []
-    if not (fresh := {name: path for name, path in _shipped().items() if name not in offered}):
+    if not (new := {name: path for name, path in _shipped().items() if name not in offered}):
         return []
     beacons = definitions.load(folder, ChangeDetector())
     rules = RuleLoader(load_master(folder)).load().rules.rules
     taken = {*beacons.good, *beacons.broken, *(rule.name for rule in rules)}
     written = []
-    for name, source in fresh.items():
+    for name, source in new.items():
         text, is_named = source.read_text(), name.startswith(("reactor.d/", "beacons.d/"))
         if not os.path.lexists(folder / name) and not (is_named and taken & _names_in(text)):
             write_once(folder / name, text.encode())
             written.append(name)
-    record.write_text("".join(f"{name}\n" for name in (*offered, *fresh)))
+    record.write_text("".join(f"{name}\n" for name in (*offered, *new)))
     return written
 
 

@@ -8,9 +8,9 @@ def token(command: Command) -> int:
     command.option("minion", metavar="ID", help="the id that may use it, or a glob")
     command.option("--ttl", type=duration, default=3600, help="how long it lasts (1h)")
     args = command.parse()
-    (made,) = command.ask("key.invite", minion=args.minion, ttl=args.ttl)
-    tell(f"Set this as the minion's enrol_token. It works once, until {made['expires']}.")
-    return command.show(made, [made["token"]])
+    (invite,) = command.ask("key.invite", minion=args.minion, ttl=args.ttl)
+    tell(f"Set this as the minion's enrol_token. It works once, until {invite['expires']}.")
+    return command.show(invite, [invite["token"]])
 
 
 def expect(command: Command) -> int:
@@ -18,10 +18,10 @@ def expect(command: Command) -> int:
     command.option("fingerprint", help="from the minion's log, or its `key.finger`")
     command.option("--ttl", type=duration, default=3600, help="how long to wait for it (1h)")
     args = command.parse()
-    (made,) = command.ask(
+    (invite,) = command.ask(
         "key.invite", minion=args.minion, ttl=args.ttl, fingerprint=args.fingerprint
     )
-    return command.show(made, [f"This key is accepted if it asks before {made['expires']}."])
+    return command.show(invite, [f"This key is accepted if it asks before {invite['expires']}."])
 
 
 def invitations(command: Command) -> int:

@@ -132,19 +132,19 @@ def execute(command: Command) -> int:
 def show_returns(
     replies: Iterator[Data], minions: list[str], args: argparse.Namespace, out: str
 ) -> int:
-    together = {}
+    collected = {}
     with Progress(minions) as progress:
         for reply in replies:
             full = {"ret": reply["return"], "retcode": reply["retcode"], "status": reply["status"]}
             shown = {reply["minion"]: full if args.full_return else reply["return"]}
             progress.hide()
             if args.static:
-                together.update(shown)
+                collected.update(shown)
             else:
                 print_returns(shown, out)
-            progress.note(reply["minion"], reply["status"])
-    if together:
-        print_returns(dict(sorted(together.items())), out)
+            progress.record(reply["minion"], reply["status"])
+    if collected:
+        print_returns(dict(sorted(collected.items())), out)
     if args.summary:
         tell(progress.summary())
     return max((EXIT_STATUS[status] for status in progress.statuses.values()), default=0)

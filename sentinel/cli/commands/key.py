@@ -27,14 +27,14 @@ _TITLES = {
 
 
 def _parse(command: Command) -> argparse.Namespace:
-    one = command.parser.add_mutually_exclusive_group().add_argument
-    one("-L", "--list-all", action="store_true", help="list all keys (the default)")
-    one("--list", choices=list(GROUPS), help="list the keys in one state")
+    add = command.parser.add_mutually_exclusive_group().add_argument
+    add("-L", "--list-all", action="store_true", help="list all keys (the default)")
+    add("--list", choices=list(GROUPS), help="list the keys in one state")
     for act in (*_ACTS, "finger"):
         what = "show the fingerprints of" if act == "finger" else act
-        one(f"-{act[0]}", f"--{act}", metavar="ID", help=f"{what} the keys that match a glob")
+        add(f"-{act[0]}", f"--{act}", metavar="ID", help=f"{what} the keys that match a glob")
         every = {"dest": act, "action": "store_const", "const": "*", "help": f"{what} all keys"}
-        one(f"-{act[0].upper()}", f"--{act}-all", **every)  # type: ignore[arg-type]
+        add(f"-{act[0].upper()}", f"--{act}-all", **every)  # type: ignore[arg-type]
     command.flag("-y", "--yes", help="do not ask")
     for state in (*_INCLUDABLE, "all"):
         command.flag(f"--include-{state}", help=f"act on {state} keys too")

@@ -25,8 +25,8 @@ def _parse(command: Command) -> argparse.Namespace:
     return command.parse()
 
 
-def _fleet(command: Command, args: argparse.Namespace) -> list[Data] | None:
-    """None if this host's own leases are meant."""
+def _fleet_leases(command: Command, args: argparse.Namespace) -> list[Data] | None:
+    """Return the fleet's leases, or None if the command is about this host's own."""
     if args.local:
         return None
     try:
@@ -38,24 +38,24 @@ def _fleet(command: Command, args: argparse.Namespace) -> list[Data] | None:
     return None
 
 
-def call_here(command: Command, function: str, *words: str) -> list[Data]:
+def call_locally(command: Command, function: str, *words: str) -> list[Data]:
     result = call_function(load_minion(command.folder), function, list(words))
     if status := EXIT_STATUS[result.status]:
         raise error_for(status)(result.value)
     return list(result.value)
 
 
-def _left(lease: Data) -> str:
+def _time_left(lease: Data) -> str:
     return format_duration(max(0, round(parse_instant(lease["expires"]) - time.time())))
 
 
 def _expiry(lease: Data) -> str:
-    return f"in {_left(lease)}" if parse_instant(lease["expires"]) > time.time() else "overdue"
+    return f"in {_time_left(lease)}" if parse_instant(lease["expires"]) > time.time() else "overdue"
 
 
 def list_leases(command: Command) -> int:
-    leases = _fleet(command, _parse(command))
-    leases = call_here(command, "lease.list") if leases is None else leases
+    leases = _fleet_leases(command, _parse(command))
+    leases = call_locally(command, "lease.list") if leases is None else leases
     rows = [{**lease, "expires": _expiry(lease)} for lease in leases]
     return command.show(
         leases, table(rows, "id minion kind subject expires rule cause"), "No lease is in force."
@@ -78,8 +78,8 @@ def release(command: Command) -> int:
     if args.which:
         return _change(command, args, "lease.release", options)
     words, status = [*options, f"rule={args.rule}"] if args.rule else options, 0
-    if _fleet(command, args) is None:
-        ended = call_here(command, "lease.release_all", *words)
+    if _fleet_leases(command, args) is None:
+        ended = call_locally(command, "lease.release_all", *words)
     else:
         paths = find_master(command.folder).paths
         minions = set[str](*ask(paths, "rules.recall", rule=args.rule))
@@ -101,14 +101,14 @@ def extend(command: Command) -> int:
 
 def reap(command: Command) -> int:
     _parse(command)
-    _show(command, call_here(command, "lease.reap"))
+    _show(command, call_locally(command, "lease.reap"))
     return 0
 
 
 def _change(command: Command, args: argparse.Namespace, function: str, options: list[str]) -> int:
     words = [f"which={args.which}", *options]
-    if (fleet := _fleet(command, args)) is None:
-        _show(command, changed := call_here(command, function, *words))
+    if (fleet := _fleet_leases(command, args)) is None:
+        _show(command, changed := call_locally(command, function, *words))
         return _status(args.which, changed)
     names = names_to_look_up(args.which)
     minions = {
@@ -136,7 +136,7 @@ def _wider_block(which: str, leases: list[Data]) -> str | None:
 
 
 def _status(which: str, leases: list[Data]) -> int:
-    """1 if a subject was to be released, and a lease on something wider still contains it."""
+    """Return 1 if a released subject is still contained by a wider lease, and else 0."""
     return int(any(each.get("still_contained_by") and each["id"] != which for each in leases))
 
 
@@ -158,13 +158,13 @@ def _on_minions(
 def _outcome(lease: Data) -> Iterator[str]:
     what = f"{lease['subject']} on {lease['minion']}"
     if not (others := lease.get("still_contained_by")):
-        state = f"is {lease['ended']}" if lease["ended"] else f"ends in {_left(lease)}"
+        state = f"is {lease['ended']}" if lease["ended"] else f"ends in {_time_left(lease)}"
         yield f"{lease['id']}: {what} {state}"
         return
     yield f"{lease['id']}: this lease has ended, but {what} is still contained by:"
     for each in others:
         asker = f"rule {each['rule']}" if each["rule"] else "a person"
-        yield f"  {each['id']}: {each['subject']}, from {asker}, which ends in {_left(each)}"
+        yield f"  {each['id']}: {each['subject']}, from {asker}, which ends in {_time_left(each)}"
     yield f"  to end that too: sentinel lease release {others[0]['id']}"
 
 

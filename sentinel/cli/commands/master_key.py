@@ -18,13 +18,13 @@ from sentinel.model.kinds import coerce
 
 
 def _first_offer(hosts: list[str], port: int) -> tuple[str, Offer]:
-    trouble = "no master is set"
+    reason = "no master is set"
     for host in hosts:
         try:
             return host, read_offer((host, port))
         except (OSError, SentinelError) as error:
-            trouble = f"no master answers at {host}, port {port}: {explain(error)}"
-    raise NoAnswer(trouble, hint="start it, or correct `master` in the minion's settings")
+            reason = f"no master answers at {host}, port {port}: {explain(error)}"
+    raise NoAnswer(reason, hint="start it, or correct `master` in the minion's settings")
 
 
 def trust_master(command: Command) -> int:
@@ -52,14 +52,14 @@ def trust_master(command: Command) -> int:
     return command.show({"master_finger": seen}, [f"This minion trusts the master {seen}."])
 
 
-def _master(command: Command) -> MasterConfig:
-    """Raises if there is none here, before any file is written."""
+def _require_master(command: Command) -> MasterConfig:
+    """Load the master's settings. Raise if no master is set up here, before writing any file."""
     config = load_master(command.folder)
     list(ask_or_perform(config, "key.list", pattern="_"))
     return config
 
 
-def _carry_out(
+def _apply_plan(
     command: Command, config: MasterConfig, act: MasterAct, plan: key_rotation.KeyChange
 ) -> int:
     list(ask_or_perform(config, "key.announce", act=act, fingerprint=plan.fingerprint))
@@ -71,13 +71,13 @@ def _carry_out(
 def rotate(command: Command) -> int:
     command.option("--identity", type=Path, metavar="FILE", help="the key, if it is offline")
     command.option("--save", type=Path, metavar="FILE", help="keep the new key only here")
-    args, config = command.parse(), _master(command)
+    args, config = command.parse(), _require_master(command)
     plan = key_rotation.plan_rotation(config.paths.keys, args.identity, args.save)
-    return _carry_out(command, config, "rotate", plan)
+    return _apply_plan(command, config, "rotate", plan)
 
 
 def offline(command: Command) -> int:
     command.option("file", type=Path, help="a new file, such as on a removable disk")
-    args, config = command.parse(), _master(command)
+    args, config = command.parse(), _require_master(command)
     plan = key_rotation.plan_going_offline(config.paths.keys, args.file)
-    return _carry_out(command, config, "offline", plan)
+    return _apply_plan(command, config, "offline", plan)

@@ -25,8 +25,8 @@ _MARKS = {
 
 def _replies(command: Command, function: str, *words: str, wait: bool = True) -> Iterator[Data]:
     paths = load_master(command.folder).paths
-    asked = {"client": "runner", "function": f"playbook.{function}", "words": words}
-    return ask(paths, "job.run", **asked, wait=wait)
+    job = {"client": "runner", "function": f"playbook.{function}", "words": words}
+    return ask(paths, "job.run", **job, wait=wait)
 
 
 def _ask(command: Command, function: str, *words: str) -> Any:
@@ -37,7 +37,7 @@ def _wave_notes(step: Data) -> Iterator[str]:
     for number, names in enumerate(step.get("batches", ()), 1):
         yield f"batch {number}: {first_names(names, 10)}"
     wave = step.get("wave", {})
-    alike: dict[tuple[str, str], list[str]] = {}
+    groups: dict[tuple[str, str], list[str]] = {}
     for each in wave.get("members", ()):
         batch = (
             "canary" if each["canary"] else f"batch {each['batch']}" if each["batch"] else "later"
@@ -48,21 +48,21 @@ def _wave_notes(step: Data) -> Iterator[str]:
             + text_if(doing, f" ({doing})")
             + text_if(each["held"], ", held for approval")
         )
-        alike.setdefault((f"{batch}: {state}", each["reason"]), []).append(each["name"])
-    for (what, reason), names in alike.items():
+        groups.setdefault((f"{batch}: {state}", each["reason"]), []).append(each["name"])
+    for (what, reason), names in groups.items():
         yield f"{what}: {first_names(names, 10)}" + text_if(reason, f" - {reason}")
     if wave.get("waiting"):
         yield f"waiting {wave['waiting']}"
 
 
-def _draw(shown: Data) -> Iterator[str]:
-    """Steps that can run at the same time share a stage's number."""
-    yield " ".join(filter(None, map(shown.get, ("playbook", "id", "state"))))
+def _draw(view: Data) -> Iterator[str]:
+    """Yield the lines that show a run or a playbook. Parallel steps share a stage number."""
+    yield " ".join(filter(None, map(view.get, ("playbook", "id", "state"))))
     stages: dict[str, int] = {}
-    for step in shown["steps"]:
+    for step in view["steps"]:
         stages[step["name"]] = 1 + max(map(stages.__getitem__, step["needs"]), default=0)
     width = max(map(len, stages))
-    for step in sorted(shown["steps"], key=lambda step: stages[step["name"]]):
+    for step in sorted(view["steps"], key=lambda step: stages[step["name"]]):
         state, undo = step.get("state", ""), step["undo"] or {}
         words = [step["does"], *map(str, step.get("arg", ()))]
         words += [f"{key}={value}" for key, value in step.get("args", {}).items()]
@@ -74,15 +74,14 @@ def _draw(shown: Data) -> Iterator[str]:
         yield f"{head}  {state:{10 if state else 0}} {' '.join(words)[:300]}"
         notes = [step.get("reason"), *_wave_notes(step)]
         if undo:
-            notes.append(
-                " ".join(filter(None, ["undo:", *map(undo.get, ("does", "state", "reason"))]))
-            )
+            parts = filter(None, map(undo.get, ("does", "state", "reason")))
+            notes.append(" ".join(["undo:", *parts]))
         for note in filter(None, notes):
             yield from (f"{'':{len(head)}}  {line}" for line in note.split("\n"))
 
 
-def _print(command: Command, shown: Data) -> None:
-    command.show(shown, _draw(shown))
+def _print(command: Command, view: Data) -> None:
+    command.show(view, _draw(view))
 
 
 def run(command: Command) -> int:
@@ -110,8 +109,8 @@ def run(command: Command) -> int:
         tell(f"The run goes on; see `sentinel playbook show {id}`, or `cancel` it.")
         raise
     runner_return(reply)
-    _print(command, shown := _ask(command, "show", id))
-    return 0 if shown["state"] == "ok" else 1
+    _print(command, view := _ask(command, "show", id))
+    return 0 if view["state"] == "ok" else 1
 
 
 def _playbooks(command: Command, errors: list[Invalid]) -> Iterator[Data]:

@@ -61,8 +61,8 @@ def coverage(command: Command) -> int:
     command.show(
         items, table(map(_coverage_row, items), "framework id mode rules") if items else ()
     )
-    if bare := [rule["name"] for rule in rules if not (rule["attack"] or rule["controls"])]:
-        tell(f"{len(bare)} rule(s) have no `attack` or `controls`: {', '.join(bare[:20])}")
+    if untagged := [rule["name"] for rule in rules if not (rule["attack"] or rule["controls"])]:
+        tell(f"{len(untagged)} rule(s) have no `attack` or `controls`: {', '.join(untagged[:20])}")
     elif not rules:
         tell(f"There is no rule in {config.paths.config / 'reactor.d'}.")
     return report_errors(errors)

@@ -77,8 +77,8 @@ def _load(config: MasterConfig, drafts: list[Path], only: list[str]) -> RuleSet:
     return RuleSet(rule for rule in rules.rules if not only or rule.name in only)
 
 
-def _event(view: Any, before: float) -> Event:
-    """Only `tag` is needed. With no time, it comes with the event before it."""
+def _parse_event(view: Any, before: float) -> Event:
+    """Parse an event. Only `tag` is required; its time defaults to `before`."""
     if not isinstance(view, dict) or "tag" not in view:
         raise Invalid("expected an object with `tag` and `data`")
     tag, data = parse_tag(view["tag"]), parse_data(view.get("data") or {})
@@ -95,7 +95,7 @@ def _from_file(name: str, errors: list[Invalid]) -> Iterator[Event]:
     before = time.time()
 
     def parse(view: Any) -> Event:
-        return _event(view, before)
+        return _parse_event(view, before)
 
     with open_input(name) as file:
         for batch in json_lines(file, name, parse, errors):
@@ -106,7 +106,7 @@ def _from_file(name: str, errors: list[Invalid]) -> Iterator[Event]:
 
 def _from_log(config: MasterConfig, since: str) -> Iterator[Event]:
     for page in ask_or_perform(config, "event.listen", since=since, follow=False):
-        yield from (_event(view, 0) for view in page["events"])
+        yield from (_parse_event(view, 0) for view in page["events"])
 
 
 def _environment(config: MasterConfig) -> OfflineEnvironment:
@@ -146,14 +146,13 @@ class _Summary:
         self._actions: Counter[tuple[str, ...]] = Counter()
         self._subjects: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
 
-    def note(self, line: Data) -> None:
+    def add(self, line: Data) -> None:
         key = (line.get("change", ""), line["rule"], line.get("function", "refused"))
         self._actions[key] += 1
         if line.get("function", "").startswith(("local.firewall.", "local.contain.")):
             named = (line["args"].get(name) for name in ("address", "name", "path"))
-            self._subjects[key][
-                str(next(filter(None, [*named, *line["arg"]]), line["target"]))
-            ] += 1
+            subject = next(filter(None, [*named, *line["arg"]]), line["target"])
+            self._subjects[key][str(subject)] += 1
 
     def lines(self) -> Iterator[str]:
         yield f"{self.events} event(s), {self._actions.total()} action(s)"
@@ -203,7 +202,7 @@ def replay(command: Command) -> int:
             lines = _difference(*found) if args.compare else found[0]
             summary.events += len(page)
             for line in lines:
-                summary.note(line)
+                summary.add(line)
                 if "refused" in line:
                     tell(printable(f"rule {line['rule']}: refused: {line['refused']}"))
             _print(command, [line for line in lines if "refused" not in line])

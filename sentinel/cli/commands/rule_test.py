@@ -22,12 +22,12 @@ def _junit(results: list[Data], errors: list[Invalid]) -> bytes:
         suites, "testsuite", {k: str(v) for k, v in counts.items()}, name="rules"
     )
     for each in results:
-        about = {
+        fields = {
             "classname": each["rule"],
             **{key: str(each[key]) for key in ("name", "file", "line")},
         }
         case = ElementTree.SubElement(
-            suite, "testcase", {k: printable(v) for k, v in about.items()}
+            suite, "testcase", {k: printable(v) for k, v in fields.items()}
         )
         if not each["ok"]:
             ElementTree.SubElement(case, "failure", message=printable(each["reason"]))
@@ -62,8 +62,8 @@ def test(command: Command) -> int:
         try:
             for case in cases_of(rule):
                 reason = case.failure(config.settings.nodegroups, config.settings.reactor_max_depth)
-                about = {"rule": rule.name, "name": case.name, **case.at._asdict()}
-                results.append(normalise({**about, "ok": not reason, "reason": reason}))
+                fields = {"rule": rule.name, "name": case.name, **case.at._asdict()}
+                results.append(normalise({**fields, "ok": not reason, "reason": reason}))
         except Invalid as error:
             errors.append(error)
     if args.junit:

@@ -40,8 +40,8 @@ def _request(args: argparse.Namespace) -> tuple[str, Data]:
     if args.enrol:
         package = args.package
         package = os.path.abspath(package) if package and "://" not in package else package
-        asked = {"master": args.enrol, "package": package, "sha256": args.sha256, "id": args.id}
-        return "ssh.enrol", asked
+        fields = {"master": args.enrol, "package": package, "sha256": args.sha256, "id": args.id}
+        return "ssh.enrol", fields
     if args.package or args.sha256 or args.id:
         raise Invalid("--package, --sha256 and --id go with --enrol")
     if args.raw:
@@ -54,7 +54,7 @@ def ssh(command: Command) -> int:
     args = _parse(command)
     if not 1 <= args.max_procs <= 200:
         raise Invalid("--max-procs takes 1 to 200")
-    operation, asked = _request(args)
+    operation, fields = _request(args)
     replies = ask_or_perform(
         load_master(command.folder),
         operation,
@@ -62,8 +62,8 @@ def ssh(command: Command) -> int:
         target_type=args.target_type or "glob",
         roster=args.roster_file and os.path.abspath(args.roster_file),
         width=args.max_procs,
-        **asked,
+        **fields,
     )
-    out = choose_format(command.common.out, asked.get("function", ""))
+    out = choose_format(command.common.out, fields.get("function", ""))
     with closing(replies):
         return show_returns(replies, next(replies)["minions"], args, out)

@@ -12,7 +12,7 @@ from sentinel.model.values import Data
 
 _NAMED = 8
 _PROBLEMS_SHOWN = 20
-#: More than a minion holds in the ordinary course.
+#: A spool with more records than this is unusual, so its minion is named.
 _DEEP_SPOOL = 1000
 
 
@@ -20,18 +20,18 @@ def _counts(counts: Data) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
 
-def _links(now: Data) -> Iterator[tuple[str, str]]:
-    if link := now["central"]:
+def _links(report: Data) -> Iterator[tuple[str, str]]:
+    if link := report["central"]:
         down = f"DOWN since {link['since']} ({link['trouble']})"
         state = f"{link['master']} connected" if link["connected"] else down
         oldest = text_if(link["lag"], f", the oldest by {format_duration(link['lag_seconds'])}")
         yield "Central", f"{state}; {link['lag']:,} event(s) behind{oldest}"
-    for each in now["regions"]:
+    for each in report["regions"]:
         state = f"connected, {each['lag'] or 0:,} event(s) behind" if each["connected"] else "AWAY"
         yield "Region", f"{each['name']} {state}; {each['minions']:,} minion(s)"
 
 
-def _listed(label: str, names: list[str]) -> str:
+def _name_list(label: str, names: list[str]) -> str:
     return text_if(names, f"; {label} {first_names(names, _NAMED)}")
 
 
@@ -43,46 +43,49 @@ def _health(problems: list[Data]) -> Iterator[tuple[str, str]]:
         yield "", f"and {len(problems) - _PROBLEMS_SHOWN:,} more; `sentinel doctor` lists all"
 
 
-def _fleet(now: Data) -> Iterator[tuple[str, str]]:
-    for each in now["masters"] if now["masters"][1:] else ():
+def _fleet(report: Data) -> Iterator[tuple[str, str]]:
+    for each in report["masters"] if report["masters"][1:] else ():
         differs = f"; DIFFERS from the leader in: {', '.join(each['differs'])}"
         role = text_if(each["owner"], ", the leader") + text_if(each["differs"], differs)
         yield "Master", f"{each['name']} ({each['version']}){role}"
-    minions = now["minions"]
+    minions = report["minions"]
     away = [name for name, each in minions.items() if not each["connected"]]
     connected = f"{len(minions) - len(away)} of {len(minions)} connected"
-    yield "Minions", connected + _listed("away:", away)
+    yield "Minions", connected + _name_list("away:", away)
     # Until it is restarted, the master may be of the release before this command.
-    for version, names in now.get("other_versions", {}).items():
-        yield "", f"{len(names)} on {version}, not {now['version']}: {first_names(names, _NAMED)}"
+    for version, names in report.get("other_versions", {}).items():
+        listed = first_names(names, _NAMED)
+        yield "", f"{len(names)} on {version}, not {report['version']}: {listed}"
     beacons = {f"{m}/{b}": ok for m, each in minions.items() for b, ok in each["beacons"].items()}
     failing = [name for name, ok in beacons.items() if not ok]
     working = f"{len(beacons) - len(failing)} of {len(beacons)} working"
-    yield "Beacons", working + _listed("failing:", failing)
+    yield "Beacons", working + _name_list("failing:", failing)
     deep = [name for name, each in minions.items() if (each["spool"] or 0) > _DEEP_SPOOL]
     spooled = sum(each["spool"] or 0 for each in minions.values())
-    yield "Spools", f"{spooled:,} record(s) wait" + _listed("most on", deep)
+    yield "Spools", f"{spooled:,} record(s) wait" + _name_list("most on", deep)
 
 
-def _rows(now: Data) -> Iterator[tuple[str, str]]:
-    if "problems" in now:
-        yield from _health(now["problems"])
-    yield from _fleet(now)
-    paused = [f"{each['rule'] or 'all'} by {each['user']}" for each in now["pauses"]]
-    behind = text_if(now["reactor_lag"] >= 1, f"; {format_duration(now['reactor_lag'])} behind")
-    yield "Rules", _counts(now["rules"]) + _listed("PAUSED:", paused) + behind
-    yield "Leases", _counts(now["leases"])
-    waiting = {"approval(s)": now["approvals"], "playbook run(s)": now["runs"]}
-    yield "Waiting", _counts(waiting | {f"{state} job(s)": n for state, n in now["jobs"].items()})
-    yield from _links(now)
-    for each in now["forwarders"]:
+def _rows(report: Data) -> Iterator[tuple[str, str]]:
+    if "problems" in report:
+        yield from _health(report["problems"])
+    yield from _fleet(report)
+    paused = [f"{each['rule'] or 'all'} by {each['user']}" for each in report["pauses"]]
+    lag = report["reactor_lag"]
+    behind = text_if(lag >= 1, f"; {format_duration(lag)} behind")
+    yield "Rules", _counts(report["rules"]) + _name_list("PAUSED:", paused) + behind
+    yield "Leases", _counts(report["leases"])
+    waiting = {"approval(s)": report["approvals"], "playbook run(s)": report["runs"]}
+    waiting |= {f"{state} job(s)": count for state, count in report["jobs"].items()}
+    yield "Waiting", _counts(waiting)
+    yield from _links(report)
+    for each in report["forwarders"]:
         error = text_if(each["state"] not in ("new", "ok"), f": {each['last_error']}")
         load = f"{each['lag']:,} behind, {each['dead_letters']:,} dead letter(s)"
         yield "Forwarder", f"{each['name']} {each['state']}{error}; {load}"
-    for each in now["receivers"]:
+    for each in report["receivers"]:
         error = text_if(each["last_error"], f"; {each['last_error']}")
         yield "Receiver", f"{each['name']}: {each['queued']} queued{error}"
-    recent = now["recent"]
+    recent = report["recent"]
     period = "Last hour" if recent["whole_hour"] else "Lately"
     yield period, f"{sum(recent['events'].values()):,} event(s)"
     titles = {"rule_outcomes": "rules", "job_results": "jobs", "state_results": "states"}
@@ -94,5 +97,5 @@ def _rows(now: Data) -> Iterator[tuple[str, str]]:
 
 def status(command: Command) -> int:
     command.parse()
-    (now,) = ask(find_master(command.folder).paths, "status")
-    return command.show(now, [f"{title:11}{text}" for title, text in _rows(now)])
+    (report,) = ask(find_master(command.folder).paths, "status")
+    return command.show(report, [f"{title:11}{text}" for title, text in _rows(report)])

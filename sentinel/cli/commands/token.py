@@ -27,7 +27,8 @@ def create(command: Command) -> int:
         metavar="DURATION",
         help="how long it lasts; by default 90d",
     )
-    parse_name((args := command.parse()).name)
+    args = command.parse()
+    parse_name(args.name)
     (token,) = command.ask("token.create", **vars(args))
     if command.wants_json:
         print_json(token)

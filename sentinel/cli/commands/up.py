@@ -97,7 +97,7 @@ def _on_loopback(master: MasterConfig, minion: MinionConfig) -> tuple[MasterConf
 
 
 def _with_console(master: MasterConfig) -> MasterConfig:
-    """Unless the settings say otherwise, on the usual port, or on any if that one is taken."""
+    """Enable the API if it is not set up: on the usual port, or on any free one."""
     if master.settings.api is not None:
         return master
     try:
@@ -105,9 +105,8 @@ def _with_console(master: MasterConfig) -> MasterConfig:
     except Invalid:
         probe = ApiSettings(listen=(_LOOPBACK, 0)).open_listener()
     with probe:
-        return master._replace(
-            settings=replace(master.settings, api={"listen": probe.getsockname()[1]})
-        )
+        port = probe.getsockname()[1]
+        return master._replace(settings=replace(master.settings, api={"listen": port}))
 
 
 def _console(services: Services) -> str:
@@ -141,12 +140,10 @@ def _summary(services: Services, local: MinionServices) -> list[str]:
         f"Sentinel is up on {_LOOPBACK}, with minion {local.config.id} and {config.paths.config}"
     ]
     for name, state in health.report(local.store).items():
-        doing = (
-            f"follows {state['source']}"
-            if state["healthy"]
-            else f"has a problem: {state['problem']}"
-        )
-        lines.append(f"  beacon {name} {doing}")
+        if state["healthy"]:
+            lines.append(f"  beacon {name} follows {state['source']}")
+        else:
+            lines.append(f"  beacon {name} has a problem: {state['problem']}")
     pause_of = pauses_and_silences.load(services.store).pause_of
     modes = {
         "enforce": "acts",

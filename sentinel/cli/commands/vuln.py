@@ -39,18 +39,18 @@ def _row(finding: Data) -> Data:
 
 def _show(command: Command, findings: Iterable[Data], columns: str) -> int:
     count, rest = 0, iter(findings)
-    while some := list(islice(rest, _TABLE_ROWS)):
+    while batch := list(islice(rest, _TABLE_ROWS)):
         if command.wants_json:
-            sys.stdout.buffer.write((b"," if count else b"[") + msgspec.json.encode(some)[1:-1])
+            sys.stdout.buffer.write((b"," if count else b"[") + msgspec.json.encode(batch)[1:-1])
         else:
-            print_lines(table(map(_row, some), columns))
-        count += len(some)
+            print_lines(table(map(_row, batch), columns))
+        count += len(batch)
     if command.wants_json:
         sys.stdout.buffer.write(b"]\n" if count else b"[]\n")
     return count
 
 
-def _as_read(report: "Report") -> Iterator[Data]:
+def _report_rows(report: "Report") -> Iterator[Data]:
     for host in report.hosts():
         names = {"host": host.label, "address": host.address, "name": host.name}
         for finding in report.findings(host):
@@ -121,7 +121,7 @@ def import_report(command: Command) -> int:
             tell(f"{name} marks no finding as fixed: {report.incomplete}.")
         if args.dry_run:
             columns = "host severity port cves title"
-            count = _show(command, _as_read(report), columns)
+            count = _show(command, _report_rows(report), columns)
             tell(f"{count:,} finding(s) from {report.scanner}. Nothing was stored.")
         else:
             _send(command, args, report)
@@ -147,13 +147,13 @@ def _add_filters(command: Command) -> None:
 def list_findings(command: Command) -> int:
     _add_filters(command)
     command.option("--state", type=str.lower, choices=get_args(State), help="by default open")
-    asked = vars(command.parse())
-    asked["state"] = asked["state"] or ("all" if asked["id"] else "open")
+    query = vars(command.parse())
+    query["state"] = query["state"] or ("all" if query["id"] else "open")
 
     def pages() -> Iterator[Data]:
         page: Data = {"next": ""}
         while page["next"] is not None:
-            (page,) = command.ask("vuln.list", **asked, limit=500, cursor=page["next"])
+            (page,) = command.ask("vuln.list", **query, limit=500, cursor=page["next"])
             yield from page["items"]
 
     columns = "id severity state until minion host port cves title"

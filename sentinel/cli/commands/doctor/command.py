@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from sentinel.cli.command import Command
-from sentinel.cli.commands.check import Findings
+from sentinel.cli.commands.check import ConfigCheck
 from sentinel.cli.commands.doctor import host, master, minion
 from sentinel.cli.commands.doctor.findings import Finding, fail, failure, ok
 from sentinel.core.config.loader import load_master, load_minion, settings_files
@@ -23,12 +23,12 @@ def _is_used(folder: Path, role: Role) -> bool:
     return paths.state.is_dir() or any(map(read_mapping, settings_files(folder, role)))
 
 
-def _files(folder: Path) -> Iterator[Finding]:
-    found = [*map(failure, Findings(folder).errors), *host.configuration_files(folder)]
+def _check_files(folder: Path) -> Iterator[Finding]:
+    found = [*map(failure, ConfigCheck(folder).errors), *host.configuration_files(folder)]
     yield from dict.fromkeys(found) or [ok("settings, rules and keys' permissions are in order")]
 
 
-def _master(folder: Path) -> Iterator[Check]:
+def _master_checks(folder: Path) -> Iterator[Check]:
     config = load_master(folder)
     paths, settings = config.paths, config.settings
     allowance = settings.keep_events_size if settings.store == SQLITE else 0
@@ -43,7 +43,7 @@ def _master(folder: Path) -> Iterator[Check]:
     yield "disk", lambda: host.disk(paths, allowance, "keep_events_size")
 
 
-def _minion(folder: Path) -> Iterator[Check]:
+def _minion_checks(folder: Path) -> Iterator[Check]:
     config = load_minion(folder)
     yield "daemon", lambda: host.daemon(config.paths, "minion")
     yield "health", lambda: minion.open_problems(config)
@@ -57,17 +57,17 @@ def _minion(folder: Path) -> Iterator[Check]:
 
 
 def _checks(folder: Path, role: Role | None) -> Iterator[Check]:
-    yield "files", lambda: _files(folder)
+    yield "files", lambda: _check_files(folder)
     yield "clock", host.clock
     try:
         used = [role] if role else [each for each in get_args(Role) if _is_used(folder, each)]
         for each in used or get_args(Role):
-            yield from (_master if each == "master" else _minion)(folder)
+            yield from (_master_checks if each == "master" else _minion_checks)(folder)
     except Invalid:
         pass  # The first check has said why the settings cannot be read.
 
 
-def _outcome(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
+def _run_check(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
     """Run one check. If it raises, that is a finding, and the other checks still run."""
     try:
         yield from check()
@@ -84,7 +84,8 @@ def doctor(command: Command) -> int:
     args = command.parse()
     if not (folder := command.folder).is_dir():
         raise Invalid(f"there is no folder {folder}", hint="run `sentinel init`, or pass -c DIR")
-    found = [(name, each) for name, check in _checks(folder, args.role) for each in _outcome(check)]
+    checks = _checks(folder, args.role)
+    found = [(name, each) for name, check in checks for each in _run_check(check)]
     # A master and a minion on one host both know that minion's problems.
     found = [pair for n, pair in enumerate(found) if pair[0] != "health" or pair not in found[:n]]
     statuses = [each.status for _, each in found]

@@ -14,8 +14,8 @@ from sentinel.core.config.startup_checks import writable_by_all
 from sentinel.core.files import is_locked
 from sentinel.core.store.schema import store_file
 
-_LEAST_ROOM = 64 << 20
-_NEARLY_ALL = 0.8
+_MIN_FREE_BYTES = 64 << 20
+_WARN_AT_SHARE = 0.8
 _UNSYNCHRONISED = 5
 SYNCHRONISE = "run a time service, as with `timedatectl set-ntp true`"
 
@@ -50,17 +50,17 @@ def disk(paths: Paths, allowance: int, setting: str) -> Iterator[Finding]:
     """`allowance` is what the store may grow to, by `setting`."""
     folder = next(path for path in (paths.state, *paths.state.parents) if path.exists())
     free, file, inodes = shutil.disk_usage(folder).free, store_file(paths), os.statvfs(folder)
-    to_come = allowance - (file.stat().st_size if file.exists() else 0)
+    growth = allowance - (file.stat().st_size if file.exists() else 0)
     room = f"{free >> 20:,} MiB free for {paths.state}"
     if not os.access(folder, os.W_OK):
         yield fail(f"{folder} cannot be written", "run as root, or set root_dir")
-    elif free < _LEAST_ROOM:
+    elif free < _MIN_FREE_BYTES:
         yield fail(f"only {room}", "free some space, or move root_dir to a larger disk")
     elif inodes.f_files and inodes.f_favail < 100:
         yield fail(f"the disk of {folder} is out of inodes", "delete files that are not needed")
-    elif free < to_come:
+    elif free < growth:
         fix = f"free some space, or lower {setting}"
-        yield warn(f"{room}, and the store may grow by {to_come >> 20:,} MiB", fix)
+        yield warn(f"{room}, and the store may grow by {growth >> 20:,} MiB", fix)
     else:
         yield ok(room)
 
@@ -72,7 +72,7 @@ def clock() -> Iterator[Finding]:
 
 
 def _watches_by_instance() -> Iterator[int]:
-    """The kernel counts for each user, over all its processes."""
+    """Yield the number of watches in each of this user's inotify instances."""
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             for fd in (process / "fd").iterdir() if process.stat().st_uid == os.geteuid() else ():
@@ -90,4 +90,4 @@ def inotify() -> Iterator[Finding]:
         if used >= limit:
             yield fail(message, fix)
         else:
-            yield warn(message, fix) if used >= limit * _NEARLY_ALL else ok(message)
+            yield warn(message, fix) if used >= limit * _WARN_AT_SHARE else ok(message)

@@ -16,7 +16,7 @@ from sentinel.cli.output import text_if
 from sentinel.core.config.settings import MasterConfig
 from sentinel.master.api.settings import api_settings
 
-#: In seconds. Windows go by the time that a minion gives its events.
+#: In seconds. Skew matters because rules' windows use the time that a minion gives its events.
 _SKEW_WARNS, _SKEW_FAILS = 2, 30
 _TIMEOUT = 5
 _LAG_WARNS = 60
@@ -26,7 +26,7 @@ def _addresses(host: str) -> set[str]:
     return {str(found[4][0]) for found in socket.getaddrinfo(host, None)}
 
 
-def _port(config: MasterConfig, setting: str, host: str, port: int) -> Iterator[Finding]:
+def _check_port(config: MasterConfig, setting: str, host: str, port: int) -> Iterator[Finding]:
     where, addresses = f"{setting} {port} on {host}", _addresses(host)
     if not is_running(config.paths):
         family = socket.AF_INET6 if ":" in (address := min(addresses)) else socket.AF_INET
@@ -56,11 +56,11 @@ def sockets(config: MasterConfig) -> Iterator[Finding]:
     if any(ipaddress.ip_address(each).is_unspecified for each in addresses):
         fix = "set `interface` to the address that minions use, or limit the ports by firewall"
         yield warn("the master listens on every interface", fix)
-    yield from _port(config, "publish_port", settings.interface, settings.publish_port)
-    yield from _port(config, "ret_port", settings.interface, settings.ret_port)
+    yield from _check_port(config, "publish_port", settings.interface, settings.publish_port)
+    yield from _check_port(config, "ret_port", settings.interface, settings.ret_port)
     if settings.api is not None:
         api = api_settings(config)
-        yield from _port(config, "api", *api.listen)
+        yield from _check_port(config, "api", *api.listen)
         is_local = all(ipaddress.ip_address(each).is_loopback for each in _addresses(api.listen[0]))
         if not (is_local or api.metrics_token):
             fix = "set api.metrics_token, or listen on loopback"
@@ -97,8 +97,8 @@ def syndics(config: MasterConfig) -> Iterator[Finding]:
     settings = config.settings
     if not ((settings.syndic_master or settings.syndics) and is_running(config.paths)):
         return
-    (now,) = ask(config.paths, "status")
-    if link := now["central"]:
+    (status,) = ask(config.paths, "status")
+    if link := status["central"]:
         behind = f"{link['lag']:,} event(s) and {link['lag_seconds']:,.0f} s behind"
         if not link["connected"]:
             fix = "fix the cause; the region works on alone, and its events wait"
@@ -108,7 +108,7 @@ def syndics(config: MasterConfig) -> Iterator[Finding]:
             yield warn(f"the link to the central master is {behind}", fix)
         else:
             yield ok(f"the central master {link['master']} is connected, {behind}")
-    for each in now["regions"]:
+    for each in status["regions"]:
         if each["connected"]:
             yield ok(f"the region {each['name']} is connected, with {each['minions']} minion(s)")
         else:
@@ -128,26 +128,26 @@ def peers(config: MasterConfig) -> Iterator[Finding]:
 
 
 def skew(offsets: dict[str, float]) -> Iterator[Finding]:
-    off = {name: offset for name, offset in sorted(offsets.items()) if abs(offset) >= _SKEW_WARNS}
-    for name, offset in off.items():
+    skewed = {name: lead for name, lead in sorted(offsets.items()) if abs(lead) >= _SKEW_WARNS}
+    for name, offset in skewed.items():
         way = "ahead of" if offset > 0 else "behind"
-        say = fail if abs(offset) >= _SKEW_FAILS else warn
-        yield say(f"{name} is {abs(offset):,.0f} s {way} the master", f"on both, {SYNCHRONISE}")
-    if agreeing := len(offsets) - len(off):
+        report = fail if abs(offset) >= _SKEW_FAILS else warn
+        yield report(f"{name} is {abs(offset):,.0f} s {way} the master", f"on both, {SYNCHRONISE}")
+    if agreeing := len(offsets) - len(skewed):
         yield ok(f"{agreeing} minion(s) are within {_SKEW_WARNS} s of the master")
 
 
 def clocks(config: MasterConfig) -> Iterator[Finding]:
     if not is_running(config.paths) or not next(ask(config.paths, "status"))["minions"]:
         return
-    asked, offsets, silent = time.time(), {}, []
+    sent_at, offsets, silent = time.time(), {}, []
     job = {"client": "local", "function": "test.clock", "words": [], "target": "*"}
     next(replies := ask(config.paths, "job.run", **job, timeout=_TIMEOUT))
     for reply in replies:
-        if reply["status"] == "ok" and isinstance(theirs := reply["return"], int | float):
+        if reply["status"] == "ok" and isinstance(clock := reply["return"], int | float):
             # The minion read its clock between request and reply, so a slow link is not counted as
             # skew.
-            offsets[reply["minion"]] = theirs - min(max(theirs, asked), time.time())
+            offsets[reply["minion"]] = clock - min(max(clock, sent_at), time.time())
         else:
             silent.append(reply["minion"])
     yield from skew(offsets)

@@ -22,8 +22,8 @@ from sentinel.host.containment.enforcers import firewall_obstacle, uses_iptables
 from sentinel.minion.identity import enrolment_port, trust
 from sentinel.model.errors import SentinelError, explain
 
-_PIN = "set master_finger to what `sentinel key -F` shows on the master"
-_READ = "run as root, or join the group that may read it (adm, or systemd-journal)"
+_PIN_HINT = "set master_finger to what `sentinel key -F` shows on the master"
+_ACCESS_HINT = "run as root, or join the group that may read it (adm, or systemd-journal)"
 
 
 def masters(config: MinionConfig) -> Iterator[Finding]:
@@ -37,18 +37,16 @@ def masters(config: MinionConfig) -> Iterator[Finding]:
             fix = f"start it, set its `interface`, and open ports {port} and {settings.master_port}"
             yield fail(f"no master answers at {host}, port {port}: {explain(error)}", fix)
             continue
-        seen, earlier = (
-            fingerprint(offer.identity),
-            previous_identities(offer.identity, offer.handovers),
-        )
+        seen = fingerprint(offer.identity)
+        earlier = previous_identities(offer.identity, offer.handovers)
         addresses = (str(found[4][0]) for found in socket.getaddrinfo(host, port))
         if not trusted and any(is_local_master(address, port) for address in addresses):
             yield ok(f"{host} is a master on this host, and will be pinned")
         elif not trusted:
-            fix = f"run `sentinel key trust-master`, or {_PIN}"
+            fix = f"run `sentinel key trust-master`, or {_PIN_HINT}"
             yield fail(f"nobody has confirmed that {host}, with the key {seen}, is the master", fix)
         elif trusted not in (seen, *map(fingerprint, earlier)):
-            fix = f"find out why; if the master was replaced on purpose, {_PIN}"
+            fix = f"find out why; if the master was replaced on purpose, {_PIN_HINT}"
             yield fail(f"{host} is {seen}, and this minion trusts {trusted}", fix)
         else:
             yield ok(f"{host} is the pinned master")
@@ -61,33 +59,33 @@ def firewall(config: MinionConfig) -> Iterator[Finding]:
         yield ok(f"{'iptables' if uses_iptables(config.settings) else 'nftables'} can be used")
 
 
-def _log(name: str, definition: definitions.Definition) -> Iterator[Finding]:
+def _check_log(name: str, definition: definitions.Definition) -> Iterator[Finding]:
     options = definition.options
     kind = str(options.get("beacon_module", name)).lower()
     file, wants_journal = options.get("file"), options.get("journal") or kind == "journald"
-    chooses = isinstance(definition.settings, AuthLog) and not file
-    if wants_journal or (chooses and "journal" not in options and journal.is_readable()):
+    auto_source = isinstance(definition.settings, AuthLog) and not file
+    if wants_journal or (auto_source and "journal" not in options and journal.is_readable()):
         if journal.is_readable():
             yield ok(f"{name} can read the journal")
         else:
-            yield fail(f"{name} cannot read the journal", f"start systemd-journald, and {_READ}")
-    elif chooses or isinstance(file, str):
-        files = USUAL_FILES if chooses else (*sorted(glob.glob(str(file))), str(file))
+            fix = f"start systemd-journald, and {_ACCESS_HINT}"
+            yield fail(f"{name} cannot read the journal", fix)
+    elif auto_source or isinstance(file, str):
+        files = USUAL_FILES if auto_source else (*sorted(glob.glob(str(file))), str(file))
         if not (path := next(filter(os.path.lexists, files), None)):
             fix = "start the logger that writes it, or set the beacon's `file`"
             yield fail(f"{name} finds no {' or '.join(files)}", fix)
         elif os.access(path, os.R_OK) and not os.path.isdir(path):
             yield ok(f"{name} can read {path}")
         else:
-            yield fail(f"{name} cannot read {path}", _READ)
+            yield fail(f"{name} cannot read {path}", _ACCESS_HINT)
 
 
 def logs(config: MinionConfig) -> Iterator[Finding]:
     pillar = from_pillar.file_in(config.paths.state)
-    for name, definition in definitions.load(
-        config.paths.config, ChangeDetector(), pillar
-    ).good.items():
-        yield from _log(name, definition)
+    loaded = definitions.load(config.paths.config, ChangeDetector(), pillar)
+    for name, definition in loaded.good.items():
+        yield from _check_log(name, definition)
 
 
 def open_problems(config: MinionConfig) -> Iterator[Finding]:

@@ -40,7 +40,7 @@ def _files(jail: Jail, folder: Path) -> dict[Path, bytes]:
 
 
 def _write(files: dict[Path, bytes], *, dry_run: bool) -> str:
-    """Both files or neither, so that a rule never meets a beacon that it was not made for."""
+    """Write both files or neither, so that a rule is never paired with a different beacon."""
     missing = [path for path in files if not os.path.lexists(path)]
     for path in files.keys() - missing:
         if not path.is_file() or path.read_bytes() != files[path]:
@@ -54,7 +54,7 @@ def _write(files: dict[Path, bytes], *, dry_run: bool) -> str:
 
 
 def _import(jail: Jail, folder: Path, *, dry_run: bool) -> tuple[Data, list[Invalid]] | None:
-    """None for a jail that is switched off."""
+    """Import one jail. Return its report and its problems, or None if it is disabled."""
     try:
         if not jail.is_on("enabled"):
             return None
@@ -62,8 +62,8 @@ def _import(jail: Jail, folder: Path, *, dry_run: bool) -> tuple[Data, list[Inva
         status, problems = _write(files, dry_run=dry_run), jail.differences
     except Invalid as error:
         status, files, problems = "refused", {}, [error.within(at=jail.at)]
-    about = {"jail": jail.name, "status": status, "files": list(map(str, files))}
-    return about | {"not_converted": [problem.view() for problem in problems]}, problems
+    entry = {"jail": jail.name, "status": status, "files": list(map(str, files))}
+    return entry | {"not_converted": [problem.view() for problem in problems]}, problems
 
 
 def import_jails(command: Command) -> int:
@@ -78,10 +78,10 @@ def import_jails(command: Command) -> int:
         hint = "set `enabled = true` in jail.local for those that you want"
         raise NoAnswer(f"none of the {len(jails)} jail(s) in {args.source} is enabled", hint=hint)
     lines = []
-    for about, problems in results:
-        details = [*about["files"], *(line for each in problems for line in str(each).split("\n"))]
-        lines += [f"{about['jail']}: {about['status']}", *(f"  {line}" for line in details)]
-    command.show([about for about, _ in results], lines)
-    if any(about["status"] == "imported" for about, _ in results):
+    for entry, problems in results:
+        details = [*entry["files"], *(line for each in problems for line in str(each).split("\n"))]
+        lines += [f"{entry['jail']}: {entry['status']}", *(f"  {line}" for line in details)]
+    command.show([entry for entry, _ in results], lines)
+    if any(entry["status"] == "imported" for entry, _ in results):
         tell("The rules only observe. To let one block, write mode: enforce in its file.")
-    return SentinelError.status if any(about["status"] == "refused" for about, _ in results) else 0
+    return SentinelError.status if any(entry["status"] == "refused" for entry, _ in results) else 0

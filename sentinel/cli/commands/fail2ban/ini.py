@@ -49,36 +49,36 @@ class Ini:
 
     def __init__(self) -> None:
         #: By section and name, every value that was given; the last counts.
-        self._given: defaultdict[str, dict[str, list[Value]]] = defaultdict(dict)
+        self._values: defaultdict[str, dict[str, list[Value]]] = defaultdict(dict)
 
-    def read(self, path: Path, within: tuple[Path, ...] = ()) -> None:
-        """A file that is not there is passed over, as fail2ban does."""
-        if path in within or not path.exists():
+    def read(self, path: Path, parents: tuple[Path, ...] = ()) -> None:
+        """Read a file and its includes. A missing file is skipped, as in fail2ban."""
+        if path in parents or not path.exists():
             return
         sections = _parse(path)
         includes = sections.pop("INCLUDES", {})
-        self._include(path, includes.get("before"), within)
+        self._include(path, includes.get("before"), parents)
         for name, options in sections.items():
-            given = self._given[name]
+            known = self._values[name]
             for key, value in options.items():
-                given.setdefault(key, []).append(value)
-        self._include(path, includes.get("after"), within)
+                known.setdefault(key, []).append(value)
+        self._include(path, includes.get("after"), parents)
 
-    def _include(self, path: Path, names: Value | None, within: tuple[Path, ...]) -> None:
+    def _include(self, path: Path, names: Value | None, parents: tuple[Path, ...]) -> None:
         for name in names.lines() if names else ():
             other = (path.parent / name).resolve()
             for each in dict.fromkeys((other, other.with_suffix(".local"))):
-                self.read(each, (*within, path.resolve()))
+                self.read(each, (*parents, path.resolve()))
 
     def sections(self) -> list[str]:
-        return [name for name in self._given if name != "DEFAULT"]
+        return [name for name in self._values if name != "DEFAULT"]
 
-    def own(self, section: str) -> set[str]:
-        return set(self._given.get(section, ()))
+    def keys_in(self, section: str) -> set[str]:
+        return set(self._values.get(section, ()))
 
     def history(self, section: str, key: str) -> list[Value]:
         names = dict.fromkeys(("DEFAULT", section))
-        return [value for name in names for value in self._given.get(name, {}).get(key, ())]
+        return [value for name in names for value in self._values.get(name, {}).get(key, ())]
 
     def get(
         self,
@@ -100,9 +100,9 @@ class _Scope(NamedTuple):
     forced: Mapping[str, str]
     defaults: Mapping[str, str]
 
-    def expand(self, key: str, history: list[Value], open: tuple[Value, ...]) -> str:
+    def expand(self, key: str, history: list[Value], expanding: tuple[Value, ...]) -> str:
         value = history[-1]
-        if value in open or len(open) > 50:
+        if value in expanding or len(expanding) > 50:
             hint = f"for the earlier value, write %(known/{key})s"
             raise Invalid(f"{key} refers to itself", hint=hint, at=value.at)
 
@@ -121,7 +121,7 @@ class _Scope(NamedTuple):
             if where == "known":
                 earlier = history[:-1] if name == key else earlier[:-1] or earlier
             if earlier:
-                return self.expand(name, earlier, (*open, value))
+                return self.expand(name, earlier, (*expanding, value))
             if name in self.defaults:
                 return self.defaults[name]
             raise Invalid(f"{key} uses {found[0]}, which is not set", at=value.at)

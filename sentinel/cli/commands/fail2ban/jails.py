@@ -42,8 +42,8 @@ class Jail:
         self._folder, self._ini, self.name = folder, ini, name
         self._defaults = {"fail2ban_version": "", "fail2ban_confpath": str(folder)}
         self.beacon_name = f"jail-{re.sub(r'[^A-Za-z0-9_.-]+', '-', name)}"
-        own = sorted(ini.history(name, key)[-1].at for key in ini.own(name))
-        self.at = own[0] if own else Place(str(folder))
+        places = sorted(ini.history(name, key)[-1].at for key in ini.keys_in(name))
+        self.at = places[0] if places else Place(str(folder))
         #: What the beacon and the rule will do differently.
         self.differences: list[Invalid] = []
 
@@ -51,7 +51,7 @@ class Jail:
         value = self._ini.get(self.name, key, defaults=self._defaults)
         return value if value and value.text.strip() else None
 
-    def _differs(self, key: str, value: Value, instead: str) -> None:
+    def _not_converted(self, key: str, value: Value, instead: str) -> None:
         message = f"{key} = {brief(value.text)} is not converted: {instead}"
         self.differences.append(Invalid(message, at=value.at))
 
@@ -68,9 +68,9 @@ class Jail:
         backend = self._get("backend")
         journal = bool(backend and backend.text.startswith("systemd"))
         if backend and "[" in backend.text:
-            self._differs("backend", backend, "its options are left out")
+            self._not_converted("backend", backend, "its options are left out")
         values = self._filter_values(Filter(self._folder, self._get("filter"), journal=journal))
-        options = self._journal(values) if journal else self._files()
+        options = self._journal_options(values) if journal else self._log_options()
         for key in ("datepattern", "prefregex", "failregex", "ignoreregex"):
             if (value := values.get(key)) and not (journal and key == "datepattern"):
                 options[key] = value.text.strip() if key == "prefregex" else value.lines()
@@ -80,11 +80,8 @@ class Jail:
         try:
             jail.configure(build(jail.Settings, options))
         except Invalid as error:
-            error.at = (
-                values["failregex"].at
-                if "failregex" in error.message and "failregex" in values
-                else self.at
-            )
+            is_pattern_error = "failregex" in error.message and "failregex" in values
+            error.at = values["failregex"].at if is_pattern_error else self.at
             raise
         return {"beacon_module": "jail", **options}
 
@@ -96,14 +93,14 @@ class Jail:
             if not value and (option := filter.option(key)):
                 value = Value(option, self.at)
             self._defaults[key] = value.text if value else ""
-            if (value := self._get(key) or value) and (value := filter.filled(value)).lines():
-                if tag := filter.unfilled(value.text):
+            if (value := self._get(key) or value) and (value := filter.expand(value)).lines():
+                if tag := filter.unresolved_tag(value.text):
                     hint = "check the jail's mode, and the options of its filter"
                     raise Invalid(f"{key}: the filter has no {tag}", hint=hint, at=value.at)
                 values[key] = value
         return values
 
-    def _journal(self, values: dict[str, Value]) -> Data:
+    def _journal_options(self, values: dict[str, Value]) -> Data:
         if not (value := values.get("journalmatch")):
             reason = "there is no journalmatch, so the whole journal is read"
             self.differences.append(Invalid(reason, at=self.at))
@@ -113,7 +110,7 @@ class Jail:
         except ValueError as error:
             raise Invalid(f"journalmatch: {error}", at=value.at) from None
 
-    def _files(self) -> Data:
+    def _log_options(self) -> Data:
         if not (value := self._get("logpath")):
             raise Invalid("it has no logpath", hint="give one, or backend = systemd", at=self.at)
         paths = [re.sub(r"\s+(head|tail)$", "", line) for line in value.lines()]
@@ -122,18 +119,18 @@ class Jail:
             raise Invalid("it reads the log of fail2ban itself", hint=hint, at=value.at)
         encoding, zone = self._get("logencoding"), self._get("logtimezone")
         if encoding and encoding.text.lower() not in ("auto", "utf-8", "utf8", "ascii"):
-            self._differs("logencoding", encoding, "logs are read as UTF-8")
+            self._not_converted("logencoding", encoding, "logs are read as UTF-8")
         return {"logpath": paths} | ({"logtimezone": zone.text} if zone else {})
 
     def rule(self) -> Data:
         self._review_actions()
         for key, instead in _NO_COUNTERPART.items():
             if value := self._get(key):
-                self._differs(key, value, instead)
+                self._not_converted(key, value, instead)
         tries = self._number("maxretry", value) if (value := self._get("maxretry")) else 5
         within = _duration(self._seconds("findtime") or 600)
-        block = {"address": "{{ data.source }}", **self._terms()}
-        ignored = ", ".join(map(repr, self._ignored()))
+        block = {"address": "{{ data.source }}", **self._ban_arguments()}
+        ignored = ", ".join(map(repr, self._exemptions()))
         return {
             "name": self.beacon_name,
             "description": f"Block a source that fail2ban's {self.name} jail would ban",
@@ -147,18 +144,17 @@ class Jail:
         }
 
     def _review_actions(self) -> None:
-        if (action := self._get("action")) and re.search(
-            "blocktype=.?(RETURN|ACCEPT)", action.text
-        ):
+        action = self._get("action")
+        if action and re.search("blocktype=.?(RETURN|ACCEPT)", action.text):
             raise Invalid("its action lets addresses in, and a rule would block them", at=action.at)
         for name in re.sub(r'\[(?:[^\]"]|"[^"]*")*\]', "", action.text).split() if action else ():
             if action and not _BANS.match(name):
                 instead = "the rule only blocks; add to its `do`"
-                self._differs("action", Value(name, action.at), instead)
+                self._not_converted("action", Value(name, action.at), instead)
         if (port := self._get("port")) and port.text not in ("0:65535", "all", "any"):
-            self._differs("port", port, "a block covers every port")
+            self._not_converted("port", port, "a block covers every port")
 
-    def _ignored(self) -> list[str]:
+    def _exemptions(self) -> list[str]:
         networks = list(_LOOPBACK) if self.is_on("ignoreself", default=True) else []
         if command := self._get("ignorecommand"):
             raise _lost_exemption("ignorecommand", command)
@@ -166,13 +162,13 @@ class Jail:
             networks += _exempt_networks(value, self._folder)
         return list(dict.fromkeys(networks))
 
-    def _terms(self) -> Data:
+    def _ban_arguments(self) -> Data:
         first = self._seconds("bantime") or 600
         if not self.is_on("bantime.increment"):
             return {"duration": _duration(first)}
         growth: float = 2
         if (factor := self._get("bantime.factor")) and factor.text != "1":
-            self._differs("bantime.factor", factor, "repeated bans grow without it")
+            self._not_converted("bantime.factor", factor, "repeated bans grow without it")
         if steps := self._get("bantime.multipliers"):
             numbers = [
                 self._number("bantime.multipliers", Value(word, steps.at))
@@ -182,7 +178,8 @@ class Jail:
             if len(ratios) == 1 and numbers[0] == 1 and 1 <= min(ratios) <= 1000:
                 growth = ratios.pop()
             else:
-                self._differs("bantime.multipliers", steps, _NO_COUNTERPART["bantime.formula"])
+                instead = _NO_COUNTERPART["bantime.formula"]
+                self._not_converted("bantime.multipliers", steps, instead)
         longest = max(self._seconds("bantime.maxtime") or _UNITS["d"], first)
         return {
             "duration": _duration(first),
@@ -210,7 +207,7 @@ class Jail:
         if not text.startswith("-") and seconds <= LONGEST_DURATION:
             return float(seconds)
         if not quiet:
-            self._differs(key, value, "365 days is the longest")
+            self._not_converted(key, value, "365 days is the longest")
         return LONGEST_DURATION
 
 

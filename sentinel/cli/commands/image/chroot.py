@@ -13,7 +13,7 @@ from sentinel.model.errors import SentinelError
 from sentinel.plugin.host import Ownership
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-#: So that a state cannot change this machine's firewall, mounts, kernel or clock by mistake.
+#: Capabilities to drop, so that no state changes this machine's firewall, mounts or clock.
 _DROPPED = "net_admin sys_admin sys_module sys_time sys_boot sys_rawio audit_control mknod"
 _ENTER = r"""
 cd "$1"
@@ -58,7 +58,7 @@ class _Chroot(Client):
 
 
 class ImageHost(SshHost):
-    """Its paths are read inside the root, so that no link leads out of it."""
+    """The image's root as a host. Paths are resolved inside it, so that no link leads out."""
 
     is_image = True
 
@@ -66,15 +66,15 @@ class ImageHost(SshHost):
         super().__init__(_Chroot(root))
 
     @contextlib.contextmanager
-    def lent(self, path: str, content: bytes, mode: int) -> Iterator[None]:
-        """A file that is there only while states run. If one of them changes it, that stays."""
+    def temporary_file(self, path: str, content: bytes, mode: int) -> Iterator[None]:
+        """Provide a file only while states run. If a state changes it, the change is kept."""
         aside = f"{path}.before-bake"
         if existed := self.stat(path, follow=False):
             self.rename(path, aside)
         self.write(path, [content], Ownership(mode=mode))
         yield
-        now = self.stat(path, follow=False)
-        is_unchanged = now and now.kind == "file" and self.read(path) == content
+        current = self.stat(path, follow=False)
+        is_unchanged = current and current.kind == "file" and self.read(path) == content
         if is_unchanged:
             self.remove(path)
         if existed and is_unchanged:

@@ -48,7 +48,7 @@ def bake(command: Command) -> int:
         if not as_json:
             print_returns({config.id: value}, "highstate")
 
-    # So that the copy is removed.
+    # Turn SIGTERM into an exception, so that the working copy is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         recipe = pipeline.Recipe(*paths, states or None, *checks, args.oci)

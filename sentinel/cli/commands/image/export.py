@@ -18,7 +18,7 @@ _TYPE = "application/vnd.oci.image"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 
 
-def tool(*argv: str | Path) -> None:
+def run_tool(*argv: str | Path) -> None:
     done = subprocess.run(argv, check=False, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise SentinelError(f"{argv[0]} failed: {done.stderr.strip()[-400:]}")
@@ -31,16 +31,18 @@ def digest_of(path: Path) -> str:
 
 def write_tar(root: Path, file: Path) -> None:
     # Capabilities and access lists are extended attributes.
-    whole = ["--numeric-owner", "--xattrs", "--xattrs-include=*", "--sort=name"]
-    tool("tar", "--create", *whole, "--file", file, "--directory", root, ".")
+    options = ["--numeric-owner", "--xattrs", "--xattrs-include=*", "--sort=name"]
+    run_tool("tar", "--create", *options, "--file", file, "--directory", root, ".")
 
 
 def write_oci(root: Path, file: Path, tag: str) -> None:
     """An image layout in a tar. It uses the folder of `file` for its parts."""
-    (blobs := (layout := file.with_name("layout")) / "blobs/sha256").mkdir(parents=True)
+    layout = file.with_name("layout")
+    blobs = layout / "blobs/sha256"
+    blobs.mkdir(parents=True)
     draft = layout / "draft"
 
-    def stored(kind: str, content: Data | None = None) -> Data:
+    def add_blob(kind: str, content: Data | None = None) -> Data:
         if content:
             draft.write_bytes(msgspec.json.encode(content))
         size, digest = draft.stat().st_size, digest_of(draft)
@@ -50,7 +52,7 @@ def write_oci(root: Path, file: Path, tag: str) -> None:
     write_tar(root, file)
     with file.open("rb") as plain, gzip.GzipFile(draft, "wb", compresslevel=3, mtime=0) as packed:
         shutil.copyfileobj(plain, packed)
-    layer, machine = stored("layer.v1.tar+gzip"), os.uname().machine
+    layer, machine = add_blob("layer.v1.tar+gzip"), os.uname().machine
     has_minion = os.path.lexists(root / "usr/bin/sentinel")
     config = {
         "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
@@ -59,11 +61,11 @@ def write_oci(root: Path, file: Path, tag: str) -> None:
         "config": {"Cmd": ["/usr/bin/sentinel", "minion"] if has_minion else ["/bin/sh"]},
         "rootfs": {"type": "layers", "diff_ids": [digest_of(file)]},
     }
-    parts = {"config": stored("config.v1+json", config), "layers": [layer]}
+    parts = {"config": add_blob("config.v1+json", config), "layers": [layer]}
     kind = "manifest.v1+json"
-    manifest = stored(kind, {"schemaVersion": 2, "mediaType": f"{_TYPE}.{kind}", **parts})
+    manifest = add_blob(kind, {"schemaVersion": 2, "mediaType": f"{_TYPE}.{kind}", **parts})
     manifest["annotations"] = {"org.opencontainers.image.ref.name": tag}
     index = {"schemaVersion": 2, "manifests": [manifest]}
     (layout / "index.json").write_bytes(msgspec.json.encode(index))
     (layout / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')
-    tool("tar", "--create", "--file", file, "--directory", layout, *sorted(os.listdir(layout)))
+    run_tool("tar", "--create", "--file", file, "--directory", layout, *sorted(os.listdir(layout)))

@@ -20,7 +20,7 @@ _REMOVED = (
     *("/var/log/journal/*", "/var/cache/apt/archives/*.deb"),
 )
 _SETTINGS = ("/etc/sentinel/minion", "/etc/sentinel/minion.d/*.conf")
-#: With the indented lines that continue it.
+#: Matches an `id` or `enrol_token` setting, with the indented lines that continue it.
 _OWN_SETTING = re.compile(
     rb"(?im)(?:^|(?<=^\xef\xbb\xbf))['\"]?(?:id|enrol_token)['\"]?[ \t]*:.*\n?(?:[ \t]+\S.*\n?)*"
 )
@@ -41,7 +41,7 @@ def _pieces(path: str, overlap: int) -> Iterator[bytes]:
             tail = chunk[-overlap:]
 
 
-def leaks(root: Path, kept: Sequence[str]) -> Iterator[str]:
+def find_leaks(root: Path, kept: Sequence[str]) -> Iterator[str]:
     """Files with a private key, or with a secret that this process read from a back end."""
     secrets = [to_bytes(spelling) for spelling in known_secrets().spellings()]
     overlap = max([1024, *map(len, secrets)])
@@ -64,7 +64,7 @@ def _matching(host: Host, glob: str) -> list[str]:
     found = [""]
     for part in glob.strip("/").split("/"):
         folders = [
-            each for each in found if (it := host.stat(f"{each}/")) and it.kind == "directory"
+            each for each in found if (info := host.stat(f"{each}/")) and info.kind == "directory"
         ]
         found = [
             f"{folder}/{name}"

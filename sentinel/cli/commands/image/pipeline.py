@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from sentinel.cli.commands.image import identity
 from sentinel.cli.commands.image.chroot import ImageHost
 from sentinel.cli.commands.image.context import ImageContext
-from sentinel.cli.commands.image.export import digest_of, tool, write_oci, write_tar
-from sentinel.cli.commands.image.identity import leaks
+from sentinel.cli.commands.image.export import digest_of, run_tool, write_oci, write_tar
+from sentinel.cli.commands.image.identity import find_leaks
 from sentinel.core.atomic_write import move_into_place
 from sentinel.core.config.schema import lower_keys
 from sentinel.core.config.settings import MinionConfig
@@ -30,7 +30,7 @@ _SHOWN = 20
 class Recipe(NamedTuple):
     root: Path
     file: Path
-    #: None for the top file's.
+    #: None to apply the top file's states.
     states: list[str] | None
     baseline: list[str]
     enforce: bool
@@ -58,7 +58,7 @@ def _check_recipe(recipe: Recipe) -> None:
 
 
 def _run(config: MinionConfig, host: ImageHost, work: Path, name: str, *args: Any) -> Result:
-    host.identity()  # Or a root that cannot be entered would read as an error in a state file.
+    host.identity()  # Enter the root first, so that a failure is not blamed on a state file.
     return find_function("local", name).execute(ImageContext(config, host, work), list(args), {})
 
 
@@ -80,7 +80,7 @@ def _check_baseline(result: Result, waived: list[str]) -> Data:
 
 
 def _require_no_name(host: ImageHost, work: Path) -> None:
-    """Settings can be spelled in ways that stripping does not know."""
+    """Raise if the image still sets an id or a token, in a spelling that `strip` missed."""
     for path in identity.settings_files(host):
         (copy := work / os.path.basename(path)).write_bytes(host.read(path))
         if own := {"id", "enrol_token"} & lower_keys(read_mapping(copy)).keys():
@@ -92,12 +92,12 @@ def bake(config: MinionConfig, recipe: Recipe, show_states: Callable[[Any], None
     with tempfile.TemporaryDirectory(prefix=".bake-", dir=recipe.file.parent) as folder:
         root, draft = Path(folder, "root"), Path(folder, "image")
         (work := Path(folder, "work")).mkdir()
-        tool("cp", "--archive", "--one-file-system", "--reflink=auto", recipe.root, root)
+        run_tool("cp", "--archive", "--one-file-system", "--reflink=auto", recipe.root, root)
         resolver = file.read_bytes() if (file := Path("/etc/resolv.conf")).exists() else b""
         with (
             closing(ImageHost(root)) as host,
-            host.lent("/usr/sbin/policy-rc.d", _START_NOTHING, 0o755),
-            host.lent("/etc/resolv.conf", resolver, 0o644),
+            host.temporary_file("/usr/sbin/policy-rc.d", _START_NOTHING, 0o755),
+            host.temporary_file("/etc/resolv.conf", resolver, 0o644),
         ):
             result = _run(config, host, work, "state.apply", *filter(None, [recipe.states]))
         show_states(known_secrets().mask(result.value))
@@ -109,7 +109,7 @@ def bake(config: MinionConfig, recipe: Recipe, show_states: Callable[[Any], None
             checked = _run(config, host, work, function, recipe.baseline, "/")
             controls, stripped = _check_baseline(checked, recipe.waived), list(identity.strip(host))
             _require_no_name(host, work)
-        if found := list(leaks(root, recipe.kept)):
+        if found := list(find_leaks(root, recipe.kept)):
             hint = "let each machine make or fetch its own when it starts, or --keep the file"
             raise _refusal("no image was written, since all its machines would share", found, hint)
         if recipe.oci_tag:
