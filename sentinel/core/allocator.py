@@ -16,8 +16,7 @@ def _glibc_function(function: str) -> Callable[..., object]:
 
 
 def keep_heap_small() -> None:
-    """Limit the heap's growth; call it before any thread starts. It is slower, so only
-    minions do."""
+    """Limit the heap's growth, at some cost in speed. Call it before any thread starts."""
     # The entry point raises the threshold for short commands. A daemon must collect sooner.
     gc.set_threshold(2000)
     # By default glibc makes up to eight heaps a core, and each grows to its own peak.

@@ -38,20 +38,16 @@ class Grant(NamedTuple):
         """
         if self.arguments is None:
             return ""
-        supplied = set()
+        given = set()
         for key, parameter, value in function.pair(args, kwargs):
-            supplied.add(name := key if isinstance(key, str) else parameter.name)
+            given.add(name := key if isinstance(key, str) else parameter.name)
             if name not in self.arguments:
                 return f"it may not be given {name}"
             use = kind_of(parameter.annotation).use
-            if not _value_matches(
-                value, self.arguments[name], use if here or use != "path" else "data"
-            ):
+            if not _matches(value, self.arguments[name], use if here or use != "path" else "data"):
                 return f"its {name} may not be {brief(value)}"
         # A listed argument must be given, since its default may allow more than any listed value.
-        missing = [
-            n for n, globs in self.arguments.items() if n not in supplied and "*" not in globs
-        ]
+        missing = [n for n, globs in self.arguments.items() if n not in given and "*" not in globs]
         return f"it must be given {missing[0]}" if missing else ""
 
 
@@ -59,11 +55,11 @@ def _as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) or value is None else str(value)
 
 
-def _value_matches(value: Any, globs: list[str], use: str) -> bool:
+def _matches(value: Any, globs: list[str], use: str) -> bool:
     if "*" in globs:
         return True
     if isinstance(value, list):
-        return bool(value) and all(_value_matches(item, globs, use) for item in value)
+        return bool(value) and all(_matches(item, globs, use) for item in value)
     if isinstance(value, dict) or "\0" in (text := _as_text(value)):
         return False
     if use == "path" and text.startswith("/"):
@@ -107,10 +103,10 @@ def parse_grant(entry: Any, family: Family) -> Grant:
     ):
         hint = "write `- service.status`, or `- service.restart: {name: [nginx]}`"
         raise Invalid(f"{brief(entry)} is not a function, or one with its arguments", hint=hint)
-    ((name, supplied),) = entry.items()
+    ((name, given),) = entry.items()
     function, arguments = find_function(family, name), {}
-    for key, value in supplied.items():
-        at, values = place_of(supplied, key), value if isinstance(value, list) else [value]
+    for key, value in given.items():
+        at, values = place_of(given, key), value if isinstance(value, list) else [value]
         if key not in function.parameters and not function.by_name(key):
             hint = suggest(key, function.parameters) or "take it out"
             raise Invalid(f"{name} has no argument {brief(key)}", hint=hint, at=at)

@@ -183,18 +183,16 @@ def _as_request_failed() -> Iterator[None]:
     try:
         yield
     except requests.exceptions.SSLError as error:
-        raise RequestFailed("tls", _innermost_reason(error)) from None
+        raise RequestFailed("tls", _cause_of(error)) from None
     except (requests.ConnectionError, requests.Timeout, HTTPError) as error:
         unsent = isinstance(error, requests.ConnectTimeout) or "NewConnectionError" in repr(error)
-        raise RequestFailed(
-            "no connection" if unsent else "no answer", _innermost_reason(error)
-        ) from None
+        raise RequestFailed("no connection" if unsent else "no answer", _cause_of(error)) from None
     except (OSError, ValueError) as error:
         # Its text may quote a header, or the URL.
         raise RequestFailed("bad request", type(error).__name__) from None
 
 
-def _innermost_reason(error: BaseException) -> str:
+def _cause_of(error: BaseException) -> str:
     """The innermost error says what happened, and does not quote the URL."""
     while inner := error.__cause__ or error.__context__:
         error = inner

@@ -92,8 +92,7 @@ def send_again(store: Store, spool: Spool, *, restored: bool) -> None:
 
 
 def masked(raw: Problem) -> Problem:
-    """Make a problem safe to print and free of secrets. It may quote a file, or a
-    hostile minion."""
+    """Make a problem printable and free of secrets: it may quote a file, or a hostile minion."""
 
     def clean(text: str) -> str:
         return printable(known_secrets().mask(text).replace("\n  hint:", "; hint:"))[:MAX_TEXT]

@@ -182,11 +182,9 @@ class Spool:
 
     def has_forgotten(self, lane: Lane, position: SpoolPosition | None) -> bool:
         """Whether the master has a record that this spool lacks, as after a restore."""
-        return bool(
-            position
-            and position.seq > _counts(self._store, lane).deleted
-            and not self._has_record_at(lane, position)
-        )
+        if not position or position.seq <= _counts(self._store, lane).deleted:
+            return False
+        return not self._has_record_at(lane, position)
 
     def resume(self, lane: Lane, position: SpoolPosition | None) -> int:
         """Where to send from, given the last record that the master has.
@@ -207,8 +205,7 @@ class Spool:
         return _counts(db, lane).written
 
     def events_after(self, after: int) -> tuple[dict[int, EventRecord], int]:
-        """The next intact records of the events lane by number, and the number to
-        continue after."""
+        """The next intact records of the events lane by number, and the number to resume after."""
         if (last := self._batch_end("events", after, None)) == after:
             return {}, after
         rows = self._store.query(

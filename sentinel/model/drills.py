@@ -13,8 +13,7 @@ DRILL_NETWORK = "198.51.100."
 
 
 def is_drill(data: Data) -> bool:
-    """Whether an event is a drill's. The privilege beacon sets `drill` for the minion's
-    children."""
+    """Whether an event is a drill's. The privilege beacon marks the minion's own children."""
     return (
         data.get("drill") is True
         or data.get("path") == DRILL_FILE

@@ -81,11 +81,9 @@ def still_containing(ended: Iterable[Lease], remaining: Iterable[Lease]) -> Iter
         yield [each for subject in subjects for each in by_subject.get((lease.kind, subject), ())]
 
 
-def names_to_look_up(id_or_subject: str) -> set[str]:
+def names_to_look_up(name: str) -> set[str]:
     """People name a lease by its id or its subject, and an IPv6 block by any address in its /64."""
-    names = {id_or_subject}
+    names = {name}
     with contextlib.suppress(Invalid):
-        names.update(
-            format_network(parse_network(id_or_subject, bits)) for bits in (128, IPV6_PREFIX)
-        )
+        names.update(format_network(parse_network(name, bits)) for bits in (128, IPV6_PREFIX))
     return names

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 #: Text that is harmless in YAML, in a shell and in a path.
 _HARMLESS = r"(?!.*\.\.)([A-Za-z0-9]([A-Za-z0-9_.@-]*[A-Za-z0-9])?)?"
 #: YAML would read these as another type, and `user: null` means root.
-_YAML_NON_STRING = r"(?i)null|true|false|yes|no|on|off|0[box]\w+|[0-9_]+(\.[0-9_]*)?(e-?[0-9]+)?"
+_NOT_TEXT = r"(?i)null|true|false|yes|no|on|off|0[box]\w+|[0-9_]+(\.[0-9_]*)?(e-?[0-9]+)?"
 #: Host text that can add no structure to YAML and no code to Jinja, and is quick as a regular
 #: expression. Its effect in a shell or a path does not matter: that is on the host that gave it.
 _HARMLESS_FROM_HOST = re.compile(r"(-?[\w/](?:[\w ./@=~-]|:(?=[\w/]))*+(?<! ))?")
@@ -64,13 +64,10 @@ def map_text(value: Any, change: Callable[[str], Any]) -> Any:
 
 
 def mark_event_text(value: Any, *, every: bool = False) -> Any:
-    """Return a copy with its text marked as an event's. Harmless text is marked only
-    with `every`."""
+    """A copy with its text marked as an event's. Harmless text is marked only with `every`."""
 
     def mark(text: str) -> str:
-        harmless = (
-            not every and re.fullmatch(_HARMLESS, text) and not re.fullmatch(_YAML_NON_STRING, text)
-        )
+        harmless = not every and re.fullmatch(_HARMLESS, text) and not re.fullmatch(_NOT_TEXT, text)
         return text if harmless else EventText.of([Piece(str.__str__(text), "event")])
 
     return map_text(value, mark)

@@ -151,8 +151,7 @@ class Client:
         return self._pages(list[shapes.Event], "events", limit=200, **query)
 
     def stream(self, tag: str = "*", *, since: str | None = None) -> Iterator[shapes.Event]:
-        """Yield events as they come. After a broken connection the stream resumes where
-        it stopped."""
+        """Yield events as they come. After a broken connection it resumes where it stopped."""
         while True:
             try:
                 with self._open(

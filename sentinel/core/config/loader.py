@@ -81,9 +81,7 @@ def protected_by(folder: Path, role: Role, key: str) -> dict[str, Place]:
     items: dict[str, Place] = {}
     for path in settings_files(folder, role):
         if key in (node := lower_keys(read_mapping(path))):
-            only_this_key = Map(node.at)
-            only_this_key.put(key, node[key], node.places[key])
-            for item in getattr(build(MinionSettings, only_this_key), key):
+            for item in getattr(build(MinionSettings, node.only_keys([key])), key):
                 items.setdefault(item, node.places[key])
     return items
 

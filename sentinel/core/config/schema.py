@@ -36,13 +36,11 @@ def build(cls: type[Settings], node: object, at: Place | None = None) -> Setting
             raise Invalid(f"{name} is given twice", at=key_at)
         if value is None:
             continue
-        field_type = without_none(fields[name].type)
+        annotation = without_none(fields[name].type)
         try:
-            resolved = resolve_indirect(value) if kind_of(field_type).is_indirect else value
-            is_struct = isinstance(field_type, type) and issubclass(field_type, msgspec.Struct)
-            values[name] = (
-                build(field_type, resolved) if is_struct else coerce(resolved, field_type)
-            )
+            plain = resolve_indirect(value) if kind_of(annotation).is_indirect else value
+            is_struct = isinstance(annotation, type) and issubclass(annotation, msgspec.Struct)
+            values[name] = build(annotation, plain) if is_struct else coerce(plain, annotation)
         except Invalid as error:
             raise error.within(name, key_at) from None
     for name, field in fields.items():

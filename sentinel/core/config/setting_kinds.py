@@ -71,21 +71,19 @@ def parse_section(value: object) -> Data:
 
 
 def _parse_labels(value: object) -> Data:
-    for minions, labels in (section := parse_section(value)).items():
+    for minions, labels in (nodes := parse_section(value)).items():
         if not (isinstance(labels, dict) and re.fullmatch(r"[][\w.*?!-]+", minions)):
             raise Invalid(
                 f"{brief(minions)} must be an id or a glob, with `key: value` lines under it",
                 hint="write it like `'web*': {role: web}`",
-                at=place_of(section, minions),
+                at=place_of(nodes, minions),
             )
-    return section
+    return nodes
 
 
 def _parse_budgets(value: object) -> dict[str, Budget]:
-    section = parse_section(value)
-    return {
-        name: build(Budget, node or {}, place_of(section, name)) for name, node in section.items()
-    }
+    nodes = parse_section(value)
+    return {name: build(Budget, node or {}, place_of(nodes, name)) for name, node in nodes.items()}
 
 
 Networks = list[Annotated[str, Kind("network", _parse_protected)]]

@@ -35,7 +35,7 @@ def read_typed_entry(
 ) -> TypedEntry[Common]:
     if not isinstance(node, Map):
         raise Invalid("expected a name, with `type:` and its settings indented under it")
-    options, common_options = lower_keys(node), Map(node.at)
+    options = lower_keys(node)
     kind = str(options.pop("type", default)).lower()
     if not (loaded := load_module(group, kind)):
         problem = f"there is no type {brief(kind)}" if kind else "type is missing"
@@ -48,9 +48,9 @@ def read_typed_entry(
     known = (*common.__struct_fields__, *module.Settings.__struct_encode_fields__)
     for key in options.keys() - known:
         raise Invalid(f"unknown key {brief(key)}", hint=suggest(key, known), at=options.places[key])
-    for key in options.keys() & common.__struct_fields__:
-        common_options.put(key, options.pop(key), options.places[key])
-    return TypedEntry(kind, module, build(common, common_options), build(module.Settings, options))
+    shared = options.only_keys(options.keys() & common.__struct_fields__)
+    specific = options.only_keys(key for key in options if key not in shared)
+    return TypedEntry(kind, module, build(common, shared), build(module.Settings, specific))
 
 
 def each_entry(

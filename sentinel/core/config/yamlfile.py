@@ -43,6 +43,13 @@ class Map(dict[str, Any]):
         self[key] = value
         self.places[key] = at
 
+    def only_keys(self, keys: Iterable[str]) -> "Map":
+        """A copy with only these keys."""
+        selected = Map(self.at)
+        for key in keys:
+            selected.put(key, self[key], self.places[key])
+        return selected
+
     def absorb(self, other: "Map") -> None:
         self.update(other)
         self.places.update(other.places)

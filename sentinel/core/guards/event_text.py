@@ -5,6 +5,8 @@ import re
 from collections.abc import Container, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from sentinel.core.targeting.escape import literal_pattern
 from sentinel.model.errors import Refused, brief
 from sentinel.model.jobs import Request
@@ -47,10 +49,7 @@ def guard_arguments(function: Function, request: Request) -> tuple[Request, list
             args[key] = safe
         else:
             kwargs[key] = safe
-    guarded = Request(
-        request.client, request.function, args, kwargs, request.target, request.target_type
-    )
-    return guarded, from_event
+    return replace(request, args=args, kwargs=kwargs), from_event
 
 
 def guard_call(function: Function, args: Sequence[Any], kwargs: Data) -> tuple[list[Any], Data]:

@@ -104,20 +104,18 @@ class _ActionParser:
             )
         function = find_function(client, name)
         options = self._options()
-        top_level_kwargs = {
-            key: value for key, value in options.items() if key not in _ARGUMENT_KEYS
-        }
+        inline = {key: value for key, value in options.items() if key not in _ARGUMENT_KEYS}
         if client in ("local", "caller"):
             known = _LOCAL_KEYS if client == "local" else _ARGUMENT_KEYS
-            for key in top_level_kwargs.keys() - known:
+            for key in inline.keys() - known:
                 hint = "put it under `args`" if key in function.parameters else suggest(key, known)
                 raise Invalid(
                     f"{brief(key)} is not supported here", hint=hint, at=options.places[key]
                 )
-            top_level_kwargs = {}
+            inline = {}
         target, target_type = self._target(options) if client == "local" else (None, "glob")
         args, kwargs = self._arguments(function, options)
-        kwargs = {**top_level_kwargs, **kwargs}
+        kwargs = {**inline, **kwargs}
         function.bind(args, kwargs, outline=self._outline, partial=not self._certain)
         return Request(client, function.name, args, kwargs, target, target_type)
 
@@ -158,13 +156,11 @@ class _ActionParser:
         values = [options.get(key) for key in _ARGUMENT_KEYS]
         if self._outline and any(isinstance(value, EventText) for value in values):
             raise NeedsEvent
-        positional, named, args_option = values
-        if isinstance(args_option, list) and not all(
-            isinstance(item, dict) for item in args_option
-        ):
-            positional = args_option
-        elif args_option is not None:
-            named = args_option
+        positional, named, mixed = values
+        if isinstance(mixed, list) and not all(isinstance(item, dict) for item in mixed):
+            positional = mixed
+        elif mixed is not None:
+            named = mixed
         args, kwargs = [], dict(as_one_mapping(named, options.at))
         if self._outline and holds_event_text(list(kwargs)):
             raise NeedsEvent

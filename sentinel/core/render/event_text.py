@@ -96,10 +96,8 @@ class SealingEnvironment(SaltEnvironment):
         self._placeholders: dict[Piece, str] = {}
         self.filters["_sliced"] = lambda value, *bounds: value[slice(*bounds)]
         for name in self.filters.keys() - _PASS_THROUGH_FILTERS:
-            self.filters[name] = self._wrap_filter(name, self.filters[name])
-        self.tests.update(
-            {name: self._wrap_filter(name, test) for name, test in self.tests.items()}
-        )
+            self.filters[name] = self._wrap(name, self.filters[name])
+        self.tests.update({name: self._wrap(name, test) for name, test in self.tests.items()})
         self.filters["_opened"] = self.opened
         self.finalize = jinja2.pass_context(lambda _, value: self._prepare_output(value))
         #: In YAML, `indent` only serves to keep a value intact, so it can work on a placeholder.
@@ -174,7 +172,7 @@ class SealingEnvironment(SaltEnvironment):
             check_host_text(text, self.slots, lambda line: None)
         return self.sealed(bind(load(given), self.slots))
 
-    def _wrap_filter(self, name: str, function: Any) -> Callable[..., Any]:
+    def _wrap(self, name: str, function: Any) -> Callable[..., Any]:
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if name in LOADERS:

@@ -99,7 +99,7 @@ def render_sls(ctx: Context, sls: Sls, variables: Data | None = None) -> Map:
     return tree or Map(Place(shown, 1))
 
 
-def _template_line(rendered: Rendered, index: int) -> int:
+def _line_of(rendered: Rendered, index: int) -> int:
     """The template line of a YAML line. The index is clamped: YAML has more kinds of break."""
     return rendered.lines[min(index, len(rendered.lines) - 1)]
 
@@ -109,7 +109,7 @@ def render_source(ctx: Context, source: str, path: str, shown: str, variables: D
     if uses_jinja(source, shown) and re.search(r"\{[{%#]", source):
         rendered = render_for_yaml(ctx, source, path, shown, variables, seals_grains=decrypts)
     check_host_text(
-        rendered.text, rendered.slots, lambda line: Place(shown, _template_line(rendered, line))
+        rendered.text, rendered.slots, lambda line: Place(shown, _line_of(rendered, line))
     )
     tree = parse_salt_yaml(rendered.text, shown, rendered.lines)
     for name, secret in ctx.job_cache.get(FETCHED, {}).items():

@@ -184,11 +184,9 @@ class FileTemplate:
             seen.add(name)
             with within(at=template_checks.shifted(at, node.lineno)):
                 source, file = read(name)
-            included = template_checks.parse(self._sandbox, source, Place(file, 1), None)
-            self._load_included(included, Place(file, 1), read, seen)
-            self._sandbox.add_includable(
-                name, self._sandbox.compile_skeleton(included, Place(file, 1))
-            )
+            included = template_checks.parse(self._sandbox, source, start := Place(file, 1), None)
+            self._load_included(included, start, read, seen)
+            self._sandbox.add_includable(name, self._sandbox.compile_skeleton(included, start))
 
     def expressions(self) -> Iterator[tuple[str, Place]]:
         return expressions_in(self.source, self._at)

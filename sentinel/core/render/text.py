@@ -104,12 +104,8 @@ class _Rendering(jinja2.BaseLoader):
         self._environment.loader = self
         scope = ctx.scope
         # Another file may have made the variables from grains.
-        mark_untrusted = mark_host_text if seals_grains else lambda value: value
-        unsealed = {
-            "grains": mark_untrusted(ctx.grains),
-            "pillar": ctx.pillar,
-            **mark_untrusted(variables),
-        }
+        mark = mark_host_text if seals_grains else lambda value: value
+        unsealed = {"grains": mark(ctx.grains), "pillar": ctx.pillar, **mark(variables)}
         self._variables = {
             "salt": SaltVariable(self._call),
             "opts": {**ctx.options, "test": scope.test},

@@ -74,9 +74,8 @@ class Masker:
 
     def _update_index(self, secret: str, change: int) -> None:
         for form in _forms(secret):
-            if entry := self._index.get(key := form[:_KEY_LENGTH], Counter()) + Counter(
-                {form: change}
-            ):
+            key = form[:_KEY_LENGTH]
+            if entry := self._index.get(key, Counter()) + Counter({form: change}):
                 self._index[key] = entry
             else:
                 del self._index[key]
@@ -85,9 +84,7 @@ class Masker:
         if len(index := self._index) < _FEW_KEYS:
             return [key for key in list(index) if key in text]
         starts = range(len(text) - _KEY_LENGTH + 1)
-        return list(
-            {key for start in starts if (key := text[start : start + _KEY_LENGTH]) in index}
-        )
+        return list({key for at in starts if (key := text[at : at + _KEY_LENGTH]) in index})
 
     def _spans(self, text: str, keys: list[str], *, cut: bool) -> Iterator[tuple[int, int]]:
         for form in (form for key in keys for form in self._index.get(key, ())):

@@ -37,10 +37,9 @@ def may_hold_secret(text: str) -> bool:
 
 
 def mask_by_pattern(
-    value: Any, secret_keys: frozenset[str] = frozenset(), public_keys: frozenset[str] = frozenset()
+    value: Any, hide: frozenset[str] = frozenset(), show: frozenset[str] = frozenset()
 ) -> Any:
-    """Mask what looks secret. Values of `secret_keys` always are, those of
-    `public_keys` are not."""
+    """Mask what looks secret. `hide` and `show` are keys that are, or are not, secret by name."""
     if isinstance(value, str):
         if not may_hold_secret(value):
             return value
@@ -48,14 +47,12 @@ def mask_by_pattern(
     if isinstance(value, dict):
         return {
             key: MASK
-            if item
-            and key not in public_keys
-            and (key in secret_keys or _SECRET_KEY.fullmatch(str(key)))
-            else mask_by_pattern(item, secret_keys, public_keys)
+            if item and key not in show and (key in hide or _SECRET_KEY.fullmatch(str(key)))
+            else mask_by_pattern(item, hide, show)
             for key, item in value.items()
         }
     if isinstance(value, list | tuple):
-        return [mask_by_pattern(item, secret_keys, public_keys) for item in value]
+        return [mask_by_pattern(item, hide, show) for item in value]
     return value
 
 
@@ -98,9 +95,7 @@ def mask_return(function: str, value: Any, *, failed: bool = False) -> Any:
     """Mask a job's return. If its function can no longer be found, the whole return is masked."""
     if not declarations_of(function)[0] and not (failed and isinstance(value, str)):
         return MASK
-    return mask_by_pattern(
-        mask_declared_return(function, value, failed=failed), public_keys=_NAMING_KEYS
-    )
+    return mask_by_pattern(mask_declared_return(function, value, failed=failed), show=_NAMING_KEYS)
 
 
 def mask_declared_return(function: str, value: Any, *, failed: bool) -> Any:
@@ -139,9 +134,9 @@ def mask_event(tag: str, data: Data) -> Data:
         masked[key] = mask_inputs(data[key])
     if tag.startswith(("sentinel/ticket/", "sentinel/notice/")):
         for key in data.keys() & {"title", "body", "details"}:
-            masked[key] = mask_by_pattern(data[key], public_keys=_NAMING_KEYS)
+            masked[key] = mask_by_pattern(data[key], show=_NAMING_KEYS)
     # The outbox has masked a job's own return already, and has kept the original.
     if "return" in data and not tag.startswith("sentinel/job/"):
         value = mask_declared_return(function, data["return"], failed=not data.get("success"))
-        masked["return"] = mask_by_pattern(value, public_keys=_NAMING_KEYS)
+        masked["return"] = mask_by_pattern(value, show=_NAMING_KEYS)
     return data | masked if masked else data

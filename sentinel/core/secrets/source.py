@@ -63,10 +63,8 @@ class CachedBackend:
                     raise SecretMissing(
                         "it has no such field", hint=suggest(reference.field, visible)
                     )
-                value, visible = (
-                    visible[reference.field],
-                    {reference.field: visible[reference.field]},
-                )
+                value = visible[reference.field]
+                visible = {reference.field: value}
             elif visible != fields:
                 value = as_text(visible) if isinstance(value, str) and visible else visible
             if value in (None, {}, []) or not as_text(value).strip():

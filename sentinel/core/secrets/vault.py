@@ -76,18 +76,14 @@ class Vault:
         settings = self._settings
         if settings.token:
             try:
-                token_info = self._request_section(
-                    "data", "GET", "auth/token/lookup-self", None, settings.token
-                )
+                info = self._fetch("data", "GET", "auth/token/lookup-self", None, settings.token)
             except Refused:
                 # Its policy may allow reading and nothing else.
-                token_info = {}
-            self._record_lease(token_info.get("ttl"), token_info.get("renewable"))
+                info = {}
+            self._record_lease(info.get("ttl"), info.get("renewable"))
             return settings.token
         login = {"role_id": settings.role_id, "secret_id": settings.secret_id}
-        auth = self._request_section(
-            "auth", "POST", f"auth/{settings.approle_mount}/login", login, None
-        )
+        auth = self._fetch("auth", "POST", f"auth/{settings.approle_mount}/login", login, None)
         self._record_lease(auth.get("lease_duration"), auth.get("renewable"))
         return str(auth["client_token"])
 
@@ -95,9 +91,7 @@ class Vault:
         earlier_lease, auth = self._lease, Data()
         try:
             if self._renewable:
-                auth = self._request_section(
-                    "auth", "POST", "auth/token/renew-self", {}, self._token
-                )
+                auth = self._fetch("auth", "POST", "auth/token/renew-self", {}, self._token)
         except Refused:
             pass
         self._record_lease(auth.get("lease_duration"), auth.get("renewable"))
@@ -109,12 +103,11 @@ class Vault:
         self._lease, self._renewable = float(lease or 0), bool(renewable)
         self._renew_at = time.monotonic() + (self._lease * 2 / 3 or math.inf)
 
-    def _request_section(
+    def _fetch(
         self, section: str, method: str, path: str, body: Data | None, token: str | None
     ) -> Data:
-        if not isinstance(
-            content := (self._send(method, path, body, token) or {}).get(section), dict
-        ):
+        content = (self._send(method, path, body, token) or {}).get(section)
+        if not isinstance(content, dict):
             raise SentinelError(f"{path} did not answer as Vault does", hint="check url")
         return content
 

@@ -58,7 +58,7 @@ class MasterHeartbeat:
         #: Seconds by which this host's clock is ahead of the database's.
         self.clock_lead = 0.0
         #: Beats since the connection last broke. Until there are some, others may be reconnecting.
-        self._unbroken_beats, self._reconnects = MISSED_BEATS, 0
+        self._beat_streak, self._reconnects = MISSED_BEATS, 0
         #: For each other master: its counter, and for how many beats that has not changed.
         self._seen: dict[int, tuple[int, int]] = {}
 
@@ -71,16 +71,16 @@ class MasterHeartbeat:
         try:
             rows = self._db.query(_BEAT, description, self.id)
         except StoreError:
-            self._unbroken_beats, self._seen = 0, {}
+            self._beat_streak, self._seen = 0, {}
             raise
         if not rows:
             raise self._server.expelled()
         if rows[0][0] <= self._beats:
             raise StoreRewound(f"{self._server.name} has gone back to an earlier state")
         if self._reconnects != self._db.reconnects:
-            self._unbroken_beats, self._seen, self._reconnects = 0, {}, self._db.reconnects
+            self._beat_streak, self._seen, self._reconnects = 0, {}, self._db.reconnects
         self._beats, self.beaten = rows[0][0], sent
-        self._unbroken_beats += 1
+        self._beat_streak += 1
         if time.monotonic() - sent < 1:
             self.clock_lead = round(wall - rows[0][1], 1)
 
@@ -93,10 +93,8 @@ class MasterHeartbeat:
             before, silence = self._seen.get(id, (None, 0))
             silence = silence + 1 if beats == before else 0
             seen[id] = beats, silence
-            is_gone = silence >= MISSED_BEATS or (
-                not is_connected and self._unbroken_beats >= MISSED_BEATS
-            )
-            if is_gone and self._db.query(_EXPEL, id, beats):
+            has_hung_up = not is_connected and self._beat_streak >= MISSED_BEATS
+            if (silence >= MISSED_BEATS or has_hung_up) and self._db.query(_EXPEL, id, beats):
                 masters.expelled.append(description)
             else:
                 masters.others[id] = description

@@ -84,16 +84,14 @@ class Server:
 
     def __init__(self, url: str) -> None:
         try:
-            url_options = conninfo_to_dict(url)
+            params = conninfo_to_dict(url)
         except psycopg.Error:
             raise Invalid(
                 "store: the URL cannot be read",
                 hint="write postgresql://USER:PASSWORD@HOST/NAME, with %-escapes in the password",
             ) from None
-        self._options: dict[str, Any] = {**_DEFAULTS, **url_options, "client_encoding": "utf8"}
-        self.name = (
-            f"PostgreSQL at {url_options.get('host', 'localhost')}/{url_options.get('dbname', '')}"
-        )
+        self._options: dict[str, Any] = {**_DEFAULTS, **params, "client_encoding": "utf8"}
+        self.name = f"PostgreSQL at {params.get('host', 'localhost')}/{params.get('dbname', '')}"
         #: Identifies this process among those that use the database.
         self.id = secrets.randbits(30) + 1
         #: Set once it is in the table of masters. From then on it writes only while it is there.
@@ -156,7 +154,7 @@ class PostgresConnection:
     def is_broken(self) -> bool:
         return self._db.closed
 
-    def _with_reconnect(self, step: Callable[[], Answer]) -> Answer:
+    def _retry(self, step: Callable[[], Answer]) -> Answer:
         try:
             with self._server.translating(self._db):
                 return step()
@@ -174,18 +172,16 @@ class PostgresConnection:
         return self._db.execute(_number_parameters(sql), params, prepare=prepare)
 
     def query(self, sql: str, *params: object) -> list[Row]:
-        return self._with_reconnect(lambda: self._run(sql, params).fetchall())
+        return self._retry(lambda: self._run(sql, params).fetchall())
 
     def execute(self, sql: str, *params: object) -> int:
-        return self._with_reconnect(lambda: self._run(sql, params).rowcount)
+        return self._retry(lambda: self._run(sql, params).rowcount)
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
         if len(rows) == 1:
             self.execute(sql, *rows[0])  # A pipeline costs more than it saves.
         elif rows:
-            self._with_reconnect(
-                lambda: self._db.cursor().executemany(_number_parameters(sql), rows)
-            )
+            self._retry(lambda: self._db.cursor().executemany(_number_parameters(sql), rows))
 
     def insert_many(
         self, table: str, columns: str, rows: Sequence[Sequence[object]], conflict: str = ""
@@ -219,9 +215,7 @@ class PostgresConnection:
             # format.
             check = f"SELECT CASE ({_FORMAT}) WHEN {format} THEN ({check}) ELSE -1 END"
         try:
-            if (
-                commits := self._with_reconnect(lambda: self._run_script((_BEGIN, check), 2))
-            ) is None:
+            if (commits := self._retry(lambda: self._run_script((_BEGIN, check), 2))) is None:
                 raise self._server.expelled()
             if commits < 0:
                 raise Expelled(f"another master has migrated {self._server.name}")
@@ -242,9 +236,7 @@ class PostgresConnection:
         if len(payload := to_json(notices)) > _MAX_NOTICE_BYTES:
             payload = to_json(dict.fromkeys(notices))
         notify = [f"NOTIFY {CHANNEL}, {quote(payload)}"] if notices else []
-        self._commits = self._with_reconnect(
-            lambda: self._run_script((_COUNT_COMMIT, *notify, "COMMIT"), 0)
-        )
+        self._commits = self._retry(lambda: self._run_script((_COUNT_COMMIT, *notify, "COMMIT"), 0))
         self._in_transaction = False
 
     def rollback(self) -> None:

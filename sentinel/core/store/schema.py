@@ -75,13 +75,13 @@ def migrate(store: Store, migrations: Migrations, copied: int = 0) -> None:
         version = format_of(store)
     except StoreError:
         version = 0  # A new store; any other trouble shows again below.
-    if _pending_migrations(store.name, version, migrations, copied):
+    if _unapplied(store.name, version, migrations, copied):
         with store.transaction() as tx:
             tx.define(
                 "CREATE TABLE IF NOT EXISTS counters "
                 "(name TEXT PRIMARY KEY, value INTEGER NOT NULL)"
             )
-            if missing := _pending_migrations(store.name, format_of(tx), migrations, copied):
+            if missing := _unapplied(store.name, format_of(tx), migrations, copied):
                 for step in missing:
                     for statement in step.read_text().split(";\n")[:-1]:
                         tx.define(statement)
@@ -91,9 +91,7 @@ def migrate(store: Store, migrations: Migrations, copied: int = 0) -> None:
     store.require_format(max(migrations))
 
 
-def _pending_migrations(
-    store_name: str, format: int, migrations: Migrations, copied: int
-) -> list[Path]:
+def _unapplied(store_name: str, format: int, migrations: Migrations, copied: int) -> list[Path]:
     applied = up_to(migrations, format, store_name)
     if format not in (0, copied, max(migrations)):
         raise Outdated(store_name, format, max(migrations))

@@ -51,15 +51,13 @@ def _split(pieces: Sequence[Piece], separator: str) -> list[list[Piece]]:
 
 
 def _literal_word(pieces: list[Piece]) -> str:
-    first_untrusted = next(
-        (n for n, piece in enumerate(pieces) if piece.source != "operator"), len(pieces)
-    )
-    start = "".join(piece.text for piece in pieces[:first_untrusted])
-    if first_untrusted == len(pieces):
+    cut = next((n for n, piece in enumerate(pieces) if piece.source != "operator"), len(pieces))
+    start = "".join(piece.text for piece in pieces[:cut])
+    if cut == len(pieces):
         return start
     term = read_word(start)
     prefix = start[: len(start) - len(term.pattern)]
-    rest = [Piece(term.pattern, "operator"), *pieces[first_untrusted:]]
+    rest = [Piece(term.pattern, "operator"), *pieces[cut:]]
     word = prefix + _literal_term(rest, term.kind, term.delimiter)
     if not prefix and (word in OPERATORS or "@" in word):
         raise Refused(f"the event's text would make {brief(word)} more than an id in the target")

@@ -97,17 +97,13 @@ class _Search:
         if (id(node), pattern) in self._tried:
             return False
         self._tried.add((id(node), pattern))
-        bare_pattern = pattern.removeprefix(_ANY_KEY)
-        if (
-            bare_pattern == "*"
-            or bare_pattern in node
-            or any(self._matches_scalar(key, bare_pattern) for key in node)
-        ):
+        bare = pattern.removeprefix(_ANY_KEY)
+        if bare == "*" or bare in node or any(self._matches_scalar(key, bare) for key in node):
             return True
-        if self.matches_path(node, bare_pattern, ":"):
+        if self.matches_path(node, bare, ":"):
             return True
-        return bare_pattern != pattern and any(
-            self._matches_any_child(item, bare_pattern) for item in node.values()
+        return bare != pattern and any(
+            self._matches_any_child(item, bare) for item in node.values()
         )
 
     def _matches_any_child(self, node: Any, pattern: str) -> bool:
