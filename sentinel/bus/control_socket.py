@@ -37,7 +37,7 @@ class End(msgspec.Struct, tag="end"):
 
 
 class MasterDown(SentinelError):
-    pass
+    """No master is listening on the socket."""
 
 
 def socket_path(paths: Paths) -> Path:
@@ -52,7 +52,8 @@ def frame(message: Ask | Item | End) -> bytes:
 def read_frame(stream: BinaryIO, limit: int) -> bytes:
     while (header := stream.read(4)) == KEEP_ALIVE:
         pass
-    check_size("the request", length := int.from_bytes(header, "big"), limit)
+    length = int.from_bytes(header, "big")
+    check_size("the request", length, limit)
     body = stream.read(length)
     if len(header) < 4 or len(body) < length:
         raise ConnectionResetError

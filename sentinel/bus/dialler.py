@@ -69,9 +69,9 @@ class Dialler:
         self._resolve = resolve
         self._credentials = credentials
         self._transport_keys: dict[str, bytes] = {}
-        #: By address. The last that worked comes first, and the last that failed comes last.
+        #: The order in which to try addresses: the latest success first, the latest failure last.
         self._ranks: dict[str, int] = {}
-        #: By address, the name that the settings give it.
+        #: Each address's name in the settings.
         self.names: dict[str, str] = {}
         #: How many uplinks have been welcomed so far.
         self.connections = 0
@@ -94,7 +94,7 @@ class Dialler:
             log.log(level, "%s %s: %s", title, master, error)
 
         connections = self.connections
-        for link in self._links(heartbeat, wakeup, on_failure, for_requests=False):
+        for link in self._open_links(heartbeat, wakeup, on_failure, for_requests=False):
             with closing(link):
                 try:
                     converse(link)
@@ -117,7 +117,7 @@ class Dialler:
         def on_failure(master: str, error: SentinelError) -> None:
             reasons.append(f"master {master}: {explain(error)}")
 
-        for link in self._links(hello.heartbeat, wakeup, on_failure, for_requests=True):
+        for link in self._open_links(hello.heartbeat, wakeup, on_failure, for_requests=True):
             try:
                 link.ask(hello).result()
                 return link
@@ -134,15 +134,15 @@ class Dialler:
 
     def addresses(self, on_failure: _OnFailure) -> list[str]:
         """Every master's addresses, in the order in which to try them."""
-        found: dict[str, str] = {}
+        names: dict[str, str] = {}
         for name in self._masters:
             if not (addresses := self._resolve(name)):
                 on_failure(name, Disconnected("its name does not resolve"))
-            found |= dict.fromkeys(addresses, name)
-        self.names = found
-        return sorted(found, key=lambda address: self._ranks.get(address, 0))
+            names |= dict.fromkeys(addresses, name)
+        self.names = names
+        return sorted(names, key=lambda address: self._ranks.get(address, 0))
 
-    def _links(
+    def _open_links(
         self, heartbeat: float, wakeup: Wakeup, on_failure: _OnFailure, *, for_requests: bool
     ) -> Iterator[Link]:
         ask = partial(self._enrol, for_requests=for_requests)
@@ -156,28 +156,30 @@ class Dialler:
 
     def _enrol(self, address: str, *, for_requests: bool) -> tuple[CurveKey, bytes]:
         """Return this side's key and the master's transport key, or raise why it is refused."""
-        own, port = self._credentials(), self._enrolment_port
+        credentials, port = self._credentials(), self._enrolment_port
         for attempt in range(_BUSY_ATTEMPTS if for_requests else 1):
             time.sleep(_BUSY_PAUSE if attempt else 0)
             try:
-                check = own.trust.checker(address, port)
-                answer, transport = enrol((address, port), own.id, own.key, check, own.proofs)
+                check = credentials.trust.checker(address, port)
+                answer, transport = enrol(
+                    (address, port), credentials.id, credentials.key, check, credentials.proofs
+                )
             except (OSError, MalformedMessage) as error:
                 # A flood on the open enrolment port must not keep a known uplink from the bus.
-                known = self._transport_keys.get(address)
-                if known and not for_requests and not isinstance(error, ConnectionRefusedError):
-                    return own.key, known
+                cached = self._transport_keys.get(address)
+                if cached and not for_requests and not isinstance(error, ConnectionRefusedError):
+                    return credentials.key, cached
                 raise Disconnected(f"port {port}: {explain(error)}") from None
             self._transport_keys[address] = transport
             if answer == "accepted":
-                return own.key, transport
+                return credentials.key, transport
             if answer != "busy":
                 break
-        key = fingerprint(own.key.public)
-        reason = _REFUSALS[answer].format(role=self._role, id=own.id, key=key)
+        key = fingerprint(credentials.key.public)
+        reason = _REFUSALS[answer].format(role=self._role, id=credentials.id, key=key)
         if answer != "unaccepted":
             raise Refused(reason)
-        if own.proofs.token:
+        if credentials.proofs.token:
             reason += "; enrol_token is wrong, spent, expired or for another id"
         raise AwaitingAcceptance(reason)
 
@@ -194,14 +196,14 @@ def as_they_answer(
         except Exception as error:
             replies.put((address, error))
 
-    unasked, awaited = addresses[::-1], 0
-    while unasked or awaited:
+    unasked, in_flight = addresses[::-1], 0
+    while unasked or in_flight:
         if unasked:
             threading.Thread(target=attempt, args=(unasked.pop(),), daemon=True).start()
-            awaited += 1
+            in_flight += 1
         try:
             reply = replies.get(timeout=_HEAD_START if unasked else None)
         except queue.Empty:
             continue
-        awaited -= 1
+        in_flight -= 1
         yield reply

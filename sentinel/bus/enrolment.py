@@ -59,7 +59,7 @@ class Enrol(msgspec.Struct, tag="enrol", omit_defaults=True):
 
 
 class EnrolmentRequest(NamedTuple):
-    """An id, and the public halves of what it has proved that it holds."""
+    """A verified request: the minion's id, and the public keys that it has proved it holds."""
 
     minion: str
     public: bytes
@@ -86,7 +86,7 @@ Message = TypeVar("Message", Offer, Enrol, EnrolmentResult)
 
 
 class MalformedMessage(SentinelError):
-    pass
+    """The peer's message breaks the enrolment protocol, or fails its proof."""
 
 
 def frame(message: Offer | Enrol | EnrolmentResult) -> bytes:
@@ -107,20 +107,20 @@ def unframe(received: bytes, expected: type[Message]) -> Message | None:
         raise MalformedMessage(f"it sent a malformed message: {error}") from None
 
 
-def enrol_proof(own: CurveKey, peer: bytes, challenge: bytes, minion: str) -> bytes:
-    return own.proof(peer, b"enrol", challenge, minion.encode())
+def enrol_proof(own_key: CurveKey, peer: bytes, challenge: bytes, minion: str) -> bytes:
+    return own_key.proof(peer, b"enrol", challenge, minion.encode())
 
 
-def verdict_proof(own: CurveKey, peer: bytes, nonce: bytes, answer: Answer) -> bytes:
-    return own.proof(peer, b"verdict", nonce, answer.encode())
+def verdict_proof(own_key: CurveKey, peer: bytes, nonce: bytes, answer: Answer) -> bytes:
+    return own_key.proof(peer, b"verdict", nonce, answer.encode())
 
 
 def _token_statement(transport: bytes, challenge: bytes, public: bytes, minion: str) -> bytes:
     return b"sentinel invitation 1\0" + transport + challenge + public + minion.encode()
 
 
-def _rotation_proof(own: CurveKey, peer: bytes, challenge: bytes, request: Enrol) -> bytes:
-    return own.proof(peer, b"rotate", challenge, request.public, request.minion.encode())
+def _rotation_proof(own_key: CurveKey, peer: bytes, challenge: bytes, request: Enrol) -> bytes:
+    return own_key.proof(peer, b"rotate", challenge, request.public, request.minion.encode())
 
 
 def build_request(

@@ -46,7 +46,7 @@ class EnrolmentServer:
         except OSError as error:
             raise cannot_listen(host, port, "publish_port", error.errno) from None
         self._listener.setblocking(False)
-        #: As a number, even if the setting is a name.
+        #: The IP address that it listens on, even if the setting is a name.
         self.address: str = self._listener.getsockname()[0]
         self._keys = keys
         self._decide = decide
@@ -65,7 +65,7 @@ class EnrolmentServer:
             elif isinstance(ready.fileobj, socket.socket) and ready.fileobj in self._clients:
                 self._read(ready.fileobj)
         now = time.monotonic()
-        # They are in order of arrival.
+        # The clients are in order of arrival, so the earliest deadline is first.
         while (first := next(iter(self._clients), None)) and self._clients[first].deadline < now:
             self._disconnect(first)
 
@@ -106,12 +106,12 @@ class EnrolmentServer:
     def _answer(self, client: _Client, request: Enrol) -> EnrolmentResult:
         key = self._keys.transport
         answer = self._decide(enrolment.verify_request(request, key, client.challenge))
-        if answer == "accepted" and not self._has_room(request.minion):
+        if answer == "accepted" and not self._admit(request.minion):
             answer = "busy"
         proof = enrolment.verdict_proof(key, request.public, request.nonce, answer)
         return EnrolmentResult(answer, proof)
 
-    def _has_room(self, minion: str) -> bool:
+    def _admit(self, minion: str) -> bool:
         """Apply the rate limit. A minion that keeps asking counts only once a second."""
         if (second := int(time.monotonic())) != self._second:
             self._second, self._admitted = second, set()

@@ -25,13 +25,13 @@ class KeyChange(NamedTuple):
     def apply(self) -> None:
         with locked(self.folder):
             keys.finish_change(self.folder)
-            if _basis(self.folder) != self.basis:
+            if _read_history_file(self.folder) != self.basis:
                 raise Refused("the master's keys were changed meanwhile", hint="try again")
             replace_file(self.folder / keys.JOURNAL, msgspec.json.encode(self.files))
             keys.finish_change(self.folder)
 
 
-def _basis(folder: Path) -> bytes:
+def _read_history_file(folder: Path) -> bytes:
     return path.read_bytes() if (path := folder / keys.HISTORY).exists() else b""
 
 
@@ -39,39 +39,39 @@ def plan_rotation(
     folder: Path, old_file: Path | None = None, new_file: Path | None = None
 ) -> KeyChange:
     """`old_file` holds an offline identity. With `new_file`, the new one is kept offline there."""
-    basis, held = _open(folder)
-    old = Signer(keys.read_key(old_file)) if old_file else held.private
+    basis, stored = _load_keys(folder)
+    old = Signer(keys.read_key(old_file)) if old_file else stored.private
     if not old:
         raise Invalid(
             "the identity key is offline",
             hint="use `sentinel key rotate-master --identity FILE --save NEW_FILE`",
         )
-    if old.public != held.identity:
+    if old.public != stored.identity:
         raise Invalid("is not this master's present identity", at=Place(str(old_file)))
-    if not (held.private or new_file):
+    if not (stored.private or new_file):
         raise Invalid("the new identity needs a file too", hint="add --save NEW_FILE")
     new = Signer(os.urandom(KEY_BYTES))
     statement = keys.rotation_statement(old.public, new.public)
     rotation = keys.KeyRotation(old.public, old.sign(statement), new.sign(statement))
-    history = KeyHistory(new.public, (*held.history.handovers, rotation), held.history.deputies)
-    return _plan(folder, basis, new, CurveKey(os.urandom(KEY_BYTES)), history, save=new_file)
+    history = KeyHistory(new.public, (*stored.history.handovers, rotation), stored.history.deputies)
+    return _prepare(folder, basis, new, CurveKey(os.urandom(KEY_BYTES)), history, save=new_file)
 
 
 def plan_going_offline(folder: Path, file: Path) -> KeyChange:
-    basis, held = _open(folder)
-    if not held.private:
+    basis, stored = _load_keys(folder)
+    if not stored.private:
         raise Invalid("the identity key is offline already")
-    return _plan(folder, basis, held.private, held.transport, held.history, save=file)
+    return _prepare(folder, basis, stored.private, stored.transport, stored.history, save=file)
 
 
-def _open(folder: Path) -> tuple[bytes, MasterKeys]:
+def _load_keys(folder: Path) -> tuple[bytes, MasterKeys]:
     if folder.stat().st_uid != os.geteuid():
         raise Refused(f"{folder} is another user's", hint="run this as the master's user")
-    MasterKeys(folder)  # It finishes a change that was cut short.
-    return _basis(folder), MasterKeys(folder)
+    MasterKeys(folder)  # Loading the keys finishes a change that was cut short.
+    return _read_history_file(folder), MasterKeys(folder)
 
 
-def _plan(
+def _prepare(
     folder: Path,
     basis: bytes,
     identity: Signer,
@@ -85,7 +85,7 @@ def _plan(
         if save.resolve().is_relative_to(folder.resolve()) or not save.parent.is_dir():
             raise Invalid("must be in an existing folder, away from the keys", at=Place(str(save)))
         # Save it first, so that the master never depends on a key that nobody has.
-        if keys.keep_key(save, identity.seed) != identity.seed:
+        if keys.ensure_key(save, identity.seed) != identity.seed:
             raise Invalid("holds another key", hint="name a new file", at=Place(str(save)))
         delegated = Signer(os.urandom(KEY_BYTES))
         signature = identity.sign(keys.delegation_statement(delegated.public))

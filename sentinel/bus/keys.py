@@ -30,7 +30,7 @@ def fingerprint(public: bytes) -> str:
     return hashlib.sha256(public).digest().hex(":")
 
 
-def keep_key(path: Path, key: bytes) -> bytes:
+def ensure_key(path: Path, key: bytes) -> bytes:
     """The key in a file, which is first created with `key` if it is missing."""
     write_once(path, key_text(key))
     return read_key(path)
@@ -42,12 +42,12 @@ def key_text(key: bytes) -> bytes:
 
 def read_key(path: Path) -> bytes:
     try:
-        kept = bytes.fromhex(path.read_bytes().decode("utf-8-sig"))
+        key = bytes.fromhex(path.read_bytes().decode("utf-8-sig"))
     except ValueError:
-        kept = b""
-    if len(kept) != KEY_BYTES:
+        key = b""
+    if len(key) != KEY_BYTES:
         raise Invalid("is not a key", hint=_RESTORE, at=Place(str(path)))
-    return kept
+    return key
 
 
 class CurveKey:
@@ -61,8 +61,8 @@ class CurveKey:
         self._shared_with = lru_cache(maxsize=1)(self._exchange)
 
     @classmethod
-    def kept_in(cls, path: Path) -> "CurveKey":
-        return cls(keep_key(path, os.urandom(KEY_BYTES)))
+    def load_or_create(cls, path: Path) -> "CurveKey":
+        return cls(ensure_key(path, os.urandom(KEY_BYTES)))
 
     def proof(self, peer: bytes, *statement: bytes) -> bytes:
         """A tag that only this key and `peer` can make."""
@@ -99,8 +99,8 @@ class Token(Signer):
 
 def master_named_by(token: str | None) -> str | None:
     """The fingerprint at the end of an enrolment token. Tokens of version 0.1.0 have none."""
-    found = re.fullmatch(r"enrol_[0-9a-f]{48}_([0-9a-f]{64})", (token or "").strip())
-    return bytes.fromhex(found[1]).hex(":") if found else None
+    match = re.fullmatch(r"enrol_[0-9a-f]{48}_([0-9a-f]{64})", (token or "").strip())
+    return bytes.fromhex(match[1]).hex(":") if match else None
 
 
 def is_signed(identity: bytes, statement: bytes, signature: bytes) -> bool:
@@ -125,7 +125,7 @@ def rotation_statement(old: bytes, new: bytes) -> bytes:
 
 def previous_identities(identity: bytes, handovers: Sequence[KeyRotation]) -> list[bytes]:
     """The identities that lead to this one without a break. `handovers` ends with the latest."""
-    found: list[bytes] = []
+    previous: list[bytes] = []
     for each in reversed(handovers):
         statement = rotation_statement(each.old, identity)
         if not (
@@ -133,8 +133,9 @@ def previous_identities(identity: bytes, handovers: Sequence[KeyRotation]) -> li
             and is_signed(identity, statement, each.by_new)
         ):
             break
-        found.append(identity := each.old)
-    return found
+        identity = each.old
+        previous.append(identity)
+    return previous
 
 
 class DelegatedKey(msgspec.Struct, frozen=True):
@@ -182,17 +183,17 @@ class MasterKeys:
     def __init__(self, folder: Path) -> None:
         with locked(folder):
             finish_change(folder)
-            kept = _read_history(folder / HISTORY)
-            #: None while it is kept offline.
+            stored_history = _read_history(folder / HISTORY)
+            #: The identity's private key; None while it is kept offline.
             self.private = None
-            if not kept or (folder / IDENTITY).exists():
-                self.private = Signer(keep_key(folder / IDENTITY, os.urandom(KEY_BYTES)))
-                self.history = kept or KeyHistory(self.private.public)
-                self.transport = CurveKey.kept_in(folder / TRANSPORT)
+            if not stored_history or (folder / IDENTITY).exists():
+                self.private = Signer(ensure_key(folder / IDENTITY, os.urandom(KEY_BYTES)))
+                self.history = stored_history or KeyHistory(self.private.public)
+                self.transport = CurveKey.load_or_create(folder / TRANSPORT)
                 self.endorsement = self.private.endorse(self.transport.public)
                 signer = self.private
-            elif kept.deputies:
-                self.history, self.endorsement = kept, kept.endorsement
+            elif stored_history.deputies:
+                self.history, self.endorsement = stored_history, stored_history.endorsement
                 self.transport = CurveKey(read_key(folder / TRANSPORT))
                 signer = Signer(read_key(folder / DELEGATED))
             else:
@@ -217,7 +218,7 @@ def sealing_key(folder: Path, keys: MasterKeys) -> bytes:
     It has a file of its own, so that it outlasts a rotation of the other keys.
     """
     derived = hashlib.sha256(b"sentinel sealing key 1\0" + keys.transport.secret).digest()
-    return keep_key(folder / "sealing.key", derived)
+    return ensure_key(folder / "sealing.key", derived)
 
 
 def _read_history(path: Path) -> KeyHistory | None:

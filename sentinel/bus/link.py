@@ -18,7 +18,7 @@ from sentinel.model.errors import SentinelError
 log = logging.getLogger(__name__)
 
 _ANSWER_TIMEOUT = 120.0
-_ENDINGS = (
+_DISCONNECT_EVENTS = (
     zmq.EVENT_CLOSED
     | zmq.EVENT_DISCONNECTED
     | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
@@ -28,7 +28,7 @@ _ENDINGS = (
 
 
 class Disconnected(SentinelError):
-    pass
+    """The connection to the master is lost, or could not be made."""
 
 
 class Link:
@@ -40,7 +40,7 @@ class Link:
         self.address = host
         self._heartbeat = heartbeat
         self._last_received = self._last_heartbeat = time.monotonic()
-        #: The owner may replace this, to report its state in each heartbeat.
+        #: The link's user may replace this, to report its state in each heartbeat.
         self.make_heartbeat: Callable[[], wire.Heartbeat] = wire.Heartbeat
         self._decoder = msgspec.msgpack.Decoder(wire.FromMaster)
         self._last_unknown_type = ""
@@ -53,7 +53,7 @@ class Link:
         dealer.maxmsgsize, dealer.ipv6 = wire.MAX_MESSAGE_BYTES, ":" in host
         # A connection keeps the linger that it was made with, and would wait for ever to send.
         dealer.reconnect_ivl, dealer.linger = -1, 0
-        self._monitor = dealer.get_monitor_socket(_ENDINGS)
+        self._monitor = dealer.get_monitor_socket(_DISCONNECT_EVENTS)
         self._poller = zmq.Poller()
         for source in (dealer, self._monitor, wakeup.fileno()):
             self._poller.register(source, zmq.POLLIN)
@@ -98,7 +98,7 @@ class Link:
         except wire.MALFORMED as error:
             if not (name := wire.unknown_type(body)):
                 raise Disconnected(f"it sent a malformed message: {error}") from None
-            # Dialling again would only bring it again.
+            # Ignore it, since the master would only send it again after a reconnection.
             if name != self._last_unknown_type:
                 log.warning("the master's %r is ignored; upgrade this minion", name)
             self._last_unknown_type = name

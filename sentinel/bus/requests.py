@@ -12,7 +12,7 @@ _Text = Annotated[str, msgspec.Meta(max_length=4096)]
 
 
 class GetPillar(msgspec.Struct, tag="pillar"):
-    #: If so, the answer is a pair: pillar, and the secrets in it.
+    #: If true, the answer is a pair: pillar, and the secrets in it.
     marked: bool = False
 
 
@@ -30,17 +30,17 @@ class GetRotation(msgspec.Struct, tag="rotation"):
 
 
 class GetTargetingInfo(msgspec.Struct, tag="standing"):
-    """Its labels, the nodegroups and the file server's environments."""
+    """Asks for the minion's labels, the nodegroups and the file server's environments."""
 
 
 class GetEnforcementLimits(msgspec.Struct, tag="leeway"):
-    """Its waived controls, and whether a pause or a silence holds enforcement."""
+    """Asks for the minion's waived controls, and any pause or silence that stops enforcement."""
 
 
 class GetFile(msgspec.Struct, tag="file"):
     path: _Text
     saltenv: _Text
-    #: With none, only the file's hash, size and mode are wanted.
+    #: Without an offset, the answer has only the file's hash, size and mode.
     offset: Annotated[int, msgspec.Meta(ge=0, le=1 << 50)] | None = None
 
 
@@ -74,7 +74,7 @@ class UploadEvidence(msgspec.Struct, tag="to evidence"):
 
     label: EvidenceMetadata
     offset: Annotated[int, msgspec.Meta(ge=0, le=1 << 50)] = 0
-    #: With none, it only asks where to go on from.
+    #: Without content, the request only asks for the offset to resume from.
     content: Annotated[bytes, msgspec.Meta(max_length=PIECE_BYTES)] = b""
 
 
@@ -110,7 +110,7 @@ class FileChunk(msgspec.Struct):
 
 
 class SharedFiles(msgspec.Struct):
-    """Rules come with their content, and states without."""
+    """The answer to `GetSharedFiles`. Rules come with their content, and states without."""
 
     rules: dict[str, FileChunk]
     states: dict[str, FileChunk]
@@ -124,7 +124,7 @@ class Answer(msgspec.Struct, tag="answer"):
     message: str = ""
     hint: str | None = None
     at: Place | None = None
-    #: Asking again later may work.
+    #: Whether the error is transient, so that asking again later may work.
     passing: bool = False
 
     @classmethod

@@ -33,9 +33,9 @@ _MAX_REQUEST_SESSIONS = 8
 #: Heartbeats need no credit. A connection may be this many ahead of twice its stated pace.
 _EXTRA_HEARTBEATS = 100
 #: In heartbeat intervals: a heartbeat is answered if nothing was sent to the minion for so long.
-_ANSWERED_AFTER = 0.5
+_REPLY_AFTER = 0.5
 #: After this long the master sends one anyway, since the minion's may be behind a large batch.
-_UNASKED_AFTER = 1.5
+_PROBE_AFTER = 1.5
 #: By a message's type, the credit that it spends or gives back. A batch's credit is its lane.
 _CREDIT_SPENT = {wire.Hello: "hello", wire.RuleSetApplied: "obeyed", wire.Taken: "taken"}
 _CREDIT_GRANTED = {
@@ -57,7 +57,7 @@ class Session:
         self.key = b""
         self.minion = ""
         self.route = b""
-        #: Where it comes from. Known after the hello, unless it is only for requests.
+        #: The peer's address. It is known after the hello, unless the session is only for requests.
         self.address: Address | None = None
         self.open = True
         self.asking = False
@@ -163,7 +163,7 @@ class BusServer:
             change = recv_monitor_message(self._monitor)
             fd = int(change["value"])
             if session := self._by_fd.pop(fd, None):
-                self._forget(session, "it hung up")
+                self._close_session(session, "it hung up")
             if change["event"] == zmq.EVENT_ACCEPTED:
                 self._by_fd[fd] = Session(TcpConnection(fd, self._port))
                 self._activity.watch(fd)
@@ -213,10 +213,10 @@ class BusServer:
             return
         if isinstance(message, wire.Heartbeat):
             session.vitals, session.beats = message, session.beats + 1
-            due = (session.last_received - session.began) / session.heartbeat
-            if session.beats > 2 * due + _EXTRA_HEARTBEATS:
+            expected_beats = (session.last_received - session.began) / session.heartbeat
+            if session.beats > 2 * expected_beats + _EXTRA_HEARTBEATS:
                 self._disconnect(session, "it sent too many heartbeats")
-            elif session.last_received - session.last_sent > session.heartbeat * _ANSWERED_AFTER:
+            elif session.last_received - session.last_sent > session.heartbeat * _REPLY_AFTER:
                 self._transmit(session, _HEARTBEAT)
             return
         credit = _CREDIT_SPENT.get(type(message), "request")
@@ -242,9 +242,10 @@ class BusServer:
     def _register(self, session: Session, hello: wire.Hello) -> None:
         session.heartbeat, session.asking = hello.heartbeat, hello.asking
         if hello.asking:
-            (own := self._request_sessions.setdefault(session.minion, [])).append(session)
-            if len(own) > _MAX_REQUEST_SESSIONS:
-                self._disconnect(own[0], "it has too many connections")
+            request_sessions = self._request_sessions.setdefault(session.minion, [])
+            request_sessions.append(session)
+            if len(request_sessions) > _MAX_REQUEST_SESSIONS:
+                self._disconnect(request_sessions[0], "it has too many connections")
             return
         if earlier := self.sessions.get(session.minion):
             self._disconnect(earlier, "the same key has connected again")
@@ -269,7 +270,7 @@ class BusServer:
 
     def _check_sessions(self) -> None:
         """Find silent and overfull connections. Only some are inspected, as that is slow."""
-        now, active = time.monotonic(), self._activity.take()
+        now, active = time.monotonic(), self._activity.poll_active()
         for fd in active:
             # An idle connection whose new bytes made a whole message needs no inspection.
             if (session := self._by_fd.get(fd)) and (
@@ -281,7 +282,7 @@ class BusServer:
         self._unchecked = self._unchecked or list(self._by_fd.values())
         for session in self._unchecked[-_SESSIONS_PER_CHECK:]:
             quiet = now - min(session.last_received, session.last_sent)
-            if quiet > session.heartbeat * _UNASKED_AFTER:
+            if quiet > session.heartbeat * _PROBE_AFTER:
                 self._inspect(session, now)
             elif session.key:
                 self._still_accepted(session)
@@ -298,14 +299,14 @@ class BusServer:
             self._disconnect(session, "it sent an oversized message")
         elif now - session.last_received > session.heartbeat * wire.MISSED_HEARTBEATS:
             self._disconnect(session, "it fell silent")
-        elif greeted and now - session.last_sent > session.heartbeat * _UNASKED_AFTER:
+        elif greeted and now - session.last_sent > session.heartbeat * _PROBE_AFTER:
             self._transmit(session, _HEARTBEAT)
 
     def _disconnect(self, session: Session, reason: str) -> None:
-        self._forget(session, reason, logging.WARNING)
+        self._close_session(session, reason, logging.WARNING)
         session.connection.hang_up()
 
-    def _forget(self, session: Session, reason: str, level: int = logging.INFO) -> None:
+    def _close_session(self, session: Session, reason: str, level: int = logging.INFO) -> None:
         if session.open and session.asking:
             self._request_sessions[session.minion].remove(session)
         elif session.open and session.minion:

@@ -34,7 +34,7 @@ class ActivityPoller:
         with contextlib.suppress(OSError):
             self._poller.register(fd, select.EPOLLIN | select.EPOLLOUT | select.EPOLLET)
 
-    def take(self) -> set[int]:
+    def poll_active(self) -> set[int]:
         active: set[int] = set()
         while True:
             known = len(active)
@@ -54,22 +54,22 @@ class TcpConnection:
         self._received = 0
 
     @contextlib.contextmanager
-    def _borrowed(self) -> Iterator[socket.socket]:
+    def _borrow_socket(self) -> Iterator[socket.socket]:
         """Wrap the descriptor in a socket. Raises OSError if it has been closed or reused."""
         # No dup: closing a copy of some other file's descriptor would drop that file's locks.
         borrowed = socket.socket(fileno=self.fd)
         try:
-            own, peer = borrowed.getsockname(), borrowed.getpeername()
+            local, peer = borrowed.getsockname(), borrowed.getpeername()
             self._peer = self._peer or peer
-            if own[1:2] != (self._port,) or peer != self._peer:
+            if local[1:2] != (self._port,) or peer != self._peer:
                 raise OSError("the descriptor is another connection's now")
             yield borrowed
         finally:
             borrowed.detach()
 
     def peer_address(self) -> Address | None:
-        """None if the connection has been closed."""
-        with contextlib.suppress(OSError), self._borrowed() as connection:
+        """The peer's address, or None if the connection has been closed."""
+        with contextlib.suppress(OSError), self._borrow_socket() as connection:
             return parse_address(connection.getpeername()[0])
         return None
 
@@ -77,9 +77,9 @@ class TcpConnection:
         self._delivered += size + _FRAME_OVERHEAD
 
     def has_moved(self) -> bool:
-        """Whether bytes have come in since the last look."""
+        """Whether bytes have arrived since the last call."""
         before, layout = self._received, _TCP_INFO_BYTES_RECEIVED
-        with contextlib.suppress(OSError, struct.error), self._borrowed() as connection:
+        with contextlib.suppress(OSError, struct.error), self._borrow_socket() as connection:
             info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, layout.size)
             (self._received,) = layout.unpack(info)
         # Overhead is overestimated, and the excess must not pile up into an allowance.
@@ -90,7 +90,7 @@ class TcpConnection:
         return self._received - self._delivered > MAX_UNDELIVERED_BYTES
 
     def hang_up(self) -> None:
-        with contextlib.suppress(OSError), self._borrowed() as connection:
+        with contextlib.suppress(OSError), self._borrow_socket() as connection:
             # Reset rather than close, so that data already received is thrown away too.
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             connection.shutdown(socket.SHUT_RDWR)

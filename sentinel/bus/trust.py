@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sentinel.bus.enrolment import Offer
-from sentinel.bus.keys import fingerprint, keep_key, key_text, previous_identities, read_key
+from sentinel.bus.keys import ensure_key, fingerprint, key_text, previous_identities, read_key
 from sentinel.core import sockets
 from sentinel.core.atomic_write import replace_file
 from sentinel.model.errors import Refused
@@ -20,7 +20,7 @@ from sentinel.model.network import Address
 log = logging.getLogger(__name__)
 
 
-def _is_own(address: Address, port: int) -> bool:
+def _is_local_address(address: Address, port: int) -> bool:
     """The kernel picks an address as its own source only if this host has it. Nothing is sent."""
     if address.is_loopback:
         return True
@@ -47,7 +47,7 @@ def is_local_master(host: str, port: int) -> bool:
         address = ip_address(host)
     except ValueError:
         return False
-    if not _is_own(address, port):
+    if not _is_local_address(address, port):
         return False
     owners = {uid for bound, uid in _listeners(port) if bound == address or bound.is_unspecified}
     return bool(owners) and owners <= {0, os.geteuid()}
@@ -57,26 +57,26 @@ class Trust(NamedTuple):
     """Checks a master's identity against the configured fingerprint, or the pinned key."""
 
     folder: Path
-    #: Names the pin's file, and with `_finger` the setting.
+    #: The name of the pinned key's file. The setting is called `NAME_finger`.
     name: str
     finger: str | None
-    #: From the enrolment token. It counts only while nothing is set or pinned.
+    #: The fingerprint in the enrolment token. It counts only while nothing is set or pinned.
     token_finger: str | None = None
 
     def trusted(self) -> str:
         """The trusted master's fingerprint; empty if none is known yet."""
-        if (pin := self._pin()).exists():
+        if (pin := self._pin_file()).exists():
             return fingerprint(read_key(pin))
         return self.finger or self.token_finger or ""
 
-    def _pin(self) -> Path:
-        """The pinned key's file. Its name holds the setting, so a new one starts afresh."""
+    def _pin_file(self) -> Path:
+        """The pinned key's file. Its name holds the configured fingerprint, so a new one unpins."""
         finger = (self.finger or "").replace(":", "")[:32]
         return self.folder / (f"{self.name}-after-{finger}.pub" if finger else f"{self.name}.pub")
 
     def pin(self, identity: bytes) -> None:
         """Pin this identity, unless a master is pinned already."""
-        keep_key(self._pin(), identity)
+        ensure_key(self._pin_file(), identity)
 
     def checker(self, address: str, port: int) -> Callable[[Offer], None]:
         """`check` for the master at this address. Call it just before connecting."""
@@ -87,10 +87,10 @@ class Trust(NamedTuple):
 
         Only a master on this very host is trusted without a known fingerprint.
         """
-        seen, pin = fingerprint(offer.identity), self._pin()
+        seen, pin = fingerprint(offer.identity), self._pin_file()
         if not self.trusted():
             if not is_local:
-                raise self._unconfirmed(seen)
+                raise self._unconfirmed_error(seen)
             self.pin(offer.identity)
         if (trusted := self.trusted()) == seen:
             if not (self.finger or pin.exists()):
@@ -114,7 +114,7 @@ class Trust(NamedTuple):
                 f"or delete {pin}",
             )
 
-    def _unconfirmed(self, seen: str) -> Refused:
+    def _unconfirmed_error(self, seen: str) -> Refused:
         how = f"set {self.name}_finger to it"
         if self.name == "master":
             how += ", or run `sentinel key trust-master` on this host"

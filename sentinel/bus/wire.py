@@ -25,15 +25,15 @@ class Hello(msgspec.Struct, tag="hello"):
 
     version: int
     heartbeat: Annotated[float, msgspec.Meta(ge=0.1, le=60)]
-    #: Its store was put back to an earlier copy.
+    #: Whether the minion's store was restored from an earlier copy.
     restored: bool = False
-    #: Packed, so that bad ones cost the minion only its grains.
+    #: The grains stay encoded here, so that malformed ones do not spoil the whole hello.
     grains: Annotated[bytes, msgspec.Meta(max_length=MAX_GRAINS_BYTES)] = b""
     #: This connection is only for requests, and does not replace the minion's uplink.
     asking: bool = False
     #: The digest of the rule set that it holds.
     orders: Annotated[str, msgspec.Meta(max_length=64)] = ""
-    #: It is a regional master.
+    #: Whether the sender is a regional master.
     syndic: bool = False
 
 
@@ -74,7 +74,7 @@ class Delivery(msgspec.Struct, omit_defaults=True):
     #: Seconds since the job was made, and seconds left in which to start it. Clocks may differ.
     age: float
     remaining: float
-    #: It may have been delivered before. A minion with no record of it may have lost that.
+    #: The job may have been delivered before, and a restored minion may have forgotten it.
     doubtful: bool = False
     #: For a syndic: which of its minions the job is for, and who asked.
     minion: str = ""

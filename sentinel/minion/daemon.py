@@ -78,7 +78,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
                     "the store was damaged; what could be read is kept, and the file is %s", damaged
                 )
                 services.spool.announce("damaged", {"file": normalise(str(damaged))})
-                restore_detector.note("its store was damaged")
+                restore_detector.record_restore("its store was damaged")
             restore_detector.check_stamp()
             services.inbox.recover()
             rule_sets.load()
@@ -92,7 +92,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
                     pool.wake()
 
         def start_reactor() -> Callable[[], object]:
-            # Here, so that a minion with no rule never loads the reactor or Jinja.
+            # Imported here, so that a minion with no rule never loads the reactor or Jinja.
             from sentinel.minion.rules import MinionReactor
 
             reactor = MinionReactor(services, rule_sets)
@@ -149,14 +149,14 @@ class LeaseExpiry:
         self._changed: dict[str, threading.Event] = {}
         self._new_kind = threading.Event()
         self.wake = self._new_kind.set
-        services.store.listen(lease_store.TOPIC, self._note)
+        services.store.listen(lease_store.TOPIC, self._on_leases_changed)
 
-    def _note(self, kinds: set[str] | None) -> None:
+    def _on_leases_changed(self, kinds: set[str] | None) -> None:
         for kind in kinds or ():
             self._changed.get(kind, self._new_kind).set()
 
     def step(self) -> None:
-        """Also poll, since a lease that a command takes cannot wake this thread."""
+        """Start a thread for each new kind of lease. It polls, as a command cannot wake it."""
         self._new_kind.clear()
         for kind in self._leases.open_kinds():
             if kind not in self._changed:
@@ -211,8 +211,8 @@ def _follow_pillar(
         if remote:
             uplink.has_connected.wait()
         if not workers.stopping.is_set():
-            first = "saltutil.refresh_grains" if proxy else "saltutil.refresh_pillar"
-            for function in [first, "mine.update"] if remote else [first]:
+            refresh_function = "saltutil.refresh_grains" if proxy else "saltutil.refresh_pillar"
+            for function in [refresh_function, "mine.update"] if remote else [refresh_function]:
                 try:
                     with runner.maintenance_context() as context:
                         context.call(function)

@@ -19,8 +19,8 @@ from sentinel.model.values import normalise, printable
 
 log = logging.getLogger(__name__)
 
-#: For archives that a command has left, which cannot wake this thread.
-_LOOK_INTERVAL = 2.0
+#: The thread polls too, since a command that leaves an archive cannot wake it.
+_POLL_INTERVAL = 2.0
 _RETRY_SECONDS = 600.0
 
 
@@ -53,44 +53,44 @@ class EvidenceUploader:
         if self._services.connection:
             reason = f"evidence cannot be sent to the master: {self._last_refusal}"
             hint = "it is kept on the minion, and offered again every ten minutes"
-            found = [problem("refused", reason, hint=hint)] if self._refused else []
-            self._services.report_problems("evidence", found)
+            problems = [problem("refused", reason, hint=hint)] if self._refused else []
+            self._services.report_problems("evidence", problems)
         if not self._stopping.is_set():
-            self._pending.changed.wait(_LOOK_INTERVAL)
+            self._pending.changed.wait(_POLL_INTERVAL)
 
     def _upload_or_expire(self, sha256: str, connection: int) -> None:
         now = time.monotonic()
-        confirmed_on, since = self._confirmed.get(sha256, (0, now))
-        refused_on, when = self._refused.get(sha256, (0, now))
+        confirmed_on, confirmed_at = self._confirmed.get(sha256, (0, now))
+        refused_on, refused_at = self._refused.get(sha256, (0, now))
         if confirmed_on == connection:
-            if now - since > self._services.config.settings.spool_keep:
+            if now - confirmed_at > self._services.config.settings.spool_keep:
                 self._pending.remove(sha256)
-        elif refused_on != connection or now - when > _RETRY_SECONDS:
+        elif refused_on != connection or now - refused_at > _RETRY_SECONDS:
             try:
                 if self._send(sha256):
                     self._pending.note_sent(sha256)
-                    self._confirmed[sha256] = (connection, since)
+                    self._confirmed[sha256] = (connection, confirmed_at)
                     self._refused.pop(sha256, None)
             except (Invalid, Refused, OSError, msgspec.DecodeError) as error:
                 if not refused_on and self._pending.file(sha256).exists():
-                    self._report(sha256, explain(error))
+                    self._report_refusal(sha256, explain(error))
                 self._refused[sha256] = (connection, now)
                 self._last_refusal = explain(error)
 
     def _send(self, sha256: str) -> bool:
         label = self._pending.label(sha256)
         with opened(self._pending.file(sha256), os.O_RDONLY) as fd:
-            held = self._requests.ask(UploadEvidence(label))
-            while held < label.size:
+            received = self._requests.ask(UploadEvidence(label))
+            while received < label.size:
                 if self._stopping.is_set():
                     return False
-                if not (piece := os.pread(fd, PIECE_BYTES, held)):
+                if not (piece := os.pread(fd, PIECE_BYTES, received)):
                     raise Invalid("the archive is shorter than when it was collected")
-                held = self._requests.ask(UploadEvidence(label, held, piece))
+                received = self._requests.ask(UploadEvidence(label, received, piece))
         return True
 
-    def _report(self, sha256: str, reason: str) -> None:
-        key, kept = evidence_id(self._services.config.id, sha256), str(self._pending.file(sha256))
-        log.error("evidence %s stays in %s: %s", key, kept, printable(reason))
-        data = {"evidence": key, "kept": kept, "reason": reason}
+    def _report_refusal(self, sha256: str, reason: str) -> None:
+        key, path = evidence_id(self._services.config.id, sha256), str(self._pending.file(sha256))
+        log.error("evidence %s stays in %s: %s", key, path, printable(reason))
+        data = {"evidence": key, "kept": path, "reason": reason}
         self._services.spool.announce("evidence/refused", normalise(data))

@@ -24,14 +24,14 @@ def refresh_proxy_grains(config: MinionConfig) -> None:
 
 def load_grains(config: MinionConfig) -> Data:
     file = config.paths.config / "grains"
-    own = {**(read_mapping(file) if file.exists() else {}), **config.settings.grains}
+    configured = {**(read_mapping(file) if file.exists() else {}), **config.settings.grains}
     if config.proxy:
         cache = proxy_grains_file(config)
         cached = msgspec.json.decode(cache.read_bytes()) if cache.exists() else {}
-        found = {**cached, **config.proxy.given_grains, "proxytype": config.proxy.type}
+        detected = {**cached, **config.proxy.given_grains, "proxytype": config.proxy.type}
     else:
-        found = facts.grains(config.id)
-    return {**found, **normalise(own), "id": config.id}
+        detected = facts.grains(config.id)
+    return {**detected, **normalise(configured), "id": config.id}
 
 
 def packed_grains(config: MinionConfig) -> bytes:

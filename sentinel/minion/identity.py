@@ -23,14 +23,15 @@ _PREVIOUS = "previous.key"
 
 def minion_key(config: MinionConfig) -> CurveKey:
     write_once(id_file(config.paths), f"{config.id}\n".encode())
-    return CurveKey.kept_in(config.paths.keys / _KEY)
+    return CurveKey.load_or_create(config.paths.keys / _KEY)
 
 
 def _credentials(config: MinionConfig) -> Credentials:
     key, token = minion_key(config), config.settings.enrol_token
     previous = config.paths.keys / _PREVIOUS
     proofs = enrolment.EnrolmentProofs(
-        Token(token) if token else None, CurveKey.kept_in(previous) if previous.exists() else None
+        Token(token) if token else None,
+        CurveKey.load_or_create(previous) if previous.exists() else None,
     )
     return Credentials(config.id, key, trust(config), proofs)
 

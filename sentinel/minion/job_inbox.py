@@ -62,7 +62,7 @@ class JobInbox:
         self._store = store
         self._spool = spool
 
-    def take(self, deliveries: list[Delivery]) -> None:
+    def store_deliveries(self, deliveries: list[Delivery]) -> None:
         """Store new jobs. For one that has finished before, send its return again."""
         jids = [delivery.job.jid for delivery in deliveries]
         with self._spool.urgent() as tx:
@@ -75,13 +75,13 @@ class JobInbox:
                     effect, idempotent = _effect_and_idempotence(job)
                     _insert(tx, job, effect, delivery.age, delivery.remaining, own=False)
                     if delivery.doubtful and not idempotent:
-                        self.settle(tx, job.jid, _MAY_HAVE_RUN)
+                        self.record_result(tx, job.jid, _MAY_HAVE_RUN)
                     else:
                         tx.notify(TOPIC, effect)
                 elif returned := known[job.jid]:
-                    self.settle(tx, job.jid, self._earlier_result(tx, job.jid, returned))
+                    self.record_result(tx, job.jid, self._earlier_result(tx, job.jid, returned))
 
-    def add_own(self, tx: Transaction, job: Job, ttl: float) -> None:
+    def add_rule_job(self, tx: Transaction, job: Job, ttl: float) -> None:
         """Queue a job that one of the minion's own rules started, unless it is known already."""
         effect, _ = _effect_and_idempotence(job)
         _insert(tx, job, effect, 0, ttl, own=True)
@@ -103,7 +103,7 @@ class JobInbox:
         return [_decode_job(body) for (body,) in self._store.query(sql)]
 
     def may_start(self, jid: str, idempotent: bool) -> bool:
-        """False if the job has a result. One that must not run twice is marked as started."""
+        """Whether the job has no result yet. One that must not run twice is marked as started."""
         if idempotent:
             return _is_open(self._store, jid)
         with self._spool.urgent() as tx:
@@ -119,18 +119,18 @@ class JobInbox:
         """After a restore, end the queued jobs that must not run twice: they may have run since."""
         for job in self.queued(tx):
             if not _effect_and_idempotence(job)[1]:
-                self.settle(tx, job.jid, _MAY_HAVE_RUN)
+                self.record_result(tx, job.jid, _MAY_HAVE_RUN)
 
     def finish(self, jid: str, result: Result) -> bool:
         """Store the result. Returns False if the job has one already, as after it was killed."""
         with self._spool.urgent() as tx:
             if is_open := _is_open(tx, jid):
-                self.settle(tx, jid, result)
+                self.record_result(tx, jid, result)
         return is_open
 
-    def settle(self, tx: Transaction, jid: str, result: Result) -> None:
-        own = scalar(tx, "SELECT own FROM inbox WHERE jid = ?", jid)
-        cause = msgspec.msgpack.decode(own, type=Cause) if own else None
+    def record_result(self, tx: Transaction, jid: str, result: Result) -> None:
+        stored_cause = scalar(tx, "SELECT own FROM inbox WHERE jid = ?", jid)
+        cause = msgspec.msgpack.decode(stored_cause, type=Cause) if stored_cause else None
         returned = self._spool.append(tx, "urgent", [ReturnRecord(jid, result, cause)])
         sql = "UPDATE inbox SET state = ?, finished = ?, returned = ?, body = NULL WHERE jid = ?"
         tx.execute(sql, result.status, time.time(), returned, jid)
@@ -141,7 +141,7 @@ class JobInbox:
         if jids := self._store.query(cut_off):
             with self._spool.urgent() as tx:
                 for (jid,) in jids:
-                    self.settle(tx, jid, INTERRUPTED)
+                    self.record_result(tx, jid, INTERRUPTED)
 
     def prune(self, oldest: float) -> None:
         old = (

@@ -34,8 +34,8 @@ class JobRunner:
         #: Set once the master has had a chance to say that rules are paused.
         self.may_run_rule_jobs = threading.Event()
 
-    def _context(self, job_info: JobInfo, running: RunningJob) -> MinionContext:
-        """The policy applies to all that the daemon runs, since the master influences it."""
+    def _build_context(self, job_info: JobInfo, running: RunningJob) -> MinionContext:
+        """Build a job's context. The policy applies to all jobs, as the master influences all."""
         if proxy := self._services.config.proxy:
             context = ProxyContext(self._services, job_info, proxy, running.check)
             if isinstance(host := cast(object, context.host), RemoteHost):
@@ -56,17 +56,17 @@ class JobRunner:
     def maintenance_context(self) -> Iterator[MinionContext]:
         running = RunningJob(Job(new_id(), "local", "mine.update", [], {}))
         with running.afterwards:
-            yield self._context(JobInfo(), running)
+            yield self._build_context(JobInfo(), running)
 
-    def run_delivered(self, waiting: QueuedJob) -> None:
-        job = waiting.job
+    def run_delivered(self, queued: QueuedJob) -> None:
+        job = queued.job
         if job.cause.rule:
             self.may_run_rule_jobs.wait()
             if self._workers.stopping.is_set():
                 return
-        job_info = JobInfo(job.jid, job.cause, waiting.issued, tuple(job.from_event))
+        job_info = JobInfo(job.jid, job.cause, queued.issued, tuple(job.from_event))
         with self._running_jobs.track(job) as running:
-            context = self._context(job_info, running)
+            context = self._build_context(job_info, running)
 
             def may_start(jid: str, idempotent: bool) -> bool:
                 if refusal := _refusal(context, job):
@@ -78,7 +78,7 @@ class JobRunner:
                 self._workers,
                 job,
                 "local",
-                waiting.expires,
+                queued.expires,
                 context,
                 may_start=may_start,
                 finish=lambda jid, result: self._inbox.finish(jid, context.conclude(result)),
@@ -90,7 +90,7 @@ class JobRunner:
         except Invalid as error:
             return Result.of_error(error)
         with self._running_jobs.track(job) as running:
-            context = self._context(JobInfo(job.jid), running)
+            context = self._build_context(JobInfo(job.jid), running)
             result = _refusal(context, job) or function.execute(context, job.args, job.kwargs)
         return KILLED if running.signal else context.conclude(result)
 

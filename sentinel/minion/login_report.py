@@ -24,7 +24,7 @@ from sentinel.model.values import normalise
 
 _INTERVAL = 60.0
 #: An open login is reported again this often, so that its address stays familiar.
-_RENEWAL = 86400
+_RENEWAL_INTERVAL = 86400
 _PAST_WAS_READ = "past logins"
 
 
@@ -36,15 +36,15 @@ _PAST_ENTRIES = 20_000
 
 def _logged_in_processes() -> dict[int, str]:
     """The user of each process with sshd's title. Anyone can fake it, so check the owner."""
-    found = {}
+    users = {}
     for pid in all_pids():
         with contextlib.suppress(OSError):
             if not Path(f"/proc/{pid}/comm").read_bytes().startswith(b"sshd"):
                 continue
             title = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" "))
-            if named := _LOGGED_IN.fullmatch(title):
-                found[pid] = named[1]
-    return found
+            if match := _LOGGED_IN.fullmatch(title):
+                users[pid] = match[1]
+    return users
 
 
 def _open_logins() -> Iterator[FoundLogin]:
@@ -69,22 +69,22 @@ def _open_logins() -> Iterator[FoundLogin]:
                 yield FoundLogin(address, user, process.create_time(), time.time())
 
 
-def _accepted(message: str, logged: float | None) -> Iterator[FoundLogin]:
+def _logins_in(message: str, logged: float | None) -> Iterator[FoundLogin]:
     attempt = sshd.read(sshd.Memory(), message, None)
     if attempt and attempt.outcome == "accepted" and logged and time.time() - logged < WEEK:
         yield FoundLogin(attempt.address, attempt.user, logged, logged)
 
 
-def _logged_in_journal() -> Iterator[FoundLogin]:
+def _logins_in_journal() -> Iterator[FoundLogin]:
     names = [f"SYSLOG_IDENTIFIER={program}" for program in sshd.PROGRAMS]
     options = (f"--since=@{time.time() - WEEK:.0f}", f"--lines={_PAST_ENTRIES}", "--grep=^Accepted")
     with contextlib.suppress(subprocess.TimeoutExpired):
         for fields in journal.search(*options, "_UID=0", *names, timeout=300):
             logged = int(fields["__REALTIME_TIMESTAMP"]) / 1e6
-            yield from _accepted(str(fields["MESSAGE"]), logged)
+            yield from _logins_in(str(fields["MESSAGE"]), logged)
 
 
-def _logged_in_file(path: Path) -> Iterator[FoundLogin]:
+def _logins_in_file(path: Path) -> Iterator[FoundLogin]:
     """Read the end of the log, and of each uncompressed rotation from the past week."""
     now = time.time()
     for each in path.parent.glob(f"{path.name}*"):
@@ -97,7 +97,7 @@ def _logged_in_file(path: Path) -> Iterator[FoundLogin]:
                 for raw in (raw for raw in file if b"Accepted " in raw):
                     entry = syslog.split(decode_line(raw.rstrip(b"\n")))
                     if entry.program in sshd.PROGRAMS:
-                        yield from _accepted(entry.message, syslog.parse_time(entry.stamp, now))
+                        yield from _logins_in(entry.message, syslog.parse_time(entry.stamp, now))
 
 
 class LoginReport:
@@ -112,7 +112,7 @@ class LoginReport:
         self.pause = _INTERVAL
         familiar_addresses.prune(self._store)
         if logins := list(_open_logins()):
-            recent = familiar_addresses.logins_since(self._store, time.time() - _RENEWAL)
+            recent = familiar_addresses.logins_since(self._store, time.time() - _RENEWAL_INTERVAL)
             known = {each.address for each in recent}
             self._report(each for each in logins if each.address not in known)
         if not counter(self._store, _PAST_WAS_READ):
@@ -123,7 +123,7 @@ class LoginReport:
         beacon = health.report(self._store).get("ssh_auth")
         if not (beacon and beacon["healthy"] and (source := beacon["source"])):
             return
-        logins = _logged_in_file(Path(source)) if source.startswith("/") else _logged_in_journal()
+        logins = _logins_in_file(Path(source)) if source.startswith("/") else _logins_in_journal()
         self._report(each for each in logins if each.first < self._started)
         with self._spool.urgent() as tx:
             set_counter(tx, _PAST_WAS_READ, 1)

@@ -13,7 +13,7 @@ from sentinel.model.values import Data
 from sentinel.plugin.context import Evidence, JobInfo, Schedule
 
 
-def _view(job: Job, state: str) -> Data:
+def _job_view(job: Job, state: str) -> Data:
     return {"jid": job.jid, "fun": job.function, "arg": salt_arguments(job), "state": state}
 
 
@@ -57,9 +57,9 @@ class MinionManagement:
         # Only the daemon knows which of the unfinished jobs it has started.
         running_jobs = self._services.running_jobs
         state = "queued" if running_jobs else "unfinished"
-        jobs = {job.jid: _view(job, state) for job in self._services.inbox.unfinished()}
+        jobs = {job.jid: _job_view(job, state) for job in self._services.inbox.unfinished()}
         for jid, running in running_jobs.now().items() if running_jobs else ():
-            jobs[jid] = _view(running.job, "stopping" if running.signal else "running")
+            jobs[jid] = _job_view(running.job, "stopping" if running.signal else "running")
             jobs[jid] |= {"started": format_time(running.started), "pids": running.child_ids()}
         return list(jobs.values())
 
@@ -70,17 +70,17 @@ class MinionManagement:
             raise Invalid("only the minion's daemon can stop its jobs", hint="use `sentinel exec`")
         # A starting job is tracked before it checks for a result, so this order misses none.
         try:
-            settled = self._services.inbox.finish(jid, KILLED)
+            was_open = self._services.inbox.finish(jid, KILLED)
         finally:
             if running := running_jobs.now().get(jid):
                 running.stop(signal)
-        return bool(settled or running)
+        return bool(was_open or running)
 
     def fingerprint(self) -> str:
         from sentinel.bus.keys import CurveKey, fingerprint
 
         path = self._services.config.paths.keys / "minion.key"
-        return fingerprint(CurveKey.kept_in(path).public) if path.exists() else ""
+        return fingerprint(CurveKey.load_or_create(path).public) if path.exists() else ""
 
     def rotate_key(self) -> str:
         from sentinel.minion.identity import rotate

@@ -22,36 +22,36 @@ _MEMORY = (
     "/proc/kcore",
     *(f"/proc/{p}/{n}" for p in ("*", "*/task/*") for n in ("mem", "environ")),
 )
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 
 
 def _spellings(path: str) -> set[str]:
     """Return the path itself, each link that it leads through, and where it ends."""
-    found = {os.path.realpath(path)}
-    for _ in range(_MOST_LINKS):
+    spellings = {os.path.realpath(path)}
+    for _ in range(_MAX_LINKS):
         folder, name = os.path.split(path.rstrip("/") or "/")
-        found.add(path := os.path.normpath(os.path.join(os.path.realpath(folder), name)))
+        spellings.add(path := os.path.normpath(os.path.join(os.path.realpath(folder), name)))
         if not os.path.islink(path):
             break
         path = os.path.join(os.path.dirname(path), os.readlink(path))
-    return found
+    return spellings
 
 
 def _as_globs(paths: Iterable[Path | str]) -> list[str]:
     """A link among a path's folders decides where it leads, so that link is restricted too."""
-    found: set[str] = set()
+    spellings: set[str] = set()
     for path in map(Path, paths):
-        found |= _spellings(str(path))
+        spellings |= _spellings(str(path))
         for folder in filter(Path.is_symlink, path.parents):
             inside = path.relative_to(folder)
-            found |= {str(Path(each) / inside) for each in _spellings(str(folder))}
-    return list(map(glob.escape, found))
+            spellings |= {str(Path(each) / inside) for each in _spellings(str(folder))}
+    return list(map(glob.escape, spellings))
 
 
 def _touches(path: str, globs: Iterable[str], *, or_above: bool) -> bool:
     for parts in (Path(each).parts for each in _spellings(os_path(path))):
-        for wanted in (Path(each).parts for each in globs):
-            if (or_above or len(parts) >= len(wanted)) and all(map(fnmatchcase, parts, wanted)):
+        for steps in (Path(each).parts for each in globs):
+            if (or_above or len(parts) >= len(steps)) and all(map(fnmatchcase, parts, steps)):
                 return True
     return False
 
@@ -65,16 +65,16 @@ class PathRestrictions:
         self._paths, self._unreadable, self._refuse = paths, unreadable, refuse
 
     @cached_property
-    def _secrets(self) -> list[str]:
+    def _secret_files(self) -> list[str]:
         keys = self._paths.keys
         real = map(os.path.realpath, self._unreadable)
         return [*_as_globs([keys.parent, *keys.glob("*")]), *_MEMORY, *self._unreadable, *real]
 
     @cached_property
-    def _own(self) -> list[str]:
+    def _minion_files(self) -> list[str]:
         config, state = self._paths.config, self._paths.state
         inside = (config.glob(each) for each in ("*", "*.d/*", "plugins/*", "plugins/*/*"))
-        links = [path for found in inside for path in found if path.is_symlink()]
+        links = [path for matches in inside for path in matches if path.is_symlink()]
         python = (sys.executable, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
         program = (*sentinel.__path__, *python, os.path.abspath(sys.argv[0]))
         return _as_globs([config, *links, state.parent, self._paths.run, *program])
@@ -87,13 +87,13 @@ class PathRestrictions:
         return all(cache in each.parents and not each.is_relative_to(files) for each in spellings)
 
     def check_read(self, path: str, *, whole_tree: bool = False) -> None:
-        if _touches(path, self._secrets, or_above=whole_tree):
+        if _touches(path, self._secret_files, or_above=whole_tree):
             self._refuse(f"reading {brief(path, 200)}: it holds secrets")
 
     def check_change(self, path: str, *, whole_tree: bool = True) -> None:
-        if _touches(path, self._own, or_above=whole_tree) and not self._is_scratch(path):
+        if _touches(path, self._minion_files, or_above=whole_tree) and not self._is_scratch(path):
             self._refuse(f"changing {brief(path, 200)}: the minion's own files are there")
-        if _touches(path, self._secrets, or_above=whole_tree):
+        if _touches(path, self._secret_files, or_above=whole_tree):
             self._refuse(f"changing {brief(path, 200)}: it holds secrets")
 
     def check_new_folder(self, path: str) -> None:

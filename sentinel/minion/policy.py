@@ -38,8 +38,7 @@ class _Fields(msgspec.Struct, kw_only=True):
 class Policy(NamedTuple):
     """A parsed `policy` file."""
 
-    #: Whether the profile is respond-only.
-    responds: bool
+    is_respond_only: bool
     functions: list[Grant]
     states: list[Grant]
     denied: list[str]
@@ -58,7 +57,7 @@ class Policy(NamedTuple):
         only_by_name = safety.policy == "by name"
         is_response = function.effect != "changes" and not only_by_name
         # Whatever such a function goes on to call is checked separately.
-        if safety.policy == "always" or (self.responds and is_response):
+        if safety.policy == "always" or (self.is_respond_only and is_response):
             return ""
         objections = [
             grant.objection(function, args, kwargs, here=True)
@@ -68,7 +67,7 @@ class Policy(NamedTuple):
         if objections:
             return objections[0] if all(objections) else ""
         unlisted = f"it is not listed under {'states' if is_state else 'allow'}"
-        return f"the profile is respond-only, and {unlisted}" if self.responds else unlisted
+        return f"the profile is respond-only, and {unlisted}" if self.is_respond_only else unlisted
 
 
 def read_policy(path: Path) -> Policy:
@@ -76,20 +75,20 @@ def read_policy(path: Path) -> Policy:
     fields = build(_Fields, node, Place(str(path), 1))
 
     def grants(key: str, entries: list[Any], family: Family) -> list[Grant]:
-        found = []
+        parsed = []
         for entry in entries:
             with within(key, place_of(entry) or place_of(node, key)):
-                found.append(parse_grant(entry, family))
-        return found
+                parsed.append(parse_grant(entry, family))
+        return parsed
 
     with within("deny", place_of(node, "deny")):
         for glob in fields.deny:
             require_known(glob, "local", "state")
-    responds = fields.profile == "respond-only"
+    is_respond_only = fields.profile == "respond-only"
     functions = grants("allow", fields.allow, "local")
     states = grants("states", fields.states, "state")
-    unreadable = [*fields.unreadable, *(_RESPOND_ONLY_SECRETS if responds else ())]
-    return Policy(responds, functions, states, fields.deny, unreadable)
+    unreadable = [*fields.unreadable, *(_RESPOND_ONLY_SECRETS if is_respond_only else ())]
+    return Policy(is_respond_only, functions, states, fields.deny, unreadable)
 
 
 def policy_errors(folder: Path) -> list[Invalid]:
@@ -102,7 +101,7 @@ def policy_errors(folder: Path) -> list[Invalid]:
 
 
 @lru_cache(maxsize=1)
-def _read(path: Path, stamp: tuple[int, int, int]) -> Policy:
+def _read_cached(path: Path, stamp: tuple[int, int, int]) -> Policy:
     return read_policy(path)
 
 
@@ -115,8 +114,8 @@ class PolicyEnforcer:
         self._policy: Policy | None = None
         self._load_error = ""
         try:
-            found = self._file.stat()
-            self._policy = _read(self._file, (found.st_ino, found.st_size, found.st_ctime_ns))
+            stat = self._file.stat()
+            self._policy = _read_cached(self._file, (stat.st_ino, stat.st_size, stat.st_ctime_ns))
         except Invalid as error:
             self._load_error = str(error)
         except OSError as error:
@@ -147,7 +146,7 @@ class PolicyEnforcer:
                     self.permit(find_function("local", "cmd.run"), [each], {})
 
     def conclude(self, result: Result) -> Result:
-        """Report a refusal as one, although a state run or a template made a failure of it."""
+        """Report a refusal as `refused`, even if a state run or a template made it a failure."""
         if self._has_refused and result.status != "ok":
             return Result(result.value, "refused", EXIT_STATUS["refused"])
         return result

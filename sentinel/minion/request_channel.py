@@ -37,7 +37,7 @@ class RequestChannel:
         self._lock = threading.Lock()
         self._wakeup = Wakeup()
         self._link: Link | None = None
-        self._used = 0.0
+        self._last_used = 0.0
         self._heartbeat = config.settings.heartbeat if config.settings.master[1:] else _HEARTBEAT
 
     def ask(self, request: MinionRequest) -> Any:
@@ -53,7 +53,7 @@ class RequestChannel:
     def _ask_once(self, request: MinionRequest) -> Any:
         with self._lock:
             # An idle link sends no heartbeats, so the master soon drops it.
-            if self._link and time.monotonic() - self._used < self._heartbeat:
+            if self._link and time.monotonic() - self._last_used < self._heartbeat:
                 with contextlib.suppress(Disconnected):
                     return self._exchange(self._link, request)
             try:
@@ -72,7 +72,7 @@ class RequestChannel:
         except BaseException:
             self.close()
             raise
-        self._used = time.monotonic()
+        self._last_used = time.monotonic()
         return answer.result()
 
     def close(self) -> None:
@@ -89,5 +89,5 @@ class RequestChannel:
         except Disconnected as error:
             hint = "with `call --local`, this host's own files are used"
             raise Unanswered(error.message, hint=hint) from None
-        self._used = time.monotonic()
+        self._last_used = time.monotonic()
         return self._link

@@ -37,9 +37,9 @@ class RuleSetStore:
             if body:
                 self.current = msgspec.msgpack.decode(body, type=MinionRuleSet)
         except (msgspec.DecodeError, TypeError):
-            self.take(MinionRuleSet())  # Damaged. The master sends them again.
+            self.replace_rule_set(MinionRuleSet())  # It is damaged. The master sends it again.
 
-    def take(self, rule_set: MinionRuleSet) -> None:
+    def replace_rule_set(self, rule_set: MinionRuleSet) -> None:
         before = self.current
         if rule_set.protected is not None:
             self._services.protection.keep_masters_list(rule_set.protected)
@@ -63,12 +63,12 @@ class RuleSetStore:
     def _refuse_queued_jobs(self, tx: Transaction, pause: SentPause) -> None:
         running = self._services.running_jobs.now() if self._services.running_jobs else {}
         for job in self._services.inbox.queued(tx):
-            is_meant = job.cause.rule and pause.rule in (None, job.cause.rule)
-            if is_meant and not safety_of(job.function).never_held and job.jid not in running:
+            is_paused = job.cause.rule and pause.rule in (None, job.cause.rule)
+            if is_paused and not safety_of(job.function).never_held and job.jid not in running:
                 refusal = Result.of("refused", f"Not started: {pause.reason}")
-                self._services.inbox.settle(tx, job.jid, refusal)
+                self._services.inbox.record_result(tx, job.jid, refusal)
 
-    def sendable(self) -> int | None:
+    def last_sendable_event(self) -> int | None:
         """The last event that may be sent. Each must wait for the rules' reports on it."""
         return counter(self._services.store, CURSOR) if self.current.rules else None
 

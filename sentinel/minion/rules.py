@@ -1,4 +1,4 @@
-"""Judges the minion's own events by the rules that its master has sent."""
+"""Evaluates the rules that the master has sent against the minion's own events."""
 
 import logging
 import threading
@@ -38,10 +38,10 @@ from sentinel.reactor.window_store import SelfContainedMemory
 
 log = logging.getLogger(__name__)
 
-#: For events that a command has spooled, which cannot wake this thread.
-_LOOK_INTERVAL = 0.5
+#: The thread polls too, since a command that spools an event cannot wake it.
+_POLL_INTERVAL = 0.5
 _PRUNE_INTERVAL = 60
-#: Reports travel inside their event. Past this much, the master does the rest.
+#: Reports travel inside their event. Past this size, the master takes the remaining actions.
 _REPORT_BYTES = 1 << 20
 _REPORTED_AS: dict[str, Any] = {"passed": "passed", "fired": "fired", "refused": "fired"}
 _MAX_ROWS = 100_000
@@ -66,13 +66,13 @@ def _prune(tx: Transaction, spool: Spool) -> None:
             spool.notice(tx, "rule/evicted", {table: count})
 
 
-def _no_files(name: str, at: Place) -> list[Template]:
+def _refuse_sls(name: str, at: Place) -> list[Template]:
     raise Invalid("on a minion, a rule cannot use SLS files", at=at)
 
 
 def _compile(sent: SentRule) -> Rule:
     lists = {name: frozenset(items) for name, items in sent.lists.items()}
-    compiler = RuleCompiler(_no_files, lambda _: lists)
+    compiler = RuleCompiler(_refuse_sls, lambda _: lists)
     rule = compiler.compile(with_place(sent.document, sent.at), Path(sent.at.file))
     return replace(rule, version=sent.version)
 
@@ -111,8 +111,8 @@ class MinionReactor:
         self._woken.clear()
         if (rule_set := self._rule_sets.current) is not self._rule_set:
             self._load(rule_set)
-        if not (rule_set.rules and self._judge_page()):
-            self._woken.wait(_LOOK_INTERVAL if rule_set.rules else None)
+        if not (rule_set.rules and self._evaluate_page()):
+            self._woken.wait(_POLL_INTERVAL if rule_set.rules else None)
 
     def _load(self, rule_set: MinionRuleSet) -> None:
         """A rule that does not load here is left out of the reports, so the master runs it."""
@@ -127,7 +127,7 @@ class MinionReactor:
         self._rule_set, self._rules = rule_set, RuleSet(rules)
         log.info("%d rule(s) loaded", len(rules))
 
-    def _event(self, record: EventRecord) -> Event | None:
+    def _as_event(self, record: EventRecord) -> Event | None:
         """The record as an event; None if only the master may judge it, as for a drill."""
         if record.reports or is_drill(record.data):
             return None
@@ -136,22 +136,22 @@ class MinionReactor:
         except (Invalid, Refused):
             return None
 
-    def _judge_page(self) -> bool:
+    def _evaluate_page(self) -> bool:
         """Cursor, windows, jobs and reports commit together. False if there was nothing new."""
         start = counter(self._store, CURSOR)
         records, end = self._spool.events_after(start)
         if end == start:
             return False
         memory = SelfContainedMemory(self._store)
-        judge = RuleEvaluator(
+        evaluator = RuleEvaluator(
             self._rules, memory, _MinionEnvironment(self._rule_set), self._rule_set.max_depth
         )
         decided: dict[int, list[Decision]] = {}
         for seq, record in () if self._restore_detector.may_repeat_events() else records.items():
-            if (matched := self._rules.matching(record.tag)) and (event := self._event(record)):
+            if (matched := self._rules.matching(record.tag)) and (event := self._as_event(record)):
                 if spans := [r.lifetime for r, _ in matched if r.count or r.sequence]:
-                    memory.note(event, max(spans))
-                decided[seq] = list(judge.apply_rules(event))
+                    memory.remember_event(event, max(spans))
+                decided[seq] = list(evaluator.apply_rules(event))
         with self._spool.urgent() as tx:
             if (stored_digest(tx), counter(tx, CURSOR)) != (self._rule_set.digest, start):
                 return True  # A new rule set has arrived meanwhile.
@@ -167,27 +167,27 @@ class MinionReactor:
         return True
 
     def _carry_out(self, tx: Transaction, decisions: list[Decision]) -> list[RuleReport]:
-        reports, room = [], _REPORT_BYTES
+        reports, bytes_left = [], _REPORT_BYTES
         for decision in decisions:
             rule, outcome = decision.rule, decision.outcome
             # A rule that broke before it could count is judged by the master, which tells why.
-            if room < 0 or (outcome == "refused" and not decision.evidence):
+            if bytes_left < 0 or (outcome == "refused" and not decision.evidence):
                 continue
             reason = "" if outcome == "refused" else normalise(decision.reason[:500])
             reported = _REPORTED_AS.get(outcome, "observed")
             report = RuleReport(rule.name, rule.version, reported, reason, list(decision.evidence))
-            room -= len(msgspec.msgpack.encode(report))
+            bytes_left -= len(msgspec.msgpack.encode(report))
             for action in decision.actions if outcome == "fired" else ():
-                job = self._job(decision, action)
-                room -= len(msgspec.msgpack.encode(job))
-                if job and room >= 0 and self._start(tx, decision, job):
+                job = self._local_job(decision, action)
+                bytes_left -= len(msgspec.msgpack.encode(job))
+                if job and bytes_left >= 0 and self._try_start(tx, decision, job):
                     report.jobs.append(job)
                 else:
                     report.left.append(action.name)
             reports.append(report)
         return reports
 
-    def _job(self, decision: Decision, action: Action) -> Job | None:
+    def _local_job(self, decision: Decision, action: Action) -> Job | None:
         request = action.request
         if request.client != "local" or request.target != self._minion:
             return None
@@ -196,16 +196,16 @@ class MinionReactor:
         except (Invalid, Refused):
             return None  # The master refuses it in turn, and reports that.
 
-    def _start(self, tx: Transaction, decision: Decision, job: Job) -> bool:
+    def _try_start(self, tx: Transaction, decision: Decision, job: Job) -> bool:
         """Queue the job, unless it needs a person's approval, which only the master can ask for."""
         rule, ttl = decision.rule, self._rule_set.job_ttl
         if not safety_of(job.function).never_held:
             if (function := find_function("local", job.function)).effect == "contains":
                 ttl = min(ttl, rule.limits.max_age - max(0, time.time() - decision.event.time))
             assert decision.summary, "every firing has one"
-            spares = rule.limits.spares_private
+            spares_private = rule.limits.spares_private
             if approval_reasons.find_reason(
-                tx, function, job, decision.summary, spares_private=spares
+                tx, function, job, decision.summary, spares_private=spares_private
             ):
                 return False
             allowances = self._sent[rule.name].allowances.get(job.function, ())
@@ -213,5 +213,5 @@ class MinionReactor:
                 return False
             if network := approval_reasons.blocked_network(function, job):
                 familiar_addresses.forget(tx, network)
-        self._inbox.add_own(tx, job, max(ttl, 1))
+        self._inbox.add_rule_job(tx, job, max(ttl, 1))
         return True

@@ -28,7 +28,7 @@ def wakeup_path(config: MinionConfig) -> Path:
 
 
 class MinionServices:
-    """Makes each on first use, so that `call` starts only what its function needs."""
+    """Creates each shared object on first use, so that `call` starts only what it needs."""
 
     def __init__(self, config: MinionConfig, *, only_leases: bool = False) -> None:
         """With `only_leases` an old store is not migrated, so leases end even if that fails."""
@@ -36,7 +36,7 @@ class MinionServices:
         self.cache_dir = config.paths.state / "cache"
         self._reserve = config.paths.state / "reserve"
         self._only_leases = only_leases
-        #: Only the daemon has one.
+        #: None in a command: only the daemon tracks running jobs.
         self.running_jobs: RunningJobs | None = None
         #: Numbers the daemon's connections to a master; 0 while it has none.
         self.connection = 0

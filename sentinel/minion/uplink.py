@@ -85,15 +85,15 @@ class Uplink:
                 spool.acknowledge(message.lane, message.seq)
                 credit[message.lane] = message.seq
             elif isinstance(message, MinionRuleSet):
-                self._rule_sets.take(message)
+                self._rule_sets.replace_rule_set(message)
                 link.send(wire.RuleSetApplied())
             elif isinstance(message, wire.Jobs):
                 if message.minion != self._services.config.id:
                     raise Refused("it sent another minion's jobs")
-                self._services.inbox.take(message.deliveries)
+                self._services.inbox.store_deliveries(message.deliveries)
                 link.send(wire.Taken([delivery.job.jid for delivery in message.deliveries]))
             for lane, after in list(credit.items()):
-                upto = self._rule_sets.sendable() if lane == "events" else None
+                upto = self._rule_sets.last_sendable_event() if lane == "events" else None
                 if outgoing := spool.read(lane, after, upto):
                     link.send(wire.Batch(lane, outgoing.last, outgoing.records, time.time()))
                     del credit[lane]
@@ -120,6 +120,6 @@ class Uplink:
             self._services.leases.undo_unleased()
             self._restore_detector.note_caught_up()
         elif self._services.spool.has_forgotten("urgent", welcome.marks.get("urgent")):
-            self._restore_detector.note("its master holds later records")
+            self._restore_detector.record_restore("its master holds later records")
             raise Disconnected("it remembers more than this minion; connecting again to catch up")
         self.has_tried_master.set()

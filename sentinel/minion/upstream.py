@@ -53,8 +53,8 @@ class RemoteUpstream:
         return MasterFiles(self._ask, folder, lambda: self.targeting.environments)
 
     def mine_get(self, target: Any, target_type: str, name: str) -> Data:
-        found: Data = self._ask(requests.GetMine(*normalise([target, target_type, name])))
-        return found
+        values: Data = self._ask(requests.GetMine(*normalise([target, target_type, name])))
+        return values
 
     def mine_put(self, values: Data, removed: list[str] | None) -> None:
         self._ask(requests.UpdateMine(*known_secrets().mask(normalise([values, removed]))))
@@ -102,8 +102,8 @@ class LocalUpstream:
         """With no master, the Mine holds only this minion's own values."""
         if not self._ctx.call("match.check", target, target_type):
             return {}
-        own = self._ctx.call("mine.collect")
-        return {self._ctx.id: own[name]} if name in own else {}
+        collected = self._ctx.call("mine.collect")
+        return {self._ctx.id: collected[name]} if name in collected else {}
 
     def mine_put(self, values: Data, removed: list[str] | None) -> None:
         raise Invalid("the Mine is kept by a master", hint="call this without --local")

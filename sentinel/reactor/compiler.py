@@ -65,8 +65,8 @@ class _CountFields(msgspec.Struct, kw_only=True):
             raise Invalid(f"at_least times each is over {MAX_COUNT:,}")
 
     def compile(self, distinct: Condition | None) -> Count:
-        given = self.reset
-        reset = Reset(tuple(given.match), given.last or self.within) if given else None
+        fields = self.reset
+        reset = Reset(tuple(fields.match), fields.last or self.within) if fields else None
         return Count(self.at_least, self.within, distinct, self.each, reset)
 
 
@@ -145,8 +145,8 @@ class RuleCompiler:
     """Checks a rule's document, and compiles its conditions and templates."""
 
     def __init__(self, load_sls: SlsLoader, load_lists: ListLoader) -> None:
-        self._plain = Sandbox()
-        self._binding = SkeletonSandbox()
+        self._condition_sandbox = Sandbox()
+        self._skeleton_sandbox = SkeletonSandbox()
         self._load_sls = load_sls
         self._load_lists = load_lists
 
@@ -165,7 +165,7 @@ class RuleCompiler:
                 at=node.places["reactor"],
             )
         try:
-            rule = self._rule(node)
+            rule = self._compile_rule(node)
             if rule.runs_on == "minion" and (fault := objection(rule)):
                 raise fault
             return rule
@@ -175,34 +175,33 @@ class RuleCompiler:
 
     def _condition(self, source: str | None, node: Any, key: str) -> Condition | None:
         at = place_of(node, key) or place_of(node) or Place("")
-        return Condition(self._plain, source, at, VARIABLES[:-1]) if source else None
+        return Condition(self._condition_sandbox, source, at, VARIABLES[:-1]) if source else None
 
-    def _key(self, by: list[str] | None, node: Any) -> tuple[Condition, ...]:
+    def _compile_key(self, by: list[str] | None, node: Any) -> tuple[Condition, ...]:
         # The key is the origin unless `by` says otherwise, so that hosts are counted apart.
         sources = ["origin"] if by is None else by
         return tuple(filter(None, (self._condition(source, node, "by") for source in sources)))
 
-    def _rule(self, node: Map) -> Rule:
+    def _compile_rule(self, node: Map) -> Rule:
         fields = build(_Fields, node)
-        count, spanned = fields.count, fields.count or fields.sequence or fields.absent
+        count, correlation = fields.count, fields.count or fields.sequence or fields.absent
         section = next(
             (node[key] for key in ("count", "sequence", "absent") if node.get(key)), node
         )
-        by = self._key(spanned.by if spanned else None, section)
-        chain = self._chain(fields.sequence, section, by) if fields.sequence else None
+        by = self._compile_key(correlation.by if correlation else None, section)
+        chain = self._sequence(fields.sequence, section, by) if fields.sequence else None
         distinct = self._condition(count.distinct, section, "distinct") if count else None
-        templates = self._templates(fields.do, node.places["do"])
+        templates = self._compile_templates(fields.do, node.places["do"])
         lists: dict[str, frozenset[str]] = {}
         for code, at in code_of(node, templates):
             with within(at=at):
                 lists |= self._load_lists(code)
-        written = {key: value for key, value in node.items() if key != "tests"} | {
-            "mode": fields.mode
-        }
-        staged = (
+        written = {key: value for key, value in node.items() if key != "tests"}
+        written["mode"] = fields.mode
+        step_patterns = (
             pattern for stage in (chain.stages if chain else ()) for pattern in stage.patterns
         )
-        resetting = count.reset.match if count and count.reset else ()
+        reset_patterns = count.reset.match if count and count.reset else ()
         limits = Limits(
             budget=fields.budget,
             max_age=fields.max_age or DEFAULT_MAX_AGE,
@@ -212,9 +211,9 @@ class RuleCompiler:
         return Rule(
             name=fields.name,
             at=node.at,
-            patterns=tuple(dict.fromkeys([*(fields.match or staged), *resetting])),
+            patterns=tuple(dict.fromkeys([*(fields.match or step_patterns), *reset_patterns])),
             templates=templates,
-            functions=review(templates),
+            functions=check_actions(templates),
             version=version_of(
                 written, [t.source for t in templates], *map(sorted, lists.values())
             ),
@@ -237,31 +236,30 @@ class RuleCompiler:
             tests=tuple(fields.tests),
         )
 
-    def _chain(self, fields: _SequenceFields, section: Any, by: tuple[Condition, ...]) -> Chain:
+    def _sequence(self, fields: _SequenceFields, section: Any, by: tuple[Condition, ...]) -> Chain:
         at, stages = place_of(section), []
         if not 2 <= len(fields.steps) <= MAX_STAGES:
             raise Invalid(f"sequence: give 2 to {MAX_STAGES} steps", at=at)
         for node in fields.steps:
             step = build(_StageFields, node, at)
-            own = by if step.by is None else self._key(step.by, node)
-            if len(own) != len(by):
+            step_by = by if step.by is None else self._compile_key(step.by, node)
+            if len(step_by) != len(by):
                 hint = "it names the same things as the sequence's `by`, as this event calls them"
                 raise Invalid(f"by: a step's has {len(by)} part(s)", hint=hint, at=place_of(node))
             where = self._condition(step.where, node, "where")
-            stages.append(Stage(tuple(step.match), step.at_least, where, own))
+            stages.append(Stage(tuple(step.match), step.at_least, where, step_by))
         return Chain(tuple(stages), fields.within, fields.ordered)
 
-    def _templates(self, do: object, at: Place) -> tuple[Template, ...]:
+    def _compile_templates(self, do: object, at: Place) -> tuple[Template, ...]:
         templates: list[Template] = []
         for part in do if isinstance(do, list) else [do]:
             if isinstance(part, str):
                 templates += self._load_sls(part, at)
             elif isinstance(part, Map):
-                # One template for each action, so that a missing field in one does not stop the
-                # others.
-                for name, body in part.items():
-                    (single := Map(part.at)).put(name, body, part.places[name])
-                    templates.append(TreeTemplate(self._binding, single, VARIABLES))
+                # Each action is its own template, so a missing field stops only that action.
+                for name in part:
+                    single = part.only_keys([name])
+                    templates.append(TreeTemplate(self._skeleton_sandbox, single, VARIABLES))
             else:
                 raise Invalid(
                     "do: expected actions or the names of SLS files", at=place_of(do) or at
@@ -274,26 +272,24 @@ class RuleCompiler:
 def code_of(node: Map | None, templates: Sequence[Template]) -> list[tuple[str, Place]]:
     """Every expression of a rule, with its place."""
     node = node or Map(Place(""))
-    own = Map(node.at)
-    for key in node.keys() & {"where", "count", "sequence", "absent"}:
-        own.put(key, node[key], node.places[key])
-    inner = (found for template in templates for found in template.expressions())
-    return [*expressions_in(own, node.at, bare=("where", "by", "distinct")), *inner]
+    conditions = node.only_keys(node.keys() & {"where", "count", "sequence", "absent"})
+    in_templates = (expression for template in templates for expression in template.expressions())
+    return [*expressions_in(conditions, node.at, bare=("where", "by", "distinct")), *in_templates]
 
 
-def review(templates: Sequence[Template]) -> tuple[str, ...]:
+def check_actions(templates: Sequence[Template]) -> tuple[str, ...]:
     """Check the actions as far as is possible without an event. Return the functions they call."""
     functions: dict[str, None] = {}
     for template in templates:
         for outline in template.outlines():
-            for action in _declared(outline, certain=template.certain):
+            for action in _outline_actions(outline, certain=template.certain):
                 with contextlib.suppress(NeedsEvent):
                     to_request(action, outline=True, certain=template.certain)
                 functions[str(action.call)] = None
     return tuple(functions)
 
 
-def _declared(outline: Map, *, certain: bool) -> list[RawAction]:
+def _outline_actions(outline: Map, *, certain: bool) -> list[RawAction]:
     try:
         return list(raw_actions(outline))
     except Invalid:

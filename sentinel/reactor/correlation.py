@@ -26,7 +26,7 @@ class Memory(Protocol):
 
     def window(self, slot: Slot) -> Window: ...
 
-    def keep(self, slot: Slot, window: Window, lifetime: float, due: float | None = None) -> None:
+    def save(self, slot: Slot, window: Window, lifetime: float, due: float | None = None) -> None:
         """Store a window. It may be forgotten when it has been idle for `lifetime`."""
 
     def due(self, now: float) -> list[tuple[Slot, float]]:
@@ -44,10 +44,10 @@ class Outcome(NamedTuple):
 
 def slot_of(rule: Rule, key: list[Any], *, drill: bool = False) -> Slot:
     # A drill has windows of its own, so that its cooldown cannot hide a real attack.
-    return rule.name, derive_id(rule.counting, to_json(key), "drill" if drill else "")
+    return rule.name, derive_id(rule.window_version, to_json(key), "drill" if drill else "")
 
 
-def _value(value: Any) -> Any:
+def _defined_value(value: Any) -> Any:
     return normalise(defined(value))
 
 
@@ -56,71 +56,70 @@ def _span_text(seconds: float) -> str:
 
 
 class Correlation:
-    """Applies one event to one rule's windows. With `cools`, a firing starts the cooldown."""
+    """Applies one event to one rule's windows."""
 
     def __init__(
-        self, rule: Rule, memory: Memory, event: Event, variables: Data, cools: bool
+        self, rule: Rule, memory: Memory, event: Event, variables: Data, starts_cooldown: bool
     ) -> None:
         self._rule, self._memory, self._event, self._variables = rule, memory, event, variables
         self._drill: bool = variables["event"]["drill"]
-        self._cools = cools and not self._drill
+        self._starts_cooldown = starts_cooldown and not self._drill
         instant, unconfirmed = min(event.time, event.received), bool(event.data.get(UNCONFIRMED))
-        self._seen = WindowEntry(instant, event.origin, event.id, event.id, 0, unconfirmed)
+        self._entry = WindowEntry(instant, event.origin, event.id, event.id, 0, unconfirmed)
 
     def outcome(self) -> Outcome:
         rule = self._rule
         if rule.sequence:
-            return self._sequence(rule.sequence)
+            return self._apply_sequence(rule.sequence)
         if not (rule.count or rule.cooldown or rule.absent):
-            return Outcome([], [self._seen])
-        window = self._memory.window(slot := self._slot(key := self._key(rule.by)))
+            return Outcome([], [self._entry])
+        key = self._evaluate_key(rule.by)
+        window = self._memory.window(slot := self._slot(key))
         if rule.absent:
-            # Go by the time of receipt: a backlog's old times do not show that the source is silent
-            # now.
+            # Use the time of receipt: a backlog's old times do not show that the source is silent.
             watched = Window(fired=window.fired, absence=AbsenceTimer(self._event, key))
-            self._memory.keep(slot, watched, rule.lifetime, self._event.received + rule.absent)
+            self._memory.save(slot, watched, rule.lifetime, self._event.received + rule.absent)
             return Outcome(key, [], f"it fires if no other comes within {_span_text(rule.absent)}")
-        if self._is_cooling(window, [self._seen]):
+        if self._is_cooling(window, [self._entry]):
             return Outcome(key, [], "cooldown")
-        return (
-            self._count(rule.count, key, slot, window)
-            if rule.count
-            else self._fire(key, slot, window, [self._seen])
-        )
+        if rule.count:
+            return self._apply_count(rule.count, key, slot, window)
+        return self._fire(key, slot, window, [self._entry])
 
     def reset(self, reset: Reset) -> Outcome:
-        window = self._memory.window(slot := self._slot(key := self._key(self._rule.by)))
-        rest = windows.take_back(window, self._seen, reset.last)
-        if taken := len(window.entries) - len(rest.entries):
-            self._memory.keep(slot, rest, self._rule.lifetime)
-        return Outcome(key, [], f"it takes {taken} event(s) off the count")
+        key = self._evaluate_key(self._rule.by)
+        window = self._memory.window(slot := self._slot(key))
+        remaining = windows.take_back(window, self._entry, reset.last)
+        if removed := len(window.entries) - len(remaining.entries):
+            self._memory.save(slot, remaining, self._rule.lifetime)
+        return Outcome(key, [], f"it takes {removed} event(s) off the count")
 
     def _is_cooling(self, window: Window, span: list[WindowEntry]) -> bool:
         unconfirmed = any(each.unconfirmed for each in span)
-        return window.is_cooling(self._seen.time, self._rule.cooldown, unconfirmed=unconfirmed)
+        return window.is_cooling(self._entry.time, self._rule.cooldown, unconfirmed=unconfirmed)
 
-    def _key(self, by: Sequence[Condition]) -> list[Any]:
-        return [part.evaluate(self._variables, _value) for part in by]
+    def _evaluate_key(self, by: Sequence[Condition]) -> list[Any]:
+        return [part.evaluate(self._variables, _defined_value) for part in by]
 
     def _slot(self, key: list[Any]) -> Slot:
         return slot_of(self._rule, key, drill=self._drill)
 
     def _fire(self, key: list[Any], slot: Slot, window: Window, span: list[WindowEntry]) -> Outcome:
-        fired = self._seen.time if self._cools else None
+        fired = self._entry.time if self._starts_cooldown else None
         if any(each.unconfirmed for each in span):
             # The confirmed events stay, and may yet be enough by themselves.
             confirmed = (each for each in window.entries if not each.unconfirmed)
-            rest = window.with_entries(confirmed if self._rule.count else ())
-            rest = replace(rest, fired_unconfirmed=fired)
+            remaining = window.with_entries(confirmed if self._rule.count else ())
+            remaining = replace(remaining, fired_unconfirmed=fired)
         else:
-            rest = Window(fired=fired)
-        self._memory.keep(slot, rest, self._rule.lifetime)
+            remaining = Window(fired=fired)
+        self._memory.save(slot, remaining, self._rule.lifetime)
         return Outcome(key, span)
 
-    def _count(self, count: Count, key: list[Any], slot: Slot, window: Window) -> Outcome:
-        seen = self._seen
+    def _apply_count(self, count: Count, key: list[Any], slot: Slot, window: Window) -> Outcome:
+        seen = self._entry
         if count.distinct:
-            value = derive_id(to_json(count.distinct.evaluate(self._variables, _value)))
+            value = derive_id(to_json(count.distinct.evaluate(self._variables, _defined_value)))
             seen = seen._replace(value=value)
         window, span = windows.add(window, seen, count.at_least, count.within, count.each)
         if (counted := windows.count_distinct(span)) >= count.at_least:
@@ -128,15 +127,14 @@ class Correlation:
             span = confirmed if windows.count_distinct(confirmed) >= count.at_least else span
             if not self._is_cooling(window, span):
                 return self._fire(key, slot, window, span)
-            self._memory.keep(slot, window, self._rule.lifetime)
+            self._memory.save(slot, window, self._rule.lifetime)
             return Outcome(key, [], "cooldown")
-        self._memory.keep(slot, window, self._rule.lifetime)
+        self._memory.save(slot, window, self._rule.lifetime)
         return Outcome(key, [], f"{counted} of {count.at_least} within {_span_text(count.within)}")
 
-    def _stages(self, chain: Chain) -> tuple[dict[Slot, tuple[list[Any], list[WindowEntry]]], str]:
-        """The steps that the event matches, by slot; and the reason why it fails
-        another, if any."""
-        found: dict[Slot, tuple[list[Any], list[WindowEntry]]] = {}
+    def _steps(self, chain: Chain) -> tuple[dict[Slot, tuple[list[Any], list[WindowEntry]]], str]:
+        """The steps that the event matches, by slot; and why it fails another step, if it does."""
+        by_slot: dict[Slot, tuple[list[Any], list[WindowEntry]]] = {}
         reason = ""
         for number, stage in enumerate(chain.stages):
             if not any(tag_matcher(pattern)(self._event.tag) for pattern in stage.patterns):
@@ -145,35 +143,35 @@ class Correlation:
                 if stage.where and not stage.where.evaluate(self._variables):
                     reason = f"not true: {stage.where.source}"
                     continue
-                key = self._key(stage.by)
+                key = self._evaluate_key(stage.by)
             except MissingField as error:
                 reason = error.message
                 continue
-            found.setdefault(self._slot(key), (key, []))[1].append(self._seen._replace(step=number))
-        return found, reason
+            _, entries = by_slot.setdefault(self._slot(key), (key, []))
+            entries.append(self._entry._replace(step=number))
+        return by_slot, reason
 
-    def _sequence(self, chain: Chain) -> Outcome:
-        found, reason = self._stages(chain)
+    def _apply_sequence(self, chain: Chain) -> Outcome:
+        by_slot, reason = self._steps(chain)
         needs, outcome = [stage.at_least for stage in chain.stages], Outcome([], [], reason)
-        for slot, (key, entries) in found.items():
+        for slot, (key, entries) in by_slot.items():
             if self._is_cooling(window := self._memory.window(slot), entries):
                 outcome = outcome if outcome.span else Outcome(key, [], "cooldown")
                 continue
             window = windows.add_steps(window, entries, needs, chain.within)
-            span = (
-                []
-                if outcome.span
-                else windows.find_chain(window, needs, chain.within, chain.ordered)
-            )
-            if span:
+            # One event fires the rule at most once.
+            if not outcome.span and (
+                span := windows.find_chain(window, needs, chain.within, chain.ordered)
+            ):
                 outcome = self._fire(key, slot, window, span)
                 continue
-            self._memory.keep(slot, window, self._rule.lifetime)
-            outcome = outcome if outcome.span else Outcome(key, [], _progress(window, chain))
+            self._memory.save(slot, window, self._rule.lifetime)
+            if not outcome.span:
+                outcome = Outcome(key, [], _describe_progress(window, chain))
         return outcome
 
 
-def _progress(window: Window, chain: Chain) -> str:
+def _describe_progress(window: Window, chain: Chain) -> str:
     within = _span_text(chain.within)
     for number, stage in enumerate(chain.stages):
         if (seen := sum(each.step == number for each in window.entries)) < stage.at_least:

@@ -17,35 +17,35 @@ def _claims(rule: Data) -> Iterator[tuple[str, str]]:
         is_id = re.fullmatch(r"T\d{4}(\.\d{3})?", technique.upper())
         yield ("ATT&CK", technique.upper()) if is_id else ("other", technique)
     for control in rule["controls"]:
-        found = re.fullmatch(r"(?:NIST )?(CSF|CIS) +(\S+)", control.upper())
-        yield (found[1], found[2]) if found else ("other", control)
+        match = re.fullmatch(r"(?:NIST )?(CSF|CIS) +(\S+)", control.upper())
+        yield (match[1], match[2]) if match else ("other", control)
 
 
-def _order(claim: tuple[str, str]) -> tuple[int, str]:
-    """CIS 5.4 comes before 13.1."""
+def _sort_key(claim: tuple[str, str]) -> tuple[int, str]:
+    """Sort by framework, and then by number, so that CIS 5.4 comes before 13.1."""
     return _FRAMEWORKS.index(claim[0]), re.sub(r"\d+", lambda n: n[0].zfill(6), claim[1])
 
 
 def covered_by(rules: Iterable[Data]) -> list[Data]:
     """`rules` are as `rule list` gives them. An item's mode is the strongest of its rules'."""
-    found: defaultdict[tuple[str, str], list[Data]] = defaultdict(list)
+    by_claim: defaultdict[tuple[str, str], list[Data]] = defaultdict(list)
     for rule in rules:
         mode = "paused" if rule.get("paused") else rule["mode"]
         for claim in set(_claims(rule)):
-            found[claim].append({"name": rule["name"], "mode": mode})
+            by_claim[claim].append({"name": rule["name"], "mode": mode})
     return [
         {
             "framework": framework,
             "id": id,
-            "mode": max((rule["mode"] for rule in found[framework, id]), key=_MODES.index),
-            "rules": found[framework, id],
+            "mode": max((rule["mode"] for rule in by_claim[framework, id]), key=_MODES.index),
+            "rules": by_claim[framework, id],
         }
-        for framework, id in sorted(found, key=_order)
+        for framework, id in sorted(by_claim, key=_sort_key)
     ]
 
 
 def navigator_layer(items: list[Data]) -> Data:
-    """In version 4.5 of the layer format."""
+    """Build an ATT&CK Navigator layer, in version 4.5 of its format."""
     techniques: dict[str, Data] = {
         item["id"]: {
             "techniqueID": item["id"],

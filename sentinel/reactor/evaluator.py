@@ -1,4 +1,4 @@
-"""Judges events by the rules. It reads no clock, and changes only the memory it is given."""
+"""Evaluates rules against events. It reads no clock, and changes only the memory it is given."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -23,8 +23,8 @@ from sentinel.reactor.windows import Window, WindowEntry
 
 MAX_ACTIONS = 1000
 #: Extra nesting that is allowed, for the levels that the master adds around a minion's data.
-_WRAPPING = -8
-_OWN_REPORTS = ("sentinel/rule/", "sentinel/job/", "sentinel/playbook/", "sentinel/approval/")
+_WRAPPER_DEPTH = -8
+_REPORT_TAGS = ("sentinel/rule/", "sentinel/job/", "sentinel/playbook/", "sentinel/approval/")
 
 #: `passed` means that the tag matched but the rule did not fire.
 Verdict = Literal["fired", "held", "observed", "passed", "refused"]
@@ -59,8 +59,8 @@ class Decision(msgspec.Struct, frozen=True):
 
 
 def job_id(decision: Decision, action: Action) -> str:
-    """An action's job id. It is derived, so a rule that fires again after a restore repeats
-    nothing."""
+    """An action's job id. It is derived, so a rule that fires again after a restore
+    runs nothing."""
     return derive_id(decision.rule.name, decision.event.id, action.name, str(action.request.target))
 
 
@@ -79,23 +79,23 @@ class RuleEnvironment:
 
 
 class RuleEvaluator:
-    """Judges events by a set of rules. Call `judge` for each event, in order."""
+    """Evaluates a set of rules. Call `evaluate` for each event, in order."""
 
     def __init__(
         self, rules: RuleSet, memory: Memory, environment: RuleEnvironment, max_depth: int
     ) -> None:
         self._rules, self._memory = rules, memory
         self._environment, self._max_depth = environment, max_depth
-        #: Events that come together have few tags.
+        #: Cached, since a batch of events has few distinct tags.
         self._matching = lru_cache(maxsize=256)(rules.matching)
 
-    def judge(self, event: Event) -> Iterable[Decision]:
+    def evaluate(self, event: Event) -> Iterable[Decision]:
         if self._rules.needs_ticks:
             return [*self.tick(event.received), *self.apply_rules(event)]
         return self.apply_rules(event)
 
     def apply_rules(self, event: Event, skip: Container[str] = ()) -> list[Decision]:
-        """Judge the event by each rule that matches its tag, except those named in `skip`."""
+        """Apply each rule that matches the event's tag, except those named in `skip`."""
         decisions = []
         # The only event past the depth limit is the notice that the limit was reached.
         for rule, pattern in self._matching(event.tag) if event.depth <= self._max_depth else ():
@@ -103,7 +103,7 @@ class RuleEvaluator:
                 try:
                     decisions.append(self._apply_rule(rule, pattern, event))
                 except Exception as error:
-                    decisions.append(_failed(rule, event, error))
+                    decisions.append(_decision_for_error(rule, event, error))
         return decisions
 
     def tick(self, now: float) -> Iterator[Decision]:
@@ -114,16 +114,16 @@ class RuleEvaluator:
                 try:
                     decision = self._fire_absent(rule, slot, window, due)
                 except Exception as error:
-                    decision = _failed(rule, absence.event, error)
+                    decision = _decision_for_error(rule, absence.event, error)
                 yield decision
             else:
-                self._memory.keep(slot, Window(), 0)
+                self._memory.save(slot, Window(), 0)
 
     def _fire_absent(self, rule: Rule, slot: Slot, window: Window, due: float) -> Decision:
         assert window.absence
         event, key = window.absence.event, window.absence.key
         cooling = window.is_cooling(due, rule.cooldown)
-        self._memory.keep(slot, Window(fired=window.fired if cooling else due), rule.lifetime)
+        self._memory.save(slot, Window(fired=window.fired if cooling else due), rule.lifetime)
         if cooling:
             return Decision(rule, event, "passed", "cooldown", key)
         # A silence applies to the time when the gap is noticed, not to that of the last event.
@@ -142,12 +142,12 @@ class RuleEvaluator:
             key, _, reason = Correlation(rule, self._memory, event, variables, False).reset(reset)
             return Decision(rule, event, "passed", reason, key)
         if rule.where and rule.where.rules_out(event.data):
-            return Decision(rule, event, "passed", rule.untrue)
+            return Decision(rule, event, "passed", rule.condition_failed_reason)
         variables = _variables(rule, pattern, event)
         if variables["event"]["drill"] and not rule.drill:
             return Decision(rule, event, "passed", "a drill, which this rule takes no part in")
         if rule.where and not rule.where.evaluate(variables):
-            return Decision(rule, event, "passed", rule.untrue)
+            return Decision(rule, event, "passed", rule.condition_failed_reason)
         pause_reason = self._environment.pause_reason(rule, event)
         key, span, reason = Correlation(
             rule, self._memory, event, variables, not pause_reason
@@ -160,12 +160,12 @@ class RuleEvaluator:
                 variables = _variables(rule, pattern, last)
         return self._decide(rule, event, variables, key, span, pause_reason)
 
-    def _window(self, rule: Rule, span: list[WindowEntry], found: list[Data]) -> Data:
-        by_id = {view["id"]: view for view in found}
+    def _window_variable(self, rule: Rule, span: list[WindowEntry], views: list[Data]) -> Data:
+        by_id = {view["id"]: view for view in views}
         stages = range(len(rule.sequence.stages) if rule.sequence else 1)
         return {
             "count": windows.count_distinct(span),
-            "events": found,
+            "events": views,
             "origins": list(dict.fromkeys(each.origin for each in span)),
             "steps": [
                 [by_id[each.event] for each in span if each.step == n and each.event in by_id]
@@ -186,12 +186,12 @@ class RuleEvaluator:
         is_alone = evidence == [variables["event"]["id"]]
         events = [event] if is_alone else self._memory.events(evidence)
         views = [variables["event"]] if is_alone else [each.view() for each in events]
-        variables["window"] = self._window(rule, span, views)
-        actions, faults = _actions(rule, variables)
+        variables["window"] = self._window_variable(rule, span, views)
+        actions, faults = _render_actions(rule, variables)
         if not actions:
             outcome: Verdict = "refused" if faults else "passed"
-            behind = evidence if faults else []
-            return Decision(rule, event, outcome, "no action", key, behind, faults=faults)
+            evidence = evidence if faults else []
+            return Decision(rule, event, outcome, "no action", key, evidence, faults=faults)
         if event.depth >= self._max_depth:
             raise Invalid(
                 f"{event.depth} actions in a row led to this event, so it may be a loop",
@@ -201,39 +201,31 @@ class RuleEvaluator:
         drilled = variables["event"]["drill"] and self._environment.is_drilling(event.origin)
         mode = "enforce" if drilled and rule.mode == "observe" else rule.mode
         outcome = "observed" if pause_reason else _VERDICTS[mode]
-        summary = evidence_of(events or [event])
+        reason, summary = pause_reason or "", evidence_of(events or [event])
         return Decision(
-            rule,
-            event,
-            outcome,
-            pause_reason or "",
-            key,
-            evidence,
-            actions,
-            faults,
-            summary=summary,
+            rule, event, outcome, reason, key, evidence, actions, faults, summary=summary
         )
 
 
-def _failed(rule: Rule, event: Event, error: Exception) -> Decision:
+def _decision_for_error(rule: Rule, event: Event, error: Exception) -> Decision:
     if isinstance(error, MissingField):
         return Decision(rule, event, "passed", error.message)
     if isinstance(error, Invalid):
         return Decision(rule, event, "refused", faults=[error])
     if isinstance(error, SentinelError):
-        raise error  # The store failed, so the event will be judged again.
+        raise error  # The store failed, so the event will be evaluated again.
     return Decision(rule, event, "refused", faults=[Invalid(explain(error)[:1000])])
 
 
 def _is_own_report(rule: Rule, event: Event) -> bool:
     """Whether this is the master's event about this rule, which must not fire the rule again."""
-    own = event.origin == MASTER and event.data.get("rule") == rule.name
-    return own and event.tag.startswith(_OWN_REPORTS)
+    is_about_rule = event.origin == MASTER and event.data.get("rule") == rule.name
+    return is_about_rule and event.tag.startswith(_REPORT_TAGS)
 
 
 def _variables(rule: Rule, pattern: str, event: Event) -> Data:
     # A copy, since a template can change what it is given.
-    data, tag = normalise(event.data, _WRAPPING), event.tag
+    data, tag = normalise(event.data, _WRAPPER_DEPTH), event.tag
     if pattern.startswith("salt/"):
         tag = "salt/" + tag.removeprefix("sentinel/")
     if rule.from_salt and event.origin != MASTER and not event.tag.startswith("sentinel/"):
@@ -249,7 +241,7 @@ def _variables(rule: Rule, pattern: str, event: Event) -> Data:
     }
 
 
-def _actions(rule: Rule, variables: Data) -> tuple[list[Action], list[SentinelError]]:
+def _render_actions(rule: Rule, variables: Data) -> tuple[list[Action], list[SentinelError]]:
     actions: dict[str, Action] = {}
     faults: list[SentinelError] = []
     for number, template in enumerate(rule.templates):

@@ -12,7 +12,7 @@ from sentinel.reactor.rules import Rule
 from sentinel.reactor.tags import is_sent, nearest_sent
 
 #: Finds `data.NAME`, unless it has a default, is tested with `is defined`, or is a method call.
-_READ = re.compile(
+_FIELD_READ = re.compile(
     r"""(?<![\w.'"/-])data(?:\.(\w+)\b(?!\()|\[['"](\w+)['"]\])"""
     r"(?!\s*(?:\|\s*d(?:efault)?\b|is\s+(?:not\s+|un)?defined))"
 )
@@ -68,8 +68,9 @@ def field_errors(rule: Rule, beacons: Mapping[str, Definition]) -> Iterator[Inva
         re.findall(r"(\w+)(?:['\"] in data|['\"\]]* is (?:not )?defined)", str(expressions))
     )
     for code, at in expressions:
-        for name in sorted(set(map("".join, _READ.findall(code))) - known - optional):
+        for name in sorted(set(map("".join, _FIELD_READ.findall(code))) - known - optional):
             listed = f"the fields are: {', '.join(sorted(known))}"
-            hint = nearest if "mean" in (nearest := suggest(name, known) or "") else ""
+            nearest = suggest(name, known) or ""
+            hint = nearest if "mean" in nearest else ""
             message = f"rule {brief(rule.name)} reads data.{name}, which its events do not have"
             yield Invalid(message, hint=f"{hint} {listed}".strip(), at=at)

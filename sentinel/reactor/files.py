@@ -24,7 +24,7 @@ class RuleFiles:
         self.use_last_good = False
         #: The texts that have been read, by path. The loader gives each of its attempts a new one.
         self.texts: dict[str, str] = {}
-        #: For each file that had content and now has none.
+        #: A warning for each file that had content and now has none.
         self.emptied: list[Invalid] = []
 
     def last_good(self, path: Path) -> str | None:

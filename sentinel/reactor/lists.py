@@ -18,7 +18,7 @@ from sentinel.reactor.list_text import END_MARK, ListText
 _REFERENCE = re.compile(r"""(?<![\w./])lists(?:\.(\w+)|\[['"]([\w-]+)['"]\])""")
 _NETWORK_ARGUMENTS = re.compile(r"in_network\s*(\([^)]*|\S*)")
 _STILL_USED = "the entries of its last good version are still used"
-_BAD_LINES_NAMED = 10
+_MAX_BAD_LINES_REPORTED = 10
 
 
 def _names_in(code: str) -> list[str]:
@@ -43,14 +43,14 @@ class Lists:
 
     def named_in(self, code: str) -> dict[str, frozenset[str]]:
         arguments = _NETWORK_ARGUMENTS.findall(code)
-        given = _names_in(" ".join(arguments))
-        found = {}
+        network_lists = _names_in(" ".join(arguments))
+        lists = {}
         for name in _names_in(code):
-            use = (name, name in given, bool(arguments))
+            use = (name, name in network_lists, bool(arguments))
             if use not in self._entries:
                 self._entries[use] = self._read(*use)
-            found[name] = self._entries[use]
-        return found
+            lists[name] = self._entries[use]
+        return lists
 
     def _read(self, name: str, networks: bool, maybe_networks: bool) -> frozenset[str]:
         """`networks` if it is an argument of in_network; `maybe_networks` if it may reach one."""
@@ -71,7 +71,7 @@ class Lists:
         old = None
         if old_text is not None:
             old = new if old_text == text else list_text.parse(old_text, networks=networks)
-        return self._choose(name, path, new, old, networks=networks)
+        return self._choose_entries(name, path, new, old, networks=networks)
 
     def _find(self, name: str) -> Path:
         files = {path.stem: path for path in files_in(self._changes.watch(self._folder), ".txt")}
@@ -82,7 +82,7 @@ class Lists:
             raise Invalid(f"there is no list {name}", hint=hint)
         return self._changes.watch(files[name])
 
-    def _choose(
+    def _choose_entries(
         self, name: str, path: Path, new: ListText, old: ListText | None, *, networks: bool
     ) -> frozenset[str]:
         still_used = f"; {_STILL_USED}" if old and old.entries else ""
@@ -108,19 +108,19 @@ class Lists:
         return frozenset(new.entries)
 
     def _report_bad_lines(self, path: Path, parsed: ListText, *, networks: bool) -> None:
-        wanted = "an IP address or network" if networks else "plain UTF-8 text"
+        expected = "an IP address or network" if networks else "plain UTF-8 text"
         hint = "correct it or take it out; the list's other lines are used"
         lines = list(parsed.bad_lines.items())
-        for number, entry in lines[:_BAD_LINES_NAMED]:
+        for number, entry in lines[:_MAX_BAD_LINES_REPORTED]:
             at = Place(str(path), number)
-            self.errors.append(Invalid(f"{brief(entry)} is not {wanted}", hint=hint, at=at))
-        if further := lines[_BAD_LINES_NAMED:]:
-            message = f"{len(further)} further line(s) are not {wanted}"
+            self.errors.append(Invalid(f"{brief(entry)} is not {expected}", hint=hint, at=at))
+        if further := lines[_MAX_BAD_LINES_REPORTED:]:
+            message = f"{len(further)} further line(s) are not {expected}"
             self.errors.append(Invalid(message, hint=hint, at=Place(str(path), further[0][0])))
 
 
 def _read_leniently(path: Path) -> str:
-    """Bytes that are not UTF-8 spoil only their own line."""
+    """Read a list's file. Bytes that are not UTF-8 spoil only their own line."""
     try:
         return read_text(path)
     except Invalid as error:

@@ -18,7 +18,7 @@ from sentinel.core.config.yamlfile import Map, files_in, files_in_all, parse_doc
 from sentinel.core.files import is_open_for_writing
 from sentinel.core.store.last_good import LastGood
 from sentinel.model.errors import Invalid, Place, suggest
-from sentinel.reactor.compiler import MoreTests, RuleCompiler, code_of, review, version_of
+from sentinel.reactor.compiler import MoreTests, RuleCompiler, check_actions, code_of, version_of
 from sentinel.reactor.files import RuleFiles, key_of
 from sentinel.reactor.lists import Lists
 from sentinel.reactor.rules import Rule, RuleSet, Template
@@ -39,7 +39,7 @@ _RULE_KEYS = re.compile(
 
 class _Parsed(NamedTuple):
     text: str
-    own: list[Any]
+    native: list[Any]
     sigma: list[Entry]
 
 
@@ -56,9 +56,8 @@ class Loaded(NamedTuple):
     errors: list[Invalid]
 
 
-def taken_rules(text: str, path: Path, lists: Lists) -> list[Rule]:
-    """Compile the rules in a central master's file. They may read no file, and run only on the
-    master."""
+def compile_central_rules(text: str, path: Path, lists: Lists) -> list[Rule]:
+    """Compile a central master's rule file. Its rules may read no file, and run on the master."""
 
     def refuse_sls(name: str, at: Place) -> list[Template]:
         hint = "write its actions under `do`"
@@ -68,7 +67,7 @@ def taken_rules(text: str, path: Path, lists: Lists) -> list[Rule]:
     if any(map(is_sigma, documents)):
         raise Invalid("a region cannot take Sigma rules", at=Place(str(path)))
     return [
-        replace(compiler.compile(each, path), taken=True, runs_on="master")
+        replace(compiler.compile(each, path), from_central=True, runs_on="master")
         for each in documents
         if not (isinstance(each, Map) and "tests_for" in each)
     ]
@@ -91,7 +90,7 @@ class RuleLoader:
         `last_good` says what to do with the versions that are stored on disk: only the running
         master keeps them up to date.
         """
-        self._given = files
+        self._extra_files = files
         self._folder = config.paths.config
         self._enforce = enforce
         self._config = config
@@ -106,8 +105,8 @@ class RuleLoader:
         self._files = RuleFiles(self.changes, self._good_files)
         self._sls = SlsFiles(config.paths.roots(config.settings.file_roots), self._files)
         self.lists = Lists(self._folder, self.changes)
-        self._good: dict[object, _Attempt] = {}
-        self._last_good: dict[object, _Attempt] = {}
+        self._attempts: dict[object, _Attempt] = {}
+        self._previous: dict[object, _Attempt] = {}
         self._errors: list[Invalid] = []
         self._sigma = Catalogue()
         self._parsed: dict[Path, _Parsed] = {}
@@ -116,14 +115,12 @@ class RuleLoader:
 
     @property
     def emptied(self) -> list[Invalid]:
-        """Warnings for files that have become empty. They are not errors, since an empty file
-        loads."""
+        """Warnings for files that have become empty. An empty file loads, so it is no error."""
         return self._files.emptied
 
     def has_changed(self) -> bool:
-        return self.changes.has_stable_change() or not all(
-            map(is_open_for_writing, self.lists.being_written)
-        )
+        being_written = self.lists.being_written
+        return self.changes.has_stable_change() or not all(map(is_open_for_writing, being_written))
 
     def load(self) -> Loaded:
         self.changes.forget()
@@ -137,7 +134,7 @@ class RuleLoader:
                 self._files.use_last_good = False
             rules = self._load_rules()
         self._has_loaded = True
-        rules = [self._with_present_lists(rule) for rule in rules]
+        rules = [self._with_current_lists(rule) for rule in rules]
         read = set(map(str, self.changes.watched_paths()))
         misnamed = misnamed_files(self._folders, _RULE_KEYS)
         errors = [
@@ -149,7 +146,7 @@ class RuleLoader:
         ]
         return Loaded(RuleSet(rules), list({str(error): error for error in errors}.values()))
 
-    def _with_present_lists(self, rule: Rule) -> Rule:
+    def _with_current_lists(self, rule: Rule) -> Rule:
         """The last good version of a rule follows edits to its lists too."""
         if not rule.lists:
             return rule
@@ -163,7 +160,7 @@ class RuleLoader:
     def _texts_in_use(self) -> dict[str, str]:
         texts: dict[str, str] = {}
         # Where a good rule and a broken one share a file, the broken one needs its earlier text.
-        for attempt in sorted(self._good.values(), key=lambda each: each.has_failed):
+        for attempt in sorted(self._attempts.values(), key=lambda each: each.has_failed):
             texts |= attempt.texts
         # A file of Sigma rules loads even if some of them are refused.
         for key in (key_of(error.at.file) for error in self._errors if error.at):
@@ -172,13 +169,13 @@ class RuleLoader:
         return texts
 
     def _load_rules(self) -> list[Rule]:
-        self._last_good, self._good, self._errors = self._good, {}, []
+        self._previous, self._attempts, self._errors = self._attempts, {}, []
         self.lists = Lists(self._folder, self.changes, self._good_lists.texts)
         self._files.emptied = []
         self._folders = self.changes.watch_tree(self._folder / "reactor.d")
         rules: dict[str, Rule] = {}
         more_tests: list[tuple[MoreTests, Place]] = []
-        for rule in self._own_rules():
+        for rule in self._native_rules():
             if not isinstance(rule, Rule):
                 more_tests.append(rule)
             elif rule.name in rules:
@@ -193,9 +190,10 @@ class RuleLoader:
         for rule in self._salt_rules():
             name, number = rule.name, 1
             while name in rules:
-                name = f"{rule.name}-{(number := number + 1)}"
+                number += 1
+                name = f"{rule.name}-{number}"
             rules[name] = replace(rule, name=name)
-        for rule in self._taken_rules():
+        for rule in self._central_rules():
             rules.setdefault(rule.name, rule)
         for more, at in more_tests:
             if tested := rules.get(more.tests_for):
@@ -205,59 +203,60 @@ class RuleLoader:
                 self._errors.append(Invalid(f"there is no rule {name}", hint=nearest, at=at))
         return list(rules.values())
 
-    def _attempt(
+    def _load_or_fall_back(
         self, key: object, load: Callable[[], list[Part]], *, report: bool = True
     ) -> list[Part]:
         self._files.texts = {}
         try:
-            self._good[key] = _Attempt(load(), self._files.texts)
+            self._attempts[key] = _Attempt(load(), self._files.texts)
         except Invalid as error:
             if report:
                 self._errors.append(error)
-            self._good[key] = self._last_good.get(key, _Attempt([], {}))._replace(has_failed=True)
-        return self._good[key].parts
+            last_good = self._previous.get(key, _Attempt([], {}))
+            self._attempts[key] = last_good._replace(has_failed=True)
+        return self._attempts[key].parts
 
     def _drop_ins(self, *suffixes: str) -> list[Path]:
-        found = list(files_in_all(self._folders, self._errors, *suffixes))
-        found += [p for p in self._files.lost_in(self._folders[0]) if p.suffix.lower() in suffixes]
-        given = {path.name: path for path in self._given if path.suffix.lower() in suffixes}
-        top = {path.name: path for path in found if path.parent == self._folders[0]} | given
+        paths = list(files_in_all(self._folders, self._errors, *suffixes))
+        paths += [p for p in self._files.lost_in(self._folders[0]) if p.suffix.lower() in suffixes]
+        extra = {path.name: path for path in self._extra_files if path.suffix.lower() in suffixes}
+        top = {path.name: path for path in paths if path.parent == self._folders[0]} | extra
         # A file given by its own path below reactor.d must not be read twice.
-        taken = {path.resolve() for path in given.values()}
-        below = [p for p in found if p.parent != self._folders[0] and p.resolve() not in taken]
+        resolved = {path.resolve() for path in extra.values()}
+        below = [p for p in paths if p.parent != self._folders[0] and p.resolve() not in resolved]
         return [*top.values(), *below]
 
     def _is_other_data(self, path: Path, text: str) -> bool:
         """Folders below reactor.d may hold other files, such as those that an SLS file imports."""
-        is_below = path.parent in self._folders[1:] and path not in self._given
+        is_below = path.parent in self._folders[1:] and path not in self._extra_files
         return is_below and not _RULE_KEYS.search(text) and self._files.last_good(path) is None
 
-    def _own_rules(self) -> Iterator[_Document]:
+    def _native_rules(self) -> Iterator[_Document]:
         def load_sls(name: str, at: Place) -> list[Template]:
-            return [self._sls.load(found) for found in self._sls.find(name, at)]
+            return [self._sls.load(path) for path in self._sls.find(name, at)]
 
         compiler = RuleCompiler(load_sls, self.lists.named_in)
         sigma: list[Entry] = []
         files = dict.fromkeys(self._drop_ins(".yaml", ".yml"))
         for path in self.changes.watch_all(files):
-            read = partial(self._rule_file, compiler, path)
-            for own, entries in self._attempt(path, read):
-                yield from own
+            read = partial(self._load_rule_file, compiler, path)
+            for native, entries in self._load_or_fall_back(path, read):
+                yield from native
                 sigma += entries
-        self._parsed = {path: kept for path, kept in self._parsed.items() if path in files}
+        self._parsed = {path: parsed for path, parsed in self._parsed.items() if path in files}
         yield from self._sigma.rules(sigma, compiler, self._errors.append)
 
-    def _taken_rules(self) -> Iterator[Rule]:
+    def _central_rules(self) -> Iterator[Rule]:
         settings = self._config.settings
         if settings.syndic_master and settings.syndic_rules:
             folder = self.changes.watch(self._config.central_files_folder("rules"))
             for path in self.changes.watch_all(files_in(folder, ".yaml", ".yml")):
-                yield from self._attempt(
+                yield from self._load_or_fall_back(
                     path,
-                    lambda: taken_rules(self._files.read(path), path, self.lists),  # noqa: B023
+                    lambda: compile_central_rules(self._files.read(path), path, self.lists),  # noqa: B023
                 )
 
-    def _rule_file(
+    def _load_rule_file(
         self, compiler: RuleCompiler, path: Path
     ) -> list[tuple[list[_Document], list[Entry]]]:
         if self._is_other_data(path, text := self._files.read(path)):
@@ -269,24 +268,24 @@ class RuleLoader:
             others = [each for each in documents if not is_sigma(each)]
             parsed = _Parsed(text, others, read_entries(list(filter(is_sigma, documents))))
             self._parsed[path] = parsed
-        own: list[_Document] = [
+        native: list[_Document] = [
             (build(MoreTests, each), each.at)
             if isinstance(each, Map) and "tests_for" in each
             else compiler.compile(each, path)
-            for each in parsed.own
+            for each in parsed.native
         ]
-        return [(own, parsed.sigma)]
+        return [(native, parsed.sigma)]
 
-    def _listed(self) -> Iterator[Listed]:
+    def _reactor_list_entries(self) -> Iterator[Listed]:
         self.changes.watch_all([self._folder / "master", self._folder / "master.d"])
         readers: dict[Path, Callable[[Path], Map]]
         readers = dict.fromkeys(settings_files(self._folder, "master"), read_mapping)
-        readers |= dict.fromkeys(self._drop_ins(".conf"), self._list_file)
+        readers |= dict.fromkeys(self._drop_ins(".conf"), self._load_list_file)
         for path, read in readers.items():
             self.changes.watch(path)
-            yield from self._attempt(path, lambda: reactor_list(lower_keys(read(path))))  # noqa: B023
+            yield from self._load_or_fall_back(path, lambda: reactor_list(lower_keys(read(path))))  # noqa: B023
 
-    def _list_file(self, path: Path) -> Map:
+    def _load_list_file(self, path: Path) -> Map:
         if self._is_other_data(path, self._files.read(path)):
             self._files.texts = {}
             return Map(Place(str(path)))
@@ -295,21 +294,21 @@ class RuleLoader:
     def _salt_rules(self) -> Iterator[Rule]:
         """One rule per SLS file, with every pattern that names it."""
         patterns: dict[Path, list[str]] = {}
-        for listed in self._listed():
+        for listed in self._reactor_list_entries():
             find = partial(self._sls.find, listed.name, listed.at)
-            for path in self._attempt((listed.at.file, listed.name), find):
+            for path in self._load_or_fall_back((listed.at.file, listed.name), find):
                 patterns.setdefault(path, []).append(listed.pattern)
-        for path, own in patterns.items():
+        for path, file_patterns in patterns.items():
             # A file that is gone has been reported, at the line that names it.
             load = partial(self._sls_rule, path)
-            for rule in self._attempt(("sls", path), load, report=os.path.lexists(path)):
-                yield replace(rule, patterns=tuple(own))
+            for rule in self._load_or_fall_back(("sls", path), load, report=os.path.lexists(path)):
+                yield replace(rule, patterns=tuple(file_patterns))
 
     def _sls_rule(self, path: Path) -> list[Rule]:
         templates = (self._sls.load(path),)
         stem = path.parent.name if path.stem == "init" else path.stem
         name = re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-_")[:200] or "reactor"
-        at, functions = Place(str(path)), review(templates)
+        at, functions = Place(str(path)), check_actions(templates)
         return [
             Rule(
                 name=name,

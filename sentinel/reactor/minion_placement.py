@@ -39,31 +39,31 @@ def objection(rule: Rule) -> Invalid | None:
 
 
 def _objections(rule: Rule) -> Iterator[Invalid]:
-    def at_key(key: str, message: str, remedy: str) -> Invalid:
+    def error_at(key: str, message: str, remedy: str) -> Invalid:
         at = place_of(rule.written, key) or rule.at
         return Invalid(f"on a minion, {message}", hint=f"{remedy}, {_OR_MASTER}", at=at)
 
     if not (rule.written and all(isinstance(each, TreeTemplate) for each in rule.templates)):
-        yield at_key("do", "a rule cannot use SLS files", "write the actions under `do`")
+        yield error_at("do", "a rule cannot use SLS files", "write the actions under `do`")
     if rule.mode == "approve":
-        yield at_key("mode", "nobody can be asked for approval", "use enforce or observe")
+        yield error_at("mode", "nobody can be asked for approval", "use enforce or observe")
     if rule.absent:
-        yield at_key("absent", "a rule cannot notice that its host is silent", "use count")
+        yield error_at("absent", "a rule cannot notice that its host is silent", "use count")
     if rule.limits.budget and rule.limits.budget.minions is not None:
-        yield at_key("budget", "a budget cannot count other minions", "give only `actions`")
+        yield error_at("budget", "a budget cannot count other minions", "give only `actions`")
     for by in [stage.by for stage in rule.sequence.stages] if rule.sequence else [rule.by]:
         if not any(re.fullmatch(_ORIGIN, part.source) for part in by):
             section = "sequence" if rule.sequence else "count"
-            yield at_key(section, "a rule sees no other host's events", "add origin to `by`")
+            yield error_at(section, "a rule sees no other host's events", "add origin to `by`")
     for pattern in rule.patterns:
         if not re.match(_SEEN_BY_MINIONS, pattern):
-            yield at_key("match", f"no event has the tag {pattern}", "match a beacon's events")
+            yield error_at("match", f"no event has the tag {pattern}", "match a beacon's events")
     if not local_functions(rule):
-        yield at_key("do", "this rule has nothing to do", "add a `local.` action on the origin")
+        yield error_at("do", "this rule has nothing to do", "add a `local.` action on the origin")
     for action in filter(_is_local, _written_actions(rule)):
-        if found := _objection_to(action):
-            message = f"on a minion, action {action.name} {found[0]}"
-            yield Invalid(message, hint=f"{found[1]}, {_OR_MASTER}", at=action.at)
+        if fault := _objection_to(action):
+            message = f"on a minion, action {action.name} {fault[0]}"
+            yield Invalid(message, hint=f"{fault[1]}, {_OR_MASTER}", at=action.at)
 
 
 def _objection_to(action: RawAction) -> tuple[str, str] | None:

@@ -35,7 +35,7 @@ class OfflineEnvironment(RuleEnvironment):
 
 
 class Replay:
-    """Judges events in order. Windows go to a temporary store, so any number of keys fits."""
+    """Evaluates events in order. Windows go to a temporary store, so any number of keys fits."""
 
     def __init__(self, rules: RuleSet, environment: RuleEnvironment, max_depth: int) -> None:
         self._rules, self._environment, self._max_depth = rules, environment, max_depth
@@ -53,19 +53,19 @@ class Replay:
         """With `until`, the clock then goes on to that instant."""
         source = iter(events)
         while page := list(islice(source, _PAGE)):
-            yield from self._judged(page, None)
-        while until is not None and (decisions := self._judged([], until)):
+            yield from self._evaluate_page(page, None)
+        while until is not None and (decisions := self._evaluate_page([], until)):
             yield from decisions
 
-    def _judged(self, page: Sequence[Event], until: float | None) -> list[Decision]:
+    def _evaluate_page(self, page: Sequence[Event], until: float | None) -> list[Decision]:
         memory = SelfContainedMemory(self._store)
         for event in page:
             # Only a window reads an event again, and on a master it then finds secrets masked.
             if any(rule.count or rule.sequence for rule, _ in self._rules.matching(event.tag)):
-                memory.note(replace(event, data=mask_event(event.tag, event.data)), 0)
-        judge = RuleEvaluator(self._rules, memory, self._environment, self._max_depth)
-        decisions = [decision for event in page for decision in judge.judge(event)]
-        decisions += judge.tick(until) if until is not None else ()
+                memory.remember_event(replace(event, data=mask_event(event.tag, event.data)), 0)
+        evaluator = RuleEvaluator(self._rules, memory, self._environment, self._max_depth)
+        decisions = [decision for event in page for decision in evaluator.evaluate(event)]
+        decisions += evaluator.tick(until) if until is not None else ()
         with self._store.transaction() as tx:
             memory.write(tx)
         return decisions
@@ -74,10 +74,10 @@ class Replay:
 def actions_of(decision: Decision) -> Iterator[Data]:
     """A line for each action, and for each that the guards on text would refuse."""
     event = decision.event
-    about = {"rule": decision.rule.name, "mode": decision.rule.mode, "event": event.id}
-    about |= {"time": event.view()["time"], "origin": event.origin}
+    context = {"rule": decision.rule.name, "mode": decision.rule.mode, "event": event.id}
+    context |= {"time": event.view()["time"], "origin": event.origin}
     for fault in decision.faults:
-        yield {**about, "refused": normalise(str(fault))}
+        yield {**context, "refused": normalise(str(fault))}
     for name, request in decision.actions:
         try:
             function = find_function(request.client, request.function)
@@ -86,6 +86,6 @@ def actions_of(decision: Decision) -> Iterator[Data]:
             if request.client == "local":
                 literal_target(request.target or "", request.target_type)
         except SentinelError as error:
-            yield {**about, "refused": normalise(f"{name}: {error}")}
+            yield {**context, "refused": normalise(f"{name}: {error}")}
         else:
-            yield {**about, "name": name, **request.view()}
+            yield {**context, "name": name, **request.view()}

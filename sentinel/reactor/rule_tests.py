@@ -23,7 +23,7 @@ from sentinel.reactor.rules import Rule, RuleSet
 _START = datetime(2026, 1, 7, 12, tzinfo=UTC).timestamp()
 
 
-class _Sent(msgspec.Struct, kw_only=True):
+class _EventFields(msgspec.Struct, kw_only=True):
     #: With no tag, only time passes.
     tag: Annotated[str, Kind("tag", parse_tag)] | None = None
     origin: str | None = None
@@ -57,7 +57,7 @@ class _Expected(msgspec.Struct, kw_only=True):
         )
 
 
-class _Facts(msgspec.Struct, kw_only=True):
+class _MinionFacts(msgspec.Struct, kw_only=True):
     id: str = ""
     grains: Data = {}
     pillar: Data = {}
@@ -80,11 +80,11 @@ class Case(NamedTuple):
     events: list[Event]
     end: float
     expected: list[_Expected]
-    minions: dict[str, _Facts]
+    minions: dict[str, _MinionFacts]
 
     def failure(self, nodegroups: Data, max_depth: int) -> str | None:
         def includes(target: str, origin: str) -> bool:
-            facts = msgspec.structs.replace(self.minions.get(origin, _Facts()), id=origin)
+            facts = msgspec.structs.replace(self.minions.get(origin, _MinionFacts()), id=origin)
             return compile_target(target, "compound", lambda: nodegroups)(facts)
 
         with Replay(RuleSet([self.rule]), OfflineEnvironment(includes), max_depth) as replay:
@@ -92,25 +92,26 @@ class Case(NamedTuple):
         lines = [line for decision in decisions for line in actions_of(decision)]
         for number, (line, expected) in enumerate(zip(lines, self.expected, strict=False), 1):
             if not expected.accepts(line):
-                return f"action {number} should be {_wanted(expected)}, but is {_shown(line)}"
+                wanted, actual = _expected_json(expected), _action_json(line)
+                return f"action {number} should be {wanted}, but is {actual}"
         if extra := lines[len(self.expected) :]:
-            return f"{len(extra)} action(s) too many; the first is {_shown(extra[0])}"
+            return f"{len(extra)} action(s) too many; the first is {_action_json(extra[0])}"
         if missing := self.expected[len(lines) :]:
             why = decisions[-1].reason if decisions else "no event matches the rule's tag"
             verdict = f"; the last verdict: {why}" if why else ""
-            return f"there is no {_wanted(missing[0])}{verdict}"
+            return f"there is no {_expected_json(missing[0])}{verdict}"
         return None
 
 
-def _wanted(expected: _Expected) -> str:
+def _expected_json(expected: _Expected) -> str:
     return to_json({key: value for key, value in msgspec.structs.asdict(expected).items() if value})
 
 
-def _shown(line: Data) -> str:
+def _action_json(line: Data) -> str:
     return to_json({key: line[key] for key in _Expected.__struct_fields__ if line.get(key)})
 
 
-def _numbered(value: Any, number: int) -> Any:
+def _fill_in_number(value: Any, number: int) -> Any:
     return map_text(value, lambda text: text.replace("{n}", str(number)))
 
 
@@ -122,22 +123,22 @@ def origin_of(tag: str) -> str:
     return MASTER
 
 
-def _case(rule: Rule, node: Any, at: Place) -> Case:
+def _parse_case(rule: Rule, node: Any, at: Place) -> Case:
     fields, events, now = build(_Fields, node, at), list[Event](), _START
-    for sent in (build(_Sent, each, at) for each in fields.events):
-        now = sent.time or now + (sent.after or 0)
-        for number in range(1, sent.repeat + 1) if sent.tag else ():
-            now += sent.every if number > 1 else 0
-            tag, origin, data = _numbered([sent.tag, sent.origin, sent.data], number)
+    for spec in (build(_EventFields, each, at) for each in fields.events):
+        now = spec.time or now + (spec.after or 0)
+        for number in range(1, spec.repeat + 1) if spec.tag else ():
+            now += spec.every if number > 1 else 0
+            tag, origin, data = _fill_in_number([spec.tag, spec.origin, spec.data], number)
             origin = origin or origin_of(tag)
             data = data if origin == MASTER else {**data, "id": origin}
             events.append(Event(derive_id(str(len(events))), tag, now, origin, data, now))
     expected = [build(_Expected, normalise(each), place_of(each) or at) for each in fields.expect]
-    minions = {name: build(_Facts, each or {}, at) for name, each in fields.minions.items()}
+    minions = {name: build(_MinionFacts, each or {}, at) for name, each in fields.minions.items()}
     return Case(rule, fields.name, at, events, now, expected, minions)
 
 
 def cases_of(rule: Rule) -> Iterator[Case]:
     for node in rule.tests:
         with within(f"rule {brief(rule.name)}: tests", rule.at):
-            yield _case(rule, node, place_of(node) or rule.at)
+            yield _parse_case(rule, node, place_of(node) or rule.at)

@@ -94,7 +94,7 @@ class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
     version: str
     from_salt: bool = False
     #: Whether it came from the central master, and so has only that master's rights.
-    taken: bool = False
+    from_central: bool = False
     mode: Mode = "enforce"
     runs_on: Literal["master", "minion"] = "master"
     description: str | None = None
@@ -119,9 +119,8 @@ class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
     tests: tuple[Any, ...] = ()
 
     @cached_property
-    def counting(self) -> str:
-        """A hash of all that gives the rule's windows their meaning. When it changes, they start
-        empty."""
+    def window_version(self) -> str:
+        """A hash of all that gives the rule's windows their meaning. A new one empties them."""
         stages = self.sequence.stages if self.sequence else ()
         parts = [self.where, self.count.distinct if self.count else None, *self.by]
         parts += [each for stage in stages for each in (stage.where, *stage.by)]
@@ -129,8 +128,7 @@ class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
         return derive_id(repr((self.patterns, self.mode, list(map(_source, parts)), shape)))
 
     @cached_property
-    def untrue(self) -> str:
-        """The reason for passing an event that fails its condition."""
+    def condition_failed_reason(self) -> str:
         return f"not true: {_source(self.where)}"
 
     @property
@@ -218,7 +216,7 @@ class RuleSet:
                     hits.append(entry)
         if len(hits) < 2:
             return [(hits[0].rule, hits[0].pattern)] if hits else []
-        found: dict[str, tuple[Rule, str]] = {}
+        by_name: dict[str, tuple[Rule, str]] = {}
         for entry in sorted(hits, key=lambda entry: entry.order):
-            found.setdefault(entry.rule.name, (entry.rule, entry.pattern))
-        return list(found.values())
+            by_name.setdefault(entry.rule.name, (entry.rule, entry.pattern))
+        return list(by_name.values())

@@ -66,14 +66,14 @@ class SlsFiles:
         if name.startswith("salt://"):
             relative, _, environment = name.removeprefix("salt://").partition("?saltenv=")
             candidates = [root / relative for root in self._roots.get(environment or "base", ())]
-            return [self._first(candidates, name, at)]
+            return [self._find_first(candidates, name, at)]
         path = Path(at.file).parent / name
         if not is_glob(name):
-            return [self._first([path], name, at)]
+            return [self._find_first([path], name, at)]
         self._files.changes.watch(path.parent)
         return [Path(found) for found in sorted(glob.glob(str(path)))]
 
-    def _first(self, candidates: list[Path], name: str, at: Place) -> Path:
+    def _find_first(self, candidates: list[Path], name: str, at: Place) -> Path:
         for path in candidates:
             if self._files.exists(path):
                 return path
@@ -83,7 +83,7 @@ class SlsFiles:
     def load(self, path: Path) -> FileTemplate:
         def read_included(name: str) -> tuple[str, str]:
             folders = (*self._roots.get("base", ()), path.parent)
-            found = self._first([folder / name for folder in folders], name, Place(str(path)))
+            found = self._find_first([folder / name for folder in folders], name, Place(str(path)))
             return self._files.read(found), str(found)
 
         source = self._files.read(path)

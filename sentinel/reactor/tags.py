@@ -41,7 +41,7 @@ def is_sent(pattern: str) -> bool:
     if _with_first_word_corrected(pattern):
         return False
     head, _, rest = canonical_tag(pattern).partition("/")
-    return head != "sentinel" or any(_fits(rest.split("/"), tag) for tag in _known_tags())
+    return head != "sentinel" or any(_can_match(rest.split("/"), tag) for tag in _known_tags())
 
 
 def nearest_sent(pattern: str) -> str | None:
@@ -60,7 +60,7 @@ def _with_first_word_corrected(pattern: str) -> str | None:
     return f"{near[0]}{beacon}{rest}" if near else None
 
 
-def _fits(parts: Sequence[str], tag: Sequence[str], *, shifted: bool = False) -> bool:
+def _can_match(parts: Sequence[str], tag: Sequence[str], *, shifted: bool = False) -> bool:
     """Whether a pattern can match a tag. `shifted` is set once a `*` has covered several segments.
 
     From there on, a word must not be taken for a free name: minion/*/strat is a typing error,
@@ -75,13 +75,13 @@ def _fits(parts: Sequence[str], tag: Sequence[str], *, shifted: bool = False) ->
         is_same = not (shifted and any(part in known for known in _known_tags()))
     else:
         is_same = bool(glob_matcher(part)(tag[0]))
-    if is_same and _fits(rest, tag[1:], shifted=shifted):
+    if is_same and _can_match(rest, tag[1:], shifted=shifted):
         return True
     for count in range(2, len(tag) + 1) if "*" in part else ():
         covered = tag[:count]
         is_open = covered[0] in _PLACEHOLDERS and part.endswith("*")
         is_open |= covered[-1] in _PLACEHOLDERS and part.startswith("*")
         is_covered = is_open or glob_matcher(part)("/".join(covered))
-        if is_covered and _fits(rest, tag[count:], shifted=True):
+        if is_covered and _can_match(rest, tag[count:], shifted=True):
             return True
     return False

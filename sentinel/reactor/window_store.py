@@ -19,14 +19,13 @@ from sentinel.reactor.windows import Window
 #: An idle window is kept this much longer than its rule needs, for a minion that is offline.
 BACKLOG_GRACE = 86400
 _DUE_AT_ONCE = 500
-#: A backlog is judged by its events' own times, so an event is kept this much longer than its
-#: window.
+#: An event is kept this much longer than its window, since a backlog has old event times.
 _EVENT_GRACE = 600
 
 _decode = msgspec.json.Decoder(Window).decode
 
 
-class _Kept(NamedTuple):
+class _ChangedWindow(NamedTuple):
     window: Window
     lifetime: float
     due: float | None
@@ -37,7 +36,7 @@ class StoredMemory(ABC):
 
     def __init__(self, db: Reader) -> None:
         self._db = db
-        self._changed: dict[Slot, _Kept] = {}
+        self._changed: dict[Slot, _ChangedWindow] = {}
 
     def window(self, slot: Slot) -> Window:
         if slot in self._changed:
@@ -45,8 +44,8 @@ class StoredMemory(ABC):
         stored = scalar(self._db, "SELECT state FROM windows WHERE rule = ? AND key = ?", *slot)
         return _decode(stored) if stored else Window()
 
-    def keep(self, slot: Slot, window: Window, lifetime: float, due: float | None = None) -> None:
-        self._changed[slot] = _Kept(window, lifetime, due)
+    def save(self, slot: Slot, window: Window, lifetime: float, due: float | None = None) -> None:
+        self._changed[slot] = _ChangedWindow(window, lifetime, due)
         if due is not None:
             self.soonest = min(self.soonest, due)
 
@@ -61,7 +60,7 @@ class StoredMemory(ABC):
         sql = "SELECT rule, key, due FROM windows WHERE due IS NOT NULL ORDER BY due LIMIT ?"
         rows = self._db.query(sql, _DUE_AT_ONCE + len(self._changed))
         dues = {(rule, key): due for rule, key, due in rows}
-        dues |= {slot: kept.due for slot, kept in self._changed.items()}
+        dues |= {slot: changed.due for slot, changed in self._changed.items()}
         waiting = sorted((due, slot) for slot, due in dues.items() if due is not None)
         self.soonest = next((due for due, _ in waiting if due > now), now if waiting else math.inf)
         return [(slot, due) for due, slot in waiting if due <= now]
@@ -89,18 +88,18 @@ class SelfContainedMemory(StoredMemory):
 
     def __init__(self, db: Reader) -> None:
         super().__init__(db)
-        self._seen: dict[str, tuple[Event, float]] = {}
+        self._recent: dict[str, tuple[Event, float]] = {}
 
-    def note(self, event: Event, lifetime: float) -> None:
-        self._seen[event.id] = event, time.time() + lifetime + _EVENT_GRACE
+    def remember_event(self, event: Event, lifetime: float) -> None:
+        self._recent[event.id] = event, time.time() + lifetime + _EVENT_GRACE
 
     def events(self, ids: Sequence[str]) -> list[Event]:
         rows = query_among(self._db, "SELECT id, body FROM sightings WHERE id IN", ids)
-        found = {id: msgspec.msgpack.decode(body, type=Event) for id, body in rows}
-        found |= {id: self._seen[id][0] for id in ids if id in self._seen}
-        return [found[id] for id in ids if id in found]
+        by_id = {id: msgspec.msgpack.decode(body, type=Event) for id, body in rows}
+        by_id |= {id: self._recent[id][0] for id in ids if id in self._recent}
+        return [by_id[id] for id in ids if id in by_id]
 
     def write(self, tx: Transaction) -> None:
         super().write(tx)
-        rows = [(id, until, msgspec.msgpack.encode(e)) for id, (e, until) in self._seen.items()]
+        rows = [(id, until, msgspec.msgpack.encode(e)) for id, (e, until) in self._recent.items()]
         tx.execute_many("INSERT OR REPLACE INTO sightings VALUES (?, ?, ?)", rows)

@@ -10,8 +10,8 @@ import msgspec
 from sentinel.model.events import Event
 
 #: Entries kept for a key beyond those needed to fire. They matter only when some origins lag.
-_SPARE = 1000
-_SPARE_PER_STEP = 100
+_EXTRA_ENTRIES = 1000
+_EXTRA_ENTRIES_PER_STEP = 100
 
 
 class WindowEntry(NamedTuple):
@@ -46,8 +46,7 @@ class Window(msgspec.Struct, frozen=True, omit_defaults=True):
     fired_unconfirmed: float | None = None
 
     def is_cooling(self, time: float, cooldown: float | None, *, unconfirmed: bool = False) -> bool:
-        """Whether `time` is within the cooldown, in either direction: a clock may have been set
-        back."""
+        """Whether `time` is within the cooldown, on either side: a clock may have been set back."""
         firings = (self.fired, self.fired_unconfirmed if unconfirmed else None)
         return any(at is not None and abs(time - at) < (cooldown or 0) for at in firings)
 
@@ -55,9 +54,8 @@ class Window(msgspec.Struct, frozen=True, omit_defaults=True):
         return Window(tuple(entries), self.fired, None, self.fired_unconfirmed)
 
 
-def _fresh(window: Window, new: WindowEntry, within: float) -> list[WindowEntry]:
-    """Drop old entries of the same origin only, so that one host's backlog can still meet
-    another's."""
+def _unexpired_entries(window: Window, new: WindowEntry, within: float) -> list[WindowEntry]:
+    """Drop old entries of the new one's origin only, since another host may have a backlog."""
     return [
         old
         for old in window.entries
@@ -68,9 +66,8 @@ def _fresh(window: Window, new: WindowEntry, within: float) -> list[WindowEntry]
 def add(
     window: Window, new: WindowEntry, at_least: int, within: float, each: int = 1
 ) -> tuple[Window, list[WindowEntry]]:
-    """Return the window with the new entry, and the fullest span of `within` that holds
-    that entry."""
-    kept, same = _fresh(window, new, within), (new.value, new.origin, new.unconfirmed)
+    """Return the window with the new entry, and the fullest `within` span that holds the entry."""
+    kept, same = _unexpired_entries(window, new, within), (new.value, new.origin, new.unconfirmed)
     alike = [old for old in kept if (old.value, old.origin, old.unconfirmed) == same]
     for old in alike[: max(0, len(alike) + 1 - each)]:
         kept.remove(old)
@@ -85,7 +82,7 @@ def add(
         if (reach := bisect.bisect_right(times, times[start] + within)) > end:
             end, span = reach, counted(kept[start:reach], each)
             best = max(best, span, key=count_distinct)
-    return window.with_entries(kept[-(at_least * each + _SPARE) :]), best
+    return window.with_entries(kept[-(at_least * each + _EXTRA_ENTRIES) :]), best
 
 
 def counted(span: list[WindowEntry], each: int) -> list[WindowEntry]:
@@ -113,11 +110,11 @@ def add_steps(
     window: Window, new: list[WindowEntry], needs: Sequence[int], within: float
 ) -> Window:
     """`new` is one event, once for each step that it could be."""
-    kept = _fresh(window, new[0], within)
+    kept = _unexpired_entries(window, new[0], within)
     for entry in new:
         bisect.insort_right(kept, entry, key=lambda each: each.time)
         alike = [each for each in kept if each.step == entry.step]
-        if len(alike) > needs[entry.step] + _SPARE_PER_STEP:
+        if len(alike) > needs[entry.step] + _EXTRA_ENTRIES_PER_STEP:
             kept.remove(alike[0])
     return window.with_entries(kept)
 
@@ -133,15 +130,15 @@ def find_chain(
         if ordered and seen[end].step != len(needs) - 1:
             continue
         # Going back and taking the latest that fits makes the shortest chain.
-        left, chain, used = list(needs), [], set()
+        still_needed, chain, used = list(needs), [], set()
         for each in reversed(seen[: end + 1]):
             if seen[end].time - each.time > within:
                 break
-            is_next = not (ordered and any(left[each.step + 1 :]))
-            if left[each.step] and is_next and each.event not in used:
-                left[each.step] -= 1
+            is_next = not (ordered and any(still_needed[each.step + 1 :]))
+            if still_needed[each.step] and is_next and each.event not in used:
+                still_needed[each.step] -= 1
                 used.add(each.event)
                 chain.append(each)
-                if not any(left):
+                if not any(still_needed):
                     return chain[::-1]
     return []

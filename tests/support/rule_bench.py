@@ -22,7 +22,7 @@ class RuleBench:
     def window(self, slot):
         return self._windows.get(slot, Window())
 
-    def keep(self, slot, window, lifetime, due=None):
+    def save(self, slot, window, lifetime, due=None):
         self._windows[slot], self._dues[slot] = window, due
 
     def due(self, now):
@@ -36,7 +36,7 @@ class RuleBench:
         assert not self.errors, self.errors[0]
         event = Event(new_id(), tag, time, origin, data or {}, received or time, depth=depth)
         self._events[event.id] = event
-        return list(RuleEvaluator(self.rules, self, RuleEnvironment(), max_depth=8).judge(event))
+        return list(RuleEvaluator(self.rules, self, RuleEnvironment(), max_depth=8).evaluate(event))
 
     def outcome(self, *args, **fields):
         """Evaluates an event that exactly one rule matches, and returns that rule's outcome."""

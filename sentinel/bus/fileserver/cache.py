@@ -89,13 +89,14 @@ class MasterFiles:
         self._ask = ask
         self._folder = folder
         self.environments = environments
-        self._found: dict[tuple[str, str], CachedFile | None] = {}
+        self._files: dict[tuple[str, str], CachedFile | None] = {}
 
     def find(self, url: str, saltenv: str) -> CachedFile | None:
-        if (key := split_url(url, saltenv)) not in self._found:
-            info = _fetch_chunk(self._ask, request := GetFile(normalise(key[0]), normalise(key[1])))
-            self._found[key] = CachedFile(self._ask, self._folder, request, info) if info else None
-        return self._found[key]
+        if (key := split_url(url, saltenv)) not in self._files:
+            request = GetFile(normalise(key[0]), normalise(key[1]))
+            info = _fetch_chunk(self._ask, request)
+            self._files[key] = CachedFile(self._ask, self._folder, request, info) if info else None
+        return self._files[key]
 
     def _list(self, url: str, saltenv: str, *, folders: bool) -> list[str]:
         path, saltenv = normalise(split_url(url, saltenv))

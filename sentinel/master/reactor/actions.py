@@ -62,7 +62,7 @@ class ActionSubmitter:
             opens_ticket=any(each.request.function == "ticket.open" for each in decision.actions),
         )
         authorizer = self._submitter.authorizer
-        principal = authorizer.of_central() if rule.taken else authorizer.of_rule(rule.name)
+        principal = authorizer.of_central() if rule.from_central else authorizer.of_rule(rule.name)
         for action in decision.actions if decision.outcome != "observed" else ():
             try:
                 if action.name in decision.started:

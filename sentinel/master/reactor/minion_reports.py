@@ -49,7 +49,7 @@ class _EvidenceMemory:
     def window(self, slot: Slot) -> Window:
         return self._windows.get(slot, Window())
 
-    def keep(self, slot: Slot, window: Window, lifetime: float, due: float | None = None) -> None:
+    def save(self, slot: Slot, window: Window, lifetime: float, due: float | None = None) -> None:
         self._windows[slot] = window
 
     def due(self, now: float) -> list[tuple[Slot, float]]:
@@ -88,8 +88,8 @@ class MasterEvaluator(RuleEvaluator):
         self._unconfirmed: list[Event] = []
         self._absent: dict[str, list[RuleReport]] = {}
 
-    def judge(self, event: Event) -> Iterable[Decision]:
-        return self._judge_reported(event) if event.id in self._reports else super().judge(event)
+    def evaluate(self, event: Event) -> Iterable[Decision]:
+        return self._judge_reported(event) if event.id in self._reports else super().evaluate(event)
 
     def _judge_reported(self, event: Event) -> Iterator[Decision]:
         reports = {report.rule: report for report in self._reports[event.id]}
@@ -165,7 +165,7 @@ class MasterEvaluator(RuleEvaluator):
         # As for any rule, a firing under a pause or a silence starts no cooldown.
         if not (decision.reason or (report.outcome == "observed" and report.reason)):
             window = Window(fired_unconfirmed=instant) if unconfirmed else Window(fired=instant)
-            self._memory.keep(slot, window, rule.lifetime)
+            self._memory.save(slot, window, rule.lifetime)
         return True
 
     def write(self, tx: Transaction) -> None:

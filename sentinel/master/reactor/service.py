@@ -104,7 +104,7 @@ class Reactor:
         environment = _MasterEnvironment(self._store, self._submitter)
         depth = self._settings.reactor_max_depth
         evaluator = MasterEvaluator(rules, stored, environment, depth, self._store, page.events)
-        decisions = [decision for event in page.events for decision in evaluator.judge(event)]
+        decisions = [decision for event in page.events for decision in evaluator.evaluate(event)]
         if not page.events:
             decisions += evaluator.tick(time.time())
         with self._store.transaction() as tx:

@@ -37,7 +37,7 @@ from sentinel.model.problems import by_file
 from sentinel.model.values import normalise, printable
 from sentinel.plugin.registry import find_function
 from sentinel.reactor.lists import Lists
-from sentinel.reactor.loader import taken_rules
+from sentinel.reactor.loader import compile_central_rules
 
 log = logging.getLogger(__name__)
 
@@ -151,7 +151,7 @@ class FileSync:
         if kind == "rules":
             replace_file(draft := self._drafts / "rules", chunk.content)
             lists = Lists(self._config.paths.config, ChangeDetector())
-            taken_rules(read_text(draft), Path(label), lists)
+            compile_central_rules(read_text(draft), Path(label), lists)
         else:
             draft = Path(CachedFile(ask, self._drafts, GetFile(name, "base"), chunk).local_path)
             if name.endswith(_TEMPLATES):

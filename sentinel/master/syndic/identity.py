@@ -9,7 +9,7 @@ from sentinel.core.config.settings import MasterConfig
 
 
 def own_key(config: MasterConfig) -> CurveKey:
-    return CurveKey.kept_in(config.paths.keys / "syndic.key")
+    return CurveKey.load_or_create(config.paths.keys / "syndic.key")
 
 
 def _resolve(name: str) -> list[str]:

@@ -46,10 +46,10 @@ def now() -> Now:
 def forget_timers(tx: Transaction) -> None:
     """After a restore, reset all timers: a job that was due in the copy may have run since."""
     tx.execute("UPDATE schedule_runs SET timer = NULL, requested = 0")
-    _note_change(tx)
+    _record_change(tx)
 
 
-def _note_change(tx: Transaction) -> None:
+def _record_change(tx: Transaction) -> None:
     set_counter(tx, TOPIC, counter(tx, TOPIC) + 1)
     tx.notify(TOPIC)
 
@@ -59,9 +59,9 @@ def _section(db: Reader, source: str) -> Any:
     return msgspec.json.decode(scalar(db, sql, source, default="{}"))
 
 
-def _keep_section(tx: Transaction, source: str, section: Any) -> None:
+def _save_section(tx: Transaction, source: str, section: Any) -> None:
     tx.execute("INSERT OR REPLACE INTO schedule_sources VALUES (?, ?)", source, to_json(section))
-    _note_change(tx)
+    _record_change(tx)
 
 
 class ScheduleStore:
@@ -82,15 +82,15 @@ class ScheduleStore:
         }
 
     def switches(self) -> dict[str, bool]:
-        """Kept apart, so that switching a job off does not freeze the rest of it."""
+        """Which jobs are on or off. This is stored apart, so edits of a job still take effect."""
         switches: dict[str, bool] = _section(self._store, _SWITCHED)
         return switches
 
     def jobs(self) -> dict[str, Data]:
         switches, jobs = self.switches(), {}
         for name, (options, _) in self.written().items():
-            given = normalise(options) if isinstance(options, dict) else {}
-            jobs[name] = {**given, "enabled": switches.get(name, given.get("enabled", True))}
+            fields = normalise(options) if isinstance(options, dict) else {}
+            jobs[name] = {**fields, "enabled": switches.get(name, fields.get("enabled", True))}
         return jobs
 
     def _find(self, name: str) -> RawJob:
@@ -105,7 +105,7 @@ class ScheduleStore:
         refuse_secrets(section, "pillar's schedule")
         if section != _section(self._store, _PILLAR):
             with self._spool.urgent() as tx:
-                _keep_section(tx, _PILLAR, section)
+                _save_section(tx, _PILLAR, section)
 
     def put(self, name: str, options: Data, *, test: bool) -> None:
         if name == "enabled":
@@ -132,7 +132,7 @@ class ScheduleStore:
         with self._spool.urgent() as tx:
             for source, value in values.items():
                 section = {**_section(tx, source), name: value}
-                _keep_section(tx, source, {k: v for k, v in section.items() if v is not None})
+                _save_section(tx, source, {k: v for k, v in section.items() if v is not None})
 
     def request_run(self, name: str, *, force: bool) -> None:
         entry = parse_job(name, *self._find(name))
@@ -140,7 +140,7 @@ class ScheduleStore:
             raise SentinelError(f"{name} is disabled", hint="pass force=true to run it anyway")
         with self._spool.urgent() as tx:
             tx.upsert("schedule_runs", {"name": name}, requested=1)
-            _note_change(tx)
+            _record_change(tx)
 
     def next_run(self, name: str) -> float | None:
         entry, timer = parse_job(name, *self._find(name)), self.timers().get(name)
@@ -157,13 +157,13 @@ class ScheduleStore:
         rows = self._store.query("SELECT name, requested FROM schedule_runs")
         return {name: bool(requested) for name, requested in rows}
 
-    def keep_only_runs(self, names: set[str]) -> None:
+    def forget_runs_except(self, names: set[str]) -> None:
         if gone := [(name,) for name in self.known_runs().keys() - names]:
             with self._spool.urgent() as tx:
                 sql = "DELETE FROM schedule_runs WHERE name = ? AND running IS NULL"
                 tx.execute_many(sql, gone)
 
-    def keep_timer(self, name: str, timer: Timer | None, *, missed: bool = False) -> None:
+    def save_timer(self, name: str, timer: Timer | None, *, missed: bool = False) -> None:
         with self._spool.urgent() as tx:
             tx.upsert("schedule_runs", {"name": name}, timer=timer and to_json(timer))
             if missed:
@@ -179,7 +179,7 @@ class ScheduleStore:
         return run
 
     def finish_run(self, run: Run, result: Result) -> None:
-        """Raises while the spool is full, so that returns cannot crowd out the reserve."""
+        """Store a run's return. Raises while the spool is full, to leave the reserve alone."""
         with self._spool.ordinary() as tx:
             self._finish(tx, run, result, "events")
 
@@ -194,14 +194,15 @@ class ScheduleStore:
             tag = f"sentinel/minion/{self._minion}/schedule/{run.name}/ret"
             # The same key each time, so that a restored store reports no run twice.
             key = derive_id("schedule", run.job.jid)
-            self._spool.append(tx, lane, [EventRecord(key, tag, _data(run, result), time.time())])
+            record = EventRecord(key, tag, _event_data(run, result), time.time())
+            self._spool.append(tx, lane, [record])
         tx.execute("UPDATE schedule_runs SET running = NULL WHERE name = ?", run.name)
         if result.status != "ok":
             reason = printable(str(result.value)[:200])
             log.warning("scheduled job %s: %s: %s", run.name, result.status, reason)
 
 
-def _data(run: Run, result: Result) -> Data:
+def _event_data(run: Run, result: Result) -> Data:
     outcome = {
         "schedule": run.name,
         "jid": run.job.jid,

@@ -56,7 +56,7 @@ class Scheduler:
         self._entries: dict[str, ScheduledJob] = {}
         self._switches: dict[str, bool] = {}
         self._timers: dict[str, Timer] = {}
-        self._known: dict[str, bool] = {}
+        self._run_requested: dict[str, bool] = {}
         self._seen_since_start: set[str] = set()
         self._running: set[str] = set()
         self._refused = RefusedConfig(store, spool, "schedule")
@@ -69,7 +69,7 @@ class Scheduler:
         self._woken.wait(min(self.start_due(), self._changes.poll_interval()))
 
     def start_due(self) -> float:
-        """Returns the seconds until the next job is due."""
+        """Start the jobs that are due, and return the seconds until the next one is."""
         revision = counter(self._store, schedule_store.TOPIC)
         if revision != self._revision or self._changes.has_stable_change():
             self._revision = None
@@ -79,7 +79,7 @@ class Scheduler:
         return min(filter(None, waits), default=float("inf"))
 
     def _load(self) -> None:
-        """A broken job keeps its last good version, and spoils no other."""
+        """Reload the schedule. A broken job keeps its last good version, and spoils no other."""
         self._changes.forget()
         self._changes.watch_all([self._folder / "minion", self._folder / "minion.d"])
         self._changes.watch_all(settings_files(self._folder, "minion"))
@@ -99,11 +99,11 @@ class Scheduler:
                 except Invalid as error:
                     errors.append(error)
                     self._use_last_good(name, at)
-            self._schedule.keep_only_runs(set(written))
+            self._schedule.forget_runs_except(set(written))
             errors += self._last_good.replace_all(texts)
             self._refused.report(errors)
         self._switches = self._schedule.switches()
-        self._timers, self._known = self._schedule.timers(), self._schedule.known_runs()
+        self._timers, self._run_requested = self._schedule.timers(), self._schedule.known_runs()
 
     def _use_last_good(self, name: str, at: Place) -> None:
         if name not in self._entries and (text := self._last_good.texts.get(name)):
@@ -111,7 +111,7 @@ class Scheduler:
                 self._entries[name] = parse_job(name, msgspec.json.decode(text), at)
 
     def _start_if_due(self, name: str, entry: ScheduledJob) -> float | None:
-        """Returns the seconds until the job must be checked again."""
+        """Start the job if it is due, and return the seconds until it must be checked again."""
         if name in self._running:
             return None  # Its end wakes the loop.
         now = self._clock()
@@ -121,9 +121,9 @@ class Scheduler:
             missed = timing.is_missed(entry, timer, now)
             timer = timing.next_timer(entry, timer, now)
             if missed:
-                self._keep_timer(name, timer, missed=True)
+                self._save_timer(name, timer, missed=True)
                 due = False
-        if due or self._known.get(name):
+        if due or self._run_requested.get(name):
             self._start(self._schedule.begin_run(name, entry, timer), timer)
         return timer.remaining(entry, now) if timer else None
 
@@ -134,16 +134,16 @@ class Scheduler:
         elif entry.run_on_start and name not in self._seen_since_start:
             timer = timing.set_timer(entry, now, 0)
         elif not (timer and timer.fits(entry, now)):
-            is_new = name not in self._known and entry.run_on_start is not False
+            is_new = name not in self._run_requested and entry.run_on_start is not False
             timer = timing.set_timer(entry, now, 0 if is_new and not entry.cron else None)
         if timer is not stored:
-            self._keep_timer(name, timer)
+            self._save_timer(name, timer)
         self._seen_since_start.add(name)
         return timer
 
-    def _keep_timer(self, name: str, timer: Timer | None, *, missed: bool = False) -> None:
-        self._schedule.keep_timer(name, timer, missed=missed)
-        self._known.setdefault(name, False)
+    def _save_timer(self, name: str, timer: Timer | None, *, missed: bool = False) -> None:
+        self._schedule.save_timer(name, timer, missed=missed)
+        self._run_requested.setdefault(name, False)
         if timer:
             self._timers[name] = timer
         else:
@@ -156,7 +156,7 @@ class Scheduler:
             self._running.remove(run.name)
             self.wake()
 
-        self._known[run.name] = False
+        self._run_requested[run.name] = False
         if timer:
             self._timers[run.name] = timer
         self._running.add(run.name)

@@ -23,13 +23,13 @@ class CompiledResponse(NamedTuple):
     across_hosts: bool
 
 
-class _Match(Condition):
-    def __init__(self, rules: Sequence[SigmaRule], also: Condition | None = None) -> None:
+class _SigmaMatch(Condition):
+    def __init__(self, rules: Sequence[SigmaRule], where: Condition | None = None) -> None:
         # With the versions in it, an edit starts the rule's windows afresh.
         self.source = " or ".join(f"Sigma {rule.name} ({rule.version})" for rule in rules)
-        self.source += f" and {also.source}" if also else ""
+        self.source += f" and {where.source}" if where else ""
         self._tests = [_detection(rule).matches for rule in rules]
-        self._also = also
+        self._where = where
 
     def rules_out(self, data: Data) -> bool:
         return not any(test(data) for test in self._tests)
@@ -37,21 +37,21 @@ class _Match(Condition):
     def evaluate(self, variables: Mapping[str, Any], convert: Callable[[Any], Any] = bool) -> Any:
         if self.rules_out(variables["data"]):
             return False
-        return not self._also or self._also.evaluate(variables)
+        return not self._where or self._where.evaluate(variables)
 
 
-class _Value(Condition):
+class _SigmaField(Condition):
     """A field, as it is called in whichever of the rules an event matches."""
 
-    def __init__(self, name: str, rules: Sequence[SigmaRule], owner: SigmaRule) -> None:
-        assert isinstance(owner.logic, Correlation)
-        self.source, alias = name, owner.logic.aliases.get(name, {})
+    def __init__(self, name: str, rules: Sequence[SigmaRule], parent: SigmaRule) -> None:
+        assert isinstance(parent.logic, Correlation)
+        self.source, alias = name, parent.logic.aliases.get(name, {})
         self._readers: list[tuple[Detection, Field]] = []
         for rule in rules:
             detection = _detection(rule)
             field = alias.get(rule.name) or alias.get(rule.id or "") or name
-            if not (read := detection.source.field(field, owner.at)):
-                raise Invalid(f"{detection.source.name} events do not have {field}", at=owner.at)
+            if not (read := detection.source.field(field, parent.at)):
+                raise Invalid(f"{detection.source.name} events do not have {field}", at=parent.at)
             self._readers.append((detection, read))
 
     def evaluate(self, variables: Mapping[str, Any], convert: Callable[[Any], Any] = bool) -> Any:
@@ -63,12 +63,11 @@ class _Value(Condition):
 
 
 class _SigmaTemplate:
-    """Gives a template the Sigma rule that fired, as `event.sigma`, since many rules
-    may share it."""
+    """Gives a template, which many rules may share, the rule that fired as `event.sigma`."""
 
     def __init__(self, template: Template, rule: SigmaRule) -> None:
         self._template = template
-        self._about = {"name": rule.name, "id": rule.id, "title": rule.title, "level": rule.level}
+        self._info = {"name": rule.name, "id": rule.id, "title": rule.title, "level": rule.level}
         self.certain, self.source = template.certain, template.source
 
     def expressions(self) -> Iterable[tuple[str, Place]]:
@@ -78,7 +77,7 @@ class _SigmaTemplate:
         return self._template.outlines()
 
     def render(self, variables: Mapping[str, Any]) -> Map:
-        event = {**variables["event"], "sigma": dict(self._about)}
+        event = {**variables["event"], "sigma": dict(self._info)}
         return self._template.render({**variables, "event": event})
 
 
@@ -89,9 +88,9 @@ def _detection(rule: SigmaRule) -> Detection:
     return rule.logic
 
 
-def build(rule: SigmaRule, members: Sequence[SigmaRule], answer: CompiledResponse) -> Rule:
+def build(rule: SigmaRule, members: Sequence[SigmaRule], response: CompiledResponse) -> Rule:
     """`members` are the rules that a correlation counts, or else the rule itself."""
-    blank, logic = answer.blank, rule.logic
+    blank, logic = response.blank, rule.logic
     built = replace(
         blank,
         name=rule.name,
@@ -101,23 +100,23 @@ def build(rule: SigmaRule, members: Sequence[SigmaRule], answer: CompiledRespons
         patterns=tuple(dict.fromkeys(_detection(each).source.pattern for each in members)),
         templates=tuple(_SigmaTemplate(template, rule) for template in blank.templates),
         version=version_of(
-            blank.version, answer.across_hosts, [r.version for r in (rule, *members)]
+            blank.version, response.across_hosts, [r.version for r in (rule, *members)]
         ),
-        where=_Match(members, blank.where),
-        by=() if answer.across_hosts else blank.by,
+        where=_SigmaMatch(members, blank.where),
+        by=() if response.across_hosts else blank.by,
     )
     if isinstance(logic, Detection):
         return built
 
     def key(rules: Sequence[SigmaRule]) -> tuple[Condition, ...]:
-        return (*built.by, *(_Value(name, rules, rule) for name in logic.group_by))
+        return (*built.by, *(_SigmaField(name, rules, rule) for name in logic.group_by))
 
     if logic.kind.startswith("temporal"):
         stages = tuple(
-            Stage((_detection(each).source.pattern,), 1, _Match([each]), key([each]))
+            Stage((_detection(each).source.pattern,), 1, _SigmaMatch([each]), key([each]))
             for each in members
         )
         chain = Chain(stages, logic.within, ordered=logic.kind == "temporal_ordered")
         return replace(built, sequence=chain, by=key(members))
-    distinct = _Value(logic.distinct, members, rule) if logic.distinct else None
+    distinct = _SigmaField(logic.distinct, members, rule) if logic.distinct else None
     return replace(built, count=Count(logic.at_least, logic.within, distinct), by=key(members))

@@ -15,7 +15,7 @@ from sentinel.reactor.rules import Rule
 from sentinel.reactor.sigma.builder import CompiledResponse, build
 from sentinel.reactor.sigma.documents import Correlation, Response, SigmaRule, read_response
 
-#: What a rule with no `do` would do, so that its matches show wherever actions do.
+#: The default action of a rule with no `do`, so that its matches show wherever actions do.
 _TICKET = """
 ticket:
   runner.ticket.open:
@@ -40,10 +40,10 @@ Entry = SigmaRule | Response | Refusal
 
 
 def _name_of(document: Map, *, alone: bool) -> str:
-    given = str(document.get("name") or (Path(document.at.file).stem if alone else ""))
-    if is_name(given):
-        return given
-    words = given or str(document.get("title") or "")
+    explicit_name = str(document.get("name") or (Path(document.at.file).stem if alone else ""))
+    if is_name(explicit_name):
+        return explicit_name
+    words = explicit_name or str(document.get("title") or "")
     return re.sub(r"[^a-z0-9]+", "-", words.lower())[:200].strip("-")
 
 
@@ -71,11 +71,10 @@ def read_entries(documents: Sequence[Map]) -> list[Entry]:
 
 
 class Catalogue:
-    """Builds reactor rules from all Sigma entries. One that an edit breaks keeps its
-    last version."""
+    """Builds reactor rules from Sigma entries. A rule broken by an edit keeps its last version."""
 
     def __init__(self) -> None:
-        self._read: list[SigmaRule] = []
+        self._sigma_rules: list[SigmaRule] = []
         self._built: dict[tuple[str, str], Rule] = {}
 
     def rules(
@@ -85,10 +84,10 @@ class Catalogue:
         for error in {str(each.error): each.error for each in refused}.values():
             report(error)
         broken = {(each.error.at.file, each.name) for each in refused if each.error.at}
-        kept = [rule for rule in self._read if _identity(rule) in broken]
-        self._read = [entry for entry in entries if isinstance(entry, SigmaRule)] + kept
+        last_good = [rule for rule in self._sigma_rules if _identity(rule) in broken]
+        self._sigma_rules = [entry for entry in entries if isinstance(entry, SigmaRule)] + last_good
         responses = [entry for entry in entries if isinstance(entry, Response)]
-        linker = _Linker(self._read, refused, compiler, report)
+        linker = _Linker(self._sigma_rules, refused, compiler, report)
         built = list(linker.rules(responses, self._built))
         self._built = {_identity(rule): rule for rule in built}
         return built
@@ -109,12 +108,12 @@ class _Linker:
         self._rules, self._compiler, self._report = rules, compiler, report
         self._refused = {word for each in refused for word in (each.name, each.id)}
         self._known = {word: r for r in reversed(rules) for word in (r.name, r.id) if word}
-        self._answers: dict[Place, CompiledResponse | None] = {}
+        self._compiled_responses: dict[Place, CompiledResponse | None] = {}
 
     def rules(
         self, responses: Sequence[Response], before: dict[tuple[str, str], Rule]
     ) -> Iterator[Rule]:
-        attached, counted = self._attach(responses), set[str]()
+        attached, counted = self._responses_by_rule(responses), set[str]()
         # Correlations come first: a rule that one of them counts does not fire by itself.
         for rule in sorted(self._rules, key=lambda each: not isinstance(each.logic, Correlation)):
             response = attached.get(rule.name) or rule.response
@@ -125,9 +124,9 @@ class _Linker:
                 if isinstance(rule.logic, Correlation):
                     members = [self._find(word) for word in rule.logic.rules]
                     counted.update(each.name for each in members if not rule.logic.generate)
-                answer = self._answer(response or _NO_RESPONSE)
-                if answer := answer or (None if built else self._answer(_NO_RESPONSE)):
-                    built = build(rule, members, answer)
+                compiled = self._response(response or _NO_RESPONSE)
+                if compiled := compiled or (None if built else self._response(_NO_RESPONSE)):
+                    built = build(rule, members, compiled)
             except Invalid as error:
                 self._report(error.within(rule.subject, rule.at))
             if built:
@@ -141,15 +140,15 @@ class _Linker:
         names = [each.name for each in self._rules]
         raise Invalid(f"there is no Sigma rule {brief(word)}", hint=suggest(word, names))
 
-    def _attach(self, responses: Sequence[Response]) -> dict[str, Response]:
+    def _responses_by_rule(self, responses: Sequence[Response]) -> dict[str, Response]:
         """A response that names a rule beats the rule's own, which beats one that has a glob."""
         named: dict[str, Response] = {}
         globbed: dict[str, Response] = {}
         for response, word in ((each, word) for each in responses for word in each.rules):
             matches = glob_matcher(word)
             try:
-                if "*" in word and (found := [r for r in self._rules if matches(r.name)]):
-                    globbed = {rule.name: response for rule in found if not rule.response} | globbed
+                if "*" in word and (hits := [r for r in self._rules if matches(r.name)]):
+                    globbed = {rule.name: response for rule in hits if not rule.response} | globbed
                 elif (first := named.setdefault(self._find(word).name, response)) is not response:
                     hint = f"the first, at {first.keys.at}, is used; join them"
                     raise Invalid(f"a second response for {brief(word)}", hint=hint)
@@ -157,14 +156,14 @@ class _Linker:
                 self._report(error.within("response_for", response.keys.at))
         return globbed | named
 
-    def _answer(self, response: Response) -> CompiledResponse | None:
-        if (at := response.keys.at) not in self._answers:
+    def _response(self, response: Response) -> CompiledResponse | None:
+        if (at := response.keys.at) not in self._compiled_responses:
             try:
-                self._answers[at] = self._compile(response.keys)
+                self._compiled_responses[at] = self._compile(response.keys)
             except Invalid as error:
-                self._answers[at] = None
+                self._compiled_responses[at] = None
                 self._report(error.within(at=at))
-        return self._answers[at]
+        return self._compiled_responses[at]
 
     def _compile(self, keys: Map) -> CompiledResponse:
         node = Map(keys.at)

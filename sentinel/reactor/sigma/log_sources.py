@@ -23,7 +23,7 @@ def _field(*path: str) -> Field:
 
 
 @lru_cache(maxsize=16)
-def _unquoted(cmdline: str) -> str:
+def _unquote(cmdline: str) -> str:
     """Undo shell quoting: words are in single quotes, and a single quote is in double ones."""
     return re.sub("""'([^']*)'|"(')\"""", r"\1\2", cmdline)
 
@@ -33,7 +33,9 @@ def _command(key: str) -> Field:
 
     def read(data: Data) -> str | None:
         text = data.get(key)
-        return None if not isinstance(text, str) else _unquoted(text) if "'" in text else text
+        if not isinstance(text, str):
+            return None
+        return _unquote(text) if "'" in text else text
 
     return read
 

@@ -46,7 +46,7 @@ def _regex(pattern: str) -> Any:
         raise Invalid(f"the pattern {brief(pattern)} is not supported", hint=hint) from None
 
 
-def _wildcards(parts: Sequence[Any]) -> Callable[[str], bool]:
+def _wildcard_matcher(parts: Sequence[Any]) -> Callable[[str], bool]:
     match parts:
         case []:
             return lambda text: not text
@@ -63,7 +63,7 @@ def _wildcards(parts: Sequence[Any]) -> Callable[[str], bool]:
     return lambda text: whole(text) is not None
 
 
-def _parsed(parse: Callable[[str], Any], holds: Callable[[Any], bool]) -> _Comparison:
+def _compare_as(parse: Callable[[str], Any], holds: Callable[[Any], bool]) -> _Comparison:
     def compare(text: str, lower: str) -> bool:
         try:
             return holds(parse(text))
@@ -85,9 +85,9 @@ def _comparison(value: Any, *, anywhere: bool) -> _Comparison:
             if anywhere and _ANY not in parts[-1:]:
                 parts.append(_ANY)
             if isinstance(value, types.SigmaCasedString):
-                cased = _wildcards(parts)
+                cased = _wildcard_matcher(parts)
                 return lambda text, lower: cased(text)
-            folded = _wildcards([p.lower() if isinstance(p, str) else p for p in parts])
+            folded = _wildcard_matcher([p.lower() if isinstance(p, str) else p for p in parts])
             return lambda text, lower: folded(lower)
         case types.SigmaNumber():
             return _comparison(types.SigmaString(str(value.number)), anywhere=anywhere)
@@ -96,10 +96,10 @@ def _comparison(value: Any, *, anywhere: bool) -> _Comparison:
             search = _regex(flags + value.regexp.original).search
             return lambda text, lower: search(text) is not None
         case types.SigmaCIDRExpression():
-            return _parsed(ipaddress.ip_address, lambda address: address in value.network)
+            return _compare_as(ipaddress.ip_address, lambda address: address in value.network)
         case types.SigmaCompareExpression():
             order, limit = _ORDERS[value.op.name], value.number.number
-            return _parsed(float, lambda number: order(number, limit))
+            return _compare_as(float, lambda number: order(number, limit))
     kind = type(value).__name__.removeprefix("Sigma").lower()
     raise Invalid(f"a {kind} value is not supported here", hint="put quotes round text")
 
@@ -108,8 +108,8 @@ def _one_of(read: Field | None, values: Sequence[Any], *, anywhere: bool = False
     if read is None:
         return _UNKNOWABLE
     if isinstance(values[0], types.SigmaNull | types.SigmaExists):
-        wanted = isinstance(values[0], types.SigmaExists) and values[0].exists
-        return Compiled(lambda data: (read(data) is not None) == wanted)
+        must_exist = isinstance(values[0], types.SigmaExists) and values[0].exists
+        return Compiled(lambda data: (read(data) is not None) == must_exist)
     comparisons = [_comparison(value, anywhere=anywhere) for value in values]
 
     def test(data: Data) -> bool | None:
@@ -122,7 +122,7 @@ def _one_of(read: Field | None, values: Sequence[Any], *, anywhere: bool = False
 
 
 def _combine(parts: Sequence[Compiled], *, decisive: bool) -> Compiled:
-    """`or` if one true part decides it; `and` if one false part does."""
+    """Join the parts with `or` if `decisive` is true, and with `and` if it is false."""
     tests = [part.test for part in parts]
 
     def test(data: Data) -> bool | None:
@@ -138,7 +138,7 @@ def _combine(parts: Sequence[Compiled], *, decisive: bool) -> Compiled:
     return Compiled(test, holds(p.can_hold for p in parts), fails(p.can_fail for p in parts))
 
 
-def _negated(part: Compiled) -> Compiled:
+def _negate(part: Compiled) -> Compiled:
     def test(data: Data) -> bool | None:
         return None if (answer := part.test(data)) is None else not answer
 
@@ -168,7 +168,7 @@ def _compile(node: Any, source: LogSource, at: Place) -> Compiled:
         case conditions.ConditionAND():
             return _combine([_compile(each, source, at) for each in node.args], decisive=False)
         case conditions.ConditionNOT():
-            return _negated(_compile(node.args[0], source, at))
+            return _negate(_compile(node.args[0], source, at))
         case conditions.ConditionFieldEqualsValueExpression():
             return _one_of(source.field(node.field, at), [node.value])
         case conditions.ConditionValueExpression():

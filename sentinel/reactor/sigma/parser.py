@@ -1,5 +1,6 @@
 """Reads one Sigma document through pySigma, and refuses what Sentinel cannot judge correctly."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +9,7 @@ from sigma import correlations, rule
 from sigma.exceptions import SigmaError
 
 from sentinel.core.config.yamlfile import Map, place_of
+from sentinel.core.render.serialisers import without_places
 from sentinel.model.errors import Invalid, Place, brief, explain, suggest, within
 from sentinel.reactor.compiler import MAX_COUNT, MAX_STAGES, version_of
 from sentinel.reactor.sigma.documents import Correlation, Detection, SigmaRule, read_response
@@ -22,20 +24,14 @@ _KINDS = ("event_count", "value_count", "temporal", "temporal_ordered")
 _TECHNIQUE = re.compile(r"attack\.(t\d{4}(?:\.\d{3})?)", re.IGNORECASE)
 
 
-def _plain(node: Any) -> Any:
-    if isinstance(node, dict):
-        return {key: _plain(value) for key, value in node.items()}
-    return list(map(_plain, node)) if isinstance(node, list) else node
-
-
 def read(document: Map, name: str) -> SigmaRule:
     for key in document.keys() & {"action", "filter"}:
         hint = "write whole rules; a response's `where` can leave events out"
         raise Invalid(f"Sigma's `{key}` is not supported", hint=hint, at=document.places[key])
-    own = _plain({key: value for key, value in document.items() if key != "sentinel"})
+    plain = without_places({key: value for key, value in document.items() if key != "sentinel"})
     read_logic = _correlation if "correlation" in document else _detection
     try:
-        logic = read_logic(document, own)
+        logic = read_logic(document, plain)
     except Invalid as error:
         raise error.within(at=document.at) from None
     except SigmaError as error:
@@ -53,8 +49,8 @@ def read(document: Map, name: str) -> SigmaRule:
         at=document.at,
         title=str(document["title"]),
         level=str(document.get("level") or "medium").lower(),
-        attack=tuple(found[1].upper() for found in tags if found),
-        version=version_of(repr(own)),
+        attack=tuple(match[1].upper() for match in tags if match),
+        version=version_of(repr(plain)),
         logic=logic,
         response=response,
     )
@@ -84,7 +80,7 @@ def _selections(node: Any, at: Place) -> Iterator[tuple[str, Place]]:
 
 
 def _check_keys(detection: Map, source: LogSource) -> list[tuple[str, Place]]:
-    """Returns the fields that it reads and no event has."""
+    """Check a detection's keys, and return the fields that it reads but no event has."""
     lacking = []
     for name, selection in detection.items():
         if name == "timeframe":
@@ -100,12 +96,12 @@ def _check_keys(detection: Map, source: LogSource) -> list[tuple[str, Place]]:
     return lacking
 
 
-def _detection(document: Map, own: dict[str, Any]) -> Detection:
+def _detection(document: Map, plain: dict[str, Any]) -> Detection:
     source, at = source_of(document), document.places.get("detection", document.at)
     if not isinstance(document.get("detection"), Map):
         raise Invalid("detection: give selections and a condition", at=at)
     lacking = _check_keys(document["detection"], source)
-    trees = [each.parsed for each in rule.SigmaRule.from_dict(own).detection.parsed_condition]
+    trees = [each.parsed for each in rule.SigmaRule.from_dict(plain).detection.parsed_condition]
     with within(at=at):
         compiled = compile_any(trees, source, at)
     if not compiled.can_hold:
@@ -116,8 +112,8 @@ def _detection(document: Map, own: dict[str, Any]) -> Detection:
     return Detection(source, lambda data: covers(data) and test(data) is True)
 
 
-def _correlation(document: Map, own: dict[str, Any]) -> Correlation:
-    parsed, written = correlations.SigmaCorrelationRule.from_dict(own), document["correlation"]
+def _correlation(document: Map, plain: dict[str, Any]) -> Correlation:
+    parsed, written = correlations.SigmaCorrelationRule.from_dict(plain), document["correlation"]
     kind, condition = parsed.type.name.lower(), parsed.condition
     if kind not in _KINDS:
         message = f"the correlation type {kind} is not supported"
@@ -129,7 +125,7 @@ def _correlation(document: Map, own: dict[str, Any]) -> Correlation:
     if (comparison := condition.op.name.lower()) not in ("gt", "gte"):
         hint = "a rule fires as a count is reached, so use gt or gte"
         raise Invalid(f"the comparison {comparison} is not supported", hint=hint, at=at)
-    at_least = int(condition.count // 1 + 1 if comparison == "gt" else -(-condition.count // 1))
+    at_least = math.floor(condition.count) + 1 if comparison == "gt" else math.ceil(condition.count)
     if kind.startswith("temporal") and not 2 <= len(rules) == at_least <= MAX_STAGES:
         raise Invalid(f"give 2 to {MAX_STAGES} different rules, and ask for all of them", at=at)
     if not (rules and 1 <= at_least <= MAX_COUNT and parsed.timespan.seconds):

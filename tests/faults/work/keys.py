@@ -40,7 +40,7 @@ class Keys:
         accepted = {key["fingerprint"] for key in keys if key["state"] == "accepted"}
         for minion in self._world.minions:
             if (
-                fingerprint(CurveKey.kept_in(minion.node.keys / "minion.key").public)
+                fingerprint(CurveKey.load_or_create(minion.node.keys / "minion.key").public)
                 not in accepted
             ):
                 yield Broken(LOST, f"the master does not accept {minion.name}'s present key")
