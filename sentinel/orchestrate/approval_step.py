@@ -8,7 +8,7 @@ from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Progress, StepState
 
 
-def ask(
+def request_approval(
     run_tx: RunTransaction, step: Step, approval_step: ApprovalStep, progress: Progress
 ) -> None:
     run = run_tx.run
@@ -31,7 +31,7 @@ def ask(
     )
 
 
-def look(
+def poll(
     run_tx: RunTransaction, progress: Progress, *, withdraw: bool
 ) -> tuple[StepState, str] | None:
     approval = approvals.get(run_tx.tx, str(progress.approval))

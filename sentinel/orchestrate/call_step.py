@@ -10,7 +10,7 @@ from sentinel.orchestrate.runs import Outcome, Progress, StepState
 
 #: How long minions have to reconnect to a new master, and to answer for a job that was killed.
 GRACE = 15.0
-#: Follows a step's name in the key of its undo.
+#: The suffix that turns a step's name into the key of its undo.
 UNDO = " undo"
 
 
@@ -26,11 +26,11 @@ class CallRunner:
 
     def start(self) -> None:
         run_tx = self._run_tx
-        self._attempt(
+        self._start_attempt(
             run_tx.master.submitter.resolve(request_of(run_tx.run, self._call, run_tx.variables))
         )
 
-    def _attempt(self, minions: list[str]) -> None:
+    def _start_attempt(self, minions: list[str]) -> None:
         progress, batch = self._progress, self._policy.batch
         progress.attempts += 1
         progress.resting, progress.later = False, sorted(minions)
@@ -59,14 +59,14 @@ class CallRunner:
                 self._run_tx.kill(progress.jid)
                 progress.due += GRACE
 
-    def look(self) -> tuple[StepState, str] | None:
+    def poll(self) -> tuple[StepState, str] | None:
         """Move on if possible. Return how the step ended, if it has."""
         run_tx, progress = self._run_tx, self._progress
-        if progress.jid and not self._take_returns(progress.jid):
+        if progress.jid and not self._collect_returns(progress.jid):
             return None
         failed = [m for m, outcome in progress.outcomes.items() if outcome.status != "ok"]
-        counted = set(failed) - set(self._policy.excused)
-        is_failing = len(counted) > self._policy.allowed_failures
+        unexcused = set(failed) - set(self._policy.excused)
+        is_failing = len(unexcused) > self._policy.allowed_failures
         if progress.reason and (is_failing or progress.later):
             return "cancelled", ""
         if not is_failing:
@@ -74,14 +74,14 @@ class CallRunner:
                 return "ok", ""
             self._send_batch()
         elif progress.attempts >= self._policy.retry.attempts:
-            return "failed", self._explain(sorted(counted))
+            return "failed", self._failure_reason(sorted(unexcused))
         elif not progress.resting:
             progress.resting, progress.due = True, run_tx.now + self._policy.retry.interval
         elif run_tx.now >= (progress.due or 0):
-            self._attempt([*failed, *progress.later])
+            self._start_attempt([*failed, *progress.later])
         return None
 
-    def _take_returns(self, jid: str) -> bool:
+    def _collect_returns(self, jid: str) -> bool:
         run_tx, progress = self._run_tx, self._progress
         if outbox.is_open(run_tx.tx, jid):
             was_held, progress.held = progress.held, outbox.is_held(run_tx.tx, jid)
@@ -99,21 +99,19 @@ class CallRunner:
         progress.jid, progress.held = None, False
         return True
 
-    def _explain(self, failed: list[str]) -> str:
+    def _failure_reason(self, failed: list[str]) -> str:
         outcome = self._progress.outcomes[first := failed[0]]
         if outcome.status == "no_response":
             detail = f"no return within {format_duration(self._timeout)}"
         else:
-            found = (
-                outbox.returns(self._run_tx.tx, outcome.jid, [first], how)
-                for how in ("ret", "expired")
+            returns_by_kind = (
+                outbox.returns(self._run_tx.tx, outcome.jid, [first], kind)
+                for kind in ("ret", "expired")
             )
-            data = next(filter(None, found), {}).get(first)
-            detail = (
-                (_short_reason(data["return"]) or f"exit code {data['retcode']}")
-                if data
-                else outcome.status
-            )
+            data = next(filter(None, returns_by_kind), {}).get(first)
+            detail = outcome.status
+            if data:
+                detail = _short_reason(data["return"]) or f"exit code {data['retcode']}"
         others = f" and {len(failed) - 1} more" if failed[1:] else ""
         return detail if first == MASTER else f"{first}{others}: {detail}"
 

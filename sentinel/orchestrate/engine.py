@@ -52,25 +52,25 @@ class Advance:
     def __init__(self, run_tx: RunTransaction) -> None:
         self._run_tx, self._run, self._plan = run_tx, run_tx.run, run_tx.run.plan()
         self._patterns: set[str] = set()
-        self._behind = False
+        self._has_backlog = False
         self._wave_jobs: set[str] = set()
 
-    def go(self) -> Watch | None:
+    def advance(self) -> Watch | None:
         """Advance the run. Return what it waits for, or None once it has ended."""
         run = self._run
-        while any(self._move(step) for step in self._plan.values()):
+        while any(self._advance_step(step) for step in self._plan.values()):
             pass
         # Only a pause leaves a step pending with none running.
         unfinished = ("running",) if self._is_stopping() else ("running", "pending")
         if not any(each.state in unfinished for each in run.steps.values()) and self._undo_all():
-            conclude(self._run_tx.tx, run, *self._verdict())
+            conclude(self._run_tx.tx, run, *self._final_state())
             return None
         under_way = [p for p in (*run.steps.values(), *run.undos.values()) if p.state == "running"]
-        due = 0 if self._behind else min((each.due or 0 for each in under_way), default=math.inf)
+        due = min((each.due or 0 for each in under_way), default=math.inf)
         ids = {id for each in under_way if (id := each.jid or each.approval)}
-        return Watch(ids | self._wave_jobs, self._patterns, due)
+        return Watch(ids | self._wave_jobs, self._patterns, 0 if self._has_backlog else due)
 
-    def _failed(self, *policies: str) -> list[str]:
+    def _failures(self, *policies: str) -> list[str]:
         steps, plan = self._run.steps, self._plan
         return [
             name
@@ -79,12 +79,12 @@ class Advance:
         ]
 
     def _is_stopping(self) -> bool:
-        return self._run.cancelling or bool(self._failed("stop"))
+        return self._run.cancelling or bool(self._failures("stop"))
 
-    def _verdict(self) -> tuple[RunState, str]:
+    def _final_state(self) -> tuple[RunState, str]:
         run = self._run
         failures = [
-            f"step {n} failed: {run.steps[n].reason}" for n in self._failed("stop", "continue")
+            f"step {n} failed: {run.steps[n].reason}" for n in self._failures("stop", "continue")
         ]
         stuck = [
             f"the undo of {n} failed: {p.reason}" for n, p in run.undos.items() if p.state != "ok"
@@ -92,7 +92,7 @@ class Advance:
         state: RunState = "cancelled" if run.cancelling else "failed" if failures else "ok"
         return state, "; ".join([*failures[:1], *stuck[:3]])
 
-    def _move(self, step: Step) -> bool:
+    def _advance_step(self, step: Step) -> bool:
         """Start or check a step. Return whether it has just ended."""
         run, progress = self._run, self._run.steps[step.name]
         if progress.state == "pending":
@@ -103,17 +103,17 @@ class Advance:
             return False
         try:
             ending = self._start(step, progress) if progress.state == "pending" else None
-            ending = ending or self._look(step, progress)
+            ending = ending or self._poll_step(step, progress)
         except StoreError:
             raise
         except SentinelError as error:
             ending = "failed", str(error)[:1000]
         if ending:
             run.finished.append(step.name)
-            self._end(f"step/{step.name}", step.name, progress, ending)
+            self._finish_step(f"step/{step.name}", step.name, progress, ending)
         return bool(ending)
 
-    def _end(self, what: str, name: str, progress: Progress, ending: Ending) -> None:
+    def _finish_step(self, what: str, name: str, progress: Progress, ending: Ending) -> None:
         progress.state, progress.reason = ending[0], normalise(ending[1])
         progress.ended, progress.due, progress.later = self._run_tx.now, None, []
         self._run_tx.forget_variables()
@@ -122,11 +122,8 @@ class Advance:
 
     def _start(self, step: Step, progress: Progress) -> Ending | None:
         run_tx, steps = self._run_tx, self._run.steps
-        progress.state, progress.started, progress.position = (
-            "running",
-            run_tx.now,
-            log.head(run_tx.tx),
-        )
+        progress.state, progress.started = "running", run_tx.now
+        progress.position = log.head(run_tx.tx)
         for group in step.requires:
             if all(steps[name].state == "failed" for name in group):
                 return "failed", f"One or more requisite failed: {', '.join(group)}"
@@ -135,7 +132,7 @@ class Advance:
         if isinstance(step.work, Call):
             CallRunner(run_tx, step.name, step.work, step.policy, progress).start()
         elif isinstance(step.work, ApprovalStep):
-            approval_step.ask(run_tx, step, step.work, progress)
+            approval_step.request_approval(run_tx, step, step.work, progress)
         elif isinstance(step.work, Wave):
             progress.wave = choose_members(
                 run_tx.master.submitter, self._run, step.work, run_tx.variables
@@ -149,56 +146,56 @@ class Advance:
             progress.looked = min(starts, default=self._run.position)
         return None
 
-    def _look(self, step: Step, progress: Progress) -> Ending | None:
+    def _poll_step(self, step: Step, progress: Progress) -> Ending | None:
         if isinstance(step.work, Call):
             runner = CallRunner(self._run_tx, step.name, step.work, step.policy, progress)
             if self._run.cancelling:
                 runner.cancel()
-            return runner.look()
+            return runner.poll()
         if isinstance(step.work, ApprovalStep):
-            return approval_step.look(self._run_tx, progress, withdraw=self._is_stopping())
+            return approval_step.poll(self._run_tx, progress, withdraw=self._is_stopping())
         if isinstance(step.work, Wave) and progress.wave:
-            ending = self._roll(step.name, step.work, progress.wave, progress)
+            ending = self._advance_wave(step.name, step.work, progress.wave, progress)
             return ("cancelled", ending[1]) if ending and self._is_stopping() else ending
         if self._is_stopping():
             return "cancelled", ""
         if isinstance(step.work, Awaited):
-            return self._look_for_events(step.work, progress)
+            return self._poll_events(step.work, progress)
         return ("ok", "") if self._run_tx.now >= (progress.due or 0) else None
 
-    def _roll(self, name: str, plan: Wave, wave: WaveProgress, progress: Progress) -> Ending | None:
+    def _advance_wave(
+        self, name: str, plan: Wave, wave: WaveProgress, progress: Progress
+    ) -> Ending | None:
         rollout = Rollout(self._run_tx, name, plan, wave)
         if self._is_stopping():
             rollout.halt("the run was cancelled" if self._run.cancelling else "another step failed")
-        ending = rollout.look()
+        ending = rollout.poll()
         progress.due = rollout.due
         self._wave_jobs |= rollout.jobs
         self._patterns |= rollout.patterns
         return ending
 
-    def _look_for_events(self, awaited: Awaited, progress: Progress) -> Ending | None:
+    def _poll_events(self, awaited: Awaited, progress: Progress) -> Ending | None:
         run_tx, due = self._run_tx, progress.due or 0
         pattern = awaited.pattern(run_tx.variables)
         matches = tag_matcher(pattern)
         for _ in range(_PAGES_PER_TURN):
             events, progress.looked = log.read(run_tx.tx, progress.looked)
             for event in (each for each in events if matches(each.tag)):
-                if (which := awaited.counts_as(run_tx.variables, event)) in awaited.wanted:
-                    progress.events.setdefault(str(which), event.id)
+                if (awaited_id := awaited.counts_as(run_tx.variables, event)) in awaited.wanted:
+                    progress.events.setdefault(str(awaited_id), event.id)
             if set(awaited.wanted) <= progress.events.keys():
                 return "ok", ""
             if not events:
                 break
         else:
-            self._behind = True
+            self._has_backlog = True
             return None
         self._patterns.add(pattern)
         if run_tx.now < due:
             return None
-        return (
-            "failed",
-            f"no event {pattern} within {format_duration(due - (progress.started or 0))}",
-        )
+        waited = format_duration(due - (progress.started or 0))
+        return "failed", f"no event {pattern} within {waited}"
 
     def _undo_all(self) -> bool:
         """Undo one step at a time, the latest first, even if one fails. True when all is done."""
@@ -221,11 +218,11 @@ class Advance:
             return True
         begun = Progress(state="running", started=self._run_tx.now)
         progress = self._run.undos.setdefault(step.name, begun)
-        if progress.ended is None and self._roll(step.name, step.work, done.wave, progress):
+        if progress.ended is None and self._advance_wave(step.name, step.work, done.wave, progress):
             members = done.wave.members.items()
-            left = ", ".join([n for n, m in members if m.state in ("updated", "stuck")][:10])
-            ending: Ending = ("failed", f"not rolled back: {left}") if left else ("ok", "")
-            self._end(f"undo/{step.name}", step.name, progress, ending)
+            names = ", ".join([n for n, m in members if m.state in ("updated", "stuck")][:10])
+            ending: Ending = ("failed", f"not rolled back: {names}") if names else ("ok", "")
+            self._finish_step(f"undo/{step.name}", step.name, progress, ending)
         return progress.ended is not None
 
     def _undo(self, step: Step, call: Call, progress: Progress) -> bool:
@@ -235,25 +232,25 @@ class Advance:
             if progress.state == "pending":
                 progress.state, progress.started = "running", self._run_tx.now
                 runner.start()
-            ending = runner.look()
+            ending = runner.poll()
         except StoreError:
             raise
         except SentinelError as error:
             ending = "failed", str(error)[:1000]
         if ending:
-            self._end(f"undo/{step.name}", step.name, progress, ending)
+            self._finish_step(f"undo/{step.name}", step.name, progress, ending)
         return bool(ending)
 
 
 def conclude(
-    tx: Transaction, run: Run, state: RunState, reason: str, *, sound: bool = True
+    tx: Transaction, run: Run, state: RunState, reason: str, *, has_valid_plan: bool = True
 ) -> None:
-    """End the run, and answer the job that started it. Unless `sound`, its plan is not read."""
+    """End the run, and answer the job that started it."""
     run.state, run.reason, run.ended = state, reason, time.time()
     tx.execute("DELETE FROM wave_claims WHERE run = ?", run.id)
     runs.announce(tx, run, "ended", state=state, reason=reason)
     value = results.summary(run)
-    if sound:
+    if has_valid_plan:
         full = results.salt_report(tx, run) if run.fixed else results.view(run)
         value = full if len(msgspec.msgpack.encode(full)) < MAX_RETURN_BYTES else value
     result = Result(value) if state == "ok" else Result(value, "failed", 1)

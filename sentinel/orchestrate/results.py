@@ -50,20 +50,19 @@ def _wave_view(plan: Wave, wave: WaveProgress) -> Data:
 
 
 def returns_of(db: Reader, progress: Progress) -> Data:
-    """A step's returns by minion. They are read from the log, so that a run's record
-    stays small."""
+    """A step's returns by minion. They are read from the log, to keep the run's record small."""
     by_job = defaultdict(list)
     for minion, outcome in progress.outcomes.items():
         by_job[outcome.jid].append(minion)
-    found = {
+    returns = {
         minion: data["return"]
         for jid, minions in by_job.items()
         for minion, data in outbox.returns(db, jid, minions).items()
     }
-    return {minion: found.get(minion) for minion in sorted(progress.outcomes)}
+    return {minion: returns.get(minion) for minion in sorted(progress.outcomes)}
 
 
-def _changed(value: Any) -> bool:
+def _has_changes(value: Any) -> bool:
     """A state run reports its changes. Any other function is taken to have changed something."""
     is_report = isinstance(value, dict) and all("_|-" in key for key in value)
     return not is_report or any(isinstance(e, dict) and e.get("changes") for e in value.values())
@@ -74,7 +73,7 @@ def step_result(db: Reader, progress: Progress) -> Data:
     events = log.by_id(db, list(progress.events.values()))
     succeeded = [minion for minion, outcome in outcomes if outcome.status == "ok"]
     failed = [minion for minion, outcome in outcomes if outcome.status != "ok"]
-    changed = any(_changed(returns[minion]) for minion in succeeded)
+    changed = any(_has_changes(returns[minion]) for minion in succeeded)
     if progress.wave:
         members = sorted(progress.wave.members.items())
         succeeded = [name for name, member in members if member.state == "updated"]
@@ -173,21 +172,16 @@ def salt_report(db: Reader, run: Run) -> Data:
             continue
         progress = run.steps[each.name]
         result = step_result(db, progress)
-        shows = result["returns"] and (result["changed"] or not result["ok"])
+        shows_returns = result["returns"] and (result["changed"] or not result["ok"])
         report[each.key] = {
             "name": each.key.split("_|-")[2],
             "result": progress.state in ("ok", "skipped"),
             "comment": progress.reason or "Done",
-            "changes": {"ret": result["returns"]} if shows else {},
+            "changes": {"ret": result["returns"]} if shows_returns else {},
             "__id__": each.key.split("_|-")[1],
             "__sls__": each.sls,
             "__run_num__": run.finished.index(each.name),
             "duration": round(((progress.ended or 0) - (progress.started or 0)) * 1000, 3),
         }
-    failed = run.state != "ok"
-    return {
-        "data": {"master": report},
-        "outputter": "highstate",
-        "retcode": int(failed),
-        "id": run.id,
-    }
+    retcode = 0 if run.state == "ok" else 1
+    return {"data": {"master": report}, "outputter": "highstate", "retcode": retcode, "id": run.id}

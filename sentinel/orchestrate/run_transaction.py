@@ -35,8 +35,7 @@ class MasterContext(NamedTuple):
 
     @property
     def since(self) -> float:
-        """When this master started, by the wall clock. Returns may have waited in spools until
-        then."""
+        """When this master started, by the wall clock. Returns may have been spooled till then."""
         return time.time() - (time.monotonic() - self.started)
 
 

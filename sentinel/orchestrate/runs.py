@@ -44,7 +44,7 @@ class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
     #: When the attempt times out, or when the rest before the next one ends.
     due: float | None = None
     resting: bool = False
-    #: Its job waits for a person, which is not counted against its timeout.
+    #: Whether the step's job waits for approval. That time does not count against its timeout.
     held: bool = False
     approval: str | None = None
     #: The job that is awaited, and how many have been sent.
@@ -54,7 +54,7 @@ class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
     later: list[str] = []
     width: int = 0
     outcomes: dict[str, Outcome] = {}
-    #: Where the log ended when it started, and how far a wait has looked.
+    #: The log's end when the step started, and how far a `wait_for` has read.
     position: int = 0
     looked: int = 0
     #: The ids of the awaited events that have come.
@@ -69,7 +69,7 @@ class Member(msgspec.Struct, kw_only=True, omit_defaults=True):
     state: MemberState = "pending"
     batch: int = 0
     canary: bool = False
-    #: It counts against the failure budget.
+    #: Whether the member counts against the failure budget.
     failed: bool = False
     reason: str = ""
     drained: bool = False
@@ -181,8 +181,8 @@ def save(tx: Transaction, run: Run) -> None:
 def announce(tx: Transaction, run: Run, what: str, *, key: str = "", **data: object) -> None:
     """`key` tells apart the events that share a tag."""
     tag = f"sentinel/playbook/{run.id}/{what}"
-    about = {"run": run.id, "playbook": run.name, "rule": run.cause.rule, **data}
-    log.emit(tx, tag, about, run.cause, id=derive_id(tag + key))
+    payload = {"run": run.id, "playbook": run.name, "rule": run.cause.rule, **data}
+    log.emit(tx, tag, payload, run.cause, id=derive_id(tag + key))
 
 
 def begin(tx: Transaction, run: Run) -> None:

@@ -32,12 +32,12 @@ class Orchestrator:
         self._follower = eventlog.Follower(store, 0)
         self._watches: dict[str, Watch] = {}
         self._ready: dict[str, None] = {}
-        self._begun = threading.Event()
-        self._begun.set()
-        store.listen(runs.TOPIC, lambda _: self._begun.set())
+        self._run_started = threading.Event()
+        self._run_started.set()
+        store.listen(runs.TOPIC, lambda _: self._run_started.set())
 
     def wake(self) -> None:
-        self._begun.set()
+        self._run_started.set()
         self._follower.wake()
 
     def step(self) -> None:
@@ -45,13 +45,13 @@ class Orchestrator:
             self._wait()
         else:
             # With no run open, the log is not even read.
-            self._begun.wait()
-            self._begun.clear()
+            self._run_started.wait()
+            self._run_started.clear()
             try:
                 self._follower.position = eventlog.head(self._store)
                 self._ready = dict.fromkeys(runs.open_ids(self._store))
             except StoreError:
-                self._begun.set()
+                self._run_started.set()
                 raise
         for id in list(self._ready):
             self._watches.pop(id, None)
@@ -63,9 +63,9 @@ class Orchestrator:
         soonest = min((watch.due or 0 for watch in self._watches.values()), default=0)
         timeout = 0 if self._ready else min(max(0, soonest - time.time()), _LONGEST_WAIT)
         events, now = self._follower.take(timeout), time.time()
-        own = [event for event in events if event.tag.startswith("sentinel/playbook/")]
+        playbook_events = [event for event in events if event.tag.startswith("sentinel/playbook/")]
         ended = {id for event in events for id in _ids_in(event)}
-        for event in own:
+        for event in playbook_events:
             if event.tag.endswith(("/started", "/cancelling", "/resumed")):
                 self._ready[event.tag.split("/")[2]] = None
         # After a step of the clock, each run's deadlines must be moved with it.
@@ -73,8 +73,8 @@ class Orchestrator:
             self._since = since
             self._ready |= dict.fromkeys(self._watches)
         for id, watch in self._watches.items():
-            heard = (tag_matcher(each)(event.tag) for each in watch.patterns for event in events)
-            if (watch.due or 0) <= now or watch.ids & ended or any(heard):
+            hits = (tag_matcher(each)(event.tag) for each in watch.patterns for event in events)
+            if (watch.due or 0) <= now or watch.ids & ended or any(hits):
                 self._ready[id] = None
 
     def _advance(self, id: str) -> Watch | None:
@@ -85,7 +85,7 @@ class Orchestrator:
                 before = to_json(run)
                 run_tx = RunTransaction(tx, run, self._master)
                 clock_changes.correct(tx, run, run_tx.clock)
-                watch = Advance(run_tx).go()
+                watch = Advance(run_tx).advance()
                 if to_json(run) != before:
                     run.clock = run_tx.clock
                     runs.save(tx, run)
@@ -99,7 +99,7 @@ class Orchestrator:
             )
             with self._store.transaction() as tx:
                 run = runs.get(tx, id)
-                conclude(tx, run, "failed", normalise(explain(error)[:1000]), sound=False)
+                conclude(tx, run, "failed", normalise(explain(error)[:1000]), has_valid_plan=False)
                 runs.save(tx, run)
             return None
 

@@ -15,28 +15,28 @@ from sentinel.model.network import format_network, parse_network
 from sentinel.model.values import Data, normalise
 
 
-def _structured(annotation: Any, value: Any) -> Any:
+def _parse_structured(annotation: Any, value: Any) -> Any:
     """On the command line, a list or a mapping is YAML in brackets."""
-    typed = isinstance(value, str) and value.startswith(("[", "{"))
-    return coerce(parse_value(value) if typed else value, annotation)
+    is_bracketed = isinstance(value, str) and value.startswith(("[", "{"))
+    return coerce(parse_value(value) if is_bracketed else value, annotation)
 
 
-def _as(annotation: Any) -> Callable[[Any], Any]:
+def _coercer(annotation: Any) -> Callable[[Any], Any]:
     return lambda value: coerce(value, annotation)
 
 
 _TYPES: dict[str, Callable[[Any], Any]] = {
-    "text": _as(str),
-    "int": _as(int),
-    "number": _as(float),
-    "bool": _as(bool),
-    "duration": _as(Duration),
-    "path": _as(AbsolutePath),
-    "minion": _as(Name),
-    "target": _as(str),
+    "text": _coercer(str),
+    "int": _coercer(int),
+    "number": _coercer(float),
+    "bool": _coercer(bool),
+    "duration": _coercer(Duration),
+    "path": _coercer(AbsolutePath),
+    "minion": _coercer(Name),
+    "target": _coercer(str),
     "address": lambda value: format_network(parse_network(value)),
-    "list": partial(_structured, list[Any]),
-    "map": partial(_structured, Data),
+    "list": partial(_parse_structured, list[Any]),
+    "map": partial(_parse_structured, Data),
 }
 
 

@@ -15,7 +15,7 @@ _WINDOW = re.compile(
 
 
 class Window(NamedTuple):
-    #: On which it opens; Monday is 0.
+    #: The days on which the window opens; Monday is 0.
     days: set[int]
     #: In minutes from midnight.
     opens: int
@@ -48,12 +48,12 @@ def _zone(name: str) -> tzinfo:
 
 
 def parse_window(text: str) -> Window:
-    found = _WINDOW.fullmatch(text.strip())
-    if not found or _minutes(found[2]) == _minutes(found[3]):
+    match = _WINDOW.fullmatch(text.strip())
+    if not match or _minutes(match[2]) == _minutes(match[3]):
         hint = "write it like `Mon-Fri 22:00-04:00 Europe/Berlin`; days and zone are optional"
         raise Invalid(f"{brief(text)} is not a window", hint=hint)
     days: set[int] = set()
-    for span in (found[1] or "mon-sun").lower().replace(" ", "").split(","):
+    for span in (match[1] or "mon-sun").lower().replace(" ", "").split(","):
         first, last = _DAYS.index(span[:3]), _DAYS.index(span[-3:])
         days.update((first + n) % 7 for n in range((last - first) % 7 + 1))
-    return Window(days, _minutes(found[2]), _minutes(found[3]), _zone(found[4] or "UTC"))
+    return Window(days, _minutes(match[2]), _minutes(match[3]), _zone(match[4] or "UTC"))

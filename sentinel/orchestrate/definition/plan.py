@@ -85,7 +85,7 @@ class Alarm(NamedTuple):
 class Wave(NamedTuple):
     """A step that changes many members, a few at a time."""
 
-    #: A call whose target names them, or their names.
+    #: A call whose target names the members, or a function that returns their names.
     members: Call | Callable[[Data], list[str]]
     pace: Callable[[Data], Pace]
     phases: dict[str, list[Action]]
@@ -115,5 +115,5 @@ class Step(NamedTuple):
         return kinds[type(self.work)]
 
 
-#: By name, each after those that it needs.
+#: The steps by name, each after those that it needs.
 Plan = dict[str, Step]

@@ -1,6 +1,5 @@
 """Finds a playbook's file, and turns it into a checked plan."""
 
-import contextlib
 import graphlib
 import re
 from functools import lru_cache
@@ -12,7 +11,6 @@ import msgspec
 from sentinel.core.config.schema import build, lower_keys
 from sentinel.core.config.yamlfile import Map, files_in, parse_mapping, read_text
 from sentinel.core.jobs.batches import BatchSize
-from sentinel.core.render.sandbox import MissingField
 from sentinel.core.render.templates import expressions_in
 from sentinel.core.targeting.escape import literal_pattern
 from sentinel.model.errors import Invalid, Place, brief, suggest, within
@@ -32,12 +30,18 @@ from sentinel.orchestrate.definition.plan import (
     Step,
     Wave,
 )
-from sentinel.orchestrate.definition.templates import VARIABLES, Templates, split_calls
+from sentinel.orchestrate.definition.templates import (
+    VARIABLES,
+    Templates,
+    event_passes,
+    split_calls,
+)
 from sentinel.orchestrate.definition.wave_parser import read_wave
 
 _EVENT_VARIABLES = (*VARIABLES, "tag", "data", "origin")
+_CODE_KEYS = ("when", "where", "only_if")
 _REFERENCE = re.compile(r"""(?<![\w.])(inputs|steps)(?:\.(\w+)|\[['"]([\w-]+)['"]\])""")
-_ONE_JOB = (
+_ONE_THING = (
     "give it one function such as `local.test.ping`, `wave`, `wait_for`, `pause` or `approval`"
 )
 
@@ -94,14 +98,14 @@ def compile_playbook(source: str, file: str) -> Playbook:
         hint = "write each step's name as a key, with its function indented under it"
         raise Invalid(f"steps: expected 1 to {MAX_STEPS} steps", hint=hint, at=node.places["steps"])
     inputs: dict[str, Input] = fields.inputs or {}
-    reader = _Reader(fields.steps, inputs)
+    reader = _PlanBuilder(fields.steps, inputs)
     for name, body in fields.steps.items():
         with within(f"step {brief(name)}", fields.steps.places[name]):
             reader.add(name, body)
     return Playbook(fields.description, inputs, reader.finish())
 
 
-class _Reader:
+class _PlanBuilder:
     def __init__(self, section: Map, inputs: dict[str, Input]) -> None:
         self._section = section
         self._inputs = inputs
@@ -112,69 +116,61 @@ class _Reader:
         at = self._section.places[name]
         if not re.fullmatch(r"[A-Za-z0-9_][\w-]{0,63}", name, re.ASCII):
             raise Invalid("a name has up to 64 letters, digits, dashes and underscores")
-        calls, own = split_calls(body, at, _ONE_JOB)
-        fields = build(_StepFields, own)
-        if (
-            len(calls)
-            + sum(
-                each is not None
-                for each in (fields.wait_for, fields.pause, fields.approval, fields.wave)
-            )
-            != 1
-        ):
-            raise Invalid("a step does one thing", hint=_ONE_JOB)
+        calls, node = split_calls(body, at, _ONE_THING)
+        fields = build(_StepFields, node)
+        other_work = (fields.wait_for, fields.pause, fields.approval, fields.wave)
+        if len(calls) + sum(each is not None for each in other_work) != 1:
+            raise Invalid("a step does one thing", hint=_ONE_THING)
         for other in set(fields.needs or ()) - self._section.keys():
             hint = suggest(other, self._section)
-            raise Invalid(f"there is no step {brief(other)}", hint=hint, at=own.places["needs"])
-        undo, rest = (
-            split_calls(fields.undo, own.places["undo"], _ONE_JOB) if fields.undo else (None, None)
+            raise Invalid(f"there is no step {brief(other)}", hint=hint, at=node.places["needs"])
+        undo, undo_options = (
+            split_calls(fields.undo, node.places["undo"], _ONE_THING)
+            if fields.undo
+            else (None, None)
         )
-        if undo is not None and (len(undo) != 1 or rest):
-            raise Invalid("undo takes one function", at=own.places["undo"])
+        if undo is not None and (len(undo) != 1 or undo_options):
+            raise Invalid("undo takes one function", at=node.places["undo"])
         policy = Policy(
             timeout=fields.timeout,
             retry=fields.retry or Retry(attempts=1),
             batch=fields.batch,
             on_failure=fields.on_failure,
         )
-        when = fields.when and self._templates.condition(fields.when, own.places["when"])
+        when = fields.when and self._templates.condition(fields.when, node.places["when"])
         self._steps[name] = Step(
             name,
-            self._templates.call(name, calls) if calls else self._work(fields, own),
+            self._templates.call(name, calls) if calls else self._parse_work(fields, node),
             tuple(list(self._steps)[-1:] if fields.needs is None else fields.needs),
             policy,
             when.evaluate if when else None,
             self._templates.call(f"undo {name}", undo) if undo else None,
         )
 
-    def _work(self, fields: _StepFields, own: Map) -> Awaited | Pause | ApprovalStep | Wave:
+    def _parse_work(self, fields: _StepFields, node: Map) -> Awaited | Pause | ApprovalStep | Wave:
         if fields.wave is not None:
-            for key in own.keys() & {"retry", "batch", "undo"}:
+            for key in node.keys() & {"retry", "batch", "undo"}:
                 hint = "a wave has its own `batches` and `undo`, and `retry` on each action"
-                raise Invalid(f"{key} does not go beside wave", hint=hint, at=own.places[key])
-            return read_wave(self._templates, fields.wave, own.places["wave"], fields.timeout)
-        if asked := fields.approval:
-            message = self._templates.value(asked.message, own.places["approval"])
-            return ApprovalStep(lambda variables: str(message(variables)), asked.people)
+                raise Invalid(f"{key} does not go beside wave", hint=hint, at=node.places[key])
+            return read_wave(self._templates, fields.wave, node.places["wave"], fields.timeout)
+        if approval := fields.approval:
+            message = self._templates.value(approval.message, node.places["approval"])
+            return ApprovalStep(lambda variables: str(message(variables)), approval.people)
         if not (wait := fields.wait_for):
-            length = self._templates.value(fields.pause, own.places["pause"])
+            length = self._templates.value(fields.pause, node.places["pause"])
             if "{" not in str(fields.pause):
                 coerce(fields.pause, Duration)
             return Pause(lambda variables: coerce(length(variables), Duration))
-        at = own.places["wait_for"]
+        at = node.places["wait_for"]
         parse_tag(wait.match)
         pattern = self._templates.value(wait.match, at)
         where = wait.where and self._templates.condition(wait.where, at, _EVENT_VARIABLES)
 
         def counts_as(variables: Data, event: Event) -> str | None:
-            seen = {**variables, "tag": event.tag, "data": event.data, "origin": event.origin}
-            with contextlib.suppress(MissingField):
-                return "event" if not where or where.evaluate(seen) else None
-            return None
+            return "event" if not where or event_passes(where, variables, event) else None
 
         return Awaited(
-            lambda variables: literal_pattern(coerce(pattern(variables), str)),
-            counts_as,
+            lambda variables: literal_pattern(coerce(pattern(variables), str)), counts_as
         )
 
     def finish(self) -> Plan:
@@ -190,12 +186,9 @@ class _Reader:
         for name in order:
             before[name] = {*graph[name], *(far for near in graph[name] for far in before[near])}
             if isinstance(body := self._section[name], Map):
-                for key, value in body.items():
+                for key in body:
                     known = before[name] | ({name} if key.lower() == "undo" else set())
-                    (part := Map(body.at)).put(key, value, body.places[key])
-                    for code, at in expressions_in(
-                        part, body.at, bare=("when", "where", "only_if")
-                    ):
+                    for code, at in expressions_in(body.only_keys([key]), body.at, bare=_CODE_KEYS):
                         self._check_references(code, known, at)
         return {name: self._steps[name] for name in order}
 

@@ -21,17 +21,17 @@ def with_marks_kept(value: Any) -> Any:
 
     if isinstance(value, dict):
         return {str.__str__(str(key)): with_marks_kept(item) for key, item in value.items()}
-    return (
-        list(map(with_marks_kept, value)) if isinstance(value, list) else map_text(value, spell_out)
-    )
+    if isinstance(value, list):
+        return list(map(with_marks_kept, value))
+    return map_text(value, spell_out)
 
 
-def _marked_again(value: Any) -> Any:
+def _restore_marks(value: Any) -> Any:
     if isinstance(value, dict):
         if _PIECES in value:
             return EventText.of(Piece(*piece) for piece in value[_PIECES])
-        return {key: _marked_again(item) for key, item in value.items()}
-    return list(map(_marked_again, value)) if isinstance(value, list) else value
+        return {key: _restore_marks(item) for key, item in value.items()}
+    return list(map(_restore_marks, value)) if isinstance(value, list) else value
 
 
 class RenderedCall(msgspec.Struct, tag="call"):
@@ -42,7 +42,7 @@ class RenderedCall(msgspec.Struct, tag="call"):
     target_type: str = "glob"
 
     def work(self) -> Call:
-        args, kwargs, target = _marked_again(self.values)
+        args, kwargs, target = _restore_marks(self.values)
         request = Request(self.client, self.function, args, kwargs, target, self.target_type)
         return Call(f"{self.client}.{self.function}", lambda _: request)
 
@@ -75,7 +75,7 @@ class RenderedStep(msgspec.Struct, kw_only=True):
     onfail_all: list[str] = []
     onchanges: list[str] = []
 
-    def _is_called_for(self, variables: Data) -> bool:
+    def _requisites_hold(self, variables: Data) -> bool:
         steps = variables["steps"]
         return (
             (not self.onfail or any(steps[name]["state"] == "failed" for name in self.onfail))
@@ -89,7 +89,7 @@ class RenderedStep(msgspec.Struct, kw_only=True):
             self.what.work(),
             tuple(self.needs),
             self.policy,
-            self._is_called_for,
+            self._requisites_hold,
             requires=tuple(map(tuple, self.requires)),
         )
 

@@ -17,10 +17,10 @@ def _parse_count(value: object) -> str:
 
 
 def _parse_grouping(value: object) -> str:
-    if not (found := re.fullmatch(r"(?i)(grain|label|mine):(.+)", str(value))):
+    if not (match := re.fullmatch(r"(?i)(grain|label|mine):(.+)", str(value))):
         hint = "write grain:NAME, label:NAME or mine:NAME"
         raise Invalid(f"{brief(value)} does not name a group", hint=hint)
-    return f"{found[1].lower()}:{found[2]}"
+    return f"{match[1].lower()}:{match[2]}"
 
 
 def _check_window(value: object) -> str:
@@ -53,13 +53,13 @@ class Pace(msgspec.Struct, kw_only=True):
         return stage == 0 and self.canary != "0" and not self.emergency
 
     def width(self, stage: int, members: int) -> int:
-        sizes = [self.canary] * (self.canary != "0") + self.batches
-        return (
-            members if self.emergency else batch_width(sizes[min(stage, len(sizes) - 1)], members)
-        )
+        if self.emergency:
+            return members
+        sizes = self.batches if self.canary == "0" else [self.canary, *self.batches]
+        return batch_width(sizes[min(stage, len(sizes) - 1)], members)
 
     def budget(self, members: int) -> int:
-        """A share is rounded down, to none if need be."""
+        """How many members may fail. A percentage is rounded down, even to zero."""
         number = float(self.failures.removesuffix("%"))
         return int(number * members / 100 if self.failures.endswith("%") else number)
 

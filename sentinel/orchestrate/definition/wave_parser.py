@@ -1,28 +1,32 @@
 """Turns the `wave` of a playbook's step into a checked plan."""
 
-import contextlib
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from sentinel.core.config.schema import as_one_mapping, build, lower_keys
 from sentinel.core.config.yamlfile import Map
-from sentinel.core.render.sandbox import MissingField
 from sentinel.core.render.templates import expressions_in
 from sentinel.core.targeting.escape import literal_pattern
 from sentinel.model.errors import Invalid, Place, brief, suggest, within
-from sentinel.model.events import Event, parse_tag
+from sentinel.model.events import parse_tag
 from sentinel.model.kinds import Duration, coerce
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate.definition.plan import Action, Alarm, Call, Policy, Retry, Wave
-from sentinel.orchestrate.definition.templates import VARIABLES, Templates, split_calls
+from sentinel.orchestrate.definition.templates import (
+    VARIABLES,
+    Templates,
+    event_passes,
+    split_calls,
+)
 from sentinel.orchestrate.definition.wave_pace import Pace
 
 PHASES = ("before", "drain", "do", "check", "return", "undo")
 _KEYS = ("tgt", "tgt_type", "members", "only_if", "alarm", *PHASES, *Pace.__struct_fields__)
-_SEEN = (*VARIABLES, "member", "labels", "results")
+_SCOPE = (*VARIABLES, "member", "labels", "results")
 _MAX_ACTIONS = 50
 _ONE_THING = "give it one function such as `local.test.ping`, `command`, `http` or `reboot: true`"
 
@@ -72,7 +76,7 @@ def read_wave(templates: Templates, written: Any, at: Place, timeout: float | No
             raise Invalid(f"results.{name} is not known here", hint=suggest(name, names), at=place)
     only_if = None
     if "only_if" in node:
-        only_if = templates.condition(str(node["only_if"]), node.places["only_if"], _SEEN).evaluate
+        only_if = templates.condition(str(node["only_if"]), node.places["only_if"], _SCOPE).evaluate
     return Wave(
         _members(templates, node),
         _pace(templates, node),
@@ -92,12 +96,10 @@ def _members(templates: Templates, node: Map) -> Call | Callable[[Data], list[st
 
 
 def _pace(templates: Templates, node: Map) -> Callable[[Data], Pace]:
-    given, fixed = Map(node.at), Map(node.at)
-    for key in node.keys() & Pace.__struct_fields__:
-        for part in (given,) if "{" in str(node[key]) else (given, fixed):
-            part.put(key, node[key], node.places[key])
-    build(Pace, fixed)
-    rendered = templates.value(given, node.at)
+    pace = node.only_keys(node.keys() & Pace.__struct_fields__)
+    # Check now the values that hold no template.
+    build(Pace, pace.only_keys(key for key in pace if "{" not in str(pace[key])))
+    rendered = templates.value(pace, node.at)
     return lambda variables: build(Pace, normalise(rendered(variables)), node.at)
 
 
@@ -107,11 +109,7 @@ def _alarm(templates: Templates, node: Map) -> Alarm:
     pattern = templates.value(fields.match, at)
     where = templates.condition(fields.where, at, (*VARIABLES, "member", "tag", "data", "origin"))
 
-    def concerns(variables: Data, event: Event) -> bool:
-        seen = {**variables, "tag": event.tag, "data": event.data, "origin": event.origin}
-        with contextlib.suppress(MissingField):
-            return bool(where.evaluate(seen))
-        return False
+    concerns = partial(event_passes, where)
 
     return Alarm(lambda variables: literal_pattern(coerce(pattern(variables), str)), concerns)
 
@@ -134,8 +132,8 @@ def _action(templates: Templates, name: str, body: Any, at: Place, timeout: floa
     if not re.fullmatch(r"\w[\w-]{0,63}", name, re.ASCII):
         hint = "write a name as the key, with the function indented under it"
         raise Invalid("a name has up to 64 letters, digits, dashes and underscores", hint=hint)
-    calls, own = split_calls(body, at, _ONE_THING)
-    fields = build(_ActionFields, own)
+    calls, other_keys = split_calls(body, at, _ONE_THING)
+    fields = build(_ActionFields, other_keys)
     if len(calls) + bool(fields.command) + bool(fields.http) + fields.reboot != 1:
         raise Invalid("an action does one thing", hint=_ONE_THING)
     if fields.command:
@@ -143,11 +141,11 @@ def _action(templates: Templates, name: str, body: Any, at: Place, timeout: floa
     if fields.http:
         calls = _map(at, {"local.http.query": _map(at, {"args": _map(at, {"url": fields.http})})})
     call = None
-    for function, given in calls.items():
-        options = lower_keys(as_one_mapping(given, at))
+    for function, call_options in calls.items():
+        options = lower_keys(as_one_mapping(call_options, at))
         if function.lower().startswith(("local.", "cmd.")) and "tgt" not in options:
             options.put("tgt", "{{ member }}", at)
-        call = templates.call(name, _map(calls.places[function], {function: options}), _SEEN)
-    when = fields.when and templates.condition(fields.when, own.places["when"], _SEEN)
+        call = templates.call(name, _map(calls.places[function], {function: options}), _SCOPE)
+    when = fields.when and templates.condition(fields.when, other_keys.places["when"], _SCOPE)
     policy = Policy(timeout=fields.timeout or timeout, retry=fields.retry or Retry(attempts=1))
     return Action(name, call, policy, when.evaluate if when else None)

@@ -38,7 +38,7 @@ class MemberRollout:
         left_out = ("drain", "return", "soak", "recheck") if self._wave.pace.emergency else ()
         self._member.state = state
         self._member.route = [phase for phase in route if phase not in left_out]
-        self._go_to(0)
+        self._go_to_action(0)
 
     def begin(self) -> None:
         soak = ["soak", "recheck"] if self._wave.pace.soak else []
@@ -48,7 +48,7 @@ class MemberRollout:
         drain = [] if self._member.drained else ["drain"]
         self._start_route("rolling back", [*drain, "undo", "check", "return"])
 
-    def _go_to(self, index: int) -> None:
+    def _go_to_action(self, index: int) -> None:
         member = self._member
         member.index, member.progress, member.boot_jobs = index, Progress(), 0
         vars(self).pop("_variables", None)
@@ -56,14 +56,14 @@ class MemberRollout:
     def _finish(self, state: MemberState) -> None:
         member = self._member
         member.state, member.route = state, []
-        self._go_to(0)
+        self._go_to_action(0)
         if state != "stuck":
             release_claim(self._run_tx, self._name)
         data = {"step": self._step, "member": self._name, "state": state, "reason": member.reason}
         what = f"wave/{self._step}/member"
         runs.announce(self._run_tx.tx, self._run_tx.run, what, key=f"{self._name} {state}", **data)
 
-    def move(self, *, may_end_soak: bool) -> None:
+    def advance(self, *, may_end_soak: bool) -> None:
         """Advance the member as far as it can go now."""
         member = self._member
         ending: Ending | None
@@ -75,7 +75,7 @@ class MemberRollout:
                 if not action:
                     self._end_phase()
                     continue
-                if not (ending := self._act(action)):
+                if not (ending := self._run_action(action)):
                     return
             except StoreError:
                 raise
@@ -84,16 +84,17 @@ class MemberRollout:
             if ending and ending[0] == "failed":
                 self.fail(f"{action.name if action else 'only_if'}: {ending[1]}")
             else:
-                self._go_to(member.index + 1)
+                self._go_to_action(member.index + 1)
 
-    def _act(self, action: Action) -> Ending | None:
+    def _run_action(self, action: Action) -> Ending | None:
         member, phase = self._member, self._member.route[0]
         is_new = member.progress.state == "pending" and not member.boot_jobs
         if is_new and action.when and not action.when(self._variables):
             return "skipped", ""
         # These actions restore service, so no budget may hold them.
         restores = member.state == "rolling back" or phase in ("check", "return")
-        key = f"{self._step} {self._name} {member.state} {phase} {action.name}{UNDO * restores}"
+        suffix = UNDO if restores else ""
+        key = f"{self._step} {self._name} {member.state} {phase} {action.name}{suffix}"
         if not (written := action.call):
             ending = reboot(self._run_tx, key, self._name, member, action.policy)
         else:
@@ -102,7 +103,7 @@ class MemberRollout:
             if is_new:
                 member.progress.state = "running"
                 runner.start()
-            ending = runner.look()
+            ending = runner.poll()
         if ending and ending[0] == "ok":
             minion, outcome = min(member.progress.outcomes.items())
             member.results[action.name] = outcome.jid, minion
@@ -126,11 +127,11 @@ class MemberRollout:
             member.drained = True
         if member.route[:1] == ["return"]:
             member.drained = False
-        self._go_to(0)
+        self._go_to_action(0)
         if not member.route:
-            is_back = phase == "return" or (phase == "check" and self._wave.pace.emergency)
-            back: MemberState = "rolled back" if is_back else "stuck"
-            self._finish("updated" if member.state == "updating" else back)
+            is_in_service = phase == "return" or (phase == "check" and self._wave.pace.emergency)
+            rollback_state: MemberState = "rolled back" if is_in_service else "stuck"
+            self._finish("updated" if member.state == "updating" else rollback_state)
         return None
 
     def fail(self, why: str) -> None:

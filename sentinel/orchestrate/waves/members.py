@@ -48,11 +48,11 @@ def _groups_of(fleet: Fleet, per: str | None, names: list[str]) -> dict[str, lis
         for member in fleet.members(names, with_grains=kind == "grain"):
             values[member.id] = traverse(member.grains if kind == "grain" else member.labels, key)
 
-    def listed(value: object) -> list[str]:
+    def group_names(value: object) -> list[str]:
         items = value if isinstance(value, list) else [] if value is None else [value]
         return sorted({str(item)[:200] for item in items[:20]}) or [""]
 
-    return {name: listed(values.get(name)) for name in names}
+    return {name: group_names(values.get(name)) for name in names}
 
 
 class DisruptionBudget:
@@ -60,20 +60,20 @@ class DisruptionBudget:
 
     def __init__(self, run_tx: RunTransaction, wave: WaveProgress) -> None:
         self._run_tx, self._wave = run_tx, wave
-        self._taken = {name for (name,) in run_tx.tx.query("SELECT member FROM wave_claims")}
+        self._claimed = {name for (name,) in run_tx.tx.query("SELECT member FROM wave_claims")}
         self._sizes = Counter(group for each in wave.members.values() for group in each.groups)
-        own = [wave.members[name].groups for name in self._taken & wave.members.keys()]
-        others = sorted(self._taken - wave.members.keys()) if wave.pace.per else []
-        foreign = _groups_of(run_tx.master.submitter.fleet, wave.pace.per, others).values()
-        self._down = Counter(group for groups in (*own, *foreign) for group in groups)
+        own_groups = [wave.members[name].groups for name in self._claimed & wave.members.keys()]
+        others = sorted(self._claimed - wave.members.keys()) if wave.pace.per else []
+        other_groups = _groups_of(run_tx.master.submitter.fleet, wave.pace.per, others).values()
+        self._down = Counter(group for groups in (*own_groups, *other_groups) for group in groups)
 
     def is_full(self, down: Counter[str], member: Member) -> bool:
         limit = None if self._wave.pace.emergency else self._wave.pace.max_down
         return any(limit and down[g] >= batch_width(limit, self._sizes[g]) for g in member.groups)
 
-    def take(self, name: str) -> bool:
+    def claim(self, name: str) -> bool:
         member = self._wave.members[name]
-        if name in self._taken or self.is_full(self._down, member):
+        if name in self._claimed or self.is_full(self._down, member):
             return False
         self._down.update(member.groups)
         self._run_tx.tx.execute("INSERT INTO wave_claims VALUES (?, ?)", name, self._run_tx.run.id)

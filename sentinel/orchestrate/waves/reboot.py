@@ -8,7 +8,7 @@ from sentinel.orchestrate.definition.plan import Call, Policy
 from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, Member, Progress
 
-_POLL = 2.0
+_POLL_SECONDS = 2.0
 #: The host may go down before it can answer.
 _UNDER_WAY = ("ok", "interrupted", "no_response")
 
@@ -25,21 +25,21 @@ def reboot(
     while True:
         progress, number = member.progress, member.boot_jobs
         call = _call("system.reboot" if number == 1 else "system.boot_id", name)
-        left = max(member.boot_due - run_tx.now, GRACE) if number > 1 else timeout
-        runner = CallRunner(run_tx, f"{number} {key}", call, Policy(timeout=left), progress)
+        job_timeout = max(member.boot_due - run_tx.now, GRACE) if number > 1 else timeout
+        runner = CallRunner(run_tx, f"{number} {key}", call, Policy(timeout=job_timeout), progress)
         if progress.state == "pending":
-            # Wait for the next poll. If that is further off than `_POLL`, the clock has gone back.
-            if run_tx.now < (progress.due or 0) <= run_tx.now + _POLL:
+            # Wait for the next poll, unless it is so far off that the clock must have gone back.
+            if run_tx.now < (progress.due or 0) <= run_tx.now + _POLL_SECONDS:
                 return None
             progress.state = "running"
             runner.start()
-        if not (ending := runner.look()):
+        if not (ending := runner.poll()):
             return None
         outcome = progress.outcomes[name]
         if number == 1:
             if outcome.status not in _UNDER_WAY:
                 return ending
-            member.boot_due = run_tx.now + timeout * (outcome.status != "no_response")
+            member.boot_due = run_tx.now + (0 if outcome.status == "no_response" else timeout)
         elif ending[0] == "ok":
             boot = str(outbox.returns(run_tx.tx, outcome.jid, [name]).get(name, {}).get("return"))
             if number and boot[:100] != member.boot:
@@ -50,4 +50,4 @@ def reboot(
         if number > 1 and run_tx.now >= max(member.boot_due, run_tx.master.since + GRACE):
             return "failed", f"it did not come back from a reboot within {format_duration(timeout)}"
         member.boot_jobs += 1
-        member.progress = Progress(due=run_tx.now + _POLL * (number > 1))
+        member.progress = Progress(due=run_tx.now + (_POLL_SECONDS if number > 1 else 0))

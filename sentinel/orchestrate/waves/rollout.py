@@ -13,15 +13,15 @@ from sentinel.orchestrate.waves.member_rollout import MemberRollout
 from sentinel.orchestrate.waves.members import DisruptionBudget, release_claim
 
 _PAGES_PER_TURN = 20
-#: How often it looks whether a window has opened, or another wave has made room.
-_POLL = 2.0
+#: How often to check whether a window has opened, or another wave has made room.
+_POLL_SECONDS = 2.0
 
 
 class Rollout:
     def __init__(self, run_tx: RunTransaction, step: str, plan: Wave, wave: WaveProgress) -> None:
         self._run_tx, self._step, self._plan, self._wave = run_tx, step, plan, wave
         self._members = wave.members
-        #: After `look`: the jobs, the events and the time that can move it on.
+        #: After `poll`: the jobs, the events and the time that can move it on.
         self.jobs: set[str] = set()
         self.patterns: set[str] = set()
         self.due = 0.0
@@ -33,7 +33,7 @@ class Rollout:
         what = f"wave/{self._step}/{what}"
         runs.announce(self._run_tx.tx, self._run_tx.run, what, key=key, step=self._step, **data)
 
-    def _named(self, *states: str) -> list[str]:
+    def _in_state(self, *states: str) -> list[str]:
         return [name for name, member in self._members.items() if member.state in states]
 
     def halt(self, why: str) -> None:
@@ -42,22 +42,24 @@ class Rollout:
             self._wave.halted = why
             self._announce("halted", reason=why)
 
-    def look(self) -> Ending | None:
+    def poll(self) -> Ending | None:
         wave, now = self._wave, self._run_tx.now
         is_caught_up = self._check_alarms()
         while True:
             was_halted = wave.halted
-            for name in self._named("updating", "rolling back"):
-                self._member_rollout(name).move(may_end_soak=is_caught_up)
+            for name in self._in_state("updating", "rolling back"):
+                self._member_rollout(name).advance(may_end_soak=is_caught_up)
             self._check_failure_budget()
             wave.waiting = ""
-            if not self._send_more() and wave.halted == was_halted:
+            if not self._start_more_members() and wave.halted == was_halted:
                 break
-        busy = [self._members[name] for name in self._named("updating", "rolling back")]
+        busy = [self._members[name] for name in self._in_state("updating", "rolling back")]
         if not busy and not wave.waiting:
             return self._finish()
         self.jobs = {each.progress.jid for each in busy if each.progress.jid}
-        dues = [each.progress.due or now for each in busy] + [now + _POLL] * bool(wave.waiting)
+        dues = [each.progress.due or now for each in busy]
+        if wave.waiting:
+            dues.append(now + _POLL_SECONDS)
         self.due = min(dues) if is_caught_up else 0
         if self._plan.alarm and any(each.route[0] == "soak" for each in busy):
             self.patterns = {self._plan.alarm.pattern(self._run_tx.variables)}
@@ -99,10 +101,10 @@ class Rollout:
             first = f"{failed[0]}: {self._members[failed[0]].reason}"
             self.halt(f"{len(failed)} failed, and the budget is {budget}: {first}")
 
-    def _send_more(self) -> bool:
+    def _start_more_members(self) -> bool:
         """Start the next members, if there is room. Return whether any has started."""
         wave, run = self._wave, self._run_tx.run
-        if not (names := self._next_back() if wave.halted else self._next_forward()):
+        if not (names := self._next_to_roll_back() if wave.halted else self._next_to_update()):
             return False
         if run.paused and not run.cancelling:
             wave.waiting = "to be resumed"
@@ -111,21 +113,22 @@ class Rollout:
         if wave.waiting:
             return False
         budget = DisruptionBudget(self._run_tx, wave)
-        taken = [name for name in names if budget.take(name)]
-        for name in taken:
-            self._member_rollout(name).roll_back() if wave.halted else self._member_rollout(
-                name
-            ).begin()
-        stuck = Counter(g for name in self._named("stuck") for g in self._members[name].groups)
+        claimed = [name for name in names if budget.claim(name)]
+        for name in claimed:
+            if wave.halted:
+                self._member_rollout(name).roll_back()
+            else:
+                self._member_rollout(name).begin()
+        stuck = Counter(g for name in self._in_state("stuck") for g in self._members[name].groups)
         if all(budget.is_full(stuck, self._members[name]) for name in names):
             self.halt("members that are stuck leave no room under max_down")
-        elif not taken:
-            is_own = self._named("updating", "rolling back")
-            wave.waiting = "for room under max_down" if is_own else "for another wave"
-        return bool(taken)
+        elif not claimed:
+            is_busy = self._in_state("updating", "rolling back")
+            wave.waiting = "for room under max_down" if is_busy else "for another wave"
+        return bool(claimed)
 
-    def _next_forward(self) -> list[str]:
-        wave, pending = self._wave, self._named("pending")
+    def _next_to_update(self) -> list[str]:
+        wave, pending = self._wave, self._in_state("pending")
         batch = [each for each in self._members.values() if each.batch == wave.batch != 0]
         if pending and not any(each.state == "pending" or each.route for each in batch):
             # A canary that had nothing to do has proved nothing.
@@ -138,26 +141,25 @@ class Rollout:
             self._announce("batch", str(wave.batch), batch=wave.batch, members=chosen[:100])
         return [name for name in pending if self._members[name].batch == wave.batch]
 
-    def _next_back(self) -> list[str]:
-        """The members to roll back next: the latest batch first, and only while
-        rollbacks succeed."""
+    def _next_to_roll_back(self) -> list[str]:
+        """The members to roll back next: the latest batch first, while rollbacks succeed."""
         pace, members = self._wave.pace, self._members.values()
         is_wanted = pace.rollback == "all" and (not pace.emergency or self._run_tx.run.cancelling)
         if not (is_wanted and self._plan.phases["undo"]) or any(map(_was_broken, members)):
             return []
-        if self._named("updating"):
+        if self._in_state("updating"):
             return []
-        left = self._named("updated", "rolling back")
-        latest = max((self._members[name].batch for name in left), default=0)
-        return [name for name in self._named("updated") if self._members[name].batch == latest]
+        changed = self._in_state("updated", "rolling back")
+        latest = max((self._members[name].batch for name in changed), default=0)
+        return [name for name in self._in_state("updated") if self._members[name].batch == latest]
 
     def _finish(self) -> Ending:
-        stuck = self._named("stuck")
+        stuck = self._in_state("stuck")
         for name in stuck:
             release_claim(self._run_tx, name)
         if not (self._wave.halted or stuck):
             failed = sum(member.failed for member in self._members.values())
-            if len(self._named("skipped")) == len(self._members):
+            if len(self._in_state("skipped")) == len(self._members):
                 return "ok", "nothing was changed: every member was skipped"
             return "ok", f"{failed} failed, within the budget" if failed else ""
         notes = [self._wave.halted, f"stuck: {', '.join(stuck[:10])}" if stuck else ""]
