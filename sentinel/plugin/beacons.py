@@ -34,7 +34,7 @@ class EventType(NamedTuple):
     fields: str
     #: False if it can have more fields than these. Rules are then not checked against them.
     complete: bool = True
-    #: What forwarders' formats (ECS, OCSF, CEF, CIM) file it under. They know these fields by
+    #: The event's category in forwarders' formats (ECS, OCSF, CEF, CIM). They know these fields by
     #: name: user, as_user, address, port, path, change, pid, exe, cmdline, command and line.
     category: Category = "other"
     #: For a login or sudo: the program that was used, and whether it let the user in.
@@ -71,7 +71,7 @@ class Line(NamedTuple):
     text: str
     #: 26 hex digits that are the same whenever this line of this log is read.
     key: str
-    #: Set by a source that knows these without parsing the text.
+    #: A source that knows `entry` and `logged` without parsing the text sets them.
     entry: SyslogEntry | None = None
     logged: float | None = None
     read: FileRead | None = None

@@ -70,7 +70,7 @@ class EventuallyConsistentAction(ReversibleAction):
 
     @abstractmethod
     def original_after_undo(self, found: Data, earlier: Data) -> Data:
-        """Return what to record soon after an undo, when `found` may still show the containment."""
+        """Return the undo record to store soon after an undo, when `found` may be a stale read."""
 
     def with_new_parts(self, subject: str, original: Data) -> Data:
         """Return the record, with whatever the subject has gained while it was contained."""

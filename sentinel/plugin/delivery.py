@@ -1,10 +1,9 @@
-"""The outcome of an attempt to deliver an event or a ticket. It is the same for every
-destination."""
+"""The outcome of an attempt to deliver an event or a ticket to any destination."""
 
 from typing import Literal, NamedTuple
 
-#: `retry`: a passing failure. `hold`: the settings are wrong, so try again slowly. `dead`: this one
-#: item was refused.
+#: `retry`: a temporary failure. `hold`: the settings are wrong, so try again slowly. `dead`: this
+#: one item was refused.
 Verdict = Literal["done", "retry", "hold", "dead"]
 
 
@@ -12,7 +11,7 @@ class Attempt(NamedTuple):
     """How one attempt to deliver one item ended."""
 
     verdict: Verdict
-    #: For people. It must not hold a URL, which may be a secret.
+    #: The reason, for people to read. It must not hold a URL, which may be a secret.
     detail: str = ""
     retry_after: float = 0
     #: The attempt failed, but the destination may have received the item anyway.

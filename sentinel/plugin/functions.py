@@ -50,7 +50,8 @@ def _is_group(annotation: object) -> bool:
 def _with_groups_expanded(run: Callable[..., Any]) -> Callable[..., Any]:
     if not any(map(_is_group, run.__annotations__.values())):
         return run
-    groups, flat = {}, list[inspect.Parameter]()
+    groups = {}
+    flat: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(run).parameters.items():
         if _is_group(parameter.annotation):
             groups[name] = parameter.annotation
@@ -61,11 +62,11 @@ def _with_groups_expanded(run: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(run)
     def expanded(*args: Any, **kwargs: Any) -> Any:
-        given = {
+        grouped = {
             name: group(**{key: kwargs.pop(key) for key in kwargs.keys() & group.__struct_fields__})
             for name, group in groups.items()
         }
-        return run(*args, **kwargs, **given)
+        return run(*args, **kwargs, **grouped)
 
     expanded.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     return expanded
@@ -95,9 +96,10 @@ class Function:
 
     def within(self, module: str, defaults: Safety) -> Self:
         """Return a copy with its full name, and with its module's defaults filled in."""
-        named = copy.copy(self)
-        named.name, named.safety = f"{module}.{self.name}", defaults._replace(**self.keywords)
-        return named
+        qualified = copy.copy(self)
+        qualified.name = f"{module}.{self.name}"
+        qualified.safety = defaults._replace(**self.keywords)
+        return qualified
 
     @property
     def label(self) -> str:
@@ -113,19 +115,19 @@ class Function:
     def _required(self) -> list[str]:
         return [name for name, parameter in self.parameters.items() if _is_required(parameter)]
 
-    def _of_kind(self, kind: object) -> list[inspect.Parameter]:
+    def _parameters_of_kind(self, kind: object) -> list[inspect.Parameter]:
         return [parameter for parameter in self.parameters.values() if parameter.kind is kind]
 
     def by_position(self, index: int) -> inspect.Parameter | None:
-        named = self._of_kind(inspect.Parameter.POSITIONAL_OR_KEYWORD)
-        rest = named[index:] or self._of_kind(inspect.Parameter.VAR_POSITIONAL)
-        return rest[0] if rest else None
+        named = self._parameters_of_kind(inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        candidates = named[index:] or self._parameters_of_kind(inspect.Parameter.VAR_POSITIONAL)
+        return candidates[0] if candidates else None
 
     def by_name(self, name: str) -> inspect.Parameter | None:
         found = self.parameters.get(name)
         if found and found.kind is not inspect.Parameter.VAR_POSITIONAL:
             return found
-        return next(iter(self._of_kind(inspect.Parameter.VAR_KEYWORD)), None)
+        return next(iter(self._parameters_of_kind(inspect.Parameter.VAR_KEYWORD)), None)
 
     def pair(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -137,20 +139,19 @@ class Function:
             yield index, parameter, value
         for name, value in kwargs.items():
             if not (parameter := self.by_name(name)):
-                raise Invalid(
-                    f"{self.name} has no argument {name!r}", hint=suggest(name, self.parameters)
-                )
+                hint = suggest(name, self.parameters)
+                raise Invalid(f"{self.name} has no argument {name!r}", hint=hint)
             yield name, parameter, value
 
     def by_parameter(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Data:
         """Return a call's arguments by name. Those for `*args` come as one list."""
-        given: Data = {}
+        arguments: Data = {}
         for key, parameter, value in self.pair(args, kwargs):
             if parameter.kind is parameter.VAR_POSITIONAL:
-                given.setdefault(parameter.name, []).append(value)
+                arguments.setdefault(parameter.name, []).append(value)
             else:
-                given[key if isinstance(key, str) else parameter.name] = value
-        return given
+                arguments[key if isinstance(key, str) else parameter.name] = value
+        return arguments
 
     def bind(
         self,
@@ -166,11 +167,11 @@ class Function:
         """
         positional: list[Any] = []
         named: Data = {}
-        given: set[str] = set()
+        bound_names: set[str] = set()
         for key, parameter, value in self.pair(args, kwargs):
-            if parameter.name in given and not _is_variadic(parameter):
+            if parameter.name in bound_names and not _is_variadic(parameter):
                 raise Invalid(f"{self.name} got {parameter.name} twice")
-            given.add(parameter.name)
+            bound_names.add(parameter.name)
             try:
                 unknown = outline and holds_event_text(value)
                 converted = value if unknown else coerce(value, parameter.annotation)
@@ -181,7 +182,7 @@ class Function:
             else:
                 named[key] = converted
         for name in () if partial else self._required:
-            if name not in given:
+            if name not in bound_names:
                 raise Invalid(f"{self.name} needs {name}", hint=f"usage: {self.usage()}")
         return positional, named
 
@@ -223,8 +224,8 @@ class Function:
             has_default = parameter.default not in (None, parameter.empty)
             default = f" (default {str(parameter.default).lower()})" if has_default else ""
             lines.append(f"  {name}: {kind_of(parameter.annotation).name}{default}")
-        again = "safe to repeat" if self.idempotent else "never repeated after a crash"
-        lines += [f"Effect: {self.effect}; {again}", f"Example: {self.example}"]
+        repeatability = "safe to repeat" if self.idempotent else "never repeated after a crash"
+        lines += [f"Effect: {self.effect}; {repeatability}", f"Example: {self.example}"]
         return "\n".join(lines)
 
 

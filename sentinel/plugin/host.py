@@ -139,7 +139,7 @@ class Host(Protocol):
         """Write in place, for files that cannot be replaced, such as those in /proc."""
 
     def append_lines(self, path: str, content: bytes) -> None:
-        """Append in place, so that other writers lose nothing. An open last line is ended first."""
+        """Append in place, so that other writers lose nothing. A missing last newline is added."""
 
     def touch(self, path: str, atime: float | None, mtime: float | None) -> None: ...
 

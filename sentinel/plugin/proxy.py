@@ -66,4 +66,4 @@ class Proxy:
         return []
 
     def close(self) -> None:
-        """Close its connections."""
+        """Close the connections to the target."""

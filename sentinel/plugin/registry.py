@@ -86,14 +86,13 @@ def module_names(group: Group) -> list[str]:
 
 
 def load_module(group: Group, name: str) -> list[ModuleType]:
-    """Import a module, and its submodules if it is a package. Return none if it is missing."""
+    """Import a module, and its submodules if it is a package. A missing one gives []."""
     for source in (_built_in, _from_folder, _from_entry_points):
         if path := source(group).get(name):
-            whole = _import(path)
-            parts = (
-                part for folder in getattr(whole, "__path__", ()) for part in _modules_in(folder)
-            )
-            return [whole, *(_import(f"{path}.{part}") for part in parts)]
+            package = _import(path)
+            folders = getattr(package, "__path__", ())
+            submodules = (part for folder in folders for part in _modules_in(folder))
+            return [package, *(_import(f"{path}.{part}") for part in submodules)]
     return []
 
 
@@ -133,7 +132,7 @@ def _built_in_functions(group: Group, name: str) -> dict[str, Function]:
     return _functions_in(name, *load_module(group, name))
 
 
-def _offered(family: Family, name: str) -> dict[str, Function]:
+def _functions_of(family: Family, name: str) -> dict[str, Function]:
     group = _GROUPS[family]
     if group == "runners" and (name in WHEEL_MODULES) != (family == "wheel"):
         return {}
@@ -144,24 +143,24 @@ def _offered(family: Family, name: str) -> dict[str, Function]:
 
 def all_functions(family: Family) -> Iterator[Function]:
     for name in module_names(_GROUPS[family]):
-        yield from _offered(family, name).values()
+        yield from _functions_of(family, name).values()
 
 
 def has_function(family: Family, name: str) -> bool:
-    return name in _offered(family, name.partition(".")[0])
+    return name in _functions_of(family, name.partition(".")[0])
 
 
 def find_function(family: Family, name: str) -> Function:
     module = name.partition(".")[0]
-    if found := (siblings := _offered(family, module)).get(name):
-        return found
+    siblings = _functions_of(family, module)
+    if name in siblings:
+        return siblings[name]
     noun = "function" if _GROUPS[family] == "modules" else f"{family} function"
     known = siblings or module_names(_GROUPS[family])
     hint = suggest((name if siblings else module)[:100], known)
     listing = "sys.state_doc" if family == "state" else "sys.doc"
-    raise Invalid(
-        f"there is no {noun} {brief(name)}", hint=hint or f"`sentinel call {listing}` lists them"
-    )
+    hint = hint or f"`sentinel call {listing}` lists them"
+    raise Invalid(f"there is no {noun} {brief(name)}", hint=hint)
 
 
 @lru_cache(maxsize=4096)
@@ -171,15 +170,16 @@ def declarations_of(name: str) -> tuple[list[Function], Safety]:
     Events, budgets and settings give a name without saying which of the two it is. Where a module
     lacks that name, its `DEFAULT_SAFETY` counts. A plug-in that cannot be loaded is skipped.
     """
-    module, found, safeties = name.partition(".")[0], [], [Safety()]
+    module = name.partition(".")[0]
+    functions, safeties = [], [Safety()]
     for group in ("modules", "runners"):
         with suppress(Invalid):
             modules = load_module(group, module)
             function = _functions_in(module, *modules).get(name) if modules else None
-            found += [function] if function else []
+            functions += [function] if function else []
             safeties.append(function.safety if function else _default_safety(modules))
-    first_set = (next(filter(None, values), values[0]) for values in zip(*safeties, strict=True))
-    return found, Safety._make(first_set)
+    merged = (next(filter(None, values), values[0]) for values in zip(*safeties, strict=True))
+    return functions, Safety._make(merged)
 
 
 def safety_of(name: str) -> Safety:
@@ -191,7 +191,8 @@ def containment_actions() -> Iterator[type[ContainmentAction]]:
     for module in dict.fromkeys(["contain", *added_modules("modules"), *_built_in("modules")]):
         # One broken plug-in must not keep the leases of another from ending.
         with suppress(Invalid):
-            yield from (each.action for each in _offered("local", module).values() if each.action)
+            functions = _functions_of("local", module).values()
+            yield from (each.action for each in functions if each.action)
 
 
 def find_action(kind: str) -> type[ContainmentAction] | None:

@@ -34,7 +34,7 @@ class Safety(NamedTuple):
     secret_return: bool = False
     #: The names of the arguments that are masked in events and in the job history.
     secret_arguments: tuple[str, ...] = ()
-    #: So is every positional argument after the first.
+    #: Every positional argument after the first is masked too.
     secret_after_first: bool = False
     #: Takes the secrets out of one positional argument's text.
     redact_argument: Callable[[str], str] | None = None

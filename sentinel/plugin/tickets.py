@@ -23,7 +23,7 @@ class Message(msgspec.Struct, kw_only=True):
 
     #: A `repeat` is a further alert for a ticket that is open already.
     action: Literal["open", "repeat", "comment", "close", "notice"]
-    #: The same at every attempt. A ticket's first message has the ticket's id.
+    #: The id is the same at every attempt. A ticket's first message has the ticket's id.
     id: str
     ticket: str
     key: str
@@ -47,9 +47,8 @@ class Message(msgspec.Struct, kw_only=True):
     def full_text(self) -> str:
         parts = [self.title if self.action == "repeat" else "", self.body]
         parts.append(msgspec.json.encode(self.details).decode() if self.details else "")
-        return "\n\n".join(filter(None, parts)) or (
-            "Closed" if self.action == "close" else self.title
-        )
+        fallback = "Closed" if self.action == "close" else self.title
+        return "\n\n".join(filter(None, parts)) or fallback
 
     def text(self, length: int = 30_000) -> str:
         if len(text := self.full_text()) <= length:
