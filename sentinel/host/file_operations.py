@@ -20,12 +20,12 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 def file_info(path: str, follow: bool) -> Any:
     """Return the fields of `FileInfo`, or None if nothing is there."""
     try:
-        found = os.stat(path, follow_symlinks=follow)
+        status = os.stat(path, follow_symlinks=follow)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    kind, mode = _KINDS.get(stat.S_IFMT(found.st_mode), "other"), stat.S_IMODE(found.st_mode)
-    times = (found.st_atime, found.st_mtime, found.st_ctime)
-    return [kind, mode, found.st_uid, found.st_gid, found.st_size, *times, found.st_ino]
+    kind, mode = _KINDS.get(stat.S_IFMT(status.st_mode), "other"), stat.S_IMODE(status.st_mode)
+    times = (status.st_atime, status.st_mtime, status.st_ctime)
+    return [kind, mode, status.st_uid, status.st_gid, status.st_size, *times, status.st_ino]
 
 
 def open_regular(path: str) -> int:
@@ -41,8 +41,8 @@ def open_draft(draft: str, like: str, mode: "int | None") -> "tuple[int, os.stat
     """Create the file that is to replace another. Also return the status of the file `like`."""
     old = None
     with contextlib.suppress(FileNotFoundError):
-        found = os.lstat(like)
-        old = found if stat.S_ISREG(found.st_mode) else None
+        status = os.lstat(like)
+        old = status if stat.S_ISREG(status.st_mode) else None
     # Nobody else may open the draft while it has wider rights than it is to have.
     first_mode = 0o666 if old is None and mode is None else 0o600
     try:
@@ -63,8 +63,8 @@ def _attributes(path: "str | int") -> "dict[str, bytes]":
 def copy_attributes(fd: int, like: str, old: "os.stat_result | None", ownership: Any) -> None:
     """Give a file its ownership, with the rest from `old` and extended attributes from `like`."""
     new, (uid, gid, mode) = os.fstat(fd), ownership
-    model = old or new
-    ids = (model.st_uid if uid is None else uid, model.st_gid if gid is None else gid)
+    template = old or new
+    ids = (template.st_uid if uid is None else uid, template.st_gid if gid is None else gid)
     if ids != (new.st_uid, new.st_gid):
         os.fchown(fd, *ids)
     if like and old:
@@ -74,7 +74,7 @@ def copy_attributes(fd: int, like: str, old: "os.stat_result | None", ownership:
         for name, value in kept.items():
             if name not in _NOT_COPIED and inherited.get(name) != value:
                 os.setxattr(fd, name, value)
-    os.fchmod(fd, stat.S_IMODE(model.st_mode) if mode is None else mode)
+    os.fchmod(fd, stat.S_IMODE(template.st_mode) if mode is None else mode)
 
 
 def rename_draft(draft: str, path: str) -> None:

@@ -80,17 +80,17 @@ class Machine:
 
     def process(self) -> Data:
         uid, gid = os.geteuid(), os.getegid()
-        found: Data = {"uid": uid, "gid": gid, "username": str(uid), "groupname": str(gid)}
+        grains: Data = {"uid": uid, "gid": gid, "username": str(uid), "groupname": str(gid)}
         with contextlib.suppress(KeyError):
-            found["username"] = pwd.getpwuid(uid).pw_name
-            found["groupname"] = grp.getgrgid(gid).gr_name
+            grains["username"] = pwd.getpwuid(uid).pw_name
+            grains["groupname"] = grp.getgrgid(gid).gr_name
         shell, path = os.environ.get("SHELL", "/bin/sh"), os.environ.get("PATH", "")
-        return found | program_grains(shell, path, sys.executable, sys.version_info)
+        return grains | program_grains(shell, path, sys.executable, sys.version_info)
 
 
 def program_grains(shell: str, path: str, python: str, version: Iterable[object]) -> Data:
-    found: Data = {"shell": shell, "path": path, "systempath": path.split(":")}
-    return found | {"pythonexecutable": python, "pythonversion": list(version)}
+    grains: Data = {"shell": shell, "path": path, "systempath": path.split(":")}
+    return grains | {"pythonexecutable": python, "pythonversion": list(version)}
 
 
 def _read(machine: Machine, path: str, limit: int = 1 << 20) -> str:
@@ -138,8 +138,8 @@ def _distribution(release: Mapping[str, str], cpuarch: str) -> Data:
 
 
 def _names(machine: Machine, nodename: str) -> Data:
-    own = [row for row in _rows(machine, "/etc/hosts") if nodename in row[1:]]
-    names = [nodename, *(name for row in own for name in row[1:])]
+    own_rows = [row for row in _rows(machine, "/etc/hosts") if nodename in row[1:]]
+    names = [nodename, *(name for row in own_rows for name in row[1:])]
     fqdn = next((name for name in names if "." in name and "localhost" not in name), nodename)
     host, _, domain = fqdn.partition(".")
     return {
@@ -148,8 +148,8 @@ def _names(machine: Machine, nodename: str) -> Data:
         "host": host,
         "domain": domain,
         "fqdn": fqdn,
-        "fqdn_ip4": [row[0] for row in own if ":" not in row[0]],
-        "fqdn_ip6": [row[0] for row in own if ":" in row[0]],
+        "fqdn_ip4": [row[0] for row in own_rows if ":" not in row[0]],
+        "fqdn_ip6": [row[0] for row in own_rows if ":" in row[0]],
     }
 
 
@@ -169,7 +169,7 @@ def _resolver(machine: Machine) -> Data:
     }
 
 
-def _in_order(addresses: set[str], family: int) -> list[str]:
+def _sort_ips(addresses: set[str], family: int) -> list[str]:
     """Sort addresses by number, as Salt does, since formulas take the first."""
     return sorted(addresses, key=lambda address: socket.inet_pton(family, address))
 
@@ -177,8 +177,8 @@ def _in_order(addresses: set[str], family: int) -> list[str]:
 def _network(machine: Machine) -> Data:
     links = machine.interfaces()
     return {
-        "ipv4": _in_order({address for link in links for address in link.ips(4)}, socket.AF_INET),
-        "ipv6": _in_order({address for link in links for address in link.ips(6)}, socket.AF_INET6),
+        "ipv4": _sort_ips({address for link in links for address in link.ips(4)}, socket.AF_INET),
+        "ipv6": _sort_ips({address for link in links for address in link.ips(6)}, socket.AF_INET6),
         "ip_interfaces": {link.name: link.ips(4, 6) for link in links},
         "ip4_interfaces": {link.name: link.ips(4) for link in links},
         "ip6_interfaces": {link.name: link.ips(6) for link in links},
@@ -218,14 +218,14 @@ def _hardware(machine: Machine) -> Data:
 
 
 def _init(machine: Machine, cpuarch: str) -> Data:
-    first = "systemd" if machine.exists("/run/systemd/system") else _read(machine, "/proc/1/comm")
-    found: Data = {"init": _INITS.get(first, "unknown")}
+    init = "systemd" if machine.exists("/run/systemd/system") else _read(machine, "/proc/1/comm")
+    grains: Data = {"init": _INITS.get(init, "unknown")}
     for folder in (f"/usr/lib/{cpuarch}-linux-gnu", "/usr/lib64", "/usr/lib", "/lib"):
         with contextlib.suppress(OSError):
             names = " ".join(machine.names_in(f"{folder}/systemd"))
             if version := re.search(r"libsystemd-shared-(\d+)", names):
-                return found | {"systemd": {"version": version[1]}}
-    return found
+                return grains | {"systemd": {"version": version[1]}}
+    return grains
 
 
 def _selinux(machine: Machine) -> Data:
@@ -238,9 +238,7 @@ def _selinux(machine: Machine) -> Data:
 def collect(name: str, machine: Machine | None = None) -> Data:
     machine = machine or Machine()
     kernel = machine.uname()
-    release = _fields(
-        _read(machine, "/etc/os-release") or _read(machine, "/usr/lib/os-release"), "="
-    )
+    release = _read(machine, "/etc/os-release") or _read(machine, "/usr/lib/os-release")
     return {
         "id": name,
         "machine_id": _read(machine, "/etc/machine-id")
@@ -249,7 +247,7 @@ def collect(name: str, machine: Machine | None = None) -> Data:
         "kernelrelease": kernel.release,
         "kernelversion": kernel.version,
         "cpuarch": kernel.machine,
-        **_distribution(release, kernel.machine),
+        **_distribution(_fields(release, "="), kernel.machine),
         **_names(machine, kernel.nodename),
         **_network(machine),
         **_hardware(machine),

@@ -48,28 +48,28 @@ class LocalHost:
         import shutil
 
         folders = (os.environ.get("PATH", os.defpath), "/usr/local/sbin", "/usr/sbin", "/sbin")
-        found = shutil.which(os_path(program), path=os.pathsep.join(folders))
-        return found and path_text(found)
+        entry = shutil.which(os_path(program), path=os.pathsep.join(folders))
+        return entry and path_text(entry)
 
     def account(self, name_or_uid: str | int) -> Account | None:
         import pwd
 
         try:
             by_id = isinstance(name_or_uid, int)
-            found = pwd.getpwuid(int(name_or_uid)) if by_id else pwd.getpwnam(str(name_or_uid))
+            entry = pwd.getpwuid(int(name_or_uid)) if by_id else pwd.getpwnam(str(name_or_uid))
         except (KeyError, ValueError, OverflowError):
             return None
-        return Account(found.pw_name, found.pw_uid, found.pw_gid, *map(path_text, found[4:]))
+        return Account(entry.pw_name, entry.pw_uid, entry.pw_gid, *map(path_text, entry[4:]))
 
     def group(self, name_or_gid: str | int) -> Group | None:
         import grp
 
         try:
             by_id = isinstance(name_or_gid, int)
-            found = grp.getgrgid(int(name_or_gid)) if by_id else grp.getgrnam(str(name_or_gid))
+            entry = grp.getgrgid(int(name_or_gid)) if by_id else grp.getgrnam(str(name_or_gid))
         except (KeyError, ValueError, OverflowError):
             return None
-        return Group(found.gr_name, found.gr_gid, found.gr_mem)
+        return Group(entry.gr_name, entry.gr_gid, entry.gr_mem)
 
     def exists(self, path: str) -> bool:
         return os.path.exists(os_path(path))
@@ -105,10 +105,10 @@ class LocalHost:
     ) -> None:
         from sentinel.host.file_replacement import replace
 
-        own_check = check and (lambda draft: check(path_text(draft)))
+        check_draft = check and (lambda draft: check(path_text(draft)))
         observer, name = self.open_observer(), os_path(path)
         with observer.drafting(name):
-            replace(name, content, ownership, own_check, suffix, like and os_path(like), observer)
+            replace(name, content, ownership, check_draft, suffix, like and os_path(like), observer)
 
     def overwrite(self, path: str, content: bytes) -> None:
         with (
@@ -175,4 +175,5 @@ class LocalHost:
 
         is_folder = stat.S_ISDIR(os.lstat(name := os_path(path)).st_mode)
         with self._changing(name, PlannedWrite("remove")):
-            shutil.rmtree(name) if is_folder else os.unlink(name)
+            remove = shutil.rmtree if is_folder else os.unlink
+            remove(name)

@@ -87,10 +87,10 @@ def communicate(
             while selector.get_map():
                 for key, _ in selector.select(remaining()):
                     if key.data is None:
-                        if not (unsent := _feed(key.fd, unsent)):
+                        if not (unsent := _write_stdin(key.fd, unsent)):
                             selector.unregister(process.stdin)
                             process.stdin.close()
-                    elif not key.data.take(os.read(key.fd, 65536)):
+                    elif not key.data.append(os.read(key.fd, 65536)):
                         selector.unregister(key.fileobj)
             process.wait(remaining())
         except BaseException as error:
@@ -102,7 +102,7 @@ def communicate(
     return Completed(process.pid, process.returncode, outputs[0].text(), outputs[1].text())
 
 
-def _feed(fd: int, unsent: memoryview) -> memoryview:
+def _write_stdin(fd: int, unsent: memoryview) -> memoryview:
     try:
         return unsent[os.write(fd, unsent[:65536]) :]
     except BrokenPipeError:
@@ -115,7 +115,8 @@ class _Output:
         self._kept = bytearray()
         self._total = 0
 
-    def take(self, chunk: bytes) -> bool:
+    def append(self, chunk: bytes) -> bool:
+        """Keep what fits within the limit. Return False at the end of the stream."""
         self._kept += chunk[: self._limit - len(self._kept)]
         self._total += len(chunk)
         return bool(chunk)

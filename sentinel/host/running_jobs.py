@@ -80,8 +80,6 @@ class JobHost(LocalHost):
 
 
 class RunningJobs:
-    """The jobs that are running, by id."""
-
     def __init__(self) -> None:
         self._running: dict[str, RunningJob] = {}
 

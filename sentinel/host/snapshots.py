@@ -63,9 +63,8 @@ def stat_snapshot(path: str) -> Snapshot | None:
     """Take a snapshot without reading the file. Return None if nothing is there."""
     try:
         status = os.lstat(path)
-        return _from_stat(
-            status, path_text(os.readlink(path)) if stat.S_ISLNK(status.st_mode) else None
-        )
+        target = path_text(os.readlink(path)) if stat.S_ISLNK(status.st_mode) else None
+        return _from_stat(status, target)
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -74,43 +73,43 @@ def hashed_snapshot(
     path: str, hash_limit: int, *, keep: int = -1, md5: bool = False, appended: bytes = b""
 ) -> tuple[Snapshot | None, bytes | None]:
     """Hash the file as if `appended` followed it. Also return its content, up to `keep` bytes."""
-    found = stat_snapshot(path)
-    if not found or found.size is None or found.size > hash_limit or not hash_limit:
-        return found, None
+    snapshot = stat_snapshot(path)
+    if not snapshot or snapshot.size is None or snapshot.size > hash_limit or not hash_limit:
+        return snapshot, None
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
     except OSError:
         return stat_snapshot(path), None
     try:
-        found = _from_stat(os.fstat(fd))
-        if found.size is None or found.size > hash_limit:
-            return found, None
-        return _read(fd, found, keep, md5, appended)
+        snapshot = _from_stat(os.fstat(fd))
+        if snapshot.size is None or snapshot.size > hash_limit:
+            return snapshot, None
+        return _hash_file(fd, snapshot, keep, md5, appended)
     except OSError:
-        return found, None
+        return snapshot, None
     finally:
         os.close(fd)
 
 
-def _read(
-    fd: int, found: Snapshot, keep: int, md5: bool, appended: bytes
+def _hash_file(
+    fd: int, snapshot: Snapshot, keep: int, md5: bool, appended: bytes
 ) -> tuple[Snapshot, bytes | None]:
     # Read no further than the stated size, since the kernel's endless files claim to be empty.
-    size = left = found.size or 0
-    strong, weak = hashlib.sha256(), hashlib.md5(usedforsecurity=False) if md5 else None
+    size = unread = snapshot.size or 0
+    sha256_hash, md5_hash = hashlib.sha256(), hashlib.md5(usedforsecurity=False) if md5 else None
     kept, deadline = [], time.monotonic() + HASH_SECONDS
-    while left and (chunk := os.read(fd, min(left, _CHUNK_BYTES))):
+    while unread and (chunk := os.read(fd, min(unread, _CHUNK_BYTES))):
         if time.monotonic() > deadline:
-            return found, None
-        left -= len(chunk)
-        strong.update(chunk)
-        if weak:
-            weak.update(chunk)
+            return snapshot, None
+        unread -= len(chunk)
+        sha256_hash.update(chunk)
+        if md5_hash:
+            md5_hash.update(chunk)
         if size <= keep:
             kept.append(chunk)
-    strong.update(appended)
-    hashes = {"sha256": strong.hexdigest(), "md5": weak.hexdigest() if weak else None}
-    hashed = msgspec.structs.replace(found, size=size + len(appended), **hashes)
+    sha256_hash.update(appended)
+    hashes = {"sha256": sha256_hash.hexdigest(), "md5": md5_hash.hexdigest() if md5_hash else None}
+    hashed = msgspec.structs.replace(snapshot, size=size + len(appended), **hashes)
     return hashed, b"".join(kept) if size <= keep else None
 
 

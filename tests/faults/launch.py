@@ -55,7 +55,7 @@ def without_lease_recovery():
     Firewall.enforce = lambda self, subject, seconds, _: enforce(
         self, subject, seconds, lambda: {subject: seconds}
     )
-    LeaseManager._settle = LeaseManager.undo_unleased = lambda self, *_: []
+    LeaseManager._reconcile = LeaseManager.undo_unleased = lambda self, *_: []
 
 
 def without_resending():

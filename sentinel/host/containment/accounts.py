@@ -40,7 +40,7 @@ def _has_expired(entry: Data) -> bool:
     return bool(0 <= entry["expire"] < time.time() // 86400)
 
 
-def _restored(entry: Data, original: Data) -> tuple[str, int]:
+def _fields_to_restore(entry: Data, original: Data) -> tuple[str, int]:
     """Return the password and expiry to put back. One that someone has set meanwhile is kept."""
     password = entry["passwd"]
     # Taking the `!` from an otherwise empty password would let anyone in.
@@ -86,32 +86,31 @@ def _login_uid(process: ProcessHandle) -> int | None:
         return None
 
 
-def _survey(uid: int) -> dict[int, _Process]:
-    seen = {}
+def _read_processes(uid: int) -> dict[int, _Process]:
+    processes = {}
     for pid in all_pids():
         with open_process(pid) as process, contextlib.suppress(*GONE):
             if process:
                 is_the_users = int(process.status("Uid")) == uid
                 in_login = _login_uid(process) == uid or (is_the_users and process.has_terminal)
                 server = posixpath.basename(process.executable()) in _LOGIN_PROGRAMS
-                seen[pid] = _Process(
-                    process.parent, process.start_ticks, is_the_users, in_login, server
-                )
-    return seen
+                parent, started = process.parent, process.start_ticks
+                processes[pid] = _Process(parent, started, is_the_users, in_login, server)
+    return processes
 
 
-def _lineage(pid: int, seen: dict[int, _Process]) -> Iterator[_Process]:
+def _lineage(pid: int, processes: dict[int, _Process]) -> Iterator[_Process]:
     """Yield a process and its ancestors, with a bound, as reused pids could form a cycle."""
-    for _ in seen:
-        if pid not in seen:
+    for _ in processes:
+        if pid not in processes:
             return
-        yield seen[pid]
-        pid = seen[pid].parent
+        yield processes[pid]
+        pid = processes[pid].parent
 
 
-def _in_login(pid: int, seen: dict[int, _Process]) -> bool:
+def _in_login(pid: int, processes: dict[int, _Process]) -> bool:
     has_users_process = False
-    for process in _lineage(pid, seen):
+    for process in _lineage(pid, processes):
         has_users_process = has_users_process or process.is_the_users
         if process.in_login or (has_users_process and process.is_login_server):
             return True
@@ -122,18 +121,18 @@ def _in_login(pid: int, seen: dict[int, _Process]) -> bool:
 
 
 def _kill_logins(uid: int, config: MinionConfig) -> int:
-    seen, killed = _survey(uid), 0
-    for pid in (pid for pid in seen if _in_login(pid, seen)):
+    processes, killed = _read_processes(uid), 0
+    for pid in (pid for pid in processes if _in_login(pid, processes)):
         with open_process(pid) as process, contextlib.suppress(*GONE):
-            same = process and process.start_ticks == seen[pid].start_ticks
-            if process and same and process.states() and not why_protected(process, config):
+            is_same = process and process.start_ticks == processes[pid].start_ticks
+            if process and is_same and process.states() and not why_protected(process, config):
                 process.send(signal.SIGKILL)
                 killed += 1
     return killed
 
 
 def end_logins(uid: int, config: MinionConfig) -> bool:
-    """Kill until none is left, since a process may fork meanwhile. False if some would not die."""
+    """Kill a user's logins repeatedly, since they may fork. Return False if any survives."""
     return wait_until(lambda: not _kill_logins(uid, config))
 
 
@@ -178,13 +177,13 @@ class AccountLock(BuiltInAction):
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         entry = shadow_entry(self.host, subject)
-        is_open = entry and not (entry["passwd"].startswith("!") and _has_expired(entry))
-        return f"{subject} is not locked" if is_open else None
+        is_unlocked = entry and not (entry["passwd"].startswith("!") and _has_expired(entry))
+        return f"{subject} is not locked" if is_unlocked else None
 
     def undo(self, subject: str, original: Data) -> None:
         if not (entry := shadow_entry(self.host, subject)):
             return
-        password, expire = wanted = _restored(entry, original)
+        password, expire = _fields_to_restore(entry, original)
         options = [f"--expiredate={expire}"] if expire != entry["expire"] else []
         if password != entry["passwd"]:
             options += ["--unlock"] if password else ["--password", ""]
@@ -197,7 +196,8 @@ class AccountLock(BuiltInAction):
             if (disk := os.statvfs("/etc")).f_bavail * disk.f_frsize > _NEARLY_FULL:
                 raise
             _write_in_place(restored, self.host.open_observer())
-        if ((entry := shadow_entry(self.host, subject))["passwd"], entry["expire"]) != wanted:
+        entry = shadow_entry(self.host, subject)
+        if (entry["passwd"], entry["expire"]) != (password, expire):
             raise SentinelError(f"{subject} is still locked")
 
     def _usermod(self, name: str, expected: LineEdit, *options: str) -> None:

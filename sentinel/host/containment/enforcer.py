@@ -17,7 +17,7 @@ class Enforcer(Protocol):
     def check_allowed(self, subject: str) -> None: ...
 
     def enforce(
-        self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]
+        self, subject: str, seconds: float, all_wanted: Callable[[], SecondsLeft]
     ) -> None: ...
 
     def rebuild(self, wanted: SecondsLeft) -> None:

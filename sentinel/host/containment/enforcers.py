@@ -50,26 +50,26 @@ class Enforcers:
         self._protection = protection
         self._spool = spool
         self._undo_folder = config.paths.beside_state("undo")
-        self._made: dict[str, Enforcer] = {}
+        self._by_kind: dict[str, Enforcer] = {}
 
     def get(self, kind: str, /) -> Enforcer | None:
         """Return None if no built-in function or plug-in declares this kind."""
-        if kind not in self._made:
+        if kind not in self._by_kind:
             if kind in PACKET_FILTER_KINDS:
-                self._made[kind] = self._packet_filter(kind)
+                self._by_kind[kind] = self._packet_filter(kind)
             elif action := find_action(kind):
                 host, spool = LocalHost(), self._spool
                 host.open_observer = self._open_observer
-                made = action(host, self._config, spool.announce)
+                instance = action(host, self._config, spool.announce)
                 folder = self._undo_folder
-                self._made[kind] = ReversibleEnforcer(kind, made, folder, spool.free_reserve)
-        return self._made.get(kind)
+                self._by_kind[kind] = ReversibleEnforcer(kind, instance, folder, spool.free_reserve)
+        return self._by_kind.get(kind)
 
     def with_undo_records(self) -> set[str]:
         return kinds_with_records(self._undo_folder)
 
     def _packet_filter(self, kind: str) -> Enforcer:
-        """Rules that the other back end made are removed, since no release would reach them."""
+        """Make the enforcer, and remove the other back end's rules, which no release reaches."""
         use_iptables = uses_iptables(self._config.settings)
         marker = self._config.paths.state / f"{kind}.iptables"
         if marker.exists() != use_iptables:

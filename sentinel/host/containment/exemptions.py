@@ -27,10 +27,10 @@ def _origins(config: MinionConfig, setting: str) -> dict[str, str]:
 def list_exemptions(
     config: MinionConfig, protection: ProtectedAddresses, db: Reader
 ) -> Iterator[Data]:
-    own = _origins(config, "protected")
+    origins = _origins(config, "protected")
     for network, why in protection.protected_networks().items():
         subject = format_network(network)
-        yield exemption(config.id, "address", subject, "refused", own.get(subject, why))
+        yield exemption(config.id, "address", subject, "refused", origins.get(subject, why))
     if config.proxy:
         yield from config.proxy.exemptions()
     actions = list(dict.fromkeys(containment_actions()))
@@ -42,5 +42,5 @@ def list_exemptions(
             for subject, origin in _origins(config, action.protected_setting).items():
                 yield exemption(config.id, action.kind, subject, "refused", origin)
     for kind, subject, until in lease_store.exempted(db):
-        shown = "address" if kind == "firewall" else kind
-        yield exemption(config.id, shown, subject, "refused", "lease release --exempt", until)
+        shown_kind = "address" if kind == "firewall" else kind
+        yield exemption(config.id, shown_kind, subject, "refused", "lease release --exempt", until)

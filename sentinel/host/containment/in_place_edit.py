@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from sentinel.host.write_observer import WriteObserver
 
+#: Returns a line's replacement, or None to drop the line.
 LineEdit = Callable[[bytes], bytes | None]
 
 
@@ -13,7 +14,7 @@ def edit_lines(content: bytes, change: LineEdit) -> bytes:
 
 
 def rewrite(fd: int, change: LineEdit, observer: WriteObserver) -> bool:
-    """`change` returns each line's replacement, or None to drop it. Return whether any differs."""
+    """Apply `change` to each line of an open file. Return whether the file changed."""
     old = os.pread(fd, os.fstat(fd).st_size, 0)
     if (new := edit_lines(old, change)) == old:
         return False

@@ -100,8 +100,8 @@ class _OwnChains(ABC):
 
     def __init__(self, table: str, protection: ProtectedAddresses) -> None:
         # A chain's name has 28 characters at most.
-        own = "" if table == "sentinel" else derive_id(table)[:4]
-        self._prefix = f"SENTINEL{own}-{self.purpose}-"
+        table_hash = "" if table == "sentinel" else derive_id(table)[:4]
+        self._prefix = f"SENTINEL{table_hash}-{self.purpose}-"
         self._protection = protection
 
     @abstractmethod
@@ -162,7 +162,7 @@ def _master_port_matches(ports: Sequence[int], *, inbound: bool) -> list[str]:
     return [f"-p tcp {'--dport' if inbound else '! --syn --sport'} {port}" for port in ports]
 
 
-def _returning(matches: Iterable[str]) -> list[Rule]:
+def _return_rules(matches: Iterable[str]) -> list[Rule]:
     return [Rule(match, "RETURN") for match in matches]
 
 
@@ -182,15 +182,15 @@ class Blocks(_OwnChains):
         for hook, interface, side in (("PREROUTING", "-i", "-s"), ("POSTROUTING", "-o", "-d")):
             plan.hooks[hook] = chain = self._prefix + hook.removesuffix("ROUTING")
             plan.chains[chain] = [
-                *_returning([f"{interface} lo", *_NEVER_DROPPED[version]]),
-                *_returning(_master_port_matches(ports, inbound=side == "-s")),
-                *_returning(_peer_matches([side], protected, version)),
+                *_return_rules([f"{interface} lo", *_NEVER_DROPPED[version]]),
+                *_return_rules(_master_port_matches(ports, inbound=side == "-s")),
+                *_return_rules(_peer_matches([side], protected, version)),
                 *(Rule(f"{side} {subject}", "DROP", wanted[subject]) for subject in subjects),
             ]
         return plan
 
-    def enforce(self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]) -> None:
-        self.rebuild(everything())
+    def enforce(self, subject: str, seconds: float, all_wanted: Callable[[], SecondsLeft]) -> None:
+        self.rebuild(all_wanted())
 
 
 class IsolationRules(_OwnChains):
@@ -209,12 +209,14 @@ class IsolationRules(_OwnChains):
             matches.extend(_master_port_matches(ports, inbound=hook == "INPUT"))
         for hook, sides in _SIDES.items():
             plan.hooks[hook] = chain = self._prefix + hook
-            plan.chains[chain] = _returning(
+            plan.chains[chain] = _return_rules(
                 [*passing.get(hook, ()), *_peer_matches(sides, protected, version)]
             )
             for number, subject in enumerate(sorted(wanted)):
-                cut, own = IsolationTerms.of(subject), f"{chain}{number}"
-                plan.chains[chain].append(Rule("", own, wanted[subject]))
-                rest = _OUTGOING_ONLY[hook] if cut.direction == "out" else [_DROP]
-                plan.chains[own] = [*_returning(_peer_matches(sides, cut.allow, version)), *rest]
+                terms = IsolationTerms.of(subject)
+                lease_chain = f"{chain}{number}"
+                plan.chains[chain].append(Rule("", lease_chain, wanted[subject]))
+                drops = _OUTGOING_ONLY[hook] if terms.direction == "out" else [_DROP]
+                allowed = _return_rules(_peer_matches(sides, terms.allow, version))
+                plan.chains[lease_chain] = allowed + drops
         return plan

@@ -20,9 +20,9 @@ from sentinel.model.network import Network, by_version, parse_network
 
 _WORDING = {"both": "all traffic", "out": "outgoing traffic"}
 #: A master that is away must not delay isolation for long.
-_SECONDS_BEFORE = 0.5
+_PROBE_SECONDS_BEFORE = 0.5
 #: Long enough for a lost SYN to be sent again.
-_SECONDS_AFTER = 2.5
+_PROBE_SECONDS_AFTER = 2.5
 
 Endpoint = tuple[str, int]
 
@@ -65,8 +65,8 @@ def _reachable(endpoints: Iterable[Endpoint], seconds: float) -> set[Endpoint]:
                 probe.setblocking(False)
                 if probe.connect_ex(endpoint) in (0, errno.EINPROGRESS):
                     selector.register(probe, selectors.EVENT_WRITE, (probe, endpoint))
-        while selector.get_map() and (left := deadline - time.monotonic()) > 0:
-            for key, _ in selector.select(left):
+        while selector.get_map() and (remaining := deadline - time.monotonic()) > 0:
+            for key, _ in selector.select(remaining):
                 probe, endpoint = key.data
                 selector.unregister(probe)
                 if probe.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) in (0, errno.ECONNREFUSED):
@@ -95,12 +95,12 @@ class Isolation:
         addresses = (address for name in settings.master for address in resolve(name))
         return [(address, port) for address in addresses for port in settings.master_ports]
 
-    def enforce(self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]) -> None:
+    def enforce(self, subject: str, seconds: float, all_wanted: Callable[[], SecondsLeft]) -> None:
         """If this raises, the lease manager undoes the isolation."""
-        is_new = self.drift(everything())
-        before = _reachable(self._masters(), _SECONDS_BEFORE) if is_new else set()
-        self.rebuild(everything())
-        if lost := before - _reachable(before, _SECONDS_AFTER):
+        is_new = self.drift(all_wanted())
+        reachable_before = _reachable(self._masters(), _PROBE_SECONDS_BEFORE) if is_new else set()
+        self.rebuild(all_wanted())
+        if lost := reachable_before - _reachable(reachable_before, _PROBE_SECONDS_AFTER):
             address, port = min(lost)
             raise Refused(
                 f"isolation cut this minion off from port {port} of its master {address}, "

@@ -64,7 +64,7 @@ class LeaseManager:
         self._minion = minion
         self._locks = locks
         self._enforcers = enforcers
-        self._warning = warning
+        self._warning_seconds = warning
         self._with_undo_records = with_undo_records
 
     def exclusively(self, kind: str) -> contextlib.AbstractContextManager[None]:
@@ -92,8 +92,8 @@ class LeaseManager:
 
     def open_kinds(self) -> list[str]:
         """Return the kinds that have something to watch or to undo."""
-        found = lease_store.open_kinds(self._store) | self._with_undo_records()
-        return sorted(found, key=lambda kind: (kind not in PACKET_FILTER_KINDS, kind))
+        kinds = lease_store.open_kinds(self._store) | self._with_undo_records()
+        return sorted(kinds, key=lambda kind: (kind not in PACKET_FILTER_KINDS, kind))
 
     def _for_each_kind(
         self, kinds: Iterable[str], work: Callable[[str], list[Lease]]
@@ -119,13 +119,13 @@ class LeaseManager:
         with self.exclusively(kind):
             if lease_store.by_id(self._store, lease_id):
                 with contextlib.suppress(PartialFailure):
-                    self._settle(kind)  # The same job, run again after a crash.
+                    self._reconcile(kind)  # This job already ran before a crash.
                 if earlier := lease_store.by_id(self._store, lease_id):
                     return earlier.lease
             self.check_allowed(kind, subject)
             self._refuse_if_released(kind, subject, job)
             history = lease_store.on_subject(self._store, kind, subject)
-            if same := _same_request(history, terms, job):
+            if same := _find_same_request(history, terms, job):
                 # A person who asks again wants the duration from now. A rule is just seeing more of
                 # the same attack.
                 is_enough = job.cause.rule or same.remaining() > terms.duration
@@ -134,7 +134,7 @@ class LeaseManager:
             now = time.time()
             lease = Lease(lease_id, kind, subject, now, now, job.cause, job.jid, offence)
             held = StoredLease(lease, "starting", terms.duration, "", 0)
-            held = held.lasting(_duration(terms, offence))
+            held = held.lasting(_escalated_duration(terms, offence))
             self._record([held])
             return self._start(held)
 
@@ -142,7 +142,7 @@ class LeaseManager:
         released, exempt_until = lease_store.last_release(self._store, kind, subject)
         if job.issued and job.issued < released <= time.time():
             raise Refused(f"{subject} was released after this job was queued")
-        if job.cause.rule and released < exempt_until > time.time():
+        if job.cause.rule and exempt_until > max(released, time.time()):
             raise Refused(f"{subject} is exempt until {format_time(exempt_until)}")
 
     def _start(self, held: StoredLease) -> Lease:
@@ -165,9 +165,8 @@ class LeaseManager:
         overlapping = lease_store.on_subject(self._store, lease.kind, lease.subject)
         if seconds := _seconds_left(overlapping).get(lease.subject):
             unended = partial(lease_store.unended, self._store, lease.kind)
-            self._enforcer(lease.kind).enforce(
-                lease.subject, seconds, lambda: _seconds_left(unended())
-            )
+            enforcer = self._enforcer(lease.kind)
+            enforcer.enforce(lease.subject, seconds, lambda: _seconds_left(unended()))
 
     def _record(self, leases: list[StoredLease], change: LeaseChange | None = None) -> list[Lease]:
         with self._spool.urgent() as tx:
@@ -177,13 +176,13 @@ class LeaseManager:
                     self._spool.append(tx, "urgent", [LeaseRecord(change, held.lease, time.time())])
         return [held.lease for held in leases]
 
-    def _named(self, which: str, kind: str | None = None) -> list[StoredLease]:
+    def _leases_named(self, which: str, kind: str | None = None) -> list[StoredLease]:
         names = names_to_look_up(which)
         in_force = (held for held in lease_store.unended(self._store, kind) if held.in_force())
         return [h for h in in_force if names & names_of(h.lease.id, h.lease.kind, h.lease.subject)]
 
     def _kinds_named(self, which: str) -> list[str]:
-        if not (named := self._named(which)):
+        if not (named := self._leases_named(which)):
             raise NoAnswer(
                 f"no lease in force has the id or subject {brief(which)}",
                 hint="`sentinel lease list` shows them",
@@ -193,7 +192,7 @@ class LeaseManager:
     def extend(self, which: str, duration: float) -> list[Lease]:
         def extend_kind(kind: str) -> list[Lease]:
             self._enforcer(kind)  # Without one, fail before anything is recorded.
-            named = self._named(which, kind)
+            named = self._leases_named(which, kind)
             if any(held.remaining() + duration > LONGEST_DURATION for held in named):
                 raise Refused("a lease cannot have more than 365d left")
             return [self._extend(held, held.remaining() + duration) for held in named]
@@ -210,19 +209,19 @@ class LeaseManager:
         return self._for_each_kind(self._kinds_named(which), partial(self._release, which, exempt))
 
     def _release(self, which: str, exempt: float | None, kind: str) -> list[Lease]:
-        ending = [held.becoming("ending", "released") for held in self._named(which, kind)]
+        ending = [held.becoming("ending", "released") for held in self._leases_named(which, kind)]
         with self._spool.urgent() as tx:
             for held in ending:
                 lease_store.save(tx, held)
                 lease_store.note_release(tx, held.lease, exempt)
         try:
-            self._settle(kind)
+            self._reconcile(kind)
         except PartialFailure as error:
             if error.subjects & {held.lease.subject for held in ending}:
                 error.hint = "a running minion keeps trying; with none, run `sentinel lease reap`"
                 raise
-        stored = (lease_store.by_id(self._store, held.lease.id) for held in ending)
-        return [held.lease for held in stored if held]
+        reloaded = (lease_store.by_id(self._store, held.lease.id) for held in ending)
+        return [held.lease for held in reloaded if held]
 
     def adopt(self, remembered: list[Lease]) -> None:
         """After this store was restored from a copy, take over the leases that the master knows."""
@@ -234,19 +233,19 @@ class LeaseManager:
             self._record([held for held in updated if held.state == "ended"], "ended")
             return self._record([held for held in updated if held.state != "ended"], "started")
 
-        self._for_each_kind(
-            filter(self._enforcers.get, {lease.kind for lease in remembered}), adopt_kind
-        )
+        kinds = {lease.kind for lease in remembered}
+        self._for_each_kind(filter(self._enforcers.get, kinds), adopt_kind)
 
     def _merged_with(self, lease: Lease) -> StoredLease | None:
-        own = lease_store.by_id(self._store, lease.id)
-        if own and own.state in ("ending", "ended"):
+        """Return what to store for a lease that the master knows, or None to change nothing."""
+        local = lease_store.by_id(self._store, lease.id)
+        if local and local.state in ("ending", "ended"):
             return None
-        asked = own.asked if own else lease.expires - lease.started
+        asked = local.asked if local else lease.expires - lease.started
         held = StoredLease(lease, "active", asked, "", 0)
         if lease.ended:
-            return own.becoming("ending", lease.ended) if own else held.becoming("ended")
-        if own and own.lease.revision >= lease.revision:
+            return local.becoming("ending", lease.ended) if local else held.becoming("ended")
+        if local and local.lease.revision >= lease.revision:
             return None
         try:
             self.check_allowed(lease.kind, lease.subject)
@@ -265,9 +264,10 @@ class LeaseManager:
 
     def reap(self, kind: str | None = None) -> list[Lease]:
         """End the due leases and return them. Enforce the others again if need be."""
-        return self._for_each_kind([kind] if kind else self.open_kinds(), self._settle)
+        return self._for_each_kind([kind] if kind else self.open_kinds(), self._reconcile)
 
-    def _settle(self, kind: str) -> list[Lease]:
+    def _reconcile(self, kind: str) -> list[Lease]:
+        """End the due leases of one kind and return them. Repair any drift of the others."""
         leases, enforcer = lease_store.unended(self._store, kind), self._enforcer(kind)
         if starting := [held for held in leases if held.state == "starting" and held.in_force()]:
             self._resume(starting, [held for held in leases if held not in starting])
@@ -295,7 +295,7 @@ class LeaseManager:
         if rebooted := [held for held in lasting if held.boot != boot_id()]:
             self._record([held.lasting(held.remaining()) for held in rebooted])
         else:
-            self._warn(lasting)
+            self._warn_of_expiry(lasting)
         if failure:
             raise failure
         return ended
@@ -316,11 +316,11 @@ class LeaseManager:
         lease = held.lease
         if held.warned or lease.kind == "firewall" or held.state != "active":
             return LONGEST_DURATION
-        return held.remaining() - min(self._warning, (lease.expires - lease.started) / 2)
+        return held.remaining() - min(self._warning_seconds, (lease.expires - lease.started) / 2)
 
-    def _warn(self, lasting: list[StoredLease]) -> None:
+    def _warn_of_expiry(self, lasting: list[StoredLease]) -> None:
         for held in lasting:
-            if self._until_warning(held) <= 0 < (left := held.remaining()):
+            if self._until_warning(held) <= 0 and (left := held.remaining()) > 0:
                 lease = held.lease
                 data = {**lease.view(self._minion), "lease": lease.id, "remaining": round(left, 1)}
                 with self._spool.urgent() as tx:
@@ -339,7 +339,7 @@ class LeaseManager:
                 lease_store.prune(tx)
 
 
-def _same_request(
+def _find_same_request(
     history: list[StoredLease], terms: LeaseTerms, job: JobInfo
 ) -> StoredLease | None:
     """Find a lease in force that the same rule, or a person, took for the same duration."""
@@ -350,6 +350,6 @@ def _same_request(
     return None
 
 
-def _duration(terms: LeaseTerms, offence: int) -> float:
+def _escalated_duration(terms: LeaseTerms, offence: int) -> float:
     longer = terms.duration * terms.repeat_factor ** min(offence - 1, 64)
     return max(terms.duration, min(longer, terms.max_duration))

@@ -58,7 +58,7 @@ def master_port_matches(ports: Sequence[int], *, inbound: bool) -> list[str]:
     return [f"tcp {side} {port}" for port in ports]
 
 
-def _set_of(network: Network) -> str:
+def _set_for(network: Network) -> str:
     return f"blocked{network.version}_{network.prefixlen}"
 
 
@@ -90,7 +90,8 @@ class Listing:
                 self.comments.setdefault(item["chain"], []).append(item.get("comment", ""))
             elif kind == "chain":
                 self.comments.setdefault(item["name"], [])
-                self.hooked.update([item["name"]] if item.get("hook") else [])
+                if item.get("hook"):
+                    self.hooked.add(item["name"])
             elif kind == "set":
                 self.sets[item["name"]] = [*map(_subject_of, item.get("elem", ()))]
             elif kind == "table":
@@ -118,9 +119,9 @@ class Firewall:
         self._protection = protection
         self.check_allowed = protection.check_allowed
 
-    def enforce(self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]) -> None:
+    def enforce(self, subject: str, seconds: float, all_wanted: Callable[[], SecondsLeft]) -> None:
         """Block one subject. While the table is intact, this costs the same however full it is."""
-        members = f"element {self._table} {_set_of(parse_network(subject))}"
+        members = f"element {self._table} {_set_for(parse_network(subject))}"
         try:
             nft("-f", "-", script=f"create {members} {{ {element(subject, seconds)} }}")
             listing = list_table(self._name, "--terse")
@@ -128,7 +129,7 @@ class Firewall:
                 return
         except SentinelError:
             pass  # No table yet, a new prefix length, or an element whose timeout must change.
-        self.rebuild(everything())
+        self.rebuild(all_wanted())
 
     def rebuild(self, wanted: SecondsLeft) -> None:
         replace_table(self._name, self._definition(wanted) if wanted else "")
@@ -140,7 +141,7 @@ class Firewall:
         if not (listing := list_table(self._name)):
             return "the table is gone" if lasting else None
         members = (member for members in listing.sets.values() for member in members)
-        present = {subject if subject in wanted else _normalised(subject) for subject in members}
+        present = {subject if subject in wanted else _canonical(subject) for subject in members}
         if extra := present - wanted.keys():
             return f"{min(extra)} is blocked without a lease"
         missing = (f"{each} is no longer blocked" for each in lasting if each not in present)
@@ -181,7 +182,7 @@ class Firewall:
         sets: dict[str, tuple[Network, list[str]]] = {}
         for subject, seconds in wanted.items():
             network = parse_network(subject)
-            sets.setdefault(_set_of(network), (network, []))[1].append(element(subject, seconds))
+            sets.setdefault(_set_for(network), (network, []))[1].append(element(subject, seconds))
         lines = [f"table {self._table} {{"]
         for name, (sample, elements) in sets.items():
             flags = "timeout" if sample.num_addresses == 1 else "interval, timeout"
@@ -194,7 +195,7 @@ class Firewall:
         return "\n".join([*lines, "}", ""])
 
 
-def _normalised(subject: str) -> str:
+def _canonical(subject: str) -> str:
     """Spell an address as Python does. nft writes a few IPv6 addresses differently."""
     try:
         return format_network(parse_network(subject))
@@ -240,7 +241,7 @@ def _peer_rules(hook: str, networks: Iterable[Network], verdict: str) -> list[st
     ]
 
 
-def _set_name(subject: str) -> str:
+def _isolation_set_name(subject: str) -> str:
     return f"lease_{derive_id(subject)[:12]}"
 
 
@@ -268,17 +269,17 @@ class IsolationRules:
             chains[hook] = [f"{match} accept" for match in passing]
             chains[hook] += _peer_rules(hook, protected, "accept")
             for subject in sorted(wanted):
-                terms, name = IsolationTerms.of(subject), _set_name(subject)
+                terms, name = IsolationTerms.of(subject), _isolation_set_name(subject)
                 chains[hook].append(f"meta nfproto @{name} jump {name}_{hook}")
-                rest = _OUTGOING_ONLY[hook] if terms.direction == "out" else ["drop"]
-                chains[f"{name}_{hook}"] = [*_peer_rules(hook, terms.allow, "return"), *rest]
+                drops = _OUTGOING_ONLY[hook] if terms.direction == "out" else ["drop"]
+                chains[f"{name}_{hook}"] = [*_peer_rules(hook, terms.allow, "return"), *drops]
         return chains
 
     def _definition(self, wanted: SecondsLeft) -> str:
         lines = [f"table inet {self._name} {{"]
         for subject, seconds in wanted.items():
             members = ", ".join(element(family, seconds) for family in ("ipv4", "ipv6"))
-            lines += [f"set {_set_name(subject)} {{", "type nf_proto", "flags timeout"]
+            lines += [f"set {_isolation_set_name(subject)} {{", "type nf_proto", "flags timeout"]
             lines += [f"elements = {{ {members} }}", "}"]
         for chain, rules in self._chains(wanted).items():
             lines.append(f"chain {chain} {{")
@@ -303,7 +304,7 @@ class IsolationRules:
         if listing.comments != {name: [*map(_comment, rules)] for name, rules in chains.items()}:
             return "the table's rules, or the protected addresses, have changed"
         for subject, seconds in wanted.items():
-            families = listing.sets.get(_set_name(subject), ())
+            families = listing.sets.get(_isolation_set_name(subject), ())
             if seconds > _ABOUT_TO_END and len(families) < 2:
                 return f"{subject} is no longer dropped"
         return None

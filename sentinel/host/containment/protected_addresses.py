@@ -39,12 +39,12 @@ class ProtectedAddresses:
         self._gateways: list[str] = []
         self._gateways_due = 0.0
 
-    def _stored(self, source: str) -> list[str]:
+    def _load(self, source: str) -> list[str]:
         sql = "SELECT networks FROM protected WHERE source = ?"
         return msgspec.json.decode(scalar(self._store, sql, source, default="[]"), type=list[str])
 
     def _save(self, source: str, networks: Iterable[str]) -> None:
-        if (wanted := sorted(set(networks))) != self._stored(source):
+        if (wanted := sorted(set(networks))) != self._load(source):
             with self._spool.urgent() as tx:
                 sql = "INSERT OR REPLACE INTO protected VALUES (?, ?)"
                 tx.execute(sql, source, to_json(wanted))
@@ -58,18 +58,18 @@ class ProtectedAddresses:
             return [format_network(parse_network(name))]
         if (addresses := addresses_of(name)) is not None:
             self._save(name, addresses)
-        return self._stored(name)
+        return self._load(name)
 
     def master_addresses(self) -> list[str]:
         names = self._settings.master
-        return [each for name in names for each in self._stored(name) or self.resolve_master(name)]
+        return [each for name in names for each in self._load(name) or self.resolve_master(name)]
 
     def always_allowed(self) -> dict[Network, str]:
         """Return each network that even an isolated host must reach, and why."""
         settings = self._settings
         sources: dict[str, Iterable[object]] = {
             "a name server": facts.resolvers() if settings.protect_resolvers else (),
-            "protected by the master": self._stored(_FROM_MASTER),
+            "protected by the master": self._load(_FROM_MASTER),
             "protected on this minion": settings.protected,
             "the master": self.master_addresses(),
         }

@@ -31,12 +31,12 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
         super().__init__(kind, action, folder, make_room)
         self._lagging_action = action
 
-    def _unconfirmed(self, record: Path) -> Path:
+    def _unconfirmed_path(self, record: Path) -> Path:
         return record.with_name(f"{self._kind}{UNCONFIRMED}{record.suffix}")
 
-    def _original(self, subject: str) -> Data:
+    def _read_original(self, subject: str) -> Data:
         found = self._action.read_original(subject)
-        earlier = self._unconfirmed(self._path(subject))
+        earlier = self._unconfirmed_path(self._path(subject))
         if not earlier.exists():
             return found
         return self._lagging_action.original_after_undo(found, read_record(earlier).original)
@@ -44,8 +44,8 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
     def _contain(self, subject: str) -> None:
         if (path := self._path(subject)).exists():
             original = read_record(path).original
-            if (now := self._lagging_action.with_new_parts(subject, original)) != original:
-                replace_file(path, msgspec.json.encode(reversible.UndoRecord(subject, now)))
+            if (updated := self._lagging_action.with_new_parts(subject, original)) != original:
+                replace_file(path, msgspec.json.encode(reversible.UndoRecord(subject, updated)))
         super()._contain(subject)
 
     def _verify(self, subject: str) -> None:
@@ -53,7 +53,7 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
 
     def _retire(self, record: Path) -> None:
         record.touch()
-        record.replace(self._unconfirmed(record))
+        record.replace(self._unconfirmed_path(record))
 
     def drift(self, wanted: SecondsLeft) -> str | None:
         for path in self._folder.glob(f"{self._kind}{UNCONFIRMED}.*"):
@@ -61,9 +61,8 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
                 continue
             record = read_record(path)
             in_use = self._path(record.subject)
-            if not in_use.exists() and self._lagging_action.is_still_contained(
-                record.subject, record.original
-            ):
+            action = self._lagging_action
+            if not in_use.exists() and action.is_still_contained(record.subject, record.original):
                 path.replace(in_use)  # With no lease, it is undone again.
             else:
                 path.unlink()
@@ -102,6 +101,5 @@ class ProxyEnforcers(dict[str, _RateLimited]):
             self[kind] = _RateLimited(enforcer, proxy.watch_interval)
 
     def with_undo_records(self) -> set[str]:
-        return {
-            name.removesuffix(UNCONFIRMED) for name in reversible.kinds_with_records(self._folder)
-        }
+        names = reversible.kinds_with_records(self._folder)
+        return {name.removesuffix(UNCONFIRMED) for name in names}

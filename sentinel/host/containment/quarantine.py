@@ -98,8 +98,8 @@ def _inode(name: str, folder: int | None) -> int | None:
 def _mount_point(folder: str) -> str:
     """Return the highest folder that a file in this one can be renamed to."""
     table = Path("/proc/self/mounts").read_bytes().split(b"\n")[:-1]
-    spelt = (line.split(b" ")[1] for line in table)
-    mounts = {re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), m) for m in spelt}
+    escaped = (line.split(b" ")[1] for line in table)
+    mounts = {re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), m) for m in escaped}
     while os.fsencode(folder) not in mounts and not os.path.ismount(folder):
         folder = posixpath.dirname(folder)
     return folder
@@ -118,17 +118,17 @@ class Quarantine(BuiltInAction):
     always_protected = "Sentinel's files, and those that a login or an undo needs"
     protected_setting = "protected_paths"
 
-    def _moving(self, old: str, new: str) -> contextlib.AbstractContextManager[object]:
+    def _observe_move(self, old: str, new: str) -> contextlib.AbstractContextManager[object]:
         move = PlannedWrite("move", other=old, containing="aside")
         return self.host.open_observer().changing(new, move)
 
-    def _protected(self) -> Iterator[str]:
+    def _protected_patterns(self) -> Iterator[str]:
         paths = self.config.paths
-        own = (paths.config, paths.keys.parent, paths.state.parent, *sentinel.__path__)
+        sentinel_files = (paths.config, paths.keys.parent, paths.state.parent, *sentinel.__path__)
         python = (sys.executable, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
         programs = filter(None, map(find_program, _NEEDED_PROGRAMS))
-        given = self.config.settings.protected_paths
-        for pattern in map(str, (*_ESSENTIAL, *own, *python, *programs, *given)):
+        configured = self.config.settings.protected_paths
+        for pattern in map(str, (*_ESSENTIAL, *sentinel_files, *python, *programs, *configured)):
             yield from {pattern.rstrip("/"), os.path.realpath(pattern)}
 
     def check_allowed(self, subject: str) -> None:
@@ -136,7 +136,7 @@ class Quarantine(BuiltInAction):
         parent = Path(path).parent
         if parent.name.startswith(_HOLDING_PREFIX) and parent.stat().st_uid == 0:
             raise Refused(f"{brief(path)} is in quarantine already")
-        for pattern in self._protected():
+        for pattern in self._protected_patterns():
             if fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*"):
                 raise Refused(f"{brief(path)} is protected, as is all of {pattern}")
 
@@ -161,7 +161,7 @@ class Quarantine(BuiltInAction):
                 return
             _require_private(holding, holding_path)
             try:
-                with self._moving(path, f"{holding_path}/{_HELD_FILE_NAME}"):
+                with self._observe_move(path, f"{holding_path}/{_HELD_FILE_NAME}"):
                     os.rename(name, _HELD_FILE_NAME, src_dir_fd=folder, dst_dir_fd=holding)
             except OSError as error:
                 raise SentinelError(
@@ -192,7 +192,7 @@ class Quarantine(BuiltInAction):
                     data = {"path": path, "kept": held, "reason": reason}
                     self.announce("file/kept", normalise(data))
                     return
-                with self._moving(held, path):
+                with self._observe_move(held, path):
                     os.rename(_HELD_FILE_NAME, name, src_dir_fd=holding, dst_dir_fd=folder)
                 os.fsync(folder)
         # This fails unless the file has left.

@@ -58,7 +58,7 @@ class ReversibleEnforcer:
     def _path(self, subject: str) -> Path:
         return self._folder / f"{self._kind}.{derive_id(subject)}"
 
-    def _unwanted(self, wanted: SecondsLeft) -> list[Path]:
+    def _records_without_lease(self, wanted: SecondsLeft) -> list[Path]:
         return sorted({*self._folder.glob(f"{self._kind}.*")} - {*map(self._path, wanted)})
 
     def _drift_of(self, subject: str) -> str | None:
@@ -68,11 +68,11 @@ class ReversibleEnforcer:
 
     def _contain(self, subject: str) -> None:
         if not (path := self._path(subject)).exists():
-            write_once(path, msgspec.json.encode(UndoRecord(subject, self._original(subject))))
+            write_once(path, msgspec.json.encode(UndoRecord(subject, self._read_original(subject))))
         self._action.apply(subject, read_record(path).original)
         self._verify(subject)
 
-    def _original(self, subject: str) -> Data:
+    def _read_original(self, subject: str) -> Data:
         return self._action.read_original(subject)
 
     def _verify(self, subject: str) -> None:
@@ -82,13 +82,13 @@ class ReversibleEnforcer:
     def _retire(self, record: Path) -> None:
         record.unlink()
 
-    def enforce(self, subject: str, seconds: float, everything: Callable[[], SecondsLeft]) -> None:
+    def enforce(self, subject: str, seconds: float, all_wanted: Callable[[], SecondsLeft]) -> None:
         self._contain(subject)
 
     def rebuild(self, wanted: SecondsLeft) -> None:
         self._make_room()
         failures = {}
-        for path in self._unwanted(wanted):
+        for path in self._records_without_lease(wanted):
             subject = str(path)
             try:
                 subject = (record := read_record(path)).subject
@@ -106,6 +106,6 @@ class ReversibleEnforcer:
             raise PartialFailure(failures)
 
     def drift(self, wanted: SecondsLeft) -> str | None:
-        if self._unwanted(wanted):
+        if self._records_without_lease(wanted):
             return f"a {self._kind} was contained without a lease"
         return next(filter(None, map(self._drift_of, wanted)), None)

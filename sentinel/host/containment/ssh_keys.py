@@ -73,8 +73,8 @@ def _configured_key_files(path: str = "/etc/ssh/sshd_config", depth: int = 0) ->
         text = Path(path).read_text(errors="surrogateescape")
     except OSError:
         return
-    for keyword, rest in re.findall(r"(?im)^[ \t]*(AuthorizedKeysFile|Include)[ \t=]+(.*)", text):
-        for word in (quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', rest)):
+    for keyword, value in re.findall(r"(?im)^[ \t]*(AuthorizedKeysFile|Include)[ \t=]+(.*)", text):
+        for word in (quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', value)):
             if keyword.lower() != "include":
                 yield word
             elif depth < _MAX_INCLUDE_DEPTH:
@@ -133,7 +133,7 @@ def search(is_sought: Callable[[bytes], bool]) -> tuple[dict[str, int], dict[str
     return found, unreadable
 
 
-def _change(files: dict[str, int], change: LineEdit, observer: WriteObserver) -> None:
+def _edit_files(files: dict[str, int], change: LineEdit, observer: WriteObserver) -> None:
     """Edit every file, even if some fail."""
     failures = []
     for path, uid in files.items():
@@ -156,11 +156,11 @@ def report(fingerprint: str) -> Data:
 def remove(fingerprint: str, observer: WriteObserver) -> Data:
     """Remove a key permanently, whether or not it is revoked at present."""
 
-    def has_it(line: bytes) -> bool:
+    def has_key(line: bytes) -> bool:
         return _grants(line.removeprefix(MARK), fingerprint)
 
-    files, unreadable = search(has_it)
-    _change(files, lambda line: None if has_it(line) else line, observer)
+    files, unreadable = search(has_key)
+    _edit_files(files, lambda line: None if has_key(line) else line, observer)
     return {"key": fingerprint, "files": sorted(files), "unreadable": unreadable}
 
 
@@ -180,11 +180,11 @@ class KeyRevocation(BuiltInAction):
             )
 
     def read_original(self, subject: str) -> Data:
-        """The marks show what to undo. These paths only tell if one of the files is unreadable."""
+        """Record the files that have the key, so that `undo` fails if one becomes unreadable."""
         return {"files": normalise([*search(lambda line: _grants(line, subject))[0]])}
 
     def _edit(self, files: dict[str, int], change: LineEdit) -> None:
-        _change(files, change, self.host.open_observer())
+        _edit_files(files, change, self.host.open_observer())
 
     def apply(self, subject: str, original: Data) -> None:
         files, _ = search(lambda line: _grants(line, subject))
@@ -197,6 +197,6 @@ class KeyRevocation(BuiltInAction):
     def undo(self, subject: str, original: Data) -> None:
         files, _ = search(lambda line: _is_marked(line, subject))
         self._edit(files, lambda line: line[len(MARK) :] if _is_marked(line, subject) else line)
-        left, unreadable = search(lambda line: _is_marked(line, subject))
-        if unfinished := {*left, *(path for path in unreadable if path in original["files"])}:
+        marked, unreadable = search(lambda line: _is_marked(line, subject))
+        if unfinished := {*marked, *(path for path in unreadable if path in original["files"])}:
             raise SentinelError(f"the key is still revoked in {min(unfinished)}")

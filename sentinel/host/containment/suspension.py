@@ -21,7 +21,7 @@ _SIGNAL_SECONDS = 2.0
 SSHD = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/local/sbin/sshd", "/sbin/sshd")
 #: Without these there is no network, no log or no new login.
 _SYSTEMD = ("journald", "logind", "networkd", "resolved")
-_SYSTEM = (
+_ESSENTIAL_PROGRAMS = (
     *(f"{root}/lib/systemd/systemd-{part}" for root in ("", "/usr") for part in _SYSTEMD),
     "/usr/sbin/NetworkManager",
 )
@@ -53,7 +53,7 @@ def _is_listener(process: ProcessHandle) -> bool:
 
 
 def why_protected(process: ProcessHandle, config: MinionConfig) -> str | None:
-    """Go by the executable, since any process can give itself any name."""
+    """Say why a process is protected, if it is. Names can be faked, so the executable decides."""
     executable = process.executable()
     if process.pid == 1 or process.is_kernel_thread:
         return "init, or part of the kernel"
@@ -61,7 +61,7 @@ def why_protected(process: ProcessHandle, config: MinionConfig) -> str | None:
         return "Sentinel, or a process that it runs under"
     if executable in SSHD and _is_listener(process):
         return "sshd's listener"
-    if executable in _SYSTEM:
+    if executable in _ESSENTIAL_PROGRAMS:
         return f"{executable}, which the host needs"
     if any(fnmatchcase(executable, glob) for glob in config.settings.protected_processes):
         return f"{executable}, which is in protected_processes"

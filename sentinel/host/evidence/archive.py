@@ -29,13 +29,13 @@ _BAD_FORMAT = (zipfile.BadZipFile, zlib.error, msgspec.DecodeError)
 _UNREADABLE = (*_BAD_FORMAT, EOFError, KeyError, OSError, RuntimeError, ValueError)
 
 
-def _digests(file: IO[bytes]) -> tuple[bytes, "hashlib._Hash"]:
+def _hash_up_to_seal(file: IO[bytes]) -> tuple[bytes, "hashlib._Hash"]:
     """Read up to the seal. Return the seal that should follow, and the hash so far."""
-    digest, left = hashlib.sha256(), max(0, file.seek(0, os.SEEK_END) - _SEAL_BYTES)
+    digest, unread = hashlib.sha256(), max(0, file.seek(0, os.SEEK_END) - _SEAL_BYTES)
     file.seek(0)
-    while chunk := file.read(min(left, _CHUNK_BYTES)):
+    while chunk := file.read(min(unread, _CHUNK_BYTES)):
         digest.update(chunk)
-        left -= len(chunk)
+        unread -= len(chunk)
     return digest.hexdigest().encode(), digest
 
 
@@ -69,7 +69,8 @@ class Writer:
                 except Exception as error:
                     cut = explain(error)[:100]
                     break
-                entry.write(kept := chunk[: limit - size])
+                kept = chunk[: limit - size]
+                entry.write(kept)
                 digest.update(kept)
                 size += len(kept)
                 if len(kept) < len(chunk):
@@ -84,15 +85,15 @@ class Writer:
         with contextlib.suppress(OSError, ValueError):
             self._zip.close()
 
-    def finish(self, about: Data) -> str:
+    def finish(self, metadata: Data) -> str:
         """Add the manifest and the seal, and return the SHA-256 of the whole archive."""
-        manifest = normalise({"format": 1, **about, "files": self.entries})
+        manifest = normalise({"format": 1, **metadata, "files": self.entries})
         self._zip.writestr(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest), indent=1))
         for info in self._zip.infolist():
             # Nothing that is unpacked can be run by accident.
             info.external_attr = (stat.S_IFREG | 0o600) << 16
         self._zip.close()
-        seal, digest = _digests(self._file)
+        seal, digest = _hash_up_to_seal(self._file)
         self._file.write(seal)
         self._file.flush()
         os.fsync(self._file.fileno())
@@ -100,13 +101,13 @@ class Writer:
         return digest.hexdigest()
 
 
-class _Listed(msgspec.Struct):
+class _ManifestEntry(msgspec.Struct):
     size: int
     sha256: str
 
 
 class _Manifest(msgspec.Struct):
-    files: dict[str, _Listed]
+    files: dict[str, _ManifestEntry]
 
 
 class Verification(NamedTuple):
@@ -116,7 +117,7 @@ class Verification(NamedTuple):
     problems: list[str]
 
 
-def _entry_problem(archive: zipfile.ZipFile, name: str, listed: _Listed) -> str | None:
+def _entry_problem(archive: zipfile.ZipFile, name: str, listed: _ManifestEntry) -> str | None:
     digest, size = hashlib.sha256(), 0
     try:
         with archive.open(name) as entry:
@@ -131,10 +132,10 @@ def _entry_problem(archive: zipfile.ZipFile, name: str, listed: _Listed) -> str 
 
 def verify(file: IO[bytes]) -> Verification:
     """Check an archive. Nothing is unpacked to disk, since a hostile minion may have made it."""
-    seal, digest = _digests(file)
-    digest.update(found := file.read())
+    seal, digest = _hash_up_to_seal(file)
+    digest.update(stored_seal := file.read())
     size, files = file.tell(), {}
-    problems = [] if found == seal else ["the archive has changed since it was sealed"]
+    problems = [] if stored_seal == seal else ["the archive has changed since it was sealed"]
     try:
         with zipfile.ZipFile(file) as archive, archive.open(MANIFEST) as manifest:
             files = msgspec.json.decode(manifest.read(_MAX_MANIFEST_BYTES), type=_Manifest).files

@@ -77,9 +77,9 @@ class _SourceReader:
     def _parts_to_end(self) -> Iterator[Item | Missing | bytes | Exception]:
         while not self._stalled:
             try:
-                if (left := self._deadline - time.monotonic()) <= 0:
+                if (remaining := self._deadline - time.monotonic()) <= 0:
                     raise queue.Empty
-                if (part := self._parts.get(timeout=left)) is None:
+                if (part := self._parts.get(timeout=remaining)) is None:
                     return
                 yield part
             except queue.Empty:
@@ -113,16 +113,16 @@ class _SourceReader:
             self._abandoned.set()
 
 
-def _about_suspect(process: ProcessHandle) -> Items:
+def _suspect_items(process: ProcessHandle) -> Items:
     # Open the process again, since a stuck source outlives the collection's descriptors.
-    with open_process(process.pid) as again:
-        if again and again.start_ticks == process.start_ticks:
-            yield from sources.suspect(again)
+    with open_process(process.pid) as reopened:
+        if reopened and reopened.start_ticks == process.start_ticks:
+            yield from sources.suspect(reopened)
         else:
             yield Missing("the suspect", "it has exited")
 
 
-def _executable(handle: int, path: str) -> Items:
+def _executable_items(handle: int, path: str) -> Items:
     with opened(Path(f"/proc/self/fd/{handle}"), os.O_RDONLY) as fd:
         yield from sources.executable(fd, path)
 
@@ -144,7 +144,7 @@ def _sources(request: Request, suspect: list[Source], executable: list[Source]) 
     ]
 
 
-def collect(path: Path, request: Request, about: Data) -> Data:
+def collect(path: Path, request: Request, metadata: Data) -> Data:
     """Write the archive, and return its hash with a summary."""
     began, deadline = time.time(), time.monotonic() + request.timeout
     missing: list[Missing] = []
@@ -155,12 +155,11 @@ def collect(path: Path, request: Request, about: Data) -> Data:
             stack.enter_context(open_process(request.pid, request.started)) if request.pid else None
         )
         if process and process.states():
-            suspect.append(("the suspect", partial(_about_suspect, process)))
+            suspect.append(("the suspect", partial(_suspect_items, process)))
             try:
-                # Open it at the start, so that it stays readable if it is deleted or the suspect
-                # exits.
+                # Open it first, so that it stays readable if it is deleted or the suspect exits.
                 stack.callback(os.close, handle := os.open("exe", os.O_PATH, dir_fd=process.folder))
-                read = partial(_executable, handle, process.link("exe"))
+                read = partial(_executable_items, handle, process.link("exe"))
                 executable.append(("the suspect's executable", read))
             except OSError as error:
                 missing.append(Missing("the suspect's executable", error.strerror or ""))
@@ -170,8 +169,8 @@ def collect(path: Path, request: Request, about: Data) -> Data:
             if time.monotonic() >= deadline:
                 missing.append(Missing(name, "out of time"))
             else:
-                share = time.monotonic() + request.timeout * _TIME_SHARE
-                reader = _SourceReader(source, min(deadline, share))
+                source_deadline = time.monotonic() + request.timeout * _TIME_SHARE
+                reader = _SourceReader(source, min(deadline, source_deadline))
                 missing += reader.write_to(name, writer, request.max_size)
         summary = {
             "suspect": request.pid and ("collected" if suspect else "exited"),
@@ -179,7 +178,7 @@ def collect(path: Path, request: Request, about: Data) -> Data:
             "missing_count": len(missing),
         }
         times = {"began": format_time(began), "ended": format_time(time.time())}
-        asked = {"pid": request.pid, "started": request.started}
-        sha256 = writer.finish({**about, **times, **asked, **summary})
+        target = {"pid": request.pid, "started": request.started}
+        sha256 = writer.finish({**metadata, **times, **target, **summary})
     cut = sum(1 for entry in writer.entries.values() if entry["cut"])
     return {"sha256": sha256, "files": len(writer.entries), "cut": cut, **summary}

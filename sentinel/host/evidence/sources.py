@@ -65,14 +65,14 @@ def _table(name: str, rows: Iterable[Data]) -> Item:
     return Item(f"{name}.jsonl", {}, (msgspec.json.encode(normalise(row)) + b"\n" for row in rows))
 
 
-def _chunks(fd: int, start: int = 0, most: int = 1 << 62) -> Iterator[bytes]:
+def _chunks(fd: int, start: int = 0, limit: int = 1 << 62) -> Iterator[bytes]:
     os.lseek(fd, start, os.SEEK_SET)
-    while most > 0 and (chunk := os.read(fd, min(most, _CHUNK_BYTES))):
-        most -= len(chunk)
+    while limit > 0 and (chunk := os.read(fd, min(limit, _CHUNK_BYTES))):
+        limit -= len(chunk)
         yield chunk
 
 
-def _facts(path: str, found: os.stat_result) -> Data:
+def _file_facts(path: str, found: os.stat_result) -> Data:
     times = {"mtime": found.st_mtime, "ctime": found.st_ctime}
     # A file's time can be set to what no date can show.
     shown = {key: format_time(at) if 0 <= at < 2e11 else at for key, at in times.items()}
@@ -80,40 +80,40 @@ def _facts(path: str, found: os.stat_result) -> Data:
     return {"path": path, **owner, **shown, "full_size": found.st_size}
 
 
-def _file(path: str, *, follow: bool = False, most: int = 1 << 62, tail: bool = False) -> Items:
+def _file(path: str, *, follow: bool = False, limit: int = 1 << 62, tail: bool = False) -> Items:
     """Yield one file. A link is stored as its target's name. A pipe or a device is never opened."""
     name = "files" + printable(normalise(posixpath.normpath(path))).replace("\\", "%")
     with contextlib.ExitStack() as stack:
         try:
             handle = os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
             stack.callback(os.close, handle)
-            facts = _facts(path, found := os.fstat(handle))
+            facts = _file_facts(path, found := os.fstat(handle))
             if stat.S_ISLNK(found.st_mode):
                 yield Item(name, facts | {"link": os.readlink(path)}, [])
             elif stat.S_ISREG(found.st_mode):
                 fd = os.open(f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK)
                 stack.callback(os.close, fd)
-                if (excess := max(0, found.st_size - most)) > 0:
+                if (excess := max(0, found.st_size - limit)) > 0:
                     facts["cut"] = "only the end" if tail else "too large"
-                yield Item(name, facts, _chunks(fd, excess if tail else 0, most))
+                yield Item(name, facts, _chunks(fd, excess if tail else 0, limit))
             else:
                 yield Missing(path, "not a regular file")
         except OSError as error:
             yield Missing(path, error.strerror or explain(error))
 
 
-def _tree(top: str, *, follow: bool = False, most: int = 1 << 62) -> Items:
+def _tree(top: str, *, follow: bool = False, limit: int = 1 << 62) -> Items:
     if not os.path.isdir(top) or (os.path.islink(top) and not follow):
-        yield from _file(top, follow=follow, most=most)
+        yield from _file(top, follow=follow, limit=limit)
         return
-    for folder, inner, names in os.walk(top):
-        inner.sort()
-        links = [name for name in inner if os.path.islink(posixpath.join(folder, name))]
+    for folder, subfolders, names in os.walk(top):
+        subfolders.sort()
+        links = [name for name in subfolders if os.path.islink(posixpath.join(folder, name))]
         for name in sorted(names + links):
-            yield from _file(posixpath.join(folder, name), most=most)
+            yield from _file(posixpath.join(folder, name), limit=limit)
 
 
-def _existing(paths: Iterable[str], read: Callable[[str], Items]) -> Items:
+def _read_existing(paths: Iterable[str], read: Callable[[str], Items]) -> Items:
     for path in filter(os.path.lexists, paths):
         yield from read(path)
 
@@ -134,7 +134,7 @@ def suspect(process: ProcessHandle) -> Items:
 
 
 def executable(fd: int, path: str) -> Items:
-    yield Item("suspect/executable", _facts(path, os.fstat(fd)), _chunks(fd), share=0.5)
+    yield Item("suspect/executable", _file_facts(path, os.fstat(fd)), _chunks(fd), share=0.5)
 
 
 def _of_each_process(describe: Callable[[ProcessHandle], Data]) -> Iterator[Data]:
@@ -156,7 +156,7 @@ def processes() -> Items:
 
 def sockets() -> Items:
     # The kernel's tables first, since finding each socket's process takes far longer.
-    yield from _existing((f"/proc/net/{name}" for name in _NETWORK_FILES), _file)
+    yield from _read_existing((f"/proc/net/{name}" for name in _NETWORK_FILES), _file)
     rows = (
         {
             "pid": found.pid,
@@ -179,12 +179,11 @@ def open_files() -> Items:
 def logins() -> Items:
     yield _table("logins", (login._asdict() for login in psutil.users()))
     paths = ("/var/log/wtmp", "/var/log/btmp")
-    yield from _existing(paths, lambda path: _file(path, most=_LOGIN_LOG_BYTES, tail=True))
+    yield from _read_existing(paths, lambda path: _file(path, limit=_LOGIN_LOG_BYTES, tail=True))
 
 
 def modules() -> Items:
-    paths = ("modules", "sys/kernel/tainted", "version", "cmdline", "mounts")
-    for path in paths:
+    for path in ("modules", "sys/kernel/tainted", "version", "cmdline", "mounts"):
         yield from _file(f"/proc/{path}", follow=True)
 
 
@@ -194,18 +193,18 @@ def asked_for(path: str) -> Items:
 
 def persistence() -> Items:
     system = [path for pattern in _PERSISTENCE.split() for path in sorted(glob.glob(pattern))]
-    yield from _existing(system, lambda path: _tree(path, most=_SETTING_BYTES))
+    yield from _read_existing(system, lambda path: _tree(path, limit=_SETTING_BYTES))
 
 
 def homes() -> Items:
     folders = sorted({user.pw_dir for user in pwd.getpwall() if user.pw_dir.startswith("/")})
     paths = (posixpath.join(home, name) for home in folders for name in _IN_HOMES.split())
-    yield from _existing(paths, lambda path: _tree(path, most=_SETTING_BYTES))
+    yield from _read_existing(paths, lambda path: _tree(path, limit=_SETTING_BYTES))
 
 
 def logs() -> Items:
     paths = (f"/var/log/{name}" for name in _LOGS.split())
-    yield from _existing(paths, lambda path: _file(path, most=_LOG_BYTES, tail=True))
+    yield from _read_existing(paths, lambda path: _file(path, limit=_LOG_BYTES, tail=True))
 
 
 def journal() -> Items:

@@ -72,7 +72,7 @@ class Quarantine(EventuallyConsistentAction):
         interfaces = _groups_by_interface(instance["NetworkInterfaces"])
         if not interfaces:
             raise Transient(f"AWS lists no network interface of {subject} yet")
-        return {"interfaces": interfaces, "group": self._group(instance["VpcId"])}
+        return {"interfaces": interfaces, "group": self._ensure_group(instance["VpcId"])}
 
     def original_after_undo(self, found: Data, earlier: Data) -> Data:
         interfaces = {
@@ -82,11 +82,11 @@ class Quarantine(EventuallyConsistentAction):
         return found | {"interfaces": interfaces}
 
     def with_new_parts(self, subject: str, original: Data) -> Data:
-        now = self._interfaces(subject).items()
-        attached = {each: groups for each, groups in now if original["group"] not in groups}
+        current = self._interfaces(subject).items()
+        attached = {each: groups for each, groups in current if original["group"] not in groups}
         return original | {"interfaces": attached | original["interfaces"]}
 
-    def _group(self, vpc: str) -> str:
+    def _ensure_group(self, vpc: str) -> str:
         """Find or make the group. It is named after its rules, so new settings make a new one."""
         master = self._aws.master
         inward = [_permission(each) for each in master.protected]
@@ -97,7 +97,7 @@ class Quarantine(EventuallyConsistentAction):
         for pause in _GROUP_PAUSES:
             time.sleep(pause)
             try:
-                if group := self._ready_group(vpc, name, inward, outward):
+                if group := self._reconcile_group(vpc, name, inward, outward):
                     return group
             except SentinelError as error:
                 # After a stale read, a write may repeat one that was made already.
@@ -106,7 +106,7 @@ class Quarantine(EventuallyConsistentAction):
                 why = error.message
         raise Transient(f"the security group {name} is not ready: {why}")
 
-    def _ready_group(
+    def _reconcile_group(
         self, vpc: str, name: str, inward: list[Data], outward: list[Data]
     ) -> str | None:
         """Return the group's id if a read shows it as it should be. Otherwise correct it."""
@@ -118,20 +118,20 @@ class Quarantine(EventuallyConsistentAction):
             return None
         (group,), is_ready = found, True
         # A new group lets everything out, and an old one may have been edited.
-        for way, key, permissions in (
+        for direction, key, permissions in (
             ("egress", "IpPermissionsEgress", outward),
             ("ingress", "IpPermissions", inward),
         ):
-            present, wanted = _rules(group[key]), _rules(permissions)
+            present, wanted = _split_by_peer(group[key]), _split_by_peer(permissions)
             steps = (("revoke", present, wanted), ("authorize", wanted, present))
             for verb, these, others in steps:
                 if changes := [rule for name, rule in these.items() if name not in others]:
                     is_ready = False
-                    operation = f"{verb}_security_group_{way}"
+                    operation = f"{verb}_security_group_{direction}"
                     ec2(operation, GroupId=group["GroupId"], IpPermissions=changes)
         return str(group["GroupId"]) if is_ready else None
 
-    def _set(self, interface: str, groups: list[str]) -> None:
+    def _update(self, interface: str, groups: list[str]) -> None:
         operation = "modify_network_interface_attribute"
         self._aws.ec2(operation, NetworkInterfaceId=interface, Groups=groups)
 
@@ -144,47 +144,47 @@ class Quarantine(EventuallyConsistentAction):
         # If a read does not show the instance, that read may just be stale.
         attached = self._interfaces(subject) or original["interfaces"]
         for interface in original["interfaces"].keys() & attached:
-            self._set(interface, [original["group"]])
+            self._update(interface, [original["group"]])
 
-    def _groups_now(self, original: Data) -> dict[str, list[str]]:
+    def _current_groups(self, original: Data) -> dict[str, list[str]]:
         """Read the interfaces by their own ids, since one may have moved to another instance."""
         filters = [{"Name": "network-interface-id", "Values": list(original["interfaces"])}]
         found = self._aws.ec2("describe_network_interfaces", Filters=filters)["NetworkInterfaces"]
         return _groups_by_interface(found)
 
     def find_drift(self, subject: str, original: Data) -> str | None:
-        now = self._interfaces(subject)
-        loose = (each for each, groups in now.items() if groups != [original["group"]])
-        return next((f"{each} of {subject} has other groups" for each in loose), None)
+        current = self._interfaces(subject)
+        unquarantined = (each for each, groups in current.items() if groups != [original["group"]])
+        return next((f"{each} of {subject} has other groups" for each in unquarantined), None)
 
     def undo(self, subject: str, original: Data) -> None:
-        now = self._groups_now(original)
+        current = self._current_groups(original)
         for interface, earlier in original["interfaces"].items():
             # A read that shows the earlier groups, or nothing, may be from before the quarantine.
-            groups = now.get(interface, earlier)
+            groups = current.get(interface, earlier)
             was_given_others = groups != earlier and original["group"] not in groups
             if was_given_others or original["group"] in earlier:
                 continue
             filters = [{"Name": "group-id", "Values": earlier}]
-            left = self._aws.ec2("describe_security_groups", Filters=filters)["SecurityGroups"]
-            if interface in now and not left:
+            surviving = self._aws.ec2("describe_security_groups", Filters=filters)["SecurityGroups"]
+            if interface in current and not surviving:
                 problem = f"the earlier groups of {interface} are deleted; give it others"
                 raise SentinelError(problem)
             try:
-                if left:
-                    self._set(interface, [each["GroupId"] for each in left])
+                if surviving:
+                    self._update(interface, [each["GroupId"] for each in surviving])
             except SecretMissing:
-                if interface in now:
+                if interface in current:
                     raise
 
     def is_still_contained(self, subject: str, original: Data) -> bool:
         return any(
             original["group"] in groups and original["group"] not in original["interfaces"][each]
-            for each, groups in self._groups_now(original).items()
+            for each, groups in self._current_groups(original).items()
         )
 
 
-def _rules(permissions: list[Data]) -> dict[str, Data]:
+def _split_by_peer(permissions: list[Data]) -> dict[str, Data]:
     """Split permissions into one for each peer, under keys that are equal for equal ones."""
     kinds = {
         "IpRanges": "CidrIp",
@@ -216,8 +216,8 @@ class DisabledKey(EventuallyConsistentAction):
     def check_allowed(self, subject: str) -> None:
         if subject in self._aws.settings.protected_keys:
             raise Refused(f"{subject} is in protected_keys")
-        own = self._aws.service("iam").session.get_credentials()
-        if own and own.access_key == subject:
+        own_credentials = self._aws.service("iam").session.get_credentials()
+        if own_credentials and own_credentials.access_key == subject:
             raise Refused(f"{subject} is Sentinel's own key, so nothing could enable it again")
 
     def _status(self, subject: str, user: str) -> str | None:
@@ -233,11 +233,11 @@ class DisabledKey(EventuallyConsistentAction):
     def original_after_undo(self, found: Data, earlier: Data) -> Data:
         return found if earlier["status"] == "Inactive" else earlier
 
-    def _set(self, subject: str, user: str, status: str) -> None:
+    def _update(self, subject: str, user: str, status: str) -> None:
         self._iam("update_access_key", UserName=user, AccessKeyId=subject, Status=status)
 
     def apply(self, subject: str, original: Data) -> None:
-        self._set(subject, original["user"], "Inactive")
+        self._update(subject, original["user"], "Inactive")
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         is_active = self._status(subject, original["user"]) == "Active"
@@ -247,7 +247,7 @@ class DisabledKey(EventuallyConsistentAction):
         # With no status, the key was too new to be listed, and a new key is active.
         if original["status"] != "Inactive":
             with suppress(SecretMissing):
-                self._set(subject, original["user"], "Active")
+                self._update(subject, original["user"], "Active")
 
     def is_still_contained(self, subject: str, original: Data) -> bool:
         """The undo depends on no read, so a key that is inactive now was disabled by a person."""

@@ -100,10 +100,10 @@ def require_home(host: Host, user: str, file: UserFile) -> None:
 
 def with_key(lines: list[str], key: Key) -> tuple[list[str], str | None]:
     """Return the lines with the key in them, and "New" or "Updated" if that changed them."""
-    same = [old if (old := parse_key(line)) and old.blob == key.blob else None for line in lines]
-    if not any(same):
+    hits = [old if (old := parse_key(line)) and old.blob == key.blob else None for line in lines]
+    if not any(hits):
         return [*lines, key.line()], "New"
-    pairs = zip(same, lines, strict=True)
+    pairs = zip(hits, lines, strict=True)
     new = [key.line() if old and old != key else line for old, line in pairs]
     return new, "Updated" if new != lines else None
 

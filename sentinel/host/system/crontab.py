@@ -132,7 +132,7 @@ def _resolve_random(when: tuple[str, ...], old: Job | None) -> tuple[str, ...]:
     """Replace each `random` with a number, which is drawn once and kept from then on."""
     before = old.when if old and len(old.when) == len(when) else ("*",) * len(when)
     return tuple(
-        field if field != "random" else kept if kept != "*" else str(random.randint(*bounds))
+        (kept if kept != "*" else str(random.randint(*bounds))) if field == "random" else field
         for field, kept, bounds in zip(when, before, FIELDS.values(), strict=False)
     )
 

@@ -95,8 +95,8 @@ def with_event_text_escaped(pattern: str, *, replacement: bool = False) -> str:
         return text if _ESCAPED.fullmatch(text) else re.escape(text)
 
     # An SSH host's pattern would run on the master, where it could take any time.
-    is_hosts = isinstance(pattern, HostText) and not replacement
-    pieces = cast(HostText, pattern).pieces if is_hosts else pieces_of(pattern)
+    is_from_host = isinstance(pattern, HostText) and not replacement
+    pieces = cast(HostText, pattern).pieces if is_from_host else pieces_of(pattern)
     return "".join(text if source == "operator" else escape(text) for text, source in pieces)
 
 

@@ -80,7 +80,7 @@ def _back_up(ctx: Context, path: str) -> None:
     ctx.host.write(copy, ctx.host.chunks(path), like=path)
 
 
-def _check(host: Host, draft: str, options: WriteOptions) -> None:
+def _run_check_cmd(host: Host, draft: str, options: WriteOptions) -> None:
     checked = draft
     if options.tmp_dir:
         checked = os.path.join(options.tmp_dir, f"copy{os.path.basename(draft)}")
@@ -99,7 +99,7 @@ def _write(
 ) -> None:
     def before_renaming(draft: str) -> None:
         if options.check_cmd:
-            _check(ctx.host, draft, options)
+            _run_check_cmd(ctx.host, draft, options)
         if options.backup and ctx.host.exists(path):
             _back_up(ctx, path)
         if options.backup_suffix and ctx.host.exists(path):

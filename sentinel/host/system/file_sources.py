@@ -30,10 +30,10 @@ class Digest(NamedTuple):
 def digest_of(chunks: Iterable[bytes], algorithm: str = "sha256") -> Digest:
     if algorithm not in _BY_LENGTH.values():
         raise Invalid(f"there is no hash {brief(algorithm)}", hint="use sha256 or sha512")
-    running = hashlib.new(algorithm)
+    hasher = hashlib.new(algorithm)
     for chunk in chunks:
-        running.update(chunk)
-    return Digest(algorithm, running.hexdigest())
+        hasher.update(chunk)
+    return Digest(algorithm, hasher.hexdigest())
 
 
 class Content(NamedTuple):
@@ -140,7 +140,7 @@ def listed_digest(listing: str, names: Sequence[str]) -> Digest | None:
     return next((by_name[name] for name in map(os.path.basename, names) if name in by_name), only)
 
 
-def _expected(ctx: Context, source_hash: str, names: Sequence[str], verify_ssl: bool) -> Digest:
+def _find_digest(ctx: Context, source_hash: str, names: Sequence[str], verify_ssl: bool) -> Digest:
     if "://" in source_hash or source_hash.startswith("/"):
         listing = find_source(ctx, source_hash, verify_ssl=verify_ssl).text()
         if digest := listed_digest(listing, names):
@@ -155,7 +155,7 @@ def _expected(ctx: Context, source_hash: str, names: Sequence[str], verify_ssl: 
     raise Invalid(f"source_hash {brief(source_hash)} is not a hash", hint=hint)
 
 
-def _verified(content: Content, expected: Digest) -> Content:
+def _with_hash_check(content: Content, expected: Digest) -> Content:
     def chunks() -> Iterator[bytes]:
         if (actual := digest_of(content.chunks(), expected.algorithm)) != expected:
             raise SentinelError(
@@ -178,8 +178,8 @@ def first_source(
 ) -> Content:
     """Return the first source that exists. One from the web needs a hash, or `skip_verify`."""
     for position, (url, own_hash) in enumerate(sources, 1):
-        given = None if skip_verify else own_hash or source_hash
-        if web.is_web(url) and not (given or skip_verify):
+        wanted_hash = None if skip_verify else own_hash or source_hash
+        if web.is_web(url) and not (wanted_hash or skip_verify):
             raise Invalid(
                 f"{web.without_secrets(url)} cannot be verified",
                 hint="give source_hash, or set skip_verify",
@@ -191,10 +191,10 @@ def first_source(
                 content.digest()
             except SentinelError:
                 continue
-        if not given:
+        if not wanted_hash:
             return content
         names = [*hash_names, url.partition("?")[0]]
-        return _verified(content, _expected(ctx, given, names, verify_ssl))
+        return _with_hash_check(content, _find_digest(ctx, wanted_hash, names, verify_ssl))
     urls = [web.without_secrets(url) for url, _ in sources]
     if all(url.startswith("salt://") for url in urls):
         raise SentinelError(f"not found in the environment {ctx.scope.saltenv}: {', '.join(urls)}")

@@ -40,28 +40,28 @@ def group_name(host: Host, gid: int) -> str | int:
     return entry.name if (entry := host.group(gid)) else gid
 
 
-def differences(host: Host, found: FileInfo | None, wanted: Ownership) -> Data:
+def differences(host: Host, info: FileInfo | None, wanted: Ownership) -> Data:
     """Return what would change, as a state shows it. A new file starts as this process's own."""
-    uid, gid = (found.uid, found.gid) if found else identity(host)[:2]
+    uid, gid = (info.uid, info.gid) if info else identity(host)[:2]
     shown: Data = {}
     if wanted.uid is not None and wanted.uid != uid:
         shown["user"] = user_name(host, wanted.uid)
     if wanted.gid is not None and wanted.gid != gid:
         shown["group"] = group_name(host, wanted.gid)
-    has_mode = found and (found.kind == "link" or found.mode == wanted.mode)
+    has_mode = info and (info.kind == "link" or info.mode == wanted.mode)
     if wanted.mode is not None and not has_mode:
         shown["mode"] = octal(wanted.mode)
     return shown
 
 
-def plan_ownership(host: Host, path: str, found: FileInfo, wanted: Ownership) -> Iterator[Change]:
-    if shown := differences(host, found, wanted):
+def plan_ownership(host: Host, path: str, info: FileInfo, wanted: Ownership) -> Iterator[Change]:
+    if shown := differences(host, info, wanted):
         summary = f"set the {' and '.join(shown)} of {path}"
         yield Change(summary, shown, lambda: host.set_ownership(path, wanted))
 
 
 def is_folder(host: Host, path: str) -> bool:
-    return (found := host.stat(path)) is not None and found.kind == "directory"
+    return (info := host.stat(path)) is not None and info.kind == "directory"
 
 
 def make_folders(host: Host, path: str, ownership: Ownership = UNCHANGED) -> None:
@@ -100,9 +100,9 @@ def walk(host: Host, folder: str, depth: int | None = None) -> Iterator[tuple[st
     if depth is not None and depth < 1:
         return
     for name in host.names_in(folder):
-        if found := host.stat(path := os.path.join(folder, name), follow=False):
-            yield path, found
-            if found.kind == "directory":
+        if info := host.stat(path := os.path.join(folder, name), follow=False):
+            yield path, info
+            if info.kind == "directory":
                 yield from walk(host, path, depth and depth - 1)
 
 
@@ -121,17 +121,17 @@ def copy_tree(host: Host, source: str, path: str, wanted: Ownership, *, preserve
         raise SentinelError(f"{source} does not exist")
     # Listed first, as the copy may be made inside the original.
     entries = [(source, top), *(walk(host, source) if top.kind == "directory" else ())]
-    for original, found in entries:
+    for original, info in entries:
         copy = path + original.removeprefix(source)
-        owner = Ownership(found.uid, found.gid) if preserve else wanted
-        if found.kind == "directory":
-            make_folders(host, copy, owner._replace(mode=found.mode))
-        elif found.kind == "link":
+        owner = Ownership(info.uid, info.gid) if preserve else wanted
+        if info.kind == "directory":
+            make_folders(host, copy, owner._replace(mode=info.mode))
+        elif info.kind == "link":
             host.link(copy, host.link_target(original))
             host.set_ownership(copy, owner)
         else:
             # A set-id bit must not pass to a new owner.
-            mode = found.mode if preserve else found.mode & 0o777
+            mode = info.mode if preserve else info.mode & 0o777
             owner = owner._replace(mode=mode if owner.mode is None else owner.mode)
             host.write(copy, host.chunks(original), owner)
 
@@ -143,7 +143,7 @@ def move(host: Host, source: str, path: str) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        if (found := host.stat(source, follow=False)) and found.kind == "link":
+        if (info := host.stat(source, follow=False)) and info.kind == "link":
             host.link(path, host.link_target(source))
         else:
             copy_tree(host, source, path, UNCHANGED, preserve=True)

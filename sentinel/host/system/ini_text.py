@@ -73,8 +73,9 @@ class Ini:
         ]
         self.remove(section, [key])
         at = places[0] if places else len(entries)
-        shown = at < len(entries) and self._commented_key(entries[at]) == key
-        entries[at : at + shown] = [_Entry(key, value)]
+        if at < len(entries) and self._commented_key(entries[at]) == key:
+            del entries[at]
+        entries.insert(at, _Entry(key, value))
 
     def remove(self, section: str, keys: Container[str]) -> None:
         entries = self._sections[section]

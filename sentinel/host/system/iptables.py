@@ -134,12 +134,12 @@ class Iptables:
         if save:
             self._save(save)
 
-    def _save(self, where: bool | str) -> None:
-        usual = f"/etc/sysconfig/{self._program}"
+    def _save(self, destination: bool | str) -> None:
+        default_path = f"/etc/sysconfig/{self._program}"
         if self._ctx.grains["os_family"] == "Debian":
-            usual = f"/etc/iptables/rules.v{self._version}"
+            default_path = f"/etc/iptables/rules.v{self._version}"
         rules = run(self._ctx.host, f"{self._program}-save").stdout
         # Leases must not come back at boot.
         rules = re.sub(r"(?m)^(:|-A |.* -j )SENTINEL\w*-(BLOCK|CUT)-.*\n", "", rules)
-        path = where if isinstance(where, str) else usual
+        path = destination if isinstance(destination, str) else default_path
         write_file(self._ctx.host, path, to_bytes(rules), 0o600)

@@ -93,7 +93,7 @@ def rule_text(options: Data) -> str:
     return " ".join(filter(None, words))
 
 
-def _sets_sorted(rule: str) -> str:
+def _sort_sets(rule: str) -> str:
     """Sort each set, since nft echoes one as it was written but lists it in the kernel's order."""
     return re.sub(r"(?<=\{ ).*?(?= \})", lambda set_: ", ".join(sorted(set_[0].split(", "))), rule)
 
@@ -103,8 +103,8 @@ class Table:
 
     def __init__(self, ctx: Context, name: str, family: str) -> None:
         self._ctx = ctx
-        self._own = [ctx.options["firewall_table"] + end for end in ("", "-isolation")]
-        if name in self._own:
+        self._lease_tables = [ctx.options["firewall_table"] + end for end in ("", "-isolation")]
+        if name in self._lease_tables:
             raise Refused(
                 f"the table {name} holds Sentinel's leases",
                 hint="use another table, or the firewall.blocked state",
@@ -130,7 +130,7 @@ class Table:
     def rules(self, chain: str) -> list[tuple[str, str]]:
         """Return the text and the handle of each rule in a chain."""
         found = re.findall(r"(?m)^\t\t(.+) # handle (\d+)$", self.chains().get(chain, ""))
-        return [(_sets_sorted(text), handle) for text, handle in found]
+        return [(_sort_sets(text), handle) for text, handle in found]
 
     def as_listed(self, options: Data) -> str:
         """Return the rule as nft would print it, by adding it in an empty network namespace."""
@@ -144,25 +144,26 @@ class Table:
         nft = (host.which("nft") or "nft", "--stateless", "--echo", "; ".join(script))
         echoed = run(host, "unshare", "--net", *nft).stdout
         rule = echoed.partition(f"add rule {self.name} sentinel_trial ")[2].partition("\n")[0]
-        return _sets_sorted(rule)
+        return _sort_sets(rule)
 
-    def _replacing(self, table: str) -> str:
+    def _restore_script(self, table: str) -> str:
         """Return a script that restores the table to how it is now."""
         listing = self.run(f"list table {table}") if table in self._tables() else ""
         return f"add table {table}\ndelete table {table}\n{listing}"
 
     def _snapshot(self) -> Callable[[], object]:
-        return partial(run, self._ctx.host, "nft", "--file", "-", stdin=self._replacing(self.name))
+        script = self._restore_script(self.name)
+        return partial(run, self._ctx.host, "nft", "--file", "-", stdin=script)
 
     def change(self, command: str, save: bool | str) -> None:
         change_unless_lockout(self._ctx, partial(self.run, command), self._snapshot)
         if save:
             self._save(save)
 
-    def _save(self, where: bool | str) -> None:
+    def _save(self, destination: bool | str) -> None:
         """Save all tables but Sentinel's: leases must not return at boot, or go at a reload."""
-        tables = (table for table in self._tables() if table.removeprefix("inet ") not in self._own)
-        script = "\n".join(["#!/usr/sbin/nft -f\n", *map(self._replacing, tables)])
+        tables = (t for t in self._tables() if t.removeprefix("inet ") not in self._lease_tables)
+        script = "\n".join(["#!/usr/sbin/nft -f\n", *map(self._restore_script, tables)])
         folder = "/etc/sysconfig" if self._ctx.grains["os_family"] == "RedHat" else "/etc"
-        path = where if isinstance(where, str) else f"{folder}/nftables.conf"
+        path = destination if isinstance(destination, str) else f"{folder}/nftables.conf"
         write_file(self._ctx.host, path, to_bytes(script), 0o600)

@@ -65,7 +65,7 @@ def replace(
     return settled if regex.sub(template, settled, count) == settled else new
 
 
-def _holds(text: str, chunk: str) -> bool:
+def _contains_lines(text: str, chunk: str) -> bool:
     """Whether the chunk is there as whole lines, however it is spaced."""
     words = r"\s*".join(map(re.escape, chunk.split()))
     return not words or bool(re.search(rf"^[^\S\n]*{words}[^\S\n]*$", text, re.MULTILINE))
@@ -75,14 +75,14 @@ def _as_lines(chunks: Sequence[str]) -> str:
     return "".join(f"{line}\n" for chunk in chunks for line in chunk.splitlines())
 
 
-def _holds_exactly(text: str, chunk: str) -> bool:
+def _contains_exactly(text: str, chunk: str) -> bool:
     """Whether the chunk is there as it was given, or as it would be written."""
     return chunk in text or _as_lines([chunk]) in text
 
 
 def append(text: str, chunks: Sequence[str], *, ignore_whitespace: bool = True) -> str:
     def present(chunk: str) -> bool:
-        return _holds(text, chunk) if ignore_whitespace else _holds_exactly(text, chunk)
+        return _contains_lines(text, chunk) if ignore_whitespace else _contains_exactly(text, chunk)
 
     added = _as_lines([chunk for chunk in chunks if not present(chunk)])
     return terminated(text) + added if added else text
@@ -92,15 +92,15 @@ def prepend(text: str, chunks: Sequence[str], *, header: bool = False) -> str:
     if header:
         added = _as_lines(chunks)
         return text if terminated(text).replace("\r\n", "\n").startswith(added) else added + text
-    return _as_lines([chunk for chunk in chunks if not _holds(text, chunk)]) + text
+    return _as_lines([chunk for chunk in chunks if not _contains_lines(text, chunk)]) + text
 
 
 def comment(text: str, regex: str, char: str, *, ignore_missing: bool = False) -> str:
     pattern, lines = compile_regex(regex), split_lines(text)
     chosen = [not line.lstrip().startswith(char) and pattern.search(line) for line in lines]
     bare = (line.replace(char, "", 1) for line in lines if line.lstrip().startswith(char))
-    done = any(pattern.search(line) or pattern.search(line.lstrip()) for line in bare)
-    if not (any(chosen) or done or ignore_missing):
+    already_commented = any(pattern.search(line) or pattern.search(line.lstrip()) for line in bare)
+    if not (any(chosen) or already_commented or ignore_missing):
         raise NotYet(f"no line matches {brief(regex)}")
     return "".join(char + line if hit else line for line, hit in zip(lines, chosen, strict=True))
 
@@ -110,9 +110,8 @@ def uncomment(text: str, regex: str, char: str) -> str:
     marks, found = re.compile(f"^(?:{re.escape(char)})+"), False
     for line in split_lines(text):
         bare = marks.sub("", line)
-        matches = not bare.lstrip().startswith(char) and bool(
-            pattern.search(bare) or pattern.search(bare.lstrip())
-        )
+        hit = pattern.search(bare) or pattern.search(bare.lstrip())
+        matches = bool(hit) and not bare.lstrip().startswith(char)
         lines.append(bare if matches else line)
         found |= matches
     if not found:
@@ -152,8 +151,8 @@ def set_keys(text: str, values: Mapping[str, str], options: KeyOptions) -> str:
             lines += [line] if commented else []
         else:
             seen[key] += 1
-            right = not commented and fold_value(value.strip()) == fold_value(values[key])
-            lines.append(line if right else f"{name}{separator}{values[key]}{ending}")
+            is_correct = not commented and fold_value(value.strip()) == fold_value(values[key])
+            lines.append(line if is_correct else f"{name}{separator}{values[key]}{ending}")
     missing = [f"{key}{separator}{values[key]}{ending}" for key in values if not seen[key]]
     if missing and append:
         return terminated("".join(lines), ending) + "".join(missing)

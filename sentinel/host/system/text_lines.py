@@ -13,7 +13,7 @@ LineMode = Literal["ensure", "replace", "delete", "insert"]
 Location = Literal["start", "end"]
 
 
-def _matching(lines: list[str], wanted: str) -> list[int]:
+def _matching_lines(lines: list[str], wanted: str) -> list[int]:
     """Return the numbers of the lines that match, as a regular expression or as plain text."""
     try:
         pattern = compile_regex(wanted, re.DOTALL)
@@ -26,14 +26,14 @@ def _stripped(content: str) -> list[str]:
     return [line.strip() for line in content.split("\n")]
 
 
-def _holds(lines: list[str], content: str, start: int) -> bool:
+def _is_at(lines: list[str], content: str, start: int) -> bool:
     """Whether the content starts at this line, however it is indented."""
-    own = _stripped(content)
-    return start >= 0 and [line.strip() for line in lines[start : start + len(own)]] == own
+    wanted = _stripped(content)
+    return start >= 0 and [line.strip() for line in lines[start : start + len(wanted)]] == wanted
 
 
-def _anchor(lines: list[str], argument: str, wanted: str, content: str) -> int:
-    if not (found := _matching(lines, wanted)):
+def _find_anchor(lines: list[str], argument: str, wanted: str, content: str) -> int:
+    if not (found := _matching_lines(lines, wanted)):
         raise NotYet(f"no line matches {brief(wanted)}")
     # What an earlier run added may match its own anchor, or even equal it.
     outermost = found[:1] if argument == "after" else found[-1:]
@@ -43,24 +43,24 @@ def _anchor(lines: list[str], argument: str, wanted: str, content: str) -> int:
     return found[0]
 
 
-def _place(
+def _find_place(
     lines: list[str], mode: LineMode, content: str, before: str | None, after: str | None
 ) -> tuple[slice, int] | None:
     """Return the lines to replace and the line whose indent to copy; None if nothing is to do."""
     if before is not None and after is not None:
         # One of the two is enough.
         others = [line for line in lines if line.strip() not in _stripped(content)]
-        has_after, has_before = _matching(others, after), _matching(others, before)
+        has_after, has_before = _matching_lines(others, after), _matching_lines(others, before)
         if has_after and not has_before:
             before = None
         elif has_before and not has_after:
             after = None
-    above = None if after is None else _anchor(lines, "after", after, content)
+    above = None if after is None else _find_anchor(lines, "after", after, content)
     if before is None:
         assert above is not None
-        return None if _holds(lines, content, above + 1) else (slice(above + 1, above + 1), above)
-    below, length = _anchor(lines, "before", before, content), len(_stripped(content))
-    present = _holds(lines, content, below - length)
+        return None if _is_at(lines, content, above + 1) else (slice(above + 1, above + 1), above)
+    below, length = _find_anchor(lines, "before", before, content), len(_stripped(content))
+    present = _is_at(lines, content, below - length)
     if above is not None:
         if below <= above:
             raise SentinelError("the line that `before` matches is not below that of `after`")
@@ -92,16 +92,16 @@ def set_line(
     if mode == "delete":
         if not wanted:
             raise Invalid("mode delete needs match or content")
-        gone = set(_matching(lines, wanted))
+        gone = set(_matching_lines(lines, wanted))
         return "".join(line for n, line in enumerate(lines) if n not in gone)
     if content is None:
         raise Invalid(f"mode {mode} needs content")
     content = re.sub(r"\r?\n", ending, content.rstrip("\r\n"))
 
-    def like(model: int) -> str:
+    def indented_like(model: int) -> str:
         return (_indented(content, lines[model]) if indent and lines else content) + ending
 
-    def ended(new: str) -> str:
+    def keep_final_ending(new: str) -> str:
         """A file that had no final line break gets none."""
         return new if text == terminated(text) else new.removesuffix(ending)
 
@@ -110,25 +110,25 @@ def set_line(
             raise Invalid("mode replace needs match")
         if "\n" in content and content in text:
             return text
-        for n in _matching(lines, wanted):
-            lines[n] = like(n)
+        for n in _matching_lines(lines, wanted):
+            lines[n] = indented_like(n)
             # Stop if the new line matches too: a later run would never get past it.
-            if _matching([lines[n]], wanted):
+            if _matching_lines([lines[n]], wanted):
                 break
-        return ended("".join(lines))
+        return keep_final_ending("".join(lines))
     if mode == "insert" and location == "start":
-        return text if _holds(lines, content, 0) else content + ending + text
+        return text if _is_at(lines, content, 0) else content + ending + text
     if mode == "insert" and location == "end":
-        present = _holds(lines, content, len(lines) - len(_stripped(content)))
-        return text if present else ended(terminated(text, ending) + like(-1))
+        present = _is_at(lines, content, len(lines) - len(_stripped(content)))
+        return text if present else keep_final_ending(terminated(text, ending) + indented_like(-1))
     if before is None and after is None:
         others = ", or location" if mode == "insert" else ""
         raise Invalid(f"mode {mode} needs before or after{others}")
-    if not (found := _place(lines, mode, content, before, after)):
+    if not (found := _find_place(lines, mode, content, before, after)):
         return text
     place, model = found
     head, tail = "".join(lines[: place.start]), "".join(lines[place.stop :])
-    return ended(terminated(head, ending) + like(model) + tail)
+    return keep_final_ending(terminated(head, ending) + indented_like(model) + tail)
 
 
 def set_block(
@@ -167,7 +167,8 @@ def set_block(
         return text if new == terminated(text, ending) else new
     if wanted := before_match or after_match:
         pattern = compile_regex(wanted)
-        hits = (n + bool(after_match) for n, line in enumerate(lines) if pattern.search(line))
+        offset = 1 if after_match else 0
+        hits = (n + offset for n, line in enumerate(lines) if pattern.search(line))
         at = next(hits, None)
     else:
         at = len(lines) if append else 0 if prepend else None

@@ -26,14 +26,15 @@ class UserFile:
 
     def _only_root_controls(self, path: str) -> bool:
         """Whether nobody else can change which file the path leads to."""
-        folder, ahead, links = "/", path.split("/"), 0
-        while ahead and links < _MAX_LINKS:
-            here = posixpath.normpath(posixpath.join(folder, ahead.pop(0)))
+        folder, pending_parts, links = "/", path.split("/"), 0
+        while pending_parts and links < _MAX_LINKS:
+            here = posixpath.normpath(posixpath.join(folder, pending_parts.pop(0)))
             if not (found := self._host.stat(here, follow=False)):
                 return True
             if found.kind == "link":
                 target, links = self._host.link_target(here), links + 1
-                folder, ahead = "/" if target.startswith("/") else folder, target.split("/") + ahead
+                folder = "/" if target.startswith("/") else folder
+                pending_parts = target.split("/") + pending_parts
             elif found.kind == "directory" and (found.uid or found.mode & 0o022):
                 if found.uid not in (0, self._account.uid) or self._account.uid == 0:
                     raise Refused(
@@ -43,7 +44,7 @@ class UserFile:
                 return False
             else:
                 folder = here
-        return not ahead
+        return not pending_parts
 
     def _as_user(self, *argv: str, stdin: str | None = None, umask: int = 0o077) -> str:
         name = self._account.name
@@ -70,19 +71,19 @@ class UserFile:
         if not self._only_root_controls(folder):
             self._as_user("mkdir", "--", folder)
         elif folder.startswith(f"{self._account.home.rstrip('/')}/"):
-            self._host.make_directory(folder, self._owned(0o700))
+            self._host.make_directory(folder, self._user_ownership(0o700))
         else:
             # Other users' files will go there too.
             self._host.make_directory(folder, Ownership(mode=0o755))
 
-    def _owned(self, mode: int) -> Ownership:
+    def _user_ownership(self, mode: int) -> Ownership:
         return Ownership(self._account.uid, self._account.gid, mode)
 
     def write(self, lines: list[str]) -> None:
         self._make_folder(folder := posixpath.dirname(self.path))
         old, text = self._host.stat(self.path), join_lines(lines)
         if self._only_root_controls(self.path):
-            ownership = Ownership() if old else self._owned(0o600)
+            ownership = Ownership() if old else self._user_ownership(0o600)
             self._host.write(path_to_change(self._host, self.path), [to_bytes(text)], ownership)
             return
         draft = temporary_path(self._host, f"{folder}/.sentinel-{os.urandom(6).hex()}")

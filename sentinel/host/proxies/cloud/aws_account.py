@@ -31,10 +31,10 @@ class AwsAccount(Provider):
         self.settings, self.master = settings, config.settings
         self.master_address = settings.master_address
         self._services: dict[str, aws.Service] = {}
-        self._opening = threading.Lock()
+        self._services_lock = threading.Lock()
 
     def service(self, name: str) -> aws.Service:
-        with self._opening:
+        with self._services_lock:
             if name not in self._services:
                 self._services[name] = aws.Service(name, self.settings)
             return self._services[name]
@@ -44,19 +44,19 @@ class AwsAccount(Provider):
 
     def instances(self, **filters: str) -> Iterator[Data]:
         wanted = [{"Name": key, "Values": [value]} for key, value in filters.items()]
-        asked: Data = {"Filters": [*wanted, {"Name": "instance-state-name", "Values": _PRESENT}]}
+        request: Data = {"Filters": [*wanted, {"Name": "instance-state-name", "Values": _PRESENT}]}
         while True:
-            page = self.ec2("describe_instances", **asked)
+            page = self.ec2("describe_instances", **request)
             yield from (each for group in page["Reservations"] for each in group["Instances"])
             if not page.get("NextToken"):
                 return
-            asked["NextToken"] = page["NextToken"]
+            request["NextToken"] = page["NextToken"]
 
-    def instance(self, which: str) -> Data:
+    def instance(self, name: str) -> Data:
         """Find an instance by its id, or by a Name tag that only one has."""
-        key = "instance-id" if which.startswith("i-") else "tag:Name"
-        if len(found := list(self.instances(**{key: which}))) > 1:
-            raise Invalid(f"{len(found)} instances have the name {brief(which)}", hint="give an id")
+        key = "instance-id" if name.startswith("i-") else "tag:Name"
+        if len(found := list(self.instances(**{key: name}))) > 1:
+            raise Invalid(f"{len(found)} instances have the name {brief(name)}", hint="give an id")
         if not found:
-            raise NoAnswer(f"{self.id} has no instance {brief(which)}")
+            raise NoAnswer(f"{self.id} has no instance {brief(name)}")
         return found[0]

@@ -16,7 +16,7 @@ MAX_IN_MAP = 200
 _OWN_SETTINGS = ("id", "master_finger", "enrol_token")
 
 
-def _checked(node: Any) -> Profile:
+def _build_profile(node: Any) -> Profile:
     profile = build(Profile, node)
     if bool(profile.package) != bool(re.fullmatch("[0-9a-fA-F]{64}", profile.sha256 or "")):
         raise Invalid("give both package, a URL, and its sha256, or neither")
@@ -25,14 +25,14 @@ def _checked(node: Any) -> Profile:
     return profile
 
 
-def _overlaid(base: Map, changes: Any) -> Map:
+def _overlay(base: Map, changes: Any) -> Map:
     if not isinstance(changes := Map(base.at) if changes is None else changes, Map):
         raise Invalid(f"expected `key: value` lines, got {brief(changes)}")
     result = Map(changes.at)
     result.absorb(base)
-    for key, value in (own := lower_keys(changes)).items():
+    for key, value in (settings := lower_keys(changes)).items():
         is_merged = isinstance(value, dict) and isinstance(base.get(key), dict)
-        result.put(key, merge(base[key], value) if is_merged else value, own.places[key])
+        result.put(key, merge(base[key], value) if is_merged else value, settings.places[key])
     return result
 
 
@@ -41,33 +41,33 @@ class Profiles:
 
     def __init__(self, folder: Path) -> None:
         main = [file] if (file := folder / "cloud.profiles").exists() else []
-        self._written = Map(Place(str(file)))
+        self._definitions = Map(Place(str(file)))
         for path in main + files_in(folder / "cloud.profiles.d", ".conf"):
             for name, node in (entries := read_mapping(path)).items():
-                if name in self._written:
+                if name in self._definitions:
                     raise Invalid(f"the profile {name} is given twice", at=entries.places[name])
-                self._written.put(name, node, entries.places[name])
+                self._definitions.put(name, node, entries.places[name])
 
     def names(self) -> list[str]:
-        return list(self._written)
+        return list(self._definitions)
 
-    def _extended(self, name: str, seen: tuple[str, ...] = ()) -> Map:
-        if name not in self._written:
-            hint = suggest(name, self._written) or "write it in cloud.profiles.d/NAME.conf"
+    def _resolve(self, name: str, seen: tuple[str, ...] = ()) -> Map:
+        if name not in self._definitions:
+            hint = suggest(name, self._definitions) or "write it in cloud.profiles.d/NAME.conf"
             raise Invalid(f"there is no profile {brief(name)}", hint=hint)
         if name in seen:
             raise Invalid("it extends itself")
-        own = _overlaid(Map(self._written.places[name]), self._written[name])
-        parent = own.pop("extends", None)
-        return _overlaid(self._extended(str(parent), (*seen, name)), own) if parent else own
+        settings = _overlay(Map(self._definitions.places[name]), self._definitions[name])
+        parent = settings.pop("extends", None)
+        return _overlay(self._resolve(str(parent), (*seen, name)), settings) if parent else settings
 
     def get(self, name: str, changes: Any = None) -> Profile:
         try:
-            base = self._extended(name)
-            return _checked(_overlaid(base, changes) if base and changes else base)
+            base = self._resolve(name)
+            return _build_profile(_overlay(base, changes) if base and changes else base)
         except Invalid as error:
-            label = f"profile {name[:80]}" if name in self._written else ""
-            raise error.within(label, self._written.places.get(name)) from None
+            label = f"profile {name[:80]}" if name in self._definitions else ""
+            raise error.within(label, self._definitions.places.get(name)) from None
 
     def of_map(self, path: Path) -> dict[str, tuple[str, Profile]]:
         """Return each machine's profile name, and that profile with the map's changes."""

@@ -20,11 +20,11 @@ def settings_in(text: str) -> list[str]:
 
 def entries(text: str) -> list[Entry]:
     found: list[Entry] = []
-    above: list[tuple[int, str]] = []
+    ancestors: list[tuple[int, str]] = []
     for line in settings_in(text):
         depth = len(line) - len(line.lstrip())
-        above = [*(each for each in above if each[0] < depth), (depth, line.strip())]
-        found.append(tuple(words for _, words in above))
+        ancestors = [*(each for each in ancestors if each[0] < depth), (depth, line.strip())]
+        found.append(tuple(words for _, words in ancestors))
     return found
 
 
@@ -40,14 +40,14 @@ def _removed_by(entry: Entry, present: Iterable[Entry]) -> list[Entry]:
 
 def entries_to_send(wanted: list[Entry], present: Collection[Entry]) -> list[Entry]:
     """Return the entries that must be typed. Each `no` line counts for those that follow it."""
-    now, needed = set(present), []
+    current, needed = set(present), []
     for entry in wanted:
         if not entry[-1].startswith("no "):
-            if entry not in now:
+            if entry not in current:
                 needed.append(entry)
-        elif gone := _removed_by(entry, now):
+        elif removed := _removed_by(entry, current):
             needed.append(entry)
-            now = {e for e in now if not any(e[: len(each)] == each for each in gone)}
+            current = {e for e in current if not any(e[: len(each)] == each for each in removed)}
     return needed
 
 
@@ -63,14 +63,14 @@ def with_parents(chosen: Iterable[Entry]) -> list[Entry]:
 def preview_diff(needed: list[Entry]) -> str:
     changing = set(needed)
 
-    def shown(entry: Entry) -> str:
+    def diff_line(entry: Entry) -> str:
         indent = " " * (len(entry) - 1)
         if entry not in changing:
             return f" {indent}{entry[-1]}"
         removes = entry[-1].startswith("no ")
         return f"-{indent}{opposite(entry)[-1]}" if removes else f"+{indent}{entry[-1]}"
 
-    return "\n".join(map(shown, with_parents(needed)))
+    return "\n".join(map(diff_line, with_parents(needed)))
 
 
 def difference(before: str, after: str) -> str:

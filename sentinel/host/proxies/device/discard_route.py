@@ -48,7 +48,7 @@ class DiscardRoute(ReversibleAction):
         for *_, peer in found:
             _refuse_if_covered(subject, parse_address(str(peer[0])), "the device")
 
-    def _discard(self, subject: str) -> str:
+    def _null_route(self, subject: str) -> str:
         return f"{self._dialect.route_to(parse_network(subject))} {self._dialect.nowhere}"
 
     def _routes(self, session: Session, subject: str) -> list[str]:
@@ -56,8 +56,8 @@ class DiscardRoute(ReversibleAction):
         lines = session.run(self._dialect.show_routes).split("\n")
         return [line.rstrip() for line in lines if line.startswith(start)]
 
-    def _set(self, session: Session, subject: str, now: list[str], wanted: list[str]) -> None:
-        self._console.change(session, self._dialect.reroute(parse_network(subject), now, wanted))
+    def _reroute(self, session: Session, subject: str, old: list[str], new: list[str]) -> None:
+        self._console.change(session, self._dialect.reroute(parse_network(subject), old, new))
 
     def read_original(self, subject: str) -> Data:
         with self._console.session() as session:
@@ -69,23 +69,25 @@ class DiscardRoute(ReversibleAction):
     def apply(self, subject: str, original: Data) -> None:
         # Another route for the same network would share its traffic.
         with self._console.session() as session:
-            if (now := self._routes(session, subject)) != (wanted := [self._discard(subject)]):
-                self._set(session, subject, now, wanted)
+            routes, wanted = self._routes(session, subject), [self._null_route(subject)]
+            if routes != wanted:
+                self._reroute(session, subject, routes, wanted)
 
     def find_drift(self, subject: str, original: Data) -> str | None:
         with self._console.session() as session:
-            is_discarded = self._routes(session, subject) == [self._discard(subject)]
+            is_discarded = self._routes(session, subject) == [self._null_route(subject)]
         return None if is_discarded else f"the device does not discard traffic to {subject}"
 
     def undo(self, subject: str, original: Data) -> None:
         with self._console.session() as session:
             self._console.require_settled(session)
-            now, old = self._routes(session, subject), original["routes"]
-            added_since = [line for line in now if line not in (*old, self._discard(subject))]
-            if {*now} == {*(wanted := [*old, *added_since])}:
+            routes, old = self._routes(session, subject), original["routes"]
+            added_since = [line for line in routes if line not in (*old, self._null_route(subject))]
+            wanted = [*old, *added_since]
+            if set(routes) == set(wanted):
                 # An earlier attempt may have been interrupted before it saved.
                 self._console.save(session)
                 return
-            self._set(session, subject, now, wanted)
+            self._reroute(session, subject, routes, wanted)
             if {*self._routes(session, subject)} != {*wanted}:
                 raise SentinelError(f"the routes to {subject} are not as they were")

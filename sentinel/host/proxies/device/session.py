@@ -111,21 +111,21 @@ def strict_client(known_hosts: Path) -> Any:
 def _login_failure(error: Exception, settings: Settings) -> SentinelError:
     import paramiko
 
-    where, cause = f"{settings.host} port {settings.port}", error.__context__ or error
+    endpoint, cause = f"{settings.host} port {settings.port}", error.__context__ or error
     if isinstance(cause, paramiko.BadHostKeyException):
         return Refused(
-            f"the host key of {where} has changed",
+            f"the host key of {endpoint} has changed",
             hint=f"if you know why, replace its line in {settings.known_hosts}",
         )
     if "not found in known_hosts" in str(cause):
         return Refused(
-            f"the host key of {where} is not known",
+            f"the host key of {endpoint} is not known",
             hint=f"check the key, and add it to {settings.known_hosts}",
         )
     if isinstance(cause, paramiko.AuthenticationException):
-        return LoginRefused(f"{where} refused the login of {settings.username}")
+        return LoginRefused(f"{endpoint} refused the login of {settings.username}")
     reason = str(cause).strip().partition("\n")[0] or type(cause).__name__
-    return Unreachable(f"cannot reach {where}: {redact(reason)}")
+    return Unreachable(f"cannot reach {endpoint}: {redact(reason)}")
 
 
 class Session:
@@ -169,7 +169,8 @@ class Session:
         """Read all between the command's echo and the end of the prompt."""
         deadline, text, echoed = time.monotonic() + self._settings.timeout, "", False
         while time.monotonic() < deadline:
-            text += (more := str(self._link.read_channel()))
+            chunk = str(self._link.read_channel())
+            text += chunk
             if len(text) > MAX_ANSWER:
                 self.close()
                 raise SentinelError(f"{self._settings.host} answered with more than 16 MiB")
@@ -177,7 +178,7 @@ class Session:
                 text = text.partition(echo)[2]
             if echoed and re.search(prompt, text[-300:]):
                 return text
-            if not more:
+            if not chunk:
                 if not self.is_open:
                     break
                 time.sleep(0.005)

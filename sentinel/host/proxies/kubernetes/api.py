@@ -11,8 +11,8 @@ from sentinel.core.files import private_dir
 from sentinel.model.errors import Invalid, NoAnswer, Place, SentinelError, explain
 from sentinel.model.values import Data
 
-_PAGE = 500
-_CONFLICTS = 5
+_PAGE_SIZE = 500
+_MAX_CONFLICTS = 5
 
 
 class Unreachable(SentinelError):
@@ -40,7 +40,7 @@ class Api:
         self._kubeconfig, self._context = kubeconfig, context
         self._timeout, self._scratch = timeout, scratch
         self._client: Any = None
-        self._opening = threading.Lock()
+        self._client_lock = threading.Lock()
 
     def _open(self) -> Any:
         from kubernetes import client, config
@@ -57,9 +57,8 @@ class Api:
             else:
                 config.load_incluster_config(settings)
         except (OSError, config.ConfigException) as error:
-            raise Invalid(
-                f"the cluster's credentials cannot be loaded: {explain(error)}", at=at
-            ) from None
+            problem = f"the cluster's credentials cannot be loaded: {explain(error)}"
+            raise Invalid(problem, at=at) from None
         except Exception:
             # A parser's message would quote the file, and so perhaps a credential.
             hint = "try it with `kubectl config view`"
@@ -72,7 +71,7 @@ class Api:
 
     def close(self) -> None:
         """Drop the connection. The next request reads the credentials again."""
-        with self._opening:
+        with self._client_lock:
             if self._client:
                 self._client.rest_client.close()
             self._client = None
@@ -81,7 +80,7 @@ class Api:
         from kubernetes.client import ApiException
         from urllib3.exceptions import HTTPError
 
-        with self._opening:
+        with self._client_lock:
             client = self._client = self._client or self._open()
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         request = client.param_serialize(
@@ -124,7 +123,7 @@ class Api:
 
     def each(self, path: str, **query: Any) -> Iterator[Data]:
         while True:
-            page = self.send("GET", path, limit=_PAGE, **query)
+            page = self.send("GET", path, limit=_PAGE_SIZE, **query)
             yield from page["items"] or ()
             if not (token := page["metadata"].get("continue")):
                 return
@@ -143,12 +142,12 @@ class Api:
                 self.send("PATCH", path, patch | {"metadata": patch.get("metadata", {}) | version})
                 return True
             except Rejected as error:
-                if error.code not in (404, 409) or (conflicts := conflicts + 1) == _CONFLICTS:
+                if error.code not in (404, 409) or (conflicts := conflicts + 1) == _MAX_CONFLICTS:
                     raise
         return False
 
 
-def _holds(expression: Data, labels: Data) -> bool:
+def _expression_matches(expression: Data, labels: Data) -> bool:
     key, operator = expression["key"], expression["operator"]
     if operator in ("In", "NotIn"):
         return (labels.get(key) in expression["values"]) == bool(operator == "In")
@@ -161,5 +160,5 @@ def selects(selector: Data | None, pod: Data) -> bool:
     return (
         selector is not None
         and selector.get("matchLabels", {}).items() <= labels.items()
-        and all(_holds(each, labels) for each in selector.get("matchExpressions", ()))
+        and all(_expression_matches(each, labels) for each in selector.get("matchExpressions", ()))
     )

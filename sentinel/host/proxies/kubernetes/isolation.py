@@ -40,8 +40,8 @@ class _Pod:
         present = policy["spec"]["podSelector"].get("matchExpressions", [])
         if (self.exception in present) == wanted:
             return None
-        rest = [each for each in present if each != self.exception]
-        expressions = [*rest, self.exception] if wanted else rest
+        others = [each for each in present if each != self.exception]
+        expressions = [*others, self.exception] if wanted else others
         return {"spec": {"podSelector": {"matchExpressions": expressions}}}
 
 
@@ -76,10 +76,10 @@ class Isolation(ReversibleAction):
             "podSelector": {"matchLabels": {LABEL: target.mark}},
             "policyTypes": ["Ingress", "Egress"],
         }
-        through = {"ingress": [{"from": self._peers}], "egress": [{"to": self._peers}]}
-        return spec | through if self._peers else spec
+        peer_rules = {"ingress": [{"from": self._peers}], "egress": [{"to": self._peers}]}
+        return spec | peer_rules if self._peers else spec
 
-    def _allowing(self, target: _Pod, pod: Data) -> list[str]:
+    def _policies_allowing(self, target: _Pod, pod: Data) -> list[str]:
         return [
             policy["metadata"]["name"]
             for policy in self._api.each(target.policies)
@@ -98,7 +98,7 @@ class Isolation(ReversibleAction):
         elif found["spec"] != policy["spec"]:
             api.send("PUT", own, found | {"spec": policy["spec"]})
         api.amend(target.path, partial(target.label_patch, True))
-        for name in self._allowing(target, pod) if (pod := api.find(target.path)) else ():
+        for name in self._policies_allowing(target, pod) if (pod := api.find(target.path)) else ():
             api.amend(f"{target.policies}/{name}", partial(target.exception_patch, True))
 
     def find_drift(self, subject: str, original: Data) -> str | None:
@@ -110,7 +110,7 @@ class Isolation(ReversibleAction):
             return f"the policy {target.policy} is gone or changed"
         if not target.is_marked(pod):
             return f"{subject} lacks the label {LABEL}"
-        allowing = self._allowing(target, pod)
+        allowing = self._policies_allowing(target, pod)
         return f"the policy {allowing[0]} lets {subject} through" if allowing else None
 
     def undo(self, subject: str, original: Data) -> None:

@@ -26,7 +26,7 @@ def view(node: Data) -> Data:
     }
 
 
-def _cordon(on: bool, drain: str | None = None) -> Data:
+def _cordon_patch(on: bool, drain: str | None = None) -> Data:
     return {"spec": {"unschedulable": on or None}, "metadata": {"annotations": {_DRAIN: drain}}}
 
 
@@ -38,7 +38,7 @@ def _drain_of(node: Data) -> str | None:
 def set_cordon(api: Api, name: str, on: bool) -> Data:
     """Cordon or uncordon a node. A drain that fails afterwards leaves it as it is."""
     was = view(api.get(path := f"{NODES}/{name}"))["cordoned"]
-    api.send("PATCH", path, _cordon(on))
+    api.send("PATCH", path, _cordon_patch(on))
     return {"node": name, "cordoned": on, "changed": was != on}
 
 
@@ -57,7 +57,7 @@ def _stays(pod: Data) -> bool:
     return is_mirror or _controller(pod) == "DaemonSet"
 
 
-def _listed(reasons: dict[str, str]) -> str:
+def _format_reasons(reasons: dict[str, str]) -> str:
     named = [f"{pod} {why}" for pod, why in sorted(reasons.items())]
     if len(named) > _MAX_NAMED:
         named[_MAX_NAMED:] = [f"and {len(named) - _MAX_NAMED} more"]
@@ -65,8 +65,6 @@ def _listed(reasons: dict[str, str]) -> str:
 
 
 class Drain:
-    """One drain of one node."""
-
     def __init__(self, api: Api, node: str, id: str, *, force: bool, lose_data: bool) -> None:
         self._api, self._node, self._id = api, node, id
         self._force, self._lose_data = force, lose_data
@@ -77,7 +75,7 @@ class Drain:
         api = self._api
         api.get(self._path)
         try:
-            cordon = _cordon(True, self._id)
+            cordon = _cordon_patch(True, self._id)
             api.amend(self._path, lambda node: None if view(node)["cordoned"] else cordon)
             skipped = self._evict_all(timeout, pause)
         except SentinelError as error:
@@ -92,9 +90,8 @@ class Drain:
 
     def _uncordon(self) -> str:
         try:
-            if self._api.amend(
-                self._path, lambda node: _cordon(False) if _drain_of(node) == self._id else None
-            ):
+            patch = _cordon_patch(False)
+            if self._api.amend(self._path, lambda n: patch if _drain_of(n) == self._id else None):
                 return "it is uncordoned again"
         except SentinelError as error:
             return f"it may still be cordoned, since {error.message}"
@@ -109,16 +106,16 @@ class Drain:
                 if not (leaving := [pod for pod in pods if not _stays(pod)]):
                     return sorted(map(_name, pods))
                 self._refuse_losses(leaving)
-                trouble = _listed({_name(pod): self._evict(pod) for pod in leaving})
+                obstacle = _format_reasons({_name(pod): self._evict(pod) for pod in leaving})
             except Unreachable as error:
-                trouble = error.message
+                obstacle = error.message
             except Rejected as error:
                 if error.code not in (429, 502, 503, 504):
                     raise
-                trouble = error.message
-            if (left := deadline - time.monotonic()) <= 0:
-                raise SentinelError(f"after {format_duration(timeout)}, {trouble}")
-            pause(min(wait, left))
+                obstacle = error.message
+            if (remaining := deadline - time.monotonic()) <= 0:
+                raise SentinelError(f"after {format_duration(timeout)}, {obstacle}")
+            pause(min(wait, remaining))
             wait = min(2 * wait, _LONGEST_PAUSE)
 
     def _refuse_losses(self, pods: list[Data]) -> None:
@@ -134,7 +131,7 @@ class Drain:
             elif has_empty_dir and not self._lose_data:
                 losses[name] = "would lose an emptyDir (delete_emptydir_data=true allows that)"
         if losses:
-            raise Refused(_listed(losses))
+            raise Refused(_format_reasons(losses))
 
     def _evict(self, pod: Data) -> str:
         """Ask to evict a pod, and return what it is waiting for."""
@@ -155,15 +152,16 @@ class Drain:
             if error.code in (404, 409):
                 return "was being replaced"
             if any(each.get("reason") == "DisruptionBudget" for each in error.causes):
-                return f"is held by {self._budgets(pod)}"
+                return f"is held by {self._describe_budgets(pod)}"
             if error.code == 500 and "PodDisruptionBudget" in error.message:
-                why = f"is under {self._budgets(pod)}, and Kubernetes evicts none that has several"
+                budgets = self._describe_budgets(pod)
+                why = f"is under {budgets}, and Kubernetes evicts none that has several"
                 raise SentinelError(f"{_name(pod)} {why}") from None
             raise error.within(_name(pod)) from None
         self._evicted.add(_name(pod))
         return "is still terminating"
 
-    def _budgets(self, pod: Data) -> str:
+    def _describe_budgets(self, pod: Data) -> str:
         path = "/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"
         shown = "the disruption budget {name} (healthy: {currentHealthy}, needed: {desiredHealthy})"
         named = (

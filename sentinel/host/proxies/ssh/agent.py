@@ -60,7 +60,7 @@ def collect(child, unsent, timeout):
     while reading or writing or child.poll() is None:
         if deadline and time.monotonic() > deadline:
             return None
-        ready, room, _ = select.select([0, *reading], writing, [], 0.1 if reading else 0.002)
+        ready, writable, _ = select.select([0, *reading], writing, [], 0.1 if reading else 0.002)
         for stream in ready:
             if stream == 0:
                 read_input()
@@ -69,7 +69,7 @@ def collect(child, unsent, timeout):
             output[:] = output[0] + data[: CHUNK - len(output[0])], output[1] + len(data)
             if not data:
                 reading.remove(stream)
-        if room:
+        if writable:
             try:
                 unsent = unsent[os.write(child.stdin.fileno(), unsent[:65536]) :]
             except BrokenPipeError:
@@ -117,19 +117,19 @@ class Agent:
             environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": account.pw_dir}
             environment.update(USER=decode(user), LOGNAME=decode(user))
         environment.update((decode(name), decode(value)) for name, value in env)
-        other = user and account.pw_uid != os.geteuid()
-        if other and os.geteuid():
+        is_other_user = user and account.pw_uid != os.geteuid()
+        if is_other_user and os.geteuid():
             raise OSError(errno.EPERM, os.strerror(errno.EPERM))
 
         def switch_user():
             os.setsid()
             if umask is not None:
                 os.umask(umask)
-            if other:
+            if is_other_user:
                 os.initgroups(decode(user), account.pw_gid)
-            if other or group:
+            if is_other_user or group:
                 os.setgid(gid if group else account.pw_gid)
-            if other:
+            if is_other_user:
                 os.setuid(account.pw_uid)
 
         with subprocess.Popen(
@@ -170,12 +170,12 @@ class Agent:
     def stat(self, path, follow):
         return file_info(decode(path), follow)
 
-    def _keep(self, file):
+    def _register_file(self, file):
         self.files[id(file)] = file
         return id(file)
 
     def open(self, path):
-        return self._keep(os.fdopen(open_regular(decode(path)), "rb"))
+        return self._register_file(os.fdopen(open_regular(decode(path)), "rb"))
 
     def open_url(self, url, verify):
         import ssl
@@ -191,13 +191,13 @@ class Agent:
         if not verify:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         login, _, server = parts.netloc.rpartition("@")
-        asked = request.Request(parts._replace(netloc=server).geturl())
+        http_request = request.Request(parts._replace(netloc=server).geturl())
         if login:
             basic = "Basic " + to_base64(parse.unquote_to_bytes(login))
-            asked.add_unredirected_header("Authorization", basic)
+            http_request.add_unredirected_header("Authorization", basic)
         opener = request.build_opener(request.HTTPSHandler(context=context), NoDowngrade)
         try:
-            return self._keep(opener.open(asked, timeout=60))
+            return self._register_file(opener.open(http_request, timeout=60))
         except OSError as error:
             raise ValueError(str(error)) from None
 
@@ -319,9 +319,8 @@ def serve(agent):
         try:
             reply = {"value": getattr(agent, name)(*arguments)}
         except Exception as error:
-            reply = {
-                "problem": encode(getattr(error, "strerror", None) or str(error) or repr(error))
-            }
+            problem = getattr(error, "strerror", None) or str(error) or repr(error)
+            reply = {"problem": encode(problem)}
             if getattr(error, "errno", None):
                 reply.update(errno=error.errno, path=encode(error.filename))
 

@@ -48,16 +48,16 @@ class Client:
         self._known_hosts = known_hosts
 
     def _argv(
-        self, target: Target, first: Mapping[str, str], secrets: list[str], *flags: str
+        self, target: Target, overrides: Mapping[str, str], secrets: list[str], *flags: str
     ) -> list[str]:
         """Build the command, and add each hop's secret to `secrets`. The first option wins."""
         entry, hop = target.entry, len(secrets)
-        secrets.append("" if first else entry.passwd or entry.priv_passwd or "")
-        options = [*first.items(), *FIXED_OPTIONS.items()]
+        secrets.append("" if overrides else entry.passwd or entry.priv_passwd or "")
+        options = [*overrides.items(), *FIXED_OPTIONS.items()]
         options.append(("UserKnownHostsFile", _file_option(self._known_hosts)))
         if target.via:
-            onward = self._argv(target.via, {}, secrets, "-W", f"[{entry.host}]:{entry.port}")
-            options.append(("ProxyCommand", shlex.join(onward).replace("%", "%%")))
+            jump_argv = self._argv(target.via, {}, secrets, "-W", f"[{entry.host}]:{entry.port}")
+            options.append(("ProxyCommand", shlex.join(jump_argv).replace("%", "%%")))
         options += [option for option in entry.ssh_options if option[0] != "proxyjump"]
         if entry.priv:
             options += [("IdentityFile", _file_option(entry.priv)), ("IdentitiesOnly", "yes")]
@@ -77,13 +77,13 @@ class Client:
             *(*flags, "-p", str(entry.port), "-l", entry.user, "--", entry.host),
         ]
 
-    def start(self, command: str, **first: str) -> "subprocess.Popen[bytes]":
+    def start(self, command: str, **overrides: str) -> "subprocess.Popen[bytes]":
         if not shutil.which("ssh"):
             raise Invalid("ssh is not installed", hint="install OpenSSH's client on the master")
         if (priv := self.target.entry.priv) and not os.path.exists(priv):
             raise Invalid(f"{self.target.id}: its priv, {priv}, does not exist")
         secrets: list[str] = []
-        argv = self._argv(self.target, first, secrets)
+        argv = self._argv(self.target, overrides, secrets)
         env = {name: os.environ[name] for name in _KEPT_ENVIRONMENT if name in os.environ}
         env |= {f"SENTINEL_SSH_SECRET_{hop}": secret for hop, secret in enumerate(secrets)}
         env |= {"SSH_ASKPASS": str(Path(__file__).with_name("askpass")), "SHELL": "/bin/sh"}
@@ -129,17 +129,17 @@ class Client:
 
     def _offered_key(self) -> str:
         """Fetch the host's key as a line of known_hosts, without showing it any credential."""
-        with tempfile.NamedTemporaryFile("r") as seen:
+        with tempfile.NamedTemporaryFile("r") as scratch_file:
             probe = self.start(
                 "exit",
                 StrictHostKeyChecking="accept-new",
-                UserKnownHostsFile=_file_option(seen.name),
+                UserKnownHostsFile=_file_option(scratch_file.name),
                 GlobalKnownHostsFile="/dev/null",
                 HashKnownHosts="no",
                 PreferredAuthentications="none",
             )
             stderr = processes.communicate(probe, b"", 2 * self.target.entry.timeout).stderr
-            if line := seen.readline():
+            if line := scratch_file.readline():
                 return line
         if self.target.via and _UNVERIFIED in stderr:
             raise Client(self.target.via, self._known_hosts).failure(stderr)

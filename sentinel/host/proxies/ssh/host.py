@@ -40,7 +40,7 @@ class HostInfo(msgspec.Struct):
     peer: str
 
 
-def _encoded(text: Any) -> Any:
+def _to_latin1(text: Any) -> Any:
     return to_bytes(text).decode("latin-1") if isinstance(text, str) else text
 
 
@@ -48,7 +48,7 @@ def _draft_beside(path: str, suffix: str = "") -> str:
     return posixpath.join(posixpath.dirname(path), f"{DRAFT_PREFIX}{os.urandom(6).hex()}{suffix}")
 
 
-def _output(kept: bytes, size: int) -> str:
+def _output_text(kept: bytes, size: int) -> str:
     return to_text(kept) + (f"\n[{size - len(kept)} more bytes cut]" if size > len(kept) else "")
 
 
@@ -58,14 +58,14 @@ class SshHost(host.RemoteHost):
     def __init__(self, client: Client) -> None:
         self._client = client
         self._kept = self._streamed = 0
-        self._opened: Session | None = None
+        self._open_session: Session | None = None
         self._about: HostInfo | None = None
 
     # Not cached_property: before Python 3.12 it has one lock, and all hosts would wait for one.
     @property
     def _session(self) -> Session:
-        self._opened = self._opened or Session(self._client, self.check)
-        return self._opened
+        self._open_session = self._open_session or Session(self._client, self.check)
+        return self._open_session
 
     @property
     def about(self) -> HostInfo:
@@ -74,20 +74,18 @@ class SshHost(host.RemoteHost):
         return about
 
     def close(self) -> None:
-        if self._opened:
-            self._opened.close()
+        if self._open_session:
+            self._open_session.close()
 
     def _count_kept(self, size: int) -> None:
         self._kept += size
         if self._kept > MAX_KEPT_BYTES:
-            limit = f"{MAX_KEPT_BYTES >> 20} MiB"
-            raise self._session.abandon(
-                ConnectionBroken(f"the host has sent this job more than {limit}")
-            )
+            problem = f"the host has sent this job more than {MAX_KEPT_BYTES >> 20} MiB"
+            raise self._session.abandon(ConnectionBroken(problem))
 
-    def ask(self, wanted: Any, *call: Any, timeout: float = CALL_SECONDS) -> Any:
+    def ask(self, reply_type: Any, *call: Any, timeout: float = CALL_SECONDS) -> Any:
         self.identity()
-        value, size = self._session.call(wanted, *map(_encoded, call), timeout=timeout)
+        value, size = self._session.call(reply_type, *map(_to_latin1, call), timeout=timeout)
         self._count_kept(size)
         return value
 
@@ -124,16 +122,16 @@ class SshHost(host.RemoteHost):
         if group and not self.group(group):
             raise Invalid(f"there is no group {group!r}")
         timeout = timeout or COMMAND_SECONDS
-        pairs = [[_encoded(name), _encoded(value)] for name, value in (env or {}).items()]
+        pairs = [[_to_latin1(name), _to_latin1(value)] for name, value in (env or {}).items()]
         done = self.ask(
             tuple[int, int, tuple[bytes, int], tuple[bytes, int]] | None,
-            *("run", [*map(_encoded, argv)], to_bytes(stdin or ""), cwd, pairs),
+            *("run", [*map(_to_latin1, argv)], to_bytes(stdin or ""), cwd, pairs),
             *(user, group, umask, timeout, merge_stderr),
             timeout=timeout + 10,
         )
         if not done:
             raise host.TimedOut(f"timed out after {timeout:g}s, and was killed")
-        return host.Completed(done[0], done[1], _output(*done[2]), _output(*done[3]))
+        return host.Completed(done[0], done[1], _output_text(*done[2]), _output_text(*done[3]))
 
     def which(self, program: str) -> str | None:
         found = self.ask(str | None, "which", program)
@@ -147,9 +145,9 @@ class SshHost(host.RemoteHost):
     def group(self, name_or_gid: str | int) -> host.Group | None:
         if not (found := self.ask(host.Group | None, "group", name_or_gid)):
             return None
-        return host.Group(text_of(found.name), found.gid, self._names(found.members))
+        return host.Group(text_of(found.name), found.gid, self._decode_names(found.members))
 
-    def _names(self, names: list[str]) -> list[str]:
+    def _decode_names(self, names: list[str]) -> list[str]:
         self._count_kept(len(names) * _NAME_BYTES)
         return [*map(text_of, names)]
 
@@ -219,7 +217,7 @@ class SshHost(host.RemoteHost):
         self.ask(None, "set_ownership", path, ownership)
 
     def names_in(self, folder: str) -> list[str]:
-        return sorted(self._names(self.ask(list[str], "names_in", folder)))
+        return sorted(self._decode_names(self.ask(list[str], "names_in", folder)))
 
     def make_directory(self, path: str, ownership: host.Ownership = host.UNCHANGED) -> None:
         self.ask(None, "make_directory", path, ownership)

@@ -98,7 +98,7 @@ class Target(NamedTuple):
     via: "Target | None"
 
 
-def _entry(node: object, folder: Path) -> Entry:
+def _parse_entry(node: object, folder: Path) -> Entry:
     if isinstance(node, Map):
         node = lower_keys(node)
         for key in (key for key in node if key in _SALT_ONLY):
@@ -111,15 +111,15 @@ def _entry(node: object, folder: Path) -> Entry:
     return entry
 
 
-def _target(id: str, entry: Entry, entries: dict[str, Entry], depth: int = 0) -> Target:
+def _build_target(id: str, entry: Entry, entries: dict[str, Entry], depth: int = 0) -> Target:
     via = None
     hops = dict(entry.ssh_options).get("proxyjump", "none")
     for hop in hops.split(",") if hops != "none" else ():
         if (depth := depth + 1) > MAX_HOPS:
             raise Invalid(f"ProxyJump leads in a circle, or through more than {MAX_HOPS} hosts")
         if hop in entries:
-            own = _target(hop, entries[hop], entries, depth)
-            via = own._replace(via=via or own.via)
+            jump_host = _build_target(hop, entries[hop], entries, depth)
+            via = jump_host._replace(via=via or jump_host.via)
         elif found := _HOP.fullmatch(hop):
             user, host, port = found[1] or entry.user, found[2] or found[3], int(found[4] or 22)
             via = Target("", Entry(host=host, user=user, port=port, priv=entry.priv), via)
@@ -138,10 +138,10 @@ def read_roster(path: Path) -> list[Target]:
     nodes, entries, id = parse_mapping(text, str(path)), {}, ""
     try:
         for id, node in nodes.items():
-            entries[parse_name(id)] = _entry(node, path.parent)
+            entries[parse_name(id)] = _parse_entry(node, path.parent)
         targets = []
         for id, entry in entries.items():
-            targets.append(_target(id, entry, entries))
+            targets.append(_build_target(id, entry, entries))
     except Invalid as error:
         raise error.within(id[:80], nodes.places[id]) from None
     return targets

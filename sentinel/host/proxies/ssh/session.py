@@ -86,11 +86,11 @@ class Session:
         self._failure: SentinelError | None = None
         self._is_greeted = False
 
-    def greet(self, wanted: Any) -> Any:
+    def greet(self, reply_type: Any) -> Any:
         """Start the agent, and return what it reports about its host."""
         entry = self._client.target.entry
         marks = [mark.encode() for mark in (f"{_READY}\n", _PASSWORD, _NO_PYTHON)]
-        with self._guarded():
+        with self._abandon_on_failure():
             mark = self._exchange(b"", marks, 2 * entry.timeout)[1]
             if mark == marks[1] and entry.passwd:
                 mark = self._exchange(f"{entry.passwd}\n".encode(), marks, 2 * entry.timeout)[1]
@@ -102,14 +102,14 @@ class Session:
                     hint="run commands there with `sentinel ssh -r`, or ssh.raw",
                 )
             self._is_greeted = True
-        return self._ask(self._agent, wanted, entry.timeout)[0]
+        return self._ask(self._agent, reply_type, entry.timeout)[0]
 
-    def call(self, wanted: Any, *call: Any, timeout: float = CALL_SECONDS) -> tuple[Any, int]:
-        """Make one call. Return its value, of the type `wanted`, and the size of the reply."""
-        return self._ask(msgspec.json.encode(call) + b"\n", wanted, timeout)
+    def call(self, reply_type: Any, *call: Any, timeout: float = CALL_SECONDS) -> tuple[Any, int]:
+        """Make one call. Return its value, as a `reply_type`, and the size of the reply."""
+        return self._ask(msgspec.json.encode(call) + b"\n", reply_type, timeout)
 
-    def _ask(self, request: bytes, wanted: Any, timeout: float) -> tuple[Any, int]:
-        with self._guarded():
+    def _ask(self, request: bytes, reply_type: Any, timeout: float) -> tuple[Any, int]:
+        with self._abandon_on_failure():
             self._calls += 1
             if self._calls > MAX_CALLS:
                 raise ConnectionBroken(f"the job has made more than {MAX_CALLS} calls to its host")
@@ -117,7 +117,7 @@ class Session:
             try:
                 reply = msgspec.json.decode(line, type=_Reply)
                 if not reply.problem:
-                    return msgspec.json.decode(reply.value, type=wanted), len(line)
+                    return msgspec.json.decode(reply.value, type=reply_type), len(line)
             except (ValueError, RecursionError):
                 raise ConnectionBroken("the host's answer is not in the agent's protocol") from None
         problem = text_of(reply.problem[:400])
@@ -126,7 +126,7 @@ class Session:
         raise SentinelError(problem)
 
     @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _abandon_on_failure(self) -> Iterator[None]:
         """End the session at any failure, since requests and replies would then be out of step."""
         if self._failure:
             raise self._failure
@@ -144,9 +144,10 @@ class Session:
         return why
 
     def _exchange(self, request: bytes, marks: list[bytes], timeout: float) -> tuple[bytes, bytes]:
-        """Send a request and read up to one of the marks. Return the text before it, and it."""
+        """Send a request and read up to one of the marks. Return the text read, and the mark."""
         unsent, started = memoryview(request), time.monotonic()
-        deadline, beat, searched = min(started + timeout, self._end), started + _HEARTBEAT, 0
+        deadline = min(started + timeout, self._end)
+        next_heartbeat, searched = started + _HEARTBEAT, 0
         while True:
             for mark in () if unsent else marks:
                 if (at := self._unread.find(mark, max(0, searched - len(mark)))) >= 0:
@@ -158,13 +159,12 @@ class Session:
             if self._out == self._err == -1:
                 raise self._why_it_ended()
             if len(self._unread) > MAX_REPLY_BYTES:
-                raise ConnectionBroken(
-                    f"the host's answer is larger than {MAX_REPLY_BYTES >> 20} MiB"
-                )
+                limit = MAX_REPLY_BYTES >> 20
+                raise ConnectionBroken(f"the host's answer is larger than {limit} MiB")
             if (now := time.monotonic()) > deadline:
                 raise ConnectionBroken(f"the host gave no answer within {now - started:.0f}s")
-            if now > beat and self._is_greeted and not unsent:
-                unsent, beat = memoryview(b"\n"), now + _HEARTBEAT
+            if now > next_heartbeat and self._is_greeted and not unsent:
+                unsent, next_heartbeat = memoryview(b"\n"), now + _HEARTBEAT
             unsent = self._transfer(unsent)
 
     def _transfer(self, unsent: memoryview) -> memoryview:

@@ -38,10 +38,10 @@ class Aws(AwsAccount):
         if not profile.size:
             raise Invalid("the profile has no size")
         options = normalise(profile.options)
-        given = options.pop("TagSpecifications", ())
-        kinds = {each["ResourceType"]: each["Tags"] for each in given}
-        kinds["instance"] = [*kinds.get("instance", ()), {"Key": "Name", "Value": name}]
-        tags = [{"ResourceType": kind, "Tags": each} for kind, each in kinds.items()]
+        specifications = options.pop("TagSpecifications", ())
+        by_type = {each["ResourceType"]: each["Tags"] for each in specifications}
+        by_type["instance"] = [*by_type.get("instance", ()), {"Key": "Name", "Value": name}]
+        tags = [{"ResourceType": kind, "Tags": each} for kind, each in by_type.items()]
         options |= {"Placement": {"AvailabilityZone": profile.location}} if profile.location else {}
         options.update(ImageId=profile.image, InstanceType=profile.size, MinCount=1, MaxCount=1)
         reply = self.ec2("run_instances", **options, UserData=user_data, TagSpecifications=tags)

@@ -82,17 +82,18 @@ class Device(Proxy):
     def back_up(self) -> Data:
         with self._console.session() as session:
             text = session.run(self._dialect.show_config) + "\n"
-            kept = sorted(self._backups.glob("*.conf"))
-            diff = config_tree.difference(kept[-1].read_text(), text) if kept else ""
-            if changed := bool(diff or not kept):
-                seconds, rest = divmod(time.time_ns(), 10**9)
+            backups = sorted(self._backups.glob("*.conf"))
+            diff = config_tree.difference(backups[-1].read_text(), text) if backups else ""
+            if changed := bool(diff or not backups):
+                seconds, nanoseconds = divmod(time.time_ns(), 10**9)
                 stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(seconds))
-                kept.append(self._backups / f"{stamp}.{rest // 1000:06}Z.conf")
-                replace_file(kept[-1], text.encode())
-            for old in kept[:-KEPT_BACKUPS]:
+                backups.append(self._backups / f"{stamp}.{nanoseconds // 1000:06}Z.conf")
+                replace_file(backups[-1], text.encode())
+            for old in backups[:-KEPT_BACKUPS]:
                 old.unlink()
-        digest = hashlib.sha256(kept[-1].read_bytes()).hexdigest()
-        return {"path": str(kept[-1]), "sha256": digest, "changed": changed, "diff": redact(diff)}
+        newest = backups[-1]
+        digest = hashlib.sha256(newest.read_bytes()).hexdigest()
+        return {"path": str(newest), "sha256": digest, "changed": changed, "diff": redact(diff)}
 
     def compare(self, text: str) -> str:
         wanted = self._dialect.parse(text)

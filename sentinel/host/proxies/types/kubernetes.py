@@ -30,8 +30,6 @@ class Settings(msgspec.Struct, kw_only=True):
 
 
 class Cluster(Proxy):
-    """One Kubernetes cluster."""
-
     watch_interval = 10
 
     def __init__(self, name: str, settings: Settings, config: MasterConfig) -> None:

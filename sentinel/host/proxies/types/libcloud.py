@@ -64,13 +64,13 @@ class _Compute(_Libcloud):
         from libcloud.compute.base import NodeImage
 
         with self._driver() as driver:
-            taken = inspect.signature(driver.create_node).parameters
-            if not (argument := next((each for each in _USER_DATA if each in taken), None)):
+            parameters = inspect.signature(driver.create_node).parameters
+            if not (argument := next((each for each in _USER_DATA if each in parameters), None)):
                 raise Invalid(f"Libcloud's {self._settings.driver} driver takes no user data")
             options = {**normalise(profile.options), argument: user_data}
-            options["size"] = _chosen("size", profile.size, driver.list_sizes())
+            options["size"] = _lookup("size", profile.size, driver.list_sizes())
             if profile.location:
-                options["location"] = _chosen("location", profile.location, driver.list_locations())
+                options["location"] = _lookup("location", profile.location, driver.list_locations())
             image = NodeImage(profile.image, profile.image, driver)
             return self._machine(driver.create_node(name=name, image=image, **options))
 
@@ -81,7 +81,7 @@ class _Compute(_Libcloud):
                     raise SentinelError(f"{self.id} did not destroy {id}")
 
 
-def _chosen(what: str, wanted: str | None, offered: list[Any]) -> Any:
+def _lookup(what: str, wanted: str | None, offered: list[Any]) -> Any:
     if not (found := next((each for each in offered if wanted in (str(each.id), each.name)), None)):
         raise Invalid(f"the provider has no {what} {brief(wanted)}")
     return found

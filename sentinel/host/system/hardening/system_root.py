@@ -37,18 +37,19 @@ class SystemRoot:
 
     def path(self, inside: str) -> str:
         """Return the path on the host, with links resolved as the image would resolve them."""
-        done, left, links = "/", inside.split("/"), 0
-        while left:
-            step = posixpath.normpath(posixpath.join(done, left.pop(0)))
+        resolved, pending_parts, links = "/", inside.split("/"), 0
+        while pending_parts:
+            step = posixpath.normpath(posixpath.join(resolved, pending_parts.pop(0)))
             found = self.host.stat(self.folder + step, follow=False)
             if not (found and found.kind == "link") or step == "/":
-                done = step
+                resolved = step
             elif (links := links + 1) > _MAX_LINKS:
                 raise SentinelError(f"{inside} is a loop of links")
             else:
                 target = self.host.link_target(self.folder + step)
-                done, left = "/" if target.startswith("/") else done, target.split("/") + left
-        return self.folder + done
+                resolved = "/" if target.startswith("/") else resolved
+                pending_parts = target.split("/") + pending_parts
+        return self.folder + resolved
 
     def stat(self, inside: str) -> FileInfo | None:
         return self.host.stat(self.path(inside))
@@ -63,8 +64,8 @@ class SystemRoot:
         folder, name = posixpath.split(pattern)
         found = self.stat(folder)
         names = self.host.names_in(self.path(folder)) if found and found.kind == "directory" else []
-        shown = (each for each in names if name.startswith(".") or not each.startswith("."))
-        return [posixpath.join(folder, each) for each in shown if fnmatchcase(each, name)]
+        visible = (each for each in names if name.startswith(".") or not each.startswith("."))
+        return [posixpath.join(folder, each) for each in visible if fnmatchcase(each, name)]
 
     def program(self, name: str) -> str | None:
         paths = (f"{folder}/{name}" for folder in _PROGRAM_FOLDERS)

@@ -47,16 +47,16 @@ def install_files(manager: PackageManager, sources: Mapping[str, str], options: 
 
 def removable(manager: PackageManager, wanted: WantedVersions, purge: bool) -> dict[str, str]:
     """Return the installed version of each named package that the request matches."""
-    there = manager.installed() | (manager.leftovers() if purge else {})
-    present = {name: there[name] for name in wanted if name in there}
+    installed = manager.installed() | (manager.leftovers() if purge else {})
+    present = {name: installed[name] for name in wanted if name in installed}
     return {name: old for name, old in present.items() if satisfies(manager, old, wanted[name])}
 
 
 def remove(manager: PackageManager, wanted: WantedVersions, purge: bool) -> Data:
-    if not (there := removable(manager, wanted, purge)):
+    if not (installed := removable(manager, wanted, purge)):
         return {}
-    changed = manager.tracking(lambda: manager.remove(list(there), purge))
-    return differences(there, removable(manager, wanted, purge)) | changed
+    changed = manager.tracking(lambda: manager.remove(list(installed), purge))
+    return differences(installed, removable(manager, wanted, purge)) | changed
 
 
 def set_held(manager: PackageManager, names: list[str], held: bool) -> Data:

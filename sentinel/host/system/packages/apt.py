@@ -27,15 +27,15 @@ _FIELDS = "${Package} ${Architecture} ${Version} ${Status}\\n"
 _USABLE = ("installed", "triggers-awaited", "triggers-pending")
 
 
-def _release(fromrepo: str | None) -> list[str]:
+def _release_args(fromrepo: str | None) -> list[str]:
     return [f"--target-release={fromrepo}"] if fromrepo else []
 
 
-def _upgrading(dist_upgrade: bool, fromrepo: str | None) -> list[str]:
-    return [*_release(fromrepo), "dist-upgrade" if dist_upgrade else "upgrade"]
+def _upgrade_arguments(dist_upgrade: bool, fromrepo: str | None) -> list[str]:
+    return [*_release_args(fromrepo), "dist-upgrade" if dist_upgrade else "upgrade"]
 
 
-def _exactly(versions: Mapping[str, str]) -> list[str]:
+def _exact_install_arguments(versions: Mapping[str, str]) -> list[str]:
     named = (f"{name}={version}" for name, version in versions.items())
     return ["--no-install-recommends", "install", *named]
 
@@ -50,10 +50,10 @@ class Apt(PackageManager):
         options = (word for setting in settings for word in ("-o", setting))
         return run(self.host, program, "-q", *options, *arguments, env=_UNATTENDED).stdout
 
-    def _get(self, *arguments: str) -> str:
+    def _apt_get(self, *arguments: str) -> str:
         return self._apt("apt-get", "--yes", *arguments)
 
-    def _listed(self) -> list[tuple[str, str, str, str]]:
+    def _list_packages(self) -> list[tuple[str, str, str, str]]:
         """Return each package's name, version, selection and status."""
         listing = run(self.host, "dpkg-query", "--show", f"--showformat={_FIELDS}").stdout
         rows = [line.split(" ") for line in listing.splitlines()]
@@ -70,19 +70,21 @@ class Apt(PackageManager):
         return compare_debian(left, right)
 
     def _read_installed(self) -> dict[str, str]:
-        return {name: version for name, version, _, status in self._listed() if status in _USABLE}
+        rows = self._list_packages()
+        return {name: version for name, version, _, status in rows if status in _USABLE}
 
     def leftovers(self) -> dict[str, str]:
-        rows = self._listed()
+        rows = self._list_packages()
         return {name: version for name, version, _, status in rows if status == "config-files"}
 
     def _refresh(self) -> Data:
         fetched = {"Get": True, "Hit": None, "Ign": False, "Err": False}
-        lines = re.findall(r"^(Get|Hit|Ign|Err):\d+ (.+?)(?: \[.*)?$", self._get("update"), re.M)
+        output = self._apt_get("update")
+        lines = re.findall(r"^(Get|Hit|Ign|Err):\d+ (.+?)(?: \[.*)?$", output, re.M)
         return {index: fetched[word] for word, index in lines}
 
     def offers(self, names: Sequence[str], fromrepo: str | None) -> dict[str, Offer]:
-        policy = self._apt("apt-cache", *_release(fromrepo), "policy", *names) if names else ""
+        policy = self._apt("apt-cache", *_release_args(fromrepo), "policy", *names) if names else ""
         return {
             name: Offer(candidate[1], re.findall(r"^ (?:\*\*\*|   ) (\S+) -?\d+$", block, re.M))
             for name, block in re.findall(r"^(\S+):\n((?: .*\n)+)", policy, re.M)
@@ -90,9 +92,9 @@ class Apt(PackageManager):
         }
 
     def install(self, versions: Mapping[str, str | None], options: Options) -> None:
-        self._get(
+        self._apt_get(
             "--allow-downgrades",
-            *_release(options.fromrepo),
+            *_release_args(options.fromrepo),
             *([] if options.install_recommends else ["--no-install-recommends"]),
             *(["--allow-unauthenticated"] if options.skip_verify else []),
             "install",
@@ -100,24 +102,24 @@ class Apt(PackageManager):
         )
 
     def remove(self, names: Sequence[str], purge: bool) -> None:
-        self._get("purge" if purge else "remove", *names)
+        self._apt_get("purge" if purge else "remove", *names)
 
     def upgrades(self, dist_upgrade: bool, fromrepo: str | None) -> dict[str, str]:
-        plan = self._simulate(*_upgrading(dist_upgrade, fromrepo))
+        plan = self._simulate(*_upgrade_arguments(dist_upgrade, fromrepo))
         return dict(re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", plan, re.M))
 
     def upgrade(self, dist_upgrade: bool, fromrepo: str | None) -> None:
-        self._get(*_upgrading(dist_upgrade, fromrepo))
+        self._apt_get(*_upgrade_arguments(dist_upgrade, fromrepo))
 
     def held(self) -> set[str]:
-        return {name for name, _, selection, _ in self._listed() if selection == "hold"}
+        return {name for name, _, selection, _ in self._list_packages() if selection == "hold"}
 
     def set_held(self, names: Sequence[str], held: bool) -> None:
         self._apt("apt-mark", "hold" if held else "unhold", *names)
 
     def _simulate(self, *arguments: str) -> str:
         # A simulation still logs what it asked the planner.
-        return self._get("--simulate", "-o", "Dir::Log::Planner=", *arguments)
+        return self._apt_get("--simulate", "-o", "Dir::Log::Planner=", *arguments)
 
     def security_upgrades(self) -> dict[str, str]:
         rows = re.findall(r"(?m)^Inst (\S+) \[\S+\] \((\S+) (.*)\)", self._simulate("dist-upgrade"))
@@ -125,12 +127,12 @@ class Apt(PackageManager):
 
     def upgrade_to(self, versions: Mapping[str, str]) -> None:
         automatic = set(self._apt("apt-mark", "showauto", *versions).split())
-        self._get(*_exactly(versions))
+        self._apt_get(*_exact_install_arguments(versions))
         if automatic:
             self._apt("apt-mark", "auto", *automatic)
 
     def also_upgraded(self, versions: Mapping[str, str]) -> list[str]:
-        plan = self._simulate(*_exactly(versions)) if versions else ""
+        plan = self._simulate(*_exact_install_arguments(versions)) if versions else ""
         return re.findall(r"(?m)^(?:Inst|Remv) (\S+)", plan)
 
     def files(self, names: Sequence[str]) -> list[str]:

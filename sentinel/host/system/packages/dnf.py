@@ -14,10 +14,10 @@ from sentinel.plugin.host import Completed
 _FIELDS = "%{NAME}.%{ARCH} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\\n"
 #: A long name pushes the rest of its row onto the next line.
 _ROW = re.compile(r"^(\S+\.\w+)\s+(\S+-\S+)\s+\S+ *$", re.M)
-_UPDATES_WAIT = 100
+_EXIT_UPDATES_AVAILABLE = 100
 
 
-def _only(fromrepo: str | None) -> list[str]:
+def _repo_options(fromrepo: str | None) -> list[str]:
     return ["--disablerepo=*", f"--enablerepo={fromrepo}"] if fromrepo else []
 
 
@@ -64,7 +64,7 @@ class Dnf(PackageManager):
     def offers(self, names: Sequence[str], fromrepo: str | None) -> dict[str, Offer]:
         if not names:
             return {}
-        done = self._dnf(*_only(fromrepo), "list", "--showduplicates", *names, ok=(0, 1))
+        done = self._dnf(*_repo_options(fromrepo), "list", "--showduplicates", *names, ok=(0, 1))
         if done.retcode and not re.search("no matching packages|no cache", done.stderr, re.I):
             raise failure(self._program, done)
         found = self._by_name(_ROW.findall(done.stdout))
@@ -77,7 +77,7 @@ class Dnf(PackageManager):
 
     def install(self, versions: Mapping[str, str | None], options: Options) -> None:
         self._dnf(
-            *_only(options.fromrepo),
+            *_repo_options(options.fromrepo),
             *([] if options.install_recommends else ["--setopt=install_weak_deps=False"]),
             *(["--nogpgcheck"] if options.skip_verify else []),
             "install",
@@ -88,18 +88,18 @@ class Dnf(PackageManager):
         self._dnf("remove", *names)
 
     def upgrades(self, dist_upgrade: bool, fromrepo: str | None) -> dict[str, str]:
-        return self._available_updates(*_only(fromrepo))
+        return self._available_updates(*_repo_options(fromrepo))
 
     def security_upgrades(self) -> dict[str, str]:
         return self._available_updates("--security")
 
     def _available_updates(self, *options: str) -> dict[str, str]:
-        listing = self._dnf(*options, "check-update", ok=(0, _UPDATES_WAIT)).stdout
+        listing = self._dnf(*options, "check-update", ok=(0, _EXIT_UPDATES_AVAILABLE)).stdout
         found = self._by_name(_ROW.findall(listing.partition("Obsoleting")[0]))
         return {name: versions[-1] for name, versions in found.items()}
 
     def upgrade(self, dist_upgrade: bool, fromrepo: str | None) -> None:
-        self._dnf(*_only(fromrepo), "upgrade")
+        self._dnf(*_repo_options(fromrepo), "upgrade")
 
     def _versionlock(self, *arguments: str) -> str:
         try:
@@ -136,8 +136,8 @@ class Dnf(PackageManager):
         if name.startswith("kernel") and not name.endswith(("-headers", "-tools", "-libs")):
             # A new kernel is installed beside the old one, so the old one needs no fetching.
             return True
-        asked = ("repoquery", "--available", self._spec(name, version.split(",")[-1]))
-        return bool(self._dnf(*asked).stdout.strip())
+        query = ("repoquery", "--available", self._spec(name, version.split(",")[-1]))
+        return bool(self._dnf(*query).stdout.strip())
 
     def needs_reboot(self) -> bool:
         done = run(self.host, self._program, "needs-restarting", "--reboothint", ok=(0, 1, 2))

@@ -98,9 +98,8 @@ class PackageManager(ABC):
         """Make a package file from what is installed, if there is a tool for that."""
         return None
 
-    def repair(self) -> None:
+    def repair(self) -> None:  # noqa: B027
         """Finish an installation that a crash interrupted, as far as that can be done."""
-        return
 
     def leftovers(self) -> dict[str, str]:
         """Return the removed packages whose configuration is still there."""

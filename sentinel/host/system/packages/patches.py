@@ -90,16 +90,16 @@ class Patch:
     def _save(self, record: Record) -> None:
         self._host.write(self._file, [msgspec.json.encode(record)], Ownership(mode=0o600))
 
-    def _forget_old(self) -> None:
+    def _remove_old_records(self) -> None:
         for folder in files_in(self._host, self._patches_folder):
             if (found := self._host.stat(folder)) and found.mtime < time.time() - _KEPT_SECONDS:
                 self._host.remove(folder)
 
-    def _wanted(self, names: list[str]) -> dict[str, str]:
+    def _find_upgrades(self, names: list[str]) -> dict[str, str]:
         """Return the upgrades to make. A patch installs nothing new, except as a dependency."""
         manager, installed = self._manager, self._manager.installed()
-        there = [name for name in map(manager.plain_name, names) if name in installed]
-        newer = newer_versions(manager, there, None) if names else manager.security_upgrades()
+        present = [name for name in map(manager.plain_name, names) if name in installed]
+        newer = newer_versions(manager, present, None) if names else manager.security_upgrades()
         return {name: version for name, version in newer.items() if name in installed}
 
     def record(self, names: list[str], *, irreversible: bool) -> Record:
@@ -107,9 +107,9 @@ class Patch:
         if self._host.exists(self._file):
             return self.load()
         manager = self._manager
-        self._forget_old()
+        self._remove_old_records()
         manager.refresh_lists(refresh=True)
-        installed, wanted = manager.installed(), self._wanted(names)
+        installed, wanted = manager.installed(), self._find_upgrades(names)
         affected = sorted({*wanted, *manager.also_upgraded(wanted)} & installed.keys())
         services = _services_using(self._host, manager.files(affected))
         record = Record(versions=installed, wanted=wanted, services=sorted(services))
@@ -130,14 +130,14 @@ class Patch:
         self._save(record)
         return record
 
-    def _changed(self, record: Record) -> list[str]:
+    def _changed_packages(self, record: Record) -> list[str]:
         if record.changed is not None:
             return record.changed
         return list(differences(record.versions, self._manager.installed()))
 
     @contextlib.contextmanager
-    def _noting_changes(self, record: Record) -> Iterator[None]:
-        earlier, before = self._changed(record), self._manager.installed()
+    def _recording_changes(self, record: Record) -> Iterator[None]:
+        earlier, before = self._changed_packages(record), self._manager.installed()
         record.changed = None
         self._save(record)
         try:
@@ -151,7 +151,7 @@ class Patch:
         if record.changed is None:
             manager.repair()
         if record.wanted:
-            with self._noting_changes(record):
+            with self._recording_changes(record):
                 manager.upgrade_to(record.wanted)
         now = manager.installed()
         wanted = record.wanted.items()
@@ -161,16 +161,16 @@ class Patch:
 
     def _differences(self, record: Record) -> Data:
         found = differences(record.versions, self._manager.installed())
-        return {name: found[name] for name in self._changed(record) if name in found}
+        return {name: found[name] for name in self._changed_packages(record) if name in found}
 
     def restore(self) -> Data:
         manager, record = self._manager, self.load()
-        record.changed = self._changed(record)
+        record.changed = self._changed_packages(record)
         self._save(record)
         if not (changes := self._differences(record)):
             return {}
         manager.repair()
-        back: dict[str, str | None] = {}
+        to_reinstall: dict[str, str | None] = {}
         added = []
         for name, change in changes.items():
             old, new = (set(change[side].split(",")) - {""} for side in ("old", "new"))
@@ -178,13 +178,13 @@ class Patch:
                 # A dependency, or a kernel beside the others.
                 added += [f"{name}-{version}" for version in new - old] if old else [name]
             elif name in record.copies:
-                back[record.copies[name]] = None
+                to_reinstall[record.copies[name]] = None
             else:
-                back[name] = change["old"].split(",")[-1]
-        if back:
-            manager.install(back, Options(install_recommends=False))
+                to_reinstall[name] = change["old"].split(",")[-1]
+        if to_reinstall:
+            manager.install(to_reinstall, Options(install_recommends=False))
         if added:
             manager.remove(added, purge=False)
-        if left := self._differences(record):
-            raise SentinelError(f"{', '.join(list(left)[:10])} did not return to the old version")
+        if stuck := self._differences(record):
+            raise SentinelError(f"{', '.join(list(stuck)[:10])} did not return to the old version")
         return {name: {"old": each["new"], "new": each["old"]} for name, each in changes.items()}

@@ -51,7 +51,7 @@ def wanted_versions(
     if pkgs is not None and version not in (None, "", LATEST):
         raise Invalid("version does not go with pkgs", hint="write `- name: version` in pkgs")
     named = dict.fromkeys(coerce(str(name).split(","), list[PackageName])) if pkgs is None else pkgs
-    return {manager.plain_name(each): own or version or None for each, own in named.items()}
+    return {manager.plain_name(each): pin or version or None for each, pin in named.items()}
 
 
 def _meets(manager: PackageManager, version: str, condition: str, or_newer: bool) -> bool:
@@ -68,7 +68,7 @@ def _meets(manager: PackageManager, version: str, condition: str, or_newer: bool
 def satisfies(
     manager: PackageManager, versions: str, request: str | None, or_newer: bool = False
 ) -> bool:
-    """`versions` is a value of `Manager.installed`, or empty."""
+    """Whether any of `versions`, which has commas between them, meets the request."""
     conditions = request.split(",") if request else []
     return any(
         all(_meets(manager, version, condition, or_newer) for condition in conditions)
@@ -94,9 +94,9 @@ def choose_versions(
 ) -> WantedVersions:
     """Choose, for each package, the best version on offer that meets the request."""
     chosen: WantedVersions = dict.fromkeys(wanted)
-    particular = {name: request for name, request in wanted.items() if request}
-    offers = manager.offers(list(particular), fromrepo)
-    for name, request in particular.items():
+    constrained = {name: request for name, request in wanted.items() if request}
+    offers = manager.offers(list(constrained), fromrepo)
+    for name, request in constrained.items():
         if not (offer := offers.get(name)):
             raise SentinelError(f"no repository has {name}")
         fitting = [version for version in offer.versions if satisfies(manager, version, request)]
