@@ -16,8 +16,8 @@ from sentinel.model.errors import SentinelError
 from sentinel.model.values import Data, os_path, path_text
 from sentinel.plugin.context import JobInfo
 
-_PATHS = "SELECT folder, name FROM integrity_files WHERE beacon = ?"
-_ONE = "FROM integrity_files WHERE beacon = ? AND folder = ? AND name = ?"
+_SELECT_PATHS = "SELECT folder, name FROM integrity_files WHERE beacon = ?"
+_FROM_ONE_PATH = "FROM integrity_files WHERE beacon = ? AND folder = ? AND name = ?"
 #: The values of the column `drifted`. A deleted path keeps its row only to count repeat changes.
 _MATCHES, _DRIFTED, _GONE = 0, 1, -1
 
@@ -35,7 +35,7 @@ class History(msgspec.Struct, frozen=True, array_like=True):
     """What is stored about one path: its last seen state, and what it should be."""
 
     seen: Version = Version()
-    #: What it should be, if that is not what was seen.
+    #: The state that the path should have, if that is not the state that was seen.
     baseline: Version | None = None
     package: str | None = None
     #: When it was last repaired; 0 if it has changed since.
@@ -53,7 +53,7 @@ def _key(path: str) -> tuple[str, str]:
 
 
 def load(db: Reader, beacon: str, path: str) -> History | None:
-    packed = scalar(db, f"SELECT history {_ONE}", beacon, *_key(path))
+    packed = scalar(db, f"SELECT history {_FROM_ONE_PATH}", beacon, *_key(path))
     return _decode(packed) if packed else None
 
 
@@ -74,7 +74,7 @@ def save(tx: Transaction, beacon: str, histories: Mapping[str, History]) -> int:
             state = _DRIFTED if history.baseline else _MATCHES if history.seen.snapshot else _GONE
             rows.append((beacon, *_key(path), state, msgspec.msgpack.encode(history)))
         else:
-            forgotten += tx.execute(f"DELETE {_ONE}", beacon, *_key(path))
+            forgotten += tx.execute(f"DELETE {_FROM_ONE_PATH}", beacon, *_key(path))
     tx.execute_many("INSERT OR REPLACE INTO integrity_files VALUES (?, ?, ?, ?, ?)", rows)
     return forgotten
 
@@ -83,13 +83,13 @@ def prune(tx: Transaction, beacon: str, oldest: float) -> None:
     sql = "SELECT folder, name, history FROM integrity_files WHERE beacon = ? AND drifted = ?"
     for folder, name, packed in tx.query(sql, beacon, _GONE):
         if _decode(packed).repaired < oldest:
-            tx.execute(f"DELETE {_ONE}", beacon, folder, name)
+            tx.execute(f"DELETE {_FROM_ONE_PATH}", beacon, folder, name)
 
 
 def keep_only(tx: Transaction, beacon: str, is_kept: Callable[[str], bool]) -> None:
-    for key in tx.query(_PATHS, beacon):
+    for key in tx.query(_SELECT_PATHS, beacon):
         if not is_kept(os_path(os.path.join(*key))):
-            tx.execute(f"DELETE {_ONE}", beacon, *key)
+            tx.execute(f"DELETE {_FROM_ONE_PATH}", beacon, *key)
 
 
 def forget(tx: Transaction, beacon: str) -> None:
@@ -98,7 +98,7 @@ def forget(tx: Transaction, beacon: str) -> None:
 
 def _paths_below(db: Reader, beacon: str, folder: str) -> list[str]:
     prefix = path_text(folder).rstrip("/") + "/"
-    rows = db.query(f"{_PATHS} AND INSTR(folder || '/', ?) = 1", beacon, prefix)
+    rows = db.query(f"{_SELECT_PATHS} AND INSTR(folder || '/', ?) = 1", beacon, prefix)
     return [os_path(os.path.join(*key)) for key in rows]
 
 
@@ -112,12 +112,12 @@ def differences(store: Store) -> Data:
         if write.act == "accept"
     }
     sql = "SELECT beacon, folder, name, history FROM integrity_files WHERE drifted = ?"
-    found = {}
+    changes = {}
     for beacon, folder, name, packed in store.query(sql, _DRIFTED):
         path, history = os_path(os.path.join(folder, name)), _decode(packed)
         if history.baseline and (beacon, path) not in accepted:
-            found[path_text(path)] = difference(history.baseline.snapshot, history.seen.snapshot)
-    return dict(sorted(found.items()))
+            changes[path_text(path)] = difference(history.baseline.snapshot, history.seen.snapshot)
+    return dict(sorted(changes.items()))
 
 
 def _hash_limits(store: Store, path: str) -> dict[tuple[str, str], int]:
@@ -127,8 +127,8 @@ def _hash_limits(store: Store, path: str) -> dict[tuple[str, str], int]:
         top = each.path if is_within(each.real_path, real) else each.name_for(real)
         # Only a beacon with a baseline hashes.
         if top and each.hash_limit:
-            for known in (top, *_paths_below(store, each.beacon, top)):
-                limits[each.beacon, known] = each.hash_limit
+            for known_path in (top, *_paths_below(store, each.beacon, top)):
+                limits[each.beacon, known_path] = each.hash_limit
     return limits
 
 
@@ -140,16 +140,16 @@ def accept(store: Store, state: Path, path: str, job_info: JobInfo) -> Data:
         )
     locks, writes, accepted = WriteLocks(state), [], {}
     with locks.writing():
-        for (beacon, known), limit in sorted(limits.items()):
-            history = load(store, beacon, known) or History()
-            now = hashed_snapshot(known, limit)[0]
-            change = difference((history.baseline or history.seen).snapshot, now)
+        for (beacon, known_path), limit in sorted(limits.items()):
+            history = load(store, beacon, known_path) or History()
+            current = hashed_snapshot(known_path, limit)[0]
+            change = difference((history.baseline or history.seen).snapshot, current)
             if change or history.undone:
-                name, (jid, cause, *_) = path_text(known), job_info
-                write = OwnWrite(name, "accept", None, now, jid, cause, time.time())
+                name, (jid, cause, *_) = path_text(known_path), job_info
+                write = OwnWrite(name, "accept", None, current, jid, cause, time.time())
                 writes.append((beacon, write))
             if change:
-                accepted[path_text(known)] = change
+                accepted[path_text(known_path)] = change
         with store.transaction() as tx:
             own_writes.record(tx, writes)
     locks.signal()

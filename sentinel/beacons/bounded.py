@@ -4,6 +4,6 @@ from typing import Any
 
 
 def drop_oldest(entries: dict[Any, Any], limit: int) -> None:
-    """Leaves the `limit` entries that were added last."""
+    """Remove all but the `limit` entries that were added last."""
     while len(entries) > limit:
         del entries[next(iter(entries))]

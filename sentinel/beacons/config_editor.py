@@ -28,7 +28,7 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, '"' if tag.endswith(":str") else style)
 
 
-def _written(folder: Path, pillar: Path) -> Map:
+def _read_beacons(folder: Path, pillar: Path) -> Map:
     written, found = definitions.read(folder, ChangeDetector(), pillar)
     for error in found.unreadable:
         raise error
@@ -37,7 +37,7 @@ def _written(folder: Path, pillar: Path) -> Map:
 
 
 def listing(folder: Path, pillar: Path) -> Data:
-    listed: Data = normalise(_written(folder, pillar))
+    listed: Data = normalise(_read_beacons(folder, pillar))
     return listed
 
 
@@ -48,42 +48,44 @@ def _editing(
     """Yield the managed file's beacons, for the caller to change, and all beacons as written."""
     path = folder / MANAGED_FILE
     with locked(folder):
-        if (name in (written := _written(folder, pillar))) != exists:
-            if exists:
-                hint = suggest(name, written)
-                raise SentinelError(f"no beacon called {brief(name)} is set up", hint=hint)
+        written = _read_beacons(folder, pillar)
+        if exists and name not in written:
+            hint = suggest(name, written)
+            raise SentinelError(f"no beacon called {brief(name)} is set up", hint=hint)
+        if not exists and name in written:
             raise SentinelError(f"{name} is set up already", hint="use beacons.modify")
-        own = normalise(as_one_mapping(read_mapping(path).get("beacons"))) if path.exists() else {}
-        yield own, written
+        content = read_mapping(path) if path.exists() else {}
+        managed = normalise(as_one_mapping(content.get("beacons")))
+        yield managed, written
         if not test:
-            text = yaml.dump({"beacons": own}, Dumper=_Dumper, sort_keys=False)
+            text = yaml.dump({"beacons": managed}, Dumper=_Dumper, sort_keys=False)
             replace_file(path, (_HEADER + text).encode())
 
 
-def _check(name: str, options: Data, at: Place) -> None:
+def _check_options(name: str, options: Data, at: Place) -> None:
     """Check the options, even if the beacon is switched off."""
     define_or_refuse(name, {**options, "enabled": True}, at)
 
 
-def put(folder: Path, pillar: Path, name: str, given: object, *, exists: bool, test: bool) -> None:
+def put(folder: Path, pillar: Path, name: str, node: object, *, exists: bool, test: bool) -> None:
     if name == "enabled":
         raise Invalid("a beacon cannot be called enabled")
     at = Place("beacon_data")
-    _check(name, options := normalise(as_one_mapping(given, at)), at)
-    with _editing(folder, pillar, name, exists=exists, test=test) as (own, _):
-        own[name] = options
+    _check_options(name, options := normalise(as_one_mapping(node, at)), at)
+    with _editing(folder, pillar, name, exists=exists, test=test) as (managed, _):
+        managed[name] = options
 
 
 def switch(folder: Path, pillar: Path, name: str, enabled: bool, *, test: bool) -> None:
-    with _editing(folder, pillar, name, exists=True, test=test) as (own, written):
+    with _editing(folder, pillar, name, exists=True, test=test) as (managed, written):
         if enabled:
-            _check(name, as_one_mapping(written[name]), written.places[name])
-        own[name] = {**as_one_mapping(own.get(name)), "enabled": enabled}
+            _check_options(name, as_one_mapping(written[name]), written.places[name])
+        managed[name] = {**as_one_mapping(managed.get(name)), "enabled": enabled}
 
 
 def delete(folder: Path, pillar: Path, name: str, *, test: bool) -> None:
-    with _editing(folder, pillar, name, exists=True, test=test) as (own, written):
+    with _editing(folder, pillar, name, exists=True, test=test) as (managed, written):
         if (at := written.places[name]).file != str(folder / MANAGED_FILE):
             hint = "take it out there, or use beacons.disable_beacon"
             raise SentinelError(f"{name} is defined in {at}", hint=hint)
-        del own[name]
+        del managed[name]

@@ -69,24 +69,24 @@ def define(name: str, node: object, at: Place) -> Definition | None:
     """Check a beacon's options and configure it. Returns None if it is switched off."""
     parse_name(name)
     options = lower_keys(as_one_mapping(node, at))
-    own = Map(at)
-    own.absorb(options)
-    kind = str(own.pop("beacon_module", name)).lower()
+    specific = Map(at)
+    specific.absorb(options)
+    kind = str(specific.pop("beacon_module", name)).lower()
     common = {}
-    for key in _COMMON.keys() & own.keys():
-        with within(key, own.places[key]):
-            common[key] = coerce(own.pop(key), _COMMON[key])
+    for key in _COMMON.keys() & specific.keys():
+        with within(key, specific.places[key]):
+            common[key] = coerce(specific.pop(key), _COMMON[key])
     if common.get("enabled") is False:
         return None
     declaration = find_beacon(kind)
     if declaration.settings:
         for key in common.keys() & declaration.settings.__struct_fields__:
-            own.put(key, common[key], at)
-        settings: Any = build(declaration.settings, own)
+            specific.put(key, common[key], at)
+        settings: Any = build(declaration.settings, specific)
     else:
         # The keys keep their case, since they may be paths.
         settings = as_one_mapping(node, at)
-        for key in [key for key in settings if key.lower() not in own]:
+        for key in [key for key in settings if key.lower() not in specific]:
             del settings[key]
         if "interval" in common:
             settings.put("interval", common["interval"], at)
@@ -107,9 +107,9 @@ def define_or_refuse(name: str, node: object, at: Place) -> Definition | None:
         raise Invalid(f"beacon {name[:80]}: {explain(error)}", at=at) from None
 
 
-def _section(path: Path, *, alone: bool) -> Map:
+def _read_section(path: Path, *, is_drop_in: bool) -> Map:
     content = lower_keys(read_mapping(path))
-    if alone and (key := next((key for key in content if key != "beacons"), None)) is not None:
+    if is_drop_in and (key := next((key for key in content if key != "beacons"), None)) is not None:
         raise Invalid(
             f"unknown key {brief(key)}",
             hint="the file holds one key, `beacons`, with the beacons indented under it",
@@ -131,9 +131,9 @@ def _intact_beacons(path: Path) -> Map:
     starts = [each.start() for each in next_beacon.finditer(text, first.start("indent"))]
     for start, end in pairwise([*starts, len(text)]):
         # Blank lines take the place of those before it, so that line numbers stay right.
-        alone = "beacons:" + "\n" * text.count("\n", 0, start) + text[start:end]
+        entry = "beacons:" + "\n" * text.count("\n", 0, start) + text[start:end]
         with contextlib.suppress(Invalid):
-            section.absorb(as_one_mapping(yamlfile.parse_mapping(alone, str(path))["beacons"]))
+            section.absorb(as_one_mapping(yamlfile.parse_mapping(entry, str(path))["beacons"]))
     return section
 
 
@@ -146,7 +146,7 @@ def read(
     """
     changes.forget()
     changes.watch_all([folder / "minion", folder / "minion.d"])
-    result, everything = Definitions({}, {}, [], [], []), Map(Place(str(folder)))
+    result, beacons = Definitions({}, {}, [], [], []), Map(Place(str(folder)))
     folders = changes.watch_tree(folder / "beacons.d")
     drop_ins = list(yamlfile.files_in_all(folders, result.unreadable, ".yaml", ".yml", ".conf"))
     result.ignored.extend(misnamed_files(folders, _BEACONS_KEY))
@@ -161,24 +161,24 @@ def read(
             if path == pillar:
                 section = from_pillar.read(path)
             else:
-                section = _section(path, alone=path in drop_ins)
+                section = _read_section(path, is_drop_in=path in drop_ins)
         except Invalid as error:
             result.unreadable.append(error.within(at=Place(str(path))))
             if path not in drop_ins:
                 continue
             section = _intact_beacons(path)
-        for name in (section.keys() & everything.keys()) - {"enabled"}:
-            node, earlier = section[name], everything.places[name]
+        for name in (section.keys() & beacons.keys()) - {"enabled"}:
+            node, earlier = section[name], beacons.places[name]
             if isinstance(node, dict) and list(node) == ["enabled"]:
-                section.put(name, _switched(everything[name], node), earlier)
+                section.put(name, _with_enabled_from(beacons[name], node), earlier)
             else:
                 notice = f"{section.places[name]}: {name} replaces the one at {earlier}"
                 result.notices.append(notice)
-        everything.absorb(section)
-    return everything, result
+        beacons.absorb(section)
+    return beacons, result
 
 
-def _switched(node: Any, switch: Data) -> Any:
+def _with_enabled_from(node: Any, switch: Data) -> Any:
     """A later entry that holds only `enabled` leaves the other options as they are."""
     try:
         options = as_one_mapping(node)
@@ -190,12 +190,12 @@ def _switched(node: Any, switch: Data) -> Any:
 
 def load(folder: Path, changes: ChangeDetector, pillar: Path | None = None) -> Definitions:
     """Read and define every beacon. One that is broken does not affect the others."""
-    everything, result = read(folder, changes, pillar)
-    if everything.pop("enabled", True) is False:
+    beacons, result = read(folder, changes, pillar)
+    if beacons.pop("enabled", True) is False:
         return result
-    for name, node in everything.items():
+    for name, node in beacons.items():
         try:
-            if definition := define_or_refuse(name, node, everything.places[name]):
+            if definition := define_or_refuse(name, node, beacons.places[name]):
                 result.good[name] = definition
         except Invalid as error:
             result.broken[name] = error

@@ -36,7 +36,7 @@ class FileEvent(NamedTuple):
     #: The affected path: the watched one, or an entry in it.
     path: str
     mask: int
-    #: The same for the two halves of a move.
+    #: The two events of a move have the same cookie.
     cookie: int = 0
 
 
@@ -82,7 +82,7 @@ class PathWatcher:
         self._paths: dict[int, list[str]] = {}
         self._ancestors: set[str] = set()
         self._remounted = False
-        self._checked = time.monotonic()
+        self._last_check = time.monotonic()
         #: Why each of these paths could not be watched.
         self.refused: dict[str, str] = {}
 
@@ -149,7 +149,7 @@ class PathWatcher:
 
     def check(self) -> None:
         """Raise `WatchLost` if a path now means another file. Call it when no event is waiting."""
-        if not self._remounted and time.monotonic() - self._checked < _CHECK_INTERVAL:
+        if not self._remounted and time.monotonic() - self._last_check < _CHECK_INTERVAL:
             return
         paths = self._by_path.keys() if self._remounted else self._by_path.keys() & self._ancestors
         for path in paths:
@@ -159,7 +159,7 @@ class PathWatcher:
                 if self.wait(0.05):
                     return
                 raise WatchLost(path)
-        self._remounted, self._checked = False, time.monotonic()
+        self._remounted, self._last_check = False, time.monotonic()
 
     def problem(self) -> str | None:
         return next((f"cannot watch {path}: {why}" for path, why in self.refused.items()), None)
@@ -204,10 +204,10 @@ class LogWatch:
 
     def wait(self) -> None:
         deadline = time.monotonic() + LONGEST_WAIT
-        # The reader goes by names and looks again anyway, so it survives a lost watch.
+        # The reader opens logs by name and polls anyway, so it survives a lost watch.
         with contextlib.suppress(WatchLost):
-            while (left := deadline - time.monotonic()) > 0:
-                if self._woken or (self._watches.wait(left) and self._concerns_a_log()):
+            while (remaining := deadline - time.monotonic()) > 0:
+                if self._woken or (self._watches.wait(remaining) and self._concerns_a_log()):
                     self._woken = False
                     return
         self.follow(self._logs)

@@ -32,7 +32,7 @@ _PAUSES = (0.01, 0.05, 0.2)
 
 
 class _Suspect(NamedTuple):
-    """A finding from a line that could be forged. It is `findings[index]`."""
+    """A finding from a line that could be forged. It is `findings[position]`."""
 
     findings: list[Finding]
     position: int
@@ -49,7 +49,7 @@ class _Suspect(NamedTuple):
         return is_failure and self.entry.program in PROGRAMS and bool(self.data.get("address"))
 
 
-def _mark(findings: list[Finding], position: int, why: str) -> None:
+def _mark_unconfirmed(findings: list[Finding], position: int, why: str) -> None:
     finding = findings[position]
     findings[position] = finding._replace(data={**finding.data, UNCONFIRMED: why})
 
@@ -87,14 +87,14 @@ class ForgeryCheck:
                 why = f"any user can write such a line to {path} through {writers[path]}"
             if why and not line.read:
                 for position in range(len(findings)):
-                    _mark(findings, position, why)
+                    _mark_unconfirmed(findings, position, why)
             elif why:
                 entry = syslog.split(line.text)
                 suspects += [_Suspect(findings, n, entry, why) for n in range(len(findings))]
         # Only the newest lines can be ahead of their records, so a flood is read with no pause.
         may_wait = any(line.read and line.read.reached_end for line, _ in parsed)
         for each in self._unconfirmed(suspects, may_wait=may_wait):
-            _mark(each.findings, each.position, each.why)
+            _mark_unconfirmed(each.findings, each.position, each.why)
 
     def _unconfirmed(self, suspects: list[_Suspect], *, may_wait: bool) -> list[_Suspect]:
         if not suspects:
@@ -111,7 +111,7 @@ class ForgeryCheck:
                 break
         return suspects
 
-    def _use(self, record: Hashable) -> bool:
+    def _use_as_proof(self, record: Hashable) -> bool:
         """Use up a record as proof. Returns False if it has confirmed a line before."""
         if record in self._used:
             return False
@@ -125,7 +125,7 @@ class ForgeryCheck:
         return [
             each
             for each, message in zip(suspects, messages, strict=True)
-            if not any(map(self._use, cursors.get((each.entry.program, message), ())))
+            if not any(map(self._use_as_proof, cursors.get((each.entry.program, message), ())))
         ]
 
     def _not_in_btmp(self, suspects: list[_Suspect]) -> list[_Suspect]:
@@ -137,9 +137,9 @@ class ForgeryCheck:
                         key = str(parse_address(data["address"])), str(data["PID"])
                         self._btmp.setdefault(key, Counter())[data["user"]] += 1
         drop_oldest(self._btmp, _MAX_RECORDS)
-        return [each for each in suspects if not (each.is_ssh_failure and self._take_btmp(each))]
+        return [each for each in suspects if not (each.is_ssh_failure and self._use_btmp(each))]
 
-    def _take_btmp(self, suspect: _Suspect) -> bool:
+    def _use_btmp(self, suspect: _Suspect) -> bool:
         users = self._btmp.get((str(suspect.data["address"]), str(suspect.entry.pid)), Counter())
         named = suspect.data.get("user")
         user = named[:_NAME_LENGTH] if isinstance(named, str) else next(iter(+users), "")
@@ -156,7 +156,7 @@ class ForgeryCheck:
 
         def is_connected(each: _Suspect) -> bool:
             client = each.data["address"], each.data.get("port")
-            return client in clients and self._use(client)
+            return client in clients and self._use_as_proof(client)
 
         clients = _ssh_clients() if any(map(may_use, suspects)) else set()
         return [each for each in suspects if not (may_use(each) and is_connected(each))]

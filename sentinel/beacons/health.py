@@ -34,8 +34,8 @@ def announce_state(store: Store, spool: Spool, name: str, reason: str | None) ->
         log.warning("beacon %s: %s", name, reason)
     with spool.urgent() as tx:
         tx.upsert("beacons", {"name": name}, problem=normalise(reason))
-        what = f"beacon/{name}/{'failed' if reason else 'recovered'}"
-        spool.notice(tx, what, {"beacon": name, "reason": normalise(reason)})
+        tag = f"beacon/{name}/{'failed' if reason else 'recovered'}"
+        spool.notice(tx, tag, {"beacon": name, "reason": normalise(reason)})
 
 
 def set_refusals(store: Store, spool: Spool, reasons: dict[str, str]) -> None:

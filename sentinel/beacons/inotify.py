@@ -27,8 +27,6 @@ _LONGEST_EVENT = _HEADER.size + 256
 
 
 class Inotify:
-    """One inotify instance."""
-
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._fd: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -57,9 +57,9 @@ ToEvents = Callable[[list[FileEvent]], Iterable[tuple[str, Data]]]
 
 def by_path(options: type[msgspec.Struct], value: object) -> dict[str, Any]:
     """Parse the setting that maps each path to its options."""
-    given, found = as_one_mapping(value), {}
-    for path, node in given.items():
-        with within(path[:200], given.places[path]):
+    nodes, found = as_one_mapping(value), {}
+    for path, node in nodes.items():
+        with within(path[:200], nodes.places[path]):
             absolute = file_watcher.normalise_path(os_path(coerce(path, AbsolutePath)))
             found[absolute] = build(options, as_one_mapping(node))
     if not found:
@@ -95,12 +95,12 @@ class InotifyRelay:
         self._woken = threading.Event()
         self._watches = PathWatcher()
         self.problem, self.close = self._watches.problem, self._watches.close
-        self._renew_below("/")
+        self._rewatch_below("/")
 
     def _root_of(self, path: str) -> WatchedRoot | None:
         return next(filter(None, map(self._roots.get, (path, *ancestors(path)))), None)
 
-    def _renew_below(self, folder: str) -> None:
+    def _rewatch_below(self, folder: str) -> None:
         wanted = 0
         for root in self._roots.values():
             wanted |= root.mask & _ON_CONTENT
@@ -117,41 +117,41 @@ class InotifyRelay:
                 self._watched.add(folder)
             else:
                 self._watched.discard(folder)
-            _, inner, files = next(os.walk(folder), ("", [], [])) if deep else ("", [], [])
-            for name in (*inner, *files):
+            _, subfolders, files = next(os.walk(folder), ("", [], [])) if deep else ("", [], [])
+            for name in (*subfolders, *files):
                 entry = os.path.join(folder, name)
-                is_folder = name in inner and not os.path.islink(entry)
+                is_folder = name in subfolders and not os.path.islink(entry)
                 found.append(FileEvent(folder, entry, CREATE | (kernel.ISDIR if is_folder else 0)))
                 if is_folder and not root.is_excluded(entry):
                     folders.append(entry)
         return found
 
-    def _gather(self) -> Iterator[FileEvent]:
+    def _read_events(self) -> Iterator[FileEvent]:
         #: Files that were replaced. Until their new watch is set, their folder's events are used.
         unwatched: set[str] = set()
         for _ in range(2):
             for event in self._watches.read():
                 if event.mask & kernel.OVERFLOW:
                     self.losses.append({"reason": OVERFLOWED})
-                    self._renew_below("/")
+                    self._rewatch_below("/")
                     continue
                 if event.watched in self._watched:
                     yield event
                 elif event.path in unwatched and event.mask & _ON_CONTENT:
                     yield event._replace(watched=event.path)
                 if event.mask & (APPEARED | VANISHED):
-                    yield from self._follow(event, unwatched)
+                    yield from self._update_watches(event, unwatched)
             if not unwatched:
                 break
         self._watched &= {*self._roots, *self._watches.paths()}
 
-    def _follow(self, event: FileEvent, unwatched: set[str]) -> Iterator[FileEvent]:
+    def _update_watches(self, event: FileEvent, unwatched: set[str]) -> Iterator[FileEvent]:
         path, root = event.path, self._root_of(event.path)
         if event.mask & kernel.MOVED_FROM and event.mask & kernel.ISDIR:
             for moved in [each for each in self._watched if is_within(each, path)]:
                 self._watches.drop(moved)
         if path in self._roots or self._watches.is_ancestor(path):
-            self._renew_below(path)
+            self._rewatch_below(path)
             # The event that ends the old file's watch is still to be reported.
             self._watched |= {path} & self._roots.keys()
             if path in self._roots and event.mask & APPEARED and not event.mask & kernel.ISDIR:
@@ -173,11 +173,11 @@ class InotifyRelay:
         if self._hide_own:
             # Sentinel cannot write meanwhile, so each own write comes with its file events.
             with self._locks.reading():
-                file_events = list(self._gather())
+                file_events = list(self._read_events())
                 writes = own_writes.pending(self._context.store, self._context.name)
-                file_events = _without_own(file_events, writes.values())
+                file_events = _drop_own_events(file_events, writes.values())
         else:
-            file_events = list(self._gather())
+            file_events = list(self._read_events())
         if not file_events:
             self._watches.check()
         events = self._to_events(list(filter(self._is_wanted, file_events)))
@@ -211,15 +211,16 @@ class InotifyRelay:
         return None
 
 
-def _without_own(file_events: list[FileEvent], writes: Iterable[OwnWrite]) -> list[FileEvent]:
+def _drop_own_events(file_events: list[FileEvent], writes: Iterable[OwnWrite]) -> list[FileEvent]:
     """Drop one event of each kind that an own write causes, unless someone has written since."""
     grouped: dict[str, list[OwnWrite]] = {}
     for write in writes:
         grouped.setdefault(os_path(write.path), []).append(write)
     expected = {
-        path: [_RAISED_BY.get(write.act, 0) for write in own]
-        for path, own in grouped.items()
-        if _is_as_left(path, own[-1]) or own[-1].act in ("replace", "link", "move", "remove")
+        path: [_RAISED_BY.get(write.act, 0) for write in group]
+        for path, group in grouped.items()
+        if _is_unchanged_since(path, group[-1])
+        or group[-1].act in ("replace", "link", "move", "remove")
     }
     kept, used = [], set[tuple[str, str, int, int]]()
     for event in reversed(file_events):
@@ -232,7 +233,7 @@ def _without_own(file_events: list[FileEvent], writes: Iterable[OwnWrite]) -> li
     return kept[::-1]
 
 
-def _is_as_left(path: str, write: OwnWrite) -> bool:
+def _is_unchanged_since(path: str, write: OwnWrite) -> bool:
     """Whether the file is unchanged since the write. If not, the kernel may have merged events."""
     now = stat_snapshot(os.path.realpath(path))
     if not (now and write.after):

@@ -75,8 +75,8 @@ def trusted_entries(
     found: dict[tuple[str | None, str], list[str]] = {}
     matches = [f"MESSAGE={each}" for each in messages if len(each) < 4096 and "\0" not in each]
     for start in range(0, len(matches), _MESSAGES_AT_ONCE):
-        some = matches[start : start + _MESSAGES_AT_ONCE]
-        for fields in search(f"--since=@{since:.0f}", "--lines=5000", *some, timeout=10):
+        batch = matches[start : start + _MESSAGES_AT_ONCE]
+        for fields in search(f"--since=@{since:.0f}", "--lines=5000", *batch, timeout=10):
             if not why_forgeable(fields):
                 program = str(fields.get("SYSLOG_IDENTIFIER")).rpartition("/")[2]
                 found.setdefault((program, str(fields["MESSAGE"])), []).append(fields["__CURSOR"])
@@ -144,16 +144,16 @@ class JournalSource:
         if not chunk:
             assert self._process.stderr
             raise SentinelError(f"journalctl stopped: {to_text(self._process.stderr.read(500))}")
-        *whole, self._unfinished = (self._unfinished + chunk).split(b"\n")
+        *complete_lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
         reading = Reading([])
-        for raw in whole:
+        for raw in complete_lines:
             fields = msgspec.json.decode(raw)
             if fields["__CURSOR"] != self._cursor:
                 self._cursor = fields["__CURSOR"]
-                self._take(fields, reading)
+                self._add_entry(fields, reading)
         return reading
 
-    def _take(self, fields: Data, reading: Reading) -> None:
+    def _add_entry(self, fields: Data, reading: Reading) -> None:
         message = fields.get("MESSAGE")
         if isinstance(message, list) and all(isinstance(byte, int) for byte in message):
             fields["MESSAGE"] = to_text(bytes(message))

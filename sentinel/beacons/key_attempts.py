@@ -20,7 +20,7 @@ _MAX_KNOWN = 2048
 
 
 def _is_refused_key(record: EventRecord) -> bool:
-    """sshd writes "authenticating user" only for an account that exists."""
+    """Whether a key was refused for an existing account, which sshd calls "authenticating user"."""
     data = record.data
     return data.get("method") == "preauth" and "authenticating user " in str(data.get("line"))
 
@@ -29,7 +29,7 @@ class KeyAttempts:
     """Delays refused-key events, and sets `ends_in_login` on them if a login follows."""
 
     def __init__(self, stored: Any) -> None:
-        #: By address. They are stored with the beacon's position, so a crash loses none.
+        #: The held events, by address. They are stored with the position, so a crash loses none.
         self._held = msgspec.convert(stored or {}, dict[str, list[EventRecord]])
         self._due = dict.fromkeys(self._held, time.monotonic())
         #: Addresses that have had a key refused. The first failure of any other is not held.
@@ -43,21 +43,21 @@ class KeyAttempts:
 
     def hold_back(self, records: list[Record]) -> list[Record]:
         """Return the records to send now. Those of one address stay in order."""
-        sent: list[Record] = []
+        to_send: list[Record] = []
         for record in records:
             if isinstance(record, EventRecord) and (self._held or _is_refused_key(record)):
-                sent += self._take(record)
+                to_send += self._hold_or_release(record)
             else:
-                sent.append(record)
+                to_send.append(record)
         for address in [each for each, due in self._due.items() if due <= time.monotonic()]:
-            sent += self._release(address)
-        return sent
+            to_send += self._release(address)
+        return to_send
 
     def _release(self, address: str) -> list[EventRecord]:
         self._due.pop(address, None)
         return self._held.pop(address, [])
 
-    def _take(self, record: EventRecord) -> list[EventRecord]:
+    def _hold_or_release(self, record: EventRecord) -> list[EventRecord]:
         address, user = str(record.data.get("address")), record.data.get("user")
         held = self._held.get(address, [])
         is_same_user = all(each.data["user"] == user for each in held)

@@ -33,8 +33,8 @@ def open_to_all(path: str) -> str | None:
         return None
     if file.st_mode & stat.S_IWOTH:
         return f"any user can write to {path}"
-    is_kept = folder.st_mode & stat.S_ISVTX and file.st_uid in (0, os.geteuid())
-    if folder.st_mode & stat.S_IWOTH and not is_kept:
+    is_sticky_protected = folder.st_mode & stat.S_ISVTX and file.st_uid in (0, os.geteuid())
+    if folder.st_mode & stat.S_IWOTH and not is_sticky_protected:
         return f"any user can create {path}"
     return None
 
@@ -71,13 +71,13 @@ class SyslogDaemons:
         #: By log, the daemon that was seen to write it. It is stored, since a daemon closes its
         #: files at each rotation, and may not be running yet when a backlog is read.
         self.writers = stored or {}
-        self._stamping: set[str] = set()
+        self._timestamped_logs: set[str] = set()
         #: By pid: the program's name, and when the process was first seen.
         self._processes: dict[int, tuple[str, float]] = {}
         self._scanned = self._checked = -_RESCAN_SECONDS
         self._has_stopped = False
 
-    def _running(self) -> dict[int, str]:
+    def _running_daemons(self) -> dict[int, str]:
         """The syslog daemons' names by pid. Reading all names is slow, so most are cached."""
         now, known, self._processes = time.monotonic(), self._processes, {}
         if rescan := now - self._scanned > _RESCAN_SECONDS:
@@ -95,7 +95,7 @@ class SyslogDaemons:
         if path not in self.writers:
             with contextlib.suppress(FileNotFoundError):
                 file = os.stat(path)
-                for pid, name in self._running().items():
+                for pid, name in self._running_daemons().items():
                     if _writes_to(pid, file):
                         self.writers[path] = name
             drop_oldest(self.writers, _MAX_LOGS)
@@ -107,9 +107,8 @@ class SyslogDaemons:
         if now - self._checked > _RESCAN_SECONDS or (was_stopped and has_grown):
             self._checked = now
             has_writer = os.path.isfile(path) and self.writer_of(path)
-            self._has_stopped = bool(has_writer) and not any(
-                _can_see(p, path) for p in self._running()
-            )
+            daemons = self._running_daemons() if has_writer else {}
+            self._has_stopped = bool(has_writer) and not any(_can_see(p, path) for p in daemons)
         if was_stopped and self._has_stopped and has_grown:
             self._has_stopped = False
             self.writers.pop(path, None)
@@ -120,9 +119,9 @@ class SyslogDaemons:
         """False for a line without a timestamp, if this daemon puts one before every line."""
         if self.writers[path] not in _ONE_LINE_EACH or syslog.split(text).stamp:
             return True
-        if path not in self._stamping:
+        if path not in self._timestamped_logs:
             with contextlib.suppress(OSError), open(path, "rb") as file:
                 head = map(decode_line, file.read(MAX_LINE_BYTES).split(b"\n"))
                 if any(entry.stamp and entry.program for entry in map(syslog.split, head)):
-                    self._stamping.add(path)
-        return path not in self._stamping
+                    self._timestamped_logs.add(path)
+        return path not in self._timestamped_logs

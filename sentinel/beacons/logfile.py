@@ -56,7 +56,7 @@ class LogFile:
         self._file = gzip.GzipFile(fileobj=self._raw) if self.compressed else self._raw
         self.bookmark = msgspec.structs.replace(bookmark or Bookmark(), inode=status.st_ino)
         self.overlong = 0
-        self._behind: bytes | None = None
+        self._bytes_before: bytes | None = None
 
     def status(self) -> os.stat_result:
         return os.fstat(self._raw.fileno())
@@ -71,9 +71,9 @@ class LogFile:
 
     def _before_and_after(self, count: int) -> tuple[bytes, bytes]:
         """Read the bytes on both sides of the offset at once, so no truncation comes between."""
-        if self.compressed and self._behind is not None:
+        if self.compressed and self._bytes_before is not None:
             # It can't change, and going back would mean unpacking it from the start.
-            return self._behind, self._bytes(self.bookmark.offset, count)
+            return self._bytes_before, self._bytes(self.bookmark.offset, count)
         behind = min(self.bookmark.offset, MARK_BYTES)
         chunk = self._bytes(self.bookmark.offset - behind, behind + count)
         return chunk[:behind], chunk[behind:]
@@ -100,27 +100,27 @@ class LogFile:
             bookmark.drained = len(chunk) < _CHUNK_BYTES
             if self.compressed:
                 chunk += self._file.readline(MAX_LINE_BYTES)
-            *whole, rest = chunk.split(b"\n")
-            used = len(chunk) - len(rest)
-            if final and rest and bookmark.drained:
-                whole, used = [*whole, rest], len(chunk)
-            if whole:
+            *raw_lines, unfinished = chunk.split(b"\n")
+            consumed = len(chunk) - len(unfinished)
+            if final and unfinished and bookmark.drained:
+                raw_lines, consumed = [*raw_lines, unfinished], len(chunk)
+            if raw_lines:
                 bookmark.stream = bookmark.stream or new_stream()
             elif not bookmark.drained:
                 # A truncated file whose writer kept its offset starts with a run of zeros.
-                used = len(chunk) - len(chunk.lstrip(b"\0"))
-                if not used:
-                    used, bookmark.skipping = len(chunk), True
-            lines = list(self._lines(whole, FileRead(log, is_live, bookmark.drained)))
-            bookmark.offset += used
-            self._behind = (before + chunk[:used])[-MARK_BYTES:]
-            bookmark.mark = zlib.crc32(self._behind)
-            if lines or not used:
+                consumed = len(chunk) - len(chunk.lstrip(b"\0"))
+                if not consumed:
+                    consumed, bookmark.skipping = len(chunk), True
+            lines = list(self._lines(raw_lines, FileRead(log, is_live, bookmark.drained)))
+            bookmark.offset += consumed
+            self._bytes_before = (before + chunk[:consumed])[-MARK_BYTES:]
+            bookmark.mark = zlib.crc32(self._bytes_before)
+            if lines or not consumed:
                 return lines
 
-    def _lines(self, whole: list[bytes], read: FileRead) -> Iterator[Line]:
+    def _lines(self, raw_lines: list[bytes], read: FileRead) -> Iterator[Line]:
         bookmark, offset = self.bookmark, self.bookmark.offset
-        for raw in whole:
+        for raw in raw_lines:
             if bookmark.skipping or len(raw.lstrip(b"\0")) > MAX_LINE_BYTES:
                 self.overlong += 1
                 bookmark.skipping = False

@@ -34,14 +34,14 @@ def _parse(raw: bytes) -> Login:
     return Login(seconds, data | {"address": str(ip_address(address)) if any(address) else None})
 
 
-def _read_on(path: str, memory: Data) -> list[Login] | None:
+def _read_from_position(path: str, memory: Data) -> list[Login] | None:
     """Read from the position in `memory`. Returns None if that position is in another file."""
     with open(path, "rb") as file:
-        found = os.fstat(file.fileno())
-        if found.st_ino != memory["inode"] or found.st_size < memory["offset"]:
+        info = os.fstat(file.fileno())
+        if info.st_ino != memory["inode"] or info.st_size < memory["offset"]:
             return None
         file.seek(memory["offset"])
-        raw = file.read(min(found.st_size - memory["offset"], _MAX_PER_READ * _RECORD.size))
+        raw = file.read(min(info.st_size - memory["offset"], _MAX_PER_READ * _RECORD.size))
     starts = range(0, len(raw) - _RECORD.size + 1, _RECORD.size)
     memory["offset"] += len(starts) * _RECORD.size
     return [_parse(raw[start : start + _RECORD.size]) for start in starts]
@@ -49,22 +49,22 @@ def _read_on(path: str, memory: Data) -> list[Login] | None:
 
 def recent_position(path: str) -> Data:
     """A position for `new_logins` that is some records before the end."""
-    found = os.stat(path)
-    first = max(0, found.st_size // _RECORD.size - _MAX_PER_READ)
-    return {"inode": found.st_ino, "offset": first * _RECORD.size}
+    info = os.stat(path)
+    first = max(0, info.st_size // _RECORD.size - _MAX_PER_READ)
+    return {"inode": info.st_ino, "offset": first * _RECORD.size}
 
 
 def new_logins(path: str, memory: Data) -> list[Login]:
     """Return the logins after the position in `memory`, and move it. It starts at the end."""
-    found = os.stat(path)
+    info = os.stat(path)
     if "inode" not in memory:
-        memory.update(inode=found.st_ino, offset=found.st_size - found.st_size % _RECORD.size)
-    if (found.st_ino, found.st_size) == (memory["inode"], memory["offset"]):
+        memory.update(inode=info.st_ino, offset=info.st_size - info.st_size % _RECORD.size)
+    if (info.st_ino, info.st_size) == (memory["inode"], memory["offset"]):
         return []
-    if (logins := _read_on(path, memory)) is not None:
+    if (logins := _read_from_position(path, memory)) is not None:
         return logins
     for rotated in glob.glob(f"{path}[.-]*"):
-        if logins := _read_on(rotated, memory):
+        if logins := _read_from_position(rotated, memory):
             return logins
-    memory.update(inode=found.st_ino, offset=0)
-    return _read_on(path, memory) or []
+    memory.update(inode=info.st_ino, offset=0)
+    return _read_from_position(path, memory) or []

@@ -107,19 +107,19 @@ def clear(tx: Transaction, beacon: str, writes: Mapping[int, OwnWrite]) -> None:
         tx.execute("DELETE FROM own_writes WHERE beacon = ? AND seq <= ?", beacon, max(writes))
 
 
-def _try_lock(fd: int, how: int) -> bool:
+def _try_lock(fd: int, operation: int) -> bool:
     try:
-        fcntl.flock(fd, how | fcntl.LOCK_NB)
+        fcntl.flock(fd, operation | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
 
 
 @contextlib.contextmanager
-def _holding(folder: Path, how: int) -> Iterator[None]:
+def _hold_lock(folder: Path, operation: int) -> Iterator[None]:
     with opened(folder, os.O_RDONLY) as fd:
         began = time.monotonic()
-        while not _try_lock(fd, how) and (waited := time.monotonic() - began) < _LOCK_TIMEOUT:
+        while not _try_lock(fd, operation) and (waited := time.monotonic() - began) < _LOCK_TIMEOUT:
             time.sleep(min(0.02, 0.0002 + waited / 8))
         yield
 
@@ -133,13 +133,13 @@ class WriteLocks:
         self._drafts = private_dir(self.folder / "drafts")
 
     def writing(self) -> contextlib.AbstractContextManager[None]:
-        return _holding(self.folder, fcntl.LOCK_EX)
+        return _hold_lock(self.folder, fcntl.LOCK_EX)
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
-        return _holding(self.folder, fcntl.LOCK_SH)
+        return _hold_lock(self.folder, fcntl.LOCK_SH)
 
     def drafting(self) -> contextlib.AbstractContextManager[None]:
-        return _holding(self._drafts, fcntl.LOCK_SH)
+        return _hold_lock(self._drafts, fcntl.LOCK_SH)
 
     def is_drafting(self) -> bool:
         """Whether Sentinel is writing a temporary file. The name alone is no proof of that."""

@@ -37,21 +37,21 @@ class Replay:
 
     def _lines(self, log: BinaryIO) -> Iterator[str]:
         """Decode a block at a time: decoding each line would take a tenth of the time."""
-        rest = b""
+        unfinished = b""
         while block := log.read(MAX_LINE_BYTES):
-            first, ended, others = (rest + block).partition(b"\n")
-            if not ended:
-                rest = first[: MAX_LINE_BYTES + 1]
+            first, newline, others = (unfinished + block).partition(b"\n")
+            if not newline:
+                unfinished = first[: MAX_LINE_BYTES + 1]
                 continue
             # Only this one can have begun in an earlier block, and so be too long.
             yield from self._unless_overlong(first)
-            whole, ended, rest = others.rpartition(b"\n")
-            if ended and whole.isascii() and b"\r" not in whole and b"\0" not in whole:
+            whole, newline, unfinished = others.rpartition(b"\n")
+            if newline and whole.isascii() and b"\r" not in whole and b"\0" not in whole:
                 yield from whole.decode().split("\n")
-            elif ended:
+            elif newline:
                 yield from map(decode_line, whole.split(b"\n"))
-        if rest:
-            yield from self._unless_overlong(rest)
+        if unfinished:
+            yield from self._unless_overlong(unfinished)
 
     def _unless_overlong(self, line: bytes) -> Iterator[str]:
         if len(line) > MAX_LINE_BYTES:

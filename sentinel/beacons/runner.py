@@ -142,9 +142,9 @@ class BeaconRunner:
                 if not isinstance(error, SentinelError | OSError | SystemExit):
                     log.exception("beacon %s failed", self._name)
                 self._context = self._context._replace(has_failed=True)
-                self._fail(error)
+                self._report_and_back_off(error)
 
-    def _fail(self, error: BaseException) -> None:
+    def _report_and_back_off(self, error: BaseException) -> None:
         with contextlib.suppress(StoreError, OSError):
             set_problem(self._store, self._spool, self._name, explain(error), self._at)
         self.started.set()
@@ -176,7 +176,7 @@ class BeaconRunner:
             self._source = source
             # The position has moved past what was lost, so the two commit together.
             self._progress = _Progress()
-            self._take_losses(source)
+            self._collect_losses(source)
             if self._progress.losses or stored.get("source") != source.position():
                 self._commit(source)
             if not self._backoff.failures:
@@ -189,26 +189,26 @@ class BeaconRunner:
         with self._busy():
             source.close()
 
-    def _take_losses(self, source: Source) -> None:
+    def _collect_losses(self, source: Source) -> None:
         self._progress.losses += source.losses
         source.losses.clear()
 
     def _follow(self, source: Source) -> None:
-        saved = time.monotonic()
+        saved_at = time.monotonic()
         reported: str | None = "unknown"
         while not self._stopping.is_set():
             with self._busy():
                 reading = source.read()
-                self._take_losses(source)
-                self._take_lines(reading.lines)
+                self._collect_losses(source)
+                self._parse_lines(reading.lines)
                 reason = source.problem() or self._writer_problem(source, reading.lines)
             progress = self._progress
             progress.records = [*self._key_attempts.hold_back(progress.records), *reading.records]
             progress.matched += len(reading.records)
-            overdue = progress.read and time.monotonic() - saved > _IDLE_SAVE_INTERVAL
+            overdue = progress.read and time.monotonic() - saved_at > _IDLE_SAVE_INTERVAL
             if progress.records or progress.losses or reading.must_save or reading.store or overdue:
                 self._commit_or_retry(source, reading.store)
-                saved = time.monotonic()
+                saved_at = time.monotonic()
             if reason != reported or self._backoff.failures:
                 set_problem(self._store, self._spool, self._name, reason, self._at)
                 reported = reason
@@ -234,7 +234,7 @@ class BeaconRunner:
         has_grown = any(line.read and line.read.is_live for line in lines)
         return self._forgery.daemons.problem(path, has_grown=has_grown)
 
-    def _take_lines(self, lines: list[Line]) -> None:
+    def _parse_lines(self, lines: list[Line]) -> None:
         now, room, progress = time.time(), _MAX_EVENTS_PER_COMMIT, self._progress
         parsed: Parsed = []
         for line in lines:
@@ -286,9 +286,9 @@ class BeaconRunner:
             except (StoreError, SpoolFull) as error:
                 if not isinstance(self._input, Watch) or self._stopping.is_set():
                     raise
-                self._fail(error)
+                self._report_and_back_off(error)
 
-    def _logins(self, records: list[Record]) -> Iterator[Event]:
+    def _login_events(self, records: list[Record]) -> Iterator[Event]:
         for each in records:
             if isinstance(each, EventRecord) and each.tag.endswith(familiar_addresses.ACCEPTED):
                 yield Event("", each.tag, each.time, self._context.minion, each.data, time.time())
@@ -306,7 +306,7 @@ class BeaconRunner:
         with self._spool.ordinary() as tx:
             if progress.records:
                 self._spool.append(tx, "events", progress.records)
-                familiar_addresses.record_logins(tx, self._logins(progress.records))
+                familiar_addresses.record_logins(tx, self._login_events(progress.records))
             if store:
                 store(tx)
             for loss in progress.losses:

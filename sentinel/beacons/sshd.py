@@ -70,8 +70,6 @@ _MAY_NAME = ("Invalid ", "Illegal ", "Failed ", "error: maximum ", "maximum ")
 
 
 class Attempt(msgspec.Struct, frozen=True):
-    """One login attempt."""
-
     outcome: Literal["failed", "accepted"]
     address: str
     port: int | None
@@ -123,7 +121,7 @@ def read(memory: Memory, message: str, process: str | None) -> Attempt | None:
     return attempt
 
 
-def _take_guess(memory: Memory, attempt: Attempt, process: str) -> bool:
+def _pop_guess(memory: Memory, attempt: Attempt, process: str) -> bool:
     """Whether the attempt's connection gave PAM a wrong answer. That is then forgotten."""
     has_guessed = (key := process or attempt.address) in memory.guessed
     memory.guessed.pop(key, None)
@@ -141,14 +139,14 @@ def _find_attempt(memory: Memory, message: str, process: str) -> Attempt | None:
     if message.startswith("Accepted ") and (attempt := _match(_ACCEPTED, message)):
         memory.named.pop(process, None)
         memory.counted.pop(_connection(attempt), None)
-        _take_guess(memory, attempt, process)
+        _pop_guess(memory, attempt, process)
         return msgspec.structs.replace(attempt, outcome="accepted")
     may_end = message.startswith(_MAY_END) or ": Connection from " in message
     if may_end and (attempt := _match(_ENDED, message)):
         memory.named.pop(process, None)
         was_counted = _connection(attempt) in memory.counted
         memory.counted.pop(_connection(attempt), None)
-        if _take_guess(memory, attempt, process):
+        if _pop_guess(memory, attempt, process):
             attempt = msgspec.structs.replace(attempt, method="keyboard-interactive/pam")
         return None if was_counted else attempt
     if message.startswith(_MAY_NAME) and (attempt := _match(_NAMES_USER, message)):

@@ -45,10 +45,10 @@ class _Saved(msgspec.Struct):
     written: Any
 
 
-def with_fallbacks(found: Definitions, last_good: LastGood) -> UsableBeacons:
+def with_fallbacks(loaded: Definitions, last_good: LastGood) -> UsableBeacons:
     """Save each beacon's working settings, and use the saved ones while newer ones are broken."""
     saved = {name: msgspec.json.decode(text, type=_Saved) for name, text in last_good.texts.items()}
-    bad_files = {normalise(each.at.file): each for each in found.unreadable if each.at}
+    bad_files = {normalise(each.at.file): each for each in loaded.unreadable if each.at}
     files = {each.at.file for each in saved.values() if each.at != from_pillar.AT}
     for file in files - bad_files.keys():
         path = Path(os.fsdecode(to_bytes(file)))
@@ -60,7 +60,7 @@ def with_fallbacks(found: Definitions, last_good: LastGood) -> UsableBeacons:
                 hint = "restore it; if it is meant to be empty, delete it or write a comment in it"
                 message = "is empty, so its last good version is used"
                 bad_files[file] = Invalid(message, hint=hint, at=Place(file))
-    usable, refusals = dict(found.good), dict(found.broken)
+    usable, refusals = dict(loaded.good), dict(loaded.broken)
     for name, last in saved.items():
         if last.at.file in bad_files:
             refusals[name] = bad_files[last.at.file]
@@ -75,7 +75,7 @@ def with_fallbacks(found: Definitions, last_good: LastGood) -> UsableBeacons:
         name: to_json(normalise({"at": list(each.at), "written": each.written}, -MAX_NESTING))
         for name, each in usable.items()
     }
-    errors = [*found.unreadable, *bad_files.values(), *found.broken.values(), *found.ignored]
+    errors = [*loaded.unreadable, *bad_files.values(), *loaded.broken.values(), *loaded.ignored]
     distinct = {str(error): error for error in errors}.values()
     return UsableBeacons(usable, refusals, [*distinct, *last_good.replace_all(texts)])
 
@@ -96,7 +96,7 @@ class BeaconSupervisor:
         self._pillar = from_pillar.file_in(self._state)
         self._must_reload = False
         self._hung: dict[str, list[BeaconRunner]] = {}
-        self._checked = time.monotonic()
+        self._last_check = time.monotonic()
         self._stopped = False
         self.pause = self._changes.poll_interval
 
@@ -108,9 +108,9 @@ class BeaconSupervisor:
     def load(self) -> None:
         """Reload, and wait for each beacon to start. A broken one keeps its old settings."""
         self._must_reload = True
-        found = definitions.load(self._folder, self._changes, self._pillar)
-        usable = with_fallbacks(found, self._last_good)
-        for notice in found.notices:
+        loaded = definitions.load(self._folder, self._changes, self._pillar)
+        usable = with_fallbacks(loaded, self._last_good)
+        for notice in loaded.notices:
             log.info("%s", notice)
         for name, definition in usable.definitions.items():
             if name not in self._running or self._running[name][0].options != definition.options:
@@ -124,12 +124,12 @@ class BeaconSupervisor:
             while not runner.started.wait(CHECK_INTERVAL):
                 self._replace_stuck()
         refusals = usable.refusals
-        if found.unreadable:
+        if loaded.unreadable:
             # With no last good version, as after an upgrade, any of these may be in that file.
             known = health.report(self._store).keys() - usable.definitions.keys()
-            refusals = dict.fromkeys(known - self._running.keys(), found.unreadable[0]) | refusals
+            refusals = dict.fromkeys(known - self._running.keys(), loaded.unreadable[0]) | refusals
         self._remove_all_but({*usable.definitions, *refusals})
-        self._note_refusals(refusals)
+        self._record_refusals(refusals)
         self._refused.report(usable.errors)
         self._must_reload = False
 
@@ -142,7 +142,7 @@ class BeaconSupervisor:
     def _replace_stuck(self) -> None:
         # Time in which the whole process was suspended does not count as a beacon's hang.
         now = time.monotonic()
-        elapsed, self._checked = min(now - self._checked, 1.5 * RESTING_INTERVAL), now
+        elapsed, self._last_check = min(now - self._last_check, 1.5 * RESTING_INTERVAL), now
         for name, (definition, runner) in list(self._running.items()):
             if runner.abandon_if_hung(elapsed, definition.hung_after):
                 reason = f"it has hung: one step took over {format_duration(definition.hung_after)}"
@@ -159,7 +159,7 @@ class BeaconSupervisor:
             if len(self._hung[name]) < _MAX_HUNG:
                 self._start(name, definition, has_failed=True)
 
-    def _note_refusals(self, refusals: dict[str, Invalid]) -> None:
+    def _record_refusals(self, refusals: dict[str, Invalid]) -> None:
         reasons = {name: normalise(str(each)) for name, each in refusals.items() if is_name(name)}
         health.set_refusals(self._store, self._spool, reasons)
         for name in reasons.keys() - self._running.keys():

@@ -49,7 +49,7 @@ def parse_time(stamp: str | None, now: float) -> float | None:
     if not stamp:
         return None
     if stamp[0].isdigit():
-        return _dated(stamp)
+        return _parse_iso(stamp)
     # Finding the year is slow, so it is done once for each minute.
     minute, _, seconds = stamp.rpartition(":")
     start = _in_nearest_year(f"{minute}:00", int(now // 3600))
@@ -58,7 +58,7 @@ def parse_time(stamp: str | None, now: float) -> float | None:
     return start + float(seconds.replace(",", "."))
 
 
-def _dated(stamp: str) -> float | None:
+def _parse_iso(stamp: str) -> float | None:
     try:
         seconds = datetime.fromisoformat(stamp).timestamp()
     except (ValueError, OverflowError):
@@ -73,9 +73,9 @@ def _in_nearest_year(stamp: str, hour: int) -> float | None:
     month, day, clock = stamp.split()
     now = hour * 3600
     this_year = datetime.fromtimestamp(now).year
-    rest = f"-{_MONTHS.index(month) + 1:02}-{day:0>2}T{clock}"
+    after_year = f"-{_MONTHS.index(month) + 1:02}-{day:0>2}T{clock}"
     # Four years back reaches the last 29 February.
     for years in ((this_year - 1, this_year, this_year + 1), range(this_year - 4, this_year - 1)):
-        if found := [seconds for year in years if (seconds := _dated(f"{year}{rest}"))]:
+        if found := [seconds for year in years if (seconds := _parse_iso(f"{year}{after_year}"))]:
             return min(found, key=lambda seconds: abs(seconds - now))
     return None

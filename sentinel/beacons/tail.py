@@ -25,7 +25,7 @@ _RETIRED_QUIET_SECONDS = 300.0
 MAX_RETIRED = 16
 #: Lines count as just written for this long after the reader was last at the log's end.
 _LIVE_SECONDS = 60.0
-_LOOK_INTERVAL = 1.0
+_GLOB_INTERVAL = 1.0
 _ROTATED = re.compile(r"(.*?)([.-](?:old|[0-9][0-9_-]*))?(\.gz|\.xz|\.bz2|\.zst)?", re.DOTALL)
 
 
@@ -88,13 +88,13 @@ class FileSource:
             if file := logfile.find_again(self._real_path(), bookmark):
                 self._retire(file)
             elif not bookmark.drained:
-                self._lose("a rotation of it was removed before it had been read")
+                self._report_loss("a rotation of it was removed before it had been read")
         if position.current:
             self._current = logfile.find_again(self._real_path(), position.current)
             if not self._current:
-                self._lose("it was replaced unseen, and no rotation of it is left")
+                self._report_loss("it was replaced unseen, and no rotation of it is left")
 
-    def _lose(self, reason: str, lines: int | None = None) -> None:
+    def _report_loss(self, reason: str, lines: int | None = None) -> None:
         self.losses.append({"file": str(self._path), "lines": lines, "reason": reason})
 
     def _new_stream(self) -> str:
@@ -144,11 +144,11 @@ class FileSource:
         if copy := logfile.find_again(self._real_path(), file.bookmark):
             self._retire(copy)
         elif not file.bookmark.drained:
-            self._lose("it was truncated before it had been read")
+            self._report_loss("it was truncated before it had been read")
         file.close()
         self._current, self._must_save = None, True
 
-    def _catch_up(self) -> None:
+    def _retire_missed_rotations(self) -> None:
         """Before starting on a new file, look for unread rotations that came before it."""
         if not (self._current and self._current.bookmark.offset):
             known = [*self._retired, *filter(None, [self._current])]
@@ -159,19 +159,19 @@ class FileSource:
         is_live = not file.compressed and boot_clock() - self._caught_up < _LIVE_SECONDS
         lines = file.read(self._new_stream, str(self._path), is_live=is_live, final=final)
         if file.overlong:
-            self._lose(f"longer than {MAX_LINE_BYTES >> 10} KiB", file.overlong)
+            self._report_loss(f"longer than {MAX_LINE_BYTES >> 10} KiB", file.overlong)
             file.overlong = 0
         return lines
 
     def _read_retired(self) -> list[Line]:
-        for file, active in list(self._retired.items()):
-            quiet = time.monotonic() - active > _RETIRED_QUIET_SECONDS
+        for file, last_active in list(self._retired.items()):
+            quiet = time.monotonic() - last_active > _RETIRED_QUIET_SECONDS
             done = quiet or file.compressed or len(self._retired) > MAX_RETIRED
             try:
                 lines = self._read(file, final=done)
             except UNREADABLE as error:
                 lines = None
-                self._lose(f"a rotation of it cannot be read: {explain(error)}")
+                self._report_loss(f"a rotation of it cannot be read: {explain(error)}")
             if lines:
                 self._retired[file] = time.monotonic()
                 return lines
@@ -185,7 +185,7 @@ class FileSource:
     def _read_lines(self) -> list[Line]:
         while True:
             self._follow_rename()
-            self._catch_up()
+            self._retire_missed_rotations()
             if (lines := self._read_retired()) or not (file := self._current):
                 return lines
             if (fresh := self._read(file)) is not None:
@@ -236,7 +236,7 @@ class GlobSource:
         self.description = ", ".join(patterns)
         self._sources: dict[str, FileSource] = {}
         self.losses: list[Data] = []
-        self._looked = time.monotonic()
+        self._last_glob = time.monotonic()
         # All files share one watch, since a user may have only a few inotify instances.
         self._watch = LogWatch([])
         self.wait, self.wake = self._watch.wait, self._watch.wake
@@ -264,11 +264,11 @@ class GlobSource:
         """Whether the file is a rotation of another log, whose own source reads it."""
         found = _ROTATED.fullmatch(path)
         assert found, "every ending is optional"
-        log, ending, packed = found.groups()
+        log, ending, compression = found.groups()
         # A file with a date may be the log itself. One with a small number never is.
         is_short = ending and len(ending) <= 4
         numbered = is_short and any(fnmatch.fnmatch(log, each) for each in self._patterns)
-        return bool(packed or numbered or (ending and log in logs))
+        return bool(compression or numbered or (ending and log in logs))
 
     def _find_files(self, *, is_new: bool) -> bool:
         """Open new files and close finished ones. Returns whether any was opened or closed."""
@@ -285,8 +285,8 @@ class GlobSource:
 
     def read(self) -> Reading:
         changed = False
-        if time.monotonic() - self._looked > _LOOK_INTERVAL:
-            changed, self._looked = self._find_files(is_new=True), time.monotonic()
+        if time.monotonic() - self._last_glob > _GLOB_INTERVAL:
+            changed, self._last_glob = self._find_files(is_new=True), time.monotonic()
         readings = [source.read() for source in self._sources.values()]
         lines = [line for reading in readings for line in reading.lines]
         return Reading(lines, changed or any(reading.must_save for reading in readings))

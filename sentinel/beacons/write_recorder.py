@@ -116,8 +116,8 @@ class WriteRecorder(WriteObserver):
             return UNCHANGED
         with suppress(StoreError):
             version = _expected_version(self._store, resolve_parent(path))
-            if version and (right := version.snapshot) and right.kind == "file":
-                return Ownership(right.uid, right.gid, right.mode)
+            if version and (expected := version.snapshot) and expected.kind == "file":
+                return Ownership(expected.uid, expected.gid, expected.mode)
         return UNCHANGED
 
     def drafting(self, path: str) -> AbstractContextManager[object]:
@@ -127,8 +127,8 @@ class WriteRecorder(WriteObserver):
 
     def changing(self, path: str, intent: PlannedWrite) -> AbstractContextManager[object]:
         follows = intent.act in ("overwrite", "append", "touch")
-        way = path if follows else os.path.dirname(path)
-        if not intent.containing and (link := self.planted_link(way)):
+        followed_path = path if follows else os.path.dirname(path)
+        if not intent.containing and (link := self.planted_link(followed_path)):
             raise PlantedLink(path_text(link))
         paths = [os.path.realpath(path) if follows else resolve_parent(path)]
         if intent.act == "move":
@@ -142,26 +142,26 @@ class WriteRecorder(WriteObserver):
 
     @contextmanager
     def _recording(self, changes: list[tuple[list[str], PlannedWrite]]) -> Iterator[None]:
-        every = [path for paths, _ in changes for path in paths]
-        if not (watched := self._watched_paths(*every)):
+        names = [path for paths, _ in changes for path in paths]
+        if not (watched := self._watched_paths(*names)):
             yield
             return
         with WriteLocks(self._state).writing():
             steps: list[_Step] = []
             with suppress(OSError):  # The change itself will say what is wrong.
                 for paths, intent in changes:
-                    steps += _plan(paths, intent, watched)
+                    steps += _plan_steps(paths, intent, watched)
             yield
             # The change comes first. If a crash loses the record, the change is only reported.
             try:
                 self._record(steps, watched)
             except (StoreError, OSError) as error:
-                log.warning("a change to %s could not be marked as Sentinel's: %s", every[0], error)
+                log.warning("a change to %s could not be marked as Sentinel's: %s", names[0], error)
 
     def _record(self, steps: list[_Step], watched: list[Watched]) -> None:
         writes, (jid, cause, *_), now = [], self._job_info, time.time()
         for step in steps:
-            after = _outcome(step, stat_snapshot(step.path))
+            after = _intended_snapshot(step, stat_snapshot(step.path))
             for beacon, name in {(each.beacon, each.name_for(step.path)) for each in watched}:
                 if name:
                     act = step.intent.containing or step.intent.act
@@ -179,13 +179,13 @@ def _tree(top: str) -> Iterator[str]:
             yield from (os.path.join(folder, name) for name in (*folders, *files))
 
 
-def _plan(paths: list[str], intent: PlannedWrite, watched: list[Watched]) -> Iterator[_Step]:
+def _plan_steps(paths: list[str], intent: PlannedWrite, watched: list[Watched]) -> Iterator[_Step]:
     limit, path = max(each.hash_limit for each in watched), paths[0]
 
     def is_watched(path: str) -> bool:
         return any(is_within(path, each.real_path) for each in watched)
 
-    def seen(path: str) -> Snapshot | None:
+    def snapshot_of(path: str) -> Snapshot | None:
         return hashed_snapshot(path, limit, md5=True)[0]
 
     if intent.act == "move":
@@ -193,19 +193,19 @@ def _plan(paths: list[str], intent: PlannedWrite, watched: list[Watched]) -> Ite
             return
         for old in _tree(paths[1]):
             if is_watched(new := path + old[len(paths[1]) :]):
-                yield _Step(new, intent, seen(new), seen(old))
+                yield _Step(new, intent, snapshot_of(new), snapshot_of(old))
             if is_watched(old):
-                yield _Step(old, intent, seen(old))
+                yield _Step(old, intent, snapshot_of(old))
     elif intent.act == "remove":
-        yield from (_Step(old, intent, seen(old)) for old in _tree(path) if is_watched(old))
+        yield from (_Step(old, intent, snapshot_of(old)) for old in _tree(path) if is_watched(old))
     elif is_watched(path) and intent.act == "append":
         longer = hashed_snapshot(path, limit, appended=intent.content)[0]
-        yield _Step(path, intent, seen(path), longer)
+        yield _Step(path, intent, snapshot_of(path), longer)
     elif is_watched(path):
-        yield _Step(path, intent, seen(path))
+        yield _Step(path, intent, snapshot_of(path))
 
 
-def _outcome(step: _Step, now: Snapshot | None) -> Snapshot | None:
+def _intended_snapshot(step: _Step, now: Snapshot | None) -> Snapshot | None:
     """The state that the step should have left. `now` supplies only what the kernel chooses."""
     intent, before, stamp = step.intent, step.before, now.stamp if now else Stamp()
     owner = before or now or Snapshot("file", os.geteuid(), os.getegid(), 0, stamp)

@@ -69,8 +69,8 @@ class LoginFilter(msgspec.Struct, kw_only=True):
 
     def admits(self, user: str, seconds: float) -> bool:
         by_group = (hours for group, hours in self.groups.items() if _is_member(user, group))
-        own = self.users.get(user) or next(by_group, None)
-        if own is None and (self.users or self.groups):
+        user_hours = self.users.get(user) or next(by_group, None)
+        if user_hours is None and (self.users or self.groups):
             return False
-        time_range = (own and own.time_range) or self.defaults.time_range
+        time_range = (user_hours and user_hours.time_range) or self.defaults.time_range
         return not time_range or time_range.contains(datetime.datetime.fromtimestamp(seconds))

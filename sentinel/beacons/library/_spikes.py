@@ -75,13 +75,13 @@ def baseline(settings: SpikeSettings, state: State) -> float | None:
 
 def levels(settings: SpikeSettings, state: State) -> Levels | None:
     """The levels in force: the lower of the fixed and the learned ones."""
-    found = []
+    candidates = []
     if (fixed := settings.threshold) is not None:
-        found.append(Levels(fixed, fixed * 0.9 if settings.clear is None else settings.clear))
+        candidates.append(Levels(fixed, fixed * 0.9 if settings.clear is None else settings.clear))
     if (mean := baseline(settings, state)) is not None:
         rise = max(settings.deviations * math.sqrt(state.variance), settings.margin)
-        found.append(Levels(mean + rise, mean + rise / 2))
-    return min(found, default=None)
+        candidates.append(Levels(mean + rise, mean + rise / 2))
+    return min(candidates, default=None)
 
 
 def step(
@@ -93,8 +93,8 @@ def step(
         elapsed, state = 0, replace(state, crossed=None)
     spiking, began = state.spiking, state.began
     transition: Transition | None = None
-    at = levels(settings, state)
-    beyond = at is not None and (value <= at.clear if spiking else value > at.threshold)
+    limits = levels(settings, state)
+    beyond = limits is not None and (value <= limits.clear if spiking else value > limits.threshold)
     crossed = (now if state.crossed is None else state.crossed) if beyond else None
     if crossed is not None and now - crossed >= settings.duration:
         began = began if spiking else crossed
@@ -175,8 +175,8 @@ class SpikeSampler(Sampler):
 
     def _event(self, tag: str, key: str, state: State, value: float | None) -> Data:
         threshold, clear = levels(self._settings, state) or (None, None)
-        usual = baseline(self._settings, state)
-        numbers = {"value": value, "threshold": threshold, "clear": clear, "baseline": usual}
+        mean = baseline(self._settings, state)
+        numbers = {"value": value, "threshold": threshold, "clear": clear, "baseline": mean}
         return {
             "tag": tag,
             **parse_json(key),

@@ -47,8 +47,6 @@ class Settings(msgspec.Struct, kw_only=True):
 
 
 class _Filter:
-    """A fail2ban filter's compiled patterns."""
-
     def __init__(self, settings: Settings) -> None:
         pattern = partial(Pattern, multiline=settings.maxlines > 1)
         self.prefix = pattern(settings.prefregex) if settings.prefregex else None
@@ -75,9 +73,9 @@ class _Filter:
             return None
         spans = found.spans if content is text else [(0, len(text))]
         # fail2ban also tries `ignoreregex` on the whole line, but only if there are few of them.
-        few = len(self.exceptions) < len(self.failures) - 2
-        own = content if content is not text else "".join(_split_by(text, spans)[0])
-        texts = (own, text) if few else (own,)
+        has_few_exceptions = len(self.exceptions) < len(self.failures) - 2
+        matched_text = content if content is not text else "".join(_split_by(text, spans)[0])
+        texts = (matched_text, text) if has_few_exceptions else (matched_text,)
         ignored = any(each.search(one) for each in self.exceptions for one in texts)
         return Found(outer_fields | found.fields, spans), ignored
 
@@ -92,8 +90,8 @@ def _split_by(text: str, spans: list[tuple[int, int]]) -> tuple[list[str], list[
     return touched, others
 
 
-#: The uids of people. Anyone can run a program called sshd, so their entries are ignored.
-_PEOPLE = range(1000, 60001)
+#: The uids of ordinary users. Anyone can run a program called sshd, so their entries are ignored.
+_USER_UIDS = range(1000, 60001)
 
 
 def _journal_selection(matches: Sequence[str]) -> Selection:
@@ -106,7 +104,7 @@ def _journal_selection(matches: Sequence[str]) -> Selection:
 
 def _journal_line(matches: Sequence[str], fields: Data) -> Line | None:
     message, uid = fields.get("MESSAGE"), str(fields.get("_UID"))
-    if not isinstance(message, str) or (uid.isdecimal() and int(uid) in _PEOPLE):
+    if not isinstance(message, str) or (uid.isdecimal() and int(uid) in _USER_UIDS):
         return None
     program = fields.get("SYSLOG_IDENTIFIER") or fields.get("_COMM")
     pid = fields.get("SYSLOG_PID") or fields.get("_PID")
@@ -172,14 +170,14 @@ class _Parser(Parser):
         text, logged = line.text, line.logged
         if not logged:
             text, logged = self._filter.dates.cut(text, now)
-        if not (fields := self._failure(text)):
+        if not (fields := self._match_failure(text)):
             return []
         if "mlfid" in fields:
-            written = _follow_session(self._memory.connections, fields, now)
+            address_text = _follow_session(self._memory.connections, fields, now)
         else:
-            written = fields.get("address")
+            address_text = fields.get("address")
         try:
-            address = parse_address(written or "")
+            address = parse_address(address_text or "")
         except ValueError:
             return []
         data = {name: fields.get(capture) for capture, name in self._filter.captures.items()} | {
@@ -190,7 +188,7 @@ class _Parser(Parser):
         }
         return [Finding("failed", data, logged)]
 
-    def _failure(self, text: str) -> dict[str, str] | None:
+    def _match_failure(self, text: str) -> dict[str, str] | None:
         lines = [*self._memory.lines, f"{text}\n"]
         result = self._filter.find(buffer := "".join(lines))
         if (keep := self._settings.maxlines - 1) > 0:

@@ -25,23 +25,22 @@ class _Network(SpikeSampler):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._chosen = bool(settings.interfaces)
+        self._has_interface_list = bool(settings.interfaces)
         self._matches = matcher(settings.interfaces or _INTERNAL)
         self._counts: dict[tuple[str, str], int] = {}
-        self._counted = 0.0
+        self._counted_at = 0.0
 
     def measure(self) -> list[Sample]:
         import psutil
 
         now, last = time.monotonic(), self._counts
-        seconds, self._counted, self._counts = now - self._counted, now, {}
+        seconds, self._counted_at, self._counts = now - self._counted_at, now, {}
         for name, counters in psutil.net_io_counters(pernic=True, nowrap=False).items():
-            if self._matches(name) == self._chosen:
+            if self._matches(name) == self._has_interface_list:
                 self._counts[name, "in"] = counters.bytes_recv
                 self._counts[name, "out"] = counters.bytes_sent
-        none_match = self._chosen and not self._counts
         problem = "no interface matches `interfaces`; `ip link` lists them"
-        self.problem = problem if none_match else None
+        self.problem = problem if self._has_interface_list and not self._counts else None
         samples = []
         for (name, direction), count in self._counts.items():
             # A counter that fell was reset, with its interface.

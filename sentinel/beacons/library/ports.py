@@ -35,7 +35,7 @@ class Listener(NamedTuple):
     inode: int
 
 
-def _table(protocol: Protocol, file: str) -> Iterator[Listener]:
+def _read_table(protocol: Protocol, file: str) -> Iterator[Listener]:
     for row in sockets.rows(file):
         if protocol == "tcp" and row.state != sockets.TCP_LISTEN:
             return  # Listeners come first, and a busy server has many thousand more rows.
@@ -45,7 +45,7 @@ def _table(protocol: Protocol, file: str) -> Iterator[Listener]:
 
 
 def _listeners(protocol: Protocol) -> list[Listener]:
-    found = [*_table(protocol, protocol), *_table(protocol, f"{protocol}6")]
+    found = [*_read_table(protocol, protocol), *_read_table(protocol, f"{protocol}6")]
     if protocol == "tcp" or not found:
         return found
     # A UDP client looks like a server, but for the range that its port comes from.
@@ -90,7 +90,7 @@ class _Ports(Sampler):
         self._missed_since: dict[str, float] = {}
 
     def poll(self, memory: Data) -> list[Data]:
-        # All are remembered, so that a change of settings makes none look new.
+        # Ignored listeners are stored too, so that a change of settings makes none look new.
         present = {
             f"{found.protocol} {found.address} {found.port}": found
             for found in (*_listeners("tcp"), *_listeners("udp"))
@@ -102,7 +102,7 @@ class _Ports(Sampler):
         memory["listeners"] = sorted((known | present.keys()) - closed)
         opened = {key: present[key] for key in sorted(present.keys() - known) if self._wants(key)}
         gone = [{"tag": "closed", **_fields(key)} for key in sorted(closed) if self._wants(key)]
-        return [*_opened(opened), *gone]
+        return [*_opened_events(opened), *gone]
 
     def _wants(self, key: str) -> bool:
         fields, settings = _fields(key), self._settings
@@ -113,7 +113,7 @@ class _Ports(Sampler):
         )
 
 
-def _opened(new: dict[str, Listener]) -> Iterator[Data]:
+def _opened_events(new: dict[str, Listener]) -> Iterator[Data]:
     pids = _pids_by_socket({listener.inode for listener in new.values()}) if new else {}
     for key, listener in new.items():
         process = identify(pids[listener.inode]) if listener.inode in pids else None

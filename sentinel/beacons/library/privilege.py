@@ -97,9 +97,9 @@ def _file_capabilities(process: Process, image: Image) -> int:
 class _Reporter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._helper = matcher(_HELPER_PATHS)
-        self._listed = matcher(settings.expected)
-        self._unexpected = matcher(settings.unexpected)
+        self._is_helper = matcher(_HELPER_PATHS)
+        self._is_listed = matcher(settings.expected)
+        self._is_unexpected = matcher(settings.unexpected)
 
     def on_fact(self, fact: Fact) -> list[Data]:
         if isinstance(fact, RootGain):
@@ -111,8 +111,8 @@ class _Reporter:
 
     def _is_expected(self, image: Image) -> bool:
         path = image.path
-        known = path in _COMMAND_PATHS or self._helper(path) or self._listed(path)
-        return known and not self._unexpected(path)
+        known = path in _COMMAND_PATHS or self._is_helper(path) or self._is_listed(path)
+        return known and not self._is_unexpected(path)
 
     def _is_expected_gain(self, gain: RootGain) -> bool:
         if not gain.image or not self._is_expected(gain.image):
@@ -121,7 +121,7 @@ class _Reporter:
         # honours no setuid bit there, but an exploit needs none.
         return (
             gain.how == "setuid"
-            or self._listed(gain.image.path)
+            or self._is_listed(gain.image.path)
             or bool(_file_capabilities(gain.process, gain.image))
         )
 

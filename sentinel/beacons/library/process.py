@@ -32,19 +32,19 @@ class Settings(msgspec.Struct, kw_only=True):
 class _Reporter:
     def __init__(self, settings: Settings) -> None:
         self._starts = settings.starts
-        self._wanted = matcher(settings.executables)
-        self._ignored = matcher(settings.ignore)
+        self._is_wanted = matcher(settings.executables)
+        self._is_ignored = matcher(settings.ignore)
         self._temporary = tuple(f"{folder.rstrip('/')}/" for folder in settings.temporary)
         self._recent: deque[tuple[Start, Image]] = deque(maxlen=_MAX_SECOND_LOOKS)
 
     def on_fact(self, fact: Fact) -> list[Data]:
         image = fact.process.image
-        if not isinstance(fact, Start) or (image and self._ignored(image.path)):
+        if not isinstance(fact, Start) or (image and self._is_ignored(image.path)):
             return []
-        reasons = self._reasons(fact.process, image) if image else []
+        reasons = self._why_suspicious(fact.process, image) if image else []
         if image and not image.deleted:
             self._recent.append((fact, image))
-        wanted = self._starts and self._wanted(image.path if image else "/")
+        wanted = self._starts and self._is_wanted(image.path if image else "/")
         started = wanted and not _is_own_command(fact.process)
         if not (started or reasons):
             return []
@@ -52,7 +52,7 @@ class _Reporter:
         events = [{"tag": "started", **data}] if started else []
         return [*events, {"tag": "suspicious", **data, "reasons": reasons}] if reasons else events
 
-    def _reasons(self, process: Process, image: Image) -> list[str]:
+    def _why_suspicious(self, process: Process, image: Image) -> list[str]:
         if image.deleted and image.path.startswith("/memfd:"):
             # runc and LXC run a copy of themselves from memory, so that no container can alter it.
             runtime = image.path.startswith(("/memfd:runc_cloned:", "/memfd:crun_", "/memfd:lxc"))
@@ -69,7 +69,7 @@ class _Reporter:
             # An upgrade deletes the file too, but puts another in its place.
             replaced = running and os.path.lexists(f"/proc/{process.pid}/root{image.path}")
             if running and running[0] == gone and not replaced:
-                reasons = self._reasons(process, gone)
+                reasons = self._why_suspicious(process, gone)
                 events.append({"tag": "suspicious", **_describe(start, gone), "reasons": reasons})
         return events
 

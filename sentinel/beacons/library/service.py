@@ -66,21 +66,21 @@ class _Service(Sampler):
         self._discovery_due = 0.0
 
     def poll(self, memory: Data) -> list[Data]:
-        # As last reported. A service is taken to run until it is seen not to.
+        # `known` holds the states last reported. A service counts as running until seen stopped.
         known, now, events = memory.get("running", {}), time.monotonic(), []
         names = set(self._settings.names or known)
         if not self._settings.names and now >= self._discovery_due:
             names |= _enabled_daemons()
             self._discovery_due = now + _DISCOVERY_INTERVAL
         known = {name: known.get(name, True) for name in sorted(names) if not self._ignored(name)}
-        changed = [name for name, runs in _are_running(known).items() if runs != known[name]]
+        changed = [name for name, is_up in _are_running(known).items() if is_up != known[name]]
         self._changed_at = {name: self._changed_at.get(name, now) for name in changed}
         for name in changed:
             if now - self._changed_at[name] >= self._settings.duration:
                 del self._changed_at[name]
-                runs = known[name] = not known[name]
-                tag = "started" if runs else "stopped"
-                events.append({"tag": tag, "name": name, "running": runs})
+                is_up = known[name] = not known[name]
+                tag = "started" if is_up else "stopped"
+                events.append({"tag": tag, "name": name, "running": is_up})
         memory["running"] = known
         return events
 
@@ -113,18 +113,18 @@ class _SaltService(Sampler):
 
     def poll(self, memory: Data) -> list[Data]:
         events = []
-        for name, runs in _are_running(self._watches).items():
-            watch, state = self._watches[name], {"running": runs}
-            if watch.uncleanshutdown and not runs:
+        for name, is_up in _are_running(self._watches).items():
+            watch, state = self._watches[name], {"running": is_up}
+            if watch.uncleanshutdown and not is_up:
                 state["uncleanshutdown"] = os.path.exists(watch.uncleanshutdown)
-            is_due = not watch.onchangeonly or self._change_is_due(name, watch, runs)
-            if is_due and watch.is_running_state in (None, runs):
+            is_due = not watch.onchangeonly or self._change_is_due(name, watch, is_up)
+            if is_due and watch.is_running_state in (None, is_up):
                 events.append({name: state, "service_name": name, "tag": name})
         return events
 
-    def _change_is_due(self, name: str, watch: _Watch, runs: bool) -> bool:
-        last, self._last[name], now = self._last.get(name), runs, time.monotonic()
-        if runs != last and (last is not None or watch.emitatstartup):
+    def _change_is_due(self, name: str, watch: _Watch, is_up: bool) -> bool:
+        last, self._last[name], now = self._last.get(name), is_up, time.monotonic()
+        if is_up != last and (last is not None or watch.emitatstartup):
             self._due[name] = now + watch.delay
         if name not in self._due or now < self._due[name]:
             return False

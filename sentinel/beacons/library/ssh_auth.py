@@ -36,8 +36,8 @@ class SshAuthParser(Parser):
 
     def parse(self, line: Line, now: float) -> list[Finding]:
         entry, memory, count = line.entry or syslog.split(line.text), self._memory, 1
-        if not entry.program and (again := syslog.LAST_REPEATED.fullmatch(entry.message)):
-            count = int(again[1])
+        if not entry.program and (repeat := syslog.LAST_REPEATED.fullmatch(entry.message)):
+            count = int(repeat[1])
         elif entry.program in PROGRAMS or not entry.program or is_bare(entry):
             is_whole = entry.program in PROGRAMS or not entry.program
             message = entry.message if is_whole else f"{entry.program}: {entry.message}"

@@ -72,17 +72,17 @@ class SudoParser(Parser):
         #: The line before, if it was sudo's.
         self._previous: str | None = stored
         #: By user, when sudo last asked for a password and got none.
-        self._unanswered: dict[str, float] = {}
+        self._unanswered_at: dict[str, float] = {}
         #: By user, when it last got a wrong one.
-        self._wrong: dict[str, float] = {}
+        self._wrong_at: dict[str, float] = {}
 
     def memory(self) -> str | None:
         return self._previous
 
     def parse(self, line: Line, now: float) -> list[Finding]:
         entry, count = line.entry or syslog.split(line.text), 1
-        if not entry.program and (again := syslog.LAST_REPEATED.fullmatch(entry.message)):
-            count = int(again[1])
+        if not entry.program and (repeat := syslog.LAST_REPEATED.fullmatch(entry.message)):
+            count = int(repeat[1])
         elif entry.program not in PROGRAMS:
             self._previous = None
         elif repeated := syslog.REPEATED.fullmatch(entry.message):
@@ -92,7 +92,7 @@ class SudoParser(Parser):
         if not self._previous:
             return []
         logged = line.logged or syslog.parse_time(entry.stamp, now)
-        for pattern, by_user in ((_UNANSWERED, self._unanswered), (_WRONG, self._wrong)):
+        for pattern, by_user in ((_UNANSWERED, self._unanswered_at), (_WRONG, self._wrong_at)):
             if prompt := pattern.fullmatch(self._previous):
                 by_user[prompt[1]] = logged or now
                 drop_oldest(by_user, _MAX_USERS)
@@ -107,11 +107,11 @@ class SudoParser(Parser):
         return [finding] * min(count, syslog.MAX_REPEATS)
 
     def _tried_no_password(self, refusal: Data, logged: float) -> bool:
-        """For a command that sudoers does not allow, sudo logs the same with or without one."""
+        """Whether no password was typed. sudo's line for a forbidden command does not say."""
         user = refusal["user"]
         return (
-            0 <= logged - self._unanswered.get(user, 0) <= _VERDICT_SECONDS
-            and logged - self._wrong.get(user, 0) > _PROMPTS_SECONDS
+            0 <= logged - self._unanswered_at.get(user, 0) <= _VERDICT_SECONDS
+            and logged - self._wrong_at.get(user, 0) > _PROMPTS_SECONDS
             and "incorrect password" not in refusal["reason"]
         )
 

@@ -30,8 +30,8 @@ class Settings(msgspec.Struct, kw_only=True):
 
 def _changes(events: list[FileEvent]) -> Iterator[tuple[str, str, str]]:
     """Yield each change as its folder, its name in `mask`, and its path."""
-    left = {(n.watched, n.cookie) for n in events if n.mask & kernel.MOVED_FROM}
-    moves = left & {(n.watched, n.cookie) for n in events if n.mask & kernel.MOVED_TO}
+    moved_out = {(n.watched, n.cookie) for n in events if n.mask & kernel.MOVED_FROM}
+    moves = moved_out & {(n.watched, n.cookie) for n in events if n.mask & kernel.MOVED_TO}
     for folder, path, mask, cookie in events:
         if (folder, cookie) in moves:
             if mask & kernel.MOVED_FROM:

@@ -89,7 +89,7 @@ class _Database:
                 self.other_lines.add(line)
 
 
-def _number(text: str) -> int | None:
+def _parse_id(text: str) -> int | None:
     # An id has 32 bits, and some C libraries ignore the higher ones.
     return int(text) % (1 << 32) if re.fullmatch(r"\s*[+-]?\d{1,30}", text) else None
 
@@ -130,9 +130,9 @@ class Accounts:
                 password = shadow[name][1]
             ageing = tuple(shadow.get(name, ())[3:])
             self.users[name] = _Account(
-                _number(uid), _number(gid), comment, home, shell, password, ageing
+                _parse_id(uid), _parse_id(gid), comment, home, shell, password, ageing
             )
-        self.gids = {name: _number(e[2]) for name, e in self.files["group"].entries.items()}
+        self.gids = {name: _parse_id(e[2]) for name, e in self.files["group"].entries.items()}
         self.memberships = {
             (member.strip(), group)
             for file in ("group", "gshadow")
@@ -151,7 +151,7 @@ class Accounts:
         return next(others, None) if uid is not None else None
 
 
-def _added(name: str, new: Accounts) -> AlertItem:
+def _describe_new_account(name: str, new: Accounts) -> AlertItem:
     user, text = new.users[name], f"account {name} added"
     if user.uid == 0:
         return AlertItem(f"{text} with uid 0", "critical", name, "add")
@@ -180,7 +180,7 @@ def _password_change(name: str, old: _Account, new: _Account) -> AlertItem:
     return AlertItem(f"password of {name} set", "low", name, "set up")
 
 
-def _changed(name: str, before: Accounts, after: Accounts) -> Iterator[AlertItem]:
+def _account_changes(name: str, before: Accounts, after: Accounts) -> Iterator[AlertItem]:
     old, new = before.users[name], after.users[name]
     if old.uid != new.uid:
         severity: Severity = "high" if after.sharing_uid(name) else "medium"
@@ -234,9 +234,9 @@ def _group_changes(old: Accounts, new: Accounts) -> Iterator[AlertItem]:
 def compare(old: Accounts, new: Accounts) -> Iterator[AlertItem]:
     for name, user in new.users.items():
         if name not in old.users:
-            yield _added(name, new)
+            yield _describe_new_account(name, new)
         elif user != old.users[name]:
-            yield from _changed(name, old, new)
+            yield from _account_changes(name, old, new)
     for name in sorted(old.users.keys() - new.users):
         yield AlertItem(f"account {name} removed", "high" if name == "root" else "low", name)
     yield from _group_changes(old, new)

@@ -93,7 +93,7 @@ def _key_findings(change: FileChange) -> Iterator[AlertItem]:
 
 def _file_findings(change: FileChange) -> list[AlertItem]:
     """What to say about a change to an ordinary file; nothing if it needs no alert."""
-    path, words = change.path, _describe(change)
+    path, summary = change.path, _describe(change)
     present = [side for side in (change.before, change.after) if side]
     modes = [side.mode for side in present if side.kind != "link"]
     if _EDITOR_FILE.fullmatch(path) and not any(mode & 0o111 for mode in modes):
@@ -101,12 +101,12 @@ def _file_findings(change: FileChange) -> list[AlertItem]:
     if _VISUDO_COPY.fullmatch(path) and not any(mode & ~0o740 for mode in modes):
         return []
     if _PACKAGE_COPY.fullmatch(path) and change.during_package_run:
-        return [AlertItem(f"{words} by a package manager", "low", _PACKAGE_RUN)]
+        return [AlertItem(f"{summary} by a package manager", "low", _PACKAGE_RUN)]
     if os.path.basename(path).startswith("authorized_keys") and change.texts:
-        return list(_key_findings(change)) or [AlertItem(words, "low")]
+        return list(_key_findings(change)) or [AlertItem(summary, "low")]
     if change.during_package_run and not _GRANTS_ACCESS.fullmatch(path):
-        return [AlertItem(f"{words} while packages were being installed", "low", _PACKAGE_RUN)]
-    return [AlertItem(words, "high")]
+        return [AlertItem(f"{summary} while packages were being installed", "low", _PACKAGE_RUN)]
+    return [AlertItem(summary, "high")]
 
 
 def account_findings(
@@ -169,24 +169,24 @@ class Alerts:
             if accounts.is_account_file(change.path):
                 by_folder.setdefault(os.path.dirname(change.path), []).append(change)
             elif findings := _file_findings(change):
-                change.data["alert"] = self._alert(findings, [change])
+                change.data["alert"] = self._build_alert(findings, [change])
         order = [*accounts.DATABASES, *accounts.COMPANIONS]
         for act in by_folder.values():
             act.sort(key=lambda change: order.index(os.path.basename(change.path)))
-            act[0].data["alert"] = self._alert(account_findings(act, stored_text), act)
+            act[0].data["alert"] = self._build_alert(account_findings(act, stored_text), act)
 
-    def _alert(self, findings: Sequence[AlertItem], changes: Sequence[FileChange]) -> Data:
+    def _build_alert(self, findings: Sequence[AlertItem], changes: Sequence[FileChange]) -> Data:
         return {
-            "act": self._act(findings, all(change.during_package_run for change in changes)),
+            "act": self._act_id(findings, all(change.during_package_run for change in changes)),
             "summary": _summary(findings),
             "severity": max((each.severity for each in findings), key=_rank),
             "lines": _changed_lines(changes),
         }
 
-    def _act(self, findings: Sequence[AlertItem], during_package_run: bool) -> str:
+    def _act_id(self, findings: Sequence[AlertItem], during_package_run: bool) -> str:
         """Return a new act id, unless this is a routine follow-up to an act that has just begun."""
         now, subjects = time.monotonic(), {each.subject for each in findings}
-        self._recent = {key: it for key, it in self._recent.items() if now - it[1] < _ACT_SECONDS}
+        self._recent = {k: act for k, act in self._recent.items() if now - act[1] < _ACT_SECONDS}
         is_low = all(each.severity == "low" for each in findings)
         if subjects == {_PACKAGE_RUN} or (during_package_run and is_low):
             return self._recent.setdefault(_PACKAGE_RUN, (new_id(), now))[0]

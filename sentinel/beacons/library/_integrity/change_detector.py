@@ -30,7 +30,7 @@ _PARTIAL = ("ownership", "touch", "append", "edit")
 _GUESSABLE_BYTES = 16 << 10
 
 
-def _name(find: Callable[[int], Any], number: int) -> str:
+def _name_of_id(find: Callable[[int], Any], number: int) -> str:
     try:
         return str(normalise(find(number)[0]))
     except KeyError:
@@ -44,8 +44,8 @@ def view(snapshot: Snapshot | None, is_secret: bool) -> Data | None:
         "type": snapshot.kind,
         "hash": None if is_secret and (snapshot.size or 0) < _GUESSABLE_BYTES else snapshot.sha256,
         "size": snapshot.size,
-        "owner": _name(pwd.getpwuid, snapshot.uid),
-        "group": _name(grp.getgrgid, snapshot.gid),
+        "owner": _name_of_id(pwd.getpwuid, snapshot.uid),
+        "group": _name_of_id(grp.getgrgid, snapshot.gid),
         "uid": snapshot.uid,
         "gid": snapshot.gid,
         "mode": f"{snapshot.mode:04o}",
@@ -53,7 +53,7 @@ def view(snapshot: Snapshot | None, is_secret: bool) -> Data | None:
     }
 
 
-def _text(path: str, version: Version) -> str:
+def _stored_text(path: str, version: Version) -> str:
     content = zlib.decompress(version.text) if version.text else b""
     # An earlier release stored passwd and group as they were.
     return to_text(accounts.redact(path, content) if accounts.holds_hashes(path) else content)
@@ -110,9 +110,9 @@ class ChangeBatch:
 
     def stored_text(self, path: str) -> str | None:
         history = self.history(path)
-        return _text(path, history.seen) if history and history.seen.text else None
+        return _stored_text(path, history.seen) if history and history.seen.text else None
 
-    def _version(
+    def _make_version(
         self, path: str, history: History, new: Snapshot | None, content: bytes | None
     ) -> Version:
         known = (history.seen, history.baseline or history.seen)
@@ -131,7 +131,8 @@ class ChangeBatch:
     def adopt(self, path: str, new: Snapshot, content: bytes | None) -> None:
         """Take a path that was not watched before into the baseline, as it is."""
         owner = self._packages.owner(self._scope.real_path(path) or path)
-        self.changed[path] = History(self._version(path, History(), new, content), package=owner)
+        version = self._make_version(path, History(), new, content)
+        self.changed[path] = History(version, package=owner)
 
     def observe(
         self,
@@ -142,14 +143,14 @@ class ChangeBatch:
         appeared: bool = False,
     ) -> None:
         """Record a path's state. If it has changed, that is reported as someone else's change."""
-        old, seen = history.seen, self._version(path, history, new, content)
+        old, seen = history.seen, self._make_version(path, history, new, content)
         if not (change := change_in(history, new, appeared)):
             if seen != old:
                 self.changed[path] = replace(history, seen=seen)
             return
-        package = self._package(path, history, change, new)
+        package = self._responsible_package(path, history, change, new)
         data = self._event_data(path, change, old.snapshot, new)
-        texts = self._texts(path, change, old, seen)
+        texts = self._quotable_texts(path, change, old, seen)
         data |= {"diff": _diff(path, texts), "package": package, "alert": None}
         data["by"] = "package" if package else None
         self.records.append(self._context.event(path_text(path), data))
@@ -162,7 +163,7 @@ class ChangeBatch:
                 FileChange(path, change, old.snapshot, new, texts, in_run, data)
             )
 
-    def _package(
+    def _responsible_package(
         self, path: str, history: History, change: Difference, new: Snapshot | None
     ) -> str | None:
         real, old = self._scope.real_path(path) or path, history.seen.snapshot
@@ -171,12 +172,12 @@ class ChangeBatch:
         is_removed = history.package and old and self._packages.has_removed(real, old)
         return history.package if is_removed else None
 
-    def _texts(
+    def _quotable_texts(
         self, path: str, change: Difference, old: Version, new: Version
     ) -> tuple[str, str] | None:
         if change == "attributes" or any(side.snapshot and not side.text for side in (old, new)):
             return None
-        before, after = _text(path, old), _text(path, new)
+        before, after = _stored_text(path, old), _stored_text(path, new)
         # The settings may have changed since the old text was kept.
         if not self._secrecy.may_quote(path, to_bytes(before), old.snapshot):
             return None
@@ -194,7 +195,7 @@ class ChangeBatch:
             undone = [*undone, time.time()][-limit:]
         if is_undone and len(undone) == limit and not alerted:
             alerted, within = True, self._settings.contested_within
-            self._notice("contested", {"path": path_text(path), "times": limit, "within": within})
+            self._notify("contested", {"path": path_text(path), "times": limit, "within": within})
         if has_drifted:
             self.changed[path] = History(seen, expected, history.package, 0, undone, alerted)
         else:
@@ -206,7 +207,7 @@ class ChangeBatch:
         if write.act != "accept" and (is_known or self.history(path)):
             self.observe(path, self.history(path) or History(), write.before, None)
         history = self.history(path) or History()
-        seen = self._version(path, history, write.after, None)
+        seen = self._make_version(path, history, write.after, None)
         if write.act == "accept":
             old = (history.baseline or history.seen).snapshot
             self.changed[path] = History(seen, package=history.package)
@@ -220,9 +221,9 @@ class ChangeBatch:
         if change := difference(old, write.after):
             data = self._event_data(path, change, old, write.after)
             data |= {"jid": write.jid, "rule": write.cause.rule}
-            self._notice("accepted" if write.act == "accept" else "own", data, write)
+            self._notify("accepted" if write.act == "accept" else "own", data, write)
 
-    def _notice(self, what: str, data: Data, write: OwnWrite | None = None) -> None:
+    def _notify(self, what: str, data: Data, write: OwnWrite | None = None) -> None:
         record = self._context.notice(f"integrity/{what}", {"beacon": self._context.name, **data})
         if write:
             record = replace(record, cause=write.cause, time=write.time)

@@ -42,7 +42,7 @@ class PendingPath:
 class Debouncer(dict[str, PendingPath]):
     """The paths that have had file events, each with the time when it is due."""
 
-    def note(self, path: str, mask: int, now: float) -> None:
+    def add_event(self, path: str, mask: int, now: float) -> None:
         if not (pending := self.get(path)):
             pending = self[path] = PendingPath(path, now)
             pending.is_new = bool(mask & CREATE)
@@ -75,7 +75,8 @@ class Debouncer(dict[str, PendingPath]):
             newer.deep |= pending.deep
             newer.was_retried |= pending.was_retried
         else:
-            self[pending.path], pending.due = pending, due
+            pending.due = due
+            self[pending.path] = pending
 
     def due(self, now: float) -> list[str]:
         return [path for path, pending in self.items() if pending.due <= now]

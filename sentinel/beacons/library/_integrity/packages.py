@@ -25,7 +25,7 @@ _DELETION_DELAY = 1.0
 _DANGEROUS_BITS = 0o6002
 _MERGED = re.compile(r"\A/usr(?=/(s?bin|lib\w*)(/|\Z))")
 
-Wanted = Callable[[str], bool]
+PathFilter = Callable[[str], bool]
 
 
 class Entry(NamedTuple):
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     package: str
     installed: float
     digest: str | None
-    #: dpkg records neither.
+    #: dpkg records neither the mode nor a link's target.
     mode: int | None = None
     target: str | None = None
 
@@ -46,14 +46,14 @@ def is_locked(path: str) -> bool:
     return False
 
 
-def _changed(path: str) -> float:
+def _mtime(path: str) -> float:
     try:
         return os.stat(path).st_mtime
     except OSError:
         return 0
 
 
-def _text(path: str) -> str:
+def _read(path: str) -> str:
     try:
         return os.fsdecode(Path(path).read_bytes())
     except OSError:
@@ -65,16 +65,16 @@ class _Dpkg:
     lock = f"{_FOLDER}/lock"
     records = (f"{_FOLDER}/status", f"{_FOLDER}/updates")
 
-    def entries(self, prefixes: set[str], wanted: Wanted) -> Iterator[tuple[str, Entry]]:
+    def entries(self, prefixes: set[str], is_wanted: PathFilter) -> Iterator[tuple[str, Entry]]:
         conffiles = None
         for listing in glob.glob(f"{self._FOLDER}/info/*.list"):
-            text, stem = _text(listing), listing.removesuffix(".list")
+            text, stem = _read(listing), listing.removesuffix(".list")
             if not any(prefix in text for prefix in prefixes):
                 continue
             conffiles = dict(self._conffiles()) if conffiles is None else conffiles
-            sums = {f"/{line[34:]}": line[:32] for line in _text(f"{stem}.md5sums").split("\n")}
-            package, installed = os.path.basename(stem), _changed(listing)
-            for path in filter(wanted, text.split("\n")):
+            sums = {f"/{line[34:]}": line[:32] for line in _read(f"{stem}.md5sums").split("\n")}
+            package, installed = os.path.basename(stem), _mtime(listing)
+            for path in filter(is_wanted, text.split("\n")):
                 yield path, Entry(package, installed, conffiles.get(path) or sums.get(path))
 
     def _conffiles(self) -> Iterator[tuple[str, str]]:
@@ -86,28 +86,28 @@ class _Dpkg:
                         yield os.fsdecode(found[1]), found[2].decode()
 
     def files_of(self, package: str) -> list[str]:
-        return _text(f"{self._FOLDER}/info/{package}.list").split("\n")
+        return _read(f"{self._FOLDER}/info/{package}.list").split("\n")
 
 
 class _Rpm:
     _FIELDS = ("FILENAMES", "=NAME", "=INSTALLTIME", "FILEDIGESTS", "FILEMODES", "FILELINKTOS")
 
     def __init__(self) -> None:
-        asking = processes.start(["rpm", "--eval", "%{_dbpath}"])
-        folder = processes.communicate(asking, b"", 10).stdout.strip()
+        query = processes.start(["rpm", "--eval", "%{_dbpath}"])
+        folder = processes.communicate(query, b"", 10).stdout.strip()
         self.lock = f"{folder}/.rpm.lock"
         names = ("rpmdb.sqlite", "rpmdb.sqlite-wal", "Packages", "Packages.db")
         self.records = tuple(f"{folder}/{name}" for name in names)
 
-    def entries(self, prefixes: set[str], wanted: Wanted) -> Iterator[tuple[str, Entry]]:
+    def entries(self, prefixes: set[str], is_wanted: PathFilter) -> Iterator[tuple[str, Entry]]:
         if not any(map(os.path.exists, self.records)):
             return  # A query would create a database.
         layout = "\\t".join(f"%{{{field}}}" for field in self._FIELDS)
         with processes.start(["rpm", "-qa", f"--qf=[{layout}\\n]"], merge_stderr=True) as rpm:
             for line in rpm.stdout or ():
-                path, *rest = os.fsdecode(line).removesuffix("\n").split("\t")
-                if len(rest) == len(self._FIELDS) - 1 and wanted(path):
-                    name, installed, digest, mode, target = rest
+                path, *fields = os.fsdecode(line).removesuffix("\n").split("\t")
+                if len(fields) == len(self._FIELDS) - 1 and is_wanted(path):
+                    name, installed, digest, mode, target = fields
                     # Its time is cut to whole seconds.
                     yield path, Entry(name, int(installed) + 1, digest, int(mode) & 0o7777, target)
 
@@ -145,7 +145,7 @@ class Packages:
         return 0 <= self._last_written() - new.stamp.ctime + _CLOCK_SLACK < longest_run
 
     def _last_written(self) -> float:
-        return max(_changed(path) for manager in self._managers for path in manager.records)
+        return max(_mtime(path) for manager in self._managers for path in manager.records)
 
     def _entry(self, path: str) -> Entry | None:
         if self._entries is None or self._loaded != self._last_written():
@@ -196,6 +196,6 @@ class Packages:
             return self._key(target) in map(self._key, self._dpkg.files_of(entry.package))
         if not (entry.digest and new.sha256):
             return False
-        again = new if new.md5 else hashed_snapshot(path, (new.size or 0) + 1, md5=True)[0]
-        is_same = again is not None and again.sha256 == new.sha256
-        return entry.digest in (new.sha256, again.md5 if again and is_same else None)
+        with_md5 = new if new.md5 else hashed_snapshot(path, (new.size or 0) + 1, md5=True)[0]
+        is_same = with_md5 is not None and with_md5.sha256 == new.sha256
+        return entry.digest in (new.sha256, with_md5.md5 if with_md5 and is_same else None)

@@ -26,8 +26,8 @@ class Scope:
 
     @classmethod
     def of(cls, settings: Settings, state: Path) -> "Scope":
-        given = [normalise_path(os_path(path)) for path in settings.paths]
-        roots = [*given, *filter(None, map(_trusted_target, given))]
+        configured = [normalise_path(os_path(path)) for path in settings.paths]
+        roots = [*configured, *filter(None, map(_trusted_target, configured))]
         # Watching the stores would make each event the cause of the next.
         return cls(roots, settings.exclude, os.path.realpath(state.parent))
 

@@ -70,8 +70,8 @@ class IntegritySource:
         self._backlog: list[str] = []
         self.losses: list[Data] = []
         self._problems: dict[str, str] = {}
-        self._files = 0
-        self._scanned: float | None = None
+        self._file_count = 0
+        self._last_scan: float | None = None
         self._scanning = self._must_scan = self._was_signalled = False
         self._watches = PathWatcher()
         self.wake, self.close = self._watches.wake, self._watches.close
@@ -98,10 +98,10 @@ class IntegritySource:
         return Reading([], store=store, ready=self._baselined is self._scope)
 
     def _next_scan(self) -> float:
-        if self._scanned is None or self._must_scan:
+        if self._last_scan is None or self._must_scan:
             return 0
         rescan = self._settings.rescan
-        return self._scanned + (min(rescan, _UNWATCHED_RESCAN) if self.problem() else rescan)
+        return self._last_scan + (min(rescan, _UNWATCHED_RESCAN) if self.problem() else rescan)
 
     def _begin_scan(self) -> Reading:
         scope = Scope.of(self._settings, self._context.state)
@@ -124,27 +124,27 @@ class IntegritySource:
         if self._baselined is not self._scope:
             baseline.keep_only(tx, name, self._scope.covers)
         baseline.prune(tx, name, time.time() - self._settings.contested_within)
-        self._files = baseline.count(tx, name)
+        self._file_count = baseline.count(tx, name)
 
     def _end_scan(self) -> Reading:
         is_new_scope = self._baselined is not self._scope
-        self._baselined, self._scanning, self._scanned = self._scope, False, time.monotonic()
+        self._baselined, self._scanning, self._last_scan = self._scope, False, time.monotonic()
         return Reading([], must_save=is_new_scope)
 
     def _read_events(self) -> None:
         now, overflowed = time.monotonic(), False
-        for notice in self._watches.read():
-            path, mask = notice.path, notice.mask
+        for event in self._watches.read():
+            path, mask = event.path, event.mask
             if mask & inotify.OVERFLOW or len(self._debouncer) > _MAX_PENDING:
                 overflowed = True
                 continue
             self._was_signalled |= path == self._signal_folder
             if mask & (APPEARED | VANISHED) and self._watches.is_ancestor(path):
-                self._renew_below(path, now)
+                self._rewatch_below(path, now)
             # An editor's backup shows that a save is under way, even if it is not watched itself.
             is_wanted = self._scope.covers(path) or self._scope.covers(path.removesuffix("~"))
             if mask & (APPEARED | VANISHED | WRITTEN) and is_wanted:
-                self._debouncer.note(path, mask, now)
+                self._debouncer.add_event(path, mask, now)
                 if accounts.is_account_file(path):
                     self._accounts_written = now
         if overflowed and not self._must_scan:
@@ -152,12 +152,12 @@ class IntegritySource:
             self.losses.append({"reason": reason})
         self._must_scan |= overflowed
 
-    def _renew_below(self, folder: str, now: float) -> None:
+    def _rewatch_below(self, folder: str, now: float) -> None:
         """A folder on the way to some roots has come or gone."""
         self._watches.watch_ancestors(self._scope.roots, WRITTEN | inotify.EXCL_UNLINK)
         for root in self._scope.roots:
             if is_within(root, folder) and self._scope.covers(root):
-                self._debouncer.note(root, inotify.DELETE, now)
+                self._debouncer.add_event(root, inotify.DELETE, now)
                 self._check_root(root)
 
     def _check_root(self, root: str) -> None:
@@ -270,14 +270,14 @@ class IntegritySource:
         for write in writes.values():
             if self._scope.covers(path := os_path(write.path)):
                 batch.apply_own_write(write, is_known=self._baselined.covers(path))
-        of_accounts = [
+        account_files = [
             found
             for found in inspections
             if accounts.is_account_file(found.pending.path) and found.pending.path not in written
         ]
-        must_wait = bool(of_accounts) and self._accounts_are_changing(of_accounts)
+        must_wait = bool(account_files) and self._accounts_are_changing(account_files)
         for found in inspections:
-            if must_wait and found in of_accounts and self._baselined.covers(found.pending.path):
+            if must_wait and found in account_files and self._baselined.covers(found.pending.path):
                 self._debouncer.postpone(found.pending, now + _ACCOUNTS_QUIET_IF_URGENT)
             # An inspection that may be older than an own write is repeated. While the baseline is
             # incomplete, the scan repeats it.
@@ -304,7 +304,8 @@ class IntegritySource:
             return
         else:
             batch.observe(path, history or History(), new, content, pending.appeared)
-        self._files += not history
+        if not history:
+            self._file_count += 1
 
     def _delay_before_report(self, history: History, found: _Inspection) -> float | None:
         """The seconds until the path must be inspected again; None if this inspection counts."""
@@ -334,7 +335,7 @@ class IntegritySource:
         return _RETRY_SECONDS if awaits_package_record else None
 
     def _has_room(self) -> bool:
-        if self._files < (limit := self._settings.max_files):
+        if self._file_count < (limit := self._settings.max_files):
             self._problems.pop("", None)
             return True
         self._problems[""] = f"there are more than {limit} files; raise max_files, or use exclude"
@@ -343,7 +344,7 @@ class IntegritySource:
     def _store(
         self, changed: dict[str, History], writes: dict[int, OwnWrite], tx: Transaction
     ) -> None:
-        self._files -= baseline.save(tx, self._context.name, changed)
+        self._file_count -= baseline.save(tx, self._context.name, changed)
         own_writes.clear(tx, self._context.name, writes)
 
     def wait(self) -> None:

@@ -35,14 +35,14 @@ _DIRECTIVES = {
     "%": "%",
 }
 _EPOCH = r"(?P<epoch>\d{10,11}\b(?:\.\d{3,6})?)"
-_NAMED = {
+_NAMED_FORMATS = {
     "EPOCH": rf"(?:^|(?<=^\[)|(?<=\baudit\()){_EPOCH}",
     "LEPOCH": r"(?:^|(?<=^\[))(?P<epoch>\d{10}(?:\d{3}|\d{6}|\.\d{3,6})?\b)",
     "TAI64N": "@4(?P<tai>[0-9a-f]{15})[0-9a-f]{8}",
 }
 _CLOCK = "%H:%M:%S(?:[.,]%f)?"
 #: The formats to try when a filter names none: the commonest and the longest first.
-_USUAL = (
+_DEFAULT_FORMATS = (
     rf"%ExY[-/.]%m[-/.]%d(?:T| {{1,2}}){_CLOCK}(?:\s*%z)?",
     r"(?:%a )?%b %d %k:%M:%S(?:\.%f)?(?: %ExY)?",
     f"(?:%a )?%b %d,? %ExY  ?{_CLOCK}(?: %p)?",
@@ -54,14 +54,14 @@ _USUAL = (
     "<%m/%d/%y@%H:%M:%S>",
     f"(?:{_OFFSET}|[A-Z]{{3,5}}) (?:%a )?%b %d %k:%M:%S(?:\\.%f)?(?: %ExY)?",
     "%H:%M:%S",
-    _NAMED["EPOCH"],
-    _NAMED["TAI64N"],
+    _NAMED_FORMATS["EPOCH"],
+    _NAMED_FORMATS["TAI64N"],
 )
 _LINE_START = "{^LN-BEG}"
 _PLAIN_GROUP = re.compile(r"(?<!\\)(?<!\(\?)\((?!\?)")
 
 
-def _directive(found: re.Match[str]) -> str:
+def _directive_regex(found: re.Match[str]) -> str:
     if not (regex := _DIRECTIVES.get(found[1]) or _DIRECTIVES.get(found[1][-1])):
         raise Invalid(f"the date field {found[0]} is not supported")
     return regex
@@ -70,10 +70,10 @@ def _directive(found: re.Match[str]) -> str:
 def _formats(pattern: str) -> Iterator[str]:
     start = _LINE_START if pattern.startswith(_LINE_START) else ""
     body = pattern.removeprefix(start) or "{DATE}"
-    if (name := body.upper().lstrip("^")) in _NAMED:
-        yield (start or ("^" if body.startswith("^") else "")) + _NAMED[name]
+    if (name := body.upper().lstrip("^")) in _NAMED_FORMATS:
+        yield (start or ("^" if body.startswith("^") else "")) + _NAMED_FORMATS[name]
     elif "{DATE}" in body:
-        yield from (start + body.replace("{DATE}", usual) for usual in _USUAL)
+        yield from (start + body.replace("{DATE}", usual) for usual in _DEFAULT_FORMATS)
     else:
         yield start + body.replace("{EPOCH}", _EPOCH).replace("{NONE}", "^()**")
 
@@ -88,7 +88,7 @@ def _compile(text: str) -> re.Pattern[str]:
     if text.startswith("{UNB}") or text.endswith("**"):
         after = ""
     body, grouped = _PLAIN_GROUP.subn("(?P<cut>", body.removeprefix("**").removesuffix("**"), 1)
-    body = re.sub(r"%((?:Ex)?.)", _directive, body if grouped else f"(?P<cut>{body})")
+    body = re.sub(r"%((?:Ex)?.)", _directive_regex, body if grouped else f"(?P<cut>{body})")
     return compile_loosely(before + body + after)
 
 

@@ -40,11 +40,11 @@ def event_field(capture: str) -> str | None:
 
 def compile_loosely(source: str, flags: int = 0) -> re.Pattern[str]:
     """Filters were written for older Pythons, which took `(?i)` anywhere in a pattern."""
-    everywhere = "".join(found[2] for found in _FLAGS.finditer(source) if not found[1])
+    global_flags = "".join(found[2] for found in _FLAGS.finditer(source) if not found[1])
     source = _FLAGS.sub(lambda found: f"(?{found[2]}:" if found[1] else "", source)
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            return re.compile(f"(?{everywhere}){source}" if everywhere else source, flags)
+            return re.compile(f"(?{global_flags}){source}" if global_flags else source, flags)
     except (re.error, RecursionError, OverflowError) as error:
         reason = getattr(error, "msg", error)
         raise Invalid(f"not a valid regular expression: {reason}") from None
@@ -60,12 +60,12 @@ class Pattern:
     """One of a filter's regular expressions, with its tags expanded."""
 
     def __init__(self, source: str, *, multiline: bool = False) -> None:
-        taken = Counter(re.findall(r"\(\?P<(\w+)>", source))
+        name_counts = Counter(re.findall(r"\(\?P<(\w+)>", source))
 
         def unique(group: re.Match[str]) -> str:
             """Number a repeated tag's group, since group names must be unique."""
-            taken[name := group[1]] += 1
-            return name if taken[name] == 1 else f"{name}__{taken[name]}"
+            name_counts[name := group[1]] += 1
+            return name if name_counts[name] == 1 else f"{name}__{name_counts[name]}"
 
         def expand(tag: re.Match[str]) -> str:
             closes, is_field, name, is_whole = tag.groups()

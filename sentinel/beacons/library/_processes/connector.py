@@ -48,10 +48,10 @@ class Connector:
             try:
                 self._socket = cleanup.enter_context(_open(inherited))
                 self._subscribe()
-                heard = self._hears_this_process()
+                works = self._receives_own_events()
             except OSError as error:
                 raise Unavailable(explain(error)) from None
-            if not heard:
+            if not works:
                 raise Unavailable("none arrive")
             cleanup.pop_all()
         self.fileno = self._socket.fileno
@@ -76,7 +76,7 @@ class Connector:
         header = (_REQUEST.size, 3, 0, 0, 0)
         self._socket.send(_REQUEST.pack(*header, _PROCESS_GROUP, 1, 0, 0, 4, 0, operation))
 
-    def _hears_this_process(self) -> bool:
+    def _receives_own_events(self) -> bool:
         """Test the socket. In a pid namespace it stays silent, or reports other pids."""
         probe = threading.Thread()
         probe.start()
@@ -122,8 +122,8 @@ class Connector:
 def _open(inherited: int | None) -> socket.socket:
     if inherited is None:
         return socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, NETLINK_CONNECTOR)
-    given = socket.socket(fileno=os.dup(inherited))
-    if (given.family, given.proto) != (socket.AF_NETLINK, NETLINK_CONNECTOR):
-        given.close()
+    duplicate = socket.socket(fileno=os.dup(inherited))
+    if (duplicate.family, duplicate.proto) != (socket.AF_NETLINK, NETLINK_CONNECTOR):
+        duplicate.close()
         raise Unavailable(f"descriptor {inherited} is not a netlink connector socket")
-    return given
+    return duplicate

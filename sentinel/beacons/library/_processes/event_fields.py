@@ -28,15 +28,15 @@ def describe(process: Process, image: Image | None, when: int, uid: int | None) 
     living = [process] if ticks is not None else []
     family = [*living, *(other for other in process.ancestors() if not other.exited)]
     cmdline = _cmdline(process) if living else None
-    login = _first(family, "loginuid")
+    login = _read_from_first(family, "loginuid")
     return {
         "pid": process.pid,
         "started": None if ticks is None else ticks / procfs.TICKS_PER_SECOND + psutil.boot_time(),
         "exe": image.path if image else None,
         "exe_known": image is not None,
         "cmdline": cmdline,
-        "user": _name(int(login) if login and login != _NO_LOGIN else uid),
-        "container": container_in(_first(family, "cgroup") or b""),
+        "user": _user_name(int(login) if login and login != _NO_LOGIN else uid),
+        "container": container_in(_read_from_first(family, "cgroup") or b""),
         "ancestors": [outline(ancestor) for ancestor in process.ancestors()],
     }
 
@@ -44,14 +44,14 @@ def describe(process: Process, image: Image | None, when: int, uid: int | None) 
 def sigma_fields(process: Process, when: int) -> Data:
     """The further fields that Sigma rules ask about."""
 
-    def is_there(other: Process) -> bool:
+    def is_alive(other: Process) -> bool:
         return procfs.start_ticks(other.pid, by=when) is not None
 
     cwd, parent = procfs.link(process.pid, "cwd"), process.parent
     return {
-        "as_user": _name(effective_uid(process)),
-        "cwd": cwd if cwd and is_there(process) else None,
-        "parent_cmdline": _cmdline(parent) if parent and is_there(parent) else None,
+        "as_user": _user_name(effective_uid(process)),
+        "cwd": cwd if cwd and is_alive(process) else None,
+        "parent_cmdline": _cmdline(parent) if parent and is_alive(parent) else None,
     }
 
 
@@ -75,11 +75,11 @@ def container_in(cgroups: bytes) -> str | None:
     return os.fsdecode(found[1] or found[2] or found[3]) if found else None
 
 
-def _first(family: list[Process], name: str) -> bytes | None:
+def _read_from_first(family: list[Process], name: str) -> bytes | None:
     return next(filter(None, (procfs.read(process.pid, name) for process in family)), None)
 
 
-def _name(uid: int | None) -> str | None:
+def _user_name(uid: int | None) -> str | None:
     try:
         return None if uid is None else pwd.getpwuid(uid).pw_name
     except KeyError:

@@ -33,7 +33,7 @@ _COMM, _MMAP2, _COMM_OF_EXEC = 3, 10, 1 << 13
 _HEADER, _WORD, _INODE_AT, _PATH_AT = struct.Struct("=IHHI"), struct.Struct("=Q"), 48, 72
 _HEAD_AT, _TAIL_AT = 1024, 1032
 #: An exec takes under 1 KiB. The total is shared out between the processors.
-_TOTAL_BYTES, _LEAST_BYTES = 2 << 20, 64 << 10
+_TOTAL_BYTES, _MIN_RING_BYTES = 2 << 20, 64 << 10
 _LARGEST_RECORD = 4096 + 128
 
 
@@ -97,8 +97,8 @@ def _open_event(cpu: int, wake_at_bytes: int) -> int:
         time.CLOCK_MONOTONIC,
     )
     buffer = ctypes.create_string_buffer(attributes, len(attributes))
-    rest = map(ctypes.c_long, (-1, cpu, -1, _CLOSE_ON_EXEC))
-    fd: int = ctypes.CDLL(None, use_errno=True).syscall(ctypes.c_long(number), buffer, *rest)
+    arguments = map(ctypes.c_long, (-1, cpu, -1, _CLOSE_ON_EXEC))
+    fd: int = ctypes.CDLL(None, use_errno=True).syscall(ctypes.c_long(number), buffer, *arguments)
     if fd < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return fd
@@ -119,7 +119,7 @@ class ExecRecords:
         #: The execs whose file is not mapped yet.
         self._unmapped: dict[int, Exec] = {}
         cpus = list(_online_cpus())
-        size = max(_LEAST_BYTES, 1 << ((_TOTAL_BYTES // len(cpus)).bit_length() - 1))
+        size = max(_MIN_RING_BYTES, 1 << ((_TOTAL_BYTES // len(cpus)).bit_length() - 1))
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(self.close)
             for cpu in cpus:
@@ -130,15 +130,15 @@ class ExecRecords:
     def collect(self) -> None:
         # A process may change processor midway, so the rings are cut at one instant and merged.
         horizon, records = time.monotonic_ns(), list[tuple[int, bytes]]()
-        whole_until = min([ring.take(horizon, records) for ring in self._rings])
+        complete_until = min([ring.take(horizon, records) for ring in self._rings])
         for when, record in sorted(records):
-            if when <= whole_until:
-                self._note(when, record)
-        if whole_until < horizon:
+            if when <= complete_until:
+                self._apply_record(when, record)
+        if complete_until < horizon:
             # After a gap, a library could be taken for the program.
             self._unmapped.clear()
 
-    def _note(self, when: int, record: bytes) -> None:
+    def _apply_record(self, when: int, record: bytes) -> None:
         kind, _, _, pid = _HEADER.unpack_from(record)
         if kind == _COMM:
             self._unmapped[pid] = Exec(when)

@@ -1,7 +1,7 @@
-"""Turns the kernel's events, which miss no process, into facts, with a table of who each one is.
+"""Turns the kernel's events, which miss no process, into facts. It keeps a table of processes.
 
 The kernel reports a setuid program as a change of user followed by an exec. A daemon that takes
-back its own root and then runs a program looks the same, but for when the exec began.
+back its own root and then runs a program looks the same, except for when the exec began.
 """
 
 import os
@@ -54,15 +54,15 @@ class Tracker:
             self._records.forget_before(time.monotonic_ns() - _FOLLOW_UP_NS)
         self._table, parents = {}, {}
         for pid in all_pids():
-            if found := procfs.status(pid):
+            if status := procfs.status(pid):
                 running = procfs.executable(pid)
                 self._table[pid] = process = Process(pid, image=running[0] if running else None)
-                procfs.apply_status(process, found, time.monotonic_ns())
-                parents[pid] = found.parent
+                procfs.apply_status(process, status, time.monotonic_ns())
+                parents[pid] = status.parent
         procfs.link_parents(self._table, parents, self._root)
         self.is_stale = False
 
-    def _find(self, pid: int, now: int) -> Process:
+    def _get_or_add(self, pid: int, now: int) -> Process:
         if pid not in self._table:
             self._table[pid] = Process(pid, watched=self._root is None)
             # Its exit may have gone by.
@@ -73,9 +73,9 @@ class Tracker:
         if event.kind == connector.FORK:
             yield from self._fork(event)
         elif event.kind == connector.UID:
-            yield from self._change_user(self._find(event.pid, event.time), event)
+            yield from self._change_user(self._get_or_add(event.pid, event.time), event)
         elif event.kind == connector.EXEC:
-            yield from self._exec(self._find(event.pid, event.time), event.time)
+            yield from self._exec(self._get_or_add(event.pid, event.time), event.time)
         elif event.kind == connector.EXIT and (process := self._table.get(event.pid)):
             if event.thread != event.pid:
                 process.changed.pop(event.thread, None)
@@ -86,18 +86,18 @@ class Tracker:
     def _fork(self, event: KernelEvent) -> Iterator[Fact]:
         thread, pid = event.first, event.second
         if thread != pid:
-            process = self._find(pid, event.time)
+            process = self._get_or_add(pid, event.time)
             process.threaded = True
             if pid in process.changed:
                 process.changed[thread] = process.changed[pid]
             return
         # An earlier process may have had this pid.
-        yield from self._conclude(pid)
+        yield from self._report_unexplained(pid)
         if self._records:
             self._records.take(pid, event.time)
         if (known := self._table.get(pid)) and known.read_at > event.time:
             return
-        parent = self._find(event.pid, event.time)
+        parent = self._get_or_add(event.pid, event.time)
         uids = None if event.time < parent.read_at else parent.uids_of(event.thread)
         may_be_root = parent.may_be_root or uids is None
         self._table[pid] = Process(
@@ -105,12 +105,12 @@ class Tracker:
         )
 
     def _change_user(self, process: Process, event: KernelEvent) -> Iterator[Fact]:
-        yield from self._conclude(process.pid)
+        yield from self._report_unexplained(process.pid)
         stale = event.time < process.read_at or self.is_stale
         before = None if stale else process.uids_of(event.thread)
         process.changed[event.thread] = after = Uids(event.first, event.second)
         if not after.root:
-            self._check_drop(process)
+            self._check_root_dropped(process)
             return
         entitled, process.may_be_root = process.may_be_root or stale, True
         uid_before = before.effective if before and not before.root else after.real
@@ -121,12 +121,12 @@ class Tracker:
         elif not entitled:
             yield RootGain(process, event.time, "call", process.image, uid_before, after)
 
-    def _check_drop(self, process: Process) -> None:
+    def _check_root_dropped(self, process: Process) -> None:
         """Check in /proc whether root was dropped for good. Events leave out the saved user id."""
         if not process.may_be_root or process.threaded:
             return
-        found = procfs.status(process.pid)
-        if found and found.threads == 1 and not found.may_be_root:
+        status = procfs.status(process.pid)
+        if status and status.threads == 1 and not status.may_be_root:
             process.may_be_root, process.read_at = False, time.monotonic_ns()
 
     def _exec(self, process: Process, now: int) -> Iterator[Fact]:
@@ -158,10 +158,10 @@ class Tracker:
         process.may_be_root = process.uids is None or process.uids.root
         process.threaded = process.exited = False
         process.changed.clear()
-        if process.uids is None and (found := procfs.status(process.pid)):
-            procfs.apply_status(process, found, time.monotonic_ns())
+        if process.uids is None and (status := procfs.status(process.pid)):
+            procfs.apply_status(process, status, time.monotonic_ns())
 
-    def _conclude(self, pid: int) -> Iterator[Fact]:
+    def _report_unexplained(self, pid: int) -> Iterator[Fact]:
         """Report a change to root that no exec has explained."""
         if not (change := self._changes.pop(pid, None)) or change.entitled:
             return
@@ -177,7 +177,7 @@ class Tracker:
         """Handle timeouts, given that all events up to `now` have been fed."""
         for pid, change in list(self._changes.items()):
             if now - change.time > _FOLLOW_UP_NS and not self._may_be_loading(change):
-                yield from self._conclude(pid)
+                yield from self._report_unexplained(pid)
         while self._exits and now - self._exits[0][0] > _FOLLOW_UP_NS:
             self._forget(self._exits.popleft()[1], now)
 
@@ -215,7 +215,7 @@ class KernelFeed:
         self.problem: str | None = None
         self.losses: list[Data] = []
         self.descriptors = [self._connector.fileno()]
-        self._dropped = self._notice_due = self._last_heard = 0
+        self._dropped = self._notice_due = self._last_event_at = 0
         self._records: ExecRecords | None = None
         try:
             self._records = ExecRecords()
@@ -229,13 +229,13 @@ class KernelFeed:
 
     def longest_wait(self) -> float:
         """Wake up often only just after an event: the tracker's timeouts all end within seconds."""
-        return 2.0 if time.monotonic_ns() - self._last_heard < _SETTLING_NS else 60.0
+        return 2.0 if time.monotonic_ns() - self._last_event_at < _SETTLING_NS else 60.0
 
     def read(self) -> Iterator[Fact]:
-        asked = time.monotonic_ns()
+        read_at = time.monotonic_ns()
         events, drained = self._connector.receive()
         if events:
-            self._last_heard = time.monotonic_ns()
+            self._last_event_at = time.monotonic_ns()
         if dropped := self._connector.take_dropped():
             self._tracker.is_stale = True
             self._dropped += dropped
@@ -244,12 +244,12 @@ class KernelFeed:
             self._records.collect()
         for event in events:
             yield from self._tracker.feed(event)
-        yield from self._tracker.advance(events[-1].time if events and not drained else asked)
+        yield from self._tracker.advance(events[-1].time if events and not drained else read_at)
         # In a lasting flood the queue is never empty, so losses are also reported at intervals.
-        if self._dropped and (drained or asked > self._notice_due):
+        if self._dropped and (drained or read_at > self._notice_due):
             reason = "the kernel's queue of process events overflowed"
             self.losses.append({"events": self._dropped, "reason": reason})
-            self._dropped, self._notice_due = 0, asked + _NOTICE_INTERVAL_NS
+            self._dropped, self._notice_due = 0, read_at + _NOTICE_INTERVAL_NS
         if self._tracker.is_stale and drained:
             self._tracker.read_all()
 

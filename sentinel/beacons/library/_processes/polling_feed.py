@@ -35,7 +35,7 @@ class PollingFeed:
 
     def read(self) -> Iterator[Fact]:
         for process, earlier, setuid in self._scan():
-            if gain := _gain(process, earlier, setuid):
+            if gain := _root_gain(process, earlier, setuid):
                 yield gain
             if process.image and not _runs_the_same(process, earlier or process.parent):
                 yield Start(process, process.read_at)
@@ -75,7 +75,7 @@ def _runs_the_same(process: Process, other: Process | None) -> bool:
     return bool(other and process.image and other.image and other.image[:2] == process.image[:2])
 
 
-def _gain(process: Process, earlier: Process | None, setuid: bool) -> RootGain | None:
+def _root_gain(process: Process, earlier: Process | None, setuid: bool) -> RootGain | None:
     origin, after = earlier or process.parent, process.uids
     if not (after and after.root and origin and origin.uids):
         return None
