@@ -40,22 +40,22 @@ class _Compiler:
         self._strategy = settings.pillar_source_merging_strategy
         self._merge_lists = settings.pillar_merge_lists
 
-    def _merged(self, earlier: Data, later: Data) -> Data:
+    def _merge(self, earlier: Data, later: Data) -> Data:
         result: Data = merge(earlier, later, self._strategy, self._merge_lists)
         return result
 
     def compile(self) -> Data:
         pillar: Data = {}
-        done: set[tuple[str, str]] = set()
+        loaded: set[tuple[str, str]] = set()
         for assignment in matching_top_entries(self._ctx):
             for name in assignment.names:
                 found = locate(self._ctx.files, name, assignment.saltenv)
                 if not found and not assignment.ignore_missing:
                     raise not_found(name, assignment.saltenv, assignment.at)
                 for sls in found:
-                    if (sls.saltenv, sls.path) not in done:
-                        done.add((sls.saltenv, sls.path))
-                        pillar = self._merged(pillar, self._load(sls, {}, ()))
+                    if (sls.saltenv, sls.path) not in loaded:
+                        loaded.add((sls.saltenv, sls.path))
+                        pillar = self._merge(pillar, self._load(sls, {}, ()))
         return pillar
 
     def _load(self, sls: Sls, variables: Data, include_chain: tuple[str, ...]) -> Data:
@@ -67,21 +67,21 @@ class _Compiler:
         for item in coerce(tree.pop("include", None) or [], list[Any]):
             for name, options in item.items() if isinstance(item, dict) else [(item, None)]:
                 with within(at=at):
-                    how = build(_Inclusion, options or {})
-                    included = self._included(sls, str(name), how, include_chain, at)
-                    data = self._merged(data, included)
-        return self._merged(data, plain(tree))
+                    spec = build(_Inclusion, options or {})
+                    included = self._load_include(sls, str(name), spec, include_chain, at)
+                    data = self._merge(data, included)
+        return self._merge(data, plain(tree))
 
-    def _included(
-        self, sls: Sls, name: str, how: _Inclusion, include_chain: tuple[str, ...], at: Place
+    def _load_include(
+        self, sls: Sls, name: str, spec: _Inclusion, include_chain: tuple[str, ...], at: Place
     ) -> Data:
         if not (found := locate(self._ctx.files, sls.absolute(name), sls.saltenv)):
             raise not_found(sls.absolute(name), sls.saltenv, at)
         data: Data = {}
         for other in found:
             if other.path not in include_chain:
-                data = self._merged(data, self._load(other, plain(how.defaults), include_chain))
-        for key in reversed(how.key.split(":") if how.key else []):
+                data = self._merge(data, self._load(other, plain(spec.defaults), include_chain))
+        for key in reversed(spec.key.split(":") if spec.key else []):
             data = {key: data}
         return data
 

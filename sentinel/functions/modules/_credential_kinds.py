@@ -72,25 +72,25 @@ class CommandCredential:
 class Password(CommandCredential):
     """A local user's password."""
 
-    def _stored(self) -> str:
+    def _stored_hash(self) -> str:
         if not (entry := passwords.shadow_entry(self.ctx.host, self.part["user"])):
             raise SentinelError(f"{self.part['user']} is not in /etc/shadow")
         return str(entry["passwd"])
 
-    def _set(self, hashed: str) -> None:
+    def _set_hash(self, hashed: str) -> None:
         """Set the hash. A locked password stays locked, since a lease may be holding it."""
-        user, is_locked = self.part["user"], self._stored().startswith("!$")
+        user, is_locked = self.part["user"], self._stored_hash().startswith("!$")
         if hashed:
-            locked = "!" * (is_locked and hashed[0] == "$") + hashed
-            self.ctx.call("shadow.set_password", user, locked)
+            prefix = "!" if is_locked and hashed.startswith("$") else ""
+            self.ctx.call("shadow.set_password", user, prefix + hashed)
         else:
             self.ctx.call("shadow.del_password", user)
 
     def observe(self) -> str:
-        return stored[1:] if (stored := self._stored()).startswith("!$") else stored
+        return stored[1:] if (stored := self._stored_hash()).startswith("!$") else stored
 
     def apply(self) -> None:
-        self._set(_hash_password(self.part["new"]))
+        self._set_hash(_hash_password(self.part["new"]))
 
     def verify(self) -> None:
         stored = self.observe()
@@ -99,10 +99,10 @@ class Password(CommandCredential):
         super().verify()
 
     def revert(self, before: str) -> None:
-        self._set(before)
+        self._set_hash(before)
 
     def revoke(self) -> None:
-        self._set(_hash_password(secrets.token_hex(32)))
+        self._set_hash(_hash_password(secrets.token_hex(32)))
 
 
 def _find_key(lines: Iterable[str], public: str | None) -> authorized_keys.Key | None:
@@ -117,21 +117,21 @@ class SshKey(CommandCredential):
         super().__init__(ctx, part)
         self._file = authorized_keys.keys_file(ctx.host, part["user"], authorized_keys.DEFAULT_FILE)
 
-    def _line_of(self, public: str | None) -> authorized_keys.Key | None:
+    def _listed_key(self, public: str | None) -> authorized_keys.Key | None:
         return _find_key(self._file.read(), public)
 
     def _remove(self, public: str | None) -> None:
-        if key := self._line_of(public):
+        if key := self._listed_key(public):
             self._file.write(authorized_keys.without_keys(self._file.read(), {key.blob}))
 
-    def _revoked(self) -> authorized_keys.Key | None:
+    def _revoked_key(self) -> authorized_keys.Key | None:
         lines = (line.removeprefix(_REVOKED) for line in self._file.read() if _REVOKED in line)
         return _find_key(lines, self.part["old"])
 
     def apply(self) -> None:
         key = authorized_keys.described_key(self.part["new"], "", "", None)
         # Its restrictions must be those of the key that it replaces.
-        if old := self._line_of(self.part["old"]) or self._revoked():
+        if old := self._listed_key(self.part["old"]) or self._revoked_key():
             key = key._replace(options=old.options, comment=old.comment)
         elif self.part["old"]:
             raise SentinelError(
@@ -143,7 +143,7 @@ class SshKey(CommandCredential):
         self._file.write(authorized_keys.with_key(self._file.read(), key)[0])
 
     def verify(self) -> None:
-        if not self._line_of(self.part["new"]):
+        if not self._listed_key(self.part["new"]):
             raise SentinelError(f"the new key is not in {self._file.path}")
         super().verify()
 
@@ -151,13 +151,13 @@ class SshKey(CommandCredential):
         self._remove(self.part["new"])
 
     def retire(self) -> None:
-        if revoked := self._revoked():
+        if revoked := self._revoked_key():
             self._file.write([x for x in self._file.read() if x != _REVOKED + revoked.line()])
         self._remove(self.part["old"])
 
     def revoke(self) -> None:
         """Comment the key out, so that the next key can take over its options."""
-        if key := self._line_of(self.part["old"]):
+        if key := self._listed_key(self.part["old"]):
             kept = authorized_keys.without_keys(self._file.read(), {key.blob})
             self._file.write([*kept, _REVOKED + key.line()])
 

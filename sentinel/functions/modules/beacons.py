@@ -19,12 +19,12 @@ def _files(ctx: Context) -> tuple[Path, Path]:
     return ctx.minion.config_dir, ctx.minion.pillar_beacons_file
 
 
-def _policy_objection(given: Data) -> str:
+def _policy_objection(arguments: Data) -> str:
     """A beacon can be pointed at any file, and sends what it reads."""
     return "under a policy, beacons are set up only on the minion"
 
 
-def _done(name: str, what: str, test: bool) -> Data:
+def _success(name: str, what: str, test: bool) -> Data:
     return {"result": True, "comment": f"Beacon {name} {'would be' if test else 'is'} {what}."}
 
 
@@ -47,7 +47,7 @@ def list_(ctx: Context, return_yaml: bool = True) -> Data | str:
 def add(ctx: Context, name: Name, beacon_data: _Options, test: bool = False) -> Data:
     """Set up a beacon."""
     config_editor.put(*_files(ctx), name, beacon_data, exists=False, test=test)
-    return _done(name, "added", test)
+    return _success(name, "added", test)
 
 
 @function(
@@ -59,25 +59,25 @@ def add(ctx: Context, name: Name, beacon_data: _Options, test: bool = False) -> 
 def modify(ctx: Context, name: Name, beacon_data: _Options, test: bool = False) -> Data:
     """Replace a beacon's options, wherever it is defined."""
     config_editor.put(*_files(ctx), name, beacon_data, exists=True, test=test)
-    return _done(name, "modified", test)
+    return _success(name, "modified", test)
 
 
 @function("changes", example="beacons.delete ssh_auth")
 def delete(ctx: Context, name: Name, test: bool = False) -> Data:
     """Remove a beacon that beacons.add made, or the changes that beacons.modify made."""
     config_editor.delete(*_files(ctx), name, test=test)
-    return _done(name, "removed", test)
+    return _success(name, "removed", test)
 
 
 @function("changes", idempotent=True, example="beacons.enable_beacon ssh_auth")
 def enable_beacon(ctx: Context, name: Name, test: bool = False) -> Data:
     """Switch a beacon on, wherever it is defined. It starts at the end of its log."""
     config_editor.switch(*_files(ctx), name, True, test=test)
-    return _done(name, "enabled", test)
+    return _success(name, "enabled", test)
 
 
 @function("changes", idempotent=True, example="beacons.disable_beacon ssh_auth")
 def disable_beacon(ctx: Context, name: Name, test: bool = False) -> Data:
     """Switch a beacon off, wherever it is defined."""
     config_editor.switch(*_files(ctx), name, False, test=test)
-    return _done(name, "disabled", test)
+    return _success(name, "disabled", test)

@@ -48,9 +48,9 @@ def _command(
         output_loglevel: commands.LogLevel | None = None,
         options: _Options,
     ) -> Exited:
-        given: Data = dict(options.as_keywords(), cwd=cwd, stdin=stdin, runas=runas, bg=bg)
+        keywords: Data = dict(options.as_keywords(), cwd=cwd, stdin=stdin, runas=runas, bg=bg)
         done = commands.run_command(
-            ctx.host, cmd, prepend_path=prepend_path, merge=redirect_stderr, **given
+            ctx.host, cmd, prepend_path=prepend_path, merge=redirect_stderr, **keywords
         )
         if hide_output:
             done = done._replace(stdout="", stderr="")
@@ -95,8 +95,8 @@ def script(
     content = find_source(ctx, source)
     if template:
         content = Content.of(to_bytes(render_source(ctx, content, {}, context)))
-    given: Data = dict(options.as_keywords(), cwd=cwd, stdin=stdin, runas=runas)
-    done = commands.run_script(ctx, content, args, **given)
+    keywords: Data = dict(options.as_keywords(), cwd=cwd, stdin=stdin, runas=runas)
+    done = commands.run_script(ctx, content, args, **keywords)
     return Exited(done._asdict(), done.retcode)
 
 

@@ -12,7 +12,7 @@ from sentinel.model.kinds import AbsolutePath
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import Exited, function
 
-_SHIPPED = ("hardening",)
+_DEFAULT_BASELINE = ("hardening",)
 
 
 def _use_root(ctx: Context, root: str | None) -> None:
@@ -28,12 +28,12 @@ def _use_root(ctx: Context, root: str | None) -> None:
     ctx.job_cache[IMAGE] = ctx.host.real_path(root)
 
 
-def _returned(results: list[ControlResult]) -> Exited:
+def _as_return(results: list[ControlResult]) -> Exited:
     shown = {each.pop("control"): each for each in msgspec.to_builtins(results)}
     return Exited(shown, int(any(each.status in ("fail", "error") for each in results)))
 
 
-def _reported(ctx: Context, names: list[Any], assess: Callable[[], list[ControlResult]]) -> Exited:
+def _report(ctx: Context, names: list[Any], assess: Callable[[], list[ControlResult]]) -> Exited:
     def send(results: list[ControlResult], *, complete: bool) -> None:
         baseline = ",".join(sorted(map(str, names)))[:200]
         report = ComplianceReport(baseline=baseline, results=results, complete=complete)
@@ -48,7 +48,7 @@ def _reported(ctx: Context, names: list[Any], assess: Callable[[], list[ControlR
         send([broken], complete=False)
         raise
     send(results, complete=True)
-    return _returned(results)
+    return _as_return(results)
 
 
 @function("reads", proxies=("image",), example="compliance.check root=/srv/image")
@@ -60,7 +60,7 @@ def check(ctx: Context, mods: Names | None = None, root: AbsolutePath | None = N
     from sentinel.functions.states.baseline import assess
 
     _use_root(ctx, root)
-    return _returned(assess(ctx, list(mods or _SHIPPED), enforce=False))
+    return _as_return(assess(ctx, list(mods or _DEFAULT_BASELINE), enforce=False))
 
 
 @function("reads", example="compliance.audit")
@@ -68,13 +68,13 @@ def audit(ctx: Context, mods: Names | None = None) -> Exited:
     """Check the controls, and report the results to the master."""
     from sentinel.functions.states.baseline import assess
 
-    names = list(mods or _SHIPPED)
+    names = list(mods or _DEFAULT_BASELINE)
 
     def check_all() -> list[ControlResult]:
         _use_root(ctx, None)
         return assess(ctx, names, enforce=False)
 
-    return _reported(ctx, names, check_all)
+    return _report(ctx, names, check_all)
 
 
 @function("changes", idempotent=True, proxies=("image",), example="compliance.enforce")
@@ -82,10 +82,10 @@ def enforce(ctx: Context, mods: Names | None = None, root: AbsolutePath | None =
     """Correct the failed controls that are not waived, and report. During a pause, only audit."""
     from sentinel.functions.states.baseline import assess
 
-    names = list(mods or _SHIPPED)
+    names = list(mods or _DEFAULT_BASELINE)
     _use_root(ctx, root)
     if root:
-        return _returned(assess(ctx, names, enforce=True))
+        return _as_return(assess(ctx, names, enforce=True))
     if mounted := ctx.options.get("compliance_root"):
         hint = "enforce from a minion on the host"
         raise Refused(f"this minion only audits {mounted}", hint=hint)
@@ -99,4 +99,4 @@ def enforce(ctx: Context, mods: Names | None = None, root: AbsolutePath | None =
         return held or limits.held or ("waived" if control in limits.waived else None)
 
     held = ctx.upstream.enforcement_limits().held
-    return _reported(ctx, names, lambda: assess(ctx, names, enforce=not held, objection=objection))
+    return _report(ctx, names, lambda: assess(ctx, names, enforce=not held, objection=objection))

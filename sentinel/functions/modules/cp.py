@@ -33,9 +33,8 @@ def _save(ctx: Context, content: Content, dest: str, makedirs: bool) -> str:
         dest = os.path.join(dest, os.path.basename(content.url.partition("?")[0]))
     path, found = find_file(ctx.host, dest)
     folders = tree.plan_parent(ctx.host, path, makedirs)
-    apply_changes(
-        [*folders, *plan_content(ctx, path, found, content, UNCHANGED, WriteOptions(False))]
-    )
+    options = WriteOptions(show_changes=False)
+    apply_changes([*folders, *plan_content(ctx, path, found, content, UNCHANGED, options)])
     return dest
 
 
@@ -61,11 +60,11 @@ def get_dir(ctx: Context, path: Url, dest: AbsolutePath, saltenv: str | None = N
     """Copy a folder of the file server into `dest`, and return the files' paths there."""
     ctx = _in_saltenv(ctx, saltenv)
     top, mark, environment = path.removeprefix("salt://").partition("?")
-    above = os.path.dirname(os.path.normpath(f"/{top}"))
+    parent = os.path.dirname(os.path.normpath(f"/{top}"))
     saved = []
     for served in ctx.files.list_files(path, ctx.scope.saltenv):
         content = find_source(ctx, f"salt://{served}{mark}{environment}")
-        target = os.path.join(dest, os.path.relpath(f"/{served}", above))
+        target = os.path.join(dest, os.path.relpath(f"/{served}", parent))
         saved.append(_save(ctx, content, target, makedirs=True))
     return saved
 

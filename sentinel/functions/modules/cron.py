@@ -11,7 +11,7 @@ from sentinel.plugin.safety import Safety
 DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
 
-def _saved(crontab: Crontab, outcome: str | None, otherwise: str = "present") -> str:
+def _save_if(crontab: Crontab, outcome: str | None, otherwise: str = "present") -> str:
     if outcome:
         crontab.save()
     return outcome or otherwise
@@ -27,15 +27,15 @@ def raw_cron(ctx: Context, user: UserName) -> str:
 def list_tab(ctx: Context, user: UserName) -> Data:
     """Return the managed jobs and variables, and in `pre` all other lines."""
     crontab = Crontab(ctx.host, user)
-    found: Data = {"pre": crontab.unmanaged, "crons": [], "special": []}
+    listing: Data = {"pre": crontab.unmanaged, "crons": [], "special": []}
     for job in crontab.jobs:
         view = job._asdict()
         when = view.pop("when")
         view["comment"] = job.comment or (job.identifier and "")
         kind, keys = ("special", ["spec"]) if len(when) == 1 else ("crons", list(FIELDS))
-        found[kind].append(dict(zip(keys, when, strict=True)) | view)
+        listing[kind].append(dict(zip(keys, when, strict=True)) | view)
     variables = [{"name": key, "value": text} for key, text in crontab.variables.items()]
-    return found | {"env": variables}
+    return listing | {"env": variables}
 
 
 @function("changes", idempotent=True, example="cron.set_job root 0 3 '*' '*' '*' 'aide --check'")
@@ -54,7 +54,7 @@ def set_job(
 ) -> str:
     """Add or change a job. Returns "new", "updated" or "present"."""
     crontab, when = Crontab(ctx.host, user), (minute, hour, daymonth, month, dayweek)
-    return _saved(crontab, crontab.set_job(Job(cmd, when, identifier, comment, commented)))
+    return _save_if(crontab, crontab.set_job(Job(cmd, when, identifier, comment, commented)))
 
 
 @function("changes", idempotent=True, example="cron.set_special root @daily 'aide --check'")
@@ -69,7 +69,7 @@ def set_special(
 ) -> str:
     """Add or change a job with a schedule such as @daily."""
     crontab = Crontab(ctx.host, user)
-    return _saved(crontab, crontab.set_job(Job(cmd, (special,), identifier, comment, commented)))
+    return _save_if(crontab, crontab.set_job(Job(cmd, (special,), identifier, comment, commented)))
 
 
 @function("changes", idempotent=True, example="cron.rm_job root 'aide --check'")
@@ -77,14 +77,14 @@ def rm_job(ctx: Context, user: UserName, cmd: Line, *, identifier: Line | None =
     """Remove a managed job. Returns "removed" or "absent"."""
     if job := (crontab := Crontab(ctx.host, user)).find(cmd, identifier):
         crontab.jobs.remove(job)
-    return _saved(crontab, "removed" if job else None, "absent")
+    return _save_if(crontab, "removed" if job else None, "absent")
 
 
 @function("changes", idempotent=True, example="cron.set_env root MAILTO security@example.org")
 def set_env(ctx: Context, user: UserName, name: cron.Variable, value: OperatorLine) -> str:
     """Set a variable. Returns "new", "updated" or "present"."""
     crontab = Crontab(ctx.host, user)
-    return _saved(crontab, crontab.set_variable(name, value))
+    return _save_if(crontab, crontab.set_variable(name, value))
 
 
 @function("changes", idempotent=True, example="cron.rm_env root MAILTO")
@@ -92,4 +92,4 @@ def rm_env(ctx: Context, user: UserName, name: cron.Variable) -> str:
     """Remove a managed variable. Returns "removed" or "absent"."""
     crontab = Crontab(ctx.host, user)
     was_set = crontab.variables.pop(name, None) is not None
-    return _saved(crontab, "removed" if was_set else None, "absent")
+    return _save_if(crontab, "removed" if was_set else None, "absent")

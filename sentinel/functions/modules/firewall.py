@@ -22,8 +22,8 @@ def _parse_factor(value: object) -> float:
     return factor
 
 
-def _blocked_network(given: Data) -> Network:
-    return parse_network(given["address"], int(given.get("ipv6_prefix", IPV6_PREFIX)))
+def _blocked_network(arguments: Data) -> Network:
+    return parse_network(arguments["address"], int(arguments.get("ipv6_prefix", IPV6_PREFIX)))
 
 
 @function(

@@ -10,19 +10,19 @@ from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
 _MAX_PATHS = 100
-_LEAST_SIZE = 64 << 10
+_MIN_SIZE = 64 << 10
 
 
 def _parse_paths(value: object) -> list[str]:
     """Skip nulls, which an event has for a path that it could not read."""
-    given = [path for path in (value if isinstance(value, list) else [value]) if path]
-    if len(given) > _MAX_PATHS:
+    items = [path for path in (value if isinstance(value, list) else [value]) if path]
+    if len(items) > _MAX_PATHS:
         raise Invalid(f"there are more than {_MAX_PATHS}", hint="name their folder instead")
-    return [coerce(path, AbsolutePath) for path in given]
+    return [coerce(path, AbsolutePath) for path in items]
 
 
 def _parse_size(value: object) -> int:
-    if (size := int(coerce(value, Size))) < _LEAST_SIZE:
+    if (size := int(coerce(value, Size))) < _MIN_SIZE:
         raise Invalid(f"{size} bytes would hold nothing", hint="give at least 64KiB")
     return size
 
@@ -49,9 +49,9 @@ def collect(
     from sentinel.host.evidence import collector
 
     uploads, job = ctx.minion.evidence, ctx.job
-    about = {"minion": ctx.id, "jid": job.jid, "cause": job.cause.event}
+    metadata = {"minion": ctx.id, "jid": job.jid, "cause": job.cause.event}
     with uploads.draft(max_size) as (draft, room):
         request = collector.Request(pid, started, paths or [], room, timeout)
-        summary = collector.collect(draft, request, about)
+        summary = collector.collect(draft, request, metadata)
         receipt = uploads.submit(draft, summary["sha256"], job)
     return {**receipt, **summary, "uploaded": uploads.await_upload(summary["sha256"], wait)}

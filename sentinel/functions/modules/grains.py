@@ -70,8 +70,8 @@ def _rewrite(ctx: Context, values: Data, removed: tuple[str, ...] = ()) -> None:
 
     path = Path(ctx.options["config_dir"], "grains")
     with locked(ctx.cache_dir / "grains.lock"):
-        own = {**(read_mapping(path) if path.exists() else {}), **values}
-        kept = normalise({key: value for key, value in own.items() if key not in removed})
+        merged = {**(read_mapping(path) if path.exists() else {}), **values}
+        kept = normalise({key: value for key, value in merged.items() if key not in removed})
         replace_file(path, f"{to_yaml(kept, default_flow_style=False)}\n".encode())
     ctx.job_cache.pop("grains", None)
     ctx.upstream.grains_changed()
@@ -95,7 +95,7 @@ def setvals(ctx: Context, grains: Data) -> Data:
     return grains
 
 
-def _listed(ctx: Context, key: str) -> list[Any]:
+def _list_grain(ctx: Context, key: str) -> list[Any]:
     if not isinstance(values := ctx.grains.get(key, []), list):
         raise Invalid(f"the grain {key} is not a list")
     return values
@@ -104,7 +104,7 @@ def _listed(ctx: Context, key: str) -> list[Any]:
 @function("changes", idempotent=True, example="grains.append roles web")
 def append(ctx: Context, key: str, val: Any) -> Data:
     """Add a value to a grain that is a list, unless it is there."""
-    values = _listed(ctx, key)
+    values = _list_grain(ctx, key)
     _rewrite(ctx, changed := {key: values if val in values else [*values, val]})
     return changed
 
@@ -112,7 +112,7 @@ def append(ctx: Context, key: str, val: Any) -> Data:
 @function("changes", idempotent=True, example="grains.remove roles web")
 def remove(ctx: Context, key: str, val: Any) -> Data:
     """Remove a value from a grain that is a list."""
-    _rewrite(ctx, changed := {key: [value for value in _listed(ctx, key) if value != val]})
+    _rewrite(ctx, changed := {key: [value for value in _list_grain(ctx, key) if value != val]})
     return changed
 
 

@@ -23,7 +23,7 @@ def exemptions(ctx: Context) -> list[Data]:
     return ctx.minion.exemptions()
 
 
-def _released(ctx: Context, ended: list[Lease]) -> list[Data]:
+def _release_report(ctx: Context, ended: list[Lease]) -> list[Data]:
     remaining = ctx.leases.in_force()
     return [
         {**lease.view(ctx.id), "still_contained_by": [each.view(ctx.id) for each in covering]}
@@ -37,7 +37,7 @@ def release(ctx: Context, which: str, exempt: Duration | None = None) -> list[Da
 
     `still_contained_by` lists the other leases that cover the subject, such as a wider block.
     """
-    return _released(ctx, ctx.leases.release(which, exempt))
+    return _release_report(ctx, ctx.leases.release(which, exempt))
 
 
 @function("contains", never_held=True, example="lease.release_all rule=ssh-brute-force")
@@ -57,7 +57,7 @@ def release_all(
             failures.append(error)
     if failures:
         raise failures[0]
-    return _released(ctx, ended)
+    return _release_report(ctx, ended)
 
 
 @function("contains", example="lease.extend 203.0.113.9 1h")

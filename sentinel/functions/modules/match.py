@@ -106,7 +106,7 @@ def filter_by(
     default: str = "default",
 ) -> Any:
     """Return the value under the first key that names this minion, or else under `default`."""
-    for target, value in _mapping(lookup).items():
+    for target, value in _require_mapping(lookup).items():
         if _matches(ctx, target, tgt_type, minion_id):
             if not merge:
                 return value
@@ -121,14 +121,14 @@ def search_by(
     """Return a key for each target in its list that names this minion; nothing if none does."""
     found = [
         key
-        for key, targets in _mapping(lookup).items()
+        for key, targets in _require_mapping(lookup).items()
         for target in (targets if isinstance(targets, list) else [targets])
         if _matches(ctx, target, tgt_type, minion_id)
     ]
     return found or None
 
 
-def _mapping(lookup: Any) -> Data:
+def _require_mapping(lookup: Any) -> Data:
     if not isinstance(lookup, dict):
         raise Invalid(f"lookup: expected a mapping, got {brief(lookup)}")
     return lookup

@@ -14,7 +14,7 @@ DEFAULT_SAFETY = Safety(proxies=ANY_PROXY, in_pillar=True)
 _NOT_SUPPORTED = ("allow_tgt", "allow_tgt_type")
 
 
-def _value(ctx: Context, name: str, args: list[Any], kwargs: Data) -> Any:
+def _run(ctx: Context, name: str, args: list[Any], kwargs: Data) -> Any:
     for key in kwargs.keys() & _NOT_SUPPORTED:
         raise Invalid(f"{key} is not supported", hint="keep secrets in pillar, not in the Mine")
     return ctx.call(kwargs.pop("mine_function", name), *args, **kwargs)
@@ -25,11 +25,11 @@ def collect(ctx: Context) -> Data:
     """Run the `mine_functions` of the settings and of pillar, and publish nothing."""
     wanted = {**(ctx.pillar.get("mine_functions") or {}), **ctx.options.get("mine_functions", {})}
     values = {}
-    for name, given in wanted.items():
-        items = given if isinstance(given, list) else [] if given is None else [given]
+    for name, spec in wanted.items():
+        items = spec if isinstance(spec, list) else [] if spec is None else [spec]
         kwargs = {k: v for item in items if isinstance(item, dict) for k, v in item.items()}
         with within(f"mine_functions: {brief(name)}"):
-            values[name] = _value(ctx, name, [i for i in items if not isinstance(i, dict)], kwargs)
+            values[name] = _run(ctx, name, [i for i in items if not isinstance(i, dict)], kwargs)
     return values
 
 
@@ -51,7 +51,7 @@ def send(
     **kwargs: Any,
 ) -> bool:
     """Publish what a function returns, under its own name or another."""
-    value = _value(ctx, mine_function or name, list(args), kwargs)
+    value = _run(ctx, mine_function or name, list(args), kwargs)
     ctx.upstream.mine_put({name: value}, [])
     return True
 

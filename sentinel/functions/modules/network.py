@@ -18,7 +18,7 @@ Subnet = Annotated[Network, Kind("network", parse_network)]
 Reach = Literal["public", "private"]
 
 
-def _named(name: str) -> kernel.Interface:
+def _find_interface(name: str) -> kernel.Interface:
     if name not in (links := {link.name: link for link in kernel.interfaces()}):
         raise SentinelError(f"there is no interface {brief(name)}", hint=suggest(name, links))
     return links[name]
@@ -55,13 +55,13 @@ def interfaces(ctx: Context) -> Data:
 @function("reads", example="network.interface_ip eth0")
 def interface_ip(ctx: Context, iface: str) -> str:
     """Return an interface's first IPv4 address, empty if it has none."""
-    return next(iter(_named(iface).ips(4)), "")
+    return next(iter(_find_interface(iface).ips(4)), "")
 
 
 @function("reads", example="network.hw_addr eth0")
 def hw_addr(ctx: Context, iface: str) -> str:
     """Return an interface's hardware address."""
-    return _named(iface).hwaddr
+    return _find_interface(iface).hwaddr
 
 
 @function("reads", example="network.ip_addrs cidr=10.0.0.0/8")
@@ -74,8 +74,8 @@ def ip_addrs(
 ) -> list[str]:
     """Return the IPv4 addresses."""
     found = {one.ip for one in _addresses(4, interface, include_loopback)}
-    reached = (ip for ip in found if type in (None, "private" if ip.is_private else "public"))
-    return [str(ip) for ip in sorted(reached, key=int) if not cidr or ip in cidr]
+    of_type = (ip for ip in found if type in (None, "private" if ip.is_private else "public"))
+    return [str(ip) for ip in sorted(of_type, key=int) if not cidr or ip in cidr]
 
 
 @function("reads", example="network.ip_addrs6 eth0")

@@ -37,9 +37,9 @@ def record(
     With no packages, those are the security updates. It fails if an installed version could not
     be installed again, unless `irreversible`.
     """
-    made = _patch(ctx, id).record(packages or [], irreversible=irreversible)
-    upgrades = {name: {"old": made.versions[name], "new": new} for name, new in made.wanted.items()}
-    return {"upgrades": upgrades, "services": made.services, "irreversible": made.irreversible}
+    plan = _patch(ctx, id).record(packages or [], irreversible=irreversible)
+    upgrades = {name: {"old": plan.versions[name], "new": new} for name, new in plan.wanted.items()}
+    return {"upgrades": upgrades, "services": plan.services, "irreversible": plan.irreversible}
 
 
 @function("changes", idempotent=True, example="patch.upgrade june")

@@ -41,8 +41,8 @@ def _matching(pattern: str, user: str | None, full: bool, is_regex: bool = False
     ]
 
 
-def _asks_for_environ(given: Data) -> str:
-    asks = "attrs" in given and (not given["attrs"] or "environ" in str(given["attrs"]))
+def _asks_for_environ(call: Data) -> str:
+    asks = "attrs" in call and (not call["attrs"] or "environ" in str(call["attrs"]))
     return "name attrs other than environ, which holds secrets" if asks else ""
 
 

@@ -19,7 +19,7 @@ def _handler(ctx: Context, credential: str, run: str | None) -> CommandCredentia
     return credential_for(ctx, ctx.upstream.rotation(credential, run))
 
 
-def _record(ctx: Context, credential: str, run: str) -> str:
+def _record_path(ctx: Context, credential: str, run: str) -> str:
     """Return the path of the undo record. If it is missing, the run has changed nothing here."""
     return f"{ctx.cache_dir}/rotation/{credential}-{run}"
 
@@ -28,7 +28,7 @@ def _record(ctx: Context, credential: str, run: str) -> str:
 def apply(ctx: Context, credential: Name, run: JobId) -> bool:
     """Put the new value in place, after noting how to undo that."""
     handler = _handler(ctx, credential, run)
-    if not ctx.host.exists(record := _record(ctx, credential, run)):
+    if not ctx.host.exists(record := _record_path(ctx, credential, run)):
         make_private_folder(ctx.host, record.rpartition("/")[0])
         ctx.host.write(record, [to_bytes(handler.observe())], Ownership(mode=0o600))
     try:
@@ -51,7 +51,7 @@ def verify(ctx: Context, credential: Name, run: JobId) -> bool:
 @function("changes", idempotent=True, example=f"rotation.revert {_EXAMPLE}")
 def revert(ctx: Context, credential: Name, run: JobId) -> bool:
     """Undo `apply`. Return false if there is nothing to undo, or the new value was promoted."""
-    if not ctx.host.exists(record := _record(ctx, credential, run)):
+    if not ctx.host.exists(record := _record_path(ctx, credential, run)):
         return False
     if (handler := _handler(ctx, credential, run)).part["promoted"]:
         return False
@@ -66,7 +66,7 @@ def retire(ctx: Context, credential: Name, run: JobId) -> bool:
     if not (handler := _handler(ctx, credential, run)).part["promoted"]:
         raise Refused(f"the new value of {credential} has not been promoted")
     handler.retire()
-    if ctx.host.exists(record := _record(ctx, credential, run)):
+    if ctx.host.exists(record := _record_path(ctx, credential, run)):
         ctx.host.remove(record)
     return True
 

@@ -17,12 +17,12 @@ _SPELLINGS = {"job_args": "args", "job_kwargs": "kwargs"}
 _TIMING = ("seconds", "minutes", "hours", "days", "cron")
 
 
-def _done(name: str, what: str, test: bool) -> Data:
+def _success(name: str, what: str, test: bool) -> Data:
     comment = f"Job {name} {'would be' if test else 'is'} {what}."
     return {"result": True, "comment": comment, "changes": {} if test else {name: what}}
 
 
-def _respelled(options: Data) -> Data:
+def _rename_options(options: Data) -> Data:
     return {_SPELLINGS.get(key, key): value for key, value in options.items()}
 
 
@@ -39,8 +39,8 @@ def add(ctx: Context, /, name: Name, test: bool = False, **options: _Option) -> 
     """Add a job. Its arguments go in `job_args` and `job_kwargs`."""
     if name in ctx.minion.schedule.jobs():
         raise SentinelError(f"{name} is in the schedule already", hint="use schedule.modify")
-    ctx.minion.schedule.put(name, _respelled(options), test=test)
-    return _done(name, "added", test)
+    ctx.minion.schedule.put(name, _rename_options(options), test=test)
+    return _success(name, "added", test)
 
 
 @function("changes", idempotent=True, example="schedule.modify disks hours=1")
@@ -50,31 +50,31 @@ def modify(ctx: Context, /, name: Name, test: bool = False, **options: _Option) 
         raise SentinelError(f"there is no scheduled job {name}", hint="use schedule.add")
     replaced = _TIMING if options.keys() & _TIMING else ()
     after = {key: value for key, value in before.items() if key not in replaced}
-    if (after := after | _respelled(options)) == before:
+    if (after := after | _rename_options(options)) == before:
         return {"result": True, "comment": f"Job {name} is as asked already.", "changes": {}}
     ctx.minion.schedule.put(name, after, test=test)
-    return _done(name, "modified", test) | {"changes": {name: {"old": before, "new": after}}}
+    return _success(name, "modified", test) | {"changes": {name: {"old": before, "new": after}}}
 
 
 @function("changes", example="schedule.delete disks")
 def delete(ctx: Context, name: Name, test: bool = False) -> Data:
     """Remove a job that schedule.add made, or the changes that schedule.modify made."""
     ctx.minion.schedule.delete(name, test=test)
-    return _done(name, "removed", test)
+    return _success(name, "removed", test)
 
 
 @function("changes", idempotent=True, example="schedule.enable_job disks")
 def enable_job(ctx: Context, name: Name, test: bool = False) -> Data:
     """Switch a job on, wherever it is defined."""
     ctx.minion.schedule.switch(name, True, test=test)
-    return _done(name, "enabled", test)
+    return _success(name, "enabled", test)
 
 
 @function("changes", idempotent=True, example="schedule.disable_job disks")
 def disable_job(ctx: Context, name: Name, test: bool = False) -> Data:
     """Switch a job off, wherever it is defined. A run that has started goes on."""
     ctx.minion.schedule.switch(name, False, test=test)
-    return _done(name, "disabled", test)
+    return _success(name, "disabled", test)
 
 
 @function("changes", example="schedule.run_job disks")

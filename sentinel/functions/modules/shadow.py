@@ -57,7 +57,7 @@ def unlock_password(ctx: Context, name: UserName) -> bool:
     return True
 
 
-def _set(ctx: Context, name: str, **days: object) -> bool:
+def _set_ageing(ctx: Context, name: str, **days: object) -> bool:
     passwords.set_ageing(ctx.host, name, days)
     return True
 
@@ -65,34 +65,34 @@ def _set(ctx: Context, name: str, **days: object) -> bool:
 @function("changes", idempotent=True, example="shadow.set_date deploy 0")
 def set_date(ctx: Context, name: UserName, date: Day) -> bool:
     """Set the day of the last change of password. 0 forces a change at the next login."""
-    return _set(ctx, name, lstchg=date)
+    return _set_ageing(ctx, name, lstchg=date)
 
 
 @function("changes", idempotent=True, example="shadow.set_expire deploy 2030-01-31")
 def set_expire(ctx: Context, name: UserName, expire: Day) -> bool:
     """Set the day on which an account stops working."""
-    return _set(ctx, name, expire=expire)
+    return _set_ageing(ctx, name, expire=expire)
 
 
 @function("changes", idempotent=True, example="shadow.set_mindays deploy 1")
 def set_mindays(ctx: Context, name: UserName, mindays: Days) -> bool:
     """Set the fewest days between changes of password."""
-    return _set(ctx, name, min=mindays)
+    return _set_ageing(ctx, name, min=mindays)
 
 
 @function("changes", idempotent=True, example="shadow.set_maxdays deploy 365")
 def set_maxdays(ctx: Context, name: UserName, maxdays: Days) -> bool:
     """Set the days for which a password is valid."""
-    return _set(ctx, name, max=maxdays)
+    return _set_ageing(ctx, name, max=maxdays)
 
 
 @function("changes", idempotent=True, example="shadow.set_warndays deploy 14")
 def set_warndays(ctx: Context, name: UserName, warndays: Days) -> bool:
     """Set the days of warning before a password expires."""
-    return _set(ctx, name, warn=warndays)
+    return _set_ageing(ctx, name, warn=warndays)
 
 
 @function("changes", idempotent=True, example="shadow.set_inactdays deploy 30")
 def set_inactdays(ctx: Context, name: UserName, inactdays: Days) -> bool:
     """Set the days for which an expired password can still be changed."""
-    return _set(ctx, name, inact=inactdays)
+    return _set_ageing(ctx, name, inact=inactdays)

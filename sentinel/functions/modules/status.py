@@ -9,7 +9,7 @@ from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
 
-def _words(ctx: Context, file: str) -> list[list[str]]:
+def _proc_rows(ctx: Context, file: str) -> list[list[str]]:
     return [line.split() for line in read_lines(ctx.host, f"/proc/{file}")]
 
 
@@ -18,7 +18,7 @@ def uptime(ctx: Context) -> Data:
     """Return when the host started, and how long ago that is."""
     import psutil
 
-    seconds = int(float(_words(ctx, "uptime")[0][0]))
+    seconds = int(float(_proc_rows(ctx, "uptime")[0][0]))
     since = int(time.time()) - seconds
     return {
         "seconds": seconds,
@@ -33,7 +33,7 @@ def uptime(ctx: Context) -> Data:
 @function("reads", proxies=("ssh",), example="status.loadavg")
 def loadavg(ctx: Context) -> dict[str, float]:
     """Return the load over 1, 5 and 15 minutes."""
-    loads = map(float, _words(ctx, "loadavg")[0][:3])
+    loads = map(float, _proc_rows(ctx, "loadavg")[0][:3])
     return dict(zip(("1-min", "5-min", "15-min"), loads, strict=True))
 
 
@@ -42,14 +42,14 @@ def meminfo(ctx: Context) -> Data:
     """Return the kernel's counts of memory."""
     return {
         key.rstrip(":"): dict(zip(("value", "unit"), rest, strict=False))
-        for key, *rest in _words(ctx, "meminfo")
+        for key, *rest in _proc_rows(ctx, "meminfo")
     }
 
 
 @function("reads", proxies=("ssh",), example="status.vmstats")
 def vmstats(ctx: Context) -> dict[str, int]:
     """Return the kernel's counts of paging."""
-    return {key: int(count) for key, count in _words(ctx, "vmstat")}
+    return {key: int(count) for key, count in _proc_rows(ctx, "vmstat")}
 
 
 @function("reads", example="status.nproc")

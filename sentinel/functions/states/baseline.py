@@ -1,6 +1,7 @@
 """Runs a compliance baseline: checks each control, and perhaps corrects it and checks again."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -58,21 +59,21 @@ class _Assessment(StateRun):
         ctx: Context,
         plan: dict[Step, PlannedStep],
         objection: Objection,
-        found: dict[str, ControlResult],
+        results: dict[str, ControlResult],
     ) -> None:
         _validate(ctx, plan)
         super().__init__(ctx, plan, failhard=False)
         self._objection = objection
-        self._found = found
+        self._results = results
 
     def _with_retries(self, step: Step) -> Outcome:
         if not (control := self._plan[step].common.control):
             return super()._with_retries(step)
         outcome, status, detail = self._assess(step)
         # A state with `names` is one control, and as bad as its worst part.
-        earlier = self._found.get(step.id)
+        earlier = self._results.get(step.id)
         if not earlier or _BEST_FIRST.index(status) > _BEST_FIRST.index(earlier.status):
-            self._found[step.id] = ControlResult(
+            self._results[step.id] = ControlResult(
                 control=step.id,
                 title=control.title,
                 covers=control.covers,
@@ -82,34 +83,33 @@ class _Assessment(StateRun):
         return outcome
 
     def _assess(self, step: Step) -> tuple[Outcome, Status, str]:
-        seen = self._attempt(step, test=True)
-        if seen.result is False:
-            return seen, "error", _summary(seen)
-        if seen.result and seen.comment.startswith(SKIPPED):
-            return seen, "skipped", seen.comment.removeprefix(SKIPPED)
-        if seen.result:
-            return seen, "pass", ""
+        checked = self._attempt(step, test=True)
+        if checked.result is False:
+            return checked, "error", _summary(checked)
+        if checked.result and checked.comment.startswith(SKIPPED):
+            return checked, "skipped", checked.comment.removeprefix(SKIPPED)
+        if checked.result:
+            return checked, "pass", ""
         if why := self._objection(step.id):
-            held = seen if self._ctx.scope.test else Outcome(False, why, {})
-            return held, "fail", f"not enforced ({why}): {_summary(seen)}"
+            held = checked if self._ctx.scope.test else Outcome(False, why, {})
+            return held, "fail", f"not enforced ({why}): {_summary(checked)}"
         if self._ctx.scope.test:
-            return seen, "fail", _summary(seen)
-        if not (done := super()._with_retries(step)).result:
-            return done, "fail", _summary(done if seen.changes else seen)
+            return checked, "fail", _summary(checked)
+        if not (applied := super()._with_retries(step)).result:
+            return applied, "fail", _summary(applied if checked.changes else checked)
         if not (after := self._attempt(step, test=True)).result:
-            return done, "fail", f"still so after a correction: {_summary(after)}"
-        return done, "corrected", _summary(seen)
+            return applied, "fail", f"still so after a correction: {_summary(after)}"
+        return applied, "corrected", _summary(checked)
 
 
 def assess(
     ctx: Context, names: list[Any], *, enforce: bool, objection: Objection = lambda _: None
 ) -> list[ControlResult]:
-    found: dict[str, ControlResult] = {}
+    results: dict[str, ControlResult] = {}
     # None leaves the minion's own `test: true` in force.
     request = Request(ctx, test=None if enforce else True)
-    ended = request.apply(
-        lambda: request.load(names), run=lambda own, plan: _Assessment(own, plan, objection, found)
-    )
-    if isinstance(ended.value, list):
-        raise (Invalid if ended.status == "invalid" else SentinelError)("\n".join(ended.value))
-    return list(found.values())
+    run = partial(_Assessment, objection=objection, results=results)
+    exited = request.apply(lambda: request.load(names), run=run)
+    if isinstance(exited.value, list):
+        raise (Invalid if exited.status == "invalid" else SentinelError)("\n".join(exited.value))
+    return list(results.values())

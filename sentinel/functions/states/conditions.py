@@ -34,7 +34,7 @@ def validate(common: GlobalArguments) -> None:
         function.bind(*guards.guard_call(function, args, kwargs))
 
 
-def _holds(ctx: Context, condition: Any, arguments: Data) -> bool:
+def _is_true(ctx: Context, condition: Any, arguments: Data) -> bool:
     accepted = find_function("local", "cmd.retcode").parameters
     options = {key: arguments[key] for key in _INHERITED if key in accepted and arguments.get(key)}
     if "cwd" in options and not ctx.host.exists(options["cwd"]):
@@ -48,9 +48,9 @@ def _holds(ctx: Context, condition: Any, arguments: Data) -> bool:
 
 def reason_to_skip(ctx: Context, common: GlobalArguments, arguments: Data) -> str | None:
     """Say why the state should not run, if so. `arguments` are a command state's, or empty."""
-    if not all(_holds(ctx, condition, arguments) for condition in common.onlyif):
+    if not all(_is_true(ctx, condition, arguments) for condition in common.onlyif):
         return "onlyif condition is false"
-    if common.unless and all(_holds(ctx, condition, arguments) for condition in common.unless):
+    if common.unless and all(_is_true(ctx, condition, arguments) for condition in common.unless):
         return "unless condition is true"
     if common.creates and all(map(ctx.host.exists, common.creates)):
         return f"{', '.join(common.creates)} exists"
@@ -58,4 +58,4 @@ def reason_to_skip(ctx: Context, common: GlobalArguments, arguments: Data) -> st
 
 
 def failed_check(ctx: Context, common: GlobalArguments, arguments: Data) -> str | None:
-    return next((each for each in common.check_cmd if not _holds(ctx, each, arguments)), None)
+    return next((each for each in common.check_cmd if not _is_true(ctx, each, arguments)), None)

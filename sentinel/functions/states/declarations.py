@@ -54,7 +54,7 @@ def _declarations(id: Any, body: Any, origin: Origin, at: Place) -> Iterator[Dec
             raise Invalid(f"{brief(id)} has two {module} states", hint=hint, at=body.places[key])
         modules.add(module)
         declared = Declaration(_id(id), module, function or None, Map(at), origin, body.places[key])
-        _take_arguments(declared, body[key])
+        _add_arguments(declared, body[key])
         declared.written = [*(body[key] or ()), *([function] if function else ())]
         yield declared
 
@@ -63,7 +63,7 @@ def _id(key: Any) -> str:
     return key if isinstance(key, str) else str(key)
 
 
-def _take_arguments(declared: Declaration, items: Any) -> None:
+def _add_arguments(declared: Declaration, items: Any) -> None:
     if not isinstance(items, list | None):
         problem = f"the arguments of {brief(declared.id)} are not a list"
         raise Invalid(problem, hint=_SHAPE, at=declared.at)
@@ -94,26 +94,26 @@ class HighData:
         self._orders = itertools.count(FIRST_ORDER)
 
     def load(
-        self, name: str, saltenv: str, at: Place | None = None, above: tuple[str, ...] = ()
+        self, name: str, saltenv: str, at: Place | None = None, parents: tuple[str, ...] = ()
     ) -> list[str]:
         """Read the files that `name` stands for, and return their names."""
         if not (found := locate(self._ctx.files, name, saltenv)):
             raise not_found(name, saltenv, at)
-        if len(above) > MAX_INCLUDE_DEPTH:
+        if len(parents) > MAX_INCLUDE_DEPTH:
             raise Invalid(f"includes are nested more than {MAX_INCLUDE_DEPTH} deep", at=at)
         for sls in found:
             if (saltenv, sls.path) not in self._seen:
                 self._seen.add((saltenv, sls.path))
-                self._read(sls, Origin(sls.name, saltenv, above))
+                self._read(sls, Origin(sls.name, saltenv, parents))
         return [sls.name for sls in found]
 
     def _read(self, sls: Sls, origin: Origin) -> None:
         tree = render_sls(self._ctx, sls)
         readers = {"include": self._include, "extend": self._extend, "exclude": self._exclude}
-        for key, take in readers.items():
+        for key, read_section in readers.items():
             if (section := tree.pop(key, None)) is not None:
                 with within(at=tree.places[key]):
-                    take(sls, section, origin, tree.places[key])
+                    read_section(sls, section, origin, tree.places[key])
         for id, body in tree.items():
             self.add(id, body, origin, tree.places[id])
 
@@ -131,8 +131,8 @@ class HighData:
     def _include(self, sls: Sls, section: Any, origin: Origin, at: Place) -> None:
         for item in coerce(section, list[Any]):
             for saltenv, name in item.items() if isinstance(item, dict) else [(sls.saltenv, item)]:
-                above = (sls.name, *origin.included_from)
-                names = self.load(sls.absolute(coerce(name, str)), saltenv, at, above)
+                parents = (sls.name, *origin.included_from)
+                names = self.load(sls.absolute(coerce(name, str)), saltenv, at, parents)
                 self.includes.setdefault(sls.name, []).extend(names)
 
     def _extend(self, sls: Sls, section: Any, origin: Origin, at: Place) -> None:

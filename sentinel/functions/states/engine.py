@@ -68,7 +68,7 @@ def _has_changes(outcome: Outcome) -> bool:
     return bool(outcome.changes) or outcome.result is None
 
 
-def _failed_for(steps: list[Step]) -> Outcome:
+def _requisite_failure(steps: list[Step]) -> Outcome:
     names = dict.fromkeys(f"{step.origin.sls}.{step.id}" for step in steps)
     return Outcome(False, f"One or more requisite failed: {', '.join(names)}", {})
 
@@ -99,9 +99,9 @@ class StateRun:
             began = time.time()
             self._outcomes[step] = outcome = self._with_retries(step)
             self._record(step.key(), step.id, step, outcome, began)
-            self._follow_up(step, outcome)
-            own = planned.common.failhard
-            failhard = self._failhard if own is None else own
+            self._reload_and_fire_event(step, outcome)
+            override = planned.common.failhard
+            failhard = self._failhard if override is None else override
             if failhard and outcome.result is False and not self._ctx.scope.test:
                 return self._report
         for step in self._plan:
@@ -123,7 +123,7 @@ class StateRun:
             "duration": round((time.time() - began) * 1000, 3),
         }
 
-    def _follow_up(self, step: Step, outcome: Outcome) -> None:
+    def _reload_and_fire_event(self, step: Step, outcome: Outcome) -> None:
         common = self._plan[step].common
         if common.reload_grains:
             self._ctx.job_cache.pop("grains", None)
@@ -140,7 +140,7 @@ class StateRun:
     def _failed(self, steps: Iterable[Step]) -> list[Step]:
         return [s for s in steps if s in self._outcomes and self._outcomes[s].result is False]
 
-    def _changed(self, steps: Iterable[Step]) -> bool:
+    def _any_changed(self, steps: Iterable[Step]) -> bool:
         outcomes = (self._outcomes[step] for step in steps)
         return any(_has_changes(outcome) and outcome.result is not False for outcome in outcomes)
 
@@ -151,17 +151,18 @@ class StateRun:
             if self._failed(others := needs.get(kind, [])) == others:
                 failed += others
         if failed:
-            return _failed_for(failed)
+            return _requisite_failure(failed)
         if (onfail := _named_by(needs, "onfail", "onfail_any")) and not self._failed(onfail):
             return _skipped("Not run, since no onfail state failed")
         if self._failed(onfail := needs.get("onfail_all", [])) != onfail:
             return _skipped("Not run, since not every onfail_all state failed")
-        if (causes := _named_by(needs, "onchanges", "onchanges_any")) and not self._changed(causes):
+        causes = _named_by(needs, "onchanges", "onchanges_any")
+        if causes and not self._any_changed(causes):
             return _skipped("Not run, since no onchanges state changed")
-        if asked := needs.get("prereq"):
-            forecasts = {other: self._attempt(other, test=True).result for other in asked}
+        if targets := needs.get("prereq"):
+            forecasts = {other: self._attempt(other, test=True).result for other in targets}
             if failing := [other for other, result in forecasts.items() if result is False]:
-                return _failed_for(failing)
+                return _requisite_failure(failing)
             if None not in forecasts.values():
                 return _skipped("Not run, since no prereq state would change")
         return None
@@ -170,19 +171,19 @@ class StateRun:
         test, retry = self._ctx.scope.test, self._plan[step].common.retry
         if unmet := self._unmet_requisites(step):
             return unmet
-        outcome, earlier = self._unless_skipped(step, test=test), []
+        outcome, earlier = self._run_step(step, test=test), []
         for attempt in range(1, retry.attempts if retry and not test else 0):
             if outcome.result == retry.until:
                 break
             earlier.append(f"Attempt {attempt}: {outcome.comment}")
             time.sleep(max(0, retry.interval + random.uniform(0, retry.splay)))
-            outcome = self._unless_skipped(step, test=False)
+            outcome = self._run_step(step, test=False)
         return outcome._replace(comment="\n".join([*earlier, outcome.comment]))
 
     def _attempt(self, step: Step, *, test: bool) -> Outcome:
-        return self._unmet_requisites(step) or self._unless_skipped(step, test=test)
+        return self._unmet_requisites(step) or self._run_step(step, test=test)
 
-    def _unless_skipped(self, step: Step, *, test: bool) -> Outcome:
+    def _run_step(self, step: Step, *, test: bool) -> Outcome:
         planned, ctx = self._plan[step], self._context(step)
         inherited = planned.arguments if step.module == "cmd" else {}
         try:
@@ -193,7 +194,7 @@ class StateRun:
         outcome = self._call(step, test=test)
         watched = _named_by(step.needs, "watch", "watch_any")
         had_nothing_to_do = outcome.result and not outcome.changes
-        if planned.state.watches and had_nothing_to_do and self._changed(watched):
+        if planned.state.watches and had_nothing_to_do and self._any_changed(watched):
             outcome = self._call(step, test=test, triggered=True)
         if test or not outcome.result:
             return outcome

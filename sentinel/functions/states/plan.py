@@ -53,27 +53,27 @@ def unsupported(state: State, argument: str, at: Place) -> Invalid | None:
     )
 
 
-def _planned(step: Step) -> PlannedStep:
+def _plan_step(step: Step) -> PlannedStep:
     if holds_event_text([step.module, step.function, *step.arguments]):
         raise Refused("an event may give a value, but not a state's function or an argument's name")
     state = find_state(f"{step.module}.{step.function}")
     if errors := [e for key in step.arguments if (e := unsupported(state, key, step.place(key)))]:
         raise PlanErrors(list(errors))
-    own, common = {"name": step.name}, Map(step.at)
+    arguments, common = {"name": step.name}, Map(step.at)
     for key, value in step.arguments.items():
         if key not in COMMON or (key == "check_cmd" and key in state.parameters):
-            own[key] = without_places(value)
+            arguments[key] = without_places(value)
         elif key in GlobalArguments.__struct_fields__:
             common.put(key, value, step.place(key))
-    for key, value in own.items():
+    for key, value in arguments.items():
         with within(at=step.place(key)):
             state.bind([], {key: value}, partial=True)
-    state.bind(*guards.guard_call(state, [], own))
+    state.bind(*guards.guard_call(state, [], arguments))
     if "listen" in step.needs and not state.watches:
         raise Invalid(f"{state.name} has nothing to do when it listens", hint="use onchanges")
     global_arguments = build(GlobalArguments, common)
     conditions.validate(global_arguments)
-    return PlannedStep(state, own, global_arguments)
+    return PlannedStep(state, arguments, global_arguments)
 
 
 def ordered_steps(high: HighData) -> list[Step]:
@@ -86,7 +86,7 @@ def plan(high: HighData) -> dict[Step, PlannedStep]:
     planned = {}
     for step in ordered_steps(high):
         try:
-            planned[step] = _planned(step)
+            planned[step] = _plan_step(step)
         except PlanErrors as several:
             errors += several.errors
         except (Invalid, Refused) as error:

@@ -23,7 +23,7 @@ from sentinel.plugin.functions import Exited
 _HAS_LOCK = "holds the lock on state runs"
 
 
-def _usual_run(ctx: Context, planned: dict[Step, PlannedStep]) -> StateRun:
+def _default_run(ctx: Context, planned: dict[Step, PlannedStep]) -> StateRun:
     return StateRun(ctx, planned, failhard=bool(ctx.options.get("failhard")))
 
 
@@ -76,12 +76,12 @@ class Request:
         return high
 
     def single(self, function: str, name: Any, arguments: Data) -> HighData:
-        given = {"name": name, **arguments}
-        for key in given.keys() & self._from_event:
-            given[key] = mark_event_text(given[key], every=True)
+        declared = {"name": name, **arguments}
+        for key in declared.keys() & self._from_event:
+            declared[key] = mark_event_text(declared[key], every=True)
         at, high = Place("state.single"), HighData(self._ctx)
         body = Map(at)
-        body.put(function, [given], at)
+        body.put(function, [declared], at)
         high.add(name, body, Origin("", self._ctx.scope.saltenv), at)
         return high
 
@@ -103,7 +103,7 @@ class Request:
         load: Callable[[], HighData],
         *,
         concurrent: bool = False,
-        run: Callable[[Context, dict[Step, PlannedStep]], StateRun] = _usual_run,
+        run: Callable[[Context, dict[Step, PlannedStep]], StateRun] = _default_run,
     ) -> Exited:
         with self._locked(concurrent=concurrent):
             try:
@@ -114,7 +114,7 @@ class Request:
                 return _not_run(several.errors)
             report = run(self._ctx, planned).run()
         failed = any(each["result"] is False for each in report.values())
-        return Exited(_truncated(normalise(report)), 2 if failed else 0)
+        return Exited(_truncate(normalise(report)), 2 if failed else 0)
 
 
 def _not_run(errors: list[SentinelError]) -> Exited:
@@ -122,7 +122,7 @@ def _not_run(errors: list[SentinelError]) -> Exited:
     return Exited(list(dict.fromkeys(map(str, errors))), 1, "refused" if refused else "invalid")
 
 
-def _truncated(report: Data) -> Data:
+def _truncate(report: Data) -> Data:
     """Cut the largest steps' details until the report fits in a return."""
     sizes = {key: len(msgspec.msgpack.encode(each)) + len(key) * 4 for key, each in report.items()}
     excess = sum(sizes.values()) - MAX_RETURN_BYTES * 9 // 10

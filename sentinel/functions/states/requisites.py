@@ -55,7 +55,7 @@ class _Index:
         return [step for step in found if step is not asking] or found
 
 
-def _named(index: _Index, step: Step, requisite: str) -> Iterator[Step]:
+def _steps_named(index: _Index, step: Step, requisite: str) -> Iterator[Step]:
     for entry in coerce(step.arguments.get(requisite) or [], list[Any]):
         for kind, value in entry.items() if isinstance(entry, dict) else [("id", entry)]:
             at = place_of(entry, kind) or step.place(requisite)
@@ -73,10 +73,10 @@ def link(steps: list[Step], includes: dict[str, list[str]]) -> None:
 
     for step in steps:
         for requisite in step.arguments.keys() & REQUISITES:
-            for other in _named(index, step, requisite):
+            for other in _steps_named(index, step, requisite):
                 add(step, requisite, other)
         for inverse in step.arguments.keys() & INVERSES:
-            for other in _named(index, step, inverse):
+            for other in _steps_named(index, step, inverse):
                 add(other, inverse.removesuffix("_in"), step)
     borrowed = [
         (step, key, value, other.place(key))
@@ -90,15 +90,15 @@ def link(steps: list[Step], includes: dict[str, list[str]]) -> None:
             step.arguments.put(key, copy.deepcopy(value), at)
 
 
-def _before(step: Step) -> set[Step]:
+def _predecessors(step: Step) -> set[Step]:
     """Return the steps that must run first. For a `prereq`, that includes what its target needs."""
     before: set[Step] = set()
-    asked, left = {step}, [step]
-    while left:
-        for requisite, others in (current := left.pop()).needs.items():
+    visited, pending = {step}, [step]
+    while pending:
+        for requisite, others in (current := pending.pop()).needs.items():
             if requisite == "prereq":
-                left += set(others) - asked
-                asked.update(others)
+                pending += set(others) - visited
+                visited.update(others)
             elif requisite not in _UNORDERED and (requisite != PREREQUIRED or current is step):
                 before.update(others)
     return before
@@ -107,7 +107,7 @@ def _before(step: Step) -> set[Step]:
 def in_order(steps: list[Step]) -> list[Step]:
     """Keep the written order, but move each needed step up to before the first that needs it."""
     rank = {step: number for number, step in enumerate(steps)}
-    graph = {step: _before(step) for step in steps}
+    graph = {step: _predecessors(step) for step in steps}
     urgency = dict(rank)
     for step, needed in graph.items():
         for other in needed:

@@ -45,10 +45,10 @@ class Step:
         return {**self.arguments, **what, "__sls__": sls, "__env__": saltenv}
 
 
-def _extended(high: HighData) -> list[Declaration]:
+def _apply_extensions(high: HighData) -> list[Declaration]:
     by_id = high.by_id
     for extension in high.extensions:
-        if not (others := by_id.get(extension.id) or _named(high, extension)):
+        if not (others := by_id.get(extension.id) or _find_by_name(high, extension)):
             hint = "include the file that declares it"
             problem = f"there is no id {brief(extension.id)} to extend"
             raise Invalid(problem, hint=hint, at=extension.at)
@@ -60,7 +60,7 @@ def _extended(high: HighData) -> list[Declaration]:
     return [declared for declarations in by_id.values() for declared in declarations]
 
 
-def _named(high: HighData, extension: Declaration) -> list[Declaration]:
+def _find_by_name(high: HighData, extension: Declaration) -> list[Declaration]:
     every = (each for declarations in high.by_id.values() for each in declarations)
     wanted = (extension.module, extension.id)
     return [each for each in every if (each.module, each.arguments.get("name")) == wanted][:1]
@@ -100,8 +100,8 @@ def _steps_of(declared: Declaration) -> Iterator[Step]:
         seen.append(entry)
         arguments = copy.deepcopy(shared)
         pairs = entry.items() if isinstance(entry, dict) and entry else [(entry, None)]
-        (name, own), *more = pairs
-        parts = coerce(own or [], list[Any])
+        (name, overrides), *more = pairs
+        parts = coerce(overrides or [], list[Any])
         if more or not all(isinstance(part, dict) for part in parts):
             problem = f"{brief(entry)} is not a name with its own arguments"
             raise Invalid(problem, at=shared.places["names"])
@@ -120,5 +120,5 @@ def _rank(step: Step) -> tuple[float, int, str]:
 
 
 def steps_of(high: HighData) -> list[Step]:
-    kept = (each for each in _extended(high) if not _is_excluded(each, high.exclusions))
+    kept = (each for each in _apply_extensions(high) if not _is_excluded(each, high.exclusions))
     return sorted((step for declared in kept for step in _steps_of(declared)), key=_rank)

@@ -25,7 +25,7 @@ _SHORT = re.compile(r"\S.*: +(\w+\.\w+)")
 
 FindFunction = Callable[[str], Function]
 #: Gives the error for an argument that a state does not support.
-_Arguments = Callable[[str, Place], Invalid | None]
+_ArgumentCheck = Callable[[str, Place], Invalid | None]
 
 
 class _Line(NamedTuple):
@@ -84,7 +84,7 @@ def _skeleton(tree: nodes.Template) -> Iterator[_Line]:
             yield _Line(number, len(line) - len(line.lstrip()), text)
 
 
-def _arguments_of(state: str) -> _Arguments:
+def _argument_check(state: str) -> _ArgumentCheck:
     module, _, function = state.partition(".")
     if module != "salt":
         return partial(unsupported, find_state(state))
@@ -101,7 +101,7 @@ class _StateReader:
         self._function_indent: int | None = None
         self._argument_indent: int | None = None
         self._module = ""
-        self._state: _Arguments | None = None
+        self._state: _ArgumentCheck | None = None
 
     def read(self, line: _Line) -> None:
         if line.indent == 0 and not line.text.startswith("-"):
@@ -114,23 +114,23 @@ class _StateReader:
         if line.indent <= self._id_indent:
             self._function_indent, self._state, self._module = None, None, ""
             if short := _SHORT.fullmatch(line.text):
-                _arguments_of(short[1])
+                _argument_check(short[1])
         elif line.text.startswith("-"):
-            self._argument(line)
+            self._read_argument(line)
         elif self._function_indent is None or line.indent <= self._function_indent:
             self._function_indent, self._argument_indent = line.indent, None
             self._state, self._module = None, ""
             if found := _FUNCTION.fullmatch(line.text):
                 self._module = "" if found[2] else found[1]
-                self._state = _arguments_of(f"{found[1]}.{found[2]}") if found[2] else None
+                self._state = _argument_check(f"{found[1]}.{found[2]}") if found[2] else None
 
-    def _argument(self, line: _Line) -> None:
+    def _read_argument(self, line: _Line) -> None:
         if self._argument_indent is None:
             self._argument_indent = line.indent
         if line.indent > self._argument_indent or not (found := _ARGUMENT.fullmatch(line.text)):
             return
         if not found[2] and self._module:
-            self._state = _arguments_of(f"{self._module}.{found[1]}")
+            self._state = _argument_check(f"{self._module}.{found[1]}")
         elif self._state and (error := self._state(found[1], Place(self._file, line.number))):
             raise error
 

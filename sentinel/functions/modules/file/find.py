@@ -21,7 +21,7 @@ _BYTES = {"": 1, "b": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _SECONDS = {"": 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
-def _amount(text: str, units: dict[str, int]) -> tuple[str, int]:
+def _parse_amount(text: str, units: dict[str, int]) -> tuple[str, int]:
     """Parse an amount into its sign and its number in the smallest unit."""
     unit = f"[{''.join(units)}]?"
     if not (found := re.fullmatch(rf"([-+]?)((?:\d+{unit})(?<!\d)|\d+$)+", text.lower())):
@@ -36,14 +36,14 @@ def _words(text: str) -> list[str]:
 
 def _descend(host: Host, path: str, levels: int | None) -> Iterator[tuple[str, FileInfo, int]]:
     """Yield each path with its depth. A folder that cannot be read, or has gone, is skipped."""
-    waiting = [(path, 0)]
-    while waiting:
-        path, depth = waiting.pop()
+    pending = [(path, 0)]
+    while pending:
+        path, depth = pending.pop()
         try:
             if found := host.stat(path, follow=depth == 0):
                 yield path, found, depth
                 if found.kind == "directory" and (levels is None or depth < levels):
-                    waiting += [(os.path.join(path, one), depth + 1) for one in host.names_in(path)]
+                    pending += [(os.path.join(path, one), depth + 1) for one in host.names_in(path)]
         except (PermissionError, FileNotFoundError):
             continue
 
@@ -87,21 +87,21 @@ def find(
     for given, known in ((letters, _TYPES), (printed, columns)):
         if unknown := [word for word in given if word not in known]:
             raise Invalid(f"{brief(unknown[0])} is not supported", hint=suggest(unknown[0], known))
-    sign, limit = _amount(size or "+0", _BYTES)
-    age_sign, age = _amount(mtime or "0", _SECONDS)
-    named, holding = compile_regex(regex or ""), compile_regex(grep or "", re.MULTILINE)
+    sign, limit = _parse_amount(size or "+0", _BYTES)
+    age_sign, age = _parse_amount(mtime or "0", _SECONDS)
+    name_regex, grep_regex = compile_regex(regex or ""), compile_regex(grep or "", re.MULTILINE)
 
     def conditions(at: str, found: FileInfo) -> Iterator[object]:
         base = os.path.basename(at)
         yield not name or fnmatch.fnmatchcase(base, name)
         yield not iname or fnmatch.fnmatchcase(base.lower(), iname.lower())
-        yield named.match(base)
+        yield name_regex.match(base)
         yield not letters or found.kind in map(_TYPES.get, letters)
         yield not owner or {str(found.uid), user_name(host, found.uid)} & set(_words(owner))
         yield not group or {str(found.gid), group_name(host, found.gid)} & set(_words(group))
         yield {"+": found.size >= limit, "-": found.size <= limit, "": found.size == limit}[sign]
         yield not mtime or (now - found.mtime <= age) == (age_sign == "-")
-        yield not grep or (found.kind == "file" and holding.search(to_text(host.read(at))))
+        yield not grep or (found.kind == "file" and grep_regex.search(to_text(host.read(at))))
 
     rows = (
         [columns[column](at, found) for column in printed]

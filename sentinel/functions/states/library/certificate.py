@@ -49,7 +49,7 @@ def managed(
     for folder in map(dirname, files):
         if not file_tree.is_folder(host, folder):
             raise NotYet(f"there is no folder {folder}")
-    key = _key_in(host, private_key)
+    key = _load_key(host, private_key)
     for path, ownership in files.items():
         if found := host.stat(path):
             yield from file_tree.plan_ownership(host, path, found, ownership)
@@ -61,7 +61,7 @@ def managed(
         yield Change(f"issue {name}", shown, lambda: shown | _issue(ctx, files, key, hosts, ttl))
 
 
-def _key_in(host: Host, path: str) -> Key | None:
+def _load_key(host: Host, path: str) -> Key | None:
     if not host.exists(path):
         return None
     try:
@@ -80,16 +80,16 @@ def _why_renew(
     if not (key and host.exists(path)):
         return "it is missing" if key else "there is no key"
     try:
-        held = x509.load_pem_x509_certificate(host.read(path))
-        if set(names_in(held)) != set(hosts):
+        existing = x509.load_pem_x509_certificate(host.read(path))
+        if set(names_in(existing)) != set(hosts):
             return "it is for other hosts"
     except (ValueError, Invalid, x509.ExtensionNotFound):
         return "it is not a host's certificate"
-    if held.public_key() != key.public_key():
+    if existing.public_key() != key.public_key():
         return "it is for another key"
-    life = (held.not_valid_after_utc - held.not_valid_before_utc).total_seconds()
-    left = (held.not_valid_after_utc - datetime.now(UTC)).total_seconds()
-    return "it is due for renewal" if left < (renew_before or life / 3) else None
+    life = (existing.not_valid_after_utc - existing.not_valid_before_utc).total_seconds()
+    remaining = (existing.not_valid_after_utc - datetime.now(UTC)).total_seconds()
+    return "it is due for renewal" if remaining < (renew_before or life / 3) else None
 
 
 def _is_not_root(text: str) -> bool:
@@ -98,9 +98,9 @@ def _is_not_root(text: str) -> bool:
 
 
 def _issue(
-    ctx: Context, files: dict[str, Ownership], held: Key | None, hosts: list[str], ttl: float
+    ctx: Context, files: dict[str, Ownership], existing: Key | None, hosts: list[str], ttl: float
 ) -> Data:
-    key = held or ec.generate_private_key(ec.SECP256R1())
+    key = existing or ec.generate_private_key(ec.SECP256R1())
     request = (
         x509.CertificateSigningRequestBuilder()
         .subject_name(subject(hosts))
@@ -111,14 +111,14 @@ def _issue(
     issued = x509.load_pem_x509_certificate(chain[0].encode())
     if issued.public_key() != key.public_key():
         raise SentinelError("the certificate that came is for another key")
-    key_file, own_file, *ca_files = files
+    key_file, certificate_file, *ca_files = files
     contents = dict.fromkeys(ca_files, "".join(chain[1:]).encode())
-    if not held:
+    if not existing:
         contents[key_file] = key.private_bytes(
             pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption()
         )
     # Write the certificate last, so that an interrupted run is repeated. Clients need no root.
-    contents[own_file] = "".join(filter(_is_not_root, chain)).encode()
+    contents[certificate_file] = "".join(filter(_is_not_root, chain)).encode()
     for path, content in contents.items():
         ctx.host.write(path, [content], files[path])
     return {

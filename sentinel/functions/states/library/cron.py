@@ -18,7 +18,7 @@ Identifier = Annotated[
 ]
 
 
-def _existing(ctx: Context, user: str) -> Crontab | None:
+def _find_crontab(ctx: Context, user: str) -> Crontab | None:
     return Crontab(ctx.host, user) if ctx.host.account(user) and ctx.host.which("crontab") else None
 
 
@@ -54,7 +54,7 @@ def absent(
     special: cron.Special | None = None,
 ) -> Changes:
     """Remove a managed job. With `special`, remove it only if that is its schedule."""
-    crontab = _existing(ctx, user)
+    crontab = _find_crontab(ctx, user)
     if crontab and (job := crontab.find(name, identifier)) and special in (None, job.when[0]):
         crontab.jobs.remove(job)
         summary = f"remove the job from the crontab of {user}"
@@ -73,5 +73,5 @@ def env_present(
 @state(example="cron.env_absent MAILTO")
 def env_absent(ctx: Context, name: cron.Variable, user: UserName = "root") -> Changes:
     """Remove a managed variable from a crontab."""
-    if (crontab := _existing(ctx, user)) and crontab.variables.pop(name, None) is not None:
+    if (crontab := _find_crontab(ctx, user)) and crontab.variables.pop(name, None) is not None:
         yield Change(f"remove {name} from the crontab of {user}", {user: name}, crontab.save)

@@ -50,8 +50,8 @@ def present(
         renumber = partial(manage, host, "groupmod", name, **options)
         yield Change(f"give {name} the gid {gid}", {"gid": gid}, renumber)
     if set(wanted) != set(old):
-        enrol = partial(set_members, host, name, wanted)
-        yield Change(f"set the members of {name}", {"members": wanted}, enrol)
+        apply = partial(set_members, host, name, wanted)
+        yield Change(f"set the members of {name}", {"members": wanted}, apply)
 
 
 @state(example="group.absent games")

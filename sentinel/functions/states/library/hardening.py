@@ -224,9 +224,10 @@ def login_defs(
     if not (lines := root.lines(file)):
         yield f"{SKIPPED}there is no {file}"
         return
-    own = [line for line in lines if line.split()[:1] == [name]]
-    if not _meets(now := " ".join(own[-1].split()[1:]) if own else None, value, also):
-        lines = [*(line for line in lines if line not in own), f"{name} {value}"]
+    matching_lines = [line for line in lines if line.split()[:1] == [name]]
+    now = " ".join(matching_lines[-1].split()[1:]) if matching_lines else None
+    if not _meets(now, value, also):
+        lines = [*(line for line in lines if line not in matching_lines), f"{name} {value}"]
         yield _change(name, now, value, partial(root.write, file, lines), fix)
 
 

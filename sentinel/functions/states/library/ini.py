@@ -67,9 +67,9 @@ def options_present(
 
     With `strict`, all other options and sections are removed.
     """
-    given = {one_line(str(key)): value for key, value in (sections or {}).items()}
-    named = {key: value for key, value in given.items() if isinstance(value, dict)}
-    outside = {key: value for key, value in given.items() if key not in named}
+    entries = {one_line(str(key)): value for key, value in (sections or {}).items()}
+    named = {key: value for key, value in entries.items() if isinstance(value, dict)}
+    outside = {key: value for key, value in entries.items() if key not in named}
 
     def amend(ini: Ini) -> Data:
         shown = _set_options(ini, "", outside, strict)
@@ -94,7 +94,7 @@ def options_absent(
 ) -> Changes:
     """Remove the options listed for each section. A key with no list is outside any section."""
 
-    def take(ini: Ini, section: str, keys: Any) -> Data:
+    def remove_options(ini: Ini, section: str, keys: Any) -> Data:
         if isinstance(keys, dict):
             raise Invalid(f"the options of {section} must be a list of names")
         names = coerce(keys, list[str])
@@ -106,8 +106,8 @@ def options_absent(
         shown: Data = {}
         for section, keys in (sections or {}).items():
             if keys is None:
-                shown.update(take(ini, "", section))
-            elif removed := take(ini, str(section), keys):
+                shown.update(remove_options(ini, "", section))
+            elif removed := remove_options(ini, str(section), keys):
                 shown[section] = removed
         return shown
 

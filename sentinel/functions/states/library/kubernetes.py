@@ -21,15 +21,15 @@ DEFAULT_SAFETY = Safety(proxies=("kubernetes",))
 PillarKey = Annotated[str, Kind("key in pillar", use="fixed")]
 
 
-def _encoded(ctx: Context, where: str) -> dict[str, str]:
-    if not (values := traverse(ctx.pillar, where)) or not isinstance(values, dict):
-        raise Invalid(f"pillar has no mapping at {where}", hint="it maps each key to its value")
+def _encode_pillar(ctx: Context, path: str) -> dict[str, str]:
+    if not (values := traverse(ctx.pillar, path)) or not isinstance(values, dict):
+        raise Invalid(f"pillar has no mapping at {path}", hint="it maps each key to its value")
     encoded = {}
     for key, value in values.items():
         if not re.fullmatch(r"[\w.-]{1,253}", str(key), re.ASCII):
-            raise Invalid(f"a key in {where} has more than letters, digits and _ . -")
+            raise Invalid(f"a key in {path} has more than letters, digits and _ . -")
         if value is None:
-            raise Invalid(f"pillar has no value at {where}:{key}")
+            raise Invalid(f"pillar has no value at {path}:{key}")
         encoded[str(key)] = base64.b64encode(to_bytes(remember_secret(as_text(value)))).decode()
     return encoded
 
@@ -43,7 +43,7 @@ def secret_present(
     type: str = "Opaque",
 ) -> Changes:
     """Keep a Secret's data equal to a mapping in pillar. The changes name only its keys."""
-    api, data = api_of(ctx), _encoded(ctx, data_pillar)
+    api, data = api_of(ctx), _encode_pillar(ctx, data_pillar)
     secrets = f"/api/v1/namespaces/{namespace}/secrets"
     found = api.find(f"{secrets}/{name}")
     if found and found["type"] != type:

@@ -19,23 +19,23 @@ DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 _PREFIXED = ("m_name", "m_names", "m_fun", "m_state", "m_saltenv")
 
 
-def _listed_arguments(given: Any) -> tuple[list[Any], Data]:
+def _listed_arguments(spec: Any) -> tuple[list[Any], Data]:
     """Split a list of arguments: mappings hold named ones, and anything else is positional."""
-    items = given if isinstance(given, list) else [] if given is None else [given]
+    items = spec if isinstance(spec, list) else [] if spec is None else [spec]
     named = {key: value for item in items if isinstance(item, dict) for key, value in item.items()}
     return [item for item in items if not isinstance(item, dict)], named
 
 
-def _flat_arguments(function: str, given: Data) -> tuple[list[Any], Data]:
-    named = {key[2:] if key in _PREFIXED else key: value for key, value in given.items()}
+def _flat_arguments(function: str, spec: Data) -> tuple[list[Any], Data]:
+    named = {key[2:] if key in _PREFIXED else key: value for key, value in spec.items()}
     named.update(coerce(named.pop("kwargs", {}), dict[str, Any]))
     parameters = find_function("local", function).parameters.values()
-    rest = next((one.name for one in parameters if one.kind is one.VAR_POSITIONAL), None)
-    if rest not in named:
+    varargs = next((one.name for one in parameters if one.kind is one.VAR_POSITIONAL), None)
+    if varargs not in named:
         return [], named
     leading = [one.name for one in parameters if one.kind is one.POSITIONAL_OR_KEYWORD]
     positional = [named.pop(name) for name in leading if name in named]
-    return positional + coerce(named.pop(rest), list[Any]), named
+    return positional + coerce(named.pop(varargs), list[Any]), named
 
 
 def _has_failed(value: Any) -> bool:

@@ -25,7 +25,7 @@ def _change(table: Table, name: str, command: str, save: Save = False) -> Change
     return Change(command, {"locale": name}, partial(table.change, command, save))
 
 
-def _body(table: Table, chain: str) -> str:
+def _require_chain(table: Table, chain: str) -> str:
     if (body := table.chains().get(chain)) is None:
         raise NotYet(f"the table {table.name} has no chain {chain}")
     return body
@@ -35,7 +35,7 @@ def _add(
     ctx: Context, where: _Where, name: str, chain: str, position: int | None, rule: Data
 ) -> Changes:
     table = Table(ctx, where.table, where.family)
-    _body(table, chain)
+    _require_chain(table, chain)
     rules = table.rules(chain)
     if table.as_listed(rule) in dict(rules):
         return
@@ -71,11 +71,11 @@ def insert(
 @state(example="nftables.delete telnet chain=input proto=tcp dport=23 jump=accept")
 def delete(ctx: Context, name: str, chain: Chain, *, where: _Where, **rule: Any) -> Changes:
     """Remove a rule from a chain."""
-    found = Table(ctx, where.table, where.family)
-    listed = found.as_listed(rule)
-    if handles := [handle for text, handle in found.rules(chain) if text == listed]:
-        commands = (f"delete rule {found.name} {chain} handle {handle}" for handle in handles)
-        yield _change(found, name, "; ".join(commands), where.save)
+    nft = Table(ctx, where.table, where.family)
+    listed = nft.as_listed(rule)
+    if handles := [handle for text, handle in nft.rules(chain) if text == listed]:
+        commands = (f"delete rule {nft.name} {chain} handle {handle}" for handle in handles)
+        yield _change(nft, name, "; ".join(commands), where.save)
 
 
 @state(example="nftables.table_present filter family=inet")
@@ -103,14 +103,14 @@ def chain_present(
     family: Family = "ipv4",
 ) -> Changes:
     """Create a chain, unless it exists. A type, a hook and a priority make it a base chain."""
-    found = Table(ctx, table, family)
+    nft = Table(ctx, table, family)
     if (table_type, hook, priority).count(None) not in (0, 3):
         raise Invalid("table_type, hook and priority go together", hint="give all three, or none")
-    if not found.exists():
-        raise NotYet(f"there is no table {found.name}")
-    if name not in found.chains():
+    if not nft.exists():
+        raise NotYet(f"there is no table {nft.name}")
+    if name not in nft.chains():
         base = f" {{ type {table_type} hook {hook} priority {priority}; }}" if hook else ""
-        yield _change(found, name, f"add chain {found.name} {name}{base}")
+        yield _change(nft, name, f"add chain {nft.name} {name}{base}")
 
 
 @state(example="nftables.chain_absent web")
@@ -118,9 +118,9 @@ def chain_absent(
     ctx: Context, name: Chain, table: TableName = "filter", family: Family = "ipv4"
 ) -> Changes:
     """Remove a chain, with its rules."""
-    if name in (found := Table(ctx, table, family)).chains():
-        chain = f"chain {found.name} {name}"
-        yield _change(found, name, f"flush {chain}; delete {chain}")
+    if name in (nft := Table(ctx, table, family)).chains():
+        chain = f"chain {nft.name} {name}"
+        yield _change(nft, name, f"flush {chain}; delete {chain}")
 
 
 @state(example="nftables.set_policy closed chain=forward policy=drop")
@@ -128,10 +128,10 @@ def set_policy(
     ctx: Context, name: str, chain: Chain, policy: Literal["accept", "drop"], *, where: _Where
 ) -> Changes:
     """Set what a base chain does with a packet that no rule matches."""
-    found = Table(ctx, where.table, where.family)
-    if f"; policy {policy};\n" not in _body(found, chain):
-        command = f"add chain {found.name} {chain} {{ policy {policy}; }}"
-        yield _change(found, name, command, where.save)
+    nft = Table(ctx, where.table, where.family)
+    if f"; policy {policy};\n" not in _require_chain(nft, chain):
+        command = f"add chain {nft.name} {chain} {{ policy {policy}; }}"
+        yield _change(nft, name, command, where.save)
 
 
 @state(example="nftables.flush empty chain=forward")
@@ -144,9 +144,9 @@ def flush(
     where: _Where,
 ) -> Changes:
     """Remove all rules from a chain, or from a whole table."""
-    found = Table(ctx, where.table, where.family)
-    subject = f"chain {found.name} {chain}" if chain else f"table {found.name}"
-    if not ignore_absence and not (chain in found.chains() if chain else found.exists()):
+    nft = Table(ctx, where.table, where.family)
+    subject = f"chain {nft.name} {chain}" if chain else f"table {nft.name}"
+    if not ignore_absence and not (chain in nft.chains() if chain else nft.exists()):
         raise NotYet(f"there is no {subject}")
-    if any(map(found.rules, [chain] if chain else found.chains())):
-        yield _change(found, name, f"flush {subject}", where.save)
+    if any(map(nft.rules, [chain] if chain else nft.chains())):
+        yield _change(nft, name, f"flush {subject}", where.save)

@@ -20,11 +20,11 @@ DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 def _unmet(
     manager: PackageManager, wanted: WantedVersions, or_newer: bool = False
 ) -> WantedVersions:
-    there = manager.installed()
+    current = manager.installed()
     return {
         name: version
         for name, version in wanted.items()
-        if not specs.satisfies(manager, there.get(name, ""), version, or_newer)
+        if not specs.satisfies(manager, current.get(name, ""), version, or_newer)
     }
 
 
@@ -35,34 +35,34 @@ def _pin_latest(
     if not (names := [name for name, version in wanted.items() if version == LATEST]):
         return wanted
     manager.refresh_lists(refresh)
-    newer, there = specs.newer_versions(manager, names, fromrepo), manager.installed()
-    if unknown := [name for name in names if name not in newer and name not in there]:
+    newer, current = specs.newer_versions(manager, names, fromrepo), manager.installed()
+    if unknown := [name for name in names if name not in newer and name not in current]:
         raise NotYet(f"no repository has {', '.join(unknown)}")
     return wanted | {name: newer.get(name) for name in names}
 
 
-def _installation(
+def _plan_install(
     manager: PackageManager, unmet: WantedVersions, install: Callable[[], Data]
 ) -> Change:
     def apply() -> Data:
         changed = install()
-        if left := _unmet(manager, unmet):
+        if still_unmet := _unmet(manager, unmet):
             raise Failed(
-                f"{', '.join(left)} is still not installed as asked: "
+                f"{', '.join(still_unmet)} is still not installed as asked: "
                 "if another package provides that name, use the other's",
                 changed,
             )
         return changed
 
-    there = manager.installed()
+    current = manager.installed()
     shown = {
-        name: {"old": there.get(name, ""), "new": version or "installed"}
+        name: {"old": current.get(name, ""), "new": version or "installed"}
         for name, version in unmet.items()
     }
     return Change(f"install {', '.join(unmet)}", shown, apply)
 
 
-def _holding(
+def _plan_hold(
     manager: PackageManager, names: list[str], held: bool, shown_already: WantedVersions
 ) -> Change:
     def apply() -> None:
@@ -100,24 +100,24 @@ def installed(
     if sources is not None and (pkgs is not None or version):
         raise Invalid("sources does not go with pkgs or version", hint="use two states")
     listed = pkgs if sources is None else dict.fromkeys(sources)
-    asked = specs.wanted_versions(manager, name, version, listed)
-    unmet = _unmet(manager, _pin_latest(manager, asked, fromrepo, refresh), allow_updates)
+    requested = specs.wanted_versions(manager, name, version, listed)
+    unmet = _unmet(manager, _pin_latest(manager, requested, fromrepo, refresh), allow_updates)
 
     def install() -> Data:
-        manager.refresh_lists(False if LATEST in asked.values() else refresh)
+        manager.refresh_lists(False if LATEST in requested.values() else refresh)
         if sources:
             files = {key: url for key, url in sources.items() if manager.plain_name(key) in unmet}
             return actions.install_files(manager, files, options)
         return actions.install(manager, unmet, options)
 
-    held = manager.held() & set(asked) if hold is not None or update_holds else set()
-    to_hold = set(asked) if hold else held if hold is None else set()
+    held = manager.held() & set(requested) if hold is not None or update_holds else set()
+    to_hold = held if hold is None else set(requested if hold else ())
     if released := sorted(held & set(unmet) | held - to_hold):
-        yield _holding(manager, released, False, unmet)
+        yield _plan_hold(manager, released, False, unmet)
     if unmet:
-        yield _installation(manager, unmet, install)
+        yield _plan_install(manager, unmet, install)
     if newly_held := sorted(to_hold - held.difference(released)):
-        yield _holding(manager, newly_held, True, unmet)
+        yield _plan_hold(manager, newly_held, True, unmet)
 
 
 @state(example="pkg.latest openssl")
@@ -136,24 +136,24 @@ def latest(
     manager, options = package_manager(ctx), Options(fromrepo, install_recommends, skip_verify)
     refresh = manager.unless_recent(refresh, cache_valid_time)
     listed = None if pkgs is None else dict.fromkeys(pkgs)
-    asked = specs.wanted_versions(manager, name, LATEST, listed)
+    requested = specs.wanted_versions(manager, name, LATEST, listed)
     if only_upgrade:
-        asked = dict.fromkeys(sorted(asked.keys() & manager.installed().keys()), LATEST)
-    if unmet := _unmet(manager, _pin_latest(manager, asked, fromrepo, refresh)):
-        yield _installation(manager, unmet, partial(actions.install, manager, unmet, options))
+        requested = dict.fromkeys(sorted(requested.keys() & manager.installed().keys()), LATEST)
+    if unmet := _unmet(manager, _pin_latest(manager, requested, fromrepo, refresh)):
+        yield _plan_install(manager, unmet, partial(actions.install, manager, unmet, options))
 
 
-def _removal(
+def _plan_removal(
     ctx: Context, name: str, version: str | None, pkgs: WantedVersions | None, purge: bool
 ) -> Changes:
     manager = package_manager(ctx)
     wanted = specs.wanted_versions(manager, name, version, pkgs)
     if LATEST in wanted.values():
         raise Invalid("`latest` cannot be removed", hint="name a version, or none")
-    if there := actions.removable(manager, wanted, purge):
+    if current := actions.removable(manager, wanted, purge):
         yield Change(
-            f"{'purge' if purge else 'remove'} {', '.join(there)}",
-            {each: {"old": old, "new": ""} for each, old in there.items()},
+            f"{'purge' if purge else 'remove'} {', '.join(current)}",
+            {each: {"old": old, "new": ""} for each, old in current.items()},
             partial(actions.remove, manager, wanted, purge),
         )
 
@@ -163,7 +163,7 @@ def removed(
     ctx: Context, name: str, version: Version | None = None, pkgs: Packages | None = None
 ) -> Changes:
     """Remove packages. With a version, remove one only if that is the version installed."""
-    return _removal(ctx, name, version, pkgs, purge=False)
+    return _plan_removal(ctx, name, version, pkgs, purge=False)
 
 
 @state(example="pkg.purged telnetd")
@@ -171,7 +171,7 @@ def purged(
     ctx: Context, name: str, version: Version | None = None, pkgs: Packages | None = None
 ) -> Changes:
     """Remove packages, with their configuration."""
-    return _removal(ctx, name, version, pkgs, purge=True)
+    return _plan_removal(ctx, name, version, pkgs, purge=True)
 
 
 @state(example="pkg.uptodate everything refresh=true")
@@ -186,9 +186,9 @@ def uptodate(
     manager = package_manager(ctx)
     manager.refresh_lists(refresh)
     if upgrades := manager.upgrades(dist_upgrade, fromrepo):
-        there = manager.installed()
+        current = manager.installed()
         yield Change(
             f"upgrade {', '.join(upgrades)}",
-            {each: {"old": there.get(each, ""), "new": new} for each, new in upgrades.items()},
+            {each: {"old": current.get(each, ""), "new": new} for each, new in upgrades.items()},
             partial(manager.tracking, partial(manager.upgrade, dist_upgrade, fromrepo)),
         )

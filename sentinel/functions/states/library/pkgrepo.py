@@ -109,18 +109,18 @@ def _apt_managed(
         raise Invalid("clean_file needs file")
     _refuse_deb822(ctx.host, entry)
     yield from _apt_key(ctx, entry, settings)
-    holders = [path for path, lines in files.items() if _without(entry, lines) != lines]
-    home = settings.file or next(iter(holders), MAIN_LIST)
-    for path in holders:
-        if path != home:
+    files_with_entry = [path for path, lines in files.items() if _without(entry, lines) != lines]
+    target = settings.file or next(iter(files_with_entry), MAIN_LIST)
+    for path in files_with_entry:
+        if path != target:
             yield _rewrite(ctx.host, path, _without(entry, files[path]), name)
-    old = read_lines(ctx.host, home)
-    own = [line for line in old if parse_entry(line) == entry][:1]
-    own = own or [entry.line() + (f" # {humanname}" if humanname else "")]
+    old = read_lines(ctx.host, target)
+    wanted = [line for line in old if parse_entry(line) == entry][:1]
+    wanted = wanted or [entry.line() + (f" # {humanname}" if humanname else "")]
     at = next((n for n, line in enumerate(old) if entry.same_source(parse_entry(line))), len(old))
-    new = own if settings.clean_file else [*old[:at], *own, *_without(entry, old[at:])]
+    new = wanted if settings.clean_file else [*old[:at], *wanted, *_without(entry, old[at:])]
     if new != old:
-        yield _rewrite(ctx.host, home, new, name)
+        yield _rewrite(ctx.host, target, new, name)
 
 
 def _apt_absent(host: Host, name: str) -> Changes:
@@ -153,13 +153,13 @@ class _DnfSettings(ArgumentGroup):
     includepkgs: OperatorLine | None = None
 
 
-def _spell(value: object) -> str:
+def _format_value(value: object) -> str:
     words = value if isinstance(value, list) else [int(value) if isinstance(value, bool) else value]
     return " ".join(" ".join(map(str, words)).split())
 
 
 def _dnf_managed(host: Host, name: str, settings: Data) -> Changes:
-    wanted: dict[str, str | None] = {key: _spell(value) for key, value in settings.items()}
+    wanted: dict[str, str | None] = {key: _format_value(value) for key, value in settings.items()}
     located = any(key in wanted for key in _LOCATIONS)
     if section := sections(host).get(coerce(name, _Id)):
         # dnf would go on using a mirror list that was left beside a new baseurl.
@@ -189,12 +189,12 @@ def _dnf_absent(host: Host, name: str) -> Changes:
         yield Change(f"remove {path}", shown, partial(host.remove, path))
 
 
-def _given(**arguments: Any) -> Data:
+def _without_none(**arguments: Any) -> Data:
     return {key: value for key, value in arguments.items() if value is not None}
 
 
-def _refuse(settings: ArgumentGroup, manager: str) -> None:
-    if foreign := _given(**settings.as_keywords()):
+def _refuse_unused(settings: ArgumentGroup, manager: str) -> None:
+    if foreign := _without_none(**settings.as_keywords()):
         raise Invalid(
             f"{manager} has no use for {', '.join(foreign)}",
             hint="choose the arguments by grains['os_family']",
@@ -233,14 +233,14 @@ def managed(
         raise Invalid("enabled and disabled contradict each other", hint="give only one")
     enabled = enabled if disabled is None else not disabled
     if isinstance(manager := package_manager(ctx), Apt):
-        _refuse(for_dnf, "apt")
+        _refuse_unused(for_dnf, "apt")
         if gpgcheck is False:
             raise Invalid("apt always checks signatures", hint="put [trusted=yes] in the line")
         changes = _apt_managed(ctx, name, humanname, enabled, for_apt)
     else:
-        _refuse(for_apt, "dnf")
-        common = _given(name=humanname, enabled=enabled, gpgcheck=gpgcheck)
-        changes = _dnf_managed(ctx.host, name, common | _given(**for_dnf.as_keywords()))
+        _refuse_unused(for_apt, "dnf")
+        common = _without_none(name=humanname, enabled=enabled, gpgcheck=gpgcheck)
+        changes = _dnf_managed(ctx.host, name, common | _without_none(**for_dnf.as_keywords()))
     return _then_refresh(manager, changes, refresh)
 
 

@@ -19,7 +19,7 @@ Delay = Annotated[int, between(0, 3600)]
 _SETTLING_SECONDS = 2
 
 
-def _existing(ctx: Context, name: str) -> Service:
+def _require_service(ctx: Context, name: str) -> Service:
     if not (service := find_service(ctx.host, name)).available():
         raise NotYet(f"there is no service {name}")
     return service
@@ -39,13 +39,13 @@ def _control(service: Service, name: str, verb: str, delay: int | None) -> Chang
     return Change(f"{verb} {name}", {name: True}, apply)
 
 
-def _at_boot(service: Service, name: str, enable: bool | None) -> Changes:
+def _plan_enable(service: Service, name: str, enable: bool | None) -> Changes:
     if enable is not None and service.enabled() != enable:
         summary = f"{'enable' if enable else 'disable'} {name}"
         yield Change(summary, {name: True}, partial(service.set_enabled, enable))
 
 
-def _masking(ctx: Context, name: str, masked: bool, runtime: bool) -> Changes:
+def _plan_mask(ctx: Context, name: str, masked: bool, runtime: bool) -> Changes:
     if (unit := Unit(ctx.host, name)).masked(runtime) != masked:
         summary = f"{'mask' if masked else 'unmask'} {name}"
         shown = {"masked": {"old": not masked, "new": masked}}
@@ -70,10 +70,10 @@ def running(
     as well it is restarted if it cannot reload. `full_restart` stops it, then starts it.
     `init_delay` is the seconds to wait after a start.
     """
-    service = _existing(ctx, name)
+    service = _require_service(ctx, name)
     for wanted, runtime in ((unmask, False), (unmask_runtime, True)):
         if wanted:
-            yield from _masking(ctx, name, False, runtime)
+            yield from _plan_mask(ctx, name, False, runtime)
     if ctx.host.is_image:
         yield "No service is started in an image"
     elif not service.active():
@@ -84,7 +84,7 @@ def running(
     elif ctx.scope.triggered:
         verb = ("force-reload" if force else "reload") if reload else "restart"
         yield _control(service, name, verb, init_delay)
-    yield from _at_boot(service, name, enable)
+    yield from _plan_enable(service, name, enable)
 
 
 @state(example="service.dead telnetd enable=false", watches=True)
@@ -97,28 +97,28 @@ def dead(
         return
     if service.active():
         yield _control(service, name, "stop", init_delay)
-    yield from _at_boot(service, name, enable)
+    yield from _plan_enable(service, name, enable)
 
 
 @state(example="service.enabled auditd")
 def enabled(ctx: Context, name: ServiceName) -> Changes:
     """Make a service start at boot, whether or not it runs now."""
-    return _at_boot(_existing(ctx, name), name, True)
+    return _plan_enable(_require_service(ctx, name), name, True)
 
 
 @state(example="service.disabled telnetd")
 def disabled(ctx: Context, name: ServiceName) -> Changes:
     """Keep a service from starting at boot, whether or not it runs now."""
-    return _at_boot(find_service(ctx.host, name), name, False)
+    return _plan_enable(find_service(ctx.host, name), name, False)
 
 
 @state(example="service.masked telnetd")
 def masked(ctx: Context, name: ServiceName, runtime: bool = False) -> Changes:
     """Keep systemd from starting a unit at all; with `runtime`, until the next boot."""
-    return _masking(ctx, name, True, runtime)
+    return _plan_mask(ctx, name, True, runtime)
 
 
 @state(example="service.unmasked auditd")
 def unmasked(ctx: Context, name: ServiceName, runtime: bool = False) -> Changes:
     """Remove a unit's mask, so that systemd can start it."""
-    return _masking(ctx, name, False, runtime)
+    return _plan_mask(ctx, name, False, runtime)

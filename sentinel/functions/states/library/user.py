@@ -36,8 +36,8 @@ def _modify(host: Host, account: Account, wanted: Data, unique: bool, move_home:
     old = account._asdict() | details | {"groups": sorted(accounts.memberships(host, name))}
     shown = {key: value for key, value in wanted.items() if value not in (None, old[key])}
     # Being listed in one's own primary group makes no difference.
-    own = getattr(host.group(shown.get("gid", account.gid)), "name", None)
-    if "groups" in shown and {*shown["groups"], own} == {*old["groups"], own}:
+    primary = getattr(host.group(shown.get("gid", account.gid)), "name", None)
+    if "groups" in shown and {*shown["groups"], primary} == {*old["groups"], primary}:
         del shown["groups"]
     options = {key: value for key, value in shown.items() if key not in DETAILS}
     if len(options) < len(shown):
@@ -49,7 +49,7 @@ def _modify(host: Host, account: Account, wanted: Data, unique: bool, move_home:
         yield Change(summary, shown, partial(manage, host, "usermod", name, **options))
 
 
-def _home(host: Host, name: str, home: str) -> Change:
+def _plan_home(host: Host, name: str, home: str) -> Change:
     def make() -> None:
         account = accounts.require_account(host, name)
         make_folders(host, posixpath.dirname(home), Ownership(mode=0o755))
@@ -58,16 +58,16 @@ def _home(host: Host, name: str, home: str) -> Change:
     return Change(f"make {home}", {"home": home}, make)
 
 
-def _password(
+def _plan_password(
     host: Host, name: str, wanted: str | None, enforce: bool, lock: bool | None
 ) -> Changes:
-    """An empty `wanted` asks for no password at all."""
+    """Plan the changes to a password and its lock. An empty `wanted` means no password."""
     now = passwords.shadow_entry(host, name).get("passwd", "!")
     held = now if lock is None else now.removeprefix("!")
     if wanted not in (None, held) and (enforce or not now.strip("!*")):
         shown = {"passwd" if host.account(name) else "password": wanted and REDACTED}
-        set_it = partial(passwords.set_password, host, name, wanted or "")
-        apply = set_it if wanted else partial(passwords.delete_password, host, name)
+        set_hash = partial(passwords.set_password, host, name, wanted or "")
+        apply = set_hash if wanted else partial(passwords.delete_password, host, name)
         yield Change(f"set the password of {name}", shown, apply)
         now = wanted
     # With no hash under the lock, unlocking would let anyone in.
@@ -148,12 +148,12 @@ def present(
         moving = persist_home and folder != account.home and host.exists(account.home)
         yield from _modify(host, account, wanted | details, unique, moving)
         if createhome and not moving and folder != "/nonexistent" and not host.exists(folder):
-            yield _home(host, name, folder)
+            yield _plan_home(host, name, folder)
     else:
         yield Change(f"add the user {name}", {"name": name}, add)
     if password or empty_password or password_lock is not None:
         hashed = "" if empty_password else password
-        yield from _password(host, name, hashed, enforce_password, password_lock)
+        yield from _plan_password(host, name, hashed, enforce_password, password_lock)
     days = dict(zip(AGEING, (date, mindays, maxdays, warndays, inactdays, expire), strict=True))
     if days := {key: value for key, value in days.items() if value is not None}:
         entry = passwords.shadow_entry(host, name)

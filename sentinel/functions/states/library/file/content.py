@@ -128,9 +128,9 @@ def managed(
                 raise Invalid("mode: keep works only with salt:// and local sources")
             wanted = wanted._replace(mode=content.mode)
         if template:
-            shown_mode = None if wanted.mode is None else kinds.octal(wanted.mode)
-            about = {"name": name, "user": user, "group": group, "mode": shown_mode, "attrs": None}
-            text = file_sources.render_source(ctx, content, about, defaults, context)
+            octal = None if wanted.mode is None else kinds.octal(wanted.mode)
+            variables = {"name": name, "user": user, "group": group, "mode": octal, "attrs": None}
+            text = file_sources.render_source(ctx, content, variables, defaults, context)
             content = file_sources.Content.of(file_sources.encode(text, encoding, encoding_errors))
     else:
         parts = [] if contents is None else [contents]

@@ -178,9 +178,8 @@ def prepend(
     origin: _Sources,
 ) -> Changes:
     """Prepend each text that the file lacks, or with `header`, that it does not start with."""
-    edit = partial(
-        text_edits.prepend, chunks=_text_or_sources(text, origin.fetch(ctx)), header=header
-    )
+    chunks = _text_or_sources(text, origin.fetch(ctx))
+    edit = partial(text_edits.prepend, chunks=chunks, header=header)
     return plan_edit(ctx, name, edit, WriteOptions(show_changes), create=True, makedirs=makedirs)
 
 

@@ -17,12 +17,12 @@ from sentinel.plugin.context import Context
 from sentinel.plugin.host import FileInfo, Host, Ownership, path_to_change
 from sentinel.plugin.states import Change, Changes, state
 
-_MOST_SHOWN = 1000
+_MAX_SHOWN = 1000
 Recursed = Literal["user", "group", "mode", "ignore_files", "ignore_dirs", "silent"]
 Depth = Annotated[int, between(0, 1000)]
 
 
-def _claimed(ctx: Context) -> set[str]:
+def _claimed_paths(ctx: Context) -> set[str]:
     paths: set[str] = ctx.job_cache.setdefault(CLAIMED_PATHS, set())
     return paths
 
@@ -48,7 +48,7 @@ def _unmanaged_paths(
         """Yield each path, and whether it stays."""
         for name in ctx.host.names_in(folder):
             path = os.path.join(folder, name)
-            managed = path in _claimed(ctx) and path not in expected
+            managed = path in _claimed_paths(ctx) and path not in expected
             if managed or _matches_any(os.path.relpath(path, top), exclude_pat):
                 yield path, True
             else:
@@ -117,23 +117,23 @@ def _plan_below(
     max_depth: int | None,
 ) -> Iterator[Change]:
     uid, gid = wanted.uid if "user" in chosen else None, wanted.gid if "group" in chosen else None
-    goals, shown = {}, {}
+    to_set, shown = {}, {}
     for path, entry in tree.walk(host, path_to_change(host, folder), max_depth):
         goal = Ownership(uid, gid, modes.get(entry.kind) if "mode" in chosen else None)
         ignored = ("ignore_dirs" if entry.kind == "directory" else "ignore_files") in chosen
         if not ignored and (different := tree.differences(host, entry, goal)):
-            goals[path], shown[path] = goal, different
+            to_set[path], shown[path] = goal, different
 
     def apply() -> None:
-        for path, goal in goals.items():
+        for path, goal in to_set.items():
             # Whoever owns the tree could have put a link in place of a folder since it was read.
             if host.real_path(parent := os.path.dirname(path)) != parent:
                 raise SentinelError(f"{parent} has become a link")
             host.set_ownership(path, goal)
 
-    if goals:
-        silent = "silent" in chosen or len(goals) > _MOST_SHOWN
-        summary = f"set the owner or mode of {len(goals)} below {folder}"
+    if to_set:
+        silent = "silent" in chosen or len(to_set) > _MAX_SHOWN
+        summary = f"set the owner or mode of {len(to_set)} below {folder}"
         yield Change(summary, {"recursion": "Changes silenced"} if silent else shown, apply)
 
 
@@ -238,11 +238,11 @@ def recurse(
 
     def chosen(served: list[str]) -> Iterator[tuple[str, str]]:
         for path in served:
-            inner = os.path.relpath(f"/{path}", f"/{top}")
-            included = not include_pat or _matches_any(inner, include_pat)
-            shallow = maxdepth is None or inner.count("/") <= maxdepth
-            if included and shallow and not _matches_any(inner, exclude_pat):
-                yield os.path.normpath(f"{name}/{inner}"), f"salt://{path}{mark}{environment}"
+            relative = os.path.relpath(f"/{path}", f"/{top}")
+            included = not include_pat or _matches_any(relative, include_pat)
+            shallow = maxdepth is None or relative.count("/") <= maxdepth
+            if included and shallow and not _matches_any(relative, exclude_pat):
+                yield os.path.normpath(f"{name}/{relative}"), f"salt://{path}{mark}{environment}"
 
     files = dict(chosen(ctx.files.list_files(url, ctx.scope.saltenv)))
     empty = dict(chosen(ctx.files.list_folders(url, ctx.scope.saltenv))) if include_empty else {}
@@ -271,10 +271,10 @@ def recurse(
             continue
         if template:
             mode = None if wanted.mode is None else kinds.octal(wanted.mode)
-            about = {"name": path, "user": user, "group": group, "mode": mode, "attrs": None}
-            text = render_source(ctx, content, about, defaults, context)
+            variables = {"name": path, "user": user, "group": group, "mode": mode, "attrs": None}
+            text = render_source(ctx, content, variables, defaults, context)
             content = Content.of(encode(text, None))
         options = WriteOptions(show_changes, backup)
         yield from _by_path(path, plan_content(ctx, path, found, content, wanted, options))
     # Keep a later `clean` in this run from removing these.
-    _claimed(ctx).update(files, empty)
+    _claimed_paths(ctx).update(files, empty)
