@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 from sentinel.bus.enrolment_server import EnrolmentServer
 from sentinel.bus.fileserver.roots import Roots
-from sentinel.bus.keys import MasterKeys, fingerprint, sealing_key
+from sentinel.bus.keys import HISTORY, JOURNAL, MasterKeys, fingerprint, sealing_key
 from sentinel.bus.server import BusServer, Session
 from sentinel.bus.wire import FromMinion
 from sentinel.control.access import revocations
@@ -27,7 +28,6 @@ from sentinel.master.intake.minion_requests import MinionRequestHandler
 from sentinel.master.intake.minion_sessions import MinionSessions
 from sentinel.master.intake.quotas import Quotas
 from sentinel.master.intake.syndic_sessions import RegionalPresence, SyndicSessions
-from sentinel.master.key_watch import KeyWatch
 from sentinel.master.leader_tasks import LeaderTasks, remove_unused_cursors
 from sentinel.master.operations.server import OperationServer
 from sentinel.master.operations.upstream import open_fleet
@@ -38,6 +38,27 @@ from sentinel.master.syndic import file_sync
 from sentinel.model.errors import Halt
 
 log = logging.getLogger(__name__)
+
+
+class KeysChanged(Halt):
+    restart = True
+
+
+class _KeyWatch:
+    """Restarts the master when its keys have been changed, since its sockets hold the old ones."""
+
+    def __init__(self, folder: Path, keys: MasterKeys) -> None:
+        self._folder = folder
+        self._keys = keys
+        self._last_ctime: int | None = None
+
+    def step(self) -> None:
+        history = self._folder / HISTORY
+        ctime = history.stat().st_ctime_ns if history.exists() else None
+        if ctime != self._last_ctime or (self._folder / JOURNAL).exists():
+            if MasterKeys(self._folder).history != self._keys.history:
+                raise KeysChanged("the master's keys have been changed")
+            self._last_ctime = ctime
 
 
 @contextmanager
@@ -139,7 +160,7 @@ def running_master(
         workers.every(
             "settings files", guards.pause, lambda: guards.step(sessions.resend_rule_sets)
         )
-        workers.every("keys", 1, KeyWatch(paths.keys, keys).step)
+        workers.every("keys", 1, _KeyWatch(paths.keys, keys).step)
         log.info(
             "the master listens on %s, ports %d and %d; its fingerprint is %s",
             settings.interface,

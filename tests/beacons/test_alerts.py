@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentinel.beacons.library._integrity import accounts, source
+from sentinel.beacons.library._integrity import accounts, debounce, source
 
 from support.site import write
 
@@ -132,7 +132,7 @@ def test_a_late_look_that_falls_into_the_next_save_is_taken_again(watcher, monke
         if name != str(path) or done.is_set():
             return look(name, *args, **options)
         done.set()
-        time.sleep(source.LONGEST_DELAY + 0.05)
+        time.sleep(debounce.LONGEST_DELAY + 0.05)
         path.unlink()
         found = look(name, *args, **options)
         path.write_text("2")

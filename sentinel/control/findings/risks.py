@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from sentinel.control.eventlog import log
 from sentinel.control.findings.finding_store import FindingFilter, State
@@ -35,59 +35,47 @@ def _authorize_and_log(
     return data
 
 
-def _log_decision(
-    tx: Transaction,
-    what: str,
-    wanted: FindingFilter,
-    state: State,
-    authorize: Authorize,
-    **details: Any,
-) -> tuple[str, list[Any], Data]:
-    chosen = {key: v for key in FindingFilter.__struct_fields__ if (v := getattr(wanted, key))}
-    if chosen.keys() <= {"severity"}:
-        raise Invalid("say which findings: by id, CVE, host or source")
-    where, params = wanted.where(state)
-    data = _authorize_and_log(tx, what, where, params, authorize, chosen=chosen, **details)
-    if not data["findings"]:
-        kind = "" if state == "all" else f"{state} "
-        raise NoAnswer(f"no {kind}finding fits", hint="`sentinel vuln list --state all` shows them")
-    return where, params, data
+class Decision(NamedTuple):
+    """One person's decision about the findings that match a filter."""
 
+    wanted: FindingFilter
+    user: str
+    reason: str
+    authorize: Authorize
 
-def accept(
-    tx: Transaction,
-    wanted: FindingFilter,
-    span: float,
-    user: str,
-    reason: str,
-    authorize: Authorize,
-) -> Data:
-    until = time.time() + span
-    details = {"user": user, "reason": reason, "until": format_time(until)}
-    where, params, data = _log_decision(tx, "accepted", wanted, "unfixed", authorize, **details)
-    changes = "accepted_until = ?, accepted_by = ?, reason = ?, revision = revision + 1"
-    tx.execute(f"UPDATE findings SET {changes} WHERE {where}", until, user, reason, *params)
-    return data
+    def accept(self, tx: Transaction, span: float) -> Data:
+        until = time.time() + span
+        where, params, data = self._log(tx, "accepted", "unfixed", until=format_time(until))
+        changes = "accepted_until = ?, accepted_by = ?, reason = ?, revision = revision + 1"
+        sql = f"UPDATE findings SET {changes} WHERE {where}"
+        tx.execute(sql, until, self.user, self.reason, *params)
+        return data
 
+    def reopen(self, tx: Transaction) -> Data:
+        where, params, data = self._log(tx, "reopened", "accepted")
+        tx.execute(f"{_END_ACCEPTANCE} WHERE {where}", *params)
+        return data
 
-def reopen(
-    tx: Transaction, wanted: FindingFilter, user: str, reason: str, authorize: Authorize
-) -> Data:
-    where, params, data = _log_decision(
-        tx, "reopened", wanted, "accepted", authorize, user=user, reason=reason
-    )
-    tx.execute(f"{_END_ACCEPTANCE} WHERE {where}", *params)
-    return data
+    def forget(self, tx: Transaction) -> Data:
+        where, params, data = self._log(tx, "forgotten", "all")
+        tx.execute(f"DELETE FROM findings WHERE {where}", *params)
+        return data
 
-
-def forget(
-    tx: Transaction, wanted: FindingFilter, user: str, reason: str, authorize: Authorize
-) -> Data:
-    where, params, data = _log_decision(
-        tx, "forgotten", wanted, "all", authorize, user=user, reason=reason
-    )
-    tx.execute(f"DELETE FROM findings WHERE {where}", *params)
-    return data
+    def _log(
+        self, tx: Transaction, what: str, state: State, **details: Any
+    ) -> tuple[str, list[Any], Data]:
+        fields = FindingFilter.__struct_fields__
+        chosen = {key: value for key in fields if (value := getattr(self.wanted, key))}
+        if chosen.keys() <= {"severity"}:
+            raise Invalid("say which findings: by id, CVE, host or source")
+        where, params = self.wanted.where(state)
+        details = {"chosen": chosen, "user": self.user, "reason": self.reason, **details}
+        data = _authorize_and_log(tx, what, where, params, self.authorize, **details)
+        if not data["findings"]:
+            kind = "" if state == "all" else f"{state} "
+            hint = "`sentinel vuln list --state all` shows them"
+            raise NoAnswer(f"no {kind}finding fits", hint=hint)
+        return where, params, data
 
 
 def expire(store: Store) -> None:

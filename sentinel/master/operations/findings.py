@@ -7,10 +7,11 @@ from typing import Annotated
 
 import msgspec
 
+from sentinel.control.access.roles import Right
 from sentinel.control.findings import deadlines, finding_store, imports, risks
 from sentinel.control.findings.host_matching import HostDirectory
 from sentinel.control.findings.values import Page
-from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Transaction
 from sentinel.master.operations import jobs
 from sentinel.master.operations.arguments import NoArguments, RequiredReason
 from sentinel.master.services import Services
@@ -98,12 +99,16 @@ class Decision(finding_store.FindingFilter, kw_only=True):
     if_revision: int | None = None
 
 
-def _require_same_revision(db: Reader, args: Decision) -> None:
+def _decision(
+    tx: Transaction, services: Services, principal: Principal, args: Decision, right: Right = "act"
+) -> risks.Decision:
     if args.if_revision is not None:
         if not args.id:
             raise Invalid("if_revision needs the finding's id")
-        for finding in finding_store.select(db, "id = ?", args.id):
+        for finding in finding_store.select(tx, "id = ?", args.id):
             require_unchanged("the finding", args.if_revision, finding.revision)
+    authorize = partial(services.authorizer.require, principal, right)
+    return risks.Decision(args, principal.name, args.reason, authorize)
 
 
 class Acceptance(Decision, kw_only=True):
@@ -112,26 +117,20 @@ class Acceptance(Decision, kw_only=True):
 
 
 def accept(services: Services, principal: Principal, args: Acceptance) -> Iterator[Data]:
-    authorize = partial(services.authorizer.require, principal, "act")
     with services.store.transaction() as tx:
-        _require_same_revision(tx, args)
-        result = risks.accept(tx, args, args.duration, principal.name, args.reason, authorize)
+        result = _decision(tx, services, principal, args).accept(tx, args.duration)
     yield result
 
 
 def reopen(services: Services, principal: Principal, args: Decision) -> Iterator[Data]:
-    authorize = partial(services.authorizer.require, principal, "act")
     with services.store.transaction() as tx:
-        _require_same_revision(tx, args)
-        result = risks.reopen(tx, args, principal.name, args.reason, authorize)
+        result = _decision(tx, services, principal, args).reopen(tx)
     yield result
 
 
 def forget(services: Services, principal: Principal, args: Decision) -> Iterator[Data]:
-    authorize = partial(services.authorizer.require, principal, "administer")
     with services.store.transaction() as tx:
-        _require_same_revision(tx, args)
-        result = risks.forget(tx, args, principal.name, args.reason, authorize)
+        result = _decision(tx, services, principal, args, "administer").forget(tx)
     yield result
 
 

@@ -1,6 +1,7 @@
 """Salt's orchestration."""
 
-from typing import Annotated
+import functools
+from typing import Annotated, Any
 
 from sentinel.master.runners import _start_run
 from sentinel.master.runners._context import RunnerContext
@@ -33,13 +34,7 @@ def orchestrate(
 
 
 @function("changes", idempotent=True, example="state.orch orch.deploy")
-def orch(
-    ctx: RunnerContext,
-    mods: Names,
-    saltenv: Annotated[str, Kind("environment", use="fixed")] = "base",
-    test: bool = False,
-    pillar: Data | None = None,
-) -> Exited | None:
+@functools.wraps(orchestrate.run, assigned=())
+def orch(ctx: RunnerContext, *args: Any, **kwargs: Any) -> Any:
     """Another name for state.orchestrate."""
-    result: Exited | None = orchestrate.run(ctx, mods, saltenv, test, pillar)
-    return result
+    return orchestrate.run(ctx, *args, **kwargs)

@@ -96,7 +96,7 @@ class Containment:
                     yield Broken(UNDONE, f"{minion.name} is isolated with no kernel timeout")
 
     def _is_own(self, lease):
-        return lease["minion"] in self._standing and lease["kind"] != "firewall"
+        return lease["minion"] in self._long_term and lease["kind"] != "firewall"
 
     def check(self, history):
         yield from self._seen_broken

@@ -1,15 +1,27 @@
-"""A root folder as a host, through the agent that also serves `sentinel ssh`."""
+"""A root folder as a host, and the context that functions get there while an image is baked.
+
+The root is entered through the agent that also serves `sentinel ssh`.
+"""
 
 import contextlib
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NoReturn, cast
 
+from sentinel.core.config.settings import MinionConfig
+from sentinel.host.local import LocalHost
 from sentinel.host.proxies.ssh.client import Client, output_tail
+from sentinel.host.proxies.ssh.grains import find_grains
 from sentinel.host.proxies.ssh.host import SshHost
 from sentinel.host.proxies.ssh.roster import Entry, Target
-from sentinel.model.errors import SentinelError
+from sentinel.minion.context import MinionContext
+from sentinel.minion.services import MinionServices
+from sentinel.model.errors import Refused, SentinelError
+from sentinel.model.values import Data, normalise
+from sentinel.plugin.context import JobInfo
+from sentinel.plugin.functions import Function
 from sentinel.plugin.host import Ownership
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -81,3 +93,32 @@ class ImageHost(SshHost):
             self.rename(aside, path)
         elif existed:
             self.remove(aside)
+
+
+class ImageContext(MinionContext):
+    def __init__(self, config: MinionConfig, host: ImageHost, scratch: Path) -> None:
+        super().__init__(MinionServices(config), JobInfo())
+        self._config, self._image, self._scratch = config, host, scratch
+        self.host = cast(LocalHost, host)
+
+    def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        if not function.safety.runs_for("image"):
+            raise Refused(
+                f"{function.name} needs a running system, and an image has none",
+                hint="leave it out with {% if not grains.get('image') %}",
+            )
+
+    def _load_grains(self) -> Data:
+        own = normalise(self._config.settings.grains)
+        return {**find_grains(self._image, self.id), **own, "id": self.id, "image": True}
+
+    @property
+    def cache_dir(self) -> Path:
+        return self._scratch
+
+    @property
+    def leases(self) -> NoReturn:
+        raise Refused("an image holds no leases")
+
+    def send_event(self, tag: str, data: Data) -> None:
+        raise Refused("an image has no master to send events to")

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sentinel.cli.commands.image import identity
-from sentinel.cli.commands.image.chroot import ImageHost
-from sentinel.cli.commands.image.context import ImageContext
+from sentinel.cli.commands.image.chroot import ImageContext, ImageHost
 from sentinel.cli.commands.image.export import digest_of, run_tool, write_oci, write_tar
 from sentinel.cli.commands.image.identity import find_leaks
 from sentinel.core.atomic_write import move_into_place
