@@ -110,11 +110,8 @@ def define_or_refuse(name: str, node: object, at: Place) -> Definition | None:
 def _read_section(path: Path, *, is_drop_in: bool) -> Map:
     content = lower_keys(read_mapping(path))
     if is_drop_in and (key := next((key for key in content if key != "beacons"), None)) is not None:
-        raise Invalid(
-            f"unknown key {brief(key)}",
-            hint="the file holds one key, `beacons`, with the beacons indented under it",
-            at=content.places[key],
-        )
+        hint = "the file holds one key, `beacons`, with the beacons indented under it"
+        raise Invalid(f"unknown key {brief(key)}", hint=hint, at=content.places[key])
     return as_one_mapping(content.get("beacons"), content.places.get("beacons", content.at))
 
 

@@ -31,10 +31,8 @@ class Inotify:
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._fd: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         if self._fd < 0:
-            raise SentinelError(
-                f"cannot watch files: {os.strerror(ctypes.get_errno())}",
-                hint="raise fs.inotify.max_user_instances, or the limit on open files",
-            )
+            hint = "raise fs.inotify.max_user_instances, or the limit on open files"
+            raise SentinelError(f"cannot watch files: {os.strerror(ctypes.get_errno())}", hint=hint)
 
     def fileno(self) -> int:
         return self._fd

@@ -116,10 +116,8 @@ class JournalSource:
 
     def __init__(self, selection: Selection, stored: Any) -> None:
         if not is_readable():
-            raise SentinelError(
-                "there is no journal that this user can read",
-                hint="run as root on a host with systemd-journald, or follow a file",
-            )
+            hint = "run as root on a host with systemd-journald, or follow a file"
+            raise SentinelError("there is no journal that this user can read", hint=hint)
         self._selection = selection
         self.description = "the journal"
         self._cursor: str | None = stored["cursor"] if stored else _newest_cursor()

@@ -68,10 +68,8 @@ def _connect(connection: socket.socket, paths: Paths) -> None:
     except PermissionError:
         raise Refused(f"you may not use {path}", hint="run this as the master's user") from None
     except OSError:
-        raise MasterDown(
-            f"no master is running for {paths.config}",
-            hint="start `sentinel master` or `sentinel up`, or pass the same -c DIR as it has",
-        ) from None
+        hint = "start `sentinel master` or `sentinel up`, or pass the same -c DIR as it has"
+        raise MasterDown(f"no master is running for {paths.config}", hint=hint) from None
 
 
 def remote_url() -> str | None:

@@ -42,10 +42,8 @@ def plan_rotation(
     basis, stored = _load_keys(folder)
     old = Signer(keys.read_key(old_file)) if old_file else stored.private
     if not old:
-        raise Invalid(
-            "the identity key is offline",
-            hint="use `sentinel key rotate-master --identity FILE --save NEW_FILE`",
-        )
+        hint = "use `sentinel key rotate-master --identity FILE --save NEW_FILE`"
+        raise Invalid("the identity key is offline", hint=hint)
     if old.public != stored.identity:
         raise Invalid("is not this master's present identity", at=Place(str(old_file)))
     if not (stored.private or new_file):

@@ -102,10 +102,8 @@ class Trust(NamedTuple):
             log.info("the master has rotated its key; its fingerprint is now %s", seen)
         elif not pin.exists():
             expected = f"{self.name}_finger" if self.finger else "the one in enrol_token"
-            raise Refused(
-                f"its fingerprint is {seen}, which is not {expected}",
-                hint="compare it with `sentinel key -F` on the master",
-            )
+            hint = "compare it with `sentinel key -F` on the master"
+            raise Refused(f"its fingerprint is {seen}, which is not {expected}", hint=hint)
         else:
             raise Refused(
                 f"its fingerprint is {seen}, which is not that of the master first seen, "

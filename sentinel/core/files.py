@@ -19,10 +19,8 @@ def private_dir(path: Path) -> Path:
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise SentinelError(
-            f"cannot create {path}: {error.strerror}",
-            hint="run as root, or set root_dir to a folder that you can write",
-        ) from None
+        hint = "run as root, or set root_dir to a folder that you can write"
+        raise SentinelError(f"cannot create {path}: {error.strerror}", hint=hint) from None
     return path
 
 
@@ -60,10 +58,8 @@ def locked(folder: Path, timeout: float | None = None, holder: str = "") -> Iter
                 break
             except BlockingIOError:
                 if time.monotonic() >= give_up:
-                    raise Locked(
-                        f"{holder} is already running with {folder}",
-                        hint="stop it, or give this one another root_dir",
-                    ) from None
+                    hint = "stop it, or give this one another root_dir"
+                    raise Locked(f"{holder} is already running with {folder}", hint=hint) from None
                 time.sleep(0.02)
         yield
 

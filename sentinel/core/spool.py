@@ -108,10 +108,8 @@ class Spool:
                 tx, lane, counts, self._acknowledged.get(lane, counts.acknowledged)
             )
         if lane == "events" and counts.size and counts.size + added > self._size:
-            raise SpoolFull(
-                "the spool is full of events that the master has not taken",
-                hint="bring the master back, or raise spool_size",
-            )
+            hint = "bring the master back, or raise spool_size"
+            raise SpoolFull("the spool is full of events that the master has not taken", hint=hint)
         rows = [
             (lane, seq, self._epoch, zlib.crc32(body), body)
             for seq, body in enumerate(bodies, counts.written + 1)

@@ -125,10 +125,8 @@ class PolicyEnforcer:
 
     def _refuse(self, what: str) -> NoReturn:
         self._has_refused = True
-        raise Refused(
-            f"this minion's policy refuses {what}",
-            hint=f"only root on the minion can change {self._file}",
-        )
+        hint = f"only root on the minion can change {self._file}"
+        raise Refused(f"this minion's policy refuses {what}", hint=hint)
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if not self._policy:

@@ -90,10 +90,8 @@ def needs_extra(feature: str, extra: str) -> Invalid:
 def require_unchanged(what: str, seen: object, current: object) -> None:
     """Refuse a decision if the thing has changed since the person saw it. None skips the check."""
     if seen is not None and seen != current:
-        raise SentinelError(
-            f"{what} has changed since you saw it, so nothing was done",
-            hint="look at it again, and then decide",
-        )
+        hint = "look at it again, and then decide"
+        raise SentinelError(f"{what} has changed since you saw it, so nothing was done", hint=hint)
 
 
 def error_for(status: int) -> type[SentinelError]:

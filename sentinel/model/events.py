@@ -89,10 +89,8 @@ def parse_minion_tag(value: object, minion: str) -> str:
     tag = parse_tag(value)
     roots = (f"sentinel/beacon/{minion}/", f"sentinel/minion/{minion}/")
     if tag.startswith("sentinel/") and not tag.startswith(roots):
-        raise Refused(
-            f"{minion} may not publish {brief(tag)}",
-            hint=f"use a tag under {roots[0]} or {roots[1]}, or one outside sentinel/ and salt/",
-        )
+        hint = f"use a tag under {roots[0]} or {roots[1]}, or one outside sentinel/ and salt/"
+        raise Refused(f"{minion} may not publish {brief(tag)}", hint=hint)
     return tag
 
 

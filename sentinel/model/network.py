@@ -1,29 +1,23 @@
 """Addresses and networks, each in one spelling."""
 
+import ipaddress
 from collections.abc import Iterable
-from ipaddress import (
-    IPv4Address,
-    IPv4Network,
-    IPv6Address,
-    IPv6Network,
-    collapse_addresses,
-    ip_address,
-    ip_network,
-)
 from typing import Any
 
 from sentinel.model.errors import Invalid, brief
 
-Address = IPv4Address | IPv6Address
-Network = IPv4Network | IPv6Network
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 IPV6_PREFIX = 64
 
 
 def parse_address(text: str) -> Address:
     """Parse an address, or raise ValueError. A zone is dropped; `::ffff:a.b.c.d` becomes IPv4."""
-    address = ip_address(text.partition("%")[0] if ":" in text else text)
-    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+    address = ipaddress.ip_address(text.partition("%")[0] if ":" in text else text)
+    return (
+        (address.ipv4_mapped or address) if isinstance(address, ipaddress.IPv6Address) else address
+    )
 
 
 def parse_network(value: object, ipv6_prefix: int = 128) -> Network:
@@ -37,15 +31,13 @@ def parse_network(value: object, ipv6_prefix: int = 128) -> Network:
         if not slash:
             bits = 32 if address.version == 4 else ipv6_prefix
         elif "." in length and address.version == 4:
-            bits = IPv4Network(f"0.0.0.0/{length}").prefixlen
+            bits = ipaddress.IPv4Network(f"0.0.0.0/{length}").prefixlen
         else:
             bits = int(length) - (96 if address.version == 4 and ":" in text else 0)
-        return ip_network((address, bits), strict=False)
+        return ipaddress.ip_network((address, bits), strict=False)
     except ValueError:
-        raise Invalid(
-            f"{brief(value)} is not an IP address or network",
-            hint="write it like 203.0.113.9, 203.0.113.0/24 or 2001:db8::/64",
-        ) from None
+        hint = "write it like 203.0.113.9, 203.0.113.0/24 or 2001:db8::/64"
+        raise Invalid(f"{brief(value)} is not an IP address or network", hint=hint) from None
 
 
 def format_network(network: Network) -> str:
@@ -68,7 +60,9 @@ def by_version(networks: Iterable[Network]) -> dict[int, list[str]]:
     for network in networks:
         grouped.setdefault(network.version, []).append(network)
     return {
-        version: [format_network(network) for network in collapse_addresses(grouped[version])]
+        version: [
+            format_network(network) for network in ipaddress.collapse_addresses(grouped[version])
+        ]
         for version in sorted(grouped)
     }
 
@@ -77,11 +71,11 @@ def source_of(address: Address, ipv6_prefix: int) -> str:
     """The address to count and block. For IPv6 it is the prefix, since one client holds it all."""
     if address.version == 4:
         return str(address)
-    return format_network(ip_network((address, ipv6_prefix), strict=False))
+    return format_network(ipaddress.ip_network((address, ipv6_prefix), strict=False))
 
 
 def is_loopback(host: str | None) -> bool:
     try:
-        return host == "localhost" or ip_address(str(host)).is_loopback
+        return host == "localhost" or ipaddress.ip_address(str(host)).is_loopback
     except ValueError:
         return False

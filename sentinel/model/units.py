@@ -18,10 +18,8 @@ def parse_duration(value: object) -> float:
     match = re.fullmatch(_NUMBER + r" ?([smhd]?)", str(value).strip().lower())
     seconds = float(match[1]) * _SECONDS[match[2] or "s"] if match else 0
     if not 0 < seconds <= LONGEST_DURATION:
-        raise Invalid(
-            f"{brief(value)} is not a duration above zero and up to 365d",
-            hint="write seconds, or a number with a unit: 90s, 10m, 2h, 7d",
-        )
+        hint = "write seconds, or a number with a unit: 90s, 10m, 2h, 7d"
+        raise Invalid(f"{brief(value)} is not a duration above zero and up to 365d", hint=hint)
     return seconds
 
 

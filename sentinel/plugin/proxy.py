@@ -39,10 +39,8 @@ class Proxy:
     def permit(self, function: Function) -> None:
         """Refuse a function that is not declared for this type, as it would act on the master."""
         if not function.safety.runs_for(self.type):
-            raise Refused(
-                f"{function.label} is not for a {self.type} proxy",
-                hint="the pages in docs/reference name the proxies that each one runs for",
-            )
+            hint = "the pages in docs/reference name the proxies that each one runs for"
+            raise Refused(f"{function.label} is not for a {self.type} proxy", hint=hint)
 
     def grains(self) -> Data:
         """Ask the target for its grains."""

@@ -48,11 +48,8 @@ def read_list_file(files: RuleFiles, path: Path) -> Map:
     content = parse_mapping(files.read(path), str(path))
     for key in content:
         if key.lower() != "reactor":
-            raise Invalid(
-                f"unknown key {brief(key)}",
-                hint="a .conf file holds Salt's `reactor:` list; other rules go in .yaml files",
-                at=content.places[key],
-            )
+            hint = "a .conf file holds Salt's `reactor:` list; other rules go in .yaml files"
+            raise Invalid(f"unknown key {brief(key)}", hint=hint, at=content.places[key])
     return content
 
 

@@ -91,10 +91,8 @@ def verify(command: Command) -> int:
         with open(args.which, "rb") as file:
             report = {"file": normalise(args.which), **_verify(file, args.sha256)}
     else:
-        raise Invalid(
-            f"{brief(args.which)} is neither a file nor the id of evidence",
-            hint="`sentinel evidence list` shows the ids",
-        )
+        hint = "`sentinel evidence list` shows the ids"
+        raise Invalid(f"{brief(args.which)} is neither a file nor the id of evidence", hint=hint)
     sound = f"OK: {report['files']} files match the manifest; SHA-256 {report['sha256']}"
     command.show(report, [f"FAILED: {problem}" for problem in report["problems"]] or [sound])
     return 0 if report["ok"] else 1

@@ -79,10 +79,8 @@ def _change(
     also = [state for state in _INCLUDABLE if args.include_all or getattr(args, f"include_{state}")]
     states = {*ACTS_ON[act], *also} - {f"{act}ed"}
     if not (chosen := [key for key in keys if key["state"] in states]):
-        raise NoAnswer(
-            f"no {' or '.join(sorted(states))} key matches {brief(pattern)}",
-            hint="`sentinel key -L` lists them",
-        )
+        hint = "`sentinel key -L` lists them"
+        raise NoAnswer(f"no {' or '.join(sorted(states))} key matches {brief(pattern)}", hint=hint)
     if not args.yes:
         _confirm(act, chosen)
     fingerprints = [key["fingerprint"] for key in chosen]

@@ -23,10 +23,8 @@ def _parse_protected(value: object) -> str:
 def _parse_fingerprint(value: object) -> str:
     digits = str(value).strip().lower().replace(":", "")
     if not re.fullmatch(r"[0-9a-f]{64}", digits):
-        raise Invalid(
-            f"{brief(value)} is not a fingerprint",
-            hint="copy it from `sentinel key -F` on the master, where its own is master.pub",
-        )
+        hint = "copy it from `sentinel key -F` on the master, where its own is master.pub"
+        raise Invalid(f"{brief(value)} is not a fingerprint", hint=hint)
     return bytes.fromhex(digits).hex(":")
 
 
@@ -35,10 +33,8 @@ Fingerprint = Annotated[str, Kind("fingerprint", _parse_fingerprint)]
 
 def _parse_ssh_fingerprint(value: object) -> str:
     if not re.fullmatch(SSH_FINGERPRINT, str(value)):
-        raise Invalid(
-            f"{brief(value)} is not an SSH key's fingerprint",
-            hint="give the SHA256:... that `ssh-keygen -lf FILE` shows",
-        )
+        hint = "give the SHA256:... that `ssh-keygen -lf FILE` shows"
+        raise Invalid(f"{brief(value)} is not an SSH key's fingerprint", hint=hint)
     return str(value)
 
 

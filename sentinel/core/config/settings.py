@@ -10,20 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from sentinel.core.config import setting_kinds
 from sentinel.core.config.schema import build
-from sentinel.core.config.setting_kinds import (
-    SQLITE,
-    AllowedName,
-    Budgets,
-    Fingerprint,
-    KeyFingerprint,
-    Labels,
-    Networks,
-    Section,
-    TableName,
-    parse_section,
-    parse_store,
-)
 from sentinel.core.config.yamlfile import place_of
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import AbsolutePath, Credential, Duration, Kind, Name, Port, Size, between
@@ -67,7 +55,7 @@ class Region(msgspec.Struct, kw_only=True):
 
 
 def _parse_syndics(value: object) -> dict[str, Region]:
-    section = parse_section(value)
+    section = setting_kinds.parse_section(value)
     return {
         parse_name(name): build(Region, node or {}, place_of(section, name))
         for name, node in section.items()
@@ -89,11 +77,11 @@ class Deadlines(msgspec.Struct, kw_only=True):
 
 class CertificateSettings(msgspec.Struct, kw_only=True):
     #: For each glob of minion ids, the names that those minions may have in a certificate.
-    names: dict[str, list[AllowedName]]
+    names: dict[str, list[setting_kinds.AllowedName]]
     #: The longest life of a certificate.
     max_ttl: Duration = 90 * 86400
     #: The connection to Vault, if Vault signs in place of the master's own authority.
-    vault: Section = {}
+    vault: setting_kinds.Section = {}
     #: The mount of Vault's PKI engine.
     vault_mount: str = "pki"
     #: The role that Vault signs with.
@@ -109,7 +97,7 @@ class SharedSettings(msgspec.Struct, kw_only=True):
     #: `text` or `json`.
     log_format: LogFormat = "text"
     #: Networks that are never blocked. A minion adds its own to the master's.
-    protected: Networks = []
+    protected: setting_kinds.Networks = []
     #: How long finished jobs are kept.
     keep_jobs_seconds: Duration = 86400
     #: The folders behind `salt://`, by environment. A minion uses its own only with `--local`.
@@ -121,13 +109,13 @@ class SharedSettings(msgspec.Struct, kw_only=True):
     #: Whether lists in pillar files are joined, and not replaced.
     pillar_merge_lists: bool = False
     #: Named targets. See docs/manage-hosts/targeting.md.
-    nodegroups: Section = {}
+    nodegroups: setting_kinds.Section = {}
     #: The back ends that hold secrets. See docs/security/secrets.md.
-    secrets: Section = {}
+    secrets: setting_kinds.Section = {}
     #: The folder with the keys for encrypted pillar.
     gpg_keydir: str = "gpgkeys"
     #: Jobs to run on a timer. See docs/manage-hosts/scheduled-jobs.md.
-    schedule: Section = {}
+    schedule: setting_kinds.Section = {}
 
 
 class MasterSettings(SharedSettings, kw_only=True):
@@ -138,7 +126,7 @@ class MasterSettings(SharedSettings, kw_only=True):
     #: The port for all other traffic with minions.
     ret_port: Port = 4506
     #: `sqlite`, or a PostgreSQL URL. See docs/operate/database-and-backups.md.
-    store: Annotated[Any, Kind("sqlite or a URL", parse_store)] = SQLITE
+    store: Annotated[Any, Kind("sqlite or a URL", setting_kinds.parse_store)] = setting_kinds.SQLITE
     #: Its name among the masters that share a store. Default: the host's name.
     master_id: Name | None = None
     #: How long a master may be silent. See docs/operate/high-availability.md.
@@ -172,37 +160,37 @@ class MasterSettings(SharedSettings, kw_only=True):
     reactor_max_keys: Annotated[int, between(1, 100_000_000)] = 1_000_000
     #: Each rule's budgets, by function. See docs/respond/approvals-and-budgets.md.
     #: Default: the built-in ones.
-    rule_budgets: Budgets = {}
+    rule_budgets: setting_kinds.Budgets = {}
     #: The budgets of all rules together, by function. Default: the built-in ones.
-    fleet_budgets: Budgets = {}
+    fleet_budgets: setting_kinds.Budgets = {}
     #: Whether the built-in rules may block private addresses without approval.
     block_private_addresses: bool = False
     #: Salt's list of tags and SLS files.
     reactor: Any = None
     #: Where tickets are sent. See docs/integrate/tickets-and-notifications.md.
-    tickets: Section = {}
+    tickets: setting_kinds.Section = {}
     #: Where notices are sent.
-    notify: Section = {}
+    notify: setting_kinds.Section = {}
     #: Where events are sent. See docs/integrate/siem-forwarders.md.
-    forwarders: Section = {}
+    forwarders: setting_kinds.Section = {}
     #: Systems that run no minion. See docs/manage-hosts/agentless.md.
-    proxies: Section = {}
+    proxies: setting_kinds.Section = {}
     #: The `master_id` of the master that runs the proxies, if there are several.
     proxies_on: Name | None = None
     #: What can be rotated. See docs/security/credential-rotation.md.
-    credentials: Section = {}
+    credentials: setting_kinds.Section = {}
     #: The API, the console and the metrics. See docs/integrate/api.md.
-    api: Section | None = None
+    api: setting_kinds.Section | None = None
     #: Who may do what. See docs/security/access-control.md.
-    roles: Section = {}
+    roles: setting_kinds.Section = {}
     #: Salt's list of what each local user may run.
-    publisher_acl: Section = {}
+    publisher_acl: setting_kinds.Section = {}
     #: Salt's list of users and functions that are always refused.
-    publisher_acl_blacklist: Section = {}
+    publisher_acl_blacklist: setting_kinds.Section = {}
     #: Whether a command run through sudo has the rights of the user who ran sudo.
     sudo_acl: bool = False
     #: Facts about minions that they cannot change. See docs/manage-hosts/targeting.md.
-    labels: Labels = {}
+    labels: setting_kinds.Labels = {}
     #: Whether this is a central master. It needs `syndics`.
     order_masters: bool = False
     #: The regional masters under this one, by name. See docs/operate/multi-region.md.
@@ -217,7 +205,7 @@ class MasterSettings(SharedSettings, kw_only=True):
     syndic_publish_port: Port | None = None
     #: The central master's fingerprint. It is needed unless that master is on the same host, or was
     #: pinned earlier.
-    syndic_finger: Fingerprint | None = None
+    syndic_finger: setting_kinds.Fingerprint | None = None
     #: After three silent intervals, the regional master connects again.
     syndic_heartbeat_interval: Duration = 5
     #: Patterns of the tags that are sent to the central master.
@@ -261,7 +249,7 @@ class MinionSettings(SharedSettings, kw_only=True):
     #: The master's `publish_port`. Default: one less than `master_port`.
     publish_port: Port | None = None
     #: The master's fingerprint, from `sentinel key -F`. See docs/security/keys-and-enrolment.md.
-    master_finger: Fingerprint | None = None
+    master_finger: setting_kinds.Fingerprint | None = None
     #: A credential: a token from `sentinel key token`.
     enrol_token: Credential | None = None
     #: The pause between attempts while the minion's key is unaccepted.
@@ -277,7 +265,7 @@ class MinionSettings(SharedSettings, kw_only=True):
     #: Whether the host's name servers are never blocked.
     protect_resolvers: bool = True
     #: The name of its nftables table. Give each minion on one host its own, such as `sentinel2`.
-    firewall_table: TableName = "sentinel"
+    firewall_table: setting_kinds.TableName = "sentinel"
     #: `auto`, `nftables` or `iptables`.
     firewall_backend: Literal["auto", "nftables", "iptables"] = "auto"
     #: Further accounts that are never contained. See docs/respond/containment.md.
@@ -287,7 +275,7 @@ class MinionSettings(SharedSettings, kw_only=True):
     #: Globs of further files and folders that are never quarantined.
     protected_paths: list[AbsolutePath] = []
     #: The fingerprints of SSH keys that are never revoked.
-    protected_keys: list[KeyFingerprint] = []
+    protected_keys: list[setting_kinds.KeyFingerprint] = []
     #: How long before a lease's end the event `lease/expiring` is sent.
     lease_warning: Duration = 60
     #: How much evidence may wait for the master.

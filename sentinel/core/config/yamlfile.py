@@ -130,11 +130,8 @@ class _Builder:
         before = self._nodes
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise Invalid(
-                    f"*{event.anchor} names no anchor",
-                    hint="put quotes round a value that starts with *",
-                    at=self._at(event),
-                )
+                hint = "put quotes round a value that starts with *"
+                raise Invalid(f"*{event.anchor} names no anchor", hint=hint, at=self._at(event))
             value, size = self._anchors[event.anchor]
         else:
             value, size = self._build_value(event, depth), 1

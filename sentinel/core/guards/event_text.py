@@ -131,10 +131,8 @@ def guard_device_text(text: str) -> None:
 
 def _require_quoting(piece: Piece, before: str) -> None:
     if piece.source != "quoted":
-        raise Refused(
-            f"the event's text {brief(piece.text)} is not a plain word",
-            hint="write {{ value | quote }}, or pass it in env or stdin",
-        )
+        hint = "write {{ value | quote }}, or pass it in env or stdin"
+        raise Refused(f"the event's text {brief(piece.text)} is not a plain word", hint=hint)
     unquoted = _QUOTED_OR_ESCAPED.sub("x", before)
     if re.search(r"""['"\\]|\$\Z""", unquoted) or _OTHER_QUOTING.search(before):
         raise Refused(

@@ -16,14 +16,7 @@ from jinja2 import nodes
 from jinja2.runtime import Context
 from jinja2.visitor import NodeTransformer
 
-from sentinel.core.render.binding import (
-    Slot,
-    bind,
-    bind_text,
-    has_placeholder,
-    is_placeholder,
-    placeholder,
-)
+from sentinel.core.render import binding
 from sentinel.core.render.host_text import check_host_text
 from sentinel.core.render.salt_dialect import LOADERS, SaltEnvironment
 from sentinel.core.render.serialisers import SERIALISERS
@@ -55,7 +48,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def is_sealed(value: Any) -> bool:
-    return any(map(has_placeholder, _texts(value)))
+    return any(map(binding.has_placeholder, _texts(value)))
 
 
 def _materialise(value: Any) -> Any:
@@ -92,7 +85,7 @@ class SealingEnvironment(SaltEnvironment):
 
     def __init__(self) -> None:
         super().__init__()
-        self.slots: list[Slot] = []
+        self.slots: list[binding.Slot] = []
         self._placeholders: dict[Piece, str] = {}
         self.filters["_sliced"] = lambda value, *bounds: value[slice(*bounds)]
         for name in self.filters.keys() - _PASS_THROUGH_FILTERS:
@@ -110,8 +103,8 @@ class SealingEnvironment(SaltEnvironment):
         return rewritten
 
     def _add_slot(self, value: Any, piece: Piece) -> str:
-        self.slots.append(Slot(value, piece))
-        return placeholder(len(self.slots) - 1)
+        self.slots.append(binding.Slot(value, piece))
+        return binding.placeholder(len(self.slots) - 1)
 
     def _placeholder(self, piece: Piece) -> str:
         if piece not in self._placeholders:
@@ -133,7 +126,9 @@ class SealingEnvironment(SaltEnvironment):
 
     def opened(self, value: Any) -> Any:
         return (
-            map_text(value, lambda text: bind_text(text, self.slots)) if is_sealed(value) else value
+            map_text(value, lambda text: binding.bind_text(text, self.slots))
+            if is_sealed(value)
+            else value
         )
 
     def _text_source(self, value: Any) -> Literal["event", "host"] | None:
@@ -165,12 +160,12 @@ class SealingEnvironment(SaltEnvironment):
         return self._add_slot(opened := self.opened(value), Piece(str(opened), source))
 
     def _run_loader(self, name: str, load: Callable[[Any], Any], given: Any) -> Any:
-        if self._text_source(text := str(given)) == "host" and is_placeholder(text.strip()):
+        if self._text_source(text := str(given)) == "host" and binding.is_placeholder(text.strip()):
             # The template asks for the answer's structure. The text in that is still the host's.
             return self.sealed(mark_host_text(load(self.opened(text.strip()))))
         if name == "load_yaml":
             check_host_text(text, self.slots, lambda line: None)
-        return self.sealed(bind(load(given), self.slots))
+        return self.sealed(binding.bind(load(given), self.slots))
 
     def _wrap(self, name: str, function: Any) -> Callable[..., Any]:
         @functools.wraps(function)
@@ -195,7 +190,7 @@ class SealingEnvironment(SaltEnvironment):
         return wrapper
 
     def getitem(self, obj: Any, argument: Any) -> Any:
-        if isinstance(obj, str) and has_placeholder(obj):
+        if isinstance(obj, str) and binding.has_placeholder(obj):
             return self.call_opened(super().getitem, obj, argument)
         return super().getitem(obj, self._lookup_key(obj, argument))
 

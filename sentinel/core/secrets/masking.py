@@ -179,7 +179,5 @@ def present_in(value: Any, secrets: Iterable[str]) -> list[str]:
 def refuse_secrets(value: Any, what: str) -> None:
     """Refuse a value that is stored and then acted on, since masking it would change the action."""
     if known_secrets().holds(value):
-        raise Refused(
-            f"{what} would be stored with a secret in it",
-            hint="let the minion fetch it: use pillar in a state, or secret.run",
-        )
+        hint = "let the minion fetch it: use pillar in a state, or secret.run"
+        raise Refused(f"{what} would be stored with a secret in it", hint=hint)

@@ -86,10 +86,8 @@ class Server:
         try:
             params = conninfo_to_dict(url)
         except psycopg.Error:
-            raise Invalid(
-                "store: the URL cannot be read",
-                hint="write postgresql://USER:PASSWORD@HOST/NAME, with %-escapes in the password",
-            ) from None
+            hint = "write postgresql://USER:PASSWORD@HOST/NAME, with %-escapes in the password"
+            raise Invalid("store: the URL cannot be read", hint=hint) from None
         self._options: dict[str, Any] = {**_DEFAULTS, **params, "client_encoding": "utf8"}
         self.name = f"PostgreSQL at {params.get('host', 'localhost')}/{params.get('dbname', '')}"
         #: Identifies this process among those that use the database.

@@ -114,10 +114,8 @@ def _network_matcher(pattern: str) -> Callable[[Data], bool]:
     try:
         network = ip_network(pattern)
     except ValueError:
-        raise Invalid(
-            f"{brief(pattern)} is not an IP address or network",
-            hint="write it like 192.0.2.7 or 192.0.2.0/24, with no bits set after the prefix",
-        ) from None
+        hint = "write it like 192.0.2.7 or 192.0.2.0/24, with no bits set after the prefix"
+        raise Invalid(f"{brief(pattern)} is not an IP address or network", hint=hint) from None
 
     def is_in_network(address: object) -> bool:
         try:

@@ -19,10 +19,8 @@ def _parse_started(value: object) -> float:
             return seconds
     except Invalid:
         pass
-    raise Invalid(
-        f"{brief(value)} is not a time in seconds since 1970",
-        hint="give an event's `started`, or the create_time that ps.proc_info shows",
-    )
+    hint = "give an event's `started`, or the create_time that ps.proc_info shows"
+    raise Invalid(f"{brief(value)} is not a time in seconds since 1970", hint=hint)
 
 
 #: 0 and below would mean whole groups of processes.

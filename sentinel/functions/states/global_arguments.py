@@ -39,10 +39,8 @@ def _parse_conditions(value: Any) -> list[Any]:
     conditions: list[Any] = coerce(value, list[Any])
     for condition in conditions:
         if isinstance(condition, dict) and "fun" not in condition:
-            raise Invalid(
-                f"{brief(condition)} is neither a command nor has `fun`",
-                hint="put quotes round a command that holds a colon",
-            )
+            hint = "put quotes round a command that holds a colon"
+            raise Invalid(f"{brief(condition)} is neither a command nor has `fun`", hint=hint)
     return conditions
 
 

@@ -62,10 +62,8 @@ class Request:
         high.exclude(exclude or [])
         if names is None:
             if not (assignments := matching_top_entries(self._ctx, self._saltenv)):
-                raise Invalid(
-                    f"no top file gives {self._ctx.id} any state",
-                    hint="name an SLS file, or add it to top.sls",
-                )
+                hint = "name an SLS file, or add it to top.sls"
+                raise Invalid(f"no top file gives {self._ctx.id} any state", hint=hint)
             for assignment in assignments:
                 for name in assignment.names:
                     high.load(name, assignment.saltenv, assignment.at)

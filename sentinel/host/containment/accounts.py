@@ -149,10 +149,8 @@ class AccountLock(BuiltInAction):
             raise Refused(f"{subject} is protected: it has the user id of root or of Sentinel")
         for name in self.config.settings.protected_users:
             if (account := self.host.account(name)) and account.uid == uid:
-                raise Refused(
-                    f"{subject} is protected",
-                    hint=f"to allow this, take {name} out of the minion's protected_users",
-                )
+                hint = f"to allow this, take {name} out of the minion's protected_users"
+                raise Refused(f"{subject} is protected", hint=hint)
         if not shadow_entry(self.host, subject):
             raise SentinelError(
                 f"{subject} is not in /etc/shadow", hint="lock it in the directory that holds it"

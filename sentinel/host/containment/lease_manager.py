@@ -183,10 +183,8 @@ class LeaseManager:
 
     def _kinds_named(self, which: str) -> list[str]:
         if not (named := self._leases_named(which)):
-            raise NoAnswer(
-                f"no lease in force has the id or subject {brief(which)}",
-                hint="`sentinel lease list` shows them",
-            )
+            hint = "`sentinel lease list` shows them"
+            raise NoAnswer(f"no lease in force has the id or subject {brief(which)}", hint=hint)
         return sorted({held.lease.kind for held in named})
 
     def extend(self, which: str, duration: float) -> list[Lease]:

@@ -55,10 +55,8 @@ def subject_of(path: str) -> str | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     if not stat.S_ISREG(found.st_mode):
-        raise Invalid(
-            f"{brief(path)} is not a regular file",
-            hint="name the file itself, not a folder or a link to it",
-        )
+        hint = "name the file itself, not a folder or a link to it"
+        raise Invalid(f"{brief(path)} is not a regular file", hint=hint)
     return f"{name_of(path)}@{found.st_ino}"
 
 

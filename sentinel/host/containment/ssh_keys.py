@@ -50,10 +50,8 @@ def parse_fingerprint(value: object) -> str:
         if blob.startswith("AAAA") and (fingerprint := _fingerprint(blob)):
             return fingerprint
     # The value is not quoted in full, since someone may have given the private key.
-    raise Invalid(
-        f"{brief(value, 24)} is neither an SSH public key nor its fingerprint",
-        hint="give a line of a .pub file, or the SHA256:... that `ssh-keygen -lf FILE` shows",
-    )
+    hint = "give a line of a .pub file, or the SHA256:... that `ssh-keygen -lf FILE` shows"
+    raise Invalid(f"{brief(value, 24)} is neither an SSH public key nor its fingerprint", hint=hint)
 
 
 def _grants(line: bytes, fingerprint: str) -> bool:
@@ -174,10 +172,8 @@ class KeyRevocation(BuiltInAction):
         if not re.fullmatch(SSH_FINGERPRINT, subject):
             raise Invalid(f"{brief(subject)} is not a key's fingerprint")
         if subject in self.config.settings.protected_keys:
-            raise Refused(
-                f"the key {subject} is protected",
-                hint="to allow this, take it out of the minion's protected_keys",
-            )
+            hint = "to allow this, take it out of the minion's protected_keys"
+            raise Refused(f"the key {subject} is protected", hint=hint)
 
     def read_original(self, subject: str) -> Data:
         """Record the files that have the key, so that `undo` fails if one becomes unreadable."""

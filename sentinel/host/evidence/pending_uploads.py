@@ -86,10 +86,8 @@ class PendingUploads:
     def draft(self, size: int) -> Iterator[tuple[Path, int]]:
         private_dir(self._folder)
         if (room := self._make_room(size)) < SMALLEST_BYTES:
-            raise SentinelError(
-                f"there is no room for more evidence in {self._folder}",
-                hint="free some space, bring the master back, or raise evidence_spool_size",
-            )
+            hint = "free some space, bring the master back, or raise evidence_spool_size"
+            raise SentinelError(f"there is no room for more evidence in {self._folder}", hint=hint)
         (path := self._folder / f"{os.getpid()}-{os.urandom(6).hex()}.draft").touch(0o600)
         try:
             yield path, room

@@ -106,10 +106,8 @@ def _event_parts(text: str) -> list[str]:
 
 def _parse_regex(value: Any) -> str:
     if not all(map(_ESCAPED.fullmatch, _event_parts(pattern := _parse_text(value)))):
-        raise Refused(
-            f"the event's text would be a pattern in {brief(pattern)}",
-            hint="pass it through `| regex_escape`",
-        )
+        hint = "pass it through `| regex_escape`"
+        raise Refused(f"the event's text would be a pattern in {brief(pattern)}", hint=hint)
     return pattern
 
 

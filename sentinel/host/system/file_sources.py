@@ -110,10 +110,8 @@ def _locate(ctx: Context, url: str, verify_ssl: bool) -> Content | None:
             chunks = _Download(url, verify_ssl).chunks
         return Content(lambda: digest_of(chunks()), chunks, url)
     if not (path := url.removeprefix("file://")).startswith("/"):
-        raise Invalid(
-            f"{brief(url)} is not a source that can be read",
-            hint="use salt://, https://, http:// or an absolute path",
-        )
+        hint = "use salt://, https://, http:// or an absolute path"
+        raise Invalid(f"{brief(url)} is not a source that can be read", hint=hint)
     if not (found := ctx.host.stat(path)):
         return None
     read = partial(ctx.host.chunks, path)
@@ -180,10 +178,8 @@ def first_source(
     for position, (url, own_hash) in enumerate(sources, 1):
         wanted_hash = None if skip_verify else own_hash or source_hash
         if web.is_web(url) and not (wanted_hash or skip_verify):
-            raise Invalid(
-                f"{web.without_secrets(url)} cannot be verified",
-                hint="give source_hash, or set skip_verify",
-            )
+            hint = "give source_hash, or set skip_verify"
+            raise Invalid(f"{web.without_secrets(url)} cannot be verified", hint=hint)
         if not (content := _locate(ctx, url, verify_ssl)):
             continue
         if web.is_web(url) and position < len(sources):

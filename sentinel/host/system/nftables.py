@@ -105,10 +105,8 @@ class Table:
         self._ctx = ctx
         self._lease_tables = [ctx.options["firewall_table"] + end for end in ("", "-isolation")]
         if name in self._lease_tables:
-            raise Refused(
-                f"the table {name} holds Sentinel's leases",
-                hint="use another table, or the firewall.blocked state",
-            )
+            hint = "use another table, or the firewall.blocked state"
+            raise Refused(f"the table {name} holds Sentinel's leases", hint=hint)
         if not ctx.host.which("nft"):
             raise NotYet("nft is not installed")
         self.name = f"{_FAMILIES.get(family, family)} {name}"

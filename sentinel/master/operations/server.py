@@ -12,15 +12,7 @@ from typing import Any
 
 import msgspec
 
-from sentinel.bus.control_socket import (
-    MAX_REQUEST_BYTES,
-    Ask,
-    End,
-    Item,
-    frame,
-    read_frame,
-    socket_path,
-)
+from sentinel.bus import control_socket
 from sentinel.bus.wire import MALFORMED
 from sentinel.core.files import private_dir, socket_address
 from sentinel.master.operations.table import OPERATIONS, perform
@@ -41,7 +33,7 @@ class OperationServer:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._slots: dict[int, threading.BoundedSemaphore] = {}
-        self._path = socket_path(services.config.paths)
+        self._path = control_socket.socket_path(services.config.paths)
         private_dir(self._path.parent)
         self._path.unlink(missing_ok=True)
         self._listener = socket.socket(socket.AF_UNIX)
@@ -68,16 +60,20 @@ class OperationServer:
             threading.Thread(target=self._serve, args=(connection, uid, pid), daemon=True).start()
             return
         with connection, contextlib.suppress(OSError):
-            connection.send(frame(End(1, f"the master is serving {limit} commands already")))
+            connection.send(
+                control_socket.frame(
+                    control_socket.End(1, f"the master is serving {limit} commands already")
+                )
+            )
 
     def _serve(self, connection: socket.socket, uid: int, pid: int) -> None:
         try:
             with connection, contextlib.suppress(OSError):
-                connection.sendall(frame(self._answer(connection, uid, pid)))
+                connection.sendall(control_socket.frame(self._answer(connection, uid, pid)))
         finally:
             self._slots[uid].release()
 
-    def _answer(self, connection: socket.socket, uid: int, pid: int) -> End:
+    def _answer(self, connection: socket.socket, uid: int, pid: int) -> control_socket.End:
         try:
             ask = _read_request(connection)
             principal = self._services.authorizer.of_process(uid, pid)
@@ -85,13 +81,13 @@ class OperationServer:
             buffer_size = _GATHERED_BYTES if OPERATIONS[ask.operation].gathered else 0
             _send_replies(connection, replies, buffer_size)
         except SentinelError as error:
-            return End(error.status, normalise(error.message), normalise(error.hint))
+            return control_socket.End(error.status, normalise(error.message), normalise(error.hint))
         except (ConnectionError, TimeoutError):
             raise
         except Exception as error:
             log.exception("an operation failed")
-            return End(1, normalise(explain(error)))
-        return End()
+            return control_socket.End(1, normalise(explain(error)))
+        return control_socket.End()
 
     def close(self) -> None:
         self._closed = True
@@ -99,13 +95,13 @@ class OperationServer:
         self._listener.shutdown(socket.SHUT_RDWR)
 
 
-def _read_request(connection: socket.socket) -> Ask:
+def _read_request(connection: socket.socket) -> control_socket.Ask:
     connection.settimeout(_REQUEST_TIMEOUT)
     with connection.makefile("rb") as stream:
-        body = read_frame(stream, MAX_REQUEST_BYTES)
+        body = control_socket.read_frame(stream, control_socket.MAX_REQUEST_BYTES)
     connection.settimeout(None)
     try:
-        return msgspec.msgpack.decode(body, type=Ask)
+        return msgspec.msgpack.decode(body, type=control_socket.Ask)
     except MALFORMED as error:
         raise Invalid(f"the request is malformed: {error}") from None
 
@@ -116,7 +112,7 @@ def _send_replies(connection: socket.socket, replies: Iterator[Any], buffer_size
     try:
         for reply in replies:
             if reply is not None:
-                unsent += frame(Item(reply))
+                unsent += control_socket.frame(control_socket.Item(reply))
             elif poller.poll(0):
                 raise ConnectionResetError
             if unsent and (reply is None or len(unsent) > buffer_size):

@@ -45,10 +45,8 @@ class Enrolment:
     def carry_out(self, proxy: SshProxy, check: Callable[[], None]) -> Result:
         id, store, package = self._id or proxy.id, self._services.store, self._package
         if id in self._services.keyring.accepted:
-            raise Refused(
-                f"{id} already has an accepted key, as a minion or as a proxy",
-                hint=f"choose another id with --id, or first run `sentinel key -d {id}`",
-            )
+            hint = f"choose another id with --id, or first run `sentinel key -d {id}`"
+            raise Refused(f"{id} already has an accepted key, as a minion or as a proxy", hint=hint)
         with contextlib.closing(proxy.host()) as host:
             host.check = check
             host.write(script := f"{host.scratch()}/bootstrap.sh", [_SCRIPT.read_bytes()])

@@ -63,17 +63,13 @@ class _Cloud:
     def _check_can_create(self, name: str, profile: Profile) -> None:
         provider = self._provider(profile.provider)
         if not (provider.master_address or profile.minion.get("master")):
-            raise Invalid(
-                f"proxies: {provider.id}: master_address is missing",
-                hint="give the address at which its machines reach this master",
-            )
+            hint = "give the address at which its machines reach this master"
+            raise Invalid(f"proxies: {provider.id}: master_address is missing", hint=hint)
         if any(each.name == name for each in self.machines(provider.id)):
             raise Refused(f"{provider.id} has a machine {name} that Sentinel did not make")
         if name in self._ctx.keyring.accepted:
-            raise Refused(
-                f"{name} is a minion already",
-                hint=f"choose another name, or `sentinel key -d {name}`",
-            )
+            hint = f"choose another name, or `sentinel key -d {name}`"
+            raise Refused(f"{name} is a minion already", hint=hint)
 
     def create(self, wanted: dict[str, tuple[str, Profile]], *, test: bool) -> Exited:
         """Create the missing machines. All are checked before any is created."""

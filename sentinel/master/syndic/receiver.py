@@ -12,14 +12,7 @@ from sentinel.control.eventlog import log
 from sentinel.control.jobs import fleet, outbox, regions
 from sentinel.core.store.database import Transaction
 from sentinel.master.reactor import minion_reports
-from sentinel.master.syndic.records import (
-    Passed,
-    PassedEvent,
-    PassedGrains,
-    PassedLease,
-    PassedReturn,
-    Roster,
-)
+from sentinel.master.syndic import records
 from sentinel.model.compliance import report_tag
 from sentinel.model.errors import Refused
 from sentinel.model.events import Event, minion_event_id, parse_data, parse_tag
@@ -27,7 +20,7 @@ from sentinel.model.names import derive_id, is_name
 from sentinel.model.records import RuleReport
 from sentinel.model.values import MAX_GRAINS_BYTES, MAX_RETURN_BYTES, check_size, normalise
 
-_decode = msgspec.msgpack.Decoder(Passed).decode
+_decode = msgspec.msgpack.Decoder(records.Passed).decode
 _HINT = "an id must match its region's `minions` and no other's, and have no key here"
 
 
@@ -45,18 +38,18 @@ class Receiver:
 
     def store(self, body: bytes) -> None:
         record, size = _decode(body), len(body)
-        if isinstance(record, Roster):
+        if isinstance(record, records.Roster):
             self._store_roster(record.minions)
-        elif isinstance(record, PassedGrains):
+        elif isinstance(record, records.PassedGrains):
             check_size("the grains", size, 2 * MAX_GRAINS_BYTES)
             # The grains of another region's minion are skipped. `_store_roster` reports it.
             if self._is_own(record.minion):
                 fleet.store_grains(self._tx, record.minion, normalise(record.grains))
         elif record.minion and not self._is_own(record.minion):
             raise Refused(f"{self._syndic} may not speak for {record.minion}", hint=_HINT)
-        elif isinstance(record, PassedEvent):
+        elif isinstance(record, records.PassedEvent):
             self._store_event(record)
-        elif isinstance(record, PassedLease):
+        elif isinstance(record, records.PassedLease):
             self._store_lease(record)
         else:
             check_size("the return", size, MAX_RETURN_BYTES + (64 << 10))
@@ -87,7 +80,7 @@ class Receiver:
         """The event's id here: the same on each resend, and different for each region."""
         return id and minion_event_id(self._syndic, id)
 
-    def _store_event(self, record: PassedEvent) -> None:
+    def _store_event(self, record: records.PassedEvent) -> None:
         tag, origin = parse_tag(record.tag), record.minion or self._syndic
         own_prefixes = (f"sentinel/beacon/{origin}/", f"sentinel/minion/{origin}/")
         if tag.startswith("sentinel/") and not (record.minion and tag.startswith(own_prefixes)):
@@ -106,7 +99,7 @@ class Receiver:
         sql = "SELECT 1 FROM outbox WHERE jid = ? AND minion = ?"
         return bool(jid and self._tx.query(sql, jid, minion))
 
-    def _store_lease(self, passed: PassedLease) -> None:
+    def _store_lease(self, passed: records.PassedLease) -> None:
         lease = passed.record.lease
         job = self._was_given(lease.jid, passed.minion) and outbox.find(self._tx, str(lease.jid))
         cause = job.cause if job else replace(lease.cause, event=self._own_id(lease.cause.event))
@@ -114,7 +107,7 @@ class Receiver:
         event_id = lease_records.record_change(self._tx, passed.minion, record)
         self._mark_judged([event_id], passed.judged)
 
-    def _store_return(self, record: PassedReturn) -> None:
+    def _store_return(self, record: records.PassedReturn) -> None:
         jid, minion = record.jid, record.minion
         result = replace(record.result, value=normalise(record.result.value))
         if record.judged and self._was_given(jid, minion):

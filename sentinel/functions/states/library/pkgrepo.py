@@ -195,10 +195,8 @@ def _without_none(**arguments: Any) -> Data:
 
 def _refuse_unused(settings: ArgumentGroup, manager: str) -> None:
     if foreign := _without_none(**settings.as_keywords()):
-        raise Invalid(
-            f"{manager} has no use for {', '.join(foreign)}",
-            hint="choose the arguments by grains['os_family']",
-        )
+        hint = "choose the arguments by grains['os_family']"
+        raise Invalid(f"{manager} has no use for {', '.join(foreign)}", hint=hint)
 
 
 def _then_refresh(manager: PackageManager, changes: Changes, refresh: bool) -> Changes:

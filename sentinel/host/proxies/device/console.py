@@ -66,10 +66,8 @@ class Console:
     def require_settled(self, session: Session) -> None:
         """Refuse while an earlier change is unconfirmed, since a commit would confirm it."""
         if self.dialect.awaits_confirmation(session):
-            raise SentinelError(
-                "an earlier change on the device is not confirmed",
-                hint="try again once it has been confirmed or rolled back",
-            )
+            hint = "try again once it has been confirmed or rolled back"
+            raise SentinelError("an earlier change on the device is not confirmed", hint=hint)
 
     def change(self, session: Session, entries: list[Entry], revert_in: float | None = None) -> str:
         """Make a change, and confirm it after a new login. Return the diff, secrets included."""

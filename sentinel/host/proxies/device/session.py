@@ -69,10 +69,8 @@ class Rejected(SentinelError):
 def check_line(line: str) -> str:
     """Refuse control characters and question marks, on which a terminal acts at once."""
     if not line.isprintable() or "?" in line or not line.strip():
-        raise Invalid(
-            f"{brief(redact(line))} cannot be typed at a device",
-            hint="a command is one line, with no control character or question mark",
-        )
+        hint = "a command is one line, with no control character or question mark"
+        raise Invalid(f"{brief(redact(line))} cannot be typed at a device", hint=hint)
     return line.strip()
 
 

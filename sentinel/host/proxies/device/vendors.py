@@ -78,10 +78,8 @@ class Junos(Dialect):
         lines = [check_line(line) for line in settings_in(text)]
         for line in lines:
             if not line.startswith(("set ", "delete ", "activate ", "deactivate ")):
-                raise Invalid(
-                    f"{brief(redact(line))} is not a set or delete command",
-                    hint="`show configuration | display set` prints that form",
-                )
+                hint = "`show configuration | display set` prints that form"
+                raise Invalid(f"{brief(redact(line))} is not a set or delete command", hint=hint)
         return [(line,) for line in lines]
 
     def plan(self, session: Session, wanted: list[Entry]) -> tuple[list[Entry], str]:

@@ -97,10 +97,8 @@ class Session:
             if mark == marks[1]:
                 raise Refused(f"sudo did not take the password of {entry.user}")
             if mark == marks[2]:
-                raise SentinelError(
-                    f"{entry.host} has no Python 3.6 or later",
-                    hint="run commands there with `sentinel ssh -r`, or ssh.raw",
-                )
+                hint = "run commands there with `sentinel ssh -r`, or ssh.raw"
+                raise SentinelError(f"{entry.host} has no Python 3.6 or later", hint=hint)
             self._is_greeted = True
         return self._ask(self._agent, reply_type, entry.timeout)[0]
 

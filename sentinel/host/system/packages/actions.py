@@ -18,10 +18,8 @@ from sentinel.plugin.host import Ownership
 def package_manager(ctx: Context) -> PackageManager:
     family = ctx.grains["os_family"]
     if family not in ("Debian", "RedHat"):
-        raise SentinelError(
-            f"packages cannot be managed on {family}",
-            hint="the Debian (apt) and RedHat (dnf, yum) families are supported",
-        )
+        hint = "the Debian (apt) and RedHat (dnf, yum) families are supported"
+        raise SentinelError(f"packages cannot be managed on {family}", hint=hint)
     return Apt(ctx) if family == "Debian" else Dnf(ctx)
 
 

@@ -63,10 +63,8 @@ def parse_entry(line: str) -> Entry | None:
 
 def require_entry(line: str) -> Entry:
     if not (entry := parse_entry(line)):
-        raise Invalid(
-            f"{brief(line)} is not a line for sources.list",
-            hint="write it like `deb https://example.org/debian stable main`",
-        )
+        hint = "write it like `deb https://example.org/debian stable main`"
+        raise Invalid(f"{brief(line)} is not a line for sources.list", hint=hint)
     return entry
 
 

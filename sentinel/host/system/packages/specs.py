@@ -105,8 +105,6 @@ def choose_versions(
         elif fitting:
             chosen[name] = max(fitting, key=cmp_to_key(manager.compare))
         else:
-            raise SentinelError(
-                f"no repository has version {request} of {name}",
-                hint=f"on offer: {', '.join(offer.versions)}",
-            )
+            hint = f"on offer: {', '.join(offer.versions)}"
+            raise SentinelError(f"no repository has version {request} of {name}", hint=hint)
     return chosen
