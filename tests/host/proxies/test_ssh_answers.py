@@ -53,6 +53,8 @@ def ciphertext(web):
     (keys := web.site.master.folder / "gpgkeys").mkdir(0o700)
     gpg = ("gpg", "--homedir", keys, "--batch", "--quiet")
     machine = web.site.machine
+    # Without this folder gpg puts its sockets beside the keys, where their paths can be too long.
+    machine.sh("mkdir -p /run/user/0")
     machine.run(*gpg, "--passphrase", "", "--quick-generate-key", "pillar", "future-default")
     argv = [*gpg, "--armor", "--encrypt", "-r", "pillar"]
     return subprocess.run(argv, input=SECRET, text=True, capture_output=True, check=True).stdout
