@@ -137,11 +137,13 @@ make_venv_for_tests() {
     make_venv
 }
 
-# Returns while Salt is still being installed; `wait` for it.
+install_uv() {
+    is_installed requirements-dev.lock || [ -x "$VENV/bin/uv" ] || pip_install "$VENV" uv==0.14.0
+}
+
 set_up_python_for_tests() {
     make_venv_for_tests
-    is_installed requirements-dev.lock || [ -x "$VENV/bin/uv" ] || pip_install "$VENV" uv==0.14.0
-    install_salt &
+    install_uv
     install_python requirements-dev.lock
     cd "$ROOT"
     PATH=$VENV/bin:$PATH
@@ -154,6 +156,8 @@ start_setting_up_tests() {
     make_venv_for_tests
     install_debian &
     install_servers &
+    install_uv
+    install_salt &
     set_up_python_for_tests
 }
 

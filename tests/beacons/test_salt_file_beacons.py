@@ -62,6 +62,7 @@ def cases(folder):
 
 
 @pytest.mark.parametrize("case", cases(""))
+@pytest.mark.external
 def test_events_are_salts(watcher, tmp_path, case):
     def lay_out():
         shutil.rmtree(folder, ignore_errors=True)

@@ -3,6 +3,8 @@
 import json
 import random
 
+import pytest
+
 from sentinel.core.config.arguments import parse_arguments
 from sentinel.plugin.registry import find_function
 
@@ -30,6 +32,7 @@ WORDS = [
 SIGNS = [*"01789.-+_:#,'\"[]{}ab ", ": ", "no", "null"]
 
 
+@pytest.mark.external
 def test_words_are_read_as_salt_reads_them():
     chance, function = random.Random(1), find_function("local", "test.arg")
     made = ["".join(chance.choices(SIGNS, k=chance.randint(1, 5))) for _ in range(3000)]

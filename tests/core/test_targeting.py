@@ -130,6 +130,7 @@ def selected(target, kind, minions, nodegroups=None):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.external
 def test_generated_targets_select_the_same_minions_as_in_salt(seed, tmp_path):
     made = Generator(seed)
     kinds = ["glob", "pillar_exact", *(kind for kind in LETTERS.values() if kind != "label")]

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from support import selection
+
 #: Salt's settings that keep it from looking beyond the machine, or hiding what is compared.
 QUIET = {"metadata_server_grains": False, "enable_fqdns_grains": False, "pillar_mask_output": False}
 
 
 def salt_program(name):
     """Returns the path of one of Salt's programs, or skips the test."""
+    assert not selection.is_running_fast_test, "mark this test `external`: it needs Salt"
     program = Path(os.environ.get("SALT_BIN") or Path(sys.prefix, "salt/bin"), name)
     if not program.exists():
         pytest.skip("Salt is not installed; set SALT_BIN, or use scripts/test")
