@@ -77,6 +77,14 @@ def canonical_tag(tag: str) -> str:
     return "sentinel/" + tag[5:] if tag.startswith("salt/") else tag
 
 
+def beacon_of(tag: str) -> str | None:
+    """The name of the beacon in a tag, or what a pattern has in its place."""
+    match canonical_tag(tag).split("/", 4):
+        case ["sentinel", "beacon", _, beacon, _]:
+            return beacon
+    return None
+
+
 def parse_tag(value: object) -> str:
     if not isinstance(value, str) or not 0 < len(value) <= MAX_TAG_LENGTH:
         raise Invalid(f"a tag is text of 1 to {MAX_TAG_LENGTH} characters, not {brief(value)}")

@@ -77,7 +77,10 @@ class Correlation:
         window = self._memory.window(slot := self._slot(key))
         if rule.absent:
             # Use the time of receipt: a backlog's old times do not show that the source is silent.
-            watched = Window(fired=window.fired, absence=AbsenceTimer(self._event, key))
+            last = self._event
+            if rule.spans_beacons and window.absence and window.absence.event.time > last.time:
+                last = window.absence.event
+            watched = Window(fired=window.fired, absence=AbsenceTimer(last, key))
             self._memory.save(slot, watched, rule.lifetime, self._event.received + rule.absent)
             return Outcome(key, [], f"it fires if no other comes within {_span_text(rule.absent)}")
         if self._is_cooling(window, [self._entry]):
@@ -111,6 +114,12 @@ class Correlation:
             confirmed = (each for each in window.entries if not each.unconfirmed)
             remaining = window.with_entries(confirmed if self._rule.count else ())
             remaining = replace(remaining, fired_unconfirmed=fired)
+        elif (rule := self._rule).spans_beacons:
+            # The event that completes a span need not be its last.
+            at, counting = span[-1].time, rule.count or rule.sequence
+            within = counting.within if counting else 0
+            remaining = windows.after_firing(window, at, within, rule.cooldown)
+            remaining = replace(remaining, fired=at if self._starts_cooldown else None)
         else:
             remaining = Window(fired=fired)
         self._memory.save(slot, remaining, self._rule.lifetime)
@@ -121,7 +130,14 @@ class Correlation:
         if count.distinct:
             value = derive_id(to_json(count.distinct.evaluate(self._variables, _defined_value)))
             seen = seen._replace(value=value)
-        window, span = windows.add(window, seen, count.at_least, count.within, count.each)
+        window, span = windows.add(
+            window,
+            seen,
+            count.at_least,
+            count.within,
+            count.each,
+            spans_beacons=self._rule.spans_beacons,
+        )
         if (counted := windows.count_distinct(span)) >= count.at_least:
             confirmed = windows.counted([each for each in span if not each.unconfirmed], count.each)
             span = confirmed if windows.count_distinct(confirmed) >= count.at_least else span
@@ -158,7 +174,9 @@ class Correlation:
             if self._is_cooling(window := self._memory.window(slot), entries):
                 outcome = outcome if outcome.span else Outcome(key, [], "cooldown")
                 continue
-            window = windows.add_steps(window, entries, needs, chain.within)
+            window = windows.add_steps(
+                window, entries, needs, chain.within, spans_beacons=self._rule.spans_beacons
+            )
             # One event fires the rule at most once.
             if not outcome.span and (
                 span := windows.find_chain(window, needs, chain.within, chain.ordered)
@@ -167,13 +185,14 @@ class Correlation:
                 continue
             self._memory.save(slot, window, self._rule.lifetime)
             if not outcome.span:
-                outcome = Outcome(key, [], _describe_progress(window, chain))
+                outcome = Outcome(key, [], _describe_progress(window, chain, self._entry))
         return outcome
 
 
-def _describe_progress(window: Window, chain: Chain) -> str:
+def _describe_progress(window: Window, chain: Chain, new: WindowEntry) -> str:
     within = _span_text(chain.within)
+    near = [each for each in window.entries if abs(each.time - new.time) <= chain.within]
     for number, stage in enumerate(chain.stages):
-        if (seen := sum(each.step == number for each in window.entries)) < stage.at_least:
+        if (seen := sum(each.step == number for each in near)) < stage.at_least:
             return f"step {number + 1} has {seen} of {stage.at_least} within {within}"
     return f"every step was seen, but not in order within {within}"

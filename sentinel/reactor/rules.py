@@ -1,5 +1,6 @@
 """A loaded rule, and the index that finds rules by tag."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -11,7 +12,7 @@ from sentinel.core.config.yamlfile import Map
 from sentinel.core.render.templates import Condition
 from sentinel.core.targeting import is_glob, tag_matcher
 from sentinel.model.errors import Place
-from sentinel.model.events import canonical_tag
+from sentinel.model.events import beacon_of, canonical_tag
 from sentinel.model.limits import Limits
 from sentinel.model.names import derive_id
 from sentinel.model.values import Data
@@ -81,6 +82,15 @@ def _source(condition: Condition | None) -> str | None:
     return condition.source if condition else None
 
 
+def beacons_matched(pattern: str) -> str:
+    """A glob of the beacons whose events a pattern may match; "" if it matches only other tags."""
+    if beacon := beacon_of(pattern):
+        return beacon
+    literal = re.split(r"[*?\[]", canonical_tag(pattern), maxsplit=1)[0]
+    root = "sentinel/beacon/"
+    return "*" if is_glob(pattern) and root.startswith(literal[: len(root)]) else ""
+
+
 class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
     """A compiled rule, whether it was written for Sentinel, Sigma or Salt."""
 
@@ -126,6 +136,12 @@ class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
         parts += [each for stage in stages for each in (stage.where, *stage.by)]
         shape = [stage.patterns for stage in stages], self.absent
         return derive_id(repr((self.patterns, self.mode, list(map(_source, parts)), shape)))
+
+    @cached_property
+    def spans_beacons(self) -> bool:
+        """Whether it may see events of several beacons, which can overtake each other."""
+        beacons = set(map(beacons_matched, self.patterns))
+        return len(beacons) > 1 or any(map(is_glob, beacons))
 
     @cached_property
     def condition_failed_reason(self) -> str:

@@ -12,6 +12,9 @@ from sentinel.model.events import Event
 #: Entries kept for a key beyond those needed to fire. They matter only when some origins lag.
 _EXTRA_ENTRIES = 1000
 _EXTRA_ENTRIES_PER_STEP = 100
+#: For a rule that spans beacons, a key keeps this many expired entries and earlier firings, for
+#: this many seconds. One beacon's backlog may yet bring the events that belong with them.
+_KEPT_FOR_BACKLOG, _BACKLOG_SECONDS = 100, 86400
 
 
 class WindowEntry(NamedTuple):
@@ -44,14 +47,16 @@ class Window(msgspec.Struct, frozen=True, omit_defaults=True):
     #: When it last fired on unconfirmed events. That cooldown holds back only more of those, so
     #: that forged lines cannot hide a real attack.
     fired_unconfirmed: float | None = None
+    #: For a rule that spans beacons: its other recent firings, in order of time.
+    fired_before: tuple[float, ...] = ()
 
     def is_cooling(self, time: float, cooldown: float | None, *, unconfirmed: bool = False) -> bool:
         """Whether `time` is within the cooldown, on either side: a clock may have been set back."""
-        firings = (self.fired, self.fired_unconfirmed if unconfirmed else None)
+        firings = (self.fired, self.fired_unconfirmed if unconfirmed else None, *self.fired_before)
         return any(at is not None and abs(time - at) < (cooldown or 0) for at in firings)
 
     def with_entries(self, entries: Iterable[WindowEntry]) -> "Window":
-        return Window(tuple(entries), self.fired, None, self.fired_unconfirmed)
+        return Window(tuple(entries), self.fired, None, self.fired_unconfirmed, self.fired_before)
 
 
 def _unexpired_entries(window: Window, new: WindowEntry, within: float) -> list[WindowEntry]:
@@ -63,12 +68,44 @@ def _unexpired_entries(window: Window, new: WindowEntry, within: float) -> list[
     ]
 
 
+def _entries_for_backlog(
+    window: Window, new: WindowEntry, within: float, needed: int
+) -> list[WindowEntry]:
+    """Like `_unexpired_entries`, but the latest of the expired entries stay too."""
+    kept = _unexpired_entries(window, new, _BACKLOG_SECONDS + within)
+    expired = [old for old in kept if old.origin == new.origin and new.time - old.time > within]
+    dropped = set(expired[: -(needed + _KEPT_FOR_BACKLOG)])
+    return [old for old in kept if old not in dropped] if dropped else kept
+
+
+def after_firing(window: Window, at: float, within: float, cooldown: float | None) -> Window:
+    """The window of a rule that spans beacons, once it has fired on events that end `at`.
+
+    Entries and firings of other times stay: the events came out of order if there are any.
+    """
+    entries = (old for old in window.entries if not -within <= old.time - at <= (cooldown or 0))
+    firings = (*window.fired_before, window.fired) if cooldown else ()
+    recent = sorted(t for t in firings if t is not None and abs(at - t) < _BACKLOG_SECONDS)
+    return Window(tuple(entries), fired_before=tuple(recent[-_KEPT_FOR_BACKLOG:]))
+
+
 def add(
-    window: Window, new: WindowEntry, at_least: int, within: float, each: int = 1
+    window: Window,
+    new: WindowEntry,
+    at_least: int,
+    within: float,
+    each: int = 1,
+    *,
+    spans_beacons: bool = False,
 ) -> tuple[Window, list[WindowEntry]]:
     """Return the window with the new entry, and the fullest `within` span that holds the entry."""
-    kept, same = _unexpired_entries(window, new, within), (new.value, new.origin, new.unconfirmed)
-    alike = [old for old in kept if (old.value, old.origin, old.unconfirmed) == same]
+    if spans_beacons:
+        kept = _entries_for_backlog(window, new, within, at_least * each)
+        replaceable = [old for old in kept if 0 <= new.time - old.time <= within]
+    else:
+        kept = replaceable = _unexpired_entries(window, new, within)
+    same = (new.value, new.origin, new.unconfirmed)
+    alike = [old for old in replaceable if (old.value, old.origin, old.unconfirmed) == same]
     for old in alike[: max(0, len(alike) + 1 - each)]:
         kept.remove(old)
     bisect.insort_right(kept, new, key=lambda entry: entry.time)
@@ -107,10 +144,15 @@ def count_distinct(span: list[WindowEntry]) -> int:
 
 
 def add_steps(
-    window: Window, new: list[WindowEntry], needs: Sequence[int], within: float
+    window: Window,
+    new: list[WindowEntry],
+    needs: Sequence[int],
+    within: float,
+    *,
+    spans_beacons: bool = False,
 ) -> Window:
     """`new` is one event, once for each step that it could be."""
-    kept = _unexpired_entries(window, new[0], within)
+    kept = _unexpired_entries(window, new[0], within + (_BACKLOG_SECONDS if spans_beacons else 0))
     for entry in new:
         bisect.insort_right(kept, entry, key=lambda each: each.time)
         alike = [each for each in kept if each.step == entry.step]

@@ -1,5 +1,7 @@
 """Conditions, counts and cooldowns."""
 
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -137,3 +139,66 @@ def test_a_key_wins_over_a_method_of_the_same_name(tmp_path):
 def test_patterns(tmp_path, pattern, tag, matches):
     rule = rule_bench(tmp_path, f"{{name: r, match: '{pattern}', do: {{it: caller.test.ping}}}}")
     assert bool(rule.judge(tag)) == matches
+
+
+def beacon_bench(folder, section):
+    return rule_bench(folder, f"name: r\n{section}\ndo: {{it: caller.test.ping}}")
+
+
+def firings(rule, events):
+    """The times of the last events of its firings. Each event is a beacon's name and a time."""
+    decisions = (rule.judge(f"sentinel/beacon/web1/{b}/x", time=1000 + at)[0] for b, at in events)
+    found = [rule.events(each.evidence) for each in decisions if each.outcome == "fired"]
+    return sorted(max(event.time for event in evidence) - 1000 for evidence in found)
+
+
+A, B = "sentinel/beacon/*/a/x", "sentinel/beacon/*/b/x"
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        f"sequence: {{steps: [{{match: {A}}}, {{match: {B}}}], within: 10}}",
+        f"sequence: {{steps: [{{match: {B}}}, {{match: {A}, at_least: 2}}], within: 10}}",
+        f"match: [{A}, {B}]\ncount: {{at_least: 3, within: 10}}\ncooldown: 30",
+        "match: 'sentinel/beacon/*'\ncount: {at_least: 2, within: 10, distinct: tag}\ncooldown: 30",
+    ],
+)
+def test_a_beacon_that_overtakes_another_changes_no_incident(tmp_path, section):
+    for seed in range(25):
+        chance = random.Random(seed)
+        events = [
+            (chance.choice("ab"), 100 * incident + step)
+            for incident in range(12)
+            for step in range(chance.randint(1, 3))
+        ]
+        first = chance.choice("ab")
+        lag = chance.choice((50, 350, 5000))
+        overtaken = sorted(events, key=lambda each: each[1] + (0 if each[0] == first else lag))
+        in_order, out_of_order = (
+            [time // 100 for time in firings(beacon_bench(tmp_path, section), each)]
+            for each in (events, overtaken)
+        )
+        assert out_of_order == in_order, seed
+
+
+def test_a_backlog_does_not_end_a_cooldown(tmp_path):
+    rule = beacon_bench(tmp_path, f"match: [{A}, {B}]\ncooldown: 60")
+    events = [("a", 100), ("a", 500), ("b", 0), ("b", 110), ("a", 510)]
+    assert firings(rule, events) == [0, 100, 500]
+
+
+@pytest.mark.parametrize(
+    ("patterns", "spans"),
+    [
+        ([A, "salt/beacon/web1/a/y"], False),
+        (["deploy/*", "sentinel/job/*/ret/*"], False),
+        ([A, B], True),
+        ([A, "deploy"], True),
+        (["*/a/x"], True),
+        (["sentinel/beacon/*/failed"], True),
+    ],
+)
+def test_which_rules_span_beacons(tmp_path, patterns, spans):
+    (rule,) = beacon_bench(tmp_path, f"match: {patterns}").rules.rules
+    assert rule.spans_beacons == spans
