@@ -305,7 +305,7 @@ class BeaconRunner:
         # repeat them or skip them. If the spool is full, the lines wait in the log.
         with self._spool.ordinary() as tx:
             if progress.records:
-                self._spool.append(tx, "events", progress.records)
+                self._spool.append(tx, "events", progress.records, beacon=self._name)
                 familiar_addresses.record_logins(tx, self._login_events(progress.records))
             if store:
                 store(tx)

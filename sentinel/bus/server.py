@@ -19,6 +19,7 @@ from sentinel.bus.tcp_connections import ActivityPoller, TcpConnection
 from sentinel.core.wakeup import Wakeup
 from sentinel.model.errors import Invalid
 from sentinel.model.network import Address
+from sentinel.model.records import STREAMS, Stream
 from sentinel.model.rule_set import MinionRuleSet
 
 log = logging.getLogger(__name__)
@@ -36,10 +37,10 @@ _EXTRA_HEARTBEATS = 100
 _REPLY_AFTER = 0.5
 #: After this long the master sends one anyway, since the minion's may be behind a large batch.
 _PROBE_AFTER = 1.5
-#: By a message's type, the credit that it spends or gives back. A batch's credit is its lane.
+#: By a message's type, the credit that it spends or gives back.
 _CREDIT_SPENT = {wire.Hello: "hello", wire.RuleSetApplied: "obeyed", wire.Taken: "taken"}
 _CREDIT_GRANTED = {
-    wire.Welcome: ("urgent", "events"),
+    wire.Welcome: ("batches",),
     Answer: ("request",),
     MinionRuleSet: ("obeyed",),
     wire.Jobs: ("taken",),
@@ -65,8 +66,36 @@ class Session:
         self.heartbeat = _HELLO_TIMEOUT / wire.MISSED_HEARTBEATS
         #: The kinds of message that it may send next. The master's reply gives the credit back.
         self.credit = {"hello"}
+        #: The streams that have a batch unanswered, and whether that batch is large.
+        self.in_flight: dict[Stream, bool] = {}
         self.began, self.beats = self.last_received, 0
         self.vitals: wire.Heartbeat | None = None
+
+    def spend_credit(self, message: wire.FromMinion) -> str | None:
+        """Spend the credit that a message needs. If there is none, return its name."""
+        if not isinstance(message, wire.Batch):
+            if (credit := _CREDIT_SPENT.get(type(message), "request")) not in self.credit:
+                return credit
+            self.credit.remove(credit)
+            return None
+        stream, is_large = message.stream(), message.is_large()
+        if (
+            "batches" not in self.credit
+            or stream.number >= STREAMS[stream.lane]
+            or stream in self.in_flight
+        ):
+            return stream.name
+        # This bounds the memory that a minion's batches take, however many streams it uses.
+        if is_large and any(large and s.lane == stream.lane for s, large in self.in_flight.items()):
+            return stream.lane
+        self.in_flight[stream] = is_large
+        return None
+
+    def grant_credit(self, message: wire.FromMaster) -> None:
+        if isinstance(message, wire.Stored):
+            self.in_flight.pop(Stream.of(message.lane, message.seq), None)
+        else:
+            self.credit.update(_CREDIT_GRANTED.get(type(message), ()))
 
 
 class BusServer:
@@ -137,9 +166,7 @@ class BusServer:
         # Bounded, so that heartbeats are still answered while a job goes out to everyone.
         for _ in range(min(len(self._outgoing), _MESSAGES_PER_TURN)):
             session, message, body = self._outgoing.popleft()
-            if isinstance(message, wire.Stored):
-                session.credit.add(message.lane)
-            session.credit.update(_CREDIT_GRANTED.get(type(message), ()))
+            session.grant_credit(message)
             self._transmit(session, body)
         if self._monitor in ready:
             self._track_connections()
@@ -219,13 +246,9 @@ class BusServer:
             elif session.last_received - session.last_sent > session.heartbeat * _REPLY_AFTER:
                 self._transmit(session, _HEARTBEAT)
             return
-        credit = _CREDIT_SPENT.get(type(message), "request")
-        if isinstance(message, wire.Batch):
-            credit = message.lane
-        if credit not in session.credit:
+        if credit := session.spend_credit(message):
             self._disconnect(session, f"it sent a message out of turn ({credit})")
             return
-        session.credit.remove(credit)
         if isinstance(message, wire.Hello):
             self._register(session, message)
         self._deliver(session, message)

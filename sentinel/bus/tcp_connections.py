@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from sentinel.model.network import Address, parse_address
 
-#: What may have arrived without being handed over: two lanes' batches, with room to spare.
+#: What may have arrived without being handed over: every stream's batch, with room to spare.
 MAX_UNDELIVERED_BYTES = 16 << 20
 #: More than CURVE and the framing add to a frame.
 _FRAME_OVERHEAD = 64

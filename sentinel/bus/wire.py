@@ -7,12 +7,16 @@ import msgspec
 from sentinel.bus.requests import Answer, MinionRequest
 from sentinel.model.jobs import Job, JobId
 from sentinel.model.leases import Instant, Lease
-from sentinel.model.records import Lane, SpoolPosition
+from sentinel.model.records import Lane, SpoolPosition, Stream
 from sentinel.model.rule_set import MinionRuleSet
 from sentinel.model.values import MAX_GRAINS_BYTES
 
 #: Raised by a change that an earlier release must not be sent; see docs/develop/protocol.md.
-VERSION = 1
+VERSION = 2
+#: From this version on, each stream has a credit and a mark of its own.
+STREAMS_VERSION = 2
+#: A batch whose records take more bytes than this spends its lane's credit too.
+SMALL_BATCH = 128 << 10
 MAX_MESSAGE_BYTES = 6 << 20
 #: A peer is gone after this many of its heartbeat intervals in silence.
 MISSED_HEARTBEATS = 3
@@ -41,17 +45,24 @@ class Welcome(msgspec.Struct, tag="welcome"):
     """The master's answer to the hello of an uplink."""
 
     version: int
-    #: The last record that the master holds from each lane.
+    #: The last record that the master holds from stream 0 of each lane.
     marks: dict[Lane, SpoolPosition]
     protected: list[str]
     #: For a restored minion: its leases, as the master last heard of them.
     leases: list[Lease] = []
     #: The master takes this key for a regional master's.
     syndic: bool = False
+    #: Like `marks`, for the other streams.
+    stream_marks: dict[Lane, list[SpoolPosition]] = {}
+
+    def all_marks(self) -> dict[Stream, SpoolPosition]:
+        marks = [*self.marks.items()]
+        marks += [(lane, each) for lane, found in self.stream_marks.items() for each in found]
+        return {Stream.of(lane, each.seq): each for lane, each in marks}
 
 
 class Batch(msgspec.Struct, tag="batch", omit_defaults=True):
-    """Spends the lane's one credit. Records are decoded singly, so a bad one spoils no other."""
+    """Spends its stream's credit. Records are decoded singly, so a bad one spoils no other."""
 
     lane: Lane
     last: SpoolPosition
@@ -59,9 +70,15 @@ class Batch(msgspec.Struct, tag="batch", omit_defaults=True):
     #: The sender's time as it sent this.
     clock: Instant = 0
 
+    def stream(self) -> Stream:
+        return Stream.of(self.lane, self.last.seq)
+
+    def is_large(self) -> bool:
+        return sum(map(len, self.records)) > SMALL_BATCH
+
 
 class Stored(msgspec.Struct, tag="stored"):
-    """The batch is committed, and the lane's credit is back."""
+    """The batch is committed, and its credit is back."""
 
     lane: Lane
     seq: int

@@ -84,7 +84,9 @@ def running_master(
         revocations.keep_file_in_sync(store, paths)
         keyring = Keyring(store, settings.max_pending_keys)
         guards = MasterGuardReloader(config, store)
-        sessions = MinionSessions(store, guards.protected, Quotas(store, settings.minion_quota))
+        # A region passes its log on in order, so a flood would delay the central master's rules.
+        quotas = Quotas(store, settings.minion_quota, needs_rate=bool(settings.syndic_master))
+        sessions = MinionSessions(store, guards.protected, quotas)
         fleet = open_fleet(config, store, keyring)
         requests = MinionRequestHandler(store, fleet, Roots(config.served_roots()), config)
         syndics = SyndicSessions(store, fleet)

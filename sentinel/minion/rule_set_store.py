@@ -5,16 +5,28 @@ from collections.abc import Callable
 
 import msgspec
 
+from sentinel.core.spool_streams import all_counts
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.minion.services import MinionServices
 from sentinel.model.jobs import Result
+from sentinel.model.records import Stream
 from sentinel.model.rule_set import MinionRuleSet, SentPause
 from sentinel.plugin.registry import safety_of
 
-#: Names the counter of the last record in the events lane that the rules have seen.
-CURSOR = "judged"
+
+def _cursor_name(stream: Stream) -> str:
+    return f"judged {stream.number}" if stream.number else "judged"
+
+
+def judged(db: Reader, stream: Stream) -> int:
+    """The last event of this stream that the rules have seen."""
+    return max(counter(db, _cursor_name(stream)), stream.start)
+
+
+def set_judged(tx: Transaction, stream: Stream, seq: int) -> None:
+    set_counter(tx, _cursor_name(stream), seq)
 
 
 def stored_digest(db: Reader) -> str:
@@ -49,7 +61,9 @@ class RuleSetStore:
             tx.execute("INSERT INTO orders VALUES (?, ?)", rule_set.digest, body)
             if not before.rules:
                 # What is spooled already may be on its way, so it is the master's to judge.
-                set_counter(tx, CURSOR, self._services.spool.written(tx, "events"))
+                for stream, counts in all_counts(tx).items():
+                    if stream.lane == "events":
+                        set_judged(tx, stream, counts.written)
             if not rule_set.rules:
                 for table in ("windows", "sightings"):
                     tx.execute(f"DELETE FROM {table}")
@@ -68,9 +82,10 @@ class RuleSetStore:
                 refusal = Result.of("refused", f"Not started: {pause.reason}")
                 self._services.inbox.record_result(tx, job.jid, refusal)
 
-    def last_sendable_event(self) -> int | None:
-        """The last event that may be sent. Each must wait for the rules' reports on it."""
-        return counter(self._services.store, CURSOR) if self.current.rules else None
+    def last_sendable(self, stream: Stream) -> int | None:
+        """The last record that may be sent, if events must wait for the rules' reports on them."""
+        must_wait = self.current.rules and stream.lane == "events"
+        return judged(self._services.store, stream) if must_wait else None
 
     def start_rules(self, start_reactor: Callable[[], Callable[[], object]]) -> None:
         """`start_reactor` is called once there are rules, and returns the way to wake it."""

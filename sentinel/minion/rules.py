@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.core import spool
+from sentinel.core import spool, spool_streams
 from sentinel.core.config.yamlfile import with_place
 from sentinel.core.guards import approval_reasons, familiar_addresses
 from sentinel.core.jobs.validation import validated_job
@@ -18,16 +18,15 @@ from sentinel.core.problems import RefusedConfig
 from sentinel.core.spool import Spool
 from sentinel.core.store.connection import scalar
 from sentinel.core.store.database import Transaction
-from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.targeting import glob_matcher
 from sentinel.minion.restore_detector import RestoreDetector
-from sentinel.minion.rule_set_store import CURSOR, RuleSetStore, stored_digest
+from sentinel.minion.rule_set_store import RuleSetStore, judged, set_judged, stored_digest
 from sentinel.minion.services import MinionServices
 from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, Place, Refused
-from sentinel.model.events import Event
+from sentinel.model.events import Event, beacon_of
 from sentinel.model.jobs import Job
-from sentinel.model.records import EventRecord, RuleReport
+from sentinel.model.records import EventRecord, RuleReport, Stream
 from sentinel.model.rule_set import Allowance, MinionRuleSet, SentRule
 from sentinel.model.values import normalise
 from sentinel.plugin.registry import find_function, safety_of
@@ -45,6 +44,8 @@ _PRUNE_INTERVAL = 60
 _REPORT_BYTES = 1 << 20
 _REPORTED_AS: dict[str, Any] = {"passed": "passed", "fired": "fired", "refused": "fired"}
 _MAX_ROWS = 100_000
+#: A stream's turn ends after this long, so that a busy beacon delays another's events little.
+_TURN_SECONDS = 0.01
 
 
 def _spend(tx: Transaction, allowances: Sequence[Allowance]) -> bool:
@@ -64,6 +65,19 @@ def _prune(tx: Transaction, spool: Spool) -> None:
         stalest = f"SELECT rowid FROM {table} ORDER BY expires DESC LIMIT -1 OFFSET {_MAX_ROWS}"
         if count := tx.execute(f"DELETE FROM {table} WHERE rowid IN ({stalest})"):
             spool.notice(tx, "rule/evicted", {table: count})
+
+
+def _wait_for_evidence(
+    tx: Transaction, seq: int, decisions: list[Decision], memory: SelfContainedMemory
+) -> None:
+    """Send a firing after its evidence from other streams, which the master checks it by."""
+    ids = [id for each in decisions if each.rule.spans_beacons for id in each.evidence]
+    streams = set()
+    for event in memory.events(ids) if ids else ():
+        beacon = beacon_of(event.tag)
+        streams.add((beacon and spool_streams.find_beacon(tx, beacon)) or Stream("events"))
+    for stream in streams - {Stream.of("events", seq)}:
+        spool_streams.add_wait(tx, seq, judged(tx, stream))
 
 
 def _refuse_sls(name: str, at: Place) -> list[Template]:
@@ -103,6 +117,8 @@ class MinionReactor:
         self._sent: dict[str, SentRule] = {}
         self._refused = RefusedConfig(services.store, services.spool, "rules")
         self._pruned = 0.0
+        #: When each stream last had a turn.
+        self._turns: dict[Stream, float] = {}
         self._woken = threading.Event()
         self.wake = self._woken.set
         services.store.listen(spool.TOPIC, lambda _: self.wake() if self._rule_set.rules else None)
@@ -111,7 +127,7 @@ class MinionReactor:
         self._woken.clear()
         if (rule_set := self._rule_sets.current) is not self._rule_set:
             self._load(rule_set)
-        if not (rule_set.rules and self._evaluate_page()):
+        if not (rule_set.rules and self._evaluate_next()):
             self._woken.wait(_POLL_INTERVAL if rule_set.rules else None)
 
     def _load(self, rule_set: MinionRuleSet) -> None:
@@ -136,35 +152,56 @@ class MinionReactor:
         except (Invalid, Refused):
             return None
 
-    def _evaluate_page(self) -> bool:
-        """Cursor, windows, jobs and reports commit together. False if there was nothing new."""
-        start = counter(self._store, CURSOR)
-        records, end = self._spool.events_after(start)
-        if end == start:
-            return False
+    def _evaluate_next(self) -> bool:
+        """Give a turn to the stream that has waited longest. False if none has anything new."""
+        cursors = {
+            stream: start
+            for stream, counts in spool_streams.all_counts(self._store).items()
+            if stream.lane == "events" and (start := judged(self._store, stream)) < counts.written
+        }
+        streams = sorted(cursors, key=lambda each: self._turns.get(each, 0))
+        first = Stream("events")
+        if first in cursors and cursors[first] < spool_streams.last_before_streams(self._store):
+            streams.insert(0, first)  # It holds earlier events of every beacon.
+        for stream in streams:
+            records, end = self._spool.events_after(cursors[stream])
+            if end > cursors[stream]:
+                self._turns[stream] = time.monotonic()
+                self._evaluate_page(stream, records, cursors[stream], end)
+                return True
+        return False
+
+    def _evaluate_page(
+        self, stream: Stream, records: dict[int, EventRecord], start: int, end: int
+    ) -> None:
+        """Cursor, windows, jobs and reports commit together."""
         memory = SelfContainedMemory(self._store)
         evaluator = RuleEvaluator(
             self._rules, memory, _MinionEnvironment(self._rule_set), self._rule_set.max_depth
         )
         decided: dict[int, list[Decision]] = {}
+        deadline = time.monotonic() + _TURN_SECONDS
         for seq, record in () if self._restore_detector.may_repeat_events() else records.items():
             if (matched := self._rules.matching(record.tag)) and (event := self._as_event(record)):
                 if spans := [r.lifetime for r, _ in matched if r.count or r.sequence]:
                     memory.remember_event(event, max(spans))
                 decided[seq] = list(evaluator.apply_rules(event))
+                if time.monotonic() > deadline:
+                    end = seq
+                    break
         with self._spool.urgent() as tx:
-            if (stored_digest(tx), counter(tx, CURSOR)) != (self._rule_set.digest, start):
-                return True  # A new rule set has arrived meanwhile.
+            if (stored_digest(tx), judged(tx, stream)) != (self._rule_set.digest, start):
+                return  # A new rule set has arrived meanwhile.
             memory.write(tx)
             for seq, decisions in decided.items():
                 if reports := self._carry_out(tx, decisions):
                     self._spool.amend(tx, seq, replace(records[seq], reports=reports))
-            set_counter(tx, CURSOR, end)
+                    _wait_for_evidence(tx, seq, decisions, memory)
+            set_judged(tx, stream, end)
             tx.notify(spool.TOPIC)
             if abs(time.time() - self._pruned) > _PRUNE_INTERVAL:
                 _prune(tx, self._spool)
                 self._pruned = time.time()
-        return True
 
     def _carry_out(self, tx: Transaction, decisions: list[Decision]) -> list[RuleReport]:
         reports, bytes_left = [], _REPORT_BYTES

@@ -3,7 +3,6 @@
 import logging
 import random
 import threading
-import time
 from contextlib import suppress
 
 from sentinel.beacons import health
@@ -19,9 +18,9 @@ from sentinel.minion.identity import minion_key
 from sentinel.minion.restore_detector import RestoreDetector
 from sentinel.minion.rule_set_store import RuleSetStore
 from sentinel.minion.services import MinionServices, wakeup_path
+from sentinel.minion.spool_sender import SpoolSender
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.problems import by_file
-from sentinel.model.records import LANES, Lane
 from sentinel.model.rule_set import MinionRuleSet
 
 log = logging.getLogger(__name__)
@@ -64,14 +63,13 @@ class Uplink:
         restored = self._restore_detector.is_pending()
         digest = self._rule_sets.current.digest
         link.send(wire.Hello(wire.VERSION, heartbeat, restored, self._grains(), orders=digest))
-        #: The lanes that may send a batch, each with the last record that was acknowledged.
-        credit: dict[Lane, int] = {}
+        sender: SpoolSender | None = None
         while not self._stopping.is_set():
             message = link.receive()
             if isinstance(message, wire.Welcome):
                 self._services.protection.keep_masters_list(message.protected)
                 self._catch_up(message, restored=restored)
-                credit = {lane: spool.resume(lane, message.marks.get(lane)) for lane in LANES}
+                sender = SpoolSender(spool, message, self._rule_sets.last_sendable)
                 # On a full disk, the minion must still connect and hand over its events.
                 with suppress(StoreError):
                     problems.send_again(self._services.store, spool, restored=restored)
@@ -81,9 +79,8 @@ class Uplink:
                 self.has_connected.set()
                 link.make_heartbeat = self._heartbeat
                 link.send_heartbeat()
-            elif isinstance(message, wire.Stored):
-                spool.acknowledge(message.lane, message.seq)
-                credit[message.lane] = message.seq
+            elif isinstance(message, wire.Stored) and sender:
+                sender.acknowledge(message)
             elif isinstance(message, MinionRuleSet):
                 self._rule_sets.replace_rule_set(message)
                 link.send(wire.RuleSetApplied())
@@ -92,11 +89,8 @@ class Uplink:
                     raise Refused("it sent another minion's jobs")
                 self._services.inbox.store_deliveries(message.deliveries)
                 link.send(wire.Taken([delivery.job.jid for delivery in message.deliveries]))
-            for lane, after in list(credit.items()):
-                upto = self._rule_sets.last_sendable_event() if lane == "events" else None
-                if outgoing := spool.read(lane, after, upto):
-                    link.send(wire.Batch(lane, outgoing.last, outgoing.records, time.time()))
-                    del credit[lane]
+            for batch in sender.batches() if sender else ():
+                link.send(batch)
 
     def _heartbeat(self) -> wire.Heartbeat:
         report = health.report(self._services.store)
@@ -119,7 +113,10 @@ class Uplink:
             self._services.leases.adopt(welcome.leases)
             self._services.leases.undo_unleased()
             self._restore_detector.note_caught_up()
-        elif self._services.spool.has_forgotten("urgent", welcome.marks.get("urgent")):
+        elif any(
+            stream.lane == "urgent" and self._services.spool.has_forgotten("urgent", mark)
+            for stream, mark in welcome.all_marks().items()
+        ):
             self._restore_detector.record_restore("its master holds later records")
             raise Disconnected("it remembers more than this minion; connecting again to catch up")
         self.has_tried_master.set()

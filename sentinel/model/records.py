@@ -2,7 +2,7 @@
 
 import time
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -23,11 +23,40 @@ from sentinel.model.values import Data
 #: Returns, leases and notices travel in `urgent`, so that a backlog of events can't delay them.
 Lane = Literal["urgent", "events"]
 LANES: tuple[Lane, ...] = ("urgent", "events")
+#: How many streams each lane has.
+STREAMS: dict[Lane, int] = {"urgent": 2, "events": 32}
+#: A sequence number counts a stream's records in its low bits, and names the stream in the rest.
+_COUNTING_BITS = 56
 
 LeaseChange = Literal["started", "extended", "ended"]
 
 # Cached, since a batch has few distinct tags.
 _parse_tag = lru_cache(maxsize=256)(parse_minion_tag)
+
+
+class Stream(NamedTuple):
+    """A part of a lane whose records stay in order. Streams do not wait for each other."""
+
+    lane: Lane
+    number: int = 0
+
+    @staticmethod
+    def of(lane: Lane, seq: int) -> "Stream":
+        return Stream(lane, seq >> _COUNTING_BITS)
+
+    @property
+    def start(self) -> int:
+        """The sequence number before its first."""
+        return self.number << _COUNTING_BITS
+
+    @property
+    def end(self) -> int:
+        """The highest sequence number that it can have."""
+        return self.start + (1 << _COUNTING_BITS) - 1
+
+    @property
+    def name(self) -> str:
+        return f"{self.lane} {self.number}" if self.number else self.lane
 
 
 class RuleReport(msgspec.Struct, frozen=True):

@@ -13,6 +13,7 @@ from sentinel.beacons.baseline import load
 from sentinel.beacons.inotify import Inotify
 from sentinel.core.spool import Spool
 from sentinel.model.events import parse_tag
+from sentinel.model.records import Stream
 from sentinel.model.values import to_bytes
 
 from support.site import sentinel, write
@@ -294,7 +295,7 @@ def test_a_change_waits_for_room_in_the_spool(watcher):
     paths[1].write_text("2")
     assert "spool is full" in watcher.await_notices("/failed")[0]["reason"]
     assert list(watcher.call("integrity.status")) == [str(paths[0])]
-    parts.spool.acknowledge("events", 1)
+    parts.spool.acknowledge("events", Stream("events", 1).start + 1)
     assert watcher.change()["path"] == str(paths[1])
     watcher.await_notices("/recovered")
 

@@ -6,6 +6,7 @@ import pytest
 from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.runner import BeaconRunner
 from sentinel.core.spool import Spool
+from sentinel.model.records import Stream
 from sentinel.plugin.beacons import Finding, FollowLog
 
 from support.site import append
@@ -37,7 +38,7 @@ def start(store, spool, log):
 
 
 def spooled(spool, lane, ending):
-    outgoing = spool.read(lane, 0)
+    outgoing = spool.read(lane, Stream(lane, 1 if lane == "events" else 0).start)
     records = map(msgspec.msgpack.decode, outgoing.records if outgoing else ())
     return [record["data"] for record in records if record["tag"].endswith(ending)]
 

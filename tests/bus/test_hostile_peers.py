@@ -17,7 +17,7 @@ from sentinel.core.files import socket_address
 from sentinel.master.operations.table import OPERATIONS
 from sentinel.model.jobs import Result
 from sentinel.model.leases import Lease
-from sentinel.model.records import LeaseRecord, ReturnRecord, SpoolPosition
+from sentinel.model.records import LeaseRecord, ReturnRecord, SpoolPosition, Stream
 
 from support.peers import ENROLMENT, event
 from support.waiting import until
@@ -121,6 +121,9 @@ MESSAGES = {
     "question on the uplink": msgspec.msgpack.encode(GetPillar()),
     "too many records": msgspec.msgpack.encode(wire.Batch("events", MARK, [b""] * 1001)),
     "a third lane": msgspec.msgpack.encode(wire.Batch("mine", MARK, [])),
+    "a third urgent stream": msgspec.msgpack.encode(
+        wire.Batch("urgent", SpoolPosition("0" * 16, Stream("urgent", 2).start + 1), [])
+    ),
     "a master's message": msgspec.msgpack.encode(wire.Stored("events", 1)),
     "oversized": bytes(wire.MAX_MESSAGE_BYTES + 1),
 }
@@ -251,7 +254,8 @@ def test_a_bad_record_is_set_aside_and_its_neighbours_are_kept(site, rogue):
         "keys": {"1": 2},
         "id": "rogue",
     }
-    assert site.events("sentinel/master/refused")[0]["data"]["records"] == len(bad)
+    refusals = site.events("sentinel/master/refused")
+    assert sum(each["data"]["records"] for each in refusals) == len(bad)
 
 
 def test_nothing_that_a_minion_sends_names_a_file(site, rogue):

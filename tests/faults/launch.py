@@ -36,7 +36,11 @@ def without_acknowledgement():
     """The minion takes what it has spooled for delivered."""
     from sentinel.core import spool
 
-    spool.Spool.resume = lambda self, lane, mark: spool._counts(self._store, lane).written
+    def resume(self, marks, **_):
+        for stream, counts in spool.all_counts(self._store).items():
+            self.acknowledge(stream.lane, counts.written)
+
+    spool.Spool.resume = resume
 
 
 def without_deduplication():

@@ -1,45 +1,15 @@
-"""Intake keeps step with the reactor, and many minions share the outbox's statements."""
+"""Many minions share the outbox's statements."""
 
 import time
 from types import SimpleNamespace
 
 import pytest
 
-from sentinel.control.eventlog import cursors, log
+from sentinel.control.eventlog import log
 from sentinel.control.jobs import outbox
-from sentinel.core.store.schema import set_counter
-from sentinel.master.intake import backpressure
 from sentinel.model.jobs import Job, Result
 
 LARGE, SMALL = 300_000, 400
-
-
-def test_large_batches_wait_for_the_reactor_in_turn_and_a_small_one_goes_first(store, monkeypatch):
-    def fall_behind(by):
-        with store.transaction() as tx:
-            set_counter(tx, "log head", by)
-
-    monkeypatch.setattr(backpressure, "_STALL_TIMEOUT", 1000)
-    cursors.claim(store, backpressure.CURSOR)
-    pacer = backpressure.Backpressure(store)
-    for minion in ("a", "b", "c", "a"):
-        pacer.enqueue(minion, LARGE)
-    assert pacer.admit() == ["a"]
-    fall_behind(LARGE)
-    pacer.enqueue("a", LARGE)
-    assert pacer.admit() == []
-    pacer.enqueue("quiet", SMALL)
-    assert pacer.admit() == ["quiet"]
-    fall_behind(10 * LARGE)
-    pacer.enqueue("quiet", SMALL)
-    assert pacer.admit() == [], "small batches must not add up without end"
-    fall_behind(0)
-    assert [pacer.admit() for _ in range(4)] == [["quiet", "b"], ["c"], ["a"], []]
-
-    fall_behind(10 * LARGE)
-    pacer.enqueue("a", LARGE)
-    monkeypatch.setattr(backpressure, "_STALL_TIMEOUT", 0)
-    assert pacer.admit() == ["a"], "a reactor that is stuck does not stop intake"
 
 
 def test_each_minion_gets_and_answers_only_its_own_jobs(store):

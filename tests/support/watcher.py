@@ -3,6 +3,7 @@
 import itertools
 import threading
 from contextlib import contextmanager
+from functools import partial
 from unittest import mock
 
 import msgspec
@@ -12,6 +13,7 @@ from sentinel.beacons import own_writes
 from sentinel.beacons.own_writes import WriteLocks
 from sentinel.beacons.supervisor import BeaconSupervisor
 from sentinel.core.config.loader import load_minion
+from sentinel.core.spool_streams import all_counts
 from sentinel.core.store.connection import scalar
 from sentinel.minion.context import MinionContext
 from sentinel.minion.services import MinionServices
@@ -34,11 +36,7 @@ class Watcher:
         self.services = MinionServices(load_minion(self.folder))
         self.context = MinionContext(self.services, JobInfo())
         self.host, self.call = self.context.host, self.context.call
-        self._beacons, self._read, self._marker_numbers = (
-            None,
-            {"events": 0, "urgent": 0},
-            itertools.count(),
-        )
+        self._beacons, self._read, self._marker_numbers = None, {}, itertools.count()
         self._unseen, self.notices = [], []
 
     def start(self, **beacons):
@@ -79,9 +77,11 @@ class Watcher:
 
     def _catch_up(self):
         self._beacons.reload_if_changed()
-        for lane, records in (("events", self._unseen), ("urgent", self.notices)):
-            while outgoing := self.services.spool.read(lane, self._read[lane]):
-                self._read[lane] = outgoing.last.seq
+        for stream in sorted(all_counts(self.services.store)):
+            records = self._unseen if stream.lane == "events" else self.notices
+            read = partial(self.services.spool.read, stream.lane)
+            while outgoing := read(self._read.get(stream, stream.start)):
+                self._read[stream] = outgoing.last.seq
                 records.extend(map(_decode, outgoing.records))
 
     def take(self, count=1):

@@ -31,10 +31,11 @@ LogFormat = Literal["text", "json"]
 class Quota(msgspec.Struct, kw_only=True):
     """For each lane of each minion."""
 
-    #: Records a second, once the burst is used up.
-    rate: Annotated[int, between(1, 1_000_000_000)] = 250
-    #: Records that may be sent at once.
-    burst: Annotated[int, between(1, 1_000_000_000)] = 5000
+    #: Records a second, once the burst is used up; 250 if only `burst` is set. If neither is set,
+    #: busy minions share what the master can take.
+    rate: Annotated[int, between(1, 1_000_000_000)] | None = None
+    #: Records that may be sent at once; 5000 if only `rate` is set.
+    burst: Annotated[int, between(1, 1_000_000_000)] | None = None
     #: How much may be sent at once, and in each period after that.
     storage: Size = 512 << 20
     #: The period for `storage`.

@@ -65,7 +65,7 @@ class Connection(Reader, Protocol):
     def insert_many(
         self, table: str, columns: str, rows: Sequence[Sequence[object]], conflict: str = ""
     ) -> None:
-        """Insert rows quickly. No value may be bytes, and `conflict` may hit no row twice."""
+        """Insert rows quickly. `conflict` may hit no row twice, and only SQLite takes bytes."""
 
     def define(self, sql: str) -> None:
         """Run a statement of the schema, written with SQLite's types."""

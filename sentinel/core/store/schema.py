@@ -31,7 +31,10 @@ def store_file(paths: Paths) -> Path:
 
 
 def migrations_of(role: Role) -> Migrations:
-    return {int(path.name[:3]): path for path in sorted((MIGRATIONS / role).glob("*.sql"))}
+    paths = sorted((MIGRATIONS / role).glob("*.sql"))
+    migrations = {int(path.name[:3]): path for path in paths}
+    assert len(migrations) == len(paths), f"two of the {role}'s migrations have the same number"
+    return migrations
 
 
 def up_to(migrations: Migrations, format: int, store_name: str) -> Migrations:

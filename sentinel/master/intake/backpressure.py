@@ -1,22 +1,26 @@
-"""Lets events into the log no faster than the reactor judges them, quiet minions first.
+"""Says how much may go into the log now, so that the reactor stays close behind.
 
 The reactor reads in order, so all that it is behind by would delay everyone's next reaction. A
-backlog is better left in the spools of those who make it.
+backlog is better left in the spools of those who make it. Amounts are in bytes of the log.
 """
-
-import heapq
-import time
 
 from sentinel.core.store.connection import Reader, scalar
 
 CURSOR = "reactor"
 
-#: Batches wait while the reactor is behind by this many bytes of the log.
-_MAX_BACKLOG = 256 << 10
-#: Small batches are admitted up to a larger backlog, since they add little to anyone's wait.
-_SMALL_BATCH, _MAX_BACKLOG_FOR_SMALL = 8 << 10, 3 * _MAX_BACKLOG
+#: A round is about this many seconds of the master's work for each busy minion, within the bounds
+#: below. Larger rounds share a commit among more records; smaller ones delay other events less.
+_SECONDS_EACH, _LONGEST_ROUND = 0.003, 0.05
+#: The shortest round while only the busy minions themselves have events to be delayed.
+_UNDISTURBED_ROUND = 0.015
+MIN_ROUND_BYTES, _MAX_ROUND_BYTES = 12 << 10, 1 << 20
+#: In bytes a second. It is low, since the rules may be slow with the events of a new flood.
+_FIRST_SPEED = 1 << 20
+_SAMPLE_SECONDS = 0.02
+#: Quiet streams are admitted up to this backlog, since each adds little to anyone's wait.
+_MAX_BACKLOG_FOR_QUIET = 2 << 20
 #: Intake goes on after this long, so that a stuck or absent reactor cannot stop it for good.
-_STALL_TIMEOUT = 1.0
+_STALL_TIMEOUT, _STALLED_ROUND_BYTES = 1.0, 256 << 10
 _BEHIND = (
     "SELECT value - position FROM counters, cursors "
     "WHERE counters.name = 'log head' AND cursors.name = ?"
@@ -24,54 +28,59 @@ _BEHIND = (
 
 
 class Backpressure:
-    """A fair queue: whoever would have sent the least, with this batch, goes next."""
+    """Paces busy minions in rounds, whose size follows the measured speed. Times are monotonic."""
 
     def __init__(self, db: Reader) -> None:
         self._db = db
-        self._queue: list[tuple[int, int, str]] = []
-        self._weights: dict[str, int] = {}
-        #: Virtual time in bytes, for each minion and for the queue. Idle minions save up nothing.
-        self._sent: dict[str, int] = {}
-        self._virtual_time = 0
         #: The backlog as last read, plus all admitted since, so that it is seldom queried.
-        self._backlog = _MAX_BACKLOG_FOR_SMALL
-        self._last_progress = time.monotonic()
+        self._backlog = _MAX_BACKLOG_FOR_QUIET
+        self._speed: float = _FIRST_SPEED
+        #: The time and the backlog at the end of the last round.
+        self._last_round_at, self._last_backlog = 0.0, 0
+        self._sample_seconds, self._sample_bytes = 0.0, 0
+        #: Since when batches have waited for a round; None if none does.
+        self._waiting_since: float | None = None
 
-    def __bool__(self) -> bool:
-        return bool(self._queue)
-
-    def enqueue(self, minion: str, weight: int) -> None:
-        """Queue a minion's batch. A minion has only one place, however often it connects."""
-        if not self._queue:
-            self._last_progress = time.monotonic()
-        if minion not in self._weights:
-            start = max(self._virtual_time, self._sent.get(minion, 0))
-            self._sent[minion] = start + weight
-            heapq.heappush(self._queue, (start + weight, start, minion))
-        self._weights[minion] = weight
-
-    def admit(self) -> list[str]:
-        """The minions whose batches may be stored now."""
-        if self._queue and self._backlog >= _MAX_BACKLOG:
+    def _is_behind_by(self, limit: int) -> bool:
+        if self._backlog >= limit:
             self._backlog = scalar(self._db, _BEHIND, CURSOR, default=0)
-            if self.pause() <= 0:
-                self._backlog = 0
-        admitted = []
-        while self._queue:
-            _, start, minion = self._queue[0]
-            weight = self._weights[minion]
-            limit = _MAX_BACKLOG_FOR_SMALL if weight <= _SMALL_BATCH else _MAX_BACKLOG
-            if self._backlog >= limit:
-                break
-            heapq.heappop(self._queue)
-            del self._weights[minion]
-            self._virtual_time = max(self._virtual_time, start)
-            self._backlog += weight
-            self._last_progress = time.monotonic()
-            admitted.append(minion)
-        return admitted
+        return self._backlog >= limit
 
-    def pause(self) -> float:
-        """The seconds until `admit` is worth calling again, if the reactor does not move."""
-        stalled_for = time.monotonic() - self._last_progress if self._queue else 0
-        return _STALL_TIMEOUT - stalled_for
+    def has_room_for_quiet(self) -> bool:
+        return not self._is_behind_by(_MAX_BACKLOG_FOR_QUIET)
+
+    def note_admitted(self, size: int) -> None:
+        self._backlog += size
+        self._last_backlog += size
+
+    def next_round(self, now: float, busy: int, *, others_active: bool) -> int:
+        """How much the `busy` minions may store now. Call `end_round` unless that is 0."""
+        if self._waiting_since is None and now - self._last_round_at > _STALL_TIMEOUT:
+            self._speed = _FIRST_SPEED
+        seconds = max(busy * _SECONDS_EACH, 0 if others_active else _UNDISTURBED_ROUND)
+        size = int(self._speed * min(seconds, _LONGEST_ROUND))
+        size = min(max(size, MIN_ROUND_BYTES), _MAX_ROUND_BYTES)
+        if self._is_behind_by(size):
+            if self._waiting_since is None:
+                self._waiting_since = now
+            return 0 if self.pause(now) > 0 else _STALLED_ROUND_BYTES
+        # Without a wait, the time since the last round is the minions' and not the master's.
+        if self._waiting_since is not None:
+            self._measure(now - self._last_round_at, self._last_backlog - self._backlog)
+        return size
+
+    def _measure(self, seconds: float, judged: int) -> None:
+        self._sample_seconds += seconds
+        self._sample_bytes += judged
+        if self._sample_seconds >= _SAMPLE_SECONDS:
+            self._speed = (self._speed + max(self._sample_bytes, 0) / self._sample_seconds) / 2
+            self._sample_seconds, self._sample_bytes = 0, 0
+
+    def end_round(self, now: float, size: int, *, more_wait: bool) -> None:
+        self._backlog += size
+        self._last_round_at, self._last_backlog = now, self._backlog
+        self._waiting_since = now if more_wait else None
+
+    def pause(self, now: float) -> float:
+        """The seconds until `next_round` is worth calling again, if the reactor does not move."""
+        return _STALL_TIMEOUT - (0 if self._waiting_since is None else now - self._waiting_since)

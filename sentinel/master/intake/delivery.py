@@ -34,19 +34,21 @@ class PartialBatch(wire.Batch):
     left: int = 0
 
 
-def stored_positions(db: Reader, sender: str) -> dict[Lane, SpoolPosition]:
-    rows = db.query("SELECT lane, epoch, seq FROM marks WHERE minion = ?", sender)
-    return {lane: SpoolPosition(epoch, seq) for lane, epoch, seq in rows}
-
-
 def welcome(db: Reader, sender: str, hello: wire.Hello) -> wire.Welcome:
-    return wire.Welcome(min(hello.version, wire.VERSION), stored_positions(db, sender), [])
+    answer = wire.Welcome(min(hello.version, wire.VERSION), {}, [])
+    sql = "SELECT lane, stream, epoch, seq FROM marks WHERE minion = ?"
+    for lane, stream, epoch, seq in db.query(sql, sender):
+        if stream:
+            answer.stream_marks.setdefault(lane, []).append(SpoolPosition(epoch, seq))
+        else:
+            answer.marks[lane] = SpoolPosition(epoch, seq)
+    return answer
 
 
 def store_batch(
     tx: Transaction, sender: str, batch: wire.Batch, store_record: Callable[[bytes], None]
 ) -> None:
-    """Store the records and the lane's new position. A refused record does not stop the rest."""
+    """Store the records and the stream's new position. A refused record does not stop the rest."""
     reasons = []
     for body in batch.records:
         try:
@@ -61,15 +63,16 @@ def store_batch(
         key = derive_id(tag, sender, batch.lane, str(batch.last), str(left))
         eventlog.emit(tx, tag, data, id=key)
     if not left:
-        tx.defer(_save_positions, (sender, batch.lane, batch.last.epoch, batch.last.seq))
+        tx.defer(_save_positions, (sender, *batch.stream(), batch.last.epoch, batch.last.seq))
 
 
-def _save_positions(tx: Transaction, rows: list[tuple[str, Lane, str, int]]) -> None:
+def _save_positions(tx: Transaction, rows: list[tuple[str, Lane, int, str, int]]) -> None:
     tx.insert_many(
         "marks",
-        "minion, lane, epoch, seq",
-        list({row[:2]: row for row in rows}.values()),
-        "ON CONFLICT (minion, lane) DO UPDATE SET epoch = excluded.epoch, seq = excluded.seq",
+        "minion, lane, stream, epoch, seq",
+        list({row[:3]: row for row in rows}.values()),
+        "ON CONFLICT (minion, lane, stream) "
+        "DO UPDATE SET epoch = excluded.epoch, seq = excluded.seq",
     )
 
 

@@ -16,13 +16,14 @@ from sentinel.control.jobs import outbox
 from sentinel.control.jobs.fleet import GRAINS_TOPIC
 from sentinel.core.store.database import Store, Transaction
 from sentinel.master.intake import backpressure, delivery, minion_records
+from sentinel.master.intake.admission import Admission
 from sentinel.master.intake.delivery import Send
-from sentinel.master.intake.quotas import Quotas, weight
+from sentinel.master.intake.quotas import Quotas
 from sentinel.master.reactor.rule_distribution import RuleDistributor
 
 log = logging.getLogger(__name__)
 
-_RECORDS_PER_COMMIT = 2000
+_MINIONS_PER_COMMIT = 1000
 _CONFIRMING_SECONDS = 3.0
 _APPLIED = wire.RuleSetApplied()
 
@@ -36,12 +37,8 @@ class _Peer:
         self.digest = digest
         #: Counts of the changes that may affect its rule set: made, sent and applied.
         self.changes, self.sent, self.applied = 1, 0, 0
-        #: Messages from the bus thread, to be sorted into the next three. Credit bounds them all.
+        #: Messages from the bus thread. Credit bounds them.
         self.arrived: list[wire.FromMinion] = []
-        #: Batches that are over the quota, with when each is due. Their credit stays spent.
-        self.over_quota: list[tuple[float, wire.Batch]] = []
-        #: A batch of events that waits for the reactor.
-        self.awaiting_reactor: wire.Batch | None = None
         #: Messages to handle in its next turn.
         self.unread: list[wire.FromMinion] = []
         #: How far its clock was behind this one's when its last batch of events came.
@@ -56,9 +53,8 @@ class MinionSessions:
 
     def __init__(self, store: Store, protected: Callable[[], list[str]], quotas: Quotas) -> None:
         self._quotas = quotas
-        self._slowed: dict[str, _Peer] = {}
         self._store = store
-        self._backpressure = backpressure.Backpressure(store)
+        self._admission = Admission(quotas, backpressure.Backpressure(store))
         self._may_admit = False
         self._protected = protected
         self._peers: dict[str, _Peer] = {}
@@ -88,7 +84,7 @@ class MinionSessions:
     def _on_reactor_progress(self, _: object) -> None:
         with self._changed:
             self._may_admit = True
-            if self._backpressure:
+            if self._admission.is_waiting_for_reactor():
                 self._changed.notify()
 
     def _on_new_jobs(self, minions: Iterable[str] | None) -> None:
@@ -158,13 +154,11 @@ class MinionSessions:
         """Serve the minions at the head of the queue: one commit, and only then the answers."""
         turn = self._next_turn()
         try:
-            for minion in self._backpressure.admit():
-                peer = self._peers.get(minion)
-                if peer and peer.awaiting_reactor and peer.session.open:
-                    self._admit_batch(peer, peer.awaiting_reactor)
-                    peer.awaiting_reactor = None
+            for session, batch in self._admission.admit(time.monotonic()):
+                if (peer := self._peers.get(session.minion)) and peer.session is session:
+                    peer.unread.append(batch)
                     turn[peer] = None  # `turn` is an ordered set.
-                    self._may_admit = True
+                self._may_admit = True
             if self.distributor and self.distributor.refresh():
                 self._on_rule_change(None)
             if any(self._must_store(peer, m) for peer in turn for m in peer.unread):
@@ -190,66 +184,26 @@ class MinionSessions:
 
     def _next_turn(self) -> dict[_Peer, None]:
         turn: dict[_Peer, None] = {}
-        records = 0
         with self._changed:
-            pause = min(self._release_due(), self._backpressure.pause())
-            if not (self._queue or (self._may_admit and self._backpressure)):
-                self._changed.wait(pause)
+            if not (self._queue or (self._may_admit and self._admission.is_waiting_for_reactor())):
+                self._changed.wait(min(self._admission.pause(time.monotonic()), 1.0))
             self._may_admit = False
-            for minion in list(itertools.islice(self._queue, _RECORDS_PER_COMMIT)):
+            for minion in list(itertools.islice(self._queue, _MINIONS_PER_COMMIT)):
                 del self._queue[minion]
                 if (peer := self._peers.get(minion)) and not peer.session.open:
                     del self._peers[minion]  # It will send again what was not acknowledged.
                 elif peer:
                     turn[peer] = None
-                    if (records := records + self._sort_arrivals(peer)) >= _RECORDS_PER_COMMIT:
-                        break
+                    self._sort_arrivals(peer)
         return turn
 
-    def _sort_arrivals(self, peer: _Peer) -> int:
-        """Sort a minion's new messages into its queues. Return its records for this turn."""
-        minion = peer.session.minion
+    def _sort_arrivals(self, peer: _Peer) -> None:
         for message in peer.arrived:
-            if not isinstance(message, wire.Batch):
-                peer.unread.append(message)
-            elif (due := self._quotas.open_at(minion, message.lane)) > time.monotonic():
-                self._hold_batch(peer, message, due)
-            elif message.lane == "events":
-                peer.awaiting_reactor = message
-                slice_size = self._quotas.slice_size(minion, message.lane)
-                self._backpressure.enqueue(minion, weight(message.records[:slice_size]))
+            if isinstance(message, wire.Batch):
+                self._admission.offer(peer.session, message)
             else:
-                self._admit_batch(peer, message)
+                peer.unread.append(message)
         peer.arrived.clear()
-        return sum(len(m.records) for m in peer.unread if isinstance(m, wire.Batch))
-
-    def _hold_batch(self, peer: _Peer, batch: wire.Batch, due: float) -> None:
-        """Keep a batch until it is due. A late answer is no limit: a reconnect renews credit."""
-        peer.over_quota.append((due, batch))
-        self._slowed[peer.session.minion] = peer
-
-    def _admit_batch(self, peer: _Peer, batch: wire.Batch) -> None:
-        slice_size = self._quotas.slice_size(peer.session.minion, batch.lane)
-        if slice_size and (rest := batch.records[slice_size:]):
-            self._hold_batch(peer, wire.Batch(batch.lane, batch.last, rest), 0)
-            first = batch.records[:slice_size]
-            batch = delivery.PartialBatch(batch.lane, batch.last, first, left=len(rest))
-        peer.unread.append(batch)
-
-    def _release_due(self) -> float:
-        """Queue the held batches that are due. Returns the seconds until the next one is."""
-        now, pause = time.monotonic(), 1.0
-        for minion, peer in list(self._slowed.items()):
-            if not peer.session.open:
-                peer.over_quota.clear()
-            if due := [batch for when, batch in peer.over_quota if when <= now]:
-                peer.arrived += due
-                peer.over_quota = [each for each in peer.over_quota if each[0] > now]
-                self._queue[minion] = None
-            if not peer.over_quota:
-                del self._slowed[minion]
-            pause = min([pause, *(when - now for when, _ in peer.over_quota)])
-        return pause
 
     def _reply(self, peer: _Peer, message: wire.FromMinion) -> wire.FromMaster | None:
         if isinstance(message, wire.Batch):

@@ -49,7 +49,10 @@ class SyndicSessions:
         self._store = store
         self._regions = fleet.regions
         syndics = fleet.settings.syndics
-        self._quotas = {name: Quotas(store, each.quota) for name, each in syndics.items()}
+        # Regions do not wait for the reactor, so only a rate limit protects it from them.
+        self._quotas = {
+            name: Quotas(store, each.quota, needs_rate=True) for name, each in syndics.items()
+        }
         self._peers: dict[str, _Peer] = {}
         self._lock = threading.Lock()
         #: The minions that have new jobs; None if any may.
