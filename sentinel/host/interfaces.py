@@ -1,18 +1,17 @@
 """Network interfaces and gateways, asked of the kernel directly: psutil is slow to import."""
 
-import os
 import socket
 import struct
 from collections.abc import Callable, Iterator
 from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface
 from typing import NamedTuple
 
+from sentinel.host import netlink
+
 # From rtnetlink(7).
-_HEADER = struct.Struct("IHHII")
-_ATTRIBUTE = struct.Struct("HH")
 _LINK = struct.Struct("BxHiII")
 _ADDRESS = struct.Struct("BBBBI")
-_GET_LINKS, _GET_ADDRESSES, _DUMP_REQUEST, _ERROR, _DONE = 18, 22, 0x301, 2, 3
+_GET_LINKS, _GET_ADDRESSES = 18, 22
 _LINK_HARDWARE, _LINK_NAME, _LINK_UP = 1, 3, 1
 _ADDRESS_PEER, _ADDRESS_LOCAL = 1, 2
 _ROUTE = struct.Struct("8BI")
@@ -30,43 +29,19 @@ class Interface(NamedTuple):
         return [str(address.ip) for address in self.addresses if address.version in versions]
 
 
-def _aligned(length: int) -> int:
-    """Round up to four bytes. The result is never 0, since an SSH host may have sent the length."""
-    return max(4, (length + 3) & ~3)
-
-
-def _attributes(data: bytes) -> dict[int, bytes]:
-    found, start = {}, 0
-    while start < len(data):
-        length, kind = _ATTRIBUTE.unpack_from(data, start)
-        found[kind] = data[start + _ATTRIBUTE.size : start + length]
-        start += _aligned(length)
-    return found
-
-
 def _ask_kernel(request: bytes) -> Iterator[bytes]:
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
         kernel.send(request)
         while True:
-            yield kernel.recv(1 << 16)
+            yield kernel.recv(netlink.DATAGRAM_BYTES)
 
 
 def _dump(
     ask: Callable[[bytes], Iterator[bytes]], request: int, body: struct.Struct
 ) -> Iterator[tuple[tuple[int, ...], dict[int, bytes]]]:
-    header = _HEADER.pack(_HEADER.size + body.size, request, _DUMP_REQUEST, 1, 0)
-    for data in ask(header + bytes(body.size)):
-        start = 0
-        while start < len(data):
-            length, kind, *_ = _HEADER.unpack_from(data, start)
-            message = data[start + _HEADER.size : start + length]
-            start += _aligned(length)
-            if kind == _DONE:
-                return
-            if kind == _ERROR:
-                code = -struct.unpack_from("i", message)[0]
-                raise OSError(code, os.strerror(code), "the list of interfaces")
-            yield body.unpack_from(message), _attributes(message[body.size :])
+    datagrams = ask(netlink.pack_message(request, netlink.DUMP, bytes(body.size)))
+    for reply in netlink.replies(datagrams, "the list of interfaces"):
+        yield body.unpack_from(reply.body), netlink.attributes(reply.body[body.size :])
 
 
 def _next_hops(attributes: dict[int, bytes]) -> Iterator[bytes]:
@@ -75,8 +50,8 @@ def _next_hops(attributes: dict[int, bytes]) -> Iterator[bytes]:
     hops, start = attributes.get(_ROUTE_MULTIPATH, b""), 0
     while start < len(hops):
         length = _NEXT_HOP.unpack_from(hops, start)[0]
-        yield from _next_hops(_attributes(hops[start + _NEXT_HOP.size : start + length]))
-        start += _aligned(length)
+        yield from _next_hops(netlink.attributes(hops[start + _NEXT_HOP.size : start + length]))
+        start += netlink.aligned(length)
 
 
 def gateways(ask: Callable[[bytes], Iterator[bytes]] = _ask_kernel) -> list[str]:

@@ -92,5 +92,8 @@ class RunningJobs:
         finally:
             del self._running[job.jid]
 
+    def __contains__(self, jid: object) -> bool:
+        return jid in self._running
+
     def now(self) -> dict[str, RunningJob]:
         return self._running.copy()

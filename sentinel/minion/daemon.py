@@ -17,7 +17,7 @@ from sentinel.core.config.guard_reloader import GuardReloader
 from sentinel.core.config.settings import MinionConfig
 from sentinel.core.config.unused_settings import ignored_settings
 from sentinel.core.files import locked
-from sentinel.core.jobs.worker_pool import WorkerPool
+from sentinel.core.jobs.fair_pool import FairPool
 from sentinel.core.store.connection import StoreError
 from sentinel.core.store.database import Store
 from sentinel.core.store.recovery import salvage
@@ -28,6 +28,7 @@ from sentinel.host.containment import lease_store
 from sentinel.host.containment.lease_manager import WATCH_INTERVAL
 from sentinel.minion import job_inbox
 from sentinel.minion.evidence_uploader import EvidenceUploader
+from sentinel.minion.job_queues import CAPACITIES
 from sentinel.minion.job_runner import JobRunner
 from sentinel.minion.login_report import LoginReport
 from sentinel.minion.request_channel import RequestChannel
@@ -39,12 +40,9 @@ from sentinel.minion.uplink import Uplink
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.problems import TRANSIENT_GRACE, by_file
 from sentinel.model.values import normalise
-from sentinel.plugin.functions import Effect
 
 log = logging.getLogger(__name__)
 
-#: Threads by a job's effect. Containment stays in order, and never waits behind a long job.
-_THREADS: dict[Effect, int] = {"contains": 1, "reads": 16, "changes": 16}
 _PRUNE_INTERVAL = 5.0
 _HEALTH_INTERVAL = 10.0
 _FIRST_CONTACT_TIMEOUT = 30.0
@@ -61,9 +59,10 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
         services.requests = RequestChannel(config, services.dialler, workers.stopping)
         runner = JobRunner(services, workers)
         pools = {}
-        for effect, width in _THREADS.items():
-            name, waiting = f"jobs that {effect}", partial(services.inbox.waiting, effect)
-            pools[effect] = WorkerPool(name, width, workers, waiting, runner.run_delivered)
+        for queue, (width, batch) in CAPACITIES.items():
+            run = runner.run_blocks if queue == "blocks" else runner.run_each
+            waiting = partial(services.inbox.waiting, queue)
+            pools[queue] = FairPool(f"{queue} jobs", width, workers, waiting, run, batch)
         beacons = BeaconSupervisor(store, services.spool, config.id, config.paths.config)
         restore_detector = RestoreDetector(services)
         uploader = EvidenceUploader(services, workers.stopping)
@@ -86,10 +85,13 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
             _check_health(services, workers)
             services.spool.announce("start", {"version": __version__})
 
-        def wake_pools(effects: Container[str] | None) -> None:
-            for effect, pool in pools.items():
-                if effects is None or effect in effects:
+        def wake_pools(queues: Container[str] | None) -> None:
+            for queue, pool in pools.items():
+                if queues is None or queue in queues:
                     pool.wake()
+
+        def refuse_paused(_: object) -> None:
+            workers.once("pause", partial(workers.persist, "pause", runner.refuse_paused))
 
         def start_reactor() -> Callable[[], object]:
             # Imported here, so that a minion with no rule never loads the reactor or Jinja.
@@ -112,7 +114,8 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
         def serve() -> None:
             if workers.persist("starting", recover_and_load):
                 store.listen(job_inbox.TOPIC, wake_pools)
-                wake_pools(("contains", "reads"))
+                store.listen(job_inbox.PAUSED_TOPIC, refuse_paused)
+                wake_pools(pools.keys() - {"changes"})
                 workers.every("beacon files", beacons.pause, beacons.reload_if_changed)
                 if not config.proxy:
                     workers.every("logins", lambda: logins.pause, logins.step)
@@ -191,7 +194,7 @@ def _open_store(config: MinionConfig) -> tuple[Store, Path | None]:
         raise
 
 
-def _drain(pools: Iterable[WorkerPool[job_inbox.QueuedJob]]) -> None:
+def _drain(pools: Iterable[FairPool]) -> None:
     deadline = time.monotonic() + STOP_GRACE
     for pool in pools:
         pool.drain(deadline)
@@ -252,5 +255,5 @@ def _prune(services: MinionServices) -> None:
     services.spool.prune(settings.spool_keep)
     # A job's id must outlast every event that could cause it again.
     services.inbox.prune(time.time() - max(settings.keep_jobs_seconds, settings.spool_keep * 2))
-    services.leases.prune()
+    lease_store.prune(services.store, services.spool)
     services.spool.keep_reserve()

@@ -1,28 +1,36 @@
 """The minion's record of jobs. An id is on disk before its job starts, so none runs twice."""
 
 import time
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 import msgspec
 
 from sentinel.bus.wire import Delivery
+from sentinel.core.jobs.fair_pool import PAGE, Waiting
 from sentinel.core.spool import Spool
 from sentinel.core.store.connection import Reader, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
-from sentinel.model.errors import Invalid
+from sentinel.minion.job_queues import Queue, may_repeat, queue_of
 from sentinel.model.events import Cause
 from sentinel.model.jobs import INTERRUPTED, Job, Result
-from sentinel.model.records import ReturnRecord
-from sentinel.plugin.functions import Effect
-from sentinel.plugin.registry import find_function
+from sentinel.model.records import Record, ReturnRecord
+from sentinel.model.rule_set import SentPause
+from sentinel.model.values import to_json
+from sentinel.plugin.context import JobInfo
+from sentinel.plugin.registry import safety_of
 
-#: Notified with the effect of each new job.
+#: Notified with the queue of each new job.
 TOPIC = "inbox"
+PAUSED_TOPIC = "paused jobs"
 
 MAX_FINISHED = 500_000
-_PAGE = 50
+_ROWS_AT_ONCE = 500
 _MAX_LISTED = 1000
+_OPEN = "inbox INDEXED BY inbox_open WHERE finished IS NULL"
+_encode = msgspec.msgpack.Encoder().encode
 _decode_job = msgspec.msgpack.Decoder(Job).decode
+_decode_cause = msgspec.msgpack.Decoder(Cause).decode
 _FORGOTTEN = Result.of("interrupted", "It ran before, and its return is no longer kept.")
 _MAY_HAVE_RUN = Result.of(
     "interrupted", "The minion was put back to an earlier copy; it may or may not have acted."
@@ -35,24 +43,30 @@ class QueuedJob(NamedTuple):
     issued: float
     expires: float
 
-
-def _effect_and_idempotence(job: Job) -> tuple[Effect, bool]:
-    try:
-        function = find_function("local", job.function)
-    except Invalid:
-        return "reads", True  # Running it will only return the error.
-    return function.effect, function.idempotent
+    @property
+    def info(self) -> JobInfo:
+        return JobInfo(self.job.jid, self.job.cause, self.issued, tuple(self.job.from_event))
 
 
-def _insert(tx: Transaction, job: Job, effect: Effect, age: float, ttl: float, own: bool) -> None:
-    sql = "INSERT OR IGNORE INTO inbox (jid, effect, state, issued, expires, body, own) "
-    now, encode = time.time(), msgspec.msgpack.encode
-    row = job.jid, effect, now - age, now + ttl, encode(job), encode(job.cause) if own else None
-    tx.execute(sql + "VALUES (?, ?, 'queued', ?, ?, ?, ?)", *row)
+def _insert(tx: Transaction, deliveries: list[Delivery], *, own: bool) -> None:
+    now, rows = time.time(), []
+    for delivery in deliveries:
+        job, times = delivery.job, (now - delivery.age, now + delivery.remaining)
+        cause, queue = _encode(job.cause) if own else None, queue_of(job)
+        rows.append((job.jid, queue, "queued", *times, _encode(job), cause, job.cause.rule))
+        tx.notify(TOPIC, queue)
+    columns = "jid, effect, state, issued, expires, body, own, rule"
+    tx.insert_many("inbox", columns, rows, "ON CONFLICT DO NOTHING")
 
 
-def _is_open(db: Reader, jid: str) -> bool:
-    return bool(db.query("SELECT 1 FROM inbox WHERE jid = ? AND finished IS NULL", jid))
+def _insert_own(tx: Transaction, deliveries: list[Delivery]) -> None:
+    _insert(tx, deliveries, own=True)
+
+
+def _open_jobs(db: Reader, seqs: list[int]) -> list[QueuedJob]:
+    sql = "SELECT seq, body, issued, expires FROM inbox WHERE +finished IS NULL AND seq IN"
+    rows = sorted(query_among(db, sql, seqs))
+    return [QueuedJob(seq, _decode_job(body), *times) for seq, body, *times in rows]
 
 
 class JobInbox:
@@ -61,31 +75,25 @@ class JobInbox:
     def __init__(self, store: Store, spool: Spool) -> None:
         self._store = store
         self._spool = spool
+        #: By rule, or "" for all: the last job that a pause refuses, and why.
+        self._paused: dict[str, tuple[int, str]] = {}
 
     def store_deliveries(self, deliveries: list[Delivery]) -> None:
         """Store new jobs. For one that has finished before, send its return again."""
-        jids = [delivery.job.jid for delivery in deliveries]
+        by_jid = {delivery.job.jid: delivery for delivery in deliveries}
         with self._spool.urgent() as tx:
-            rows = query_among(tx, "SELECT jid, returned FROM inbox WHERE jid IN", jids)
+            rows = query_among(tx, "SELECT jid, returned FROM inbox WHERE jid IN", [*by_jid])
             known: dict[str, int | None] = dict(rows)
-            for delivery in deliveries:
-                job = delivery.job
-                if job.jid not in known:
-                    known[job.jid] = None
-                    effect, idempotent = _effect_and_idempotence(job)
-                    _insert(tx, job, effect, delivery.age, delivery.remaining, own=False)
-                    if delivery.doubtful and not idempotent:
-                        self.record_result(tx, job.jid, _MAY_HAVE_RUN)
-                    else:
-                        tx.notify(TOPIC, effect)
-                elif returned := known[job.jid]:
-                    self.record_result(tx, job.jid, self._earlier_result(tx, job.jid, returned))
+            new = [delivery for jid, delivery in by_jid.items() if jid not in known]
+            _insert(tx, new, own=False)
+            results = {jid: self._earlier_result(tx, jid, seq) for jid, seq in known.items() if seq}
+            doubtful = (delivery.job for delivery in new if delivery.doubtful)
+            results |= {job.jid: _MAY_HAVE_RUN for job in doubtful if not may_repeat(job)}
+            self._record_results(tx, results, again=True)
 
     def add_rule_job(self, tx: Transaction, job: Job, ttl: float) -> None:
         """Queue a job that one of the minion's own rules started, unless it is known already."""
-        effect, _ = _effect_and_idempotence(job)
-        _insert(tx, job, effect, 0, ttl, own=True)
-        tx.notify(TOPIC, effect)
+        tx.defer(_insert_own, Delivery(job, 0, ttl, False))
 
     def _earlier_result(self, tx: Transaction, jid: str, returned: int) -> Result:
         record = self._spool.record(tx, "urgent", returned)
@@ -93,61 +101,108 @@ class JobInbox:
             record.result if isinstance(record, ReturnRecord) and record.jid == jid else _FORGOTTEN
         )
 
-    def waiting(self, effect: Effect, after: int) -> list[QueuedJob]:
-        sql = "SELECT seq, body, issued, expires FROM inbox WHERE effect = ? AND finished IS NULL"
-        rows = self._store.query(f"{sql} AND seq > ? ORDER BY seq LIMIT ?", effect, after, _PAGE)
-        return [QueuedJob(seq, _decode_job(body), *times) for seq, body, *times in rows]
+    def waiting(self, queue: Queue, after: int) -> list[Waiting]:
+        """Each rule is one source of jobs, and people together are another."""
+        sql = f"SELECT seq, COALESCE(rule, '') FROM {_OPEN} AND effect = ? AND seq > ?"
+        rows = self._store.query(f"{sql} ORDER BY seq LIMIT {PAGE}", queue, after)
+        return [Waiting(*row) for row in rows]
+
+    def load(self, seqs: list[int]) -> list[QueuedJob]:
+        """Return those of these jobs that have no result yet."""
+        return _open_jobs(self._store, seqs)
+
+    def has_containment_before(self, seq: int) -> bool:
+        sql = f"SELECT 1 FROM {_OPEN} AND effect IN ('blocks', 'contains') AND seq < ? LIMIT 1"
+        return bool(self._store.query(sql, seq))
 
     def unfinished(self) -> list[Job]:
-        sql = f"SELECT body FROM inbox WHERE finished IS NULL ORDER BY seq LIMIT {_MAX_LISTED}"
-        return [_decode_job(body) for (body,) in self._store.query(sql)]
+        sql = f"SELECT seq FROM {_OPEN} ORDER BY seq LIMIT {_MAX_LISTED}"
+        return [each.job for each in self.load([seq for (seq,) in self._store.query(sql)])]
 
     def may_start(self, jid: str, idempotent: bool) -> bool:
         """Whether the job has no result yet. One that must not run twice is marked as started."""
+        is_open = "jid = ? AND finished IS NULL"
         if idempotent:
-            return _is_open(self._store, jid)
+            return bool(self._store.query(f"SELECT 1 FROM inbox WHERE {is_open}", jid))
         with self._spool.urgent() as tx:
-            sql = "UPDATE inbox SET state = 'started' WHERE jid = ? AND finished IS NULL"
-            return bool(tx.execute(sql, jid))
+            return bool(tx.execute(f"UPDATE inbox SET state = 'started' WHERE {is_open}", jid))
 
-    def queued(self, tx: Transaction) -> list[Job]:
-        """The jobs that have not started. An idempotent job counts as queued while it runs."""
-        rows = tx.query("SELECT body FROM inbox WHERE finished IS NULL AND state = 'queued'")
-        return [_decode_job(body) for (body,) in rows]
+    def pause(self, tx: Transaction, pause: SentPause) -> None:
+        """Refuse the rules' jobs that are queued now. `refuse_paused` then reports each."""
+        tx.flush()
+        upto, rule = scalar(tx, "SELECT MAX(seq) FROM inbox") or 0, pause.rule or ""
+        tx.upsert("paused_jobs", {"rule": rule}, upto=upto, reason=pause.reason)
+        tx.on_commit(lambda: self._paused.update({rule: (upto, pause.reason)}))
+        tx.notify(PAUSED_TOPIC)
+
+    def refusal_by_pause(self, queued: QueuedJob) -> Result | None:
+        job = queued.job
+        for rule in (job.cause.rule, "") if job.cause.rule else ():
+            upto, reason = self._paused.get(rule, (0, ""))
+            if queued.seq <= upto and not safety_of(job.function).never_held:
+                return Result.of("refused", f"Not started: {reason}")
+        return None
+
+    def refuse_paused(self, running: Container[str]) -> None:
+        """End the jobs that a pause has refused, in short transactions."""
+        upto = max((upto for upto, _ in self._paused.copy().values()), default=0)
+        sql = f"SELECT seq FROM {_OPEN} AND seq <= ? ORDER BY seq"
+        seqs = [seq for (seq,) in self._store.query(sql, upto)]
+        for start in range(0, len(seqs), _ROWS_AT_ONCE):
+            page = self.load(seqs[start : start + _ROWS_AT_ONCE])
+            refusals = {each.job.jid: self.refusal_by_pause(each) for each in page}
+            self.finish_all({k: v for k, v in refusals.items() if v and k not in running})
 
     def interrupt_queued(self, tx: Transaction) -> None:
         """After a restore, end the queued jobs that must not run twice: they may have run since."""
-        for job in self.queued(tx):
-            if not _effect_and_idempotence(job)[1]:
-                self.record_result(tx, job.jid, _MAY_HAVE_RUN)
+        rows = tx.query(f"SELECT body FROM {_OPEN} AND state = 'queued'")
+        jobs = (_decode_job(body) for (body,) in rows)
+        self._record_results(tx, {job.jid: _MAY_HAVE_RUN for job in jobs if not may_repeat(job)})
 
     def finish(self, jid: str, result: Result) -> bool:
         """Store the result. Returns False if the job has one already, as after it was killed."""
-        with self._spool.urgent() as tx:
-            if is_open := _is_open(tx, jid):
-                self.record_result(tx, jid, result)
-        return is_open
+        return bool(self.finish_all({jid: result}))
 
-    def record_result(self, tx: Transaction, jid: str, result: Result) -> None:
-        stored_cause = scalar(tx, "SELECT own FROM inbox WHERE jid = ?", jid)
-        cause = msgspec.msgpack.decode(stored_cause, type=Cause) if stored_cause else None
-        returned = self._spool.append(tx, "urgent", [ReturnRecord(jid, result, cause)])
-        sql = "UPDATE inbox SET state = ?, finished = ?, returned = ?, body = NULL WHERE jid = ?"
-        tx.execute(sql, result.status, time.time(), returned, jid)
+    def finish_all(self, results: Mapping[str, Result]) -> list[str]:
+        """Store the results of the jobs that have none yet, and return those jobs' ids."""
+        if not results:
+            return []
+        with self._spool.urgent() as tx:
+            return self._record_results(tx, results)
+
+    def _record_results(
+        self, tx: Transaction, results: Mapping[str, Result], *, again: bool = False
+    ) -> list[str]:
+        state = "" if again else "+finished IS NULL AND"
+        sql = f"SELECT jid, own FROM inbox WHERE {state} jid IN"
+        causes = {jid: own and _decode_cause(own) for jid, own in query_among(tx, sql, [*results])}
+        if not (jids := [jid for jid in results if jid in causes]):
+            return []
+        records: list[Record] = [ReturnRecord(jid, results[jid], causes[jid]) for jid in jids]
+        first = self._spool.append(tx, "urgent", records) - len(records) + 1
+        endings = {jid: (results[jid].status, seq) for seq, jid in enumerate(jids, first)}
+        tx.execute(
+            "UPDATE inbox SET state = json_extract(value, '$[0]'), finished = ?, body = NULL, "
+            "returned = json_extract(value, '$[1]') FROM json_each(?) WHERE jid = key",
+            time.time(),
+            to_json(endings),
+        )
+        return jids
 
     def recover(self) -> None:
         """At start, report the jobs that a crash cut off. The others stay queued."""
-        cut_off = "SELECT jid FROM inbox WHERE finished IS NULL AND state = 'started'"
-        if jids := self._store.query(cut_off):
-            with self._spool.urgent() as tx:
-                for (jid,) in jids:
-                    self.record_result(tx, jid, INTERRUPTED)
+        rows = self._store.query("SELECT rule, upto, reason FROM paused_jobs")
+        self._paused = {rule: (upto, reason) for rule, upto, reason in rows}
+        cut_off = self._store.query(f"SELECT jid FROM {_OPEN} AND state = 'started'")
+        self.finish_all({jid: INTERRUPTED for (jid,) in cut_off})
 
     def prune(self, oldest: float) -> None:
+        """Jobs finish in about the order of their arrival, so only the first rows are read."""
         old = (
-            "SELECT seq FROM inbox WHERE finished < ? OR (finished IS NOT NULL AND "
-            f"seq < (SELECT MAX(seq) FROM inbox) - {MAX_FINISHED}) LIMIT 2000"
+            "SELECT seq FROM (SELECT seq, finished FROM inbox WHERE finished IS NOT NULL "
+            f"ORDER BY seq LIMIT {_ROWS_AT_ONCE}) "
+            f"WHERE finished < ? OR seq < (SELECT MAX(seq) FROM inbox) - {MAX_FINISHED}"
         )
-        while rows := self._store.query(old, oldest):
+        while self._store.query(old, oldest):
             with self._spool.urgent() as tx:
-                tx.execute_many("DELETE FROM inbox WHERE seq = ?", rows)
+                tx.execute(f"DELETE FROM inbox WHERE seq IN ({old})", oldest)

@@ -3,24 +3,28 @@
 import logging
 import os
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import cast
 
-from sentinel.core.jobs.execution import run_job
+from sentinel.core.jobs.execution import log_result, run_job
 from sentinel.core.workers import Workers
 from sentinel.host.running_jobs import KILLED, JobHost, RunningJob, RunningJobs
 from sentinel.minion.context import MinionContext, ProxyContext
 from sentinel.minion.job_inbox import QueuedJob
+from sentinel.minion.job_queues import BLOCK
 from sentinel.minion.services import MinionServices
-from sentinel.model.errors import Invalid, Refused
-from sentinel.model.jobs import Job, Result
+from sentinel.model.errors import Invalid, Refused, Transient
+from sentinel.model.jobs import EXPIRED, Job, Result
 from sentinel.model.names import new_id
 from sentinel.plugin.context import JobInfo
 from sentinel.plugin.host import RemoteHost
 from sentinel.plugin.registry import find_function
 
 log = logging.getLogger(__name__)
+
+_LEASE_POLL_INTERVAL = 0.02
 
 
 class JobRunner:
@@ -58,21 +62,40 @@ class JobRunner:
         with running.afterwards:
             yield self._build_context(JobInfo(), running)
 
-    def run_delivered(self, queued: QueuedJob) -> None:
-        job = queued.job
-        if job.cause.rule:
+    def refuse_paused(self) -> None:
+        self._inbox.refuse_paused(self._running_jobs)
+
+    def _load(self, seqs: list[int]) -> list[QueuedJob]:
+        """Read the jobs that are still to run. Those of rules first wait for news of a pause."""
+        jobs: list[QueuedJob] = []
+        self._workers.persist("jobs", lambda: jobs.extend(self._inbox.load(seqs)))
+        if any(queued.job.cause.rule for queued in jobs):
             self.may_run_rule_jobs.wait()
-            if self._workers.stopping.is_set():
-                return
-        job_info = JobInfo(job.jid, job.cause, queued.issued, tuple(job.from_event))
+        return [] if self._workers.stopping.is_set() else jobs
+
+    def _refusal(self, queued: QueuedJob, context: MinionContext) -> Result | None:
+        job = queued.job
+        if refusal := self._inbox.refusal_by_pause(queued):
+            return refusal
+        if refusal := _refusal_by_policy(context, job):
+            log.warning("job %s, %s, was refused by the policy", job.jid, job.function)
+        return refusal
+
+    def run_each(self, seqs: list[int]) -> None:
+        for queued in self._load(seqs):
+            self._run(queued)
+
+    def _run(self, queued: QueuedJob) -> None:
+        job = queued.job
         with self._running_jobs.track(job) as running:
-            context = self._build_context(job_info, running)
+            context = self._build_context(queued.info, running)
 
             def may_start(jid: str, idempotent: bool) -> bool:
-                if refusal := _refusal(context, job):
-                    log.warning("job %s, %s, was refused by the policy", jid, job.function)
+                if refusal := self._refusal(queued, context):
                     self._inbox.finish(jid, refusal)
-                return not refusal and self._inbox.may_start(jid, idempotent)
+                    return False
+                self._await_lease(queued)
+                return self._inbox.may_start(jid, idempotent)
 
             run_job(
                 self._workers,
@@ -84,6 +107,49 @@ class JobRunner:
                 finish=lambda jid, result: self._inbox.finish(jid, context.conclude(result)),
             )
 
+    def _await_lease(self, queued: QueuedJob) -> None:
+        """A release or an extension may have overtaken the job that takes its lease."""
+        if (job := queued.job).function in ("lease.release", "lease.extend"):
+            leases = self._services.leases
+            which = str(job.args[0] if job.args else job.kwargs.get("which"))
+            while self._inbox.has_containment_before(queued.seq) and not leases.is_named(which):
+                if self._workers.stopping.wait(_LEASE_POLL_INTERVAL):
+                    raise Transient("the minion is stopping")
+
+    def run_blocks(self, seqs: list[int]) -> None:
+        """Run `firewall.block` jobs together. A proxy's go to another system, one at a time."""
+        if self._services.config.proxy:
+            self.run_each(seqs)
+            return
+        from sentinel.minion.block_jobs import run_blocks
+
+        if not (jobs := self._load(seqs)):
+            return
+        results: dict[str, Result] = {}
+        with ExitStack() as stack:
+            tracked = [stack.enter_context(self._running_jobs.track(each.job)) for each in jobs]
+            context = self._build_context(JobInfo(), tracked[0])
+
+            def attempt() -> None:
+                now, allowed = time.time(), []
+                # Read again, since a job may have been killed before it was tracked.
+                for queued in self._inbox.load(seqs):
+                    if (
+                        ending := EXPIRED
+                        if now > queued.expires
+                        else self._refusal(queued, context)
+                    ):
+                        results[queued.job.jid] = ending
+                    else:
+                        allowed.append(queued)
+                ran = run_blocks(self._services.leases, self._services.config.id, allowed)
+                for jid, result in ran.items():
+                    log_result(jid, BLOCK, result)
+                results.update(ran)
+
+            self._workers.persist("jobs", attempt)
+            self._workers.persist("jobs", lambda: self._inbox.finish_all(results))
+
     def run_scheduled(self, job: Job) -> Result:
         try:
             function = find_function("local", job.function)
@@ -91,11 +157,12 @@ class JobRunner:
             return Result.of_error(error)
         with self._running_jobs.track(job) as running:
             context = self._build_context(JobInfo(job.jid), running)
-            result = _refusal(context, job) or function.execute(context, job.args, job.kwargs)
+            refusal = _refusal_by_policy(context, job)
+            result = refusal or function.execute(context, job.args, job.kwargs)
         return KILLED if running.signal else context.conclude(result)
 
 
-def _refusal(context: MinionContext, job: Job) -> Result | None:
+def _refusal_by_policy(context: MinionContext, job: Job) -> Result | None:
     try:
         context.permit(find_function("local", job.function), job.args, job.kwargs)
     except (Invalid, Refused, ValueError) as error:

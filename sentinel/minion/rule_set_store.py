@@ -10,10 +10,8 @@ from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.minion.services import MinionServices
-from sentinel.model.jobs import Result
 from sentinel.model.records import Stream
-from sentinel.model.rule_set import MinionRuleSet, SentPause
-from sentinel.plugin.registry import safety_of
+from sentinel.model.rule_set import MinionRuleSet
 
 
 def _cursor_name(stream: Stream) -> str:
@@ -70,17 +68,9 @@ class RuleSetStore:
             for pause in rule_set.pauses:
                 # Only a new pause stops queued jobs: those sent during one have been approved.
                 if pause not in before.pauses:
-                    self._refuse_queued_jobs(tx, pause)
+                    self._services.inbox.pause(tx, pause)
         self.current = rule_set
         self._start_or_wake_rules()
-
-    def _refuse_queued_jobs(self, tx: Transaction, pause: SentPause) -> None:
-        running = self._services.running_jobs.now() if self._services.running_jobs else {}
-        for job in self._services.inbox.queued(tx):
-            is_paused = job.cause.rule and pause.rule in (None, job.cause.rule)
-            if is_paused and not safety_of(job.function).never_held and job.jid not in running:
-                refusal = Result.of("refused", f"Not started: {pause.reason}")
-                self._services.inbox.record_result(tx, job.jid, refusal)
 
     def last_sendable(self, stream: Stream) -> int | None:
         """The last record that may be sent, if events must wait for the rules' reports on them."""

@@ -16,6 +16,10 @@ from sentinel.model.values import Data
 
 #: The kinds of lease that the kernel times out. Each other kind has a declared action.
 PACKET_FILTER_KINDS = ("firewall", "isolation")
+#: The kinds whose subject ends in `@` and a suffix that a person may leave out.
+NAMED_WITHOUT_SUFFIX = ("process", "file")
+#: A return holds this many leases at most, which keeps it within its size limit.
+MAX_LISTED = 5000
 #: Seconds since 1970, within what a date can show.
 Instant = Annotated[float, msgspec.Meta(ge=0, le=2e11)]
 _Text = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f]{1,4096}\Z")]
@@ -55,12 +59,25 @@ class Lease(msgspec.Struct, frozen=True):
         }
 
 
+class EndedLeases:
+    """The first leases that an operation has ended, and how many more it has."""
+
+    def __init__(self) -> None:
+        self.listed: list[Lease] = []
+        self.more = 0
+
+    def add(self, leases: list[Lease]) -> None:
+        room = MAX_LISTED - len(self.listed)
+        self.listed += leases[:room]
+        self.more += len(leases[room:])
+
+
 def names_of(lease_id: str, kind: str, subject: str) -> set[str]:
     """The names by which a person may refer to a lease. A pid or a file's path is enough."""
     return {
         lease_id,
         subject,
-        subject.rpartition("@")[0] if kind in ("process", "file") else subject,
+        subject.rpartition("@")[0] if kind in NAMED_WITHOUT_SUFFIX else subject,
     }
 
 
@@ -87,3 +104,13 @@ def names_to_look_up(name: str) -> set[str]:
     with contextlib.suppress(Invalid):
         names.update(format_network(parse_network(name, bits)) for bits in (128, IPV6_PREFIX))
     return names
+
+
+def networks_holding(subjects: Iterable[str]) -> set[str]:
+    """Spell each network that holds one of these, and is wider."""
+    found = set()
+    for network in map(parse_network, subjects):
+        # All that are wider than a known network are known too.
+        while network.prefixlen and (wider := str(network := network.supernet())) not in found:
+            found.add(wider)
+    return found

@@ -1,12 +1,12 @@
 """The context that a function or a state receives. It touches the machine only through this."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from sentinel.model.events import NO_CAUSE, Cause
-from sentinel.model.leases import Lease
+from sentinel.model.leases import EndedLeases, Lease
 from sentinel.model.values import Data
 from sentinel.plugin.functions import Function
 from sentinel.plugin.host import Host
@@ -58,15 +58,23 @@ class Leases(Protocol):
     def exclusively(self, kind: str) -> AbstractContextManager[None]:
         """Hold a lock, so that no lease of this kind starts or ends."""
 
-    def in_force(self) -> list[Lease]: ...
+    def in_force(self, subjects: Collection[str]) -> list[Lease]:
+        """Return the leases in force on these subjects, oldest first."""
 
-    def overdue(self) -> list[Lease]: ...
+    def of_kind(self, kind: str) -> list[Lease]:
+        """Return the leases in force of one kind, oldest first."""
+
+    def page(self, after: str, limit: int) -> list[Lease]:
+        """Return leases in order of id: those in force, and expired ones that are not undone."""
 
     def release(self, which: str, exempt: float | None = None) -> list[Lease]: ...
 
+    def release_all(self, rule: str | None, exempt: float | None = None) -> EndedLeases:
+        """Release every lease or one rule's, and cancel the jobs that are queued for more."""
+
     def extend(self, which: str, duration: float) -> list[Lease]: ...
 
-    def reap(self) -> list[Lease]: ...
+    def reap(self) -> EndedLeases: ...
 
 
 class ServedFile(Protocol):

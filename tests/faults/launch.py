@@ -53,12 +53,9 @@ def without_deduplication():
 def without_lease_recovery():
     """The minion never puts back a block that the kernel has lost."""
     from sentinel.host.containment.lease_manager import LeaseManager
-    from sentinel.host.containment.nftables import Firewall
+    from sentinel.host.containment.nft_blocks import Firewall
 
-    enforce = Firewall.enforce
-    Firewall.enforce = lambda self, subject, seconds, _: enforce(
-        self, subject, seconds, lambda: {subject: seconds}
-    )
+    Firewall._compare_all = Firewall.adopt = lambda self, *_: None
     LeaseManager._reconcile = LeaseManager.undo_unleased = lambda self, *_: []
 
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from sentinel.host.containment import lease_store
-from sentinel.host.containment.enforcer import PartialFailure
+from sentinel.host.containment.enforcer import PartialFailure, RebuildingEnforcer
 from sentinel.host.containment.lease_manager import LeaseManager
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.plugin.context import JobInfo, LeaseTerms
@@ -15,15 +15,12 @@ class Crash(BaseException):
     pass
 
 
-class Recorder:
+class Recorder(RebuildingEnforcer):
     def __init__(self):
         self.held, self.fault = {}, None
 
     def check_allowed(self, subject):
         pass
-
-    def enforce(self, subject, seconds, everything):
-        self.rebuild(everything())
 
     def rebuild(self, wanted):
         fault, self.fault = self.fault, None
@@ -62,9 +59,9 @@ def hold(leases, seconds=600, jid=None):
 @pytest.mark.parametrize(("wall", "boot"), [(601, 0), (-86400, 601)])
 def test_a_lease_ends_at_the_earlier_of_its_two_deadlines(leases, host, step_clock, wall, boot):
     hold(leases)
-    assert (leases.reap(), list(host.held)) == ([], ["subject"])
+    assert (leases.reap().listed, list(host.held)) == ([], ["subject"])
     step_clock(wall, boot)
-    assert ([lease.ended for lease in leases.reap()], host.held) == (["expired"], {})
+    assert ([lease.ended for lease in leases.reap().listed], host.held) == (["expired"], {})
 
 
 @pytest.mark.parametrize(("wall", "left"), [(300, 300), (-1e9, 600)])
@@ -79,7 +76,7 @@ def test_after_a_reboot_a_lease_gets_no_more_than_it_had(
     leases.reap()
     assert host.held["subject"] == pytest.approx(left, abs=5)
     step_clock(boot=left + 1)
-    assert len(leases.reap()) == 1
+    assert len(leases.reap().listed) == 1
 
 
 def test_a_job_run_again_after_a_crash_finishes_its_one_lease(leases, host):
@@ -87,14 +84,14 @@ def test_a_job_run_again_after_a_crash_finishes_its_one_lease(leases, host):
     with pytest.raises(Crash):
         hold(leases, jid="1" * 20)
     lease = hold(leases, jid="1" * 20)
-    assert ([held.id for held in leases.in_force()], list(host.held)) == ([lease.id], ["subject"])
+    assert ([held.id for held in leases.page("", 10)], list(host.held)) == ([lease.id], ["subject"])
 
 
 def test_a_block_that_did_not_take_leaves_no_lease(leases, host):
     host.fault = SentinelError("no")
     with pytest.raises(SentinelError):
         hold(leases)
-    assert (leases.in_force(), leases.reap(), host.held) == ([], [], {})
+    assert (leases.page("", 10), leases.reap().listed, host.held) == ([], [], {})
 
 
 @pytest.mark.parametrize("fault", [Crash(), SentinelError("no")])
@@ -103,7 +100,7 @@ def test_an_undo_is_tried_until_it_takes(leases, host, fault):
     host.fault = fault
     with pytest.raises(type(fault)):
         leases.release("subject")
-    assert ([lease.ended for lease in leases.reap()], host.held) == (["released"], {})
+    assert ([lease.ended for lease in leases.reap().listed], host.held) == (["released"], {})
 
 
 def test_asking_again_by_hand_renews_the_same_lease(leases, step_clock):
@@ -117,7 +114,7 @@ def test_a_lease_cannot_be_extended_past_a_year(leases):
     lease = hold(leases, 300 * 86400)
     with pytest.raises(Refused, match="365d"):
         leases.extend(lease.id, 100 * 86400)
-    assert leases.in_force() == [lease]
+    assert leases.page("", 10) == [lease]
 
 
 def test_a_kind_that_fails_holds_up_no_other(minion_store, spool, tmp_path, step_clock):
@@ -130,7 +127,7 @@ def test_a_kind_that_fails_holds_up_no_other(minion_store, spool, tmp_path, step
     with pytest.raises(OSError, match="no"):
         leases.reap()
     assert [list(host.held) for host in hosts.values()] == [["subject"], []]
-    assert [lease.kind for lease in leases.reap()] == ["failing"]
+    assert [lease.kind for lease in leases.reap().listed] == ["failing"]
 
 
 def test_a_subject_that_fails_holds_up_no_other(leases, host, step_clock):
@@ -140,7 +137,7 @@ def test_a_subject_that_fails_holds_up_no_other(leases, host, step_clock):
     step_clock(601, 601)
     with pytest.raises(PartialFailure):
         leases.reap()
-    assert [lease.subject for lease in leases.reap()] == ["stuck"]
+    assert [lease.subject for lease in leases.reap().listed] == ["stuck"]
 
 
 def test_the_end_is_announced_once_and_again_after_an_extension(leases, spool, step_clock):
@@ -160,9 +157,9 @@ def test_the_end_is_announced_once_and_again_after_an_extension(leases, spool, s
 
 
 def test_an_isolation_cut_off_by_a_crash_is_checked_afresh(minion_store, spool, tmp_path, host):
-    def enforce(subject, seconds, everything):
+    def enforce(subjects, wanted):
         was_reachable = not host.held
-        host.rebuild(everything())
+        host.rebuild(wanted.all())
         if was_reachable:
             raise outcomes.pop(0)
 
@@ -170,4 +167,4 @@ def test_an_isolation_cut_off_by_a_crash_is_checked_afresh(minion_store, spool, 
     leases = LeaseManager(minion_store, spool, "web1", tmp_path / "lock", {"isolation": host})
     with pytest.raises(Crash):
         leases.hold("isolation", "all traffic", LeaseTerms(600), JobInfo())
-    assert (leases.reap(), leases.in_force(), host.held) == ([], [], {})
+    assert (leases.reap().listed, leases.page("", 10), host.held) == ([], [], {})

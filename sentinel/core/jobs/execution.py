@@ -47,8 +47,11 @@ def run_job(
 
     workers.persist("jobs", attempt)
     for result in results:
-        if result.status == "refused":
-            reason = printable(str(result.value))
-            log.warning("job %s, %s, was refused: %s", job.jid, job.function, reason)
-        log.debug("job %s, %s: %s", job.jid, job.function, result.status)
+        log_result(job.jid, job.function, result)
         workers.persist("jobs", partial(finish, job.jid, result))
+
+
+def log_result(jid: str, function: str, result: Result) -> None:
+    if result.status == "refused":
+        log.warning("job %s, %s, was refused: %s", jid, function, printable(str(result.value)))
+    log.debug("job %s, %s: %s", jid, function, result.status)

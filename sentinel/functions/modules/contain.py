@@ -104,8 +104,8 @@ def quarantine_file(ctx: Context, path: AbsolutePath, duration: Duration = 600) 
     name = quarantine.name_of(path)
     held = [
         lease.subject
-        for lease in ctx.leases.in_force()
-        if lease.kind == "file" and name in names_of(lease.id, lease.kind, lease.subject)
+        for lease in ctx.leases.of_kind("file")
+        if name in names_of(lease.id, lease.kind, lease.subject)
     ]
     if not (subject := quarantine.subject_of(path) or next(reversed(held), None)):
         raise SentinelError(f"there is no file {brief(path)}", hint="it may have been removed")

@@ -47,6 +47,13 @@ def block(
     Each block of the same address that expired in the last seven days multiplies the
     duration by `repeat_factor`, up to `max_duration`. A protected address is refused.
     """
-    subject = format_network(parse_network(address, ipv6_prefix))
-    terms = LeaseTerms(duration, repeat_factor, max_duration)
+    subject, terms = subject_and_terms(address, duration, ipv6_prefix, repeat_factor, max_duration)
     return ctx.leases.hold("firewall", subject, terms, ctx.job).view(ctx.id)
+
+
+def subject_and_terms(
+    address: str, duration: float, ipv6_prefix: int, repeat_factor: float, max_duration: float
+) -> tuple[str, LeaseTerms]:
+    """What `block` asks for. A minion uses it to run many of those jobs together."""
+    subject = format_network(parse_network(address, ipv6_prefix))
+    return subject, LeaseTerms(duration, repeat_factor, max_duration)

@@ -1,8 +1,10 @@
 """The containment in force on a minion."""
 
-from sentinel.model.errors import NoAnswer, SentinelError
-from sentinel.model.kinds import Duration
-from sentinel.model.leases import Lease, still_containing
+from typing import Annotated
+
+from sentinel.model.errors import Invalid
+from sentinel.model.kinds import Duration, between
+from sentinel.model.leases import MAX_LISTED, EndedLeases, Lease, networks_holding, still_containing
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
@@ -10,11 +12,24 @@ from sentinel.plugin.safety import ANY_PROXY, Safety
 
 DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
 
+#: About as many as fit in one return.
+_MAX_UNPAGED = 12_000
+
 
 @function("reads", example="lease.list")
-def list_(ctx: Context) -> list[Data]:
-    """Return the leases in force, and those that have expired but are not undone yet."""
-    return [lease.view(ctx.id) for lease in (*ctx.leases.in_force(), *ctx.leases.overdue())]
+def list_(
+    ctx: Context, *, limit: Annotated[int, between(1, MAX_LISTED)] | None = None, after: str = ""
+) -> list[Data]:
+    """Return the leases in force, and those that have expired but are not undone yet.
+
+    With `limit`, it returns a page in order of id. For the next, give the last id as `after`.
+    """
+    leases = ctx.leases.page(after, limit or _MAX_UNPAGED + 1)
+    if len(leases) > _MAX_UNPAGED:
+        hint = f"ask for pages with limit={MAX_LISTED} and after=ID, or use `sentinel lease list`"
+        raise Invalid(f"there are more than {_MAX_UNPAGED:,} leases", hint=hint)
+    ordered = leases if limit else sorted(leases, key=lambda lease: lease.started)
+    return [lease.view(ctx.id) for lease in ordered]
 
 
 @function("reads", example="lease.exemptions")
@@ -24,11 +39,18 @@ def exemptions(ctx: Context) -> list[Data]:
 
 
 def _release_report(ctx: Context, ended: list[Lease]) -> list[Data]:
-    remaining = ctx.leases.in_force()
+    blocks = (lease.subject for lease in ended if lease.kind == "firewall")
+    subjects = {lease.subject for lease in ended} | networks_holding(blocks)
+    remaining = [lease for lease in ctx.leases.in_force(subjects) if lease.kind != "isolation"]
+    remaining += ctx.leases.of_kind("isolation")
     return [
         {**lease.view(ctx.id), "still_contained_by": [each.view(ctx.id) for each in covering]}
         for lease, covering in zip(ended, still_containing(ended, remaining), strict=True)
     ]
+
+
+def _count_of_more(ctx: Context, ended: EndedLeases) -> list[Data]:
+    return [{"minion": ctx.id, "more": ended.more}] if ended.more else []
 
 
 @function("contains", never_held=True, example="lease.release 203.0.113.9 exempt=1h")
@@ -44,20 +66,12 @@ def release(ctx: Context, which: str, exempt: Duration | None = None) -> list[Da
 def release_all(
     ctx: Context, rule: str | None = None, exempt: Duration | None = None
 ) -> list[Data]:
-    """End every lease, or those that one rule took. If one fails, the others are still ended."""
-    ended: list[Lease] = []
-    failures = []
-    for lease in ctx.leases.in_force():
-        try:
-            if rule in (None, lease.cause.rule):
-                ended += ctx.leases.release(lease.id, exempt)
-        except NoAnswer:
-            continue  # It has just expired.
-        except SentinelError as error:
-            failures.append(error)
-    if failures:
-        raise failures[0]
-    return _release_report(ctx, ended)
+    """End every lease, or those that one rule took. If one fails, the others are still ended.
+
+    It returns the first 5,000. If it ended more, a last item says how many `more`.
+    """
+    ended = ctx.leases.release_all(rule, exempt)
+    return _release_report(ctx, ended.listed) + _count_of_more(ctx, ended)
 
 
 @function("contains", example="lease.extend 203.0.113.9 1h")
@@ -69,4 +83,5 @@ def extend(ctx: Context, which: str, duration: Duration) -> list[Data]:
 @function("contains", idempotent=True, example="lease.reap")
 def reap(ctx: Context) -> list[Data]:
     """End the leases that are due, and restore the rest. A running minion does this by itself."""
-    return [lease.view(ctx.id) for lease in ctx.leases.reap()]
+    ended = ctx.leases.reap()
+    return [lease.view(ctx.id) for lease in ended.listed] + _count_of_more(ctx, ended)

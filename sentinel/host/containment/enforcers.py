@@ -75,17 +75,17 @@ class Enforcers:
         if marker.exists() != use_iptables:
             # If its program is gone, the kernel still ends those rules at their deadlines.
             with contextlib.suppress(SentinelError, OSError):
-                self._back_end(kind, use_iptables=not use_iptables).rebuild({})
+                self._back_end(kind, use_iptables=not use_iptables).clear()
             with contextlib.suppress(OSError):
                 marker.touch() if use_iptables else marker.unlink()
         return self._back_end(kind, use_iptables=use_iptables)
 
     def _back_end(self, kind: str, *, use_iptables: bool) -> Enforcer:
-        from sentinel.host.containment import iptables, isolation, nftables
+        from sentinel.host.containment import iptables, isolation, nft_blocks, nft_isolation
 
         settings, protection = self._config.settings, self._protection
         if kind == "firewall":
-            blocks = iptables.Blocks if use_iptables else nftables.Firewall
+            blocks = iptables.Blocks if use_iptables else nft_blocks.Firewall
             return blocks(settings.firewall_table, protection)
-        rules = iptables.IsolationRules if use_iptables else nftables.IsolationRules
+        rules = iptables.IsolationRules if use_iptables else nft_isolation.IsolationRules
         return isolation.Isolation(rules(settings.firewall_table, protection), protection, settings)

@@ -8,11 +8,11 @@ import os
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import ClassVar, NamedTuple
 
 from sentinel.host import processes
-from sentinel.host.containment.enforcer import SecondsLeft, find_program
+from sentinel.host.containment.enforcer import RebuildingEnforcer, SecondsLeft, find_program
 from sentinel.host.containment.isolation import IsolationTerms
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import SentinelError
@@ -166,13 +166,16 @@ def _return_rules(matches: Iterable[str]) -> list[Rule]:
     return [Rule(match, "RETURN") for match in matches]
 
 
-class Blocks(_OwnChains):
+class Blocks(_OwnChains, RebuildingEnforcer):
     """The enforcer of `firewall` leases on a host that uses iptables."""
 
     purpose = "BLOCK"
 
     def check_allowed(self, subject: str) -> None:
         self._protection.check_allowed(subject)
+
+    def refusals(self, subjects: Collection[str]) -> dict[str, Exception]:
+        return self._protection.refusals(subjects)
 
     def _plan(self, wanted: SecondsLeft, version: int) -> Plan:
         if not (subjects := sorted(item for item in wanted if (":" in item) == (version == 6))):
@@ -188,9 +191,6 @@ class Blocks(_OwnChains):
                 *(Rule(f"{side} {subject}", "DROP", wanted[subject]) for subject in subjects),
             ]
         return plan
-
-    def enforce(self, subject: str, seconds: float, all_wanted: Callable[[], SecondsLeft]) -> None:
-        self.rebuild(all_wanted())
 
 
 class IsolationRules(_OwnChains):

@@ -8,12 +8,12 @@ import errno
 import selectors
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from typing import NamedTuple, Protocol, Self
 
 from sentinel.core.config.settings import MinionSettings
-from sentinel.host.containment.enforcer import SecondsLeft
+from sentinel.host.containment.enforcer import RebuildingEnforcer, SecondsLeft, Wanted, lasting
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import Invalid, Refused, brief
 from sentinel.model.network import Network, by_version, parse_network
@@ -74,7 +74,7 @@ def _reachable(endpoints: Iterable[Endpoint], seconds: float) -> set[Endpoint]:
     return reached
 
 
-class Isolation:
+class Isolation(RebuildingEnforcer):
     """The enforcer of `isolation` leases. It checks that the masters stay reachable."""
 
     def __init__(
@@ -82,8 +82,13 @@ class Isolation:
     ) -> None:
         self._protection = protection
         self._settings = settings
-        self.rebuild = rules.rebuild
-        self.drift = rules.drift
+        self._rules = rules
+
+    def rebuild(self, wanted: SecondsLeft) -> None:
+        self._rules.rebuild(wanted)
+
+    def drift(self, wanted: SecondsLeft) -> str | None:
+        return self._rules.drift(wanted)
 
     def check_allowed(self, subject: str) -> None:
         if IsolationTerms.of(subject).subject() != subject:
@@ -95,11 +100,11 @@ class Isolation:
         addresses = (address for name in settings.master for address in resolve(name))
         return [(address, port) for address in addresses for port in settings.master_ports]
 
-    def enforce(self, subject: str, seconds: float, all_wanted: Callable[[], SecondsLeft]) -> None:
+    def enforce(self, subjects: Collection[str], wanted: Wanted) -> None:
         """If this raises, the lease manager undoes the isolation."""
-        is_new = self.drift(all_wanted())
+        is_new = self.drift(lasting(wanted.all()))
         reachable_before = _reachable(self._masters(), _PROBE_SECONDS_BEFORE) if is_new else set()
-        self.rebuild(all_wanted())
+        self.rebuild(lasting(wanted.all()))
         if lost := reachable_before - _reachable(reachable_before, _PROBE_SECONDS_AFTER):
             address, port = min(lost)
             raise Refused(

@@ -14,7 +14,7 @@ from sentinel.host import facts
 from sentinel.host.facts import addresses_of
 from sentinel.host.interfaces import gateways
 from sentinel.model.errors import Invalid, Refused, brief
-from sentinel.model.network import Network, format_network, parse_network
+from sentinel.model.network import Network, format_network, key_range, parse_network
 from sentinel.model.values import to_json
 
 _FROM_MASTER = "master's list"
@@ -102,12 +102,25 @@ class ProtectedAddresses:
     def protected_networks(self) -> dict[Network, str]:
         return dict.fromkeys(_own_networks(), "this host") | self.never_blocked()
 
-    def check_allowed(self, spelling: str) -> None:
-        if format_network(subject := parse_network(spelling)) != spelling:
-            raise Invalid(f"{brief(spelling)} is not a network in its usual spelling")
-        for network, why in self.protected_networks().items():
-            if network.version == subject.version and network.overlaps(subject):
-                raise Refused(
-                    f"blocking {format_network(subject)} would cut off "
-                    f"{format_network(network)} ({why})"
-                )
+    def refusals(self, subjects: Iterable[str]) -> dict[str, Exception]:
+        """Return an error for each subject that must not be blocked."""
+        protected = [
+            (*key_range(each), each, why) for each, why in self.protected_networks().items()
+        ]
+        refusals: dict[str, Exception] = {}
+        for spelling in subjects:
+            try:
+                if format_network(subject := parse_network(spelling)) != spelling:
+                    raise Invalid(f"{brief(spelling)} is not a network in its usual spelling")
+                first, last = key_range(subject)
+                for start, end, network, why in protected:
+                    if start <= last and first <= end:
+                        cut_off = f"{format_network(network)} ({why})"
+                        raise Refused(f"blocking {spelling} would cut off {cut_off}")
+            except (Invalid, Refused) as error:
+                refusals[spelling] = error
+        return refusals
+
+    def check_allowed(self, subject: str) -> None:
+        if refusal := self.refusals([subject]).get(subject):
+            raise refusal

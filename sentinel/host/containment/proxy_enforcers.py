@@ -26,9 +26,14 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
     """
 
     def __init__(
-        self, kind: str, action: EventuallyConsistentAction, folder: Path, make_room: MakeRoom
+        self,
+        kind: str,
+        action: EventuallyConsistentAction,
+        folder: Path,
+        make_room: MakeRoom,
+        check_interval: float,
     ) -> None:
-        super().__init__(kind, action, folder, make_room)
+        super().__init__(kind, action, folder, make_room, check_interval)
         self._lagging_action = action
 
     def _unconfirmed_path(self, record: Path) -> Path:
@@ -69,23 +74,7 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
         return super().drift(wanted)
 
 
-class _RateLimited:
-    """Checks for drift only once per interval, since each check asks another system."""
-
-    def __init__(self, enforcer: ReversibleEnforcer, interval: float) -> None:
-        self.check_allowed = enforcer.check_allowed
-        self.enforce, self.rebuild = enforcer.enforce, enforcer.rebuild
-        self._enforcer, self._interval = enforcer, interval
-        self._last_check = -float("inf")
-
-    def drift(self, wanted: SecondsLeft) -> str | None:
-        if time.monotonic() - self._last_check < self._interval:
-            return None
-        self._last_check = time.monotonic()
-        return self._enforcer.drift(wanted)
-
-
-class ProxyEnforcers(dict[str, _RateLimited]):
+class ProxyEnforcers(dict[str, ReversibleEnforcer]):
     """The enforcer of each of a proxy's actions, by kind of lease."""
 
     def __init__(
@@ -93,12 +82,11 @@ class ProxyEnforcers(dict[str, _RateLimited]):
     ) -> None:
         self._folder = folder
         for kind, action in proxy.containment_actions(check_network).items():
-            enforcer: ReversibleEnforcer
+            interval = proxy.watch_interval
             if isinstance(action, EventuallyConsistentAction):
-                enforcer = EventuallyConsistentEnforcer(kind, action, folder, make_room)
+                self[kind] = EventuallyConsistentEnforcer(kind, action, folder, make_room, interval)
             else:
-                enforcer = ReversibleEnforcer(kind, action, folder, make_room)
-            self[kind] = _RateLimited(enforcer, proxy.watch_interval)
+                self[kind] = ReversibleEnforcer(kind, action, folder, make_room, interval)
 
     def with_undo_records(self) -> set[str]:
         names = reversible.kinds_with_records(self._folder)

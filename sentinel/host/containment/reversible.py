@@ -4,14 +4,21 @@ There is one undo record per subject, however many leases cover it. Each is a fi
 store: it outlasts a store that is damaged or restored from a copy, and removing it needs no space.
 """
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import msgspec
 
 from sentinel.core.atomic_write import write_once
 from sentinel.core.config.settings import MinionConfig
-from sentinel.host.containment.enforcer import PartialFailure, SecondsLeft
+from sentinel.host.containment.enforcer import (
+    PartialFailure,
+    RebuildingEnforcer,
+    SecondsLeft,
+    Wanted,
+    lasting,
+)
 from sentinel.host.local import LocalHost
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.names import derive_id
@@ -43,17 +50,27 @@ def kinds_with_records(folder: Path) -> set[str]:
     return {path.name.partition(".")[0] for path in folder.glob("[!.]*.*")}
 
 
-class ReversibleEnforcer:
+class ReversibleEnforcer(RebuildingEnforcer):
     """The enforcer of one reversible action. It keeps that action's undo records in a folder."""
 
     def __init__(
-        self, kind: str, action: ReversibleAction, folder: Path, make_room: MakeRoom
+        self,
+        kind: str,
+        action: ReversibleAction,
+        folder: Path,
+        make_room: MakeRoom,
+        check_interval: float = 0,
     ) -> None:
+        """`check_interval` spaces out the checks for drift, if each asks another system."""
         self._kind = kind
         self._action = action
         self._folder = folder
         self._make_room = make_room
-        self.check_allowed = action.check_allowed
+        self._check_interval = check_interval
+        self._last_check = -float("inf")
+
+    def check_allowed(self, subject: str) -> None:
+        self._action.check_allowed(subject)
 
     def _path(self, subject: str) -> Path:
         return self._folder / f"{self._kind}.{derive_id(subject)}"
@@ -82,13 +99,33 @@ class ReversibleEnforcer:
     def _retire(self, record: Path) -> None:
         record.unlink()
 
-    def enforce(self, subject: str, seconds: float, all_wanted: Callable[[], SecondsLeft]) -> None:
-        self._contain(subject)
+    def enforce(self, subjects: Collection[str], wanted: Wanted) -> None:
+        for subject in lasting(wanted.of(subjects)):
+            self._contain(subject)
+
+    def undo(self, subjects: Collection[str], wanted: Wanted) -> None:
+        self._make_room()
+        paths = (self._path(subject) for subject, left in wanted.of(subjects).items() if not left)
+        if failures := self._undo_records(filter(Path.exists, paths)):
+            # No check for drift runs while a lease is due, so the others are repaired here.
+            raise PartialFailure(failures | self._restore(lasting(wanted.all())))
+
+    def repair(self, wanted: Wanted) -> str | None:
+        if time.monotonic() - self._last_check < self._check_interval:
+            return None
+        self._last_check = time.monotonic()
+        return super().repair(wanted)
 
     def rebuild(self, wanted: SecondsLeft) -> None:
         self._make_room()
+        failures = self._undo_records(self._records_without_lease(wanted))
+        if failures := failures | self._restore(wanted):
+            raise PartialFailure(failures)
+
+    def _undo_records(self, paths: Iterable[Path]) -> dict[str, str]:
+        """Undo each record, and return the reasons for failure by subject."""
         failures = {}
-        for path in self._records_without_lease(wanted):
+        for path in paths:
             subject = str(path)
             try:
                 subject = (record := read_record(path)).subject
@@ -96,14 +133,18 @@ class ReversibleEnforcer:
                 self._retire(path)
             except Exception as error:
                 failures[subject] = explain(error)
-        for subject in wanted:
+        return failures
+
+    def _restore(self, subjects: Iterable[str]) -> dict[str, str]:
+        """Contain again those that have drifted, and return the reasons for failure by subject."""
+        failures = {}
+        for subject in subjects:
             try:
                 if self._drift_of(subject):
                     self._contain(subject)
             except Exception as error:
                 failures[subject] = explain(error)
-        if failures:
-            raise PartialFailure(failures)
+        return failures
 
     def drift(self, wanted: SecondsLeft) -> str | None:
         if self._records_without_lease(wanted):

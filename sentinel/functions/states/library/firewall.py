@@ -25,6 +25,5 @@ def blocked(
     def block() -> Data:
         return {subject: ctx.call("firewall.block", subject, duration, ipv6_prefix=ipv6_prefix)}
 
-    in_force = {(lease.kind, lease.subject) for lease in ctx.leases.in_force()}
-    if ("firewall", subject) not in in_force:
+    if not any(lease.kind == "firewall" for lease in ctx.leases.in_force([subject])):
         yield Change(f"block {subject}", {subject: "blocked"}, block)

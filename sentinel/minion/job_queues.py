@@ -1,0 +1,47 @@
+"""The minion's queues of jobs. Each has its own threads, so that none waits for another."""
+
+from typing import Literal, NamedTuple
+
+from sentinel.host.containment.lease_manager import BATCH
+from sentinel.model.errors import Invalid
+from sentinel.model.jobs import Job
+from sentinel.plugin.registry import find_function
+
+Queue = Literal["urgent", "blocks", "contains", "reads", "changes"]
+
+BLOCK = "firewall.block"
+#: They end or extend containment, or stop a job.
+_URGENT_MODULES = ("lease", "saltutil")
+
+
+class Capacity(NamedTuple):
+    threads: int
+    #: How many jobs a thread takes at once.
+    batch: int = 1
+
+
+#: With one thread, each rule's containment stays in order.
+CAPACITIES: dict[Queue, Capacity] = {
+    "urgent": Capacity(16),
+    "blocks": Capacity(1, BATCH),
+    "contains": Capacity(1),
+    "reads": Capacity(16),
+    "changes": Capacity(16),
+}
+
+
+def queue_of(job: Job) -> Queue:
+    try:
+        effect = find_function("local", job.function).effect
+    except Invalid:
+        return "reads"  # Running it will only return the error.
+    if effect == "contains" and job.function.partition(".")[0] in _URGENT_MODULES:
+        return "urgent"
+    return "blocks" if job.function == BLOCK else effect
+
+
+def may_repeat(job: Job) -> bool:
+    try:
+        return find_function("local", job.function).idempotent
+    except Invalid:
+        return True
