@@ -55,7 +55,7 @@ def without_lease_recovery():
     from sentinel.host.containment.lease_manager import LeaseManager
     from sentinel.host.containment.nft_blocks import Firewall
 
-    Firewall._compare_all = Firewall.adopt = lambda self, *_: None
+    Firewall._compare_all = lambda self, *_: None
     LeaseManager._reconcile = LeaseManager.undo_unleased = lambda self, *_: []
 
 

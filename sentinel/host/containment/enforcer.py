@@ -40,10 +40,6 @@ class Enforcer(ABC):
     def enforce(self, subjects: Collection[str], wanted: Wanted) -> None:
         """Contain these subjects, whose leases are new or have been extended."""
 
-    def adopt(self, subjects: Collection[str], wanted: Wanted) -> None:
-        """Learn of leases that were stored but not enforced here. By default `repair` sees them."""
-        return
-
     @abstractmethod
     def undo(self, subjects: Collection[str], wanted: Wanted) -> None:
         """Undo these subjects, except those that another lease still covers."""
@@ -51,6 +47,10 @@ class Enforcer(ABC):
     @abstractmethod
     def repair(self, wanted: Wanted) -> str | None:
         """Make the host match all leases. Return how it differed, if it did."""
+
+    @abstractmethod
+    def match(self, wanted: Wanted) -> None:
+        """Contain the subjects in force and undo all others, after the store changed unseen."""
 
     @abstractmethod
     def clear(self) -> None:
@@ -93,6 +93,10 @@ class RebuildingEnforcer(Enforcer):
             self.rebuild(seconds)
             return drift
         return None
+
+    def match(self, wanted: Wanted) -> None:
+        if self.drift(seconds := lasting(wanted.all())):
+            self.rebuild(seconds)
 
     def clear(self) -> None:
         self.rebuild({})

@@ -284,10 +284,6 @@ class LeaseManager:
                 # These are reported again, since the master may be restored from a copy too.
                 changes.record([held for held in updated if held.state == "ended"], "ended")
                 changes.record([held for held in updated if held.state != "ended"], "started")
-                if in_force := {held.lease.subject for held in updated if held.in_force()}:
-                    # `reap` tries again, and reports a failure.
-                    with contextlib.suppress(Exception):
-                        changes.enforcer.adopt(in_force, changes.wanted())
 
         _for_each(filter(self._enforcers.get, {lease.kind for lease in remembered}), adopt_kind)
 
@@ -297,7 +293,7 @@ class LeaseManager:
             # A host may be unable to enforce a kind. If it has leases of it, `reap` reports that.
             with self.exclusively(kind), contextlib.suppress(Exception):
                 changes = self._changes(kind)
-                changes.enforcer.repair(changes.wanted())
+                changes.enforcer.match(changes.wanted())
 
     def reap(self, kind: str | None = None) -> EndedLeases:
         """End the due leases and return them. Enforce the others again if need be."""

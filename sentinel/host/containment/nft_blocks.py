@@ -179,15 +179,18 @@ class Firewall(Enforcer):
         if has_drifted:
             self._unreported = self._compare_all(wanted) or self._unreported
 
-    def adopt(self, subjects: Collection[str], wanted: Wanted) -> None:
-        self.enforce(subjects, wanted)
-
     def undo(self, subjects: Collection[str], wanted: Wanted) -> None:
         if wanted:
             self._catch_up()
             self._update(wanted.of(subjects))
         else:
             self.clear()
+
+    def match(self, wanted: Wanted) -> None:
+        self._must_compare, self._may_compare_at = True, 0
+        self.undo((seconds := wanted.all()).keys(), wanted)
+        if any(seconds.values()):
+            self.repair(wanted)
 
     def clear(self) -> None:
         self._table.delete()

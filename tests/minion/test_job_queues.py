@@ -1,0 +1,93 @@
+"""What a flood of jobs on a real minion may not hold up."""
+
+import fcntl
+from contextlib import contextmanager
+
+import pytest
+
+from sentinel.core.files import locked
+
+from support.waiting import until
+
+pytestmark = pytest.mark.backend("sqlite")
+
+BLOCKING = """
+    name: block
+    match: attack
+    do: {it: {local.firewall.block: [tgt: web1, arg: ["{{ data.source }}"]]}}
+    """
+
+
+def attack(site, count):
+    events = [("attack", {"source": f"11.0.{n >> 8}.{n & 255}"}) for n in range(count)]
+    site.ask("event.fire", events=events)
+
+
+def unfinished(site, function):
+    jobs = site.run("web1", "saltutil.running")["web1"]["return"]
+    return [job for job in jobs if job["fun"] == function]
+
+
+def held_up(minion, kind):
+    """As if a change of this kind hung."""
+    return locked(minion.state / "leases.lock" / kind)
+
+
+@contextmanager
+def closed_gate(path):
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield f"flock {path} true"
+
+
+def test_a_block_and_a_release_do_not_wait_for_other_containment(site, minion):
+    with held_up(minion, "isolation"):
+        site.run("web1", "contain.isolate", "1m", wait=False)
+        until(lambda: unfinished(site, "contain.isolate"))
+        assert site.run("web1", "firewall.block", "203.0.113.9")["web1"]["status"] == "ok"
+        assert site.run("web1", "lease.release", "203.0.113.9")["web1"]["status"] == "ok"
+        assert site.returns("contain.isolate") == []
+
+
+@pytest.mark.parametrize("change", [["lease.release"], ["lease.extend", "1h"]])
+def test_a_change_waits_for_the_queued_job_that_takes_its_lease(site, minion, change):
+    with held_up(minion, "firewall"):
+        site.run("web1", "firewall.block", "203.0.113.9", wait=False)
+        site.run("web1", change[0], "203.0.113.9", *change[1:], wait=False)
+        until(lambda: [job for job in unfinished(site, change[0]) if job["state"] == "running"])
+    (reply,) = site.await_returns(change[0])
+    assert [lease["subject"] for lease in reply["return"]] == ["203.0.113.9"]
+
+
+def test_no_queued_block_lands_after_a_release_of_all(site):
+    site.rule(BLOCKING)
+    minion = site.start_master().minion()
+    with held_up(minion, "firewall"):
+        attack(site, 600)
+        until(lambda: len(unfinished(site, "firewall.block")) == 600)
+        site.run("web1", "lease.release_all", wait=False)
+        until(lambda: [j for j in unfinished(site, "lease.release_all") if j["state"] == "running"])
+    site.await_returns("lease.release_all")
+    site.await_returns("firewall.block", 600)
+    assert (minion.json("lease", "list", "--local"), site.machine.ruleset()) == ([], "")
+
+
+def test_a_person_and_another_rule_overtake_a_flood_and_a_pause_ends_it(site, tmp_path):
+    with closed_gate(tmp_path / "gate") as command:
+        site.rule(
+            "name: flood\nmatch: attack\nbudget: {actions: 1000, per: 1m}\n"
+            f"do: {{it: {{local.cmd.run: [tgt: web1, arg: ['{command}']]}}}}"
+        )
+        touch = f"local.file.touch: [tgt: web1, arg: [{tmp_path}/touched]]"
+        site.rule(f"name: other\nmatch: hello\ndo: {{it: {{{touch}}}}}", "other.yaml")
+        site.start_master().minion()
+        attack(site, 700)
+        until(lambda: len(unfinished(site, "cmd.run")) == 700)
+        site.fire("hello")
+        site.await_returns("file.touch")
+        assert site.run("web1", "cmd.run", "true")["web1"]["status"] == "ok"
+        site.cli("pause")
+        statuses = [reply["status"] for reply in site.await_returns("cmd.run", 685)]
+        assert statuses.count("refused") == 684
+        site.cli("resume")
+    assert [reply["status"] for reply in site.await_returns("cmd.run", 701)].count("ok") == 17
