@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Container, Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -174,20 +175,24 @@ class JobInbox:
         self, tx: Transaction, results: Mapping[str, Result], *, again: bool = False
     ) -> list[str]:
         state = "" if again else "+finished IS NULL AND"
-        sql = f"SELECT jid, own FROM inbox WHERE {state} jid IN"
-        causes = {jid: own and _decode_cause(own) for jid, own in query_among(tx, sql, [*results])}
-        if not (jids := [jid for jid in results if jid in causes]):
+        sql = f"SELECT seq, jid, own, rule FROM inbox WHERE {state} jid IN"
+        rows, endings = sorted(query_among(tx, sql, [*results])), {}
+        # A person waits for a return, so it may overtake a backlog of those that rules caused.
+        for from_person, group in groupby(rows, lambda row: not row[3]):
+            jobs = [(jid, own and _decode_cause(own)) for _, jid, own, _ in group]
+            records: list[Record] = [ReturnRecord(jid, results[jid], cause) for jid, cause in jobs]
+            last = self._spool.append(tx, "urgent", records, may_overtake=from_person)
+            for seq, (jid, _) in enumerate(jobs, last - len(jobs) + 1):
+                endings[jid] = (results[jid].status, seq)
+        if not endings:
             return []
-        records: list[Record] = [ReturnRecord(jid, results[jid], causes[jid]) for jid in jids]
-        first = self._spool.append(tx, "urgent", records) - len(records) + 1
-        endings = {jid: (results[jid].status, seq) for seq, jid in enumerate(jids, first)}
         tx.execute(
             "UPDATE inbox SET state = json_extract(value, '$[0]'), finished = ?, body = NULL, "
             "returned = json_extract(value, '$[1]') FROM json_each(?) WHERE jid = key",
             time.time(),
             to_json(endings),
         )
-        return jids
+        return [*endings]
 
     def recover(self) -> None:
         """At start, report the jobs that a crash cut off. The others stay queued."""
