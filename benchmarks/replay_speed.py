@@ -1,6 +1,9 @@
-"""How fast does `beacon replay` read an auth log, beside fail2ban-regex?
+"""How fast does `beacon replay` read a log, beside fail2ban-regex?
 
     python benchmarks/replay_speed.py [--lines 200000] [--packages DIR]
+
+It measures the `ssh_auth` beacon, and two jails that have the very filter that fail2ban is given:
+`sshd`, and one for an access log that names no date format.
 
 Run it as root on Debian, with `sentinel` on the PATH. It exits 1 below three times the speed.
 """
@@ -9,6 +12,7 @@ import argparse
 import json
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +21,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -26,6 +31,10 @@ from support.machine import Machine
 
 TARGET = 3
 RUNS = 3
+WEB_FILTER = r"""
+[Definition]
+failregex = ^<HOST> \S+ \S+ \[\] "POST /wp-login\.php[^"]*" 40[13]
+"""
 
 
 def _connection(chance: random.Random) -> list[str]:
@@ -64,6 +73,22 @@ def auth_log() -> Iterator[str]:
             yield f"{stamp} web1 {program}[{pid}]: {message}\n"
 
 
+def access_log() -> Iterator[str]:
+    chance, instant = random.Random(1), time.time() - 7 * 86400
+    agent = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0"
+    for number in count():
+        instant += chance.random()
+        stamp = time.strftime("%d/%b/%Y:%H:%M:%S %z", time.localtime(instant))
+        request = f'"GET /shop/item/{number}?page=2 HTTP/1.1" 200'
+        if chance.random() < 0.05:
+            request = '"POST /wp-login.php HTTP/1.1" 401'
+        address = f"198.18.{chance.randrange(8)}.{chance.randrange(1, 255)}"
+        yield f'{address} - - [{stamp}] {request} 5123 "https://example.org/" "{agent}"\n'
+
+
+JAILS = {"sshd": auth_log, "web": access_log}
+
+
 def _fastest(machine: Machine, argv: list[str], output: Path) -> float:
     seconds = []
     for _ in range(RUNS):
@@ -74,27 +99,57 @@ def _fastest(machine: Machine, argv: list[str], output: Path) -> float:
     return min(seconds)
 
 
-def measure(folder: Path, packages: Path, lines: int) -> dict[str, object]:
-    root, log, output = debian_peers.unpack(packages, "fail2ban"), folder / "log", folder / "out"
-    log.write_text(text := "".join(islice(auth_log(), lines)))
+def _import_jails(root: Path, folder: Path) -> Path:
+    """Make the beacons `jail-sshd` and `jail-web`. Returns the fail2ban folder they come from."""
+    theirs = shutil.copytree(root / "etc/fail2ban", folder / "fail2ban")
+    shutil.rmtree(theirs / "jail.d")
+    (theirs / "filter.d/web.conf").write_text(WEB_FILTER)
+    jails = (f"[{name}]\nenabled = true\nbackend = polling\nlogpath = /log\n" for name in JAILS)
+    (theirs / "jail.local").write_text("".join(jails))
+    command = ["sentinel", "-c", str(folder), "import", "fail2ban", str(theirs)]
+    subprocess.run(command, capture_output=True, check=True)
+    return theirs
+
+
+def _replay(folder: Path, beacon: str, log: Path) -> tuple[float, int]:
+    """The seconds that it takes, and the failures that it finds."""
     with closing(Machine()) as machine:
-        replay = ["sentinel", "-c", str(folder), "beacon", "replay", "ssh_auth", str(log)]
-        ours = _fastest(machine, replay, output)
-    failures = output.read_text().count("/ssh_auth/failed")
-    assert failures == text.count("Failed password"), f"{failures} failures were found"
+        replay = ["sentinel", "-c", str(folder), "beacon", "replay", beacon, str(log)]
+        seconds = _fastest(machine, replay, output := folder / "out")
+    return seconds, output.read_text().count(f"/{beacon}/failed")
+
+
+def _fail2ban_regex(root: Path, settings: Path, name: str, log: Path) -> tuple[float, int]:
     with closing(Machine()) as machine:
         regex = debian_peers.fail2ban_command(root, "fail2ban-regex")
-        theirs = _fastest(machine, [*regex, "-c", f"{root}/etc/fail2ban", str(log), "sshd"], output)
-    read = re.search(rf"Lines: {lines} lines, \d+ ignored, (\d+) matched", output.read_text())
-    assert read and int(read[1]) >= failures, output.read_text()[-2000:]
-    return {
-        "lines": lines,
-        "failures": failures,
-        "sentinel_seconds": round(ours, 2),
-        "fail2ban": debian_peers.version(packages, "fail2ban"),
-        "fail2ban_seconds": round(theirs, 2),
-        "ratio": round(theirs / ours, 1),
-    }
+        output = settings.parent / "out"
+        seconds = _fastest(machine, [*regex, "-c", str(settings), str(log), name], output)
+    read = re.search(r"Lines: \d+ lines, \d+ ignored, (\d+) matched", output.read_text())
+    assert read, output.read_text()[-2000:]
+    return seconds, int(read[1])
+
+
+def measure(folder: Path, packages: Path, lines: int) -> Iterator[dict[str, Any]]:
+    root, log = debian_peers.unpack(packages, "fail2ban"), folder / "log"
+    settings = _import_jails(root, folder)
+    for name, make_log in JAILS.items():
+        log.write_text(text := "".join(islice(make_log(), lines)))
+        theirs, matched = _fail2ban_regex(root, settings, name, log)
+        expected = {f"jail-{name}": matched}
+        if name == "sshd":
+            expected["ssh_auth"] = text.count("Failed password")
+        for beacon, failures in expected.items():
+            ours, found = _replay(folder, beacon, log)
+            assert 0 < found == failures <= matched, f"{beacon} found {found}, not {failures}"
+            yield {
+                "beacon": beacon,
+                "lines": lines,
+                "failures": failures,
+                "sentinel_seconds": round(ours, 2),
+                "fail2ban": debian_peers.version(packages, "fail2ban"),
+                "fail2ban_seconds": round(theirs, 2),
+                "ratio": round(theirs / ours, 1),
+            }
 
 
 def main() -> int:
@@ -103,9 +158,10 @@ def main() -> int:
     parser.add_argument("--packages", type=Path, help="a folder that keeps the .deb files")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        result = measure(Path(folder), args.packages or Path(folder, "packages"), args.lines)
-    print(json.dumps(result))
-    return 0 if result["ratio"] >= TARGET else 1
+        packages = args.packages or Path(folder, "packages")
+        results = list(measure(Path(folder), packages, args.lines))
+    print(*map(json.dumps, results), sep="\n")
+    return 0 if all(each["ratio"] >= TARGET for each in results) else 1
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from sentinel.beacons.logfile import decode_line
 from sentinel.beacons.runner import event_time
+from sentinel.core.regexes.time_limit import PatternTimeout
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Event
 from sentinel.model.names import new_id
@@ -23,13 +24,19 @@ class Replay:
         self._parser = beacon.open_parser(None)
         self._minion = minion
         self._prefix = f"sentinel/beacon/{minion}/{name}/"
-        self.read = self.matched = self.overlong = 0
+        self.read = self.matched = self.overlong = self.timed_out = 0
+        self.first_timeout = ""
 
     def events(self, log: BinaryIO) -> Iterator[Event]:
         now = time.time()
         for text in self._lines(log):
-            findings = self._parser.parse(Line(text, ""), now)
             self.read += 1
+            try:
+                findings = self._parser.parse(Line(text, ""), now)
+            except PatternTimeout as error:
+                self.timed_out += 1
+                self.first_timeout = self.first_timeout or f"line {self.read}: {error.message}"
+                continue
             self.matched += bool(findings)
             for finding in findings:
                 data, when = {"id": self._minion, **finding.data}, event_time(finding, now)

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from sentinel.core.config.yamlfile import place_of
+from sentinel.core.regexes.regex import cached_regex
 from sentinel.core.targeting import is_glob
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import kind_of
@@ -71,7 +72,7 @@ def _matches(value: Any, globs: list[str], use: str) -> bool:
     if use == "shell":
         # In a command, a star matches one word. Otherwise it would allow a further command.
         patterns = (_PLAIN_WORD.join(map(re.escape, glob.split("*"))) for glob in globs)
-        return any(re.fullmatch(pattern, text) for pattern in patterns)
+        return any(cached_regex(pattern).fullmatch(text) for pattern in patterns)
     return any(fnmatchcase(text, glob) for glob in globs)
 
 

@@ -276,4 +276,6 @@ def test_bad_input_is_named_by_file_and_line(own, tmp_path, setting, status, wor
     ],
 )
 def test_a_date_is_cut_out_and_is_the_time_of_the_event(patterns, line, rest):
-    assert Dates(patterns, parse_zone("UTC")).cut(line, 1767400000) == (rest, 1767323045)
+    dates = Dates(patterns, parse_zone("UTC"))
+    text, date = dates.cut(line)
+    assert (text, dates.seconds(date, 1767400000)) == (rest, 1767323045)

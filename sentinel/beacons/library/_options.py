@@ -1,13 +1,13 @@
 """Setting types and parsers that several beacons share."""
 
 import contextlib
-import fnmatch
 import math
-import re
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, TypeVar
 
 from sentinel.core.config.schema import as_one_mapping
+from sentinel.core.regexes.regex import InvalidRegex, Regex
+from sentinel.core.targeting import any_glob_matcher
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.units import parse_duration, parse_size
@@ -58,11 +58,11 @@ def parse_each(node: object, parse: Callable[[str, Any], Value]) -> dict[str, Va
     return parsed
 
 
-def parse_regex(value: object, hint: str | None = None) -> re.Pattern[str]:
+def parse_regex(value: object, hint: str | None = None) -> Regex:
     try:
-        return re.compile(coerce(value, str))
-    except (re.error, RecursionError, OverflowError) as error:
-        raise Invalid(f"not a valid regular expression: {error}", hint=hint) from None
+        return Regex(coerce(value, str))
+    except InvalidRegex as error:
+        raise Invalid(error.message, hint=hint) from None
 
 
 def by_name(parse: Callable[[str, Any], Any]) -> Kind:
@@ -71,5 +71,5 @@ def by_name(parse: Callable[[str, Any], Any]) -> Kind:
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     """Return a test for whether a whole name matches any of the globs. `*` also matches `/`."""
-    pattern = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
-    return lambda path: pattern.match(path) is not None
+    matches = any_glob_matcher(patterns)
+    return lambda path: matches(path) is not None

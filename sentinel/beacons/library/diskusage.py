@@ -1,18 +1,18 @@
 """Salt's `diskusage` beacon: an event at each interval for each mount that is at its level."""
 
 import contextlib
-import re
 
 import psutil
 
 from sentinel.beacons.library._options import SALT_INTERVAL, parse_each, parse_percent, parse_regex
 from sentinel.core.config.yamlfile import Map
+from sentinel.core.regexes.regex import Regex
 from sentinel.model.errors import Invalid
 from sentinel.model.values import Data
 from sentinel.plugin.beacons import EventType, Poll, beacon, poll_with
 
 
-def _parse_limit(mounts: str, percent: object) -> tuple[re.Pattern[str], float]:
+def _parse_limit(mounts: str, percent: object) -> tuple[Regex, float]:
     hint = "put a backslash before a character that is part of the path"
     pattern = parse_regex(mounts if mounts.endswith("$") else f"{mounts}$", hint)
     return pattern, parse_percent(percent)

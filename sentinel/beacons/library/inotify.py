@@ -1,8 +1,7 @@
 """Salt's `inotify` beacon: the kernel's events for files and folders, as they come."""
 
-import fnmatch
-import re
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated, Any
 
@@ -12,6 +11,10 @@ from sentinel.beacons import inotify as kernel
 from sentinel.beacons.file_watcher import FileEvent
 from sentinel.beacons.inotify_relay import MERGE_DELAY, InotifyRelay, WatchedRoot, by_path
 from sentinel.beacons.library._options import parse_regex
+from sentinel.beacons.library._pattern_health import with_pattern_health
+from sentinel.core.regexes.regex import Regex
+from sentinel.core.regexes.time_limit import PatternTimeout
+from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import Duration, Kind, coerce
 from sentinel.model.values import Data, path_text
@@ -40,13 +43,13 @@ def _parse_mask(value: object) -> int:
     return sum(known[word] for word in words)
 
 
-def _parse_exclusion(value: object) -> re.Pattern[str]:
+def _parse_exclusion(value: object) -> Regex | Callable[[str], object]:
     options: Any = None
     if isinstance(value, dict) and len(value) == 1:
         ((value, options),) = value.items()
     text = coerce(value, str)
     if not coerce(options or {}, dict[str, bool]).get("regex"):
-        return re.compile(r"\A" + (fnmatch.translate(text) if "*" in text else re.escape(text)))
+        return glob_matcher(text) if "*" in text else lambda path: path.startswith(text)
     return parse_regex(text)
 
 
@@ -59,7 +62,13 @@ class _File(msgspec.Struct, kw_only=True):
     exclude: list[Annotated[Any, Kind("a prefix, glob or regex", _parse_exclusion)]] = []
 
     def is_excluded(self, path: str) -> bool:
-        return any(pattern.search(path_text(path)) for pattern in self.exclude)
+        text = path_text(path)
+        for exclusion in self.exclude:
+            # After a timeout the path is reported, and the beacon is unhealthy.
+            with contextlib.suppress(PatternTimeout):
+                if exclusion.search(text) if isinstance(exclusion, Regex) else exclusion(text):
+                    return True
+        return False
 
     def root(self) -> WatchedRoot:
         # In Salt, auto_add brings creations with it, whatever the mask says.
@@ -86,4 +95,8 @@ def configure(settings: Settings) -> Watch:
     roots = {path: file.root() for path, file in settings.files.items()}
     to_events, hide_own = partial(_to_events, settings.coalesce), settings.disable_during_state_run
     delay = settings.interval if settings.coalesce else MERGE_DELAY
-    return Watch(partial(InotifyRelay, roots, to_events, hide_own=hide_own, merge_delay=delay))
+    relay = partial(InotifyRelay, roots, to_events, hide_own=hide_own, merge_delay=delay)
+    exclusions = (each for file in settings.files.values() for each in file.exclude)
+    return Watch(
+        with_pattern_health(relay, [each for each in exclusions if isinstance(each, Regex)])
+    )

@@ -12,7 +12,9 @@ from sentinel.beacons.bounded import drop_oldest
 from sentinel.beacons.journal import JournalSource, Selection, why_forgeable
 from sentinel.beacons.library._jail.dates import Dates, parse_zone
 from sentinel.beacons.library._jail.patterns import Found, Pattern, event_field
+from sentinel.beacons.library._pattern_health import with_pattern_health
 from sentinel.beacons.tail import GlobSource
+from sentinel.core.regexes.time_limit import PatternTimeout
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import AbsolutePath, PrefixLength, between
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of
@@ -59,25 +61,48 @@ class _Filter:
         names = {capture: event_field(capture) for each in patterns for capture in each.fields}
         #: By capture, its field in the event.
         self.captures = {capture: name for capture, name in sorted(names.items()) if name}
+        self.regexes = [each.regex for each in (*patterns, *self.exceptions)] + self.dates.regexes
+        # Up to a line break only, since `find` adds one to what `prefregex` has captured.
+        self._required = [
+            (each.regex.required_text.partition("\n")[0], each) for each in self.failures
+        ]
 
     def find(self, text: str) -> tuple[Found, bool] | None:
         """Return the failure in the text, if any, and whether `ignoreregex` matches it."""
+        if not (candidates := [each for required, each in self._required if required in text]):
+            return None
         content, outer_fields = text, {}
         if self.prefix:
             if not (outer := self.prefix.search(text)):
                 return None
             outer_fields = outer.fields
             content = f"{outer_fields['content']}\n" if outer_fields.get("content") else text
-        matches = (each.search(content) for each in self.failures)
-        if not (found := next(filter(None, matches), None)):
+        if not (found := _first_match(candidates, content)):
             return None
         spans = found.spans if content is text else [(0, len(text))]
+        is_ignored = bool(self.exceptions) and self._is_ignored(text, content, spans)
+        return Found(outer_fields | found.fields, spans), is_ignored
+
+    def _is_ignored(self, text: str, content: str, spans: list[tuple[int, int]]) -> bool:
         # fail2ban also tries `ignoreregex` on the whole line, but only if there are few of them.
         has_few_exceptions = len(self.exceptions) < len(self.failures) - 2
         matched_text = content if content is not text else "".join(_split_by(text, spans)[0])
         texts = (matched_text, text) if has_few_exceptions else (matched_text,)
-        ignored = any(each.search(one) for each in self.exceptions for one in texts)
-        return Found(outer_fields | found.fields, spans), ignored
+        return any(each.search(one) for each in self.exceptions for one in texts)
+
+
+def _first_match(patterns: list[Pattern], text: str) -> Found | None:
+    """A pattern that runs out of time raises only if no other finds a failure."""
+    timeout = None
+    for pattern in patterns:
+        try:
+            if found := pattern.search(text):
+                return found
+        except PatternTimeout as error:
+            timeout = error
+    if timeout:
+        raise timeout
+    return None
 
 
 def _split_by(text: str, spans: list[tuple[int, int]]) -> tuple[list[str], list[str]]:
@@ -167,17 +192,17 @@ class _Parser(Parser):
 
     def parse(self, line: Line, now: float) -> list[Finding]:
         # The journal keeps the time apart from the text.
-        text, logged = line.text, line.logged
-        if not logged:
-            text, logged = self._filter.dates.cut(text, now)
+        text, date = (line.text, None) if line.logged else self._filter.dates.cut(line.text)
         if not (fields := self._match_failure(text)):
             return []
         if "mlfid" in fields:
             address_text = _follow_session(self._memory.connections, fields, now)
         else:
             address_text = fields.get("address")
+        if not address_text:
+            return []
         try:
-            address = parse_address(address_text or "")
+            address = parse_address(address_text)
         except ValueError:
             return []
         data = {name: fields.get(capture) for capture, name in self._filter.captures.items()} | {
@@ -186,6 +211,7 @@ class _Parser(Parser):
             "user": fields.get("user"),
             "line": line.text,
         }
+        logged = self._filter.dates.seconds(date, now) if date else line.logged
         return [Finding("failed", data, logged)]
 
     def _match_failure(self, text: str) -> dict[str, str] | None:
@@ -212,4 +238,6 @@ def _configured_events(settings: Settings) -> list[EventType]:
 @beacon(Settings, _FAILED, configured_events=_configured_events)
 def configure(settings: Settings) -> FollowLog:
     _journal_selection(settings.journalmatch or ())
-    return FollowLog(partial(_open_source, settings), partial(_Parser, settings, _Filter(settings)))
+    filter = _Filter(settings)
+    log = with_pattern_health(partial(_open_source, settings), filter.regexes)
+    return FollowLog(log, partial(_Parser, settings, filter))

@@ -1,7 +1,6 @@
 """Salt's `log` beacon: an event for each line that a pattern matches, with its named groups."""
 
 import contextlib
-import re
 from functools import partial
 from typing import Annotated, Any
 
@@ -9,7 +8,11 @@ import msgspec
 
 from sentinel.beacons import syslog
 from sentinel.beacons.library._options import by_name, parse_regex
+from sentinel.beacons.library._pattern_health import with_pattern_health
+from sentinel.beacons.tail import open_log
 from sentinel.core.config.schema import build
+from sentinel.core.regexes.regex import Regex
+from sentinel.core.regexes.time_limit import PatternTimeout
 from sentinel.model.errors import Invalid
 from sentinel.model.events import parse_tag
 from sentinel.model.kinds import AbsolutePath, Kind, PrefixLength
@@ -25,7 +28,7 @@ _MATCHED = EventType(
 )
 
 
-def _compile(value: object) -> re.Pattern[str]:
+def _compile(value: object) -> Regex:
     pattern = parse_regex(value)
     for name in pattern.groupindex.keys() & _OWN_FIELDS:
         raise Invalid(f"a group cannot be called {name}", hint="the beacon sets that field itself")
@@ -53,9 +56,13 @@ class LogParser(Parser):
         self._settings = settings
 
     def parse(self, line: Line, now: float) -> list[Finding]:
-        findings = []
+        findings, timeout = [], None
         for tag, pattern in self._settings.tags.items():
-            if not (found := pattern.match(line.text)):
+            try:
+                if not (found := pattern.match(line.text)):
+                    continue
+            except PatternTimeout as error:
+                timeout = error
                 continue
             data = {"match": "yes", "raw": line.text, "error": "", **found.groupdict()}
             if data.get("address") and "source" not in data:
@@ -64,6 +71,8 @@ class LogParser(Parser):
                     data["source"] = source_of(address, self._settings.ipv6_prefix)
             logged = syslog.parse_time(syslog.split(line.text).stamp, now)
             findings.append(Finding(tag, data, logged))
+        if timeout and not findings:
+            raise timeout
         return findings
 
 
@@ -76,4 +85,5 @@ def _configured_events(settings: Settings) -> list[EventType]:
 
 @beacon(Settings, _MATCHED, configured_events=_configured_events)
 def configure(settings: Settings) -> FollowLog:
-    return FollowLog(settings.file, partial(LogParser, settings))
+    log = with_pattern_health(partial(open_log, settings.file), list(settings.tags.values()))
+    return FollowLog(log, partial(LogParser, settings))

@@ -47,4 +47,6 @@ def replay(command: Command) -> int:
             print_json(*batch)
     skipped = f", {run.overlong} skipped as too long" if run.overlong else ""
     tell(f"{run.read} lines read, {run.matched} matched{skipped}")
-    return 0
+    if run.timed_out:
+        tell(f"{run.timed_out} line(s) could not be checked; the first is {run.first_timeout}")
+    return 1 if run.timed_out else 0

@@ -1,6 +1,5 @@
 """Salt's `publisher_acl` and `publisher_acl_blacklist`. Each user's entry becomes a role."""
 
-import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
@@ -11,6 +10,7 @@ from sentinel.control.access.roles import Call, Permit, Role
 from sentinel.core.config.schema import build
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.config.yamlfile import place_of
+from sentinel.core.regexes.regex import InvalidRegex, Regex, cached_regex
 from sentinel.core.targeting.matching import compile_target
 from sentinel.model.errors import Invalid, brief, within
 
@@ -38,16 +38,16 @@ class _Arguments(msgspec.Struct, kw_only=True):
 def matches(pattern: str, name: str) -> bool:
     """Whether the name matches as a glob, or wholly as a regular expression."""
     try:
-        return fnmatchcase(name, pattern) or bool(re.fullmatch(pattern, name))
-    except re.error:
+        return fnmatchcase(name, pattern) or bool(cached_regex(pattern).fullmatch(name))
+    except InvalidRegex:
         return False
 
 
-def _compile_pattern(pattern: object) -> re.Pattern[str]:
+def _compile_pattern(pattern: object) -> Regex:
     try:
-        return re.compile(".*" if pattern in (None, "*") else str(pattern))
-    except re.error as error:
-        raise Invalid(f"{brief(pattern)} is not a regular expression: {error}") from None
+        return cached_regex(".*" if pattern in (None, "*") else str(pattern))
+    except InvalidRegex as error:
+        raise Invalid(f"{brief(pattern)} is not a regular expression: {error.cause}") from None
 
 
 def _permit(entry: Any, client: str | None, module: str, minions: str | None) -> Permit:

@@ -8,12 +8,14 @@ import os.path
 import re
 import shlex
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from datetime import datetime
 from typing import Any
 
 import jinja2
 
+from sentinel.core.regexes.match import Match
+from sentinel.core.regexes.regex import Regex, cached_regex
 from sentinel.model.values import to_bytes, to_text, traverse
 
 #: Salt's namespace, so that the same name gives the same id.
@@ -21,13 +23,14 @@ _UUID_NAMESPACE = uuid.UUID("91633EBF-1C86-5E33-935A-28061F4B480E")
 _MAX_HOSTS = 65_536
 
 
-def _flags(ignorecase: bool, multiline: bool) -> int:
-    return (re.IGNORECASE if ignorecase else 0) | (re.MULTILINE if multiline else 0)
+def _regex(pattern: str, ignorecase: bool, multiline: bool) -> Regex:
+    flags = (re.IGNORECASE if ignorecase else 0) | (re.MULTILINE if multiline else 0)
+    return cached_regex(pattern, flags)
 
 
-def _regex_finder(find: Callable[..., re.Match[str] | None]) -> Callable[..., Any]:
+def _regex_finder(find: Callable[[Regex, str], Match | None]) -> Callable[..., Any]:
     def finder(text: Any, pattern: str, ignorecase: bool = False, multiline: bool = False) -> Any:
-        match = find(pattern, str(text), _flags(ignorecase, multiline))
+        match = find(_regex(pattern, ignorecase, multiline), str(text))
         return (match.groups() or (match[0],)) if match else None
 
     return finder
@@ -36,7 +39,7 @@ def _regex_finder(find: Callable[..., re.Match[str] | None]) -> Callable[..., An
 def _regex_replace(
     text: Any, pattern: str, replacement: str, ignorecase: bool = False, multiline: bool = False
 ) -> str:
-    return re.sub(pattern, replacement, str(text), flags=_flags(ignorecase, multiline))
+    return _regex(pattern, ignorecase, multiline).sub(replacement, str(text))
 
 
 def _to_bool(value: Any) -> bool:
@@ -54,12 +57,27 @@ def _to_number(text: Any) -> Any:
     return text
 
 
+def _hashable(value: Any) -> Any:
+    """A stand-in that is equal where the values are, so that sets replace quadratic searches."""
+    if isinstance(value, dict):
+        return dict, frozenset((key, _hashable(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return isinstance(value, list), tuple(map(_hashable, value))
+    return frozenset(value) if isinstance(value, Set) else value
+
+
 def _unique(values: Iterable[Any]) -> list[Any]:
-    distinct: list[Any] = []
+    distinct: dict[Any, Any] = {}
     for value in values:
-        if value not in distinct:
-            distinct.append(value)
-    return distinct
+        distinct.setdefault(_hashable(value), value)
+    return list(distinct.values())
+
+
+def _select(one: Any, other: Any, *, is_in_other: bool) -> list[Any]:
+    if not isinstance(other, list | tuple):
+        return _unique(item for item in one if (item in other) == is_in_other)
+    members = set(map(_hashable, other))
+    return _unique(item for item in one if (_hashable(item) in members) == is_in_other)
 
 
 def _flatten(values: Any, levels: int | None = None, preserve_nulls: bool = False) -> list[Any]:
@@ -125,14 +143,14 @@ def _digest(name: str) -> Callable[[Any], str]:
 
 
 def _difference(one: Any, other: Any) -> list[Any]:
-    return _unique(item for item in one if item not in other)
+    return _select(one, other, is_in_other=False)
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "quote": lambda value: shlex.quote(str(value)),
     "traverse": traverse,
-    "regex_match": _regex_finder(re.match),
-    "regex_search": _regex_finder(re.search),
+    "regex_match": _regex_finder(Regex.match),
+    "regex_search": _regex_finder(Regex.search),
     "regex_replace": _regex_replace,
     "regex_escape": re.escape,
     "contains_whitespace": lambda text: any(char.isspace() for char in text),
@@ -148,7 +166,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "sequence": lambda value: value if isinstance(value, list | tuple | set | dict) else [value],
     "unique": _unique,
     "union": lambda one, other: _unique([*one, *other]),
-    "intersect": lambda one, other: _unique(item for item in one if item in other),
+    "intersect": lambda one, other: _select(one, other, is_in_other=True),
     "difference": _difference,
     "symmetric_difference": lambda a, b: _difference(a, b) + _difference(b, a),
     "flatten": _flatten,
@@ -178,7 +196,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
 
 TESTS: dict[str, Callable[..., bool]] = {
     "match": lambda text, pattern, ignorecase=False, multiline=False: bool(
-        re.match(pattern, str(text), _flags(ignorecase, multiline))
+        _regex(pattern, ignorecase, multiline).match(str(text))
     ),
     "list": lambda value: isinstance(value, list),
 }

@@ -1,10 +1,11 @@
 """Decides which minions a target names, and which tags a pattern matches.
 
 `expression` parses a target, and `matching` tests a minion against it. This file has the globs.
+Python translates a glob so that no `*` is tried twice, so globs take linear time with `re`.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fnmatch import translate
 from functools import lru_cache
 
@@ -18,6 +19,10 @@ def is_glob(pattern: str) -> bool:
 @lru_cache(maxsize=1024)
 def glob_matcher(pattern: str) -> Callable[[str], object]:
     return re.compile(translate(pattern)).match
+
+
+def any_glob_matcher(patterns: Iterable[str]) -> Callable[[str], object]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)").match
 
 
 def tag_matcher(pattern: str) -> Callable[[str], object]:

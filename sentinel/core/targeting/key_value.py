@@ -9,7 +9,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal
 
+from sentinel.core.regexes.regex import InvalidRegex
 from sentinel.core.targeting import glob_matcher
+from sentinel.core.targeting.regex_terms import regex_matcher
 from sentinel.model.errors import Invalid, brief
 
 Comparison = Literal["glob", "regex", "exact"]
@@ -27,8 +29,8 @@ def _comparer(pattern: str, comparison: Comparison) -> Callable[[str], object] |
     if comparison == "glob":
         return glob_matcher(pattern.lower())
     try:
-        return re.compile(pattern.lower()).match
-    except (re.error, OverflowError, RecursionError):
+        return regex_matcher(pattern.lower())
+    except InvalidRegex:
         return None
 
 

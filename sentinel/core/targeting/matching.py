@@ -1,13 +1,14 @@
 """Whether a target expression names one minion."""
 
-import re
 from collections.abc import Callable
 from ipaddress import ip_address, ip_network
 from typing import Any, Protocol
 
+from sentinel.core.regexes.regex import InvalidRegex
 from sentinel.core.targeting import glob_matcher
 from sentinel.core.targeting.expression import Group, Names, Nodegroups, Term, Tree, parse, terms_in
 from sentinel.core.targeting.key_value import Comparison, keyed_matcher
+from sentinel.core.targeting.regex_terms import regex_matcher
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.values import Data
 
@@ -105,9 +106,9 @@ def _compile_term(term: Term) -> Matcher:
 
 def _regex(pattern: str) -> Callable[[str], object]:
     try:
-        return re.compile(pattern).match
-    except (re.error, OverflowError, RecursionError) as error:
-        raise Invalid(f"{brief(pattern)} is not a regular expression: {error}") from None
+        return regex_matcher(pattern)
+    except InvalidRegex as error:
+        raise Invalid(f"{brief(pattern)} is not a regular expression: {error.cause}") from None
 
 
 def _network_matcher(pattern: str) -> Callable[[Data], bool]:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import psutil
 
+from sentinel.core.regexes.regex import InvalidRegex, Regex
 from sentinel.functions.modules.process import Pid
 from sentinel.host.system.names import UserName, matching
 from sentinel.model.errors import Invalid, Refused, SentinelError
@@ -29,9 +30,9 @@ def _own_pids() -> set[int]:
 
 def _matching(pattern: str, user: str | None, full: bool, is_regex: bool = False) -> list[Any]:
     try:
-        search = re.compile(pattern if is_regex else re.escape(pattern)).search
-    except re.error as error:
-        raise Invalid(f"the pattern is not a regular expression: {error}") from None
+        search = Regex(pattern if is_regex else re.escape(pattern)).search
+    except InvalidRegex as error:
+        raise Invalid(f"the pattern is not a regular expression: {error.cause}") from None
     return [
         process
         for process in psutil.process_iter(["name", "cmdline", "username"])

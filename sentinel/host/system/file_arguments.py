@@ -3,6 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, cast
 
+from sentinel.core.regexes import regex
 from sentinel.model.errors import Invalid, Refused, brief, suggest
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.provenance import HostText, holds_event_text, pieces_of
@@ -125,11 +126,11 @@ def check_template_url(url: str) -> str:
     return url
 
 
-def compile_regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
+def compile_regex(pattern: str, flags: int = 0) -> regex.Regex:
     try:
-        return re.compile(with_event_text_escaped(pattern), flags)
-    except (re.error, ValueError) as error:
-        raise Invalid(f"{brief(pattern)} is not a regular expression: {error}") from None
+        return regex.cached_regex(with_event_text_escaped(pattern), flags)
+    except regex.InvalidRegex as error:
+        raise Invalid(f"{brief(pattern)} is not a regular expression: {error.cause}") from None
 
 
 def octal(mode: int) -> str:

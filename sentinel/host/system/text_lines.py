@@ -18,7 +18,7 @@ def _matching_lines(lines: list[str], wanted: str) -> list[int]:
     try:
         pattern = compile_regex(wanted, re.DOTALL)
     except Invalid:
-        pattern = re.compile(re.escape(wanted))
+        pattern = compile_regex(re.escape(wanted))
     return [n for n, line in enumerate(lines) if wanted in line or pattern.search(line)]
 
 

@@ -7,6 +7,7 @@ from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.unused_settings import ignored_settings
 from sentinel.core.problems import open_problems
 from sentinel.core.store.connection import StoreError
+from sentinel.core.targeting.regex_terms import timeout_problems
 from sentinel.core.workers import Workers
 from sentinel.master.health import failing_rules
 from sentinel.master.health.problem_tickets import ProblemTickets
@@ -67,6 +68,7 @@ class HealthMonitor:
             "playbooks": _Playbooks(services).problems,
             "settings": lambda: in_settings,
             "housekeeping": pruner.problems,
+            "targets": timeout_problems,
             "threads": workers.problems,
         }
 

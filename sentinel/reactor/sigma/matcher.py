@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import re2  # type: ignore[import-untyped]
+import re2
 from sigma import conditions, types
 
 from sentinel.model.errors import Invalid, Place, brief
@@ -36,7 +36,7 @@ _UNKNOWABLE = Compiled(lambda data: None, can_hold=False, can_fail=False)
 
 
 def _regex(pattern: str) -> Any:
-    """RE2 never backtracks, so no command line can make a match slow."""
+    """Sigma's patterns have RE2's syntax, not Python's, so RE2 gets them as they are written."""
     options = re2.Options()
     options.log_errors, options.never_capture = False, True
     try:

@@ -1,10 +1,12 @@
 """Finds the date in a line and cuts it out, since a filter's patterns expect it gone."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta, timezone
+from typing import Any
 
-from sentinel.beacons.library._jail.patterns import compile_loosely
+from sentinel.beacons.library._jail.patterns import compile_expanded
+from sentinel.core.regexes.regex import Regex, RegexSet
 from sentinel.model.errors import Invalid, brief, within
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -17,7 +19,7 @@ _DIRECTIVES = {
     "m": r"(?P<month>1[0-2]|0?[1-9])",
     "Exm": r"(?P<month>1[0-2]|0[1-9])",
     "b": f"(?P<month>(?i:{'|'.join(_MONTHS)}))",
-    "B": f"(?P<month>(?i:(?:{'|'.join(_MONTHS)})[a-z]*))",
+    "B": f"(?P<month>(?i:(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}))",
     "d": r"(?P<day>3[01]|[12]\d|[0 ]?[1-9])",
     "Exd": r"(?P<day>3[01]|[12]\d|0[1-9])",
     "a": "(?i:mon|tue|wed|thu|fri|sat|sun)",
@@ -43,14 +45,14 @@ _NAMED_FORMATS = {
 _CLOCK = "%H:%M:%S(?:[.,]%f)?"
 #: The formats to try when a filter names none: the commonest and the longest first.
 _DEFAULT_FORMATS = (
-    rf"%ExY[-/.]%m[-/.]%d(?:T| {{1,2}}){_CLOCK}(?:\s*%z)?",
+    rf"%ExY[-/.]%m[-/.]%d(?:T| {{1,2}}){_CLOCK}(?:\s{{0,8}}%z)?",
     r"(?:%a )?%b %d %k:%M:%S(?:\.%f)?(?: %ExY)?",
     f"(?:%a )?%b %d,? %ExY  ?{_CLOCK}(?: %p)?",
     f"%d[-/]%b[-/]%ExY[ :]?{_CLOCK}(?: %z)?",
     r"%d[-/]%m[-/](?P<year>(?:20)?\d\d) %k:%M:%S",
     f"%m[-/]%d[-/]%ExY(?::|  ?){_CLOCK}",
     "%b-%d-%y %k:%M:%S",
-    r"(?P<year>(?:20)?\d\d)%Exm%Exd(?:T| {1,2})%H:?%M:?%S(?:[.,]%f)?(?:\s*%z)?",
+    r"(?P<year>(?:20)?\d\d)%Exm%Exd(?:T| {1,2})%H:?%M:?%S(?:[.,]%f)?(?:\s{0,8}%z)?",
     "<%m/%d/%y@%H:%M:%S>",
     f"(?:{_OFFSET}|[A-Z]{{3,5}}) (?:%a )?%b %d %k:%M:%S(?:\\.%f)?(?: %ExY)?",
     "%H:%M:%S",
@@ -58,6 +60,7 @@ _DEFAULT_FORMATS = (
     _NAMED_FORMATS["TAI64N"],
 )
 _LINE_START = "{^LN-BEG}"
+_REPETITION = re.compile(r"[*+]|\{[\d,]")
 _PLAIN_GROUP = re.compile(r"(?<!\\)(?<!\(\?)\((?!\?)")
 
 
@@ -78,7 +81,7 @@ def _formats(pattern: str) -> Iterator[str]:
         yield start + body.replace("{EPOCH}", _EPOCH).replace("{NONE}", "^()**")
 
 
-def _compile(text: str) -> re.Pattern[str]:
+def _compile(text: str, written: str) -> Regex:
     """Compile a date format. Its first plain group, or else all of it, becomes the group `cut`."""
     body = text.removeprefix(_LINE_START).removeprefix("{UNB}")
     before = r"^\W{0,2}" if text.startswith(_LINE_START) else r"(?:(?<!\w)|(?!\w))"
@@ -89,7 +92,7 @@ def _compile(text: str) -> re.Pattern[str]:
         after = ""
     body, grouped = _PLAIN_GROUP.subn("(?P<cut>", body.removeprefix("**").removesuffix("**"), 1)
     body = re.sub(r"%((?:Ex)?.)", _directive_regex, body if grouped else f"(?P<cut>{body})")
-    return compile_loosely(before + body + after)
+    return compile_expanded(before + body + after, written)
 
 
 def parse_zone(text: str) -> timezone | None:
@@ -104,26 +107,50 @@ class Dates:
     """A filter's date formats."""
 
     def __init__(self, patterns: Sequence[str], zone: timezone | None) -> None:
-        self._zone, self._regexes = zone, list[re.Pattern[str]]()
+        self._zone = zone
+        self.regexes: list[Regex] = []
+        searches: list[Callable[[str], Any]] = []
+        anchored = 0
         for pattern in patterns or (_LINE_START, "{DATE}"):
             with within(brief(pattern, 60)):
-                self._regexes += map(_compile, _formats(pattern))
+                regexes = [_compile(each, pattern) for each in _formats(pattern)]
+            if pattern.startswith(_LINE_START) and anchored == len(self.regexes):
+                anchored += len(regexes)
+            self.regexes += regexes
+            # Sentinel's own formats match a few characters only. If the user adds no repetition,
+            # `re` takes linear time, and is several times faster on a date than RE2.
+            repeats = _REPETITION.search(pattern)
+            searches += [(each if repeats else each.python).search for each in regexes]
+        self._at_start, self._anywhere = searches[:anchored], searches[anchored:]
+        self._anywhere_set = RegexSet(self.regexes[anchored:])
 
-    def cut(self, line: str, now: float) -> tuple[str, float | None]:
-        """Cut out the line's first date, and return both. A client may write later dates."""
+    def _searches(self, line: str) -> Iterator[Callable[[str], Any]]:
+        """To try every format at every position would cost ten times all else in a jail."""
+        yield from self._at_start
+        yield from map(self._anywhere.__getitem__, self._anywhere_set.candidates(line))
+
+    def cut(self, line: str) -> tuple[str, Any]:
+        """Cut out the line's first date. Returns the rest, and the date's match or None.
+
+        Only the first counts, since a client may write later dates.
+        """
         first = None
-        for regex in self._regexes:
-            if (found := regex.search(line)) and found["cut"] is not None:
+        for search in self._searches(line):
+            if (found := search(line)) and found["cut"] is not None:
                 first = found if not first or found.start("cut") < first.start("cut") else first
                 if first.start("cut") <= 2:
                     break
         if not first:
             return line, None
-        rest = line[: first.start("cut")] + line[first.end("cut") :]
+        start, end = first.span("cut")
+        return line[:start] + line[end:], first
+
+    def seconds(self, date: Any, now: float) -> float | None:
+        """The time of a date that `cut` found, if it is a valid one."""
         try:
-            return rest, self._to_seconds({k: v for k, v in first.groupdict().items() if v}, now)
+            return self._to_seconds({k: v for k, v in date.groupdict().items() if v}, now)
         except (ValueError, OverflowError, OSError):
-            return rest, None
+            return None
 
     def _to_seconds(self, parts: dict[str, str], now: float) -> float | None:
         if epoch := parts.get("epoch"):

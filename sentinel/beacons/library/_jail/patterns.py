@@ -1,14 +1,14 @@
 """Regular expressions with fail2ban's tags, such as <HOST> and <F-USER>...</F-USER>."""
 
 import re
-import warnings
 from collections import Counter
 from typing import NamedTuple
 
+from sentinel.core.regexes.regex import InvalidRegex, Regex
 from sentinel.model.errors import Invalid, brief, within
 
 _V4 = r"(?:::f{4,6}:)?(?P<address@>\d{1,3}(?:\.\d{1,3}){3})"
-_V6 = r"(?P<address@>(?:::|[\da-fA-F]{1,4}:{1,2}){1,7}(?:[\da-fA-F]{1,4}|(?<=:):))"
+_V6 = r"(?P<address@>(?:::|[\da-fA-F]{1,4}:{1,2}){1,7}(?:[\da-fA-F]{1,4}|:))"
 _ADDRESS = rf"\[?(?:{_V4}|{_V6})\]?"
 # A name is never looked up, but it must fill the place, or a later address in the line would.
 _NAME = r"(?P<dns@>[-.^\w]*\w)"
@@ -38,16 +38,20 @@ def event_field(capture: str) -> str | None:
     return f"f_{capture}" if capture in _RESERVED else capture
 
 
-def compile_loosely(source: str, flags: int = 0) -> re.Pattern[str]:
+def _with_flags_first(source: str) -> str:
     """Filters were written for older Pythons, which took `(?i)` anywhere in a pattern."""
     global_flags = "".join(found[2] for found in _FLAGS.finditer(source) if not found[1])
     source = _FLAGS.sub(lambda found: f"(?{found[2]}:" if found[1] else "", source)
+    return f"(?{global_flags}){source}" if global_flags else source
+
+
+def compile_expanded(expanded: str, written: str, flags: int = 0) -> Regex:
+    """Compile what was made from a filter's text. Errors and timeouts quote what was `written`."""
     try:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            return re.compile(f"(?{global_flags}){source}" if global_flags else source, flags)
-    except (re.error, RecursionError, OverflowError) as error:
-        reason = getattr(error, "msg", error)
-        raise Invalid(f"not a valid regular expression: {reason}") from None
+        return Regex(_with_flags_first(expanded), flags, name=written)
+    except InvalidRegex as error:
+        # A position in the expanded text would only mislead.
+        raise Invalid(error.message.partition(" at position ")[0]) from None
 
 
 class Found(NamedTuple):
@@ -79,21 +83,29 @@ class Pattern:
             return re.sub(r"(\w+)@", unique, group)
 
         with within(brief(source, 60)):
-            self._regex = compile_loosely(_TAG.sub(expand, source), re.M if multiline else 0)
-        plain = {group: group.partition("__")[0] for group in self._regex.groupindex}
-        self._fields = {group: _ALIASES.get(name, name) for group, name in plain.items()}
+            self.regex = compile_expanded(
+                _TAG.sub(expand, source), source, re.M if multiline else 0
+            )
+        plain = {group: group.partition("__")[0] for group in self.regex.groupindex}
+        #: By a group's number, the name of what it captures.
+        self._fields = {
+            self.regex.groupindex[group]: _ALIASES.get(name, name) for group, name in plain.items()
+        }
         self.fields = set(self._fields.values())
+        self._other_users = sorted(name for name in self.fields if name.startswith("alt_user"))
 
     def search(self, text: str) -> Found | None:
-        if not (found := self._regex.search(text)):
+        if not (found := self.regex.search(text)):
             return None
         fields: dict[str, str] = {}
         edges = list(found.span())
         for group, name in self._fields.items():
-            if (value := found[group]) is not None:
-                fields[name] = fields.get(name) or value
-                edges += found.span(group) if name == "skipped" else ()
-        for name in sorted(name for name in fields if name.startswith("alt_user")):
-            fields["user"] = fields.get("user") or fields[name]
+            start, end = found.span(group)
+            if start >= 0:
+                fields[name] = fields.get(name) or text[start:end]
+                edges += (start, end) if name == "skipped" else ()
+        for name in self._other_users:
+            if name in fields:
+                fields["user"] = fields.get("user") or fields[name]
         edges.sort()
         return Found(fields, list(zip(edges[::2], edges[1::2], strict=True)))
