@@ -23,7 +23,6 @@ from sentinel.core.store.location import open_master_store
 from sentinel.core.workers import Workers
 from sentinel.master.delivery.destinations import destinations
 from sentinel.master.guard_reloader import MasterGuardReloader
-from sentinel.master.intake.minion_requests import THREADS as DESK_THREADS
 from sentinel.master.intake.minion_requests import MinionRequestHandler
 from sentinel.master.intake.minion_sessions import MinionSessions
 from sentinel.master.intake.quotas import Quotas
@@ -145,11 +144,10 @@ def running_master(
             tasks.start()
         if membership:
             membership.start(workers, services, None if is_leader else tasks.start)
+        requests.start(workers, bus.send)
         workers.repeat("bus", bus.step, bus.wake)
         workers.repeat("enrolment", enrolment.step, enrolment.wake)
         workers.repeat("intake", lambda: sessions.step(bus.send), sessions.wake)
-        for _ in range(DESK_THREADS):
-            workers.repeat("questions", lambda: requests.step(bus.send), requests.wake)
         if settings.api is not None:
             from sentinel.master.api.server import start as start_api
 

@@ -48,7 +48,7 @@ class SecretBackends:
                 self._opening.add(name)
                 try:
                     with self.resolving_secrets():
-                        self._sources[name] = _open(self._section[name])
+                        self._sources[name] = _open(name, self._section[name])
                 except Invalid as error:
                     raise error.within(f"secrets: {name}", place_of(self._section, name)) from None
                 finally:
@@ -90,11 +90,11 @@ class SecretBackends:
             SECRET_READER.reset(token)
 
 
-def _open(node: object) -> "CachedBackend":
+def _open(name: str, node: object) -> "CachedBackend":
     from sentinel.core.secrets.source import CachedBackend
 
     kind, module, common, settings = read_typed_entry(node, "secrets", BackendSettings)
-    return CachedBackend(kind, common, module.Backend(settings))
+    return CachedBackend(name, kind, common, module.Backend(settings))
 
 
 @cache

@@ -3,24 +3,52 @@
 import re
 import subprocess
 import time
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 from sentinel.core.config.yamlfile import place_of
 from sentinel.core.secrets.backend import SecretUnavailable
+from sentinel.core.secrets.lookups import Lookups
 from sentinel.core.secrets.masking import remember_secret
 from sentinel.model.errors import Place
 from sentinel.model.values import to_bytes, to_text
 
+#: The name under which gpg counts as a back end. No name in a reference has a space.
+BACKEND = "the gpg renderer"
+
 _START = "-----BEGIN PGP MESSAGE-----"
-_MESSAGE = re.compile(rf"{_START}.*?-----END PGP MESSAGE-----", re.DOTALL)
+_MESSAGE = re.compile(rf"{_START}(?:(?!{_START}).)*?-----END PGP MESSAGE-----", re.DOTALL)
 _CACHE_SECONDS = 30
+_MAX_CACHED = 4096
 _TIMEOUT = 20
 
 
-@lru_cache(maxsize=4096)
-def _decrypt(message: str, keydir: str, period: int) -> str:
-    """`period` is only a cache key. It changes with time, so that a removed key stops working."""
+class _Decryptor:
+    """Decrypts messages. Results are kept only briefly, so that a removed key stops working."""
+
+    def __init__(self) -> None:
+        self._lookups = Lookups(BACKEND)
+        self._cached: dict[tuple[str, str], tuple[float, str]] = {}
+
+    def decrypt(self, message: str, keydir: str) -> str:
+        if (cached := self._cached.get(key := (message, keydir))) and time.monotonic() < cached[0]:
+            return cached[1]
+        return self._lookups.run(key, lambda: self._decrypt_afresh(message, keydir))
+
+    def _decrypt_afresh(self, message: str, keydir: str) -> str:
+        text = _run_gpg(message, keydir)
+        if len(self._cached) >= _MAX_CACHED:
+            self._cached.clear()
+        self._cached[message, keydir] = (time.monotonic() + _CACHE_SECONDS, text)
+        return text
+
+
+@cache
+def _decryptor() -> _Decryptor:
+    return _Decryptor()
+
+
+def _run_gpg(message: str, keydir: str) -> str:
     argv = ("gpg", "--homedir", keydir, "--batch", "--no-tty", "--quiet", "--decrypt")
     try:
         result = subprocess.run(
@@ -47,12 +75,11 @@ def decrypt_messages(tree: Any, keydir: str, at: Place) -> Any:
     elif isinstance(tree, list):
         tree[:] = [decrypt_messages(item, keydir, at) for item in tree]
     elif isinstance(tree, str) and _START in tree:
-        period = int(time.monotonic() / _CACHE_SECONDS)
         try:
             if tree.count(_START) != len(_MESSAGE.findall(tree)):
                 raise SecretUnavailable("a PGP message has no END line")
             text = _MESSAGE.sub(
-                lambda match: remember_secret(_decrypt(match[0], keydir, period)), tree
+                lambda match: remember_secret(_decryptor().decrypt(match[0], keydir)), tree
             )
         except SecretUnavailable as error:
             raise error.within(at=at) from None

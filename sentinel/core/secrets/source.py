@@ -18,6 +18,7 @@ from sentinel.core.secrets.backend import (
     fields_of,
 )
 from sentinel.core.secrets.encodings import SHORTEST
+from sentinel.core.secrets.lookups import Lookups
 from sentinel.core.secrets.masking import remember_secret, texts_in
 from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import SentinelError, Transient, suggest
@@ -36,9 +37,11 @@ _MAX_CACHED = 20_000
 class CachedBackend:
     """One entry of the `secrets` section. Each secret that it reads is masked from then on."""
 
-    def __init__(self, kind: str, common: BackendSettings, backend: Backend) -> None:
+    def __init__(self, name: str, kind: str, common: BackendSettings, backend: Backend) -> None:
         self.kind, self.backend, self._common = kind, backend, common
-        self._lock = threading.RLock()
+        self._editing = threading.RLock()
+        self._lookups = Lookups(name)
+        self._generation = 0
         self._cached: dict[str, tuple[float, str | Data]] = {}
         self._outage = (0.0, "")
         self._too_short: set[Reference] = set()
@@ -79,25 +82,27 @@ class CachedBackend:
     def _read_cached(self, path: str) -> str | Data:
         if (cached := self._cached.get(path)) and time.monotonic() < cached[0]:
             return cached[1]
-        with self._lock:
-            if (cached := self._cached.get(path)) and time.monotonic() < cached[0]:
-                return cached[1]
-            if time.monotonic() < self._outage[0]:
-                raise Transient(self._outage[1])
-            # If `forget` is called during the read, the value goes into the discarded cache.
-            cache = self._cached
-            try:
-                value = self.backend.read(path).value
-            except Transient as error:
-                self._outage = (time.monotonic() + _OUTAGE_PAUSE, error.message)
-                raise
-            if len(cache) >= _MAX_CACHED:
-                cache.clear()
-            cache[path] = (time.monotonic() + self._common.cache, value)
-            return value
+        if time.monotonic() < self._outage[0]:
+            raise Transient(self._outage[1])
+        # A look-up that began before `forget` may bring the old value, so it is not joined.
+        return self._lookups.run((self._generation, path), lambda: self._read_afresh(path))
+
+    def _read_afresh(self, path: str) -> str | Data:
+        # If `forget` is called during the read, the value goes into the discarded cache.
+        cache = self._cached
+        try:
+            value = self.backend.read(path).value
+        except Transient as error:
+            self._outage = (time.monotonic() + _OUTAGE_PAUSE, error.message)
+            raise
+        if len(cache) >= _MAX_CACHED:
+            cache.clear()
+        cache[path] = (time.monotonic() + self._common.cache, value)
+        return value
 
     def forget(self) -> None:
         self._cached = {}
+        self._generation += 1
 
     def fields(self, reference: Reference) -> tuple[Data, int]:
         """All fields and their version, read afresh. They are not added to the masked secrets."""
@@ -113,13 +118,15 @@ class CachedBackend:
     @contextmanager
     def editing(self, reference: Reference) -> Iterator[Data]:
         """Yield the secret's fields, and write them back if the block changed them."""
-        with self._lock:
+        with self._editing:
             before, version = self.fields(reference)
             yield (fields := dict(before))
             if fields != before:
-                self._cached.pop(reference.path, None)
-                with _errors_named_for(reference):
-                    self.backend.write(reference.path, fields, version)
+                try:
+                    with _errors_named_for(reference):
+                        self.backend.write(reference.path, fields, version)
+                finally:
+                    self.forget()
 
 
 def _values_in(value: Any) -> Iterator[str]:

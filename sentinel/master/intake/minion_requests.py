@@ -1,8 +1,13 @@
-"""Answers minions' requests, on separate threads so that a slow pillar delays no event."""
+"""Answers minions' requests, so that slow work delays no event and no other kind of request.
+
+Each kind of request, and each secret back end, has a lane: a queue with its own threads. A request
+that turns out to need an uncached secret starts again in the lane of that back end.
+"""
 
 import logging
-import queue
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -16,12 +21,16 @@ from sentinel.control.guards import pauses_and_silences
 from sentinel.control.jobs import mine
 from sentinel.control.jobs.fleet import Fleet, Member
 from sentinel.core.config.settings import MasterConfig
+from sentinel.core.secrets import gpg
 from sentinel.core.secrets.backend import SecretUnavailable
 from sentinel.core.secrets.backends import secret_backends
+from sentinel.core.secrets.lookups import LookupDeferred, Results, lookups_limited
 from sentinel.core.secrets.masking import collecting_secrets, known_secrets, present_in
 from sentinel.core.store.database import Store
+from sentinel.core.workers import Workers
 from sentinel.master.intake import minion_records
 from sentinel.master.intake.delivery import Send
+from sentinel.master.intake.request_lanes import Lane, ParkedRequests, Request
 from sentinel.master.syndic.shared_files import share
 from sentinel.model.compliance import EnforcementLimits, report_tag
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
@@ -31,7 +40,24 @@ from sentinel.model.values import check_size, printable
 log = logging.getLogger(__name__)
 
 THREADS = 3
+#: These threads mostly wait, so more of them cost little.
+THREADS_PER_BACKEND = 8
 _MAX_ANSWER_BYTES = 5 << 20
+#: All other requests are quick, and go to the lane `files`.
+_FIRST_LANES: dict[type, str] = {
+    requests.GetPillar: "pillar",
+    requests.SignCertificate: "certificates",
+    requests.GetRotation: "rotations",
+    requests.GetMine: "mine",
+    requests.UpdateMine: "uploads",
+    requests.UploadEvidence: "uploads",
+}
+
+_LookupLimit = Callable[[Results], AbstractContextManager[object]]
+
+
+def _lane_of(backend: str) -> str:
+    return f"secrets of {backend}"
 
 
 class MinionRequestHandler:
@@ -44,24 +70,43 @@ class MinionRequestHandler:
         self._files = files
         #: Set if the master issues certificates.
         self.issue: Callable[[Store, str, bytes, float], list[str]] | None = None
-        #: Bounded, since a minion has few connections, and each has one open request at most.
-        self._waiting: queue.SimpleQueue[tuple[Session, wire.FromMinion] | None]
-        self._waiting = queue.SimpleQueue()
+        self._lanes: dict[str, Lane] = {}
+        self._parked = ParkedRequests(self._queue)
+
+    def start(self, workers: Workers, send: Send) -> None:
+        """Call it before the bus delivers anything."""
+
+        def add_lane(name: str, threads: int, limit: _LookupLimit) -> None:
+            answer = partial(self._attempt, send, limit)
+            self._lanes[name] = Lane(f"requests: {name}", threads, workers, answer)
+
+        for name in ("files", "pillar", "mine", "uploads"):
+            add_lane(name, THREADS, partial(lookups_limited, None))
+        for name in ("certificates", "rotations"):
+            add_lane(name, THREADS, nullcontext)
+        for backend in (*self._config.settings.secrets, gpg.BACKEND):
+            add_lane(_lane_of(backend), THREADS_PER_BACKEND, partial(lookups_limited, backend))
 
     def deliver(self, session: Session, message: wire.FromMinion) -> None:
-        self._waiting.put((session, message))
+        self._queue(Request(session, message, {}))
 
-    def wake(self) -> None:
-        self._waiting.put(None)
+    def _queue(self, request: Request) -> None:
+        self._lanes[_FIRST_LANES.get(type(request.message), "files")].add(request)
 
-    def step(self, send: Send) -> None:
-        if not (waiting := self._waiting.get()) or not waiting[0].open:
-            return
-        session, message = waiting
+    def _attempt(self, send: Send, limit: _LookupLimit, request: Request) -> None:
+        """Answer the request, or queue it again if it needs a secret that is not at hand."""
+        session = request.session
         try:
-            value = msgspec.msgpack.encode(self._answer(session.minion, message))
+            with limit(request.secrets):
+                value = msgspec.msgpack.encode(self._answer(session.minion, request.message))
             check_size("the answer", len(value), _MAX_ANSWER_BYTES)
             answer = requests.Answer(msgspec.Raw(value))
+        except LookupDeferred as deferred:
+            if deferred.running:
+                self._parked.add(request, deferred.running)
+            else:
+                self._lanes[_lane_of(deferred.backend)].add(request)
+            return
         except SentinelError as error:
             answer = requests.Answer.of_error(error)
         except Exception as error:
@@ -129,7 +174,8 @@ def _with_secrets(read: Callable[[], Any]) -> tuple[Any, list[str]]:
 
 def _pillar(member: Member) -> Any:
     try:
-        return member.pillar
+        # Not `member.pillar`: in Python 3.11, a cached property has one lock for all instances.
+        return member.fleet.pillar_of(member)
     except Invalid as error:
         log.error("%s's pillar: %s", member.id, printable(str(error)))
         if isinstance(error, SecretUnavailable):
