@@ -15,6 +15,7 @@ from sentinel.core.config.yamlfile import with_place
 from sentinel.core.guards import approval_reasons, familiar_addresses
 from sentinel.core.jobs.validation import validated_job
 from sentinel.core.problems import RefusedConfig
+from sentinel.core.render.named_list import NamedList
 from sentinel.core.spool import Spool
 from sentinel.core.store.connection import scalar
 from sentinel.core.store.database import Transaction
@@ -85,7 +86,9 @@ def _refuse_sls(name: str, at: Place) -> list[Template]:
 
 
 def _compile(sent: SentRule) -> Rule:
-    lists = {name: frozenset(items) for name, items in sent.lists.items()}
+    lists: dict[str, frozenset[str]] = {
+        name: NamedList(items) for name, items in sent.lists.items()
+    }
     compiler = RuleCompiler(_refuse_sls, lambda _: lists)
     rule = compiler.compile(with_place(sent.document, sent.at), Path(sent.at.file))
     return replace(rule, version=sent.version)

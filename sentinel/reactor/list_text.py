@@ -1,7 +1,6 @@
 """Reads the text of a named list, and tells whether it looks complete. It does no I/O."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from sentinel.model.errors import Invalid
@@ -9,7 +8,7 @@ from sentinel.model.network import parse_network
 
 #: A list whose last line is this is complete, however few entries it has.
 END_MARK = "# end"
-_COMMENT = re.compile(r"(^|\s)#.*|^\s*;.*")
+_COMMENT = re.compile(r"(^|\s)#.*|\A\s*;.*")
 _GARBAGE = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
 
 
@@ -35,8 +34,6 @@ def is_network(text: str) -> bool:
     return True
 
 
-# Every list is read again when any rule changes, and 100,000 networks take a second.
-@lru_cache(maxsize=8)
 def parse(text: str, *, networks: bool) -> ListText:
     entries, bad_lines = [], {}
     for number, line in enumerate(text.split("\n"), 1):

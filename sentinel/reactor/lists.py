@@ -11,6 +11,7 @@ from pathlib import Path
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.yamlfile import MAX_FILE_BYTES, files_in, read_text
 from sentinel.core.files import is_open_for_writing
+from sentinel.core.render.named_list import NamedList
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.reactor import list_text
 from sentinel.reactor.list_text import END_MARK, ListText
@@ -29,12 +30,25 @@ class Lists:
     """Reads each list once. Make a new one to read them again."""
 
     def __init__(
-        self, folder: Path, changes: ChangeDetector, last_good: Mapping[str, str] | None = None
+        self,
+        folder: Path,
+        changes: ChangeDetector,
+        last_good: Mapping[str, str] | None = None,
+        previous: "Lists | None" = None,
     ) -> None:
+        """What `previous` has parsed is reused: any change to a rule makes all lists be read again,
+        and 100,000 networks take a second. What only an older one used is freed."""
         self._folder = folder / "lists"
         self._changes = changes
         self._last_good = last_good or {}
-        self._entries: dict[tuple[str, bool, bool], frozenset[str]] = {}
+        self._entries: dict[tuple[str, bool, bool], NamedList] = {}
+        self._parsed: dict[tuple[str, bool], ListText] = {}
+        self._reusable_entries: dict[tuple[str, bool, bool], NamedList] = (
+            previous._entries if previous else {}
+        )
+        self._reusable_texts: dict[tuple[str, bool], ListText] = (
+            previous._parsed if previous else {}
+        )
         #: By name, the text to fall back on next time.
         self.texts: dict[str, str] = {}
         self.errors: list[Invalid] = []
@@ -44,15 +58,18 @@ class Lists:
     def named_in(self, code: str) -> dict[str, frozenset[str]]:
         arguments = _NETWORK_ARGUMENTS.findall(code)
         network_lists = _names_in(" ".join(arguments))
-        lists = {}
+        lists: dict[str, frozenset[str]] = {}
         for name in _names_in(code):
             use = (name, name in network_lists, bool(arguments))
             if use not in self._entries:
-                self._entries[use] = self._read(*use)
+                entries, earlier = self._read(*use), self._reusable_entries.get(use)
+                self._entries[use] = earlier if earlier and earlier == entries else entries
+                if name in network_lists:
+                    self._entries[use].index_networks()
             lists[name] = self._entries[use]
         return lists
 
-    def _read(self, name: str, networks: bool, maybe_networks: bool) -> frozenset[str]:
+    def _read(self, name: str, networks: bool, maybe_networks: bool) -> NamedList:
         """`networks` if it is an argument of in_network; `maybe_networks` if it may reach one."""
         old_text, path = self._last_good.get(name), self._folder / f"{name}.txt"
         try:
@@ -64,14 +81,24 @@ class Lists:
             error.message += f"; {_STILL_USED}"
             self.errors.append(error.within(at=Place(str(path))))
             self.texts[name] = text = old_text
-            networks = networks or (maybe_networks and _is_mostly_networks(text))
-            return frozenset(list_text.parse(text, networks=networks).entries)
-        networks = networks or (maybe_networks and _is_mostly_networks(text))
-        new = list_text.parse(text, networks=networks)
+            networks = networks or (maybe_networks and self._is_mostly_networks(text))
+            return NamedList(self._parse(text, networks=networks).entries)
+        networks = networks or (maybe_networks and self._is_mostly_networks(text))
+        new = self._parse(text, networks=networks)
         old = None
         if old_text is not None:
-            old = new if old_text == text else list_text.parse(old_text, networks=networks)
+            old = new if old_text == text else self._parse(old_text, networks=networks)
         return self._choose_entries(name, path, new, old, networks=networks)
+
+    def _parse(self, text: str, *, networks: bool) -> ListText:
+        if (key := (text, networks)) not in self._parsed:
+            parsed = self._reusable_texts.get(key)
+            self._parsed[key] = parsed or list_text.parse(text, networks=networks)
+        return self._parsed[key]
+
+    def _is_mostly_networks(self, text: str) -> bool:
+        entries = self._parse(text, networks=False).entries
+        return 2 * sum(map(list_text.is_network, entries)) > len(entries)
 
     def _find(self, name: str) -> Path:
         files = {path.stem: path for path in files_in(self._changes.watch(self._folder), ".txt")}
@@ -84,7 +111,7 @@ class Lists:
 
     def _choose_entries(
         self, name: str, path: Path, new: ListText, old: ListText | None, *, networks: bool
-    ) -> frozenset[str]:
+    ) -> NamedList:
         still_used = f"; {_STILL_USED}" if old and old.entries else ""
         incomplete = list_text.why_incomplete(new, old)
         if old and new is not old and not new.is_marked_complete and is_open_for_writing(path):
@@ -97,15 +124,15 @@ class Lists:
             self.errors.append(Invalid(message, hint=hint, at=Place(str(path))))
         if incomplete or path in self.being_written:
             # Drop an unfinished last line: 10.0.0.0/24 cut short is 10.0.0.0/2.
-            new = list_text.parse(list_text.without_last_line(new.text), networks=networks)
+            new = self._parse(list_text.without_last_line(new.text), networks=networks)
         self._report_bad_lines(path, new, networks=networks)
         known_bad = set(old.bad_lines.values()) if old else set()
         # A line that has become bad may be an entry that was mistyped in an edit.
         if old and (incomplete or not known_bad.issuperset(new.bad_lines.values())):
             self.texts[name] = old.text
-            return frozenset([*old.entries, *new.entries])
+            return NamedList([*old.entries, *new.entries])
         self.texts.setdefault(name, new.text)
-        return frozenset(new.entries)
+        return NamedList(new.entries)
 
     def _report_bad_lines(self, path: Path, parsed: ListText, *, networks: bool) -> None:
         expected = "an IP address or network" if networks else "plain UTF-8 text"
@@ -128,8 +155,3 @@ def _read_leniently(path: Path) -> str:
             raise
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             return file.read(MAX_FILE_BYTES)
-
-
-def _is_mostly_networks(text: str) -> bool:
-    entries = list_text.parse(text, networks=False).entries
-    return 2 * sum(map(list_text.is_network, entries)) > len(entries)

@@ -1,10 +1,16 @@
 """A damaged or incomplete list is reported, and goes on exempting whom it exempted."""
 
+import gc
+import weakref
+from fnmatch import fnmatchcase
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sentinel.core.config.loader import load_master
+from sentinel.core.render import named_list
+from sentinel.core.render.condition_tests import in_network, like
 from sentinel.reactor import list_text
 from sentinel.reactor.loader import RuleLoader
 
@@ -114,3 +120,33 @@ def test_check_names_the_file_and_line(tmp_path, office):
     office.write_text(TEXT + "office.example.org\n")
     done = sentinel("check", "-c", tmp_path, status=2)
     assert f"{office}:6: 'office.example.org' is not an IP address or network" in done.stderr
+
+
+def test_a_list_is_indexed_once_for_each_version_and_old_versions_are_freed(office, monkeypatch):
+    indexed, parse = [], named_list.parse_network
+    monkeypatch.setattr(named_list, "parse_network", lambda n: indexed.append(n) or parse(n))
+    loader = RuleLoader(load_master(office.parents[1]))
+
+    def reload():
+        entries = loader.load()[0].by_name["r"].lists["office"]
+        assert in_network("192.0.2.1", entries) and in_network(
+            "10.0.0.1", ["172.16.0.0/12", entries]
+        )
+        return weakref.ref(entries)
+
+    first = reload()
+    assert reload()() is first() and indexed.count(OFFICE[0]) == 1
+    versions = []
+    for number in range(10):
+        office.write_text(f"{TEXT}203.0.113.{number}\n")
+        versions.append(reload())
+    assert indexed.count(OFFICE[0]) == 11
+    gc.collect()
+    assert not any(version() for version in (first, *versions[:-2]))
+    assert sum(isinstance(each, list_text.ListText) for each in gc.get_objects()) <= 4
+
+
+@given(st.lists(st.text("ab.*?[]", max_size=4), max_size=5), st.text("ab.*", max_size=4))
+def test_like_matches_a_list_as_its_globs_would_one_by_one(globs, text):
+    expected = any(fnmatchcase(text, glob) for glob in globs)
+    assert like(text, named_list.NamedList(globs)) == like(text, *globs) == expected

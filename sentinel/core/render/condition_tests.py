@@ -1,18 +1,19 @@
 """Tests for conditions: networks, globs and hours of the day. Each also works as a filter."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 import jinja2
 
-from sentinel.core.targeting import glob_matcher
+from sentinel.core.render.named_list import NamedList
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.network import parse_network
 from sentinel.model.units import parse_instant
 
+_LONGEST_SHORT_LIST = 2000
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _CLOCK = r"([01]?[0-9]|2[0-4])(?::([0-5][0-9]))?"
 _DAY = "|".join(_DAYS)
@@ -25,41 +26,39 @@ def _defined_text(value: Any) -> str:
     return str(value)
 
 
-def _as_set(arguments: tuple[Any, ...]) -> frozenset[str]:
-    """The arguments as one set. A named list is one already, and is kept with its cached hash."""
-    if len(arguments) == 1 and isinstance(arguments[0], frozenset):
-        return arguments[0]
-    items = (item for each in arguments for item in ([each] if isinstance(each, str) else each))
-    return frozenset(map(_defined_text, items))
+#: Lists that a template writes out or builds, with their indexes. Few long ones are kept.
+_short_list = lru_cache(maxsize=256)(NamedList)
+_long_list = lru_cache(maxsize=4)(NamedList)
 
 
-@lru_cache(maxsize=256)
-def _by_prefix(networks: frozenset[str]) -> dict[tuple[int, int], set[int]]:
-    """Group networks by IP version and prefix length, so that a long list is no slower
-    to search."""
-    table: dict[tuple[int, int], set[int]] = {}
-    for network in map(parse_network, networks):
-        prefix = int(network.network_address) >> network.max_prefixlen - network.prefixlen
-        table.setdefault((network.version, network.prefixlen), set()).add(prefix)
-    return table
+def _as_lists(arguments: Iterable[Any]) -> Iterator[NamedList]:
+    """Each named list among the arguments as it is, with its indexes, and one list of the rest."""
+    others: list[Any] = []
+    for argument in arguments:
+        for each in [argument] if isinstance(argument, str | NamedList) else argument:
+            if isinstance(each, NamedList):
+                yield each
+            else:
+                others.append(each)
+    if texts := tuple(map(_defined_text, others)):
+        yield _short_list(texts) if len(texts) <= _LONGEST_SHORT_LIST else _long_list(texts)
 
 
 def in_network(value: Any, *networks: Any) -> bool:
-    table, text = _by_prefix(_as_set(networks)), _defined_text(value)
+    lists, text = list(_as_lists(networks)), _defined_text(value)
+    # An entry that is no network is an error, whatever the value is.
+    for each in lists:
+        each.index_networks()
     try:
         candidate = parse_network(text)
     except Invalid:
         return False
-    return any(
-        int(candidate.network_address) >> candidate.max_prefixlen - length in prefixes
-        for (version, length), prefixes in table.items()
-        if version == candidate.version and length <= candidate.prefixlen
-    )
+    return any(each.has_network_around(candidate) for each in lists)
 
 
 def like(value: Any, *globs: Any) -> bool:
     text = _defined_text(value)
-    return any(glob_matcher(glob)(text) for glob in _as_set(globs))
+    return any(each.has_glob_for(text) for each in list(_as_lists(globs)))
 
 
 def during(instant: Any, period: str, zone: str = "UTC") -> bool:
