@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sentinel.core.config.scalars import plain_scalar
-from sentinel.core.config.yamlfile import parse_documents, parse_salt_yaml
+from sentinel.core.config.yamlfile import ExpandsTooFar, parse_documents, parse_salt_yaml
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import is_text
 from sentinel.model.values import Data, normalise
@@ -27,6 +27,8 @@ def parse_value(word: str) -> Any:
         return word
     try:
         value = normalise(parse_salt_yaml(word, "argument"))
+    except ExpandsTooFar:
+        raise
     except (Invalid, ValueError):
         return word
     if isinstance(value, dict | list):
@@ -42,6 +44,8 @@ def parse_field(word: str) -> Any:
         return normalise(plain_scalar(word)) if word not in ("", "~") else word
     try:
         (value,) = parse_documents(word, "argument")
+    except ExpandsTooFar:
+        raise
     except (Invalid, ValueError):
         return word
     return normalise(value)

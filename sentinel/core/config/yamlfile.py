@@ -9,7 +9,7 @@ import codecs
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -20,6 +20,9 @@ from sentinel.model.values import to_text
 MAX_FILE_BYTES = 4 << 20
 MAX_NESTING = 40
 MAX_NODES = 500_000
+#: A short text may expand to fewer values than that, so that its cost follows from its length.
+_BASE_NODES = 10_000
+_NODES_PER_CHARACTER = 2
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
@@ -98,6 +101,19 @@ def decode_text(chunks: Iterable[bytes], file: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+class ExpandsTooFar(Invalid):
+    """The text is valid YAML, but too large once its aliases are expanded."""
+
+
+class _Anchored(NamedTuple):
+    """A value that has an anchor, with its size and the levels of nesting below it."""
+
+    value: Any
+    nodes: int
+    characters: int
+    levels: int
+
+
 class _Builder:
     """Builds values from the parser's events, by the rules for Sentinel's own files."""
 
@@ -108,8 +124,10 @@ class _Builder:
         self._lines = lines
         self._file = file
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._nodes = 0
+        self._anchors: dict[str, _Anchored] = {}
+        self._max_nodes = min(MAX_NODES, _BASE_NODES + _NODES_PER_CHARACTER * len(text))
+        #: The size so far, with aliases expanded, and the deepest level in the current node.
+        self._nodes = self._characters = self._deepest = 0
 
     def documents(self) -> Iterator[Any]:
         for event in self._events:
@@ -125,22 +143,47 @@ class _Builder:
         return Place(self._file, lines[min(line, len(lines)) - 1] if lines and line else line)
 
     def _node(self, event: Any, depth: int) -> Any:
-        if depth > MAX_NESTING:
-            raise Invalid(f"is nested more than {MAX_NESTING} levels deep", at=self._at(event))
-        before = self._nodes
+        nodes_before, characters_before, deepest_before = (
+            self._nodes,
+            self._characters,
+            self._deepest,
+        )
+        self._deepest = depth
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                hint = "put quotes round a value that starts with *"
-                raise Invalid(f"*{event.anchor} names no anchor", hint=hint, at=self._at(event))
-            value, size = self._anchors[event.anchor]
+            value = self._alias(event)
         else:
-            value, size = self._build_value(event, depth), 1
-        self._nodes += size
-        if self._nodes > MAX_NODES:
-            raise Invalid(f"expands to more than {MAX_NODES:,} values", at=self._at(event))
+            self._nodes += 1
+            self._characters += len(getattr(event, "value", ""))
+            self._check_limits(event)
+            value = self._build_value(event, depth)
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._nodes - before)
+            nodes, characters = self._nodes - nodes_before, self._characters - characters_before
+            self._anchors[event.anchor] = _Anchored(value, nodes, characters, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest_before)
         return value
+
+    def _alias(self, event: Any) -> Any:
+        """An alias costs nothing here, but whatever uses the value walks or copies it each time."""
+        if not (anchored := self._anchors.get(event.anchor)):
+            hint = "put quotes round a value that starts with *"
+            raise Invalid(f"*{event.anchor} names no anchor", hint=hint, at=self._at(event))
+        self._nodes += anchored.nodes
+        self._characters += anchored.characters
+        self._deepest += anchored.levels
+        self._check_limits(event)
+        return anchored.value
+
+    def _check_limits(self, event: Any) -> None:
+        if self._deepest > MAX_NESTING:
+            raise Invalid(f"is nested more than {MAX_NESTING} levels deep", at=self._at(event))
+        if self._nodes > self._max_nodes:
+            size = f"{self._max_nodes:,} values"
+        elif self._characters > len(self._text) + MAX_FILE_BYTES:
+            size = f"{MAX_FILE_BYTES >> 20} MiB of repeated text"
+        else:
+            return
+        hint = "each alias counts as all that it repeats; use fewer, or split the file"
+        raise ExpandsTooFar(f"expands to more than {size}", hint=hint, at=self._at(event))
 
     def _build_value(self, event: Any, depth: int) -> Any:
         if event.tag not in self._tags:
@@ -170,6 +213,7 @@ class _Builder:
         """Read an unquoted `{{ x }}` as text. YAML would take it for two nested mappings."""
         for depth, event in self._events_with_depth():
             if not depth:
+                self._characters += event.end_mark.index - start.start_mark.index
                 return self._text[start.start_mark.index : event.end_mark.index]
         raise AssertionError("the parser closes every mapping")
 
@@ -188,6 +232,7 @@ class _Builder:
             at = self._at(key)
             if not isinstance(key, yaml.ScalarEvent):
                 raise Invalid("a key must be plain text", hint="put quotes round it", at=at)
+            self._characters += len(key.value)
             value = self._node(next(self._events), depth + 1)
             if key.value == "<<" and not key.style:
                 for parent in reversed(value) if isinstance(value, list) else [value]:

@@ -81,7 +81,7 @@ class _Opener(NodeTransformer):
 class SealingEnvironment(SaltEnvironment):
     """The Jinja environment for one rendering with untrusted text. `slots` collects that text."""
 
-    intercepted_binops = frozenset(("%",))
+    intercepted_binops = SaltEnvironment.intercepted_binops | {"%"}
 
     def __init__(self) -> None:
         super().__init__()
@@ -203,7 +203,7 @@ class SealingEnvironment(SaltEnvironment):
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         apply = functools.partial(super().call_binop, context, operator)
-        if self._text_source([left, right]) == "host":
+        if operator == "%" and self._text_source([left, right]) == "host":
             return self.call_opened(apply, left, right)
         return apply(left, right)
 

@@ -8,12 +8,14 @@ import jinja2
 from jinja2 import nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
-from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import htmlsafe_json_dumps
 
+from sentinel.core.render.bounds import BoundedEnvironment
 from sentinel.core.render.filters import FILTERS, TESTS
 from sentinel.core.render.serialisers import SERIALISERS, deserialise, plain
 from sentinel.model.errors import Invalid
+
+MAX_OUTPUT_LENGTH = 32 << 20
 
 LOADERS: dict[str, Callable[[Any], Any]] = {
     "load_yaml": lambda text: deserialise("yaml", str(text), _name_of(text)),
@@ -61,8 +63,11 @@ def _to_json(value: Any, indent: int | None = None, **options: Any) -> str:
     return str.__str__(htmlsafe_json_dumps(plain(value), indent=indent, **options))
 
 
-class SaltEnvironment(SandboxedEnvironment):
+class SaltEnvironment(BoundedEnvironment):
     """A sandboxed environment with Salt's filters, tags and relative imports."""
+
+    max_rounds = 10_000_000
+    max_repeated = MAX_OUTPUT_LENGTH
 
     def __init__(self) -> None:
         super().__init__(

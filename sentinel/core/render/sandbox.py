@@ -3,10 +3,8 @@
 from typing import Any
 
 import jinja2
-from jinja2.exceptions import SecurityError
-from jinja2.runtime import Context
-from jinja2.sandbox import SandboxedEnvironment
 
+from sentinel.core.render.bounds import BoundedEnvironment
 from sentinel.core.render.condition_tests import HELPERS
 from sentinel.core.render.filters import FILTERS, TESTS
 from sentinel.core.render.serialisers import SERIALISERS
@@ -24,10 +22,11 @@ def defined(value: Any) -> Any:
     return value
 
 
-class Sandbox(SandboxedEnvironment):
+class Sandbox(BoundedEnvironment):
     """The environment for conditions, with the filters and tests that rules may use."""
 
-    intercepted_binops = frozenset(("*", "**"))
+    max_rounds = 1_000_000
+    max_repeated = MAX_EVENT_BYTES
 
     def __init__(self, loader: jinja2.BaseLoader | None = None) -> None:
         super().__init__(
@@ -56,16 +55,6 @@ class Sandbox(SandboxedEnvironment):
 
     def _missing(self, field: str) -> jinja2.Undefined:
         return self.undefined(f"there is no field {field[:80]!r}")
-
-    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        """An event's number must not be able to ask for all the memory there is."""
-        for count, other in ((left, right), (right, left)):
-            repeats = isinstance(count, int) and isinstance(other, str | list | tuple)
-            if repeats and count * len(other) > MAX_EVENT_BYTES:
-                raise SecurityError("the result of * would be too large")
-        if operator == "**" and isinstance(right, int) and right > 1024:
-            raise SecurityError("the result of ** would be too large")
-        return super().call_binop(context, operator, left, right)
 
 
 def template_error(error: Exception, at: Place) -> Invalid:

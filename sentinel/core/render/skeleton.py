@@ -124,7 +124,7 @@ class SkeletonSandbox(Sandbox):
     def run(
         self, template: jinja2.Template, variables: Mapping[str, Any], at: Place
     ) -> tuple[str, list[Slot]]:
-        self._slots = []
+        self._slots, self.rounds = [], 0
         chunks, length = [], 0
         try:
             for chunk in template.generate(variables):

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Collection, Container, Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from jinja2 import meta, nodes
@@ -111,9 +111,11 @@ class TreeTemplate:
     certain = True
 
     def __init__(self, sandbox: SkeletonSandbox, tree: Map, variables: Collection[str]) -> None:
+        # A YAML alias repeats a template, which need not be compiled again.
+        compiled = cache(lambda source, at: _Scalar(sandbox, source, at, variables))
+
         def compile_leaf(leaf: Any, at: Place) -> Any:
-            is_template = isinstance(leaf, str) and _is_template(leaf)
-            return _Scalar(sandbox, leaf, at, variables) if is_template else leaf
+            return compiled(leaf, at) if isinstance(leaf, str) and _is_template(leaf) else leaf
 
         _refuse_templated_keys(tree)
         self.source = tree

@@ -14,7 +14,7 @@ from sentinel.core.config.yamlfile import decode_text
 from sentinel.core.render.binding import Slot, bind_text
 from sentinel.core.render.bytecode import cached_code
 from sentinel.core.render.line_map import MARK_FILTER, LineMap, LineMarker
-from sentinel.core.render.salt_dialect import SaltEnvironment
+from sentinel.core.render.salt_dialect import MAX_OUTPUT_LENGTH, SaltEnvironment
 from sentinel.core.render.salt_variable import SaltVariable
 from sentinel.core.secrets.backend import SecretUnavailable
 from sentinel.model.errors import Invalid, Place, Refused, SentinelError, Transient, explain
@@ -26,7 +26,6 @@ from sentinel.plugin.host import RemoteHost
 if TYPE_CHECKING:
     from sentinel.core.render.event_text import SealingEnvironment
 
-MAX_OUTPUT_LENGTH = 32 << 20
 #: These pass values on without reading them, so sealed text in a mapping can stay sealed.
 _PASS_THROUGH_MODULES = ("config", "defaults", "grains", "log", "pillar")
 _PASS_THROUGH_FUNCTIONS = ("slsutil.merge", "slsutil.merge_all", "slsutil.update")

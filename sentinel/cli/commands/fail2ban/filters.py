@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from sentinel.cli.commands.fail2ban.ini import MAX_VALUE_LENGTH, Ini, Value
+from sentinel.cli.commands.fail2ban.ini import Expansion, Ini, Value
 from sentinel.model.errors import Invalid, brief
 
 KEYS = ("prefregex", "failregex", "ignoreregex", "datepattern", "maxlines", "journalmatch")
@@ -61,12 +61,11 @@ class Filter:
 
     def expand(self, value: Value) -> Value:
         """Fill in the tags. They nest, as in <mdre-<mode>>, so the innermost go first."""
-        text = value.text
+        text, expansion = value.text, Expansion(value.at)
         for _ in range(_MAX_ROUNDS):
-            if (expanded := _TAG.sub(self._replace_tag, text)) == text:
+            if (expanded := expansion.substitute(_TAG, self._replace_tag, text)) == text:
                 return Value(text, value.at)
-            if len(text := expanded) > MAX_VALUE_LENGTH:
-                break
+            text = expanded
         raise Invalid("a <tag> refers to itself", at=value.at)
 
     def unresolved_tag(self, text: str) -> str | None:

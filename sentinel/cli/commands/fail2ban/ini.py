@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,10 @@ from sentinel.core.config.yamlfile import read_text
 from sentinel.model.errors import Invalid, Place, brief
 
 MAX_VALUE_LENGTH = 1 << 20
-_REFERENCE = re.compile(r"%(?:%|\(([^)]+)\)s)?")
+MAX_REFERENCES = 10_000
+MAX_FILES = 1000
+_CIRCLE_HINT = "look for values that repeat each other"
+_REFERENCE = re.compile(r"%(?:%|\(([^)]{1,200})\)s)?")
 
 
 class Value(NamedTuple):
@@ -19,6 +22,32 @@ class Value(NamedTuple):
 
     def lines(self) -> list[str]:
         return [line.strip() for line in self.text.split("\n") if line.strip()]
+
+
+class Expansion:
+    """Counts what the references in one value insert, which can double with each level."""
+
+    def __init__(self, at: Place) -> None:
+        self._at = at
+        self._references = 0
+
+    def substitute(
+        self, reference: re.Pattern[str], fill: Callable[[re.Match[str]], str], text: str
+    ) -> str:
+        length = len(text)
+
+        def counted(found: re.Match[str]) -> str:
+            nonlocal length
+            self._references += 1
+            if self._references > MAX_REFERENCES:
+                message = f"the value needs more than {MAX_REFERENCES:,} references filled in"
+                raise Invalid(message, hint=_CIRCLE_HINT, at=self._at)
+            length += len(filled := fill(found)) - len(found[0])
+            if length > MAX_VALUE_LENGTH:
+                raise Invalid("the value grows past 1 MiB", hint=_CIRCLE_HINT, at=self._at)
+            return filled
+
+        return reference.sub(counted, text)
 
 
 def _parse(path: Path) -> dict[str, dict[str, Value]]:
@@ -50,11 +79,16 @@ class Ini:
     def __init__(self) -> None:
         #: By section and name, every value that was given; the last counts.
         self._values: defaultdict[str, dict[str, list[Value]]] = defaultdict(dict)
+        self._files_read = 0
 
     def read(self, path: Path, parents: tuple[Path, ...] = ()) -> None:
         """Read a file and its includes. A missing file is skipped, as in fail2ban."""
         if path in parents or not path.exists():
             return
+        self._files_read += 1
+        if self._files_read > MAX_FILES:
+            hint = "look for files that include each other many times"
+            raise Invalid(f"more than {MAX_FILES:,} files are read", hint=hint, at=Place(str(path)))
         sections = _parse(path)
         includes = sections.pop("INCLUDES", {})
         self._include(path, includes.get("before"), parents)
@@ -90,7 +124,7 @@ class Ini:
         """A value with its references filled in: from `forced`, else the files, else `defaults`."""
         if not (history := self.history(section, key)):
             return None
-        scope = _Scope(self, section, forced, defaults)
+        scope = _Scope(self, section, forced, defaults, Expansion(history[-1].at))
         return Value(scope.expand(key, history, ()), history[-1].at)
 
 
@@ -99,6 +133,7 @@ class _Scope(NamedTuple):
     section: str
     forced: Mapping[str, str]
     defaults: Mapping[str, str]
+    expansion: Expansion
 
     def expand(self, key: str, history: list[Value], expanding: tuple[Value, ...]) -> str:
         value = history[-1]
@@ -126,6 +161,4 @@ class _Scope(NamedTuple):
                 return self.defaults[name]
             raise Invalid(f"{key} uses {found[0]}, which is not set", at=value.at)
 
-        if len(text := _REFERENCE.sub(fill, value.text)) > MAX_VALUE_LENGTH:
-            raise Invalid(f"{key} grows past 1 MiB", at=value.at)
-        return text
+        return self.expansion.substitute(_REFERENCE, fill, value.text)
