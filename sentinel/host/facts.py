@@ -6,13 +6,8 @@ import time
 from functools import cache
 from pathlib import Path
 
-from sentinel.host.interfaces import interfaces
 from sentinel.model.network import Address, format_network, parse_address, parse_network
 from sentinel.model.values import Data
-
-
-def own_addresses() -> list[Address]:
-    return [parse_address(address) for link in interfaces() for address in link.ips(4, 6)]
 
 
 def resolvers() -> list[Address]:

@@ -65,6 +65,18 @@ def gateways(ask: Callable[[bytes], Iterator[bytes]] = _ask_kernel) -> list[str]
     return sorted(str(ip_address(hop)) for hop in packed if len(hop) in (4, 16))
 
 
+def packed_addresses() -> Iterator[bytes]:
+    """Yield every address of this host. It is much quicker than `interfaces`."""
+    for (family, *_), attributes in _dump(_ask_kernel, _GET_ADDRESSES, _ADDRESS):
+        if family in (socket.AF_INET, socket.AF_INET6):
+            yield _local_address(attributes)
+
+
+def _local_address(attributes: dict[int, bytes]) -> bytes:
+    # The two differ only on a point-to-point link.
+    return attributes.get(_ADDRESS_LOCAL) or attributes[_ADDRESS_PEER]
+
+
 def interfaces(ask: Callable[[bytes], Iterator[bytes]] = _ask_kernel) -> list[Interface]:
     found = {
         index: Interface(
@@ -77,7 +89,6 @@ def interfaces(ask: Callable[[bytes], Iterator[bytes]] = _ask_kernel) -> list[In
     }
     for (family, prefix, _, _, index), attributes in _dump(ask, _GET_ADDRESSES, _ADDRESS):
         if family in (socket.AF_INET, socket.AF_INET6) and index in found:
-            # The two differ only on a point-to-point link.
-            packed = attributes.get(_ADDRESS_LOCAL) or attributes[_ADDRESS_PEER]
+            packed = _local_address(attributes)
             found[index].addresses.append(ip_interface(f"{ip_address(packed)}/{prefix}"))
     return list(found.values())

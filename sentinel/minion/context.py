@@ -33,7 +33,7 @@ def _open_write_observer(services: MinionServices, job_info: JobInfo) -> WriteOb
 
     # Where no minion has run, or this user may not open its store, nothing can be marked.
     with contextlib.suppress(SentinelError, OSError):
-        if store_file(services.config.paths).exists():
+        if services.running_jobs or store_file(services.config.paths).exists():
             return WriteRecorder(services.store, services.config.paths.state, job_info)
     return WriteObserver()
 

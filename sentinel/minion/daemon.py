@@ -139,6 +139,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
         workers.repeat("leases", expiry.step, expiry.wake)
         workers.every("housekeeping", _PRUNE_INTERVAL, partial(_prune, services))
         workers.every("health", _HEALTH_INTERVAL, partial(_check_health, services, workers))
+        runner.results.start()
         workers.once("starting", serve)
         yield services
 

@@ -1,7 +1,7 @@
 """The minion's record of jobs. An id is on disk before its job starts, so none runs twice."""
 
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -144,7 +144,7 @@ class JobInbox:
                 return Result.of("refused", f"Not started: {reason}")
         return None
 
-    def refuse_paused(self, running: Container[str]) -> None:
+    def refuse_paused(self, has_started: Callable[[str], bool]) -> None:
         """End the jobs that a pause has refused, in short transactions."""
         upto = max((upto for upto, _ in self._paused.copy().values()), default=0)
         sql = f"SELECT seq FROM {_OPEN} AND seq <= ? ORDER BY seq"
@@ -152,7 +152,7 @@ class JobInbox:
         for start in range(0, len(seqs), _ROWS_AT_ONCE):
             page = self.load(seqs[start : start + _ROWS_AT_ONCE])
             refusals = {each.job.jid: self.refusal_by_pause(each) for each in page}
-            self.finish_all({k: v for k, v in refusals.items() if v and k not in running})
+            self.finish_all({k: v for k, v in refusals.items() if v and not has_started(k)})
 
     def interrupt_queued(self, tx: Transaction) -> None:
         """After a restore, end the queued jobs that must not run twice: they may have run since."""

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import cast
 
 from sentinel.core.jobs.execution import log_result, run_job
+from sentinel.core.jobs.result_writer import ResultWriter
 from sentinel.core.workers import Workers
 from sentinel.host.running_jobs import KILLED, JobHost, RunningJob, RunningJobs
 from sentinel.minion.context import MinionContext, ProxyContext
@@ -34,7 +35,9 @@ class JobRunner:
         self._services = services
         self._workers = workers
         self._inbox = services.inbox
+        self._policy_file = str(services.config.paths.config / "policy")
         self._running_jobs = services.running_jobs = RunningJobs()
+        self.results = ResultWriter(workers, self._inbox.finish_all)
         #: Set once the master has had a chance to say that rules are paused.
         self.may_run_rule_jobs = threading.Event()
 
@@ -46,13 +49,12 @@ class JobRunner:
                 host.check = running.check
                 running.afterwards.callback(host.close)
             return context
-        paths = self._services.config.paths
-        if not os.path.lexists(paths.config / "policy"):
+        if not os.path.lexists(self._policy_file):
             return MinionContext(self._services, job_info, JobHost(running))
         from sentinel.minion.path_restrictions import RestrictedHost
         from sentinel.minion.policy import PolicyEnforcer
 
-        policy = PolicyEnforcer(paths)
+        policy = PolicyEnforcer(self._services.config.paths)
         restricted = RestrictedHost(running, policy.restrictions)
         return MinionContext(self._services, job_info, restricted, policy)
 
@@ -63,7 +65,7 @@ class JobRunner:
             yield self._build_context(JobInfo(), running)
 
     def refuse_paused(self) -> None:
-        self._inbox.refuse_paused(self._running_jobs)
+        self._inbox.refuse_paused(lambda jid: jid in self._running_jobs or jid in self.results)
 
     def _load(self, seqs: list[int]) -> list[QueuedJob]:
         """Read the jobs that are still to run. Those of rules first wait for news of a pause."""
@@ -92,7 +94,7 @@ class JobRunner:
 
             def may_start(jid: str, idempotent: bool) -> bool:
                 if refusal := self._refusal(queued, context):
-                    self._inbox.finish(jid, refusal)
+                    self.results.add({jid: refusal})
                     return False
                 self._await_lease(queued)
                 return self._inbox.may_start(jid, idempotent)
@@ -104,7 +106,7 @@ class JobRunner:
                 queued.expires,
                 context,
                 may_start=may_start,
-                finish=lambda jid, result: self._inbox.finish(jid, context.conclude(result)),
+                finish=lambda jid, result: self.results.add({jid: context.conclude(result)}),
             )
 
     def _await_lease(self, queued: QueuedJob) -> None:
@@ -148,7 +150,7 @@ class JobRunner:
                 results.update(ran)
 
             self._workers.persist("jobs", attempt)
-            self._workers.persist("jobs", lambda: self._inbox.finish_all(results))
+            self.results.add(results)
 
     def run_scheduled(self, job: Job) -> Result:
         try:

@@ -1,4 +1,4 @@
-"""Sources of jobs take turns, and each keeps its own order."""
+"""Sources of jobs take turns, each keeps its own order, and their results share commits."""
 
 import random
 import threading
@@ -6,7 +6,10 @@ import threading
 import pytest
 
 from sentinel.core.jobs.fair_pool import PAGE, FairPool, Waiting
+from sentinel.core.jobs.result_writer import ResultWriter
+from sentinel.core.store.connection import StoreFull
 from sentinel.core.workers import Workers
+from sentinel.model.jobs import Result
 
 from support.waiting import until
 
@@ -47,3 +50,21 @@ def test_a_source_whose_jobs_hang_leaves_a_thread_for_another(new_pool, cleanup)
     pool.wake()
     until(lambda: 51 in started)
     assert sorted(started) == [1, 2, 3, 51]
+
+
+def test_results_share_commits_outlast_a_failure_and_are_written_at_a_stop():
+    workers, batches, failures = Workers(), [], [StoreFull("full")]
+
+    def store(results):
+        if failures:
+            raise failures.pop()
+        batches.append(list(results))
+
+    (writer := ResultWriter(workers, store)).start()
+    for number in range(300):
+        writer.add({str(number): Result(number)})
+    assert "299" in writer or "299" in batches[-1]
+    workers.stop()
+    writer.add({"late": Result(None)})
+    assert {jid for batch in batches for jid in batch} == {*map(str, range(300)), "late"}
+    assert len(batches) < 100

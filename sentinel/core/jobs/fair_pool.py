@@ -13,6 +13,9 @@ PAGE = 5000
 _IDLE_SECONDS = 30
 #: Threads beyond a pool's width, so that a source with no job running need not wait for others.
 _SPARE_THREADS = 4
+#: A source gets a further thread once its latest job has run this long. Quick jobs are quicker on
+#: one thread than on many, which would compete for the interpreter's lock.
+_QUICK_JOB_SECONDS = 0.005
 
 
 class Waiting(NamedTuple):
@@ -70,8 +73,11 @@ class FairPool:
         self._changed = threading.Condition()
         self._queue = FairQueue()
         self._running: Counter[str] = Counter()
+        self._latest_start: dict[str, float] = {}
         self._last_fetched_seq = 0
         self._maybe_more = self._is_fetching = False
+        #: An idle thread is waiting to see whether the running jobs are quick.
+        self._is_timing = False
         self._threads = self._idle = 0
 
     def wake(self) -> None:
@@ -79,15 +85,24 @@ class FairPool:
             self._maybe_more = True
             self._wake_or_start_thread()
 
-    def _may_run(self, source: str) -> bool:
-        return self._running.total() < self._width or source not in self._running
+    def _has_room(self, source: str) -> bool:
+        return source not in self._running or self._running.total() < self._width
 
-    def _has_work(self) -> bool:
-        must_fetch = self._maybe_more and not self._is_fetching
-        return must_fetch or self._queue.next_source(self._may_run) is not None
+    def _may_run(self, source: str) -> bool:
+        if source not in self._running:
+            return True
+        is_slow = time.monotonic() - self._latest_start[source] >= _QUICK_JOB_SECONDS
+        return is_slow and self._has_room(source)
+
+    def _must_fetch(self) -> bool:
+        return self._maybe_more and not self._is_fetching
+
+    def _must_time(self) -> bool:
+        return not self._is_timing and self._queue.next_source(self._has_room) is not None
 
     def _wake_or_start_thread(self) -> None:
-        if not self._has_work():
+        can_run = self._queue.next_source(self._may_run) is not None
+        if not (can_run or self._must_fetch() or self._must_time()):
             return
         if self._idle:
             self._changed.notify()
@@ -103,7 +118,9 @@ class FairPool:
                     self._run(jobs)
                 finally:
                     with self._changed:
-                        self._running -= Counter([source])
+                        self._running[source] -= 1
+                        if not self._running[source]:
+                            del self._running[source], self._latest_start[source]
         finally:
             with self._changed:
                 self._threads -= 1
@@ -116,20 +133,27 @@ class FairPool:
     def _wait_for_work(self) -> tuple[str, list[int]] | None:
         with self._changed:
             while not self._workers.stopping.is_set():
-                if self._maybe_more and not self._is_fetching:
+                if self._must_fetch():
                     self._refill()
                 if (source := self._queue.next_source(self._may_run)) is not None:
                     self._running[source] += 1
+                    self._latest_start[source] = time.monotonic()
                     jobs = self._queue.take(source, self._batch)
                     self._wake_or_start_thread()
                     return source, jobs
-                if not self._has_work():
-                    self._idle += 1
-                    woken = self._changed.wait(_IDLE_SECONDS)
-                    self._idle -= 1
-                    if not woken:
-                        break
+                if not self._must_fetch() and not self._wait_while_idle():
+                    break
         return None
+
+    def _wait_while_idle(self) -> bool:
+        """Return False if this thread is no longer needed."""
+        is_timing = self._must_time()
+        self._is_timing |= is_timing
+        self._idle += 1
+        woken = self._changed.wait(_QUICK_JOB_SECONDS if is_timing else _IDLE_SECONDS)
+        self._idle -= 1
+        self._is_timing &= not is_timing
+        return woken or is_timing
 
     def _refill(self) -> None:
         """Fetch all that is new. The lock is free meanwhile, since a commit waits for `wake`."""

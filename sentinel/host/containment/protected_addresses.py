@@ -2,7 +2,9 @@
 
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
+from ipaddress import ip_address
 
 import msgspec
 
@@ -12,7 +14,7 @@ from sentinel.core.store.connection import scalar
 from sentinel.core.store.database import Store
 from sentinel.host import facts
 from sentinel.host.facts import addresses_of
-from sentinel.host.interfaces import gateways
+from sentinel.host.interfaces import gateways, packed_addresses
 from sentinel.model.errors import Invalid, Refused, brief
 from sentinel.model.network import Network, format_network, key_range, parse_network
 from sentinel.model.values import to_json
@@ -23,10 +25,20 @@ _LOOPBACK = ("127.0.0.0/8", "::1")
 _LINK_LOCAL = ("169.254.0.0/16", "fe80::/10")
 #: A router can have a million routes. Reading them may take at most this share of the time.
 _ROUTE_READING_SHARE = 0.02
+_decode_networks = msgspec.json.Decoder(list[str]).decode
+
+
+# Every block asks for the same few networks.
+@lru_cache(maxsize=4096)
+def _network(item: Hashable) -> Network:
+    return parse_network(ip_address(item) if isinstance(item, bytes) else item)
+
+
+_key_range = lru_cache(maxsize=4096)(key_range)
 
 
 def _own_networks() -> list[Network]:
-    return [parse_network(item) for item in (*_LOOPBACK, *facts.own_addresses())]
+    return [_network(item) for item in (*_LOOPBACK, *packed_addresses())]
 
 
 class ProtectedAddresses:
@@ -41,7 +53,7 @@ class ProtectedAddresses:
 
     def _load(self, source: str) -> list[str]:
         sql = "SELECT networks FROM protected WHERE source = ?"
-        return msgspec.json.decode(scalar(self._store, sql, source, default="[]"), type=list[str])
+        return _decode_networks(scalar(self._store, sql, source, default="[]"))
 
     def _save(self, source: str, networks: Iterable[str]) -> None:
         if (wanted := sorted(set(networks))) != self._load(source):
@@ -55,7 +67,7 @@ class ProtectedAddresses:
     def resolve_master(self, name: str) -> list[str]:
         """Return a master's addresses, or if the lookup fails, those from the last that worked."""
         with contextlib.suppress(Invalid):
-            return [format_network(parse_network(name))]
+            return [format_network(_network(name))]
         if (addresses := addresses_of(name)) is not None:
             self._save(name, addresses)
         return self._load(name)
@@ -67,13 +79,13 @@ class ProtectedAddresses:
     def always_allowed(self) -> dict[Network, str]:
         """Return each network that even an isolated host must reach, and why."""
         settings = self._settings
-        sources: dict[str, Iterable[object]] = {
+        sources: dict[str, Iterable[Hashable]] = {
             "a name server": facts.resolvers() if settings.protect_resolvers else (),
             "protected by the master": self._load(_FROM_MASTER),
             "protected on this minion": settings.protected,
             "the master": self.master_addresses(),
         }
-        return {parse_network(item): why for why, items in sources.items() for item in items}
+        return {_network(item): why for why, items in sources.items() for item in items}
 
     def _current_gateways(self) -> list[str]:
         if time.monotonic() >= self._gateways_due:
@@ -91,11 +103,11 @@ class ProtectedAddresses:
         """
         local = dict.fromkeys(_LINK_LOCAL, "link-local addresses")
         local |= dict.fromkeys(self._current_gateways(), "a gateway")
-        return {parse_network(k): why for k, why in local.items()} | self.always_allowed()
+        return {_network(k): why for k, why in local.items()} | self.always_allowed()
 
     def served_ports(self) -> tuple[int, ...]:
         """Return the master's ports if it runs on this host. Minions must still reach them."""
-        masters = [parse_network(address) for address in self.master_addresses()]
+        masters = [_network(address) for address in self.master_addresses()]
         is_here = any(own.overlaps(master) for own in _own_networks() for master in masters)
         return self._settings.master_ports if is_here else ()
 
@@ -105,7 +117,7 @@ class ProtectedAddresses:
     def refusals(self, subjects: Iterable[str]) -> dict[str, Exception]:
         """Return an error for each subject that must not be blocked."""
         protected = [
-            (*key_range(each), each, why) for each, why in self.protected_networks().items()
+            (*_key_range(each), each, why) for each, why in self.protected_networks().items()
         ]
         refusals: dict[str, Exception] = {}
         for spelling in subjects:
