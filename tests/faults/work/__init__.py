@@ -8,6 +8,7 @@ A class with `long_only = True` is left out of the short run.
 
 from faults.work.approvals_and_audit import ApprovalsAndAudit
 from faults.work.blocks import Blocks
+from faults.work.botnet import Botnet
 from faults.work.cloud import Cloud
 from faults.work.commands import Commands
 from faults.work.compliance import Compliance
@@ -36,6 +37,7 @@ from faults.work.waves import Waves
 WORK = (
     Commands,
     Blocks,
+    Botnet,
     Familiar,
     Tickets,
     Schedule,

@@ -9,6 +9,8 @@ from support.site import append, failed_login
 
 SECONDS = 3
 LONG_TERM, RELEASED = "203.0.113.1", "203.0.113.2"
+#: Addresses that start so are left to `Botnet`.
+BOTNET = "11."
 
 
 def blocked(minion):
@@ -21,7 +23,12 @@ def blocked(minion):
 
 
 def _blocks_among(leases):
-    return [lease for lease in leases if lease["kind"] == "firewall"]
+    blocks = (lease for lease in leases if lease["kind"] == "firewall")
+    return [lease for lease in blocks if not lease["subject"].startswith(BOTNET)]
+
+
+def _blocked_here(minion):
+    return {each: left for each, left in blocked(minion).items() if not each.startswith(BOTNET)}
 
 
 class Blocks:
@@ -73,7 +80,7 @@ class Blocks:
                 self._released[minion.name] = time.time()
 
     def _look(self, minion):
-        for address, left in blocked(minion).items():
+        for address, left in _blocked_here(minion).items():
             if address in (PROTECTED, *self._world.addresses):
                 yield Broken(LOCKED_OUT, f"{minion.name} blocked {address}")
             if left is None or (left > SECONDS + 1 and address not in (LONG_TERM, RELEASED)):
@@ -98,7 +105,7 @@ class Blocks:
             yield Broken(LOCKED_OUT, f"{name} does not answer")
 
     def _check_what_is_left(self, history, minion, listed):
-        name, in_kernel = minion.name, set(blocked(minion))
+        name, in_kernel = minion.name, set(_blocked_here(minion))
         own = _blocks_among(minion.node.json("lease", "list", "--local"))
         views = {
             "the kernel": in_kernel,
