@@ -1,14 +1,16 @@
 """The master's copy of its minions' leases. The minion's own record is the authoritative one."""
 
 import time
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from sentinel.control.eventlog import log
-from sentinel.core.store.connection import Reader
+from sentinel.control.pruning import delete_in_batches
+from sentinel.core.store.connection import Reader, Row, query_among
 from sentinel.core.store.database import Store, Transaction
-from sentinel.model.errors import Refused
 from sentinel.model.events import Event
 from sentinel.model.leases import Lease
 from sentinel.model.names import derive_id
@@ -16,34 +18,47 @@ from sentinel.model.records import LeaseRecord
 from sentinel.model.values import to_json
 
 _MAX_RESTORE_BYTES = 5 << 20
+_CHANGING = "revision, expires, ended, rule, body"
 _decode = msgspec.json.Decoder(Lease).decode
 
 
 def record_change(tx: Transaction, minion: str, record: LeaseRecord) -> str:
     """Store a lease's change, and return the id of the event that reports it."""
     lease = record.lease
-    if tx.query("SELECT 1 FROM leases WHERE id = ? AND minion != ?", lease.id, minion):
-        raise Refused(f"lease {lease.id} is another minion's")
-    tx.execute(
-        "INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-        "revision = excluded.revision, expires = excluded.expires, ended = excluded.ended, "
-        "body = excluded.body WHERE excluded.revision > leases.revision OR excluded.ended = 1",
-        lease.id,
-        minion,
-        lease.revision,
-        lease.expires,
-        int(record.change == "ended"),
-        to_json(lease),
-        lease.jid,
-    )
     tag = f"sentinel/lease/{lease.id}/{record.change}"
     # A lease starts and ends once, even if a restored minion reports it again.
     detail = str(lease.expires) if record.change == "extended" else ""
     id = event_id(minion, lease.id, record.change, detail)
     data = {**lease.view(minion), "id": minion, "lease": lease.id}
     cause = lease.cause
-    log.append(tx, Event(id, tag, record.time, minion, data, time.time(), cause.event, cause.depth))
+    event = Event(id, tag, record.time, minion, data, time.time(), cause.event, cause.depth)
+    tx.defer(_write, (record, event))
     return id
+
+
+def _write(tx: Transaction, changes: list[tuple[LeaseRecord, Event]]) -> None:
+    ids = list({record.lease.id for record, _ in changes})
+    sql = "SELECT id, minion, revision FROM leases WHERE id IN"
+    known = {id: (minion, revision) for id, minion, revision in query_among(tx, sql, ids)}
+    rows, foreign = {}, dict[str, list[str]]()
+    for record, event in changes:
+        lease, minion, ended = record.lease, event.origin, record.change == "ended"
+        owner, revision = known.get(lease.id, (minion, -1))
+        if owner != minion:
+            foreign.setdefault(minion, []).append(f"lease {lease.id} is another minion's")
+            continue
+        if lease.revision > revision or ended:
+            known[lease.id] = minion, lease.revision
+            fixed = (lease.id, minion, lease.jid, lease.kind)
+            changing = (lease.revision, lease.expires, int(ended), lease.cause.rule or "")
+            rows[lease.id] = (*fixed, *changing, to_json(lease))
+        log.append(tx, event)
+    updates = ", ".join(f"{name} = excluded.{name}" for name in _CHANGING.split(", "))
+    columns, conflict = f"id, minion, jid, kind, {_CHANGING}", "ON CONFLICT (id) DO UPDATE SET"
+    tx.insert_many("leases", columns, list(rows.values()), f"{conflict} {updates}")
+    for minion, reasons in foreign.items():
+        data = {"id": minion, "records": len(reasons), "reasons": reasons[:10]}
+        log.emit(tx, "sentinel/master/refused", data)
 
 
 def event_id(minion: str, lease: str, change: str, detail: str = "") -> str:
@@ -56,15 +71,73 @@ def event_ids(db: Reader, *, lease: str = "", jid: str = "") -> list[str]:
     return [event_id(minion, id, change) for id, minion in rows for change in ("started", "ended")]
 
 
-def in_force(db: Reader, connected: Container[str]) -> list[tuple[str, Lease]]:
-    """Each lease in force, with its minion. An offline minion's leases are taken to end on time."""
-    rows = db.query("SELECT minion, body, expires FROM leases WHERE ended = 0 ORDER BY expires")
-    now = time.time()
+def _is_in_force(minion: str, expires: float, connected: Container[str]) -> bool:
+    """An offline minion's leases are taken to end on time."""
+    return expires > time.time() or minion in connected
+
+
+class Page(NamedTuple):
+    #: Each with its minion.
+    leases: list[tuple[str, Lease]]
+    #: The end and the id of the last lease that was read, if more may follow.
+    next: tuple[float, str] | None
+
+
+def page_in_force(
+    db: Reader, connected: Container[str], after: tuple[float, str] | None, limit: int
+) -> Page:
+    """The leases in force, the first to end first."""
+    sql = (
+        "SELECT expires, id, minion, body FROM leases WHERE ended = 0 AND (expires, id) > (?, ?) "
+        "ORDER BY ended, expires, id LIMIT ?"
+    )
+    leases: list[tuple[str, Lease]] = []
+    while rows := db.query(sql, *(after or (-1.0, "")), limit + 1):
+        for expires, id, minion, body in rows:
+            if _is_in_force(minion, expires, connected):
+                if len(leases) == limit:
+                    return Page(leases, after)
+                leases.append((minion, _decode(body)))
+            after = expires, id
+    return Page(leases, None)
+
+
+def find_in_force(
+    db: Reader, connected: Container[str], ids: Sequence[str]
+) -> list[tuple[str, Lease]]:
+    """Those of these leases that are in force, each with its minion."""
+    sql = "SELECT expires, minion, body FROM leases WHERE ended + 0 = 0 AND id IN"
     return [
         (minion, _decode(body))
-        for minion, body, expires in rows
-        if expires > now or minion in connected
+        for expires, minion, body in sorted(query_among(db, sql, ids))
+        if _is_in_force(minion, expires, connected)
     ]
+
+
+def _groups_in_force(db: Reader, connected: Container[str], column: str) -> list[Row]:
+    """Rows of a minion, a value of the column, and how many leases in force have both."""
+    sql = (
+        f"SELECT minion, {column}, COUNT(*), COUNT(CASE WHEN expires > ? THEN 1 END) "
+        f"FROM leases WHERE ended = 0 GROUP BY {column}, minion"
+    )
+    return [
+        (minion, value, count)
+        for minion, value, unended, unexpired in db.query(sql, time.time())
+        if (count := unended if minion in connected else unexpired)
+    ]
+
+
+def count_by_kind(db: Reader, connected: Container[str]) -> Counter[str]:
+    counts = Counter[str]()
+    for _, kind, count in _groups_in_force(db, connected, "kind"):
+        counts[kind] += count
+    return counts
+
+
+def minions_with_leases(db: Reader, connected: Container[str], rule: str | None) -> set[str]:
+    """The minions on which a lease is in force: any lease, or one that this rule took."""
+    groups = _groups_in_force(db, connected, "rule")
+    return {minion for minion, taken_by, _ in groups if rule in (None, taken_by)}
 
 
 def leases_to_restore(db: Reader, minion: str) -> list[Lease]:
@@ -79,4 +152,4 @@ def leases_to_restore(db: Reader, minion: str) -> list[Lease]:
 
 
 def prune(store: Store, oldest: float) -> None:
-    store.delete_where("leases", "expires < ?", oldest)
+    delete_in_batches(store, "leases", "id", "ended IN (0, 1) AND expires < ?", oldest)

@@ -10,6 +10,7 @@ from sentinel.bus.fileserver.roots import Roots
 from sentinel.bus.keys import HISTORY, JOURNAL, MasterKeys, fingerprint, sealing_key
 from sentinel.bus.server import BusServer, Session
 from sentinel.bus.wire import FromMinion
+from sentinel.control import migrated_rows
 from sentinel.control.access import revocations
 from sentinel.control.access.keyring import Keyring
 from sentinel.control.jobs.submit import Submitter
@@ -80,6 +81,7 @@ def running_master(
             membership = stack.enter_context(
                 joined_cluster(config, store, heartbeat, keys, on_halt)
             )
+        migrated_rows.complete(store)
         revocations.keep_file_in_sync(store, paths)
         keyring = Keyring(store, settings.max_pending_keys)
         guards = MasterGuardReloader(config, store)
@@ -109,7 +111,7 @@ def running_master(
         stack.callback(bus.close)
 
         submitter, live_rules = Submitter(fleet), LiveRules(config, store, enforce)
-        submitter.approvals.limits_of = live_rules.limits_of
+        submitter.guards.limits_of = live_rules.limits_of
         services = Services(
             config,
             store,
@@ -124,6 +126,7 @@ def running_master(
         sessions.distributor = distributor = RuleDistributor(
             fleet, services.authorizer, services.rules, guards.protected
         )
+        distributor.pillar_matches.on_change = sessions.resend_rule_sets
         cleanup = stack.enter_context(ExitStack())
         stack.callback(workers.stop)
         store.listen(SECRETS_TOPIC, secrets.forget)

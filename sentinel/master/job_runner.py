@@ -1,8 +1,11 @@
 """Runs the jobs that are for the master itself: runner, wheel and caller."""
 
+import threading
+from collections import Counter, deque
 from functools import partial
+from typing import NamedTuple
 
-from sentinel.control.jobs import outbox
+from sentinel.control.jobs import lanes, outbox
 from sentinel.core.jobs.execution import run_job
 from sentinel.core.jobs.worker_pool import WorkerPool
 from sentinel.core.store.connection import Reader
@@ -15,80 +18,140 @@ from sentinel.model.jobs import INTERRUPTED, Job, Result
 from sentinel.model.names import MASTER
 from sentinel.orchestrate import runs
 from sentinel.plugin.context import Context
-from sentinel.plugin.tickets import Severity
+from sentinel.plugin.registry import find_function
 
-_THREADS = 8
-#: With this many jobs waiting, alerts of these severities overtake them.
-_BACKLOG = 100
-_SEVERE: tuple[Severity, ...] = ("critical", "high")
+#: One lane cannot take every thread, so its slow jobs leave some for the other lanes.
+_THREADS, _THREADS_OF_A_LANE = 16, 8
+_ALERTS_AT_ONCE = 100
 
 
-class _SevereAlerts:
-    """Finds queued alerts of one severity. Being idempotent, they stay in the usual queue too."""
+def _runner_context(services: Services, tickets: Tickets, job: Job) -> RunnerContext:
+    return RunnerContext(
+        job,
+        services.store,
+        services.keyring,
+        tickets,
+        services.fleet,
+        services.submitter,
+        services.connected,
+        services.config,
+        partial(CallerContext, services, job),
+    )
 
-    def __init__(self, db: Reader, severity: Severity) -> None:
+
+class _AlertWriter:
+    """Runs the jobs that open tickets or send notices. They only write to the store, so many of
+    them share a transaction with their returns."""
+
+    def __init__(self, services: Services, tickets: Tickets) -> None:
+        self._services, self._tickets = services, tickets
+        self._may_have_jobs = threading.Event()
+        self.wake = self._may_have_jobs.set
+
+    def step(self) -> None:
+        self._may_have_jobs.wait()
+        self._may_have_jobs.clear()
+        try:
+            if page := outbox.queued_alerts(self._services.store, _ALERTS_AT_ONCE):
+                self.wake()
+                self._run(page)
+        except BaseException:
+            self.wake()
+            raise
+
+    def _run(self, page: list[outbox.Queued]) -> None:
+        with self._services.store.transaction() as tx:
+            startable = outbox.may_start(tx, [each.seq for each in page])
+            jobs = [each.job for each in page if each.seq in startable]
+            tickets, results = self._tickets.within(tx, jobs), []
+            for job in jobs:
+                context = _runner_context(self._services, tickets, job)
+                function = find_function(job.client, job.function)
+                result = function.execute(context, job.args, job.kwargs, may_repeat=True)
+                results.append((job, MASTER, result))
+            outbox.end_jobs(tx, results, "ret")
+
+
+class _Turn(NamedTuple):
+    lane: str
+    queued: outbox.Queued
+
+    @property
+    def seq(self) -> int:
+        return self.queued.seq
+
+
+class _FairQueue:
+    """Gives a free thread the oldest job of the lane that has the fewest running."""
+
+    def __init__(self, db: Reader) -> None:
         self._db = db
-        self._severity = severity
-        self._searched = 0
-        #: By ticket key, the latest job that closes it.
-        self._closings: dict[str, str] = {}
+        #: Set when a lane that has no entry in `_fetched` may have jobs.
+        self.is_outdated = True
+        #: By lane, in the order of their next turns.
+        self._fetched: dict[str, deque[outbox.Queued]] = {}
+        self._last_seq: dict[str, int] = {}
+        self._running, self._lock = Counter[str](), threading.Lock()
 
-    def fetch(self, after: int) -> list[outbox.Queued]:
-        while page := outbox.queued_for(self._db, MASTER, max(after, self._searched)):
-            found = [each for each in page if self._may_overtake(each.job)]
-            self._searched = page[-1].seq
-            if found:
-                return found
-        self._closings = {
-            key: jid for key, jid in self._closings.items() if outbox.is_open(self._db, jid)
-        }
+    def take(self, _: int) -> list[_Turn]:
+        """Only one thread at a time may call it."""
+        if self.is_outdated:
+            self.is_outdated = False
+            try:
+                for lane in lanes.with_queued_jobs(self._db, MASTER):
+                    self._fetched.setdefault(lane, deque())
+            except BaseException:
+                self.is_outdated = True
+                raise
+        for lane in sorted(self._fetched, key=self._running.__getitem__):
+            if self._running[lane] >= _THREADS_OF_A_LANE:
+                break
+            after = self._last_seq.get(lane, 0)
+            jobs = self._fetched[lane] or deque(outbox.queued_runners(self._db, lane, after))
+            del self._fetched[lane]
+            if jobs:
+                self._fetched[lane], self._last_seq[lane] = jobs, jobs[-1].seq
+                with self._lock:
+                    self._running[lane] += 1
+                return [_Turn(lane, jobs.popleft())]
         return []
 
-    def _may_overtake(self, job: Job) -> bool:
-        if job.function == "ticket.close":
-            self._closings[_ticket_key(job, position=0)] = job.jid
-        if job.function not in ("ticket.open", "notify.send"):
-            return False
-        # If the alert overtook a queued `ticket.close`, that would close the ticket with the alert
-        # in it.
-        is_being_closed = _ticket_key(job, position=1) in self._closings
-        return job.kwargs.get("severity") == self._severity and not is_being_closed
-
-
-def _ticket_key(job: Job, position: int) -> str:
-    return str(job.args[position] if len(job.args) > position else job.kwargs.get("key"))
+    def end(self, turn: _Turn) -> None:
+        with self._lock:
+            self._running[turn.lane] -= 1
 
 
 class MasterJobRunner:
-    """Runs the master's own jobs on a thread pool. Severe alerts have threads of their own."""
+    """Runs the master's own jobs: alerts on one thread, and the others on a pool."""
 
     def __init__(self, services: Services, workers: Workers, tickets: Tickets) -> None:
         self._services = services
-        self._store = store = services.store
+        self._store = services.store
         self._workers = workers
         self._tickets = tickets
-        self.lane = WorkerPool("jobs", _THREADS, workers, self._fetch, self._run)
-        self._alert_lanes = [
-            WorkerPool(f"{each} alerts", 1, workers, _SevereAlerts(store, each).fetch, self._run)
-            for each in _SEVERE
-        ]
-
-    def _fetch(self, after: int) -> list[outbox.Queued]:
-        page = outbox.queued_for(self._store, MASTER, after)
-        if len(page) >= _BACKLOG:
-            for lane in self._alert_lanes:
-                lane.wake()
-        return page
+        self._queue = _FairQueue(self._store)
+        self.alerts = _AlertWriter(services, tickets)
+        self.pool = WorkerPool("jobs", _THREADS, workers, self._queue.take, self._take_turn)
 
     def start(self) -> None:
         for jid in outbox.delivered_to(self._store, MASTER):
             self._finish(jid, INTERRUPTED)
         self._store.listen(outbox.TOPIC, self._on_new_jobs)
-        self.lane.wake()
+        self._workers.repeat("alerts", self.alerts.step, self.alerts.wake)
+        self._on_new_jobs(None)
 
     def _on_new_jobs(self, minions: set[str] | None) -> None:
         if minions is None or MASTER in minions:
-            self.lane.wake()
+            self._queue.is_outdated = True
+            self.alerts.wake()
+            self.pool.wake()
+
+    def _take_turn(self, turn: _Turn) -> None:
+        try:
+            self._run(turn.queued)
+        finally:
+            self._queue.end(turn)
+            self.pool.wake()
 
     def _run(self, queued: outbox.Queued) -> None:
         job, services = queued.job, self._services
@@ -96,35 +159,25 @@ class MasterJobRunner:
         if job.client == "caller":
             context = CallerContext(services, job)
         else:
-            context = RunnerContext(
-                job,
-                self._store,
-                services.keyring,
-                self._tickets,
-                services.fleet,
-                services.submitter,
-                services.connected,
-                services.config,
-                partial(CallerContext, services, job),
-            )
+            context = _runner_context(services, self._tickets, job)
         run_job(
             self._workers,
             job,
             job.client,
             queued.expires,
             context,
-            may_start=self._may_start,
+            may_start=partial(self._may_start, queued.seq),
             finish=self._finish,
         )
 
-    def _may_start(self, jid: str, idempotent: bool) -> bool:
+    def _may_start(self, seq: int, jid: str, idempotent: bool) -> bool:
         """Whether the job is still queued. A pause may have held it since it was fetched."""
         if idempotent:
             self._store.require_membership()
-            return outbox.states(self._store, jid).get(MASTER) == "queued"
+            return bool(outbox.may_start(self._store, [seq]))
         with self._store.transaction() as tx:
-            is_queued = outbox.states(tx, jid).get(MASTER) == "queued"
-            outbox.mark_delivered(tx, [(jid, MASTER)])
+            if is_queued := bool(outbox.may_start(tx, [seq])):
+                outbox.mark_delivered(tx, [(jid, MASTER)])
         return is_queued
 
     def _finish(self, jid: str, result: Result) -> None:

@@ -21,6 +21,7 @@ from sentinel.master.operations.findings import Upkeep
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.rule_distribution import RuleDistributor
 from sentinel.master.reactor.service import Reactor
+from sentinel.master.reactor.unresolved_actions import TargetResolver
 from sentinel.master.schedule import MasterScheduler, read_entries
 from sentinel.master.services import Services
 from sentinel.master.syndic import feed, uplink
@@ -114,11 +115,13 @@ class LeaderTasks:
 
     def _run_own_jobs(self) -> None:
         (own_jobs := MasterJobRunner(self._services, self._workers, self._tickets)).start()
-        self._on_close.append(lambda: own_jobs.lane.drain(time.monotonic() + STOP_GRACE))
+        self._on_close.append(lambda: own_jobs.pool.drain(time.monotonic() + STOP_GRACE))
 
     def _react(self) -> None:
         reactor = Reactor(self._settings, self._store, self._services.submitter, self._live_rules)
         self._workers.repeat("reactor", reactor.step, reactor.wake)
+        resolver = TargetResolver(self._store, self._services.submitter)
+        self._workers.repeat("slow targets", resolver.step, resolver.wake)
 
     def _orchestrate(self) -> None:
         orchestrator = Orchestrator(self._store, self._services.submitter, self._settings.job_ttl)
@@ -146,4 +149,5 @@ class LeaderTasks:
         self._on_close.append(checkpoints.close)
         every("findings", step=Upkeep(services).step)
         every("checkpoints", step=checkpoints.step)
+        every("approvals", step=partial(services.submitter.approvals.finish_bulk_work, store))
         every("housekeeping", step=self._pruner.step)

@@ -12,7 +12,7 @@ from sentinel.control.compliance import reports as compliance
 from sentinel.control.compliance import waivers
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.eventlog import retention
-from sentinel.control.guards import approvals, budgets, pauses_and_silences
+from sentinel.control.guards import approval_storms, approvals, budgets, pauses_and_silences
 from sentinel.control.jobs import outbox
 from sentinel.control.jobs.approval_queue import ApprovalQueue
 from sentinel.core.config.settings import MasterSettings
@@ -96,6 +96,7 @@ class Retention:
             runs.prune(store, now - settings.keep_events)
             evidence_store.prune(store, settings.keep_evidence)
             approvals.prune(store, now - settings.keep_events)
+            approval_storms.prune(store, now - settings.keep_events)
             verdicts.prune(store, max(now - settings.keep_events, retention.oldest_kept(store)))
             budgets.prune(store)
             familiar_addresses.prune(store)

@@ -104,7 +104,9 @@ class MasterScheduler:
         principal = Principal(f"schedule:{name}", (ADMIN,))
         ttl = self._submitter.fleet.settings.job_ttl
         try:
-            return self._submitter.submit(tx, principal, NO_CAUSE, request, ttl=ttl).jid
+            # A runner has no target, so nothing is resolved in this transaction.
+            prepared = self._submitter.prepare(principal, NO_CAUSE, request)
+            return self._submitter.enqueue(tx, prepared, ttl=ttl).jid
         except StoreError:
             raise
         except SentinelError as error:

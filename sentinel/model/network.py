@@ -51,7 +51,9 @@ def address_key(address: Address) -> str:
 
 
 def key_range(network: Network) -> tuple[str, str]:
-    return address_key(network.network_address), address_key(network.broadcast_address)
+    first = address_key(network.network_address)
+    is_single = network.prefixlen == network.max_prefixlen
+    return first, first if is_single else address_key(network.broadcast_address)
 
 
 def by_version(networks: Iterable[Network]) -> dict[int, list[str]]:

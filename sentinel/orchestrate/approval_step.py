@@ -25,10 +25,10 @@ def request_approval(
         run=run.id,
     )
     progress.approval = approval.id
-    approvals.save(run_tx.tx, approval)
     run_tx.master.submitter.approvals.request(
         run_tx.tx, approval, f"step {step.name} of {run.name}"
     )
+    run_tx.tx.flush()
 
 
 def poll(
@@ -39,7 +39,8 @@ def poll(
         if not withdraw and run_tx.now < approval.expires:
             return None
         approval.state = "withdrawn" if withdraw else "expired"
-        run_tx.master.submitter.approvals.conclude(run_tx.tx, approval)
+        run_tx.master.submitter.approvals.conclude(run_tx.tx, [approval])
+        run_tx.tx.flush()
     if approval.state == "granted":
         return "ok", f"granted by {' and '.join(vote.user for vote in approval.votes)}"
     if approval.state == "denied":

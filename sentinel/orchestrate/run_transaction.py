@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sentinel.control.jobs.approval_queue import RuleContext
+from sentinel.control.jobs.holds import RuleContext
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Transaction
@@ -86,17 +86,18 @@ class RunTransaction:
         cause = self.run.cause
         if request.function in NESTING:
             cause = replace(cause, depth=cause.depth + 1)
-        self.master.submitter.submit(
-            self.tx,
+        automatic = RuleContext(self.run.age, budgeted=not undo, evidence=self.run.evidence)
+        submitter = self.master.submitter
+        prepared = submitter.prepare(
             self._principal,
             cause,
             request,
-            ttl=ttl,
             jid=jid,
             minions=minions,
             merge=False,
-            automatic=RuleContext(self.run.age, budgeted=not undo, evidence=self.run.evidence),
+            automatic=automatic,
         )
+        submitter.enqueue(self.tx, prepared, ttl=ttl)
 
     def kill(self, jid: str) -> None:
         if runs.exists(self.tx, jid):

@@ -3,11 +3,12 @@
 import logging
 import threading
 import time
+from functools import partial
 
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.store.connection import StoreError
-from sentinel.core.store.database import Store
+from sentinel.core.store.database import Store, Transaction
 from sentinel.core.targeting import tag_matcher
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.events import Event
@@ -77,19 +78,22 @@ class Orchestrator:
             if (watch.due or 0) <= now or watch.ids & ended or any(hits):
                 self._ready[id] = None
 
+    def _advance_in(self, id: str, tx: Transaction) -> Watch | None:
+        if not runs.exists(tx, id) or (run := runs.get(tx, id)).state != "running":
+            return None
+        before = to_json(run)
+        run_tx = RunTransaction(tx, run, self._master)
+        clock_changes.correct(tx, run, run_tx.clock)
+        watch = Advance(run_tx).advance()
+        if to_json(run) != before:
+            run.clock = run_tx.clock
+            runs.save(tx, run)
+        return watch
+
     def _advance(self, id: str) -> Watch | None:
         try:
-            with self._store.transaction() as tx:
-                if not runs.exists(tx, id) or (run := runs.get(tx, id)).state != "running":
-                    return None
-                before = to_json(run)
-                run_tx = RunTransaction(tx, run, self._master)
-                clock_changes.correct(tx, run, run_tx.clock)
-                watch = Advance(run_tx).advance()
-                if to_json(run) != before:
-                    run.clock = run_tx.clock
-                    runs.save(tx, run)
-            return watch
+            fleet = self._master.submitter.fleet
+            return fleet.in_transaction(self._store, partial(self._advance_in, id))
         except StoreError:
             raise
         except Exception as error:

@@ -213,7 +213,7 @@ class Client:
         return self._get(shapes.IncidentDetail, _path("incidents", id))
 
     def leases(self) -> list[shapes.Lease]:
-        return self._get(list[shapes.Lease], "leases")
+        return list(self._pages(list[shapes.Lease], "leases"))
 
     def release(self, id: str, reason: str = "") -> shapes.Lease:
         return self._post(shapes.Lease, _path("leases", id, "release"), {"reason": reason})
@@ -223,8 +223,10 @@ class Client:
             shapes.Lease, _path("leases", id, "extend"), {"duration": seconds, "reason": reason}
         )
 
-    def approvals(self) -> list[shapes.Approval]:
-        return self._get(list[shapes.Approval], "approvals")
+    def approvals(self, *, storms: bool = False, storm: str | None = None) -> list[shapes.Approval]:
+        """With `storms`, each storm is one entry. With a `storm`'s id, what is in that storm."""
+        query = {"storms": "true" if storms else None, "storm": storm}
+        return list(self._pages(list[shapes.Approval], "approvals", **query))
 
     def grant(self, id: str, reason: str = "") -> shapes.Approval:
         return self._post(shapes.Approval, _path("approvals", id, "grant"), {"reason": reason})

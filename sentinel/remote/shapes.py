@@ -151,6 +151,16 @@ class Vote(Struct):
     time: datetime
 
 
+class Storm(Struct):
+    """How much one entry stands for, when it is a storm of approvals."""
+
+    approvals: int
+    actions: int
+    #: Only after a vote: how many approvals it was applied to, and how many it was not.
+    voted: int | None = None
+    left_out: int | None = None
+
+
 class Approval(Struct):
     """Actions that wait for people to grant or deny them."""
 
@@ -166,7 +176,11 @@ class Approval(Struct):
     requested: datetime
     expires: datetime
     votes: list[Vote]
+    #: For a storm, only those of its newest approvals.
     actions: list[Action]
+    #: The ids of the jobs, for `if_jobs`. A storm has none: its id fixes what it covers.
+    jobs: list[str] = []
+    storm: Storm | None = None
 
 
 class Run(Struct):

@@ -145,7 +145,7 @@ def test_a_token_is_stored_as_a_hash_and_ends(site):
 
 def gate_of(tmp_path, text):
     write(tmp_path / "master", text)
-    return Authorizer(load_master(tmp_path).settings, lambda target: {"web*": ["web1"]}[target])
+    return Authorizer(load_master(tmp_path).settings, lambda target, _: {"web*": ["web1"]}[target])
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from sentinel.bus.keys import MasterKeys
 from sentinel.control.eventlog import cursors, log, retention
 from sentinel.control.jobs.approval_queue import ApprovalQueue
+from sentinel.control.jobs.holds import Guards
 from sentinel.core.backoff import retry_delay
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.store.connection import StoreFull
@@ -163,7 +164,7 @@ def test_age_waits_for_a_cursor_and_size_says_what_it_missed(store):
 def test_failed_pruning_raises_one_alert(store, backend, tmp_path):
     add(store, received_at(1))
     refuse(store, backend, "DELETE", "io_error")
-    holder = ApprovalQueue(MasterSettings(), list, print)
+    holder = ApprovalQueue(Guards(MasterSettings(), list), print)
     housekeeping = Retention(
         store, MasterSettings(), Tickets(store, ()), holder, MasterKeys(tmp_path)
     )

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from sentinel.control.eventlog import log
-from sentinel.control.jobs import outbox
+from sentinel.control.jobs import lanes, outbox
 from sentinel.model.jobs import Job, Result
 
 LARGE, SMALL = 300_000, 400
@@ -15,7 +15,7 @@ LARGE, SMALL = 300_000, 400
 def test_each_minion_gets_and_answers_only_its_own_jobs(store):
     def enqueue(number, minions, rank=1):
         job, expires = Job(f"{number:020}", "local", "test.ping", [], {}), time.time() + 600
-        entries = [outbox.Entry(job.jid, m, "queued", expires, rank, None) for m in minions]
+        entries = [lanes.Entry(job.jid, m, "queued", expires, rank=rank) for m in minions]
         outbox.enqueue(tx, job, entries)
         return job.jid
 
@@ -48,7 +48,7 @@ def test_each_minion_gets_and_answers_only_its_own_jobs(store):
 def test_a_job_that_goes_between_two_reads_is_left_out(store, size, reads):
     job, asked = Job("1" * 20, "local", "test.echo", ["x" * size], {}), []
     with store.transaction() as tx:
-        outbox.enqueue(tx, job, [outbox.Entry(job.jid, "m", "queued", time.time() + 600, 1, None)])
+        outbox.enqueue(tx, job, [lanes.Entry(job.jid, "m", "queued", time.time() + 600)])
 
     def query(*words):
         asked.append(rows := store.query(*words))

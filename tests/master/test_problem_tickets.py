@@ -50,7 +50,7 @@ class Master:
         for _ in range(seconds):
             self.now += 1
             self.tickets.step(open_problems(self.store))
-            for queued in outbox.queued_for(self.store, MASTER, 0):
+            for queued in outbox.queued_alerts(self.store, 200):
                 functions.append(queued.job.function)
                 with self.store.transaction() as tx:
                     outbox.record_returns(tx, MASTER, {queued.job.jid: Result(None)})

@@ -67,7 +67,7 @@ class ConfigCheck:
             for path in files_in(folder / "cloud.maps.d", ".map"):
                 profiles.of_map(path)
             api_settings(config).tls_context()
-            Authorizer(config.settings, lambda _: ())
+            Authorizer(config.settings, lambda *_: ())
             store_url(config)
             if config.settings.certificates:
                 from sentinel.control.access.certificate_issuer import CertificateIssuer

@@ -1,6 +1,7 @@
 """`pause`, `resume`, `silence` and `approval`."""
 
 import argparse
+import time
 from collections.abc import Iterator
 
 from sentinel.cli.command import Command, duration
@@ -9,6 +10,8 @@ from sentinel.cli.output import first_names, table, tell, text_if
 from sentinel.model.errors import Invalid, NoAnswer
 from sentinel.model.units import parse_instant
 from sentinel.model.values import Data
+
+_PROGRESS_INTERVAL = 1.0
 
 
 def _ask(command: Command, operation: str, **arguments: object) -> list[Data]:
@@ -89,11 +92,22 @@ def end_silence(command: Command) -> int:
     return _show_silences(command, _ask(command, "silence.end", id=command.parse().id))
 
 
+def _describe_storm(id: str, storm: Data) -> Iterator[str]:
+    yield f"    A storm of {storm['approvals']:,} approvals, with {storm['actions']:,} actions."
+    if "voted" not in storm:
+        yield f"    To see them all: sentinel approval list --storm {id}"
+    elif left_out := storm["left_out"]:
+        yield f"    {left_out:,} were left out: they had ended, or had your vote already."
+    yield "    The newest:"
+
+
 def _describe(approval: Data) -> Iterator[str]:
     state, votes = approval["state"], approval["votes"]
     if state == "pending":
         state = f"needs {approval['people'] - len(votes)} more until {approval['expires'][:19]}Z"
     yield f"{approval['id']}  {approval['requester']}: {approval['why']}; {state}"
+    if storm := approval["storm"]:
+        yield from _describe_storm(approval["id"], storm)
     for action in approval["actions"]:
         minions = [each for each in action["minions"] if each[0] != "_"]
         words = [*map(str, action["arg"]), *(f"{k}={v!r}" for k, v in action["args"].items())]
@@ -113,7 +127,9 @@ def _show_approvals(command: Command, approvals: list[Data]) -> int:
 
 def list_approvals(command: Command) -> int:
     command.flag("--all", help="also the latest that were decided")
-    return _show_approvals(command, _ask(command, "approval.list", past=command.parse().all))
+    command.option("--storm", metavar="ID", help="each approval in this storm")
+    args = command.parse()
+    return _show_approvals(command, _ask(command, "approval.list", past=args.all, storm=args.storm))
 
 
 def decide(command: Command) -> int:
@@ -123,4 +139,12 @@ def decide(command: Command) -> int:
     args, grants = command.parse(), command.name.endswith("grant")
     if bool(args.ids) == bool(args.rule):
         raise Invalid("give ids or --rule", hint="`sentinel approval list` shows them")
-    return _show_approvals(command, _ask(command, "approval.decide", grants=grants, **vars(args)))
+    master, decided, told = find_master(command.folder), [], time.monotonic()
+    options = {"grants": grants, "progress": True, **vars(args)}
+    for reply in ask_or_perform(master, "approval.decide", **options):
+        if not (progress := reply.get("progress")):
+            decided.append(reply)
+        elif time.monotonic() - told > _PROGRESS_INTERVAL:
+            tell(f"{progress['id']}: {progress['voted']:,} of {progress['approvals']:,} done")
+            told = time.monotonic()
+    return _show_approvals(command, decided)

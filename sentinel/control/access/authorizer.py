@@ -50,8 +50,10 @@ def _groups_of(name: str) -> list[str]:
 class Authorizer:
     """Gives users, tokens and rules their roles, and refuses what the roles do not allow."""
 
-    def __init__(self, settings: MasterSettings, resolve: Callable[[str], Collection[str]]) -> None:
-        """`resolve` gives the minions that a compound target names."""
+    def __init__(
+        self, settings: MasterSettings, resolve: Callable[[str, Collection[str]], Collection[str]]
+    ) -> None:
+        """`resolve` gives the minions that a compound target names, at least among those given."""
         self._configured, self._acl = read_roles(settings), salt_acl.read_acl(settings)
         self._roles = self._configured | self._acl | IMPLICIT_ROLES
         self._blacklist, self._sudo_acl = salt_acl.read_blacklist(settings), settings.sudo_acl
@@ -153,6 +155,6 @@ class Authorizer:
         """Name the minions that no scope includes, for a message. Empty if there are none."""
         if not minions or None in scopes:
             return ""
-        in_scope = (self._resolve(str(scope)) for scope in set(scopes))
+        in_scope = (self._resolve(str(scope), minions) for scope in set(scopes))
         outside = sorted(set(minions).difference(*in_scope))
         return f"{outside[0]} and {len(outside) - 1} more" if len(outside) > 1 else "".join(outside)

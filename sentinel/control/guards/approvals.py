@@ -1,13 +1,16 @@
 """Stored approvals: requests that wait for a person, and who decided each and why."""
 
 import time
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
 from sentinel.control.eventlog import log
-from sentinel.core.store.connection import Reader, scalar
+from sentinel.control.pruning import delete_in_batches
+from sentinel.core.store.connection import Reader, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
+from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.errors import NoAnswer, Refused, brief
 from sentinel.model.events import Cause
 from sentinel.model.names import derive_id
@@ -19,12 +22,17 @@ ApprovalKind = Literal[
 ]
 State = Literal["pending", "granted", "denied", "expired", "withdrawn"]
 
+_LAST_SEQ = "approvals"
+
 
 class Vote(msgspec.Struct):
     user: str
     grants: bool
     reason: str
     time: float
+
+    def view(self) -> Data:
+        return msgspec.structs.asdict(self) | {"time": format_time(self.time)}
 
 
 class Approval(msgspec.Struct, kw_only=True):
@@ -44,6 +52,11 @@ class Approval(msgspec.Struct, kw_only=True):
     #: The playbook run that waits for it, if it is a step.
     run: str | None = None
     votes: list[Vote] = []
+    #: Its place among all approvals. With 0, it gets a new one, after all others, when it is saved.
+    seq: int = 0
+
+    def count_actions(self) -> int:
+        return sum(map(len, self.jobs.values()))
 
     def view(self) -> Data:
         return {
@@ -59,9 +72,7 @@ class Approval(msgspec.Struct, kw_only=True):
             "requested": format_time(self.requested),
             "expires": format_time(self.expires),
             "jobs": list(self.jobs),
-            "votes": [
-                msgspec.structs.asdict(v) | {"time": format_time(v.time)} for v in self.votes
-            ],
+            "votes": [vote.view() for vote in self.votes],
         }
 
     def add_vote(self, user: str, *, grants: bool, reason: str) -> None:
@@ -83,13 +94,13 @@ def id_for(*parts: str | None) -> str:
     return derive_id(*map(str, parts))[:12]
 
 
-def _select(db: Reader, where: str, *params: object) -> list[Approval]:
+def select(db: Reader, where: str, *params: object) -> list[Approval]:
     rows = db.query(f"SELECT body FROM approvals WHERE {where}", *params)
     return [_decode(body) for (body,) in rows]
 
 
 def find(db: Reader, id: str) -> Approval | None:
-    return next(iter(_select(db, "id = ?", id)), None)
+    return next(iter(select(db, "id = ?", id)), None)
 
 
 def get(db: Reader, id: str) -> Approval:
@@ -99,17 +110,25 @@ def get(db: Reader, id: str) -> Approval:
     return found
 
 
-def pending(db: Reader, rule: str | None = None) -> list[Approval]:
-    found = _select(db, "state = 'pending' AND expires > ? ORDER BY expires", time.time())
-    return [each for each in found if rule in (None, each.cause.rule)]
+def by_id(db: Reader, ids: Sequence[str]) -> list[Approval]:
+    """Those of the approvals that exist, in the order of `ids`."""
+    bodies = dict[str, str](query_among(db, "SELECT id, body FROM approvals WHERE id IN", ids))
+    return [_decode(bodies[id]) for id in ids if id in bodies]
+
+
+def count_waiting(db: Reader, rule: str | None = None, kind: ApprovalKind | None = None) -> int:
+    """How many approvals can still be granted: all, or those of one rule or kind."""
+    sql = "SELECT rule, kind, COUNT(*) FROM approvals WHERE state = 'pending' AND expires > ?"
+    rows = db.query(f"{sql} GROUP BY rule, kind", time.time())
+    return sum(row[2] for row in rows if rule in (None, row[0]) and kind in (None, row[1]))
 
 
 def decided(db: Reader, limit: int) -> list[Approval]:
-    return _select(db, "state != 'pending' ORDER BY expires DESC LIMIT ?", limit)
+    return select(db, "state != 'pending' ORDER BY expires DESC LIMIT ?", limit)
 
 
 def overdue(db: Reader) -> list[Approval]:
-    return _select(db, "state = 'pending' AND expires <= ? LIMIT 200", time.time())
+    return select(db, "state = 'pending' AND expires <= ? LIMIT 200", time.time())
 
 
 def count_pending(db: Reader, rule: str, kind: ApprovalKind) -> int:
@@ -117,15 +136,29 @@ def count_pending(db: Reader, rule: str, kind: ApprovalKind) -> int:
     return int(scalar(db, sql, rule, kind))
 
 
-def has_pending(db: Reader, rule: str, kind: ApprovalKind) -> bool:
-    sql = "SELECT 1 FROM approvals WHERE state = 'pending' AND rule = ? AND kind = ? LIMIT 1"
-    return bool(db.query(sql, rule, kind))
-
-
 def save(tx: Transaction, approval: Approval) -> None:
-    indexed = {"state": approval.state, "rule": approval.cause.rule, "kind": approval.kind}
-    body = to_json(approval)
-    tx.upsert("approvals", {"id": approval.id}, **indexed, expires=approval.expires, body=body)
+    _write(tx, [approval])
+
+
+def save_later(tx: Transaction, approval: Approval) -> None:
+    """Like `save`, but batched with the other approvals of this transaction."""
+    tx.defer(_write, approval)
+
+
+def _write(tx: Transaction, saved: list[Approval]) -> None:
+    latest = list({each.id: each for each in saved}.values())
+    if unplaced := [each for each in latest if not each.seq]:
+        for seq, each in enumerate(unplaced, counter(tx, _LAST_SEQ) + 1):
+            each.seq = seq
+        set_counter(tx, _LAST_SEQ, unplaced[-1].seq)
+    rows = [
+        (a.id, a.cause.rule, a.kind, a.state, a.expires, a.seq, a.count_actions(), to_json(a))
+        for a in latest
+    ]
+    changing = ("state", "expires", "seq", "actions", "body")
+    updates = ", ".join(f"{name} = excluded.{name}" for name in changing)
+    columns = f"id, rule, kind, {', '.join(changing)}"
+    tx.insert_many("approvals", columns, rows, f"ON CONFLICT (id) DO UPDATE SET {updates}")
 
 
 def announce(tx: Transaction, approval: Approval, what: str) -> None:
@@ -136,4 +169,4 @@ def announce(tx: Transaction, approval: Approval, what: str) -> None:
 
 
 def prune(store: Store, oldest: float) -> None:
-    store.delete_where("approvals", "state != 'pending' AND expires < ?", oldest)
+    delete_in_batches(store, "approvals", "id", "state != 'pending' AND expires < ?", oldest)

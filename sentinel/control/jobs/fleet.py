@@ -1,9 +1,11 @@
 """What the master knows about each minion, and which minions a target matches."""
 
 import logging
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -13,7 +15,7 @@ from sentinel.core.config.settings import MasterSettings
 from sentinel.core.config.yamlfile import place_of
 from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.store.connection import Reader, query_among, scalar
-from sentinel.core.store.database import Transaction
+from sentinel.core.store.database import Store, Transaction
 from sentinel.core.targeting import glob_matcher, is_glob
 from sentinel.core.targeting.expression import Names, Term, parse
 from sentinel.core.targeting.matching import Matcher, compile_target, compile_tree, reads
@@ -26,6 +28,25 @@ log = logging.getLogger(__name__)
 GRAINS_TOPIC = "grains"
 
 _PAGE = 500
+_MAX_SLOW_TARGETS = 200
+
+Outcome = TypeVar("Outcome")
+#: The minions of each target, by the target and its type.
+Resolved = dict[tuple[str | tuple[str, ...], str], list[str]]
+
+
+class SlowTarget(BaseException):
+    """A target must be resolved elsewhere. It is no `Exception`, as it is no failure to report."""
+
+    def __init__(self, target: str | list[str], target_type: str) -> None:
+        self.target, self.target_type = target, target_type
+
+
+class _Resolving(threading.local):
+    """How the current thread resolves targets."""
+
+    resolved: Resolved | None = None
+    may_be_slow = True
 
 
 def stored_grains(db: Reader, minion: str) -> Data:
@@ -92,6 +113,7 @@ class Fleet:
         self.pillar_of = pillar_of
         self.regions = Regions(db, keyring, settings)
         self.settings = settings
+        self._resolving = _Resolving()
         self._labels_by_glob = [
             (glob_matcher(pattern), labels)
             for pattern, labels in settings.labels.items()
@@ -115,15 +137,60 @@ class Fleet:
         layers.append(self.settings.labels.get(minion, {}))
         return {key: normalise(value) for layer in layers for key, value in layer.items()}
 
-    def resolve(self, target: str | list[str], target_type: str) -> list[str]:
+    def resolve(
+        self, target: str | list[str], target_type: str, among: Collection[str] | None = None
+    ) -> list[str]:
+        """The minions that a target matches. With `among`, any others may be left out."""
         tree, accepted = parse(target, target_type, self.nodegroups), self.accepted()
         if isinstance(tree, Names):
             return [name for name in tree.names if name in accepted]
         if isinstance(tree, Term) and tree.kind == "glob" and not is_glob(tree.pattern):
             return [tree.pattern] if tree.pattern in accepted else []
-        matches = compile_tree(tree)
-        members = self.members(sorted(accepted), with_grains="grains" in reads(tree))
-        return [member.id for member in members if _is_matched(member, matches)]
+        key = target if isinstance(target, str) else tuple(target), target_type
+        if (resolved := self._resolving.resolved) is not None and key in resolved:
+            return resolved[key]
+        names = sorted(accepted if among is None else (n for n in among if n in accepted))
+        read = reads(tree)
+        is_slow = "pillar" in read or ("grains" in read and len(names) > _PAGE)
+        if is_slow and not self._resolving.may_be_slow:
+            raise SlowTarget(target, target_type)
+        matches, members = compile_tree(tree), self.members(names, with_grains="grains" in read)
+        found = [member.id for member in members if _is_matched(member, matches)]
+        if resolved is not None and among is None:
+            resolved[key] = found
+        return found
+
+    @contextmanager
+    def remembering(self, resolved: Resolved, *, may_be_slow: bool) -> Iterator[None]:
+        """In this block, resolve each target once, into `resolved`.
+
+        Without `may_be_slow`, a new target that reads pillar, or the grains of many minions, raises
+        `SlowTarget`.
+        """
+        state = self._resolving
+        before = state.resolved, state.may_be_slow
+        state.resolved, state.may_be_slow = resolved, may_be_slow
+        try:
+            yield
+        finally:
+            state.resolved, state.may_be_slow = before
+
+    def in_transaction(self, store: Store, work: Callable[[Transaction], Outcome]) -> Outcome:
+        """Run work that finds its targets as it goes, but resolve no slow one in the write lock.
+
+        At such a target the transaction is rolled back. It starts again once that is resolved.
+        """
+        resolved: Resolved = {}
+        for _ in range(_MAX_SLOW_TARGETS + 1):
+            try:
+                with store.transaction() as tx, self.remembering(resolved, may_be_slow=False):
+                    return work(tx)
+            except SlowTarget as slow:
+                with self.remembering(resolved, may_be_slow=True):
+                    self.resolve(slow.target, slow.target_type)
+        raise Refused(
+            f"more than {_MAX_SLOW_TARGETS} targets by pillar or grains are needed at once"
+        )
 
     def members(self, minions: list[str], *, with_grains: bool) -> Iterator[Member]:
         """Yield the minions. Grains are read a page at a time, to bound both queries and memory."""

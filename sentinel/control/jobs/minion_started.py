@@ -3,7 +3,7 @@
 import time
 
 from sentinel.control.eventlog import log
-from sentinel.control.jobs import outbox
+from sentinel.control.jobs import lanes, outbox
 from sentinel.core.store.database import Transaction
 from sentinel.model.events import Cause
 from sentinel.model.jobs import Job, Result
@@ -30,7 +30,8 @@ def log_return(tx: Transaction, minion: str, jid: str, result: Result, cause: Ca
 
 def record_job(tx: Transaction, job: Job, minion: str) -> None:
     # It is expired from the start: a minion that has forgotten it must not run it again.
-    outbox.enqueue(tx, job, [outbox.Entry(job.jid, minion, "delivered", time.time(), 0, None)])
+    entry = lanes.Entry(job.jid, minion, "delivered", time.time(), None, *lanes.place_of(job))
+    outbox.enqueue(tx, job, [entry])
     tx.flush()
     for event in log.by_id(tx, [_return_id(minion, job.jid)]):
         result = Result(event.data["return"], event.data["status"], event.data["retcode"])

@@ -1,15 +1,20 @@
 """The master's record of jobs: one row per job and minion, from queued to its end."""
 
+import random
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
 
 from sentinel.control.eventlog import log
-from sentinel.control.jobs import encrypted_returns
+from sentinel.control.jobs import encrypted_returns, lanes
+from sentinel.control.jobs.lanes import Entry
+from sentinel.control.jobs.recalls import NOT_RECALLED
 from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.secrets.patterns import mask_return
 from sentinel.core.store.connection import Reader, Row, query_among, scalar
@@ -27,19 +32,12 @@ OPEN = ("held", "queued", "delivered")
 _WITHDRAWN = Result.of("expired", "Killed before the minion took it.")
 _PAGE = 200
 _MINIONS_AT_ONCE = 500
+_PRUNED_AT_ONCE = 500
 _JOIN = "outbox JOIN jobs USING (jid)"
+#: `expires + 0` keeps the query planner from using the index on `expires`.
+_READY = f"state = 'queued' AND expires + 0 > ? AND {NOT_RECALLED}"
+_ROWS = "SELECT minion, seq, jid, expires, lane, rank FROM outbox"
 _decode_job = msgspec.json.Decoder(Job).decode
-
-
-class Entry(NamedTuple):
-    """One row of the outbox: a job on one minion. Jobs with equal `likeness` may be merged."""
-
-    jid: str
-    minion: str
-    state: str
-    expires: float
-    rank: int
-    likeness: str | None
 
 
 class Queued(NamedTuple):
@@ -59,51 +57,97 @@ def _write(tx: Transaction, additions: list[tuple[str, str, list[Entry]]]) -> No
     jobs = [(jid, now, body) for jid, body, _ in additions]
     entries = [entry for _, _, entries in additions for entry in entries]
     tx.insert_many("jobs", "jid, created, body", jobs, "ON CONFLICT DO NOTHING")
+    _insert(tx, entries)
+
+
+def _insert(tx: Transaction, entries: list[Entry]) -> None:
     tx.insert_many("outbox", ", ".join(Entry._fields), entries, "ON CONFLICT DO NOTHING")
-    for entry in entries:
-        tx.notify(TOPIC, entry.minion)
+    lanes.join_follow_ups(tx, entries)
+    for minion in {entry.minion for entry in entries}:
+        tx.notify(TOPIC, minion)
 
 
-def open_duplicate(tx: Transaction, likeness: str) -> str | None:
-    tx.flush()
-    sql = "SELECT jid FROM outbox WHERE likeness = ? AND (expires > ? OR state = 'held') LIMIT 1"
-    jid: str | None = scalar(tx, sql, likeness, time.time())
-    return jid
-
-
-def queued_for(db: Reader, minion: str, after: int = 0) -> list[Queued]:
-    """The next jobs to hand over, containment first."""
-    condition = "state = 'queued' AND seq > ? AND expires > ?"
-    return _pages(db, [minion], condition, "rank, seq", after, time.time()).get(minion, [])
+def open_duplicates(db: Reader, likenesses: Sequence[str]) -> dict[str, str]:
+    """The id of an open job for each likeness that has one."""
+    sql = "SELECT likeness, jid FROM outbox WHERE (expires > ? OR state = 'held') AND likeness IN"
+    return dict(query_among(db, sql, likenesses, time.time()))
 
 
 def queued_for_each(db: Reader, minions: list[str]) -> dict[str, list[Queued]]:
-    # `expires + 0` keeps the query planner from using the index on `expires`.
-    return _pages(db, minions, "state = 'queued' AND expires + 0 > ?", "rank, seq", time.time())
+    """The next jobs for each minion that has any: containment first, and a share for each lane."""
+    rows: list[Row] = []
+    for minion, own, is_all in _first_rows(db, minions, _READY, "lane, rank, seq", time.time()):
+        rows += _in_turns(own) if is_all else _shares(db, minion, _PAGE, lanes.OTHER)
+    return _pages(db, rows)
+
+
+def queued_alerts(db: Reader, limit: int) -> list[Queued]:
+    """The master's next jobs that write alerts: the severe first, and a share for each lane."""
+    return _pages(db, _shares(db, MASTER, limit, lanes.RUNNER - 1)).get(MASTER, [])
+
+
+def queued_runners(db: Reader, lane: str, after: int) -> list[Queued]:
+    """The master's next other jobs in one lane."""
+    where = f"{_READY} AND minion = ? AND lane = ? AND rank = {lanes.RUNNER} AND seq > ?"
+    sql = f"{_ROWS} WHERE {where} ORDER BY minion, lane, rank, seq LIMIT {_PAGE}"
+    return _pages(db, db.query(sql, time.time(), MASTER, lane, after)).get(MASTER, [])
 
 
 def unreturned_by_each(db: Reader, minions: list[str], after: int) -> dict[str, list[Queued]]:
     """The next jobs that each minion has taken, and not answered."""
-    return _pages(db, minions, "state = 'delivered' AND seq > ?", "seq", after)
+    found = _first_rows(db, minions, "state = 'delivered' AND seq > ?", "seq", after)
+    return _pages(db, [row for _, rows, _ in found for row in rows])
 
 
-def _pages(
+def _first_rows(
     db: Reader, minions: list[str], condition: str, order: str, *params: object
-) -> dict[str, list[Queued]]:
-    """A page of jobs for each minion that has any, bounded in number and in bytes."""
-    rows: list[Row] = []
+) -> Iterator[tuple[str, list[Row], bool]]:
+    """Yield each minion that has rows, its first rows, and whether one page holds all of them."""
     remaining = sorted(minions)
     while batch := remaining[:_MINIONS_AT_ONCE]:
         limit = _PAGE + len(batch) - 1
         found = db.query(
-            f"SELECT minion, seq, jid, expires FROM outbox WHERE {condition} AND minion IN "
-            f"({','.join('?' * len(batch))}) ORDER BY minion, {order} LIMIT {limit}",
+            f"{_ROWS} WHERE {condition} AND minion IN ({','.join('?' * len(batch))}) "
+            f"ORDER BY minion, {order} LIMIT {limit}",
             *params,
             *batch,
         )
-        rows += found
-        # A minion whose rows the limit cuts short gets the rest after it has taken these.
-        del remaining[: batch.index(found[-1][0]) + 1 if len(found) == limit else len(batch)]
+        cut_short = found[-1][0] if len(found) == limit else None
+        for minion, group in groupby(found, itemgetter(0)):
+            rows = list(group)
+            yield minion, rows, minion != cut_short and len(rows) <= _PAGE
+        del remaining[: batch.index(cut_short) + 1 if cut_short else len(batch)]
+
+
+def _shares(db: Reader, minion: str, size: int, last_rank: int) -> list[Row]:
+    """Up to `size` rows, evenly from the minion's lanes."""
+    names, now = lanes.with_queued_jobs(db, minion), time.time()
+    # If there are more lanes than places, each has the same chance of one.
+    random.shuffle(names)
+    where = f"{_READY} AND minion = ? AND lane = ? AND rank <= ?"
+    sql = f"{_ROWS} WHERE {where} ORDER BY minion, lane, rank, seq LIMIT ?"
+    rows: list[Row] = []
+    for number, lane in enumerate(names):
+        if len(rows) < size:
+            share = max(1, (size - len(rows)) // (len(names) - number))
+            rows += db.query(sql, now, minion, lane, last_rank, share)
+    return _in_turns(rows)
+
+
+def _in_turns(rows: list[Row]) -> list[Row]:
+    """Sort one minion's rows, which come lane by lane, so that the lanes take turns in a rank."""
+    if len(rows) == 1:
+        return rows
+    turns = (
+        (row[5], turn, row[1], row)
+        for _, in_lane in groupby(rows, itemgetter(4, 5))
+        for turn, row in enumerate(in_lane)
+    )
+    return [each[-1] for each in sorted(turns)]
+
+
+def _pages(db: Reader, rows: list[Row]) -> dict[str, list[Queued]]:
+    """Load the rows' jobs, into a page for each minion that is bounded in number and in bytes."""
     sql = "SELECT jid, created, CASE WHEN LENGTH(body) < 4096 THEN body END FROM jobs WHERE jid IN"
     jobs = {jid: rest for jid, *rest in query_among(db, sql, list({row[2] for row in rows}))}
 
@@ -116,7 +160,7 @@ def _pages(
 
     pages: dict[str, list[Queued]] = {}
     sizes: dict[str, int] = {}
-    for minion, seq, jid, expires in rows:
+    for minion, seq, jid, expires, _, _ in rows:
         page, size = pages.get(minion, []), sizes.get(minion, 0)
         if len(page) < _PAGE and size <= MAX_EVENT_BYTES and (found_job := load_job(jid)):
             job, length = found_job
@@ -164,7 +208,12 @@ def record_returns(tx: Transaction, minion: str, results: dict[str, Result]) -> 
 
 def record_returns_later(tx: Transaction, minion: str, results: dict[str, Result]) -> None:
     """Like `record_returns`, but batched with the other returns of this transaction."""
-    tx.defer(_record_returns, (minion, results))
+    tx.defer(_record_deferred_returns, (minion, results))
+
+
+def _record_deferred_returns(tx: Transaction, returns: list[tuple[str, dict[str, Result]]]) -> None:
+    tx.flush()  # So that the log has a job's leases before its return.
+    _record_returns(tx, returns)
 
 
 def _record_returns(tx: Transaction, returns: list[tuple[str, dict[str, Result]]]) -> None:
@@ -178,67 +227,96 @@ def _record_returns(tx: Transaction, returns: list[tuple[str, dict[str, Result]]
     for condition, params in _conditions_for_pairs(first_results):
         sql = f"SELECT jid, minion FROM outbox WHERE {is_unanswered} AND {condition}"
         awaited.update(tx.query(sql, *params))
-    bodies = query_among(tx, "SELECT jid, body FROM jobs WHERE jid IN", [*{j for j, _ in awaited}])
-    jobs = {jid: _decode_job(body) for jid, body in bodies}
+    jobs = find_each(tx, (jid for jid, _ in awaited))
     accepted = (item for item in first_results.items() if item[0] in awaited)
-    _end_jobs(tx, [(jobs[jid], minion, result) for (jid, minion), result in accepted], "ret")
+    end_jobs(tx, [(jobs[jid], minion, result) for (jid, minion), result in accepted], "ret")
 
 
 def record_unqueued_return(tx: Transaction, job: Job, host: str, result: Result) -> None:
     """Record the return of a job that the caller ran itself."""
-    _end_jobs(tx, [(job, host, result)], "ret")
+    end_jobs(tx, [(job, host, result)], "ret")
 
 
 def expire(store: Store) -> None:
     """End the jobs that no minion took in time."""
-    due = f"SELECT body, minion FROM {_JOIN} WHERE state = 'queued' AND expires <= ? LIMIT {_PAGE}"
+    condition = f"state = 'queued' AND expires <= ? AND {NOT_RECALLED}"
+    due = f"SELECT body, minion FROM {_JOIN} WHERE {condition} LIMIT {_PAGE}"
     while store.query(due, now := time.time()):
         with store.transaction() as tx:
             endings = [(_decode_job(body), minion, EXPIRED) for body, minion in tx.query(due, now)]
-            _end_jobs(tx, endings, "expired")
+            end_jobs(tx, endings, "expired")
 
 
 def withdraw(tx: Transaction, jid: str) -> None:
     """End a job for the minions that have not taken it."""
     condition = "jid = ? AND (state = 'held' OR (state = 'queued' AND minion != ?))"
     rows = tx.query(f"SELECT body, minion FROM {_JOIN} WHERE {condition}", jid, MASTER)
-    _end_jobs(tx, [(_decode_job(body), minion, _WITHDRAWN) for body, minion in rows], "expired")
+    end_jobs(tx, [(_decode_job(body), minion, _WITHDRAWN) for body, minion in rows], "expired")
 
 
-def open_by_rules(db: Reader, *states: str) -> list[tuple[Job, list[str]]]:
-    by_job: defaultdict[str, list[str]] = defaultdict(list)
-    for jid, minion in query_among(db, "SELECT jid, minion FROM outbox WHERE state IN", states):
-        by_job[jid].append(minion)
-    jobs = ((find(db, jid), minions) for jid, minions in by_job.items())
-    return [(job, minions) for job, minions in jobs if job and job.cause.rule]
+def withdraw_all(store: Store, minion: str) -> None:
+    """End the queued jobs that are for this minion alone."""
+    sql = (
+        "SELECT jid FROM outbox WHERE state = 'queued' AND minion = ? AND NOT EXISTS (SELECT 1 "
+        "FROM outbox AS other WHERE other.jid = outbox.jid AND other.minion != outbox.minion) "
+        f"LIMIT {_PAGE}"
+    )
+    while jids := store.query(sql, minion):
+        with store.transaction() as tx:
+            for (jid,) in jids:
+                withdraw(tx, jid)
 
 
-def hold(tx: Transaction, jid: str) -> None:
-    sql = "UPDATE outbox SET state = 'held', likeness = NULL WHERE jid = ? AND state = 'queued'"
-    tx.execute(sql, jid)
+def hold(tx: Transaction, seqs: Sequence[int]) -> list[tuple[Job, list[str]]]:
+    """Hold those of these rows that are still queued. Return their jobs, with the minions."""
+    among = f"state || '' = 'queued' AND seq IN ({','.join('?' * len(seqs))})"
+    minions = defaultdict[str, list[str]](list)
+    for jid, minion in tx.query(
+        f"SELECT jid, minion FROM outbox WHERE {among} ORDER BY seq", *seqs
+    ):
+        minions[jid].append(minion)
+    tx.execute(f"UPDATE outbox SET state = 'held', likeness = NULL WHERE {among}", *seqs)
+    jobs = find_each(tx, minions)
+    return [(jobs[jid], names) for jid, names in minions.items()]
 
 
-def _held_entries(tx: Transaction, jid: str, minions: list[str]) -> list[Entry]:
+def _held_entries(tx: Transaction, pairs: Collection[tuple[str, str]]) -> list[Entry]:
+    """Those of these (jid, minion) that are held, the oldest first."""
     tx.flush()
-    condition = "jid = ? AND state = 'held' AND minion IN"
-    sql = f"SELECT {', '.join(Entry._fields)} FROM outbox WHERE {condition}"
-    return [Entry(*row) for row in query_among(tx, sql, minions, jid)]
+    select = f"SELECT seq, {', '.join(Entry._fields)} FROM outbox WHERE state = 'held'"
+    rows: list[Row] = []
+    for among, params in _conditions_for_pairs(pairs):
+        rows += tx.query(f"{select} AND {among}", *params)
+    return [Entry(*row[1:]) for row in sorted(rows)]
 
 
-def release_held(tx: Transaction, job: Job, minions: list[str], expires: float) -> list[str]:
-    """Queue held jobs. They get new rows, since readers continue from the last row they saw."""
-    entries = _held_entries(tx, job.jid, minions)
-    tx.execute_many("DELETE FROM outbox WHERE jid = ? AND minion = ?", [e[:2] for e in entries])
-    enqueue(tx, job, [entry._replace(state="queued", expires=expires) for entry in entries])
-    return [entry.minion for entry in entries]
+def may_start(db: Reader, seqs: Sequence[int]) -> set[int]:
+    """Those of these rows that are still queued, and that no pause has recalled."""
+    sql = f"SELECT seq FROM outbox WHERE state || '' = 'queued' AND {NOT_RECALLED} AND seq IN"
+    return {seq for (seq,) in query_among(db, sql, seqs)}
 
 
-def end_held(tx: Transaction, jid: str, minions: list[str], result: Result) -> None:
-    if (entries := _held_entries(tx, jid, minions)) and (job := find(tx, jid)):
-        _end_jobs(tx, [(job, entry.minion, result) for entry in entries], "expired")
+def release_held(
+    tx: Transaction, pairs: Collection[tuple[str, str]], expires: float
+) -> list[Entry]:
+    """Queue held jobs. They get new rows, since readers and recalls go by the rows' numbers."""
+    entries = _held_entries(tx, pairs)
+    for among, params in _conditions_for_pairs([(each.jid, each.minion) for each in entries]):
+        tx.execute(f"DELETE FROM outbox WHERE {among}", *params)
+    _insert(tx, [entry._replace(state="queued", expires=expires) for entry in entries])
+    return entries
 
 
-def _end_jobs(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) -> None:
+def end_held(tx: Transaction, results: dict[tuple[str, str], Result]) -> None:
+    """End held jobs. `results` has one for each (jid, minion)."""
+    entries = _held_entries(tx, results)
+    jobs = find_each(tx, (entry.jid for entry in entries))
+    endings = [(jobs[each.jid], each.minion, results[each.jid, each.minion]) for each in entries]
+    end_jobs(tx, endings, "expired")
+
+
+def end_jobs(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) -> None:
+    """Store and log how jobs have ended: `how` is "ret" for a return, and otherwise "expired"."""
     by_status = defaultdict[str, list[tuple[str, str]]](list)
     for job, minion, result in endings:
         by_status[result.status].append((job.jid, minion))
@@ -271,6 +349,11 @@ def _end_jobs(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str)
 def find(db: Reader, jid: str) -> Job | None:
     body = scalar(db, "SELECT body FROM jobs WHERE jid = ?", jid)
     return _decode_job(body) if body else None
+
+
+def find_each(db: Reader, jids: Iterable[str]) -> dict[str, Job]:
+    rows = query_among(db, "SELECT jid, body FROM jobs WHERE jid IN", list(set(jids)))
+    return {jid: _decode_job(body) for jid, body in rows}
 
 
 def states(db: Reader, jid: str) -> dict[str, str]:
@@ -320,8 +403,13 @@ def prune(store: Store, oldest: float) -> None:
         "SELECT regional_minions.minion FROM regional_minions JOIN keys ON keys.minion = syndic "
         "WHERE keys.state = 'accepted'))))) LIMIT 2000"
     )
-    while jids := store.query(old, oldest):
-        with store.transaction() as tx:
-            tx.execute_many("DELETE FROM outbox WHERE jid = ?", jids)
-            tx.execute_many("DELETE FROM jobs WHERE jid = ?", jids)
+    while jids := deque(store.query(old, oldest)):
+        while jids:
+            with store.transaction() as tx:
+                # One job may have a row for every minion.
+                deleted = 0
+                while jids and deleted < _PRUNED_AT_ONCE:
+                    (jid,) = jids.popleft()
+                    deleted += tx.execute("DELETE FROM outbox WHERE jid = ?", jid)
+                    deleted += tx.execute("DELETE FROM jobs WHERE jid = ?", jid)
     encrypted_returns.prune(store, oldest)

@@ -9,13 +9,14 @@ from sentinel.core.store.connection import Reader
 from sentinel.model.events import Event
 from sentinel.model.jobs import Job
 from sentinel.model.limits import UNCONFIRMED, TriggerEvidence
-from sentinel.model.network import Network, format_network
+from sentinel.model.network import Network, format_network, key_range
 from sentinel.plugin.functions import Function
 
 #: RFC 1918, carrier-grade NAT and unique local addresses. Many people may share each of them.
 PRIVATE_NETWORKS = tuple(
     map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"))
 )
+_PRIVATE_RANGES = tuple(map(key_range, PRIVATE_NETWORKS))
 
 
 class ApprovalReason(NamedTuple):
@@ -38,20 +39,39 @@ def blocked_network(function: Function, job: Job) -> Network | None:
     return network_of(function.by_parameter(job.args, job.kwargs)) if network_of else None
 
 
+def _is_private(network: Network) -> bool:
+    first, last = key_range(network)
+    return any(first <= high and low <= last for low, high in _PRIVATE_RANGES)
+
+
 def find_reason(
     db: Reader, function: Function, job: Job, evidence: TriggerEvidence, *, spares_private: bool
 ) -> ApprovalReason | None:
+    network = blocked_network(function, job)
+    login = familiar_addresses.login_before(db, network, evidence) if network else None
+    return reason_for(function, evidence, network, login, spares_private=spares_private)
+
+
+def reason_for(
+    function: Function,
+    evidence: TriggerEvidence,
+    network: Network | None,
+    login: familiar_addresses.FamiliarAddress | None,
+    *,
+    spares_private: bool,
+) -> ApprovalReason | None:
+    """`login` is one from the blocked `network`, from before the evidence began."""
     if function.effect != "contains":
         return None
     if evidence.unconfirmed:
         return ApprovalReason("unconfirmed", f"its evidence is unconfirmed: {evidence.unconfirmed}")
-    if not (network := blocked_network(function, job)):
+    if not network:
         return None
-    if login := familiar_addresses.login_before(db, network, evidence):
+    if login:
         return ApprovalReason(
             "familiar", f"{format_network(network)} is familiar: {login.describe()}"
         )
-    if spares_private and any(map(network.overlaps, PRIVATE_NETWORKS)):
+    if spares_private and _is_private(network):
         return ApprovalReason(
             "private",
             f"{format_network(network)} is a private address, which many people may share "

@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from sentinel.core.store.connection import Reader
+from sentinel.core.store.connection import Reader, query_among
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import Event
 from sentinel.model.leases import Instant
@@ -118,6 +118,16 @@ def login_before(db: Reader, network: Network, evidence: TriggerEvidence) -> Fam
         evidence.received,
     )
     return next(iter(found), None)
+
+
+def with_logins(db: Reader, networks: Iterable[Network]) -> set[Network]:
+    """Those of the networks that have a login on record. Single addresses share one query."""
+    ranges = {network: key_range(network) for network in networks}
+    singles = {first: network for network, (first, last) in ranges.items() if first == last}
+    rows = query_among(db, "SELECT key FROM familiar WHERE key IN", list(singles))
+    in_range = "SELECT 1 FROM familiar WHERE key BETWEEN ? AND ? LIMIT 1"
+    wider = (n for n, keys in ranges.items() if keys[0] != keys[1] and db.query(in_range, *keys))
+    return {*(singles[key] for (key,) in rows), *wider}
 
 
 def forget(tx: Transaction, network: Network) -> None:

@@ -111,7 +111,9 @@ class ProblemTickets:
             fields = _ticket_fields(found) if found else {"body": "The problem has ended."}
             request = Request("runner", f"ticket.{action}", [], {"key": key, **fields})
             by = Principal.internal("health")
-            job = self._submitter.submit(tx, by, NO_CAUSE, request, ttl=_JOB_TTL)
+            job = self._submitter.enqueue(
+                tx, self._submitter.prepare(by, NO_CAUSE, request), ttl=_JOB_TTL
+            )
             summary, grace = (found.problem.summary, found.problem.grace) if found else ("", 0.0)
             done = _TicketJob(action, job.jid, time.time(), summary, grace)
             tx.execute("INSERT INTO problem_tickets VALUES (?, ?)", key, to_json(done))

@@ -94,9 +94,10 @@ class _Drill:
     def _call(self, function: str, *args: Any) -> _Steps:
         services, timeout = self._services, self._args.timeout
         request = Request("local", function, list(args), {}, [self._minion], "list")
+        prepared = services.submitter.prepare(self._principal, NO_CAUSE, request)
         with closing(Returns(services, timeout, queued=False)) as returns:
             with services.store.transaction() as tx:
-                job = services.submitter.submit(tx, self._principal, NO_CAUSE, request, ttl=timeout)
+                job = services.submitter.enqueue(tx, prepared, ttl=timeout)
             returns.expect(job)
             while not (reply := next(filter(None, returns.take()), None)):
                 yield None

@@ -1,5 +1,6 @@
 """An incident: an event that a rule decided on, what counted toward it, and all that followed."""
 
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -36,15 +37,25 @@ class _InForce(NamedTuple):
     approvals: list[approvals.Approval]
 
     @classmethod
-    def now(cls, services: Services) -> "_InForce":
-        leases = lease_records.in_force(services.store, services.connected)
+    def of(cls, services: Services, id: str) -> "_InForce":
+        """The leases in force and the pending approvals that an event has led to."""
+        db = services.store
+        leases = lease_records.find_in_force(db, services.connected, _ids_from(db, id, "lease"))
         return cls(
-            [lease.view(minion) for minion, lease in leases], approvals.pending(services.store)
+            [lease.view(minion) for minion, lease in leases if lease.cause.event == id],
+            [
+                each
+                for each in approvals.by_id(db, _ids_from(db, id, "approval"))
+                if each.state == "pending" and each.expires > time.time()
+            ],
         )
 
-    def of(self, id: str) -> "_InForce":
-        leases = [each for each in self.leases if each["cause"] == id]
-        return _InForce(leases, [each for each in self.approvals if each.cause.event == id])
+
+def _ids_from(db: Reader, cause: str, family: str) -> list[str]:
+    """The ids in the tags `sentinel/FAMILY/ID/...` of the events with this cause."""
+    sql = "SELECT tag FROM events WHERE cause = ? AND tag LIKE ? ORDER BY position"
+    tags = db.query(sql, cause, f"sentinel/{family}/%")
+    return list(dict.fromkeys(tag.split("/")[2] for (tag,) in tags))
 
 
 def _state(effects: list[Event], in_force: _InForce) -> str:
@@ -95,7 +106,7 @@ def _summary(db: Reader, id: str, effects: list[Event], in_force: _InForce) -> D
 
 
 def list_incidents(services: Services, principal: Principal, args: Span) -> Iterator[Data]:
-    db, in_force, items = services.store, _InForce.now(services), []
+    db, items = services.store, []
     query = search.Query("sentinel/rule/*")
     decisions, before = search.find(db, query, args.limit, also=_is_decision, **args.bounds(db))
     for decision in decisions:
@@ -103,14 +114,19 @@ def list_incidents(services: Services, principal: Principal, args: Span) -> Iter
         # Several rules may decide on one event. It is listed at the first of them.
         if next(filter(_is_decision, effects), decision).id == decision.id:
             items.append(
-                _summary(db, id, effects if decision in effects else [decision], in_force.of(id))
+                _summary(
+                    db,
+                    id,
+                    effects if decision in effects else [decision],
+                    _InForce.of(services, id),
+                )
             )
     yield {"items": items, "next": before}
 
 
 def get_incident(services: Services, principal: Principal, args: ById) -> Iterator[Data]:
     db, id = services.store, args.id
-    effects, in_force = log.caused_by(db, id, MAX_EVENTS), _InForce.now(services).of(id)
+    effects, in_force = log.caused_by(db, id, MAX_EVENTS), _InForce.of(services, id)
     summary = _summary(db, id, effects, in_force)
     counted = (each.data["events"][-_MAX_EVIDENCE:] for each in filter(_is_decision, effects))
     evidence = log.by_id(db, list(dict.fromkeys([*(each for ids in counted for each in ids), id])))
@@ -120,5 +136,5 @@ def get_incident(services: Services, principal: Principal, args: ById) -> Iterat
         "events": [each.view() for each in (*evidence, *effects)],
         "complete": len(effects) < MAX_EVENTS,
         "leases": in_force.leases,
-        "approvals": [with_actions(db, each) for each in in_force.approvals],
+        "approvals": with_actions(db, in_force.approvals),
     }

@@ -88,16 +88,10 @@ def run(services: Services, principal: Principal, args: Run) -> Iterator[Data | 
 
     def submit(batch_minions: list[str]) -> Submitted:
         connected = None if args.queue else services.connected
+        prepared = services.submitter.prepare(principal, NO_CAUSE, request, minions=batch_minions)
         with services.store.transaction() as tx:
-            return services.submitter.submit(
-                tx,
-                principal,
-                NO_CAUSE,
-                request,
-                ttl=ttl,
-                connected=connected,
-                minions=batch_minions,
-                reason=args.reason,
+            return services.submitter.enqueue(
+                tx, prepared, ttl=ttl, connected=connected, reason=args.reason
             )
 
     present = [minion for minion in minions if minion in services.connected]

@@ -7,21 +7,46 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control import lease_records
-from sentinel.master.operations.arguments import NoArguments, Reason
+from sentinel.master.operations.arguments import Limit, NoArguments, Reason, Text
 from sentinel.master.operations.returns import Returns
 from sentinel.master.services import Services
-from sentinel.model.errors import NoAnswer, brief, error_for, require_unchanged
+from sentinel.model.errors import Invalid, NoAnswer, brief, error_for, require_unchanged
 from sentinel.model.events import Cause
 from sentinel.model.jobs import EXIT_STATUS, Request
 from sentinel.model.names import Principal
 from sentinel.model.values import Data
 
 Seconds = Annotated[float, msgspec.Meta(ge=1, le=365 * 86400, description="In seconds")]
+_STREAMED_AT_ONCE = 500
 
 
 def list_leases(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
-    for minion, lease in lease_records.in_force(services.store, services.connected):
-        yield lease.view(minion)
+    """Every lease in force. They are read and sent a page at a time."""
+    after = None
+    while True:
+        leases, after = lease_records.page_in_force(
+            services.store, services.connected, after, _STREAMED_AT_ONCE
+        )
+        yield from (lease.view(minion) for minion, lease in leases)
+        if not after:
+            return
+
+
+class LeasePage(msgspec.Struct):
+    limit: Limit = 500
+    cursor: Text | None = None
+
+
+def page_of_leases(services: Services, principal: Principal, args: LeasePage) -> Iterator[Data]:
+    try:
+        after = (float(args.cursor[:-13]), args.cursor[-12:]) if args.cursor else None
+    except ValueError:
+        raise Invalid(f"{brief(args.cursor)} is not a cursor of this list") from None
+    leases, after = lease_records.page_in_force(
+        services.store, services.connected, after, args.limit
+    )
+    items = [lease.view(minion) for minion, lease in leases]
+    yield {"items": items, "next": after and f"{after[0]!r}_{after[1]}"}
 
 
 class Release(msgspec.Struct):
@@ -43,18 +68,16 @@ class Extend(msgspec.Struct):
 def _change(
     services: Services, principal: Principal, args: Release | Extend, function: str, options: Data
 ) -> Iterator[Data | None]:
-    leases = lease_records.in_force(services.store, services.connected)
-    if not (found := next((pair for pair in leases if pair[1].id == args.id), None)):
+    if not (found := lease_records.find_in_force(services.store, services.connected, [args.id])):
         raise NoAnswer(f"no lease in force has the id {brief(args.id)}")
-    minion, lease = found
+    minion, lease = found[0]
     require_unchanged(f"lease {lease.id}", args.if_expires, lease.view(minion)["expires"])
     request = Request("local", function, [lease.id], options, [minion], "list")
     cause, ttl = Cause(lease.cause.event, None, lease.cause.depth), services.config.settings.job_ttl
+    prepared = services.submitter.prepare(principal, cause, request)
     with closing(Returns(services, None, queued=True)) as returns:
         with services.store.transaction() as tx:
-            job = services.submitter.submit(
-                tx, principal, cause, request, ttl=ttl, reason=args.reason
-            )
+            job = services.submitter.enqueue(tx, prepared, ttl=ttl, reason=args.reason)
         returns.expect(job)
         while not (reply := next(filter(None, returns.take()), None)):
             yield None

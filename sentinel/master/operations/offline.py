@@ -6,6 +6,7 @@ from functools import cache
 from os import geteuid
 from typing import Any
 
+from sentinel.control import migrated_rows
 from sentinel.control.access import revocations
 from sentinel.control.access.keyring import Keyring
 from sentinel.control.jobs.submit import Submitter
@@ -25,6 +26,7 @@ def perform_offline(config: MasterConfig, operation: str, **arguments: Any) -> I
         locked(config.paths.state, timeout=0, holder="a master"),
         closing(open_master_store(config)) as store,
     ):
+        migrated_rows.complete(store)
         revocations.keep_file_in_sync(store, config.paths)
         keyring = Keyring(store, config.settings.max_pending_keys)
         fleet = open_fleet(config, store, keyring)

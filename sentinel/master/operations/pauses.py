@@ -9,7 +9,8 @@ import msgspec
 from sentinel.control import lease_records
 from sentinel.control.guards import approvals, pauses_and_silences
 from sentinel.control.guards.pauses_and_silences import Pause, Silence
-from sentinel.control.jobs import outbox
+from sentinel.control.jobs import recalls
+from sentinel.control.jobs.approval_queue import BATCH
 from sentinel.core.targeting import glob_matcher
 from sentinel.core.targeting.matching import compile_target
 from sentinel.master.operations.arguments import ById, Listing, Reason, RequiredReason
@@ -44,6 +45,13 @@ def _unreached(services: Services) -> list[str]:
     )
 
 
+def _hold_if_few(services: Services, survey: recalls.Survey, recalled: recalls.Recall) -> int:
+    """Count the recalled actions. If they are many, the leading master makes their approvals."""
+    if (count := survey.queued.total()) <= BATCH:
+        services.submitter.approvals.hold_recalled(services.store, recalled)
+    return count
+
+
 def pause(services: Services, principal: Principal, args: PauseChange) -> Iterator[Data | None]:
     known = list(services.rules().by_name)
     if services.config.settings.syndic_master:
@@ -51,13 +59,13 @@ def pause(services: Services, principal: Principal, args: PauseChange) -> Iterat
     if args.rule and args.rule not in known:
         raise Invalid(f"there is no rule {brief(args.rule)}", hint=suggest(args.rule, known))
     new = Pause(rule=args.rule, user=principal.name, reason=args.reason, since=time.time())
+    survey = recalls.Survey(services.store, args.rule)
     with services.store.transaction() as tx:
         _require_same_pause(args, pauses_and_silences.load(tx).pauses)
         pauses_and_silences.put(tx, new)
         pauses_and_silences.announce(tx, "paused", new.view())
-        held = services.submitter.approvals.hold_queued(
-            tx, args.rule, f"paused by {principal.name}"
-        )
+        recalled = survey.recall(tx, f"paused by {principal.name}")
+    held = _hold_if_few(services, survey, recalled)
     regions = list(services.config.settings.syndics)
     yield {**new.view(), "held": held, "not_reached": _unreached(services), "regions": regions}
 
@@ -77,22 +85,20 @@ def resume(services: Services, principal: Principal, args: PauseChange) -> Itera
         pauses_and_silences.remove(tx, ending)
         data = {"rule": args.rule, "user": principal.name, "reason": args.reason}
         pauses_and_silences.announce(tx, "resumed", data)
-    waiting = [
-        each for each in approvals.pending(services.store, args.rule) if each.kind == "pause"
-    ]
-    remaining = {"approvals": len(waiting), "still_paused": others}
+    waiting = approvals.count_waiting(services.store, args.rule, "pause")
+    remaining = {"approvals": waiting, "still_paused": others}
     yield {**data, **remaining, "not_reached": _unreached(services)}
 
 
 def recall(services: Services, principal: Principal, args: PauseChange) -> Iterator[list[str]]:
     """Prepare to release a rule's leases: hold its queued jobs, and list the affected minions."""
+    survey = recalls.Survey(services.store, args.rule)
     with services.store.transaction() as tx:
-        rule, leases = args.rule, lease_records.in_force(tx, services.connected)
-        minions = {minion for minion, lease in leases if rule in (None, lease.cause.rule)}
-        for job, targets in outbox.open_by_rules(tx, "queued", "delivered"):
-            minions.update(targets if rule in (None, job.cause.rule) else ())
-        services.submitter.approvals.hold_queued(tx, rule, f"recalled by {principal.name}")
-    yield sorted(minions - {MASTER})
+        recalled = survey.recall(tx, f"recalled by {principal.name}")
+    _hold_if_few(services, survey, recalled)
+    # Leases are read last: a job that the survey saw as ended has reported its lease.
+    contained = lease_records.minions_with_leases(services.store, services.connected, args.rule)
+    yield sorted((survey.minions | contained) - {MASTER})
 
 
 class NewSilence(msgspec.Struct):

@@ -42,7 +42,7 @@ def _regions(services: Services) -> Iterator[Data]:
 
 
 def snapshot(services: Services) -> Data:
-    db, leases = services.store, lease_records.in_force(services.store, services.connected)
+    db = services.store
     return {
         "version": __version__,
         "problems": [each.view() for each in problems.open_problems(db)],
@@ -52,8 +52,8 @@ def snapshot(services: Services) -> Data:
         },
         "rules": dict(Counter(rule.mode for rule in services.rules().rules)),
         "pauses": [each.view() for each in pauses_and_silences.load(db).pauses.values()],
-        "approvals": len(approvals.pending(db)),
-        "leases": {"firewall": 0, **Counter(lease.kind for _, lease in leases)},
+        "approvals": approvals.count_waiting(db),
+        "leases": {"firewall": 0, **lease_records.count_by_kind(db, services.connected)},
         "jobs": outbox.count_open(db),
         "runs": runs.count_open(db),
         "reactor_lag": round(log.lag(db, "reactor")[1], 3),

@@ -58,7 +58,10 @@ class Operation(NamedTuple):
 
 OPERATIONS = {
     "approval.decide": Operation("act", approvals.decide),
-    "approval.list": Operation("read", approvals.list_approvals, unmasked_with="act"),
+    "approval.list": Operation(
+        "read", approvals.list_approvals, gathered=True, unmasked_with="act"
+    ),
+    "approval.page": Operation("read", approvals.page_of_approvals, unmasked_with="act"),
     "audit.checkpoints": Operation("read", audit.checkpoints),
     "audit.export": Operation("read", audit.export),
     "audit.list": Operation("read", audit.search),
@@ -125,7 +128,8 @@ OPERATIONS = {
     "rule.replay": Operation("read", rules.replay, unmasked_with="administer"),
     "lease.release": Operation(None, leases.release),
     "lease.extend": Operation(None, leases.extend),
-    "lease.list": Operation("read", leases.list_leases),
+    "lease.list": Operation("read", leases.list_leases, gathered=True),
+    "lease.page": Operation("read", leases.page_of_leases),
     "exemption.list": Operation("read", exemptions.list_exemptions),
     "rule.list": Operation("read", rules.list_rules),
 }

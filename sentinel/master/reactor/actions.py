@@ -2,41 +2,105 @@
 
 import logging
 import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.guards import approvals
-from sentinel.control.jobs.approval_queue import RuleContext
-from sentinel.control.jobs.submit import Submitter
+from sentinel.control.jobs.fleet import SlowTarget
+from sentinel.control.jobs.holds import RuleContext
+from sentinel.control.jobs.submit import Checked, Prepared, Submitter, check_request
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import approval_reasons
 from sentinel.core.jobs.validation import validated_job
 from sentinel.core.store.connection import Reader, StoreError
 from sentinel.core.store.database import Transaction
+from sentinel.master.reactor import unresolved_actions
+from sentinel.master.reactor.outcomes import Firing
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.events import Cause
-from sentinel.model.names import derive_id
-from sentinel.model.values import Data, normalise, printable
-from sentinel.reactor.evaluator import Decision, job_id
+from sentinel.model.names import Principal, derive_id
+from sentinel.model.values import Data, normalise
+from sentinel.reactor.evaluator import Action, Decision, job_id
 
 log = logging.getLogger(__name__)
+
+
+class Plan(NamedTuple):
+    """A decision with its actions made ready, so that the transaction only has to store them."""
+
+    decision: Decision
+    #: By action's name. One that is only `Checked` has a target that is slow to resolve.
+    steps: dict[str, Prepared | Checked | SentinelError]
+    #: An unexpected error, for which the event is set aside.
+    failure: Exception | None = None
 
 
 class ActionSubmitter:
     def __init__(self, submitter: Submitter, settings: MasterSettings) -> None:
         self._submitter = submitter
         self._settings = settings
+        self._unresolved = unresolved_actions.Queue()
 
-    def carry_out(self, tx: Transaction, decision: Decision) -> None:
-        if decision.outcome == "passed":
-            name, id = decision.rule.name, decision.event.id
-            log.debug("rule %s passed event %s: %s", name, id, decision.reason)
-            return
-        try:
-            self._act(tx, decision)
-        except StoreError:
-            raise
-        except Exception as error:
-            self._set_aside(tx, decision, error)
+    def plan(self, decisions: Sequence[Decision]) -> list[Plan]:
+        """Check, resolve and authorise the actions. Call it outside the transaction."""
+        plans = []
+        with self._submitter.fleet.remembering({}, may_be_slow=False):
+            for decision in decisions:
+                if decision.outcome == "passed":
+                    name, id = decision.rule.name, decision.event.id
+                    log.debug("rule %s passed event %s: %s", name, id, decision.reason)
+                    continue
+                try:
+                    plans.append(Plan(decision, self._steps(decision)))
+                except StoreError:
+                    raise
+                except Exception as error:
+                    plans.append(Plan(decision, {}, error))
+        return plans
+
+    def _principal(self, decision: Decision) -> Principal:
+        authorizer, rule = self._submitter.authorizer, decision.rule
+        return authorizer.of_central() if rule.from_central else authorizer.of_rule(rule.name)
+
+    def _steps(self, decision: Decision) -> dict[str, Prepared | Checked | SentinelError]:
+        if decision.outcome == "observed":
+            return {}
+        automatic = RuleContext(
+            _age(decision),
+            needs_approval=decision.outcome == "held",
+            evidence=decision.summary,
+            opens_ticket=any(each.request.function == "ticket.open" for each in decision.actions),
+        )
+        principal, cause = self._principal(decision), decision.cause()
+        steps: dict[str, Prepared | Checked | SentinelError] = {}
+        for action in (each for each in decision.actions if each.name not in decision.started):
+            try:
+                jid = job_id(decision, action)
+                steps[action.name] = checked = check_request(
+                    principal, cause, action.request, jid=jid, automatic=automatic
+                )
+                with suppress(SlowTarget):
+                    steps[action.name] = self._submitter.authorise(checked)
+            except StoreError:
+                raise
+            except SentinelError as error:
+                steps[action.name] = error
+        return steps
+
+    def carry_out(self, tx: Transaction, plans: Sequence[Plan]) -> None:
+        steps = (step for plan in plans for step in plan.steps.values())
+        self._submitter.look_ahead(tx, [step for step in steps if isinstance(step, Prepared)])
+        for plan in plans:
+            try:
+                if plan.failure:
+                    raise plan.failure
+                self._act(tx, plan)
+            except StoreError:
+                raise
+            except Exception as error:
+                self._set_aside(tx, plan.decision, error)
 
     def _set_aside(self, tx: Transaction, decision: Decision, error: Exception) -> None:
         """Skip an event that raised, so that it cannot stop the reactor.
@@ -49,39 +113,32 @@ class ActionSubmitter:
         data = normalise({"event": event, "rule": rule, "reason": explain(error)[:1000]})
         eventlog.emit(tx, "sentinel/master/set_aside", data, cause)
 
-    def _act(self, tx: Transaction, decision: Decision) -> None:
-        rule, event = decision.rule, decision.event
+    def _act(self, tx: Transaction, plan: Plan) -> None:
+        decision, firing = plan.decision, Firing.of(plan.decision)
         if decision.actions:
-            _log_outcome(tx, decision, decision.outcome, describe(decision))
+            firing.log_outcome(tx, decision.outcome, describe(decision))
         for fault in decision.faults:
-            _log_refusal(tx, decision, None, fault)
-        automatic = RuleContext(
-            _age(decision),
-            needs_approval=decision.outcome == "held",
-            evidence=decision.summary,
-            opens_ticket=any(each.request.function == "ticket.open" for each in decision.actions),
-        )
-        authorizer = self._submitter.authorizer
-        principal = authorizer.of_central() if rule.from_central else authorizer.of_rule(rule.name)
+            firing.log_refusal(tx, None, fault)
         for action in decision.actions if decision.outcome != "observed" else ():
             try:
-                if action.name in decision.started:
-                    job = validated_job(job_id(decision, action), decision.cause(), action.request)
-                    self._submitter.adopt(tx, principal, job, action.request, event.origin)
-                    continue
-                self._submitter.submit(
-                    tx,
-                    principal,
-                    decision.cause(),
-                    action.request,
-                    ttl=self._settings.job_ttl,
-                    jid=job_id(decision, action),
-                    automatic=automatic,
-                )
+                match plan.steps.get(action.name):
+                    case Prepared() as prepared:
+                        self._submitter.enqueue(tx, prepared, ttl=self._settings.job_ttl)
+                    case Checked() as checked:
+                        self._unresolved.add(tx, firing, action.name, checked)
+                    case SentinelError() as error:
+                        firing.log_refusal(tx, action.name, error)
+                    case None:
+                        self._adopt(tx, decision, action)
             except StoreError:
                 raise
             except SentinelError as error:
-                _log_refusal(tx, decision, action.name, error)
+                firing.log_refusal(tx, action.name, error)
+
+    def _adopt(self, tx: Transaction, decision: Decision, action: Action) -> None:
+        job = validated_job(job_id(decision, action), decision.cause(), action.request)
+        principal, minion = self._principal(decision), decision.event.origin
+        self._submitter.adopt(tx, principal, job, action.request, minion)
 
 
 def _age(decision: Decision) -> float:
@@ -122,26 +179,3 @@ def describe(decision: Decision) -> Data:
         id = approvals.id_for(decision.rule.name, decision.event.id, "mode")
         data |= {"approval": id, "kind": "mode"}
     return data | {"reason": normalise(decision.reason)}
-
-
-def _log_outcome(
-    tx: Transaction, decision: Decision, outcome: str, data: Data, detail: str = ""
-) -> None:
-    rule, event = decision.rule, decision.event
-    tag = f"sentinel/rule/{rule.name}/{outcome}"
-    data = {
-        "rule": rule.name,
-        "version": rule.version,
-        "tag": event.tag,
-        "origin": event.origin,
-        **data,
-    }
-    eventlog.emit(tx, tag, data, decision.cause(), id=derive_id(tag, event.id, detail))
-
-
-def _log_refusal(
-    tx: Transaction, decision: Decision, action: str | None, error: SentinelError
-) -> None:
-    view = normalise(error.within(at=decision.rule.at).view())
-    log.warning("rule %s: an action is refused: %s", decision.rule.name, printable(view["reason"]))
-    _log_outcome(tx, decision, "refused", {"action": action, **view}, f"{action} {error}")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.guards import budgets, pauses_and_silences
 from sentinel.control.jobs.fleet import Fleet
+from sentinel.master.reactor.pillar_matches import PillarMatches
 from sentinel.model.errors import Invalid
 from sentinel.model.names import derive_id
 from sentinel.model.rule_set import Allowance, MinionRuleSet, SentPause, SentRule, SentSilence
@@ -36,6 +37,7 @@ class RuleDistributor:
         self._authorizer = authorizer
         self._fleet = fleet
         self._rules = rules
+        self.pillar_matches = PillarMatches(fleet)
         self._packed_from: RuleSet | None = None
         #: Set when the budgets or other guards have changed.
         self.is_outdated = False
@@ -88,14 +90,16 @@ class RuleDistributor:
     def rule_set_for(
         self, minion: str, in_force: pauses_and_silences.PausesAndSilences
     ) -> MinionRuleSet:
-        def is_targeted(target: str | None) -> bool:
+        def is_targeted(target: str | None) -> bool | None:
             try:
-                return not target or self._fleet.includes(target, minion)
+                return not target or self.pillar_matches.last_answer(target, minion)
             except Invalid:
                 return False  # The master judges its events, and reports the fault.
 
         settings = self._fleet.settings
         own = {digest: sent for sent, target, digest in self._packed if is_targeted(target)}
+        if own and None in [is_targeted(each.minions) for each in in_force.silences]:
+            own = {}  # The master judges its events, until it is known which silences apply.
         pauses = [SentPause(p.rule, p.since, p.describe()) for p in in_force.pauses.values()]
         protected = self._protected()
         if not (own or pauses or protected):

@@ -15,6 +15,7 @@ from sentinel.master.reactor import active_drills, verdicts, windows
 from sentinel.master.reactor.actions import ActionSubmitter
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.minion_reports import MasterEvaluator
+from sentinel.master.reactor.pillar_matches import PillarMatches
 from sentinel.model.events import Event
 from sentinel.reactor.evaluator import RuleEnvironment
 from sentinel.reactor.rules import Rule
@@ -24,6 +25,8 @@ _TICK = 0.25
 _AWAY_SECONDS = 3
 #: After such a break, minions need this long to reconnect and send their spools.
 _RECONNECT_SECONDS = 7
+#: How long one page waits for pillar to be rendered again, before it uses the last answers.
+_PILLAR_PATIENCE = 0.05
 _ALIVE_COUNTER, _ALIVE_INTERVAL = "reactor alive", 5
 _LOG_WAS_READ = "familiar from the log"
 
@@ -42,15 +45,17 @@ def import_past_logins(store: Store) -> None:
 
 
 class _MasterEnvironment(RuleEnvironment):
-    def __init__(self, store: Store, submitter: Submitter) -> None:
+    def __init__(self, store: Store, matches: PillarMatches) -> None:
         self._pauses = pauses_and_silences.load(store)
-        self._fleet = submitter.fleet
+        self._matches, self._patience = matches, _PILLAR_PATIENCE
         self._store = store
         self._included: dict[tuple[str, str], bool] = {}
 
     def includes(self, target: str, origin: str) -> bool:
         if (target, origin) not in self._included:
-            self._included[target, origin] = self._fleet.includes(target, origin)
+            began = time.monotonic()
+            self._included[target, origin] = self._matches.includes(target, origin, self._patience)
+            self._patience -= time.monotonic() - began
         return self._included[target, origin]
 
     def pause_reason(self, rule: Rule, event: Event) -> str | None:
@@ -68,7 +73,7 @@ class Reactor:
     ) -> None:
         self._settings = settings
         self._store = store
-        self._submitter = submitter
+        self._matches = PillarMatches(submitter.fleet)
         self._actions = ActionSubmitter(submitter, settings)
         self._live_rules = live_rules
         # The audit trail may last have recorded another master's rules.
@@ -101,12 +106,13 @@ class Reactor:
             self._allow_for_downtime()
         if not (page.events or (rules.needs_ticks and stored.soonest <= time.time())):
             return
-        environment = _MasterEnvironment(self._store, self._submitter)
+        environment = _MasterEnvironment(self._store, self._matches)
         depth = self._settings.reactor_max_depth
         evaluator = MasterEvaluator(rules, stored, environment, depth, self._store, page.events)
         decisions = [decision for event in page.events for decision in evaluator.evaluate(event)]
         if not page.events:
             decisions += evaluator.tick(time.time())
+        plans = self._actions.plan(decisions)
         with self._store.transaction() as tx:
             if not self._cursor.advance(tx, self._follower.position, page.end):
                 self._follower.position = self._cursor.stored(tx)
@@ -115,6 +121,5 @@ class Reactor:
             familiar_addresses.record_logins(tx, page.events)
             evaluator.write(tx)
             verdicts.record(tx, decisions, time.time())
-            for decision in decisions:
-                self._actions.carry_out(tx, decision)
+            self._actions.carry_out(tx, plans)
         self._follower.position = page.end

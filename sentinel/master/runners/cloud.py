@@ -96,17 +96,18 @@ class _Cloud:
     def _create(self, name: str, profile_name: str, profile: Profile) -> Machine:
         ctx, provider = self._ctx, self._provider(profile.provider)
         cause, ttl = ctx.job.cause, profile.enrol_within
+        jid, prepared = derive_id(ctx.job.jid, name), None
+        if profile.states:
+            mods = [] if profile.states == ["highstate"] else [",".join(profile.states)]
+            request = Request("local", "state.apply", mods, {}, [name], "list")
+            prepared = ctx.submitter.prepare(self._asker, cause, request, jid=jid, minions=[name])
         with ctx.db.transaction() as tx:
             # Record it first, so that a crash leaves no unknown machine.
             tx.upsert(
                 "machines", {"name": name}, provider=provider.id, profile=profile_name, id=None
             )
-            if profile.states and not outbox.find(tx, jid := derive_id(ctx.job.jid, name)):
-                mods = [] if profile.states == ["highstate"] else [",".join(profile.states)]
-                request = Request("local", "state.apply", mods, {}, [name], "list")
-                ctx.submitter.submit(
-                    tx, self._asker, cause, request, ttl=ttl, jid=jid, minions=[name]
-                )
+            if prepared and not outbox.find(tx, jid):
+                ctx.submitter.enqueue(tx, prepared, ttl=ttl)
         finger = master_fingerprint(ctx.config.paths.keys)
         token = invitations.new_token(
             ctx.db, name, ttl, self._asker.name, cause, master_finger=finger
@@ -121,11 +122,9 @@ class _Cloud:
         for each in invitations.current(ctx.db, "AND minion = ?", name):
             invitations.withdraw(ctx.db, each.name, by, ctx.job.cause)
         ctx.keyring.change("delete", ctx.keyring.candidates("delete", name, []), by, ctx.job.cause)
+        # A later machine of this name must not inherit them.
+        outbox.withdraw_all(ctx.db, name)
         with ctx.db.transaction() as tx:
-            # A later machine of this name must not inherit them.
-            for queued in outbox.queued_for(tx, name):
-                if list(outbox.states(tx, queued.job.jid)) == [name]:
-                    outbox.withdraw(tx, queued.job.jid)
             tx.execute("DELETE FROM machines WHERE name = ?", name)
         return {"id": machine and machine.id, "destroyed": bool(machine)}
 

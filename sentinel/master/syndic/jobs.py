@@ -1,12 +1,15 @@
 """Submits the central master's jobs in the region, through the same checks as any other job."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from sentinel.bus.wire import Delivery
 from sentinel.control.eventlog import log
-from sentinel.control.jobs import outbox
-from sentinel.control.jobs.approval_queue import RuleContext
-from sentinel.control.jobs.submit import Submitter
+from sentinel.control.jobs import lanes, outbox
+from sentinel.control.jobs.holds import RuleContext
+from sentinel.control.jobs.submit import Submitter, check_request
+from sentinel.control.pruning import delete_in_batches
 from sentinel.core.store.connection import Reader, StoreError, query_among
 from sentinel.core.store.database import Store, Transaction
 from sentinel.master.syndic.records import PassedReturn
@@ -41,20 +44,25 @@ def submit_deliveries(
     store: Store, submitter: Submitter, deliveries: list[Delivery]
 ) -> list[PassedReturn]:
     """Submit new jobs. Returns the results of those that ended before, which may have been lost."""
+    return submitter.fleet.in_transaction(store, partial(_submit_all, submitter, deliveries))
+
+
+def _submit_all(
+    submitter: Submitter, deliveries: list[Delivery], tx: Transaction
+) -> list[PassedReturn]:
     endings = []
-    with store.transaction() as tx:
-        for delivery in deliveries:
-            theirs, minion = delivery.job.jid, parse_name(delivery.minion)
-            jid = own_id(theirs, minion)
-            sql = "INSERT INTO central_jobs VALUES (?, ?) ON CONFLICT DO NOTHING"
-            if tx.execute(sql, jid, theirs):
-                _submit_or_refuse(tx, submitter, jid, delivery)
-                tx.flush()
-            elif not outbox.is_open(tx, jid):
-                returns = outbox.returns(tx, jid, [minion])
-                returns = returns or outbox.returns(tx, jid, [minion], "expired")
-                result = result_in(returns[minion]) if returns else _FORGOTTEN
-                endings.append(PassedReturn(minion, theirs, result))
+    for delivery in deliveries:
+        theirs, minion = delivery.job.jid, parse_name(delivery.minion)
+        jid = own_id(theirs, minion)
+        sql = "INSERT INTO central_jobs VALUES (?, ?) ON CONFLICT DO NOTHING"
+        if tx.execute(sql, jid, theirs):
+            _submit_or_refuse(tx, submitter, jid, delivery)
+            tx.flush()
+        elif not outbox.is_open(tx, jid):
+            returns = outbox.returns(tx, jid, [minion])
+            returns = returns or outbox.returns(tx, jid, [minion], "expired")
+            result = result_in(returns[minion]) if returns else _FORGOTTEN
+            endings.append(PassedReturn(minion, theirs, result))
     return endings
 
 
@@ -96,26 +104,25 @@ def _submit(
     if function.effect != "reads":
         # All count as one rule's, so that no choice of names gets round a budget.
         cause, automatic = replace(cause, rule=CENTRAL), RuleContext()
-        if not delivery.job.cause.rule:
-            # A person is waiting for the answer, and has not asked for it to happen later.
-            submitter.check(principal, request)
-            counted = replace(job, cause=cause)
-            if hold := submitter.approvals.find_hold(tx, counted, function, [minion], automatic):
-                raise Refused(hold.why)
-    submitter.submit(
-        tx,
+    checked = check_request(
         principal,
         cause,
         request,
-        ttl=min(delivery.remaining, submitter.fleet.settings.job_ttl),
         jid=job.jid,
-        merge=False,
         automatic=automatic,
-        reason=reason,
         tainted=normalise(job.from_event),
     )
+    their_rule = delivery.job.cause.rule
+    lane = f"{CENTRAL}/{their_rule}" if their_rule else lanes.PEOPLE
+    prepared = submitter.authorise(checked, merge=False, lane=lane)
+    # A person is waiting for the answer, and has not asked for it to happen later.
+    action = None if their_rule else prepared.action
+    if action and (hold := submitter.guards.find_hold(tx, action, [minion])):
+        raise Refused(hold.why)
+    ttl = min(delivery.remaining, submitter.fleet.settings.job_ttl)
+    submitter.enqueue(tx, prepared, ttl=ttl, reason=reason)
 
 
 def prune(store: Store) -> None:
     gone = "NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.jid = central_jobs.jid)"
-    store.delete_where("central_jobs", gone)
+    delete_in_batches(store, "central_jobs", "jid", gone)

@@ -112,7 +112,7 @@ class Receiver:
         result = replace(record.result, value=normalise(record.result.value))
         if record.judged and self._was_given(jid, minion):
             self._mark_judged([derive_id(f"sentinel/job/{jid}/ret/{minion}")], record.judged)
-        outbox.record_returns(self._tx, minion, {jid: result})
+        outbox.record_returns_later(self._tx, minion, {jid: result})
 
     def _mark_judged(self, events: Iterable[str], rules: list[str]) -> None:
         reason = f"the region {self._syndic} has judged it"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from sentinel.core.store.connection import Row
 from sentinel.core.store.database import Transaction
 from sentinel.model.names import derive_id
 from sentinel.model.units import format_time
@@ -32,14 +33,16 @@ class Group(NamedTuple):
     title: str
 
 
-def _pattern(message: Message, host: str | None) -> str:
+def title_pattern(message: Message, host: str | None) -> str:
+    """The title without its addresses and its host's name."""
     title = _ADDRESS.sub("ADDRESS", message.headline(120))
-    return re.sub(rf"(?<![\w.-]){re.escape(host)}(?![\w-])", "HOST", title) if host else title
+    if not host or host not in title:
+        return title
+    return re.sub(rf"(?<![\w.-]){re.escape(host)}(?![\w-])", "HOST", title)
 
 
-def _groups(message: Message, host: str | None, receivers: list[str]) -> Iterator[Group]:
+def _groups(message: Message, pattern: str, receivers: list[str]) -> Iterator[Group]:
     common = (message.rule or "", message.severity, *sorted(receivers))
-    pattern = _pattern(message, host)
     yield Group(derive_id("title", pattern, *common), MAX_SIMILAR, pattern)
     if message.rule:
         yield Group(derive_id("rule", *common), MAX_PER_RULE, f"alerts from rule {message.rule}")
@@ -52,27 +55,47 @@ class Storm(NamedTuple):
     title: str
 
 
-def detect(
-    tx: Transaction, message: Message, host: str | None, receivers: list[str]
-) -> Storm | None:
-    """Counts an alert that would open a ticket. Returns the storm that it is part of, if any."""
-    if message.severity == "critical":
+class Rates:
+    """Each group's rate of alerts. A transaction reads and writes each once."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._rates: dict[str, Row] = {}
+
+    def detect(self, message: Message, pattern: str, receivers: list[str]) -> Storm | None:
+        """Count an alert that would open a ticket. Return the storm that it is part of, if any."""
+        if message.severity == "critical":
+            return None
+        now = time.time()
+        for group in _groups(message, pattern, receivers):
+            if group.name not in self._rates:
+                sql = "SELECT seen, level, storm FROM ticket_rates WHERE name = ?"
+                self._rates[group.name] = next(
+                    iter(self._tx.query(sql, group.name)), (now, 0, None)
+                )
+            seen, level, storm = self._rates[group.name]
+            # A leaky bucket. A storm ends once it is half empty, at most a period after its last
+            # alert.
+            level = max(0, level - max(0, now - seen) * group.limit / PERIOD)
+            if level > group.limit - 1:
+                storm = storm or f"storm-{message.id}"
+            elif level < group.limit / 2:
+                storm = None
+            self._rates[group.name] = rate = now, float(min(level + 1, group.limit * 1.5)), storm
+            self._tx.defer(_write_rates, (group.name, *rate))
+            if storm:
+                return Storm(storm, f"Alert storm: {group.title}")
         return None
-    now = time.time()
-    for group in _groups(message, host, receivers):
-        rows = tx.query("SELECT seen, level, storm FROM ticket_rates WHERE name = ?", group.name)
-        seen, level, storm = rows[0] if rows else (now, 0, None)
-        # A leaky bucket. A storm ends once it is half empty, at most a period after the last alert.
-        level = max(0, level - max(0, now - seen) * group.limit / PERIOD)
-        if level > group.limit - 1:
-            storm = storm or f"storm-{message.id}"
-        elif level < group.limit / 2:
-            storm = None
-        level = float(min(level + 1, group.limit * 1.5))
-        tx.upsert("ticket_rates", {"name": group.name}, seen=now, level=level, storm=storm)
-        if storm:
-            return Storm(storm, f"Alert storm: {group.title}")
-    return None
+
+
+def _write_rates(tx: Transaction, rows: list[Row]) -> None:
+    tx.insert_many(
+        "ticket_rates",
+        "name, seen, level, storm",
+        list({row[0]: row for row in rows}.values()),
+        "ON CONFLICT (name) DO UPDATE "
+        "SET seen = excluded.seen, level = excluded.level, storm = excluded.storm",
+    )
 
 
 class StormCounts(msgspec.Struct):
@@ -86,9 +109,9 @@ class StormCounts(msgspec.Struct):
     titles: dict[str, int] = {}
     latest: list[str] = []
 
-    def add(self, message: Message, host: str | None) -> None:
+    def add(self, message: Message, host: str | None, pattern: str) -> None:
         self.total += 1
-        for counts, name in ((self.hosts, host), (self.titles, _pattern(message, host))):
+        for counts, name in ((self.hosts, host), (self.titles, pattern)):
             if name and (name in counts or len(counts) < _MAX_COUNTED):
                 counts[name] = counts.get(name, 0) + 1
         self.latest = [*self.latest[-4:], message.headline(120)]

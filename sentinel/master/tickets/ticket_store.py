@@ -1,13 +1,16 @@
 """Tickets and notices: one ticket for each key, and a queued message for each receiver."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 
 from sentinel.control.eventlog import log as eventlog
-from sentinel.core.store.connection import Reader
+from sentinel.control.jobs.lanes import ticket_key
+from sentinel.control.pruning import delete_in_batches
+from sentinel.core.store.connection import Reader, query_among
 from sentinel.core.store.database import Store, Transaction
 from sentinel.master.tickets import message_queue, storms
 from sentinel.model.errors import Invalid, NoAnswer, brief, suggest
@@ -53,12 +56,66 @@ def find(db: Reader, key: str) -> Ticket | None:
     return msgspec.json.decode(rows[0][0], type=Ticket) if rows else None
 
 
+class _Batch:
+    """One transaction's tickets. It reads them together, and writes each of them once."""
+
+    def __init__(self, tx: Transaction, jobs: Sequence[Job], keys: Sequence[str]) -> None:
+        self.tx, self.rates = tx, storms.Rates(tx)
+        #: The receivers and storms' tickets for which a message is known to wait untried.
+        self.waiting: set[tuple[str, str]] = set()
+        self._tickets: dict[str, Ticket | None] = dict.fromkeys(map(derive_id, keys))
+        sql = "SELECT key, body FROM tickets WHERE key IN"
+        for key, body in query_among(tx, sql, list(self._tickets)):
+            self._tickets[key] = msgspec.json.decode(body, type=Ticket)
+        causes = list({job.cause.event for job in jobs if job.cause.event})
+        self._events = {event.id: event for event in eventlog.by_id(tx, causes)}
+
+    def find(self, key: str) -> Ticket | None:
+        if (stored_key := derive_id(key)) not in self._tickets:
+            self._tickets[stored_key] = find(self.tx, key)
+        return self._tickets[stored_key]
+
+    def save(self, key: str, ticket: Ticket) -> None:
+        self._tickets[stored_key := derive_id(key)] = ticket
+        self.tx.defer(_write, (stored_key, ticket))
+
+    def event_behind(self, cause: Cause) -> Event | None:
+        return self._events.get(cause.event or "")
+
+
+def _write(tx: Transaction, saved: list[tuple[str, Ticket]]) -> None:
+    now = time.time()
+    tx.insert_many(
+        "tickets",
+        "key, id, seen, body",
+        [(key, ticket.id, now, to_json(ticket)) for key, ticket in dict(saved).items()],
+        "ON CONFLICT (key) DO UPDATE "
+        "SET id = excluded.id, seen = excluded.seen, body = excluded.body",
+    )
+
+
 class Tickets:
     """What the `ticket` and `notify` runners call. Running a job again changes nothing."""
 
-    def __init__(self, store: Store, receivers: Collection[str]) -> None:
+    def __init__(
+        self, store: Store, receivers: Collection[str], batch: _Batch | None = None
+    ) -> None:
         self._store = store
         self._receivers = receivers
+        self._batch = batch
+
+    def within(self, tx: Transaction, jobs: Sequence[Job]) -> "Tickets":
+        """The same tickets, for running these jobs in one transaction of the caller's."""
+        keys = [ticket_key(job) or job.jid for job in jobs]
+        return Tickets(self._store, self._receivers, _Batch(tx, jobs, keys))
+
+    @contextmanager
+    def _batch_for(self, job: Job) -> Iterator[_Batch]:
+        if self._batch:
+            yield self._batch
+        else:
+            with self._store.transaction() as tx:
+                yield _Batch(tx, [job], [])
 
     def _receivers_in(self, section: str, names: list[str] | None) -> list[str]:
         known = [
@@ -76,23 +133,23 @@ class Tickets:
         """The id comes from the job, so a receiver sees the same one however often it is sent."""
         id, receivers = derive_id(key, job.jid), self._receivers_in("tickets", to)
         message = _message(job, id, id, "open", key, fields)
-        with self._store.transaction() as tx:
-            ticket = find(tx, key)
+        with self._batch_for(job) as batch:
+            tx, ticket = batch.tx, batch.find(key)
             # Skip a job that already ran before a crash.
             if not (ticket and _was_recorded(tx, id)):
-                ticket = self._apply_alert(tx, ticket, message, job.cause, receivers)
-                _save(tx, key, ticket)
+                ticket = self._apply_alert(batch, ticket, message, job.cause, receivers)
+                batch.save(key, ticket)
         return {"id": ticket.id, "key": key, "new": ticket.id == id, "folded": ticket.folded}
 
     def _apply_alert(
         self,
-        tx: Transaction,
+        batch: _Batch,
         ticket: Ticket | None,
         message: Message,
         cause: Cause,
         receivers: list[str],
     ) -> Ticket:
-        event, earlier = _event_behind(tx, cause), []
+        event, earlier = batch.event_behind(cause), []
         if ticket and (ticket.closed or ticket.folded):
             ticket = None
         if ticket:
@@ -103,7 +160,7 @@ class Tickets:
                 earlier = [*ticket.earlier, ticket.id]
                 ticket = None
         if not ticket:
-            if not earlier and (storm := _count_in_storm(tx, message, cause, event, receivers)):
+            if not earlier and (storm := _count_in_storm(batch, message, cause, receivers)):
                 return Ticket(storm.id, message.title, message.severity, [], folded=True)
             ticket = Ticket(message.id, message.title, message.severity, [], earlier=earlier)
         else:
@@ -118,12 +175,12 @@ class Tickets:
         ticket.receivers = receivers
         waits = ticket.repeats > MAX_SINGLE_REPEATS and message.severity != "critical"
         delay = _COMBINE_DELAY if waits else 0
-        _record_and_queue(tx, message, cause, receivers, delay, ticket.severity)
+        _record_and_queue(batch.tx, message, cause, receivers, delay, ticket.severity)
         return ticket
 
     def follow_up(self, job: Job, key: str, action: str, body: str) -> Data:
-        with self._store.transaction() as tx:
-            ticket = find(tx, key)
+        with self._batch_for(job) as batch:
+            tx, ticket = batch.tx, batch.find(key)
             if not ticket or (ticket.closed and action == "comment"):
                 hint = "give the `key` that ticket.open was given"
                 raise NoAnswer(f"no open ticket has the key {brief(key)}", hint=hint)
@@ -143,17 +200,15 @@ class Tickets:
                 for other in ticket.earlier if ticket.closed else ():
                     message = _message(job, derive_id(id, other), other, action, key, fields)
                     _record_and_queue(tx, message, job.cause, receivers)
-                _save(tx, key, ticket)
+                batch.save(key, ticket)
         return {"id": ticket.id, "key": key}
 
     def notify(self, job: Job, to: list[str] | None, **fields: Any) -> Data:
         id, receivers = derive_id("notice", job.jid), self._receivers_in("notify", to)
         message, cause = _message(job, id, id, "notice", id, fields), job.cause
-        with self._store.transaction() as tx:
-            if not (
-                _was_recorded(tx, id)
-                or _count_in_storm(tx, message, cause, _event_behind(tx, cause), receivers)
-            ):
+        with self._batch_for(job) as batch:
+            tx = batch.tx
+            if not (_was_recorded(tx, id) or _count_in_storm(batch, message, cause, receivers)):
                 _announce(tx, f"sentinel/notice/{id}/sent", message, cause)
                 for receiver in receivers:
                     message_queue.add(tx, receiver, message, cause)
@@ -164,44 +219,53 @@ class Tickets:
         waits = "SELECT 1 FROM messages WHERE state = 'queued' AND messages.ticket = tickets.id"
         kept = "SELECT 1 FROM tickets WHERE tickets.id = messages.ticket"
         unused = f"state != 'queued' AND due < ? AND (reference IS NULL OR NOT EXISTS ({kept}))"
-        self._store.delete_where("tickets", f"seen < ? AND NOT EXISTS ({waits})", oldest)
-        self._store.delete_where("messages", unused, oldest)
-        self._store.delete_where("ticket_rates", "seen < ?", oldest)
+        delete_in_batches(
+            self._store, "tickets", "key", f"seen < ? AND NOT EXISTS ({waits})", oldest
+        )
+        delete_in_batches(self._store, "messages", "seq", unused, oldest)
+        delete_in_batches(self._store, "ticket_rates", "name", "seen < ?", oldest)
 
 
 def _count_in_storm(
-    tx: Transaction, alert: Message, cause: Cause, event: Event | None, receivers: list[str]
+    batch: _Batch, alert: Message, cause: Cause, receivers: list[str]
 ) -> Ticket | None:
     """If the alert is part of a storm, counts it in the storm's ticket and returns that."""
-    host = _host_of(alert, event)
-    if not (storm := storms.detect(tx, alert, host, receivers)):
+    tx, host = batch.tx, _host_of(alert, batch.event_behind(cause))
+    pattern = storms.title_pattern(alert, host)
+    if not (storm := batch.rates.detect(alert, pattern, receivers)):
         return None
-    id, ticket = derive_id("storm", alert.id), find(tx, storm.key)
+    id, ticket = derive_id("storm", alert.id), batch.find(storm.key)
     if not ticket or ticket.closed or not ticket.counts:
         counts = storms.StormCounts(time.time(), alert.full_text()[:600])
         ticket = Ticket(id, storm.title, alert.severity, receivers, counts=counts)
     else:
         counts = ticket.counts
-    counts.add(alert, host)
-    update = msgspec.structs.replace(
-        alert,
-        action="open" if ticket.id == id else "repeat",
-        id=id,
-        ticket=ticket.id,
-        key=storm.key,
-        title=ticket.title,
-        body=counts.text(ticket.id),
-        details=counts.details(),
-        cause=None,
-    )
-    if update.opens:
-        _announce(tx, f"sentinel/ticket/{ticket.id}/opened", update, cause)
-    for receiver in receivers:
-        # A message gets the latest counts when it is first tried, so one in the queue is enough.
-        if not message_queue.has_untried(tx, receiver, ticket.id):
-            delay = 0 if update.opens else counts.update_delay()
-            message_queue.add(tx, receiver, update, cause, delay)
-    _save(tx, storm.key, ticket)
+    counts.add(alert, host, pattern)
+    # A message gets the latest counts when it is first tried, so one in the queue is enough.
+    untold = [
+        receiver
+        for receiver in receivers
+        if (receiver, ticket.id) not in batch.waiting
+        and not message_queue.has_untried(tx, receiver, ticket.id)
+    ]
+    batch.waiting.update((receiver, ticket.id) for receiver in receivers)
+    if (opens := ticket.id == id) or untold:
+        update = msgspec.structs.replace(
+            alert,
+            action="open" if opens else "repeat",
+            id=id,
+            ticket=ticket.id,
+            key=storm.key,
+            title=ticket.title,
+            body=counts.text(ticket.id),
+            details=counts.details(),
+            cause=None,
+        )
+        if opens:
+            _announce(tx, f"sentinel/ticket/{ticket.id}/opened", update, cause)
+        for receiver in untold:
+            message_queue.add(tx, receiver, update, cause, 0 if opens else counts.update_delay())
+    batch.save(storm.key, ticket)
     folded = msgspec.structs.replace(alert, ticket=ticket.id)
     _announce(tx, f"sentinel/ticket/{ticket.id}/folded", folded, cause)
     return ticket
@@ -214,21 +278,11 @@ def _host_of(alert: Message, event: Event | None) -> str | None:
     return origin[:255] if isinstance(origin, str) and origin != MASTER else None
 
 
-def _event_behind(db: Reader, cause: Cause) -> Event | None:
-    return next(iter(eventlog.by_id(db, [cause.event])), None) if cause.event else None
-
-
 def _digest(message: Message, event: Event | None) -> str:
     """A digest of the alert's facts. It covers the event, since a rule's words may not vary."""
     seen = [event.origin, event.tag, event.data] if event else message.cause
     return derive_id(
         to_json([message.title, message.body, message.severity, message.details, seen])
-    )
-
-
-def _save(tx: Transaction, key: str, ticket: Ticket) -> None:
-    tx.upsert(
-        "tickets", {"key": derive_id(key)}, id=ticket.id, seen=time.time(), body=to_json(ticket)
     )
 
 
