@@ -88,7 +88,9 @@ class Retention:
     def _prune(self) -> None:
         store, settings, now = self._store, self._settings, time.time()
         retention.prune(store, now - settings.keep_events, settings.keep_events_size)
-        outbox.prune(store, max(now - settings.keep_jobs_seconds, retention.oldest_kept(store)))
+        oldest_event = retention.oldest_kept(store)
+        verdicts.prune(store, max(now - settings.keep_events, oldest_event))
+        outbox.prune(store, max(now - settings.keep_jobs_seconds, oldest_event))
         if time.monotonic() >= self._thorough_due:
             self._thorough_due = time.monotonic() + _THOROUGH_INTERVAL
             windows.prune(store, settings.reactor_max_keys)
@@ -97,7 +99,6 @@ class Retention:
             evidence_store.prune(store, settings.keep_evidence)
             approvals.prune(store, now - settings.keep_events)
             approval_storms.prune(store, now - settings.keep_events)
-            verdicts.prune(store, max(now - settings.keep_events, retention.oldest_kept(store)))
             budgets.prune(store)
             familiar_addresses.prune(store)
             compliance.prune(store, now - settings.keep_audit)

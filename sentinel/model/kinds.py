@@ -92,8 +92,10 @@ def is_text(annotation: Any) -> bool:
 
 def coerce(value: Any, annotation: Any) -> Any:
     """`value` as the annotation asks for it, or an error that says what was expected."""
+    if annotation is Any or (annotation is str and isinstance(value, str)):
+        return value
     required = without_none(annotation)
-    if annotation is Any or (value is None and required is not annotation):
+    if value is None and required is not annotation:
         return value
     origin, arguments = get_origin(required), get_args(required)
     if origin is Annotated:

@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from sentinel.model.errors import Invalid, brief
@@ -26,18 +27,26 @@ def parse_network(value: object, ipv6_prefix: int = 128) -> Network:
     An IPv6 address with no length is widened to `ipv6_prefix`.
     """
     text, slash, length = str(value).strip().partition("/")
+    text, prefix = (text.partition("%")[0], ipv6_prefix) if ":" in text else (text, 128)
     try:
-        address = parse_address(text)
-        if not slash:
-            bits = 32 if address.version == 4 else ipv6_prefix
-        elif "." in length and address.version == 4:
-            bits = ipaddress.IPv4Network(f"0.0.0.0/{length}").prefixlen
-        else:
-            bits = int(length) - (96 if address.version == 4 and ":" in text else 0)
-        return ipaddress.ip_network((address, bits), strict=False)
+        return _network(text, length if slash else None, prefix)
     except ValueError:
         hint = "write it like 203.0.113.9, 203.0.113.0/24 or 2001:db8::/64"
         raise Invalid(f"{brief(value)} is not an IP address or network", hint=hint) from None
+
+
+# Cached, since the checks of one action parse its address several times.
+@lru_cache(maxsize=1024)
+def _network(text: str, length: str | None, ipv6_prefix: int) -> Network:
+    address = parse_address(text)
+    if length is None:
+        bits = 32 if address.version == 4 else ipv6_prefix
+    elif "." in length and address.version == 4:
+        bits = ipaddress.IPv4Network(f"0.0.0.0/{length}").prefixlen
+    else:
+        bits = int(length) - (96 if address.version == 4 and ":" in text else 0)
+    kind = ipaddress.IPv4Network if address.version == 4 else ipaddress.IPv6Network
+    return kind((int(address), bits), strict=False)
 
 
 def format_network(network: Network) -> str:

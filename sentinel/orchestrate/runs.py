@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from sentinel.control.eventlog import log
+from sentinel.control.pruning import delete_in_batches
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, brief
@@ -218,4 +219,4 @@ def set_paused(tx: Transaction, run: Run, paused: bool) -> None:
 
 
 def prune(store: Store, oldest: float) -> None:
-    store.delete_where("runs", "state != 'running' AND started < ?", oldest)
+    delete_in_batches(store, "runs", "id", "state != 'running' AND started < ?", oldest)

@@ -115,8 +115,15 @@ class Function:
     def _required(self) -> list[str]:
         return [name for name, parameter in self.parameters.items() if _is_required(parameter)]
 
+    @cached_property
+    def _by_kind(self) -> dict[object, list[inspect.Parameter]]:
+        by_kind: dict[object, list[inspect.Parameter]] = {}
+        for parameter in self.parameters.values():
+            by_kind.setdefault(parameter.kind, []).append(parameter)
+        return by_kind
+
     def _parameters_of_kind(self, kind: object) -> list[inspect.Parameter]:
-        return [parameter for parameter in self.parameters.values() if parameter.kind is kind]
+        return self._by_kind.get(kind, [])
 
     def by_position(self, index: int) -> inspect.Parameter | None:
         named = self._parameters_of_kind(inspect.Parameter.POSITIONAL_OR_KEYWORD)

@@ -201,10 +201,10 @@ class Client:
         return list(self._pages(list[shapes.Minion], "minions", pattern=pattern))
 
     def keys(self) -> list[shapes.Key]:
-        return self._get(list[shapes.Key], "keys")
+        return list(self._pages(list[shapes.Key], "keys"))
 
     def rules(self) -> list[shapes.Rule]:
-        return self._get(list[shapes.Rule], "rules")
+        return list(self._pages(list[shapes.Rule], "rules"))
 
     def incidents(self, since: str | None = None) -> Iterator[shapes.Incident]:
         return self._pages(list[shapes.Incident], "incidents", since=since)

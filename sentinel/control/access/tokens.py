@@ -11,6 +11,7 @@ import msgspec
 
 from sentinel.control.access import revocations
 from sentinel.control.audit import entries
+from sentinel.control.pruning import delete_in_batches
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, brief
@@ -89,4 +90,4 @@ def revoke(tx: Transaction, id_or_name: str, *, by: str) -> list[Token]:
 
 
 def prune(store: Store) -> None:
-    store.delete_where("tokens", "expires < ?", time.time())
+    delete_in_batches(store, "tokens", "id", "expires < ?", time.time())

@@ -6,6 +6,7 @@ import msgspec
 
 from sentinel.control.compliance import waivers
 from sentinel.control.eventlog import log
+from sentinel.control.pruning import delete_in_batches
 from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.store.connection import scalar
 from sentinel.core.store.database import Store, Transaction
@@ -102,5 +103,5 @@ def notice_ids(report: str) -> list[str]:
 
 
 def prune(store: Store, before: float) -> None:
-    store.delete_where("compliance_history", "time < ?", before)
-    store.delete_where("compliance_results", "checked < ?", before)
+    delete_in_batches(store, "compliance_history", "minion, seq", "time < ?", before)
+    delete_in_batches(store, "compliance_results", "minion, control", "checked < ?", before)

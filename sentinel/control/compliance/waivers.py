@@ -65,7 +65,6 @@ def end(tx: Transaction, waiver: Waiver, how: str, user: str | None, reason: str
 
 
 def expire(store: Store) -> None:
-    if due := store.query("SELECT body FROM waivers WHERE expires <= ?", time.time()):
+    for (body,) in store.query("SELECT body FROM waivers WHERE expires <= ?", time.time()):
         with store.transaction() as tx:
-            for (body,) in due:
-                end(tx, _decode(body), "expired", None, "")
+            end(tx, _decode(body), "expired", None, "")

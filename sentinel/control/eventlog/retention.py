@@ -1,6 +1,6 @@
 """Keeps the log within its age and size."""
 
-from sentinel.control.eventlog import log
+from sentinel.control.eventlog import footprint, log
 from sentinel.control.eventlog.index import STRETCH
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store
@@ -13,10 +13,11 @@ _STEP_BYTES = 4 << 20
 def prune(store: Store, oldest: float, size: int) -> None:
     """Remove events by age once every cursor has passed them, and by size regardless.
 
+    The size includes what is stored about the events: verdicts, jobs and the search index.
     A cursor that misses events because of the size limit is named in a `lost` event.
     """
     slowest = scalar(store, "SELECT MIN(position) FROM cursors", default=log.head(store))
-    goal = max(min(log.position_at(store, oldest), slowest), log.head(store) - size)
+    goal = max(min(log.position_at(store, oldest), slowest), footprint.start_within(store, size))
     while (start := log.tail(store)) < goal:
         end = min(goal, start + _STEP_BYTES)
         with store.transaction() as tx:

@@ -17,7 +17,7 @@ from sentinel.control.jobs.holds import Guards, RuleAction, RuleContext
 from sentinel.control.per_transaction import PerTransaction
 from sentinel.core.guards.approval_reasons import blocked_network
 from sentinel.core.jobs.validation import validated_job, validated_request
-from sentinel.core.store.database import Transaction
+from sentinel.core.store.database import Store, Transaction
 from sentinel.core.targeting.escape import literal_target
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import NO_CAUSE, Cause
@@ -212,16 +212,12 @@ class Submitter:
         function = find_function(job.client, job.function)
         self.guards.charge(tx, job.cause.rule, function, job.jid, [minion])
 
-    def record(
-        self, tx: Transaction, principal: Principal, request: Request, hosts: list[str]
-    ) -> Job:
-        """Authorise, guard and audit a job that the caller runs itself. Nothing is queued."""
-        function = find_function(request.client, request.function)
-        job = validated_job(_new_job_id(tx), NO_CAUSE, request)
-        check_size("the job", len(to_json([job.args, job.kwargs]).encode()))
-        call = Call(job.client, function, job.args, job.kwargs)
-        self.authorizer.require_call(principal, call, hosts)
-        _audit(tx, principal, request, job, hosts)
+    def record(self, store: Store, principal: Principal, request: Request, hosts: list[str]) -> Job:
+        """Authorise and audit a job that the caller runs itself. Nothing is queued."""
+        checked = self.prepare(principal, NO_CAUSE, request, minions=hosts).checked
+        with store.transaction() as tx:
+            job = replace(checked.job, jid=_new_job_id(tx))
+            _audit(tx, principal, checked, job, hosts)
         return job
 
     def _notify(self, tx: Transaction, cause: Cause, request: Request, jid: str) -> None:

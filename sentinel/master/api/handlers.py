@@ -1,8 +1,10 @@
 """Turns a request into its route's operation, and the replies into an answer."""
 
+import asyncio
 from collections.abc import Iterator
 from typing import Any, TypeVar, get_origin
 from urllib.parse import urlencode
+from weakref import WeakValueDictionary
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
@@ -19,6 +21,9 @@ from sentinel.model.errors import Invalid, brief, explain_mismatch, suggest
 from sentinel.model.names import Principal
 from sentinel.model.values import Data, parse_json, to_json
 from sentinel.remote.shapes import NewToken
+
+#: A user's further requests wait, so that one user cannot take all of the threads.
+MAX_REQUESTS_OF_A_USER = 32
 
 Arguments = TypeVar("Arguments", bound=msgspec.Struct)
 
@@ -50,11 +55,14 @@ class Resources:
 
     def __init__(self, services: Services, authenticator: Authenticator) -> None:
         self._services, self._authenticator = services, authenticator
+        self._turns = WeakValueDictionary[str, asyncio.Semaphore]()
 
     async def handle(self, route: Route, request: Request) -> Response:
         principal = (await self._authenticator.identify(request)).principal
         body = await read_body(request) if route.method == "POST" else None
-        return await run_in_threadpool(self._answer, route, request, principal, body)
+        turns = self._turns.setdefault(principal.name, asyncio.Semaphore(MAX_REQUESTS_OF_A_USER))
+        async with turns:
+            return await run_in_threadpool(self._answer, route, request, principal, body)
 
     def _answer(
         self, route: Route, request: Request, principal: Principal, body: bytes | None
@@ -87,6 +95,12 @@ class Resources:
             stream = perform(self._services, principal, route.operation, arguments)
             return iter([each for each in stream if each is not None])
 
+        if route.is_paged_by_offset:
+            own = msgspec.structs.asdict(args)
+            start, end = own["cursor"], own.pop("cursor") + own.pop("limit")
+            own_args = route.operation_arguments(**own)
+            items = route.adapt(replies, own_args) if route.adapt else list(replies(**own))
+            return {"items": items[start:end], "next": end if len(items) > end else None}
         if route.adapt:
             return route.adapt(replies, args)
         results = list(replies(**msgspec.structs.asdict(args)))

@@ -1,8 +1,8 @@
 """Every route under /api/v1. Each runs an operation, so the same access control applies."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple
+from functools import cache, partial
+from typing import Annotated, Any, Literal, NamedTuple, get_origin
 
 import msgspec
 
@@ -36,15 +36,33 @@ class Route(NamedTuple):
     own_arguments: type[msgspec.Struct] | None = None
 
     @property
-    def arguments(self) -> Any:
+    def operation_arguments(self) -> Any:
+        """The arguments that `adapt` takes, or else the operation."""
         if self.adapt:
             return self.adapt.__annotations__["args"]
         default = OPERATIONS[self.operation].arguments if self.operation else NoArguments
         return self.own_arguments or default
 
     @property
+    def is_paged_by_offset(self) -> bool:
+        """Whether it is a list that its operation does not limit, so that the API cuts pages."""
+        is_list = self.method == "GET" and get_origin(self.returns) is list
+        return is_list and "limit" not in self.operation_arguments.__struct_fields__
+
+    @property
+    def arguments(self) -> Any:
+        own = self.operation_arguments
+        return _with_paging(own) if self.is_paged_by_offset else own
+
+    @property
     def is_paged(self) -> bool:
         return "cursor" in self.arguments.__struct_fields__
+
+
+@cache
+def _with_paging(arguments: type[msgspec.Struct]) -> type[msgspec.Struct]:
+    fields: list[Any] = [("limit", Limit, 500), ("cursor", Position, 0)]
+    return msgspec.defstruct(arguments.__name__, fields, bases=(arguments,))
 
 
 get, post, delete = partial(Route, "GET"), partial(Route, "POST"), partial(Route, "DELETE")

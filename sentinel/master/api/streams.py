@@ -5,12 +5,15 @@ import io
 import re
 import threading
 import time
-from collections.abc import AsyncIterator, Generator
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Generator
+from functools import partial
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from sentinel.bus.control_socket import KEEP_ALIVE, MAX_REQUEST_BYTES, Ask, End, Item, frame
 from sentinel.bus.wire import MALFORMED
@@ -27,7 +30,7 @@ from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.names import Principal
 from sentinel.model.values import Data, normalise, spreadsheet_cell, to_json
 
-MAX_STREAMS = 64
+MAX_STREAMS, MAX_STREAMS_OF_A_USER = 64, 16
 MAX_EXPORTED = 100_000
 _COLUMNS = ("id", "time", "origin", "tag", "cause")
 _CUT_OFF = b'"The export was cut off: the token has ended, or the master is stopping."\r\n'
@@ -49,27 +52,56 @@ class Export(msgspec.Struct):
     until: When | None = None
 
 
+class _Stream(StreamingResponse):
+    """Calls `on_end` however it ends, even if its body is never started."""
+
+    on_end: Callable[[], object]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self.on_end()
+
+
 class Streams:
     def __init__(
         self, services: Services, authenticator: Authenticator, stopping: threading.Event
     ) -> None:
         self._services, self._authenticator, self._stopping = services, authenticator, stopping
-        self._open_streams = 0
+        #: By user. Only the event loop's thread uses it.
+        self._open = Counter[str]()
 
     async def _authorize(self, request: Request, operation: str) -> Principal:
         principal = (await self._authenticator.identify(request)).principal
         await run_in_threadpool(admit, self._services, principal, operation)
         return principal
 
+    def _reserve(self, user: str) -> None:
+        if self._open[user] >= MAX_STREAMS_OF_A_USER:
+            raise HttpError(429, f"{user} has {MAX_STREAMS_OF_A_USER} streams open already")
+        if self._open.total() >= MAX_STREAMS:
+            raise HttpError(429, f"{MAX_STREAMS} streams are open already")
+        self._open[user] += 1
+
+    def _end(self, user: str, chunks: Chunks) -> None:
+        self._open -= Counter([user])
+        # Closing may have to undo something, and this task may be cancelled already.
+        threading.Thread(target=chunks.close, daemon=True).start()
+
     async def _stream(
-        self, request: Request, chunks: Chunks, kind: str, file: str = "", cut_off: bytes = b""
+        self,
+        request: Request,
+        principal: Principal,
+        chunks: Chunks,
+        kind: str,
+        file: str = "",
+        cut_off: bytes = b"",
     ) -> Response:
         """Stream the chunks. The first is made at once, so that its error sets the HTTP status.
 
         `cut_off` is sent last if the caller's token ends, or the master stops, before the end.
         """
-        if self._open_streams >= MAX_STREAMS:
-            raise HttpError(429, f"{MAX_STREAMS} streams are open already")
         checked = time.monotonic()
 
         def may_continue() -> bool:
@@ -91,26 +123,27 @@ class Streams:
                 yield cut_off
 
         async def body(chunk: bytes | None) -> AsyncIterator[bytes]:
-            self._open_streams += 1
             rest = remaining()
-            try:
-                while chunk is not None:
-                    yield chunk
-                    chunk = await run_in_threadpool(next, rest, None)
-            finally:
-                self._open_streams -= 1
-                # Closing may have to undo something, and this task may be cancelled already.
-                threading.Thread(target=chunks.close, daemon=True).start()
+            while chunk is not None:
+                yield chunk
+                chunk = await run_in_threadpool(next, rest, None)
 
         headers = {"Content-Disposition": f'attachment; filename="{file}"'} if file else {}
-        return StreamingResponse(body(await run_in_threadpool(next, chunks)), 200, headers, kind)
+        self._reserve(principal.name)
+        try:
+            response = _Stream(body(await run_in_threadpool(next, chunks)), 200, headers, kind)
+        except BaseException:
+            self._end(principal.name, chunks)
+            raise
+        response.on_end = partial(self._end, principal.name, chunks)
+        return response
 
     async def events(self, request: Request) -> Response:
         principal = await self._authorize(request, "event.listen")
         args = arguments_of(request, Follow)
         since = request.headers.get("Last-Event-ID") or args.since
         return await self._stream(
-            request, self._events(principal, args.tag, since), "text/event-stream"
+            request, principal, self._events(principal, args.tag, since), "text/event-stream"
         )
 
     def _events(self, principal: Principal, tag: str, since: str | None) -> Chunks:
@@ -135,7 +168,9 @@ class Streams:
         principal = await self._authorize(request, "event.search")
         args = arguments_of(request, Export)
         rows = self._rows(principal, {**msgspec.structs.asdict(args), "limit": 500})
-        return await self._stream(request, rows, "text/csv; charset=utf-8", "events.csv", _CUT_OFF)
+        return await self._stream(
+            request, principal, rows, "text/csv; charset=utf-8", "events.csv", _CUT_OFF
+        )
 
     def _rows(self, principal: Principal, query: Data) -> Chunks:
         rows, count = [[*_COLUMNS, "data"]], 0
@@ -162,7 +197,7 @@ class Streams:
             replies = perform(self._services, principal, "evidence.get", {"id": args.id})
             yield from (each if isinstance(each, bytes) else b"" for each in replies)
 
-        return await self._stream(request, pieces(), "application/zip", f"{args.id}.zip")
+        return await self._stream(request, principal, pieces(), "application/zip", f"{args.id}.zip")
 
     async def operation(self, request: Request) -> Response:
         principal = (await self._authenticator.identify(request)).principal
@@ -171,7 +206,9 @@ class Streams:
             ask = msgspec.msgpack.decode(body[4:], type=Ask)  # Skip the frame's length prefix.
         except MALFORMED as error:
             raise Invalid(f"the request is malformed: {error}") from None
-        return await self._stream(request, self._frames(principal, ask), "application/octet-stream")
+        return await self._stream(
+            request, principal, self._frames(principal, ask), "application/octet-stream"
+        )
 
     def _frames(self, principal: Principal, ask: Ask) -> Chunks:
         yield KEEP_ALIVE

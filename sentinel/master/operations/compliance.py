@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control.compliance import views, waivers
+from sentinel.core.store.connection import Reader
 from sentinel.core.targeting import glob_matcher
 from sentinel.master.operations.arguments import Limit, NoArguments, Reason, RequiredReason, Text
 from sentinel.master.services import Services
@@ -149,12 +150,17 @@ class Ending(msgspec.Struct):
 
 
 def end_waiver(services: Services, principal: Principal, args: Ending) -> Iterator[Data]:
-    with services.store.transaction() as tx:
-        if not (found := next((w for w in waivers.in_force(tx) if w.id == args.id), None)):
+    def find(db: Reader) -> waivers.Waiver:
+        if not (found := next((w for w in waivers.in_force(db) if w.id == args.id), None)):
             hint = "`sentinel compliance waivers` shows them"
             raise NoAnswer(f"there is no waiver {brief(args.id)}", hint=hint)
-        remaining = set(found.minions).intersection(services.fleet.accepted())
-        services.authorizer.require(principal, "act", remaining)
+        return found
+
+    # Outside the transaction, since a role's scope may need pillar.
+    remaining = set(find(services.store).minions).intersection(services.fleet.accepted())
+    services.authorizer.require(principal, "act", remaining)
+    with services.store.transaction() as tx:
+        found = find(tx)
         found.expires = time.time()
         waivers.end(tx, found, "ended", principal.name, normalise(args.reason))
     yield found.view()

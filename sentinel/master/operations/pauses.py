@@ -19,6 +19,8 @@ from sentinel.model.errors import Invalid, NoAnswer, Refused, brief, require_unc
 from sentinel.model.names import CENTRAL, MASTER, Principal, new_id
 from sentinel.model.values import Data
 
+MAX_SILENCES = 1000
+
 
 class PauseChange(msgspec.Struct):
     rule: str | None = None
@@ -124,6 +126,12 @@ def add_silence(services: Services, principal: Principal, args: NewSilence) -> I
         reason=args.reason,
     )
     with services.store.transaction() as tx:
+        if (
+            sum(each.ends > time.time() for each in pauses_and_silences.load(tx).silences)
+            >= MAX_SILENCES
+        ):
+            hint = "`sentinel silence list` shows them; end some"
+            raise Refused(f"there are {MAX_SILENCES:,} silences already", hint=hint)
         pauses_and_silences.put(tx, silence)
         pauses_and_silences.announce(tx, "silence/added", silence.view())
     yield silence.view()

@@ -23,6 +23,8 @@ from sentinel.model.values import normalise
 log = logging.getLogger(__name__)
 
 MAX_CLIENTS = 256
+#: Administrators share an account through sudo, so each person has a limit below the account's.
+_MAX_CLIENTS_OF_AN_ADMIN = 192
 _MAX_CLIENTS_OF_A_USER = 16
 _REQUEST_TIMEOUT = 10
 _GATHERED_BYTES = 64 << 10
@@ -33,6 +35,7 @@ class OperationServer:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._slots: dict[int, threading.BoundedSemaphore] = {}
+        self._slots_by_name: dict[str, threading.BoundedSemaphore] = {}
         self._path = control_socket.socket_path(services.config.paths)
         private_dir(self._path.parent)
         self._path.unlink(missing_ok=True)
@@ -73,13 +76,25 @@ class OperationServer:
         finally:
             self._slots[uid].release()
 
+    @contextlib.contextmanager
+    def _slot_of(self, user: str) -> Iterator[None]:
+        limit = _MAX_CLIENTS_OF_AN_ADMIN
+        slots = self._slots_by_name.setdefault(user, threading.BoundedSemaphore(limit))
+        if not slots.acquire(blocking=False):
+            raise SentinelError(f"the master is serving {limit} commands of {user} already")
+        try:
+            yield
+        finally:
+            slots.release()
+
     def _answer(self, connection: socket.socket, uid: int, pid: int) -> control_socket.End:
         try:
             ask = _read_request(connection)
             principal = self._services.authorizer.of_process(uid, pid)
-            replies = perform(self._services, principal, ask.operation, ask.arguments)
-            buffer_size = _GATHERED_BYTES if OPERATIONS[ask.operation].gathered else 0
-            _send_replies(connection, replies, buffer_size)
+            with self._slot_of(principal.name):
+                replies = perform(self._services, principal, ask.operation, ask.arguments)
+                buffer_size = _GATHERED_BYTES if OPERATIONS[ask.operation].gathered else 0
+                _send_replies(connection, replies, buffer_size)
         except SentinelError as error:
             return control_socket.End(error.status, normalise(error.message), normalise(error.hint))
         except (ConnectionError, TimeoutError):

@@ -141,8 +141,7 @@ def run(services: Services, principal: Principal, args: Run) -> Iterator[Data | 
     services.authorizer.require_call(principal, Call("local", function, positional, named), [])
     hosts = _resolve(services, principal, args)
     request = Request("local", args.function, positional, named, args.target, args.target_type)
-    with services.store.transaction() as tx:
-        job = services.submitter.record(tx, principal, request, [host.id for host in hosts])
+    job = services.submitter.record(services.store, principal, request, [host.id for host in hosts])
     yield from _on_each(
         services, job, hosts, args.width, lambda *each: run_over_ssh(services, job, *each)
     )
@@ -158,6 +157,5 @@ def enrol(services: Services, principal: Principal, args: Enrol) -> Iterator[Dat
     # An enrolment is authorised and audited as the script that it runs on the host.
     script = {"source": "bootstrap.sh", "args": enrolment.describe()}
     request = Request("local", "cmd.script", [], script, args.target, args.target_type)
-    with services.store.transaction() as tx:
-        job = services.submitter.record(tx, principal, request, [host.id for host in hosts])
+    job = services.submitter.record(services.store, principal, request, [host.id for host in hosts])
     yield from _on_each(services, job, hosts, args.width, enrolment.carry_out)

@@ -101,7 +101,7 @@ class Reactor:
     def step(self) -> None:
         """Cursor, windows and jobs commit together, so each event is judged exactly once."""
         page = self._follower.peek(_TICK if self._live_rules.rules.needs_ticks else None)
-        rules, stored = self._live_rules.rules, windows.LogBackedMemory(self._store)
+        rules, stored = self._live_rules.rules, windows.LogBackedMemory(self._store, page.events)
         if rules.needs_ticks:
             self._allow_for_downtime()
         if not (page.events or (rules.needs_ticks and stored.soonest <= time.time())):

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from sentinel.core.store.connection import Reader, query_among
+from sentinel.core.store.connection import Reader, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.records import RuleReport
 from sentinel.model.values import Data, normalise, to_json
@@ -83,6 +83,11 @@ def rules_that_judged(db: Reader, events: Sequence[str]) -> defaultdict[str, set
 
 def prune(store: Store, oldest: float) -> None:
     """Delete old verdicts. They are in order of time, so only the first rows are read."""
+    if (
+        scalar(store, "SELECT received FROM verdicts ORDER BY seq LIMIT 1", default=oldest)
+        >= oldest
+    ):
+        return
     first = f"SELECT seq, received FROM verdicts ORDER BY seq LIMIT {_PRUNED_AT_ONCE}"
     while old := [seq for seq, received in store.query(first) if received < oldest]:
         with store.transaction() as tx:

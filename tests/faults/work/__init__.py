@@ -30,6 +30,7 @@ from faults.work.routers import Routers
 from faults.work.schedule import Schedule
 from faults.work.secrets import Secrets
 from faults.work.states import States
+from faults.work.storms import Storms
 from faults.work.tickets import Tickets
 from faults.work.timers import Timers
 from faults.work.waves import Waves
@@ -53,6 +54,7 @@ WORK = (
     Findings,
     MinionRules,
     ApprovalsAndAudit,
+    Storms,
     Secrets,
     Keys,
     Forwarding,

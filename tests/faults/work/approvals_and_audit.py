@@ -61,8 +61,15 @@ class ApprovalsAndAudit:
                 for seal in checkpoints:
                     self._witnessed.setdefault(seal, (began, time.time()))
 
+    def _waiting(self):
+        for entry in self._world.site.ask("approval.list"):
+            if entry["storm"] and entry["rule"] == "ask":
+                yield from self._world.site.ask("approval.list", storm=entry["id"])
+            else:
+                yield entry
+
     def _decide(self):
-        for approval in self._world.site.ask("approval.list"):
+        for approval in self._waiting():
             if approval["rule"] != "ask":
                 continue
             n, now = int(re.search(r"ask-(\d+)", approval["actions"][0]["arg"][0])[1]), time.time()

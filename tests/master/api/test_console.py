@@ -42,6 +42,25 @@ def act(page, button, reason):
     expect(page.get_by_role("dialog")).to_have_count(0)
 
 
+def test_a_storm_is_looked_into_and_approved_at_once(site):
+    site.rule("{name: r, match: r, mode: approve, do: {it: caller.test.ping}}")
+    site.start_master(api=API).ask("event.fire", events=[("r", {})] * 120)
+    until(lambda: site.ask("health")[0]["approvals"] == 120)
+    with console_page(URL) as page:
+        page.goto(site.json("console")["url"])
+        approve = page.get_by_role("button", name="Approve")
+        expect(page.get_by_text("A storm of 120 approvals")).to_be_visible()
+        expect(approve).to_have_count(1)
+        page.get_by_role("link", name="See each of them").click()
+        expect(approve).to_have_count(100)
+        page.get_by_role("link", name="Next").click()
+        expect(approve).to_have_count(20)
+        page.get_by_role("link", name="Back to the overview").click()
+        expect(approve).to_have_count(1)
+        act(page, "Approve", "a botnet")
+    site.await_returns("test.ping", 120)
+
+
 @pytest.mark.slow
 def test_from_a_drill_to_approval_release_and_report(site, machine, tmp_path):
     machine.throwaway_root()

@@ -385,13 +385,8 @@ def test_a_critical_alert_overtakes_the_jobs_of_a_storm_but_not_its_own_closing(
 
 
 @pytest.mark.backend("sqlite")
-def test_a_storm_of_approvals_is_one_ticket_and_its_alerts_can_be_listed(site, receiver):
-    site.rule("""
-        name: ask
-        match: attack
-        mode: approve
-        do: {it: {caller.cmd.run: [{arg: ["true"]}]}}
-        """)
+def test_a_storm_of_alerts_is_one_ticket_and_its_alerts_can_be_listed(site, receiver):
+    site.rule("{name: tell, match: attack, do: {it: {runner.ticket.open: [title: attack]}}}")
     site.start_master(tickets=receiver.settings)
     site.ask("event.fire", events=[("attack", {"n": n}) for n in range(60)])
     until(lambda: any(each["details"] == {"alerts": 40} for each in receiver.tickets))

@@ -2,7 +2,7 @@
 
 import { may, path, post } from "./api.js";
 import { h, tell } from "./dom.js";
-import { button, choice, code, field, items, link, row, soft, text, when } from "./parts.js";
+import { button, choice, code, count, field, items, link, row, soft, text, when } from "./parts.js";
 
 /** `act` gets the form's fields, and returns what to tell. */
 export function ask(title, verb, content, act) {
@@ -43,21 +43,27 @@ export const some = (names) => names.slice(0, 5).join(", ") + (names.length > 5 
 
 export function approvals(list, { linked = true } = {}) {
   return items(list, (each) => {
-    const what = () =>
+    const { storm } = each;
+    const what = () => [
+      storm && h("p", null, `A storm of ${count(storm.approvals)} approvals, with ${count(storm.actions)} actions. The newest:`),
       each.actions.map(({ function: name, arg, args, minions }) =>
         h("p", null, call(name, arg, args), " on ", text(some(minions).replace("_master", "the master"))),
-      );
+      ),
+    ];
     const vote = (how) => async (given) => {
       const now = await post(path`approvals/${each.id}/${how}`, { ...given, if_jobs: each.jobs });
+      if (now.storm?.left_out) return `Your vote is on ${count(now.storm.voted)} approvals. The other ${count(now.storm.left_out)} had ended, or had your vote already.`;
       return now.state === "pending" ? `Noted. It needs ${now.people} people.` : `It is ${now.state}.`;
     };
     const name = each.rule ?? `playbook run ${each.run}`;
     const votes = each.people > 1 && ` ${each.votes.length} of ${each.people} people have approved.`;
     const title = linked && each.cause ? link(path`incidents/${each.cause}`, name) : name;
     const why = h("p.soft", null, "Why: ", text(each.why), ". It lapses ", when(each.expires), ".", votes);
-    return h("div.spread", null, h("div", null, h("strong", null, title), what(), why), row(
-      withReason("Approve", `the action of ${name}`, vote("grant"), { kind: "primary", fields: what }),
-      withReason("Deny", `the action of ${name}`, vote("deny"), { fields: what }),
+    const inside = storm && h("p", null, link(path`?show=approvals&storm=${each.id}`, "See each of them"));
+    const about = storm ? `the ${count(storm.actions)} actions of ${name}` : `the action of ${name}`;
+    return h("div.spread", null, h("div", null, h("strong", null, title), what(), inside, why), row(
+      withReason("Approve", about, vote("grant"), { kind: "primary", fields: what }),
+      withReason("Deny", about, vote("deny"), { fields: what }),
     ));
   });
 }

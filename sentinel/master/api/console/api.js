@@ -36,6 +36,17 @@ export async function page(route, query) {
   return { items: await reply.json(), next: reply.headers.get("Next-Cursor") };
 }
 
+/** Every page of a list. */
+export async function getAll(route) {
+  const found = [];
+  for (let cursor = ""; cursor !== null; ) {
+    const { items, next } = await page(route, { cursor });
+    found.push(...items);
+    cursor = next;
+  }
+  return found;
+}
+
 /** Calls `take` with each batch of live events, and resumes by id after a break. */
 export async function follow(query, signal, take) {
   let { since } = query;

@@ -1,5 +1,5 @@
 import { some, withReason } from "../acts.js";
-import { get, page, path, post } from "../api.js";
+import { get, getAll, page, path, post } from "../api.js";
 import { h } from "../dom.js";
 import { badge, card, choice, clock, code, count, empty, figures, heading, link, more, row, soft, table, text, when } from "../parts.js";
 
@@ -41,7 +41,7 @@ function waivers(list) {
 const unchecked = () => empty("Nothing has been checked yet. Run ", code("sentinel exec '*' compliance.audit"), ", or put it on a schedule.");
 
 export const list = {
-  load: ({ query }) => Promise.all([page("compliance/hosts", query), get("compliance/controls"), get("compliance/waivers")]),
+  load: ({ query }) => Promise.all([page("compliance/hosts", query), getAll("compliance/controls"), getAll("compliance/waivers")]),
   draw: ([{ items: hosts, next }, controls, waived], { query }) => [
     heading(title),
     controls.length ? totals(controls) : card(null, {}, unchecked()),
@@ -59,7 +59,7 @@ export const list = {
 };
 
 export const one = {
-  load: ({ id }) => Promise.all([get(path`compliance/hosts/${decodeURIComponent(id)}`), get("compliance/waivers")]),
+  load: ({ id }) => Promise.all([get(path`compliance/hosts/${decodeURIComponent(id)}`), getAll("compliance/waivers")]),
   draw: ([host, waived]) => [
     heading(["Compliance of ", text(host.minion)], host.checked && soft("Checked ", when(host.checked))),
     host.controls.length ? totals([host]) : card(null, {}, unchecked()),

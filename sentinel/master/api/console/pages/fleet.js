@@ -1,5 +1,5 @@
 import { ask } from "../acts.js";
-import { get, may, page, path, post } from "../api.js";
+import { getAll, may, page, path, post } from "../api.js";
 import { h } from "../dom.js";
 import { badge, button, card, code, count, empty, field, filters, heading, link, more, row, table, text } from "../parts.js";
 
@@ -26,7 +26,7 @@ function beacons({ beacons: all }) {
 }
 
 export const list = {
-  load: ({ query }) => Promise.all([page("minions", query), get("keys")]),
+  load: ({ query }) => Promise.all([page("minions", query), getAll("keys")]),
   draw([{ items: minions, next }, keys], { query }) {
     const others = keys.filter((each) => each.state !== "accepted");
     const accepted = new Map(keys.filter((each) => each.state === "accepted").map((each) => [each.minion, each]));

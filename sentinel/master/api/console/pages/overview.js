@@ -1,7 +1,7 @@
 import { approvals, drill, leases, pauseSwitch, some } from "../acts.js";
-import { get } from "../api.js";
+import { get, page } from "../api.js";
 import { h } from "../dom.js";
-import { badge, card, count, empty, figures, heading, items, link, plural, soft, text, when } from "../parts.js";
+import { badge, card, count, empty, figures, heading, items, link, more, plural, soft, text, when } from "../parts.js";
 import { incidentTable } from "./incidents.js";
 
 export const title = "Overview";
@@ -46,14 +46,31 @@ function troubles({ problems, minions, reactor_lag: lag }) {
   ].filter(Boolean);
 }
 
-const rest = (list, command) => list.length > SHOWN && empty(`${count(list.length - SHOWN)} more. `, link(command, "Show all"));
+const PAGE = 100;
+const waitingIn = (each) => each.storm?.approvals ?? 1;
+const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+const rest = (number, name) => number > 0 && empty(`${count(number)} more. `, link(`?show=${name}`, "Show all"));
 
-export const list = {
-  load: () => Promise.all([get("status"), get("activity"), get("approvals"), get("leases"), get("incidents", { limit: 5 })]),
-  draw([status, { hours }, waiting, held, incidents], { query }) {
+/** One list by itself, a page at a time. */
+const LISTS = {
+  leases: ["Containment in force", leases],
+  approvals: ["Waiting for approval", approvals],
+};
+const whole = {
+  load: ({ query: { show, storm, cursor } }) => page(show, { limit: PAGE, cursor, storm, storms: show === "approvals" }),
+  draw({ items: found, next }, { query }) {
+    const [name, draw] = LISTS[query.show];
+    const shown = found.length ? draw(found) : empty("There is nothing here any more.");
+    return [heading(query.storm ? "The approvals in this storm" : name, link("", "Back to the overview")), card(null, {}, shown, more("", query, next, "Next"))];
+  },
+};
+
+const summary = {
+  load: () => Promise.all([get("status"), get("activity"), get("approvals", { storms: true, limit: SHOWN }), get("leases", { limit: SHOWN }), get("incidents", { limit: 5 })]),
+  draw([status, { hours }, waiting, held, incidents]) {
     const names = Object.keys(status.minions);
     const connected = names.filter((name) => status.minions[name].connected);
-    const [wrong, first] = [troubles(status), (each) => (query.all ? each : each.slice(0, SHOWN))];
+    const [wrong, contained] = [troubles(status), sum(Object.values(status.leases))];
     return [
       heading(title, drill(connected), !status.pauses.some((each) => !each.rule) && pauseSwitch(null, false)),
       status.pauses.map((each) =>
@@ -61,14 +78,14 @@ export const list = {
           h("p", null, "By ", text(each.user), ", ", when(each.since), each.reason && [": ", text(each.reason)])),
       ),
       figures([
-        ["Waiting for approval", count(waiting.length), waiting.length && "warn"],
-        ["Contained now", count(held.length), held.length && "busy"],
+        ["Waiting for approval", count(status.approvals), status.approvals && "warn"],
+        ["Contained now", count(contained), contained && "busy"],
         ["Minions connected", `${count(connected.length)} of ${count(names.length)}`, connected.length < names.length && "bad"],
-        ["Rules that act", `${count(status.rules.enforce)} of ${count(Object.values(status.rules).reduce((a, b) => a + b, 0))}`],
+        ["Rules that act", `${count(status.rules.enforce)} of ${count(sum(Object.values(status.rules)))}`],
       ]),
-      waiting.length > 0 && card("Waiting for approval", { tone: "warn" }, approvals(first(waiting)), !query.all && rest(waiting, "?all=1")),
+      waiting.length > 0 && card("Waiting for approval", { tone: "warn" }, approvals(waiting), rest(status.approvals - sum(waiting.map(waitingIn)), "approvals")),
       h("div.columns", null,
-        card("Containment in force", {}, held.length ? leases(first(held)) : empty("Nothing is blocked, locked or isolated."), !query.all && rest(held, "?all=1")),
+        card("Containment in force", {}, held.length ? leases(held) : empty("Nothing is blocked, locked or isolated."), rest(contained - held.length, "leases")),
         card("Health", {}, wrong.length
           ? items(wrong, ([state, ...words]) => [badge(state), " ", words])
           : empty(names.length ? "Every minion, beacon and forwarder works." : ["There is no minion yet. ", link("fleet", "Add one"), "."])),
@@ -77,4 +94,10 @@ export const list = {
       card("Latest incidents", { actions: link("incidents", "All incidents") }, incidentTable(incidents)),
     ];
   },
+};
+
+const viewOf = ({ query }) => (Object.hasOwn(LISTS, query.show) ? whole : summary);
+export const list = {
+  load: (place) => viewOf(place).load(place),
+  draw: (data, place) => viewOf(place).draw(data, place),
 };

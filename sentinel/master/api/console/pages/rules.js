@@ -1,5 +1,5 @@
 import { call, pauseSwitch } from "../acts.js";
-import { get } from "../api.js";
+import { get, getAll } from "../api.js";
 import { h } from "../dom.js";
 import { badge, card, choice, clock, code, count, empty, facts, filters, heading, link, plural, row, table, text } from "../parts.js";
 
@@ -7,7 +7,7 @@ export const title = "Rules";
 const mode = (rule) => badge(rule.paused ? "paused" : rule.mode);
 
 export const list = {
-  load: () => Promise.all([get("rules"), get("activity", { hours: 7 * 24 }).then((all) => all.rules), get("status").then((now) => now.pauses)]),
+  load: () => Promise.all([getAll("rules"), get("activity", { hours: 7 * 24 }).then((all) => all.rules), get("status").then((now) => now.pauses)]),
   draw([rules, counts, pauses]) {
     const total = (outcome) => (rule) => count(Object.hasOwn(counts, rule.name) ? counts[rule.name][outcome] : 0);
     const busy = ({ name }) => Object.values(counts[name] ?? {}).reduce((a, b) => a + b, 0);
@@ -43,7 +43,7 @@ function replayed({ events, complete, counts, actions }) {
 
 export const one = {
   still: true,
-  load: ({ id, query }) => Promise.all([get("rules"), query.days && get(`rules/${id}/replay`, query)]),
+  load: ({ id, query }) => Promise.all([getAll("rules"), query.days && get(`rules/${id}/replay`, query)]),
   draw([rules, replay], { id, query }) {
     const rule = rules.find((each) => each.name === id);
     if (!rule) throw new Error("There is no such rule.");

@@ -1,5 +1,5 @@
 import { some, withReason } from "../acts.js";
-import { get, post } from "../api.js";
+import { get, getAll, post } from "../api.js";
 import { h, svg } from "../dom.js";
 import { badge, card, clock, code, empty, facts, heading, link, table, text, toneOf, when } from "../parts.js";
 
@@ -59,7 +59,7 @@ function wave({ name, wave }) {
 }
 
 export const list = {
-  load: () => Promise.all([get("runs"), get("playbooks")]),
+  load: () => Promise.all([get("runs"), getAll("playbooks")]),
   draw: ([runs, playbooks]) => [
     heading(title),
     card("Runs", {}, runs.length ? table(runs, {

@@ -49,6 +49,16 @@ ALTER TABLE leases ADD COLUMN kind TEXT NOT NULL DEFAULT '';
 ALTER TABLE leases ADD COLUMN rule TEXT NOT NULL DEFAULT '';
 CREATE INDEX leases_by_expiry ON leases (ended, expires, id);
 
+-- How many bytes had been stored about events when the log had reached a position, and the last
+-- rows that this counts. See control/eventlog/footprint.py.
+CREATE TABLE log_footprint (
+    position INTEGER PRIMARY KEY,
+    bytes INTEGER NOT NULL,
+    verdict INTEGER NOT NULL,
+    job INTEGER NOT NULL,
+    stretch INTEGER NOT NULL
+);
+
 -- The new columns repeat parts of JSON bodies, which control/migrated_rows.py reads.
 INSERT INTO counters SELECT 'migrated rows', 1
 WHERE EXISTS (SELECT 1 FROM outbox) OR EXISTS (SELECT 1 FROM approvals)
