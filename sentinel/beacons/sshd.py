@@ -46,8 +46,9 @@ _ENDED = _patterns(
     # The client can write in this reason too. sshd cuts a user name at its first colon.
     rf"Disconnecting {_NAMED}(?P<user>[^:]*) {_PEER}: Change of username .*",
     rf"Disconnecting {_NAMED}(?P<user>.*) {_PEER}: Too many authentication failures \[preauth\]",
-    rf"(?:Disconnecting|(?:fatal: )?\w+: Connection from) {_NAMED}(?P<user>.*?) {_PEER}: .* "
-    r"\[preauth\]",
+    # The ending is checked first. Otherwise each peer in the user name would look for it again.
+    r"(?=.* \[preauth\]\Z)(?:Disconnecting|(?:fatal: )?\w+: Connection from) "
+    rf"{_NAMED}(?P<user>.*?) {_PEER}: .* \[preauth\]",
 )
 _NAMES_USER = _patterns(
     r"(?:Invalid|Illegal) user (?P<user>.*) from (?P<address>\S+)(?: port (?P<port>\d{1,5}))?",

@@ -29,7 +29,9 @@ _PAST_WAS_READ = "past logins"
 
 
 #: sshd names a process like this only once its client has logged in.
-_LOGGED_IN = re.compile(r"sshd(?:-session)?: ([^\s\[\]]+?)(?:@(?:notty|(?:pts/|tty)\S*))?\s*")
+_LOGGED_IN = re.compile(
+    r"sshd(?:-session)?: ([^\s\[\]]{1,256}?)(?:@(?:notty|(?:pts/|tty)\S{0,32}+))?\s*+"
+)
 _PAST_BYTES = 32 << 20
 _PAST_ENTRIES = 20_000
 

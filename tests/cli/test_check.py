@@ -75,7 +75,7 @@ BROKEN = [
     ("minion", "grains: !!python/object/apply:os.system [id]\n", 1, "is not supported"),
     ("minion", "grains: " + "[" * 50 + "]" * 50, 1, "nested more than 40"),
     ("minion", "grains: " + "[" * 100_000, 1, "nest"),
-    ("minion", BOMB, 7, "expands to more than"),
+    ("minion", BOMB, 5, "expands to more than"),
     ("minion", "#" * (5 << 20), None, "larger than 4 MiB"),
     (BEACONS, "ssh_auth: {}\n", 1, "one key, `beacons`"),
     (BEACONS, "beacons:\n  sshauth: {}\n", 2, "did you mean ssh_auth?"),

@@ -109,7 +109,7 @@ def _split_by(text: str, spans: list[tuple[int, int]]) -> tuple[list[str], list[
     """The lines that the spans touch, and the others."""
     touched: list[str] = []
     others: list[str] = []
-    for line in re.finditer(".*\n", text):
+    for line in re.finditer("(?m)^.*\n", text):
         inside = any(start < line.end() and line.start() < end for start, end in spans)
         (touched if inside else others).append(line[0])
     return touched, others

@@ -122,7 +122,7 @@ def guard_device_text(text: str) -> None:
         if piece.source != "operator":
             if not _PLAIN_WORD.fullmatch(piece.text):
                 raise Refused(f"the event's text {brief(piece.text)} is not a plain word")
-            if _COMMAND_PREFIXES.issuperset(re.findall(r"(\S+)\s", line.lower())):
+            if _COMMAND_PREFIXES.issuperset(re.findall(r"(?<!\S)(\S+)\s", line.lower())):
                 raise Refused(
                     "an event may fill in a word of a command, but not choose the command"
                 )

@@ -13,7 +13,7 @@ _WORDS = (
 )
 _SECRET_KEY = re.compile(rf"(?i)(?:.*[_.-])?(?:{_WORDS}|secret[_-]?(?:access[_-]?)?key)|pillar")
 _IN_TEXT = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:END [A-Z ]*PRIVATE KEY[A-Z ]*-----|\Z)"
+    r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY.*?(?:END [A-Z ]{0,40}PRIVATE KEY[A-Z ]{0,40}-----|\Z)"
     r"|(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)"
     rf"""|((?i:(?:{_WORDS})["']?=|--(?:{_WORDS}) |Bearer ))(?:"[^"]*"|'[^']*'|[^\s&;]+)"""
     r"|\$(?:[156y]|2[aby])\$[\w./$=]{20,}"

@@ -12,7 +12,7 @@ from sentinel.plugin.safety import Safety
 
 DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
 
-_ROW = re.compile(r"^(.+?) +(\d+) +(\d+) +(-?\d+) +(\d+%|-) +(/.*)$", re.M)
+_ROW = re.compile(r"^(.*?\S) +(\d+) +(\d+) +(-?\d+) +(\d+%|-) +(/.*)$", re.M)
 
 
 def _df(ctx: Context, option: str, *columns: str) -> Data:

@@ -21,7 +21,7 @@ _OPTIONS = rf"{_OPTION}(?:,{_OPTION})*"
 #: This accepts more than Sentinel writes, so that no line that sshd might accept is overlooked.
 _LINE = re.compile(
     rf'\s*(?:((?!#)(?:"(?:\\"|\\(?!")|[^"\\])*"|[^\s"])+)\s+)??'
-    rf"((?:rsa-sha2|webauthn)-[\w.@-]+|{_TYPE})\s+({_BLOB})(?:\s+(.*?))?\s*",
+    rf"((?:rsa-sha2|webauthn)-[\w.@-]+|{_TYPE})\s+({_BLOB})(?:\s++((?:.*\S)?))?\s*+",
     re.ASCII,
 )
 _SHORT_TYPES = {

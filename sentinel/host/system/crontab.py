@@ -22,7 +22,7 @@ FIELDS = {
     "month": (1, 12),
     "dayweek": (0, 6),
 }
-_JOB = re.compile(rf"({_DISABLED})?\s*(@\w+|[\d*]\S*(?:\s+\S+){{4}})\s+(.*)")
+_JOB = re.compile(rf"({_DISABLED})?\s*(@\w+|[\d*]\S*(?:\s+\S+){{4}})\s++(.*)")
 _VARIABLE = re.compile(r"\s*([^\s#=]+)\s*=(.*)")
 _SPECIALS = "@(?:reboot|yearly|annually|monthly|weekly|daily|midnight|hourly)"
 

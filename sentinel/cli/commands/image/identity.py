@@ -26,7 +26,8 @@ _OWN_SETTING = re.compile(
 )
 _CHUNK_BYTES = 4 << 20
 _PRIVATE_KEY = re.compile(
-    rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s+(?:[\w-]+: .*\s+)*[\w+/]{20}"
+    rb"-----BEGIN [A-Z ]{0,40}PRIVATE KEY[A-Z ]{0,40}-----\s++"
+    rb"(?:[\w-]++: .{0,200}+\s++){0,10}+[\w+/]{20}"
     rb"|AGE-SECRET-KEY-1[A-Z\d]{58}"
 )
 #: Libraries and manuals there carry sample keys.

@@ -15,7 +15,7 @@ from sentinel.plugin.containment import ReversibleAction
 #: Finds the addresses that the device needs: its interfaces', its peers' and its next hops.
 _NEEDED = re.compile(
     r"(?m)(?:(?:ip|ipv6|inet6?) address|neighbor|next-hop|default-gateway) (\S+)"
-    r"|^\s*(?:ip|ipv6) route (?:vrf \S+ )?(?:\S+/\d+|\S+ \S+) (.*)"
+    r"|^[^\S\n]*(?:ip|ipv6) route (?:vrf \S+ )?(?:\S+/\d+|\S+ \S+) (.*)"
 )
 
 

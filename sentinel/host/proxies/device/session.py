@@ -20,7 +20,7 @@ MAX_ANSWER = 16 << 20
 _MODE = r"(?:\([^)\n]*\))?[#>]"
 #: A warning has the same form, except for its words.
 _ERROR_LINE = re.compile(
-    r"(?im)^\s*(?:% ?(?!warning|note|access vlan does not exist|\w+-\d-\w+:)\w"
+    r"(?im)^[^\S\n]*+(?:% ?(?!warning|note|access vlan does not exist|\w+-\d-\w+:)\w"
     r"|error:|syntax error|unknown command|missing argument|invalid (?:value|command|ip)"
     r"|command (?:rejected|authorization failed)|rollback failed|.*archive on\b).*"
 )
