@@ -1,5 +1,8 @@
 """A small input cannot ask a parser or a template for unbounded time or memory."""
 
+import io
+import zipfile
+
 import pytest
 
 from sentinel.cli.commands.fail2ban.filters import Filter
@@ -9,6 +12,7 @@ from sentinel.core.config.yamlfile import parse_mapping, parse_salt_yaml
 from sentinel.core.render.filters import FILTERS
 from sentinel.core.render.salt_dialect import LOADERS, SaltEnvironment
 from sentinel.core.render.sandbox import Sandbox
+from sentinel.host.evidence.archive import open_zip
 from sentinel.model.errors import Invalid, Place
 
 from support.rule_bench import rule_bench, sls_bench
@@ -126,3 +130,15 @@ def test_fail2ban_includes_cannot_double_without_limit(tmp_path):
         write(tmp_path / f"{n}.conf", f"[INCLUDES]\nbefore = {n + 1}.conf\nafter = {n + 1}.conf")
     with pytest.raises(Invalid, match="more than 1,000 files"):
         Ini().read(tmp_path / "0.conf")
+
+
+@pytest.mark.parametrize(
+    ("method", "copies", "reason"),
+    [(zipfile.ZIP_BZIP2, 0, "other than Deflate"), (zipfile.ZIP_DEFLATED, 50, "1,100 times")],
+)
+def test_an_evidence_archive_cannot_unpack_without_limit(method, copies, reason):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
+        archive.writestr("zeros", bytes(1 << 20))
+        archive.filelist += archive.filelist * copies
+    with pytest.raises(zipfile.BadZipFile, match=reason):
+        open_zip(file)

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from sentinel.core.regexes import time_limit
+from sentinel.core.regexes import regex, time_limit
 from sentinel.core.regexes.regex import InvalidRegex, Regex, RegexSet
 from sentinel.core.regexes.time_limit import PatternTimeout, TimeLimit
 
@@ -19,6 +19,13 @@ REPEATS = ["*", "+", "?", "{2}", "{1,3}", "{,2}", "*?", "+?", "??", "{1,2}?"]
 GROUPS = ["(", "(", "(?:", "(?i:", "(?s:", "(?m:", "(?-i:"]
 #: Backtracks without end on a run of `a` that ends in `!`, and RE2 cannot rule that text out.
 EXPLOSIVE = r"^(?:a|aa|a{3})+(?=b)"
+
+
+@pytest.fixture(params=[0, 100], ids=["RE2 first", "brief attempt first"])
+def engines(request, monkeypatch):
+    """No text but the empty one is left to `re`."""
+    monkeypatch.setattr(regex, "_MAX_STEPS", 0)
+    monkeypatch.setattr(regex, "_LONGEST_LINE", request.param)
 
 
 def random_pattern(chance, depth, groups):
@@ -44,26 +51,27 @@ def spans(found, pattern):
 
 
 def assert_same(source, flags, texts):
-    # With no steps allowed, no text but the empty one is left to `re`.
-    ours, python = Regex(source, flags, max_steps=0), re.compile(source, flags)
+    """Returns whether RE2 can decide the pattern by itself."""
+    ours, python = Regex(source, flags), re.compile(source, flags)
     for text in texts:
         for method in ("search", "match", "fullmatch"):
             found, expected = getattr(ours, method)(text), getattr(python, method)(text)
             assert spans(found, python) == spans(expected, python), (source, flags, method, text)
         template = r"<\g<0>\n\1>" if python.groups else r"<\g<0>>"
         assert ours.subn(template, text) == python.subn(template, text), (source, flags, text)
-    return ours
+    program = ours._linear(True)
+    return bool(program and program.is_exact)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("groups", [GROUPS, [*GROUPS, "(?=", "(?!"]], ids=["plain", "look-around"])
-def test_random_patterns_give_the_results_of_re(seed, groups):
+def test_random_patterns_give_the_results_of_re(engines, seed, groups):
     chance, linear = random.Random(seed), 0
     for _ in range(100):
         flags = sum(flag for flag in (re.I, re.M, re.S, re.A) if chance.random() < 0.2)
         alphabets = [CHARACTERS, "ab \n", "aAk1_-\n\x1c"] * 4
         texts = ["".join(chance.choices(each, k=chance.randint(0, 7))) for each in alphabets]
-        linear += assert_same(random_pattern(chance, 2, groups), flags, texts).is_linear
+        linear += assert_same(random_pattern(chance, 2, groups), flags, texts)
     assert linear > 40
 
 
@@ -88,10 +96,10 @@ def test_random_patterns_give_the_results_of_re(seed, groups):
     ids=lambda value: str(value)[:30],
 )
 @pytest.mark.filterwarnings("ignore:Possible nested set")
-def test_each_feature_gives_the_results_of_re(source, is_linear):
+def test_each_feature_gives_the_results_of_re(engines, source, is_linear):
     texts = ["ann from 192.0.2.9\n", "zoë from x\ny\n", "un café é", "<ab> ñé éÉ éé", "aab\ncc"]
     texts += ["a]a{e}", "\u4e057 \u4e055"]
-    assert assert_same(source, 0, texts).is_linear == is_linear
+    assert assert_same(source, 0, texts) == is_linear
 
 
 def test_a_set_rules_out_only_patterns_that_do_not_match():
@@ -122,7 +130,7 @@ def test_a_bad_pattern_is_refused(source):
 @pytest.mark.parametrize("source", [r"(a+)+$", r"(a|aa)+$", r"(.*a){20}$", r"(\w+\s?)+(?<!x)$"])
 @pytest.mark.parametrize("ending", ["!", "é!"])
 def test_text_on_which_re_never_ends_is_decided(source, ending):
-    assert Regex(source).search("a" * (1 << 20) + ending) is None
+    assert not any(Regex(source).search("a" * length + ending) for length in (100, 1 << 20))
 
 
 def test_a_timeout_is_an_error_and_a_problem_and_spares_other_text(monkeypatch):

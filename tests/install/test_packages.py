@@ -123,7 +123,7 @@ def rpm_installs_and_units_verify(machine, rpm):
     # This is Debian, where rpm knows of no package that it could depend on.
     machine.run("rpm", "--install", "--nodeps", rpm)
     machine.run("rpm", "--verify", "--nodeps", "sentinel-reactor")
-    machine.run("/usr/lib/sentinel/bin/python", "-I", "-c", "import psycopg, pyrage")
+    machine.run("/usr/lib/sentinel/bin/python", "-I", "-c", "import psycopg, pyrage, re2, regex")
     # With the target, it also looks for cycles in the order at boot.
     done = machine.run("systemd-analyze", "verify", "--man=no", *UNITS, "multi-user.target")
     assert "sentinel" not in done.stdout + done.stderr

@@ -4,8 +4,10 @@ It gives Python's results, and chooses an engine for each text:
 
 1. `re`, if the text is so short that even the worst backtracking is brief. This is the fastest
    way, and it needs no import.
-2. RE2, in linear time.
-3. If the pattern needs what RE2 lacks, RE2 first tries a wider pattern, which rules out most text.
+2. For a line of ordinary length, the `regex` package gets a fraction of a millisecond. RE2 always
+   releases the GIL, and beside a busy thread, getting it back costs ten times the match itself.
+3. RE2, in linear time.
+4. If the pattern needs what RE2 lacks, RE2 first tries a wider pattern, which rules out most text.
    The `regex` package decides the rest under a time limit, and `PatternTimeout` may be raised.
 """
 
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
 
 #: The most steps of backtracking that are left to `re`: a fraction of a millisecond.
 _MAX_STEPS = 20_000
+#: Text up to this length gets the brief attempt, for this long.
+_LONGEST_LINE = 2000
+_BRIEF_SECONDS = 0.0002
 #: When all matches are wanted, each that is found earns this much more time.
 _SECONDS_PER_MATCH = 50e-6
 
@@ -56,9 +61,7 @@ def _timed_program(tree: syntax.Tree, ascii_only: bool) -> Any:
 class Regex:
     """A compiled pattern, with the methods of `re.Pattern` that Sentinel uses."""
 
-    def __init__(
-        self, source: str, flags: int = 0, *, name: str | None = None, max_steps: int = _MAX_STEPS
-    ) -> None:
+    def __init__(self, source: str, flags: int = 0, *, name: str | None = None) -> None:
         """`name` is what the user wrote, if the source was made from that."""
         try:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -67,8 +70,8 @@ class Regex:
                 self._tree = syntax.parse(source, flags)
             #: Text that is in every match. Looking for it is faster than any engine.
             self.required_text = syntax.required_text(self._tree)
-            self._longest_for_search = self._longest_short_text(max_steps, is_search=True)
-            self._longest_for_match = self._longest_short_text(max_steps, is_search=False)
+            self._longest_for_search = self._longest_short_text(is_search=True)
+            self._longest_for_match = self._longest_short_text(is_search=False)
         except (re.error, ValueError, RecursionError, OverflowError) as error:
             raise InvalidRegex(error) from None
         self.pattern = source
@@ -78,20 +81,15 @@ class Regex:
         self._timed = cache(partial(_timed_program, self._tree))
         self._limit = TimeLimit(name or source)
 
-    def _longest_short_text(self, max_steps: int, *, is_search: bool) -> int:
+    def _longest_short_text(self, *, is_search: bool) -> int:
         def is_brief(length: int) -> bool:
             starts = length + 1 if is_search else 1
-            return starts * syntax.most_paths(self._tree, length) <= max_steps
+            return starts * syntax.most_paths(self._tree, length) <= _MAX_STEPS
 
         longest, length = 0, 16
-        while length <= max_steps and is_brief(length):
+        while length <= _MAX_STEPS and is_brief(length):
             longest, length = length, 2 * length
         return longest
-
-    @cached_property
-    def is_linear(self) -> bool:
-        """Whether RE2 alone decides every ASCII text."""
-        return bool((program := self._linear(True)) and program.is_exact)
 
     def problem(self) -> str | None:
         """Why the pattern may have missed something lately, if it has run out of time."""
@@ -111,14 +109,21 @@ class Regex:
             return None
         if len(text) <= longest_short_text:
             found = getattr(self.python, method)(text)
+        elif len(text) <= _LONGEST_LINE and text.isascii():
+            find = getattr(self._timed(True), method)
+            try:
+                found = find(text, timeout=_BRIEF_SECONDS, concurrent=False)
+            except TimeoutError:
+                found = self._find_in_bounded_time(method, text)
         else:
-            program = self._linear(text.isascii())
-            found = program and getattr(program.compiled, method)(program.encode(text))
-            if not program or (found and not program.is_exact):
-                found = self._find_in_time(method, text)
+            found = self._find_in_bounded_time(method, text)
         return Match(found, text, self.groups, self.groupindex) if found else None
 
-    def _find_in_time(self, method: _Method, text: str) -> Any:
+    def _find_in_bounded_time(self, method: _Method, text: str) -> Any:
+        if program := self._linear(text.isascii()):
+            found = getattr(program.compiled, method)(program.encode(text))
+            if not found or program.is_exact:
+                return found
         find = getattr(self._timed(text.isascii()), method)
         return self._limit.run(
             lambda seconds, release_gil: find(text, timeout=seconds, concurrent=release_gil),

@@ -21,6 +21,8 @@ MANIFEST = "manifest.json"
 _SEAL_BYTES = 64
 _CHUNK_BYTES = 1 << 20
 _MAX_MANIFEST_BYTES = 64 << 20
+#: Deflate reaches about 1,030. Only entries that share their data can exceed this.
+_MAX_RATIO = 1100
 #: More than an entry takes in the zip's two headers and in the manifest, besides its name.
 _ENTRY_BYTES = 400
 #: Room for the part of the manifest that is not about entries.
@@ -117,6 +119,18 @@ class Verification(NamedTuple):
     problems: list[str]
 
 
+def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+    """Open an archive that a hostile minion may have made to unpack without end."""
+    size, archive = file.seek(0, os.SEEK_END), zipfile.ZipFile(file)
+    entries = archive.infolist()
+    # Python unpacks the other methods into memory whole, however little is read.
+    if {each.compress_type for each in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise zipfile.BadZipFile("it uses a compression other than Deflate")
+    if sum(each.file_size for each in entries) > _MAX_RATIO * size:
+        raise zipfile.BadZipFile(f"it would unpack to over {_MAX_RATIO:,} times its size")
+    return archive
+
+
 def _entry_problem(archive: zipfile.ZipFile, name: str, listed: _ManifestEntry) -> str | None:
     digest, size = hashlib.sha256(), 0
     try:
@@ -137,7 +151,7 @@ def verify(file: IO[bytes]) -> Verification:
     size, files = file.tell(), {}
     problems = [] if stored_seal == seal else ["the archive has changed since it was sealed"]
     try:
-        with zipfile.ZipFile(file) as archive, archive.open(MANIFEST) as manifest:
+        with open_zip(file) as archive, archive.open(MANIFEST) as manifest:
             files = msgspec.json.decode(manifest.read(_MAX_MANIFEST_BYTES), type=_Manifest).files
             problems += filter(None, (_entry_problem(archive, *item) for item in files.items()))
             if sorted(archive.namelist()) != sorted([*files, MANIFEST]):

@@ -1,7 +1,6 @@
 """Sends collected logs to one forwarder."""
 
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated
@@ -9,6 +8,7 @@ from typing import Annotated
 from sentinel.control import evidence_store
 from sentinel.control.eventlog import log
 from sentinel.core.targeting import glob_matcher
+from sentinel.host.evidence.archive import open_zip
 from sentinel.master.delivery.destinations import destinations
 from sentinel.master.forwarders.encoder import DIRECT_PREFIX
 from sentinel.master.runners._context import RunnerContext
@@ -32,7 +32,7 @@ def _from_evidence(ctx: RunnerContext, key: str, files: list[str]) -> Iterator[D
         raise Invalid(f"evidence {key} has not arrived in full", hint=hint)
     with tempfile.TemporaryFile(dir=ctx.config.paths.state) as copy:
         copy.writelines(evidence_store.pieces(ctx.db, key, record["size"]))
-        with zipfile.ZipFile(copy) as archive:
+        with open_zip(copy) as archive:
             matchers = list(map(glob_matcher, files))
             for name in (n for n in archive.namelist() if any(fits(n) for fits in matchers)):
                 with archive.open(name) as member:
