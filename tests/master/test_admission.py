@@ -33,6 +33,7 @@ class Master:
         monkeypatch.setattr(quotas, "time", clock)
         self._store, self._quotas = store, quotas.Quotas(store, Quota(**quota))
         reader = SimpleNamespace(query=lambda *_: [(self.backlog * quotas.weight([RECORD]),)])
+        reader.commit_seconds = 0
         self._admission = Admission(self._quotas, Backpressure(reader))
         self._sessions, self._floods = {}, {}
         self.stored = Counter()

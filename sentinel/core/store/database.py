@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -88,6 +89,8 @@ class Store:
         self.name = name
         #: Encrypts values that a copy of the store must not reveal. A master sets a stored key.
         self.sealing_key = os.urandom(32)
+        #: How long a commit has taken lately.
+        self.commit_seconds = 0.0
         self._connect = connect
         self._writer = connect()
         self._readers: list[Connection] = []
@@ -181,11 +184,13 @@ class Store:
         for member in group.members:
             for topic, keys in member.notices.items():
                 notices[topic] |= keys
+        began = time.monotonic()
         try:
             self._writer.commit(notices)
         except StoreError as error:
             self._abandon(group, error)
             return
+        self.commit_seconds += (time.monotonic() - began - self.commit_seconds) / 8
         self._group = None
         try:
             for member in group.members:

@@ -4,7 +4,8 @@ The reactor reads in order, so all that it is behind by would delay everyone's n
 backlog is better left in the spools of those who make it. Amounts are in bytes of the log.
 """
 
-from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.connection import scalar
+from sentinel.core.store.database import Store
 
 CURSOR = "reactor"
 
@@ -13,6 +14,9 @@ CURSOR = "reactor"
 _SECONDS_EACH, _LONGEST_ROUND = 0.003, 0.05
 #: The shortest round while only the busy minions themselves have events to be delayed.
 _UNDISTURBED_ROUND = 0.015
+#: A round also has the time for its commits, and mostly as much again for more work. Otherwise a
+#: slow disk would make the rounds small, and so the master slower still.
+_COMMITS_PER_ROUND = 2
 MIN_ROUND_BYTES, _MAX_ROUND_BYTES = 12 << 10, 1 << 20
 #: In bytes a second. It is low, since the rules may be slow with the events of a new flood.
 _FIRST_SPEED = 1 << 20
@@ -30,8 +34,8 @@ _BEHIND = (
 class Backpressure:
     """Paces busy minions in rounds, whose size follows the measured speed. Times are monotonic."""
 
-    def __init__(self, db: Reader) -> None:
-        self._db = db
+    def __init__(self, store: Store) -> None:
+        self._store = store
         #: The backlog as last read, plus all admitted since, so that it is seldom queried.
         self._backlog = _MAX_BACKLOG_FOR_QUIET
         self._speed: float = _FIRST_SPEED
@@ -43,7 +47,7 @@ class Backpressure:
 
     def _is_behind_by(self, limit: int) -> bool:
         if self._backlog >= limit:
-            self._backlog = scalar(self._db, _BEHIND, CURSOR, default=0)
+            self._backlog = scalar(self._store, _BEHIND, CURSOR, default=0)
         return self._backlog >= limit
 
     def has_room_for_quiet(self) -> bool:
@@ -57,8 +61,9 @@ class Backpressure:
         """How much the `busy` minions may store now. Call `end_round` unless that is 0."""
         if self._waiting_since is None and now - self._last_round_at > _STALL_TIMEOUT:
             self._speed = _FIRST_SPEED
-        seconds = max(busy * _SECONDS_EACH, 0 if others_active else _UNDISTURBED_ROUND)
-        size = int(self._speed * min(seconds, _LONGEST_ROUND))
+        work = max(busy * _SECONDS_EACH, 0 if others_active else _UNDISTURBED_ROUND)
+        commits = _COMMITS_PER_ROUND * (1 if others_active and busy == 1 else 2)
+        size = int(self._speed * (min(work, _LONGEST_ROUND) + commits * self._store.commit_seconds))
         size = min(max(size, MIN_ROUND_BYTES), _MAX_ROUND_BYTES)
         if self._is_behind_by(size):
             if self._waiting_since is None:
