@@ -46,7 +46,7 @@ _REPORT_BYTES = 1 << 20
 _REPORTED_AS: dict[str, Any] = {"passed": "passed", "fired": "fired", "refused": "fired"}
 _MAX_ROWS = 100_000
 #: A stream's turn ends after this long, so that a busy beacon delays another's events little.
-_TURN_SECONDS = 0.01
+_TURN_SECONDS, _EVENTS_AT_ONCE = 0.005, 32
 
 
 def _spend(tx: Transaction, allowances: Sequence[Allowance]) -> bool:
@@ -184,14 +184,13 @@ class MinionReactor:
         )
         decided: dict[int, list[Decision]] = {}
         deadline = time.monotonic() + _TURN_SECONDS
-        for seq, record in () if self._restore_detector.may_repeat_events() else records.items():
-            if (matched := self._rules.matching(record.tag)) and (event := self._as_event(record)):
-                if spans := [r.lifetime for r, _ in matched if r.count or r.sequence]:
-                    memory.remember_event(event, max(spans))
-                decided[seq] = list(evaluator.apply_rules(event))
-                if time.monotonic() > deadline:
-                    end = seq
-                    break
+        unjudged = [] if self._restore_detector.may_repeat_events() else list(records.items())
+        while part := unjudged[:_EVENTS_AT_ONCE]:
+            del unjudged[:_EVENTS_AT_ONCE]
+            decided |= self._judge(part, evaluator, memory)
+            if unjudged and time.monotonic() > deadline:
+                end = part[-1][0]
+                break
         with self._spool.urgent() as tx:
             if (stored_digest(tx), judged(tx, stream)) != (self._rule_set.digest, start):
                 return  # A new rule set has arrived meanwhile.
@@ -205,6 +204,21 @@ class MinionReactor:
             if abs(time.time() - self._pruned) > _PRUNE_INTERVAL:
                 _prune(tx, self._spool)
                 self._pruned = time.time()
+
+    def _judge(
+        self,
+        records: list[tuple[int, EventRecord]],
+        evaluator: RuleEvaluator,
+        memory: SelfContainedMemory,
+    ) -> dict[int, list[Decision]]:
+        events = {}
+        for seq, record in records:
+            if (matched := self._rules.matching(record.tag)) and (event := self._as_event(record)):
+                if spans := [r.lifetime for r, _ in matched if r.count or r.sequence]:
+                    memory.remember_event(event, max(spans))
+                events[seq] = event
+        memory.load(evaluator.read_ahead(events.values()))
+        return {seq: evaluator.apply_rules(event) for seq, event in events.items()}
 
     def _carry_out(self, tx: Transaction, decisions: list[Decision]) -> list[RuleReport]:
         reports, bytes_left = [], _REPORT_BYTES

@@ -1,6 +1,6 @@
 """Decides whether an event completes a rule's count, sequence or absence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ from sentinel.reactor.windows import AbsenceTimer, Window, WindowEntry
 
 #: A rule's name, and an id for one of its keys.
 Slot = tuple[str, str]
+_Keys = dict[Slot, tuple[list[Any], list[WindowEntry]]]
 
 
 class Memory(Protocol):
@@ -66,15 +67,27 @@ class Correlation:
         self._starts_cooldown = starts_cooldown and not self._drill
         instant, unconfirmed = min(event.time, event.received), bool(event.data.get(UNCONFIRMED))
         self._entry = WindowEntry(instant, event.origin, event.id, event.id, 0, unconfirmed)
+        #: The keys that the event has, by slot; for a sequence, each with the steps that it can be.
+        self._keys: _Keys = {}
+        self._why_no_step = ""
+        if rule.sequence:
+            self._keys, self._why_no_step = self._steps(rule.sequence)
+        elif rule.has_windows:
+            key = self._evaluate_key(rule.by)
+            self._keys[self._slot(key)] = key, []
+
+    def slots(self) -> Iterable[Slot]:
+        """The windows that `outcome` or `reset` reads. Until then, the memory is not touched."""
+        return self._keys
 
     def outcome(self) -> Outcome:
         rule = self._rule
         if rule.sequence:
             return self._apply_sequence(rule.sequence)
-        if not (rule.count or rule.cooldown or rule.absent):
+        if not rule.has_windows:
             return Outcome([], [self._entry])
-        key = self._evaluate_key(rule.by)
-        window = self._memory.window(slot := self._slot(key))
+        ((slot, (key, _)),) = self._keys.items()
+        window = self._memory.window(slot)
         if rule.absent:
             # Use the time of receipt: a backlog's old times do not show that the source is silent.
             last = self._event
@@ -90,8 +103,8 @@ class Correlation:
         return self._fire(key, slot, window, [self._entry])
 
     def reset(self, reset: Reset) -> Outcome:
-        key = self._evaluate_key(self._rule.by)
-        window = self._memory.window(slot := self._slot(key))
+        ((slot, (key, _)),) = self._keys.items()
+        window = self._memory.window(slot)
         remaining = windows.take_back(window, self._entry, reset.last)
         if removed := len(window.entries) - len(remaining.entries):
             self._memory.save(slot, remaining, self._rule.lifetime)
@@ -148,9 +161,9 @@ class Correlation:
         self._memory.save(slot, window, self._rule.lifetime)
         return Outcome(key, [], f"{counted} of {count.at_least} within {_span_text(count.within)}")
 
-    def _steps(self, chain: Chain) -> tuple[dict[Slot, tuple[list[Any], list[WindowEntry]]], str]:
+    def _steps(self, chain: Chain) -> tuple[_Keys, str]:
         """The steps that the event matches, by slot; and why it fails another step, if it does."""
-        by_slot: dict[Slot, tuple[list[Any], list[WindowEntry]]] = {}
+        by_slot: _Keys = {}
         reason = ""
         for number, stage in enumerate(chain.stages):
             if not any(tag_matcher(pattern)(self._event.tag) for pattern in stage.patterns):
@@ -168,9 +181,9 @@ class Correlation:
         return by_slot, reason
 
     def _apply_sequence(self, chain: Chain) -> Outcome:
-        by_slot, reason = self._steps(chain)
-        needs, outcome = [stage.at_least for stage in chain.stages], Outcome([], [], reason)
-        for slot, (key, entries) in by_slot.items():
+        needs = [stage.at_least for stage in chain.stages]
+        outcome = Outcome([], [], self._why_no_step)
+        for slot, (key, entries) in self._keys.items():
             if self._is_cooling(window := self._memory.window(slot), entries):
                 outcome = outcome if outcome.span else Outcome(key, [], "cooldown")
                 continue

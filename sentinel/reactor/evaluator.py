@@ -18,10 +18,12 @@ from sentinel.model.names import MASTER, derive_id
 from sentinel.model.values import Data, normalise
 from sentinel.reactor import windows
 from sentinel.reactor.correlation import Correlation, Memory, Slot, slot_of
-from sentinel.reactor.rules import Mode, Rule, RuleSet
+from sentinel.reactor.rules import Mode, Reset, Rule, RuleSet
 from sentinel.reactor.windows import Window, WindowEntry
 
 MAX_ACTIONS = 1000
+#: This bounds the memory that reading ahead takes, however many rules match an event.
+_MAX_SCREENED = 5000
 #: Extra nesting that is allowed, for the levels that the master adds around a minion's data.
 _WRAPPER_DEPTH = -8
 _REPORT_TAGS = ("sentinel/rule/", "sentinel/job/", "sentinel/playbook/", "sentinel/approval/")
@@ -64,6 +66,15 @@ def job_id(decision: Decision, action: Action) -> str:
     return derive_id(decision.rule.name, decision.event.id, action.name, str(action.request.target))
 
 
+class _Candidate(NamedTuple):
+    """An event that has met a rule's conditions, and is yet to be applied to its windows."""
+
+    correlation: Correlation
+    variables: Data
+    pause_reason: str | None = None
+    reset: Reset | None = None
+
+
 class RuleEnvironment:
     """What rules need to know about the site. This base class has no pause, silence or drill."""
 
@@ -88,6 +99,31 @@ class RuleEvaluator:
         self._environment, self._max_depth = environment, max_depth
         #: Cached, since a batch of events has few distinct tags.
         self._matching = lru_cache(maxsize=256)(rules.matching)
+        #: What `read_ahead` has found, by the event's id and the rule's name.
+        self._screened: dict[tuple[str, str], Decision | _Candidate] = {}
+
+    def read_ahead(self, events: Iterable[Event]) -> list[Slot]:
+        """Check these events' conditions now, and return the windows that they will need.
+
+        The memory can then read those together.
+        """
+        slots: list[Slot] = []
+        for event in events:
+            if len(self._screened) >= _MAX_SCREENED:
+                break
+            for rule, pattern in self._rules_for(event):
+                if rule.has_windows:
+                    found = self._screened[event.id, rule.name] = self._screen(rule, pattern, event)
+                    if isinstance(found, _Candidate):
+                        slots += found.correlation.slots()
+        return slots
+
+    def _rules_for(self, event: Event) -> list[tuple[Rule, str]]:
+        # The only event past the depth limit is the notice that the limit was reached.
+        found = self._matching(event.tag) if event.depth <= self._max_depth else []
+        return (
+            [each for each in found if not _is_own_report(each[0], event)] if event.cause else found
+        )
 
     def evaluate(self, event: Event) -> Iterable[Decision]:
         if self._rules.needs_ticks:
@@ -97,13 +133,16 @@ class RuleEvaluator:
     def apply_rules(self, event: Event, skip: Container[str] = ()) -> list[Decision]:
         """Apply each rule that matches the event's tag, except those named in `skip`."""
         decisions = []
-        # The only event past the depth limit is the notice that the limit was reached.
-        for rule, pattern in self._matching(event.tag) if event.depth <= self._max_depth else ():
-            if rule.name not in skip and not (event.cause and _is_own_report(rule, event)):
+        for rule, pattern in self._rules_for(event):
+            if rule.name in skip:
+                continue
+            found = self._screened.pop((event.id, rule.name), None) if rule.has_windows else None
+            if isinstance(found := found or self._screen(rule, pattern, event), _Candidate):
                 try:
-                    decisions.append(self._apply_rule(rule, pattern, event))
+                    found = self._correlate(rule, pattern, event, found)
                 except Exception as error:
-                    decisions.append(_decision_for_error(rule, event, error))
+                    found = _decision_for_error(rule, event, error)
+            decisions.append(found)
         return decisions
 
     def tick(self, now: float) -> Iterator[Decision]:
@@ -134,13 +173,20 @@ class RuleEvaluator:
             rule, event, variables, key, span, self._environment.pause_reason(rule, noticed)
         )
 
-    def _apply_rule(self, rule: Rule, pattern: str, event: Event) -> Decision:
+    def _screen(self, rule: Rule, pattern: str, event: Event) -> Decision | _Candidate:
+        """Do the part of applying a rule that does not depend on earlier events."""
+        try:
+            return self._check_conditions(rule, pattern, event)
+        except Exception as error:
+            return _decision_for_error(rule, event, error)
+
+    def _check_conditions(self, rule: Rule, pattern: str, event: Event) -> Decision | _Candidate:
         if rule.minions and not self._environment.includes(rule.minions, event.origin):
             return Decision(rule, event, "passed", f"{event.origin} is not in {rule.minions}")
         if rule.count and (reset := rule.count.reset) and reset.matches(event.tag):
             variables = _variables(rule, pattern, event)
-            key, _, reason = Correlation(rule, self._memory, event, variables, False).reset(reset)
-            return Decision(rule, event, "passed", reason, key)
+            correlation = Correlation(rule, self._memory, event, variables, False)
+            return _Candidate(correlation, variables, reset=reset)
         if rule.where and rule.where.rules_out(event.data):
             return Decision(rule, event, "passed", rule.condition_failed_reason)
         variables = _variables(rule, pattern, event)
@@ -149,9 +195,12 @@ class RuleEvaluator:
         if rule.where and not rule.where.evaluate(variables):
             return Decision(rule, event, "passed", rule.condition_failed_reason)
         pause_reason = self._environment.pause_reason(rule, event)
-        key, span, reason = Correlation(
-            rule, self._memory, event, variables, not pause_reason
-        ).outcome()
+        correlation = Correlation(rule, self._memory, event, variables, not pause_reason)
+        return _Candidate(correlation, variables, pause_reason)
+
+    def _correlate(self, rule: Rule, pattern: str, event: Event, found: _Candidate) -> Decision:
+        correlation, variables, pause_reason, reset = found
+        key, span, reason = correlation.reset(reset) if reset else correlation.outcome()
         if not span:
             return Decision(rule, event, "passed", reason, key)
         if rule.sequence and span[-1].event != event.id:

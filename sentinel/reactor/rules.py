@@ -138,6 +138,10 @@ class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
         return derive_id(repr((self.patterns, self.mode, list(map(_source, parts)), shape)))
 
     @cached_property
+    def has_windows(self) -> bool:
+        return bool(self.count or self.sequence or self.absent or self.cooldown)
+
+    @cached_property
     def spans_beacons(self) -> bool:
         """Whether it may see events of several beacons, which can overtake each other."""
         beacons = set(map(beacons_matched, self.patterns))

@@ -3,7 +3,8 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -37,12 +38,24 @@ class StoredMemory(ABC):
     def __init__(self, db: Reader) -> None:
         self._db = db
         self._changed: dict[Slot, _ChangedWindow] = {}
+        self._loaded: dict[Slot, str | None] = {}
+
+    def load(self, slots: Iterable[Slot]) -> None:
+        """Read these windows with one query for each rule, since a query costs more than a row."""
+        keys_by_rule = defaultdict[str, list[str]](list)
+        for rule, key in set(slots):
+            keys_by_rule[rule].append(key)
+        sql = "SELECT key, state FROM windows WHERE rule = ? AND key IN"
+        for rule, keys in keys_by_rule.items():
+            states: dict[str, str] = dict(query_among(self._db, sql, keys, rule))
+            self._loaded.update(((rule, key), states.get(key)) for key in keys)
 
     def window(self, slot: Slot) -> Window:
         if slot in self._changed:
             return self._changed[slot].window
-        stored = scalar(self._db, "SELECT state FROM windows WHERE rule = ? AND key = ?", *slot)
-        return _decode(stored) if stored else Window()
+        if slot not in self._loaded:
+            self.load([slot])
+        return _decode(stored) if (stored := self._loaded[slot]) else Window()
 
     def save(self, slot: Slot, window: Window, lifetime: float, due: float | None = None) -> None:
         self._changed[slot] = _ChangedWindow(window, lifetime, due)
@@ -102,4 +115,7 @@ class SelfContainedMemory(StoredMemory):
     def write(self, tx: Transaction) -> None:
         super().write(tx)
         rows = [(id, until, msgspec.msgpack.encode(e)) for id, (e, until) in self._recent.items()]
-        tx.execute_many("INSERT OR REPLACE INTO sightings VALUES (?, ?, ?)", rows)
+        replacing = (
+            "ON CONFLICT (id) DO UPDATE SET expires = excluded.expires, body = excluded.body"
+        )
+        tx.insert_many("sightings", "id, expires, body", rows, replacing)

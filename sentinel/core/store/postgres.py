@@ -30,6 +30,8 @@ CHANNEL = "sentinel"
 LOCK_ID = 831517372
 _MAX_NOTICE_BYTES = 7900
 _MAX_PREPARED_PARAMETERS = 32
+#: COPY takes the server half the time for each row, but needs one more round trip.
+_MIN_COPIED_ROWS = 50
 #: Held from a transaction's start to its end, so that what commits later has later positions.
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(8315173720)"
 _COMMITS_SO_FAR = "SELECT COALESCE(MAX(value), 0) FROM counters WHERE name = 'commits'"
@@ -184,14 +186,21 @@ class PostgresConnection:
     def insert_many(
         self, table: str, columns: str, rows: Sequence[Sequence[object]], conflict: str = ""
     ) -> None:
-        """Send all rows as one JSON value, since the driver is slow with many parameters."""
-        if rows:
+        """Use COPY, or one JSON value, since the driver is slow with many parameters."""
+        if len(rows) >= _MIN_COPIED_ROWS and not conflict:
+            self._retry(lambda: self._copy(table, columns, rows))
+        elif rows:
             names = columns.split(", ")
             self.execute(
                 f"INSERT INTO {table} ({columns}) SELECT {columns} "
                 f"FROM json_populate_recordset(NULL::{table}, ?::text::json) {conflict}",
                 to_json([dict(zip(names, row, strict=True)) for row in rows]),
             )
+
+    def _copy(self, table: str, columns: str, rows: Sequence[Sequence[object]]) -> None:
+        with self._db.cursor().copy(f"COPY {table} ({columns}) FROM STDIN".encode()) as copy:
+            for row in rows:
+                copy.write_row(row)
 
     def define(self, sql: str) -> None:
         self.execute(re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda match: _TYPES[match[0]], sql))
