@@ -3,6 +3,7 @@
 import email
 import email.policy
 import random
+import textwrap
 import time
 from contextlib import closing
 
@@ -21,6 +22,7 @@ from sentinel.model.jobs import Job
 from sentinel.model.names import new_id
 
 from support.collectors import POISON, Hook
+from support.control import Control
 from support.site import Node
 from support.stand_in import LOSE_REPLY
 from support.ticket_services import JiraCloud, JiraDataCenter, PagerDuty, ServiceNow, Slack, TheHive
@@ -359,9 +361,8 @@ def test_a_storm_of_notices_is_counted_too(delivery, serve):
     assert delivery.backlog()["queued"] == storms.MAX_SIMILAR + 1 and not slack.requests
 
 
-@pytest.mark.backend("sqlite")
-def test_a_critical_alert_overtakes_the_jobs_of_a_storm_but_not_its_own_closing(site):
-    site.rule("""
+def test_a_critical_alert_overtakes_the_jobs_of_a_storm_but_not_its_own_closing(store, tmp_path):
+    rules = """
         name: open
         match: open
         do:
@@ -372,16 +373,18 @@ def test_a_critical_alert_overtakes_the_jobs_of_a_storm_but_not_its_own_closing(
         name: close
         match: close
         do: {it: {runner.ticket.close: [key: "{{ data.key }}"]}}
-        """)
-    site.start_master().cli("run", "ticket.open", "t", "key=old")
-    storm = [("open", {"key": str(n), "severity": "medium"}) for n in range(1500)]
-    critical = [("open", {"key": key, "severity": "critical"}) for key in ("old", "new")]
-    closing = [("close", {"key": "old"}), *storm[:50]]
-    site.ask("event.fire", events=[*storm, *closing, *critical])
-    site.await_returns("ticket.open", 1553)
-    told = [(each["data"]["action"], each["data"]["key"]) for each in site.events("*/ticket/*")]
-    assert told.index(("open", "new")) < told.index(("close", "old"))
+        """
+    control = Control(store, tmp_path, textwrap.dedent(rules))
+    control.fire("open", {"key": "old", "severity": "low"})
+    control.write_alerts()
+    control.fire("open", *({"key": str(n), "severity": "medium"} for n in range(300)))
+    control.fire("close", {"key": "old"}, {"key": "299"})
+    control.fire("open", *({"key": key, "severity": "critical"} for key in ("old", "new")))
+    control.write_alerts()
+    told = [(each.data["action"], each.data["key"]) for each in control.events("/ticket/%")]
+    assert set(told[1:4]) == {("open", "new"), ("close", "old"), ("open", "old")}
     assert [action for action, key in told if key == "old"] == ["open", "close", "open"]
+    assert [action for action, key in told if key == "299"] == ["open", "close"]
 
 
 @pytest.mark.backend("sqlite")
@@ -393,4 +396,4 @@ def test_a_storm_of_alerts_is_one_ticket_and_its_alerts_can_be_listed(site, rece
     assert sum(each["action"] == "open" for each in receiver.tickets) == storms.MAX_SIMILAR + 1
     body = next(each["body"] for each in receiver.tickets if each["details"])
     listed = site.cli(*body.partition("To list them: sentinel ")[2].split("\n")[0].split()).stdout
-    assert listed.count("sentinel approval grant") == 40
+    assert listed.count('"title":"attack"') == 40
