@@ -1,6 +1,6 @@
 """Does a long list match as fast after a reload, and does refreshing it keep memory level?
 
-    python benchmarks/list_reload.py [--networks 100000] [--events 2000]
+    python benchmarks/list_reload.py [--networks 100000] [--events 500]
 
 It exits 1 if matching is over 1.5 times slower after a reload, or if the last five of ten
 refreshes add more than 2 MiB each.
@@ -12,6 +12,8 @@ import json
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -39,10 +41,9 @@ def feed(networks: int, version: int) -> str:
 
 def microseconds_per_event(bench: RuleBench, events: int) -> float:
     assert bench.outcome(data={"source": "11.0.0.1"}) == "fired"
-    began = time.process_time()
-    for _ in range(events):
-        bench.judge(data={"source": "203.0.113.9"})
-    return (time.process_time() - began) / events * 1e6
+    judge = partial(bench.judge, data={"source": "203.0.113.9"})
+    rounds = timeit.repeat(judge, timer=time.process_time, number=events, repeat=5)
+    return min(rounds) / events * 1e6
 
 
 def resident_mib() -> float:
@@ -76,7 +77,7 @@ def measure(folder: Path, networks: int, events: int) -> dict[str, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--networks", type=int, default=100_000)
-    parser.add_argument("--events", type=int, default=2000)
+    parser.add_argument("--events", type=int, default=500)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         result = measure(Path(folder), args.networks, args.events)
