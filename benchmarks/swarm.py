@@ -76,6 +76,7 @@ class _Minion:
         self.events = 0
         self.returns: list[bytes] = []
         self.jobs: set[str] = set()
+        self._taken: list[str] = []
         self.acknowledged: dict[Lane, int] = dict.fromkeys(LANES, 0)
         self._credit: set[Lane] = set()
 
@@ -192,7 +193,11 @@ class _Minion:
             self._credit.add(message.lane)
         elif isinstance(message, wire.Jobs):
             jids = [each.job.jid for each in message.deliveries]
-            self._send(wire.Taken(jids))
+            # Like a real minion, it sends a lone job's acknowledgement with that job's return.
+            if len(jids) == 1 and jids[0] not in self.jobs and "urgent" in self._credit:
+                self._taken = jids
+            else:
+                self._send(wire.Taken(jids))
             self.returns += [
                 _encode(ReturnRecord(jid, Result(True))) for jid in jids if jid not in self.jobs
             ]
@@ -219,7 +224,8 @@ class _Minion:
     def _post(self, lane: Lane, records: list[bytes]) -> None:
         self._credit.remove(lane)
         last = SpoolPosition(self._epoch, self.acknowledged[lane] + len(records))
-        self._send(wire.Batch(lane, last, records))
+        self._send(wire.Batch(lane, last, records, time.time(), self._taken))
+        self._taken = []
 
     def _event(self, seq: int) -> bytes:
         share, is_alert = self._habits.failures, seq % ALERT_EVERY == 0

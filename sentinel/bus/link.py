@@ -1,6 +1,7 @@
 """One connection from a minion to the bus port. It is never reused: the minion dials anew."""
 
 import logging
+import math
 import os
 import time
 from collections.abc import Callable
@@ -65,10 +66,10 @@ class Link:
         except zmq.Again:
             raise Disconnected("the connection was closed") from None
 
-    def receive(self) -> wire.FromMaster | None:
-        """The next message, or None when `wakeup` is signalled or a heartbeat is due."""
+    def receive(self, until: float = math.inf) -> wire.FromMaster | None:
+        """The next message; None if `wakeup` is signalled, or a heartbeat or `until` is due."""
         deadline = self._last_received + self._heartbeat * wire.MISSED_HEARTBEATS
-        due = min(self._last_heartbeat + self._heartbeat, deadline) - time.monotonic()
+        due = min(self._last_heartbeat + self._heartbeat, deadline, until) - time.monotonic()
         ready = dict(self._poller.poll(max(0, int(due * 1000) + 1)))
         if self._wakeup.fileno() in ready:
             self._wakeup.clear()

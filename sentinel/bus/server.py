@@ -246,6 +246,12 @@ class BusServer:
             elif session.last_received - session.last_sent > session.heartbeat * _REPLY_AFTER:
                 self._transmit(session, _HEARTBEAT)
             return
+        if isinstance(message, wire.Batch) and message.taken:
+            self._accept(session, wire.Taken(message.taken))
+        if session.open:
+            self._accept(session, message)
+
+    def _accept(self, session: Session, message: wire.FromMinion) -> None:
         if credit := session.spend_credit(message):
             self._disconnect(session, f"it sent a message out of turn ({credit})")
             return

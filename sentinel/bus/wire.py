@@ -13,7 +13,7 @@ from sentinel.model.values import MAX_GRAINS_BYTES
 
 #: Raised by a change that an earlier release must not be sent; see docs/develop/protocol.md.
 VERSION = 2
-#: From this version on, each stream has a credit and a mark of its own.
+#: From this version on, each stream has a credit and a mark of its own, and a batch has `taken`.
 STREAMS_VERSION = 2
 #: A batch whose records take more bytes than this spends its lane's credit too.
 SMALL_BATCH = 128 << 10
@@ -69,6 +69,8 @@ class Batch(msgspec.Struct, tag="batch", omit_defaults=True):
     records: Annotated[list[bytes], msgspec.Meta(max_length=1000)]
     #: The sender's time as it sent this.
     clock: Instant = 0
+    #: If there are any, the batch also stands for a `Taken` with these jobs.
+    taken: Annotated[list[JobId], msgspec.Meta(max_length=1000)] = []
 
     def stream(self) -> Stream:
         return Stream.of(self.lane, self.last.seq)

@@ -1,11 +1,15 @@
-"""Chooses the batches that one connection sends from the spool."""
+"""Chooses the batches that one connection sends from the spool, and acknowledges its jobs."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 
 from sentinel.bus import wire
 from sentinel.core.spool import Spool
 from sentinel.model.records import LANES, Lane, Stream
+
+#: A lone job's acknowledgement waits this long to share a message, and a commit, with its return.
+_TAKEN_DELAY = 0.005
 
 
 class SpoolSender:
@@ -24,6 +28,27 @@ class SpoolSender:
         #: Numbers each stream's last batch, so that streams take turns at a lane's credit.
         self._last_turn: dict[Stream, int] = {}
         self._turns = 0
+        self._taken: list[str] = []
+        #: The monotonic time by which `messages` must be called again.
+        self.due = math.inf
+
+    def note_taken(self, jids: list[str]) -> None:
+        """Acknowledge these jobs. The master sends no more until it has heard that."""
+        may_wait = self._has_streams and len(jids) == 1
+        self._taken, self.due = jids, time.monotonic() + (_TAKEN_DELAY if may_wait else 0)
+
+    def messages(self) -> Iterator[wire.Batch | wire.Taken]:
+        """All that is to be sent now."""
+        if time.monotonic() >= self.due:
+            yield wire.Taken(self._pop_taken())
+        for batch in self.batches():
+            if self._has_streams and self._taken:
+                batch.taken = self._pop_taken()
+            yield batch
+
+    def _pop_taken(self) -> list[str]:
+        jids, self._taken, self.due = self._taken, [], math.inf
+        return jids
 
     def acknowledge(self, stored: wire.Stored) -> None:
         self._spool.acknowledge(stored.lane, stored.seq)

@@ -65,7 +65,7 @@ class Uplink:
         link.send(wire.Hello(wire.VERSION, heartbeat, restored, self._grains(), orders=digest))
         sender: SpoolSender | None = None
         while not self._stopping.is_set():
-            message = link.receive()
+            message = link.receive(sender.due) if sender else link.receive()
             if isinstance(message, wire.Welcome):
                 self._services.protection.keep_masters_list(message.protected)
                 self._catch_up(message, restored=restored)
@@ -85,12 +85,14 @@ class Uplink:
                 self._rule_sets.replace_rule_set(message)
                 link.send(wire.RuleSetApplied())
             elif isinstance(message, wire.Jobs):
+                if not sender:
+                    raise Refused("it sent jobs before its welcome")
                 if message.minion != self._services.config.id:
                     raise Refused("it sent another minion's jobs")
                 self._services.inbox.store_deliveries(message.deliveries)
-                link.send(wire.Taken([delivery.job.jid for delivery in message.deliveries]))
-            for batch in sender.batches() if sender else ():
-                link.send(batch)
+                sender.note_taken([delivery.job.jid for delivery in message.deliveries])
+            for each in sender.messages() if sender else ():
+                link.send(each)
 
     def _heartbeat(self) -> wire.Heartbeat:
         report = health.report(self._services.store)

@@ -1,5 +1,7 @@
 """Turns a minion's records into events, returns and leases. Nothing in them is taken on trust."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from sentinel.bus.wire import MALFORMED, Batch, Hello
@@ -49,7 +51,10 @@ def _correct_time(event: Event, lag: float) -> Event:
     return event
 
 
-def store_records(tx: Transaction, minion: str, batch: Batch, clock_lag: float = 0) -> None:
+def store_records(
+    tx: Transaction, minion: str, batch: Batch, clock_lag: float = 0
+) -> Iterable[str]:
+    """Store a batch, and return the ids of the jobs whose returns it has."""
     results: dict[str, Result] = {}
     compliance_tag, problems_tag = report_tag(minion), problems.report_tag(minion)
 
@@ -76,3 +81,4 @@ def store_records(tx: Transaction, minion: str, batch: Batch, clock_lag: float =
     store_batch(tx, minion, batch, store_record)
     if results:
         outbox.record_returns_later(tx, minion, results)
+    return results

@@ -244,17 +244,20 @@ class MinionSessions:
     def _store_messages(self, tx: Transaction, turn: Iterable[_Peer]) -> None:
         taken, alone = [], len(self._peers) == 1
         for peer in turn:
-            minion = peer.session.minion
+            minion, unanswered = peer.session.minion, set[str]()
             for message in peer.unread:
                 if isinstance(message, wire.Batch):
                     log.debug("%d record(s) from %s", len(message.records), minion)
-                    minion_records.store_records(tx, minion, message, peer.clock_lag)
+                    returned = minion_records.store_records(tx, minion, message, peer.clock_lag)
+                    unanswered.difference_update(returned)
                     self._quotas.charge(tx, minion, message, alone=alone)
                 elif isinstance(message, wire.Taken):
-                    taken += [(jid, minion) for jid in message.jids]
+                    unanswered.update(message.jids)
                 elif isinstance(message, wire.Hello):
                     minion_records.store_grains(tx, minion, message)
                     addresses.store_if_changed(tx, minion, peer.session.address)
                     if message.restored:
                         outbox.assume_delivered(tx, minion)
+            # A job that has returned in this commit need not be stored as delivered first.
+            taken += [(jid, minion) for jid in unanswered]
         outbox.mark_delivered(tx, taken)
