@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 #: Lines with no findings are read again after a crash, so their position can wait this long.
 _IDLE_SAVE_INTERVAL = 2.0
 _MAX_EVENTS_PER_COMMIT = 5000
+_MAX_REASONS = 10
 
 _Write = Callable[[Transaction], None]
 
@@ -61,6 +62,16 @@ class _Progress:
         self.records: list[Record] = []
         self.losses: list[Data] = []
         self.read = self.matched = 0
+        self._unparsed: dict[str, Data] = {}
+
+    def note_unparsed(self, line: Line, reason: str) -> None:
+        """Count lines with the same reason together, so that a flood makes few notices."""
+        if reason not in self._unparsed and len(self._unparsed) >= _MAX_REASONS:
+            reason = "it could not be parsed, for one of several other reasons"
+        if reason not in self._unparsed:
+            self._unparsed[reason] = {"lines": 0, "line": line.text[:200], "reason": reason}
+            self.losses.append(self._unparsed[reason])
+        self._unparsed[reason]["lines"] += 1
 
 
 class BeaconRunner:
@@ -243,7 +254,7 @@ class BeaconRunner:
             except Exception as error:
                 # Skip the line, since a restart would only fail on it again.
                 reason = normalise(f"it could not be parsed: {explain(error)[:200]}")
-                progress.losses.append({"lines": 1, "line": line.text[:200], "reason": reason})
+                progress.note_unparsed(line, reason)
                 continue
             if room < 0 and len(findings) > 1:
                 reason = "too many repeats at once; the line was counted once"

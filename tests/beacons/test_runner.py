@@ -50,6 +50,14 @@ def test_a_line_that_breaks_the_parser_is_set_aside(minion_store, spool, log, cl
     assert [loss["line"] for loss in spooled(spool, "urgent", "lost")] == ["two"]
 
 
+def test_many_lines_that_break_the_parser_make_few_notices(minion_store, spool, log, cleanup):
+    cleanup.callback(start(minion_store, spool, log).stop)
+    append(log, *(f"word{n % 50}" for n in range(500)), "1")
+    until(lambda: spooled(spool, "events", "number"))
+    losses = spooled(spool, "urgent", "lost")
+    assert (len(losses), sum(loss["lines"] for loss in losses)) == (11, 500)
+
+
 def test_a_loss_is_reported_even_if_the_spool_is_full(minion_store, tmp_path, log):
     spool = Spool(minion_store, "web1", 1, tmp_path / "reserve")
     runner = start(minion_store, spool, log)
