@@ -1,10 +1,10 @@
 """How much does a minion that floods delay another's reaction?
 
-    python benchmarks/flood.py [--events 300] [--batch 1000]
+    python benchmarks/flood.py [--events 300] [--batch 1000] [--all-streams]
 
 Two sites take turns. In one, a hostile minion sends on both lanes as fast as its credit comes back,
-and a rule counts its events. Timing starts once it has used up the default quota's burst;
-`onset_ms` is the one reaction that has to wait for the reactor to get through that burst.
+and a rule counts its events. `onset_ms` is the first reaction: until then the master has served
+only the flood, in its largest rounds.
 Run it as root, with `sentinel` on the PATH. It exits 1 if the median has doubled.
 """
 
@@ -17,16 +17,16 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import msgspec
 import zmq
 from probes import MarkerWatch
 
 from sentinel.bus import wire
-from sentinel.model.records import LANES
+from sentinel.model.records import STREAMS, SpoolPosition, Stream
 
 from support.machine import Machine
 from support.peers import Peer, event
@@ -34,6 +34,8 @@ from support.site import Site, append, write
 from support.waiting import until
 
 MOST_DELAY = 2.0
+#: So many of the flood's records are within the size that needs only their stream's credit.
+SMALL_BATCH = 800
 TAG = "sentinel/beacon/loud/ssh_auth/failed"
 RULES = """
 name: touch
@@ -60,19 +62,25 @@ def _reacting() -> Iterator[tuple[Site, MarkerWatch]]:
 
 
 def _flood(
-    site: Site, batch: int, stored: "multiprocessing.sharedctypes.Synchronized[int]"
+    site: Site,
+    batch: int,
+    streams: list[Stream],
+    stored: "multiprocessing.sharedctypes.Synchronized[int]",
 ) -> None:
     with site.machine.inside():
         peer = Peer(zmq.Context(), "loud")
         peer.enrol()
         site.accept_keys("loud")
         peer.connect()
-        lanes = LANES
         while True:
-            for lane in lanes:
+            for stream in streams:
+                peer.seq += batch
                 sources = (f"10.0.{n % 250}.{(peer.seq + n) % 251}" for n in range(batch))
-                peer.post(*(event(TAG, {"source": each}) for each in sources), lane=lane)
-            lanes = (peer.expect(wire.Stored).lane,)
+                records = [msgspec.msgpack.encode(event(TAG, {"source": s})) for s in sources]
+                last = SpoolPosition("0" * 16, stream.start + peer.seq)
+                peer.send(wire.Batch(stream.lane, last, records))
+            answer = peer.expect(wire.Stored)
+            streams = [Stream.of(answer.lane, answer.seq)]
             stored.value += batch
 
 
@@ -84,16 +92,13 @@ def _reaction_ms(site: Site, watch: MarkerWatch, name: str) -> float:
     return (watch.seen[name] - began) * 1000
 
 
-def measure(events: int, batch: int) -> dict[str, float]:
+def measure(events: int, batch: int, streams: list[Stream]) -> dict[str, float]:
     with _reacting() as calm, _reacting() as flooded:
         forking = multiprocessing.get_context("fork")
         stored = forking.Value("q", 0)
-        (flood := forking.Process(target=_flood, args=(flooded[0], batch, stored))).start()
+        (flood := forking.Process(target=_flood, args=(flooded[0], batch, streams, stored))).start()
         try:
-            # With tiny batches the disk may hold it back before its quota does.
-            enough = time.monotonic() + 15
-            told = partial(flooded[0].events, "sentinel/master/slowed")
-            until(lambda: told() or time.monotonic() > enough, step=0.1)
+            until(lambda: stored.value >= 5 * batch, step=0.1)
             onset = _reaction_ms(*flooded, "onset")
             start, before = time.monotonic(), stored.value
             latencies: tuple[list[float], ...] = ([], [])
@@ -116,8 +121,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--events", type=int, default=300)
     parser.add_argument("--batch", type=int, default=1000, help="records in each of its batches")
+    parser.add_argument("--all-streams", action="store_true", help="not just one in each lane")
     args = parser.parse_args()
-    print(json.dumps(result := measure(args.events, args.batch)))
+    every = [Stream(lane, number) for lane, count in STREAMS.items() for number in range(count)]
+    streams = [each for each in every if args.all_streams or not each.number]
+    batch = min(args.batch, SMALL_BATCH) if args.all_streams else args.batch
+    print(json.dumps(result := measure(args.events, batch, streams)))
     return 0 if result["ratio"] < MOST_DELAY else 1
 
 

@@ -121,12 +121,22 @@ def test_a_quiet_stream_waits_for_no_flood_and_no_quota(new_master, quota, lane,
 def test_more_streams_win_no_more_quota(new_master, size, quota):
     master = new_master(**quota)
     master.flood("many", range(STREAMS["events"]), size)
-    master.run(10, step=0.02)
+    master.run(5, step=0.004)
     before = master.total("many")
-    master.run(20, step=0.02)
+    master.run(8, step=0.004)
     # Against the rate, a batch counts as at least two records.
     counted = (master.total("many") - before) * (2 if size == 1 and "rate" in quota else 1)
-    assert counted == pytest.approx(100 * 20, rel=0.15)
+    assert counted == pytest.approx(100 * 8, rel=0.15)
+
+
+def test_constant_quiet_events_leave_a_busy_minion_most_of_the_rest(new_master):
+    master = new_master()
+    master.flood("busy", [1])
+    for number in range(2000):
+        master.offer(f"quiet{number % 100}", batch(1, 1))
+        master.run(0.001)
+    assert master.stored.total() - master.total("busy") == 2000
+    assert master.total("busy") > 0.6 * (2 * master.speed - 2000)
 
 
 def test_a_stuck_reactor_slows_intake_and_does_not_stop_it(new_master):

@@ -126,8 +126,10 @@ class Admission:
             and queue.allowance.take(batch.stream().number, max(count, 1), now)
             and self._quotas.allows_at_once(session.minion, batch, now)
         ):
-            if batch.lane == "events" and not self._is_busy(session.minion, now):
-                self._others_last_active = now
+            if batch.lane == "events":
+                self._backpressure.yield_to_quiet(now)
+                if not self._is_busy(session.minion, now):
+                    self._others_last_active = now
             self._backpressure.note_admitted(cost)
             self._admitted.append(Admitted(session, batch))
             return

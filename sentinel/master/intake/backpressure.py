@@ -23,6 +23,9 @@ _FIRST_SPEED = 1 << 20
 _SAMPLE_SECONDS = 0.02
 #: Quiet streams are admitted up to this backlog, since each adds little to anyone's wait.
 _MAX_BACKLOG_FOR_QUIET = 2 << 20
+#: After a quiet stream's event, rounds wait about as long as the reaction to it takes: these
+#: seconds and two commits. Such waits take no more than this share of the time.
+_YIELD_SECONDS, _YIELD_SHARE = 0.003, 0.25
 #: Intake goes on after this long, so that a stuck or absent reactor cannot stop it for good.
 _STALL_TIMEOUT, _STALLED_ROUND_BYTES = 1.0, 256 << 10
 _BEHIND = (
@@ -42,6 +45,7 @@ class Backpressure:
         #: The time and the backlog at the end of the last round.
         self._last_round_at, self._last_backlog = 0.0, 0
         self._sample_seconds, self._sample_bytes = 0.0, 0
+        self._yielding_until = self._next_yield_at = 0.0
         #: Since when batches have waited for a round; None if none does.
         self._waiting_since: float | None = None
 
@@ -57,15 +61,24 @@ class Backpressure:
         self._backlog += size
         self._last_backlog += size
 
+    def yield_to_quiet(self, now: float) -> None:
+        if now >= self._next_yield_at:
+            seconds = _YIELD_SECONDS + _COMMITS_PER_ROUND * self._store.commit_seconds
+            self._yielding_until, self._next_yield_at = now + seconds, now + seconds / _YIELD_SHARE
+
     def next_round(self, now: float, busy: int, *, others_active: bool) -> int:
         """How much the `busy` minions may store now. Call `end_round` unless that is 0."""
+        if now < self._yielding_until:
+            return 0
         if self._waiting_since is None and now - self._last_round_at > _STALL_TIMEOUT:
             self._speed = _FIRST_SPEED
         work = max(busy * _SECONDS_EACH, 0 if others_active else _UNDISTURBED_ROUND)
-        commits = _COMMITS_PER_ROUND * (1 if others_active and busy == 1 else 2)
+        # One busy minion among quiet ones gets short rounds, and only one at a time.
+        is_restrained = others_active and busy == 1
+        commits = _COMMITS_PER_ROUND * (1 if is_restrained else 2)
         size = int(self._speed * (min(work, _LONGEST_ROUND) + commits * self._store.commit_seconds))
         size = min(max(size, MIN_ROUND_BYTES), _MAX_ROUND_BYTES)
-        if self._is_behind_by(size):
+        if self._is_behind_by(size // 4 if is_restrained else size):
             if self._waiting_since is None:
                 self._waiting_since = now
             return 0 if self.pause(now) > 0 else _STALLED_ROUND_BYTES
@@ -88,4 +101,6 @@ class Backpressure:
 
     def pause(self, now: float) -> float:
         """The seconds until `next_round` is worth calling again, if the reactor does not move."""
+        if now < self._yielding_until:
+            return self._yielding_until - now
         return _STALL_TIMEOUT - (0 if self._waiting_since is None else now - self._waiting_since)

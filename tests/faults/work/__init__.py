@@ -16,6 +16,7 @@ from faults.work.containment import Containment
 from faults.work.evidence import Evidence
 from faults.work.familiar import Familiar
 from faults.work.findings import Findings
+from faults.work.floods import Floods
 from faults.work.forwarding import Forwarding
 from faults.work.health import Health
 from faults.work.keys import Keys
@@ -39,6 +40,7 @@ WORK = (
     Commands,
     Blocks,
     Botnet,
+    Floods,
     Familiar,
     Tickets,
     Schedule,
