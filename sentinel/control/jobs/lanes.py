@@ -106,10 +106,16 @@ def ticket_key(job: Job) -> str | None:
     return None if key is None else str(key)
 
 
+def _has_follow_ups(db: Reader, minions: list[str]) -> bool:
+    sql = f"SELECT 1 FROM outbox WHERE state = 'queued' AND lane = '{ORDERED}' AND minion IN"
+    chunks = (minions[start : start + 500] for start in range(0, len(minions), 500))
+    return any(db.query(f"{sql} ({','.join('?' * len(each))}) LIMIT 1", *each) for each in chunks)
+
+
 def join_follow_ups(tx: Transaction, entries: Sequence[Entry]) -> None:
     """Where one of these new entries or an older job is a follow-up, gather its subject's jobs."""
     queued = [each for each in entries if each.subject and each.state == "queued"]
-    if not queued:
+    if not _has_follow_ups(tx, list({each.minion for each in queued})):
         return
     # `|| ''` keeps the planner on the index of subjects.
     sql = (

@@ -225,8 +225,11 @@ def _record_returns(tx: Transaction, returns: list[tuple[str, dict[str, Result]]
     is_unanswered = "state IN ('held', 'queued', 'delivered', 'expired')"
     awaited: set[Row] = set()
     for condition, params in _conditions_for_pairs(first_results):
-        sql = f"SELECT jid, minion FROM outbox WHERE {is_unanswered} AND {condition}"
-        awaited.update(tx.query(sql, *params))
+        rows = f"FROM outbox WHERE {is_unanswered} AND {condition}"
+        pairs = list(zip(params[::2], params[1::2], strict=True))
+        # Usually all are awaited, and a count is cheaper: fetching a row releases the GIL.
+        are_all = len(pairs) > 1 and scalar(tx, f"SELECT COUNT(*) {rows}", *params) == len(pairs)
+        awaited.update(pairs if are_all else tx.query(f"SELECT jid, minion {rows}", *params))
     jobs = find_each(tx, (jid for jid, _ in awaited))
     accepted = (item for item in first_results.items() if item[0] in awaited)
     end_jobs(tx, [(jobs[jid], minion, result) for (jid, minion), result in accepted], "ret")
@@ -324,6 +327,7 @@ def end_jobs(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) 
         for condition, params in _conditions_for_pairs(pairs):
             sql = f"UPDATE outbox SET state = ?, likeness = NULL WHERE {condition}"
             tx.execute(sql, status, *params)
+    secrets = known_secrets()
     for job, minion, result in endings:
         data = {
             "id": minion,
@@ -337,7 +341,7 @@ def end_jobs(tx: Transaction, endings: list[tuple[Job, str, Result]], how: str) 
             "rule": job.cause.rule,
         }
         tag = f"sentinel/job/{job.jid}/{how}/{minion}"
-        value = known_secrets().mask(result.value)
+        value = secrets.mask(result.value)
         masked = mask_return(job.function, value, failed=result.status != "ok")
         if masked != value:
             encrypted_returns.store_original(tx, derive_id(tag), value)
