@@ -44,7 +44,7 @@ AT_MOST = {
     "memory_late_to_early": 1.1,
     "lost_or_doubled": 0,
 }
-AT_LEAST = {"intake_to_floor": 0.1}
+AT_LEAST = {"intake_to_floor": 0.15}
 PINGS, BLOCKS, RULES = 5, 30, 100
 _PATIENCE = 240
 _WAVE = 500

@@ -46,7 +46,7 @@ _REPORT_BYTES = 1 << 20
 _REPORTED_AS: dict[str, Any] = {"passed": "passed", "fired": "fired", "refused": "fired"}
 _MAX_ROWS = 100_000
 #: A stream's turn ends after this long, so that a busy beacon delays another's events little.
-_TURN_SECONDS, _EVENTS_AT_ONCE = 0.005, 32
+_TURN_SECONDS, _EVENTS_AT_ONCE = 0.01, 32
 
 
 def _spend(tx: Transaction, allowances: Sequence[Allowance]) -> bool:

@@ -64,14 +64,14 @@ def path_text(path: str) -> str:
 
 
 def _is_flat(mapping: dict[Any, Any]) -> bool:
-    """Whether the mapping is normal already: only ASCII, small integers and null, as is usual."""
+    """Whether the mapping is normal already: only ASCII, small integers, booleans and null."""
     for key, item in mapping.items():
         if type(key) is not str or not key.isascii():
             return False
         if type(item) is str:
             if not item.isascii():
                 return False
-        elif not (item is None or (type(item) is int and item.bit_length() < 64)):
+        elif not (item is None or (type(item) in (int, bool) and item.bit_length() < 64)):
             return False
     return True
 

@@ -59,7 +59,7 @@ class Network:
             with self.master.transaction() as tx:
                 if self.version == 1:  # It keeps one mark for each lane.
                     tx.execute("DELETE FROM marks WHERE lane = ?", batch.lane)
-                minion_records.store_records(tx, "web1", batch)
+                minion_records.store_records(tx, "web1", minion_records.parse_batch("web1", batch))
         if answered:
             acknowledge(self.sender, batch)
         return True

@@ -39,9 +39,8 @@ def _store(store, take, data):
 
 
 def _record(tx, data):
-    minion_records.store_records(
-        tx, "web1", wire.Batch("events", SpoolPosition("0" * 16, 1), [data])
-    )
+    batch = wire.Batch("events", SpoolPosition("0" * 16, 1), [data])
+    minion_records.store_records(tx, "web1", minion_records.parse_batch("web1", batch))
 
 
 def _grains(tx, data):

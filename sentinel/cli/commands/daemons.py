@@ -23,6 +23,9 @@ from sentinel.model.errors import Halt
 log = logging.getLogger("sentinel")
 
 _TRIM_INTERVAL = 10.0
+#: A thread gives up Python's lock at each query and message. Beside a busy thread, it then waits
+#: this long to get it back. With the default of 5 ms, a flood would slow every other thread.
+_SWITCH_INTERVAL = 0.001
 
 
 class Lifetime:
@@ -33,6 +36,7 @@ class Lifetime:
         self._halt: Halt | None = None
         self._signalled = False
         self._trimmed = time.monotonic()
+        sys.setswitchinterval(_SWITCH_INTERVAL)
         signal.set_wakeup_fd(self._write)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)

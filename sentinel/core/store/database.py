@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 #: At most this many transactions share a commit, which bounds how long the first one waits.
 MAX_GROUP = 64
 _IDLE_READERS = 3
+_TIMED_COMMITS = 32
 
 Item = TypeVar("Item")
 #: A listener gets the keys that changed, or None if any may have.
@@ -89,8 +90,7 @@ class Store:
         self.name = name
         #: Encrypts values that a copy of the store must not reveal. A master sets a stored key.
         self.sealing_key = os.urandom(32)
-        #: How long a commit has taken lately.
-        self.commit_seconds = 0.0
+        self._commit_times: deque[float] = deque([0], _TIMED_COMMITS)
         self._connect = connect
         self._writer = connect()
         self._readers: list[Connection] = []
@@ -143,6 +143,12 @@ class Store:
         if group.error:
             raise type(group.error)(group.error.message, hint=group.error.hint)
 
+    @property
+    def commit_seconds(self) -> float:
+        """What a commit takes however little it holds: the lower quartile of the latest ones."""
+        times = sorted(self._commit_times)
+        return times[len(times) // 4]
+
     def delete_where(self, table: str, condition: str, *params: object) -> None:
         """Delete rows. It takes the write lock only if there are any."""
         if self.query(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1", *params):
@@ -190,7 +196,7 @@ class Store:
         except StoreError as error:
             self._abandon(group, error)
             return
-        self.commit_seconds += (time.monotonic() - began - self.commit_seconds) / 8
+        self._commit_times.append(time.monotonic() - began)
         self._group = None
         try:
             for member in group.members:

@@ -10,7 +10,8 @@ since either side may have lost its record of them. The receiver tells a repeat 
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
 from sentinel.bus import wire
 from sentinel.bus.server import Session
@@ -26,6 +27,7 @@ from sentinel.model.values import normalise, printable
 log = logging.getLogger(__name__)
 
 Send = Callable[[Session, wire.FromMaster], None]
+_Record = TypeVar("_Record")
 
 
 class PartialBatch(wire.Batch):
@@ -45,16 +47,19 @@ def welcome(db: Reader, sender: str, hello: wire.Hello) -> wire.Welcome:
     return answer
 
 
-def store_batch(
-    tx: Transaction, sender: str, batch: wire.Batch, store_record: Callable[[bytes], None]
-) -> None:
-    """Store the records and the stream's new position. A refused record does not stop the rest."""
+def apply_to_each(handle: Callable[[_Record], None], records: Iterable[_Record]) -> list[str]:
+    """Handle each record, and return why any were refused. One of those does not stop the rest."""
     reasons = []
-    for body in batch.records:
+    for record in records:
         try:
-            store_record(body)
+            handle(record)
         except (Invalid, Refused, *wire.MALFORMED) as error:
             reasons.append(normalise(explain(error)[:500]))
+    return reasons
+
+
+def finish_batch(tx: Transaction, sender: str, batch: wire.Batch, reasons: list[str]) -> None:
+    """Report a batch's refused records, and store its stream's new position."""
     left = batch.left if isinstance(batch, PartialBatch) else 0
     if reasons:
         log.warning("%d record(s) from %s refused: %s", len(reasons), sender, printable(reasons[0]))

@@ -1,6 +1,7 @@
 """Turns a minion's records into events, returns and leases. Nothing in them is taken on trust."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,13 +12,13 @@ from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs import fleet, minion_started, outbox
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Transaction
-from sentinel.master.intake.delivery import store_batch
+from sentinel.master.intake.delivery import apply_to_each, finish_batch
 from sentinel.master.reactor import minion_reports
 from sentinel.model.compliance import report_tag
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Event
 from sentinel.model.jobs import Result
-from sentinel.model.records import EventRecord, LeaseRecord, Record
+from sentinel.model.records import EventRecord, LeaseRecord, Record, ReturnRecord, RuleReport
 from sentinel.model.values import MAX_RETURN_BYTES, Data, check_size, normalise
 
 _decode = msgspec.msgpack.Decoder(Record).decode
@@ -51,34 +52,65 @@ def _correct_time(event: Event, lag: float) -> Event:
     return event
 
 
-def store_records(
-    tx: Transaction, minion: str, batch: Batch, clock_lag: float = 0
-) -> Iterable[str]:
-    """Store a batch, and return the ids of the jobs whose returns it has."""
-    results: dict[str, Result] = {}
-    compliance_tag, problems_tag = report_tag(minion), problems.report_tag(minion)
+class _ParsedEvent(NamedTuple):
+    event: Event
+    reports: list[RuleReport]
 
-    def store_record(body: bytes) -> None:
+
+_Parsed = _ParsedEvent | LeaseRecord | ReturnRecord
+
+
+class ParsedBatch(NamedTuple):
+    """A batch whose records have been checked, and why the others were refused."""
+
+    batch: Batch
+    records: list[_Parsed]
+    refusals: list[str]
+
+
+def parse_batch(minion: str, batch: Batch, clock_lag: float = 0) -> ParsedBatch:
+    """Do all that needs no store, so that the transaction is shorter."""
+    records: list[_Parsed] = []
+
+    def parse(body: bytes) -> None:
         check_size("the record", len(body), MAX_RETURN_BYTES + _ENVELOPE_BYTES)
         record = _decode(body)
         if isinstance(record, EventRecord):
             event = _correct_time(record.as_event(minion), clock_lag)
+            records.append(_ParsedEvent(event, record.reports))
+        elif isinstance(record, ReturnRecord):
+            result = msgspec.structs.replace(record.result, value=normalise(record.result.value))
+            records.append(ReturnRecord(record.jid, result, record.own))
+        else:
+            records.append(record)
+
+    return ParsedBatch(batch, records, apply_to_each(parse, batch.records))
+
+
+def store_records(tx: Transaction, minion: str, parsed: ParsedBatch) -> Iterable[str]:
+    """Store a batch, and return the ids of the jobs whose returns it has."""
+    results: dict[str, Result] = {}
+    compliance_tag, problems_tag = report_tag(minion), problems.report_tag(minion)
+
+    def store_record(record: _Parsed) -> None:
+        if isinstance(record, _ParsedEvent):
+            event, reports = record
             if event.tag == compliance_tag:
                 compliance.store_report(tx, event)
             elif event.tag == problems_tag:
                 problems.store_report(tx, event)
-            if record.reports:
-                minion_reports.store_reports(tx, event.id, record.reports)
+            if reports:
+                minion_reports.store_reports(tx, event.id, reports)
             eventlog.append(tx, event)
         elif isinstance(record, LeaseRecord):
             lease_records.record_change(tx, minion, record)
         else:
-            result = msgspec.structs.replace(record.result, value=normalise(record.result.value))
-            results.setdefault(record.jid, result)
+            results.setdefault(record.jid, record.result)
             if record.own:
-                minion_started.log_return(tx, minion, record.jid, result, record.own)
+                minion_started.log_return(tx, minion, record.jid, record.result, record.own)
 
-    store_batch(tx, minion, batch, store_record)
+    refusals = parsed.refusals + apply_to_each(store_record, parsed.records)
+    finish_batch(tx, minion, parsed.batch, refusals)
     if results:
         outbox.record_returns_later(tx, minion, results)
     return results

@@ -14,7 +14,7 @@ from sentinel.control.eventlog import cursors
 from sentinel.control.guards import pauses_and_silences
 from sentinel.control.jobs import outbox
 from sentinel.control.jobs.fleet import GRAINS_TOPIC
-from sentinel.core.store.database import Store, Transaction
+from sentinel.core.store.database import Store
 from sentinel.master.intake import backpressure, delivery, minion_records
 from sentinel.master.intake.admission import Admission
 from sentinel.master.intake.delivery import Send
@@ -162,8 +162,7 @@ class MinionSessions:
             if self.distributor and self.distributor.refresh():
                 self._on_rule_change(None)
             if any(self._must_store(peer, m) for peer in turn for m in peer.unread):
-                with self._store.transaction() as tx:
-                    self._store_messages(tx, turn)
+                self._store_messages(turn)
             for peer in turn:
                 if _APPLIED in peer.unread:
                     self._mark_applied(peer)
@@ -241,23 +240,30 @@ class MinionSessions:
             or addresses.has_changed(self._store, minion, peer.session.address)
         )
 
-    def _store_messages(self, tx: Transaction, turn: Iterable[_Peer]) -> None:
-        taken, alone = [], len(self._peers) == 1
-        for peer in turn:
-            minion, unanswered = peer.session.minion, set[str]()
-            for message in peer.unread:
-                if isinstance(message, wire.Batch):
-                    log.debug("%d record(s) from %s", len(message.records), minion)
-                    returned = minion_records.store_records(tx, minion, message, peer.clock_lag)
-                    unanswered.difference_update(returned)
-                    self._quotas.charge(tx, minion, message, alone=alone)
-                elif isinstance(message, wire.Taken):
-                    unanswered.update(message.jids)
+    def _store_messages(self, turn: Iterable[_Peer]) -> None:
+        batches = [
+            (
+                minion := peer.session.minion,
+                minion_records.parse_batch(minion, each, peer.clock_lag),
+            )
+            for peer in turn
+            for each in peer.unread
+            if isinstance(each, wire.Batch)
+        ]
+        taken: set[tuple[str, str]] = set()
+        with self._store.transaction() as tx:
+            for peer, message in [(each, m) for each in turn for m in each.unread]:
+                minion = peer.session.minion
+                if isinstance(message, wire.Taken):
+                    taken.update((jid, minion) for jid in message.jids)
                 elif isinstance(message, wire.Hello):
                     minion_records.store_grains(tx, minion, message)
                     addresses.store_if_changed(tx, minion, peer.session.address)
                     if message.restored:
                         outbox.assume_delivered(tx, minion)
-            # A job that has returned in this commit need not be stored as delivered first.
-            taken += [(jid, minion) for jid in unanswered]
-        outbox.mark_delivered(tx, taken)
+            for minion, parsed in batches:
+                log.debug("%d record(s) from %s", len(parsed.records), minion)
+                # A job that returns in this commit need not be stored as delivered first.
+                taken -= {(jid, minion) for jid in minion_records.store_records(tx, minion, parsed)}
+                self._quotas.charge(tx, minion, parsed.batch, alone=len(self._peers) == 1)
+            outbox.mark_delivered(tx, taken)

@@ -110,7 +110,9 @@ class SyndicSessions:
             return welcome
         with self._store.transaction() as tx:
             if isinstance(message, wire.Batch):
-                delivery.store_batch(tx, name, message, Receiver(tx, self._regions, name).store)
+                store = Receiver(tx, self._regions, name).store
+                refusals = delivery.apply_to_each(store, message.records)
+                delivery.finish_batch(tx, name, message, refusals)
                 self._quotas[name].charge(tx, name, message)
                 return delivery.acknowledgement(message)
             outbox.mark_delivered(tx, [(each.job.jid, each.minion) for each in peer.offered])
