@@ -1,5 +1,6 @@
 """The master's copy of its minions' leases. The minion's own record is the authoritative one."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Container, Sequence
@@ -17,7 +18,9 @@ from sentinel.model.names import derive_id
 from sentinel.model.records import LeaseRecord
 from sentinel.model.values import to_json
 
-_MAX_RESTORE_BYTES = 5 << 20
+logger = logging.getLogger(__name__)
+
+_MAX_RESTORED, _MAX_RESTORE_BYTES = 20_000, 5 << 20
 _CHANGING = "revision, expires, ended, rule, body"
 _decode = msgspec.json.Decoder(Lease).decode
 
@@ -142,10 +145,11 @@ def minions_with_leases(db: Reader, connected: Container[str], rule: str | None)
 
 def leases_to_restore(db: Reader, minion: str) -> list[Lease]:
     """List a restored minion's leases, those in force first, as many as fit in one message."""
-    sql = "SELECT body FROM leases WHERE minion = ? ORDER BY ended, expires DESC LIMIT 20000"
-    leases, size = [], 0
-    for (body,) in db.query(sql, minion):
-        if (size := size + len(body.encode())) > _MAX_RESTORE_BYTES:
+    sql = "SELECT body FROM leases WHERE minion = ? ORDER BY ended, expires DESC LIMIT ?"
+    leases, size = list[Lease](), 0
+    for (body,) in db.query(sql, minion, _MAX_RESTORED + 1):
+        if (size := size + len(body.encode())) > _MAX_RESTORE_BYTES or len(leases) == _MAX_RESTORED:
+            logger.warning("%s was restored, and is told of only %d leases", minion, len(leases))
             break
         leases.append(_decode(body))
     return leases

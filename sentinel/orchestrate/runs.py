@@ -1,18 +1,20 @@
 """The stored record of each run. A run has the id of the job that started it."""
 
 import time
+from contextlib import closing
 from typing import Literal
 
 import msgspec
 
 from sentinel.control.eventlog import log
+from sentinel.control.jobs import outbox
 from sentinel.control.pruning import delete_in_batches
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, brief
 from sentinel.model.events import Cause
 from sentinel.model.limits import TriggerEvidence
-from sentinel.model.names import derive_id
+from sentinel.model.names import MASTER, derive_id
 from sentinel.model.values import Data, to_json
 from sentinel.orchestrate.definition.plan import Plan
 from sentinel.orchestrate.definition.rendered_steps import RenderedStep, plan_of
@@ -20,6 +22,7 @@ from sentinel.orchestrate.definition.wave_pace import Pace
 
 #: Notified when a run starts.
 TOPIC = "runs"
+_START_SECONDS = 5
 
 RunState = Literal["running", "ok", "failed", "cancelled"]
 StepState = Literal["pending", "running", "ok", "failed", "skipped", "cancelled"]
@@ -157,6 +160,14 @@ def get(db: Reader, id: str) -> Run:
     if not (body := scalar(db, "SELECT body FROM runs WHERE id = ?", id)):
         raise NoAnswer(f"there is no run {brief(id)}", hint="`sentinel playbook list` shows them")
     return _decode(body)
+
+
+def await_start(store: Store, id: str) -> None:
+    """A run's id is known as soon as its job is queued. Wait a little for that job to start it."""
+    deadline = time.monotonic() + _START_SECONDS
+    with closing(log.Follower(store, log.head(store))) as follower:
+        while outbox.states(store, id).get(MASTER) == "queued" and time.monotonic() < deadline:
+            follower.take(deadline - time.monotonic())
 
 
 def open_ids(db: Reader) -> list[str]:

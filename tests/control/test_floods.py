@@ -111,6 +111,15 @@ def test_a_budget_of_minions_counts_those_under_containment_now(store, tmp_path)
     assert [len(control.take_all(minion)) for minion in "cad"] == [1, 1, 0]
 
 
+def test_a_rule_for_a_whole_fleet_takes_several_transactions(store, tmp_path):
+    fleet, commits = [f"m{number}" for number in range(300)], []
+    control = Control(store, tmp_path, rules(r=BLOCK.replace("{{ origin }}", "*")), fleet)
+    store.listen(outbox.TOPIC, commits.append)
+    control.attack("r", range(10))
+    assert (len(commits), outbox.count_open(store)["queued"]) == (3, 3000)
+    assert [job.args[0] for job in control.take_all("m7")] == list(map(address, range(10)))
+
+
 def test_equal_blocks_in_one_page_merge(store, tmp_path):
     control = Control(store, tmp_path, rules(r=BLOCK))
     control.attack("r", [1, 2, 1])

@@ -1,10 +1,12 @@
 """Targets by pillar are resolved outside transactions, and keep no other rule waiting."""
 
 import threading
+import time
 
 import pytest
 
 from sentinel.control.guards import pauses_and_silences
+from sentinel.control.jobs import outbox
 from sentinel.master.reactor import unresolved_actions
 from sentinel.master.reactor.rule_distribution import RuleDistributor
 from sentinel.master.reactor.unresolved_actions import TargetResolver
@@ -55,8 +57,11 @@ def test_the_reactor_goes_on_and_the_target_is_resolved_once_for_many_actions(co
     control.attack("slow", range(3))
     control.attack("ssh", [9])
     assert (len(control.take_all()), control.take_all("db1"), pillar.rendered) == (1, [], [])
+    fired_by = time.time()
     resolve(control)
     resolve(control)
+    (page,) = outbox.queued_for_each(control.store, ["db1"]).values()
+    assert all(each.created < fired_by for each in page)
     jobs = control.take_all("db1")
     assert [(job.args, job.from_event) for job in jobs] == [
         ([address(n)], ["address"]) for n in range(3)

@@ -47,15 +47,15 @@ class Queued(NamedTuple):
     expires: float
 
 
-def enqueue(tx: Transaction, job: Job, entries: list[Entry]) -> None:
-    """Add a job. One that is already there is left as it is."""
-    tx.defer(_write, (job.jid, to_json(job), entries))
+def enqueue(tx: Transaction, job: Job, entries: list[Entry], issued: float | None = None) -> None:
+    """Add a job, by default as one of now. One that is already there is left as it is."""
+    tx.defer(_write, (job.jid, issued, to_json(job), entries))
 
 
-def _write(tx: Transaction, additions: list[tuple[str, str, list[Entry]]]) -> None:
+def _write(tx: Transaction, additions: list[tuple[str, float | None, str, list[Entry]]]) -> None:
     now = time.time()
-    jobs = [(jid, now, body) for jid, body, _ in additions]
-    entries = [entry for _, _, entries in additions for entry in entries]
+    jobs = [(jid, issued or now, body) for jid, issued, body, _ in additions]
+    entries = [entry for *_, entries in additions for entry in entries]
     tx.insert_many("jobs", "jid, created, body", jobs, "ON CONFLICT DO NOTHING")
     _insert(tx, entries)
 

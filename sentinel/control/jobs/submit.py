@@ -146,10 +146,12 @@ class Submitter:
         ttl: float,
         connected: Container[str] | None = None,
         reason: str = "",
+        issued: float | None = None,
     ) -> Submitted:
         """Guard, audit and queue a job. It changes nothing if it raises.
 
-        The job waits `ttl` seconds for its minions; with `connected`, only for those.
+        The job waits `ttl` seconds for its minions; with `connected`, only for those. `issued` is
+        when it was asked for, if earlier: a minion refuses it if its subject was released since.
         """
         checked, function, minions, likenesses, action, place = prepared
         job = checked.job if checked.job.jid else replace(checked.job, jid=_new_job_id(tx))
@@ -177,7 +179,7 @@ class Submitter:
             entries.append(lanes.Entry(job.jid, minion, state, expires, likeness, *place))
         targets = [entry.minion for entry in entries]
         if entries:
-            outbox.enqueue(tx, job, entries)
+            outbox.enqueue(tx, job, entries, issued)
             _audit(tx, checked.principal, checked, job, targets, reason)
         if hold and (waiting := [minion for minion in targets if minion in held]):
             self.approvals.hold(tx, job, hold._replace(minions=waiting))

@@ -138,6 +138,7 @@ def list_runs(services: Services, principal: Principal, args: Latest) -> Iterato
 
 
 def get_run(services: Services, principal: Principal, args: ById) -> Iterator[Data]:
+    runs.await_start(services.store, args.id)
     yield results.view(runs.get(services.store, args.id))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.guards import approvals
-from sentinel.control.jobs.fleet import SlowTarget
+from sentinel.control.jobs.fleet import Resolved, SlowTarget
 from sentinel.control.jobs.holds import RuleContext
 from sentinel.control.jobs.submit import Checked, Prepared, Submitter, check_request
 from sentinel.core.config.settings import MasterSettings
@@ -36,6 +36,10 @@ class Plan(NamedTuple):
     #: An unexpected error, for which the event is set aside.
     failure: Exception | None = None
 
+    def count_jobs(self) -> int:
+        """How many jobs it queues, counting each minion."""
+        return sum(len(each.minions) for each in self.steps.values() if isinstance(each, Prepared))
+
 
 class ActionSubmitter:
     def __init__(self, submitter: Submitter, settings: MasterSettings) -> None:
@@ -43,22 +47,15 @@ class ActionSubmitter:
         self._settings = settings
         self._unresolved = unresolved_actions.Queue()
 
-    def plan(self, decisions: Sequence[Decision]) -> list[Plan]:
+    def plan(self, decision: Decision, resolved: Resolved) -> Plan:
         """Check, resolve and authorise the actions. Call it outside the transaction."""
-        plans = []
-        with self._submitter.fleet.remembering({}, may_be_slow=False):
-            for decision in decisions:
-                if decision.outcome == "passed":
-                    name, id = decision.rule.name, decision.event.id
-                    log.debug("rule %s passed event %s: %s", name, id, decision.reason)
-                    continue
-                try:
-                    plans.append(Plan(decision, self._steps(decision)))
-                except StoreError:
-                    raise
-                except Exception as error:
-                    plans.append(Plan(decision, {}, error))
-        return plans
+        try:
+            with self._submitter.fleet.remembering(resolved, may_be_slow=False):
+                return Plan(decision, self._steps(decision))
+        except StoreError:
+            raise
+        except Exception as error:
+            return Plan(decision, {}, error)
 
     def _principal(self, decision: Decision) -> Principal:
         authorizer, rule = self._submitter.authorizer, decision.rule

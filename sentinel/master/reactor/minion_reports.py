@@ -168,9 +168,10 @@ class MasterEvaluator(RuleEvaluator):
             self._memory.save(slot, window, rule.lifetime)
         return True
 
-    def write(self, tx: Transaction) -> None:
+    def write(self, tx: Transaction, judged: Sequence[Event]) -> None:
         if self._reports:
-            tx.execute_many("DELETE FROM reports WHERE event = ?", [(id,) for id in self._reports])
+            used = [(event.id,) for event in judged if event.id in self._reports]
+            tx.execute_many("DELETE FROM reports WHERE event = ?", used)
             verdicts.record_absent(tx, self._absent, time.time())
         for notice in self._unconfirmed:
             log.append(tx, notice)

@@ -1,10 +1,13 @@
 """The running reactor: reads the event log by a cursor, and turns decisions into jobs."""
 
+import logging
 import time
+from collections.abc import Iterable
 
 from sentinel.control.eventlog import cursors
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.guards import pauses_and_silences
+from sentinel.control.jobs.fleet import Resolved
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import familiar_addresses
@@ -12,14 +15,19 @@ from sentinel.core.guards.familiar_addresses import ACCEPTED, WEEK, record_login
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.master.reactor import active_drills, verdicts, windows
-from sentinel.master.reactor.actions import ActionSubmitter
+from sentinel.master.reactor.actions import ActionSubmitter, Plan
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.minion_reports import MasterEvaluator
 from sentinel.master.reactor.pillar_matches import PillarMatches
 from sentinel.model.events import Event
-from sentinel.reactor.evaluator import RuleEnvironment
+from sentinel.reactor.evaluator import Decision, RuleEnvironment
 from sentinel.reactor.rules import Rule
 
+log = logging.getLogger(__name__)
+
+#: A page ends at the event with which it has queued this many jobs, counting each minion. So a
+#: rule for a whole fleet does not hold the write lock for long.
+_JOBS_AT_ONCE = 1000
 _TICK = 0.25
 #: A longer break in the ticks means that the master was stopped or suspended.
 _AWAY_SECONDS = 3
@@ -63,6 +71,27 @@ class _MasterEnvironment(RuleEnvironment):
 
     def is_drilling(self, origin: str) -> bool:
         return active_drills.is_under_way(self._store, origin)
+
+
+class _Batch:
+    """The decisions for one transaction, with the actions of those that act."""
+
+    def __init__(self, actions: ActionSubmitter) -> None:
+        self._actions = actions
+        self._resolved: Resolved = {}
+        self.decisions: list[Decision] = []
+        self.plans: list[Plan] = []
+        self.jobs = 0
+
+    def add(self, decisions: Iterable[Decision]) -> None:
+        for decision in decisions:
+            self.decisions.append(decision)
+            if decision.outcome == "passed":
+                name, id = decision.rule.name, decision.event.id
+                log.debug("rule %s passed event %s: %s", name, id, decision.reason)
+            else:
+                self.plans.append(plan := self._actions.plan(decision, self._resolved))
+                self.jobs += plan.count_jobs()
 
 
 class Reactor:
@@ -109,17 +138,24 @@ class Reactor:
         environment = _MasterEnvironment(self._store, self._matches)
         depth = self._settings.reactor_max_depth
         evaluator = MasterEvaluator(rules, stored, environment, depth, self._store, page.events)
-        decisions = [decision for event in page.events for decision in evaluator.evaluate(event)]
+        batch = _Batch(self._actions)
+        for judged, event in enumerate(page.events, 1):
+            batch.add(evaluator.evaluate(event))
+            if batch.jobs >= _JOBS_AT_ONCE and judged < len(page.events):
+                end = eventlog.position_of(self._store, event.id)
+                # Retention may just have removed the event. Then the page cannot end here.
+                if end is not None:
+                    page = eventlog.Page(page.events[:judged], end)
+                    break
         if not page.events:
-            decisions += evaluator.tick(time.time())
-        plans = self._actions.plan(decisions)
+            batch.add(evaluator.tick(time.time()))
         with self._store.transaction() as tx:
             if not self._cursor.advance(tx, self._follower.position, page.end):
                 self._follower.position = self._cursor.stored(tx)
                 return
             stored.write(tx)
             familiar_addresses.record_logins(tx, page.events)
-            evaluator.write(tx)
-            verdicts.record(tx, decisions, time.time())
-            self._actions.carry_out(tx, plans)
+            evaluator.write(tx, page.events)
+            verdicts.record(tx, batch.decisions, time.time())
+            self._actions.carry_out(tx, batch.plans)
         self._follower.position = page.end

@@ -129,6 +129,7 @@ class TargetResolver:
                 context = guarded.context._replace(age=age, recalled=recalled)
                 prepared = prepared._replace(action=guarded._replace(context=context))
             try:
-                self._submitter.enqueue(tx, prepared, ttl=self._submitter.fleet.settings.job_ttl)
+                ttl = self._submitter.fleet.settings.job_ttl
+                self._submitter.enqueue(tx, prepared, ttl=ttl, issued=action.stored)
             except Refused as error:
                 action.firing.log_refusal(tx, action.name, error)

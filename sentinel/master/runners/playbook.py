@@ -32,6 +32,7 @@ def plan(ctx: RunnerContext, /, name: PlaybookName, **inputs: AsGiven) -> Exited
 @function("reads", example="playbook.show 20260102030405678901")
 def show(ctx: RunnerContext, run: JobId) -> Data:
     """Show a run, and the state of each step."""
+    runs.await_start(ctx.db, run)
     shown: Data = mask_inputs(results.view(runs.get(ctx.db, run)))
     return shown
 
@@ -45,6 +46,7 @@ def list_runs(ctx: RunnerContext, limit: Annotated[int, between(1, 1000)] = 20) 
 @function("changes", idempotent=True, example="playbook.cancel 20260102030405678901")
 def cancel(ctx: RunnerContext, run: JobId) -> bool:
     """Stop a run, and undo its steps. It fails if the run has ended."""
+    runs.await_start(ctx.db, run)
     with ctx.db.transaction() as tx:
         runs.require_open(runs.get(tx, run))
         runs.cancel(tx, run)
@@ -54,6 +56,7 @@ def cancel(ctx: RunnerContext, run: JobId) -> bool:
 @function("changes", idempotent=True, example="playbook.pause 20260102030405678901")
 def pause(ctx: RunnerContext, run: JobId) -> bool:
     """Start no further step of a run, and no further member of a wave."""
+    runs.await_start(ctx.db, run)
     with ctx.db.transaction() as tx:
         runs.set_paused(tx, runs.get(tx, run), True)
     return True
