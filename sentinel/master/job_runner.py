@@ -1,14 +1,11 @@
 """Runs the jobs that are for the master itself: runner, wheel and caller."""
 
 import threading
-from collections import Counter, deque
 from functools import partial
-from typing import NamedTuple
 
-from sentinel.control.jobs import lanes, outbox
+from sentinel.control.jobs import outbox
 from sentinel.core.jobs.execution import run_job
-from sentinel.core.jobs.worker_pool import WorkerPool
-from sentinel.core.store.connection import Reader
+from sentinel.core.jobs.fair_pool import PAGE, FairPool, Waiting
 from sentinel.core.workers import Workers
 from sentinel.master.caller_context import CallerContext
 from sentinel.master.runners._context import RunnerContext
@@ -20,8 +17,7 @@ from sentinel.orchestrate import runs
 from sentinel.plugin.context import Context
 from sentinel.plugin.registry import find_function
 
-#: One lane cannot take every thread, so its slow jobs leave some for the other lanes.
-_THREADS, _THREADS_OF_A_LANE = 16, 8
+_THREADS = 8
 _ALERTS_AT_ONCE = 100
 
 
@@ -72,55 +68,6 @@ class _AlertWriter:
             outbox.end_jobs(tx, results, "ret")
 
 
-class _Turn(NamedTuple):
-    lane: str
-    queued: outbox.Queued
-
-    @property
-    def seq(self) -> int:
-        return self.queued.seq
-
-
-class _FairQueue:
-    """Gives a free thread the oldest job of the lane that has the fewest running."""
-
-    def __init__(self, db: Reader) -> None:
-        self._db = db
-        #: Set when a lane that has no entry in `_fetched` may have jobs.
-        self.is_outdated = True
-        #: By lane, in the order of their next turns.
-        self._fetched: dict[str, deque[outbox.Queued]] = {}
-        self._last_seq: dict[str, int] = {}
-        self._running, self._lock = Counter[str](), threading.Lock()
-
-    def take(self, _: int) -> list[_Turn]:
-        """Only one thread at a time may call it."""
-        if self.is_outdated:
-            self.is_outdated = False
-            try:
-                for lane in lanes.with_queued_jobs(self._db, MASTER):
-                    self._fetched.setdefault(lane, deque())
-            except BaseException:
-                self.is_outdated = True
-                raise
-        for lane in sorted(self._fetched, key=self._running.__getitem__):
-            if self._running[lane] >= _THREADS_OF_A_LANE:
-                break
-            after = self._last_seq.get(lane, 0)
-            jobs = self._fetched[lane] or deque(outbox.queued_runners(self._db, lane, after))
-            del self._fetched[lane]
-            if jobs:
-                self._fetched[lane], self._last_seq[lane] = jobs, jobs[-1].seq
-                with self._lock:
-                    self._running[lane] += 1
-                return [_Turn(lane, jobs.popleft())]
-        return []
-
-    def end(self, turn: _Turn) -> None:
-        with self._lock:
-            self._running[turn.lane] -= 1
-
-
 class MasterJobRunner:
     """Runs the master's own jobs: alerts on one thread, and the others on a pool."""
 
@@ -129,9 +76,8 @@ class MasterJobRunner:
         self._store = services.store
         self._workers = workers
         self._tickets = tickets
-        self._queue = _FairQueue(self._store)
         self.alerts = _AlertWriter(services, tickets)
-        self.pool = WorkerPool("jobs", _THREADS, workers, self._queue.take, self._take_turn)
+        self.pool = FairPool("jobs", _THREADS, workers, self._fetch, self._load_and_run)
 
     def start(self) -> None:
         for jid in outbox.delivered_to(self._store, MASTER):
@@ -142,16 +88,17 @@ class MasterJobRunner:
 
     def _on_new_jobs(self, minions: set[str] | None) -> None:
         if minions is None or MASTER in minions:
-            self._queue.is_outdated = True
             self.alerts.wake()
             self.pool.wake()
 
-    def _take_turn(self, turn: _Turn) -> None:
-        try:
-            self._run(turn.queued)
-        finally:
-            self._queue.end(turn)
-            self.pool.wake()
+    def _fetch(self, after: int) -> list[Waiting]:
+        return [Waiting(*row) for row in outbox.queued_runners(self._store, after, PAGE)]
+
+    def _load_and_run(self, seqs: list[int]) -> None:
+        (seq,), found = seqs, list[outbox.Queued]()
+        self._workers.persist("jobs", lambda: found.extend(outbox.load_own(self._store, seq)))
+        for queued in found:
+            self._run(queued)
 
     def _run(self, queued: outbox.Queued) -> None:
         job, services = queued.job, self._services

@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -168,6 +169,24 @@ def test_a_rule_that_releases_everything_overtakes_no_block_and_is_not_overtaken
     control.attack("free", [0])
     control.attack("ssh", [1000])
     assert [job.cause.rule for job in control.take_all()] == ["flood"] * 300 + ["free", "ssh"]
+
+
+def test_a_runner_that_comes_between_the_queries_of_two_lanes_is_not_skipped(store, tmp_path):
+    control = Control(store, tmp_path, rules(a="it: caller.test.ping", b="it: caller.test.ping"))
+
+    def fire_both():
+        control.attack("a", [0])
+        control.attack("b", [0])
+
+    def query(sql, *params):
+        if "b" in params:
+            fire_both()
+        return store.query(sql, *params)
+
+    fire_both()
+    first = outbox.queued_runners(SimpleNamespace(query=query), 0, 10)
+    rest = outbox.queued_runners(store, first[-1][0], 10)
+    assert [lane for _, lane in first + rest] == ["a", "b", "a", "b"]
 
 
 def test_the_alerts_of_rules_take_turns(store, tmp_path):

@@ -86,11 +86,24 @@ def queued_alerts(db: Reader, limit: int) -> list[Queued]:
     return _pages(db, _shares(db, MASTER, limit, lanes.RUNNER - 1)).get(MASTER, [])
 
 
-def queued_runners(db: Reader, lane: str, after: int) -> list[Queued]:
-    """The master's next other jobs in one lane."""
-    where = f"{_READY} AND minion = ? AND lane = ? AND rank = {lanes.RUNNER} AND seq > ?"
-    sql = f"{_ROWS} WHERE {where} ORDER BY minion, lane, rank, seq LIMIT {_PAGE}"
-    return _pages(db, db.query(sql, time.time(), MASTER, lane, after)).get(MASTER, [])
+def queued_runners(db: Reader, after: int, limit: int) -> list[tuple[int, str]]:
+    """The number and the lane of each of the master's next other jobs."""
+    # A job that is committed between the lanes' queries must not be skipped for a later one.
+    last = scalar(db, "SELECT MAX(seq) FROM outbox", default=0)
+    sql = (
+        "SELECT seq, lane FROM outbox WHERE state = 'queued' AND minion = ? AND lane = ? "
+        f"AND rank = {lanes.RUNNER} AND seq > ? AND seq + 0 <= ? "
+        "ORDER BY minion, lane, rank, seq LIMIT ?"
+    )
+    names = lanes.with_queued_jobs(db, MASTER)
+    rows = (row for lane in names for row in db.query(sql, MASTER, lane, after, last, limit))
+    return sorted(rows)[:limit]
+
+
+def load_own(db: Reader, seq: int) -> list[Queued]:
+    """The master's job in this row, if it may still start."""
+    rows = db.query(f"{_ROWS} WHERE seq = ? AND state || '' = 'queued' AND {NOT_RECALLED}", seq)
+    return _pages(db, rows).get(MASTER, [])
 
 
 def unreturned_by_each(db: Reader, minions: list[str], after: int) -> dict[str, list[Queued]]:
@@ -131,7 +144,9 @@ def _shares(db: Reader, minion: str, size: int, last_rank: int) -> list[Row]:
         if len(rows) < size:
             share = max(1, (size - len(rows)) // (len(names) - number))
             rows += db.query(sql, now, minion, lane, last_rank, share)
-    return _in_turns(rows)
+    # A job that a follow-up has moved between these queries counts only in its new lane.
+    latest = {row[1]: row for row in rows}
+    return _in_turns([row for row in rows if latest[row[1]] is row])
 
 
 def _in_turns(rows: list[Row]) -> list[Row]:
