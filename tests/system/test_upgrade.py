@@ -115,6 +115,22 @@ def test_from_the_earlier_release(earlier_release, site):
     site.cli("audit", "verify")
 
 
+@pytest.mark.backend("sqlite")
+def test_a_minion_that_is_upgraded_before_its_master_loses_nothing(earlier_release, site):
+    append(log := site.root / "auth.log", "start")
+    beacons = {name: {"beacon_module": "ssh_auth", "file": str(log)} for name in ("ssh_auth", "b")}
+    site.new_minion("web1", beacons=beacons).start(prefix=TODAY.prefix)
+    serve(site, earlier_release).accept("web1")
+    for port, release in enumerate((earlier_release, TODAY, TODAY), 1):
+        append(log, failed_login("192.0.2.1", port=port))
+        site.await_events("sentinel/beacon/*/failed", 2 * port)
+        site.master.kill()
+        serve(site, release).await_minion("web1")
+    assert ports(site, 3) == [1, 2, 3]
+    assert len(site.events("sentinel/beacon/web1/b/failed")) == 3
+    assert site.events("*/lost") == []
+
+
 def test_to_the_next_release_and_back(following, site, backend, request):
     minion = next(steps := roll(site, TODAY, following))
     assert f"1 on {__version__}, not {NEXT_VERSION}: web1" in site.cli("status").stdout
