@@ -9,8 +9,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+from probes import cpu_seconds
+
 from support.machine import Machine
 from support.site import Site, append, failed_login, write
+from support.waiting import until
 
 HOST = "203.0.113.1"
 _PATIENCE = 60
@@ -24,6 +27,19 @@ def enforce_ssh_rule(site: Site) -> None:
     """The shipped rule, with blocks that outlast any benchmark."""
     shipped = (Path(__file__).parents[1] / "reactor.d/ssh.yaml").read_text()
     site.rule(shipped.replace("mode: observe", "mode: enforce").replace("n: 10m", "n: 4h"))
+
+
+def is_busy(site: Site, seconds: float = 0.1) -> bool:
+    """Whether the daemons use a fifth of a core, or more."""
+    pids = [node.process.pid for node in (site.master, *site.minions.values())]
+    before = sum(map(cpu_seconds, pids))
+    time.sleep(seconds)
+    return sum(map(cpu_seconds, pids)) - before >= seconds / 5
+
+
+def await_idle(site: Site) -> None:
+    """The returns, leases and tickets of a flood follow its blocks."""
+    until(lambda: not is_busy(site, 0.5), timeout=600)
 
 
 def _serve(listener: socket.socket) -> None:

@@ -23,7 +23,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import debian_peers
-from attacks import Target, attacked, source
+from attacks import Target, attacked, await_idle, source
 from peer_daemons import start_crowdsec, start_fail2ban
 from probes import cpu_seconds, memory_mib, peak_mib
 
@@ -47,18 +47,6 @@ def _block_all(target: Target, sources: int) -> tuple[float, int]:
             time.sleep(waited / 20)
         time.sleep(0.01)
     return waited, target.count_blocked() - already
-
-
-def _await_idle(site: Site) -> None:
-    """The returns, leases and tickets of a flood follow its blocks."""
-
-    def is_idle() -> bool:
-        pids = [node.process.pid for node in (site.master, *site.minions.values())]
-        before = sum(map(cpu_seconds, pids))
-        time.sleep(0.5)
-        return sum(map(cpu_seconds, pids)) - before < 0.05
-
-    until(is_idle, timeout=600)
 
 
 def peers(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
@@ -99,11 +87,11 @@ def growth(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
         for target in sizes:
             target.time_new_attacker()
         block = {many: _block_all(many, sizes[many])[0]}
-        _await_idle(sites[many])
+        await_idle(sites[many])
         samples = [[target.time_new_attacker() for target in sizes] for _ in range(30)]
         empty, full = (statistics.median(column) for column in zip(*samples, strict=True))
         block[few] = _block_all(few, sizes[few])[0]
-        _await_idle(sites[few])
+        await_idle(sites[few])
         release = {target: _release_all(target, site) for target, site in sites.items()}
     ratios = [full / empty, block[many] / block[few], release[many] / release[few]]
     return {
@@ -127,7 +115,7 @@ def rest(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     with attacked(folder / "rest") as target:
         site, sources = target.start_sentinel(), args.sources * 5
         seconds, blocked = _block_all(target, sources)
-        _await_idle(site)
+        await_idle(site)
         after_flood = _at_rest((minion := site.minions["web1"]).process.pid)
         # As after a reboot.
         minion.kill()
@@ -136,7 +124,7 @@ def rest(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
         minion.start()
         until(lambda: not target.gets_in(source(0), timeout=0.05), timeout=120)
         restored = time.monotonic() - began
-        _await_idle(site)
+        await_idle(site)
         assert target.count_blocked() == blocked
         after_restart = _at_rest(minion.process.pid)
     both = (after_flood, after_restart)
