@@ -81,9 +81,12 @@ class Link:
             raise Disconnected("the connection was closed")
         elif now > deadline:
             raise Disconnected("it fell silent")
-        if now - self._last_heartbeat >= self._heartbeat:
-            self.send_heartbeat()
+        self.keep_alive()
         return message
+
+    def keep_alive(self) -> None:
+        if time.monotonic() - self._last_heartbeat >= self._heartbeat:
+            self.send_heartbeat()
 
     def ask(self, request: wire.FromMinion) -> Answer:
         self.send(request)

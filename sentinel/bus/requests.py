@@ -37,6 +37,12 @@ class GetEnforcementLimits(msgspec.Struct, tag="leeway"):
     """Asks for the minion's waived controls, and any pause or silence that stops enforcement."""
 
 
+class GetLeases(msgspec.Struct, tag="leases"):
+    """For a restored minion: a page of its unexpired leases, in order of id."""
+
+    after: _Text = ""
+
+
 class GetFile(msgspec.Struct, tag="file"):
     path: _Text
     saltenv: _Text
@@ -91,6 +97,7 @@ MinionRequest = (
     | SignCertificate
     | GetTargetingInfo
     | GetEnforcementLimits
+    | GetLeases
     | GetFile
     | ListFolder
     | GetSharedFiles

@@ -54,6 +54,8 @@ class Welcome(msgspec.Struct, tag="welcome"):
     syndic: bool = False
     #: Like `marks`, for the other streams.
     stream_marks: dict[Lane, list[SpoolPosition]] = {}
+    #: `leases` is not all of them, so the minion must ask for pages.
+    more_leases: bool = False
 
     def all_marks(self) -> dict[Stream, SpoolPosition]:
         marks = [*self.marks.items()]

@@ -1,11 +1,38 @@
-"""How far a job has got: a bar while it runs, and a summary at the end."""
+"""How far a command has got: a bar and a summary for a job, and counts for bulk work."""
 
 import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
+from sentinel.cli.output import tell
+from sentinel.model.errors import SentinelError
+
+#: Seconds between the lines that say how far bulk work has got.
+REPORT_INTERVAL = 1.0
 _BAR_WIDTH = 30
 _CLEAR_LINE = "\r\x1b[K"
 _OUTCOMES = {"ok": "Succeeded", "not_connected": "Not connected", "no_response": "No response"}
+
+
+@contextmanager
+def reporting(describe: Callable[[], str]) -> Iterator[None]:
+    """Print a description at intervals, for as long as the block runs."""
+    ended = threading.Event()
+
+    def report() -> None:
+        # The work itself reports an error, such as a master that has stopped.
+        with suppress(SentinelError):
+            while not ended.wait(REPORT_INTERVAL):
+                tell(describe())
+
+    (thread := threading.Thread(target=report, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
 
 
 class Progress:

@@ -1,9 +1,9 @@
 """The master's copy of its minions' leases. The minion's own record is the authoritative one."""
 
-import logging
 import time
 from collections import Counter
 from collections.abc import Container, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -13,14 +13,13 @@ from sentinel.control.pruning import delete_in_batches
 from sentinel.core.store.connection import Reader, Row, query_among
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import Event
-from sentinel.model.leases import Lease
+from sentinel.model.leases import Lease, names_of
 from sentinel.model.names import derive_id
 from sentinel.model.records import LeaseRecord
 from sentinel.model.values import to_json
 
-logger = logging.getLogger(__name__)
-
-_MAX_RESTORED, _MAX_RESTORE_BYTES = 20_000, 5 << 20
+#: A page of leases for a restored minion fits in one message.
+_RESTORED_AT_ONCE, _RESTORED_BYTES = 5000, 4 << 20
 _CHANGING = "revision, expires, ended, rule, body"
 _decode = msgspec.json.Decoder(Lease).decode
 
@@ -39,6 +38,15 @@ def record_change(tx: Transaction, minion: str, record: LeaseRecord) -> str:
     return id
 
 
+def lease_name(lease: Lease) -> str:
+    """The value that leases are looked up by. It is cut to a length that fits in an index."""
+    return _name(lease.subject)
+
+
+def _name(subject: str) -> str:
+    return subject.partition("@")[0][:200]
+
+
 def _write(tx: Transaction, changes: list[tuple[LeaseRecord, Event]]) -> None:
     ids = list({record.lease.id for record, _ in changes})
     sql = "SELECT id, minion, revision FROM leases WHERE id IN"
@@ -52,12 +60,15 @@ def _write(tx: Transaction, changes: list[tuple[LeaseRecord, Event]]) -> None:
             continue
         if lease.revision > revision or ended:
             known[lease.id] = minion, lease.revision
-            fixed = (lease.id, minion, lease.jid, lease.kind)
+            fixed = (lease.id, minion, lease.jid, lease.kind, lease_name(lease))
             changing = (lease.revision, lease.expires, int(ended), lease.cause.rule or "")
             rows[lease.id] = (*fixed, *changing, to_json(lease))
         log.append(tx, event)
     updates = ", ".join(f"{name} = excluded.{name}" for name in _CHANGING.split(", "))
-    columns, conflict = f"id, minion, jid, kind, {_CHANGING}", "ON CONFLICT (id) DO UPDATE SET"
+    columns, conflict = (
+        f"id, minion, jid, kind, name, {_CHANGING}",
+        "ON CONFLICT (id) DO UPDATE SET",
+    )
     tx.insert_many("leases", columns, list(rows.values()), f"{conflict} {updates}")
     for minion, reasons in foreign.items():
         data = {"id": minion, "records": len(reasons), "reasons": reasons[:10]}
@@ -105,16 +116,30 @@ def page_in_force(
     return Page(leases, None)
 
 
+def _in_force_among(
+    db: Reader, connected: Container[str], condition: str, values: Sequence[str]
+) -> list[tuple[str, Lease]]:
+    sql = f"SELECT expires, minion, body FROM leases WHERE {condition} IN"
+    return [
+        (minion, _decode(body))
+        for expires, minion, body in sorted(query_among(db, sql, values))
+        if _is_in_force(minion, expires, connected)
+    ]
+
+
 def find_in_force(
     db: Reader, connected: Container[str], ids: Sequence[str]
 ) -> list[tuple[str, Lease]]:
     """Those of these leases that are in force, each with its minion."""
-    sql = "SELECT expires, minion, body FROM leases WHERE ended + 0 = 0 AND id IN"
-    return [
-        (minion, _decode(body))
-        for expires, minion, body in sorted(query_among(db, sql, ids))
-        if _is_in_force(minion, expires, connected)
-    ]
+    return _in_force_among(db, connected, "ended + 0 = 0 AND id", ids)
+
+
+def find_named(db: Reader, connected: Container[str], names: set[str]) -> list[tuple[str, Lease]]:
+    """The leases in force that a person may call by one of these names."""
+    found = _in_force_among(db, connected, "ended = 0 AND name", list(set(map(_name, names))))
+    found += find_in_force(db, connected, list(names))
+    named = (each for each in found if names & names_of(each[1].id, each[1].kind, each[1].subject))
+    return list(dict.fromkeys(named))
 
 
 def _groups_in_force(db: Reader, connected: Container[str], column: str) -> list[Row]:
@@ -137,22 +162,37 @@ def count_by_kind(db: Reader, connected: Container[str]) -> Counter[str]:
     return counts
 
 
+def count_of_rule(db: Reader, connected: Container[str], rule: str | None) -> int:
+    groups = _groups_in_force(db, connected, "rule")
+    return sum(count for _, taken_by, count in groups if rule in (None, taken_by))
+
+
 def minions_with_leases(db: Reader, connected: Container[str], rule: str | None) -> set[str]:
     """The minions on which a lease is in force: any lease, or one that this rule took."""
     groups = _groups_in_force(db, connected, "rule")
     return {minion for minion, taken_by, _ in groups if rule in (None, taken_by)}
 
 
-def leases_to_restore(db: Reader, minion: str) -> list[Lease]:
-    """List a restored minion's leases, those in force first, as many as fit in one message."""
+def _fitting(rows: list[Row]) -> list[Lease]:
+    sizes = accumulate(len(body.encode()) for (body,) in rows)
+    return [
+        _decode(row[0]) for row, size in zip(rows, sizes, strict=True) if size <= _RESTORED_BYTES
+    ]
+
+
+def leases_to_restore(db: Reader, minion: str) -> tuple[list[Lease], bool]:
+    """List a restored minion's latest leases, those in force first. Say whether it has more."""
     sql = "SELECT body FROM leases WHERE minion = ? ORDER BY ended, expires DESC LIMIT ?"
-    leases, size = list[Lease](), 0
-    for (body,) in db.query(sql, minion, _MAX_RESTORED + 1):
-        if (size := size + len(body.encode())) > _MAX_RESTORE_BYTES or len(leases) == _MAX_RESTORED:
-            logger.warning("%s was restored, and is told of only %d leases", minion, len(leases))
-            break
-        leases.append(_decode(body))
-    return leases
+    rows = db.query(sql, minion, _RESTORED_AT_ONCE + 1)
+    leases = _fitting(rows[:_RESTORED_AT_ONCE])
+    return leases, len(leases) < len(rows)
+
+
+def unexpired_after(db: Reader, minion: str, id: str) -> list[Lease]:
+    """A page, in order of id, of a minion's leases that last or were released before their end."""
+    # `|| ''` keeps the planner on the index of ids.
+    sql = "SELECT body FROM leases WHERE id > ? AND minion || '' = ? AND expires > ? ORDER BY id"
+    return _fitting(db.query(f"{sql} LIMIT ?", id, minion, time.time(), _RESTORED_AT_ONCE))
 
 
 def prune(store: Store, oldest: float) -> None:

@@ -6,6 +6,7 @@ import msgspec
 
 from sentinel.control.guards import approvals
 from sentinel.control.jobs import lanes
+from sentinel.control.lease_records import lease_name
 from sentinel.core.store.connection import Row, query_among
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.store.schema import counter, set_counter
@@ -51,5 +52,5 @@ def _approvals(tx: Transaction, keys: list[Row]) -> None:
 def _leases(tx: Transaction, keys: list[Row]) -> None:
     bodies = query_among(tx, "SELECT body FROM leases WHERE id IN", [key for (key,) in keys])
     leases = (msgspec.json.decode(body, type=Lease) for (body,) in bodies)
-    rows = [(lease.kind, lease.cause.rule or "", lease.id) for lease in leases]
-    tx.execute_many("UPDATE leases SET kind = ?, rule = ? WHERE id = ?", rows)
+    rows = [(lease.kind, lease.cause.rule or "", lease_name(lease), lease.id) for lease in leases]
+    tx.execute_many("UPDATE leases SET kind = ?, rule = ?, name = ? WHERE id = ?", rows)

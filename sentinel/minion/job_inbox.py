@@ -70,6 +70,11 @@ def _open_jobs(db: Reader, seqs: list[int]) -> list[QueuedJob]:
     return [QueuedJob(seq, _decode_job(body), *times) for seq, body, *times in rows]
 
 
+def _may_overtake(rule: str | None, body: bytes | None) -> bool:
+    """A person's return need not wait behind a backlog, unless it confirms that very backlog."""
+    return not rule and not (body and _decode_job(body).function == "lease.release_all")
+
+
 class JobInbox:
     """Stores each job when it arrives, and spools its return when it ends."""
 
@@ -175,13 +180,13 @@ class JobInbox:
         self, tx: Transaction, results: Mapping[str, Result], *, again: bool = False
     ) -> list[str]:
         state = "" if again else "+finished IS NULL AND"
-        sql = f"SELECT seq, jid, own, rule FROM inbox WHERE {state} jid IN"
+        urgent_body = "CASE effect WHEN 'urgent' THEN body END"
+        sql = f"SELECT seq, jid, own, rule, {urgent_body} FROM inbox WHERE {state} jid IN"
         rows, endings = sorted(query_among(tx, sql, [*results])), {}
-        # A person waits for a return, so it may overtake a backlog of those that rules caused.
-        for from_person, group in groupby(rows, lambda row: not row[3]):
-            jobs = [(jid, own and _decode_cause(own)) for _, jid, own, _ in group]
+        for may_overtake, group in groupby(rows, lambda row: _may_overtake(*row[3:])):
+            jobs = [(jid, own and _decode_cause(own)) for _, jid, own, *_ in group]
             records: list[Record] = [ReturnRecord(jid, results[jid], cause) for jid, cause in jobs]
-            last = self._spool.append(tx, "urgent", records, may_overtake=from_person)
+            last = self._spool.append(tx, "urgent", records, may_overtake=may_overtake)
             for seq, (jid, _) in enumerate(jobs, last - len(jobs) + 1):
                 endings[jid] = (results[jid].status, seq)
         if not endings:

@@ -5,10 +5,13 @@ import random
 import threading
 from contextlib import suppress
 
+import msgspec
+
 from sentinel.beacons import health
 from sentinel.bus import wire
 from sentinel.bus.dialler import AwaitingAcceptance
 from sentinel.bus.link import Disconnected, Link
+from sentinel.bus.requests import GetLeases
 from sentinel.core import problems
 from sentinel.core.spool import TOPIC as SPOOL_TOPIC
 from sentinel.core.store.connection import StoreError
@@ -20,6 +23,7 @@ from sentinel.minion.rule_set_store import RuleSetStore
 from sentinel.minion.services import MinionServices, wakeup_path
 from sentinel.minion.spool_sender import SpoolSender
 from sentinel.model.errors import Invalid, Refused
+from sentinel.model.leases import Lease
 from sentinel.model.problems import by_file
 from sentinel.model.rule_set import MinionRuleSet
 
@@ -68,7 +72,7 @@ class Uplink:
             message = link.receive(sender.due) if sender else link.receive()
             if isinstance(message, wire.Welcome):
                 self._services.protection.keep_masters_list(message.protected)
-                self._catch_up(message, restored=restored)
+                self._catch_up(link, message, restored=restored)
                 sender = SpoolSender(spool, message, self._rule_sets.last_sendable)
                 # On a full disk, the minion must still connect and hand over its events.
                 with suppress(StoreError):
@@ -110,9 +114,18 @@ class Uplink:
             self._services.report_problems("grains", by_file(errors))
         return grains
 
-    def _catch_up(self, welcome: wire.Welcome, *, restored: bool) -> None:
+    def _adopt_further_leases(self, link: Link) -> None:
+        after = ""
+        while page := msgspec.convert(self._services.requests.ask(GetLeases(after)), list[Lease]):
+            self._services.leases.adopt(page)
+            after = page[-1].id
+            link.keep_alive()
+
+    def _catch_up(self, link: Link, welcome: wire.Welcome, *, restored: bool) -> None:
         if restored:
             self._services.leases.adopt(welcome.leases)
+            if welcome.more_leases:
+                self._adopt_further_leases(link)
             self._services.leases.undo_unleased()
             self._restore_detector.note_caught_up()
         elif any(

@@ -1,15 +1,15 @@
 """What a flood of jobs on a real minion may not hold up."""
 
 import fcntl
+import shutil
 from contextlib import contextmanager
 
 import pytest
 
 from sentinel.core.files import locked
+from sentinel.model.leases import MAX_LISTED
 
 from support.waiting import until
-
-pytestmark = pytest.mark.backend("sqlite")
 
 BLOCKING = """
     name: block
@@ -40,6 +40,7 @@ def closed_gate(path):
         yield f"flock {path} true"
 
 
+@pytest.mark.backend("sqlite")
 def test_a_block_and_a_release_do_not_wait_for_other_containment(site, minion):
     with held_up(minion, "isolation"):
         site.run("web1", "contain.isolate", "1m", wait=False)
@@ -50,6 +51,7 @@ def test_a_block_and_a_release_do_not_wait_for_other_containment(site, minion):
 
 
 @pytest.mark.parametrize("change", [["lease.release"], ["lease.extend", "1h"]])
+@pytest.mark.backend("sqlite")
 def test_a_change_waits_for_the_queued_job_that_takes_its_lease(site, minion, change):
     with held_up(minion, "firewall"):
         site.run("web1", "firewall.block", "203.0.113.9", wait=False)
@@ -59,6 +61,7 @@ def test_a_change_waits_for_the_queued_job_that_takes_its_lease(site, minion, ch
     assert [lease["subject"] for lease in reply["return"]] == ["203.0.113.9"]
 
 
+@pytest.mark.backend("sqlite")
 def test_no_queued_block_lands_after_a_release_of_all(site):
     site.rule(BLOCKING)
     minion = site.start_master().minion()
@@ -72,6 +75,7 @@ def test_no_queued_block_lands_after_a_release_of_all(site):
     assert (minion.json("lease", "list", "--local"), site.machine.ruleset()) == ([], "")
 
 
+@pytest.mark.backend("sqlite")
 def test_a_person_and_another_rule_overtake_a_flood_and_a_pause_ends_it(site, tmp_path):
     with closed_gate(tmp_path / "gate") as command:
         site.rule(
@@ -91,3 +95,28 @@ def test_a_person_and_another_rule_overtake_a_flood_and_a_pause_ends_it(site, tm
         assert statuses.count("refused") == 684
         site.cli("resume")
     assert [reply["status"] for reply in site.await_returns("cmd.run", 701)].count("ok") == 17
+
+
+def test_more_leases_than_fit_in_a_message_are_restored_listed_and_released(site):
+    count = MAX_LISTED + 200
+    site.rule(BLOCKING)
+    (minion := site.start_master().minion()).stop()
+    shutil.copytree(minion.state, copy := site.root / "copy")
+    minion.start()
+    attack(site, count)
+    until(lambda: site.ask("lease.count") == [count], timeout=120, step=0.2)
+    assert [lease["subject"] for lease in site.json("lease", "release", "11.0.0.7")] == ["11.0.0.7"]
+    until(lambda: site.ask("lease.count") == [count - 1])
+
+    minion.kill()
+    site.machine.sh("nft flush ruleset")
+    shutil.rmtree(minion.state)
+    copy.rename(minion.state)
+    minion.start()
+    until(lambda: site.machine.ruleset().count("11.0.") == count - 1, timeout=120, step=0.3)
+    listed = minion.json("lease", "list", "--local")
+    assert len({lease["subject"] for lease in listed} - {"11.0.0.7"}) == count - 1
+
+    said = site.cli("lease", "release", "--all").stdout.splitlines()
+    assert said[MAX_LISTED:] == ["199 more leases have ended on web1"]
+    assert (site.json("lease", "list"), site.machine.ruleset()) == ([], "")

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from sentinel.cli.command import Command, duration
 from sentinel.cli.master_access import ask_or_perform, find_master
 from sentinel.cli.output import first_names, table, tell, text_if
+from sentinel.cli.progress import REPORT_INTERVAL
 from sentinel.model.errors import Invalid, NoAnswer
 from sentinel.model.units import parse_instant
 from sentinel.model.values import Data
-
-_PROGRESS_INTERVAL = 1.0
 
 
 def _ask(command: Command, operation: str, **arguments: object) -> list[Data]:
@@ -144,7 +143,7 @@ def decide(command: Command) -> int:
     for reply in ask_or_perform(master, "approval.decide", **options):
         if not (progress := reply.get("progress")):
             decided.append(reply)
-        elif time.monotonic() - told > _PROGRESS_INTERVAL:
+        elif time.monotonic() - told > REPORT_INTERVAL:
             tell(f"{progress['id']}: {progress['voted']:,} of {progress['approvals']:,} done")
             told = time.monotonic()
     return _show_approvals(command, decided)

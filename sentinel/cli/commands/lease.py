@@ -10,11 +10,13 @@ from sentinel.cli.command import Command, duration
 from sentinel.cli.commands.call import call_function
 from sentinel.cli.master_access import find_master
 from sentinel.cli.output import table, tell
+from sentinel.cli.progress import reporting
 from sentinel.core.config.loader import load_minion
 from sentinel.core.config.settings import Paths
+from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, NoAnswer, brief, error_for
 from sentinel.model.jobs import EXIT_STATUS
-from sentinel.model.leases import names_of, names_to_look_up
+from sentinel.model.leases import MAX_LISTED, names_of, names_to_look_up, networks_holding
 from sentinel.model.network import parse_network
 from sentinel.model.units import format_duration, parse_instant
 from sentinel.model.values import Data, printable
@@ -25,12 +27,14 @@ def _parse(command: Command) -> argparse.Namespace:
     return command.parse()
 
 
-def _fleet_leases(command: Command, args: argparse.Namespace) -> list[Data] | None:
-    """Return the fleet's leases, or None if the command is about this host's own."""
+def _fleet_leases(
+    command: Command, args: argparse.Namespace, names: list[str] | None = None
+) -> list[Data] | None:
+    """Return the fleet's leases, all or by name. None if the command is about this host's own."""
     if args.local:
         return None
     try:
-        return list(ask(find_master(command.folder).paths, "lease.list"))
+        return list(ask(find_master(command.folder).paths, "lease.list", names=names))
     except MasterDown:
         if not load_minion(command.folder).paths.state.is_dir():
             raise
@@ -45,6 +49,14 @@ def call_locally(command: Command, function: str, *words: str) -> list[Data]:
     return list(result.value)
 
 
+def _own_leases(command: Command) -> list[Data]:
+    leases, words = list[Data](), [f"limit={MAX_LISTED}"]
+    while page := call_locally(command, "lease.list", *words):
+        leases += page
+        words[1:] = [f"after={page[-1]['id']}"]
+    return sorted(leases, key=lambda lease: lease["started"])
+
+
 def _time_left(lease: Data) -> str:
     return format_duration(max(0, round(parse_instant(lease["expires"]) - time.time())))
 
@@ -55,11 +67,25 @@ def _expiry(lease: Data) -> str:
 
 def list_leases(command: Command) -> int:
     leases = _fleet_leases(command, _parse(command))
-    leases = call_locally(command, "lease.list") if leases is None else leases
+    leases = _own_leases(command) if leases is None else leases
     rows = [{**lease, "expires": _expiry(lease)} for lease in leases]
     return command.show(
         leases, table(rows, "id minion kind subject expires rule cause"), "No lease is in force."
     )
+
+
+def _count_own(command: Command, rule: str | None) -> int:
+    from sentinel.host.containment import lease_store
+
+    with contextlib.closing(
+        MinionServices(load_minion(command.folder), only_leases=True).store
+    ) as db:
+        kinds = lease_store.open_kinds(db)
+        return sum(len(lease_store.unended_ids(db, kind, rule)) for kind in kinds)
+
+
+def _leases_left(count: int) -> str:
+    return f"{count:,} lease(s) still to release"
 
 
 def release(command: Command) -> int:
@@ -78,14 +104,16 @@ def release(command: Command) -> int:
     if args.which:
         return _change(command, args, "lease.release", options)
     words, status = [*options, f"rule={args.rule}"] if args.rule else options, 0
-    if _fleet_leases(command, args) is None:
-        ended = call_locally(command, "lease.release_all", *words)
+    if _fleet_leases(command, args, names=[]) is None:
+        with reporting(lambda: _leases_left(_count_own(command, args.rule))):
+            ended = call_locally(command, "lease.release_all", *words)
     else:
         paths = find_master(command.folder).paths
         minions = set[str](*ask(paths, "rules.recall", rule=args.rule))
-        ended, status = (
-            _on_minions(paths, minions, "lease.release_all", words) if minions else ([], 0)
-        )
+        with reporting(lambda: _leases_left(*ask(paths, "lease.count", rule=args.rule))):
+            ended, status = (
+                _on_minions(paths, minions, "lease.release_all", words) if minions else ([], 0)
+            )
     if not (ended or status):
         raise NoAnswer("no such lease is in force", hint="`sentinel lease list` shows them")
     _show(command, ended)
@@ -107,10 +135,12 @@ def reap(command: Command) -> int:
 
 def _change(command: Command, args: argparse.Namespace, function: str, options: list[str]) -> int:
     words = [f"which={args.which}", *options]
-    if (fleet := _fleet_leases(command, args)) is None:
+    names, wider = names_to_look_up(args.which), set[str]()
+    with contextlib.suppress(Invalid):
+        wider = networks_holding([args.which])
+    if (fleet := _fleet_leases(command, args, sorted(names | wider))) is None:
         _show(command, changed := call_locally(command, function, *words))
         return _status(args.which, changed)
-    names = names_to_look_up(args.which)
     minions = {
         lease["minion"]
         for lease in fleet
@@ -156,6 +186,9 @@ def _on_minions(
 
 
 def _outcome(lease: Data) -> Iterator[str]:
+    if "more" in lease:
+        yield f"{lease['more']:,} more leases have ended on {lease['minion']}"
+        return
     what = f"{lease['subject']} on {lease['minion']}"
     if not (others := lease.get("still_contained_by")):
         state = f"is {lease['ended']}" if lease["ended"] else f"ends in {_time_left(lease)}"

@@ -15,7 +15,7 @@ import msgspec
 from sentinel.bus import requests, wire
 from sentinel.bus.fileserver.roots import Roots
 from sentinel.bus.server import Session
-from sentinel.control import evidence_store
+from sentinel.control import evidence_store, lease_records
 from sentinel.control.compliance import waivers
 from sentinel.control.guards import pauses_and_silences
 from sentinel.control.jobs import mine
@@ -48,6 +48,7 @@ _FIRST_LANES: dict[type, str] = {
     requests.GetPillar: "pillar",
     requests.SignCertificate: "certificates",
     requests.GetRotation: "rotations",
+    requests.GetLeases: "uploads",
     requests.GetMine: "mine",
     requests.UpdateMine: "uploads",
     requests.UploadEvidence: "uploads",
@@ -140,6 +141,8 @@ class MinionRequestHandler:
                 return member.labels, self._fleet.nodegroups(), self._files.environments()
             case requests.GetEnforcementLimits():
                 return self._enforcement_limits(minion)
+            case requests.GetLeases(after):
+                return lease_records.unexpired_after(self._store, minion, after)
             case requests.GetFile(path, saltenv, offset):
                 if file := self._files.find(path, saltenv):
                     content = b"" if offset is None else next(file.chunks(offset), b"")

@@ -213,7 +213,8 @@ class MinionSessions:
         welcome = delivery.welcome(self._store, peer.session.minion, message)
         welcome.protected = self._protected()
         if message.restored:
-            welcome.leases = lease_records.leases_to_restore(self._store, peer.session.minion)
+            known = lease_records.leases_to_restore(self._store, peer.session.minion)
+            welcome.leases, welcome.more_leases = known
         return welcome
 
     def _send_jobs(self, peers: list[_Peer], send: Send) -> None:

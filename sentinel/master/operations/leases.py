@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control import lease_records
-from sentinel.master.operations.arguments import Limit, NoArguments, Reason, Text
+from sentinel.master.operations.arguments import Limit, Reason, Text
 from sentinel.master.operations.returns import Returns
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief, error_for, require_unchanged
@@ -20,8 +20,25 @@ Seconds = Annotated[float, msgspec.Meta(ge=1, le=365 * 86400, description="In se
 _STREAMED_AT_ONCE = 500
 
 
-def list_leases(services: Services, principal: Principal, args: NoArguments) -> Iterator[Data]:
-    """Every lease in force. They are read and sent a page at a time."""
+class LeaseSearch(msgspec.Struct):
+    #: Only the leases with one of these as their id or subject.
+    names: Annotated[list[str], msgspec.Meta(max_length=500)] | None = None
+
+
+class OfRule(msgspec.Struct):
+    rule: Text | None = None
+
+
+def count_leases(services: Services, principal: Principal, args: OfRule) -> Iterator[int]:
+    yield lease_records.count_of_rule(services.store, services.connected, args.rule)
+
+
+def list_leases(services: Services, principal: Principal, args: LeaseSearch) -> Iterator[Data]:
+    """The leases in force. They are read and sent a page at a time."""
+    if args.names is not None:
+        named = lease_records.find_named(services.store, services.connected, set(args.names))
+        yield from (lease.view(minion) for minion, lease in named)
+        return
     after = None
     while True:
         leases, after = lease_records.page_in_force(

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -53,7 +54,12 @@ class Operation(NamedTuple):
     @property
     def arguments(self) -> Any:
         """The struct of its arguments: the annotation of the last parameter of `run`."""
-        return list(inspect.get_annotations(self.run, eval_str=True).values())[2]
+        return _last_annotation(self.run)
+
+
+@cache
+def _last_annotation(run: Callable[..., object]) -> Any:
+    return list(inspect.get_annotations(run, eval_str=True).values())[2]
 
 
 OPERATIONS = {
@@ -129,6 +135,7 @@ OPERATIONS = {
     "lease.release": Operation(None, leases.release),
     "lease.extend": Operation(None, leases.extend),
     "lease.list": Operation("read", leases.list_leases, gathered=True),
+    "lease.count": Operation("read", leases.count_leases),
     "lease.page": Operation("read", leases.page_of_leases),
     "exemption.list": Operation("read", exemptions.list_exemptions),
     "rule.list": Operation("read", rules.list_rules),

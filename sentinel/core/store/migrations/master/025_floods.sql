@@ -47,6 +47,9 @@ CREATE INDEX storm_votes_open ON storm_votes (created) WHERE done = 0;
 
 ALTER TABLE leases ADD COLUMN kind TEXT NOT NULL DEFAULT '';
 ALTER TABLE leases ADD COLUMN rule TEXT NOT NULL DEFAULT '';
+-- The subject, without a suffix that a person may leave out.
+ALTER TABLE leases ADD COLUMN name TEXT NOT NULL DEFAULT '';
+CREATE INDEX leases_by_name ON leases (name) WHERE ended = 0;
 CREATE INDEX leases_by_expiry ON leases (ended, expires, id);
 
 -- How many bytes had been stored about events when the log had reached a position, and the last
