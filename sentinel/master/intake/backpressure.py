@@ -73,12 +73,11 @@ class Backpressure:
         if self._waiting_since is None and now - self._last_round_at > _STALL_TIMEOUT:
             self._speed = _FIRST_SPEED
         work = max(busy * _SECONDS_EACH, 0 if others_active else _UNDISTURBED_ROUND)
-        # One busy minion among quiet ones gets short rounds, and only one at a time.
-        is_restrained = others_active and busy == 1
-        commits = _COMMITS_PER_ROUND * (1 if is_restrained else 2)
+        commits = _COMMITS_PER_ROUND * (1 if others_active and busy == 1 else 2)
         size = int(self._speed * (min(work, _LONGEST_ROUND) + commits * self._store.commit_seconds))
         size = min(max(size, MIN_ROUND_BYTES), _MAX_ROUND_BYTES)
-        if self._is_behind_by(size // 4 if is_restrained else size):
+        # One busy minion gets one round at a time. For several, the next is stored meanwhile.
+        if self._is_behind_by(size // 4 if busy == 1 else size):
             if self._waiting_since is None:
                 self._waiting_since = now
             return 0 if self.pause(now) > 0 else _STALLED_ROUND_BYTES
