@@ -1,5 +1,6 @@
 """The Jinja sandbox for rules. A template in it cannot reach Python objects."""
 
+from collections.abc import MutableMapping
 from typing import Any
 
 import jinja2
@@ -38,6 +39,10 @@ class Sandbox(BoundedEnvironment):
         del self.globals["lipsum"]
         self.filters.update({**FILTERS, **SERIALISERS, **HELPERS})
         self.tests.update({**TESTS, **HELPERS})
+
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        """Every run copies these, and Jinja's own `ChainMap` is slow to copy."""
+        return {**self.globals, **(d or {})}
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """In `data.items`, a key wins over the method."""

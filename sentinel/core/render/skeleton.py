@@ -14,6 +14,7 @@ from jinja2.visitor import NodeTransformer
 from sentinel.core.render.binding import Slot, bind_text, from_event, placeholder
 from sentinel.core.render.sandbox import Sandbox, defined, template_error
 from sentinel.core.render.serialisers import SERIALISERS
+from sentinel.core.render.shortcuts import Shortcut, shortcut
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.provenance import EventText, Piece
 from sentinel.model.values import normalise
@@ -85,6 +86,25 @@ class _Rewriter(NodeTransformer):
         return node
 
 
+def _operator_text(text: str) -> "_OperatorText":
+    return _OperatorText.of(text, text)
+
+
+def shortcuts_of(tree: nodes.Template) -> list[str | Shortcut] | None:
+    """A template's text and expressions, if it has nothing else and each has a shortcut."""
+    if [type(statement) for statement in tree.body] != [nodes.Output]:
+        return None
+    parts: list[str | Shortcut] = []
+    for node in tree.body[0].iter_child_nodes():
+        if isinstance(node, nodes.TemplateData):
+            parts.append(node.data)
+        elif part := shortcut(node, _operator_text):
+            parts.append(part)
+        else:
+            return None
+    return parts
+
+
 class SkeletonSandbox(Sandbox):
     """Compiles and runs rule templates so that they yield skeletons. It is not thread-safe."""
 
@@ -95,7 +115,7 @@ class SkeletonSandbox(Sandbox):
         self._included: dict[str, jinja2.Template] = {}
         # Asking for the context stops Jinja from running these at compile time.
         self.filters.update(
-            _written=jinja2.pass_context(lambda _, text: _OperatorText.of(text, text)),
+            _written=jinja2.pass_context(lambda _, text: _operator_text(text)),
             _placed=jinja2.pass_context(lambda _, value: self._place(value)),
             _quoted=jinja2.pass_context(lambda _, text: self._place_quoted(text)),
             _serialised=jinja2.pass_context(
@@ -134,6 +154,16 @@ class SkeletonSandbox(Sandbox):
         except Exception as error:
             raise template_error(error, _line_of(error, at)) from None
         return "".join(chunks), self._slots
+
+    def run_shortcuts(
+        self, parts: list[str | Shortcut], variables: Mapping[str, Any]
+    ) -> tuple[str, list[Slot]]:
+        """Like `run`, without Jinja. If this raises, `run` gives the result or the right error."""
+        self._slots = []
+        chunks = [part if isinstance(part, str) else self._place(part(variables)) for part in parts]
+        if len(skeleton := "".join(chunks)) > MAX_SKELETON_LENGTH:
+            raise OverflowError
+        return skeleton, self._slots
 
     def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
         result = super().call(__context, __obj, *args, **kwargs)

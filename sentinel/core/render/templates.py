@@ -14,7 +14,7 @@ from sentinel.core.render.binding import bind, placeholder, unknown_slots
 from sentinel.core.render.outline import is_straight, outlines
 from sentinel.core.render.sandbox import Sandbox, template_error
 from sentinel.core.render.shortcuts import shortcut
-from sentinel.core.render.skeleton import SkeletonSandbox
+from sentinel.core.render.skeleton import SkeletonSandbox, shortcuts_of
 from sentinel.model.errors import Invalid, Place, within
 
 Variables = Mapping[str, Any]
@@ -84,9 +84,14 @@ class _Scalar:
             raise Invalid("only an SLS file can include or import another", at=at)
         self._sandbox = sandbox
         self._at = at
+        # Before the compiler, which rewrites the tree.
+        self._shortcuts = shortcuts_of(tree)
         self._template = sandbox.compile_skeleton(tree, at)
 
     def render(self, variables: Variables) -> Any:
+        if self._shortcuts:
+            with contextlib.suppress(Exception):
+                return bind(*self._sandbox.run_shortcuts(self._shortcuts, variables))
         return bind(*self._sandbox.run(self._template, variables, self._at))
 
 
