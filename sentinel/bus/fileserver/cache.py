@@ -6,7 +6,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property, partialmethod
+from functools import partialmethod
 from pathlib import Path
 
 import msgspec
@@ -38,6 +38,7 @@ class CachedFile:
         # Named by content, so nothing that the master says becomes a path.
         self._path = folder / info.sha256
         self.sha256, self.mode, self._size = info.sha256, info.mode, info.size
+        self._is_fetched = False
 
     def _download(self) -> Iterator[bytes]:
         digest, offset = hashlib.sha256(), 0
@@ -59,13 +60,15 @@ class CachedFile:
         except FileNotFoundError:
             return False
 
-    @cached_property
+    # Not cached_property: before Python 3.12 it has one lock, and all files would wait for one.
+    @property
     def local_path(self) -> str:
-        if not self._is_cached():
+        if not (self._is_fetched or self._is_cached()):
             with draft_of(self._path) as draft:
                 with draft.open("wb") as file:
                     file.writelines(self._download())
                 move_into_place(draft, self._path)
+        self._is_fetched = True
         return str(self._path)
 
     def chunks(self) -> Iterator[bytes]:

@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, TypeVar
 
 import msgspec
@@ -82,20 +81,34 @@ class Member:
         self.fleet = fleet
         self.id = minion
         self._grains_json = grains_json
+        self._grains: Data | None = None
+        self._pillar: Data | None = None
+        self._labels: Data | None = None
 
-    @cached_property
+    # Not cached_property: before Python 3.12 it has one lock, and all minions would wait for one.
+    @property
     def grains(self) -> Data:
-        if self._grains_json is None:
-            return {**stored_grains(self.fleet.db, self.id), "id": self.id}
-        return {**msgspec.json.decode(self._grains_json), "id": self.id}
+        if self._grains is None:
+            text = self._grains_json
+            own = msgspec.json.decode(text) if text else stored_grains(self.fleet.db, self.id)
+            self._grains = {**own, "id": self.id}
+        return self._grains
 
-    @cached_property
+    @grains.setter
+    def grains(self, grains: Data) -> None:
+        self._grains = grains
+
+    @property
     def pillar(self) -> Data:
-        return self.fleet.pillar_of(self)
+        if self._pillar is None:
+            self._pillar = self.fleet.pillar_of(self)
+        return self._pillar
 
-    @cached_property
+    @property
     def labels(self) -> Data:
-        return self.fleet.labels_of(self.id)
+        if self._labels is None:
+            self._labels = self.fleet.labels_of(self.id)
+        return self._labels
 
 
 class Fleet:
