@@ -12,11 +12,12 @@ def request_approval(
     run_tx: RunTransaction, step: Step, approval_step: ApprovalStep, progress: Progress
 ) -> None:
     run = run_tx.run
+    message = run_tx.render((step.name, "message"), approval_step.message)
     progress.due = run_tx.now + (step.policy.timeout or run_tx.master.job_ttl)
     approval = Approval(
         id=approvals.id_for(run.id, step.name),
         kind="step",
-        why=normalise(approval_step.message(run_tx.variables))[:1000],
+        why=normalise(message)[:1000],
         cause=run.cause,
         requester=run.requester,
         people=approval_step.people,

@@ -1,9 +1,11 @@
 """A step that calls a function: its attempts, batches and timeout."""
 
 from sentinel.control.jobs import outbox
+from sentinel.control.jobs.submit import Prepared
 from sentinel.core.jobs.batches import batch_width
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.units import format_duration
+from sentinel.model.values import Data
 from sentinel.orchestrate.definition.plan import Call, Policy
 from sentinel.orchestrate.run_transaction import RunTransaction, request_of
 from sentinel.orchestrate.runs import Outcome, Progress, StepState
@@ -25,30 +27,31 @@ class CallRunner:
         self._timeout = policy.timeout or run_tx.master.job_ttl
 
     def start(self) -> None:
-        run_tx = self._run_tx
-        self._start_attempt(
-            run_tx.master.submitter.resolve(request_of(run_tx.run, self._call, run_tx.variables))
-        )
+        self._send_batch(None, is_new_attempt=True)
+        self._progress.state = "running"
 
-    def _start_attempt(self, minions: list[str]) -> None:
-        progress, batch = self._progress, self._policy.batch
-        progress.attempts += 1
-        progress.resting, progress.later = False, sorted(minions)
-        progress.width = batch_width(batch, len(minions)) if batch else len(minions)
-        self._send_batch()
-
-    def _send_batch(self) -> None:
-        run_tx, progress = self._run_tx, self._progress
+    def _send_batch(self, remaining: list[str] | None, *, is_new_attempt: bool) -> None:
+        """Send the job to the first of `remaining`, which is None until the target is resolved."""
+        run_tx, progress, batch = self._run_tx, self._progress, self._policy.batch
+        submitter = run_tx.master.submitter
         # The id is derived, so that a master restored from a backup sends no job twice.
         jid = derive_id(run_tx.run.id, self._key, str(progress.jobs))
-        request = request_of(run_tx.run, self._call, run_tx.variables)
-        ttl = self._policy.patience or self._timeout
-        run_tx.send(
-            request, jid, progress.later[: progress.width], ttl, undo=self._key.endswith(UNDO)
-        )
+
+        def prepare(variables: Data) -> tuple[Prepared, list[str], int]:
+            request = request_of(run_tx.run, self._call, variables)
+            minions = sorted(submitter.resolve(request) if remaining is None else remaining)
+            width = progress.width
+            if is_new_attempt:
+                width = batch_width(batch, len(minions)) if batch else len(minions)
+            prepared = run_tx.prepare(request, jid, minions[:width], undo=self._key.endswith(UNDO))
+            return prepared, minions[width:], width
+
+        prepared, progress.later, progress.width = run_tx.render(jid, prepare)
+        progress.attempts, progress.resting = progress.attempts + is_new_attempt, False
+        submitter.enqueue(run_tx.tx, prepared, ttl=self._policy.patience or self._timeout)
         run_tx.tx.flush()
-        progress.later, progress.jobs = progress.later[progress.width :], progress.jobs + 1
-        progress.jid, progress.due = jid, run_tx.now + self._timeout
+        progress.jid, progress.jobs = jid, progress.jobs + 1
+        progress.due = run_tx.now + self._timeout
 
     def cancel(self) -> None:
         """Kill the job, and wait a little for its return, since it may have to be undone."""
@@ -72,13 +75,13 @@ class CallRunner:
         if not is_failing:
             if not progress.later:
                 return "ok", ""
-            self._send_batch()
+            self._send_batch(progress.later, is_new_attempt=False)
         elif progress.attempts >= self._policy.retry.attempts:
             return "failed", self._failure_reason(sorted(unexcused))
         elif not progress.resting:
             progress.resting, progress.due = True, run_tx.now + self._policy.retry.interval
         elif run_tx.now >= (progress.due or 0):
-            self._start_attempt([*failed, *progress.later])
+            self._send_batch([*failed, *progress.later], is_new_attempt=True)
         return None
 
     def _collect_returns(self, jid: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -10,12 +11,12 @@ from sentinel.control.eventlog import log
 from sentinel.control.jobs import outbox
 from sentinel.core.store.connection import StoreError
 from sentinel.core.store.database import Transaction
-from sentinel.core.targeting import tag_matcher
 from sentinel.model.errors import SentinelError
+from sentinel.model.events import Event
 from sentinel.model.jobs import Result
 from sentinel.model.names import MASTER
 from sentinel.model.units import format_duration
-from sentinel.model.values import MAX_RETURN_BYTES, normalise
+from sentinel.model.values import MAX_RETURN_BYTES, Data, normalise
 from sentinel.orchestrate import approval_step, results, runs
 from sentinel.orchestrate.call_step import UNDO, CallRunner
 from sentinel.orchestrate.definition.plan import (
@@ -23,16 +24,18 @@ from sentinel.orchestrate.definition.plan import (
     Awaited,
     Call,
     Pause,
+    Plan,
     Policy,
     Step,
     Wave,
 )
+from sentinel.orchestrate.event_search import EventSearch
+from sentinel.orchestrate.rendering import NotRendered
 from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, Progress, Run, RunState, WaveProgress
 from sentinel.orchestrate.waves.members import choose_members
 from sentinel.orchestrate.waves.rollout import Rollout
 
-_PAGES_PER_TURN = 20
 #: With these, a job has done something or may have.
 _MAY_HAVE_ACTED = ("ok", "interrupted", "no_response")
 
@@ -49,8 +52,8 @@ class Watch(NamedTuple):
 class Advance:
     """One turn of a run: starts the steps that are ready, checks those running, and undoes."""
 
-    def __init__(self, run_tx: RunTransaction) -> None:
-        self._run_tx, self._run, self._plan = run_tx, run_tx.run, run_tx.run.plan()
+    def __init__(self, run_tx: RunTransaction, plan: Plan) -> None:
+        self._run_tx, self._run, self._plan = run_tx, run_tx.run, plan
         self._patterns: set[str] = set()
         self._has_backlog = False
         self._wave_jobs: set[str] = set()
@@ -103,7 +106,13 @@ class Advance:
             return False
         try:
             ending = self._start(step, progress) if progress.state == "pending" else None
-            ending = ending or self._poll_step(step, progress)
+            if not ending:
+                progress.state = "running"
+                ending = self._poll_step(step, progress)
+        except NotRendered:
+            if progress.state == "pending":
+                run.steps[step.name] = Progress()
+            return False
         except StoreError:
             raise
         except SentinelError as error:
@@ -116,29 +125,26 @@ class Advance:
     def _finish_step(self, what: str, name: str, progress: Progress, ending: Ending) -> None:
         progress.state, progress.reason = ending[0], normalise(ending[1])
         progress.ended, progress.due, progress.later = self._run_tx.now, None, []
-        self._run_tx.forget_variables()
         data = {"step": name, "state": progress.state, "reason": progress.reason}
         runs.announce(self._run_tx.tx, self._run, what, **data)
 
     def _start(self, step: Step, progress: Progress) -> Ending | None:
         run_tx, steps = self._run_tx, self._run.steps
-        progress.state, progress.started = "running", run_tx.now
-        progress.position = log.head(run_tx.tx)
+        progress.started, progress.position = run_tx.now, log.head(run_tx.tx)
         for group in step.requires:
             if all(steps[name].state == "failed" for name in group):
                 return "failed", f"One or more requisite failed: {', '.join(group)}"
-        if step.when and not step.when(run_tx.variables):
+        if step.when and not run_tx.render((step.name, "when"), step.when):
             return "skipped", "its condition is not met"
         if isinstance(step.work, Call):
             CallRunner(run_tx, step.name, step.work, step.policy, progress).start()
         elif isinstance(step.work, ApprovalStep):
             approval_step.request_approval(run_tx, step, step.work, progress)
         elif isinstance(step.work, Wave):
-            progress.wave = choose_members(
-                run_tx.master.submitter, self._run, step.work, run_tx.variables
-            )
+            choose = partial(choose_members, run_tx.master.submitter, self._run, step.work)
+            progress.wave = run_tx.render((step.name, "members"), choose)
         elif isinstance(step.work, Pause):
-            progress.due = run_tx.now + step.work.seconds(run_tx.variables)
+            progress.due = run_tx.now + run_tx.render((step.name, "pause"), step.work.seconds)
         else:
             progress.due = run_tx.now + (step.policy.timeout or run_tx.master.job_ttl)
             # An event that the earlier steps caused may have come already.
@@ -160,7 +166,7 @@ class Advance:
         if self._is_stopping():
             return "cancelled", ""
         if isinstance(step.work, Awaited):
-            return self._poll_events(step.work, progress)
+            return self._poll_events(step.name, step.work, progress)
         return ("ok", "") if self._run_tx.now >= (progress.due or 0) else None
 
     def _advance_wave(
@@ -175,24 +181,25 @@ class Advance:
         self._patterns |= rollout.patterns
         return ending
 
-    def _poll_events(self, awaited: Awaited, progress: Progress) -> Ending | None:
+    def _poll_events(self, name: str, awaited: Awaited, progress: Progress) -> Ending | None:
         run_tx, due = self._run_tx, progress.due or 0
-        pattern = awaited.pattern(run_tx.variables)
-        matches = tag_matcher(pattern)
-        for _ in range(_PAGES_PER_TURN):
-            events, progress.looked = log.read(run_tx.tx, progress.looked)
-            for event in (each for each in events if matches(each.tag)):
-                if (awaited_id := awaited.counts_as(run_tx.variables, event)) in awaited.wanted:
-                    progress.events.setdefault(str(awaited_id), event.id)
+        pattern = run_tx.render((name, "pattern"), awaited.pattern)
+
+        def counts_as(event: Event, position: int, variables: Data) -> str | None:
+            return awaited.counts_as(variables, event)
+
+        search = EventSearch(run_tx, name, pattern, progress.looked, counts_as)
+        for event, awaited_id in search:
+            if awaited_id in awaited.wanted:
+                progress.events.setdefault(str(awaited_id), event.id)
             if set(awaited.wanted) <= progress.events.keys():
-                return "ok", ""
-            if not events:
                 break
-        else:
-            self._has_backlog = True
-            return None
+        progress.looked = search.position
+        if set(awaited.wanted) <= progress.events.keys():
+            return "ok", ""
+        self._has_backlog |= search.has_backlog
         self._patterns.add(pattern)
-        if run_tx.now < due:
+        if search.complete_until < due:
             return None
         waited = format_duration(due - (progress.started or 0))
         return "failed", f"no event {pattern} within {waited}"
@@ -230,9 +237,11 @@ class Advance:
         runner = CallRunner(self._run_tx, step.name + UNDO, call, policy, progress)
         try:
             if progress.state == "pending":
-                progress.state, progress.started = "running", self._run_tx.now
+                progress.started = self._run_tx.now
                 runner.start()
             ending = runner.poll()
+        except NotRendered:
+            return False
         except StoreError:
             raise
         except SentinelError as error:

@@ -1,23 +1,26 @@
 """What a run's steps need in order to act, within one transaction."""
 
 import time
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from sentinel.control.jobs.holds import RuleContext
-from sentinel.control.jobs.submit import Submitter
+from sentinel.control.jobs.submit import Prepared, Submitter
 from sentinel.core.store.connection import Reader
-from sentinel.core.store.database import Transaction
+from sentinel.core.store.database import Store, Transaction
 from sentinel.host.facts import boot_clock, boot_id
 from sentinel.model.jobs import Request
 from sentinel.model.names import Principal
 from sentinel.model.values import Data, normalise
 from sentinel.orchestrate import runs
 from sentinel.orchestrate.definition.plan import Call
+from sentinel.orchestrate.rendering import Renderer
 from sentinel.orchestrate.results import step_result
 from sentinel.orchestrate.runs import Run
+
+Value = TypeVar("Value")
 
 #: Functions that start a run of their own.
 NESTING = ("playbook.run", "state.orchestrate", "state.orch")
@@ -28,6 +31,7 @@ ON_BEHALF = "playbook for "
 class MasterContext(NamedTuple):
     """What all runs on one master share."""
 
+    store: Store
     submitter: Submitter
     job_ttl: float
     #: When this master started, by the clock that is never stepped.
@@ -67,28 +71,39 @@ def principal_of(run: Run) -> Principal:
 class RunTransaction:
     """One run and the transaction in which it is advanced."""
 
-    def __init__(self, tx: Transaction, run: Run, master: MasterContext) -> None:
+    def __init__(
+        self, tx: Transaction, run: Run, master: MasterContext, renderer: Renderer
+    ) -> None:
         self.tx, self.run, self.master = tx, run, master
         self.now = time.time()
         self.clock = runs.ClockReading(boot_id(), boot_clock(), self.now)
         self._principal = principal_of(run)
+        self._renderer = renderer
+        self._variables: Data | None = None
 
-    @cached_property
-    def variables(self) -> Data:
-        return variables_of(self.tx, self.run)
+    def render(self, key: Hashable, template: Callable[[Data], Value]) -> Value:
+        """What `template` makes of the run's variables. It raises `NotRendered` at first.
 
-    def forget_variables(self) -> None:
-        vars(self).pop("variables", None)
+        `template` is called on another thread. `key` names the value within the run.
+        """
+        return self._renderer.get(key, lambda: template(self._read_variables()))
 
-    def send(
-        self, request: Request, jid: str, minions: list[str], ttl: float, *, undo: bool
-    ) -> None:
+    def render_ahead(self, key: Hashable, template: Callable[[Data], object]) -> None:
+        """Have a value ready for `render`, together with the others that this turn lacks."""
+        self._renderer.ask_for(key, lambda: template(self._read_variables()))
+
+    def _read_variables(self) -> Data:
+        if self._variables is None:
+            self._variables = variables_of(self.master.store, self.run)
+        return self._variables
+
+    def prepare(self, request: Request, jid: str, minions: list[str], *, undo: bool) -> Prepared:
+        """Check and authorise a job. That may render pillar, so call it through `render`."""
         cause = self.run.cause
         if request.function in NESTING:
             cause = replace(cause, depth=cause.depth + 1)
         automatic = RuleContext(self.run.age, budgeted=not undo, evidence=self.run.evidence)
-        submitter = self.master.submitter
-        prepared = submitter.prepare(
+        return self.master.submitter.prepare(
             self._principal,
             cause,
             request,
@@ -97,7 +112,6 @@ class RunTransaction:
             merge=False,
             automatic=automatic,
         )
-        submitter.enqueue(self.tx, prepared, ttl=ttl)
 
     def kill(self, jid: str) -> None:
         if runs.exists(self.tx, jid):

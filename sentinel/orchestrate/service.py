@@ -3,7 +3,9 @@
 import logging
 import threading
 import time
+from collections import deque
 from functools import partial
+from typing import NamedTuple
 
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs.submit import Submitter
@@ -14,13 +16,24 @@ from sentinel.model.errors import SentinelError, explain
 from sentinel.model.events import Event
 from sentinel.model.values import normalise, to_json
 from sentinel.orchestrate import clock_changes, runs
+from sentinel.orchestrate.definition.plan import Plan
 from sentinel.orchestrate.engine import Advance, Watch, conclude
+from sentinel.orchestrate.rendering import Renderer
 from sentinel.orchestrate.run_transaction import MasterContext, RunTransaction
 
 log = logging.getLogger(__name__)
 
 #: Deadlines are by the wall clock, which may be stepped.
 _LONGEST_WAIT = 1.0
+#: How many runs may render templates or resolve targets at once.
+_RENDERING_AT_ONCE = 16
+
+
+class _OpenRun(NamedTuple):
+    """What is kept in memory between the turns of a run."""
+
+    plan: Plan
+    renderer: Renderer
 
 
 class Orchestrator:
@@ -28,18 +41,28 @@ class Orchestrator:
 
     def __init__(self, store: Store, submitter: Submitter, job_ttl: float) -> None:
         self._store = store
-        self._master = MasterContext(submitter, job_ttl, time.monotonic())
+        self._master = MasterContext(store, submitter, job_ttl, time.monotonic())
         self._since = self._master.since
         self._follower = eventlog.Follower(store, 0)
         self._watches: dict[str, Watch] = {}
         self._ready: dict[str, None] = {}
+        self._open: dict[str, _OpenRun] = {}
+        self._rendering_slots = threading.Semaphore(_RENDERING_AT_ONCE)
+        #: The runs whose templates have been rendered since their last turn.
+        self._rendered: deque[str] = deque()
+        self._has_news = threading.Event()
+        store.listen(eventlog.TOPIC, lambda _: self._has_news.set())
         self._run_started = threading.Event()
         self._run_started.set()
         store.listen(runs.TOPIC, lambda _: self._run_started.set())
 
     def wake(self) -> None:
         self._run_started.set()
-        self._follower.wake()
+        self._has_news.set()
+
+    def _on_rendered(self, id: str) -> None:
+        self._rendered.append(id)
+        self._has_news.set()
 
     def step(self) -> None:
         if self._watches or self._ready:
@@ -63,7 +86,13 @@ class Orchestrator:
     def _wait(self) -> None:
         soonest = min((watch.due or 0 for watch in self._watches.values()), default=0)
         timeout = 0 if self._ready else min(max(0, soonest - time.time()), _LONGEST_WAIT)
-        events, now = self._follower.take(timeout), time.time()
+        self._has_news.wait(timeout)
+        self._has_news.clear()
+        while self._rendered:
+            self._ready[self._rendered.popleft()] = None
+        if events := self._follower.take(0):
+            self._has_news.set()  # The log may have more than this page.
+        now = time.time()
         playbook_events = [event for event in events if event.tag.startswith("sentinel/playbook/")]
         ended = {id for event in events for id in _ids_in(event)}
         for event in playbook_events:
@@ -78,22 +107,42 @@ class Orchestrator:
             if (watch.due or 0) <= now or watch.ids & ended or any(hits):
                 self._ready[id] = None
 
-    def _advance_in(self, id: str, tx: Transaction) -> Watch | None:
+    def _advance_in(self, tx: Transaction, id: str, kept: _OpenRun) -> Watch | None:
         if not runs.exists(tx, id) or (run := runs.get(tx, id)).state != "running":
             return None
         before = to_json(run)
-        run_tx = RunTransaction(tx, run, self._master)
+        run_tx = RunTransaction(tx, run, self._master, kept.renderer)
         clock_changes.correct(tx, run, run_tx.clock)
-        watch = Advance(run_tx).advance()
+        watch = Advance(run_tx, kept.plan).advance()
         if to_json(run) != before:
             run.clock = run_tx.clock
             runs.save(tx, run)
         return watch
 
+    def _take_turn(self, id: str) -> Watch | None:
+        # If the turn fails, what was rendered for it is dropped.
+        if not (kept := self._open.pop(id, None)):
+            if not runs.exists(self._store, id):
+                return None
+            if (run := runs.get(self._store, id)).state != "running":
+                return None
+            fleet, on_done = self._master.submitter.fleet, partial(self._on_rendered, id)
+            kept = _OpenRun(run.plan(), Renderer(fleet, self._rendering_slots, on_done))
+        kept.renderer.begin_turn()
+        with self._store.transaction() as tx:
+            watch = self._advance_in(tx, id, kept)
+        if not watch:
+            return None
+        kept.renderer.end_turn()
+        self._open[id] = kept
+        if kept.renderer.is_busy:
+            # A step that waits for its templates may be overdue already.
+            return watch._replace(due=max(watch.due or 0, time.time() + _LONGEST_WAIT))
+        return watch
+
     def _advance(self, id: str) -> Watch | None:
         try:
-            fleet = self._master.submitter.fleet
-            return fleet.in_transaction(self._store, partial(self._advance_in, id))
+            return self._take_turn(id)
         except StoreError:
             raise
         except Exception as error:

@@ -1,6 +1,6 @@
 """Runs one member of a wave through its phases: the change, or its rollback."""
 
-from functools import cached_property
+from collections.abc import Callable
 
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import outbox
@@ -10,6 +10,7 @@ from sentinel.model.values import Data, normalise
 from sentinel.orchestrate import runs
 from sentinel.orchestrate.call_step import GRACE, UNDO, CallRunner
 from sentinel.orchestrate.definition.plan import Action, Call, Wave
+from sentinel.orchestrate.rendering import NotRendered
 from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, MemberState, Progress, WaveProgress
 from sentinel.orchestrate.waves.members import release_claim
@@ -23,15 +24,20 @@ class MemberRollout:
         self._run_tx, self._step, self._plan, self._wave = run_tx, step, plan, wave
         self._name, self._member = name, wave.members[name]
 
-    @cached_property
-    def _variables(self) -> Data:
-        run_tx = self._run_tx
+    def _with_own_variables(self, variables: Data) -> Data:
+        master = self._run_tx.master
         results = {
-            action: outbox.returns(run_tx.tx, jid, [minion]).get(minion, {}).get("return")
+            action: outbox.returns(master.store, jid, [minion]).get(minion, {}).get("return")
             for action, (jid, minion) in self._member.results.items()
         }
-        labels = run_tx.master.submitter.fleet.labels_of(self._name)
-        return {**run_tx.variables, "member": self._name, "labels": labels, "results": results}
+        labels = master.submitter.fleet.labels_of(self._name)
+        return {**variables, "member": self._name, "labels": labels, "results": results}
+
+    def _holds(self, condition: Callable[[Data], bool]) -> bool:
+        """Evaluate the condition of the action, or of the end of the phase, that is next."""
+        member = self._member
+        key = self._step, self._name, member.state, member.route[0], member.index
+        return self._run_tx.render(key, lambda each: condition(self._with_own_variables(each)))
 
     def _start_route(self, state: MemberState, route: list[str]) -> None:
         # To drain every member at once would be an outage.
@@ -51,7 +57,6 @@ class MemberRollout:
     def _go_to_action(self, index: int) -> None:
         member = self._member
         member.index, member.progress, member.boot_jobs = index, Progress(), 0
-        vars(self).pop("_variables", None)
 
     def _finish(self, state: MemberState) -> None:
         member = self._member
@@ -63,12 +68,12 @@ class MemberRollout:
         what = f"wave/{self._step}/member"
         runs.announce(self._run_tx.tx, self._run_tx.run, what, key=f"{self._name} {state}", **data)
 
-    def advance(self, *, may_end_soak: bool) -> None:
+    def advance(self, *, alarms_checked_until: float) -> None:
         """Advance the member as far as it can go now."""
         member = self._member
         ending: Ending | None
         while member.route:
-            if member.route[0] == "soak" and not self._has_soaked(may_end_soak):
+            if member.route[0] == "soak" and not self._has_soaked(alarms_checked_until):
                 return
             action = self._plan.action(member.route[0], member.index)
             try:
@@ -77,6 +82,8 @@ class MemberRollout:
                     continue
                 if not (ending := self._run_action(action)):
                     return
+            except NotRendered:
+                return
             except StoreError:
                 raise
             except SentinelError as error:
@@ -89,7 +96,7 @@ class MemberRollout:
     def _run_action(self, action: Action) -> Ending | None:
         member, phase = self._member, self._member.route[0]
         is_new = member.progress.state == "pending" and not member.boot_jobs
-        if is_new and action.when and not action.when(self._variables):
+        if is_new and action.when and not self._holds(action.when):
             return "skipped", ""
         # These actions restore service, so no budget may hold them.
         restores = member.state == "rolling back" or phase in ("check", "return")
@@ -98,10 +105,11 @@ class MemberRollout:
         if not (written := action.call):
             ending = reboot(self._run_tx, key, self._name, member, action.policy)
         else:
-            call = Call(written.function, lambda _: written.request(self._variables))
+            call = Call(
+                written.function, lambda each: written.request(self._with_own_variables(each))
+            )
             runner = CallRunner(self._run_tx, key, call, action.policy, member.progress)
             if is_new:
-                member.progress.state = "running"
                 runner.start()
             ending = runner.poll()
         if ending and ending[0] == "ok":
@@ -109,7 +117,7 @@ class MemberRollout:
             member.results[action.name] = outcome.jid, minion
         return ending
 
-    def _has_soaked(self, may_end: bool) -> bool:
+    def _has_soaked(self, alarms_checked_until: float) -> bool:
         run_tx, progress = self._run_tx, self._member.progress
         if progress.started is None:
             progress.started, progress.position = run_tx.now, log.head(run_tx.tx)
@@ -117,11 +125,11 @@ class MemberRollout:
         if progress.started < run_tx.master.since:
             # An alarm may still be in the minion's spool.
             progress.due = max(progress.due or 0, run_tx.master.since + GRACE)
-        return bool(self._wave.halted) or (may_end and run_tx.now >= (progress.due or 0))
+        return bool(self._wave.halted) or alarms_checked_until >= (progress.due or 0)
 
     def _end_phase(self) -> None:
         member, only_if = self._member, self._plan.only_if
-        if member.route[0] == "before" and only_if and not only_if(self._variables):
+        if member.route[0] == "before" and only_if and not self._holds(only_if):
             return self._finish("skipped")
         if (phase := member.route.pop(0)) == "drain":
             member.drained = True

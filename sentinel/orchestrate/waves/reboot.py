@@ -31,7 +31,6 @@ def reboot(
             # Wait for the next poll, unless it is so far off that the clock must have gone back.
             if run_tx.now < (progress.due or 0) <= run_tx.now + _POLL_SECONDS:
                 return None
-            progress.state = "running"
             runner.start()
         if not (ending := runner.poll()):
             return None

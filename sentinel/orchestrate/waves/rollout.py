@@ -1,18 +1,21 @@
 """Runs a wave: its batches, its failure budget, and its rollback."""
 
+import math
 from collections import Counter
+from contextlib import suppress
 
-from sentinel.control.eventlog import log
-from sentinel.core.targeting import tag_matcher
 from sentinel.model.errors import Invalid
+from sentinel.model.events import Event
+from sentinel.model.values import Data
 from sentinel.orchestrate import runs
-from sentinel.orchestrate.definition.plan import Wave
+from sentinel.orchestrate.definition.plan import Alarm, Wave
+from sentinel.orchestrate.event_search import EventSearch
+from sentinel.orchestrate.rendering import NotRendered
 from sentinel.orchestrate.run_transaction import RunTransaction
 from sentinel.orchestrate.runs import Ending, Member, WaveProgress
 from sentinel.orchestrate.waves.member_rollout import MemberRollout
 from sentinel.orchestrate.waves.members import DisruptionBudget, release_claim
 
-_PAGES_PER_TURN = 20
 #: How often to check whether a window has opened, or another wave has made room.
 _POLL_SECONDS = 2.0
 
@@ -44,11 +47,11 @@ class Rollout:
 
     def poll(self) -> Ending | None:
         wave, now = self._wave, self._run_tx.now
-        is_caught_up = self._check_alarms()
+        checked_until = self._check_alarms()
         while True:
             was_halted = wave.halted
             for name in self._in_state("updating", "rolling back"):
-                self._member_rollout(name).advance(may_end_soak=is_caught_up)
+                self._member_rollout(name).advance(alarms_checked_until=checked_until)
             self._check_failure_budget()
             wave.waiting = ""
             if not self._start_more_members() and wave.halted == was_halted:
@@ -60,36 +63,46 @@ class Rollout:
         dues = [each.progress.due or now for each in busy]
         if wave.waiting:
             dues.append(now + _POLL_SECONDS)
-        self.due = min(dues) if is_caught_up else 0
+        self.due = min(dues) if checked_until >= now else 0
         if self._plan.alarm and any(each.route[0] == "soak" for each in busy):
-            self.patterns = {self._plan.alarm.pattern(self._run_tx.variables)}
+            with suppress(NotRendered):
+                self.patterns = {self._alarm_pattern(self._plan.alarm)}
         return None
 
-    def _check_alarms(self) -> bool:
-        """Fails each soaking member that an alarm concerns. False if there is more to read."""
+    def _alarm_pattern(self, alarm: Alarm) -> str:
+        return self._run_tx.render((self._step, "alarm"), alarm.pattern)
+
+    def _check_alarms(self) -> float:
+        """Fail each soaking member that an alarm concerns. Return the time up to which it read."""
         run_tx, wave, alarm = self._run_tx, self._wave, self._plan.alarm
         soaking = {
             n: m.progress.position for n, m in self._members.items() if m.route[:1] == ["soak"]
         }
         if not (alarm and soaking):
-            return True
-        wave.looked = max(wave.looked, min(soaking.values()))
-        matches = tag_matcher(alarm.pattern(run_tx.variables))
-        for _ in range(_PAGES_PER_TURN):
-            if not (page := log.read_with_positions(run_tx.tx, wave.looked)):
-                return True
-            wave.looked = page[-1][0]
-            for position, event in (each for each in page if matches(each[1].tag)):
-                for name in [name for name, start in soaking.items() if start < position]:
-                    try:
-                        if not alarm.concerns({**run_tx.variables, "member": name}, event):
-                            continue
-                        why = f"the event {event.tag} ({event.id})"
-                    except Invalid as error:
-                        why = str(error)
+            return run_tx.now
+        try:
+            pattern = self._alarm_pattern(alarm)
+        except NotRendered:
+            return -math.inf
+
+        def reasons(event: Event, position: int, variables: Data) -> dict[str, str]:
+            found = {}
+            for name in (name for name, start in soaking.items() if start < position):
+                try:
+                    if alarm.concerns({**variables, "member": name}, event):
+                        found[name] = f"the event {event.tag} ({event.id})"
+                except Invalid as error:
+                    found[name] = str(error)
+            return found
+
+        start = max(wave.looked, min(soaking.values()))
+        search = EventSearch(run_tx, self._step, pattern, start, reasons)
+        for _, by_member in search:
+            for name, why in by_member.items():
+                if self._members[name].route[:1] == ["soak"]:
                     self._member_rollout(name).fail(f"soak: {why}")
-                    del soaking[name]
-        return False
+        wave.looked = search.position
+        return search.complete_until
 
     def _check_failure_budget(self) -> None:
         wave = self._wave
