@@ -5,7 +5,8 @@ by age, and the lanes share each page evenly, so one rule's flood delays no othe
 
 A *follow-up*, such as the release of an address or the closing of a ticket, depends on the other
 jobs for its subject, whichever rule they are from. So while one is queued, all jobs for that
-subject are in the one lane `ORDERED`.
+subject are in the one lane `ORDERED`. A rule's `lease.release_all` depends on all of a minion's
+containment. No job is moved for it: while it is queued, `outbox.py` hands those out by age.
 """
 
 from collections.abc import Sequence
@@ -28,7 +29,8 @@ URGENT, CONTAINMENT, OTHER = -1, 0, 1
 #: Ranks on the master: alerts by severity, and then every other job.
 _ALERT_RANKS, _ORDINARY_ALERT, RUNNER = {"critical": 0, "high": 1}, 2, 3
 
-_ALL_LEASES = "*"
+#: The subject of a rule's `lease.release_all`.
+ALL_LEASES = "*"
 _LEASE_FOLLOW_UPS = ("lease.release", "lease.extend")
 #: The position of the argument `key` in each function that only writes alerts to the store.
 _ALERTS = {"ticket.open": 1, "ticket.comment": 0, "ticket.close": 0, "notify.send": None}
@@ -71,7 +73,7 @@ def place_of(job: Job, lane: str | None = None) -> Place:
         return Place(OTHER, lane, rule, "")
     if job.function == "lease.release_all":
         # A person's need not follow the rules' jobs, since `recall` has held those.
-        subject = "" if lane == PEOPLE else _ALL_LEASES
+        subject = "" if lane == PEOPLE else ALL_LEASES
         return Place(CONTAINMENT, ORDERED if subject else lane, rule, subject)
     rank = URGENT if safety.never_held and lane == PEOPLE else CONTAINMENT
     first = job.args[0] if job.args else job.kwargs.get(next(iter(functions[0].parameters), ""))
@@ -122,7 +124,7 @@ def join_follow_ups(tx: Transaction, entries: Sequence[Entry]) -> None:
         f"SELECT DISTINCT minion, subject, rank FROM outbox WHERE {_WITH_SUBJECT} "
         f"AND lane || '' = '{ORDERED}' AND subject IN"
     )
-    followed = query_among(tx, sql, list({_ALL_LEASES, *(each.subject for each in queued)}))
+    followed = query_among(tx, sql, list({each.subject for each in queued}))
     ranks = {(minion, subject): rank for minion, subject, rank in sorted(followed, reverse=True)}
     # A severe alert takes the follow-ups before it along, so that it need not wait for them.
     for each in queued:
@@ -133,10 +135,12 @@ def join_follow_ups(tx: Transaction, entries: Sequence[Entry]) -> None:
         f"{move} AND subject = ? AND minion || '' = ? AND (lane != '{ORDERED}' OR rank != ?)",
         [(rank, subject, minion, rank) for (minion, subject), rank in ranks.items()],
     )
-    tx.execute_many(
-        f"{move} AND minion = ? AND lane != '{ORDERED}' AND rank >= {CONTAINMENT}",
-        [(CONTAINMENT, minion) for minion, subject in ranks if subject == _ALL_LEASES],
-    )
+
+
+def has_release_all(db: Reader, minion: str) -> bool:
+    """Whether a rule's `lease.release_all` is queued for the minion."""
+    sql = f"SELECT 1 FROM outbox WHERE {_WITH_SUBJECT} AND subject = ? AND minion = ?"
+    return bool(db.query(f"{sql} AND lane = '{ORDERED}' LIMIT 1", ALL_LEASES, minion))
 
 
 def with_queued_jobs(db: Reader, minion: str) -> list[str]:

@@ -15,10 +15,12 @@ from sentinel.control.eventlog import log
 from sentinel.control.jobs import encrypted_returns, lanes
 from sentinel.control.jobs.lanes import Entry
 from sentinel.control.jobs.recalls import NOT_RECALLED
+from sentinel.control.pruning import Rows, update_in_batches
 from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.secrets.patterns import mask_return
 from sentinel.core.store.connection import Reader, Row, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
+from sentinel.core.store.schema import set_counter
 from sentinel.model.jobs import EXPIRED, Job, Result, salt_arguments
 from sentinel.model.names import MASTER, derive_id
 from sentinel.model.values import MAX_EVENT_BYTES, Data, to_json
@@ -33,10 +35,12 @@ _WITHDRAWN = Result.of("expired", "Killed before the minion took it.")
 _PAGE = 200
 _MINIONS_AT_ONCE = 500
 _PRUNED_AT_ONCE = 500
+#: With a minion's name, the counter that has the last job which that minion may have taken.
+_RESTORED = "restored "
 _JOIN = "outbox JOIN jobs USING (jid)"
 #: `expires + 0` keeps the query planner from using the index on `expires`.
 _READY = f"state = 'queued' AND expires + 0 > ? AND {NOT_RECALLED}"
-_ROWS = "SELECT minion, seq, jid, expires, lane, rank FROM outbox"
+_ROWS = "SELECT minion, seq, jid, expires, lane, rank, subject FROM outbox"
 _decode_job = msgspec.json.Decoder(Job).decode
 
 
@@ -77,8 +81,32 @@ def queued_for_each(db: Reader, minions: list[str]) -> dict[str, list[Queued]]:
     """The next jobs for each minion that has any: containment first, and a share for each lane."""
     rows: list[Row] = []
     for minion, own, is_all in _first_rows(db, minions, _READY, "lane, rank, seq", time.time()):
-        rows += _in_turns(own) if is_all else _shares(db, minion, _PAGE, lanes.OTHER)
+        page = _in_turns(own) if is_all else _shares(db, minion, _PAGE, lanes.OTHER)
+        if any(row[6] == lanes.ALL_LEASES for row in page) or (
+            not is_all and lanes.has_release_all(db, minion)
+        ):
+            page = _with_containment_by_age(db, minion, page)
+        rows += page
     return _pages(db, rows)
+
+
+def _with_containment_by_age(db: Reader, minion: str, page: list[Row]) -> list[Row]:
+    """Replace the containment in a page with the minion's oldest, whichever lanes that is in."""
+    others = [row for row in page if row[5] != lanes.CONTAINMENT or not row[6]]
+    size = max(1, _PAGE - len(others))
+    # Between the lanes' queries, a job may be committed, or be moved to the lane that is read last.
+    last = scalar(db, "SELECT MAX(seq) FROM outbox", default=0)
+    names = [name for name in lanes.with_queued_jobs(db, minion) if name != lanes.ORDERED]
+    sql = (
+        f"{_ROWS} WHERE {_READY} AND minion = ? AND lane = ? AND rank = {lanes.CONTAINMENT} "
+        "AND subject || '' != '' AND seq + 0 <= ? ORDER BY minion, lane, rank, seq LIMIT ?"
+    )
+    by_seq = {
+        row[1]: row
+        for lane in (*names, lanes.ORDERED)
+        for row in db.query(sql, time.time(), minion, lane, last, size)
+    }
+    return sorted([*others, *(by_seq[seq] for seq in sorted(by_seq)[:size])], key=itemgetter(5))
 
 
 def queued_alerts(db: Reader, limit: int) -> list[Queued]:
@@ -175,7 +203,7 @@ def _pages(db: Reader, rows: list[Row]) -> dict[str, list[Queued]]:
 
     pages: dict[str, list[Queued]] = {}
     sizes: dict[str, int] = {}
-    for minion, seq, jid, expires, _, _ in rows:
+    for minion, seq, jid, expires, *_ in rows:
         page, size = pages.get(minion, []), sizes.get(minion, 0)
         if len(page) < _PAGE and size <= MAX_EVENT_BYTES and (found_job := load_job(jid)):
             job, length = found_job
@@ -206,9 +234,18 @@ def mark_delivered(tx: Transaction, taken: Collection[tuple[str, str]]) -> None:
 
 
 def assume_delivered(tx: Transaction, minion: str) -> None:
-    """Mark a restored minion's queued jobs as delivered: it may have taken them unnoticed."""
-    sql = "UPDATE outbox SET state = 'delivered' WHERE minion = ? AND state = 'queued'"
-    tx.execute(sql, minion)
+    """Note that a restored minion may have taken its queued jobs unnoticed. They may be many, so
+    `mark_assumed_deliveries` changes their rows. Call that before the minion is sent any job."""
+    set_counter(tx, _RESTORED + minion, scalar(tx, "SELECT MAX(seq) FROM outbox", default=0))
+
+
+def mark_assumed_deliveries(store: Store, minions: list[str]) -> None:
+    sql = "SELECT name, value FROM counters WHERE name IN"
+    for name, last_seq in query_among(store, sql, [_RESTORED + each for each in minions]):
+        condition = "state = 'queued' AND minion = ? AND seq + 0 <= ?"
+        rows = Rows("outbox", "seq", condition, (name.removeprefix(_RESTORED), last_seq))
+        update_in_batches(store, rows, "state = 'delivered'")
+        store.delete_where("counters", "name = ? AND value = ?", name, last_seq)
 
 
 def delivered_to(db: Reader, minion: str) -> list[str]:

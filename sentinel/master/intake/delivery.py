@@ -3,8 +3,9 @@
 Records come up in batches. A batch commits together with the sender's spool position, and only then
 is it acknowledged. On each connection the sender is told the stored positions, and resumes there.
 
-Jobs go down in pages. Each connection first gets the jobs that were delivered but never answered,
-since either side may have lost its record of them. The receiver tells a repeat by the job's id.
+Jobs go down in pages. Each connection gets the jobs that were delivered but never answered, since
+either side may have lost its record of them. The receiver tells a repeat by the job's id. Those
+pages take turns with pages of the new jobs that depend on none of them.
 """
 
 import logging
@@ -17,8 +18,9 @@ from sentinel.bus import wire
 from sentinel.bus.server import Session
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs import outbox
+from sentinel.control.jobs.overtaking import Unanswered
 from sentinel.core.store.connection import Reader
-from sentinel.core.store.database import Transaction
+from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid, Refused, explain
 from sentinel.model.names import derive_id
 from sentinel.model.records import Lane, SpoolPosition
@@ -91,10 +93,15 @@ class JobCursor:
 
     #: The sequence number of the last one; None once all have been sent again.
     resent: int | None = 0
+    #: Whether the last page was of those jobs.
+    has_just_resent = False
+    #: Read before the first new job overtakes them, so that it is not taken for one of them.
+    unanswered: Unanswered | None = None
 
 
-def next_jobs(db: Reader, cursors: Mapping[str, JobCursor]) -> dict[str, list[wire.Delivery]]:
+def next_jobs(db: Store, cursors: Mapping[str, JobCursor]) -> dict[str, list[wire.Delivery]]:
     """The next page of jobs for each minion that has any. If a query fails, no cursor moves."""
+    outbox.mark_assumed_deliveries(db, [name for name, each in cursors.items() if each.resent == 0])
     by_progress = defaultdict[int, list[str]](list)
     for minion, cursor in cursors.items():
         if cursor.resent is not None:
@@ -102,13 +109,27 @@ def next_jobs(db: Reader, cursors: Mapping[str, JobCursor]) -> dict[str, list[wi
     unanswered: dict[str, list[outbox.Queued]] = {}
     for after, minions in by_progress.items():
         unanswered |= outbox.unreturned_by_each(db, minions, after)
-    queued = outbox.queued_for_each(db, [each for each in cursors if each not in unanswered])
+    for minion in list(unanswered):
+        if summary := cursors[minion].unanswered:
+            unanswered[minion] = [e for e in unanswered[minion] if e.seq <= summary.last_seq]
+    unanswered = {minion: page for minion, page in unanswered.items() if page}
+    may_get_new = [m for m, each in cursors.items() if each.has_just_resent or m not in unanswered]
+    queued = outbox.queued_for_each(db, may_get_new)
+    for minion in queued.keys() & unanswered.keys():
+        cursor = cursors[minion]
+        cursor.unanswered = cursor.unanswered or Unanswered(db, minion)
+        if page := cursor.unanswered.may_overtake(queued.pop(minion), cursor.resent or 0):
+            queued[minion] = page
     for minion, cursor in cursors.items():
-        cursor.resent = unanswered[minion][-1].seq if minion in unanswered else None
+        cursor.has_just_resent = minion in unanswered and minion not in queued
+        if cursor.has_just_resent:
+            cursor.resent = unanswered[minion][-1].seq
+        elif minion not in unanswered:
+            cursor.resent = cursor.unanswered = None
     now = time.time()
     return {
         minion: [
-            wire.Delivery(each.job, now - each.created, each.expires - now, minion in unanswered)
+            wire.Delivery(each.job, now - each.created, each.expires - now, minion not in queued)
             for each in page
         ]
         for minion, page in (unanswered | queued).items()
