@@ -76,6 +76,13 @@ class Command:
 
         return list(ask_or_perform(load_master(self.folder), operation, **arguments))
 
+    def ask_with_progress(self, operation: str, **arguments: Any) -> list[Any]:
+        """Like `ask`, for a bulk operation, whose progress it prints."""
+        from sentinel.cli.master_access import ask_or_perform
+        from sentinel.cli.progress import without_progress
+
+        return without_progress(ask_or_perform(load_master(self.folder), operation, **arguments))
+
     def show(self, value: Any, lines: Iterable[str], empty: str = "") -> int:
         """Print `value` with --out json, and else `lines`, or `empty` if there is no value."""
         if self.wants_json:

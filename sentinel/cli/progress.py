@@ -2,12 +2,14 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
 from sentinel.cli.output import tell
 from sentinel.model.errors import SentinelError
+from sentinel.model.values import Data
 
 #: Seconds between the lines that say how far bulk work has got.
 REPORT_INTERVAL = 1.0
@@ -33,6 +35,18 @@ def reporting(describe: Callable[[], str]) -> Iterator[None]:
     finally:
         ended.set()
         thread.join()
+
+
+def without_progress(replies: Iterable[Data]) -> list[Data]:
+    """Print a bulk operation's progress at intervals, and return its other replies."""
+    results, told = [], time.monotonic()
+    for reply in replies:
+        if not (progress := reply.get("progress")):
+            results.append(reply)
+        elif time.monotonic() - told > REPORT_INTERVAL:
+            tell(f"{progress['done']:,} of {progress['total']:,} done")
+            told = time.monotonic()
+    return results
 
 
 class Progress:

@@ -15,6 +15,7 @@ from sentinel.control.eventlog import retention
 from sentinel.control.guards import approval_storms, approvals, budgets, pauses_and_silences
 from sentinel.control.jobs import outbox
 from sentinel.control.jobs.approval_queue import ApprovalQueue
+from sentinel.control.pruning import delete_in_batches
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.store.connection import StoreError, StoreUnavailable
@@ -100,7 +101,7 @@ class Retention:
             approvals.prune(store, now - settings.keep_events)
             approval_storms.prune(store, now - settings.keep_events)
             budgets.prune(store)
-            familiar_addresses.prune(store)
+            delete_in_batches(store, "familiar", "key", "last < ?", now - familiar_addresses.KEPT)
             compliance.prune(store, now - settings.keep_audit)
             tokens.prune(store)
             pauses_and_silences.prune(store)

@@ -60,7 +60,7 @@ def dead_letters(command: Command) -> int:
     )
     how.add_argument("--clear", dest="how", action="store_const", const="clear", help="delete them")
     if (args := command.parse()).how:
-        rows = command.ask("forwarder.settle", name=args.name, how=args.how)
+        rows = command.ask_with_progress("forwarder.settle", name=args.name, how=args.how)
         return command.show(rows, table(rows, f"name {args.how}"))
     letters = command.ask("forwarder.dead_letters", name=args.name, limit=args.limit)
     rows = [{**each, "id": each["event"]["id"], "tag": each["event"]["tag"]} for each in letters]

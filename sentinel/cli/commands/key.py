@@ -5,6 +5,7 @@ import argparse
 from sentinel.cli.command import Command
 from sentinel.cli.master_access import ask_or_perform
 from sentinel.cli.output import confirm, print_json, print_lines, tell
+from sentinel.cli.progress import without_progress
 from sentinel.core.config.loader import load_master
 from sentinel.core.config.settings import MasterConfig
 from sentinel.model.errors import NoAnswer, brief
@@ -85,7 +86,7 @@ def _change(
         _confirm(act, chosen)
     fingerprints = [key["fingerprint"] for key in chosen]
     changed = ask_or_perform(config, "key.change", act=act, fingerprints=fingerprints)
-    return changed_names(act, list(changed))
+    return changed_names(act, without_progress(changed))
 
 
 def _confirm(act: KeyAct, keys: list[Data]) -> None:

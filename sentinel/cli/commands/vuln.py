@@ -168,7 +168,7 @@ def decide(command: Command) -> int:
     command.option("--reason", required=True, help="for the audit trail")
     if verb == "accept":
         command.option("--for", dest="duration", type=duration, required=True, help="like 30d")
-    (done,) = command.ask(f"vuln.{verb}", **vars(command.parse()))
+    (done,) = command.ask_with_progress(f"vuln.{verb}", **vars(command.parse()))
     past = {"reopen": "open again", "forget": "forgotten"}.get(verb)
     past = past or f"accepted until {done['until'][:19]}Z"
     return command.show(done, [f"{done['findings']:,} finding(s) {past}."])

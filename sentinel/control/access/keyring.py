@@ -2,12 +2,14 @@
 
 import logging
 import time
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from sentinel.bus.enrolment import Answer, EnrolmentRequest
 from sentinel.bus.keys import fingerprint
 from sentinel.control.access import invitations, revocations
 from sentinel.control.eventlog import log as eventlog
+from sentinel.control.pruning import batches
 from sentinel.core.store.connection import Reader, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.targeting import glob_matcher
@@ -18,6 +20,7 @@ from sentinel.model.values import Data
 log = logging.getLogger(__name__)
 
 TOPIC = revocations.KEYS_TOPIC
+_CHANGED_AT_ONCE = 50
 
 
 class Key(NamedTuple):
@@ -174,6 +177,17 @@ class Keyring:
         return [key for key in self.matching(pattern) if key.state in (*ACTS_ON[act], *also)]
 
     def change(self, act: KeyAct, keys: list[Key], by: str, cause: Cause = NO_CAUSE) -> None:
+        sum(self.change_in_batches(act, keys, by, cause))
+
+    def change_in_batches(
+        self, act: KeyAct, keys: list[Key], by: str, cause: Cause = NO_CAUSE
+    ) -> Iterator[int]:
+        """Yield the size of each batch. A key's change commits together with its event."""
+        for batch in batches(keys, _CHANGED_AT_ONCE):
+            self._change_batch(act, batch, by, cause)
+            yield len(batch)
+
+    def _change_batch(self, act: KeyAct, keys: Sequence[Key], by: str, cause: Cause) -> None:
         with self._store.transaction() as tx:
             for key in keys:
                 if act != "accept" and key.state == "accepted":

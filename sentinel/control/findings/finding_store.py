@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 
 from sentinel.control.findings.values import MAX_TEXT, SEVERITIES, Severity
+from sentinel.control.pruning import delete_in_batches
 from sentinel.core.store.connection import Reader
-from sentinel.core.store.database import Transaction
+from sentinel.core.store.database import Store
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.units import format_time
 from sentinel.model.values import Data
@@ -153,5 +154,5 @@ def pillar_of(db: Reader, minion: str) -> Data:
     return {"vulns": vulns}
 
 
-def prune(tx: Transaction, before: float) -> None:
-    tx.execute("DELETE FROM findings WHERE fixed < ?", before)
+def prune(store: Store, before: float) -> None:
+    delete_in_batches(store, "findings", "id", "fixed < ?", before)

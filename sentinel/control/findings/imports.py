@@ -15,6 +15,7 @@ from sentinel.control.eventlog import log
 from sentinel.control.findings.host_matching import HostDirectory
 from sentinel.control.findings.merge import Merge
 from sentinel.control.findings.values import DEPTHS, Host, Page, Scanned
+from sentinel.control.pruning import delete_in_batches
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import Invalid
@@ -150,9 +151,11 @@ def advance(store: Store, directory: HostDirectory, deadlines: Mapping[str, floa
                 log.emit(tx, "sentinel/vuln/imported", data)
 
 
-def prune(tx: Transaction) -> None:
+def prune(store: Store) -> None:
     """Delete finished imports, and the pages of those that were never sealed."""
     before = time.time() - _KEEP_SECONDS
-    tx.execute("DELETE FROM finding_imports WHERE ended < ?", before)
+    delete_in_batches(store, "finding_imports", "id", "ended < ?", before)
     unsealed = "import_id NOT IN (SELECT id FROM finding_imports)"
-    tx.execute(f"DELETE FROM finding_pages WHERE arrived < ? AND {unsealed}", before)
+    delete_in_batches(
+        store, "finding_pages", "import_id, number", f"arrived < ? AND {unsealed}", before
+    )

@@ -21,6 +21,8 @@ from sentinel.model.units import format_time
 from sentinel.model.values import printable
 
 WEEK = 7 * 86400
+#: A login is stored for longer than it counts, for the events that arrive late.
+KEPT = 2 * WEEK
 #: Tag endings that report logins: a beacon's event, and a minion's list of earlier logins.
 ACCEPTED, FOUND = "/accepted", "/logins"
 MAX_FOUND = 2000
@@ -140,5 +142,5 @@ def logins_since(db: Reader, instant: float) -> list[FamiliarAddress]:
 
 
 def prune(store: Store) -> None:
-    # Two weeks, for the events that arrive late.
-    store.delete_where("familiar", "last < ?", time.time() - 2 * WEEK)
+    """For a minion. A master has many more addresses, and deletes them in batches."""
+    store.delete_where("familiar", "last < ?", time.time() - KEPT)

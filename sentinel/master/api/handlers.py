@@ -15,6 +15,7 @@ from sentinel.master.api import idempotency
 from sentinel.master.api.authentication import Authenticator, read_body
 from sentinel.master.api.errors import as_json
 from sentinel.master.api.routes import Route
+from sentinel.master.operations.progress import is_progress
 from sentinel.master.operations.table import admit, perform
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, brief, explain_mismatch, suggest
@@ -93,7 +94,7 @@ class Resources:
     def _run_operation(self, route: Route, principal: Principal, args: msgspec.Struct) -> Any:
         def replies(**arguments: Any) -> Iterator[Any]:
             stream = perform(self._services, principal, route.operation, arguments)
-            return iter([each for each in stream if each is not None])
+            return iter([each for each in stream if each is not None and not is_progress(each)])
 
         if route.is_paged_by_offset:
             own = msgspec.structs.asdict(args)

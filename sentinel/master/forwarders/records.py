@@ -1,11 +1,12 @@
 """What is stored about each forwarder: its health, its counts and its dead letters."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
 from sentinel.control.eventlog import log
+from sentinel.control.pruning import Rows
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import Event
@@ -96,10 +97,21 @@ def dead_letters(db: Reader, name: str, limit: int) -> list[Data]:
     ]
 
 
-def settle_dead_letters(tx: Transaction, name: str, *, retry: bool) -> int:
-    tx.notify(TOPIC, name)
-    verb = "UPDATE dead_letters SET again = 1" if retry else "DELETE FROM dead_letters"
-    return tx.execute(f"{verb} WHERE forwarder = ?", name)
+def count_dead_letters(db: Reader, name: str) -> int:
+    return int(scalar(db, "SELECT COUNT(*) FROM dead_letters WHERE forwarder = ?", name))
+
+
+def settle_dead_letters(store: Store, name: str, *, retry: bool) -> Iterator[int]:
+    """Retry or delete the dead letters that there are now. Yield the size of each batch."""
+    # One that is refused again meanwhile gets a later time.
+    newest = scalar(
+        store, "SELECT MAX(time) FROM dead_letters WHERE forwarder = ?", name, default=0
+    )
+    condition = "forwarder = ? AND time <= ?" + (" AND again = 0" if retry else "")
+    rows = Rows("dead_letters", "forwarder, id", condition, (name, newest))
+    if retry:
+        return rows.update(store, "again = 1", also=lambda tx: tx.notify(TOPIC, name))
+    return rows.delete(store)
 
 
 def dead_letters_to_retry(db: Reader, name: str, limit: int) -> list[Event]:
@@ -133,5 +145,5 @@ def health(db: Reader, name: str) -> Data:
         "last_error_time": stored["last_error_time"] and format_time(stored["last_error_time"]),
         "lag": events,
         "lag_seconds": round(seconds, 3),
-        "dead_letters": scalar(db, "SELECT COUNT(*) FROM dead_letters WHERE forwarder = ?", name),
+        "dead_letters": count_dead_letters(db, name),
     }

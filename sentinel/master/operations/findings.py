@@ -11,9 +11,9 @@ from sentinel.control.access.roles import Right
 from sentinel.control.findings import deadlines, finding_store, imports, risks
 from sentinel.control.findings.host_matching import HostDirectory
 from sentinel.control.findings.values import Page
-from sentinel.core.store.database import Transaction
 from sentinel.master.operations import jobs
 from sentinel.master.operations.arguments import NoArguments, RequiredReason
+from sentinel.master.operations.progress import progress_replies
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, NoAnswer, brief, require_unchanged
 from sentinel.model.names import EVENT_ID_PATTERN, NAME_PATTERN, Principal
@@ -100,15 +100,22 @@ class Decision(finding_store.FindingFilter, kw_only=True):
 
 
 def _decision(
-    tx: Transaction, services: Services, principal: Principal, args: Decision, right: Right = "act"
+    services: Services, principal: Principal, args: Decision, right: Right = "act"
 ) -> risks.Decision:
     if args.if_revision is not None:
         if not args.id:
             raise Invalid("if_revision needs the finding's id")
-        for finding in finding_store.select(tx, "id = ?", args.id):
+        for finding in finding_store.select(services.store, "id = ?", args.id):
             require_unchanged("the finding", args.if_revision, finding.revision)
     authorize = partial(services.authorizer.require, principal, right)
-    return risks.Decision(args, principal.name, args.reason, authorize)
+    return risks.Decision(
+        services.store, args, principal.name, args.reason, authorize, args.if_revision
+    )
+
+
+def _carry_out(change: risks.Change, batch_sizes: Iterator[int]) -> Iterator[Data | None]:
+    yield from progress_replies(batch_sizes, len(change.found))
+    yield change.summary()
 
 
 class Acceptance(Decision, kw_only=True):
@@ -116,22 +123,16 @@ class Acceptance(Decision, kw_only=True):
     duration: Annotated[float, msgspec.Meta(gt=0, le=LONGEST_DURATION)]
 
 
-def accept(services: Services, principal: Principal, args: Acceptance) -> Iterator[Data]:
-    with services.store.transaction() as tx:
-        result = _decision(tx, services, principal, args).accept(tx, args.duration)
-    yield result
+def accept(services: Services, principal: Principal, args: Acceptance) -> Iterator[Data | None]:
+    yield from _carry_out(*_decision(services, principal, args).accept(args.duration))
 
 
-def reopen(services: Services, principal: Principal, args: Decision) -> Iterator[Data]:
-    with services.store.transaction() as tx:
-        result = _decision(tx, services, principal, args).reopen(tx)
-    yield result
+def reopen(services: Services, principal: Principal, args: Decision) -> Iterator[Data | None]:
+    yield from _carry_out(*_decision(services, principal, args).reopen())
 
 
-def forget(services: Services, principal: Principal, args: Decision) -> Iterator[Data]:
-    with services.store.transaction() as tx:
-        result = _decision(tx, services, principal, args, "administer").forget(tx)
-    yield result
+def forget(services: Services, principal: Principal, args: Decision) -> Iterator[Data | None]:
+    yield from _carry_out(*_decision(services, principal, args, "administer").forget())
 
 
 class Upkeep:
@@ -151,6 +152,5 @@ class Upkeep:
         deadlines.announce(store)
         if time.monotonic() > self._prune_due:
             self._prune_due = time.monotonic() + _PRUNE_INTERVAL
-            with store.transaction() as tx:
-                imports.prune(tx)
-                finding_store.prune(tx, time.time() - services.config.settings.keep_events)
+            imports.prune(store)
+            finding_store.prune(store, time.time() - services.config.settings.keep_events)

@@ -9,6 +9,7 @@ from sentinel.control.eventlog import log
 from sentinel.master.forwarders import records
 from sentinel.master.operations.arguments import NoArguments
 from sentinel.master.operations.events import position_since
+from sentinel.master.operations.progress import progress_replies
 from sentinel.master.services import Services
 from sentinel.master.tickets import message_queue
 from sentinel.model.names import Principal
@@ -59,10 +60,9 @@ class Settle(msgspec.Struct):
     name: str | None = None
 
 
-def settle(services: Services, principal: Principal, args: Settle) -> Iterator[Data]:
-    with services.store.transaction() as tx:
-        counts = {
-            each.name: records.settle_dead_letters(tx, each.name, retry=args.how == "retry")
-            for each in services.destinations().chosen(args.name)
-        }
-    yield from ({"name": name, args.how: count} for name, count in counts.items())
+def settle(services: Services, principal: Principal, args: Settle) -> Iterator[Data | None]:
+    for each in services.destinations().chosen(args.name):
+        count = records.count_dead_letters(services.store, each.name)
+        work = records.settle_dead_letters(services.store, each.name, retry=args.how == "retry")
+        yield from progress_replies(work, count)
+        yield {"name": each.name, args.how: count}

@@ -8,6 +8,7 @@ from sentinel.bus.keys import master_fingerprint
 from sentinel.control.access import invitations
 from sentinel.core.config.setting_kinds import Fingerprint
 from sentinel.master.operations.arguments import NoArguments
+from sentinel.master.operations.progress import progress_replies
 from sentinel.master.services import Services
 from sentinel.model.errors import SentinelError, require_unchanged
 from sentinel.model.keys import KeyAct, MasterAct
@@ -35,12 +36,14 @@ class Change(msgspec.Struct):
     if_state: str | None = None
 
 
-def change(services: Services, principal: Principal, args: Change) -> Iterator[Data]:
+def change(services: Services, principal: Principal, args: Change) -> Iterator[Data | None]:
     keyring = services.keyring
     keys = [key for key in keyring.matching() if key.view()["fingerprint"] in args.fingerprints]
     for key in keys:
         require_unchanged(f"the key of {key.minion}", args.if_state, key.state)
-    keyring.change(args.act, keys, principal.name)
+    yield from progress_replies(
+        keyring.change_in_batches(args.act, keys, principal.name), len(keys)
+    )
     yield from (key.view() for key in keys)
     if missed := len(args.fingerprints) - len(keys):
         raise SentinelError(f"{missed} key(s) changed meanwhile", hint="run this again")

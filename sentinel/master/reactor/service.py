@@ -110,6 +110,7 @@ class Reactor:
         import_past_logins(store)
         self._stored_alive: float = counter(store, _ALIVE_COUNTER)
         self._alive: float | None = None
+        self._must_allow_reconnects = False
         self._cursor = cursors.claim(store, "reactor")
         self._follower = eventlog.Follower(store, self._cursor.position)
         self.wake = live_rules.on_change = self._follower.wake
@@ -122,10 +123,14 @@ class Reactor:
         if was_away or abs(now - self._stored_alive) > _ALIVE_INTERVAL:
             with self._store.transaction() as tx:
                 if was_away:
-                    windows.postpone(tx, away, now + _RECONNECT_SECONDS)
+                    windows.postpone(tx, away)
                 set_counter(tx, _ALIVE_COUNTER, int(now))
             self._stored_alive = now
         self._alive = now
+        self._must_allow_reconnects |= was_away
+        if self._must_allow_reconnects:
+            windows.postpone_until(self._store, now + _RECONNECT_SECONDS)
+            self._must_allow_reconnects, self._alive = False, time.time()
 
     def step(self) -> None:
         """Cursor, windows and jobs commit together, so each event is judged exactly once."""
@@ -133,7 +138,7 @@ class Reactor:
         rules, stored = self._live_rules.rules, windows.LogBackedMemory(self._store, page.events)
         if rules.needs_ticks:
             self._allow_for_downtime()
-        if not (page.events or (rules.needs_ticks and stored.soonest <= time.time())):
+        if not (page.events or (rules.needs_ticks and stored.has_due(time.time()))):
             return
         environment = _MasterEnvironment(self._store, self._matches)
         depth = self._settings.reactor_max_depth
