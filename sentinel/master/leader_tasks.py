@@ -120,7 +120,7 @@ class LeaderTasks:
     def _react(self) -> None:
         reactor = Reactor(self._settings, self._store, self._services.submitter, self._live_rules)
         self._workers.repeat("reactor", reactor.step, reactor.wake)
-        resolver = TargetResolver(self._store, self._services.submitter)
+        resolver = TargetResolver(self._store, self._services.submitter, self._workers)
         self._workers.repeat("slow targets", resolver.step, resolver.wake)
 
     def _orchestrate(self) -> None:

@@ -5,11 +5,17 @@ import time
 
 import pytest
 
+from sentinel.control.eventlog import log
 from sentinel.control.guards import pauses_and_silences
 from sentinel.control.jobs import outbox
-from sentinel.master.reactor import unresolved_actions
+from sentinel.core.workers import Workers
+from sentinel.master.health.unreachable_rules import UnreachableRules
+from sentinel.master.reactor import minion_reports, unresolved_actions, verdicts
 from sentinel.master.reactor.rule_distribution import RuleDistributor
 from sentinel.master.reactor.unresolved_actions import TargetResolver
+from sentinel.model.events import Event
+from sentinel.model.names import new_id
+from sentinel.model.records import RuleReport
 
 from support.control import Control, address
 from support.waiting import until
@@ -49,7 +55,8 @@ def control(store, tmp_path):
 
 
 def resolve(control):
-    TargetResolver(control.store, control.submitter).step()
+    TargetResolver(control.store, control.submitter, Workers()).step()
+    until(lambda: not control.store.query("SELECT 1 FROM unresolved_actions"))
 
 
 def test_the_reactor_goes_on_and_the_target_is_resolved_once_for_many_actions(control):
@@ -113,10 +120,128 @@ def test_a_rule_for_minions_by_pillar_uses_its_last_answer_while_pillar_hangs(st
     control = Control(store, tmp_path, f"{{name: r, match: r, minions: 'I@role:web', {BY_ID}}}")
     pillar = Pillar(control)
     control.attack("r", [1])
+    control.judge_deferred()
+    before = len(pillar.rendered)
     pillar.may_answer.clear()
     control.attack("r", [2])
-    assert (len(control.take_all()), pillar.rendered) == (2, ["web1"])
+    assert (len(control.take_all()), pillar.rendered) == (2, ["web1"] * before)
     pillar.may_answer.set()
+    until(lambda: len(pillar.rendered) == before + 1)
+
+
+def blocked(control):
+    return [(job.cause.rule, *job.args) for job in control.take_all()]
+
+
+@pytest.mark.parametrize("by", ["minions", "silence"])
+def test_a_first_pillar_that_hangs_holds_one_rule_and_loses_nothing_in_a_restart(
+    store, tmp_path, by
+):
+    scope = "minions: 'I@role:web', " if by == "minions" else ""
+    rules = f"{{name: r, match: e, {scope}{BY_ID}}}\n---\n{{name: other, match: e, {BY_ID}}}"
+    control = Control(store, tmp_path, rules)
+    if by == "silence":
+        silence = pauses_and_silences.Silence(
+            id="s", rules="r", minions="I@role:db", starts=0, ends=1e11, user="ann", reason=""
+        )
+        with store.transaction() as tx:
+            pauses_and_silences.put(tx, silence)
+    (hanging := Pillar(control)).may_answer.clear()
+    control.attack("e", [1, 2])
+    assert blocked(control) == [("other", address(1)), ("other", address(2))]
+    assert control.events("/r/fired") == []
+    # A regional master tells the central one which rules have taken an event.
+    ids = [each.cause for each in control.events("/other/fired")]
+    assert list(verdicts.rules_that_judged(store, ids).values()) == [{"r", "other"}] * 2
+
+    Pillar(restarted := Control(store, tmp_path, rules))
+    restarted.attack("e", [3])
+    restarted.judge_deferred()
+    for rule in ("r", "other"):
+        causes = log.by_id(store, [each.cause for each in control.events(f"/{rule}/fired")])
+        assert [each.data["address"] for each in causes] == [address(n) for n in (1, 2, 3)]
+    hanging.may_answer.set()
+    until(lambda: hanging.rendered)
+
+
+def test_a_pillar_that_hangs_delays_no_other_minion_and_no_other_slow_target(store, tmp_path):
+    own = BY_ID.replace("web1", "'{{ origin }}'")
+    role = "{members: ['rule:ssh'], allow: [firewall.block], minions: 'I@role:web'}"
+    rules = f"{RULES}\n---\n{{name: r, match: r, minions: 'I@role:web', {own}}}"
+    control = Control(store, tmp_path, rules, ["db1", "web1"], f"roles: {{narrow: {role}}}")
+    may_answer = threading.Event()
+
+    def pillar_of(member):
+        assert member.id == "web1" or may_answer.wait(60)
+        return {"role": "web" if member.id == "web1" else "db"}
+
+    control.submitter.fleet.pillar_of = pillar_of
+    control.attack("slow", [1])
+    control.attack("ssh", [2])
+    TargetResolver(store, control.submitter, Workers()).step()
+    assert until(lambda: blocked(control)) == [("ssh", address(2))]
+    control.fire("r", {"address": address(3)}, origin="db1")
+    control.attack("r", [4])
+    assert until(lambda: control.attack("idle", [0]) or blocked(control)) == [("r", address(4))]
+    may_answer.set()
+    until(lambda: control.take_all("db1"))
+    control.judge_deferred()
+    assert blocked(control) == []
+
+
+def test_an_absent_rule_does_not_fire_while_the_event_that_it_misses_is_deferred(store, tmp_path):
+    rule = f"{{name: r, match: beat, absent: {{for: 1h}}, minions: 'I@role:web', {BY_ID}}}"
+    Pillar(control := Control(store, tmp_path, rule))
+    control.attack("beat", [1])
+    control.judge_deferred()
+    (pillar := Pillar(control := Control(store, tmp_path, rule))).may_answer.clear()
+    control.attack("beat", [1])
+    with store.transaction() as tx:
+        assert tx.execute("UPDATE windows SET due = due - 7200") == 1
+    control.attack("idle", [0])
+    pillar.may_answer.set()
+    control.judge_deferred()
+    control.attack("idle", [0])
+    assert blocked(control) == []
+
+
+def test_a_minions_report_is_kept_with_its_deferred_event(store, tmp_path):
+    own = BY_ID.replace("web1", "'{{ origin }}'")
+    rule = f"{{name: r, match: r, runs_on: minion, minions: 'I@role:web', {own}}}"
+    (pillar := Pillar(control := Control(store, tmp_path, rule))).may_answer.clear()
+    event = Event(new_id(), "r", time.time(), "web1", {"address": address(1)}, time.time())
+    with store.transaction() as tx:
+        minion_reports.store_reports(tx, event.id, [RuleReport("r", "", "observed", "paused")])
+        log.append(tx, event)
+    control.attack("idle", [0])
+    assert control.events("/r/observed") == []
+    pillar.may_answer.set()
+    control.judge_deferred()
+    assert [each.data["reason"] for each in control.events("/r/observed")] == ["paused"]
+    assert blocked(control) == []
+
+
+def test_a_deferred_event_that_retention_has_removed_is_reported(store, tmp_path):
+    control = Control(store, tmp_path, f"{{name: r, match: r, minions: 'I@role:web', {BY_ID}}}")
+    (pillar := Pillar(control)).may_answer.clear()
+    control.attack("r", [1])
+    with store.transaction() as tx:
+        tx.execute("DELETE FROM events WHERE tag = 'r'")
+    pillar.may_answer.set()
+    control.judge_deferred()
+    assert [each.data["events"] for each in control.events("/master/lost")] == [1]
+
+
+def test_the_health_check_waits_for_no_pillar_and_judges_once_that_is_known(store, tmp_path):
+    match = "match: sentinel/beacon/*/ssh_auth/failed"
+    control = Control(store, tmp_path, f"{{name: r, {match}, minions: 'I@role:db', {BY_ID}}}")
+    with store.transaction() as tx:
+        tx.execute("INSERT INTO minion_beacons VALUES ('web1', ?)", '["ssh_auth"]')
+    (pillar := Pillar(control)).may_answer.clear()
+    check = UnreachableRules(control.services)
+    assert check.problems() == []
+    pillar.may_answer.set()
+    assert "runs the ssh_auth beacon" in str(until(check.problems))
     until(lambda: len(pillar.rendered) == 2)
 
 

@@ -51,6 +51,11 @@ class Control:
         while log.lag(self.store, "reactor")[0]:
             self._reactor.step()
 
+    def judge_deferred(self):
+        """Let the reactor judge the events that have waited for pillar."""
+        while self.store.query("SELECT 1 FROM deferred_events LIMIT 1"):
+            self._reactor.step()
+
     def attack(self, tag, numbers):
         self.fire(tag, *({"address": address(n)} for n in numbers))
 

@@ -1,5 +1,6 @@
 """Finds rules that load, and can never fire because the events that they wait for do not come."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ import msgspec
 from sentinel.control.eventlog import log
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.targeting import glob_matcher, is_glob, tag_matcher
+from sentinel.master.reactor.pillar_matches import PillarMatches
 from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.problems import Problem, by_file, problem
@@ -47,10 +49,15 @@ class UnreachableRules:
         #: Tag patterns that nothing is known to send. An event that matches one disproves that.
         self._unseen: set[str] = set()
         self._scanned = 0
+        self._matches, self._has_new_matches = PillarMatches(services.fleet), threading.Event()
+        self._matches.on_change = self._has_new_matches.set
 
     def problems(self) -> list[Problem]:
         self._update_beacons()
         self._look_for_unseen_tags()
+        if self._has_new_matches.is_set():
+            self._has_new_matches.clear()
+            self._checked_rules = None
         if (rules := self._services.rules()) is not self._checked_rules:
             self._unseen = set()
             errors = [error for rule in rules.rules for error in self._errors(rule)]
@@ -138,11 +145,15 @@ class UnreachableRules:
         if not (found := _beacon_of(pattern)):
             return ""
         minions, name = found
+        is_undecided = False
         for minion in filter(glob_matcher(minions), minions_of.get(name, ())):
             try:
-                if not rule.minions or self._services.fleet.includes(rule.minions, minion):
+                if answer := not rule.minions or self._matches.last_answer(rule.minions, minion):
                     return ""
             except SentinelError:
                 return ""  # The reactor reports a target that cannot be judged.
+            is_undecided |= answer is None
+        if is_undecided:
+            return ""  # The rules are checked again once that pillar has been rendered.
         is_built_in = name in registry.module_names("beacons")
         return name if is_built_in or self._is_unseen(pattern) else ""

@@ -16,6 +16,8 @@ from sentinel.core.jobs.validation import validated_job
 from sentinel.core.store.connection import Reader, query_among
 from sentinel.core.store.database import Transaction
 from sentinel.master.reactor import verdicts
+from sentinel.master.reactor.deferred_events import DeferredEvents
+from sentinel.master.reactor.environment import MasterEnvironment
 from sentinel.model.drills import is_drill
 from sentinel.model.errors import Invalid, Refused
 from sentinel.model.events import Cause, Event, master_event
@@ -23,10 +25,13 @@ from sentinel.model.names import MASTER, derive_id
 from sentinel.model.records import RuleReport
 from sentinel.model.values import normalise, to_json
 from sentinel.reactor.correlation import Memory, Slot, slot_of
-from sentinel.reactor.evaluator import Action, Decision, RuleEnvironment, RuleEvaluator, job_id
+from sentinel.reactor.evaluator import Action, Decision, RuleEvaluator, job_id
 from sentinel.reactor.minion_placement import objection
 from sentinel.reactor.rules import Rule, RuleSet
 from sentinel.reactor.windows import Window
+
+#: An `absent` rule that waits for pillar is tried again after this many seconds.
+_ABSENT_RETRY = 5
 
 _decode = msgspec.json.Decoder(list[RuleReport]).decode
 
@@ -74,7 +79,7 @@ class MasterEvaluator(RuleEvaluator):
         self,
         rules: RuleSet,
         memory: Memory,
-        environment: RuleEnvironment,
+        environment: MasterEnvironment,
         max_depth: int,
         db: Reader,
         page: Sequence[Event],
@@ -87,6 +92,36 @@ class MasterEvaluator(RuleEvaluator):
         self._reports = {event: _decode(body) for event, body in rows}
         self._unconfirmed: list[Event] = []
         self._absent: dict[str, list[RuleReport]] = {}
+        self._can_judge = environment.can_judge
+        #: By event, the rules that must judge it later, by name.
+        self._deferred: dict[str, dict[str, Rule]] = {}
+
+    def _rules_for(self, event: Event) -> list[tuple[Rule, str]]:
+        return [each for each in super()._rules_for(event) if self._judges_now(each[0], event)]
+
+    def _judges_now(self, rule: Rule, event: Event) -> bool:
+        if self._can_judge(rule, event.origin):
+            return True
+        self._deferred.setdefault(event.id, {})[rule.name] = rule
+        return False
+
+    def _fire_absent(self, rule: Rule, slot: Slot, window: Window, due: float) -> Decision:
+        assert window.absence
+        event = window.absence.event
+        # One of the deferred events may be the one that the rule misses.
+        if self._can_judge(rule, event.origin):
+            return super()._fire_absent(rule, slot, window, due)
+        self._memory.save(slot, window, rule.lifetime, time.time() + _ABSENT_RETRY)
+        return Decision(rule, event, "passed", f"it waits for the pillar of {event.origin}")
+
+    def evaluate_deferred(
+        self, rule: str, event: Event, reports: list[RuleReport]
+    ) -> Iterable[Decision]:
+        """Judge an event by one rule, which could not judge it when the others did."""
+        if reports:
+            return self._check_reports(event, reports, rule)
+        others = {each.name for each, _ in self._matching(event.tag)} - {rule}
+        return self.apply_rules(event, skip=others)
 
     def evaluate(self, event: Event) -> Iterable[Decision]:
         return self._judge_reported(event) if event.id in self._reports else super().evaluate(event)
@@ -95,9 +130,16 @@ class MasterEvaluator(RuleEvaluator):
         reports = {report.rule: report for report in self._reports[event.id]}
         yield from self.tick(event.received)
         yield from self.apply_rules(event, skip=reports)
+        yield from self._check_reports(event, reports.values())
+
+    def _check_reports(
+        self, event: Event, reports: Iterable[RuleReport], *notice_key: str
+    ) -> Iterator[Decision]:
         unconfirmed = []
-        for report in reports.values():
+        for report in reports:
             rule = self._rules.by_name.get(report.rule)
+            if rule and not self._judges_now(rule, event):
+                continue
             if report.outcome == "passed":
                 if rule:
                     yield Decision(rule, event, "passed", report.reason)
@@ -111,7 +153,10 @@ class MasterEvaluator(RuleEvaluator):
         if unconfirmed:
             tag = f"sentinel/minion/{event.origin}/rule/unconfirmed"
             data = {"id": event.origin, "reports": msgspec.to_builtins(unconfirmed)}
-            cause, id = Cause(event.id, None, event.depth + 1), derive_id(tag, event.id)
+            cause, id = (
+                Cause(event.id, None, event.depth + 1),
+                derive_id(tag, event.id, *notice_key),
+            )
             self._unconfirmed.append(master_event(tag, data, cause, id=id, origin=event.origin))
 
     def _judge_again(self, rule: Rule, event: Event, report: RuleReport) -> Decision | None:
@@ -168,10 +213,22 @@ class MasterEvaluator(RuleEvaluator):
             self._memory.save(slot, window, rule.lifetime)
         return True
 
-    def write(self, tx: Transaction, judged: Sequence[Event]) -> None:
+    def write(self, tx: Transaction, judged: Sequence[Event], deferred: DeferredEvents) -> None:
+        """`judged` are the new events that it has judged."""
+        later = []
+        for event in judged if self._deferred else ():
+            for name, rule in self._deferred.get(event.id, {}).items():
+                reports = [each for each in self._reports.get(event.id, ()) if each.rule == name]
+                deferred.add(tx, name, event, reports[-1:])
+                reason = f"for now: it is judged once the pillar of {event.origin} is rendered"
+                later.append(Decision(rule, event, "passed", reason))
+        if later:
+            # For `explain`, and so that a central master's copy of the rule leaves the event alone.
+            verdicts.record(tx, later, time.time())
         if self._reports:
             used = [(event.id,) for event in judged if event.id in self._reports]
             tx.execute_many("DELETE FROM reports WHERE event = ?", used)
+        if self._absent:
             verdicts.record_absent(tx, self._absent, time.time())
         for notice in self._unconfirmed:
             log.append(tx, notice)

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 from sentinel.control.eventlog import cursors
 from sentinel.control.eventlog import log as eventlog
-from sentinel.control.guards import pauses_and_silences
 from sentinel.control.jobs.fleet import Resolved
 from sentinel.control.jobs.submit import Submitter
 from sentinel.core.config.settings import MasterSettings
@@ -14,14 +13,13 @@ from sentinel.core.guards import familiar_addresses
 from sentinel.core.guards.familiar_addresses import ACCEPTED, WEEK, record_logins
 from sentinel.core.store.database import Store
 from sentinel.core.store.schema import counter, set_counter
-from sentinel.master.reactor import active_drills, verdicts, windows
+from sentinel.master.reactor import deferred_events, verdicts, windows
 from sentinel.master.reactor.actions import ActionSubmitter, Plan
+from sentinel.master.reactor.environment import MasterEnvironment
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.minion_reports import MasterEvaluator
 from sentinel.master.reactor.pillar_matches import PillarMatches
-from sentinel.model.events import Event
-from sentinel.reactor.evaluator import Decision, RuleEnvironment
-from sentinel.reactor.rules import Rule
+from sentinel.reactor.evaluator import Decision
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +31,6 @@ _TICK = 0.25
 _AWAY_SECONDS = 3
 #: After such a break, minions need this long to reconnect and send their spools.
 _RECONNECT_SECONDS = 7
-#: How long one page waits for pillar to be rendered again, before it uses the last answers.
-_PILLAR_PATIENCE = 0.05
 _ALIVE_COUNTER, _ALIVE_INTERVAL = "reactor alive", 5
 _LOG_WAS_READ = "familiar from the log"
 
@@ -50,27 +46,6 @@ def import_past_logins(store: Store) -> None:
         position = page.end
     with store.transaction() as tx:
         set_counter(tx, _LOG_WAS_READ, 1)
-
-
-class _MasterEnvironment(RuleEnvironment):
-    def __init__(self, store: Store, matches: PillarMatches) -> None:
-        self._pauses = pauses_and_silences.load(store)
-        self._matches, self._patience = matches, _PILLAR_PATIENCE
-        self._store = store
-        self._included: dict[tuple[str, str], bool] = {}
-
-    def includes(self, target: str, origin: str) -> bool:
-        if (target, origin) not in self._included:
-            began = time.monotonic()
-            self._included[target, origin] = self._matches.includes(target, origin, self._patience)
-            self._patience -= time.monotonic() - began
-        return self._included[target, origin]
-
-    def pause_reason(self, rule: Rule, event: Event) -> str | None:
-        return self._pauses.reason(rule.name, event, self.includes)
-
-    def is_drilling(self, origin: str) -> bool:
-        return active_drills.is_under_way(self._store, origin)
 
 
 class _Batch:
@@ -112,6 +87,8 @@ class Reactor:
         self._alive: float | None = None
         self._must_allow_reconnects = False
         self._cursor = cursors.claim(store, "reactor")
+        self._deferred = deferred_events.DeferredEvents(store)
+        self._deferred_due = 0.0
         self._follower = eventlog.Follower(store, self._cursor.position)
         self.wake = live_rules.on_change = self._follower.wake
 
@@ -132,15 +109,52 @@ class Reactor:
             windows.postpone_until(self._store, now + _RECONNECT_SECONDS)
             self._must_allow_reconnects, self._alive = False, time.time()
 
+    def _judge_deferred(self) -> bool:
+        """Judge some of the events whose minions' pillar is now known. False if there are none."""
+        rules, environment = self._live_rules.rules, MasterEnvironment(self._store, self._matches)
+
+        def can_judge(name: str, origin: str) -> bool:
+            return name not in rules.by_name or environment.can_judge(rules.by_name[name], origin)
+
+        if not (ready := self._deferred.ready(can_judge)):
+            return False
+        stored = windows.LogBackedMemory(self._store, [each.event for each in ready if each.event])
+        depth = self._settings.reactor_max_depth
+        evaluator = MasterEvaluator(rules, stored, environment, depth, self._store, ())
+        batch, judged = _Batch(self._actions), []
+        for each in ready:
+            if each.event:
+                batch.add(evaluator.evaluate_deferred(each.rule, each.event, each.reports))
+            judged.append(each)
+            if batch.jobs >= _JOBS_AT_ONCE:
+                break
+        with self._store.transaction() as tx:
+            self._cursor.stored(tx)  # It raises if another master has taken over.
+            deferred_events.remove(tx, judged)
+            stored.write(tx)
+            evaluator.write(tx, (), self._deferred)
+            verdicts.record(tx, batch.decisions, time.time())
+            self._actions.carry_out(tx, batch.plans)
+        self._deferred.forget_emptied(judged)
+        return True
+
+    def _next_page(self) -> eventlog.Page:
+        if self._deferred.waiting and time.monotonic() >= self._deferred_due:
+            if self._judge_deferred():
+                return self._follower.peek(0)
+            self._deferred_due = time.monotonic() + _TICK
+        needs_ticks = self._live_rules.rules.needs_ticks or self._deferred.waiting
+        return self._follower.peek(_TICK if needs_ticks else None)
+
     def step(self) -> None:
         """Cursor, windows and jobs commit together, so each event is judged exactly once."""
-        page = self._follower.peek(_TICK if self._live_rules.rules.needs_ticks else None)
+        page = self._next_page()
         rules, stored = self._live_rules.rules, windows.LogBackedMemory(self._store, page.events)
         if rules.needs_ticks:
             self._allow_for_downtime()
         if not (page.events or (rules.needs_ticks and stored.has_due(time.time()))):
             return
-        environment = _MasterEnvironment(self._store, self._matches)
+        environment = MasterEnvironment(self._store, self._matches, self._deferred.waiting)
         depth = self._settings.reactor_max_depth
         evaluator = MasterEvaluator(rules, stored, environment, depth, self._store, page.events)
         batch = _Batch(self._actions)
@@ -160,7 +174,7 @@ class Reactor:
                 return
             stored.write(tx)
             familiar_addresses.record_logins(tx, page.events)
-            evaluator.write(tx, page.events)
+            evaluator.write(tx, page.events, self._deferred)
             verdicts.record(tx, batch.decisions, time.time())
             self._actions.carry_out(tx, batch.plans)
         self._follower.position = page.end

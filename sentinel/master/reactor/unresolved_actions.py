@@ -1,13 +1,14 @@
 """Rules' actions whose target, or whose role's scope, is slow to resolve.
 
-The reactor stores such an action with its cursor, and goes on. Another thread resolves it, and
-replaces it with its job in one transaction.
+The reactor stores such an action with its cursor, and goes on. A thread for its rule resolves it,
+and replaces it with its job in one transaction.
 """
 
 import logging
 import threading
 import time
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +18,7 @@ from sentinel.control.jobs.submit import Checked, Prepared, Submitter
 from sentinel.control.per_transaction import PerTransaction
 from sentinel.core.store.connection import StoreError, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
+from sentinel.core.workers import Workers
 from sentinel.master.reactor.outcomes import Firing
 from sentinel.model.errors import Invalid, Refused, SentinelError, explain
 from sentinel.model.values import normalise, to_json
@@ -27,6 +29,7 @@ TOPIC = "unresolved actions"
 MAX_PER_RULE = 10_000
 #: One transaction queues about this many jobs, counting each minion.
 _BATCH = 200
+_RULES_AT_ONCE = 8
 
 
 class _Action(NamedTuple):
@@ -66,10 +69,11 @@ def _write(tx: Transaction, rows: list[tuple[str, str]]) -> None:
 
 
 class TargetResolver:
-    """Turns the stored actions into jobs, on one thread. Rules take turns."""
+    """Turns the stored actions into jobs, on a thread for each rule, so none delays another."""
 
-    def __init__(self, store: Store, submitter: Submitter) -> None:
-        self._store, self._submitter = store, submitter
+    def __init__(self, store: Store, submitter: Submitter, workers: Workers) -> None:
+        self._store, self._submitter, self._workers = store, submitter, workers
+        self._busy_rules: set[str] = set()
         self._may_have_work = threading.Event()
         self.wake = self._may_have_work.set
         self.wake()
@@ -80,15 +84,28 @@ class TargetResolver:
         self._may_have_work.clear()
         try:
             sql = "SELECT rule, MAX(seq) FROM unresolved_actions GROUP BY rule ORDER BY MIN(seq)"
-            # A target that is resolved from now on is fresh enough for all of these.
-            resolved: Resolved = {}
             for rule, last_seq in self._store.query(sql):
-                while batch := self._prepare(rule, last_seq, resolved):
-                    with self._store.transaction() as tx:
-                        self._enqueue(tx, batch)
+                if rule not in self._busy_rules and len(self._busy_rules) < _RULES_AT_ONCE:
+                    self._busy_rules.add(rule)
+                    work = partial(self._work_on, rule, last_seq)
+                    threading.Thread(target=work, name="slow target", daemon=True).start()
         except BaseException:
             self.wake()
             raise
+
+    def _work_on(self, rule: str, last_seq: int) -> None:
+        self._workers.persist(f"slow targets of {rule}", partial(self._resolve, rule, last_seq))
+        self._busy_rules.remove(rule)
+        self.wake()
+
+    def _resolve(self, rule: str, last_seq: int) -> None:
+        # A target that is resolved from now on is fresh enough for all of these actions.
+        resolved: Resolved = {}
+        while batch := self._prepare(rule, last_seq, resolved):
+            if self._workers.stopping.is_set():
+                return
+            with self._store.transaction() as tx:
+                self._enqueue(tx, batch)
 
     def _prepare(
         self, rule: str, last_seq: int, resolved: Resolved

@@ -1,0 +1,10 @@
+-- Events that a rule has yet to judge, because their minion's pillar has yet to be rendered.
+CREATE TABLE deferred_events (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    rule TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    event TEXT NOT NULL,
+    -- As a JSON list: the minion's report, if it has judged the event by that rule.
+    reports TEXT NOT NULL
+);
+CREATE INDEX deferred_events_in_order ON deferred_events (rule, origin, seq);

@@ -1,0 +1,81 @@
+"""Events that one rule judges later, since its `minions` or a silence needs a minion's pillar.
+
+The reactor stores such an event with its cursor, and goes on. The rule's later events from that
+minion are stored behind it, so that the rule sees them in order. A row is deleted in the
+transaction that stores its verdict and its jobs.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from sentinel.control.eventlog import log
+from sentinel.core.store.connection import Reader
+from sentinel.core.store.database import Transaction
+from sentinel.model.events import Event
+from sentinel.model.records import RuleReport
+from sentinel.model.values import to_json
+
+#: Twice a page of the log, so that the reactor catches up during a flood.
+_READ_AT_ONCE = 1000
+
+_decode = msgspec.json.Decoder(list[RuleReport]).decode
+
+
+class Deferred(NamedTuple):
+    seq: int
+    rule: str
+    #: None if retention has removed it.
+    event: Event | None
+    reports: list[RuleReport]
+
+
+class DeferredEvents:
+    """The stored events. Only the reactor's thread uses it."""
+
+    def __init__(self, db: Reader) -> None:
+        self._db = db
+        #: An ordered set of each rule and minion that may have some. They take turns.
+        self.waiting: dict[tuple[str, str], None] = dict.fromkeys(
+            (rule, origin)
+            for rule, origin in db.query("SELECT DISTINCT rule, origin FROM deferred_events")
+        )
+
+    def add(self, tx: Transaction, rule: str, event: Event, reports: list[RuleReport]) -> None:
+        self.waiting[rule, event.origin] = None
+        tx.defer(_write, (rule, event.origin, event.id, to_json(reports)))
+
+    def ready(self, can_judge: Callable[[str, str], bool]) -> list[Deferred]:
+        """The oldest events of those rules and minions for which `can_judge` holds."""
+        sql = "SELECT seq, event, reports FROM deferred_events WHERE rule = ? AND origin = ?"
+        found: list[Deferred] = []
+        for rule, origin in (each for each in list(self.waiting) if can_judge(*each)):
+            limit = _READ_AT_ONCE - len(found)
+            rows = self._db.query(f"{sql} ORDER BY seq LIMIT ?", rule, origin, limit)
+            events = {each.id: each for each in log.by_id(self._db, [row[1] for row in rows])}
+            found += [Deferred(seq, rule, events.get(id), _decode(body)) for seq, id, body in rows]
+            del self.waiting[rule, origin]
+            if rows:
+                self.waiting[rule, origin] = None
+            if len(found) >= _READ_AT_ONCE:
+                break
+        return found
+
+    def forget_emptied(self, judged: Sequence[Deferred]) -> None:
+        """Call it once these are removed, so that newer events need not be deferred."""
+        sql = "SELECT 1 FROM deferred_events WHERE rule = ? AND origin = ? LIMIT 1"
+        for pair in {(each.rule, each.event.origin) for each in judged if each.event}:
+            if not self._db.query(sql, *pair):
+                self.waiting.pop(pair, None)
+
+
+def _write(tx: Transaction, rows: list[tuple[str, str, str, str]]) -> None:
+    tx.insert_many("deferred_events", "rule, origin, event, reports", rows)
+
+
+def remove(tx: Transaction, judged: Sequence[Deferred]) -> None:
+    tx.execute_many("DELETE FROM deferred_events WHERE seq = ?", [(each.seq,) for each in judged])
+    if lost := sum(each.event is None for each in judged):
+        data = {"cursor": "reactor", "events": lost, "reason": "removed while pillar was awaited"}
+        log.emit(tx, "sentinel/master/lost", data)
