@@ -51,8 +51,10 @@ class QueuedJob(NamedTuple):
 
 def _insert(tx: Transaction, deliveries: list[Delivery], *, own: bool) -> None:
     now, rows = time.time(), []
-    for delivery in deliveries:
-        job, times = delivery.job, (now - delivery.age, now + delivery.remaining)
+    for place, delivery in enumerate(deliveries, -len(deliveries)):
+        # Jobs that were made together must still have an order, for a release among them.
+        issued = now - delivery.age + place * 1e-5
+        job, times = delivery.job, (issued, now + delivery.remaining)
         cause, queue = _encode(job.cause) if own else None, queue_of(job)
         rows.append((job.jid, queue, "queued", *times, _encode(job), cause, job.cause.rule))
         tx.notify(TOPIC, queue)
@@ -201,6 +203,11 @@ class JobInbox:
 
     def recover(self) -> None:
         """At start, report the jobs that a crash cut off. The others stay queued."""
+        # After damage, the inbox may give out numbers again that a pause had covered.
+        last = self._store.query("SELECT COALESCE(MAX(seq), 0) FROM inbox")[0][0]
+        if self._store.query("SELECT 1 FROM paused_jobs WHERE upto > ?", last):
+            with self._spool.urgent() as tx:
+                tx.execute("UPDATE paused_jobs SET upto = MIN(upto, ?)", last)
         rows = self._store.query("SELECT rule, upto, reason FROM paused_jobs")
         self._paused = {rule: (upto, reason) for rule, upto, reason in rows}
         cut_off = self._store.query(f"SELECT jid FROM {_OPEN} AND state = 'started'")

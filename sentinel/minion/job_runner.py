@@ -114,7 +114,9 @@ class JobRunner:
         if (job := queued.job).function in ("lease.release", "lease.extend"):
             leases = self._services.leases
             which = str(job.args[0] if job.args else job.kwargs.get("which"))
-            while self._inbox.has_containment_before(queued.seq) and not leases.is_named(which):
+            while self._inbox.has_containment_before(queued.seq):
+                if leases.is_named(which, job.jid):
+                    return
                 if self._workers.stopping.wait(_LEASE_POLL_INTERVAL):
                     raise Transient("the minion is stopping")
 

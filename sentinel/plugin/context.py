@@ -48,7 +48,10 @@ class LeaseTerms(NamedTuple):
 
 
 class Leases(Protocol):
-    """The minion's leases. `LeaseManager` implements this."""
+    """The minion's leases. `LeaseManager` implements this.
+
+    A change with the `jid` of its job leaves alone the leases of jobs that came after that one.
+    """
 
     def hold(self, kind: str, subject: str, terms: LeaseTerms, job: JobInfo) -> Lease: ...
 
@@ -67,12 +70,16 @@ class Leases(Protocol):
     def page(self, after: str, limit: int) -> list[Lease]:
         """Return leases in order of id: those in force, and expired ones that are not undone."""
 
-    def release(self, which: str, exempt: float | None = None) -> list[Lease]: ...
+    def release(
+        self, which: str, exempt: float | None = None, jid: str | None = None
+    ) -> list[Lease]: ...
 
-    def release_all(self, rule: str | None, exempt: float | None = None) -> EndedLeases:
+    def release_all(
+        self, rule: str | None, exempt: float | None = None, jid: str | None = None
+    ) -> EndedLeases:
         """Release every lease or one rule's, and cancel the jobs that are queued for more."""
 
-    def extend(self, which: str, duration: float) -> list[Lease]: ...
+    def extend(self, which: str, duration: float, jid: str | None = None) -> list[Lease]: ...
 
     def reap(self) -> EndedLeases: ...
 

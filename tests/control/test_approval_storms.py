@@ -106,3 +106,25 @@ def test_a_storm_on_the_command_line_and_in_the_api(site):
     assert len(site.json("approval", "list", "--storm", storm["id"])) == 25
     assert as_person(site, "ann", "approval", "grant", storm["id"])[0]["storm"]["voted"] == 25
     site.await_returns("test.ping", 25)
+
+
+@pytest.mark.parametrize("operation", ["rules.pause", "rules.recall"])
+def test_a_pause_stops_a_grant_that_is_being_applied(store, tmp_path, operation):
+    (control := asking(store, tmp_path)).attack("r", range(3 * BATCH))
+    (storm,) = control.ask("approval.list")
+    replies = control.replies("approval.decide", ids=[storm["id"]], grants=True, progress=True)
+    assert next(filter(None, replies))["progress"]["voted"] == BATCH
+    control.ask(operation)
+    *_, answer = filter(None, replies)
+    assert (answer["storm"]["left_out"], blocked(control)) == (2 * BATCH, [])
+
+
+def test_a_vote_on_the_newest_approval_is_no_vote_on_its_storm(store, tmp_path):
+    (control := asking(store, tmp_path, people=2)).attack("r", range(12))
+    (storm,) = control.ask("approval.list")
+    newest = control.ask("approval.list", storm=storm["id"])[-1]
+    control.ask("approval.decide", ids=[newest["id"]], grants=True)
+    (storm,) = control.ask("approval.list")
+    assert storm["votes"] == []
+    (answer,) = control.ask("approval.decide", ids=[storm["id"]], grants=True)
+    assert answer["storm"]["voted"] == 11

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import random
+import re
 import time
 
 import pytest
@@ -123,7 +124,7 @@ def test_no_single_operation_reads_the_other_leases_or_elements(
     steps = []
     for connection in (minion_store._writer, *minion_store._readers):
         connection._db.set_progress_handler(lambda: steps.append(1), 1)
-    monkeypatch.delattr(Table, "keys")
+    monkeypatch.delattr(Table, "seconds_left")
 
     def reload_another_table():
         machine.sh("nft 'add table inet theirs; delete table inet theirs'")
@@ -187,6 +188,35 @@ def test_a_flush_is_noticed_although_the_kernel_dropped_its_notices(machine, lea
     machine.sh("nft flush set inet sentinel blocked4_32")
     leases.reap()
     assert len(in_kernel(machine)) == 3000
+
+
+@pytest.mark.parametrize("saved", ["timeout 5s", "timeout 9d", ""])
+def test_a_saved_ruleset_does_not_change_when_a_block_ends(machine, leases, saved):
+    block(leases, [address(1)], seconds=3600)
+    rules = re.sub(r"timeout 1h\S* expires \w+", saved, machine.ruleset())
+    assert "expires" not in rules
+    machine.run("nft", "-f", "-", input=f"flush ruleset\n{rules}")
+    leases.reap()
+    assert in_kernel(machine)[address(1)] == pytest.approx(3600, abs=30)
+
+
+@pytest.mark.parametrize("step", ["set_timeouts", "listing", "seconds_left"])
+def test_a_reload_in_the_middle_of_a_batch_fails_no_block(machine, leases, monkeypatch, step):
+    block(leases, ["12.0.0.1"])
+    machine.sh("nft flush ruleset")
+    original, calls = getattr(Table, step), []
+
+    def after_reload(*args):
+        calls.append(step)
+        if len(calls) <= 2:
+            machine.sh("nft flush ruleset")
+        return original(*args)
+
+    monkeypatch.setattr(Table, step, after_reload)
+    assert [each.ended for each in block(leases, map(address, range(5)))] == [None] * 5
+    monkeypatch.undo()
+    leases.reap()
+    assert calls and len(in_kernel(machine)) == 6
 
 
 def test_a_table_with_interval_sets_is_replaced(machine, leases, new_manager):

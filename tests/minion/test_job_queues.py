@@ -2,7 +2,8 @@
 
 import fcntl
 import shutil
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -120,3 +121,58 @@ def test_more_leases_than_fit_in_a_message_are_restored_listed_and_released(site
     said = site.cli("lease", "release", "--all").stdout.splitlines()
     assert said[MAX_LISTED:] == ["199 more leases have ended on web1"]
     assert (site.json("lease", "list"), site.machine.ruleset()) == ([], "")
+
+
+@pytest.mark.backend("sqlite")
+@pytest.mark.parametrize("release", [["lease.release_all"], ["lease.release", "203.0.113.9"]])
+def test_a_release_spares_a_block_that_was_asked_for_after_it(site, minion, release):
+    site.run("web1", "contain.isolate", "1m")
+    with held_up(minion, "isolation"):
+        minion.pause()
+        for job in (["contain.isolate", "2m"], release, ["firewall.block", "203.0.113.9"]):
+            site.run("web1", *job, wait=False)
+        minion.resume()
+        assert site.await_returns("firewall.block")[0]["status"] == "ok"
+    site.await_returns(release[0])
+    assert "203.0.113.9" in site.machine.ruleset()
+
+
+@pytest.mark.backend("sqlite")
+def test_a_job_that_is_approved_after_a_release_of_all_runs(site):
+    site.rule(f"{BLOCKING}mode: approve\n")
+    site.start_master().minion()
+    site.run("web1", "firewall.block", "203.0.113.9")
+    attack(site, 1)
+    (approval,) = until(lambda: site.json("approval", "list"))
+    site.cli("lease", "release", "--all")
+    site.cli("approval", "grant", approval["id"])
+    assert site.await_returns("firewall.block", 2)[1]["status"] == "ok"
+
+
+def test_a_block_can_be_released_while_its_records_wait_in_a_backlog(site):
+    site.rule(BLOCKING)
+    site.start_master(minion_quota={"rate": 10, "burst": 20}).minion()
+    site.minion("web2")
+    attack(site, 600)
+    until(lambda: "11.0.2.87" in site.machine.ruleset())
+    assert site.run("web1", "firewall.block", "203.0.113.9", timeout=60)["web1"]["status"] == "ok"
+    assert site.ask("lease.list", names=["11.0.2.87"]) == []
+    for address in ("203.0.113.9", "11.0.2.87"):
+        site.cli("lease", "release", address)
+        assert address not in site.machine.ruleset()
+
+
+@pytest.mark.backend("sqlite")
+def test_an_old_pause_refuses_no_new_job_after_the_inbox_was_lost(site):
+    site.rule(BLOCKING)
+    minion = site.start_master().minion()
+    attack(site, 30)
+    site.await_returns("firewall.block", 30)
+    site.cli("pause")
+    site.cli("resume")
+    minion.stop()
+    with closing(sqlite3.connect(minion.state / "store.db")) as db:
+        db.executescript("DELETE FROM inbox; DELETE FROM sqlite_sequence")
+    minion.start()
+    site.fire("attack", {"source": "203.0.113.9"})
+    assert site.await_returns("firewall.block", 31)[-1]["status"] == "ok"

@@ -96,7 +96,7 @@ def _describe_storm(id: str, storm: Data) -> Iterator[str]:
     if "voted" not in storm:
         yield f"    To see them all: sentinel approval list --storm {id}"
     elif left_out := storm["left_out"]:
-        yield f"    {left_out:,} were left out: they had ended, or had your vote already."
+        yield f"    {left_out:,} were left out: they had ended or had your vote, or a pause came."
     yield "    The newest:"
 
 

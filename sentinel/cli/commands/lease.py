@@ -146,12 +146,14 @@ def _change(command: Command, args: argparse.Namespace, function: str, options: 
         for lease in fleet
         if names & names_of(lease["id"], lease["kind"], lease["subject"])
     }
-    if not minions:
+    paths = find_master(command.folder).paths
+    # In a flood, the master hears of a lease some time after it has started.
+    if not (minions := minions or set(ask(paths, "lease.awaited", name=args.which))):
         raise NoAnswer(
             f"no lease in force has the id or subject {brief(args.which)}",
             hint=_wider_block(args.which, fleet) or "`sentinel lease list` shows them",
         )
-    changed, status = _on_minions(find_master(command.folder).paths, minions, function, words)
+    changed, status = _on_minions(paths, minions, function, words)
     _show(command, changed)
     return max(status, _status(args.which, changed))
 

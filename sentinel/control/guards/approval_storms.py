@@ -120,5 +120,13 @@ def unfinished_votes(db: Reader) -> list[str]:
     return [id for (id,) in db.query("SELECT id FROM storm_votes WHERE done = 0 ORDER BY created")]
 
 
+def stop_grants(tx: Transaction, rule: str) -> None:
+    """End the grants that are being applied, for one rule or all. What is left stays pending."""
+    for vote in [get_vote(tx, id) for id in unfinished_votes(tx)]:
+        if vote.vote.grants and rule in ("", vote.storm.rule):
+            vote.done = True
+            save_vote(tx, vote)
+
+
 def prune(store: Store, oldest: float) -> None:
     delete_in_batches(store, "storm_votes", "id", "done = 1 AND created < ?", oldest)

@@ -78,10 +78,10 @@ def place_of(job: Job, lane: str | None = None) -> Place:
     rank = URGENT if safety.never_held and lane == PEOPLE else CONTAINMENT
     first = job.args[0] if job.args else job.kwargs.get(next(iter(functions[0].parameters), ""))
     lane = ORDERED if job.function in _LEASE_FOLLOW_UPS else lane
-    return Place(rank, lane, rule, _lease_subject(str(first)))
+    return Place(rank, lane, rule, lease_subject(str(first)))
 
 
-def _lease_subject(text: str) -> str:
+def lease_subject(text: str) -> str:
     """One spelling for all the names by which a job may refer to the subject of a lease."""
     if ":" in text or "/" in text:
         with suppress(Invalid):

@@ -191,7 +191,8 @@ def _in_turns(rows: list[Row]) -> list[Row]:
 
 def _pages(db: Reader, rows: list[Row]) -> dict[str, list[Queued]]:
     """Load the rows' jobs, into a page for each minion that is bounded in number and in bytes."""
-    sql = "SELECT jid, created, CASE WHEN LENGTH(body) < 4096 THEN body END FROM jobs WHERE jid IN"
+    short_body = "CASE WHEN LENGTH(body) < 4096 THEN body END"
+    sql = f"SELECT jid, COALESCE(granted, created), {short_body} FROM jobs WHERE jid IN"
     jobs = {jid: rest for jid, *rest in query_among(db, sql, list({row[2] for row in rows}))}
 
     @cache
@@ -246,6 +247,14 @@ def mark_assumed_deliveries(store: Store, minions: list[str]) -> None:
         rows = Rows("outbox", "seq", condition, (name.removeprefix(_RESTORED), last_seq))
         update_in_batches(store, rows, "state = 'delivered'")
         store.delete_where("counters", "name = ? AND value = ?", name, last_seq)
+
+
+def minions_about_to_contain(db: Reader, name: str) -> set[str]:
+    """The minions with an unanswered job on this subject. They may not have reported its lease."""
+    sql = "SELECT DISTINCT minion FROM outbox WHERE state = '{}' AND subject != '' AND subject = ?"
+    subject = lanes.lease_subject(name)
+    found = (db.query(sql.format(state), subject) for state in ("queued", "delivered"))
+    return {minion for rows in found for (minion,) in rows} - {MASTER}
 
 
 def delivered_to(db: Reader, minion: str) -> list[str]:
@@ -359,6 +368,8 @@ def release_held(
     for among, params in _conditions_for_pairs([(each.jid, each.minion) for each in entries]):
         tx.execute(f"DELETE FROM outbox WHERE {among}", *params)
     _insert(tx, [entry._replace(state="queued", expires=expires) for entry in entries])
+    now, jids = time.time(), {entry.jid for entry in entries}
+    tx.execute_many("UPDATE jobs SET granted = ? WHERE jid = ?", [(now, jid) for jid in jids])
     return entries
 
 

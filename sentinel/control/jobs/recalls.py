@@ -7,6 +7,7 @@ held for approval, a few in each transaction, and the row is removed.
 from collections import Counter
 from typing import NamedTuple
 
+from sentinel.control.guards import approval_storms
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
 
@@ -59,6 +60,7 @@ class Survey:
         recall = Recall(self._rule, _last_seq(tx), why)
         tx.upsert("recalls", {"rule": recall.rule}, last_seq=recall.last_seq, why=why)
         tx.execute(f"UPDATE unresolved_actions SET recalled = ? WHERE {_OF_RULE}", why, self._rule)
+        approval_storms.stop_grants(tx, self._rule)
         return recall
 
 

@@ -59,7 +59,7 @@ def release(ctx: Context, which: str, exempt: Duration | None = None) -> list[Da
 
     `still_contained_by` lists the other leases that cover the subject, such as a wider block.
     """
-    return _release_report(ctx, ctx.leases.release(which, exempt))
+    return _release_report(ctx, ctx.leases.release(which, exempt, ctx.job.jid))
 
 
 @function("contains", never_held=True, example="lease.release_all rule=ssh-brute-force")
@@ -70,14 +70,14 @@ def release_all(
 
     It returns the first 5,000. If it ended more, a last item says how many `more`.
     """
-    ended = ctx.leases.release_all(rule, exempt)
+    ended = ctx.leases.release_all(rule, exempt, ctx.job.jid)
     return _release_report(ctx, ended.listed) + _count_of_more(ctx, ended)
 
 
 @function("contains", example="lease.extend 203.0.113.9 1h")
 def extend(ctx: Context, which: str, duration: Duration) -> list[Data]:
     """Add time to a lease by id, or to all on a subject."""
-    return [lease.view(ctx.id) for lease in ctx.leases.extend(which, duration)]
+    return [lease.view(ctx.id) for lease in ctx.leases.extend(which, duration, ctx.job.jid)]
 
 
 @function("contains", idempotent=True, example="lease.reap")

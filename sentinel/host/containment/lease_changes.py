@@ -35,7 +35,8 @@ class LeaseChanges:
         self.enforcer = enforcer
 
     def wanted(self, without: Sequence[StoredLease] = ()) -> WantedLeases:
-        return WantedLeases(self._store, self._kind, {held.lease.id for held in without})
+        ended = [replace(held, state="ended") for held in without]
+        return WantedLeases(self._store, self._kind, ended)
 
     def record(self, leases: list[StoredLease], change: LeaseChange | None = None) -> list[Lease]:
         if leases:
@@ -44,7 +45,10 @@ class LeaseChanges:
                 if change:
                     now = time.time()
                     records = [LeaseRecord(change, held.lease, now) for held in leases]
-                    self._spool.append(tx, "urgent", [*records])
+                    # A person who gets a lease must be able to release it at once. An end stays
+                    # in order, behind the start that it may follow.
+                    by_person = change != "ended" and not any(e.lease.cause.rule for e in records)
+                    self._spool.append(tx, "urgent", [*records], may_overtake=by_person)
         return [held.lease for held in leases]
 
     def start(self, leases: list[StoredLease]) -> list[Lease]:
@@ -77,9 +81,10 @@ class LeaseChanges:
 
     def extend(self, held: StoredLease, seconds: float) -> Lease:
         longer = replace(held, warned=False).lasting(seconds).becoming("active")
-        (lease,) = self.record([longer], "extended")
-        self.enforcer.enforce([lease.subject], self.wanted())
-        return lease
+        # The undo is stored already. In the other order, a crash would leave the kernel to end the
+        # block early, and nothing would notice.
+        self.enforcer.enforce([held.lease.subject], WantedLeases(self._store, self._kind, [longer]))
+        return self.record([longer], "extended")[0]
 
     def release(self, leases: list[StoredLease], exempt: float | None, ended: EndedLeases) -> None:
         ending = [held.becoming("ending", "released") for held in leases]

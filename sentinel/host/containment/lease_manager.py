@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from sentinel.core.files import locked
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store
-from sentinel.host.containment import lease_requests, lease_store
+from sentinel.host.containment import job_order, lease_requests, lease_store
 from sentinel.host.containment.enforcer import EnforcerLookup
 from sentinel.host.containment.lease_changes import LeaseChanges
 from sentinel.host.containment.lease_requests import LeaseRequest
@@ -198,54 +198,62 @@ class LeaseManager:
             with self._spool.urgent() as tx:
                 lease_store.note_releases(tx, kind, [subject], seconds)
 
-    def _named(self, which: str) -> list[StoredLease]:
+    def _named(self, which: str, jid: str | None) -> list[StoredLease]:
         names, store = names_to_look_up(which), self._store
         found = lease_store.by_ids(store, names)
         found += lease_store.on_subjects(store, names, ended_too=False)
         found += [
             held for kind in NAMED_WITHOUT_SUFFIX for held in lease_store.unended(store, kind)
         ]
-        in_force = _in_force_by_age(found)
+        in_force = job_order.without_later_jobs(store, _in_force_by_age(found), jid)
         return [h for h in in_force if names & names_of(h.lease.id, h.lease.kind, h.lease.subject)]
 
-    def is_named(self, which: str) -> bool:
-        """Whether a lease in force has this id or subject."""
-        return bool(self._named(which))
+    def is_named(self, which: str, jid: str) -> bool:
+        """Whether this job would find a lease with this id or subject."""
+        return bool(self._named(which, jid))
 
     def _change_named(
-        self, which: str, change: Callable[[LeaseChanges, list[StoredLease]], list[Lease]]
+        self,
+        which: str,
+        jid: str | None,
+        change: Callable[[LeaseChanges, list[StoredLease]], list[Lease]],
     ) -> list[Lease]:
-        if not (kinds := sorted({held.lease.kind for held in self._named(which)})):
+        if not (kinds := sorted({held.lease.kind for held in self._named(which, jid)})):
             hint = "`sentinel lease list` shows them"
             raise NoAnswer(f"no lease in force has the id or subject {brief(which)}", hint=hint)
         changed = []
 
         def change_kind(kind: str) -> None:
             with self.exclusively(kind):
-                named = [held for held in self._named(which) if held.lease.kind == kind]
+                named = [held for held in self._named(which, jid) if held.lease.kind == kind]
                 changed.extend(change(self._changes(kind), named))
 
         _for_each(kinds, change_kind)
         return changed
 
-    def extend(self, which: str, duration: float) -> list[Lease]:
+    def extend(self, which: str, duration: float, jid: str | None = None) -> list[Lease]:
         def extend(changes: LeaseChanges, named: list[StoredLease]) -> list[Lease]:
             if any(held.remaining() + duration > LONGEST_DURATION for held in named):
                 raise Refused("a lease cannot have more than 365d left")
             return [changes.extend(held, held.remaining() + duration) for held in named]
 
-        return self._change_named(which, extend)
+        return self._change_named(which, jid, extend)
 
-    def release(self, which: str, exempt: float | None = None) -> list[Lease]:
+    def release(
+        self, which: str, exempt: float | None = None, jid: str | None = None
+    ) -> list[Lease]:
         def release(changes: LeaseChanges, named: list[StoredLease]) -> list[Lease]:
             changes.release(named, exempt, ended := EndedLeases())
             return ended.listed
 
-        return self._change_named(which, release)
+        return self._change_named(which, jid, release)
 
-    def release_all(self, rule: str | None, exempt: float | None = None) -> EndedLeases:
+    def release_all(
+        self, rule: str | None, exempt: float | None = None, jid: str | None = None
+    ) -> EndedLeases:
         with self._spool.urgent() as tx:
-            lease_store.note_releases(tx, lease_store.RULE, [rule or ""], exempt or 0)
+            at = job_order.cancelling_time(tx, jid)
+            lease_store.note_releases(tx, lease_store.RULE, [rule or ""], exempt or 0, at)
         ended = EndedLeases()
 
         def release_kind(kind: str) -> None:
@@ -254,7 +262,8 @@ class LeaseManager:
                 ids, changes = lease_store.unended_ids(self._store, kind, rule), self._changes(kind)
 
             def release(batch: list[StoredLease]) -> None:
-                if in_force := _in_force_by_age(batch):
+                earlier = job_order.without_later_jobs(self._store, batch, jid)
+                if in_force := _in_force_by_age(earlier):
                     changes.release(in_force, exempt, ended)
 
             self._in_batches(kind, ids, release)

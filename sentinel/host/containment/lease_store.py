@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Literal, NamedTuple, Self
 
 import msgspec
@@ -174,25 +175,26 @@ def histories(
 class WantedLeases:
     """Implements `Wanted` from the store. Overlapping leases end with the last of them."""
 
-    def __init__(self, db: Reader, kind: str, without_ids: set[str]) -> None:
+    def __init__(self, db: Reader, kind: str, unstored: Sequence[StoredLease] = ()) -> None:
+        """Leases in `unstored` are taken in place of their stored versions."""
         self._db = db
         self._kind = kind
-        self._without_ids = without_ids
+        self._unstored = {held.lease.id: held for held in unstored}
+
+    def _current(self, leases: Iterable[StoredLease]) -> Iterator[StoredLease]:
+        current = (self._unstored.get(held.lease.id, held) for held in leases)
+        return (held for held in current if held.lease.kind == self._kind and held.state != "ended")
 
     def _longest(self, leases: Iterable[StoredLease], seconds: SecondsLeft) -> SecondsLeft:
-        for held in leases:
-            if (lease := held.lease).kind == self._kind and lease.id not in self._without_ids:
-                left = 0 if held.state == "ending" else held.remaining()
-                seconds[lease.subject] = max(seconds.get(lease.subject, 0), left)
+        for held in self._current(leases):
+            left, subject = 0 if held.state == "ending" else held.remaining(), held.lease.subject
+            seconds[subject] = max(seconds.get(subject, 0), left)
         return seconds
 
     def __bool__(self) -> bool:
-        for held in unended(self._db, self._kind):
-            if held.lease.expires <= time.time():
-                break
-            if held.in_force() and held.lease.id not in self._without_ids:
-                return True
-        return False
+        now = time.time()
+        unexpired = takewhile(lambda held: held.lease.expires > now, unended(self._db, self._kind))
+        return any(held.in_force() for held in self._current(unexpired))
 
     def of(self, subjects: Collection[str]) -> SecondsLeft:
         leases = on_subjects(self._db, subjects, ended_too=False)
@@ -219,12 +221,15 @@ def discard(tx: Transaction, leases: Sequence[StoredLease]) -> None:
     tx.execute_many("DELETE FROM leases WHERE id = ?", [(held.lease.id,) for held in leases])
 
 
-def note_releases(tx: Transaction, kind: str, subjects: Iterable[str], exempt: float) -> None:
+def note_releases(
+    tx: Transaction, kind: str, subjects: Iterable[str], exempt: float, at: float = 0
+) -> None:
+    """`at` is the time before which jobs are cancelled; by default, now."""
     now = time.time()
     tx.insert_many(
         "releases",
         "kind, subject, released, exempt_until",
-        [(kind, subject, now, now + exempt) for subject in subjects],
+        [(kind, subject, at or now, now + exempt) for subject in subjects],
         "ON CONFLICT (kind, subject) DO UPDATE SET released = excluded.released, "
         "exempt_until = MAX(exempt_until, excluded.exempt_until)",
     )

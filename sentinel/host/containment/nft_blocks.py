@@ -7,7 +7,9 @@ address. So nested networks each keep their own kernel timeout, which ends a blo
 import ipaddress
 import socket
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from sentinel.host.containment.enforcer import Enforcer, SecondsLeft, Wanted, lasting
@@ -21,7 +23,7 @@ from sentinel.host.containment.nftables import (
     nft,
 )
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
-from sentinel.model.errors import SentinelError
+from sentinel.model.errors import SentinelError, Transient
 from sentinel.model.names import derive_id
 from sentinel.model.network import by_version, format_network
 
@@ -35,6 +37,7 @@ _KEY_BYTES = {4: 4, 6: 16}
 #: If other programs' changes overflow the kernel's notices, every element has to be compared. That
 #: may take at most this share of the time.
 _COMPARING_SHARE = 0.005
+_ATTEMPTS = 5
 
 
 def _element(subject: str) -> Element:
@@ -80,6 +83,10 @@ class Firewall(Enforcer):
         self._protection = protection
         self._changes = Changes()
         self._listing: Listing | None = None
+        #: The rules have changed since a new block last checked them.
+        self._is_unchecked = True
+        self._reloads = 0
+        self._clock_offset = time.time() - time.monotonic()
         #: Elements may be missing or extra, and the notices do not say which.
         self._must_compare = False
         self._may_compare_at = 0.0
@@ -89,17 +96,20 @@ class Firewall(Enforcer):
     def refusals(self, subjects: Collection[str]) -> dict[str, Exception]:
         return self._protection.refusals(subjects)
 
-    def _catch_up(self) -> bool:
-        """Take in others' changes. Return whether the rules may have changed."""
+    def _catch_up(self) -> None:
+        """Take in others' changes."""
         changes = self._changes
         self._table.read_changes(changes)
-        if is_stale := changes.rules or changes.incomplete:
-            self._listing = self._table.listing()
-        if changes.deleted_a_set or (changes.incomplete and changes.elements):
-            self._may_compare_at = 0
-        self._must_compare |= changes.deleted_a_set or changes.incomplete
+        if changes.rules or changes.incomplete:
+            self._listing, self._is_unchecked = self._table.listing(), True
+        # A lease's time left changes with the wall clock, and an element's does not.
+        offset = time.time() - time.monotonic()
+        is_stepped, self._clock_offset = abs(offset - self._clock_offset) > ABOUT_TO_END, offset
+        if is_stepped or changes.deleted_a_set or (changes.incomplete and changes.elements):
+            self._must_compare, self._may_compare_at = True, 0
+        self._must_compare |= changes.incomplete
+        self._reloads += changes.deleted_a_set or changes.incomplete
         changes.rules = changes.deleted_a_set = changes.incomplete = False
-        return is_stale
 
     def _chains(self, sets: Iterable[str]) -> dict[str, dict[str, str]]:
         """Return each chain's rules, by their comments."""
@@ -170,21 +180,41 @@ class Firewall(Enforcer):
     def _update(self, seconds: SecondsLeft) -> None:
         self._set_timeouts((_element(subject), left) for subject, left in seconds.items())
 
+    def _despite_reloads(self, change: Callable[[], None]) -> None:
+        """Make a change, and again if another program has changed the table in the middle of it."""
+        for _ in range(_ATTEMPTS):
+            reloads = self._reloads
+            try:
+                return change()
+            except SentinelError:
+                self._catch_up()
+                if self._reloads == reloads:
+                    raise
+        raise Transient("another program keeps reloading the firewall")
+
     def enforce(self, subjects: Collection[str], wanted: Wanted) -> None:
-        may_have_drifted = self._catch_up() or not self._listing
+        self._despite_reloads(partial(self._enforce, subjects, wanted))
+
+    def _enforce(self, subjects: Collection[str], wanted: Wanted) -> None:
+        self._catch_up()
         seconds = lasting(wanted.of(subjects))
+        may_have_drifted = self._is_unchecked or not self._listing
         if has_drifted := bool(seconds and may_have_drifted and self._rule_drift()):
             self._write_rules(_element(subject).set for subject in seconds)
+        self._is_unchecked &= not seconds
         self._update(seconds)
         if has_drifted:
-            self._unreported = self._compare_all(wanted) or self._unreported
+            self._must_compare, self._may_compare_at = True, 0
+            # These blocks are made. If the others cannot be put back now, `repair` tries again.
+            with suppress(SentinelError):
+                self._unreported = self._compare_all(wanted) or self._unreported
 
     def undo(self, subjects: Collection[str], wanted: Wanted) -> None:
-        if wanted:
+        def undo() -> None:
             self._catch_up()
             self._update(wanted.of(subjects))
-        else:
-            self.clear()
+
+        self._despite_reloads(undo if wanted else self.clear)
 
     def match(self, wanted: Wanted) -> None:
         self._must_compare, self._may_compare_at = True, 0
@@ -232,26 +262,31 @@ class Firewall(Enforcer):
         return drift
 
     def _compare_all(self, wanted: Wanted) -> str | None:
-        """Add the missing elements, remove the extra ones, and describe one of them."""
+        """Put right the elements that are missing, extra or mistimed, and describe one."""
         began, cpu_before = time.monotonic(), time.thread_time()
         self._changes.elements.clear()
-        extra = {name: self._table.keys(name) for name in _own_sets(self._listing)}
-        missing, drift = {}, None
-        for subject, left in wanted.all().items():
-            name, key = _element(subject)
-            if key in extra.get(name, ()):
-                extra[name].remove(key)
-            elif left:
-                missing[subject] = left
-
-        def left_now(subject: str) -> float:
-            return max(0, missing[subject] - (time.monotonic() - began))
-
-        for subject in missing:
-            if left_now(subject) > ABOUT_TO_END and not self._table.contains(_element(subject)):
+        extra = {name: self._table.seconds_left(name) for name in _own_sets(self._listing)}
+        stale, drift = {}, None
+        seconds = wanted.all()
+        tolerance = ABOUT_TO_END + time.monotonic() - began
+        for subject, left in seconds.items():
+            name, key = element = _element(subject)
+            found = extra.get(name, {}).pop(key, 0)
+            if not left or (found and abs(found - left) <= tolerance):
+                continue
+            stale[subject] = left
+            if drift or left <= found + tolerance:
+                continue
+            if found:
+                drift = f"the block of {subject} would have ended early"
+            elif not self._table.contains(element):
                 drift = f"{subject} is no longer blocked"
-                break
-        self._set_timeouts((_element(subject), left_now(subject)) for subject in missing)
+        del seconds
+        compared = time.monotonic()
+        self._set_timeouts(
+            (_element(subject), max(0, left - (time.monotonic() - compared)))
+            for subject, left in stale.items()
+        )
         for name, keys in extra.items():
             if keys:
                 drift = f"{_subject(Element(name, min(keys)))} is blocked without a lease"

@@ -131,7 +131,7 @@ class IsolationRules:
             return "the table's rules, or the protected addresses, have changed"
         for subject, seconds in wanted.items():
             name = _isolation_set_name(subject)
-            families = self._table.keys(name) if name in listing.sets else ()
+            families = self._table.seconds_left(name) if name in listing.sets else ()
             if seconds > ABOUT_TO_END and len(families) < 2:
                 return f"{subject} is no longer dropped"
         return None

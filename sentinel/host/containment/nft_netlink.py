@@ -4,11 +4,13 @@ The `nft` program is no use for these: before a listing or a change, it reads wh
 """
 
 import errno
+import math
 import socket
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 from sentinel.host import netlink
@@ -24,7 +26,7 @@ _NEW_ELEMENT, _GET_ELEMENT, _DELETE_ELEMENT = 12, 13, 14
 _SET_DELETED, _ELEMENT_DELETED = (11, 29), (_DELETE_ELEMENT, 30)
 _TABLE, _TABLE_FLAGS, _CHAIN_NAME, _CHAIN_HOOK, _RULE_CHAIN, _RULE_USER_DATA = 1, 2, 3, 4, 2, 7
 _SET_NAME, _SET_FLAGS, _SET_KEY_BYTES, _ANONYMOUS, _TIMEOUTS = 2, 3, 5, 0x1, 0x10
-_ELEMENTS, _LIST_ITEM, _KEY, _VALUE, _TIMEOUT = 3, 1, 1, 1, 4
+_ELEMENTS, _LIST_ITEM, _KEY, _VALUE, _TIMEOUT, _TIME_LEFT = 3, 1, 1, 1, 4, 5
 _FAMILY = struct.Struct("!BxH")
 _DUMP_WAS_INTERRUPTED = 0x10
 
@@ -73,10 +75,12 @@ def _comment(user_data: bytes) -> str:
     return _text(user_data[2 : 2 + user_data[1]]) if len(user_data) > 2 else ""
 
 
-def _keys(found: Mapping[int, bytes]) -> Iterator[bytes]:
+def _elements(found: Mapping[int, bytes]) -> Iterator[tuple[bytes, float]]:
+    """Yield each element's key, and its seconds left."""
     for _, item in attribute_list(found.get(_ELEMENTS, b"")):
-        if key := attributes(item).get(_KEY):
-            yield attributes(key)[_VALUE]
+        if key := (fields := attributes(item)).get(_KEY):
+            left = fields.get(_TIME_LEFT)
+            yield attributes(key)[_VALUE], int.from_bytes(left) / 1000 if left else math.inf
 
 
 def _pack_element(key: bytes, seconds: float = 0) -> bytes:
@@ -144,9 +148,9 @@ class Table:
             if not (tables := self._dump(_GET_TABLE)):
                 return None
             listing = Listing(dormant=any(tables[0][_TABLE_FLAGS]))
-            for chain in self._dump(_GET_CHAIN):
-                listing.comments[name := _text(chain[_CHAIN_NAME])] = []
-                if _CHAIN_HOOK in chain:
+            for found in self._dump(_GET_CHAIN):
+                listing.comments[name := _text(found[_CHAIN_NAME])] = []
+                if _CHAIN_HOOK in found:
                     listing.hooked.add(name)
             for rule in self._dump(_GET_RULE):
                 comments = listing.comments.setdefault(_text(rule[_RULE_CHAIN]), [])
@@ -163,11 +167,12 @@ class Table:
             fields += pack_attribute(NESTED | _ELEMENTS, listed)
         return self._message(kind, flags, fields)
 
-    def keys(self, name: str) -> set[bytes]:
-        """Return a set's keys. While others time out, the kernel may leave out a few."""
+    def seconds_left(self, name: str) -> dict[bytes, float]:
+        """Return a set's elements by key. While others time out, the kernel may leave out a few."""
         with self._reporting_errors():
             replies = self._ask(self._element_message(_GET_ELEMENT, netlink.DUMP, name, ()))
-            return {key for each in replies for key in _keys(attributes(each.body[_FAMILY.size :]))}
+            found = (attributes(reply.body[_FAMILY.size :]) for reply in replies)
+            return dict(chain.from_iterable(map(_elements, found)))
 
     def contains(self, element: Element) -> bool:
         item = _pack_element(element.key)
@@ -250,7 +255,7 @@ class Table:
         # The names of anonymous sets, which belong to rules, start so.
         is_named = not name.startswith("__")
         if is_named and kind in (_NEW_ELEMENT, *_ELEMENT_DELETED):
-            for key in _keys(found):
+            for key, _ in _elements(found):
                 changes.elements[Element(name, key)] = kind == _NEW_ELEMENT
         else:
             changes.rules = True

@@ -44,7 +44,9 @@ def _storm_entry(db: Reader, storm: Storm) -> Data | None:
     if not (oldest and (examples := with_actions(db, storm.newest(db, _EXAMPLES)))):
         return None
     first = oldest[0].view()
+    voters = {vote["user"] for vote in first["votes"]}
     return examples[0] | {
+        "votes": [vote for vote in examples[0]["votes"] if vote["user"] in voters],
         "id": storm.id,
         "cause": None,
         "run": None,

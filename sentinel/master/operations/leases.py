@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control import lease_records
+from sentinel.control.jobs import outbox
 from sentinel.master.operations.arguments import Limit, Reason, Text
 from sentinel.master.operations.returns import Returns
 from sentinel.master.services import Services
@@ -31,6 +32,14 @@ class OfRule(msgspec.Struct):
 
 def count_leases(services: Services, principal: Principal, args: OfRule) -> Iterator[int]:
     yield lease_records.count_of_rule(services.store, services.connected, args.rule)
+
+
+class Subject(msgspec.Struct):
+    name: str
+
+
+def awaited_minions(services: Services, principal: Principal, args: Subject) -> Iterator[str]:
+    yield from sorted(outbox.minions_about_to_contain(services.store, args.name))
 
 
 def list_leases(services: Services, principal: Principal, args: LeaseSearch) -> Iterator[Data]:

@@ -135,6 +135,7 @@ OPERATIONS = {
     "lease.release": Operation(None, leases.release),
     "lease.extend": Operation(None, leases.extend),
     "lease.list": Operation("read", leases.list_leases, gathered=True),
+    "lease.awaited": Operation("read", leases.awaited_minions),
     "lease.count": Operation("read", leases.count_leases),
     "lease.page": Operation("read", leases.page_of_leases),
     "exemption.list": Operation("read", exemptions.list_exemptions),

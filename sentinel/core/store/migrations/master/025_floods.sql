@@ -6,6 +6,8 @@ ALTER TABLE outbox ADD COLUMN rule TEXT NOT NULL DEFAULT '';
 ALTER TABLE outbox ADD COLUMN subject TEXT NOT NULL DEFAULT '';
 -- The jobs that wait already share one lane, and so keep their order.
 UPDATE outbox SET lane = '>' WHERE state IN ('held', 'queued');
+-- When a held job was last approved. A release before then does not cancel it.
+ALTER TABLE jobs ADD COLUMN granted REAL;
 DROP INDEX outbox_queued;
 CREATE INDEX outbox_queued ON outbox (minion, lane, rank, seq) WHERE state = 'queued';
 CREATE INDEX outbox_by_subject ON outbox (subject, minion, lane)
