@@ -157,6 +157,7 @@ class Reactor:
         environment = MasterEnvironment(self._store, self._matches, self._deferred.waiting)
         depth = self._settings.reactor_max_depth
         evaluator = MasterEvaluator(rules, stored, environment, depth, self._store, page.events)
+        stored.load(evaluator.read_ahead(page.events))
         batch = _Batch(self._actions)
         for judged, event in enumerate(page.events, 1):
             batch.add(evaluator.evaluate(event))
