@@ -5,7 +5,7 @@ import os
 import time
 import zlib
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,6 +96,8 @@ class Spool:
         # Kept in memory only, since the master gives its position at every connection.
         self._acknowledged: dict[Stream, int] = {}
         self._master_has_streams = True
+        #: By a group's id, a test of tags. The events of a group stay in order across streams.
+        self.ordered_groups: Mapping[str, Callable[[str], bool]] = {}
         self._history: deque[tuple[float, dict[Stream, int]]] = deque()
         self._loss_reported_upto: dict[Stream, int] = {}
 
@@ -131,6 +133,10 @@ class Spool:
         ]
         tx.insert_many("spool", "lane, seq, epoch, checksum, body", rows)
         written = counts.written + len(rows)
+        for group, matches in self.ordered_groups.items() if lane == "events" else ():
+            numbered = enumerate(records, counts.written + 1)
+            if seqs := [n for n, r in numbered if isinstance(r, EventRecord) and matches(r.tag)]:
+                spool_streams.extend_group(tx, group, seqs[0], seqs[-1])
         save_counts(tx, stream, counts._replace(written=written, size=counts.size + added))
         tx.notify(TOPIC)
         return written
@@ -207,6 +213,9 @@ class Spool:
     def _last_acknowledged(self, stream: Stream, counts: Counts) -> int:
         return max(self._acknowledged.get(stream, counts.acknowledged), counts.deleted)
 
+    def _acknowledged_upto(self, stream: Stream) -> int:
+        return self._last_acknowledged(stream, counts_of(self._store, stream))
+
     def _waiting(self, stream: Stream, counts: Counts) -> int:
         return max(0, counts.written - self._last_acknowledged(stream, counts))
 
@@ -257,9 +266,15 @@ class Spool:
             with self.urgent() as tx:
                 save_counts(tx, stream, counts_of(tx, stream))
 
-    def events_after(self, after: int) -> tuple[dict[int, EventRecord], int]:
-        """The next intact events of one stream by number, and the number to resume after."""
-        if (last := self._batch_end("events", after, None)) == after:
+    def events_after(
+        self, after: int, judged: Callable[[Stream], int]
+    ) -> tuple[dict[int, EventRecord], int]:
+        """The next intact events of one stream by number, and the number to resume after.
+
+        `judged` says how far the caller has read each stream.
+        """
+        last = self._before_first_wait(after, self._batch_end("events", after, None), judged)
+        if last == after:
             return {}, after
         rows = self._store.query(
             "SELECT seq, checksum, body FROM spool WHERE lane = 'events' AND seq > ? AND seq <= ? "
@@ -303,13 +318,11 @@ class Spool:
             last, total = seq, total + (size or 0)
         return last
 
-    def _before_first_wait(self, after: int, last: int) -> int:
+    def _before_first_wait(self, after: int, last: int, done: Callable[[Stream], int]) -> int:
         """The last event up to `last` that comes before any that waits for another stream."""
         sql = "SELECT 1 FROM spool WHERE lane = 'events' AND seq > ? AND seq <= ? LIMIT 1"
         for seq, other in spool_streams.waits_between(self._store, after, last):
-            stream = Stream.of("events", other)
-            acknowledged = self._last_acknowledged(stream, counts_of(self._store, stream))
-            if self._store.query(sql, acknowledged, other):
+            if self._store.query(sql, done(Stream.of("events", other)), other):
                 return seq - 1
         return last
 
@@ -317,7 +330,7 @@ class Spool:
         """One stream's next batch. Records that are damaged or gone are counted in a notice."""
         last = self._batch_end(lane, after, upto)
         if lane == "events" and last > after:
-            last = self._before_first_wait(after, last)
+            last = self._before_first_wait(after, last, self._acknowledged_upto)
         rows = last > after and self._store.query(
             "SELECT seq, epoch, checksum, body FROM spool WHERE lane = ? AND seq > ? AND seq <= ? "
             "ORDER BY seq",

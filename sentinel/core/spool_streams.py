@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
-from sentinel.core.store.schema import counter
+from sentinel.core.store.schema import counter, set_counter
 from sentinel.model.records import STREAMS, Lane, Stream
 
 #: The last event that a release without streams spooled. Every beacon's events were in stream 0.
@@ -68,13 +68,17 @@ def assign_beacon(tx: Transaction, beacon: str) -> Stream:
     users = Counter(number for (number,) in tx.query("SELECT stream FROM beacon_streams"))
     stream = Stream("events", min(range(1, STREAMS["events"]), key=users.__getitem__))
     tx.execute("INSERT INTO beacon_streams VALUES (?, ?)", beacon, stream.number)
-    if earlier := last_before_streams(tx):
+    if earlier := counter(tx, _LAST_BEFORE_STREAMS):
         add_wait(tx, counts_of(tx, stream).written + 1, earlier)
     return stream
 
 
-def last_before_streams(db: Reader) -> int:
-    return counter(db, _LAST_BEFORE_STREAMS)
+def extend_group(tx: Transaction, group: str, first: int, last: int) -> None:
+    """Put the events from `first` to `last` of one stream after the earlier ones of their group."""
+    previous = counter(tx, name := f"last of group {group}")
+    if previous and Stream.of("events", previous) != Stream.of("events", first):
+        add_wait(tx, first, previous)
+    set_counter(tx, name, last)
 
 
 def add_wait(tx: Transaction, seq: int, other: int) -> None:

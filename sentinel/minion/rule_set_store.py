@@ -10,6 +10,7 @@ from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.minion.services import MinionServices
+from sentinel.model.names import derive_id
 from sentinel.model.records import Stream
 from sentinel.model.rule_set import MinionRuleSet
 
@@ -25,6 +26,13 @@ def judged(db: Reader, stream: Stream) -> int:
 
 def set_judged(tx: Transaction, stream: Stream, seq: int) -> None:
     set_counter(tx, _cursor_name(stream), seq)
+
+
+def _any_of(patterns: list[str]) -> Callable[[str], bool]:
+    from sentinel.core.targeting import tag_matcher
+
+    matchers = list(map(tag_matcher, patterns))
+    return lambda tag: any(matches(tag) for matches in matchers)
 
 
 def stored_digest(db: Reader) -> str:
@@ -45,7 +53,7 @@ class RuleSetStore:
         body = scalar(self._services.store, "SELECT body FROM orders")
         try:
             if body:
-                self.current = msgspec.msgpack.decode(body, type=MinionRuleSet)
+                self._put_in_force(msgspec.msgpack.decode(body, type=MinionRuleSet))
         except (msgspec.DecodeError, TypeError):
             self.replace_rule_set(MinionRuleSet())  # It is damaged. The master sends it again.
 
@@ -69,8 +77,18 @@ class RuleSetStore:
                 # Only a new pause stops queued jobs: those sent during one have been approved.
                 if pause not in before.pauses:
                     self._services.inbox.pause(tx, pause)
-        self.current = rule_set
+        self._put_in_force(rule_set)
         self._start_or_wake_rules()
+
+    def _put_in_force(self, rule_set: MinionRuleSet) -> None:
+        groups = rule_set.in_order or ()
+        self._services.spool.ordered_groups = {derive_id(*each): _any_of(each) for each in groups}
+        self.current = rule_set
+
+    def digest_for_master(self) -> str:
+        """An earlier release stored only the fields that it knew, so the master must send again."""
+        is_whole = self.current.in_order is not None or not self.current.digest
+        return self.current.digest if is_whole else "incomplete"
 
     def last_sendable(self, stream: Stream) -> int | None:
         """The last record that may be sent, if events must wait for the rules' reports on them."""

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -162,12 +163,8 @@ class MinionReactor:
             for stream, counts in spool_streams.all_counts(self._store).items()
             if stream.lane == "events" and (start := judged(self._store, stream)) < counts.written
         }
-        streams = sorted(cursors, key=lambda each: self._turns.get(each, 0))
-        first = Stream("events")
-        if first in cursors and cursors[first] < spool_streams.last_before_streams(self._store):
-            streams.insert(0, first)  # It holds earlier events of every beacon.
-        for stream in streams:
-            records, end = self._spool.events_after(cursors[stream])
+        for stream in sorted(cursors, key=lambda each: self._turns.get(each, 0)):
+            records, end = self._spool.events_after(cursors[stream], partial(judged, self._store))
             if end > cursors[stream]:
                 self._turns[stream] = time.monotonic()
                 self._evaluate_page(stream, records, cursors[stream], end)

@@ -65,7 +65,7 @@ class Uplink:
     def _serve(self, link: Link) -> None:
         spool, heartbeat = self._services.spool, self._settings.heartbeat
         restored = self._restore_detector.is_pending()
-        digest = self._rule_sets.current.digest
+        digest = self._rule_sets.digest_for_master()
         link.send(wire.Hello(wire.VERSION, heartbeat, restored, self._grains(), orders=digest))
         sender: SpoolSender | None = None
         while not self._stopping.is_set():

@@ -55,3 +55,6 @@ class MinionRuleSet(msgspec.Struct, tag="orders", frozen=True):
     max_depth: int = 8
     #: The master's `protected`. It also comes with each connection; here an edit arrives at once.
     protected: list[str] | None = None
+    #: Groups of tag patterns. The events of a group stay in order, whichever beacons they are from.
+    #: None in a rule set that an earlier release has sent or stored.
+    in_order: list[list[str]] | None = None

@@ -227,6 +227,14 @@ class RuleSet:
             rarest = min(literal, key=lambda s: len(self._by_segment.get(s, ())), default=None)
             self._by_segment[rarest].append(_Entry(order, rule, pattern, tag_matcher(pattern)))
 
+    def ordered_patterns(self) -> list[list[str]]:
+        """The patterns of each rule that needs several beacons' events in order.
+
+        Other rules can wait for late events. But a reset that is late cannot take back a firing.
+        """
+        rules = (rule for rule in self.rules if rule.count and rule.count.reset)
+        return [list(rule.patterns) for rule in rules if rule.spans_beacons]
+
     def matching(self, tag: str) -> list[tuple[Rule, str]]:
         """Each rule once, in load order, with the pattern that matched."""
         hits = []

@@ -13,6 +13,7 @@ from support.waiting import until
 pytestmark = pytest.mark.backend("sqlite")
 
 NOISE, FAILED = "sentinel/beacon/*/noise/line", "sentinel/beacon/*/ssh_auth/failed"
+CLEARED = "sentinel/beacon/*/noise/cleared"
 ECHO = "do: {it: {local.test.echo: [tgt: '{{ origin }}', arg: [hi]]}}"
 
 
@@ -21,7 +22,7 @@ class Host:
 
     def __init__(self, site, accepted_peer, quota, **settings):
         self._noise, self._auth = (write(site.root / name, "") for name in ("noise", "auth.log"))
-        tags = {"line": {"regex": r"(?P<what>\w+) (?P<n>\d+)"}}
+        tags = {"line": {"regex": r"(?P<what>\w+) (?P<n>\d+)"}, "cleared": {"regex": "cleared"}}
         beacons = {
             "noise": {"beacon_module": "log", "file": str(self._noise), "tags": tags},
             "ssh_auth": {"file": str(self._auth)},
@@ -32,6 +33,10 @@ class Host:
 
     def log(self, what, count=1):
         append(self._noise, *(f"{what} {n}" for n in range(count)))
+
+    def query(self, sql):
+        with closing(open_unmigrated(self.minion.state / "store.db")) as store:
+            return scalar(store, sql)
 
     def fail_logins(self, count):
         append(self._auth, *[failed_login("203.0.113.9")] * count)
@@ -70,6 +75,23 @@ def test_a_sequence_is_completed_by_a_backlog_that_was_overtaken(site, accepted_
     assert numbers == [*range(600), 0]
 
 
+@pytest.mark.parametrize("runs_on", ["master", "minion"])
+def test_a_count_does_not_overtake_its_reset(site, accepted_peer, runs_on):
+    count = f"count: {{at_least: 3, within: 1m, reset: {{match: {CLEARED}}}}}"
+    site.rule(f"name: ssh\nmatch: {FAILED}\nruns_on: {runs_on}\n{count}\n{ECHO}")
+    host = Host(site, accepted_peer, {"rate": 200, "burst": 10})
+    host.fail_logins(2)
+    site.await_events(FAILED, 2)
+    host.log("noise", 400)
+    host.log("cleared")
+    until(lambda: host.query("SELECT lines_read FROM beacons WHERE name = 'noise'") == 401)
+    host.fail_logins(2)
+    last = site.await_events(FAILED, 4)[-1]["id"]
+    until(lambda: site.ask("explain", id=last)[0]["judged"])
+    assert site.events(CLEARED)
+    assert site.events("sentinel/rule/ssh/fired") == []
+
+
 def test_a_commands_return_overtakes_a_backlog_of_urgent_records(site, accepted_peer):
     site.rule(
         f"name: each\nmatch: {NOISE}\n{ECHO.replace('hi', repr('{{ data.n }}' + 'x' * 2000))}"
@@ -77,7 +99,6 @@ def test_a_commands_return_overtakes_a_backlog_of_urgent_records(site, accepted_
     host = Host(site, accepted_peer, {"storage": "400KiB"})
     host.log("noise", 500)
     assert site.await_events("sentinel/master/slowed")[0]["data"]["lane"] == "urgent"
-    with closing(open_unmigrated(host.minion.state / "store.db")) as store:
-        until(lambda: scalar(store, "SELECT COUNT(finished) FROM inbox") > 500)
+    until(lambda: host.query("SELECT COUNT(finished) FROM inbox") > 500)
     assert site.run("web1", "test.ping")["web1"]["return"] is True
     assert len(site.returns("test.echo")) < 500

@@ -43,6 +43,7 @@ class RuleDistributor:
         self.is_outdated = False
         #: Each packed rule, with its target and its hash.
         self._packed: list[tuple[SentRule, str | None, str]] = []
+        self._in_order: list[list[str]] = []
         #: An error for each rule that should run on minions, but cannot be sent.
         self.errors: list[Invalid] = []
 
@@ -65,7 +66,8 @@ class RuleDistributor:
             room -= len(text)
             self._packed.append((sent, rule.minions, derive_id(text.decode())))
         self._packed_from, self.errors = rules, errors
-        return before != self._packed
+        ordered_before, self._in_order = self._in_order, rules.ordered_patterns()
+        return before != self._packed or ordered_before != self._in_order
 
     def _pack(self, rule: Rule) -> SentRule:
         if not self._authorizer.is_unrestricted(rule.name, local_functions(rule)):
@@ -102,7 +104,7 @@ class RuleDistributor:
             own = {}  # The master judges its events, until it is known which silences apply.
         pauses = [SentPause(p.rule, p.since, p.describe()) for p in in_force.pauses.values()]
         protected = self._protected()
-        if not (own or pauses or protected):
+        if not (own or pauses or protected or self._in_order):
             return MinionRuleSet(protected=[])
         silences = [
             SentSilence(each.rules, each.starts, each.ends, each.describe())
@@ -111,7 +113,9 @@ class RuleDistributor:
         ]
         limits = (settings.job_ttl, settings.reactor_max_depth)
         without_rules = replace(
-            MinionRuleSet("", [], pauses, silences, *limits), protected=protected
+            MinionRuleSet("", [], pauses, silences, *limits),
+            protected=protected,
+            in_order=self._in_order,
         )
         digest = derive_id(msgspec.json.encode(without_rules).decode(), *own)
         return replace(without_rules, digest=digest, rules=list(own.values()))
