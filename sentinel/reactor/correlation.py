@@ -1,6 +1,7 @@
 """Decides whether an event completes a rule's count, sequence or absence."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
@@ -49,9 +50,10 @@ def slot_of(rule: Rule, key: list[Any], *, drill: bool = False) -> Slot:
 
 
 def _defined_value(value: Any) -> Any:
-    return normalise(defined(value))
+    return value if type(value) is str and value.isascii() else normalise(defined(value))
 
 
+@lru_cache(maxsize=256)
 def _span_text(seconds: float) -> str:
     return f"{seconds:g}s" if seconds < 120 else format_duration(seconds)
 
@@ -111,6 +113,8 @@ class Correlation:
         return Outcome(key, [], f"it takes {removed} event(s) off the count")
 
     def _is_cooling(self, window: Window, span: list[WindowEntry]) -> bool:
+        if not window.has_fired():
+            return False
         unconfirmed = any(each.unconfirmed for each in span)
         return window.is_cooling(self._entry.time, self._rule.cooldown, unconfirmed=unconfirmed)
 

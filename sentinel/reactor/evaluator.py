@@ -99,6 +99,7 @@ class RuleEvaluator:
         self._environment, self._max_depth = environment, max_depth
         #: Cached, since a batch of events has few distinct tags.
         self._matching = lru_cache(maxsize=256)(rules.matching)
+        self._shared: tuple[Event, Data] | None = None
         #: What `read_ahead` has found, by the event's id and the rule's name.
         self._screened: dict[tuple[str, str], Decision | _Candidate] = {}
 
@@ -184,12 +185,12 @@ class RuleEvaluator:
         if rule.minions and not self._environment.includes(rule.minions, event.origin):
             return Decision(rule, event, "passed", f"{event.origin} is not in {rule.minions}")
         if rule.count and (reset := rule.count.reset) and reset.matches(event.tag):
-            variables = _variables(rule, pattern, event)
+            variables = self._condition_variables(rule, pattern, event)
             correlation = Correlation(rule, self._memory, event, variables, False)
             return _Candidate(correlation, variables, reset=reset)
         if rule.where and rule.where.rules_out(event.data):
             return Decision(rule, event, "passed", rule.condition_failed_reason)
-        variables = _variables(rule, pattern, event)
+        variables = self._condition_variables(rule, pattern, event)
         if variables["event"]["drill"] and not rule.drill:
             return Decision(rule, event, "passed", "a drill, which this rule takes no part in")
         if rule.where and not rule.where.evaluate(variables):
@@ -198,15 +199,26 @@ class RuleEvaluator:
         correlation = Correlation(rule, self._memory, event, variables, not pause_reason)
         return _Candidate(correlation, variables, pause_reason)
 
+    def _condition_variables(self, rule: Rule, pattern: str, event: Event) -> Data:
+        """Rules whose conditions only read share one copy of an event's variables."""
+        if not _shares_variables(rule, pattern):
+            return _variables(rule, pattern, event)
+        if not self._shared or self._shared[0] is not event:
+            self._shared = event, _variables(rule, pattern, event)
+        return self._shared[1]
+
     def _correlate(self, rule: Rule, pattern: str, event: Event, found: _Candidate) -> Decision:
         correlation, variables, pause_reason, reset = found
         key, span, reason = correlation.reset(reset) if reset else correlation.outcome()
         if not span:
             return Decision(rule, event, "passed", reason, key)
+        is_shared = _shares_variables(rule, pattern)
         if rule.sequence and span[-1].event != event.id:
             # The event came out of order. Templates expect the event of the sequence's last step.
             for last in self._memory.events([span[-1].event]):
-                variables = _variables(rule, pattern, last)
+                variables, is_shared = _variables(rule, pattern, last), False
+        if is_shared:
+            variables = _variables(rule, pattern, event)  # A template can change them.
         return self._decide(rule, event, variables, key, span, pause_reason)
 
     def _window_variable(self, rule: Rule, span: list[WindowEntry], views: list[Data]) -> Data:
@@ -270,6 +282,11 @@ def _is_own_report(rule: Rule, event: Event) -> bool:
     """Whether this is the master's event about this rule, which must not fire the rule again."""
     is_about_rule = event.origin == MASTER and event.data.get("rule") == rule.name
     return is_about_rule and event.tag.startswith(_REPORT_TAGS)
+
+
+def _shares_variables(rule: Rule, pattern: str) -> bool:
+    is_special = rule.lists or rule.from_salt or pattern.startswith("salt/")
+    return rule.has_windows and rule.conditions_only_read and not is_special
 
 
 def _variables(rule: Rule, pattern: str, event: Event) -> Data:

@@ -132,14 +132,22 @@ class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
     def window_version(self) -> str:
         """A hash of all that gives the rule's windows their meaning. A new one empties them."""
         stages = self.sequence.stages if self.sequence else ()
-        parts = [self.where, self.count.distinct if self.count else None, *self.by]
-        parts += [each for stage in stages for each in (stage.where, *stage.by)]
+        sources = list(map(_source, self._conditions()))
         shape = [stage.patterns for stage in stages], self.absent
-        return derive_id(repr((self.patterns, self.mode, list(map(_source, parts)), shape)))
+        return derive_id(repr((self.patterns, self.mode, sources, shape)))
 
     @cached_property
     def has_windows(self) -> bool:
         return bool(self.count or self.sequence or self.absent or self.cooldown)
+
+    @cached_property
+    def conditions_only_read(self) -> bool:
+        return all(each.only_reads for each in self._conditions() if each)
+
+    def _conditions(self) -> list[Condition | None]:
+        stages = self.sequence.stages if self.sequence else ()
+        parts = [self.where, self.count.distinct if self.count else None, *self.by]
+        return parts + [each for stage in stages for each in (stage.where, *stage.by)]
 
     @cached_property
     def spans_beacons(self) -> bool:

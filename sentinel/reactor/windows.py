@@ -50,6 +50,9 @@ class Window(msgspec.Struct, frozen=True, omit_defaults=True):
     #: For a rule that spans beacons: its other recent firings, in order of time.
     fired_before: tuple[float, ...] = ()
 
+    def has_fired(self) -> bool:
+        return not (self.fired is None and self.fired_unconfirmed is None and not self.fired_before)
+
     def is_cooling(self, time: float, cooldown: float | None, *, unconfirmed: bool = False) -> bool:
         """Whether `time` is within the cooldown, on either side: a clock may have been set back."""
         firings = (self.fired, self.fired_unconfirmed if unconfirmed else None, *self.fired_before)
@@ -89,6 +92,16 @@ def after_firing(window: Window, at: float, within: float, cooldown: float | Non
     return Window(tuple(entries), fired_before=tuple(recent[-_KEPT_FOR_BACKLOG:]))
 
 
+def _only_appends(window: Window, new: WindowEntry, at_least: int, within: float) -> bool:
+    """Whether the entry is the latest, has a new value, and shares one span with all the others."""
+    entries = window.entries
+    return not entries or (
+        len(entries) < at_least
+        and entries[-1].time <= new.time <= entries[0].time + within
+        and new.value not in [old.value for old in entries]
+    )
+
+
 def add(
     window: Window,
     new: WindowEntry,
@@ -99,6 +112,8 @@ def add(
     spans_beacons: bool = False,
 ) -> tuple[Window, list[WindowEntry]]:
     """Return the window with the new entry, and the fullest `within` span that holds the entry."""
+    if each == 1 and _only_appends(window, new, at_least, within):
+        return window.with_entries(span := [*window.entries, new]), span
     if spans_beacons:
         kept = _entries_for_backlog(window, new, within, at_least * each)
         replaceable = [old for old in kept if 0 <= new.time - old.time <= within]

@@ -16,6 +16,7 @@ SOURCES = [
     "data['a'].b == 'a'",
     "data.a.items",
     "not data.a",
+    "data.a.b | default('') != 'a'",
     *(f"data.a {sign} data.c" for sign in ("==", "!=", "<", "<=", ">", ">=", "and", "or")),
     "data.a in data.c",
     "data.a not in ['a', 1, none]",

@@ -202,3 +202,10 @@ def test_a_backlog_does_not_end_a_cooldown(tmp_path):
 def test_which_rules_span_beacons(tmp_path, patterns, spans):
     (rule,) = beacon_bench(tmp_path, f"match: {patterns}").rules.rules
     assert rule.spans_beacons == spans
+
+
+def test_a_template_that_changes_its_event_does_not_change_it_for_another_rule(tmp_path):
+    rule = "name: %s\nmatch: t\ncooldown: 1\ndo: {it: {caller.test.echo: [arg: ['{{ %s }}']]}}"
+    text = "\n---\n".join(rule % (name, "data.items.pop()") for name in "ab")
+    requests = rule_bench(tmp_path, text).requests(data={"items": ["x", "y"]})
+    assert [each.args for each in requests] == [["y"], ["y"]]

@@ -66,6 +66,15 @@ class _Compiler(NamedTuple):
             ):
                 parts = [self.compile(each) for each in (method.node, *node.args)]
                 return lambda variables: _get(*[part(variables) for part in parts])
+            case nodes.Filter(
+                name="default",
+                node=nodes.Getattr() as field,
+                args=[nodes.Const()],
+                kwargs=[],
+                dyn_args=None,
+                dyn_kwargs=None,
+            ):
+                return self.compile(field)  # If the field is missing, Jinja supplies the default.
             case nodes.Not():
                 inner = self.compile(node.node)
                 return lambda variables: not inner(variables)

@@ -42,6 +42,9 @@ def expressions_in(node: Any, at: Place, bare: Container[str] = ()) -> Iterator[
 class Condition:
     """One Jinja expression, such as a rule's `where`."""
 
+    #: Whether it is known not to change its variables.
+    only_reads = False
+
     def __init__(
         self, sandbox: Sandbox, source: str, at: Place, variables: Collection[str]
     ) -> None:
@@ -55,6 +58,7 @@ class Condition:
         self._at = at
         self._evaluate = sandbox.compile_expression(source, undefined_to_none=False)
         self._shortcut = shortcut(next(tree.find_all(nodes.Output)).nodes[0])
+        self.only_reads = self._shortcut is not None
 
     def rules_out(self, data: dict[str, Any]) -> bool:
         """Whether the event's data alone makes the condition false, so no variables are needed."""
@@ -65,8 +69,10 @@ class Condition:
 
     def evaluate(self, variables: Variables, convert: Callable[[Any], Any] = bool) -> Any:
         if self._shortcut:
-            with contextlib.suppress(Exception):
+            try:
                 return convert(self._shortcut(variables))
+            except Exception:
+                pass
         try:
             return convert(self._evaluate(variables))
         except Exception as error:
