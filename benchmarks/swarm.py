@@ -28,7 +28,7 @@ from sentinel.bus import enrolment, wire
 from sentinel.bus.keys import CurveKey, is_endorsed
 from sentinel.core.backoff import retry_delay
 from sentinel.core.config.settings import MinionSettings
-from sentinel.core.spool import BATCH_RECORDS
+from sentinel.core.spool_batches import BATCH_RECORDS
 from sentinel.model.errors import SentinelError
 from sentinel.model.jobs import Result
 from sentinel.model.records import LANES, EventRecord, Lane, ReturnRecord, SpoolPosition

@@ -13,6 +13,7 @@ import msgspec
 
 from sentinel.core import spool_streams
 from sentinel.core.secrets.masking import known_secrets
+from sentinel.core.spool_batches import batch_end, before_first_wait
 from sentinel.core.spool_streams import Counts, all_counts, counts_of, save_counts
 from sentinel.core.store.connection import Reader, StoreFull, scalar
 from sentinel.core.store.database import Store, Transaction
@@ -33,9 +34,6 @@ from sentinel.model.values import Data
 
 TOPIC = "spool"
 
-BATCH_RECORDS = 500
-#: A batch of several records is always small by the protocol's measure.
-BATCH_BYTES = 128 << 10
 RESERVE_BYTES = 8 << 20
 
 #: The last part of the events lane is kept for streams that hold no more than `_QUIET_SHARE` of it.
@@ -273,7 +271,8 @@ class Spool:
 
         `judged` says how far the caller has read each stream.
         """
-        last = self._before_first_wait(after, self._batch_end("events", after, None), judged)
+        last = batch_end(self._store, "events", after, None)
+        last = before_first_wait(self._store, after, last, judged)
         if last == after:
             return {}, after
         rows = self._store.query(
@@ -302,35 +301,11 @@ class Spool:
         end = Stream.of(lane, after).end
         return int(scalar(self._store, f"{sql} LIMIT 1", lane, after, end, default=0))
 
-    def _batch_end(self, lane: Lane, after: int, upto: int | None) -> int:
-        sizes = self._store.query(
-            "SELECT seq, LENGTH(body) FROM spool WHERE lane = ? AND seq > ? AND seq <= ? "
-            "ORDER BY seq LIMIT ?",
-            lane,
-            after,
-            Stream.of(lane, after).end if upto is None else upto,
-            BATCH_RECORDS,
-        )
-        last, total = after, 0
-        for seq, size in sizes:
-            if total and total + (size or 0) > BATCH_BYTES:
-                break
-            last, total = seq, total + (size or 0)
-        return last
-
-    def _before_first_wait(self, after: int, last: int, done: Callable[[Stream], int]) -> int:
-        """The last event up to `last` that comes before any that waits for another stream."""
-        sql = "SELECT 1 FROM spool WHERE lane = 'events' AND seq > ? AND seq <= ? LIMIT 1"
-        for seq, other in spool_streams.waits_between(self._store, after, last):
-            if self._store.query(sql, done(Stream.of("events", other)), other):
-                return seq - 1
-        return last
-
     def read(self, lane: Lane, after: int, upto: int | None = None) -> Outgoing | None:
         """One stream's next batch. Records that are damaged or gone are counted in a notice."""
-        last = self._batch_end(lane, after, upto)
+        last = batch_end(self._store, lane, after, upto)
         if lane == "events" and last > after:
-            last = self._before_first_wait(after, last, self._acknowledged_upto)
+            last = before_first_wait(self._store, after, last, self._acknowledged_upto)
         rows = last > after and self._store.query(
             "SELECT seq, epoch, checksum, body FROM spool WHERE lane = ? AND seq > ? AND seq <= ? "
             "ORDER BY seq",

@@ -84,8 +84,3 @@ def extend_group(tx: Transaction, group: str, first: int, last: int) -> None:
 def add_wait(tx: Transaction, seq: int, other: int) -> None:
     """Hold the event `seq` back until the master has the event `other`, of another stream."""
     tx.execute("INSERT OR IGNORE INTO spool_waits VALUES (?, ?)", seq, other)
-
-
-def waits_between(db: Reader, after: int, last: int) -> list[tuple[int, int]]:
-    sql = "SELECT seq, other FROM spool_waits WHERE seq > ? AND seq <= ? ORDER BY seq"
-    return db.query(sql, after, last)

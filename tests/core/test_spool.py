@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from sentinel.bus import wire
 from sentinel.control.eventlog import log
 from sentinel.core import spool_streams
-from sentinel.core.spool import BATCH_BYTES, Spool, SpoolFull
+from sentinel.core.spool import Spool, SpoolFull
+from sentinel.core.spool_batches import BATCH_BYTES
 from sentinel.core.store.postgres_store import PostgresStore
 from sentinel.core.store.schema import migrate, migrations_of, open_sqlite, open_unmigrated, up_to
 from sentinel.master.intake import delivery, minion_records
