@@ -185,13 +185,14 @@ class SlowVault(Flood):
         folder = self.site.master.folder
         write(folder / "pillar/top.sls", "base: {'db*': [secret]}")
         write(
-            folder / "pillar/secret.sls", "key: {{ salt.secret.get('vault:' ~ grains.id ~ '#k') }}"
+            folder / "pillar/secret.sls",
+            "key: {{ salt['secret.get']('vault:a/' ~ grains.id ~ '#k') }}",
         )
 
     def start(self) -> None:
         for name in ("db1", "db2", "db3"):
             self.site.minion(name)
-            self.stack.enter_context(self.vault.accept()[0])
+        self.stack.enter_context(self.vault.accept()[0])
 
     def is_on(self) -> bool:
         return bool(self.rounds)

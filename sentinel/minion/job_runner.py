@@ -14,7 +14,7 @@ from sentinel.core.workers import Workers
 from sentinel.host.running_jobs import KILLED, JobHost, RunningJob, RunningJobs
 from sentinel.minion.context import MinionContext, ProxyContext
 from sentinel.minion.job_inbox import QueuedJob
-from sentinel.minion.job_queues import BLOCK
+from sentinel.minion.job_queues import BLOCK, may_repeat
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, Refused, Transient
 from sentinel.model.jobs import EXPIRED, Job, Result
@@ -99,6 +99,13 @@ class JobRunner:
                 self._await_lease(queued)
                 return self._inbox.may_start(jid, idempotent)
 
+            def finish(jid: str, result: Result) -> None:
+                if may_repeat(job):
+                    self.results.add({jid: context.conclude(result)})
+                else:
+                    # A crash would turn an unwritten result into `interrupted`.
+                    self._inbox.finish(jid, context.conclude(result))
+
             run_job(
                 self._workers,
                 job,
@@ -106,7 +113,7 @@ class JobRunner:
                 queued.expires,
                 context,
                 may_start=may_start,
-                finish=lambda jid, result: self.results.add({jid: context.conclude(result)}),
+                finish=finish,
             )
 
     def _await_lease(self, queued: QueuedJob) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 from support.health import await_problem, problems
 from support.site import append, sentinel, write
+from support.waiting import until
 
 SLASHES = f'203.0.113.5 "GET {"/" * 8000}" a.php" 200'
 #: On `SLASHES`, `re` would take years.
@@ -34,7 +35,11 @@ def test_no_line_stops_a_minion_and_a_timeout_is_a_health_problem(site, tmp_path
         == "203.0.113.10"
     )
     assert LOOKS_AHEAD in await_problem(site, "ran out of time")["reason"]
-    assert sum(each["data"]["lines"] for each in site.await_events("*/web1/lost", 200)) == 200
+
+    def lost():
+        return sum(each["data"]["lines"] for each in site.events("*/web1/lost"))
+
+    assert until(lambda: lost() >= 200 and lost()) == 200
 
 
 def test_a_slow_tag_makes_the_log_beacon_unhealthy_and_hides_no_other_tag(watcher):

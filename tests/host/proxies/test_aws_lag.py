@@ -45,6 +45,10 @@ class LaggingAws(proxy.Aws):
         return SimpleNamespace(call=call, session=real.session)
 
 
+def contain(enforcer, subject):
+    enforcer.enforce([subject], SimpleNamespace(of=lambda subjects: dict.fromkeys(subjects, 60)))
+
+
 @pytest.fixture
 def cloud(machine, cleanup, tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
@@ -70,13 +74,13 @@ def cloud(machine, cleanup, tmp_path, monkeypatch):
 
 def test_a_quarantine_is_undone_whichever_earlier_answers_its_reads_get(cloud):
     quarantine, id, before = cloud.quarantine, cloud.id, [[cloud.own]]
-    quarantine.enforce(id, 60, dict)
+    contain(quarantine, id)
     quarantine.rebuild({})
     for choose in (lambda answers: answers[0], random.Random(1).choice):
         cloud.aws.catch_up()
         cloud.aws.choose = choose
         for _ in range(4):
-            quarantine.enforce(id, 60, dict)
+            contain(quarantine, id)
             assert cloud.account.groups(id) != before
             quarantine.rebuild({})
             assert cloud.account.groups(id) == before
@@ -86,7 +90,7 @@ def test_a_quarantine_is_undone_whichever_earlier_answers_its_reads_get(cloud):
 
 def test_a_new_group_that_shows_late_gets_its_rules_and_is_used(cloud):
     cloud.aws.choose = lambda answers: answers[max(0, len(answers) - 2)]
-    cloud.quarantine.enforce(cloud.id, 60, dict)
+    contain(cloud.quarantine, cloud.id)
     ((group,),) = cloud.account.groups(cloud.id)
     (rules,) = cloud.account.ec2.describe_security_groups(GroupIds=[group])["SecurityGroups"]
     assert sorted(each["FromPort"] for each in rules["IpPermissionsEgress"]) == [4505, 4506]
@@ -94,7 +98,7 @@ def test_a_new_group_that_shows_late_gets_its_rules_and_is_used(cloud):
 
 def test_an_undo_that_a_stale_read_made_skip_is_done_later(cloud):
     ec2, id, quarantine = cloud.account.ec2, cloud.id, cloud.quarantine
-    quarantine.enforce(id, 60, dict)
+    contain(quarantine, id)
     (interface,) = ec2.describe_network_interfaces()["NetworkInterfaces"]
     ids = {"NetworkInterfaceId": interface["NetworkInterfaceId"]}
     ec2.modify_network_interface_attribute(**ids, Groups=[cloud.account.group("other")])
@@ -114,7 +118,7 @@ def test_an_undo_that_a_stale_read_made_skip_is_done_later(cloud):
 
 def test_an_interface_attached_during_a_quarantine_is_quarantined_and_restored(cloud):
     ec2, id, other = cloud.account.ec2, cloud.id, cloud.account.group("other")
-    cloud.quarantine.enforce(id, 60, dict)
+    contain(cloud.quarantine, id)
     made = ec2.create_network_interface(SubnetId=cloud.subnet, Groups=[other])["NetworkInterface"]
     ids = {"NetworkInterfaceId": made["NetworkInterfaceId"], "InstanceId": id}
     ec2.attach_network_interface(**ids, DeviceIndex=1)
@@ -146,7 +150,7 @@ def test_a_key_is_disabled_and_enabled_again_whatever_its_reads_show(cloud):
         return iam.list_access_keys(UserName="deploy")["AccessKeyMetadata"][0]["Status"]
 
     for stale in (0, 1, 0):
-        keys.enforce(key, 60, dict)
+        contain(keys, key)
         assert status() == "Inactive"
         keys.drift({key: 60})
         cloud.aws.choose = lambda answers, stale=stale: answers[stale]
