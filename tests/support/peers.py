@@ -28,6 +28,8 @@ class Peer:
         self.key = CurveKey(os.urandom(32))
         self.seq = 0
         self.jobs = []
+        #: They stay open, since an event for a closed monitor blocks ZeroMQ's thread for good.
+        self._monitors = []
 
     def enrol(self):
         answer, self.master_key = enrol(ENROLMENT, self.name, self.key, lambda identity: None)
@@ -44,6 +46,7 @@ class Peer:
         socket.linger = 0
         socket.reconnect_ivl, socket.rcvtimeo, socket.sndtimeo = -1, 30_000, 5000
         self.monitor = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+        self._monitors.append(self.monitor)
         socket.connect("tcp://127.0.0.1:4506")
         return self
 
