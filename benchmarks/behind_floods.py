@@ -72,7 +72,7 @@ class Botnet(Flood):
 
     def prepare(self) -> None:
         beacons = {"ssh_auth": {"file": str(self.log)}}
-        self.site.minion("web2", beacons=beacons, firewall_table="sentinel-web2")
+        self.site.minion("web2", beacons=beacons, firewall_table="sentinel_web2")
 
     def start(self) -> None:
         append(self.log, *self.target.lines(map(source, self.new_sources())))

@@ -37,8 +37,9 @@ from sentinel.plugin.context import JobInfo, LeaseTerms
 
 #: How often what is enforced is compared with the record.
 WATCH_INTERVAL = 2.0
-#: This many leases share a change. The lock is free between changes, so no other waits for long.
-BATCH = 250
+#: This many new leases share a change, and so many that end. The lock is free between changes.
+BATCH, _ENDED_AT_ONCE = 250, 100
+_LONGEST_YIELD = 0.02
 
 Item = TypeVar("Item")
 
@@ -64,9 +65,18 @@ class LeaseManager:
         self._enforcers = enforcers
         self._warning_seconds = warning
         self._with_undo_records = with_undo_records
+        #: A kind for each thread that waits for its lock.
+        self._awaited: list[str] = []
 
-    def exclusively(self, kind: str) -> contextlib.AbstractContextManager[None]:
-        return locked(self._locks / kind)
+    @contextlib.contextmanager
+    def exclusively(self, kind: str) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            self._awaited.append(kind)
+            try:
+                stack.enter_context(locked(self._locks / kind))
+            finally:
+                self._awaited.remove(kind)
+            yield
 
     def _changes(self, kind: str) -> LeaseChanges:
         if not (enforcer := self._enforcers.get(kind)):
@@ -107,13 +117,15 @@ class LeaseManager:
         """Do the work, under the lock, for each batch of those leases that have not ended."""
 
         def work_from(start: int) -> None:
-            if start:
-                time.sleep(0.001)  # A file lock has no queue, so let another thread take it.
+            # A file lock has no queue, so first let the threads that wait for it go ahead.
+            give_up = time.monotonic() + _LONGEST_YIELD
+            while kind in self._awaited and time.monotonic() < give_up:
+                time.sleep(0.001)
             with self.exclusively(kind):
-                found = lease_store.by_ids(self._store, ids[start : start + BATCH])
+                found = lease_store.by_ids(self._store, ids[start : start + _ENDED_AT_ONCE])
                 work([held for held in found if held.state != "ended"])
 
-        _for_each(range(0, len(ids), BATCH), work_from)
+        _for_each(range(0, len(ids), _ENDED_AT_ONCE), work_from)
 
     def hold(self, kind: str, subject: str, terms: LeaseTerms, job: JobInfo) -> Lease:
         """Start a lease. A repeated request returns or extends the lease that it took before."""

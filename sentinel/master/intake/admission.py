@@ -128,7 +128,7 @@ class Admission:
         ):
             if batch.lane == "events":
                 self._backpressure.yield_to_quiet(now)
-                if not self._is_busy(session.minion, now):
+                if now - queue.last_busy >= _RECENT:
                     self._others_last_active = now
             self._backpressure.note_admitted(cost)
             self._admitted.append(Admitted(session, batch))
@@ -136,10 +136,6 @@ class Admission:
         queue.add(batch)
         if not queue.has_place:
             self._place(queue, now)
-
-    def _is_busy(self, minion: str, now: float) -> bool:
-        queues = (self._queues.get((minion, lane)) for lane in LANES)
-        return any(each and now - each.last_busy < _RECENT for each in queues)
 
     def _place(self, queue: _LaneQueue, now: float) -> None:
         """Put a lane in the heap of what it waits for, if it has batches."""
