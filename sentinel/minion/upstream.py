@@ -19,6 +19,7 @@ class RemoteUpstream:
     """Asks the master."""
 
     def __init__(self, services: MinionServices) -> None:
+        self._targeting: TargetingInfo | None = None
         self._services = services
 
     def _ask(self, request: requests.MinionRequest) -> Any:
@@ -41,9 +42,12 @@ class RemoteUpstream:
             remember_secret(secret)
         return value
 
-    @cached_property
+    # Not cached_property: before Python 3.12 it has one lock, and all jobs would wait for one.
+    @property
     def targeting(self) -> TargetingInfo:
-        return msgspec.convert(self._ask(requests.GetTargetingInfo()), TargetingInfo)
+        if not self._targeting:
+            self._targeting = msgspec.convert(self._ask(requests.GetTargetingInfo()), TargetingInfo)
+        return self._targeting
 
     @cached_property
     def files(self) -> Files:

@@ -6,7 +6,7 @@ from itertools import islice
 import pytest
 
 from sentinel.cli import progress
-from sentinel.control.findings import finding_store, risks
+from sentinel.control.findings import deadlines, finding_store, imports, risks
 from sentinel.control.jobs import outbox
 from sentinel.master.forwarders import records
 from sentinel.master.reactor import windows
@@ -66,6 +66,18 @@ def test_acceptances_expire_and_fixed_findings_are_pruned_in_batches(control):
     assert [each.data["findings"] for each in control.events("/expired")] == [250, 250, 100]
     finding_store.prune(control.store, 2)
     assert count(control.store, "findings") == 0
+
+
+def test_an_interrupted_notice_of_deadlines_is_still_one_event(control, monkeypatch):
+    add_findings(control.store, 1200, notice=1, deadline=2)
+    answers = iter([False, True])
+    monkeypatch.setattr(imports, "is_busy", lambda tx: next(answers, False))
+    deadlines.announce(control.store)
+    assert (count(control.store, "findings WHERE notice = 1"), control.events("/overdue")) == (700, [])
+    for _ in range(2):
+        deadlines.announce(control.store)
+    (event,) = control.events("/overdue")
+    assert (event.data["findings"], event.data["high"]) == (1200, ["web1"])
 
 
 def test_dead_letters_are_settled_in_batches_and_a_later_one_is_left(store):

@@ -10,7 +10,7 @@ from sentinel.control.guards import pauses_and_silences
 from sentinel.control.jobs import outbox
 from sentinel.core.workers import Workers
 from sentinel.master.health.unreachable_rules import UnreachableRules
-from sentinel.master.reactor import minion_reports, unresolved_actions, verdicts
+from sentinel.master.reactor import deferred_events, minion_reports, unresolved_actions, verdicts
 from sentinel.master.reactor.rule_distribution import RuleDistributor
 from sentinel.master.reactor.unresolved_actions import TargetResolver
 from sentinel.model.events import Event
@@ -150,6 +150,7 @@ def test_a_first_pillar_that_hangs_holds_one_rule_and_loses_nothing_in_a_restart
     control.attack("e", [1, 2])
     assert blocked(control) == [("other", address(1)), ("other", address(2))]
     assert control.events("/r/fired") == []
+    assert [each.key for each in deferred_events.problems(store)] == ["r"]
     # A regional master tells the central one which rules have taken an event.
     ids = [each.cause for each in control.events("/other/fired")]
     assert list(verdicts.rules_that_judged(store, ids).values()) == [{"r", "other"}] * 2
@@ -157,6 +158,7 @@ def test_a_first_pillar_that_hangs_holds_one_rule_and_loses_nothing_in_a_restart
     Pillar(restarted := Control(store, tmp_path, rules))
     restarted.attack("e", [3])
     restarted.judge_deferred()
+    assert deferred_events.problems(store) == []
     for rule in ("r", "other"):
         causes = log.by_id(store, [each.cause for each in control.events(f"/{rule}/fired")])
         assert [each.data["address"] for each in causes] == [address(n) for n in (1, 2, 3)]

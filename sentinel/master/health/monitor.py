@@ -13,6 +13,7 @@ from sentinel.master.health import failing_rules
 from sentinel.master.health.problem_tickets import ProblemTickets
 from sentinel.master.health.unreachable_rules import UnreachableRules
 from sentinel.master.operations.playbook_checks import playbook_errors
+from sentinel.master.reactor import deferred_events
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.rule_distribution import RuleDistributor
 from sentinel.master.retention import Retention
@@ -69,6 +70,7 @@ class HealthMonitor:
             "settings": lambda: in_settings,
             "housekeeping": pruner.problems,
             "targets": timeout_problems,
+            "deferred events": lambda: deferred_events.problems(services.store),
             "threads": workers.problems,
         }
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel.control.eventlog import log
-from sentinel.core.store.connection import Reader
+from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
 from sentinel.model.events import Event
+from sentinel.model.problems import TRANSIENT_GRACE, Problem, problem
 from sentinel.model.records import RuleReport
 from sentinel.model.values import to_json
 
@@ -68,6 +69,17 @@ class DeferredEvents:
         for pair in {(each.rule, each.event.origin) for each in judged if each.event}:
             if not self._db.query(sql, *pair):
                 self.waiting.pop(pair, None)
+
+
+def problems(db: Reader) -> list[Problem]:
+    """A rule whose events keep waiting does not see them."""
+    sql = "SELECT rule FROM deferred_events WHERE rule > ? ORDER BY rule LIMIT 1"
+    found, rule = [], ""
+    while rule := scalar(db, sql, rule):
+        reason = f"rule {rule} cannot judge some events, as their minions' pillar is not rendered"
+        hint = "see whether a secret store or a pillar template is slow"
+        found.append(problem(rule, reason, hint=hint, grace=TRANSIENT_GRACE))
+    return found
 
 
 def _write(tx: Transaction, rows: list[tuple[str, str, str, str]]) -> None:

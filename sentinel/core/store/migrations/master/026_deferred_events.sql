@@ -8,3 +8,11 @@ CREATE TABLE deferred_events (
     reports TEXT NOT NULL
 );
 CREATE INDEX deferred_events_in_order ON deferred_events (rule, origin, seq);
+-- Counts of the findings whose notice has come, until one event announces them all.
+CREATE TABLE finding_notices (
+    what TEXT NOT NULL,
+    minion TEXT NOT NULL,
+    rank INTEGER NOT NULL,
+    findings INTEGER NOT NULL,
+    PRIMARY KEY (what, minion, rank)
+);
