@@ -73,7 +73,10 @@ def test_an_interrupted_notice_of_deadlines_is_still_one_event(control, monkeypa
     answers = iter([False, True])
     monkeypatch.setattr(imports, "is_busy", lambda tx: next(answers, False))
     deadlines.announce(control.store)
-    assert (count(control.store, "findings WHERE notice = 1"), control.events("/overdue")) == (700, [])
+    assert (count(control.store, "findings WHERE notice = 1"), control.events("/overdue")) == (
+        700,
+        [],
+    )
     for _ in range(2):
         deadlines.announce(control.store)
     (event,) = control.events("/overdue")
