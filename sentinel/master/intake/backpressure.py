@@ -13,7 +13,7 @@ CURSOR = "reactor"
 #: below. Larger rounds share a commit among more records; smaller ones delay other events less.
 _SECONDS_EACH, _LONGEST_ROUND = 0.003, 0.05
 #: The shortest round while only the busy minions themselves have events to be delayed.
-_UNDISTURBED_ROUND = 0.04
+_UNDISTURBED_ROUND = 0.035
 #: A round also has the time for its commits, and mostly as much again for more work. Otherwise a
 #: slow disk would make the rounds small, and so the master slower still.
 _COMMITS_PER_ROUND = 2
