@@ -153,7 +153,10 @@ class Admission:
     def _admit_round(self, now: float) -> None:
         busy = max(1, len(self._for_reactor) // len(LANES))
         others_active = now - self._others_last_active < _RECENT
-        if not (size := self._backpressure.next_round(now, busy, others_active=others_active)):
+        first = self._for_reactor[: len(LANES) + 1]
+        alone = len({queue.session.minion for _, _, queue in first}) == 1
+        size = self._backpressure.next_round(now, busy, others_active=others_active, alone=alone)
+        if not size:
             return
         used, served = 0, []
         while self._for_reactor and used < size:

@@ -12,8 +12,9 @@ CURSOR = "reactor"
 #: A round is about this many seconds of the master's work for each busy minion, within the bounds
 #: below. Larger rounds share a commit among more records; smaller ones delay other events less.
 _SECONDS_EACH, _LONGEST_ROUND = 0.003, 0.05
-#: The shortest round while only the busy minions themselves have events to be delayed.
-_UNDISTURBED_ROUND = 0.035
+#: The shortest round while only the busy minions themselves have events to be delayed, and while
+#: there is only one of them. Rounds as long as the second would be shared unevenly among several.
+_UNDISTURBED_ROUND, _LONE_ROUND = 0.015, 0.035
 #: A round also has the time for its commits, and mostly as much again for more work. Otherwise a
 #: slow disk would make the rounds small, and so the master slower still.
 _COMMITS_PER_ROUND = 2
@@ -66,13 +67,14 @@ class Backpressure:
             seconds = _YIELD_SECONDS + _COMMITS_PER_ROUND * self._store.commit_seconds
             self._yielding_until, self._next_yield_at = now + seconds, now + seconds / _YIELD_SHARE
 
-    def next_round(self, now: float, busy: int, *, others_active: bool) -> int:
+    def next_round(self, now: float, busy: int, *, others_active: bool, alone: bool = False) -> int:
         """How much the `busy` minions may store now. Call `end_round` unless that is 0."""
         if now < self._yielding_until:
             return 0
         if self._waiting_since is None and now - self._last_round_at > _STALL_TIMEOUT:
             self._speed = _FIRST_SPEED
-        work = max(busy * _SECONDS_EACH, 0 if others_active else _UNDISTURBED_ROUND)
+        shortest = 0 if others_active else _LONE_ROUND if alone else _UNDISTURBED_ROUND
+        work = max(busy * _SECONDS_EACH, shortest)
         commits = _COMMITS_PER_ROUND * (1 if others_active and busy == 1 else 2)
         size = int(self._speed * (min(work, _LONGEST_ROUND) + commits * self._store.commit_seconds))
         size = min(max(size, MIN_ROUND_BYTES), _MAX_ROUND_BYTES)
