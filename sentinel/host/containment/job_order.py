@@ -4,6 +4,8 @@ import math
 import time
 
 from sentinel.core.store.connection import Reader, query_among, scalar
+from sentinel.core.store.database import Transaction
+from sentinel.core.store.schema import counter, set_counter
 from sentinel.host.containment.lease_store import StoredLease
 
 _PLACE = "(SELECT seq FROM inbox WHERE jid = ?)"
@@ -25,3 +27,16 @@ def cancelling_time(db: Reader, jid: str | None) -> float:
     )
     latest = scalar(db, sql, jid) if jid else None
     return min(math.nextafter(latest or math.inf, math.inf), time.time())
+
+
+def note_bulk_release(tx: Transaction, rule: str, jid: str | None) -> None:
+    set_counter(tx, f"release of {rule}", scalar(tx, f"SELECT {_PLACE}", jid) or 0)
+
+
+def follows_bulk_release(db: Reader, rule: str, jid: str | None) -> bool:
+    """Whether a job came after that release. A slow delivery can put `cancelling_time` past it."""
+    sql = (
+        "SELECT 1 FROM inbox AS job, inbox AS bulk WHERE job.jid = ? AND bulk.seq = ? "
+        "AND job.seq > bulk.seq AND job.issued >= bulk.issued"
+    )
+    return bool(db.query(sql, jid, counter(db, f"release of {rule}")))

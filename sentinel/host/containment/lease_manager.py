@@ -196,8 +196,14 @@ class LeaseManager:
         for request in requests:
             subject, _, job = request
             # A release of many leases may have overtaken this job. It would have ended its lease.
-            release = max(bulk[""], bulk[job.cause.rule or ""])
-            if lease_requests.cancels(release, job):
+            cancelling = [
+                bulk[rule]
+                for rule in {"", job.cause.rule or ""}
+                if lease_requests.cancels(bulk[rule], job)
+                and not job_order.follows_bulk_release(self._store, rule, job.jid)
+            ]
+            if cancelling:
+                release = max(cancelling)
                 self._exempt(kind, subject, release)
             else:
                 release = releases[subject]
@@ -265,6 +271,7 @@ class LeaseManager:
     ) -> EndedLeases:
         with self._spool.urgent() as tx:
             at = job_order.cancelling_time(tx, jid)
+            job_order.note_bulk_release(tx, rule or "", jid)
             lease_store.note_releases(tx, lease_store.RULE, [rule or ""], exempt or 0, at)
         ended = EndedLeases()
 
