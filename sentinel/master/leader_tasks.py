@@ -124,7 +124,8 @@ class LeaderTasks:
         self._workers.repeat("slow targets", resolver.step, resolver.wake)
 
     def _orchestrate(self) -> None:
-        orchestrator = Orchestrator(self._store, self._services.submitter, self._settings.job_ttl)
+        submitter, job_ttl = self._services.submitter, self._settings.job_ttl
+        orchestrator = Orchestrator(self._store, submitter, job_ttl, self._workers)
         self._workers.repeat("playbooks", orchestrator.step, orchestrator.wake)
 
     def _forward(self) -> None:

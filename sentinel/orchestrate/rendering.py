@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from sentinel.control.jobs.fleet import Fleet
 from sentinel.core.store.connection import StoreError
+from sentinel.core.workers import Workers
 
 Value = TypeVar("Value")
 #: For each key, its value and None, or None and its error.
@@ -26,9 +27,13 @@ class Renderer:
     """One run's values. Only the thread that advances the run calls its methods."""
 
     def __init__(
-        self, fleet: Fleet, slots: threading.Semaphore, on_done: Callable[[], object]
+        self,
+        fleet: Fleet,
+        workers: Workers,
+        slots: threading.Semaphore,
+        on_done: Callable[[], object],
     ) -> None:
-        self._fleet, self._slots, self._on_done = fleet, slots, on_done
+        self._fleet, self._workers, self._slots, self._on_done = fleet, workers, slots, on_done
         self._ready: _Results = {}
         self._asked_for: dict[Hashable, Callable[[], object]] = {}
         self._under_way: Future[_Results] | None = None
@@ -70,12 +75,15 @@ class Renderer:
     def _compute(
         self, missing: dict[Hashable, Callable[[], object]], future: Future[_Results]
     ) -> None:
-        try:
-            with self._slots, self._fleet.remembering({}, may_be_slow=True):
+        def compute_all() -> None:
+            with self._fleet.remembering({}, may_be_slow=True):
                 future.set_result({key: _attempt(compute) for key, compute in missing.items()})
-        except StoreError as error:
-            future.set_exception(error)
-        self._on_done()
+
+        # A store error is retried here. On the thread of all runs, each run's old error would add
+        # a back-off of its own, long after the store is back.
+        with self._slots:
+            if self._workers.persist("templates", compute_all):
+                self._on_done()
 
 
 def _attempt(compute: Callable[[], object]) -> tuple[object, Exception | None]:

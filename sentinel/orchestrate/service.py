@@ -12,6 +12,7 @@ from sentinel.control.jobs.submit import Submitter
 from sentinel.core.store.connection import StoreError
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.targeting import tag_matcher
+from sentinel.core.workers import Workers
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.events import Event
 from sentinel.model.values import normalise, to_json
@@ -39,8 +40,10 @@ class _OpenRun(NamedTuple):
 class Orchestrator:
     """Follows the event log for the open runs, on one thread."""
 
-    def __init__(self, store: Store, submitter: Submitter, job_ttl: float) -> None:
-        self._store = store
+    def __init__(
+        self, store: Store, submitter: Submitter, job_ttl: float, workers: Workers
+    ) -> None:
+        self._store, self._workers = store, workers
         self._master = MasterContext(store, submitter, job_ttl, time.monotonic())
         self._since = self._master.since
         self._follower = eventlog.Follower(store, 0)
@@ -127,7 +130,8 @@ class Orchestrator:
             if (run := runs.get(self._store, id)).state != "running":
                 return None
             fleet, on_done = self._master.submitter.fleet, partial(self._on_rendered, id)
-            kept = _OpenRun(run.plan(), Renderer(fleet, self._rendering_slots, on_done))
+            renderer = Renderer(fleet, self._workers, self._rendering_slots, on_done)
+            kept = _OpenRun(run.plan(), renderer)
         kept.renderer.begin_turn()
         with self._store.transaction() as tx:
             watch = self._advance_in(tx, id, kept)

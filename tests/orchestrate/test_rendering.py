@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from sentinel.core.render.templates import Condition, TreeTemplate
+from sentinel.core.store.connection import StoreUnavailable
 from sentinel.core.workers import Workers
 from sentinel.model.events import NO_CAUSE
 from sentinel.model.names import ADMIN
@@ -36,7 +37,8 @@ def control(store, tmp_path):
 
 
 def orchestrate(control, cleanup):
-    orchestrator, workers = Orchestrator(control.store, control.submitter, 600), Workers()
+    workers = Workers()
+    orchestrator = Orchestrator(control.store, control.submitter, 600, workers)
     workers.repeat("playbooks", orchestrator.step, orchestrator.wake)
     cleanup.callback(workers.stop)
     return workers
@@ -112,3 +114,24 @@ def test_a_step_that_two_masters_have_rendered_is_sent_once(control, cleanup):
         each.stop()
     progress = runs.get(control.store, "run1").steps["it"]
     assert (len(control.take_all("db1")), progress.jobs, progress.attempts) == (1, 1, 1)
+
+
+def test_an_outage_during_rendering_does_not_back_off_the_thread_of_all_runs(
+    control, cleanup, caplog
+):
+    is_down, failed = True, []
+
+    def pillar_of(member):
+        if is_down:
+            failed.append(member.id)
+            raise StoreUnavailable("the database is down")
+        return {"role": member.id[:2]}
+
+    control.submitter.fleet.pillar_of = pillar_of
+    for number in range(40):
+        begin(control, f"run{number}", BY_PILLAR)
+    orchestrate(control, cleanup)
+    until(lambda: len(failed) >= 40)
+    is_down, jobs = False, []
+    until(lambda: jobs.extend(control.take_all("db1")) or len(jobs) == 40)
+    assert {record.threadName for record in caplog.records} == {"templates"}
