@@ -1,5 +1,6 @@
 """One seeded run: load and faults, then a quiet period, then the checks."""
 
+import math
 import random
 import threading
 import time
@@ -77,12 +78,15 @@ def _load(work, seed, stop, pace):
 
 
 def _check(world, works, timeout):
-    deadline = time.monotonic() + timeout
+    """Repeat the checks until they find nothing, or no less than before for `timeout` seconds."""
+    fewest, deadline = math.inf, time.monotonic() + timeout
     while True:
         began = time.monotonic()
         try:
             history = History(world.site.events())
             broken = [finding for work in works for finding in work.check(history)]
+            if timeout and len(broken) < fewest:
+                fewest, deadline = len(broken), time.monotonic() + timeout
         except SentinelError as error:
             history, broken = History([]), [Broken(LOCKED_OUT, f"the master says: {error}")]
         if not broken or time.monotonic() > deadline:

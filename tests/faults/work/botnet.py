@@ -7,9 +7,7 @@ from faults.history import LOST, UNDONE, Broken
 from faults.work.blocks import BOTNET, blocked
 from support.site import append, failed_login
 
-#: The first floods come close together. Then there is one for each minion in about this many
-#: seconds, which two masters on PostgreSQL can still keep up with beside the other work.
-_SOURCES_AT_ONCE, _MOST_SOURCES, _EARLY_FLOODS, _FLOOD_INTERVAL = 300, 9000, 2, 90
+_SOURCES_AT_ONCE, _MOST_SOURCES = 300, 9000
 
 
 def _of_botnet(subjects):
@@ -18,7 +16,7 @@ def _of_botnet(subjects):
 
 class Botnet:
     def __init__(self, world):
-        self._world, self._began = world, time.monotonic()
+        self._world = world
         self._sources = {minion.name: [] for minion in world.minions}
         #: When each subject's release was confirmed.
         self._released = {minion.name: {} for minion in world.minions}
@@ -44,9 +42,7 @@ class Botnet:
             self._flood(minion)
 
     def _flood(self, minion):
-        floods = _EARLY_FLOODS + (time.monotonic() - self._began) // _FLOOD_INTERVAL
-        first = len(sources := self._sources[minion.name])
-        if first < min(_MOST_SOURCES, floods * _SOURCES_AT_ONCE):
+        if (first := len(sources := self._sources[minion.name])) < _MOST_SOURCES:
             numbers = range(first, first + _SOURCES_AT_ONCE)
             sources += [f"{BOTNET}0.{number >> 8}.{number & 255}" for number in numbers]
             append(self._log(minion), *map(failed_login, sources[first:]))
