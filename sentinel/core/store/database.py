@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 #: At most this many transactions share a commit, which bounds how long the first one waits.
 MAX_GROUP = 64
-_IDLE_READERS = 3
 _TIMED_COMMITS = 32
 
 Item = TypeVar("Item")
@@ -86,6 +85,9 @@ class _CommitGroup:
 class Store:
     """A database with one writer and a pool of readers. Its threads share it."""
 
+    #: How many unused readers stay open. Each has a cache of its own.
+    _idle_readers = 3
+
     def __init__(self, connect: Callable[[], Connection], name: str) -> None:
         self.name = name
         #: Encrypts values that a copy of the store must not reveal. A master sets a stored key.
@@ -113,7 +115,7 @@ class Store:
         except BaseException:
             reader.close()
             raise
-        if len(self._readers) < _IDLE_READERS:
+        if len(self._readers) < self._idle_readers:
             self._readers.append(reader)
         else:
             reader.close()

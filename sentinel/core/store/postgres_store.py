@@ -22,6 +22,8 @@ class PostgresStore(Store):
     """Passes other processes' notices on to listeners, and catches up after an outage."""
 
     _writer: PostgresConnection
+    #: A new connection costs the server a process, and has no prepared statements.
+    _idle_readers = 10
 
     def __init__(self, url: str) -> None:
         self._server = Server(url)
