@@ -82,25 +82,39 @@ def _release_all(target: Target, site: Site) -> float:
     return seconds
 
 
-def growth(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
-    with attacked(folder / "few") as few, attacked(folder / "many") as many:
-        sizes = {few: args.sources // 10, many: args.sources}
-        sites = {target: target.start_sentinel() for target in sizes}
+def _block_and_release(folder: Path, sources: int) -> tuple[float, float]:
+    with attacked(folder) as target:
+        site = target.start_sentinel()
         # A first block also makes the table and loads code, so it would flatter the comparison.
-        for target in sizes:
+        target.time_new_attacker()
+        block = _block_all(target, sources)[0]
+        await_idle(site)
+        return block, _release_all(target, site)
+
+
+def growth(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+    def small_runs(name: str) -> list[tuple[float, float]]:
+        return [_block_and_release(folder / f"{name}{n}", args.sources // 10) for n in range(2)]
+
+    # A small run is too short to even out the machine's speed, so there are two on each side.
+    runs = small_runs("before")
+    with attacked(folder / "empty") as idle, attacked(folder / "many") as many:
+        idle.start_sentinel()
+        site = many.start_sentinel()
+        for target in (idle, many):
             target.time_new_attacker()
-        block = {many: _block_all(many, sizes[many])[0]}
-        await_idle(sites[many])
-        samples = [[target.time_new_attacker() for target in sizes] for _ in range(30)]
-        empty, full = (statistics.median(column) for column in zip(*samples, strict=True))
-        block[few] = _block_all(few, sizes[few])[0]
-        await_idle(sites[few])
-        release = {target: _release_all(target, site) for target, site in sites.items()}
-    ratios = [full / empty, block[many] / block[few], release[many] / release[few]]
+        block = _block_all(many, args.sources)[0]
+        await_idle(site)
+        samples = [[target.time_new_attacker() for target in (idle, many)] for _ in range(30)]
+        release = _release_all(many, site)
+    runs += small_runs("after")
+    empty, full = (statistics.median(column) for column in zip(*samples, strict=True))
+    small_block, small_release = (statistics.median(column) for column in zip(*runs, strict=True))
+    ratios = [full / empty, block / small_block, release / small_release]
     return {
         "one_more_ms": [round(1000 * empty, 1), round(1000 * full, 1)],
-        "block_seconds": [round(block[target], 2) for target in sizes],
-        "release_seconds": [round(release[target], 2) for target in sizes],
+        "block_seconds": [round(small_block, 2), round(block, 2)],
+        "release_seconds": [round(small_release, 2), round(release, 2)],
         "ratios": [round(ratio, 2) for ratio in ratios],
         "ok": ratios[0] <= 1.5 and max(ratios) <= 12,
     }
