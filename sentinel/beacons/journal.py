@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from sentinel.core.batching import batches
 from sentinel.core.wakeup import Wakeup
 from sentinel.host import processes
 from sentinel.model.errors import SentinelError
@@ -74,8 +75,7 @@ def trusted_entries(
     """By program and message, the cursors of the entries that no other user could have written."""
     found: dict[tuple[str | None, str], list[str]] = {}
     matches = [f"MESSAGE={each}" for each in messages if len(each) < 4096 and "\0" not in each]
-    for start in range(0, len(matches), _MESSAGES_AT_ONCE):
-        batch = matches[start : start + _MESSAGES_AT_ONCE]
+    for batch in batches(matches, _MESSAGES_AT_ONCE):
         for fields in search(f"--since=@{since:.0f}", "--lines=5000", *batch, timeout=10):
             if not why_forgeable(fields):
                 program = str(fields.get("SYSLOG_IDENTIFIER")).rpartition("/")[2]

@@ -7,6 +7,7 @@ import msgspec
 from sentinel.control.guards import approvals
 from sentinel.control.jobs import lanes
 from sentinel.control.lease_records import lease_name
+from sentinel.core.batching import batches
 from sentinel.core.store.connection import Row, query_among
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.store.schema import counter, set_counter
@@ -27,10 +28,9 @@ def complete(store: Store) -> None:
         "SELECT id FROM leases WHERE ended = 0": _leases,
     }
     for sql, fill in steps.items():
-        keys = store.query(sql)
-        for start in range(0, len(keys), _AT_ONCE):
+        for keys in batches(store.query(sql), _AT_ONCE):
             with store.transaction() as tx:
-                fill(tx, keys[start : start + _AT_ONCE])
+                fill(tx, list(keys))
     with store.transaction() as tx:
         set_counter(tx, _COUNTER, 0)
 

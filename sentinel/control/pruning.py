@@ -1,18 +1,12 @@
 """Deletes or updates any number of rows without holding the write lock for long."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from sentinel.core.batching import batches
 from sentinel.core.store.database import Store, Transaction
 
 _READ_AT_ONCE = 20_000
-_CHANGED_AT_ONCE = 500
-
-Item = TypeVar("Item")
-
-
-def batches(items: Sequence[Item], size: int = _CHANGED_AT_ONCE) -> Iterator[Sequence[Item]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 class Rows(NamedTuple):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel.bus.wire import Delivery
+from sentinel.core.batching import batches
 from sentinel.core.jobs.fair_pool import PAGE, Waiting
 from sentinel.core.spool import Spool
 from sentinel.core.store.connection import Reader, query_among, scalar
@@ -156,8 +157,8 @@ class JobInbox:
         upto = max((upto for upto, _ in self._paused.copy().values()), default=0)
         sql = f"SELECT seq FROM {_OPEN} AND seq <= ? ORDER BY seq"
         seqs = [seq for (seq,) in self._store.query(sql, upto)]
-        for start in range(0, len(seqs), _ROWS_AT_ONCE):
-            page = self.load(seqs[start : start + _ROWS_AT_ONCE])
+        for batch in batches(seqs, _ROWS_AT_ONCE):
+            page = self.load(batch)
             refusals = {each.job.jid: self.refusal_by_pause(each) for each in page}
             self.finish_all({k: v for k, v in refusals.items() if v and not has_started(k)})
 

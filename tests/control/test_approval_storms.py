@@ -70,7 +70,7 @@ def test_each_approval_in_a_storm_needs_all_its_people(store, tmp_path):
 def test_a_vote_that_is_cut_off_is_finished_by_the_master(store, tmp_path):
     (control := asking(store, tmp_path)).attack("r", range(BATCH + 50))
     replies = control.replies("approval.decide", grants=False, rule="r", progress=True)
-    assert next(replies)["progress"].items() >= {"voted": BATCH, "approvals": BATCH + 50}.items()
+    assert next(replies)["progress"] == {"done": BATCH, "total": BATCH + 50}
     replies.close()
     (restarted := asking(store, tmp_path)).submitter.approvals.finish_bulk_work(store)
     assert (len(restarted.events("/denied")), restarted.ask("approval.list")) == (BATCH + 50, [])
@@ -113,7 +113,7 @@ def test_a_pause_stops_a_grant_that_is_being_applied(store, tmp_path, operation)
     (control := asking(store, tmp_path)).attack("r", range(3 * BATCH))
     (storm,) = control.ask("approval.list")
     replies = control.replies("approval.decide", ids=[storm["id"]], grants=True, progress=True)
-    assert next(filter(None, replies))["progress"]["voted"] == BATCH
+    assert next(filter(None, replies))["progress"]["done"] == BATCH
     control.ask(operation)
     *_, answer = filter(None, replies)
     assert (answer["storm"]["left_out"], blocked(control)) == (2 * BATCH, [])

@@ -1,13 +1,12 @@
 """`pause`, `resume`, `silence` and `approval`."""
 
 import argparse
-import time
 from collections.abc import Iterator
 
 from sentinel.cli.command import Command, duration
 from sentinel.cli.master_access import ask_or_perform, find_master
 from sentinel.cli.output import first_names, table, tell, text_if
-from sentinel.cli.progress import REPORT_INTERVAL
+from sentinel.cli.progress import without_progress
 from sentinel.model.errors import Invalid, NoAnswer
 from sentinel.model.units import parse_instant
 from sentinel.model.values import Data
@@ -138,12 +137,6 @@ def decide(command: Command) -> int:
     args, grants = command.parse(), command.name.endswith("grant")
     if bool(args.ids) == bool(args.rule):
         raise Invalid("give ids or --rule", hint="`sentinel approval list` shows them")
-    master, decided, told = find_master(command.folder), [], time.monotonic()
     options = {"grants": grants, "progress": True, **vars(args)}
-    for reply in ask_or_perform(master, "approval.decide", **options):
-        if not (progress := reply.get("progress")):
-            decided.append(reply)
-        elif time.monotonic() - told > REPORT_INTERVAL:
-            tell(f"{progress['id']}: {progress['voted']:,} of {progress['approvals']:,} done")
-            told = time.monotonic()
-    return _show_approvals(command, decided)
+    replies = ask_or_perform(find_master(command.folder), "approval.decide", **options)
+    return _show_approvals(command, without_progress(replies))

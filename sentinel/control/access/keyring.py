@@ -9,7 +9,7 @@ from sentinel.bus.enrolment import Answer, EnrolmentRequest
 from sentinel.bus.keys import fingerprint
 from sentinel.control.access import invitations, revocations
 from sentinel.control.eventlog import log as eventlog
-from sentinel.control.pruning import batches
+from sentinel.core.batching import batches
 from sentinel.core.store.connection import Reader, query_among, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.targeting import glob_matcher

@@ -6,6 +6,7 @@ from collections import Counter
 from sentinel.control.eventlog import log
 from sentinel.control.findings import imports
 from sentinel.control.findings.values import SEVERITIES
+from sentinel.core.batching import batches
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.values import Data
 
@@ -40,8 +41,7 @@ def _announce(tx: Transaction, what: str) -> None:
         "GROUP BY minion ORDER BY minion",
         what,
     )
-    for start in range(0, len(rows), _MAX_MINIONS):
-        batch = rows[start : start + _MAX_MINIONS]
+    for batch in batches(rows, _MAX_MINIONS):
         data: Data = {
             severity: [minion for minion, worst, _ in batch if worst == rank]
             for rank, severity in enumerate(SEVERITIES[:-1])

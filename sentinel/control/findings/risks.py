@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sentinel.control.eventlog import log
 from sentinel.control.findings.finding_store import FindingFilter, State
-from sentinel.control.pruning import batches
+from sentinel.core.batching import batches
 from sentinel.core.store.connection import Row, query_among
 from sentinel.core.store.database import Store
 from sentinel.model.errors import Invalid, NoAnswer, require_unchanged

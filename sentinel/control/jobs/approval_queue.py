@@ -9,6 +9,7 @@ from sentinel.control.guards.approval_storms import MAX_SINGLE, StormVote
 from sentinel.control.guards.approvals import Approval
 from sentinel.control.jobs import outbox, recalls
 from sentinel.control.jobs.holds import Guards, Hold
+from sentinel.core.batching import batches
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.errors import NoAnswer, Refused
 from sentinel.model.events import Cause
@@ -167,9 +168,9 @@ class ApprovalQueue:
 
     def hold_recalled(self, store: Store, recall: recalls.Recall) -> None:
         while seqs := recalls.still_queued(store, recall):
-            for start in range(0, len(seqs), BATCH):
+            for batch in batches(seqs, BATCH):
                 with store.transaction() as tx:
-                    for job, minions in outbox.hold(tx, seqs[start : start + BATCH]):
+                    for job, minions in outbox.hold(tx, batch):
                         self.hold(tx, job, Hold("pause", recall.why, minions))
         with store.transaction() as tx:
             recalls.finish(tx, recall)

@@ -10,6 +10,7 @@ import msgspec
 
 from sentinel.control.access.keyring import Keyring
 from sentinel.control.jobs.regions import Regions
+from sentinel.core.batching import batches
 from sentinel.core.config.settings import MasterSettings
 from sentinel.core.config.yamlfile import place_of
 from sentinel.core.secrets.masking import known_secrets
@@ -208,8 +209,7 @@ class Fleet:
     def members(self, minions: list[str], *, with_grains: bool) -> Iterator[Member]:
         """Yield the minions. Grains are read a page at a time, to bound both queries and memory."""
         sql = "SELECT minion, grains FROM minions WHERE minion IN"
-        for start in range(0, len(minions), _PAGE):
-            page = minions[start : start + _PAGE]
+        for page in batches(minions, _PAGE):
             grains: dict[str, str] = dict(query_among(self.db, sql, page)) if with_grains else {}
             for minion in page:
                 yield Member(self, minion, grains.get(minion, "{}" if with_grains else None))

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from sentinel.core.batching import batches
 from sentinel.core.store.connection import Reader, query_among
 from sentinel.core.store.database import Transaction
 from sentinel.model.errors import Invalid
@@ -110,8 +111,9 @@ def ticket_key(job: Job) -> str | None:
 
 def _has_follow_ups(db: Reader, minions: list[str]) -> bool:
     sql = f"SELECT 1 FROM outbox WHERE state = 'queued' AND lane = '{ORDERED}' AND minion IN"
-    chunks = (minions[start : start + 500] for start in range(0, len(minions), 500))
-    return any(db.query(f"{sql} ({','.join('?' * len(each))}) LIMIT 1", *each) for each in chunks)
+    return any(
+        db.query(f"{sql} ({','.join('?' * len(each))}) LIMIT 1", *each) for each in batches(minions)
+    )
 
 
 def join_follow_ups(tx: Transaction, entries: Sequence[Entry]) -> None:

@@ -16,6 +16,7 @@ from sentinel.control.jobs import encrypted_returns, lanes
 from sentinel.control.jobs.lanes import Entry
 from sentinel.control.jobs.recalls import NOT_RECALLED
 from sentinel.control.pruning import Rows, update_in_batches
+from sentinel.core.batching import batches
 from sentinel.core.secrets.masking import known_secrets
 from sentinel.core.secrets.patterns import mask_return
 from sentinel.core.store.connection import Reader, Row, query_among, scalar
@@ -214,11 +215,12 @@ def _pages(db: Reader, rows: list[Row]) -> dict[str, list[Queued]]:
     return pages
 
 
-def _conditions_for_pairs(pairs: Collection[tuple[str, str]]) -> Iterator[tuple[str, list[str]]]:
+def _conditions_for_pairs(
+    pairs: Collection[tuple[str, str]],
+) -> Iterator[tuple[str, Sequence[str]]]:
     """Conditions that together name these (jid, minion), with their parameters."""
     flat = [name for pair in pairs for name in pair]
-    for start in range(0, len(flat), 2 * _MINIONS_AT_ONCE):
-        names = flat[start : start + 2 * _MINIONS_AT_ONCE]
+    for names in batches(flat, 2 * _MINIONS_AT_ONCE):
         # In this form both databases look each one up. With `jid = ? AND minion IN`, PostgreSQL
         # expects a new job to have few rows, and reads them all.
         rows = ",".join(["(?,?)"] * (len(names) // 2))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from sentinel.core.batching import batches
 from sentinel.model.errors import Halt, Transient
 
 Row = tuple[Any, ...]
@@ -89,7 +90,6 @@ def scalar(db: Reader, sql: str, *params: object, default: Any = None) -> Any:
 def query_among(db: Reader, sql: str, values: Sequence[object], *params: object) -> list[Row]:
     """Run a query that ends in `IN`, for any number of values."""
     rows: list[Row] = []
-    for start in range(0, len(values), 500):
-        chunk = values[start : start + 500]
+    for chunk in batches(values):
         rows += db.query(f"{sql} ({','.join('?' * len(chunk))})", *params, *chunk)
     return rows

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from sentinel.core.batching import batches
 from sentinel.core.files import locked
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store
@@ -116,16 +117,16 @@ class LeaseManager:
     ) -> None:
         """Do the work, under the lock, for each batch of those leases that have not ended."""
 
-        def work_from(start: int) -> None:
+        def work_on(batch: Sequence[str]) -> None:
             # A file lock has no queue, so first let the threads that wait for it go ahead.
             give_up = time.monotonic() + _LONGEST_YIELD
             while kind in self._awaited and time.monotonic() < give_up:
                 time.sleep(0.001)
             with self.exclusively(kind):
-                found = lease_store.by_ids(self._store, ids[start : start + _ENDED_AT_ONCE])
+                found = lease_store.by_ids(self._store, batch)
                 work([held for held in found if held.state != "ended"])
 
-        _for_each(range(0, len(ids), _ENDED_AT_ONCE), work_from)
+        _for_each(batches(ids, _ENDED_AT_ONCE), work_on)
 
     def hold(self, kind: str, subject: str, terms: LeaseTerms, job: JobInfo) -> Lease:
         """Start a lease. A repeated request returns or extends the lease that it took before."""

@@ -93,6 +93,9 @@ class Firewall(Enforcer):
         #: Drift that was repaired on the way to a new block.
         self._unreported: str | None = None
 
+    def _compare_at_once(self) -> None:
+        self._must_compare, self._may_compare_at = True, 0
+
     def refusals(self, subjects: Collection[str]) -> dict[str, Exception]:
         return self._protection.refusals(subjects)
 
@@ -106,7 +109,7 @@ class Firewall(Enforcer):
         offset = time.time() - time.monotonic()
         is_stepped, self._clock_offset = abs(offset - self._clock_offset) > ABOUT_TO_END, offset
         if is_stepped or changes.deleted_a_set or (changes.incomplete and changes.elements):
-            self._must_compare, self._may_compare_at = True, 0
+            self._compare_at_once()
         self._must_compare |= changes.incomplete
         self._reloads += changes.deleted_a_set or changes.incomplete
         changes.rules = changes.deleted_a_set = changes.incomplete = False
@@ -149,7 +152,7 @@ class Firewall(Enforcer):
             lines += [f"delete chain {table} {chain}" for chain in listing.comments]
         elif listing:
             lines.append(f"delete table {table}")
-            self._must_compare, self._may_compare_at = True, 0
+            self._compare_at_once()
         lines.append(f"table {table} {{")
         for name in sorted(sets):
             version = _version_and_length(name)[0]
@@ -204,7 +207,7 @@ class Firewall(Enforcer):
         self._is_unchecked &= not seconds
         self._update(seconds)
         if has_drifted:
-            self._must_compare, self._may_compare_at = True, 0
+            self._compare_at_once()
             # These blocks are made. If the others cannot be put back now, `repair` tries again.
             with suppress(SentinelError):
                 self._unreported = self._compare_all(wanted) or self._unreported
@@ -217,7 +220,7 @@ class Firewall(Enforcer):
         self._despite_reloads(undo if wanted else self.clear)
 
     def match(self, wanted: Wanted) -> None:
-        self._must_compare, self._may_compare_at = True, 0
+        self._compare_at_once()
         self.undo((seconds := wanted.all()).keys(), wanted)
         if any(seconds.values()):
             self.repair(wanted)

@@ -177,8 +177,7 @@ def _with_secrets(read: Callable[[], Any]) -> tuple[Any, list[str]]:
 
 def _pillar(member: Member) -> Any:
     try:
-        # Not `member.pillar`: in Python 3.11, a cached property has one lock for all instances.
-        return member.fleet.pillar_of(member)
+        return member.pillar
     except Invalid as error:
         log.error("%s's pillar: %s", member.id, printable(str(error)))
         if isinstance(error, SecretUnavailable):

@@ -178,7 +178,7 @@ def decide(services: Services, principal: Principal, args: Decide) -> Iterator[D
     yield from with_actions(store, singles)
     for stored, entry in zip(votes, entries, strict=True):
         for progress in queue.apply_storm_vote(store, stored.id):
-            counts = {"id": entry["id"], "voted": progress.voted, "approvals": progress.approvals}
+            counts = {"done": progress.voted, "total": progress.approvals}
             yield {"progress": counts} if args.progress else None
         yield _after_vote(entry, progress)
 

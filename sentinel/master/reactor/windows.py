@@ -7,7 +7,8 @@ from functools import cache
 from msgspec.structs import replace
 
 from sentinel.control.eventlog import log
-from sentinel.control.pruning import Rows, batches, delete_in_batches, update_in_batches
+from sentinel.control.pruning import Rows, delete_in_batches, update_in_batches
+from sentinel.core.batching import batches
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
 from sentinel.core.store.schema import counter, set_counter
