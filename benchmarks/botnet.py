@@ -82,11 +82,17 @@ def _release_all(target: Target, site: Site) -> float:
     return seconds
 
 
+def _warm_up(target: Target, site: Site) -> None:
+    """The first blocks also make the table and load code, which would flatter the comparison."""
+    for _ in range(5):
+        target.time_new_attacker()
+    await_idle(site)
+
+
 def _block_and_release(folder: Path, sources: int) -> tuple[float, float]:
     with attacked(folder) as target:
         site = target.start_sentinel()
-        # A first block also makes the table and loads code, so it would flatter the comparison.
-        target.time_new_attacker()
+        _warm_up(target, site)
         block = _block_all(target, sources)[0]
         await_idle(site)
         return block, _release_all(target, site)
@@ -99,10 +105,8 @@ def growth(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     # A small run is too short to even out the machine's speed, so there are two on each side.
     runs = small_runs("before")
     with attacked(folder / "empty") as idle, attacked(folder / "many") as many:
-        idle.start_sentinel()
-        site = many.start_sentinel()
-        for target in (idle, many):
-            target.time_new_attacker()
+        _warm_up(idle, idle.start_sentinel())
+        _warm_up(many, site := many.start_sentinel())
         block = _block_all(many, args.sources)[0]
         await_idle(site)
         samples = [[target.time_new_attacker() for target in (idle, many)] for _ in range(30)]

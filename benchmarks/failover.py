@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from sentinel.model.errors import SentinelError
 
-from faults.work.ledger import Ledger
+from faults.work.run_log import RunLog
 from support.machine import Machine
 from support.postgres import Postgres
 from support.site import Site, append, write
@@ -41,11 +41,11 @@ do: {{it: {{local.cmd.run: [tgt: {target}, arg: ["{command}"]]}}}}
 """
 
 
-def _set_up(stack: ExitStack, root: Path, ledger: Ledger) -> dict[str, Site]:
+def _set_up(stack: ExitStack, root: Path, run_log: RunLog) -> dict[str, Site]:
     server = stack.enter_context(closing(Postgres())).start()
     first = Site(stack.enter_context(closing(Machine())), root)
     for source, target in (("web1", "web2"), ("web2", "web1")):
-        rule = RULE.format(source=source, target=target, command=ledger.command("{{ data.raw }}"))
+        rule = RULE.format(source=source, target=target, command=run_log.command("{{ data.raw }}"))
         first.rule(rule, f"{source}.yaml")
     first.start_master(master_id="a", store=server.url(server.create()))
     second = first.twin("b", interface=ADDRESSES[1]).start_master()
@@ -90,7 +90,7 @@ def measure(blows: int, rate: int) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         root, done = Path(folder), threading.Event()
         written: dict[str, float] = {}
-        sites = _set_up(stack, root, ledger := Ledger(root / "ledger"))
+        sites = _set_up(stack, root, run_log := RunLog(root / "run_log"))
         (load := threading.Thread(target=_write_lines, args=(root, rate, written, done))).start()
         stack.callback(done.set)
         struck = []
@@ -103,7 +103,7 @@ def measure(blows: int, rate: int) -> dict[str, object]:
         done.set()
         load.join()
         sites["a"].await_returns("cmd.run", len(written), timeout=120)
-        runs = ledger.runs()
+        runs = run_log.runs()
         stored = Counter(e["data"]["raw"] for e in sites["a"].events("sentinel/beacon/*/log/any"))
     waits = {name: runs[name][0] - began for name, began in written.items() if runs[name]}
     back: dict[str, list[float]] = {"kill": [], "pause": []}
