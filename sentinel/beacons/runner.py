@@ -24,7 +24,16 @@ from sentinel.model.events import Event
 from sentinel.model.problems import TRANSIENT_GRACE, problem
 from sentinel.model.records import EventRecord, Record
 from sentinel.model.values import Data, normalise
-from sentinel.plugin.beacons import BeaconInput, Finding, Line, Parser, Poll, Source, Watch
+from sentinel.plugin.beacons import (
+    BeaconInput,
+    Finding,
+    FollowLog,
+    Line,
+    Parser,
+    Poll,
+    Source,
+    Watch,
+)
 
 log = logging.getLogger(__name__)
 
@@ -213,6 +222,8 @@ class BeaconRunner:
                 self._collect_losses(source)
                 self._parse_lines(reading.lines)
                 reason = source.problem() or self._writer_problem(source, reading.lines)
+                if not reason and isinstance(self._input, FollowLog) and self._input.problem:
+                    reason = self._input.problem()
             progress = self._progress
             progress.records = [*self._key_attempts.hold_back(progress.records), *reading.records]
             progress.matched += len(reading.records)

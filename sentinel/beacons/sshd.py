@@ -1,12 +1,14 @@
 """Counts login attempts in sshd's messages. It reads no file and no clock.
 
 One failed attempt is a `Failed password` or `Failed keyboard-interactive` message, or else the end
-of a connection that named a user and had no such message.
+of a connection that named a user and had no such message. From OpenSSH 9.8 on, it is also a
+connection that sshd drops because of the address's earlier failures (`PerSourcePenalties`).
 
 The client chooses the user name, and can put an address in it. So each pattern is anchored at the
 end that sshd writes.
 """
 
+import contextlib
 import re
 from typing import Literal
 
@@ -18,6 +20,7 @@ from sentinel.model.network import parse_address
 PROGRAMS = ("sshd", "sshd-session", "sshd-auth")
 #: Connections remembered at once; the oldest is forgotten first.
 MAX_CONNECTIONS = 2048
+MAX_FAILED_ADDRESSES = 512
 
 _USER = r"(?:(?:invalid|illegal) user )?"
 _PEER = r"(?P<address>\S+) port (?P<port>\d{1,5})"
@@ -64,6 +67,10 @@ _NAMES_USER = _patterns(
 )
 #: For an account that exists, this is all that sshd logs of a connection's first wrong answers.
 (_WRONG_ANSWER,) = _patterns(r"(?:error: )?PAM: Authentication failure for .* from (?P<host>\S+)")
+(_PENALISED,) = _patterns(
+    r"drop connection #\d+ from \[(?P<address>[^\]]+)\]:(?P<port>\d{1,5}) on \S+ "
+    r"penalty: (?:failed authentication|attempted authentication by invalid user)"
+)
 #: Most lines match no pattern, and a look at how they begin costs far less than trying each.
 _MAY_GUESS = ("error: PAM: ", "PAM: ")
 _MAY_END = ("Connection ", "Disconnect")
@@ -75,7 +82,7 @@ class Attempt(msgspec.Struct, frozen=True):
     address: str
     port: int | None
     user: str
-    #: `preauth` for a connection that ended without a guess.
+    #: `preauth` for a connection that ended without a guess, `penalty` for one dropped after one.
     method: str
 
 
@@ -88,6 +95,8 @@ class Memory(msgspec.Struct):
     named: dict[str, tuple[str, int | None, str]] = {}
     #: Connections that gave PAM a wrong answer: "host pid", or the address if the log has no pids.
     guessed: dict[str, None] = {}
+    #: By address, the user and method of its latest failure, if it has not logged in since.
+    failed: dict[str, tuple[str, str]] = {}
 
 
 def _canonical_address(address: str) -> str:
@@ -116,10 +125,27 @@ def read(memory: Memory, message: str, process: str | None) -> Attempt | None:
     """The attempt that a message adds, if any. `process` is its host and pid, where known."""
     attempt = _find_attempt(memory, message.rstrip(" \t"), process or "")
     memory.named.pop("", None)
+    if attempt:
+        memory.failed.pop(attempt.address, None)
+        if attempt.outcome == "failed":
+            memory.failed[attempt.address] = attempt.user[:256], attempt.method
+            drop_oldest(memory.failed, MAX_FAILED_ADDRESSES)
     if max(len(memory.counted), len(memory.named), len(memory.guessed)) > MAX_CONNECTIONS:
         for known in (memory.counted, memory.named, memory.guessed):
             drop_oldest(known, MAX_CONNECTIONS)
     return attempt
+
+
+def _dropped_connection(memory: Memory, message: str) -> Attempt | None:
+    """A penalty can cover a whole network. It counts only for an address that has failed itself."""
+    with contextlib.suppress(ValueError, KeyError):
+        if found := _PENALISED.fullmatch(message):
+            address = _canonical_address(found["address"])
+            user, method = memory.failed[address]
+            # After refused keys, it is no guess either.
+            method = method if method == "preauth" else "penalty"
+            return Attempt("failed", address, int(found["port"]), user, method)
+    return None
 
 
 def _pop_guess(memory: Memory, attempt: Attempt, process: str) -> bool:
@@ -142,6 +168,8 @@ def _find_attempt(memory: Memory, message: str, process: str) -> Attempt | None:
         memory.counted.pop(_connection(attempt), None)
         _pop_guess(memory, attempt, process)
         return msgspec.structs.replace(attempt, outcome="accepted")
+    if message.startswith("drop connection #"):
+        return _dropped_connection(memory, message)
     may_end = message.startswith(_MAY_END) or ": Connection from " in message
     if may_end and (attempt := _match(_ENDED, message)):
         memory.named.pop(process, None)

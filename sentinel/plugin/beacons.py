@@ -167,6 +167,8 @@ class FollowLog(NamedTuple):
     log: str | Callable[[Any], Source]
     #: Usually a subclass of `Parser`.
     open_parser: Callable[[Any], Parser]
+    #: Says what this host's log leaves out, if anything. The beacon is then unhealthy.
+    problem: Callable[[], str | None] | None = None
 
 
 class Poll(NamedTuple):

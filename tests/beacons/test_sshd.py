@@ -18,6 +18,9 @@ from sentinel.plugin.beacons import Line
 from support.site import json_lines, sentinel
 
 PEER = "203.0.113.9 port 4022"
+GUESS = f"Failed password for a from {PEER} ssh2"
+REFUSED_KEY = f"Connection closed by invalid user a {PEER} [preauth]"
+INVALID_USER = "attempted authentication by invalid user"
 
 
 def replay(*lines):
@@ -145,15 +148,46 @@ def test_text_after_another_programs_name_is_never_an_attempt(text):
     )
 
 
+def dropped(address, reason="failed authentication"):
+    return f"drop connection #0 from [{address}]:4023 on [192.0.2.1]:22 penalty: {reason}"
+
+
+@pytest.mark.parametrize(
+    ("lines", "methods"),
+    [
+        ([GUESS, dropped("203.0.113.9")], ["password", "penalty"]),
+        ([GUESS, dropped("::ffff:203.0.113.9", INVALID_USER)], ["password", "penalty"]),
+        ([REFUSED_KEY, dropped("203.0.113.9")], ["preauth", "preauth"]),
+        # A neighbour in a penalised network, a scan of host keys, and a user who has logged in.
+        ([GUESS, dropped("203.0.113.10")], ["password"]),
+        (
+            [GUESS, dropped("203.0.113.9", "connections without attempting authentication")],
+            ["password"],
+        ),
+        (
+            [GUESS, f"Accepted password for a from {PEER} ssh2", dropped("203.0.113.9")],
+            ["password"],
+        ),
+        ([GUESS, f"Invalid user {dropped('203.0.113.9')} from 192.0.2.7 port 1"], ["password"]),
+    ],
+)
+def test_a_dropped_connection_counts_for_an_address_that_has_failed(lines, methods):
+    failures = [event["data"] for event in replay(*lines) if event["tag"].endswith("/failed")]
+    assert [(each["address"], each["user"], each["method"]) for each in failures] == [
+        ("203.0.113.9", "a", method) for method in methods
+    ]
+
+
 def test_memory_of_open_connections_is_bounded():
     parser = ssh_auth.SshAuthParser(ssh_auth.Settings(), None)
     for n in range(sshd.MAX_CONNECTIONS + 100):
         parser.parse(Line(f"sshd[{n}]: Invalid user a from 192.0.2.1 port {n}", ""), 0)
         parser.parse(Line(f"sshd: Failed password for a from 192.0.2.2 port {n} ssh2", ""), 0)
         parser.parse(Line(f"sshd[{n}]: error: PAM: Authentication failure for a from b", ""), 0)
-    assert [len(known) for known in parser.memory()["connections"].values()] == [
-        sshd.MAX_CONNECTIONS
-    ] * 3
+        address = f"198.18.{n >> 8}.{n & 255}"
+        parser.parse(Line(f"sshd: Failed password for a from {address} port 1 ssh2", ""), 0)
+    sizes = [len(known) for known in parser.memory()["connections"].values()]
+    assert sizes == [*[sshd.MAX_CONNECTIONS] * 3, sshd.MAX_FAILED_ADDRESSES]
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Failed logins at a real sshd become a timed block and a ticket."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -69,6 +70,29 @@ def test_five_wrong_passwords_block_the_client_until_expiry(
         site.start_master()
     assert site.await_events("sentinel/lease/*/ended")[0]["data"]["ended"] == "expired"
     assert len(receiver.requests) == 1
+
+
+@pytest.mark.backend("sqlite")
+def test_a_client_that_a_newer_sshd_penalises_is_blocked(site, machine, outside):
+    sshd = Path(os.environ.get("OPENSSH_PREFIX", Path(sys.prefix, "openssh")), "bin/sshd")
+    if not sshd.exists():
+        pytest.skip("OpenSSH 9.8 or later is not installed")
+    machine.throwaway_root().sh("mkdir -p /var/empty")
+    start_sshd(machine, "/var/log/auth.log", sshd)
+    site.rule((PROJECT / "reactor.d/ssh.yaml").read_text().replace("e: observe", "e: enforce"))
+    site.start_master().minion(beacons={"ssh_auth": {}})
+    # Connections that try no login earn a penalty too, so the fifth guess never gets through.
+    for _ in range(10):
+        outside.connect(SERVER, 22, CLIENT).close()
+
+    def guesses_until_blocked():
+        ssh(outside, SERVER, "wrong", CLIENT)
+        return site.ask("lease.list")
+
+    assert [lease["subject"] for lease in until(guesses_until_blocked)] == [CLIENT]
+    methods = [event["data"]["method"] for event in site.events("*/ssh_auth/failed")]
+    assert "penalty" in methods[:5] and set(methods) == {"password", "penalty"}
+    assert ssh(outside, SERVER, source=BYSTANDER) == "in"
 
 
 def start_up(machine, folder, *flags, program="sentinel", prefix=()):

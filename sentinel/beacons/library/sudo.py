@@ -1,8 +1,12 @@
 """The `sudo` beacon: one event for each command that sudo allowed or refused."""
 
+import contextlib
+import os
 import pwd
 import re
-from functools import partial
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from sentinel.beacons import syslog
@@ -39,6 +43,33 @@ _VERDICT_SECONDS = 2
 #: How long sudo's three prompts can wait, by default.
 _PROMPTS_SECONDS = 15 * 60
 _MAX_USERS = 1000
+_WRONG_PASSWORD: Data = {
+    **dict.fromkeys(_FIELDS.groupindex),
+    "ambiguous": False,
+    "reason": "incorrect password",
+    "attempts": 1,
+}
+_SUDO_RS_GAP = (
+    "this host's sudo is sudo-rs, which does not log the commands that it forbids; wrong passwords "
+    "and allowed commands are still seen. To accept that, set `accept_sudo_rs: true`"
+)
+
+
+class Settings(AuthLog, kw_only=True):
+    accept_sudo_rs: bool = False
+
+
+@lru_cache(maxsize=2)
+def _names_sudo_rs(path: str, _changed: int) -> bool:
+    return b"sudo-rs" in Path(path).read_bytes()
+
+
+def host_has_sudo_rs() -> bool:
+    """Distributions install it under several names, so the program's content decides."""
+    for path in ("/usr/local/bin/sudo", "/usr/bin/sudo"):
+        with contextlib.suppress(OSError):
+            return _names_sudo_rs(path, os.stat(path).st_ctime_ns)
+    return False
 
 
 def read(message: str) -> tuple[str, Data] | None:
@@ -68,7 +99,8 @@ def read(message: str) -> tuple[str, Data] | None:
 class SudoParser(Parser):
     """Finds sudo's verdicts, and tells a wrong password from one that was never typed."""
 
-    def __init__(self, stored: Any) -> None:
+    def __init__(self, stored: Any, is_sudo_rs: Callable[[], bool] = lambda: False) -> None:
+        self._is_sudo_rs = is_sudo_rs
         #: The line before, if it was sudo's.
         self._previous: str | None = stored
         #: By user, when sudo last asked for a password and got none.
@@ -96,7 +128,12 @@ class SudoParser(Parser):
             if prompt := pattern.fullmatch(self._previous):
                 by_user[prompt[1]] = logged or now
                 drop_oldest(by_user, _MAX_USERS)
-        if not (found := read(self._previous)):
+        found = read(self._previous)
+        # sudo-rs logs no verdict after a wrong password, so PAM's line has to stand for one.
+        wrong = None if found else _WRONG.fullmatch(self._previous)
+        if wrong and (entry.program == "sudo-rs" or self._is_sudo_rs()):
+            found = "refused", _WRONG_PASSWORD | {"user": wrong[1]}
+        if not found:
             return []
         tag, data = found
         if tag == "refused" and self._tried_no_password(data, logged or now):
@@ -132,11 +169,15 @@ _attempt = partial(EventType, category="sudo", program="sudo", success=False)
 
 
 @beacon(
-    AuthLog,
+    Settings,
     _attempt("granted", "sudo allowed a command.", _COMMON, success=True),
     _attempt("refused", "sudo refused a command.", f"{_COMMON} reason attempts"),
     _attempt("password_required", "Nothing ran, and no password was tried.", f"{_COMMON} reason"),
     _attempt("error", "sudo logged some other problem.", f"{_COMMON} reason"),
 )
-def configure(settings: AuthLog) -> FollowLog:
-    return FollowLog(partial(settings.open, PROGRAMS, _is_about_the_writer), SudoParser)
+def configure(settings: Settings) -> FollowLog:
+    return FollowLog(
+        partial(settings.open, PROGRAMS, _is_about_the_writer),
+        partial(SudoParser, is_sudo_rs=host_has_sudo_rs),
+        lambda: _SUDO_RS_GAP if not settings.accept_sudo_rs and host_has_sudo_rs() else None,
+    )
