@@ -69,6 +69,9 @@ class BaseContext(ABC):
         value: Value = self.job_cache[key]
         return value
 
+    def checkpoint(self, name: str, compute: Callable[[], Value], *, resumes: bool = True) -> Value:
+        return compute()
+
     @abstractmethod
     def _load_grains(self) -> Data: ...
 
@@ -141,8 +144,14 @@ class BaseContext(ABC):
         found = self._callable(function)
         self.permit(found, args, kwargs)
         positional, named = found.bind(*guard_call(found, args, kwargs))
-        value = found.run(self, *positional, **named)
-        return value.value if isinstance(value, Exited) else value
+
+        def run() -> Any:
+            value = found.run(self, *positional, **named)
+            return value.value if isinstance(value, Exited) else value
+
+        if found.effect == "reads":
+            return run()
+        return self.checkpoint(found.name, run, resumes=found.idempotent or found.safety.resumes)
 
     def contain(self, action: type[ContainmentAction], subject: str, duration: float) -> Data:
         if action.kind in PACKET_FILTER_KINDS or find_action(action.kind) is not action:

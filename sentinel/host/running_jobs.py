@@ -5,10 +5,10 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from subprocess import Popen
 from typing import Any
 
 from sentinel.host import processes
+from sentinel.host.job_commands.runner import CommandRunner
 from sentinel.host.local import LocalHost
 from sentinel.model.jobs import Job, Result
 from sentinel.model.values import to_bytes
@@ -31,17 +31,21 @@ class RunningJob:
         #: Clean-up that runs when the job ends.
         self.afterwards = contextlib.ExitStack()
         self._unwinding = False
-        self._children: set[Popen[bytes]] = set()
+        #: Set for a job that changes the host, so that its commands outlast the minion.
+        self.commands: CommandRunner | None = None
+        self._children: set[int] = set()
         self._lock = threading.Lock()
 
     def stop(self, signal: int) -> None:
         with self._lock:
             self.signal = signal
-            for child in self._children:
-                # Each child leads a process group of its own. A reaped one's id may be reused.
-                if child.returncode is None:
-                    with contextlib.suppress(ProcessLookupError):
-                        os.killpg(child.pid, signal)
+            self._signal_children()
+
+    def _signal_children(self) -> None:
+        # Each child leads a process group of its own.
+        for pid in self._children if self.signal else ():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(pid, self.signal or 0)
 
     def check(self) -> None:
         """Raise if the job was stopped, but only once, so that it can still clean up."""
@@ -49,22 +53,34 @@ class RunningJob:
             self._unwinding = True
             raise Stopped
 
-    def run(self, argv: Sequence[str], *, stdin: str | None = None, **options: Any) -> Completed:
-        timeout = options.pop("timeout", None)
+    @contextlib.contextmanager
+    def child(self, pid: int) -> Iterator[None]:
+        """Stopping the job signals this process. 0 stands for none."""
         with self._lock:
-            self.check()
-            self._children.add(child := processes.start(argv, **options))
+            self._children |= {pid} - {0}
+            # The job may have been stopped while the process was starting.
+            if not self._unwinding:
+                self._signal_children()
         try:
-            completed = processes.communicate(child, to_bytes(stdin or ""), timeout)
+            yield
         finally:
             with self._lock:
-                self._children.remove(child)
+                self._children.discard(pid)
+
+    def run(self, argv: Sequence[str], *, stdin: str | None = None, **options: Any) -> Completed:
+        timeout = options.pop("timeout", None)
+        self.check()
+        if self.commands:
+            completed = self.commands.run(argv, stdin or "", timeout, options, self.child)
+        else:
+            with self.child((process := processes.start(argv, **options)).pid):
+                completed = processes.communicate(process, to_bytes(stdin or ""), timeout)
         self.check()
         return completed
 
     def child_ids(self) -> list[int]:
         with self._lock:
-            return sorted(child.pid for child in self._children)
+            return sorted(self._children)
 
 
 class JobHost(LocalHost):

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
-from sentinel.functions.context import BaseContext, salt_options
+from sentinel.functions.context import BaseContext, Value, salt_options
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Refused, SentinelError
 from sentinel.model.events import parse_data, parse_minion_tag
@@ -18,6 +18,7 @@ from sentinel.plugin.context import JobInfo, Minion, Upstream
 
 if TYPE_CHECKING:
     from sentinel.host.containment.lease_manager import LeaseManager
+    from sentinel.host.job_commands.journal import Journal
     from sentinel.host.local import LocalHost
     from sentinel.host.write_observer import WriteObserver
     from sentinel.minion.policy import PolicyEnforcer
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from sentinel.plugin.proxy import Proxy
 
 
-def _open_write_observer(services: MinionServices, job_info: JobInfo) -> WriteObserver:
+def open_write_observer(services: MinionServices, job_info: JobInfo) -> WriteObserver:
     from sentinel.beacons.write_recorder import WriteRecorder
     from sentinel.core.store.schema import store_file
     from sentinel.host.write_observer import WriteObserver
@@ -47,16 +48,20 @@ class MinionContext(BaseContext):
         job_info: JobInfo,
         host: LocalHost | None = None,
         policy: PolicyEnforcer | None = None,
+        journal: Journal | None = None,
     ) -> None:
         super().__init__(services.config.id, job_info)
         self._services = services
-        self._policy = policy
+        self._policy, self._journal = policy, journal
         self.host = host or self.host
-        self.host.open_observer = partial(_open_write_observer, services, job_info)
+        self.host.open_observer = partial(open_write_observer, services, job_info)
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if self._policy:
             self._policy.permit(function, args, kwargs)
+
+    def checkpoint(self, name: str, compute: Callable[[], Value], *, resumes: bool = True) -> Value:
+        return self._journal.checkpoint(name, compute, resumes) if self._journal else compute()
 
     def conclude(self, result: Result) -> Result:
         return self._policy.conclude(result) if self._policy else result

@@ -128,6 +128,10 @@ class JobInbox:
         sql = f"SELECT seq FROM {_OPEN} ORDER BY seq LIMIT {_MAX_LISTED}"
         return [each.job for each in self.load([seq for (seq,) in self._store.query(sql)])]
 
+    def function_of_open_job(self, jid: str) -> str | None:
+        body = scalar(self._store, "SELECT body FROM inbox WHERE jid = ? AND finished IS NULL", jid)
+        return _decode_job(body).function if body else None
+
     def may_start(self, jid: str, idempotent: bool) -> bool:
         """Whether the job has no result yet. One that must not run twice is marked as started."""
         is_open = "jid = ? AND finished IS NULL"
@@ -158,7 +162,7 @@ class JobInbox:
         sql = f"SELECT seq FROM {_OPEN} AND seq <= ? ORDER BY seq"
         seqs = [seq for (seq,) in self._store.query(sql, upto)]
         for batch in batches(seqs, _ROWS_AT_ONCE):
-            page = self.load(batch)
+            page = self.load([*batch])
             refusals = {each.job.jid: self.refusal_by_pause(each) for each in page}
             self.finish_all({k: v for k, v in refusals.items() if v and not has_started(k)})
 
@@ -202,8 +206,8 @@ class JobInbox:
         )
         return [*endings]
 
-    def recover(self) -> None:
-        """At start, report the jobs that a crash cut off. The others stay queued."""
+    def recover(self, may_resume: Callable[[str], bool]) -> None:
+        """At start, report the jobs that a crash cut off, unless they may resume."""
         # After damage, the inbox may give out numbers again that a pause had covered.
         last = self._store.query("SELECT COALESCE(MAX(seq), 0) FROM inbox")[0][0]
         if self._store.query("SELECT 1 FROM paused_jobs WHERE upto > ?", last):
@@ -211,8 +215,14 @@ class JobInbox:
                 tx.execute("UPDATE paused_jobs SET upto = MIN(upto, ?)", last)
         rows = self._store.query("SELECT rule, upto, reason FROM paused_jobs")
         self._paused = {rule: (upto, reason) for rule, upto, reason in rows}
-        cut_off = self._store.query(f"SELECT jid FROM {_OPEN} AND state = 'started'")
-        self.finish_all({jid: INTERRUPTED for (jid,) in cut_off})
+        rows = self._store.query(f"SELECT jid FROM {_OPEN} AND state = 'started'")
+        self.finish_all({jid: INTERRUPTED for (jid,) in rows if not may_resume(jid)})
+        if rows:
+            # So that news of a restore ends them, like any other job that has yet to start.
+            with self._spool.urgent() as tx:
+                tx.execute(
+                    "UPDATE inbox SET state = 'queued' WHERE finished IS NULL AND state = 'started'"
+                )
 
     def prune(self, oldest: float) -> None:
         """Jobs finish in about the order of their arrival, so only the first rows are read."""

@@ -1,20 +1,27 @@
 """Runs jobs on the minion, and tracks each so that it can be listed and stopped."""
 
 import logging
+import math
 import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import cast
 
+from sentinel.core.files import Locked, locked
 from sentinel.core.jobs.execution import log_result, run_job
 from sentinel.core.jobs.result_writer import ResultWriter
 from sentinel.core.workers import Workers
+from sentinel.host.job_commands.client import CommandServer
+from sentinel.host.job_commands.journal import CannotResume, Journal
+from sentinel.host.job_commands.journal_file import JournalFile
+from sentinel.host.job_commands.runner import CommandRunner
 from sentinel.host.running_jobs import KILLED, JobHost, RunningJob, RunningJobs
 from sentinel.minion.context import MinionContext, ProxyContext
 from sentinel.minion.job_inbox import QueuedJob
-from sentinel.minion.job_queues import BLOCK, may_repeat
+from sentinel.minion.job_queues import BLOCK, may_repeat, queue_of
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, Refused, Transient
 from sentinel.model.jobs import EXPIRED, Job, Result
@@ -25,7 +32,7 @@ from sentinel.plugin.registry import find_function
 
 log = logging.getLogger(__name__)
 
-_LEASE_POLL_INTERVAL = 0.02
+_POLL_INTERVAL = 0.02
 
 
 class JobRunner:
@@ -37,6 +44,8 @@ class JobRunner:
         self._inbox = services.inbox
         self._policy_file = str(services.config.paths.config / "policy")
         self._running_jobs = services.running_jobs = RunningJobs()
+        self.command_server = CommandServer()
+        self._journal_folder = services.config.paths.state / "job-journals"
         self.results = ResultWriter(workers, self._inbox.finish_all)
         #: Set once the master has had a chance to say that rules are paused.
         self.may_run_rule_jobs = threading.Event()
@@ -49,14 +58,15 @@ class JobRunner:
                 host.check = running.check
                 running.afterwards.callback(host.close)
             return context
+        journal = running.commands.journal if running.commands else None
         if not os.path.lexists(self._policy_file):
-            return MinionContext(self._services, job_info, JobHost(running))
+            return MinionContext(self._services, job_info, JobHost(running), journal=journal)
         from sentinel.minion.path_restrictions import RestrictedHost
         from sentinel.minion.policy import PolicyEnforcer
 
         policy = PolicyEnforcer(self._services.config.paths)
         restricted = RestrictedHost(running, policy.restrictions)
-        return MinionContext(self._services, job_info, restricted, policy)
+        return MinionContext(self._services, job_info, restricted, policy, journal)
 
     @contextmanager
     def maintenance_context(self) -> Iterator[MinionContext]:
@@ -64,8 +74,49 @@ class JobRunner:
         with running.afterwards:
             yield self._build_context(JobInfo(), running)
 
+    def _journal_file(self, jid: str) -> JournalFile:
+        return JournalFile(self._journal_folder, jid)
+
+    def recover(self, *, is_restored: bool) -> None:
+        """At start, end the jobs that were cut off, except those that may resume."""
+        self._inbox.recover(lambda jid: not is_restored and self._journal_file(jid).exists())
+        for path in self._journal_folder.glob("*"):
+            function = self._inbox.function_of_open_job(path.name)
+            if is_restored or not function:
+                path.unlink()
+            elif function.startswith("state."):
+                self._keep_state_runs_waiting(self._journal_file(path.name))
+
+    def _keep_state_runs_waiting(self, file: JournalFile) -> None:
+        """State runs take turns. The one that was cut off lost its lock with the earlier minion."""
+        from sentinel.functions.states.request import state_lock
+
+        held = ExitStack()
+        # It is taken already if several runs were cut off, or if a command applies states.
+        with suppress(Locked):
+            held.enter_context(locked(state_lock(self._services.cache_dir), timeout=0))
+
+        def release_after_command() -> None:
+            with held, suppress(FileNotFoundError):
+                while file.running_command() is not None:
+                    if self._workers.stopping.wait(_POLL_INTERVAL):
+                        break
+
+        self._workers.once("state lock", release_after_command)
+
     def refuse_paused(self) -> None:
-        self._inbox.refuse_paused(lambda jid: jid in self._running_jobs or jid in self.results)
+        def has_started(jid: str) -> bool:
+            is_known = jid in self._running_jobs or jid in self.results
+            return is_known or self._journal_file(jid).exists()
+
+        self._inbox.refuse_paused(has_started)
+
+    def _let_commands_outlast_stop(self, running: RunningJob, file: JournalFile | None) -> None:
+        if queue_of(running.job) == "changes" and not self._services.config.proxy:
+            stopping = self._workers.stopping
+            running.commands = CommandRunner(
+                self.command_server, file, stopping, running.afterwards
+            )
 
     def _load(self, seqs: list[int]) -> list[QueuedJob]:
         """Read the jobs that are still to run. Those of rules first wait for news of a pause."""
@@ -88,9 +139,13 @@ class JobRunner:
             self._run(queued)
 
     def _run(self, queued: QueuedJob) -> None:
-        job = queued.job
+        job, file = queued.job, self._journal_file(queued.job.jid)
         with self._running_jobs.track(job) as running:
+            self._let_commands_outlast_stop(running, file)
             context = self._build_context(queued.info, running)
+            if running.commands and file.exists():
+                self._resume(queued, running, context, running.commands.journal)
+                return
 
             def may_start(jid: str, idempotent: bool) -> bool:
                 if refusal := self._refusal(queued, context):
@@ -99,22 +154,43 @@ class JobRunner:
                 self._await_lease(queued)
                 return self._inbox.may_start(jid, idempotent)
 
-            def finish(jid: str, result: Result) -> None:
-                if may_repeat(job):
-                    self.results.add({jid: context.conclude(result)})
-                else:
-                    # A crash would turn an unwritten result into `interrupted`.
-                    self._inbox.finish(jid, context.conclude(result))
+            finish = partial(self._finish, job, context)
+            expires, workers = queued.expires, self._workers
+            run_job(workers, job, "local", expires, context, may_start=may_start, finish=finish)
 
-            run_job(
-                self._workers,
-                job,
-                "local",
-                queued.expires,
-                context,
-                may_start=may_start,
-                finish=finish,
-            )
+    def _finish(self, job: Job, context: MinionContext, jid: str, result: Result) -> None:
+        if may_repeat(job):
+            self.results.add({jid: context.conclude(result)})
+        else:
+            # A crash would turn an unwritten result into `interrupted`.
+            self._inbox.finish(jid, context.conclude(result))
+
+    def _resume(
+        self, queued: QueuedJob, running: RunningJob, context: MinionContext, journal: Journal
+    ) -> None:
+        from sentinel.minion.job_resumption import Resumption
+
+        job, workers = queued.job, self._workers
+        resumption = Resumption(queued, self._journal_file(job.jid))
+        resumption.await_command(running, workers.stopping)
+        if not workers.persist("jobs", partial(self._inbox.may_start, job.jid, may_repeat(job))):
+            return
+
+        def may_start(jid: str, idempotent: bool) -> bool:
+            if _refusal_by_policy(context, job):
+                raise CannotResume
+            return self._inbox.may_start(jid, idempotent)
+
+        def finish(jid: str, result: Result) -> None:
+            journal.require_replayed()
+            self._finish(job, context, jid, result)
+
+        try:
+            resumption.load_into(journal)
+            run_job(workers, job, "local", math.inf, context, may_start=may_start, finish=finish)
+        except CannotResume:
+            result = resumption.interruption()
+            workers.persist("jobs", partial(self._finish, job, context, job.jid, result))
 
     def _await_lease(self, queued: QueuedJob) -> None:
         """A release or an extension may have overtaken the job that takes its lease."""
@@ -124,7 +200,7 @@ class JobRunner:
             while self._inbox.has_containment_before(queued.seq):
                 if leases.is_named(which, job.jid):
                     return
-                if self._workers.stopping.wait(_LEASE_POLL_INTERVAL):
+                if self._workers.stopping.wait(_POLL_INTERVAL):
                     raise Transient("the minion is stopping")
 
     def run_blocks(self, seqs: list[int]) -> None:
@@ -167,6 +243,7 @@ class JobRunner:
         except Invalid as error:
             return Result.of_error(error)
         with self._running_jobs.track(job) as running:
+            self._let_commands_outlast_stop(running, None)
             context = self._build_context(JobInfo(job.jid), running)
             refusal = _refusal_by_policy(context, job)
             result = refusal or function.execute(context, job.args, job.kwargs)

@@ -76,7 +76,8 @@ class PathRestrictions:
         inside = (config.glob(each) for each in ("*", "*.d/*", "plugins/*", "plugins/*/*"))
         links = [path for matches in inside for path in matches if path.is_symlink()]
         python = (sys.executable, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
-        program = (*sentinel.__path__, *python, os.path.abspath(sys.argv[0]))
+        environment = [sys.prefix] if sys.prefix != sys.base_prefix else []
+        program = (*sentinel.__path__, *python, *environment, os.path.abspath(sys.argv[0]))
         return _as_globs([config, *links, state.parent, self._paths.run, *program])
 
     def _is_scratch(self, path: str) -> bool:

@@ -1,9 +1,9 @@
 """The context that a function or a state receives. It touches the machine only through this."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from sentinel.model.events import NO_CAUSE, Cause
 from sentinel.model.leases import EndedLeases, Lease
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from sentinel.model.compliance import EnforcementLimits
 from sentinel.plugin.containment import ContainmentAction
 from sentinel.plugin.proxy import Proxy
+
+Value = TypeVar("Value")
 
 
 class JobInfo(NamedTuple):
@@ -81,7 +83,7 @@ class Leases(Protocol):
 
     def extend(self, which: str, duration: float, jid: str | None = None) -> list[Lease]: ...
 
-    def reap(self) -> EndedLeases: ...
+    def reap(self, *kinds: str) -> EndedLeases: ...
 
 
 class ServedFile(Protocol):
@@ -280,6 +282,11 @@ class Context(Protocol):
 
     def pause(self, seconds: float) -> None:
         """Sleep. A proxy's job that was killed ends here, since it may never use a host."""
+
+    def checkpoint(self, name: str, compute: Callable[[], Value], *, resumes: bool = True) -> Value:
+        """Return `compute()`, which must be plain data. A job that resumes after a restart of the
+        minion gets the earlier result instead. If it was cut off inside `compute`, that is called
+        again only with `resumes`."""
 
     def permit(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Raise if the minion's policy forbids this function or state. `call` does this too."""

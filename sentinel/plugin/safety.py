@@ -30,6 +30,11 @@ class Safety(NamedTuple):
     #: a familiar or private address waits for approval.
     blocks_network: Callable[[Data], Network] | None = None
 
+    #: If the minion stops during one of its commands, it is run again after the restart, and gets
+    #: the earlier commands' results in place of running them. Whatever else it changes must be safe
+    #: to repeat, or be inside `ctx.checkpoint`. An idempotent function always resumes.
+    resumes: bool = False
+
     #: Its return is masked in events.
     secret_return: bool = False
     #: The names of the arguments that are masked in events and in the job history.

@@ -14,7 +14,7 @@ from sentinel.plugin.functions import ArgumentGroup, Exited, Function, function
 from sentinel.plugin.host import Completed
 from sentinel.plugin.safety import Safety
 
-DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
+DEFAULT_SAFETY = Safety(resumes=True, proxies=("ssh", "image"))
 
 
 class _Options(ArgumentGroup):

@@ -1,5 +1,7 @@
 """Packages, through apt, dnf or yum."""
 
+from functools import partial
+
 from sentinel.host.system.names import PackageName, RepositoryName
 from sentinel.host.system.packages import actions, apt_sources, specs, yum_repos
 from sentinel.host.system.packages.actions import package_manager
@@ -35,22 +37,30 @@ def install(
     named = sources is None or name or pkgs or version
     wanted = specs.wanted_versions(manager, name, version, pkgs) if named else {}
     manager.refresh_lists(refresh)
-    changed = actions.install(manager, wanted, options)
-    return changed | (actions.install_files(manager, sources, options) if sources else {})
+
+    def install_all() -> Data:
+        changed = actions.install(manager, wanted, options)
+        return changed | (actions.install_files(manager, sources, options) if sources else {})
+
+    return actions.since_first_run(manager, install_all)
+
+
+def _remove(ctx: Context, name: str | None, pkgs: specs.Packages | None, *, purge: bool) -> Data:
+    manager = package_manager(ctx)
+    wanted = specs.wanted_versions(manager, name, None, pkgs)
+    return actions.since_first_run(manager, lambda: actions.remove(manager, wanted, purge))
 
 
 @function("changes", idempotent=True, example="pkg.remove telnetd")
 def remove(ctx: Context, name: str | None = None, pkgs: specs.Packages | None = None) -> Data:
     """Remove packages, and leave their configuration."""
-    manager = package_manager(ctx)
-    return actions.remove(manager, specs.wanted_versions(manager, name, None, pkgs), purge=False)
+    return _remove(ctx, name, pkgs, purge=False)
 
 
 @function("changes", idempotent=True, example="pkg.purge telnetd")
 def purge(ctx: Context, name: str | None = None, pkgs: specs.Packages | None = None) -> Data:
     """Remove packages, with their configuration."""
-    manager = package_manager(ctx)
-    return actions.remove(manager, specs.wanted_versions(manager, name, None, pkgs), purge=True)
+    return _remove(ctx, name, pkgs, purge=True)
 
 
 @function("changes", idempotent=True, example="pkg.upgrade")
@@ -64,7 +74,8 @@ def upgrade(
     """Upgrade every package. With `dist_upgrade`, apt may add and remove some, as dnf does."""
     manager = package_manager(ctx)
     manager.refresh_lists(refresh)
-    return manager.tracking(lambda: manager.upgrade(dist_upgrade, fromrepo))
+    upgrade_all = partial(manager.upgrade, dist_upgrade, fromrepo)
+    return actions.since_first_run(manager, lambda: manager.tracking(upgrade_all))
 
 
 @function("changes", idempotent=True, example="pkg.refresh_db")

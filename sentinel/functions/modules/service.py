@@ -6,7 +6,7 @@ from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 from sentinel.plugin.safety import Safety
 
-DEFAULT_SAFETY = Safety(proxies=("ssh", "image"))
+DEFAULT_SAFETY = Safety(resumes=True, proxies=("ssh", "image"))
 
 
 def _control(ctx: Context, name: str, verb: str) -> bool:

@@ -11,7 +11,7 @@ from sentinel.plugin.safety import ANY_PROXY, Safety
 if TYPE_CHECKING:
     from sentinel.functions.states.request import Request
 
-DEFAULT_SAFETY = Safety(proxies=ANY_PROXY)
+DEFAULT_SAFETY = Safety(resumes=True, proxies=ANY_PROXY)
 
 
 def _parse_names(value: Any) -> list[Any]:

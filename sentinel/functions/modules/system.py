@@ -11,7 +11,7 @@ from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 from sentinel.plugin.safety import Safety
 
-DEFAULT_SAFETY = Safety(proxies=("ssh",))
+DEFAULT_SAFETY = Safety(resumes=True, proxies=("ssh",))
 
 Minutes = Annotated[int, between(0, 7 * 24 * 60)]
 HostName = Annotated[

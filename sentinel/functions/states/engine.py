@@ -3,8 +3,9 @@
 import os
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from sentinel.core.guards import event_text as guards
@@ -97,7 +98,8 @@ class StateRun:
         )
         for step, planned in self._plan.items():
             began = time.time()
-            self._outcomes[step] = outcome = self._with_retries(step)
+            outcome = self._checkpoint(step.key(), partial(self._with_retries, step))
+            self._outcomes[step] = outcome
             self._record(step.key(), step.id, step, outcome, began)
             self._reload_and_fire_event(step, outcome)
             override = planned.common.failhard
@@ -107,10 +109,13 @@ class StateRun:
         for step in self._plan:
             if any(_has_changes(self._outcomes[other]) for other in step.needs.get("listen", ())):
                 began, id = time.time(), f"listener_{step.id}"
-                outcome = self._call(step, test=self._ctx.scope.test, triggered=True)
                 key = f"{step.module}_|-{id}_|-{step.name}_|-mod_watch"
+                outcome = self._call(step, test=self._ctx.scope.test, triggered=True)
                 self._record(key, id, step, outcome, began)
         return self._report
+
+    def _checkpoint(self, key: str, run: Callable[[], Outcome]) -> Outcome:
+        return Outcome(*self._ctx.checkpoint(key, run))
 
     def _record(self, key: str, id: str, step: Step, outcome: Outcome, began: float) -> None:
         self._report[key] = {
@@ -133,7 +138,8 @@ class StateRun:
             name = step.name if common.fire_event is True else common.fire_event
             tag = f"sentinel/minion/{self._ctx.id}/state_result/{name}"
             try:
-                self._ctx.send_event(tag, {"ret": self._report[step.key()]})
+                send = partial(self._ctx.send_event, tag, {"ret": self._report[step.key()]})
+                self._ctx.checkpoint(tag, send)
             except SentinelError as error:
                 self._report[step.key()]["comment"] += f"\nIts event was not sent: {error}"
 
@@ -187,7 +193,9 @@ class StateRun:
         planned, ctx = self._plan[step], self._context(step)
         inherited = planned.arguments if step.module == "cmd" else {}
         try:
-            if reason := conditions.reason_to_skip(ctx, planned.common, inherited):
+            # Once a step's command has run, a condition such as `creates` has another answer.
+            find_reason = partial(conditions.reason_to_skip, ctx, planned.common, inherited)
+            if reason := ctx.checkpoint("conditions", find_reason):
                 return _skipped(reason)
         except Exception as error:
             return Outcome(False, f"A condition could not be checked: {explain(error)}", {})
@@ -211,4 +219,6 @@ class StateRun:
 
     def _call(self, step: Step, *, test: bool, triggered: bool = False) -> Outcome:
         state, arguments, _ = self._plan[step]
-        return run_state(self._context(step, triggered=triggered), state, arguments, test=test)
+        run = partial(run_state, self._context(step, triggered=triggered), state, arguments)
+        # A `check_cmd` may follow. Run again, the state would no longer see its own changes.
+        return self._checkpoint("state", partial(run, test=test))

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -21,6 +22,10 @@ from sentinel.plugin.context import Context, Scope
 from sentinel.plugin.functions import Exited
 
 _HAS_LOCK = "holds the lock on state runs"
+
+
+def state_lock(cache_dir: Path) -> Path:
+    return cache_dir / "states.lock"
 
 
 def _default_run(ctx: Context, planned: dict[Step, PlannedStep]) -> StateRun:
@@ -89,7 +94,7 @@ class Request:
         if concurrent or self._ctx.scope.test or _HAS_LOCK in job_cache:
             yield
             return
-        with locked(self._ctx.cache_dir / "states.lock"):
+        with locked(state_lock(self._ctx.cache_dir)):
             job_cache[_HAS_LOCK] = True
             try:
                 yield

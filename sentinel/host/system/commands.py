@@ -78,7 +78,8 @@ def run_script(ctx: Context, script: Content, args: str | None, **options: Any) 
     else:
         # Hardened hosts run nothing from /tmp.
         make_private_folder(ctx.host, folder := work_folder(ctx))
-    path = temporary_path(ctx.host, f"{folder}/sentinel-script-{os.urandom(8).hex()}")
+    suffix = ctx.checkpoint("script", lambda: os.urandom(8).hex())
+    path = temporary_path(ctx.host, f"{folder}/sentinel-script-{suffix}")
     ctx.host.write(path, script.chunks(), find_ownership(ctx.host, runas, None, 0o700))
     try:
         return run_command(ctx.host, f"{shlex.quote(path)} {args or ''}", **options)

@@ -30,6 +30,7 @@ from faults.work.repairs import Repairs
 from faults.work.routers import Routers
 from faults.work.schedule import Schedule
 from faults.work.secrets import Secrets
+from faults.work.slow_states import SlowStates
 from faults.work.states import States
 from faults.work.storms import Storms
 from faults.work.tickets import Tickets
@@ -47,6 +48,7 @@ WORK = (
     Timers,
     Health,
     States,
+    SlowStates,
     Playbooks,
     Waves,
     Repairs,

@@ -1,7 +1,9 @@
 """Changes to packages, as both functions and states make them."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Mapping
 
+from sentinel.core.atomic_write import write_once
 from sentinel.host.system.packages.apt import Apt
 from sentinel.host.system.packages.dnf import Dnf
 from sentinel.host.system.packages.manager import Options, PackageManager, differences
@@ -10,9 +12,9 @@ from sentinel.host.system.programs import make_folders
 from sentinel.host.system.remote_hosts import work_folder
 from sentinel.host.system.sources import fetch
 from sentinel.model.errors import SentinelError
-from sentinel.model.values import Data
+from sentinel.model.values import Data, parse_json, to_json
 from sentinel.plugin.context import Context
-from sentinel.plugin.host import Ownership
+from sentinel.plugin.host import Ownership, RemoteHost
 
 
 def package_manager(ctx: Context) -> PackageManager:
@@ -21,6 +23,22 @@ def package_manager(ctx: Context) -> PackageManager:
         hint = "the Debian (apt) and RedHat (dnf, yum) families are supported"
         raise SentinelError(f"packages cannot be managed on {family}", hint=hint)
     return Apt(ctx) if family == "Debian" else Dnf(ctx)
+
+
+def since_first_run(manager: PackageManager, act: Callable[[], Data]) -> Data:
+    """Add to `act`'s report what the job changed before a power cut made it run again."""
+    ctx = manager.ctx
+    if not ctx.job.jid or isinstance(manager.host, RemoteHost):
+        return act()
+    record, before = ctx.cache_dir / "packages-before" / ctx.job.jid, manager.installed()
+    ctx.checkpoint("repair", lambda: manager.repair() if record.exists() else None)
+    # Removing a package must work on a full disk.
+    with contextlib.suppress(OSError, SentinelError):
+        before = parse_json(write_once(record, to_json(before).encode()))
+    try:
+        return act() | differences(before, manager.installed())
+    finally:
+        record.unlink(missing_ok=True)
 
 
 def install(manager: PackageManager, wanted: WantedVersions, options: Options) -> Data:

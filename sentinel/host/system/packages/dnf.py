@@ -88,13 +88,14 @@ class Dnf(PackageManager):
         self._dnf("remove", *names)
 
     def upgrades(self, dist_upgrade: bool, fromrepo: str | None) -> dict[str, str]:
-        return self._available_updates(*_repo_options(fromrepo))
+        return self._available_updates(*_repo_options(fromrepo), "check-update")
 
     def security_upgrades(self) -> dict[str, str]:
-        return self._available_updates("--security")
+        # dnf 5 knows this option only after the subcommand.
+        return self._available_updates("check-update", "--security")
 
-    def _available_updates(self, *options: str) -> dict[str, str]:
-        listing = self._dnf(*options, "check-update", ok=(0, _EXIT_UPDATES_AVAILABLE)).stdout
+    def _available_updates(self, *arguments: str) -> dict[str, str]:
+        listing = self._dnf(*arguments, ok=(0, _EXIT_UPDATES_AVAILABLE)).stdout
         found = self._by_name(_ROW.findall(listing.partition("Obsoleting")[0]))
         return {name: versions[-1] for name, versions in found.items()}
 

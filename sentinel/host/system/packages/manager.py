@@ -111,6 +111,10 @@ class PackageManager(ABC):
 
     def installed(self) -> dict[str, str]:
         """Return versions by name, with commas between several. It is cached until a change."""
+        # What a resumed job has cached differs, so its queries would differ too.
+        return dict(self.ctx.checkpoint(_INSTALLED, self._cached_installed))
+
+    def _cached_installed(self) -> dict[str, str]:
         files = filter(None, map(self.host.stat, self.databases))
         stamp = [(file.inode, file.mtime, file.size) for file in files]
         if not stamp or self.ctx.job_cache.get(_INSTALLED, (None,))[0] != stamp:
@@ -124,9 +128,13 @@ class PackageManager(ABC):
 
     def refresh_lists(self, refresh: bool | None) -> None:
         """Refresh the lists: always, never, or for None once in a job. A dry run never does."""
-        wanted = not self.ctx.job_cache.get(_REFRESHED) if refresh is None else refresh
-        if wanted and not self.ctx.scope.test:
-            self.refresh()
+
+        def refresh_if_wanted() -> None:
+            wanted = not self.ctx.job_cache.get(_REFRESHED) if refresh is None else refresh
+            if wanted and not self.ctx.scope.test:
+                self.refresh()
+
+        self.ctx.checkpoint(_REFRESHED, refresh_if_wanted)
 
     def unless_recent(self, refresh: bool | None, seconds: int | None) -> bool | None:
         """Return False if the lists are newer than `seconds`, and otherwise `refresh`."""
