@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,6 +41,8 @@ class MinionServices:
         self.running_jobs: RunningJobs | None = None
         #: Numbers the daemon's connections to a master; 0 while it has none.
         self.connection = 0
+        #: Set once the daemon's beacons are watching.
+        self.has_started = threading.Event()
 
     @cached_property
     def store(self) -> Store:
@@ -109,10 +112,12 @@ class MinionServices:
 
     @cached_property
     def leases(self) -> LeaseManager:
+        from sentinel.host.containment import lease_store, no_leases_marker
         from sentinel.host.containment.enforcers import Enforcers
         from sentinel.host.containment.lease_manager import LeaseManager
 
         config = self.config
+        self.store.listen(lease_store.TOPIC, lambda _: no_leases_marker.remove(config.paths))
         enforcers: Enforcers | ProxyEnforcers
         if config.proxy:
             from sentinel.host.containment.proxy_enforcers import ProxyEnforcers
@@ -131,6 +136,7 @@ class MinionServices:
             enforcers,
             config.settings.lease_warning,
             enforcers.with_undo_records,
+            self.protection.note_changes,
         )
 
     @cached_property

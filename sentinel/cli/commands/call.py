@@ -35,7 +35,8 @@ def call_function(
     if "spool" in vars(services) and (report or function.effect != "reads"):
         from sentinel.core.wakeup import signal_process
 
-        if not signal_process(wakeup_path(config)):
+        # `lease.reap` is for when the minion is not running.
+        if not signal_process(wakeup_path(config)) and name != "lease.reap":
             tell("note: the minion is not running; the master hears of this when it starts")
     return replace(result, value=known_secrets().mask(result.value))
 

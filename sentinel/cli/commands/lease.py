@@ -13,6 +13,7 @@ from sentinel.cli.output import table, tell
 from sentinel.cli.progress import reporting
 from sentinel.core.config.loader import load_minion
 from sentinel.core.config.settings import Paths
+from sentinel.host.containment import no_leases_marker
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid, NoAnswer, brief, error_for
 from sentinel.model.jobs import EXIT_STATUS
@@ -128,8 +129,12 @@ def extend(command: Command) -> int:
 
 
 def reap(command: Command) -> int:
-    _parse(command)
-    _show(command, call_locally(command, "lease.reap"))
+    command.flag("--firewall-only", help="only blocks and isolation, as is needed early in a boot")
+    words = ["firewall_only=true"] if _parse(command).firewall_only else []
+    _show(command, call_locally(command, "lease.reap", *words))
+    services = MinionServices(load_minion(command.folder), only_leases=True)
+    with contextlib.closing(services.store):
+        no_leases_marker.update(services.config.paths, services.leases.open_kinds)
     return 0
 
 

@@ -4,7 +4,14 @@ from typing import Annotated
 
 from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Duration, between
-from sentinel.model.leases import MAX_LISTED, EndedLeases, Lease, networks_holding, still_containing
+from sentinel.model.leases import (
+    MAX_LISTED,
+    PACKET_FILTER_KINDS,
+    EndedLeases,
+    Lease,
+    networks_holding,
+    still_containing,
+)
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
@@ -81,7 +88,7 @@ def extend(ctx: Context, which: str, duration: Duration) -> list[Data]:
 
 
 @function("contains", idempotent=True, example="lease.reap")
-def reap(ctx: Context) -> list[Data]:
+def reap(ctx: Context, *, firewall_only: bool = False) -> list[Data]:
     """End the leases that are due, and restore the rest. A running minion does this by itself."""
-    ended = ctx.leases.reap()
+    ended = ctx.leases.reap(*(PACKET_FILTER_KINDS if firewall_only else ()))
     return [lease.view(ctx.id) for lease in ended.listed] + _count_of_more(ctx, ended)

@@ -10,6 +10,8 @@ from sentinel.model.errors import SentinelError
 
 #: The seconds for which each subject is still to be contained.
 SecondsLeft = dict[str, float]
+#: The drift of a packet filter whose rules are in place, but are not those it would write now.
+RULES_DIFFER = "the firewall's rules were changed"
 
 
 class Wanted(Protocol):

@@ -12,7 +12,12 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import ClassVar, NamedTuple
 
 from sentinel.host import processes
-from sentinel.host.containment.enforcer import RebuildingEnforcer, SecondsLeft, find_program
+from sentinel.host.containment.enforcer import (
+    RULES_DIFFER,
+    RebuildingEnforcer,
+    SecondsLeft,
+    find_program,
+)
 from sentinel.host.containment.isolation import IsolationTerms
 from sentinel.host.containment.protected_addresses import ProtectedAddresses
 from sentinel.model.errors import SentinelError
@@ -128,7 +133,7 @@ class _OwnChains(ABC):
                 return "the jumps to Sentinel's chains were changed"
             expected = {chain: [*map(Rule.comment, rules)] for chain, rules in plan.chains.items()}
             if listing.comments != expected:
-                return "the chains' rules, or the protected addresses, have changed"
+                return RULES_DIFFER
         return None
 
 

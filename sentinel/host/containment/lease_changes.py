@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from sentinel.core.spool import Spool
 from sentinel.core.store.database import Store
 from sentinel.host.containment import lease_store
-from sentinel.host.containment.enforcer import Enforcer, PartialFailure
+from sentinel.host.containment.enforcer import RULES_DIFFER, Enforcer, PartialFailure
 from sentinel.host.containment.lease_store import StoredLease, WantedLeases
 from sentinel.model.errors import SentinelError, explain
 from sentinel.model.leases import EndedLeases, Lease
@@ -113,7 +113,9 @@ class LeaseChanges:
         if failure:
             raise failure
 
-    def repair(self) -> None:
-        if drift := self.enforcer.repair(self.wanted()):
+    def repair(self, *, is_rebooted: bool = False, has_new_rules: bool = False) -> None:
+        """Drift is not reported if a reboot explains it, or a change in the rules to be written."""
+        drift = self.enforcer.repair(self.wanted())
+        if drift and not is_rebooted and not (has_new_rules and drift == RULES_DIFFER):
             count = lease_store.count_unended(self._store, self._kind)
             self._spool.announce(f"{self._kind}/restored", {"reason": drift, "leases": count})

@@ -57,8 +57,12 @@ class LeaseManager:
         enforcers: EnforcerLookup,
         warning: float = 60,
         with_undo_records: Callable[[], set[str]] = set,
+        has_new_rules: Callable[[str], bool] = lambda _: False,
     ) -> None:
-        """`with_undo_records` returns the kinds that have undo records, with or without a lease."""
+        """`with_undo_records` returns the kinds that have undo records, with or without a lease.
+
+        `has_new_rules` says whether a packet filter's own rules differ since it was last asked.
+        """
         self._store = store
         self._spool = spool
         self._minion = minion
@@ -66,6 +70,7 @@ class LeaseManager:
         self._enforcers = enforcers
         self._warning_seconds = warning
         self._with_undo_records = with_undo_records
+        self._has_new_rules = has_new_rules
         #: A kind for each thread that waits for its lock.
         self._awaited: list[str] = []
 
@@ -324,10 +329,11 @@ class LeaseManager:
                 changes = self._changes(kind)
                 changes.enforcer.match(changes.wanted())
 
-    def reap(self, kind: str | None = None) -> EndedLeases:
-        """End the due leases and return them. Enforce the others again if need be."""
+    def reap(self, *kinds: str) -> EndedLeases:
+        """End the due leases of these kinds, or of all. Enforce the others again if need be."""
         ended = EndedLeases()
-        _for_each([kind] if kind else self.open_kinds(), lambda each: self._reconcile(each, ended))
+        chosen = [kind for kind in self.open_kinds() if kind in kinds or not kinds]
+        _for_each(chosen, lambda each: self._reconcile(each, ended))
         return ended
 
     def _reconcile(self, kind: str, ended: EndedLeases) -> None:
@@ -340,7 +346,11 @@ class LeaseManager:
         def repair() -> None:
             with self.exclusively(kind):
                 if kind in lease_store.open_kinds(store) or kind in self._with_undo_records():
-                    changes.repair()
+                    is_filter = kind in PACKET_FILTER_KINDS
+                    changes.repair(
+                        is_rebooted=is_filter and bool(rebooted),
+                        has_new_rules=is_filter and self._has_new_rules(kind),
+                    )
                     self._warn_of_expiry(kind)
 
         def move_to_this_boot(batch: list[StoredLease]) -> None:

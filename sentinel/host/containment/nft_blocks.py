@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from sentinel.host.containment.enforcer import Enforcer, SecondsLeft, Wanted, lasting
+from sentinel.host.containment.enforcer import RULES_DIFFER, Enforcer, SecondsLeft, Wanted, lasting
 from sentinel.host.containment.nft_netlink import MAX_ELEMENTS, Changes, Element, Listing, Table
 from sentinel.host.containment.nftables import (
     ABOUT_TO_END,
@@ -138,7 +138,7 @@ class Firewall(Enforcer):
             return "the table's chains were changed"
         expected = {chain: [*rules] for chain, rules in self._chains(_own_sets(listing)).items()}
         if listing.comments != expected or listing.sets.keys() != _own_sets(listing):
-            return "the table's rules, or the protected addresses, have changed"
+            return RULES_DIFFER
         return None
 
     def _write_rules(self, new_sets: Iterable[str] = ()) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from sentinel.host.containment.enforcer import SecondsLeft
+from sentinel.host.containment.enforcer import RULES_DIFFER, SecondsLeft
 from sentinel.host.containment.isolation import IsolationTerms
 from sentinel.host.containment.nft_netlink import Table
 from sentinel.host.containment.nftables import (
@@ -128,7 +128,7 @@ class IsolationRules:
             return "the table's chains were changed"
         chains = self._chains(wanted)
         if listing.comments != {name: [*map(_comment, rules)] for name, rules in chains.items()}:
-            return "the table's rules, or the protected addresses, have changed"
+            return RULES_DIFFER
         for subject, seconds in wanted.items():
             name = _isolation_set_name(subject)
             families = self._table.seconds_left(name) if name in listing.sets else ()

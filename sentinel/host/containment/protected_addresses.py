@@ -8,6 +8,7 @@ from ipaddress import ip_address
 
 import msgspec
 
+from sentinel import __version__
 from sentinel.core.config.settings import MinionSettings
 from sentinel.core.spool import Spool
 from sentinel.core.store.connection import scalar
@@ -110,6 +111,17 @@ class ProtectedAddresses:
         masters = [_network(address) for address in self.master_addresses()]
         is_here = any(own.overlaps(master) for own in _own_networks() for master in masters)
         return self._settings.master_ports if is_here else ()
+
+    def note_changes(self, kind: str) -> bool:
+        """Whether the protected addresses or the release differ since the last call for this kind.
+
+        Either changes a packet filter's rules. At boot, for one, the gateway comes after them.
+        """
+        inputs = (__version__, *self.never_blocked(), *self.served_ports())
+        source, now = f"in the rules of {kind}", sorted(set(map(str, inputs)))
+        if has_changed := now != self._load(source):
+            self._save(source, now)
+        return has_changed
 
     def protected_networks(self) -> dict[Network, str]:
         return dict.fromkeys(_own_networks(), "this host") | self.never_blocked()
