@@ -24,6 +24,8 @@ class Ask(msgspec.Struct):
 
     operation: str
     arguments: Data
+    #: The caller's `SUDO_USER`, or "" if it has none. An unprivileged master cannot read that.
+    sudo_user: str | None = None
 
 
 class Item(msgspec.Struct, tag="item"):
@@ -91,7 +93,8 @@ def _send(paths: Paths, request: bytes) -> Iterator[BinaryIO]:
 
 
 def ask(paths: Paths, operation: str, **arguments: Any) -> Iterator[Any]:
-    request = frame(Ask(operation, normalise(arguments, depth=-8)))
+    sudo_user = normalise(os.environ.get("SUDO_USER", ""))
+    request = frame(Ask(operation, normalise(arguments, depth=-8), sudo_user))
     check_size("the request", len(request), MAX_REQUEST_BYTES)
     decode = msgspec.msgpack.Decoder(Item | End).decode
     try:

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 _HEAD_START = 0.25
 #: A request waits for a busy master, since a command has no retry loop of its own.
 _BUSY_ATTEMPTS, _BUSY_PAUSE = 20, 0.25
+#: A master may be away for this many seconds while it reboots or is upgraded. That is no warning.
+_ORDINARY_OUTAGE = 300
 _REFUSALS: dict[Answer, str] = {
     "unaccepted": "this {role}'s key ({key}) waits to be accepted: `sentinel key -a {id}`",
     "rejected": "this {role}'s key ({key}) is rejected; `sentinel key -d {id}` lets it ask again",
@@ -75,6 +77,7 @@ class Dialler:
         self.names: dict[str, str] = {}
         #: How many uplinks have been welcomed so far.
         self.connections = 0
+        self._failing_since = 0.0
         #: Gives the pause between one `run_uplink` and the next.
         self.backoff = Backoff(0.1, longest_pause)
 
@@ -89,7 +92,11 @@ class Dialler:
 
         def on_failure(master: str, error: SentinelError) -> None:
             errors[master] = error
-            level = logging.WARNING if self.backoff.is_new(str(error), master) else logging.DEBUG
+            self._failing_since = self._failing_since or time.monotonic()
+            is_brief = time.monotonic() - self._failing_since < _ORDINARY_OUTAGE
+            level = logging.INFO if is_brief and type(error) is Disconnected else logging.WARNING
+            if not self.backoff.is_new(f"{level} {error}", master):
+                level = logging.DEBUG
             title = "master" if self._role == "minion" else "central master"
             log.log(level, "%s %s: %s", title, master, error)
 
@@ -107,6 +114,7 @@ class Dialler:
 
     def note_connected(self, link: Link) -> None:
         self.connections += 1
+        self._failing_since = 0
         self.backoff.reset()
         self.rank(link.address, works=True)
 

@@ -9,7 +9,7 @@ import msgspec
 from sentinel.bus import keys
 from sentinel.bus.keys import KEY_BYTES, CurveKey, KeyHistory, MasterKeys, Signer, key_text
 from sentinel.core.atomic_write import replace_file
-from sentinel.core.files import locked
+from sentinel.core.files import as_owner_of, locked
 from sentinel.model.errors import Invalid, Place, Refused
 
 
@@ -23,7 +23,7 @@ class KeyChange(NamedTuple):
     fingerprint: str
 
     def apply(self) -> None:
-        with locked(self.folder):
+        with as_owner_of(self.folder), locked(self.folder):
             keys.finish_change(self.folder)
             if _read_history_file(self.folder) != self.basis:
                 raise Refused("the master's keys were changed meanwhile", hint="try again")
@@ -63,10 +63,11 @@ def plan_going_offline(folder: Path, file: Path) -> KeyChange:
 
 
 def _load_keys(folder: Path) -> tuple[bytes, MasterKeys]:
-    if folder.stat().st_uid != os.geteuid():
+    if os.geteuid() not in (0, folder.stat().st_uid):
         raise Refused(f"{folder} is another user's", hint="run this as the master's user")
-    MasterKeys(folder)  # Loading the keys finishes a change that was cut short.
-    return _read_history_file(folder), MasterKeys(folder)
+    with as_owner_of(folder):
+        MasterKeys(folder)  # Loading the keys finishes a change that was cut short.
+        return _read_history_file(folder), MasterKeys(folder)
 
 
 def _prepare(

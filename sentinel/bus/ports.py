@@ -3,12 +3,27 @@
 import contextlib
 import errno
 import os
+import socket
 
-from sentinel.model.errors import Invalid
+from sentinel.model.errors import Invalid, SentinelError
 
 
 def endpoint(host: str, port: int) -> str:
     return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
+
+
+class AddressUnavailable(SentinelError):
+    """The host does not have the address to listen on, perhaps because it is still booting."""
+
+
+def require_address(host: str, setting: str) -> None:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            probe.bind((host, 0))
+    except OSError as error:
+        if isinstance(error, socket.gaierror) or error.errno == errno.EADDRNOTAVAIL:
+            hint = f"if it is wrong, correct `{setting}` in the master file"
+            raise AddressUnavailable(f"{host} is no address of this host", hint=hint) from None
 
 
 def cannot_listen(host: str, port: int, setting: str, code: int | None) -> Invalid:

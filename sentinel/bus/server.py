@@ -276,9 +276,11 @@ class BusServer:
             if len(request_sessions) > _MAX_REQUEST_SESSIONS:
                 self._disconnect(request_sessions[0], "it has too many connections")
             return
-        if earlier := self.sessions.get(session.minion):
-            self._disconnect(earlier, "the same key has connected again")
         session.address = session.connection.peer_address()
+        if earlier := self.sessions.get(session.minion):
+            # From the same address, this is a minion that noticed a lost connection first.
+            level = logging.INFO if session.address == earlier.address else logging.WARNING
+            self._disconnect(earlier, f"its key has connected again, from {session.address}", level)
         self.sessions[session.minion] = session
         log.info("%s is connected", session.minion)
 
@@ -331,8 +333,8 @@ class BusServer:
         elif greeted and now - session.last_sent > session.heartbeat * _PROBE_AFTER:
             self._transmit(session, _HEARTBEAT)
 
-    def _disconnect(self, session: Session, reason: str) -> None:
-        self._close_session(session, reason, logging.WARNING)
+    def _disconnect(self, session: Session, reason: str, level: int = logging.WARNING) -> None:
+        self._close_session(session, reason, level)
         session.connection.hang_up()
 
     def _close_session(self, session: Session, reason: str, level: int = logging.INFO) -> None:

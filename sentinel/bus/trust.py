@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import socket
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,6 +13,7 @@ from sentinel.bus.enrolment import Offer
 from sentinel.bus.keys import ensure_key, fingerprint, key_text, previous_identities, read_key
 from sentinel.core import sockets
 from sentinel.core.atomic_write import replace_file
+from sentinel.core.config.startup_checks import trusted_users
 from sentinel.model.errors import Refused
 from sentinel.model.network import Address
 
@@ -42,7 +42,7 @@ def _listeners(port: int) -> Iterator[tuple[Address, int]]:
 
 
 def is_local_master(host: str, port: int) -> bool:
-    """Any user can listen on a master's port, so the listener must be root's or this user's."""
+    """Any user can listen on a master's port, so the listener must be a trusted user's."""
     try:
         address = ip_address(host)
     except ValueError:
@@ -50,7 +50,7 @@ def is_local_master(host: str, port: int) -> bool:
     if not _is_local_address(address, port):
         return False
     owners = {uid for bound, uid in _listeners(port) if bound == address or bound.is_unspecified}
-    return bool(owners) and owners <= {0, os.geteuid()}
+    return bool(owners) and owners <= trusted_users("master")
 
 
 class Trust(NamedTuple):

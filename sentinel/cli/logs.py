@@ -5,12 +5,14 @@ import sys
 
 from sentinel.core.config.settings import LogFormat, LogLevel
 from sentinel.core.secrets.masking import known_secrets
+from sentinel.core.systemd import logs_to_journal
 from sentinel.model.units import format_time
 from sentinel.model.values import normalise, to_json
 
 log = logging.getLogger("sentinel")
 
 _LEVELS = {"info": 20, "warning": 30, "error": 40, "critical": 50, "quiet": 100}
+_PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
 
 
 class _JsonLines(logging.Formatter):
@@ -32,10 +34,23 @@ class _Text(logging.Formatter):
         return str(known_secrets().mask(super().format(record)))
 
 
+class _WithPriority(logging.Formatter):
+    """Starts each line with its syslog priority, which the journal takes off and records."""
+
+    def __init__(self, inner: logging.Formatter) -> None:
+        super().__init__()
+        self._inner = inner
+
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = f"<{_PRIORITIES.get(record.levelno, 7)}>"
+        return prefix + self._inner.format(record).replace("\n", f"\n{prefix}")
+
+
 def start_logging(level: LogLevel, form: LogFormat, notices: list[str]) -> None:
     handler = logging.StreamHandler(sys.stderr)
     text = _Text("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
-    handler.setFormatter(_JsonLines() if form == "json" else text)
+    formatter = _JsonLines() if form == "json" else text
+    handler.setFormatter(_WithPriority(formatter) if logs_to_journal() else formatter)
     logging.basicConfig(handlers=[handler])
     # Sentinel's own only: a library's debug lines could show a secret URL.
     log.setLevel(_LEVELS.get(level, logging.DEBUG))

@@ -11,6 +11,8 @@ from sentinel.plugin.registry import use_folder
 #: The module and function of each command. Only the one in use is imported.
 COMMANDS = {
     "up": ("up", "up", "a master and a local minion in the foreground, ready to use"),
+    "setup": ("setup", "setup", "make this host a master, and print a join command"),
+    "join-command": ("service.join", "join_command", "print a command that makes a host a minion"),
     "init": ("init", "init", "write a starter configuration"),
     "check": ("check", "check", "validate settings, rules, beacons, playbooks and states"),
     "doctor": ("doctor.command", "doctor", "examine this host's set-up, and say how to fix it"),
@@ -28,6 +30,7 @@ COMMANDS = {
     "key rotate-master": ("master_key", "rotate", "give the master new keys; minions follow"),
     "key offline": ("master_key", "offline", "move the master's identity key to a file"),
     "key trust-master": ("master_key", "trust_master", "on a new minion, confirm its master"),
+    "key enrol": ("master_key", "enrol", "on a new minion, wait until its master accepts it"),
     "key withdraw": ("invitation", "withdraw", "withdraw a token or an expected key"),
     "exec": ("jobs", "execute", "run a function on minions"),
     "ssh": ("ssh", "ssh", "run a function or a command on a roster's hosts, with no minion"),
@@ -95,6 +98,8 @@ COMMANDS = {
     "backup": ("backup", "backup", "save the master's keys, store and configuration, encrypted"),
     "restore": ("backup", "restore", "make a paused master from a backup"),
     "completion": ("completion", "completion", "print a script that completes commands in a shell"),
+    "service prepare": ("service.account", "prepare", "for systemd: give the master its files"),
+    "service upgrade": ("service.account", "upgrade", "for the package: choose the master's user"),
     "store migrate": ("store", "migrate", "move the master's data between SQLite and PostgreSQL"),
 }
 

@@ -33,6 +33,22 @@ def opened(path: Path, flags: int) -> Iterator[int]:
         os.close(fd)
 
 
+@contextlib.contextmanager
+def as_owner_of(folder: Path) -> Iterator[None]:
+    """If root runs the block, it acts as the folder's owner, who then owns what it writes."""
+    owner, uid, gid = folder.stat(), os.geteuid(), os.getegid()
+    if uid or not owner.st_uid:
+        yield
+        return
+    os.setegid(owner.st_gid)
+    os.seteuid(owner.st_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(uid)
+        os.setegid(gid)
+
+
 def is_open_for_writing(path: Path) -> bool:
     """Whether any process has the file open for writing. False where the kernel will not say."""
     try:

@@ -8,6 +8,7 @@ from pathlib import Path
 from sentinel.bus.enrolment_server import EnrolmentServer
 from sentinel.bus.fileserver.roots import Roots
 from sentinel.bus.keys import HISTORY, JOURNAL, MasterKeys, fingerprint, sealing_key
+from sentinel.bus.ports import require_address
 from sentinel.bus.server import BusServer, Session
 from sentinel.bus.wire import FromMinion
 from sentinel.control import migrated_rows
@@ -23,6 +24,7 @@ from sentinel.core.secrets.credentials import credentials
 from sentinel.core.store.location import open_master_store
 from sentinel.core.workers import Workers
 from sentinel.master.delivery.destinations import destinations
+from sentinel.master.downloads import DownloadServer
 from sentinel.master.guard_reloader import MasterGuardReloader
 from sentinel.master.intake.minion_requests import MinionRequestHandler
 from sentinel.master.intake.minion_sessions import MinionSessions
@@ -70,6 +72,11 @@ def running_master(
     outputs = destinations(config)
     (secrets := secret_backends(paths, settings)).open_all()
     credentials(settings)
+    require_address(settings.interface, "interface")
+    if settings.api is not None:
+        from sentinel.master.api.settings import api_settings
+
+        require_address(api_settings(config).listen[0], "api: listen")
     with ExitStack() as stack:
         stack.enter_context(locked(paths.state, timeout=3, holder="a master"))
         store = stack.enter_context(closing(open_master_store(config, to_serve=True)))
@@ -155,6 +162,9 @@ def running_master(
             from sentinel.master.api.server import start as start_api
 
             services = start_api(services, workers)
+        downloads = DownloadServer(config, store, enrolment.address)
+        cleanup.callback(downloads.close)
+        workers.repeat("downloads", downloads.step, downloads.wake)
         server = OperationServer(services)
         workers.repeat("operations", server.step, server.close)
         for name, renew in secrets.renewals().items():

@@ -79,7 +79,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
                 services.spool.announce("damaged", {"file": normalise(str(damaged))})
                 restore_detector.record_restore("its store was damaged")
             restore_detector.check_stamp()
-            services.inbox.recover()
+            runner.recover(is_restored=restore_detector.is_pending())
             rule_sets.load()
             beacons.load()
             _check_health(services, workers)
@@ -113,6 +113,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
 
         def serve() -> None:
             if workers.persist("starting", recover_and_load):
+                services.has_started.set()
                 store.listen(job_inbox.TOPIC, wake_pools)
                 store.listen(job_inbox.PAUSED_TOPIC, refuse_paused)
                 wake_pools(pools.keys() - {"changes"})
@@ -131,6 +132,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
                 workers.persist("schedule", start_scheduler)
                 _follow_pillar(services, workers, uplink, runner)
 
+        stack.callback(runner.command_server.close_if_idle, 0)
         stack.callback(_drain, pools.values())
         stack.callback(runner.may_run_rule_jobs.set)
         stack.callback(beacons.stop)
@@ -138,6 +140,7 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
         expiry = LeaseExpiry(services, workers)
         workers.repeat("leases", expiry.step, expiry.wake)
         workers.every("housekeeping", _PRUNE_INTERVAL, partial(_prune, services))
+        workers.every("command server", _PRUNE_INTERVAL, runner.command_server.close_if_idle)
         workers.every("health", _HEALTH_INTERVAL, partial(_check_health, services, workers))
         runner.results.start()
         workers.once("starting", serve)

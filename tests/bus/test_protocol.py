@@ -48,6 +48,7 @@ def test_every_message_is_described():
             assert all(f"`{field.name}`" in row for field in message.fields), row
 
 
+@pytest.mark.external
 def test_a_short_fuzzing_run_finds_nothing(tmp_path):
     if not find_spec("atheris"):
         pytest.skip("atheris is not installed")

@@ -191,7 +191,7 @@ def test_publisher_acl_reads_as_in_salt(tmp_path, client, function, args, kwargs
 
 def test_a_star_among_members_is_no_rule_and_no_stranger(tmp_path):
     gate = gate_of(tmp_path, "roles: {viewer: {members: ['*']}, admin: {members: ['oidc:%ops']}}")
-    assert gate.of_process(pwd.getpwnam("daemon").pw_uid).roles == ("viewer",)
+    assert gate.of_process(pwd.getpwnam("daemon").pw_uid, 1, "").roles == ("viewer",)
     assert "viewer" not in gate.of_rule("any").roles
     assert gate.of_identity("%ops", []).roles == gate.of_identity("ops", ["dev"]).roles == ()
     assert gate.of_identity("a@example.com", ["ops"]).roles == ("admin",)

@@ -9,7 +9,9 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
+from typing import Protocol, TypeVar
 
+from sentinel.bus.ports import AddressUnavailable
 from sentinel.cli.command import Command
 from sentinel.cli.logs import start_logging
 from sentinel.core.allocator import keep_heap_small, return_free_pages
@@ -18,14 +20,28 @@ from sentinel.core.config.loader import load_master, load_minion
 from sentinel.core.config.settings import MasterConfig, MinionConfig, Role
 from sentinel.core.config.startup_checks import preflight
 from sentinel.core.store.connection import StoreFull, StoreUnavailable, UpgradeCopyFailed
-from sentinel.model.errors import Halt
+from sentinel.core.store.database import Store
+from sentinel.core.systemd import ServiceManager
+from sentinel.model.errors import Halt, SentinelError
 
 log = logging.getLogger("sentinel")
 
 _TRIM_INTERVAL = 10.0
+_READY_POLL_INTERVAL = 0.05
+#: About a minute.
+_ATTEMPTS_FOR_ADDRESS = 50
 #: A thread gives up Python's lock at each query and message. Beside a busy thread, it then waits
 #: this long to get it back. With the default of 5 ms, a flood would slow every other thread.
 _SWITCH_INTERVAL = 0.001
+
+
+class _HasStore(Protocol):
+    @property
+    def store(self) -> Store: ...
+
+
+Services = TypeVar("Services", bound=_HasStore)
+Daemon = Callable[[], AbstractContextManager[Services]]
 
 
 class Lifetime:
@@ -36,6 +52,8 @@ class Lifetime:
         self._halt: Halt | None = None
         self._signalled = False
         self._trimmed = time.monotonic()
+        self._systemd = ServiceManager()
+        self._store: Store | None = None
         sys.setswitchinterval(_SWITCH_INTERVAL)
         signal.set_wakeup_fd(self._write)
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -53,26 +71,49 @@ class Lifetime:
         if time.monotonic() >= self._trimmed + _TRIM_INTERVAL:
             return_free_pages()
             self._trimmed = time.monotonic()
+        if self._systemd.is_ping_due() and (not self._store or self._store.has_progress(1)):
+            self._systemd.ping()
         return bool(select.select([self._read], [], [], timeout)[0])
 
-    def run(self, daemon: Callable[[], AbstractContextManager[object]]) -> int:
-        """Wait for a store that is unavailable or full, and then run the daemon until the end."""
+    def _start(self, stack: ExitStack, daemon: Daemon[Services]) -> Services | None:
+        """Wait for an address, or for a store that is unavailable or full. None after a stop."""
         backoff = Backoff(0.05, 2)
+        while True:
+            try:
+                return stack.enter_context(daemon())
+            except Halt as error:
+                self.halt(error)
+            except (AddressUnavailable, StoreUnavailable, StoreFull, UpgradeCopyFailed) as error:
+                if backoff.is_new(error.message):
+                    self._report_wait(error)
+                # An address is often late at boot. That is an error only if it lasts.
+                if backoff.failures == _ATTEMPTS_FOR_ADDRESS and type(error) is AddressUnavailable:
+                    log.error("%s; still waiting for it\n  hint: %s", error.message, error.hint)
+            if self.wait(backoff.next_delay()):
+                return None
+
+    def _report_wait(self, error: SentinelError) -> None:
+        level = logging.INFO if isinstance(error, AddressUnavailable) else logging.ERROR
+        hint = f"\n  hint: {error.hint}" if error.hint else ""
+        log.log(level, "%s; waiting for it%s", error.message, hint)
+        self._systemd.report_status(f"Waiting: {error.message}")
+
+    def announce_ready(self, store: Store) -> None:
+        """From now on, systemd's watchdog is satisfied only while this store makes progress."""
+        self._store = store
+        self._systemd.report_ready()
+
+    def run(
+        self, daemon: Daemon[Services], is_ready: Callable[[Services], bool] = lambda _: True
+    ) -> int:
         with ExitStack() as stack:
-            while True:
-                try:
-                    stack.enter_context(daemon())
-                    break
-                except Halt as error:
-                    self.halt(error)
-                except (StoreUnavailable, StoreFull, UpgradeCopyFailed) as error:
-                    if backoff.is_new(error.message):
-                        hint = f"\n  hint: {error.hint}" if error.hint else ""
-                        log.error("%s; waiting for it%s", error.message, hint)
-                if self.wait(backoff.next_delay()):
-                    break
-            while not self.wait(_TRIM_INTERVAL):
-                pass
+            if services := self._start(stack, daemon):
+                while not (is_ready(services) or self.wait(_READY_POLL_INTERVAL)):
+                    pass
+                if is_ready(services):
+                    self.announce_ready(services.store)
+                while not self.wait(min(self._systemd.ping_interval, _TRIM_INTERVAL)):
+                    pass
         return self.finish()
 
     def finish(self) -> int:
@@ -81,7 +122,8 @@ class Lifetime:
                 raise self._halt
             # Restart the whole process: recovery from a crash is the best tested path.
             log.warning("%s; starting afresh", self._halt.message)
-            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+            environment = self._systemd.prepare_restart()
+            os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
         return 0
 
 
@@ -107,4 +149,4 @@ def minion(command: Command) -> int:
     from sentinel.minion.daemon import running_minion
 
     keep_heap_small()
-    return lifetime.run(partial(running_minion, config))
+    return lifetime.run(partial(running_minion, config), lambda each: each.has_started.is_set())

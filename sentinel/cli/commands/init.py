@@ -7,6 +7,7 @@ import sentinel
 from sentinel.beacons import definitions
 from sentinel.bus.keys import master_fingerprint
 from sentinel.cli.command import Command
+from sentinel.cli.commands.service.ownership import share_configuration
 from sentinel.core.atomic_write import write_once
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import load_master
@@ -35,15 +36,17 @@ def _names_in(text: str) -> set[str]:
     return {name for part in documents for name in part.get("beacons") or [part.get("name")]}
 
 
-def install(folder: Path) -> list[str]:
+def install(folder: Path, *, minion_only: bool = False) -> list[str]:
     """Return the files written. It never replaces a user's file, rule or beacon."""
     private_dir(folder)
     record = folder / _OFFERED
     offered = read_text(record).split() if record.exists() else []
-    if not (new := {name: path for name, path in _shipped().items() if name not in offered}):
+    wanted = ("minion", "beacons.d/") if minion_only else ""
+    shipped = _shipped().items()
+    if not (new := {n: path for n, path in shipped if n.startswith(wanted) and n not in offered}):
         return []
     beacons = definitions.load(folder, ChangeDetector())
-    rules = RuleLoader(load_master(folder)).load().rules.rules
+    rules = [] if minion_only else RuleLoader(load_master(folder)).load().rules.rules
     taken = {*beacons.good, *beacons.broken, *(rule.name for rule in rules)}
     written = []
     for name, source in new.items():
@@ -52,15 +55,16 @@ def install(folder: Path) -> list[str]:
             write_once(folder / name, text.encode())
             written.append(name)
     record.write_text("".join(f"{name}\n" for name in (*offered, *new)))
+    if not minion_only:
+        share_configuration(load_master(folder))
     return written
 
 
 def init(command: Command) -> int:
-    command.flag("--minion", help="make no master's identity here")
+    command.flag("--minion", help="write only the minion's settings and its beacons")
     args, folder = command.parse(), command.folder
-    written = [str(folder / name) for name in install(folder)]
-    keys = load_master(folder).paths.keys
-    finger = None if args.minion else master_fingerprint(keys)
+    written = [str(folder / name) for name in install(folder, minion_only=args.minion)]
+    finger = None if args.minion else master_fingerprint(load_master(folder).paths.keys)
     lines = [f"wrote {path}" for path in written] or [f"{folder} is already set up"]
     if finger:
         lines.append(f"master_finger: {finger}")

@@ -27,7 +27,7 @@ def expect(command: Command) -> int:
 def invitations(command: Command) -> int:
     command.parse()
     found = command.ask("key.invitations")
-    line = "{invitation}  {kind} for {id}, from {user}, until {expires}"
+    line = "{invitation}  {kind} for {id}, from {user}, until {expires}, {uses} use(s) left"
     return command.show(found, map(line.format_map, found))
 
 

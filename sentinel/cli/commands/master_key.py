@@ -1,18 +1,21 @@
-"""The master's own key: `key rotate-master`, `key offline`, and on a minion `key trust-master`."""
+"""`key rotate-master` and `key offline`, and on a minion `key trust-master` and `key enrol`."""
 
+import time
 from pathlib import Path
 
 from sentinel.bus import key_rotation
 from sentinel.bus.enrolment import Offer, read_offer
 from sentinel.bus.keys import fingerprint
-from sentinel.cli.command import Command
+from sentinel.cli.command import Command, duration
 from sentinel.cli.master_access import ask_or_perform
 from sentinel.cli.output import confirm, tell
+from sentinel.core.backoff import Backoff
 from sentinel.core.config.loader import load_master, load_minion
 from sentinel.core.config.setting_kinds import Fingerprint
 from sentinel.core.config.settings import MasterConfig
 from sentinel.minion.identity import enrolment_port, trust
-from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, explain
+from sentinel.minion.services import MinionServices
+from sentinel.model.errors import Invalid, NoAnswer, Refused, SentinelError, Transient, explain
 from sentinel.model.keys import MasterAct
 from sentinel.model.kinds import coerce
 
@@ -50,6 +53,23 @@ def trust_master(command: Command) -> int:
                 raise Invalid(error.message, hint="give the fingerprint as an argument") from None
         own_trust.pin(offer.identity)
     return command.show({"master_finger": seen}, [f"This minion trusts the master {seen}."])
+
+
+def enrol(command: Command) -> int:
+    command.option("--timeout", type=duration, default=60, help="how long to wait (1m)")
+    args, services = command.parse(), MinionServices(load_minion(command.folder))
+    deadline, backoff = time.monotonic() + args.timeout, Backoff(0.2, 2)
+    while True:
+        try:
+            services.requests.renew()
+            break
+        except Transient as error:
+            if time.monotonic() > deadline:
+                hint = "see `sentinel key -L` and `sentinel key invitations` on the master"
+                raise NoAnswer(error.message, hint=hint) from None
+        time.sleep(backoff.next_delay())
+    id = services.config.id
+    return command.show({"id": id}, [f"The master has accepted this host as {id}."])
 
 
 def _require_master(command: Command) -> MasterConfig:

@@ -1,6 +1,5 @@
 """`up`: a master and an accepted minion in one process, on loopback, with live output."""
 
-import os
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -62,6 +61,7 @@ def up(command: Command) -> int:
         ):
             while minion.id not in services.connected and not stop.wait(0.02):
                 pass
+            stop.announce_ready(services.store)
             tell("\n".join(_summary(services, local)))
             while not stop.wait(0):
                 try:
@@ -111,7 +111,7 @@ def _with_console(master: MasterConfig) -> MasterConfig:
 
 def _console(services: Services) -> str:
     try:
-        (link,) = perform(services, services.authorizer.of_process(os.geteuid()), "token.link", {})
+        (link,) = perform(services, services.authorizer.of_own_process(), "token.link", {})
     except (Invalid, Refused) as error:
         return f"  no console: {error.message}"
     return f"  console: {link['url']}\n    (it works once; `sentinel console` prints another)"

@@ -27,17 +27,14 @@ def user_name(uid: int) -> str:
         return f"uid {uid}"
 
 
-def _login_user(pid: int, if_unreadable: str | None) -> str | None:
+def _login_user(pid: int, sudo_user: str | None, if_unknown: str | None) -> str | None:
     """The user who logged in, which the kernel keeps through sudo, or else `SUDO_USER`."""
     with contextlib.suppress(OSError, ValueError):
         if (login := int(Path(f"/proc/{pid}/loginuid").read_text())) != _NO_LOGIN:
             return user_name(login)
-    try:
-        environment = Path(f"/proc/{pid}/environ").read_bytes()
-    except OSError:
-        return if_unreadable
-    found = re.search(rb"(?:\A|\0)SUDO_USER=([\w.@-]{1,64})\0", environment)
-    return found[1].decode() if found else None
+    if sudo_user is None or not re.fullmatch(r"[\w.@-]{0,64}", sudo_user, re.ASCII):
+        return if_unknown
+    return sudo_user or None
 
 
 def _groups_of(name: str) -> list[str]:
@@ -81,13 +78,16 @@ class Authorizer:
         )
         return list(dict.fromkeys(found))
 
-    def of_process(self, uid: int, pid: int | None = None) -> Principal:
+    def of_own_process(self) -> Principal:
+        return self.of_process(os.geteuid(), os.getpid(), os.environ.get("SUDO_USER", ""))
+
+    def of_process(self, uid: int, pid: int, sudo_user: str | None) -> Principal:
         """Root and the master's own user are administrators, named after the user who ran sudo."""
         name = blacklist_name = user_name(uid)
         is_admin = uid in (0, os.geteuid())
         # With `sudo_acl`, a caller who cannot be identified is not taken for root.
         unknown = "(unknown)" if self._sudo_acl else None
-        person = _login_user(pid or os.getpid(), unknown) if is_admin else None
+        person = _login_user(pid, sudo_user, unknown) if is_admin else None
         if person and person != name:
             name, blacklist_name, is_admin = person, f"sudo_{person}", not self._sudo_acl
         if self._blacklist.has_user(blacklist_name):

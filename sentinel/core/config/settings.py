@@ -126,6 +126,9 @@ class MasterSettings(SharedSettings, kw_only=True):
     publish_port: Port = 4505
     #: The port for all other traffic with minions.
     ret_port: Port = 4506
+    #: The port from which joining hosts fetch the package. It is open only while a join
+    #: command works.
+    download_port: Port = 4507
     #: `sqlite`, or a PostgreSQL URL. See docs/operate/database-and-backups.md.
     store: Annotated[Any, Kind("sqlite or a URL", setting_kinds.parse_store)] = setting_kinds.SQLITE
     #: Its name among the masters that share a store. Default: the host's name.

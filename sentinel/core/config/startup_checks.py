@@ -1,6 +1,7 @@
 """Finds the unsafe settings and file permissions with which a daemon refuses to start."""
 
 import os
+import pwd
 import shlex
 import stat
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,9 @@ from sentinel.model.errors import Invalid, Place
 
 #: This file is in the configuration folder while a restore is under way.
 RESTORING = ".restoring"
+
+#: The account that the package's unit runs the master as.
+MASTER_USER, MASTER_HOME = "sentinel", "/var/lib/sentinel/master-home"
 
 _ENROL_HINT = "remove it, and accept keys with `sentinel key -a ID` or an enrolment token"
 _UNSAFE = {
@@ -70,7 +74,22 @@ def writable_by_all(paths: Iterable[Path]) -> Iterator[Invalid]:
             yield _too_open(path, "any user can change it", "o-w")
 
 
-def _exposed_keys(folder: Path) -> Iterator[Invalid]:
+def master_user() -> pwd.struct_passwd | None:
+    """None if there is no such account, or if someone else has one of that name."""
+    try:
+        account = pwd.getpwnam(MASTER_USER)
+    except KeyError:
+        return None
+    return account if account.pw_dir == MASTER_HOME else None
+
+
+def trusted_users(role: Role) -> set[int]:
+    """The user ids that a daemon on this host may run as."""
+    account = master_user() if role == "master" else None
+    return {0, os.geteuid(), account.pw_uid if account else 0}
+
+
+def _exposed_keys(folder: Path, owners: set[int]) -> Iterator[Invalid]:
     for path in (folder, *sorted(folder.rglob("*"))):
         if not (stat.S_ISREG(mode := _mode(path)) or stat.S_ISDIR(mode)):
             continue
@@ -78,7 +97,7 @@ def _exposed_keys(folder: Path) -> Iterator[Invalid]:
             yield _too_open(path, "other users have access to this key", "600")
         elif mode & 0o022:
             yield _too_open(path, "other users can replace keys", "go-w")
-        elif path.stat().st_uid not in (0, os.geteuid()):
+        elif path.stat().st_uid not in owners:
             hint = f"run as that user, or: chown -R {os.geteuid()} {shlex.quote(str(folder))}"
             yield Invalid("belongs to another user", hint=hint, at=Place(str(path)))
 
@@ -89,7 +108,7 @@ def startup_errors(paths: Paths, role: Role) -> list[Invalid]:
         *_unsafe_settings(folder, role),
         *_unread_drop_ins(drop_ins),
         *writable_by_all((folder, drop_ins, *settings_files(folder, role))),
-        *_exposed_keys(paths.keys),
+        *_exposed_keys(paths.keys, trusted_users(role)),
     ]
     if (folder / RESTORING).exists():
         hint = "if none is running, delete the folders that this file lists, and restore again"

@@ -1,5 +1,7 @@
 """Decrypts the PGP messages in a file that starts with `#!yaml|gpg`."""
 
+import contextlib
+import os
 import re
 import subprocess
 import time
@@ -48,11 +50,24 @@ def _decryptor() -> _Decryptor:
     return _Decryptor()
 
 
+def _as_owner(keydir: str) -> dict[str, Any]:
+    """The folder's files name programs to run, so root must not use another user's as root."""
+    with contextlib.suppress(OSError):
+        if os.geteuid() == 0 and (owner := os.stat(keydir)).st_uid:
+            return {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": []}
+    return {}
+
+
 def _run_gpg(message: str, keydir: str) -> str:
     argv = ("gpg", "--homedir", keydir, "--batch", "--no-tty", "--quiet", "--decrypt")
     try:
         result = subprocess.run(
-            argv, input=to_bytes(message), capture_output=True, timeout=_TIMEOUT, check=False
+            argv,
+            input=to_bytes(message),
+            capture_output=True,
+            timeout=_TIMEOUT,
+            check=False,
+            **_as_owner(keydir),
         )
     except FileNotFoundError:
         raise SecretUnavailable("gpg is not installed") from None

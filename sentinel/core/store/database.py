@@ -100,6 +100,7 @@ class Store:
         #: A counter that needs no lock, since `append` and `pop` are atomic.
         self._waiting_writers: list[None] = []
         self._group: _CommitGroup | None = None
+        self._transactions = 0
         self._listeners: dict[str, tuple[Listener, ...]] = {}
         self._listeners_lock = threading.Lock()
         self._refreshers: list[tuple[str, Refresher]] = []
@@ -131,6 +132,7 @@ class Store:
         self._waiting_writers.append(None)
         with self._write_lock:
             self._waiting_writers.pop()
+            self._transactions += 1
             group = self._group or self._begin()
             try:
                 with self._rollback_on_error(group):
@@ -144,6 +146,13 @@ class Store:
         group.done.wait()
         if group.error:
             raise type(group.error)(group.error.message, hint=group.error.hint)
+
+    def has_progress(self, seconds: float) -> bool:
+        """False if one transaction holds the write lock for this long."""
+        before = self._transactions
+        if is_free := self._write_lock.acquire(timeout=seconds):
+            self._write_lock.release()
+        return is_free or self._transactions != before
 
     @property
     def commit_seconds(self) -> float:

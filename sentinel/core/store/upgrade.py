@@ -58,9 +58,10 @@ def upgrade(source: Source, format: int, file: Path, open_from: Callable[[int], 
     finally:
         _discard(draft)
     store = open_from(format)
-    log.warning(
-        "%s is migrated from format %d; the copy from before is %s", store.name, format, copy
-    )
+    # A command has no log, and shows only warnings.
+    level = logging.INFO if log.hasHandlers() else logging.WARNING
+    message = "%s is migrated from format %d; the copy from before is %s"
+    log.log(level, message, store.name, format, copy)
     return store
 
 

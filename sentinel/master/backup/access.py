@@ -39,6 +39,8 @@ def apply_revocations(tx: Transaction, own_file: Path, source: RevocationSource)
         "tokens_revoked": [],
         "invitations_withdrawn": 0,
     }
+    # No list says how often they were used since.
+    tx.execute("DELETE FROM invitations WHERE kind = 'join'")
     if not (is_known or source.nothing_revoked):
         accepted = tx.query("SELECT minion FROM keys WHERE state = 'accepted' ORDER BY minion")
         report["held"] = [minion for (minion,) in accepted]

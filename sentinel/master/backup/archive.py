@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from sentinel.core.atomic_write import sync
+from sentinel.core.config.startup_checks import master_user
 from sentinel.model.errors import SentinelError, brief
 
 FORMAT = 1
@@ -34,11 +35,19 @@ def add_manifest(tar: tarfile.TarFile, manifest: Manifest) -> None:
     tar.addfile(entry, io.BytesIO(body))
 
 
+def _is_planted_by_master(link: Path) -> bool:
+    account = master_user()
+    return bool(account and os.geteuid() == 0 and link.lstat().st_uid == account.pw_uid)
+
+
 def add_tree(tar: tarfile.TarFile, name: str, path: Path, skip: Collection[Path]) -> Iterator[Path]:
-    """Add a folder, and yield its broken links. Links are followed, to save their targets too."""
+    """Add a folder, and yield the links that it leaves out. It follows the other links."""
     if real(path) in skip:
         return
-    if path.is_dir():
+    # The master's own user could point a link at a file that only root may read.
+    if path.is_symlink() and _is_planted_by_master(path):
+        yield path
+    elif path.is_dir():
         tar.add(path, name, recursive=False)
         for child in sorted(path.iterdir()):
             yield from add_tree(tar, f"{name}/{child.name}", child, {*skip, real(path)})

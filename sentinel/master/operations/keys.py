@@ -54,6 +54,8 @@ class Invite(msgspec.Struct):
     ttl: float
     #: With no fingerprint, a token is made.
     fingerprint: str | None = None
+    #: Makes it the token of a join command, for this many hosts.
+    join: int | None = None
 
 
 def invite(services: Services, principal: Principal, args: Invite) -> Iterator[Data]:
@@ -61,7 +63,9 @@ def invite(services: Services, principal: Principal, args: Invite) -> Iterator[D
     if args.fingerprint is None:
         parse_name(minion.replace("*", "x").replace("?", "x"))
         own = master_fingerprint(services.config.paths.keys)
-        yield invitations.new_token(store, minion, ttl, principal.name, master_finger=own)
+        yield invitations.new_token(
+            store, minion, ttl, principal.name, master_finger=own, join=args.join
+        )
     else:
         finger = coerce(args.fingerprint, Fingerprint)
         yield invitations.expect(store, parse_name(minion), finger, ttl, principal.name)

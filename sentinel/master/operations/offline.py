@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
-from os import geteuid
 from typing import Any
 
 from sentinel.control import migrated_rows
@@ -40,5 +39,5 @@ def perform_offline(config: MasterConfig, operation: str, **arguments: Any) -> I
             cache(lambda: RuleLoader(config).load().rules),
             cache(lambda: destinations(config)),
         )
-        replies = perform(services, services.authorizer.of_process(geteuid()), operation, arguments)
+        replies = perform(services, services.authorizer.of_own_process(), operation, arguments)
         yield from (reply for reply in replies if reply is not None)

@@ -90,7 +90,7 @@ class OperationServer:
     def _answer(self, connection: socket.socket, uid: int, pid: int) -> control_socket.End:
         try:
             ask = _read_request(connection)
-            principal = self._services.authorizer.of_process(uid, pid)
+            principal = self._services.authorizer.of_process(uid, pid, ask.sudo_user)
             with self._slot_of(principal.name):
                 replies = perform(self._services, principal, ask.operation, ask.arguments)
                 buffer_size = _GATHERED_BYTES if OPERATIONS[ask.operation].gathered else 0

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import os
 import pwd
 import re
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from sentinel.control.access.authorizer import Authorizer
 from sentinel.core.config.loader import load_master
 from sentinel.host.proxies.ssh.roster import read_roster
 from sentinel.host.proxies.ssh.session import agent_source
@@ -41,6 +43,7 @@ _REVIEWED = {
     }
     | {"os.defpath", "ctx.cache_dir"},
     "sentinel.host.system.commands": {"tempfile.gettempdir"},
+    "sentinel.host.system.packages.actions": {"ctx.cache_dir", "sentinel.core.atomic_write"},
     "sentinel.host.system.sources": {"found.local_path"},
     "sentinel.host.system.file_sources": {"os.access", "os.W_OK", "web.download"}
     | {"tempfile.SpooledTemporaryFile"},
@@ -178,7 +181,9 @@ def test_the_gate_judges_it(tmp_path, monkeypatch):
     write(tmp_path / "master", "publisher_acl: {daemon: [test.echo]}")
     # Neither function connects.
     write(tmp_path / "roster", "web: {host: 127.0.0.1, port: 9}")
-    monkeypatch.setattr(offline, "geteuid", lambda: user.pw_uid)
+    monkeypatch.setattr(
+        Authorizer, "of_own_process", lambda self: self.of_process(user.pw_uid, os.getpid(), "")
+    )
 
     def perform(operation="ssh.run", **asked):
         return list(

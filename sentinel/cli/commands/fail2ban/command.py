@@ -9,6 +9,8 @@ from sentinel.cli.command import Command
 from sentinel.cli.commands.fail2ban.filters import files_of
 from sentinel.cli.commands.fail2ban.ini import Ini
 from sentinel.cli.commands.fail2ban.jails import Jail
+from sentinel.cli.commands.service.ownership import share_configuration
+from sentinel.cli.master_access import find_master
 from sentinel.cli.output import tell
 from sentinel.model.errors import Invalid, NoAnswer, Place, SentinelError
 from sentinel.model.values import Data
@@ -83,5 +85,6 @@ def import_jails(command: Command) -> int:
         lines += [f"{entry['jail']}: {entry['status']}", *(f"  {line}" for line in details)]
     command.show([entry for entry, _ in results], lines)
     if any(entry["status"] == "imported" for entry, _ in results):
+        share_configuration(find_master(command.folder))
         tell("The rules only observe. To let one block, write mode: enforce in its file.")
     return SentinelError.status if any(entry["status"] == "refused" for entry, _ in results) else 0

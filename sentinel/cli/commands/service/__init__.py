@@ -1,0 +1,1 @@
+"""The master under systemd: its account, its files and its join command."""
