@@ -29,19 +29,23 @@ A package holds the licence files that each wheel comes with, in its `.dist-info
 """
 
 
-def pins() -> dict[str, tuple[str, str]]:
+def _environment(python: str | None) -> dict[str, str]:
+    return {"python_version": python, "python_full_version": f"{python}.0"} if python else {}
+
+
+def pins(python: str | None = None) -> dict[str, tuple[str, str]]:
     """By name: the version, and the lock's own lines with their hashes."""
     found = {}
     for file in ("requirements-dev.lock", "requirements.lock"):
         for entry in re.split(r"\n(?=\w)", (ROOT / file).read_text().strip()):
             pin = Requirement(entry.partition("\\")[0])
-            if not pin.marker or pin.marker.evaluate():
+            if not pin.marker or pin.marker.evaluate(_environment(python)):
                 found[canonicalize_name(pin.name)] = (str(pin.specifier).lstrip("="), entry)
     return found
 
 
-def needed(extras: Iterable[str] = ()) -> set[str]:
-    """All that an installation with these extras holds."""
+def needed(extras: Iterable[str] = (), python: str | None = None) -> set[str]:
+    """All that an installation with these extras holds. `python` is by default this one."""
     seen: set[tuple[str, str]] = set()
     waiting = [(PROJECT["name"], extra) for extra in ("", *extras)]
     while waiting:
@@ -54,7 +58,9 @@ def needed(extras: Iterable[str] = ()) -> set[str]:
         else:
             lines = metadata.requires(name) or []
         for wanted in map(Requirement, lines):
-            if not wanted.marker or wanted.marker.evaluate({"extra": extra}):
+            if not wanted.marker or wanted.marker.evaluate(
+                {"extra": extra, **_environment(python)}
+            ):
                 waiting += [(canonicalize_name(wanted.name), x) for x in ("", *wanted.extras)]
     return {name for name, _ in seen} - {PROJECT["name"]}
 
@@ -73,8 +79,9 @@ def licence(name: str) -> str:
 
 
 def inventory() -> str:
-    locked, core, rows = pins(), needed(), []
-    by_extra = {extra: needed([extra]) for extra in sorted(EXTRAS) if extra != "all"}
+    oldest = PROJECT["requires-python"].removeprefix(">=")
+    locked, core, rows = pins(oldest), needed((), oldest), []
+    by_extra = {extra: needed([extra], oldest) for extra in sorted(EXTRAS) if extra != "all"}
     for name in sorted(core.union(*by_extra.values())):
         if metadata.version(name) != (version := locked[name][0]):
             sys.exit(f"{name} is not at {version}; install requirements-dev.lock")

@@ -26,5 +26,9 @@ if [ -z "${SENTINEL_KEEP_LEASES:-}" ] && { [ -d /var/lib/sentinel/minion ] ||
         exit 1
     fi
 fi
+if [ -d /run/systemd/system ]; then
+    systemctl stop sentinel-leases.service || true
+fi
+find /usr/lib/sentinel -name __pycache__ -prune -exec rm -rf {} +
 rm -f /etc/systemd/system/multi-user.target.wants/sentinel-master.service \
     /etc/systemd/system/multi-user.target.wants/sentinel-minion.service

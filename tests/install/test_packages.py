@@ -3,12 +3,16 @@
 import hashlib
 import json
 import os
-import re
 import shutil
+import subprocess
+from collections import defaultdict
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
+from packaging.utils import canonicalize_name
 
+from sentinel import __version__
 from sentinel.control.access.authorizer import user_name
 
 from support.debootstrap import Root
@@ -31,17 +35,15 @@ def test_packages_install_offline_enrol_and_release_leases_on_removal(
 ):
     deb, rpm = packages
     site = Site(new_machine(), tmp_path)
-    master_works_with_the_capabilities_of_its_unit(site)
+    master_names_who_is_behind_sudo_with_no_capability(site)
     bootstrap_in_a_minimal_debian(site, deb)
     salt_state_enrols(site, new_machine(), deb)
     rpm_installs_and_units_verify(new_machine().throwaway_root(), rpm)
 
 
-def master_works_with_the_capabilities_of_its_unit(site):
-    line = re.search("CapabilityBoundingSet=(.*)", (PACKAGING / "systemd" / MASTER).read_text())[1]
-    kept = ",".join(line.lower().replace("cap_", "+").split())
+def master_names_who_is_behind_sudo_with_no_capability(site):
     site.master.configure(interface="0.0.0.0")
-    site.master.start(prefix=("setpriv", "--no-new-privs", f"--bounding-set=-all,{kept}"))
+    site.master.start(prefix=("setpriv", "--no-new-privs", "--bounding-set=-all"))
     until(site.is_up)
     sudo = {"env": os.environ | {"SUDO_USER": "ann"}}
     assert site.json("pause", **sudo)["user"] == (_login() or "ann")
@@ -133,3 +135,50 @@ def rpm_installs_and_units_verify(machine, rpm):
     machine.run("rpm", "--erase", "sentinel-reactor")
     assert ADDRESS not in machine.ruleset()
     assert not machine.path("/usr/lib/sentinel").exists()
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.slow
+def test_apt_and_dnf_accept_the_repositories_until_they_are_changed(packages, new_machine):
+    machine = new_machine().throwaway_root()
+    machine.run("cp", "-r", *(packages[0].with_name(name) for name in ("apt", "dnf")), "/srv")
+    machine.sh("rm -rf /etc/apt/sources.list* /etc/apt/apt.conf.d/* /var/lib/apt/lists/*")
+    source = "deb [signed-by=/srv/apt/sentinel.asc] file:/srv/apt ./"
+    write(machine.path("/etc/apt/sources.list"), f"{source}\n")
+    write(
+        machine.path("/etc/yum.repos.d/sentinel.repo"),
+        """
+        [sentinel]
+        baseurl=file:///srv/dnf
+        gpgkey=file:///srv/dnf/sentinel.asc
+        repo_gpgcheck=1
+        """,
+    )
+    apt = "apt-get update --error-on=any; cd /run; apt-get download sentinel-reactor"
+    dnf = "dnf -y --refresh --releasever=9 --setopt=skip_if_unavailable=0 list sentinel-reactor"
+    machine.sh(f"{apt}; {dnf}; rpm --import /srv/dnf/sentinel.asc")
+    assert "signatures OK" in machine.sh("rpm --checksig /srv/dnf/*.rpm")
+
+    machine.sh("sed -i s/^Label:/Label:x/ /srv/apt/InRelease; echo >> /srv/dnf/repodata/repomd.xml")
+    machine.sh("rm -rf /var/lib/apt/lists/* /var/cache/dnf/*")
+    for command in (apt, dnf):
+        assert "signature" in machine.run("sh", "-ec", command, check=False).stderr.lower()
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.slow
+def test_the_package_has_modules_for_each_python_and_the_sbom_lists_all(packages, tmp_path):
+    subprocess.run(["dpkg-deb", "--extract", packages[0], tmp_path], check=True)
+    folder = tmp_path / "usr/lib/sentinel/packages"
+    by_python = defaultdict(set)
+    for module in folder.rglob("*.cpython-*.so"):
+        by_python[module.name.split("-")[1]].add(module.with_name(module.name.split(".")[0]))
+    assert sorted(by_python) == ["311", "312", "313", "314"]
+    assert len(by_python["311"]) > 5 and all(e == by_python["311"] for e in by_python.values())
+
+    sbom = json.loads(next(packages[0].parent.glob("*.cdx.json")).read_text())
+    listed = {(each["name"], each["version"]) for each in sbom["components"]}
+    held = {(canonicalize_name(e.name), e.version) for e in distributions(path=[str(folder)])}
+    assert listed == held - {("sentinel-reactor", __version__)}
+    (zmq,) = (each for each in sbom["components"] if each["name"] == "pyzmq")
+    assert any(each["name"].startswith("libzmq") for each in zmq["components"])

@@ -19,8 +19,9 @@ _CACHE = Path(sys.prefix) / "debootstrap"
 _PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 
-def _mirror(suite):
-    """Where this machine's apt gets that release."""
+def mirror():
+    """Where this machine's apt gets Debian: a list of one URL, or an empty one."""
+    suite = platform.freedesktop_os_release()["VERSION_CODENAME"]
     wanted = ("Identifier: Packages", "Label: Debian", f"Codename: {suite}")
     listing = ["apt-get", "indextargets", "--format", "$(REPO_URI)", *wanted]
     return subprocess.run(listing, check=True, capture_output=True, text=True).stdout.split()[:1]
@@ -30,7 +31,7 @@ def _build(suite, root):
     shutil.rmtree(draft := root.with_name("draft"), ignore_errors=True)
     # The first stage only fetches and unpacks. Packages' own scripts run in the second.
     options = ["--foreign", "--variant=minbase", f"--include={','.join(PACKAGES)}"]
-    first = ["unshare", "--mount", "debootstrap", *options, suite, draft, *_mirror(suite)]
+    first = ["unshare", "--mount", "debootstrap", *options, suite, draft, *mirror()]
     done = subprocess.run(first, check=False, capture_output=True, text=True)
     assert not done.returncode, done.stdout[-2000:] + done.stderr
     with closing(Machine()) as machine:

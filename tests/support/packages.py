@@ -2,10 +2,13 @@
 
 import hashlib
 import subprocess
+import tempfile
+from contextlib import contextmanager
 from email.utils import formatdate
 
 from support.site import write
 
+SIGNER = "tests@example.org"
 #: Each package's versions, oldest first.
 CATALOGUE = {"alpha": ["1.0-1", "1.5-1", "2.0-1"], "beta": ["1.0-1", "2.0-1"], "gamma": ["1.0-1"]}
 
@@ -48,16 +51,24 @@ def build_configured_deb(folder, version, script):
     return f"dpkg --force-confold --install {tree}.deb"
 
 
+@contextmanager
+def signing_key(algorithm):
+    """Gives the environment variable with which gpg finds a new key of `SIGNER`."""
+    with tempfile.TemporaryDirectory() as home:
+        gpg = ("gpg", "--homedir", home, "--batch", "--passphrase", "")
+        try:
+            _run(*gpg, "--quick-generate-key", SIGNER, algorithm, "sign", "never")
+            yield {"GNUPGHOME": home}
+        finally:
+            _run("gpgconf", "--homedir", home, "--kill", "gpg-agent")
+
+
 def sign(repository):
     """Leaves the public key beside the packages, as key.asc."""
-    (home := repository.with_name("gpg")).mkdir(mode=0o700)
-    gpg = ("gpg", "--homedir", home, "--batch", "--passphrase", "")
-    try:
-        _run(*gpg, "--quick-generate-key", "tests@example.org", "ed25519", "sign", "never")
+    with signing_key("ed25519") as home:
+        gpg = ("gpg", "--homedir", home["GNUPGHOME"], "--batch")
         _run(*gpg, "--output", repository / "InRelease", "--clearsign", repository / "Release")
         _run(*gpg, "--output", repository / "key.asc", "--armor", "--export")
-    finally:
-        _run("gpgconf", "--homedir", home, "--kill", "gpg-agent")
 
 
 def build_rpms(folder):
