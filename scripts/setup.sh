@@ -1,6 +1,7 @@
 # Shared by the scripts beside it. Each step does nothing if it has been done.
 ROOT=$(cd "$(dirname "$0")/.." && pwd)
 VENV=$ROOT/.venv
+NEWEST=$VENV/newest
 PATH=$PATH:/usr/sbin:/sbin
 MAY_USE_APT=yes
 
@@ -113,7 +114,7 @@ unpack_frr() {
 
 install_debian() {
     mask_services fail2ban haproxy prometheus rsyslog
-    install_packages acl age attr bsdutils chromium createrepo-c cron debootstrap dnf \
+    install_packages acl age apt-utils attr bsdutils chromium createrepo-c cron debootstrap dnf \
         dnf-plugins-core dpkg-dev dpkg-repack fail2ban fish gcc git gpg gpg-agent haproxy \
         init-system-helpers iproute2 iptables libc6-dev libcap2-bin nftables openssh-client \
         openssh-server openssl passwd postgresql procps prometheus python3-systemd rpm rsyslog \
@@ -124,6 +125,7 @@ install_debian() {
 
 install_servers() {
     [ -n "${OPENSEARCH:-}" ] || install_conda opensearch opensearch
+    [ -n "${OPENSSH_PREFIX:-}" ] || install_conda openssh 'openssh>=9.8'
     [ -n "${VAULT_PREFIX:-}" ] || install_conda vault vault
     [ -n "${KUBERNETES_PREFIX:-}" ] || install_conda kubernetes kubernetes-server etcd
 }
@@ -149,6 +151,21 @@ set_up_python_for_tests() {
     PATH=$VENV/bin:$PATH
     # Bytecode that is first written inside a test's throwaway root is lost with that root.
     python -m compileall -q sentinel
+}
+
+set_up_newest_python() {
+    version=$(sed -n 's/.*Programming Language :: Python :: \([0-9.]*\).*/\1/p' "$ROOT/pyproject.toml" |
+        tail -n 1)
+    python=$(command -v "python$version") && "$python" -c '' 2>/dev/null || {
+        install_conda "python$version" "python=$version"
+        python=$VENV/python$version/bin/python
+    }
+    [ -x "$python" ] || return 1
+    say "Testing on Python $version"
+    { [ -x "$NEWEST/bin/python" ] || "$python" -m venv "$NEWEST"; } &&
+        pip_install "$NEWEST" -r "$ROOT/requirements-dev.lock" &&
+        pip_install "$NEWEST" --no-deps -e "$ROOT" &&
+        "$NEWEST/bin/python" -m compileall -q "$ROOT/sentinel" || exit
 }
 
 # Returns while packages are still being installed; `wait` for them.

@@ -50,6 +50,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 NO_OUTSIDE_DATA = "outside test data"
+#: scripts/guests runs those.
+collect_ignore = ["guests"]
 
 
 def pytest_addoption(parser):

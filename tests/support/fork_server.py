@@ -17,6 +17,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, suppress
 
@@ -99,7 +100,7 @@ class ForkServer:
     def run(self, args, machine, timeout):
         """Like `subprocess.run` with `capture_output` and empty input."""
         with ExitStack() as stack:
-            streams = [stack.enter_context(open(os.memfd_create("stream"), "w+b")) for _ in "012"]
+            streams = [stack.enter_context(tempfile.TemporaryFile()) for _ in "012"]
             process = self.start(args, machine, [stream.fileno() for stream in streams])
             try:
                 process.wait(timeout)

@@ -11,7 +11,7 @@ USER, PASSWORD = "tester", "only for this test"
 JOURNALD = "/usr/lib/systemd/systemd-journald"
 
 
-def start_sshd(machine, log=None):
+def start_sshd(machine, log=None, program=None):
     """Adds the account `USER` and starts sshd. It writes to `log`, or to syslog if
     there is none."""
     require("openssl")
@@ -19,15 +19,16 @@ def start_sshd(machine, log=None):
     accounts = Path("/etc/passwd").read_text() + f"{USER}:x:54321:54321::/:/bin/sh\n"
     machine.replace_file("/etc/passwd", accounts)
     machine.replace_file("/etc/shadow", f"{USER}:{hashed}:19000:0:99999:7:::\n")
-    serve_ssh(machine, log)
+    serve_ssh(machine, log, program)
 
 
-def serve_ssh(machine, log=None):
+def serve_ssh(machine, log=None, program=None):
     """Starts sshd, for the accounts that the machine already has."""
     require("sshd", "ssh", "sshpass")
     machine.sh("mkdir -m 755 /run/sshd; ssh-keygen -q -t ed25519 -N '' -f /run/host_key")
     logging = ("-E", log) if log else ()
-    machine.start(shutil.which("sshd"), "-D", "-f", "/dev/null", "-h", "/run/host_key", *logging)
+    program = program or shutil.which("sshd")
+    machine.start(program, "-D", "-f", "/dev/null", "-h", "/run/host_key", *logging)
     until(lambda: ":22 " in machine.sh("ss -ltn"))
 
 
