@@ -46,6 +46,8 @@ def _unpack(wheel: Path, folder: Path) -> None:
             top = entry.filename.partition("/")[0]
             if entry.is_dir() or top.endswith(".data"):
                 continue  # Only scripts and headers are there.
+            if "/__pycache__/" in entry.filename:
+                continue  # The install compiles each module for the host's Python.
             path, content = folder / entry.filename, archive.read(entry)
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)

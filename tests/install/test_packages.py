@@ -174,7 +174,9 @@ def test_the_package_has_modules_for_each_python_and_the_sbom_lists_all(packages
     for module in folder.rglob("*.cpython-*.so"):
         by_python[module.name.split("-")[1]].add(module.with_name(module.name.split(".")[0]))
     assert sorted(by_python) == ["311", "312", "313", "314"]
-    assert len(by_python["311"]) > 5 and all(e == by_python["311"] for e in by_python.values())
+    for_any = {each.with_name(each.name.split(".")[0]) for each in folder.rglob("*.abi3.so")}
+    assert len(by_python["311"]) > 5
+    assert all(each | for_any == by_python["311"] | for_any for each in by_python.values())
 
     sbom = json.loads(next(packages[0].parent.glob("*.cdx.json")).read_text())
     listed = {(each["name"], each["version"]) for each in sbom["components"]}
