@@ -11,6 +11,7 @@ from sentinel.beacons.library._options import matcher
 from sentinel.beacons.library._processes import procfs
 from sentinel.beacons.library._processes.event_fields import PROCESS_FIELDS, describe
 from sentinel.beacons.library._processes.facts import Fact, Image, Method, Process, RootGain, Start
+from sentinel.host.job_commands.client import server_pids
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.kinds import AbsolutePath, Kind, coerce
 from sentinel.model.values import Data
@@ -155,8 +156,8 @@ def _escalated(gain: RootGain) -> Data:
 
 
 def _is_drill(process: Process, image: Image | None) -> bool:
-    own_child = process.parent is not None and process.parent.pid == os.getpid()
-    return own_child and image is not None and os.path.basename(image.path) == DRILL_PROGRAM
+    is_job = process.parent is not None and process.parent.pid in (os.getpid(), *server_pids)
+    return is_job and image is not None and os.path.basename(image.path) == DRILL_PROGRAM
 
 
 _GAIN = f"{PROCESS_FIELDS} uid_before uid_after how drill"

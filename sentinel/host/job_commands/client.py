@@ -11,6 +11,13 @@ from io import BufferedIOBase
 
 #: An unused server ends after this long, which gives its memory back.
 _IDLE_SECONDS = 60
+#: The process ids of the servers that this process has started, while they run.
+server_pids: set[int] = set()
+
+
+def _await_end(server: subprocess.Popen[bytes]) -> None:
+    server.wait()
+    server_pids.discard(server.pid)
 
 
 class CommandServer:
@@ -32,7 +39,10 @@ class CommandServer:
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )
-        threading.Thread(target=process.wait, name="command server", daemon=True).start()
+        server_pids.add(process.pid)
+        threading.Thread(
+            target=_await_end, args=(process,), name="command server", daemon=True
+        ).start()
         return ours
 
     def _pass_on(self, descriptors: list[int]) -> None:
