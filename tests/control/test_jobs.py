@@ -110,14 +110,15 @@ def test_a_queued_job_expires_and_then_never_runs(site, tmp_path):
 def test_a_job_cut_off_is_repeated_only_if_that_is_safe(site, tmp_path, how):
     minion, ledger = site.start_master().minion(), tmp_path / "ledger"
     safe = site.json("exec", "--async", "web1", "test.sleep", "3")["jid"]
-    unsafe = site.json("exec", "--async", "web1", "cmd.run", f"echo ran >> {ledger}; sleep 60")[
-        "jid"
-    ]
+    command = f"echo ran >> {ledger}; until [ -e {tmp_path}/go ]; do sleep 0.1; done"
+    unsafe = site.json("exec", "--async", "web1", "cmd.run", command)["jid"]
     until(ledger.exists)
     getattr(minion, how)()
     minion.start()
     until(lambda: job_status(site, safe) == {"web1": "ok"})
-    assert job_status(site, unsafe) == {"web1": "interrupted"}
+    assert job_status(site, unsafe) == {"web1": "delivered"}
+    (tmp_path / "go").touch()
+    until(lambda: job_status(site, unsafe) == {"web1": "ok"})
     assert ledger.read_text() == "ran\n"
 
 

@@ -181,7 +181,8 @@ def test_groups_and_a_reboot(site, machine, tmp_path):
         assert (run["reason"], groups) == ("", {"web1": ["r1"], "web2": ["r1"], "web3": last})
 
     minion = site.minions["web1"]
-    put(minion, "/usr/sbin/shutdown", "#!/bin/sh\ntouch /run/going-down; sleep 60\n", "755")
+    shutdown = "#!/bin/sh\necho $$ > /run/pid; touch /run/going-down; exec sleep 60\n"
+    put(minion, "/usr/sbin/shutdown", shutdown, "755")
     # Nothing but the stand-in may be found by that name.
     assert machine.sh("realpath $(which -a shutdown) | sort -u") == "/usr/sbin/shutdown\n"
     book = "steps: {roll: {wave: {tgt: web1, do: {again: {reboot: true}}}}}"
@@ -189,6 +190,7 @@ def test_groups_and_a_reboot(site, machine, tmp_path):
     id = runner(site, "run", "it", wait=False)
     until(machine.path("/run/going-down").exists)
     minion.kill()
+    machine.sh("kill $(cat /run/pid)")
     minion.start()
     site.await_returns("system.boot_id", 2)
     assert states(runner(site, "show", id)) == ["updating"]

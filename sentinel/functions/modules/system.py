@@ -20,11 +20,12 @@ HostName = Annotated[
 
 
 def _shut_down(ctx: Context, how: str, minutes: int | None) -> str:
+    """No job resumes after this: the shutdown may kill the command, and that is no failure."""
     done = run(ctx.host, "shutdown", how, f"+{minutes}" if minutes else "now")
     return (done.stdout + done.stderr).strip()
 
 
-@function("changes", example="system.reboot 5")
+@function("changes", resumes=False, example="system.reboot 5")
 def reboot(ctx: Context, at_time: Minutes | None = None) -> str:
     """Restart the host, now or in some minutes."""
     return _shut_down(ctx, "-r", at_time)
@@ -36,19 +37,19 @@ def boot_id(ctx: Context) -> str:
     return ctx.host.read("/proc/sys/kernel/random/boot_id").decode().strip()
 
 
-@function("changes", example="system.shutdown 5")
+@function("changes", resumes=False, example="system.shutdown 5")
 def shutdown(ctx: Context, at_time: Minutes | None = None) -> str:
     """Switch the host off, now or in some minutes."""
     return _shut_down(ctx, "-h", at_time)
 
 
-@function("changes", example="system.poweroff")
+@function("changes", resumes=False, example="system.poweroff")
 def poweroff(ctx: Context) -> str:
     """Switch the host off now."""
     return _shut_down(ctx, "-P", None)
 
 
-@function("changes", example="system.halt")
+@function("changes", resumes=False, example="system.halt")
 def halt(ctx: Context) -> str:
     """Stop the host now, and leave its power on."""
     return _shut_down(ctx, "-H", None)
