@@ -83,7 +83,9 @@ def the_block_holds_beside_other_firewalls(master, web, dist):
     firewalld = ("systemctl start firewalld", "firewall-cmd --reload", "systemctl stop firewalld")
     assert_holds_through(*firewalld)
     web.sh("systemctl start docker; tar -C /usr -c bin/busybox | docker import - web")
-    publish = "docker run -d --restart=always -p 8080:80 web /bin/busybox httpd -f"
+    # The guests lack AppArmor's parser, which Debian 12's Docker would call.
+    options = "--security-opt apparmor=unconfined --restart=always -p 8080:80"
+    publish = f"docker run -d {options} web /bin/busybox httpd -f"
     assert_holds_through(publish, "systemctl restart docker", port=8080)
     assert web.is_open_to(BRIEFLY_BLOCKED, 8080)
     web.sh("systemctl stop docker docker.socket containerd")
