@@ -9,6 +9,7 @@ import time
 import pytest
 
 from sentinel.core.config.settings import MinionSettings
+from sentinel.core.store.connection import StoreFull
 from sentinel.host.containment import lease_store
 from sentinel.host.containment.lease_manager import LeaseManager
 from sentinel.host.containment.lease_requests import LeaseRequest
@@ -254,3 +255,14 @@ def test_pages_list_each_lease_once(leases):
     while page := leases.page(after, 10):
         listed, after = [*listed, *page], page[-1].id
     assert [each.id for each in listed] == sorted(e.id for e in held if e.subject != address(4))
+
+
+def test_new_protected_addresses_are_noticed_on_a_full_disk(minion_store, spool, monkeypatch):
+    def no_space():
+        raise StoreFull("the disk is full")
+
+    protection = ProtectedAddresses(minion_store, spool, MinionSettings(master=["127.0.0.1"]))
+    assert protection.note_changes("firewall") and not protection.note_changes("firewall")
+    protection.keep_masters_list(["192.0.2.7"])
+    monkeypatch.setattr(spool, "urgent", no_space)
+    assert protection.note_changes("firewall")

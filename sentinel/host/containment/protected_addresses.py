@@ -11,7 +11,7 @@ import msgspec
 from sentinel import __version__
 from sentinel.core.config.settings import MinionSettings
 from sentinel.core.spool import Spool
-from sentinel.core.store.connection import scalar
+from sentinel.core.store.connection import StoreError, scalar
 from sentinel.core.store.database import Store
 from sentinel.host import facts
 from sentinel.host.facts import addresses_of
@@ -120,7 +120,9 @@ class ProtectedAddresses:
         inputs = (__version__, *self.never_blocked(), *self.served_ports())
         source, now = f"in the rules of {kind}", sorted(set(map(str, inputs)))
         if has_changed := now != self._load(source):
-            self._save(source, now)
+            # The repair that follows must not depend on free disk space.
+            with contextlib.suppress(StoreError):
+                self._save(source, now)
         return has_changed
 
     def protected_networks(self) -> dict[Network, str]:
