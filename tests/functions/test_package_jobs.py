@@ -1,8 +1,5 @@
 """A package job that a restart cuts off still reports what it changed."""
 
-from contextlib import suppress
-
-import psutil
 import pytest
 
 from support.packages import build_configured_deb
@@ -37,12 +34,7 @@ def test_an_install_reports_its_change(slow_package, site, minion, machine, tmp_
     if how == "stop":
         minion.stop()
     else:
-        children = psutil.Process(minion.process.pid).children(recursive=True)
-        minion.pause()
-        for child in children:
-            with suppress(psutil.NoSuchProcess):
-                child.kill()
-        minion.kill()
+        minion.kill_with_children()
     (tmp_path / "open").touch()
     minion.start()
     (reply,) = site.await_returns("pkg.install", timeout=60)

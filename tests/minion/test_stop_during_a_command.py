@@ -1,7 +1,5 @@
 """A job's command outlasts its minion, and the job is reported after the restart."""
 
-from contextlib import suppress
-
 import psutil
 import pytest
 
@@ -168,12 +166,7 @@ def test_a_command_from_before_the_restart_can_be_killed(site, minion, gate):
 
 def test_a_command_that_ends_with_its_host_is_interrupted(site, minion, gate):
     begin(site, gate, "cmd.run", gate.command)
-    children = psutil.Process(minion.process.pid).children(recursive=True)
-    minion.pause()
-    for child in children:
-        with suppress(psutil.NoSuchProcess):
-            child.kill()
-    minion.kill()
+    minion.kill_with_children()
     gate.open()
     minion.start()
     (reply,) = site.await_returns("cmd.run")

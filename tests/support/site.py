@@ -111,6 +111,15 @@ class Node:
         self.process.kill()
         self.process.wait()
 
+    def kill_with_children(self):
+        """As in a power cut, the daemon does not see its children end."""
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        self.pause()
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+        self.kill()
+
     def pause(self):
         """Returns once SIGSTOP has stopped every thread, which takes a moment on a busy machine."""
         self.process.send_signal(signal.SIGSTOP)
