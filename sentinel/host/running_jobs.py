@@ -39,13 +39,13 @@ class RunningJob:
     def stop(self, signal: int) -> None:
         with self._lock:
             self.signal = signal
-            self._signal_children()
+            self._signal_children(signal)
 
-    def _signal_children(self) -> None:
+    def _signal_children(self, signal: int) -> None:
         # Each child leads a process group of its own.
-        for pid in self._children if self.signal else ():
+        for pid in self._children:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(pid, self.signal or 0)
+                os.killpg(pid, signal)
 
     def check(self) -> None:
         """Raise if the job was stopped, but only once, so that it can still clean up."""
@@ -59,8 +59,8 @@ class RunningJob:
         with self._lock:
             self._children |= {pid} - {0}
             # The job may have been stopped while the process was starting.
-            if not self._unwinding:
-                self._signal_children()
+            if self.signal and not self._unwinding:
+                self._signal_children(self.signal)
         try:
             yield
         finally:
