@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("new_machine")
 
 
 # While other tests share the cores, the masters need minutes to work off the botnet.
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(800)
 @pytest.mark.slow
 def test_no_promise_is_broken_under_faults(tmp_path, backend):
     layout = Layout(backend, masters=2 if backend == "postgres" else 1)

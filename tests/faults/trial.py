@@ -1,6 +1,5 @@
 """One seeded run: load and faults, then a quiet period, then the checks."""
 
-import math
 import random
 import threading
 import time
@@ -18,6 +17,8 @@ from faults.work import WORK
 from faults.world import Layout, World
 
 STEP_SECONDS = 0.05
+#: A finding whose text keeps changing looks like progress, so there is an overall limit too.
+_MOST_TIMEOUTS = 5
 
 
 class Verdict(NamedTuple):
@@ -78,15 +79,21 @@ def _load(work, seed, stop, pace):
 
 
 def _check(world, works, timeout):
-    """Repeat the checks until they find nothing, or no less than before for `timeout` seconds."""
-    fewest, deadline = math.inf, time.monotonic() + timeout
+    """Repeat the checks until they find nothing, or no finding has cleared for `timeout` seconds.
+
+    The number of findings does not show progress. It rises while a backlog arrives, since each of
+    its events is a new finding until its job has returned.
+    """
+    before, deadline = set(), time.monotonic() + timeout
+    latest = time.monotonic() + timeout * _MOST_TIMEOUTS
     while True:
         began = time.monotonic()
         try:
             history = History(world.site.events())
             broken = [finding for work in works for finding in work.check(history)]
-            if timeout and len(broken) < fewest:
-                fewest, deadline = len(broken), time.monotonic() + timeout
+            if before - set(broken):
+                deadline = min(latest, time.monotonic() + timeout)
+            before = set(broken)
         except SentinelError as error:
             history, broken = History([]), [Broken(LOCKED_OUT, f"the master says: {error}")]
         if not broken or time.monotonic() > deadline:

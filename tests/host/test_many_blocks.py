@@ -194,7 +194,7 @@ def test_a_flush_is_noticed_although_the_kernel_dropped_its_notices(machine, lea
 @pytest.mark.parametrize("saved", ["timeout 5s", "timeout 9d", ""])
 def test_a_saved_ruleset_does_not_change_when_a_block_ends(machine, leases, saved):
     block(leases, [address(1)], seconds=3600)
-    rules = re.sub(r"timeout 1h\S* expires \w+", saved, machine.ruleset())
+    rules = re.sub(r"timeout \w+ expires \w+", saved, machine.ruleset())
     assert "expires" not in rules
     machine.run("nft", "-f", "-", input=f"flush ruleset\n{rules}")
     leases.reap()

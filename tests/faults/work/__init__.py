@@ -2,7 +2,7 @@
 
 Its constructor writes rules and settings. `begin` runs once the site is up, `step` about twenty
 times a second during the faults, and `check` yields each broken promise. `check` is repeated until
-it finds nothing or its findings stop falling, so it may complain of work that is merely unfinished.
+it finds nothing or no finding clears, so it may complain of work that is merely unfinished.
 A class with `long_only = True` is left out of the short run.
 """
 
