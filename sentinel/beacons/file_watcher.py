@@ -83,6 +83,8 @@ class PathWatcher:
         self._ancestors: set[str] = set()
         self._remounted = False
         self._last_check = time.monotonic()
+        #: The descriptors that ended the last wait.
+        self.ready: dict[int, int] = {}
         #: Why each of these paths could not be watched.
         self.refused: dict[str, str] = {}
 
@@ -164,9 +166,12 @@ class PathWatcher:
     def problem(self) -> str | None:
         return next((f"cannot watch {path}: {why}" for path, why in self.refused.items()), None)
 
+    def also_wait_for(self, fd: int) -> None:
+        self._poller.register(fd, select.POLLIN)
+
     def wait(self, seconds: float) -> bool:
         """Wait up to `seconds`, and return whether there are events to read."""
-        ready = dict(self._poller.poll(max(0, math.ceil(seconds * 1000))))
+        ready = self.ready = dict(self._poller.poll(max(0, math.ceil(seconds * 1000))))
         self._remounted |= self._mounts in ready
         if self._wakeup.fileno() in ready:
             self._wakeup.clear()
@@ -183,6 +188,7 @@ class LogWatch:
 
     def __init__(self, paths: list[Path]) -> None:
         self._woken = False
+        self._other_fd = -1
         self._watches = PathWatcher()
         self.close = self._watches.close
         self.follow(paths)
@@ -198,6 +204,10 @@ class LogWatch:
         for folder in set(self._watches.paths()) - folders:
             self._watches.drop(folder)
 
+    def wake_when_readable(self, fd: int) -> None:
+        self._other_fd = fd
+        self._watches.also_wait_for(fd)
+
     def wake(self) -> None:
         self._woken = True
         self._watches.wake()
@@ -207,7 +217,8 @@ class LogWatch:
         # The reader opens logs by name and polls anyway, so it survives a lost watch.
         with contextlib.suppress(WatchLost):
             while (remaining := deadline - time.monotonic()) > 0:
-                if self._woken or (self._watches.wait(remaining) and self._concerns_a_log()):
+                is_due = self._woken or (self._watches.wait(remaining) and self._concerns_a_log())
+                if is_due or self._other_fd in self._watches.ready:
                     self._woken = False
                     return
         self.follow(self._logs)

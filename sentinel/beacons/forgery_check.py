@@ -1,8 +1,8 @@
 """Marks the findings that any local user could have forged, unless the host confirms them.
 
 Three things confirm a line in a syslog daemon's file: the journal's record of who wrote it, and for
-a failed SSH login, sshd's record in btmp or the client's connection. Each record confirms one line
-only, so that a single real failure cannot be repeated into many.
+a failed login or another attack, sshd's record in btmp or the client's connection. Each record
+confirms one line only, so that a single real failure cannot be repeated into many.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from sentinel.beacons import journal, log_writers, syslog
+from sentinel.beacons import envelope, journal, log_writers
 from sentinel.beacons.bounded import drop_oldest
 from sentinel.beacons.clock_skew import Parsed
 from sentinel.beacons.login_records import new_logins, recent_position
@@ -48,20 +48,25 @@ class _Suspect(NamedTuple):
         is_failure = self.findings[self.position].tag != "accepted"
         return is_failure and self.entry.program in PROGRAMS and bool(self.data.get("address"))
 
+    @property
+    def is_attack_on_server(self) -> bool:
+        is_login = self.findings[self.position].tag.endswith("accepted")
+        return "service" in self.data and bool(self.data.get("address")) and not is_login
+
 
 def _mark_unconfirmed(findings: list[Finding], position: int, why: str) -> None:
     finding = findings[position]
     findings[position] = finding._replace(data={**finding.data, UNCONFIRMED: why})
 
 
-def _ssh_clients() -> set[tuple[str, int]]:
-    """The address and port of each connection to port 22, which only root can listen on."""
-    return {
-        (str(parse_address(str(sockets.address_of(row.remote)))), sockets.port_of(row.remote))
-        for table in ("tcp", "tcp6")
-        for row in sockets.rows(table)
-        if sockets.port_of(row.local) == 22 and row.state != sockets.TCP_LISTEN
-    }
+def _connections() -> dict[str, list[tuple[int, int]]]:
+    """By client, the two ports of each connection to a port that only root can listen on."""
+    found: dict[str, list[tuple[int, int]]] = {}
+    for row in (row for table in ("tcp", "tcp6") for row in sockets.rows(table)):
+        if (port := sockets.port_of(row.local)) < 1024 and row.state != sockets.TCP_LISTEN:
+            client = str(parse_address(str(sockets.address_of(row.remote))))
+            found.setdefault(client, []).append((port, sockets.port_of(row.remote)))
+    return found
 
 
 class ForgeryCheck:
@@ -89,7 +94,7 @@ class ForgeryCheck:
                 for position in range(len(findings)):
                     _mark_unconfirmed(findings, position, why)
             elif why:
-                entry = syslog.split(line.text)
+                entry = envelope.split(line.text)
                 suspects += [_Suspect(findings, n, entry, why) for n in range(len(findings))]
         # Only the newest lines can be ahead of their records, so a flood is read with no pause.
         may_wait = any(line.read and line.read.reached_end for line, _ in parsed)
@@ -120,7 +125,7 @@ class ForgeryCheck:
         return True
 
     def _not_in_journal(self, suspects: list[_Suspect]) -> list[_Suspect]:
-        messages = [syslog.without_repeats(each.entry.message) for each in suspects]
+        messages = [envelope.without_repeats(each.entry.message) for each in suspects]
         cursors = journal.trusted_entries(set(messages), time.time() - DEFAULT_MAX_AGE)
         return [
             each
@@ -149,14 +154,19 @@ class ForgeryCheck:
         return True
 
     def _not_connected(self, suspects: list[_Suspect], *, has_btmp: bool) -> list[_Suspect]:
-        """Confirm by open connection. This is for refused keys, which btmp does not record."""
+        """Confirm by connection. This is for servers and refused keys, which btmp lacks."""
 
         def may_use(each: _Suspect) -> bool:
-            return each.is_ssh_failure and (not has_btmp or each.data.get("method") == "preauth")
+            is_unrecorded = not has_btmp or each.data.get("method") == "preauth"
+            return each.is_attack_on_server or (each.is_ssh_failure and is_unrecorded)
 
         def is_connected(each: _Suspect) -> bool:
-            client = each.data["address"], each.data.get("port")
-            return client in clients and self._use_as_proof(client)
+            address, port = each.data["address"], each.data.get("port")
+            return any(
+                self._use_as_proof((address, *ports))
+                for ports in connections.get(address, ())
+                if each.is_attack_on_server or ports == (22, port)
+            )
 
-        clients = _ssh_clients() if any(map(may_use, suspects)) else set()
+        connections = _connections() if any(map(may_use, suspects)) else {}
         return [each for each in suspects if not (may_use(each) and is_connected(each))]

@@ -58,3 +58,9 @@ def report(db: Reader) -> Data:
         name: {"healthy": values[-1] is None, **dict(zip(columns, values, strict=True))}
         for name, *values in db.query(f"{sql} ORDER BY name")
     }
+
+
+def discovered_services(db: Reader) -> dict[str, str]:
+    """Each service that runs, with the reason why it is not watched; empty if it is."""
+    sql = "SELECT json_extract(position, '$.source.services') FROM beacons WHERE name = 'discovery'"
+    return msgspec.json.decode(scalar(db, sql) or "{}", type=dict[str, str])

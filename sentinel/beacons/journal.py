@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from sentinel.beacons.envelope import without_folder
 from sentinel.core.batching import batches
 from sentinel.core.wakeup import Wakeup
 from sentinel.host import processes
@@ -26,6 +27,7 @@ from sentinel.plugin.beacons import MAX_LINE_BYTES, Line, Reading, SyslogEntry
 
 _COMMAND = ("journalctl", "--quiet", "--all", "--output=json", "--merge")
 _FIELDS = "--output-fields=MESSAGE,SYSLOG_IDENTIFIER,_UID,_PID,_HOSTNAME"
+FIELDS_FOR_TRUST = f"{_FIELDS},_SYSTEMD_UNIT,_TRANSPORT"
 _SOCKET = "/run/systemd/journal/socket"
 _FILES = ("/run/log/journal/*/system.journal", "/var/log/journal/*/system.journal")
 
@@ -43,13 +45,14 @@ def is_readable() -> bool:
 
 def search(*arguments: str, timeout: float = 30) -> Iterator[Data]:
     """Yield the stored entries that journalctl's arguments select."""
-    process = processes.start([*_COMMAND, f"{_FIELDS},_SYSTEMD_UNIT,_TRANSPORT", *arguments])
+    process = processes.start([*_COMMAND, FIELDS_FOR_TRUST, *arguments])
     output = processes.communicate(process, b"", timeout, limit=64 << 20).stdout
     return (msgspec.json.decode(row) for row in output.split("\n") if row.endswith("}"))
 
 
-def _newest_cursor() -> str | None:
-    return next((str(fields["__CURSOR"]) for fields in search("--lines=1")), None)
+def _newest_cursor(*arguments: str) -> str | None:
+    entries = search("--reverse", "--lines=1", *arguments)
+    return next((str(fields["__CURSOR"]) for fields in entries), None)
 
 
 def why_forgeable(fields: Data, matches: Collection[str] = ()) -> str | None:
@@ -78,7 +81,7 @@ def trusted_entries(
     for batch in batches(matches, _MESSAGES_AT_ONCE):
         for fields in search(f"--since=@{since:.0f}", "--lines=5000", *batch, timeout=10):
             if not why_forgeable(fields):
-                program = str(fields.get("SYSLOG_IDENTIFIER")).rpartition("/")[2]
+                program = without_folder(str(fields.get("SYSLOG_IDENTIFIER")))
                 found.setdefault((program, str(fields["MESSAGE"])), []).append(fields["__CURSOR"])
     return found
 
@@ -90,6 +93,21 @@ class Selection(NamedTuple):
     arguments: list[str]
     #: Turns an entry into a line with no key yet; returns None if it is not wanted.
     line: Callable[[Data], Line | None]
+
+    def line_of(self, fields: Data) -> Line | None:
+        """Like `line`, with the key and the time."""
+        message = fields.get("MESSAGE")
+        if isinstance(message, list) and all(isinstance(byte, int) for byte in message):
+            fields["MESSAGE"] = to_text(bytes(message))
+        line, logged = self.line(fields), int(fields["__REALTIME_TIMESTAMP"]) / 1e6
+        return line and line._replace(key=derive_id(fields["__CURSOR"])[:26], logged=logged)
+
+
+def as_line(fields: Data, unconfirmed: str | None = None) -> Line:
+    """An entry with a text message, as a syslog daemon would write it."""
+    program, host, pid = map(fields.get, ("SYSLOG_IDENTIFIER", "_HOSTNAME", "_PID"))
+    entry = SyslogEntry(fields["MESSAGE"].rstrip("\r\n"), program, host, pid, None)
+    return Line(f"{host} {program}[{pid}]: {entry.message}", "", entry, unconfirmed=unconfirmed)
 
 
 def from_programs(
@@ -103,9 +121,7 @@ def from_programs(
             return None
         if uid != "0" and not (may_log and may_log(int(uid), message)):
             return None
-        host, pid = fields.get("_HOSTNAME"), fields.get("_PID")
-        entry = SyslogEntry(message.rstrip("\r\n"), program, host, pid, None)
-        return Line(f"{host} {program}[{pid}]: {entry.message}", "", entry)
+        return as_line(fields)
 
     names = [f"SYSLOG_IDENTIFIER={program}" for program in programs]
     return Selection([_FIELDS, *names] if may_log else [_FIELDS, "_UID=0", *names], line)
@@ -114,13 +130,16 @@ def from_programs(
 class JournalSource:
     """Reads new entries from a `journalctl --follow` process. Its position is a cursor."""
 
-    def __init__(self, selection: Selection, stored: Any) -> None:
+    def __init__(self, selection: Selection, stored: Any, since: float | None = None) -> None:
+        """With no position, it starts at the time `since`, or else at the end."""
         if not is_readable():
             hint = "run as root on a host with systemd-journald, or follow a file"
             raise SentinelError("there is no journal that this user can read", hint=hint)
         self._selection = selection
         self.description = "the journal"
-        self._cursor: str | None = stored["cursor"] if stored else _newest_cursor()
+        self._cursor: str | None = (stored or {}).get("cursor")
+        if "cursor" not in (stored or {}):
+            self._cursor = _newest_cursor(*([f"--until=@{since:.0f}"] if since else []))
         # Not --after-cursor: older versions then skip one entry that matches.
         start = [f"--cursor={self._cursor}"] if self._cursor else []
         command = [*_COMMAND, "--follow", "--no-tail", *start, *selection.arguments]
@@ -133,6 +152,9 @@ class JournalSource:
         self.losses: list[Data] = []
         self._wakeup = Wakeup()
         self.wake = self._wakeup.signal
+
+    def fileno(self) -> int:
+        return self._output
 
     def read(self) -> Reading:
         try:
@@ -152,17 +174,13 @@ class JournalSource:
         return reading
 
     def _add_entry(self, fields: Data, reading: Reading) -> None:
-        message = fields.get("MESSAGE")
-        if isinstance(message, list) and all(isinstance(byte, int) for byte in message):
-            fields["MESSAGE"] = to_text(bytes(message))
-        if not (line := self._selection.line(fields)):
+        if not (line := self._selection.line_of(fields)):
             return
         if len(line.entry.message if line.entry else line.text) > MAX_LINE_BYTES:
             reason = f"longer than {MAX_LINE_BYTES >> 10} KiB"
             self.losses.append({"file": "journal", "lines": 1, "reason": reason})
             return
-        logged = int(fields["__REALTIME_TIMESTAMP"]) / 1e6
-        reading.lines.append(line._replace(key=derive_id(fields["__CURSOR"])[:26], logged=logged))
+        reading.lines.append(line)
 
     def wait(self) -> None:
         poller = select.poll()

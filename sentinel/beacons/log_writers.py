@@ -10,17 +10,15 @@ import stat
 import time
 from pathlib import Path
 
-from sentinel.beacons import syslog
+from sentinel.beacons import envelope
 from sentinel.beacons.bounded import drop_oldest
 from sentinel.beacons.logfile import decode_line
-from sentinel.host.pidfd import all_pids
+from sentinel.beacons.processes_by_name import ProcessNames
 from sentinel.plugin.beacons import MAX_LINE_BYTES
 
 #: These turn a line break in a message into something else, so each message makes one line.
 _ONE_LINE_EACH = ("rsyslogd", "syslogd", "busybox")
 _DAEMONS = (*_ONE_LINE_EACH, "syslog-ng", "metalog")
-#: A process this young may yet start another program, so its name is read again.
-_STARTING_SECONDS = 2.0
 _RESCAN_SECONDS = 10.0
 _MAX_LOGS = 1000
 
@@ -72,23 +70,12 @@ class SyslogDaemons:
         #: files at each rotation, and may not be running yet when a backlog is read.
         self.writers = stored or {}
         self._timestamped_logs: set[str] = set()
-        #: By pid: the program's name, and when the process was first seen.
-        self._processes: dict[int, tuple[str, float]] = {}
-        self._scanned = self._checked = -_RESCAN_SECONDS
+        self._names = ProcessNames(_RESCAN_SECONDS)
+        self._checked = -_RESCAN_SECONDS
         self._has_stopped = False
 
     def _running_daemons(self) -> dict[int, str]:
-        """The syslog daemons' names by pid. Reading all names is slow, so most are cached."""
-        now, known, self._processes = time.monotonic(), self._processes, {}
-        if rescan := now - self._scanned > _RESCAN_SECONDS:
-            self._scanned = now
-        for pid in all_pids():
-            name, since = known.get(pid, ("", now if known else now - _STARTING_SECONDS))
-            if rescan or now - since < _STARTING_SECONDS:
-                with contextlib.suppress(OSError), open(f"/proc/{pid}/comm", "rb") as file:
-                    name = file.read().strip().decode("ascii", "replace")
-            self._processes[pid] = name, since
-        return {pid: name for pid, (name, _) in self._processes.items() if name in _DAEMONS}
+        return {pid: name for pid, name in self._names.current().items() if name in _DAEMONS}
 
     def writer_of(self, path: str) -> str | None:
         """The name of the daemon that writes this log, if one does."""
@@ -117,11 +104,11 @@ class SyslogDaemons:
 
     def could_have_written(self, path: str, text: str) -> bool:
         """False for a line without a timestamp, if this daemon puts one before every line."""
-        if self.writers[path] not in _ONE_LINE_EACH or syslog.split(text).stamp:
+        if self.writers[path] not in _ONE_LINE_EACH or envelope.split(text).stamp:
             return True
         if path not in self._timestamped_logs:
             with contextlib.suppress(OSError), open(path, "rb") as file:
                 head = map(decode_line, file.read(MAX_LINE_BYTES).split(b"\n"))
-                if any(entry.stamp and entry.program for entry in map(syslog.split, head)):
+                if any(entry.stamp and entry.program for entry in map(envelope.split, head)):
                     self._timestamped_logs.add(path)
         return path not in self._timestamped_logs

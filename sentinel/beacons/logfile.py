@@ -18,6 +18,7 @@ from sentinel.plugin.beacons import MAX_LINE_BYTES, FileRead, Line
 
 MARK_BYTES = 512
 _CHUNK_BYTES = 2 * MAX_LINE_BYTES
+_MOST_RECENT_BYTES = 4 << 20
 #: All that reading a file, compressed or not, can raise.
 UNREADABLE = (OSError, EOFError, zlib.error, SentinelError)
 
@@ -39,6 +40,13 @@ class Bookmark(msgspec.Struct):
 
 def decode_line(raw: bytes) -> str:
     return to_text(raw.rstrip(b"\r").lstrip(b"\0").removeprefix(b"\xef\xbb\xbf"))
+
+
+def decode_lines(raw: bytes) -> list[str]:
+    """Decode lines with line breaks between them. Doing that at once is much faster."""
+    if raw.isascii() and b"\r" not in raw and b"\0" not in raw:
+        return raw.decode().split("\n")
+    return list(map(decode_line, raw.split(b"\n")))
 
 
 class LogFile:
@@ -81,10 +89,23 @@ class LogFile:
     def is_same_content(self) -> bool:
         return zlib.crc32(self._before_and_after(0)[0]) == self.bookmark.mark
 
-    def skip_to_end(self) -> None:
-        """Move to the end, or to the start of the last line if that is still being written."""
-        start = max(0, self.status().st_size - MAX_LINE_BYTES)
-        self.bookmark.offset = start + self._bytes(start, MAX_LINE_BYTES).rfind(b"\n") + 1
+    def skip_to_end(self, is_recent: Callable[[str], bool | None] | None = None) -> None:
+        """Move to the end, or to the start of the last line if that is still being written.
+
+        With `is_recent`, stop before the last lines that it accepts. It returns None for a line
+        with no time.
+        """
+        length = _MOST_RECENT_BYTES if is_recent else MAX_LINE_BYTES
+        start = max(0, self.status().st_size - length)
+        whole_lines = (tail := self._bytes(start, length))[: tail.rfind(b"\n") + 1]
+        self.bookmark.offset = offset = start + len(whole_lines)
+        # Unless the file starts here, the first is only the end of a line.
+        for raw in reversed(whole_lines.split(b"\n")[bool(start) : -1]):
+            if not is_recent or (verdict := is_recent(decode_line(raw))) is False:
+                break
+            offset -= len(raw) + 1
+            if verdict:
+                self.bookmark.offset = offset
         self.bookmark.mark = zlib.crc32(self._before_and_after(0)[0])
         self.bookmark.drained = True
 
@@ -120,13 +141,13 @@ class LogFile:
 
     def _lines(self, raw_lines: list[bytes], read: FileRead) -> Iterator[Line]:
         bookmark, offset = self.bookmark, self.bookmark.offset
-        for raw in raw_lines:
+        stream, texts = bookmark.stream, decode_lines(b"\n".join(raw_lines)) if raw_lines else ()
+        for raw, text in zip(raw_lines, texts, strict=True):
             if bookmark.skipping or len(raw.lstrip(b"\0")) > MAX_LINE_BYTES:
                 self.overlong += 1
                 bookmark.skipping = False
             else:
-                key = f"{bookmark.stream}{offset % (1 << 40):010x}"
-                yield Line(decode_line(raw), key, None, None, read)
+                yield Line(text, f"{stream}{offset % (1 << 40):010x}", None, None, read)
             offset += len(raw) + 1
 
     def close(self) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from sentinel.beacons import health
 from sentinel.beacons.clock_skew import SKEW_LIMIT, Parsed, SkewCorrector
+from sentinel.beacons.container_lines import ContainerLines
 from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.forgery_check import ForgeryCheck
 from sentinel.beacons.key_attempts import KeyAttempts
@@ -25,6 +26,7 @@ from sentinel.model.problems import TRANSIENT_GRACE, problem
 from sentinel.model.records import EventRecord, Record
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.beacons import (
+    MAX_LINE_BYTES,
     BeaconInput,
     Finding,
     FollowLog,
@@ -41,6 +43,9 @@ log = logging.getLogger(__name__)
 _IDLE_SAVE_INTERVAL = 2.0
 _MAX_EVENTS_PER_COMMIT = 5000
 _MAX_REASONS = 10
+#: A pause lets another thread take Python's lock. Without one, a block for an attacker in another
+#: log would wait for that lock at each of its steps.
+_LINES_BETWEEN_PAUSES = 32
 
 _Write = Callable[[Transaction], None]
 
@@ -106,7 +111,7 @@ class BeaconRunner:
         self._parser, self._progress = Parser(None), _Progress()
         self._skewed = False
         self._skew, self._forgery = SkewCorrector(None), ForgeryCheck(None)
-        self._key_attempts = KeyAttempts(None)
+        self._key_attempts, self._containers = KeyAttempts(None), ContainerLines(None)
         #: Set once the beacon has stored its first position, or has failed to.
         self.started = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"beacon {self._name}", daemon=True)
@@ -174,6 +179,7 @@ class BeaconRunner:
         self._skew = SkewCorrector(stored.get("zone_offsets"))
         self._forgery = ForgeryCheck(stored.get("fed_logs"))
         self._key_attempts = KeyAttempts(stored.get("key_attempts"))
+        self._containers = ContainerLines(stored.get("unfinished_lines"))
         position, beacon = stored.get("source"), self._input
         if isinstance(beacon, Watch):
             return beacon.open_source(position, self._context)
@@ -220,8 +226,9 @@ class BeaconRunner:
             with self._busy():
                 reading = source.read()
                 self._collect_losses(source)
-                self._parse_lines(reading.lines)
+                self._parse_lines(self._unwrap(reading.lines))
                 reason = source.problem() or self._writer_problem(source, reading.lines)
+                reason = reason or self._parser.problem()
                 if not reason and isinstance(self._input, FollowLog) and self._input.problem:
                     reason = self._input.problem()
             progress = self._progress
@@ -256,10 +263,24 @@ class BeaconRunner:
         has_grown = any(line.read and line.read.is_live for line in lines)
         return self._forgery.daemons.problem(path, has_grown=has_grown)
 
+    def _unwrap(self, lines: list[Line]) -> list[Line]:
+        if not (isinstance(self._input, FollowLog) and self._input.unwraps_containers):
+            return lines
+        lines = self._containers.unwrap(lines)
+        if overlong := self._containers.overlong:
+            reason = f"longer than {MAX_LINE_BYTES >> 10} KiB"
+            self._progress.losses.append(
+                {"file": "a container", "lines": overlong, "reason": reason}
+            )
+            self._containers.overlong = 0
+        return lines
+
     def _parse_lines(self, lines: list[Line]) -> None:
         now, room, progress = time.time(), _MAX_EVENTS_PER_COMMIT, self._progress
         parsed: Parsed = []
-        for line in lines:
+        for number, line in enumerate(lines, 1):
+            if not number % _LINES_BETWEEN_PAUSES:
+                time.sleep(0)
             try:
                 findings = self._parser.parse(line, now)
             except Exception as error:
@@ -322,6 +343,7 @@ class BeaconRunner:
         position = {"source": source.position(), "parser": self._parser.memory()}
         position["zone_offsets"] = self._skew.zone_offsets
         position["key_attempts"] = self._key_attempts.memory()
+        position["unfinished_lines"] = self._containers.unfinished
         position["fed_logs"] = self._forgery.daemons.writers
         # One transaction: a position saved apart from its events would, after a crash, either
         # repeat them or skip them. If the spool is full, the lines wait in the log.

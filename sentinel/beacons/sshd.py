@@ -1,8 +1,8 @@
 """Counts login attempts in sshd's messages. It reads no file and no clock.
 
-One failed attempt is a `Failed password` or `Failed keyboard-interactive` message, or else the end
-of a connection that named a user and had no such message. From OpenSSH 9.8 on, it is also a
-connection that sshd drops because of the address's earlier failures (`PerSourcePenalties`).
+One failed attempt is a `Failed password` message, a wrong keyboard-interactive answer, or else the
+end of a connection that named a user and had neither. From OpenSSH 9.8 on, it is also a connection
+that sshd drops because of the address's earlier failures (`PerSourcePenalties`).
 
 The client chooses the user name, and can put an address in it. So each pattern is anchored at the
 end that sshd writes.
@@ -21,6 +21,7 @@ PROGRAMS = ("sshd", "sshd-session", "sshd-auth")
 #: Connections remembered at once; the oldest is forgotten first.
 MAX_CONNECTIONS = 2048
 MAX_FAILED_ADDRESSES = 512
+_ANSWER_METHOD = "keyboard-interactive/pam"
 
 _USER = r"(?:(?:invalid|illegal) user )?"
 _PEER = r"(?P<address>\S+) port (?P<port>\d{1,5})"
@@ -66,7 +67,13 @@ _NAMES_USER = _patterns(
     r"|(?:fatal: )?Timeout before authentication for .*",
 )
 #: For an account that exists, this is all that sshd logs of a connection's first wrong answers.
-(_WRONG_ANSWER,) = _patterns(r"(?:error: )?PAM: Authentication failure for .* from (?P<host>\S+)")
+(_WRONG_ANSWER,) = _patterns(
+    rf"(?:error: )?PAM: Authentication failure for {_USER}(?P<user>.*) from (?P<host>\S+)"
+)
+#: From OpenSSH 9.8 on, the listener logs this, and names the connection's process.
+(_TIMED_OUT,) = _patterns(
+    r"Timeout before authentication for connection from \S+ to \S+, pid = (?P<pid>\d+)"
+)
 (_PENALISED,) = _patterns(
     r"drop connection #\d+ from \[(?P<address>[^\]]+)\]:(?P<port>\d{1,5}) on \S+ "
     r"penalty: (?:failed authentication|attempted authentication by invalid user)"
@@ -93,8 +100,11 @@ class Memory(msgspec.Struct):
     counted: dict[str, None] = {}
     #: By "host pid": the address, port and user of connections that have only named a user.
     named: dict[str, tuple[str, int | None, str]] = {}
-    #: Connections that gave PAM a wrong answer: "host pid", or the address if the log has no pids.
+    #: By "host pid": connections that gave PAM a wrong answer, where the log names only a host.
     guessed: dict[str, None] = {}
+    #: Connections with a wrong answer that was counted, by "host pid", or by address if the log has
+    #: no pids. The value is true until a `Failed` message has repeated that answer.
+    answered: dict[str, bool] = {}
     #: By address, the user and method of its latest failure, if it has not logged in since.
     failed: dict[str, tuple[str, str]] = {}
 
@@ -130,8 +140,8 @@ def read(memory: Memory, message: str, process: str | None) -> Attempt | None:
         if attempt.outcome == "failed":
             memory.failed[attempt.address] = attempt.user[:256], attempt.method
             drop_oldest(memory.failed, MAX_FAILED_ADDRESSES)
-    if max(len(memory.counted), len(memory.named), len(memory.guessed)) > MAX_CONNECTIONS:
-        for known in (memory.counted, memory.named, memory.guessed):
+    for known in (memory.counted, memory.named, memory.guessed, memory.answered):
+        if len(known) > MAX_CONNECTIONS:
             drop_oldest(known, MAX_CONNECTIONS)
     return attempt
 
@@ -148,44 +158,67 @@ def _dropped_connection(memory: Memory, message: str) -> Attempt | None:
     return None
 
 
-def _pop_guess(memory: Memory, attempt: Attempt, process: str) -> bool:
-    """Whether the attempt's connection gave PAM a wrong answer. That is then forgotten."""
-    has_guessed = (key := process or attempt.address) in memory.guessed
-    memory.guessed.pop(key, None)
-    return has_guessed
+def _wrong_answer(memory: Memory, wrong: re.Match[str], process: str) -> Attempt | None:
+    try:
+        address = _canonical_address(wrong["host"])
+    except ValueError:
+        # With `UseDNS`, only the connection's last message has its address.
+        memory.guessed[process] = None
+        return None
+    memory.named.pop(process, None)
+    memory.answered[process or address] = True
+    return Attempt("failed", address, None, wrong["user"], _ANSWER_METHOD)
+
+
+def _failure(memory: Memory, attempt: Attempt, process: str) -> Attempt | None:
+    memory.named.pop(process, None)
+    memory.counted[_connection(attempt)] = None
+    if attempt.method != "password" and memory.answered.get(key := process or attempt.address):
+        memory.answered[key] = False
+        return None
+    return attempt
+
+
+def _end_connection(memory: Memory, attempt: Attempt, process: str) -> Attempt | None:
+    """Forget the connection. Return its failure, unless one has been counted for it."""
+    was_counted = _connection(attempt) in memory.counted
+    was_counted |= memory.answered.pop(process or attempt.address, None) is not None
+    if process in memory.guessed:
+        attempt = msgspec.structs.replace(attempt, method=_ANSWER_METHOD)
+    memory.named.pop(process, None)
+    memory.guessed.pop(process, None)
+    memory.counted.pop(_connection(attempt), None)
+    return None if was_counted else attempt
+
+
+def _unfinished_login(memory: Memory, process: str) -> Attempt:
+    address, port, user = memory.named.pop(process)
+    attempt = Attempt("failed", address, port, user, "preauth")
+    if port:
+        memory.counted[_connection(attempt)] = None
+    return attempt
 
 
 def _find_attempt(memory: Memory, message: str, process: str) -> Attempt | None:
     if message.startswith(_MAY_GUESS) and (wrong := _WRONG_ANSWER.fullmatch(message)):
-        memory.guessed[process or wrong["host"][:256]] = None
-        return None
+        return _wrong_answer(memory, wrong, process)
     if message.startswith("Failed ") and (attempt := _match(_FAILED, message)):
-        memory.named.pop(process, None)
-        memory.counted[_connection(attempt)] = None
-        return attempt
+        return _failure(memory, attempt, process)
     if message.startswith("Accepted ") and (attempt := _match(_ACCEPTED, message)):
-        memory.named.pop(process, None)
-        memory.counted.pop(_connection(attempt), None)
-        _pop_guess(memory, attempt, process)
+        _end_connection(memory, attempt, process)
         return msgspec.structs.replace(attempt, outcome="accepted")
     if message.startswith("drop connection #"):
         return _dropped_connection(memory, message)
+    if message.startswith("Timeout ") and (timeout := _TIMED_OUT.fullmatch(message)):
+        child = f"{process.partition(' ')[0]} {timeout['pid']}"
+        return _unfinished_login(memory, child) if child in memory.named else None
     may_end = message.startswith(_MAY_END) or ": Connection from " in message
     if may_end and (attempt := _match(_ENDED, message)):
-        memory.named.pop(process, None)
-        was_counted = _connection(attempt) in memory.counted
-        memory.counted.pop(_connection(attempt), None)
-        if _pop_guess(memory, attempt, process):
-            attempt = msgspec.structs.replace(attempt, method="keyboard-interactive/pam")
-        return None if was_counted else attempt
+        return _end_connection(memory, attempt, process)
     if message.startswith(_MAY_NAME) and (attempt := _match(_NAMES_USER, message)):
-        if _connection(attempt) not in memory.counted:
+        if _connection(attempt) not in memory.counted and process not in memory.answered:
             memory.named[process] = (attempt.address, attempt.port, attempt.user[:256])
         return None
     if process in memory.named and _ENDED_NAMELESS.fullmatch(message):
-        address, port, user = memory.named.pop(process)
-        attempt = Attempt("failed", address, port, user, "preauth")
-        if port:
-            memory.counted[_connection(attempt)] = None
-        return attempt
+        return _unfinished_login(memory, process)
     return None

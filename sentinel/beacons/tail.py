@@ -6,6 +6,7 @@ import math
 import os
 import re
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ MAX_RETIRED = 16
 _LIVE_SECONDS = 60.0
 _GLOB_INTERVAL = 1.0
 _ROTATED = re.compile(r"(.*?)([.-](?:old|[0-9][0-9_-]*))?(\.gz|\.xz|\.bz2|\.zst)?", re.DOTALL)
+_IsRecent = Callable[[str], bool | None]
 
 
 class _Position(msgspec.Struct):
@@ -48,7 +50,13 @@ def _from_the_start(path: str) -> Any:
 class FileSource:
     """Reads one log, and finishes its rotated ("retired") files before the current one."""
 
-    def __init__(self, candidates: list[str], stored: Any, shared: LogWatch | None = None) -> None:
+    def __init__(
+        self,
+        candidates: list[str],
+        stored: Any,
+        shared: LogWatch | None = None,
+        is_recent: _IsRecent | None = None,
+    ) -> None:
         """Follow the first of `candidates` that exists. With no position, start at the end."""
         position = msgspec.convert(stored, _Position) if stored else None
         if position and position.path not in candidates:
@@ -68,17 +76,17 @@ class FileSource:
         if position:
             self._resume(position)
         else:
-            self._start_at_end()
+            self._start_at_end(is_recent)
         self._watch, self._owns_watch = shared or LogWatch(self._candidates), not shared
         self.wait, self.wake = self._watch.wait, self._watch.wake
 
     def _real_path(self) -> Path:
         return Path(os.path.realpath(self._path))
 
-    def _start_at_end(self) -> None:
+    def _start_at_end(self, is_recent: _IsRecent | None) -> None:
         self._open_current()
         if self._current:
-            self._current.skip_to_end()
+            self._current.skip_to_end(is_recent)
         for file in self._history.unseen(self._real_path(), []):
             self._history.note_done(file, [])
             file.close()
@@ -220,43 +228,68 @@ class FileSource:
             file.close()
 
 
+def unrotated(path: str) -> str:
+    """The log that this file is a rotation of, if that exists; otherwise the file itself."""
+    found = _ROTATED.fullmatch(path)
+    return found[1] if found and os.path.exists(found[1]) else path
+
+
+def _positions_by_path(stored: Any) -> dict[str, Any]:
+    """From the position of one log or of several."""
+    return {stored["path"]: stored} if "path" in (stored or {}) else (stored or {}).get("files", {})
+
+
 def open_log(path: str, stored: Any) -> Source:
     """Open one log, or every log that a glob matches. An existing file's name is never a glob."""
-    path, was_glob = os.path.normpath(path), bool(stored) and "patterns" in stored
-    if glob.has_magic(path) and not os.path.lexists(path):
+    if glob.has_magic(path := os.path.normpath(path)) and not os.path.lexists(path):
         return GlobSource([path], stored)
-    return FileSource([path], None if was_glob else stored)
+    return FileSource([path], _positions_by_path(stored).get(path))
 
 
 class GlobSource:
     """Keeps a `FileSource` for each file that some globs match, also those that appear later."""
 
-    def __init__(self, patterns: list[str], stored: Any) -> None:
-        self._patterns = patterns
-        self.description = ", ".join(patterns)
+    def __init__(
+        self,
+        names: list[str],
+        stored: Any,
+        patterns: Callable[[], list[str]] | None = None,
+        is_recent: _IsRecent | None = None,
+    ) -> None:
+        """`names` are paths and globs, of which one must exist.
+
+        With `patterns`, which returns what the names stand for at the time, each path must exist.
+        """
+        self._names, self._patterns = names, patterns or (lambda: names)
+        self._is_recent, self._needs_each = is_recent, patterns is not None
+        self.description = ", ".join(names)
         self._sources: dict[str, FileSource] = {}
         self.losses: list[Data] = []
         self._last_glob = time.monotonic()
         # All files share one watch, since a user may have only a few inotify instances.
         self._watch = LogWatch([])
         self.wait, self.wake = self._watch.wait, self._watch.wake
-        resumed = bool(stored) and stored.get("patterns") == patterns
+        self.wake_when_readable = self._watch.wake_when_readable
+        resumed = bool(stored) and stored.get("patterns") == names
         try:
-            for path, position in stored["files"].items() if resumed else ():
-                self._open(path, position)
+            wanted = self._paths()
+            for path, position in _positions_by_path(stored).items():
+                if resumed or path in wanted:
+                    self._open(path, position)
             self._find_files(is_new=resumed)
         except BaseException:
             self.close()
             raise
 
     def _open(self, path: str, position: Any) -> None:
-        source = self._sources[path] = FileSource([path], position, self._watch)
+        source = self._sources[path] = FileSource([path], position, self._watch, self._is_recent)
         self.losses += source.losses
         source.losses = self.losses  # From now on it reports them here.
 
     def _paths(self) -> set[str]:
-        named = {pattern for pattern in self._patterns if not glob.has_magic(pattern)}
-        found = {path for each in self._patterns for path in glob.glob(each)} - named
+        patterns = self._patterns()
+        named = {each for each in patterns if not glob.has_magic(each) or os.path.lexists(each)}
+        found = {path for each in patterns for path in glob.glob(each)} - named
         logs = named | found | self._sources.keys()
         return named | {p for p in found if os.path.isfile(p) and not self._is_rotation(p, logs)}
 
@@ -267,7 +300,7 @@ class GlobSource:
         log, ending, compression = found.groups()
         # A file with a date may be the log itself. One with a small number never is.
         is_short = ending and len(ending) <= 4
-        numbered = is_short and any(fnmatch.fnmatch(log, each) for each in self._patterns)
+        numbered = is_short and any(fnmatch.fnmatch(log, each) for each in self._patterns())
         return bool(compression or numbered or (ending and log in logs))
 
     def _find_files(self, *, is_new: bool) -> bool:
@@ -293,12 +326,13 @@ class GlobSource:
 
     def position(self) -> Any:
         files = {path: source.position() for path, source in self._sources.items()}
-        return {"patterns": self._patterns, "files": files}
+        return {"patterns": self._names, "files": files}
 
     def problem(self) -> str | None:
         if all(source.problem() for source in self._sources.values()):
-            return f"there is no {' or '.join(self._patterns)} to read yet"
-        return None
+            return f"there is no {' or '.join(self._names)} to read yet"
+        named = (self._sources.get(name) for name in self._names if self._needs_each)
+        return next(filter(None, (source.problem() for source in named if source)), None)
 
     def close(self) -> None:
         for source in self._sources.values():

@@ -77,6 +77,8 @@ class Line(NamedTuple):
     read: FileRead | None = None
     #: Why any local user could have written the line, if the source knows that.
     unconfirmed: str | None = None
+    #: `stdout` or `stderr`, for a line from a container's log.
+    stream: str | None = None
 
 
 class Finding(NamedTuple):
@@ -101,6 +103,20 @@ class Parser:
     def memory(self) -> Any:
         """What the parser must know again after a restart, as JSON-safe values."""
         return None
+
+    def fields(self, line: Line, now: float) -> Data | None:
+        """For `beacon replay --parsed`: the line's fields, or None if it is not understood."""
+        findings = self.parse(line, now)
+        return {"event": findings[0].tag, **findings[0].data} if findings else None
+
+    def problem(self) -> str | None:
+        """Why the recent lines do not show what they should. The beacon is then unhealthy."""
+        return None
+
+    @property
+    def unparsed(self) -> int:
+        """How many lines were in a format that it does not know."""
+        return 0
 
 
 class Sampler(ABC):
@@ -165,10 +181,14 @@ class FollowLog(NamedTuple):
 
     #: A path or a glob; or a function that opens a source at its stored position.
     log: str | Callable[[Any], Source]
-    #: Usually a subclass of `Parser`.
+    #: A subclass of `Parser`, or a function that returns one.
     open_parser: Callable[[Any], Parser]
     #: Says what this host's log leaves out, if anything. The beacon is then unhealthy.
     problem: Callable[[], str | None] | None = None
+    #: Whether the parser gets a container's own lines, and not Docker's or CRI's records of them.
+    unwraps_containers: bool = False
+    #: For `sentinel look-back`: the logs' paths and globs, and any selection from the journal.
+    logs: Callable[[], Sequence[Any]] | None = None
 
 
 class Poll(NamedTuple):

@@ -49,4 +49,5 @@ def test_a_wrong_keyboard_interactive_answer_is_a_guess(prefix):
     found = findings(parser, [prefix + each for each in messages])
     guess, key = ("failed", "keyboard-interactive/pam"), ("failed", "preauth")
     login = ("accepted", "keyboard-interactive/pam")
-    assert [(each.tag, each.data["method"]) for each in found] == [guess, key] * 2 + [login, key]
+    expected = [guess, key] * 2 + [guess, login, key]
+    assert [(each.tag, each.data["method"]) for each in found] == expected

@@ -7,13 +7,13 @@ from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.runner import BeaconRunner
 from sentinel.core.spool import Spool
 from sentinel.model.records import Stream
-from sentinel.plugin.beacons import Finding, FollowLog
+from sentinel.plugin.beacons import Finding, FollowLog, Parser
 
 from support.site import append
 from support.waiting import until
 
 
-class Numbers:
+class Numbers(Parser):
     def __init__(self, stored):
         pass
 

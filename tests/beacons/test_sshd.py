@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentinel.beacons import sshd, syslog
+from sentinel.beacons import envelope, sshd, timestamps
 from sentinel.beacons.library import ssh_auth
 from sentinel.beacons.replay import Replay
 from sentinel.plugin.beacons import Line
@@ -25,7 +25,10 @@ INVALID_USER = "attempted authentication by invalid user"
 
 def replay(*lines):
     run = Replay(ssh_auth.configure(ssh_auth.Settings()), "web1", "ssh_auth")
-    return [event.view() for event in run.events(io.BytesIO("\n".join(lines).encode()))]
+    return [
+        event.view()
+        for event in run.events(run.lines(io.BytesIO("\n".join(lines).encode()), "log"))
+    ]
 
 
 def tally(events, outcome):
@@ -184,10 +187,13 @@ def test_memory_of_open_connections_is_bounded():
         parser.parse(Line(f"sshd[{n}]: Invalid user a from 192.0.2.1 port {n}", ""), 0)
         parser.parse(Line(f"sshd: Failed password for a from 192.0.2.2 port {n} ssh2", ""), 0)
         parser.parse(Line(f"sshd[{n}]: error: PAM: Authentication failure for a from b", ""), 0)
+        parser.parse(
+            Line(f"sshd[{n}0000]: error: PAM: Authentication failure for a from ::1", ""), 0
+        )
         address = f"198.18.{n >> 8}.{n & 255}"
         parser.parse(Line(f"sshd: Failed password for a from {address} port 1 ssh2", ""), 0)
     sizes = [len(known) for known in parser.memory()["connections"].values()]
-    assert sizes == [*[sshd.MAX_CONNECTIONS] * 3, sshd.MAX_FAILED_ADDRESSES]
+    assert sizes == [*[sshd.MAX_CONNECTIONS] * 4, sshd.MAX_FAILED_ADDRESSES]
 
 
 @pytest.fixture
@@ -215,8 +221,8 @@ def test_times_take_the_nearest_year_and_honour_offsets(utc, stamp, now, expecte
     def seconds(text):
         return text and datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
 
-    entry = syslog.split(f"{stamp} web1 sshd[1]: text")
-    assert (entry.message, syslog.parse_time(entry.stamp, seconds(now))) == (
+    entry = envelope.split(f"{stamp} web1 sshd[1]: text")
+    assert (entry.message, timestamps.parse_time(entry.stamp, seconds(now))) == (
         "text",
         seconds(expected),
     )
@@ -224,8 +230,8 @@ def test_times_take_the_nearest_year_and_honour_offsets(utc, stamp, now, expecte
 
 @pytest.mark.parametrize("stamp", ["Jan", "Jan1", "Mar-x", "-", "2026"])
 def test_a_stamp_that_is_no_time_has_no_instant(stamp):
-    entry = syslog.split(f"<1>1 {stamp} web1 sshd 1 - - text")
-    assert (entry.message, syslog.parse_time(entry.stamp, 1.7e9)) == ("text", None)
+    entry = envelope.split(f"<1>1 {stamp} web1 sshd 1 - - text")
+    assert (entry.message, timestamps.parse_time(entry.stamp, 1.7e9)) == ("text", None)
 
 
 def test_blanks_at_the_end_of_a_line_change_nothing():

@@ -20,7 +20,7 @@ TARGETS = {
         model/hostnames.py
     """,
     "logs": """
-        beacons/sshd.py beacons/syslog.py beacons/replay.py beacons/logfile.py
+        beacons/sshd.py beacons/envelope.py beacons/replay.py beacons/logfile.py
         beacons/login_records.py beacons/library/_jail/[a-z]*.py beacons/library/jail.py
         beacons/library/log.py beacons/library/ssh_auth.py beacons/library/sshd_log.py
         beacons/library/sudo.py model/network.py model/values.py

@@ -36,7 +36,8 @@ BEACONS = {
 
 
 def _replay(beacon, data):
-    for event in Replay(beacon, "web1", "it").events(io.BytesIO(data)):
+    run = Replay(beacon, "web1", "it")
+    for event in run.events(run.lines(io.BytesIO(data), "log")):
         parse_tag(event.tag)
         msgspec.convert(event.time, Instant)
         msgspec.json.encode(parse_data(event.data))

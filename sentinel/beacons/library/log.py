@@ -6,16 +6,17 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sentinel.beacons import syslog
+from sentinel.beacons import envelope
 from sentinel.beacons.library._options import by_name, parse_regex
 from sentinel.beacons.library._pattern_health import with_pattern_health
-from sentinel.beacons.tail import open_log
+from sentinel.beacons.log_settings import LogSettings
+from sentinel.beacons.program_parser import logged_at
 from sentinel.core.config.schema import build
 from sentinel.core.regexes.regex import Regex
 from sentinel.core.regexes.time_limit import PatternTimeout
 from sentinel.model.errors import Invalid
 from sentinel.model.events import parse_tag
-from sentinel.model.kinds import AbsolutePath, Kind, PrefixLength
+from sentinel.model.kinds import Kind, PrefixLength
 from sentinel.model.network import IPV6_PREFIX, parse_address, source_of
 from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, Parser, beacon
 
@@ -45,10 +46,13 @@ def _parse_tag(tag: str, node: object) -> Any:
     return build(_Tag, node).regex
 
 
-class Settings(msgspec.Struct, kw_only=True):
-    file: AbsolutePath
+class Settings(LogSettings, kw_only=True):
     tags: Annotated[dict[str, Any], by_name(_parse_tag)]
     ipv6_prefix: PrefixLength = IPV6_PREFIX
+
+    def __post_init__(self) -> None:
+        if not (self.file or self.container):
+            raise Invalid("file is missing")
 
 
 class LogParser(Parser):
@@ -69,7 +73,7 @@ class LogParser(Parser):
                 with contextlib.suppress(ValueError):
                     address = parse_address(data["address"])
                     data["source"] = source_of(address, self._settings.ipv6_prefix)
-            logged = syslog.parse_time(syslog.split(line.text).stamp, now)
+            logged = logged_at(line, envelope.split(line.text).stamp, now)
             findings.append(Finding(tag, data, logged))
         if timeout and not findings:
             raise timeout
@@ -85,5 +89,8 @@ def _configured_events(settings: Settings) -> list[EventType]:
 
 @beacon(Settings, _MATCHED, configured_events=_configured_events)
 def configure(settings: Settings) -> FollowLog:
-    log = with_pattern_health(partial(open_log, settings.file), list(settings.tags.values()))
-    return FollowLog(log, partial(LogParser, settings))
+    log = with_pattern_health(settings.open_files, list(settings.tags.values()))
+    # The patterns for a `file` are written for its lines as they stand, also if they are Docker's.
+    unwraps = bool(settings.container)
+    parser = partial(LogParser, settings)
+    return FollowLog(log, parser, unwraps_containers=unwraps, logs=settings.log_patterns)

@@ -9,12 +9,11 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from sentinel.beacons import syslog
 from sentinel.beacons.bounded import drop_oldest
 from sentinel.beacons.library._auth_log import LINE_FIELDS, AuthLog
-from sentinel.model.units import format_time
+from sentinel.beacons.program_parser import ProgramParser, line_fields, logged_at
 from sentinel.model.values import Data
-from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, Parser, beacon
+from sentinel.plugin.beacons import EventType, Finding, FollowLog, Line, beacon
 
 PROGRAMS = ("sudo", "sudo-rs")
 
@@ -96,41 +95,34 @@ def read(message: str) -> tuple[str, Data] | None:
     return "error", {**data, "reason": reason}
 
 
-class SudoParser(Parser):
+class SudoParser(ProgramParser):
     """Finds sudo's verdicts, and tells a wrong password from one that was never typed."""
 
+    name, programs = "sudo", PROGRAMS
+
     def __init__(self, stored: Any, is_sudo_rs: Callable[[], bool] = lambda: False) -> None:
+        super().__init__(stored and (stored, None))
         self._is_sudo_rs = is_sudo_rs
-        #: The line before, if it was sudo's.
-        self._previous: str | None = stored
         #: By user, when sudo last asked for a password and got none.
         self._unanswered_at: dict[str, float] = {}
         #: By user, when it last got a wrong one.
         self._wrong_at: dict[str, float] = {}
 
     def memory(self) -> str | None:
-        return self._previous
+        return self.previous[0] if self.previous else None
 
     def parse(self, line: Line, now: float) -> list[Finding]:
-        entry, count = line.entry or syslog.split(line.text), 1
-        if not entry.program and (repeat := syslog.LAST_REPEATED.fullmatch(entry.message)):
-            count = int(repeat[1])
-        elif entry.program not in PROGRAMS:
-            self._previous = None
-        elif repeated := syslog.REPEATED.fullmatch(entry.message):
-            count, self._previous = int(repeated[1]), repeated[2]
-        else:
-            self._previous = entry.message
-        if not self._previous:
+        entry, count = self.open(line)
+        if not (message := self.memory()):
             return []
-        logged = line.logged or syslog.parse_time(entry.stamp, now)
+        logged = logged_at(line, entry.stamp, now)
         for pattern, by_user in ((_UNANSWERED, self._unanswered_at), (_WRONG, self._wrong_at)):
-            if prompt := pattern.fullmatch(self._previous):
+            if prompt := pattern.fullmatch(message):
                 by_user[prompt[1]] = logged or now
                 drop_oldest(by_user, _MAX_USERS)
-        found = read(self._previous)
+        found = read(message)
         # sudo-rs logs no verdict after a wrong password, so PAM's line has to stand for one.
-        wrong = None if found else _WRONG.fullmatch(self._previous)
+        wrong = None if found else _WRONG.fullmatch(message)
         if wrong and (entry.program == "sudo-rs" or self._is_sudo_rs()):
             found = "refused", _WRONG_PASSWORD | {"user": wrong[1]}
         if not found:
@@ -139,9 +131,7 @@ class SudoParser(Parser):
         if tag == "refused" and self._tried_no_password(data, logged or now):
             tag = "password_required"
             del data["attempts"]
-        times = {"log_time": format_time(logged) if logged else None, "read_time": format_time(now)}
-        finding = Finding(tag, {**data, "line": line.text, **times}, logged)
-        return [finding] * min(count, syslog.MAX_REPEATS)
+        return [Finding(tag, data | line_fields(line, logged, now), logged)] * count
 
     def _tried_no_password(self, refusal: Data, logged: float) -> bool:
         """Whether no password was typed. sudo's line for a forbidden command does not say."""
@@ -176,8 +166,8 @@ _attempt = partial(EventType, category="sudo", program="sudo", success=False)
     _attempt("error", "sudo logged some other problem.", f"{_COMMON} reason"),
 )
 def configure(settings: Settings) -> FollowLog:
-    return FollowLog(
-        partial(settings.open, PROGRAMS, _is_about_the_writer),
-        partial(SudoParser, is_sudo_rs=host_has_sudo_rs),
-        lambda: _SUDO_RS_GAP if not settings.accept_sudo_rs and host_has_sudo_rs() else None,
-    )
+    def problem() -> str | None:
+        return _SUDO_RS_GAP if not settings.accept_sudo_rs and host_has_sudo_rs() else None
+
+    parser = partial(SudoParser, is_sudo_rs=host_has_sudo_rs)
+    return settings.follow(PROGRAMS, parser, _is_about_the_writer)._replace(problem=problem)
