@@ -28,27 +28,27 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, '"' if tag.endswith(":str") else style)
 
 
-def _read_beacons(folder: Path, pillar: Path) -> Map:
-    written, found = definitions.read(folder, ChangeDetector(), pillar)
+def _read_beacons(folder: Path, state: Path) -> Map:
+    written, found = definitions.read(folder, ChangeDetector(), state)
     for error in found.unreadable:
         raise error
     written.pop("enabled", None)
     return written
 
 
-def listing(folder: Path, pillar: Path) -> Data:
-    listed: Data = normalise(_read_beacons(folder, pillar))
+def listing(folder: Path, state: Path) -> Data:
+    listed: Data = normalise(_read_beacons(folder, state))
     return listed
 
 
 @contextmanager
 def _editing(
-    folder: Path, pillar: Path, name: str, *, exists: bool, test: bool
+    folder: Path, state: Path, name: str, *, exists: bool, test: bool
 ) -> Iterator[tuple[Data, Map]]:
     """Yield the managed file's beacons, for the caller to change, and all beacons as written."""
     path = folder / MANAGED_FILE
     with locked(folder):
-        written = _read_beacons(folder, pillar)
+        written = _read_beacons(folder, state)
         if exists and name not in written:
             hint = suggest(name, written)
             raise SentinelError(f"no beacon called {brief(name)} is set up", hint=hint)
@@ -67,24 +67,24 @@ def _check_options(name: str, options: Data, at: Place) -> None:
     define_or_refuse(name, {**options, "enabled": True}, at)
 
 
-def put(folder: Path, pillar: Path, name: str, node: object, *, exists: bool, test: bool) -> None:
+def put(folder: Path, state: Path, name: str, node: object, *, exists: bool, test: bool) -> None:
     if name == "enabled":
         raise Invalid("a beacon cannot be called enabled")
     at = Place("beacon_data")
     _check_options(name, options := normalise(as_one_mapping(node, at)), at)
-    with _editing(folder, pillar, name, exists=exists, test=test) as (managed, _):
+    with _editing(folder, state, name, exists=exists, test=test) as (managed, _):
         managed[name] = options
 
 
-def switch(folder: Path, pillar: Path, name: str, enabled: bool, *, test: bool) -> None:
-    with _editing(folder, pillar, name, exists=True, test=test) as (managed, written):
+def switch(folder: Path, state: Path, name: str, enabled: bool, *, test: bool) -> None:
+    with _editing(folder, state, name, exists=True, test=test) as (managed, written):
         if enabled:
             _check_options(name, as_one_mapping(written[name]), written.places[name])
         managed[name] = {**as_one_mapping(managed.get(name)), "enabled": enabled}
 
 
-def delete(folder: Path, pillar: Path, name: str, *, test: bool) -> None:
-    with _editing(folder, pillar, name, exists=True, test=test) as (managed, written):
+def delete(folder: Path, state: Path, name: str, *, test: bool) -> None:
+    with _editing(folder, state, name, exists=True, test=test) as (managed, written):
         if (at := written.places[name]).file != str(folder / MANAGED_FILE):
             hint = "take it out there, or use beacons.disable_beacon"
             raise SentinelError(f"{name} is defined in {at}", hint=hint)

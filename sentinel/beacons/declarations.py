@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from sentinel.beacons.services.parser_files import built_in_names
 from sentinel.core.targeting import glob_matcher
 from sentinel.model.errors import Invalid, Place, brief, suggest
 from sentinel.model.values import Data, normalise
@@ -23,9 +24,18 @@ def _configure_poll_function(poll: Callable[[Data, Data], Any], written: Data) -
     )
 
 
-def find_beacon(kind: str) -> Beacon:
+def beacon_names() -> list[str]:
+    return sorted({*registry.module_names("beacons"), *built_in_names()})
+
+
+def find_beacon(kind: str, *, has_parser: bool = False) -> Beacon:
+    """A beacon's module, or else its parser. `has_parser` says that the user has written one."""
     if not (modules := registry.load_module("beacons", kind)):
-        hint = suggest(kind, registry.module_names("beacons"))
+        if has_parser or kind in built_in_names():
+            from sentinel.beacons.services.service_beacon import service_beacon
+
+            return service_beacon(kind)
+        hint = suggest(kind, beacon_names())
         raise Invalid(f"there is no {brief(kind)} beacon", hint=hint)
     members = vars(modules[0])
     for member in members.values():

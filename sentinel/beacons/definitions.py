@@ -1,14 +1,16 @@
-"""Reads the `beacons:` sections of `beacons.d/` and the minion's settings."""
+"""Reads the `beacons:` sections of `beacons.d/` and the settings, and defines each beacon."""
 
 import contextlib
 import os
 import re
+from collections.abc import Collection
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sentinel.beacons import from_pillar
 from sentinel.beacons.declarations import find_beacon
+from sentinel.beacons.kept_beacons import DISCOVERED, FROM_MASTER, FROM_PILLAR, Kept
+from sentinel.beacons.service_options import ServiceOptions, is_discovering
 from sentinel.core.config import yamlfile
 from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.config.loader import settings_files
@@ -23,6 +25,8 @@ from sentinel.plugin.beacons import Beacon, BeaconInput
 
 #: The file that `beacons.add` and the other `beacons.*` functions write. It is read last.
 MANAGED_FILE = "beacons.d/_managed.yaml"
+#: The place of a beacon that is defined only to be replayed or checked.
+NOT_SET_UP = Place("the command line")
 
 #: Options that every beacon accepts. A beacon that uses one also lists it in its settings.
 _COMMON: dict[str, Any] = {
@@ -33,6 +37,7 @@ _COMMON: dict[str, Any] = {
 }
 _HUNG_AFTER = 30.0
 _BEACONS_KEY = re.compile(r"""^\{?["']?beacons["']? *:""", re.MULTILINE)
+_PARSER_KEYS = re.compile(r"^(?:formats|messages|signatures|ignore) *:", re.MULTILINE)
 _FIRST_BEACON = re.compile(
     r"^beacons: *(?:#.*)?\n(?: *(?:#.*)?\n)*(?P<indent> +)(?P<dash>- )?", re.MULTILINE
 )
@@ -63,6 +68,8 @@ class Definitions(NamedTuple):
     notices: list[str]
     #: Settings of beacons that are not read at all.
     ignored: list[Invalid]
+    #: The names of the user's own parsers.
+    parsers: list[str]
 
 
 def define(name: str, node: object, at: Place) -> Definition | None:
@@ -78,7 +85,7 @@ def define(name: str, node: object, at: Place) -> Definition | None:
             common[key] = coerce(specific.pop(key), _COMMON[key])
     if common.get("enabled") is False:
         return None
-    declaration = find_beacon(kind)
+    declaration = find_beacon(kind, has_parser="parser" in specific)
     if declaration.settings:
         for key in common.keys() & declaration.settings.__struct_fields__:
             specific.put(key, common[key], at)
@@ -134,36 +141,48 @@ def _intact_beacons(path: Path) -> Map:
     return section
 
 
+def _sources(
+    folder: Path,
+    changes: ChangeDetector,
+    state: Path | None,
+    drop_ins: list[Path],
+    result: Definitions,
+) -> list[Path | Kept]:
+    """All that sets beacons up, in the order in which it is read."""
+    files, kept = changes.watch_all([*drop_ins, *settings_files(folder, "minion")]), []
+    for each in (FROM_MASTER, FROM_PILLAR) if state else ():
+        if state and changes.watch(each.file_in(state)).exists():
+            if os.path.lexists(policy := changes.watch(folder / "policy")):
+                result.ignored.append(each.refused_by(policy))
+            else:
+                kept.append(each)
+    return sorted([*files, *kept], key=lambda source: source == folder / MANAGED_FILE)
+
+
 def read(
-    folder: Path, changes: ChangeDetector, pillar: Path | None = None
+    folder: Path, changes: ChangeDetector, state: Path | None = None
 ) -> tuple[Map, Definitions]:
     """Read each beacon's options, unchecked. Of two beacons with one name, the later wins.
 
-    `pillar` is the file in which the minion keeps pillar's beacons.
+    `state` is the folder in which the minion keeps the beacons that it was sent or has discovered.
     """
     changes.forget()
     changes.watch_all([folder / "minion", folder / "minion.d"])
-    result, beacons = Definitions({}, {}, [], [], []), Map(Place(str(folder)))
+    result, beacons = Definitions({}, {}, [], [], [], []), Map(Place(str(folder)))
     folders = changes.watch_tree(folder / "beacons.d")
     drop_ins = list(yamlfile.files_in_all(folders, result.unreadable, ".yaml", ".yml", ".conf"))
     result.ignored.extend(misnamed_files(folders, _BEACONS_KEY))
-    managed, paths = folder / MANAGED_FILE, [*drop_ins, *settings_files(folder, "minion")]
-    if pillar and changes.watch(pillar).exists():
-        if os.path.lexists(policy := changes.watch(folder / "policy")):
-            result.ignored.append(from_pillar.refused_by(policy))
-        else:
-            paths.append(pillar)
-    for path in changes.watch_all(sorted(paths, key=lambda path: path == managed)):
+    for source in _sources(folder, changes, state, drop_ins, result):
         try:
-            if path == pillar:
-                section = from_pillar.read(path)
+            if isinstance(source, Kept):
+                section = source.read(state or folder)
             else:
-                section = _read_section(path, is_drop_in=path in drop_ins)
+                section = _read_section(source, is_drop_in=source in drop_ins)
         except Invalid as error:
-            result.unreadable.append(error.within(at=Place(str(path))))
-            if path not in drop_ins:
+            result.unreadable.append(error.within(at=Place(str(source))))
+            if isinstance(source, Kept) or source not in drop_ins:
                 continue
-            section = _intact_beacons(path)
+            section = _intact_beacons(source)
         for name in (section.keys() & beacons.keys()) - {"enabled"}:
             node, earlier = section[name], beacons.places[name]
             if isinstance(node, dict) and list(node) == ["enabled"]:
@@ -172,6 +191,11 @@ def read(
                 notice = f"{section.places[name]}: {name} replaces the one at {earlier}"
                 result.notices.append(notice)
         beacons.absorb(section)
+    if state and is_discovering(beacons) and changes.watch(DISCOVERED.file_in(state)).exists():
+        # A damaged copy is written again at the next scan.
+        with contextlib.suppress(Invalid):
+            found = DISCOVERED.read(state)
+            beacons.absorb(found.only_keys(found.keys() - beacons.keys()))
     return beacons, result
 
 
@@ -185,14 +209,35 @@ def _with_enabled_from(node: Any, switch: Data) -> Any:
     return options
 
 
-def load(folder: Path, changes: ChangeDetector, pillar: Path | None = None) -> Definitions:
-    """Read and define every beacon. One that is broken does not affect the others."""
-    beacons, result = read(folder, changes, pillar)
+def load(
+    folder: Path,
+    changes: ChangeDetector,
+    state: Path | None = None,
+    *,
+    also: Collection[str] = (),
+    proxies: Collection[str] = (),
+) -> Definitions:
+    """Read and define every beacon. One that is broken does not affect the others.
+
+    Beacons in `also` get their default options if they are not set up. `proxies` are trusted too.
+    """
+    beacons, result = read(folder, changes, state)
     if beacons.pop("enabled", True) is False:
-        return result
+        beacons.clear()
+    for name in also:
+        if name not in beacons or beacons[name] == {"enabled": False}:
+            beacons.put(name, {}, NOT_SET_UP)
+    services = ServiceOptions(folder, changes, state, beacons, proxies)
+    result.parsers.extend(services.parsers.files)
+    result.ignored.extend(services.parsers.errors)
+    result.ignored.extend(misnamed_files(services.parsers.folders, _PARSER_KEYS))
     for name, node in beacons.items():
+        at = beacons.places[name]
         try:
-            if definition := define_or_refuse(name, node, beacons.places[name]):
+            with within(f"beacon {name[:80]}", at):
+                options = services.complete(name, node, at)
+            is_covered = options is None and node is not None
+            if not is_covered and (definition := define_or_refuse(name, options, at)):
                 result.good[name] = definition
         except Invalid as error:
             result.broken[name] = error

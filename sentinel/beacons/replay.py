@@ -1,20 +1,22 @@
 """Runs a saved log through a beacon's parser, with no daemon."""
 
 import time
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Iterable, Iterator
+from typing import IO
 
-from sentinel.beacons.logfile import decode_line
+from sentinel.beacons.container_lines import ContainerLines
+from sentinel.beacons.logfile import decode_lines
 from sentinel.beacons.runner import event_time
 from sentinel.core.regexes.time_limit import PatternTimeout
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Event
 from sentinel.model.names import new_id
-from sentinel.plugin.beacons import MAX_LINE_BYTES, BeaconInput, Line, Poll, Watch
+from sentinel.model.values import Data
+from sentinel.plugin.beacons import MAX_LINE_BYTES, BeaconInput, FileRead, Line, Poll, Watch
 
 
 class Replay:
-    """Parses a saved log as the beacon would, and counts the lines read and matched."""
+    """Parses saved logs as the beacon would, and counts the lines read and matched."""
 
     def __init__(self, beacon: BeaconInput, minion: str, name: str) -> None:
         if isinstance(beacon, Poll):
@@ -22,28 +24,68 @@ class Replay:
         if isinstance(beacon, Watch):
             raise Invalid("this beacon watches files, and reads no log")
         self._parser = beacon.open_parser(None)
+        self._containers = ContainerLines(None) if beacon.unwraps_containers else None
         self._minion = minion
         self._prefix = f"sentinel/beacon/{minion}/{name}/"
         self.read = self.matched = self.overlong = self.timed_out = 0
         self.first_timeout = ""
+        #: The number and the text of the first line that was not understood.
+        self.first_unparsed: tuple[int, str] | None = None
 
-    def events(self, log: BinaryIO) -> Iterator[Event]:
+    @property
+    def unparsed(self) -> int:
+        return self._parser.unparsed
+
+    def problem(self) -> str | None:
+        return None if self.unparsed else self._parser.problem()
+
+    def events(self, lines: Iterable[Line]) -> Iterator[Event]:
         now = time.time()
-        for text in self._lines(log):
+        for line in lines:
             self.read += 1
             try:
-                findings = self._parser.parse(Line(text, ""), now)
+                findings = self._parser.parse(line, now)
             except PatternTimeout as error:
-                self.timed_out += 1
-                self.first_timeout = self.first_timeout or f"line {self.read}: {error.message}"
+                self._note_timeout(error)
                 continue
             self.matched += bool(findings)
+            if not (findings or self.first_unparsed) and self.unparsed:
+                self.first_unparsed = self.read, line.text
             for finding in findings:
                 data, when = {"id": self._minion, **finding.data}, event_time(finding, now)
                 yield Event(new_id(), self._prefix + finding.tag, when, self._minion, data, now)
 
-    def _lines(self, log: BinaryIO) -> Iterator[str]:
-        """Decode a block at a time: decoding each line would take a tenth of the time."""
+    def parsed(self, lines: Iterable[Line]) -> Iterator[Data]:
+        """The fields of each line that is understood."""
+        now = time.time()
+        for line in lines:
+            self.read += 1
+            try:
+                fields = self._parser.fields(line, now)
+            except PatternTimeout as error:
+                self._note_timeout(error)
+                continue
+            if fields is not None:
+                self.matched += 1
+                yield fields
+            elif not self.first_unparsed and self.unparsed:
+                self.first_unparsed = self.read, line.text
+
+    def _note_timeout(self, error: PatternTimeout) -> None:
+        self.timed_out += 1
+        self.first_timeout = self.first_timeout or f"line {self.read}: {error.message}"
+
+    def lines(self, log: IO[bytes], path: str) -> Iterator[Line]:
+        """`path` is the log's name on the host, by which a parser may choose its format."""
+        read = FileRead(path, is_live=False, reached_end=False)
+        for texts in self._blocks(log):
+            lines = [Line(text, "", None, None, read) for text in texts]
+            yield from self._containers.unwrap(lines) if self._containers else lines
+        if self._containers:
+            self.overlong += self._containers.overlong
+            self._containers.overlong = 0
+
+    def _blocks(self, log: IO[bytes]) -> Iterator[list[str]]:
         unfinished = b""
         while block := log.read(MAX_LINE_BYTES):
             first, newline, others = (unfinished + block).partition(b"\n")
@@ -51,17 +93,13 @@ class Replay:
                 unfinished = first[: MAX_LINE_BYTES + 1]
                 continue
             # Only this one can have begun in an earlier block, and so be too long.
-            yield from self._unless_overlong(first)
+            yield self._unless_overlong(first)
             whole, newline, unfinished = others.rpartition(b"\n")
-            if newline and whole.isascii() and b"\r" not in whole and b"\0" not in whole:
-                yield from whole.decode().split("\n")
-            elif newline:
-                yield from map(decode_line, whole.split(b"\n"))
+            if newline:
+                yield decode_lines(whole)
         if unfinished:
-            yield from self._unless_overlong(unfinished)
+            yield self._unless_overlong(unfinished)
 
-    def _unless_overlong(self, line: bytes) -> Iterator[str]:
-        if len(line) > MAX_LINE_BYTES:
-            self.overlong += 1
-        else:
-            yield decode_line(line)
+    def _unless_overlong(self, line: bytes) -> list[str]:
+        self.overlong += len(line) > MAX_LINE_BYTES
+        return [] if len(line) > MAX_LINE_BYTES else decode_lines(line)

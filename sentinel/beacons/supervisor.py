@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sentinel.beacons import baseline, definitions, from_pillar, health, own_writes
+from sentinel.beacons import baseline, definitions, health, kept_beacons, own_writes
 from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.definitions import Definition, Definitions, define_or_refuse
 from sentinel.beacons.runner import BeaconRunner, set_problem
@@ -49,7 +49,7 @@ def with_fallbacks(loaded: Definitions, last_good: LastGood) -> UsableBeacons:
     """Save each beacon's working settings, and use the saved ones while newer ones are broken."""
     saved = {name: msgspec.json.decode(text, type=_Saved) for name, text in last_good.texts.items()}
     bad_files = {normalise(each.at.file): each for each in loaded.unreadable if each.at}
-    files = {each.at.file for each in saved.values() if each.at != from_pillar.AT}
+    files = {each.at.file for each in saved.values()} - kept_beacons.ORIGINS
     for file in files - bad_files.keys():
         path = Path(os.fsdecode(to_bytes(file)))
         with contextlib.suppress(Invalid):
@@ -93,7 +93,6 @@ class BeaconSupervisor:
         self._refused = RefusedConfig(store, spool, "beacon_files")
         self._state = Path(store.name).parent
         self._last_good = LastGood(self._state / "last-good-beacons")
-        self._pillar = from_pillar.file_in(self._state)
         self._must_reload = False
         self._hung: dict[str, list[BeaconRunner]] = {}
         self._last_check = time.monotonic()
@@ -107,8 +106,15 @@ class BeaconSupervisor:
 
     def load(self) -> None:
         """Reload, and wait for each beacon to start. A broken one keeps its old settings."""
+        discovered = kept_beacons.DISCOVERED.file_in(self._state)
+        had_discovered = discovered.exists()
+        self._load_once()
+        if discovered.exists() and not had_discovered:
+            self._load_once()
+
+    def _load_once(self) -> None:
         self._must_reload = True
-        loaded = definitions.load(self._folder, self._changes, self._pillar)
+        loaded = definitions.load(self._folder, self._changes, self._state)
         usable = with_fallbacks(loaded, self._last_good)
         for notice in loaded.notices:
             log.info("%s", notice)

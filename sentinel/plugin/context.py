@@ -47,6 +47,8 @@ class LeaseTerms(NamedTuple):
     duration: float
     repeat_factor: float = 1
     max_duration: float = 7 * 86400
+    ports: tuple[int, ...] = ()
+    reason: str | None = None
 
 
 class Leases(Protocol):
@@ -190,7 +192,7 @@ class Minion(Protocol):
     def config_dir(self) -> Path: ...
 
     @property
-    def pillar_beacons_file(self) -> Path: ...
+    def state_dir(self) -> Path: ...
 
     def take_pillar_beacons(self, pillar: Data) -> None: ...
 

@@ -85,6 +85,10 @@ def module_names(group: Group) -> list[str]:
     return list(dict.fromkeys([*_built_in(group), *added_modules(group)]))
 
 
+def has_module(group: Group, name: str) -> bool:
+    return any(name in source(group) for source in (_built_in, _from_folder, _from_entry_points))
+
+
 def load_module(group: Group, name: str) -> list[ModuleType]:
     """Import a module, and its submodules if it is a package. A missing one gives []."""
     for source in (_built_in, _from_folder, _from_entry_points):

@@ -233,7 +233,8 @@ def test_init_makes_a_valid_set_up_with_its_own_keys_and_respects_changes(tmp_pa
     assert checked["ok"] and checked["rules"] and checked["beacons"] and checked["sls_files"]
     assert finger in command("key", "-F")[1]
     (tmp_path / "reactor.d/ssh.yaml").unlink()
-    assert json.loads(command("init", "--out=json")[1]) == {"written": [], "master_finger": finger}
+    unchanged = {"written": [], "updated": [], "kept": [], "master_finger": finger}
+    assert json.loads(command("init", "--out=json")[1]) == unchanged
     main(["init", "-c", str(tmp_path / "other")])
     assert command("key", "-F")[1].count(finger) == 1
 

@@ -71,7 +71,8 @@ def imported(source, folder, *flags, status=0):
 
 def replayed(beacon, log):
     with log.open("rb") as file:
-        return [event.data["address"] for event in Replay(beacon, "web1", "jail").events(file)]
+        run = Replay(beacon, "web1", "jail")
+        return [event.data["address"] for event in run.events(run.lines(file, "log"))]
 
 
 def addresses(words):

@@ -5,9 +5,13 @@ from pathlib import Path
 from typing import get_args
 
 from sentinel.beacons import definitions
+from sentinel.beacons.services.parser_files import WEB
+from sentinel.beacons.services.samples import sample_errors
+from sentinel.beacons.services.settings import ServiceSettings
 from sentinel.cli.command import Command
 from sentinel.cli.commands.check_trees import TreeChecker
 from sentinel.cli.output import report_errors, tell
+from sentinel.cli.shipped_content import describe_kept, kept_copies
 from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.jobs.fleet import nodegroup_errors
 from sentinel.core.config.change_detection import ChangeDetector
@@ -28,6 +32,7 @@ from sentinel.master.operations.playbook_checks import playbook_errors
 from sentinel.minion.policy import policy_errors
 from sentinel.model.errors import Invalid, Place, SentinelError
 from sentinel.model.values import normalise
+from sentinel.plugin.beacons import FollowLog
 from sentinel.plugin.registry import Group, added_modules, load_module
 from sentinel.reactor.event_checks import field_errors, unsent_tags
 from sentinel.reactor.loader import RuleLoader
@@ -49,6 +54,7 @@ class ConfigCheck:
         self.rules = self._check_master(folder)
         self.beacons = self._check_minion(folder)
         self._check_plugins()
+        self.notices += [describe_kept(folder, *each) for each in kept_copies(folder).items()]
         self.notices = list(dict.fromkeys(self.notices))
         self.errors = list({str(error): error for error in self.errors}.values())
 
@@ -116,12 +122,25 @@ class ConfigCheck:
             self.errors.append(error)
         self.errors += policy_errors(folder)
         found = definitions.load(folder, ChangeDetector())
+        self._check_parsers(folder, found.parsers)
         self.errors += [*found.unreadable, *found.broken.values()]
         self.errors += [*found.ignored, *ignored_settings(folder, "minion")]
         for rule in self._rules:
             self._check_rule(rule, found.good)
         self.notices += found.notices
         return len(found.good)
+
+    def _check_parsers(self, folder: Path, names: list[str]) -> None:
+        """Compile the user's parsers, also those that no beacon uses yet, and try their samples."""
+        # nginx stands for all the web servers, to which web.yaml adds.
+        names = ["nginx" if name == WEB else name for name in names]
+        found = definitions.load(folder, ChangeDetector(), also=names)
+        self.errors += filter(None, map(found.broken.get, names))
+        for each in map(found.good.get, names):
+            if each and isinstance(each.settings, ServiceSettings):
+                assert isinstance(each.input, FollowLog)
+                samples = (each.settings.parser or {}).get("samples") or []
+                self.errors += sample_errors(each.input, samples, each.at)
 
     def _check_rule(self, rule: Rule, beacons: dict[str, definitions.Definition]) -> None:
         try:

@@ -16,7 +16,7 @@ _Options = Annotated[Any, Kind("the beacon's options", use="fixed")]
 
 
 def _files(ctx: Context) -> tuple[Path, Path]:
-    return ctx.minion.config_dir, ctx.minion.pillar_beacons_file
+    return ctx.minion.config_dir, ctx.minion.state_dir
 
 
 def _policy_objection(arguments: Data) -> str:

@@ -3,11 +3,12 @@
 import glob
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
-from sentinel.beacons import definitions, from_pillar, health, journal
+from sentinel.beacons import definitions, health, journal
 from sentinel.beacons.library._auth_log import USUAL_FILES, AuthLog
+from sentinel.beacons.log_settings import LogSettings
 from sentinel.bus.enrolment import read_offer
 from sentinel.bus.keys import fingerprint, previous_identities
 from sentinel.bus.trust import is_local_master
@@ -59,31 +60,35 @@ def firewall(config: MinionConfig) -> Iterator[Finding]:
         yield ok(f"{'iptables' if uses_iptables(config.settings) else 'nftables'} can be used")
 
 
+def _check_file(name: str, candidates: Sequence[str]) -> Finding:
+    if not (path := next(filter(os.path.lexists, candidates), None)):
+        fix = "start the logger that writes it, or set the beacon's `file`"
+        return fail(f"{name} finds no {' or '.join(candidates)}", fix)
+    if os.access(path, os.R_OK) and not os.path.isdir(path):
+        return ok(f"{name} can read {path}")
+    return fail(f"{name} cannot read {path}", _ACCESS_HINT)
+
+
 def _check_log(name: str, definition: definitions.Definition) -> Iterator[Finding]:
-    options = definition.options
+    options, settings = definition.options, definition.settings
     kind = str(options.get("beacon_module", name)).lower()
-    file, wants_journal = options.get("file"), options.get("journal") or kind == "journald"
-    auto_source = isinstance(definition.settings, AuthLog) and not file
+    files = settings.log_patterns() if isinstance(settings, LogSettings) else []
+    wants_journal = options.get("journal") or kind == "journald"
+    auto_source = isinstance(settings, AuthLog) and not (settings.file or settings.container)
     if wants_journal or (auto_source and "journal" not in options and journal.is_readable()):
         if journal.is_readable():
             yield ok(f"{name} can read the journal")
         else:
             fix = f"start systemd-journald, and {_ACCESS_HINT}"
             yield fail(f"{name} cannot read the journal", fix)
-    elif auto_source or isinstance(file, str):
-        files = USUAL_FILES if auto_source else (*sorted(glob.glob(str(file))), str(file))
-        if not (path := next(filter(os.path.lexists, files), None)):
-            fix = "start the logger that writes it, or set the beacon's `file`"
-            yield fail(f"{name} finds no {' or '.join(files)}", fix)
-        elif os.access(path, os.R_OK) and not os.path.isdir(path):
-            yield ok(f"{name} can read {path}")
-        else:
-            yield fail(f"{name} cannot read {path}", _ACCESS_HINT)
+    elif auto_source:
+        yield _check_file(name, USUAL_FILES)
+    for file in files:
+        yield _check_file(name, (*sorted(glob.glob(file)), file))
 
 
 def logs(config: MinionConfig) -> Iterator[Finding]:
-    pillar = from_pillar.file_in(config.paths.state)
-    loaded = definitions.load(config.paths.config, ChangeDetector(), pillar)
+    loaded = definitions.load(config.paths.config, ChangeDetector(), config.paths.state)
     for name, definition in loaded.good.items():
         yield from _check_log(name, definition)
 

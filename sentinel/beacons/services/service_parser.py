@@ -1,0 +1,233 @@
+"""Decides which of a server's lines become events, and whose address each one carries."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from sentinel.beacons import envelope
+from sentinel.beacons.bounded import drop_oldest
+from sentinel.beacons.program_parser import line_fields, logged_at
+from sentinel.beacons.services.clients import Client, Clients
+from sentinel.beacons.services.line_reader import Grammar, LineReader, Understood
+from sentinel.beacons.services.parser_files import ParserFile
+from sentinel.beacons.services.settings import ServiceSettings, has_access_log
+from sentinel.beacons.services.signatures import Signatures, split_request
+from sentinel.model.drills import DRILL_NAME, DRILL_NETWORK
+from sentinel.model.network import parse_address, source_of
+from sentinel.model.units import format_time
+from sentinel.model.values import Data
+from sentinel.plugin.beacons import Finding, Line, Parser
+
+ACCEPTED = "login/accepted"
+#: One source sends this many events of a kind at once, and then one every so many seconds.
+_BURST, _SECONDS_PER_EVENT = 100, 6
+#: A login makes its source familiar for this long, and is reported again after this long.
+_FAMILIAR_SECONDS, _REPORTED_SECONDS = 30 * 86400, 86400
+_MAX_SOURCES, _MAX_FAMILIAR = 10_000, 2000
+_LONGEST_VALUE = 2000
+#: The most attempts that one line may count for.
+_MOST_ATTEMPTS = 20
+#: After so many events in a row whose client is not known, the beacon is unhealthy.
+_MOST_WITHOUT_CLIENT = 5
+_LOCAL_CLIENTS = ("localhost", "[local]", "unix:")
+#: Fields that only help to read the line.
+_INTERNAL = {"time", "message", "request", "target", "prefix_user", "count", "client", "pid"}
+_NUMBERS = ("status", "port")
+_DRILL = re.compile(rf"{DRILL_NAME}\.([\w-]{{1,200}})\.")
+
+
+class _Memory(msgspec.Struct):
+    #: By source, when a login from it was last reported.
+    logins: dict[str, int] = {}
+
+
+def _is_request(fields: Data) -> bool:
+    return "status" in fields and "message" not in fields
+
+
+class ServiceParser(Parser):
+    def __init__(
+        self,
+        name: str,
+        parser: ParserFile,
+        grammar: Grammar,
+        settings: ServiceSettings,
+        stored: Any,
+    ) -> None:
+        self._name, self._settings = name, settings
+        self._reader = LineReader(grammar)
+        self._signatures = Signatures(parser.signatures, parser.ignore)
+        self._clients = Clients(settings.trusted_proxies, parser.cdn_networks)
+        self._memory = msgspec.convert(stored or {}, _Memory)
+        self._is_web = parser.web
+        #: Whether `fallback` messages are not needed.
+        self._has_better_lines = parser.web and has_access_log(settings.file)
+        #: By event and source: the time until which its allowance of events is used up.
+        self._spent_until: dict[tuple[str, str], float] = {}
+        #: Sources that have failed since their last login, which is then reported at once.
+        self._failed: dict[str, None] = {}
+        self._without_client, self._why_without = 0, ""
+
+    def memory(self) -> Any:
+        return msgspec.to_builtins(self._memory)
+
+    @property
+    def unparsed(self) -> int:
+        return self._reader.rate.failures
+
+    def problem(self) -> str | None:
+        is_blind = self._without_client >= _MOST_WITHOUT_CLIENT
+        return self._why_without if is_blind else self._reader.rate.problem(self._name)
+
+    def parse(self, line: Line, now: float) -> list[Finding]:
+        if not (understood := self._reader.read(line, now)):
+            return []
+        fields, message = understood.fields, understood.message
+        if self._is_web and _is_request(fields):
+            self._has_better_lines = True
+            bits, awaited = self._signatures.possible(fields), self._signatures.awaited
+            if bits or (awaited and self._client_key(fields) in awaited):
+                return self._request_findings(line, now, understood, bits)
+            self._clients.note_served(fields.get("address") or "", fields.get("user_agent"))
+        elif message:
+            self._has_better_lines |= not (
+                message.fallback or self._is_web or DRILL_NAME in line.text
+            )
+            if message.event and not (message.fallback and self._has_better_lines):
+                return self._message_findings(line, now, understood, message.event)
+        return []
+
+    def fields(self, line: Line, now: float) -> Data | None:
+        if not (understood := self._reader.read(line, now)):
+            return None
+        fields, message = understood.fields, understood.message
+        logged = logged_at(line, fields.get("time"), now)
+        return {
+            "event": message and message.event,
+            **self._data(understood, self._client(fields)),
+            **({"message": fields["message"]} if fields.get("message") else {}),
+            "time": format_time(logged) if logged else None,
+        }
+
+    def _client(self, fields: Data) -> Client:
+        return self._clients.resolve(*map(fields.get, ("address", "forwarded_for", "client")))
+
+    def _data(self, understood: Understood, client: Client) -> Data:
+        fields = understood.fields
+        if "request" in fields or "target" in fields or _is_request(fields):
+            fields = fields | split_request(fields)._asdict()
+        data: Data = {"address": None, "source": None, "user": None}
+        for name, value in fields.items():
+            if name not in _INTERNAL:
+                data[name] = None if value in (None, "-", '""', "") else value[:_LONGEST_VALUE]
+        for name in filter(data.get, _NUMBERS):
+            data[name] = int(data[name]) if re.fullmatch("[0-9]{1,9}", data[name]) else None
+        data |= {"address": client.address, "service": self._name}
+        if client.address:
+            data["source"] = source_of(parse_address(client.address), self._settings.ipv6_prefix)
+        if client.proxy:
+            data["proxy"] = client.proxy
+        if doubt := understood.doubt or client.doubt or self._settings.unconfirmed:
+            data["unconfirmed"] = doubt
+        return data
+
+    def _client_key(self, fields: Data) -> str:
+        """Tells clients apart, with no parsing of the address unless proxies are trusted."""
+        peer = None if self._clients.has_proxies else fields.get("address")
+        return peer or str(self._client(fields).address)
+
+    def _request_findings(
+        self, line: Line, now: float, understood: Understood, bits: int
+    ) -> list[Finding]:
+        fields, signatures = understood.fields, self._signatures
+        key = self._client_key(fields)
+        request = split_request(fields)
+        matching = signatures.matching(fields, request, bits) if bits else []
+        is_repeat = signatures.is_repeat(key, request, is_awaited=any(e.repeated for e in matching))
+        matching = [each for each in matching if is_repeat or not each.repeated]
+        if not matching or not (client := self._known_client(fields)):
+            return []
+        logged, findings = logged_at(line, fields.get("time"), now), []
+        source = source_of(parse_address(str(client.address)), self._settings.ipv6_prefix)
+        for each in matching:
+            more: Data = {"signature": each.name}
+            if each.batch > 1:
+                more["paths"] = signatures.fill_batch(
+                    each, source, request.path or "", logged or now
+                )
+            if more.get("paths", True) and self._allowed(each.event, source, logged or now, 1):
+                data = self._data(understood, client) | more
+                findings.append(self._finding(each.event, data, line, logged, now))
+        return findings
+
+    def _message_findings(
+        self, line: Line, now: float, understood: Understood, event: str
+    ) -> list[Finding]:
+        fields = understood.fields
+        needs_client = "address" in fields or event.startswith(("login/", "relay/"))
+        if not (client := self._known_client(fields) if needs_client else Client(None)):
+            return []
+        data, logged = self._data(understood, client), logged_at(line, fields.get("time"), now)
+        source, when = data["source"] or "", logged or now
+        if event == ACCEPTED and not self._is_new_login(source, when, data):
+            return []
+        if event != ACCEPTED and source:
+            data["familiar"] = when - self._memory.logins.get(source, 0) < _FAMILIAR_SECONDS
+            self._failed[source] = None
+            drop_oldest(self._failed, _MAX_SOURCES)
+        written = fields.get("count") or ""
+        attempts = min(int(written), _MOST_ATTEMPTS) if re.fullmatch("[0-9]{1,9}", written) else 1
+        count = self._allowed(event, source, when, attempts * understood.repeats)
+        self._reader.note_event(data, now)
+        return [self._finding(event, data, line, logged, now)] * min(count, envelope.MAX_REPEATS)
+
+    def _known_client(self, fields: Data) -> Client | None:
+        """None if the line does not say who the client is. That is a problem, if it goes on."""
+        client, logged = self._client(fields), fields.get("address")
+        if client.address:
+            self._without_client = 0
+            return client
+        if client.proxy and fields.get("forwarded_for") is None:
+            why = f"the log does not say whom the proxy {client.proxy} serves; log X-Forwarded-For"
+        elif client.proxy or logged in _LOCAL_CLIENTS:
+            return None
+        elif logged:
+            why = "the log names clients by host name; switch the server's DNS look-ups off"
+        else:
+            why = "the log does not name the client's address; add it to the server's log format"
+        self._without_client, self._why_without = self._without_client + 1, why
+        return None
+
+    def _is_new_login(self, source: str, when: float, data: Data) -> bool:
+        """A mail client logs in every few minutes, and only the first time is worth an event."""
+        logins, has_failed = self._memory.logins, source in self._failed
+        if not has_failed and abs(when - logins.get(source, 0)) < _REPORTED_SECONDS:
+            return False
+        self._failed.pop(source, None)
+        if "unconfirmed" not in data:
+            logins.pop(source, None)
+            logins[source] = int(when)
+            drop_oldest(logins, _MAX_FAMILIAR)
+        return True
+
+    def _allowed(self, event: str, source: str, when: float, wanted: int) -> int:
+        """How many of these events to send. The rules need few, and a flood stays on the host."""
+        if not source:
+            return wanted
+        most_ahead = _BURST * _SECONDS_PER_EVENT
+        # A clock that was set back must not mute the source.
+        spent_until = self._spent_until.pop((event, source), when)
+        spent_until = max(when, spent_until) if spent_until < when + 2 * most_ahead else when
+        count = max(0, min(wanted, int(_BURST - (spent_until - when) / _SECONDS_PER_EVENT)))
+        self._spent_until[event, source] = spent_until + count * _SECONDS_PER_EVENT
+        drop_oldest(self._spent_until, _MAX_SOURCES)
+        return count
+
+    def _finding(
+        self, event: str, data: Data, line: Line, logged: float | None, now: float
+    ) -> Finding:
+        data |= line_fields(line, logged, now) | {"line": line.text[:_LONGEST_VALUE]}
+        if str(data["address"]).startswith(DRILL_NETWORK) and (drill := _DRILL.search(line.text)):
+            data |= {"drill": True, "drill_for": drill[1]}
+        return Finding(event, data, logged)
