@@ -23,6 +23,8 @@ MAX_LISTED = 5000
 #: Seconds since 1970, within what a date can show.
 Instant = Annotated[float, msgspec.Meta(ge=0, le=2e11)]
 _Text = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f]{1,4096}\Z")]
+MAX_PORTS, MAX_REASON = 16, 200
+_Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 
 
 class Lease(msgspec.Struct, frozen=True):
@@ -41,6 +43,14 @@ class Lease(msgspec.Struct, frozen=True):
     ended: _Text | None = None
     #: Counts the reports about this lease, so that an old one can't undo a newer.
     revision: Annotated[int, msgspec.Meta(ge=0, le=1 << 31)] = 0
+    #: For a block: the only ports that it closes. With none, it drops all traffic.
+    ports: Annotated[tuple[_Port, ...], msgspec.Meta(max_length=MAX_PORTS)] = ()
+    #: Why it was taken, in the words of the rule or the person.
+    reason: Annotated[str, msgspec.Meta(max_length=MAX_REASON)] | None = None
+
+    def scopes(self) -> list[str]:
+        """What an enforcer contains for it: the subject, or "SUBJECT PORT" for each port."""
+        return [f"{self.subject} {port}" for port in self.ports] or [self.subject]
 
     def view(self, minion: str) -> Data:
         """The lease as users see it."""
@@ -56,6 +66,8 @@ class Lease(msgspec.Struct, frozen=True):
             "jid": self.jid,
             "offence": self.offence,
             "ended": self.ended,
+            "ports": list(self.ports),
+            "reason": self.reason,
         }
 
 

@@ -342,3 +342,27 @@ def test_two_extensions_by_a_rule_both_count(site):
     site.run("web1", "firewall.block", "203.0.113.9")
     site.ask("event.fire", events=[("again", {})] * 2)
     assert [reply["status"] for reply in site.await_returns("lease.extend", 2)] == ["ok"] * 2
+
+
+@pytest.mark.backend("sqlite")
+@pytest.mark.parametrize("back_end", ["nftables", "iptables"])
+def test_a_block_of_some_ports_leaves_the_others_open(site, machine, outside, cleanup, back_end):
+    cleanup.enter_context(machine.listen(22))
+    site.start_master().minion(firewall_backend=back_end)
+    for address, host in ((CLIENT, HOST), (CLIENT6, HOST6)):
+        lease = block(site, address, "ports=443,80", "reason=a scan\x1b")
+        assert (lease["ports"], lease["reason"]) == ([80, 443], "a scan\\x1b")
+        assert (outside.gets_in(address), outside.reaches(host, 22, address)) == (False, True)
+    assert "80,443  a scan" in site.cli("lease", "list").stdout
+
+    # Each lease ends by itself, and the others stay, also through a reload.
+    whole = block(site, CLIENT)
+    assert not outside.reaches(HOST, 22, CLIENT)
+    site.cli("lease", "release", whole["id"])
+    machine.sh("nft flush ruleset; iptables -t mangle -F")
+    until(lambda: not outside.gets_in(CLIENT))
+    assert outside.reaches(HOST, 22, CLIENT)
+    site.cli("lease", "release", CLIENT)
+    assert (outside.gets_in(CLIENT), outside.gets_in(CLIENT6)) == (True, False)
+    for ports in ("0", "http", "[]", ",".join(map(str, range(1, 18)))):
+        assert site.cli("exec", "web1", "firewall.block", CLIENT, f"ports={ports}", status=2)

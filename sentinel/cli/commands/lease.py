@@ -69,10 +69,14 @@ def _expiry(lease: Data) -> str:
 def list_leases(command: Command) -> int:
     leases = _fleet_leases(command, _parse(command))
     leases = _own_leases(command) if leases is None else leases
-    rows = [{**lease, "expires": _expiry(lease)} for lease in leases]
-    return command.show(
-        leases, table(rows, "id minion kind subject expires rule cause"), "No lease is in force."
-    )
+    rows = [
+        {**lease, "expires": _expiry(lease), "reason": lease.get("reason")}
+        | {"ports": ",".join(map(str, lease.get("ports") or ["all"]))}
+        for lease in leases
+    ]
+    more = [key for key in ("ports", "reason") if any(lease.get(key) for lease in leases)]
+    lines = table(rows, " ".join(["id minion kind subject expires rule cause", *more]))
+    return command.show(leases, lines, "No lease is in force.")
 
 
 def _count_own(command: Command, rule: str | None) -> int:

@@ -16,8 +16,11 @@ from sentinel.model.problems import Problem, by_file, problem
 log = logging.getLogger(__name__)
 
 GUARDS: dict[Role, tuple[str, ...]] = {
-    "master": ("protected", "block_private_addresses", "rule_budgets", "fleet_budgets"),
-    "minion": (*PROTECTING, "protect_resolvers"),
+    "master": (
+        *("protected", "trusted_proxies", "block_private_addresses", "rule_budgets"),
+        *("fleet_budgets", "minion_beacons"),
+    ),
+    "minion": (*PROTECTING, "protect_resolvers", "enforcers"),
 }
 #: The packages that use these settings reload them by themselves.
 _RELOADED_ELSEWHERE = {"master": ("reactor",), "minion": ("beacons", "schedule")}

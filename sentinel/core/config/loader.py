@@ -23,6 +23,7 @@ SYSTEM_DIR = Path("/etc/sentinel")
 #: These lists add up over the files, so that a later file cannot drop an exemption unnoticed.
 PROTECTING = (
     *("protected", "protected_users", "protected_processes", "protected_paths", "protected_keys"),
+    "trusted_proxies",
 )
 
 

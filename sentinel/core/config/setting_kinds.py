@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Any
 
-from sentinel.core.config.schema import build
+from sentinel.core.config.schema import as_one_mapping, build
 from sentinel.core.config.yamlfile import place_of
-from sentinel.model.errors import Invalid, brief
+from sentinel.model.errors import Invalid, brief, within
 from sentinel.model.keys import SSH_FINGERPRINT
 from sentinel.model.kinds import Kind
 from sentinel.model.limits import Budget
@@ -77,6 +77,18 @@ def _parse_labels(value: object) -> Data:
     return nodes
 
 
+def _parse_beacons_by_target(value: object) -> Data:
+    for target, beacons in (nodes := parse_section(value)).items():
+        from sentinel.core.targeting.matching import check_syntax
+
+        with within(brief(target), place_of(nodes, target)):
+            check_syntax(target, "compound")
+            for name, options in as_one_mapping(beacons).items():
+                with within(f"beacon {name[:80]}"):
+                    as_one_mapping(options)
+    return nodes
+
+
 def _parse_budgets(value: object) -> dict[str, Budget]:
     nodes = parse_section(value)
     return {name: build(Budget, node or {}, place_of(nodes, name)) for name, node in nodes.items()}
@@ -90,6 +102,7 @@ Section = Annotated[Data, Kind("a mapping", parse_section)]
 
 
 Labels = Annotated[dict[str, Data], Kind("labels", _parse_labels)]
+BeaconsByTarget = Annotated[Data, Kind("beacons by target", _parse_beacons_by_target)]
 AllowedName = Annotated[str, Kind("DNS name or network", _parse_allowed_name)]
 TableName = Annotated[str, Kind("table", _parse_table)]
 KeyFingerprint = Annotated[str, Kind("fingerprint", _parse_ssh_fingerprint)]

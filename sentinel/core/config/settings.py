@@ -14,7 +14,17 @@ from sentinel.core.config import setting_kinds
 from sentinel.core.config.schema import build
 from sentinel.core.config.yamlfile import place_of
 from sentinel.model.errors import Invalid
-from sentinel.model.kinds import AbsolutePath, Credential, Duration, Kind, Name, Port, Size, between
+from sentinel.model.kinds import (
+    AbsolutePath,
+    Credential,
+    Duration,
+    Kind,
+    Name,
+    Port,
+    Size,
+    between,
+    coerce,
+)
 from sentinel.model.names import parse_name
 from sentinel.model.values import Data
 
@@ -89,6 +99,41 @@ class CertificateSettings(msgspec.Struct, kw_only=True):
     vault_role: str = "sentinel"
 
 
+class _ServerEnforcer(msgspec.Struct, kw_only=True, frozen=True):
+    #: A block that is limited to other ports than these is not enforced here.
+    ports: list[Port] = msgspec.field(default_factory=lambda: [80, 443])
+
+
+class NginxEnforcer(_ServerEnforcer, kw_only=True, frozen=True):
+    #: The file that defines `$sentinel_blocked`. nginx must include it in its `http` block.
+    file: AbsolutePath = "/etc/nginx/conf.d/sentinel-blocks.conf"
+    #: The shortest time between two reloads of nginx.
+    reload_interval: Duration = 3
+
+
+class HaproxyEnforcer(_ServerEnforcer, kw_only=True, frozen=True):
+    #: The file of blocked addresses, which an ACL in HAProxy's settings must name.
+    file: AbsolutePath = "/etc/haproxy/sentinel-blocks.acl"
+    #: HAProxy's `stats socket`, with `level admin`.
+    socket: AbsolutePath = "/run/haproxy/admin.sock"
+
+
+class ServerEnforcers(msgspec.Struct, kw_only=True, frozen=True):
+    #: Enforce blocks in nginx.
+    nginx: NginxEnforcer | None = None
+    #: Enforce blocks in HAProxy.
+    haproxy: HaproxyEnforcer | None = None
+
+
+def _parse_enforcers(value: object) -> ServerEnforcers:
+    """A name alone, in a list or with no options under it, means the default options."""
+    if isinstance(value, dict):
+        named = {name: options or {} for name, options in value.items()}
+    else:
+        named = {name: {} for name in coerce(value, list[str])}
+    return build(ServerEnforcers, named, place_of(value))
+
+
 class SharedSettings(msgspec.Struct, kw_only=True):
     #: Under it, keys are in `etc/sentinel/pki`, stores in `var/lib/sentinel` and sockets in
     #: `var/run/sentinel`. Default: `/` for `/etc/sentinel`, otherwise `DIR/data`.
@@ -99,6 +144,9 @@ class SharedSettings(msgspec.Struct, kw_only=True):
     log_format: LogFormat = "text"
     #: Networks that are never blocked. A minion adds its own to the master's.
     protected: setting_kinds.Networks = []
+    #: Proxies and CDNs whose X-Forwarded-For is believed. They are never blocked. A minion adds its
+    #: own to the master's. See docs/protect/behind-a-proxy.md.
+    trusted_proxies: setting_kinds.Networks = []
     #: How long finished jobs are kept.
     keep_jobs_seconds: Duration = 86400
     #: The folders behind `salt://`, by environment. A minion uses its own only with `--local`.
@@ -169,6 +217,8 @@ class MasterSettings(SharedSettings, kw_only=True):
     fleet_budgets: setting_kinds.Budgets = {}
     #: Whether the built-in rules may block private addresses without approval.
     block_private_addresses: bool = False
+    #: Beacons for minions, by target. See docs/detect/log-beacons.md.
+    minion_beacons: setting_kinds.BeaconsByTarget = {}
     #: Salt's list of tags and SLS files.
     reactor: Any = None
     #: Where tickets are sent. See docs/integrate/tickets-and-notifications.md.
@@ -272,6 +322,9 @@ class MinionSettings(SharedSettings, kw_only=True):
     firewall_table: setting_kinds.TableName = "sentinel"
     #: `auto`, `nftables` or `iptables`.
     firewall_backend: Literal["auto", "nftables", "iptables"] = "auto"
+    #: Servers that enforce blocks too, for clients behind a proxy: `nginx` and `haproxy`. See
+    #: docs/protect/behind-a-proxy.md.
+    enforcers: Annotated[ServerEnforcers, Kind("enforcers", _parse_enforcers)] = ServerEnforcers()
     #: Further accounts that are never contained. See docs/respond/containment.md.
     protected_users: list[str] = []
     #: Globs of further executables whose processes are never contained.
@@ -356,3 +409,13 @@ class MinionConfig(NamedTuple):
     extras: Data
     #: The system that the minion acts on, if that is not this host.
     proxy: "Proxy | None" = None
+
+    @property
+    def server_blocks_folder(self) -> Path:
+        return self.paths.beside_state("server-blocks")
+
+    @property
+    def has_server_enforcers(self) -> bool:
+        """Whether nginx or HAProxy enforces its blocks, or has done so."""
+        is_set = self.settings.enforcers != ServerEnforcers()
+        return not self.proxy and (is_set or self.server_blocks_folder.exists())

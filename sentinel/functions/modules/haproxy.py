@@ -3,13 +3,13 @@
 import csv
 import fcntl
 import os
-import socket
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from sentinel.core.files import opened
+from sentinel.host.system.haproxy_socket import SOCKET_HINT, ask, send_command
 from sentinel.host.system.names import matching
 from sentinel.model.errors import SentinelError, brief, suggest
 from sentinel.model.kinds import Duration, between
@@ -25,34 +25,11 @@ Name = Annotated[
     str, matching("name in HAProxy", r"[\w.:-]{1,255}", "use letters, digits and _ . : -")
 ]
 Socket = Annotated[str, matching("socket", r"/[^\0]{1,106}", "give its absolute path", "fixed")]
-_SECONDS = 10
-_MAX_BYTES = 16 << 20
-_SOCKET_HINT = "haproxy.cfg needs `stats socket PATH level admin`"
-
-
-def _ask(path: str, command: str) -> str:
-    try:
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(_SECONDS)
-            connection.connect(path)
-            connection.sendall(f"{command}\n".encode())
-            with connection.makefile("rb") as answer:
-                return answer.read(_MAX_BYTES).decode(errors="replace").strip()
-    except OSError as error:
-        message = f"HAProxy does not answer at {path}: {error.strerror or error}"
-        raise SentinelError(message, hint=_SOCKET_HINT) from None
-
-
-def _send_command(path: str, command: str) -> None:
-    """Send a command that changes something. HAProxy answers only if it fails."""
-    if answer := _ask(path, command):
-        hint = _SOCKET_HINT if "Permission" in answer else None
-        raise SentinelError(f"HAProxy refused `{command}`: {answer[:300]}", hint=hint)
 
 
 def _servers(path: str, backend: str) -> dict[str, Data]:
-    if not (table := _ask(path, "show stat -1 4 -1")).startswith("# pxname,"):
-        raise SentinelError(f"{path} gave {brief(table)}", hint=_SOCKET_HINT)
+    if not (table := ask(path, "show stat -1 4 -1")).startswith("# pxname,"):
+        raise SentinelError(f"{path} gave {brief(table)}", hint=SOCKET_HINT)
     rows = list(csv.DictReader(table.removeprefix("# ").splitlines()))
     if backend not in (backends := {row["pxname"] for row in rows}):
         raise SentinelError(f"HAProxy has no backend {backend}", hint=suggest(backend, backends))
@@ -106,7 +83,7 @@ def set_state(
     socket: Socket = SOCKET,
 ) -> bool:
     """Set a server's state, without waiting for its sessions or its health check."""
-    _send_command(socket, f"set server {backend}/{name} state {state}")
+    send_command(socket, f"set server {backend}/{name} state {state}")
     return True
 
 
@@ -137,7 +114,7 @@ def drain(
         if name in serving and len(serving) <= min_serving:
             message = f"without {name}, {backend} would have {len(serving) - 1} server(s) serving"
             raise SentinelError(message, hint="bring others back, or lower min_serving")
-        _send_command(socket, f"{state} drain")
+        send_command(socket, f"{state} drain")
 
     def is_idle() -> bool:
         return not _server(socket, backend, name)["sessions"]
@@ -146,9 +123,9 @@ def drain(
         message = f"{name} still has sessions after {format_duration(wait)}"
         raise SentinelError(message, hint="raise wait, or cut them with force=true")
     # While it only drains, a client with a sticky session is still sent to it.
-    _send_command(socket, f"{state} maint")
+    send_command(socket, f"{state} maint")
     if force:
-        _send_command(socket, f"shutdown sessions server {backend}/{name}")
+        send_command(socket, f"shutdown sessions server {backend}/{name}")
     return _server(socket, backend, name)
 
 
@@ -157,7 +134,7 @@ def ready(
     ctx: Context, name: Name, backend: Name, socket: Socket = SOCKET, *, wait: Duration = 60
 ) -> Data:
     """Return a server to its pool, and wait until HAProxy counts it as up."""
-    _send_command(socket, f"set server {backend}/{name} state ready")
+    send_command(socket, f"set server {backend}/{name} state ready")
 
     def is_serving() -> bool:
         return bool(_server(socket, backend, name)["serving"])

@@ -34,6 +34,9 @@ def lasting(seconds: SecondsLeft) -> SecondsLeft:
 class Enforcer(ABC):
     """Applies one kind of containment. Each change is verified, and raises if it did not take."""
 
+    #: Whether it takes subjects of the form "NETWORK PORT", for a block of only some ports.
+    limits_ports = False
+
     @abstractmethod
     def refusals(self, subjects: Collection[str]) -> dict[str, Exception]:
         """Return an error for each subject that must not be contained."""

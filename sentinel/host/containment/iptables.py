@@ -171,10 +171,17 @@ def _return_rules(matches: Iterable[str]) -> list[Rule]:
     return [Rule(match, "RETURN") for match in matches]
 
 
+def _block_matches(side: str, subject: str) -> list[str]:
+    network, _, port = subject.partition(" ")
+    own_port = "--dport" if side == "-s" else "--sport"
+    limited = [f"{side} {network} -p {protocol} {own_port} {port}" for protocol in ("tcp", "udp")]
+    return limited if port else [f"{side} {network}"]
+
+
 class Blocks(_OwnChains, RebuildingEnforcer):
     """The enforcer of `firewall` leases on a host that uses iptables."""
 
-    purpose = "BLOCK"
+    purpose, limits_ports = "BLOCK", True
 
     def check_allowed(self, subject: str) -> None:
         self._protection.check_allowed(subject)
@@ -193,7 +200,11 @@ class Blocks(_OwnChains, RebuildingEnforcer):
                 *_return_rules([f"{interface} lo", *_NEVER_DROPPED[version]]),
                 *_return_rules(_master_port_matches(ports, inbound=side == "-s")),
                 *_return_rules(_peer_matches([side], protected, version)),
-                *(Rule(f"{side} {subject}", "DROP", wanted[subject]) for subject in subjects),
+                *(
+                    Rule(each, "DROP", wanted[s])
+                    for s in subjects
+                    for each in _block_matches(side, s)
+                ),
             ]
         return plan
 

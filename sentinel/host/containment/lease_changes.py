@@ -27,6 +27,10 @@ def _subjects(leases: Sequence[StoredLease]) -> set[str]:
     return {held.lease.subject for held in leases}
 
 
+def _scopes(leases: Sequence[StoredLease]) -> set[str]:
+    return {scope for held in leases for scope in held.lease.scopes()}
+
+
 class LeaseChanges:
     def __init__(self, store: Store, spool: Spool, kind: str, enforcer: Enforcer) -> None:
         self._store = store
@@ -54,12 +58,12 @@ class LeaseChanges:
     def start(self, leases: list[StoredLease]) -> list[Lease]:
         """Start leases that are recorded as `starting`. If this raises, they are discarded."""
         try:
-            self.enforcer.enforce(_subjects(leases), self.wanted())
+            self.enforcer.enforce(_scopes(leases), self.wanted())
         except Exception:
             # The change may be half made. What cannot be undone now is ended later, by the kernel's
             # timeout or from its undo record.
             with contextlib.suppress(SentinelError):
-                self.enforcer.undo(_subjects(leases), self.wanted(without=leases))
+                self.enforcer.undo(_scopes(leases), self.wanted(without=leases))
             with contextlib.suppress(SentinelError), self._spool.urgent() as tx:
                 lease_store.discard(tx, leases)
             raise
@@ -72,7 +76,7 @@ class LeaseChanges:
         ]
         if starting and self._kind == "isolation":
             # Isolation checks for a lost master by comparing before and after, so undo it first.
-            self.enforcer.undo(_subjects(starting), self.wanted(without=starting))
+            self.enforcer.undo(_scopes(starting), self.wanted(without=starting))
         for held in starting:
             try:
                 self.start([held])
@@ -83,7 +87,7 @@ class LeaseChanges:
         longer = replace(held, warned=False).lasting(seconds).becoming("active")
         # The undo is stored already. In the other order, a crash would leave the kernel to end the
         # block early, and nothing would notice.
-        self.enforcer.enforce([held.lease.subject], WantedLeases(self._store, self._kind, [longer]))
+        self.enforcer.enforce(held.lease.scopes(), WantedLeases(self._store, self._kind, [longer]))
         return self.record([longer], "extended")[0]
 
     def release(self, leases: list[StoredLease], exempt: float | None, ended: EndedLeases) -> None:
@@ -103,7 +107,7 @@ class LeaseChanges:
         failure, failed = None, set()
         # Change the host before the store, so that a full disk cannot delay an undo.
         try:
-            self.enforcer.undo(_subjects(due), self.wanted(without=due))
+            self.enforcer.undo(_scopes(due), self.wanted(without=due))
         except PartialFailure as error:
             covered = self.wanted().of(error.subjects)
             failure, failed = error, {subject for subject in error.subjects if not covered[subject]}

@@ -195,12 +195,15 @@ class LeaseManager:
     def _refusals(self, kind: str, requests: list[LeaseRequest]) -> dict[str, Exception]:
         subjects = [request.subject for request in requests]
         refusals = lease_requests.malformed(subjects)
-        refusals |= self._changes(kind).enforcer.refusals(set(subjects) - refusals.keys())
+        enforcer = self._changes(kind).enforcer
+        refusals |= enforcer.refusals(set(subjects) - refusals.keys())
         releases = lease_store.last_releases(self._store, kind, subjects)
         rules = {"", *(request.job.cause.rule or "" for request in requests)}
         bulk = lease_store.last_releases(self._store, lease_store.RULE, rules)
         for request in requests:
-            subject, _, job = request
+            subject, terms, job = request
+            if terms.ports and not enforcer.limits_ports:
+                refusals[subject] = Refused("this system can block only all of an address's ports")
             # A release of many leases may have overtaken this job. It would have ended its lease.
             cancelling = [
                 bulk[rule]

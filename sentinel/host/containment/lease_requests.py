@@ -43,9 +43,9 @@ def refusal_after(release: Release, request: LeaseRequest) -> Refused | None:
 
 def find_same_request(history: list[StoredLease], request: LeaseRequest) -> StoredLease | None:
     """Find a lease in force that the same rule, or a person, took for the same duration."""
-    asked = (request.terms.duration, request.job.cause.rule)
+    asked = (request.terms.duration, request.job.cause.rule, request.terms.ports)
     for held in history:
-        is_same = (held.asked, held.lease.cause.rule) == asked
+        is_same = (held.asked, held.lease.cause.rule, held.lease.ports) == asked
         if is_same and held.state == "active" and held.in_force():
             return held
     return None
@@ -56,6 +56,17 @@ def new_lease(id: str, kind: str, request: LeaseRequest, history: list[StoredLea
     offence = 1 + sum(held.lease.ended == "expired" for held in history)
     longer = terms.duration * terms.repeat_factor ** min(offence - 1, 64)
     now = time.time()
-    lease = Lease(id, kind, subject, now, now, job.cause, job.jid, offence)
+    lease = Lease(
+        id,
+        kind,
+        subject,
+        now,
+        now,
+        job.cause,
+        job.jid,
+        offence,
+        ports=terms.ports,
+        reason=terms.reason,
+    )
     held = StoredLease(lease, "starting", terms.duration, "", 0)
     return held.lasting(max(terms.duration, min(longer, terms.max_duration)))

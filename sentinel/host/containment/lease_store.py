@@ -187,8 +187,9 @@ class WantedLeases:
 
     def _longest(self, leases: Iterable[StoredLease], seconds: SecondsLeft) -> SecondsLeft:
         for held in self._current(leases):
-            left, subject = 0 if held.state == "ending" else held.remaining(), held.lease.subject
-            seconds[subject] = max(seconds.get(subject, 0), left)
+            left = 0 if held.state == "ending" else held.remaining()
+            for scope in held.lease.scopes():
+                seconds[scope] = max(seconds.get(scope, 0), left)
         return seconds
 
     def __bool__(self) -> bool:
@@ -197,8 +198,10 @@ class WantedLeases:
         return any(held.in_force() for held in self._current(unexpired))
 
     def of(self, subjects: Collection[str]) -> SecondsLeft:
-        leases = on_subjects(self._db, subjects, ended_too=False)
-        return self._longest(leases, dict.fromkeys(subjects, 0))
+        is_block = self._kind == "firewall"
+        without_ports = {each.partition(" ")[0] for each in subjects} if is_block else subjects
+        seconds = self._longest(on_subjects(self._db, without_ports, ended_too=False), {})
+        return {subject: seconds.get(subject, 0) for subject in subjects}
 
     def all(self) -> SecondsLeft:
         return self._longest(unended(self._db, self._kind), {})

@@ -1,10 +1,12 @@
 """Blocks, in an nftables table of Sentinel's own. A change costs the same however full it is.
 
-There is one hash set for each address family and prefix length, and its rule masks the packet's
-address. So nested networks each keep their own kernel timeout, which ends a block with no daemon.
+There is one hash set for each address family, prefix length and port, and its rule masks the
+packet's address. So nested networks each keep their own kernel timeout, which ends a block with no
+daemon.
 """
 
 import ipaddress
+import re
 import socket
 import time
 from collections.abc import Callable, Collection, Iterable
@@ -28,11 +30,10 @@ from sentinel.model.names import derive_id
 from sentinel.model.network import by_version, format_network
 
 _ADDRESS_SETS = {4: "blocked4_32", 6: "blocked6_128"}
-_SET_NAMES = {
-    *_ADDRESS_SETS.values(),
-    *(f"networks4_{length}" for length in range(32)),
-    *(f"networks6_{length}" for length in range(128)),
-}
+_SET_NAME = re.compile(
+    r"(?:blocked4_32|blocked6_128|networks4_(?:[12]?\d|3[01])|networks6_(?:\d\d?|1[01]\d|12[0-7]))"
+    r"(?:_port[1-9]\d{0,4})?"
+)
 _KEY_BYTES = {4: 4, 6: 16}
 #: If other programs' changes overflow the kernel's notices, every element has to be compared. That
 #: may take at most this share of the time.
@@ -41,34 +42,42 @@ _ATTEMPTS = 5
 
 
 def _element(subject: str) -> Element:
-    address, _, length = subject.partition("/")
+    network, _, port = subject.partition(" ")
+    address, _, length = network.partition("/")
     version, family = (6, socket.AF_INET6) if ":" in address else (4, socket.AF_INET)
     name = f"networks{version}_{length}" if length else _ADDRESS_SETS[version]
-    return Element(name, socket.inet_pton(family, address))
+    return Element(f"{name}_port{port}" if port else name, socket.inet_pton(family, address))
 
 
 def _version_and_length(name: str) -> tuple[int, int]:
-    start, _, length = name.partition("_")
+    start, length, *_ = name.split("_")
     return int(start[-1]), int(length)
+
+
+def _port(name: str) -> str:
+    return name.partition("_port")[2]
 
 
 def _subject(element: Element) -> str:
     length = _version_and_length(element.set)[1]
-    return format_network(ipaddress.ip_network((element.key, length), strict=False))
+    network = format_network(ipaddress.ip_network((element.key, length), strict=False))
+    return f"{network} {_port(element.set)}".rstrip()
 
 
 def _own_sets(listing: Listing | None) -> set[str]:
     """Return the sets that have one of Sentinel's names, and the type that goes with it."""
     sets = listing.sets if listing else {}
-    named = sets.keys() & _SET_NAMES
+    named = filter(_SET_NAME.fullmatch, sets)
     return {name for name in named if sets[name] == _KEY_BYTES[_version_and_length(name)[0]]}
 
 
 def _drop_rule(name: str, side: str) -> str:
     version, length = _version_and_length(name)
     every_address = ipaddress.ip_network((bytes(_KEY_BYTES[version]), length))
-    mask = "" if name in _ADDRESS_SETS.values() else f" & {every_address.netmask}"
-    return f"{FAMILIES[version]} {side}{mask} @{name} counter drop"
+    mask = "" if name.startswith("blocked") else f" & {every_address.netmask}"
+    own_port = "dport" if side == "saddr" else "sport"
+    ports = f"meta l4proto {{ tcp, udp }} th {own_port} {_port(name)} " if _port(name) else ""
+    return f"{ports}{FAMILIES[version]} {side}{mask} @{name} counter drop"
 
 
 class Firewall(Enforcer):
@@ -77,6 +86,8 @@ class Firewall(Enforcer):
     It learns of a reload from the kernel's notices. So it reads the table only after another
     program has changed it, and the elements only after a set was deleted.
     """
+
+    limits_ports = True
 
     def __init__(self, table: str, protection: ProtectedAddresses) -> None:
         self._table = Table(table)

@@ -20,7 +20,7 @@ from sentinel.model.errors import Invalid, Refused, brief
 from sentinel.model.network import Network, format_network, key_range, parse_network
 from sentinel.model.values import to_json
 
-_FROM_MASTER = "master's list"
+_FROM_MASTER, _MASTERS_PROXIES = "master's list", "master's proxies"
 _LOOPBACK = ("127.0.0.0/8", "::1")
 #: Routers, and a cloud's metadata service, have addresses in these.
 _LINK_LOCAL = ("169.254.0.0/16", "fe80::/10")
@@ -65,6 +65,12 @@ class ProtectedAddresses:
     def keep_masters_list(self, networks: list[str]) -> None:
         self._save(_FROM_MASTER, (format_network(parse_network(text)) for text in networks))
 
+    def keep_masters_proxies(self, networks: list[str]) -> None:
+        self._save(_MASTERS_PROXIES, (format_network(parse_network(text)) for text in networks))
+
+    def trusted_proxies(self) -> list[str]:
+        return sorted({*self._settings.trusted_proxies, *self._load(_MASTERS_PROXIES)})
+
     def resolve_master(self, name: str) -> list[str]:
         """Return a master's addresses, or if the lookup fails, those from the last that worked."""
         with contextlib.suppress(Invalid):
@@ -104,6 +110,7 @@ class ProtectedAddresses:
         """
         local = dict.fromkeys(_LINK_LOCAL, "link-local addresses")
         local |= dict.fromkeys(self._current_gateways(), "a gateway")
+        local |= dict.fromkeys(self.trusted_proxies(), "a trusted proxy")
         return {_network(k): why for k, why in local.items()} | self.always_allowed()
 
     def served_ports(self) -> tuple[int, ...]:

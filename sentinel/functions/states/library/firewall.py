@@ -25,5 +25,6 @@ def blocked(
     def block() -> Data:
         return {subject: ctx.call("firewall.block", subject, duration, ipv6_prefix=ipv6_prefix)}
 
-    if not any(lease.kind == "firewall" for lease in ctx.leases.in_force([subject])):
+    leases = ctx.leases.in_force([subject])
+    if not any(lease.kind == "firewall" and not lease.ports for lease in leases):
         yield Change(f"block {subject}", {subject: "blocked"}, block)
