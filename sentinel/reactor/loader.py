@@ -18,20 +18,22 @@ from sentinel.core.config.yamlfile import Map, files_in, files_in_all, parse_doc
 from sentinel.core.files import is_open_for_writing
 from sentinel.core.store.last_good import LastGood
 from sentinel.model.errors import Invalid, Place, suggest
+from sentinel.reactor import overrides
 from sentinel.reactor.compiler import MoreTests, RuleCompiler, check_actions, code_of, version_of
 from sentinel.reactor.files import RuleFiles, key_of
 from sentinel.reactor.lists import Lists
+from sentinel.reactor.overrides import Override, is_override, parse_override
 from sentinel.reactor.rules import Rule, RuleSet, Template
 from sentinel.reactor.sigma.catalogue import Catalogue, Entry, read_entries
 from sentinel.reactor.sigma.documents import MARKS, is_sigma
 from sentinel.reactor.sls import Listed, SlsFiles, reactor_list, read_list_file
 
 Part = TypeVar("Part")
-_Document = Rule | tuple[MoreTests, Place]
+_Document = Rule | Override | tuple[MoreTests, Place]
 
 #: Tells, before a file is parsed, whether it is meant to hold rules: Sentinel's, Sigma's or Salt's.
 _RULE_KEYS = re.compile(
-    r"""(?:^|[{,]) *["']?(?:match|do|sequence|tests_for|reactor|"""
+    r"""(?:^|[{,]) *["']?(?:match|do|sequence|tests_for|override|reactor|"""
     rf"""{"|".join(MARKS)})["']? *:""",
     re.MULTILINE | re.IGNORECASE,
 )
@@ -69,8 +71,16 @@ def compile_central_rules(text: str, path: Path, lists: Lists) -> list[Rule]:
     return [
         replace(compiler.compile(each, path), from_central=True, runs_on="master")
         for each in documents
-        if not (isinstance(each, Map) and "tests_for" in each)
+        if not (is_override(each) or (isinstance(each, Map) and "tests_for" in each))
     ]
+
+
+def _compile(document: Any, path: Path, compiler: RuleCompiler) -> _Document:
+    if is_override(document):
+        return parse_override(document)
+    if isinstance(document, Map) and "tests_for" in document:
+        return build(MoreTests, document), document.at
+    return compiler.compile(document, path)
 
 
 class RuleLoader:
@@ -83,6 +93,7 @@ class RuleLoader:
         files: Sequence[Path] = (),
         *,
         last_good: Literal["ignore", "use", "keep"] = "ignore",
+        with_saved_modes: bool = True,
     ) -> None:
         """Rules named in `enforce` act whatever their files say.
 
@@ -92,7 +103,7 @@ class RuleLoader:
         """
         self._extra_files = files
         self._folder = config.paths.config
-        self._enforce = enforce
+        self._enforce, self._with_saved_modes = enforce, with_saved_modes
         self._config = config
         self.changes = ChangeDetector()
         self._good_files, self._good_lists = (
@@ -175,8 +186,11 @@ class RuleLoader:
         self._folders = self.changes.watch_tree(self._folder / "reactor.d")
         rules: dict[str, Rule] = {}
         more_tests: list[tuple[MoreTests, Place]] = []
-        for rule in self._native_rules():
-            if not isinstance(rule, Rule):
+        compiler, changes = RuleCompiler(self._load_sls, self.lists.named_in), list[Override]()
+        for rule in self._native_rules(compiler):
+            if isinstance(rule, Override):
+                changes += [rule] if self._with_saved_modes or not rule.is_from_command else []
+            elif not isinstance(rule, Rule):
                 more_tests.append(rule)
             elif rule.name in rules:
                 hint = f"the first is at {rules[rule.name].at}; rename one"
@@ -184,9 +198,7 @@ class RuleLoader:
                     Invalid(f"a second rule is called {rule.name}", hint=hint, at=rule.at)
                 )
             else:
-                rules[rule.name] = (
-                    replace(rule, mode="enforce") if rule.name in self._enforce else rule
-                )
+                rules[rule.name] = rule
         for rule in self._salt_rules():
             name, number = rule.name, 1
             while name in rules:
@@ -195,13 +207,46 @@ class RuleLoader:
             rules[name] = replace(rule, name=name)
         for rule in self._central_rules():
             rules.setdefault(rule.name, rule)
-        for more, at in more_tests:
+        disabled = self._apply_overrides(rules, changes, compiler)
+        for name in rules.keys() & self._enforce:
+            rules[name] = replace(rules[name], mode="enforce")
+        for more, at in (each for each in more_tests if each[0].tests_for not in disabled):
             if tested := rules.get(more.tests_for):
                 rules[tested.name] = replace(tested, tests=(*tested.tests, *more.tests))
             else:
                 name, nearest = more.tests_for, suggest(more.tests_for, rules)
                 self._errors.append(Invalid(f"there is no rule {name}", hint=nearest, at=at))
         return list(rules.values())
+
+    def _apply_overrides(
+        self, rules: dict[str, Rule], changes: list[Override], compiler: RuleCompiler
+    ) -> set[str]:
+        """Change the rules in place, and return the names of those that are switched off."""
+        by_rule: dict[str, list[Override]] = {}
+        for each in changes:
+            by_rule.setdefault(each.rule, []).append(each)
+        for name, own in by_rule.items():
+            written = [each for each in own if not each.is_from_command]
+            if name in rules:
+                changed = self._overridden(rules.pop(name), written, own, compiler)
+                rules |= {name: changed} if changed else {}
+                continue
+            # The saved mode of a rule that has been deleted is of no concern.
+            for each in written:
+                message, hint = f"there is no rule {name} to override", suggest(name, rules)
+                self._errors.append(Invalid(message, hint=hint, at=each.at))
+        return by_rule.keys() - rules.keys()
+
+    def _overridden(
+        self, rule: Rule, written: list[Override], own: list[Override], compiler: RuleCompiler
+    ) -> Rule | None:
+        """`own` also has the mode that a command has saved, which applies to any good version."""
+        key, saved = ("override", rule.name), [each for each in own if each.is_from_command]
+        results = self._load_or_fall_back(key, lambda: [overrides.apply(rule, written, compiler)])
+        if not results:
+            # Without its override, a rule might do what the operator has told it not to.
+            return replace(rule, mode="observe")
+        return results[0] and overrides.apply(results[0], saved, compiler)
 
     def _load_or_fall_back(
         self, key: object, load: Callable[[], list[Part]], *, report: bool = True
@@ -231,11 +276,10 @@ class RuleLoader:
         is_below = path.parent in self._folders[1:] and path not in self._extra_files
         return is_below and not _RULE_KEYS.search(text) and self._files.last_good(path) is None
 
-    def _native_rules(self) -> Iterator[_Document]:
-        def load_sls(name: str, at: Place) -> list[Template]:
-            return [self._sls.load(path) for path in self._sls.find(name, at)]
+    def _load_sls(self, name: str, at: Place) -> list[Template]:
+        return [self._sls.load(path) for path in self._sls.find(name, at)]
 
-        compiler = RuleCompiler(load_sls, self.lists.named_in)
+    def _native_rules(self, compiler: RuleCompiler) -> Iterator[_Document]:
         sigma: list[Entry] = []
         files = dict.fromkeys(self._drop_ins(".yaml", ".yml"))
         for path in self.changes.watch_all(files):
@@ -268,13 +312,7 @@ class RuleLoader:
             others = [each for each in documents if not is_sigma(each)]
             parsed = _Parsed(text, others, read_entries(list(filter(is_sigma, documents))))
             self._parsed[path] = parsed
-        native: list[_Document] = [
-            (build(MoreTests, each), each.at)
-            if isinstance(each, Map) and "tests_for" in each
-            else compiler.compile(each, path)
-            for each in parsed.native
-        ]
-        return [(native, parsed.sigma)]
+        return [([_compile(each, path, compiler) for each in parsed.native], parsed.sigma)]
 
     def _reactor_list_entries(self) -> Iterator[Listed]:
         self.changes.watch_all([self._folder / "master", self._folder / "master.d"])

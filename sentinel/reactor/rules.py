@@ -127,6 +127,8 @@ class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
     #: Its document as it was written.
     written: Map | None = None
     tests: tuple[Any, ...] = ()
+    #: The places of the overrides that have changed it.
+    overridden_at: tuple[str, ...] = ()
 
     @cached_property
     def window_version(self) -> str:
@@ -210,6 +212,7 @@ class Rule(msgspec.Struct, kw_only=True, frozen=True, dict=True):
             "controls": list(self.controls),
             "description": self.description,
             "file": str(self.at),
+            "overridden_at": list(self.overridden_at),
         }
 
 

@@ -14,6 +14,7 @@ from typing import Protocol, TypeVar
 from sentinel.bus.ports import AddressUnavailable
 from sentinel.cli.command import Command
 from sentinel.cli.logs import start_logging
+from sentinel.cli.shipped_content import update_at_start
 from sentinel.core.allocator import keep_heap_small, return_free_pages
 from sentinel.core.backoff import Backoff
 from sentinel.core.config.loader import load_master, load_minion
@@ -131,6 +132,7 @@ def _prepare(command: Command, config: MasterConfig | MinionConfig, role: Role) 
     preflight(config.paths, role)
     level = command.log_level or config.settings.log_level
     start_logging(level, config.settings.log_format, config.notices)
+    update_at_start(config.paths.config, minion_only=role == "minion")
 
 
 def master(command: Command) -> int:

@@ -31,6 +31,8 @@ def list_rules(command: Command) -> int:
     rules, errors = _rules(config := load_master(command.folder))
     lines = table(map(_row, rules), "name mode match when does")
     command.show(rules, lines, f"There is no rule in {config.paths.config / 'reactor.d'}.")
+    for rule in () if command.wants_json else filter(lambda r: r.get("overridden_at"), rules):
+        tell(f"note: {rule['name']} is overridden at {', '.join(rule['overridden_at'])}")
     return report_errors(errors)
 
 
