@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from sentinel.beacons.declarations import find_beacon
-from sentinel.plugin.registry import module_names
+from sentinel.beacons.declarations import beacon_names, find_beacon
 from sentinel.reactor.tags import described_tags
 
 _INTRODUCTION = """\
@@ -35,7 +34,7 @@ A beacon that is set up under another name has that name in its tags. `*` stands
 
 
 def _beacon_rows() -> Iterator[str]:
-    for name in module_names("beacons"):
+    for name in beacon_names():
         for event in find_beacon(name).events:
             fields = ", ".join(f"`{field}`" for field in event.fields.split())
             yield f"| `{name}/{event.tag}` | {event.summary} | {fields} |"

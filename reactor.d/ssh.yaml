@@ -10,7 +10,7 @@ count: {at_least: 5, within: 60s, by: [origin, data.source]}
 cooldown: 1m
 private_addresses: approve
 drill: true
-mode: observe  # It only records what it would do. To act, write enforce, or run `sentinel up --enforce`.
+mode: observe  # It only records what it would do. To act: sentinel rule enforce ssh-brute-force
 do:
   block:
     local.firewall.block:

@@ -21,6 +21,8 @@ MAX_MESSAGE_BYTES = 6 << 20
 #: A peer is gone after this many of its heartbeat intervals in silence.
 MISSED_HEARTBEATS = 3
 MAX_BEACONS_REPORTED = 200
+MAX_SERVICES, MAX_REASON = 100, 300
+_Reason = Annotated[str, msgspec.Meta(max_length=MAX_REASON)]
 _BeaconName = Annotated[str, msgspec.Meta(max_length=255)]
 
 
@@ -122,6 +124,8 @@ class Heartbeat(msgspec.Struct, tag="heartbeat", omit_defaults=True):
 
     spool: Annotated[int, msgspec.Meta(ge=0)] | None = None
     beacons: Annotated[dict[_BeaconName, bool], msgspec.Meta(max_length=MAX_BEACONS_REPORTED)] = {}
+    #: The services that run there. The text says why one is not watched, and is empty if it is.
+    services: Annotated[dict[_BeaconName, _Reason], msgspec.Meta(max_length=MAX_SERVICES)] = {}
 
 
 FromMinion = Hello | Batch | Taken | RuleSetApplied | Heartbeat | MinionRequest

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -25,11 +24,12 @@ from sentinel.core.store.schema import store_file
 from sentinel.core.store.upgrade import open_upgraded
 from sentinel.core.workers import STOP_GRACE, Workers
 from sentinel.host.containment import lease_store
-from sentinel.host.containment.lease_manager import WATCH_INTERVAL
 from sentinel.minion import job_inbox
 from sentinel.minion.evidence_uploader import EvidenceUploader
+from sentinel.minion.first_look_back import look_back_once
 from sentinel.minion.job_queues import CAPACITIES
 from sentinel.minion.job_runner import JobRunner
+from sentinel.minion.lease_threads import LeaseExpiry, ServerBlockUpdates
 from sentinel.minion.login_report import LoginReport
 from sentinel.minion.request_channel import RequestChannel
 from sentinel.minion.restore_detector import RestoreDetector
@@ -120,6 +120,8 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
                 workers.every("beacon files", beacons.pause, beacons.reload_if_changed)
                 if not config.proxy:
                     workers.every("logins", lambda: logins.pause, logins.step)
+                    look_back = partial(look_back_once, services, workers.stopping)
+                    workers.once("look-back", partial(workers.persist, "look-back", look_back))
                     workers.every("settings files", guards.pause, reload_guards)
                 workers.repeat("uplink", uplink.step, uplink.wake)
                 workers.repeat("evidence", uploader.step, uploader.wake)
@@ -139,50 +141,15 @@ def running_minion(config: MinionConfig) -> Iterator[MinionServices]:
         stack.callback(workers.stop)
         expiry = LeaseExpiry(services, workers)
         workers.repeat("leases", expiry.step, expiry.wake)
+        if not config.proxy:
+            in_servers = ServerBlockUpdates(services)
+            workers.repeat("server blocks", in_servers.step, in_servers.wake)
         workers.every("housekeeping", _PRUNE_INTERVAL, partial(_prune, services))
         workers.every("command server", _PRUNE_INTERVAL, runner.command_server.close_if_idle)
         workers.every("health", _HEALTH_INTERVAL, partial(_check_health, services, workers))
         runner.results.start()
         workers.once("starting", serve)
         yield services
-
-
-class LeaseExpiry:
-    """Ends leases on time. Each kind that is in use gets a thread, so none waits for another."""
-
-    def __init__(self, services: MinionServices, workers: Workers) -> None:
-        self._leases = services.leases
-        self._workers = workers
-        self._changed: dict[str, threading.Event] = {}
-        self._new_kind = threading.Event()
-        self.wake = self._new_kind.set
-        services.store.listen(lease_store.TOPIC, self._on_leases_changed)
-
-    def _on_leases_changed(self, kinds: set[str] | None) -> None:
-        for kind in kinds or ():
-            self._changed.get(kind, self._new_kind).set()
-
-    def step(self) -> None:
-        """Start a thread for each new kind of lease. It polls, as a command cannot wake it."""
-        self._new_kind.clear()
-        for kind in self._leases.open_kinds():
-            if kind not in self._changed:
-                changed = self._changed[kind] = threading.Event()
-                step = partial(self._expire_and_wait, kind, changed)
-                self._workers.repeat(f"{kind} leases", step, changed.set)
-        if not self._workers.stopping.is_set():
-            self._new_kind.wait(WATCH_INTERVAL)
-
-    def _expire_and_wait(self, kind: str, changed: threading.Event) -> None:
-        leases = self._leases
-        leases.reap(kind)
-        due = time.monotonic() + leases.seconds_until_due(kind)
-        # A new lease may end sooner. The short pause limits the queries in a flood of new leases.
-        while changed.wait(due - time.monotonic()) and not self._workers.stopping.wait(0.1):
-            changed.clear()
-            due = min(due, time.monotonic() + leases.seconds_until_due(kind))
-            if due <= time.monotonic():
-                break
 
 
 def _open_store(config: MinionConfig) -> tuple[Store, Path | None]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.beacons import health, journal, sshd, syslog
+from sentinel.beacons import envelope, health, journal, sshd, timestamps
 from sentinel.beacons.logfile import decode_line
 from sentinel.core.guards import familiar_addresses
 from sentinel.core.guards.familiar_addresses import MAX_FOUND, WEEK, FoundLogin
@@ -97,9 +97,11 @@ def _logins_in_file(path: Path) -> Iterator[FoundLogin]:
             with each.open("rb") as file:
                 file.seek(max(0, status.st_size - _PAST_BYTES))
                 for raw in (raw for raw in file if b"Accepted " in raw):
-                    entry = syslog.split(decode_line(raw.rstrip(b"\n")))
+                    entry = envelope.split(decode_line(raw.rstrip(b"\n")))
                     if entry.program in sshd.PROGRAMS:
-                        yield from _logins_in(entry.message, syslog.parse_time(entry.stamp, now))
+                        yield from _logins_in(
+                            entry.message, timestamps.parse_time(entry.stamp, now)
+                        )
 
 
 class LoginReport:

@@ -3,13 +3,15 @@
 from contextlib import closing
 from pathlib import Path
 
-from sentinel.beacons import baseline, from_pillar, health
+from sentinel.beacons import baseline, health
+from sentinel.beacons.kept_beacons import FROM_PILLAR
 from sentinel.core.files import is_locked
+from sentinel.core.secrets.masking import refuse_secrets
 from sentinel.minion.services import MinionServices
 from sentinel.model.errors import Invalid
 from sentinel.model.jobs import Job, salt_arguments
 from sentinel.model.units import format_time
-from sentinel.model.values import Data
+from sentinel.model.values import Data, normalise
 from sentinel.plugin.context import Evidence, JobInfo, Schedule
 
 
@@ -28,13 +30,14 @@ class MinionManagement:
         return self._services.config.paths.config
 
     @property
-    def pillar_beacons_file(self) -> Path:
-        return from_pillar.file_in(self._services.config.paths.state)
+    def state_dir(self) -> Path:
+        return self._services.config.paths.state
 
     def take_pillar_beacons(self, pillar: Data) -> None:
         # A proxy's beacons would watch the master's host, and not its target.
         if not self._services.config.proxy:
-            from_pillar.keep(self.pillar_beacons_file, pillar)
+            refuse_secrets(normalise(pillar.get("beacons")), "pillar's beacons")
+            FROM_PILLAR.keep(self.state_dir, pillar.get("beacons"))
 
     @property
     def schedule(self) -> Schedule:

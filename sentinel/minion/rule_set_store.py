@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from sentinel.beacons.kept_beacons import FROM_MASTER, MASTERS_PROXIES
 from sentinel.core.spool_streams import all_counts
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Transaction
@@ -61,6 +62,7 @@ class RuleSetStore:
         before = self.current
         if rule_set.protected is not None:
             self._services.protection.keep_masters_list(rule_set.protected)
+        self._keep_beacons_and_proxies(rule_set)
         with self._services.spool.urgent() as tx:
             tx.execute("DELETE FROM orders")
             body = msgspec.msgpack.encode(rule_set)
@@ -79,6 +81,15 @@ class RuleSetStore:
                     self._services.inbox.pause(tx, pause)
         self._put_in_force(rule_set)
         self._start_or_wake_rules()
+
+    def _keep_beacons_and_proxies(self, rule_set: MinionRuleSet) -> None:
+        config, proxies = self._services.config, rule_set.trusted_proxies
+        self._services.protection.keep_masters_proxies(proxies)
+        # A proxy minion's beacons would watch the master's host, and not its target.
+        if not config.proxy:
+            MASTERS_PROXIES.keep(config.paths.state, proxies and {"trusted_proxies": proxies})
+            if rule_set.beacons is not None:
+                FROM_MASTER.keep(config.paths.state, rule_set.beacons)
 
     def _put_in_force(self, rule_set: MinionRuleSet) -> None:
         groups = rule_set.in_order or ()

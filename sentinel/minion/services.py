@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sentinel.core.store.database import Store
     from sentinel.host.containment.lease_manager import LeaseManager
     from sentinel.host.containment.protected_addresses import ProtectedAddresses
+    from sentinel.host.containment.server_blocks import ServerBlocks
     from sentinel.host.evidence.pending_uploads import PendingUploads
     from sentinel.host.running_jobs import RunningJobs
     from sentinel.host.write_observer import WriteObserver
@@ -138,6 +139,13 @@ class MinionServices:
             enforcers.with_undo_records,
             self.protection.note_changes,
         )
+
+    @cached_property
+    def server_blocks(self) -> ServerBlocks:
+        from sentinel.beacons.services.running_nginx import find_nginx
+        from sentinel.host.containment.server_blocks import ServerBlocks
+
+        return ServerBlocks(self.config, self.store, self.spool, self.protection, find_nginx)
 
     @cached_property
     def evidence(self) -> PendingUploads:

@@ -102,7 +102,9 @@ class Uplink:
         report = health.report(self._services.store)
         beacons = sorted((each["healthy"], name) for name, each in report.items())
         reported = {name: healthy for healthy, name in beacons[: wire.MAX_BEACONS_REPORTED]}
-        return wire.Heartbeat(self._services.spool.depth(), reported)
+        found = list(health.discovered_services(self._services.store).items())[: wire.MAX_SERVICES]
+        services = {name[:255]: reason[: wire.MAX_REASON] for name, reason in found}
+        return wire.Heartbeat(self._services.spool.depth(), reported, services)
 
     def _grains(self) -> bytes:
         try:

@@ -58,3 +58,6 @@ class MinionRuleSet(msgspec.Struct, tag="orders", frozen=True):
     #: Groups of tag patterns. The events of a group stay in order, whichever beacons they are from.
     #: None in a rule set that an earlier release has sent or stored.
     in_order: list[list[str]] | None = None
+    trusted_proxies: list[str] = []
+    #: From the master's `minion_beacons`. With None, the minion keeps those that it has.
+    beacons: Data | None = {}

@@ -191,7 +191,8 @@ class RuleEvaluator:
         if rule.where and rule.where.rules_out(event.data):
             return Decision(rule, event, "passed", rule.condition_failed_reason)
         variables = self._condition_variables(rule, pattern, event)
-        if variables["event"]["drill"] and not rule.drill:
+        is_drilled = rule.drill and event.data.get("drill_for") in (None, rule.name)
+        if variables["event"]["drill"] and not is_drilled:
             return Decision(rule, event, "passed", "a drill, which this rule takes no part in")
         if rule.where and not rule.where.evaluate(variables):
             return Decision(rule, event, "passed", rule.condition_failed_reason)

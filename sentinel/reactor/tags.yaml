@@ -8,6 +8,12 @@ Beacons and regions:
   beacon/ID/NAME...: A [beacon's event](#beacons).
   syndic/REGION/TAG...: On the central master, a regional master's own event, with the rest of its tag.
 
+Look-back:
+  minion/ID/look_back: >-
+    At a minion's first start, [what would have been blocked](../protect/web-server.md#looking-back).
+    `since`, `lines` (by beacon), `gaps`, `addresses`, and the latest 100 `blocks` (`address`, `rule`,
+    `service`, `times`, `last`, `asks`)
+
 Rules:
   rule/NAME/fired|observed: >-
     A rule acted, or would have. `rule`, `version`, `reason` (a pause or silence), `tag`, `origin`,
@@ -48,6 +54,7 @@ Jobs and schedules:
 Containment and evidence:
   lease/ID/started|extended|ended: >-
     `lease`, `minion`, `kind`, `subject`, `started`, `expires`, `cause`, `rule`, `jid`, `offence`,
+    `ports`, `reason`,
     `ended` (`expired` or `released`)
   minion/ID/lease/expiring: The lease's fields, and `remaining`. It is not sent for blocks.
   minion/ID/KIND/restored: A kind of lease was enforced again. `reason`, `leases`

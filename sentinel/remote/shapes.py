@@ -67,6 +67,8 @@ class Minion(Struct):
     connected: bool
     spool: int | None
     beacons: dict[str, bool]
+    #: The services that run there. The text says why one is not watched, and is empty if it is.
+    services: dict[str, str]
     labels: Data
     grains: Data
 
@@ -128,6 +130,9 @@ class Lease(Struct):
     rule: str | None
     jid: str | None
     ended: str | None
+    #: The only ports that a block closes. With none, it drops all traffic.
+    ports: list[int] = field(default_factory=list)
+    reason: str | None = None
     #: The job that will change it, if its minion is away.
     queued: str | None = None
     #: After a release: the other leases that keep its subject contained.

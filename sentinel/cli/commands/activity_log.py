@@ -8,6 +8,8 @@ from sentinel.model.problems import describe
 from sentinel.model.units import format_duration, parse_instant
 from sentinel.model.values import Data
 
+_BLOCKS_SHOWN = 10
+
 
 def _decision(data: Data, verb: str) -> Iterator[str]:
     yield f"rule {data['rule']} matched {len(data['events'])} event(s) from {data['origin']}"
@@ -39,16 +41,40 @@ def _failure(data: Data) -> list[str]:
     return [] if data["success"] else [line]
 
 
+def _look_back(data: Data) -> Iterator[str]:
+    count = f"{data['addresses']} address(es)"
+    yield f"in the last day, the rules would have blocked {count} on {data['id']}"
+    for each in data["blocks"][:_BLOCKS_SHOWN]:
+        yield f"  {each['address']}: {each['rule']} on {each['service']}"
+    if len(data["blocks"]) > _BLOCKS_SHOWN:
+        yield "  `sentinel look-back` lists them all"
+    yield from (f"  note: {gap}" for gap in data["gaps"])
+
+
 _DESCRIPTIONS: dict[str, Callable[[Data], Iterator[str] | list[str]]] = {
     "sentinel/beacon/*/ssh_auth/failed": lambda d: [
         f"failed SSH login as {d['user']!r} from {d['address']}"
     ],
+    "sentinel/beacon/*/discovery/watched": lambda d: [
+        f"{d['service']} on {d['id']} is watched" + "".join(f", in {log}" for log in d["logs"])
+    ],
+    "sentinel/beacon/*/discovery/unwatched": lambda d: [
+        f"{d['service']} on {d['id']} is not watched: {d['reason']}"
+    ],
+    "sentinel/minion/*/look_back": _look_back,
     "sentinel/beacon/*/integrity/*": lambda d: [f"{d['path']} on {d['id']}: {d['change']}"],
     "sentinel/beacon/*/privilege/escalated": lambda d: [
         f"process {d['pid']} ({d['exe']}) on {d['id']} gained root"
     ],
     "sentinel/beacon/*/privilege/unidentified": lambda d: [
         f"an unidentified process, {d['pid']}, of {d['user']} on {d['id']} gained root"
+    ],
+    "sentinel/beacon/*/login/failed": lambda d: [
+        f"failed {d['service']} login as {d['user']!r} from {d['address']}"
+    ],
+    "sentinel/beacon/*/relay/denied": lambda d: [f"relay attempt from {d['address']}"],
+    "sentinel/beacon/*/request/*": lambda d: [
+        f"{d['service']}: {d.get('signature', 'login')} from {d['address']}: {d['path']!s:.200}"
     ],
     "sentinel/beacon/*/spike": lambda d: [
         f"spike on {d['id']}: {d['value']} is over {d['threshold']}"

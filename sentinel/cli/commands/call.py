@@ -14,6 +14,7 @@ from sentinel.core.config.settings import MinionConfig
 from sentinel.core.secrets.masking import known_secrets
 from sentinel.minion.context import MinionContext
 from sentinel.minion.services import MinionServices, wakeup_path
+from sentinel.model.errors import SentinelError
 from sentinel.model.jobs import EXIT_STATUS, Result
 from sentinel.model.values import normalise
 from sentinel.plugin.context import JobInfo
@@ -30,6 +31,8 @@ def call_function(
     # Open the spool first, so that a call that cannot be reported does not run.
     spool = services.spool if report else None
     result = function.execute(MinionContext(services, JobInfo()), args, kwargs)
+    if "leases" in vars(services) and function.effect != "reads" and config.has_server_enforcers:
+        result = _with_servers_updated(services, result)
     if spool:
         spool.announce("call", {"fun": name, "retcode": result.retcode, "status": result.status})
     if "spool" in vars(services) and (report or function.effect != "reads"):
@@ -39,6 +42,15 @@ def call_function(
         if not signal_process(wakeup_path(config)) and name != "lease.reap":
             tell("note: the minion is not running; the master hears of this when it starts")
     return replace(result, value=known_secrets().mask(result.value))
+
+
+def _with_servers_updated(services: MinionServices, result: Result) -> Result:
+    """A daemon does not see a command's changes at once, and there may be none."""
+    services.server_blocks.update()
+    if not (problems := services.server_blocks.problems) or result.status != "ok":
+        return result
+    message = f"the firewall is up to date, but {problems[0].reason}"
+    return Result.of_error(SentinelError(message, hint=problems[0].hint))
 
 
 def add_roots(command: Command) -> None:

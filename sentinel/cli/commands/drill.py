@@ -10,12 +10,11 @@ from sentinel.model.drills import DrillKind
 
 
 def drill(command: Command) -> int:
-    command.option(
-        "kind", choices=get_args(DrillKind), type=str.lower, help="the incident to stage"
-    )
+    command.option("kind", help="ssh, privilege, file, or a rule such as web-scanner")
     command.option("minion", nargs="?", help="needed if several are connected")
     command.option("-t", "--timeout", type=duration, default=30, help="for each step")
     args, passed = command.parse(), True
+    args.kind = args.kind.lower() if args.kind.lower() in get_args(DrillKind) else args.kind
     for step in ask(load_master(command.folder).paths, "drill.run", **vars(args)):
         passed &= step["ok"]
         head = f"{step['seconds'] * 1000:7.0f} ms  {'ok' if step['ok'] else 'FAILED':6} "

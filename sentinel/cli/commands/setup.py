@@ -1,7 +1,6 @@
 """`setup`: makes this host a master under systemd, with a minion of its own."""
 
 import os
-import re
 import socket
 from pathlib import Path
 
@@ -9,14 +8,15 @@ from sentinel.bus.control_socket import ask
 from sentinel.bus.keys import fingerprint, master_fingerprint
 from sentinel.bus.ports import require_address
 from sentinel.cli.command import Command
-from sentinel.cli.commands.init import install
+from sentinel.cli.commands.rule_mode import set_mode
 from sentinel.cli.commands.service import join, systemd
 from sentinel.cli.commands.service.ownership import share_configuration
 from sentinel.cli.output import tell
+from sentinel.cli.shipped_content import install
 from sentinel.core.atomic_write import replace_file
 from sentinel.core.config.loader import SYSTEM_DIR, load_master, load_minion, settings_files
 from sentinel.core.config.settings import Role
-from sentinel.core.config.yamlfile import read_mapping, read_text
+from sentinel.core.config.yamlfile import read_mapping
 from sentinel.minion.identity import minion_key
 from sentinel.model.errors import Invalid
 from sentinel.model.hostnames import parse_host_name
@@ -24,7 +24,7 @@ from sentinel.model.network import format_network, is_loopback, parse_network
 from sentinel.model.values import Data, normalise, to_json
 
 _FILE = "setup.conf"
-_SSH_RULE = "reactor.d/ssh.yaml"
+_SSH_RULE = "ssh-brute-force"
 #: Reserved for documentation, so only the default route leads there.
 _FAR_AWAY = {socket.AF_INET: "198.51.100.1", socket.AF_INET6: "2001:db8::1"}
 
@@ -71,15 +71,6 @@ def _configure_master(folder: Path, address: str | None, protect: list[str]) -> 
     return _add_settings(folder, "master", wanted)
 
 
-def _enforce_ssh_rule(folder: Path) -> None:
-    text = read_text(path) if (path := folder / _SSH_RULE).exists() else ""
-    enforcing, found = re.subn(r"(?m)^mode: (?:observe|enforce)\b.*", "mode: enforce", text)
-    if found != 1:
-        hint = "set `mode: enforce` in your rule, and leave out --enforce"
-        raise Invalid(f"{path} is not the built-in rule", hint=hint)
-    path.write_text(enforcing)
-
-
 def _start_own_minion(command: Command, address: str) -> None:
     folder, master = command.folder, load_master(command.folder)
     if _is_set(folder, "minion", "master", by_operator=True):
@@ -118,7 +109,7 @@ def setup(command: Command) -> int:
     has_changed = _configure_master(folder, args.address and parse_host_name(args.address), protect)
     address = join.public_address(load_master(folder), args.address)
     if args.enforce:
-        _enforce_ssh_rule(folder)
+        set_mode(load_master(folder), [_SSH_RULE], "enforce")
     systemd.start(systemd.MASTER_UNIT, restart=has_changed)
     share_configuration(config := load_master(folder))
     # This raises if the unit's master does not serve this folder.
@@ -127,6 +118,6 @@ def setup(command: Command) -> int:
         _start_own_minion(command, address)
     tell(f"The master runs on {address}. `sentinel console` prints a link to its console.")
     if not args.enforce:
-        tell("The built-in rules only observe until you set `mode: enforce` in them.")
+        tell("The built-in rules only observe until you run `sentinel rule enforce NAME`.")
     joining = join.make_join_command(command, args, address)
     return command.show(joining, [joining["command"]])

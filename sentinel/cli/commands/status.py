@@ -43,6 +43,25 @@ def _health(problems: list[Data]) -> Iterator[tuple[str, str]]:
         yield "", f"and {len(problems) - _PROBLEMS_SHOWN:,} more; `sentinel doctor` lists all"
 
 
+def _services(minions: Data) -> Iterator[tuple[str, str]]:
+    hosts: dict[tuple[str, str], list[str]] = {}
+    for minion, each in minions.items():
+        logins = {"sshd": ""} if "ssh_auth" in each["beacons"] else {}
+        for service, reason in (logins | each.get("services", {})).items():
+            hosts.setdefault((service, reason), []).append(minion)
+    for title, is_watched in (("Watched", True), ("Unwatched", False)):
+        rows = [
+            f"{service} on {first_names(names, _NAMED)}" + text_if(reason, f": {reason}")
+            for (service, reason), names in sorted(hosts.items())
+            if is_watched != bool(reason)
+        ]
+        more = [f"and {len(rows) - _PROBLEMS_SHOWN} more; see --out json"]
+        for number, row in enumerate(
+            [*rows[:_PROBLEMS_SHOWN], *more[: len(rows) > _PROBLEMS_SHOWN]]
+        ):
+            yield "" if number else title, row
+
+
 def _fleet(report: Data) -> Iterator[tuple[str, str]]:
     for each in report["masters"] if report["masters"][1:] else ():
         differs = f"; DIFFERS from the leader in: {', '.join(each['differs'])}"
@@ -60,6 +79,7 @@ def _fleet(report: Data) -> Iterator[tuple[str, str]]:
     failing = [name for name, ok in beacons.items() if not ok]
     working = f"{len(beacons) - len(failing)} of {len(beacons)} working"
     yield "Beacons", working + _name_list("failing:", failing)
+    yield from _services(minions)
     deep = [name for name, each in minions.items() if (each["spool"] or 0) > _DEEP_SPOOL]
     spooled = sum(each["spool"] or 0 for each in minions.values())
     yield "Spools", f"{spooled:,} record(s) wait" + _name_list("most on", deep)
@@ -73,6 +93,10 @@ def _rows(report: Data) -> Iterator[tuple[str, str]]:
     lag = report["reactor_lag"]
     behind = text_if(lag >= 1, f"; {format_duration(lag)} behind")
     yield "Rules", _counts(report["rules"]) + _name_list("PAUSED:", paused) + behind
+    for each in report.get("look_backs", ()):
+        blocked = f"{each['addresses']:,} address(es) would have been blocked on {each['minion']}"
+        latest = text_if(each["latest"], f"; the latest: {', '.join(each['latest'])}")
+        yield "Look-back", f"{blocked} in the day before its first start{latest}"
     yield "Leases", _counts(report["leases"])
     waiting = {"approval(s)": report["approvals"], "playbook run(s)": report["runs"]}
     waiting |= {f"{state} job(s)": count for state, count in report["jobs"].items()}

@@ -9,10 +9,10 @@ from sentinel.bus.keys import master_fingerprint
 from sentinel.cli.command import Command
 from sentinel.cli.commands.activity_log import narrate
 from sentinel.cli.commands.daemons import Lifetime
-from sentinel.cli.commands.init import install
 from sentinel.cli.logs import start_logging
 from sentinel.cli.master_process import accept, hosting_master
 from sentinel.cli.output import print_json, print_lines, tell
+from sentinel.cli.shipped_content import install
 from sentinel.control.eventlog import log
 from sentinel.control.guards import pauses_and_silences
 from sentinel.core.config.loader import load_master, load_minion
@@ -41,8 +41,10 @@ def up(command: Command) -> int:
     )
     args, stop = command.parse(), Lifetime()
     enforce = [] if args.enforce is None else args.enforce or [SSH_RULE]
-    for name in install(command.folder):
-        tell(f"wrote {command.folder / name}")
+    changes = install(command.folder)
+    for verb, names in (("wrote", changes.written), ("updated", changes.updated)):
+        for name in names:
+            tell(f"{verb} {command.folder / name}")
     master, minion = _on_loopback(load_master(command.folder), load_minion(command.folder))
     preflight(master.paths, "master")
     preflight(minion.paths, "minion")
@@ -159,9 +161,7 @@ def _summary(services: Services, local: MinionServices) -> list[str]:
         else:
             others += 1
     if others:
-        lines.append(
-            f"  {others} more only observe: see `sentinel rule list`, and `--enforce RULE`"
-        )
+        lines.append(f"  {others} more only observe: see `sentinel rule list` and `rule enforce`")
     if obstacle := firewall_obstacle(local.config.settings):
         lines.append(
             f"  cannot block addresses: {obstacle.message} ({obstacle.hint or 'check nftables'})"

@@ -39,7 +39,7 @@ def blocked_network(function: Function, job: Job) -> Network | None:
     return network_of(function.by_parameter(job.args, job.kwargs)) if network_of else None
 
 
-def _is_private(network: Network) -> bool:
+def is_private(network: Network) -> bool:
     first, last = key_range(network)
     return any(first <= high and low <= last for low, high in _PRIVATE_RANGES)
 
@@ -71,7 +71,7 @@ def reason_for(
         return ApprovalReason(
             "familiar", f"{format_network(network)} is familiar: {login.describe()}"
         )
-    if spares_private and _is_private(network):
+    if spares_private and is_private(network):
         return ApprovalReason(
             "private",
             f"{format_network(network)} is a private address, which many people may share "

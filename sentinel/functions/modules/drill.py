@@ -9,10 +9,11 @@ import time
 from pathlib import Path
 from typing import Annotated
 
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.files import private_dir
 from sentinel.model.drills import DRILL_FILE, DRILL_NAME, DRILL_NETWORK, DrillKind
-from sentinel.model.errors import Invalid, SentinelError
-from sentinel.model.kinds import between
+from sentinel.model.errors import Invalid, SentinelError, brief
+from sentinel.model.kinds import Name, between
 from sentinel.plugin.context import Context
 from sentinel.plugin.functions import function
 
@@ -23,8 +24,21 @@ _NOBODY = 65534
 _SECONDS_AS_ROOT = 5
 
 
+def _new_address() -> str:
+    return f"{DRILL_NETWORK}{128 + int(time.time() * 10) % 127}"
+
+
+def _write_log(ctx: Context, path: str | None, program: str, lines: list[str]) -> None:
+    """With no path, the lines go to the journal."""
+    text = "".join(f"{line}\n" for line in lines)
+    if path:
+        ctx.host.append_lines(path, text.encode())
+    elif (done := ctx.host.run(["systemd-cat", "-t", program], stdin=text)).retcode:
+        raise SentinelError(f"systemd-cat failed: {done.stderr}")
+
+
 def _fail_logins(ctx: Context, source: str, count: int) -> str:
-    address = f"{DRILL_NETWORK}{128 + int(time.time()) % 127}"
+    address = _new_address()
     lines = [
         f"Failed password for invalid user {DRILL_NAME} from {address} port {port} ssh2"
         for port in range(40000, 40000 + count)
@@ -33,9 +47,7 @@ def _fail_logins(ctx: Context, source: str, count: int) -> str:
         # Any user could have sent lines with a syslog prefix, so a block for them would be held.
         head = f"{time.strftime('%b %e %T')} {os.uname().nodename} {DRILL_NAME}[{os.getpid()}]"
         lines.insert(0, f"{head}: the next {count} lines are a drill")
-        ctx.host.append_lines(source, "".join(f"{line}\n" for line in lines).encode())
-    elif (done := ctx.host.run(["systemd-cat", "-t", "sshd"], stdin="\n".join(lines))).retcode:
-        raise SentinelError(f"systemd-cat failed: {done.stderr}")
+    _write_log(ctx, source if source.startswith("/") else None, "sshd", lines)
     return f"{count} failed logins from {address}"
 
 
@@ -75,6 +87,23 @@ def stage(ctx: Context, kind: DrillKind, count: Annotated[int, between(1, 1000)]
     with open(DRILL_FILE, "xb") as file:
         file.write(_TAMPERED)
     return f"{DRILL_FILE} was written"
+
+
+@function("changes", example="drill.attack_server web-scanner request/scanner")
+def attack_server(
+    ctx: Context, rule: Name, event: str, count: Annotated[int, between(1, 100)] = 1
+) -> str:
+    """Write lines to a server's log that only this rule counts. `sentinel drill` calls this."""
+    from sentinel.beacons import definitions
+    from sentinel.beacons.drill_lines import drill_lines
+
+    beacons = definitions.load(ctx.minion.config_dir, ChangeDetector(), ctx.minion.state_dir).good
+    for staged in drill_lines(beacons, event, rule, address := _new_address(), count):
+        _write_log(ctx, staged.path, staged.program, staged.lines)
+        log = staged.path or "the journal"
+        return f"{len(staged.lines)} line(s) from {address}, for {staged.beacon} in {log}"
+    hint = "`sentinel status` shows which servers are watched"
+    raise Invalid(f"no log that is watched on this host can show {brief(event)}", hint=hint)
 
 
 @function("changes", idempotent=True, example="drill.clear")

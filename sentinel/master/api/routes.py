@@ -191,7 +191,8 @@ def _audit(perform: Perform, args: AuditSearch) -> Data:
 
 
 class NewDrill(msgspec.Struct):
-    kind: Literal["ssh", "privilege", "file"]
+    #: ssh, privilege, file, or the name of a rule about servers' logs.
+    kind: Text
     minion: Text | None = None
 
 

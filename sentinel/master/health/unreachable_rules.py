@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from sentinel.beacons.declarations import beacon_names
 from sentinel.control.eventlog import log
 from sentinel.core.store.schema import counter, set_counter
 from sentinel.core.targeting import glob_matcher, is_glob, tag_matcher
@@ -14,7 +15,6 @@ from sentinel.master.services import Services
 from sentinel.model.errors import Invalid, SentinelError
 from sentinel.model.problems import Problem, by_file, problem
 from sentinel.model.values import to_json
-from sentinel.plugin import registry
 from sentinel.reactor.event_checks import field_errors, unsent_tags
 from sentinel.reactor.rules import Rule, RuleSet
 
@@ -155,5 +155,5 @@ class UnreachableRules:
             is_undecided |= answer is None
         if is_undecided:
             return ""  # The rules are checked again once that pillar has been rendered.
-        is_built_in = name in registry.module_names("beacons")
+        is_built_in = name in beacon_names()
         return name if is_built_in or self._is_unseen(pattern) else ""

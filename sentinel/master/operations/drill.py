@@ -12,15 +12,15 @@ from sentinel.control.jobs import outbox
 from sentinel.master.operations.returns import Returns
 from sentinel.master.reactor import active_drills
 from sentinel.master.services import Services
-from sentinel.model.drills import DRILL_FILE, DrillKind, is_drill
-from sentinel.model.errors import Invalid, NoAnswer, SentinelError
+from sentinel.model.drills import DRILL_FILE, is_drill
+from sentinel.model.errors import Invalid, NoAnswer, SentinelError, brief
 from sentinel.model.events import NO_CAUSE, Event
 from sentinel.model.jobs import Request
 from sentinel.model.names import Principal
 from sentinel.model.values import Data
 from sentinel.reactor.rules import Rule
 
-_TAGS: dict[DrillKind, str] = {
+_TAGS: dict[str, str] = {
     "ssh": "ssh_auth/failed",
     "privilege": "privilege/escalated",
     "file": f"integrity/{DRILL_FILE}",
@@ -30,7 +30,8 @@ _MAX_SECONDS = 3600
 
 
 class Drill(msgspec.Struct):
-    kind: DrillKind
+    #: ssh, privilege, file, or the name of a rule about servers' logs.
+    kind: str
     minion: str | None = None
     #: The timeout for each step.
     timeout: float = 30
@@ -46,27 +47,45 @@ def _choose_minion(services: Services, args: Drill) -> str:
     raise NoAnswer(f"{args.minion or 'a minion'} must be connected for a drill")
 
 
-def _drill_rules(services: Services, minion: str, kind: DrillKind) -> list[Rule]:
-    tag = f"sentinel/beacon/{minion}/{_TAGS[kind]}"
-    if not (rules := [rule for rule, _ in services.rules().matching(tag) if rule.drill]):
-        hint = (
-            "`sentinel init` writes one; to make your own safe, see docs/respond/built-in-rules.md"
-        )
-        raise Invalid(f"no rule with `drill: true` matches {tag}", hint=hint)
-    return rules
+def _server_event(rule: Rule) -> str | None:
+    """The end of the tag, if the rule is about an event that servers' beacons send."""
+    for pattern in rule.counted_patterns if rule.drill else ():
+        match pattern.split("/"):
+            case [_, "beacon", _, _, "login" | "relay" | "request" as group, name]:
+                return f"{group}/{name}"
+    return None
+
+
+def _staging(services: Services, minion: str, kind: str) -> tuple[str, list[Any]]:
+    """The function that stages the incident on the minion, and its arguments."""
+    rules = services.rules()
+    if kind in _TAGS:
+        tag = f"sentinel/beacon/{minion}/{_TAGS[kind]}"
+        if not (drilled := [rule for rule, _ in rules.matching(tag) if rule.drill]):
+            hint = "`sentinel init` writes one; for your own, see docs/respond/built-in-rules.md"
+            raise Invalid(f"no rule with `drill: true` matches {tag}", hint=hint)
+        return "drill.stage", [kind, max(map(_events_needed, drilled))]
+    if not ((rule := rules.by_name.get(kind)) and (event := _server_event(rule))):
+        choices = [*_TAGS, *(each.name for each in rules.rules if _server_event(each))]
+        hint = f"the drills are: {', '.join(choices)}"
+        raise Invalid(f"there is no drill {brief(kind)}", hint=hint)
+    return "drill.attack_server", [rule.name, event, _events_needed(rule)]
+
+
+def _events_needed(rule: Rule) -> int:
+    return rule.count.at_least * rule.count.each if rule.count else 1
 
 
 def run(services: Services, principal: Principal, args: Drill) -> Iterator[Data | None]:
     """Yields each `step`, with its `seconds` from the start, `ok` and `detail`."""
     minion = _choose_minion(services, args)
-    rules = _drill_rules(services, minion, args.kind)
+    function, arguments = _staging(services, minion, args.kind)
     with closing(log.Follower(services.store, log.head(services.store))) as follower:
         drill = _Drill(services, principal, args, minion, follower)
         try:
             longest = min(args.timeout * 4, _MAX_SECONDS)
             with active_drills.under_way(services.store, minion, longest):
-                count = max(rule.count.at_least if rule.count else 1 for rule in rules)
-                yield from drill.stage(count)
+                yield from drill.stage(function, arguments)
         except GeneratorExit:
             list(drill.undo())  # The caller has disconnected, and nothing may stay behind.
             raise
@@ -105,10 +124,10 @@ class _Drill:
             raise SentinelError(f"{function}: {reply['return']}")
         return reply["return"]
 
-    def stage(self, count: int) -> _Steps:
-        detail = yield from self._call("drill.stage", self._args.kind, count)
+    def stage(self, function: str, arguments: list[Any]) -> _Steps:
+        detail = yield from self._call(function, *arguments)
         yield self.step("staged", detail, at=self._began)
-        beacon = _TAGS[self._args.kind].partition("/")[0]
+        beacon = _TAGS.get(self._args.kind, "server's").partition("/")[0]
         yield from self._follow_until(
             lambda: self._event_ids, f"the {beacon} beacon reported nothing"
         )

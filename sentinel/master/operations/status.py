@@ -1,12 +1,16 @@
 """How the master and its fleet are doing."""
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
 
 from sentinel import __version__
 from sentinel.control import lease_records
-from sentinel.control.eventlog import log
+from sentinel.control.eventlog import log, search
 from sentinel.control.guards import approvals, pauses_and_silences
 from sentinel.control.jobs import outbox
 from sentinel.core import problems
@@ -22,6 +26,16 @@ from sentinel.orchestrate import runs
 _RECENT_SECONDS = 3600
 #: The most of the log that is read, so that the answer stays quick.
 _RECENT_BYTES = 64 << 20
+_LOOK_BACKS_SHOWN = 10
+
+
+class _Block(msgspec.Struct):
+    address: Annotated[str, msgspec.Meta(max_length=64)]
+
+
+class _LookBack(msgspec.Struct):
+    addresses: int
+    blocks: list[_Block]
 
 
 def minion_health(services: Services, name: str) -> Data:
@@ -30,6 +44,7 @@ def minion_health(services: Services, name: str) -> Data:
         "connected": bool(session),
         "spool": vitals and vitals.spool,
         "beacons": vitals.beacons if vitals else {},
+        "services": vitals.services if vitals else {},
     }
 
 
@@ -88,7 +103,21 @@ def status(services: Services, principal: Principal, args: NoArguments) -> Itera
         for labels, count in counts.counters[name].items():
             totals[labels[-1] if labels else "notices"] += count
         recent[name] = dict(totals.most_common())
-    yield {**snapshot(services), "recent": recent, "other_versions": _other_versions(services)}
+    more = {"other_versions": _other_versions(services), "look_backs": _look_backs(services)}
+    yield {**snapshot(services), "recent": recent, **more}
+
+
+def _look_backs(services: Services) -> list[Data]:
+    """What the minions that first started in the last day would have blocked before that."""
+    db, query = services.store, search.Query("sentinel/minion/*/look_back")
+    start = log.position_at(db, time.time() - 86400)
+    found = []
+    for event in search.find(db, query, _LOOK_BACKS_SHOWN, start=start).events:
+        with contextlib.suppress(msgspec.ValidationError):
+            report = msgspec.convert(event.data, _LookBack)
+            latest = list(dict.fromkeys(each.address for each in report.blocks))[:5]
+            found.append({"minion": event.origin, "addresses": report.addresses, "latest": latest})
+    return found
 
 
 def _other_versions(services: Services) -> dict[str, list[str]]:

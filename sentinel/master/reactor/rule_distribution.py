@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from sentinel.control.access.authorizer import Authorizer
 from sentinel.control.guards import budgets, pauses_and_silences
 from sentinel.control.jobs.fleet import Fleet
+from sentinel.core.config.schema import as_one_mapping
 from sentinel.master.reactor.pillar_matches import PillarMatches
 from sentinel.model.errors import Invalid
 from sentinel.model.names import derive_id
 from sentinel.model.rule_set import Allowance, MinionRuleSet, SentPause, SentRule, SentSilence
-from sentinel.model.values import normalise, to_json
+from sentinel.model.values import Data, normalise, to_json
 from sentinel.reactor.minion_placement import local_functions, minions_part
 from sentinel.reactor.rules import Rule, RuleSet
 
@@ -104,7 +105,8 @@ class RuleDistributor:
             own = {}  # The master judges its events, until it is known which silences apply.
         pauses = [SentPause(p.rule, p.since, p.describe()) for p in in_force.pauses.values()]
         protected = self._protected()
-        if not (own or pauses or protected or self._in_order):
+        proxies, beacons = list(settings.trusted_proxies), self._beacons_for(is_targeted)
+        if not (own or pauses or protected or self._in_order or proxies or beacons != {}):
             return MinionRuleSet(protected=[])
         silences = [
             SentSilence(each.rules, each.starts, each.ends, each.describe())
@@ -116,6 +118,17 @@ class RuleDistributor:
             MinionRuleSet("", [], pauses, silences, *limits),
             protected=protected,
             in_order=self._in_order,
+            trusted_proxies=proxies,
+            beacons=beacons,
         )
         digest = derive_id(msgspec.json.encode(without_rules).decode(), *own)
         return replace(without_rules, digest=digest, rules=list(own.values()))
+
+    def _beacons_for(self, is_targeted: Callable[[str], bool | None]) -> Data | None:
+        """None while a target waits for the minion's pillar."""
+        beacons = Data()
+        for target, section in self._fleet.settings.minion_beacons.items():
+            if (is_included := is_targeted(target)) is None:
+                return None
+            beacons |= normalise(as_one_mapping(section), -8) if is_included else {}
+        return beacons

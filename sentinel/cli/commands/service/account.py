@@ -5,6 +5,7 @@ from pathlib import Path
 from sentinel.cli.command import Command
 from sentinel.cli.commands.service import ownership, systemd
 from sentinel.cli.commands.service.root_needs import root_needs
+from sentinel.cli.shipped_content import update_at_start
 from sentinel.core.config.loader import SYSTEM_DIR, load_master, paths_of
 from sentinel.core.config.settings import MasterConfig, MasterSettings
 from sentinel.core.config.startup_checks import MASTER_USER
@@ -32,6 +33,8 @@ def prepare(command: Command) -> int:
     except Invalid:
         # The master says what is wrong, in its own unit's log, once it can read the file.
         config = MasterConfig(MasterSettings(), paths_of(command.folder, "master", ""), [])
+    # The master's own user cannot write to the configuration.
+    update_at_start(command.folder)
     # A master that was started by hand has the folders in use. The unit's own then says so.
     if not is_locked(config.paths.state) and (user := systemd.user_of_master_unit()):
         ownership.hand_over(config, user)
