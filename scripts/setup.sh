@@ -112,20 +112,37 @@ unpack_frr() {
     ) >&2
 }
 
+# Takes a name and packages. They are only fetched: tests install them on a throwaway machine.
+download_servers() {
+    folder=$VENV/servers/$1 && shift
+    [ "$(cat "$folder/packages" 2>/dev/null)" != "$*" ] || return 0
+    say "Downloading $*"
+    rm -rf "$folder" && mkdir -p "$folder/archives/partial" && update_apt &&
+        apt-get install -y -qq --download-only --reinstall --no-install-recommends \
+            -o APT::Sandbox::User=root -o "Dir::Cache::archives=$folder/archives" "$@" >&2 &&
+        echo "$*" >"$folder/packages"
+}
+
 install_debian() {
     mask_services fail2ban haproxy prometheus rsyslog
-    install_packages acl age apt-utils attr bsdutils chromium createrepo-c cron debootstrap dnf \
-        dnf-plugins-core dpkg-dev dpkg-repack fail2ban fish gcc git gpg gpg-agent haproxy \
+    install_packages acl age apt-utils attr bsdutils chromium createrepo-c cron curl debootstrap \
+        dnf dnf-plugins-core dpkg-dev dpkg-repack fail2ban fish gcc git gpg gpg-agent haproxy \
         init-system-helpers iproute2 iptables libc6-dev libcap2-bin nftables openssh-client \
         openssh-server openssl passwd postgresql procps prometheus python3-systemd rpm rsyslog \
         rsyslog-gnutls sshpass sudo systemd umoci util-linux zsh &&
-        unpack_frr ||
+        unpack_frr &&
+        download_servers web nginx apache2 caddy &&
+        download_servers postfix postfix dovecot-imapd dovecot-pop3d &&
+        download_servers exim exim4-daemon-light &&
+        download_servers others mariadb-server vsftpd openvpn ||
         say "Tests that need them will be skipped."
 }
 
 install_servers() {
     [ -n "${OPENSEARCH:-}" ] || install_conda opensearch opensearch
     [ -n "${OPENSSH_PREFIX:-}" ] || install_conda openssh 'openssh>=9.8'
+    install_conda traefik traefik
+    install_conda mysql mysql-server mysql-client
     [ -n "${VAULT_PREFIX:-}" ] || install_conda vault vault
     [ -n "${KUBERNETES_PREFIX:-}" ] || install_conda kubernetes kubernetes-server etcd
 }

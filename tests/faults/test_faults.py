@@ -8,7 +8,7 @@ import pytest
 from faults.history import LOST, TWICE, UNDONE
 from faults.kinds import restore
 from faults.trial import faults, trial
-from faults.work import WORK, Blocks, Commands, Region, Tickets
+from faults.work import WORK, Blocks, Commands, Region, Tickets, WebAttacks
 from faults.world import Layout
 from support.waiting import until
 
@@ -24,6 +24,13 @@ def test_no_promise_is_broken_under_faults(tmp_path, backend):
     verdict = trial(tmp_path, layout, 1, faults(40), work=work)
     assert not verdict.broken, str(verdict)
     assert verdict.events > 1000
+
+
+@pytest.mark.slow
+def test_web_attacks_are_blocked_once_and_unblocked_under_faults(tmp_path):
+    verdict = trial(tmp_path, Layout("sqlite"), 3, faults(15), work=[WebAttacks])
+    assert not verdict.broken, str(verdict)
+    assert verdict.events > 50
 
 
 def restore_after_a_delivery(world, rng):

@@ -78,16 +78,25 @@ class Machine:
         self.path(cover).write_text(text)
         self.run("mount", "--bind", cover, absolute)
 
-    def throwaway_root(self):
-        """From here on, what this machine writes to the system's folders goes to memory."""
+    def throwaway_root(self, saved=None):
+        """From here on, what this machine writes to the system's folders goes to memory.
+
+        It starts with the changes that `save_root` has put in the folder `saved`.
+        """
         for folder in _SYSTEM_FOLDERS:
-            layers = f"/run/layers{folder}"
+            layers, lower = f"/run/layers{folder}", f"{saved}{folder}:{folder}" if saved else folder
             self.sh(
                 f"mkdir -p {layers}/upper {layers}/work; chmod --reference={folder} {layers}/upper;"
                 f"mount -t overlay none {folder}"
-                f" -o lowerdir={folder},upperdir={layers}/upper,workdir={layers}/work"
+                f" -o lowerdir={lower},upperdir={layers}/upper,workdir={layers}/work"
             )
         return self
+
+    def save_root(self, saved):
+        """Copies all that has been written since `throwaway_root` into a new folder."""
+        self.run("mkdir", saved)
+        for folder in _SYSTEM_FOLDERS:
+            self.run("cp", "-a", f"/run/layers{folder}/upper", f"{saved}{folder}")
 
     def written(self):
         """Lists, with change times, all that has been written since `throwaway_root`."""

@@ -7,6 +7,7 @@ mixed in are all stopped. A feature that ships a rule or a beacon adds its acts 
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,6 +17,9 @@ from support.packages import build_configured_deb
 from support.process_events import build_helper, with_kernel_events
 from support.programs import require
 from support.project import PROJECT
+from support.real_servers import BROWSER, Nginx, Postfix, PostfixWithLogins, basic
+from support.requests import ATTACKS, VISITS
+from support.server_packages import install_servers
 from support.services import (
     PASSWORD,
     serve_ssh,
@@ -32,19 +36,45 @@ pytestmark = pytest.mark.backend("sqlite")
 ADMIN, NEWCOMER, TRAVELLER = "192.0.2.6", "192.0.2.7", "192.0.2.8"
 DEPLOY_TOOL, OFFICE = "192.0.2.9", "10.9.0.7"
 GUESSER, LUCKY_GUESSER, SWEEPER = "192.0.2.66", "192.0.2.67", "192.0.2.68"
+VISITOR, SCANNER, SPAMMER = "192.0.2.10", "192.0.2.69", "192.0.2.70"
 CLIENTS = (ADMIN, NEWCOMER, TRAVELLER, DEPLOY_TOOL, OFFICE, GUESSER, LUCKY_GUESSER, SWEEPER)
+CLIENTS += (VISITOR, SCANNER, SPAMMER)
 ROUTER = "198.18.{}.254"
 
 
+class Shop(Nginx):
+    """It answers with the status that the client asks for, in place of an application."""
+
+    def launch(self):
+        answers = (f"if ($http_x_status = {n}) {{ return {n} /; }}" for n in (200, 302, 401, 404))
+        site = f"server {{ listen 80; {' '.join(answers)} }}"
+        self.write("/etc/nginx/sites-available/default", site)
+        super().launch()
+
+    def browse(self, source, requests):
+        for each in requests:
+            headers = {"X-Status": each["status"], "User-Agent": each.get("agent", BROWSER)}
+            headers |= {"Referer": each["referer"]} if "referer" in each else {}
+            headers |= basic(each["user"], PASSWORD) if "user" in each else {}
+            status = self.get(
+                source, each["target"], method=each.get("method", "GET"), headers=headers
+            )
+            assert status == each["status"]
+
+
 class Host:
-    """A server with sshd, sudo and the shipped beacons. web3 has rsyslog and no journal."""
+    """A server with sshd, sudo and the shipped beacons.
+
+    web1 also runs nginx, and web2 Postfix and Dovecot. web3 has rsyslog and no journal.
+    """
 
     def __init__(self, week, machine, number):
         self.name, self.machine, self.address = f"web{number}", machine, f"198.18.{number}.1"
         self._week, site = week, week.site
         site.machine.wire(machine, [f"10.0.{number}.1/24"], [f"10.0.{number}.2/24"])
         machine.wire(week.outside, [f"{self.address}/24"], [f"{ROUTER.format(number)}/24"])
-        machine.throwaway_root().sh(
+        group = {1: "web", 2: "postfix"}.get(number)
+        (install_servers(machine, group) if group else machine.throwaway_root()).sh(
             f"ip route add default via {ROUTER.format(number)};"
             "echo 127.0.0.1 $(hostname) >> /etc/hosts; mkdir -p /etc/cron.d /root/.ssh;"
             "install -m 660 -g utmp /dev/null /var/log/btmp;"
@@ -55,6 +85,9 @@ class Host:
         )
         self.logger = start_rsyslog(machine) if number == 3 else start_journald(machine)
         serve_ssh(machine)
+        if kind := {1: Shop, 2: PostfixWithLogins}.get(number):
+            machine.sh("echo nameserver 127.0.0.1 > /etc/resolv.conf")
+            self.server = kind(machine, week.outside, self.address).start()
         self.minion = site.new_minion(self.name, machine, master=f"10.0.{number}.1")
         shutil.copytree(PROJECT / "beacons.d", self.minion.folder / "beacons.d")
         self.clock = Clock(self.minion.folder / "clock")
@@ -140,6 +173,26 @@ def test_an_ordinary_week(site, new_machine, receiver):
     for host in hosts:
         assert [host.offer_keys([key]).returncode for key in week.keys] == [255] * 7 + [0]
     week.expect()
+
+    # That evening: the site has all kinds of visitor, and a phone has an old mail password.
+    for visit in VISITS.values():
+        web1.server.browse(VISITOR, visit)
+    mail = web2.server.dovecot
+    assert mail.login(VISITOR, PASSWORD, "ann")
+    site.await_events("*/dovecot/login/accepted")
+    with ThreadPoolExecutor(6) as pool:
+        assert not any(pool.map(lambda _: mail.login(VISITOR, "old", "ann"), range(6)))
+    site.await_events("*/dovecot/login/failed", 6)
+    week.expect()
+
+    # In the night, a scanner and a spammer call.
+    web1.server.browse(SCANNER, ATTACKS["web-secret-hunting"][0])
+    Postfix(web2.machine, week.outside, web2.address).attack_in_background(SPAMMER, 3)
+    week.expect(
+        f"Hunting for secrets on nginx from {SCANNER}",
+        f"Relay attempts on postfix from {SPAMMER}",
+        leases=[("web1", SCANNER), ("web2", SPAMMER)],
+    )
 
     # Tuesday: scripts probe sudo, and the admin uses it. Somebody guesses passwords.
     for host in hosts:

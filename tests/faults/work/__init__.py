@@ -36,12 +36,14 @@ from faults.work.storms import Storms
 from faults.work.tickets import Tickets
 from faults.work.timers import Timers
 from faults.work.waves import Waves
+from faults.work.web_attacks import WebAttacks
 
 WORK = (
     Commands,
     Blocks,
     Botnet,
     Floods,
+    WebAttacks,
     Familiar,
     Tickets,
     Schedule,

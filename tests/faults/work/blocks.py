@@ -9,8 +9,8 @@ from support.site import append, failed_login
 
 SECONDS = 3
 LONG_TERM, RELEASED = "203.0.113.1", "203.0.113.2"
-#: Addresses that start so are left to `Botnet`.
-BOTNET = "11."
+#: Addresses that start so are left to `Botnet` and to `WebAttacks`.
+BOTNET, WEB_CLIENTS = _OTHERS = "11.", "12."
 
 
 def blocked(minion):
@@ -24,11 +24,11 @@ def blocked(minion):
 
 def _blocks_among(leases):
     blocks = (lease for lease in leases if lease["kind"] == "firewall")
-    return [lease for lease in blocks if not lease["subject"].startswith(BOTNET)]
+    return [lease for lease in blocks if not lease["subject"].startswith(_OTHERS)]
 
 
 def _blocked_here(minion):
-    return {each: left for each, left in blocked(minion).items() if not each.startswith(BOTNET)}
+    return {each: left for each, left in blocked(minion).items() if not each.startswith(_OTHERS)}
 
 
 class Blocks:
