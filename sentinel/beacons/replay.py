@@ -78,25 +78,30 @@ class Replay:
     def lines(self, log: IO[bytes], path: str) -> Iterator[Line]:
         """`path` is the log's name on the host, by which a parser may choose its format."""
         read = FileRead(path, is_live=False, reached_end=False)
-        for texts in self._blocks(log):
+        for texts in self._blocks(log, path):
             lines = [Line(text, "", None, None, read) for text in texts]
             yield from self._containers.unwrap(lines) if self._containers else lines
         if self._containers:
             self.overlong += self._containers.overlong
             self._containers.overlong = 0
 
-    def _blocks(self, log: IO[bytes]) -> Iterator[list[str]]:
-        unfinished = b""
+    def _blocks(self, log: IO[bytes], path: str) -> Iterator[list[str]]:
+        unfinished, has_newline = b"", False
         while block := log.read(MAX_LINE_BYTES):
             first, newline, others = (unfinished + block).partition(b"\n")
             if not newline:
                 unfinished = first[: MAX_LINE_BYTES + 1]
                 continue
+            has_newline = True
             # Only this one can have begun in an earlier block, and so be too long.
             yield self._unless_overlong(first)
             whole, newline, unfinished = others.rpartition(b"\n")
             if newline:
                 yield decode_lines(whole)
+        # A client can put a carriage return into a line, so it never ends one.
+        if not has_newline and b"\r" in unfinished.strip():
+            hint = "convert it with `tr '\\r' '\\n'`"
+            raise Invalid(f"the lines of {path} end with a carriage return alone", hint=hint)
         if unfinished:
             yield self._unless_overlong(unfinished)
 

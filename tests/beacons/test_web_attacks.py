@@ -8,12 +8,12 @@ import pytest
 from sentinel.beacons.definitions import define
 from sentinel.beacons.replay import Replay as BeaconReplay
 from sentinel.core.config.loader import load_master
-from sentinel.model.errors import Place
+from sentinel.model.errors import Invalid, Place
 from sentinel.reactor.loader import RuleLoader
 from sentinel.reactor.replay import OfflineEnvironment, Replay, actions_of
 
 from support.project import PROJECT
-from support.requests import ATTACKS, VISITS, access_line
+from support.requests import ATTACKS, PAGE, VISITS, access_line
 
 CLIENT, VICTIM, PROXY, EDGE = "203.0.113.9", "198.51.100.77", "192.0.2.1", "192.0.2.2"
 START = time.time() - 86400
@@ -108,6 +108,20 @@ def test_a_proxy_that_is_not_listed_is_not_blocked_without_a_person(rules):
     }
     only_header = lines_of(SECRETS, f"{VICTIM}, {CLIENT}")
     assert blocks(rules, only_header) == {("web-secret-hunting", CLIENT, True)}
+
+
+@pytest.mark.parametrize("rule", ["web-secret-hunting", "web-path-traversal", "web-injection"])
+@pytest.mark.parametrize("page", [PAGE, "https://forum.example.net/"])
+def test_a_page_cannot_get_its_readers_blocked(rules, rule, page):
+    images = [{**each, "status": 404, "referer": page} for each in ATTACKS[rule][0]]
+    assert blocks(rules, lines_of(images)) == {(rule, CLIENT, True)}
+    assert blocks(rules, lines_of(images, agent="curl/8")) == {(rule, CLIENT, False)}
+    assert blocks(rules, lines_of(images, method="POST")) == {(rule, CLIENT, False)}
+
+
+def test_a_log_whose_lines_end_with_carriage_returns_is_refused():
+    with pytest.raises(Invalid, match="carriage return"):
+        events_of(["\r".join(lines_of(SECRETS))])
 
 
 def dovecot(seconds, outcome, user="ann"):

@@ -34,6 +34,7 @@ _LOCAL_CLIENTS = ("localhost", "[local]", "unix:")
 #: Fields that only help to read the line.
 _INTERNAL = {"time", "message", "request", "target", "prefix_user", "count", "client", "pid"}
 _NUMBERS = ("status", "port")
+_EMBEDDED = "the page in `referer` may have made a visitor's browser send this request"
 _DRILL = re.compile(rf"{DRILL_NAME}\.([\w-]{{1,200}})\.")
 
 
@@ -152,6 +153,8 @@ class ServiceParser(Parser):
         source = source_of(parse_address(str(client.address)), self._settings.ipv6_prefix)
         for each in matching:
             more: Data = {"signature": each.name}
+            if each.may_be_embedded(fields, request.method):
+                more["unconfirmed"] = _EMBEDDED
             if each.batch > 1:
                 more["paths"] = signatures.fill_batch(
                     each, source, request.path or "", logged or now

@@ -66,6 +66,13 @@ class Signature(_Conditions, kw_only=True):
     #: One event stands for this many different paths.
     batch: Annotated[int, between(1, 1000)] = 1
 
+    def may_be_embedded(self, fields: Data, method: str | None) -> bool:
+        """Whether a page may have made its reader's browser send the request, as for an image."""
+        is_browser = _logged(fields.get("user_agent")).startswith("Mozilla/")
+        is_from_page = is_browser and method == "GET" and _logged(fields.get("referer"))
+        # A page chooses the URL, and not the browser's user agent or user name.
+        return bool(is_from_page) and not (self.user_agent or self.user)
+
 
 class Request(NamedTuple):
     """As it was logged. The fields are None for a line that is no HTTP request."""
