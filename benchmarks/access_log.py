@@ -132,10 +132,9 @@ def sentinel(target: Target, saved: Path, lines: int) -> dict[str, Any]:
 
 def _lines_before_offset(pid: int, log: Path) -> int:
     (link,) = (each for each in Path(f"/proc/{pid}/fd").iterdir() if each.resolve() == log)
+    offset = int(Path(f"/proc/{pid}/fdinfo/{link.name}").read_text().split()[1])
     with log.open("rb") as file:
-        return file.read(int(Path(f"/proc/{pid}/fdinfo/{link.name}").read_text().split()[1])).count(
-            b"\n"
-        )
+        return file.read(offset).count(b"\n")
 
 
 def crowdsec(target: Target, saved: Path, root: Path, without: str = "") -> dict[str, Any]:

@@ -86,9 +86,8 @@ def _with_modes_of(old: str, new: str) -> str:
 
     def with_mode(text: str) -> str:
         for document in parse_documents(text, ""):
-            if (mode := modes.get(document.get("name"), document.get("mode"))) != document.get(
-                "mode"
-            ):
+            shipped = document.get("mode")
+            if (mode := modes.get(document.get("name"), shipped)) != shipped:
                 return _MODE_LINE.sub(f"mode: {mode}\n", text)
         return text
 

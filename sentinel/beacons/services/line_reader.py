@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sentinel.beacons import envelope
 from sentinel.beacons.bounded import drop_oldest
@@ -30,6 +30,9 @@ _MAX_REMEMBERED = 1000
 _LINES_OF_A_MESSAGE = 5
 _INJECTED = "a client may have written this line, by putting a line break into the one before"
 _CUT_SHORT = "a client may have written this line, by putting a line break into its own name"
+
+#: The program that a line's envelope names.
+_Writer = Literal["server", "other", "unnamed"]
 
 
 class Grammar:
@@ -122,20 +125,21 @@ class LineReader:
         if not entry.program and (repeat := envelope.LAST_REPEATED.fullmatch(entry.message)):
             again = self._previous and self._read_in_envelope(self._previous, now, formats, doubt)
             return again._replace(repeats=int(repeat[1])) if again else None
-        is_own = bool(line.entry or self._grammar.is_own_program(entry.program or ""))
+        writer = self._writer_of(line, entry)
+        self._previous = None if writer == "other" else line
         # A server's own JSON may have keys that look like an envelope's.
-        is_foreign = not is_own and _is_other_program(entry)
-        self._previous = None if is_foreign else line
-        if is_foreign and not line.text.startswith("{"):
+        if writer == "other" and not line.text.startswith("{"):
             return None
-        repeated = envelope.REPEATED.fullmatch(entry.message) if is_own else None
+        repeated = envelope.REPEATED.fullmatch(entry.message) if writer == "server" else None
         message = repeated[2] if repeated else entry.message
-        texts = [line.text] if is_foreign else [message] if is_own else [line.text]
-        texts += [message] if not (is_own or entry.program) and message != line.text else []
-        found = self._understand(texts, formats, is_own=is_own or None if not is_foreign else False)
+        texts = [message if writer == "server" else line.text]
+        if not entry.program and message not in texts:
+            texts.append(message)
+        found = self._understand(texts, formats, writer)
         self._check_for_break(line, now, message, found and found[1])
         if not found:
-            self._note_failure(line, now, doubt, is_foreign=is_foreign)
+            if writer != "other":
+                self._note_failure(line, now, doubt)
             return None
         line_format, understood = found
         self.rate.note_success(line)
@@ -145,27 +149,31 @@ class LineReader:
         count = int(repeated[1]) if repeated else 1
         return understood._replace(doubt=doubt or understood.doubt, repeats=count)
 
-    def _note_failure(self, line: Line, now: float, doubt: str | None, *, is_foreign: bool) -> None:
+    def _writer_of(self, line: Line, entry: SyslogEntry) -> _Writer:
+        if line.entry or self._grammar.is_own_program(entry.program or ""):
+            return "server"
+        return "other" if _is_other_program(entry) else "unnamed"
+
+    def _note_failure(self, line: Line, now: float, doubt: str | None) -> None:
         key = line.read and line.read.path, line.stream
         continues_a_line = doubt and key in self._broken
-        if line.text.strip() and not (continues_a_line or is_foreign):
+        if line.text.strip() and not continues_a_line:
             self.rate.note_failure(line)
             self._broken[key] = now, False
             drop_oldest(self._broken, _MAX_REMEMBERED)
 
     def _understand(
-        self, texts: list[str], formats: Sequence[LineFormat], *, is_own: bool | None
+        self, texts: list[str], formats: Sequence[LineFormat], writer: _Writer
     ) -> tuple[LineFormat | None, Understood] | None:
-        """`is_own` says whether the envelope names this server; None if it names no program."""
         for text in texts:
             for each in formats:
                 if (fields := each.read(text)) is not None:
                     return each, self._with_message(fields, each.unconfirmed)
         # With no format of its own, a message could be the rest of any other line.
-        if is_own is False or (not is_own and self._grammar.broken_line):
+        if writer == "other" or (writer == "unnamed" and self._grammar.broken_line):
             return None
         understood = self._with_message({"message": texts[-1]}, None)
-        is_any_text = is_own and not self._grammar.is_web
+        is_any_text = writer == "server" and not self._grammar.is_web
         return (None, understood) if understood.message or is_any_text else None
 
     def _with_message(self, fields: Data, doubt: str | None) -> Understood:
