@@ -8,6 +8,9 @@ discovery:
   syslog_files: [/var/log/mail.log, /var/log/maillog]
 formats:
   - pattern: '(?P<time>\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d+)?(?: [+-]\d{4})?) (?:\[\d+\] )?<message>'
+  # In a container, it writes to its output with a process id in front.
+  - pattern: ' *\d+ (?P<message>[\w-]+ authenticator failed .*|H=.*)'
+    unconfirmed: a line that starts like this could also be part of a message's header
   - pattern: '(?P<message>[ \t].*)'
 messages:
   # The client is written `name (helo) [address]`. It chooses its HELO, which cannot hold a space.
@@ -36,3 +39,6 @@ samples:
     user: tester
   - line: '2027-01-01 01:14:18 exim 4.96 daemon started: pid=19794, no queue runs, listening for SMTP on port 25 (IPv6 and IPv4)'
     address: null
+  - line: '  441 login authenticator failed for (User) [192.0.2.66]: 535 Incorrect authentication data (set_id=tester)'
+    event: login/failed
+    unconfirmed: true

@@ -19,7 +19,7 @@ messages:
   - pattern: 'VERIFY ERROR: .*'
     event: login/failed
   # `Peer Connection Initiated` is also logged after a wrong password.
-  - pattern: 'MULTI: primary virtual IP(?:v6)? for .*'
+  - pattern: 'MULTI: primary virtual IP(?:v6)? for .*|MULTI_sva: pool returned .*'
     event: login/accepted
   - pattern: '.* (?:from|with) \[AF_INET6?\](?P<address>[\da-f:.]+):\d+.*'
 drill:

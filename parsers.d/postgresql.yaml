@@ -17,6 +17,7 @@ formats:
   - format: '%m [%p] %h %q%u@%d '
   - format: '%h %m [%p] %q%u@%d '
   - format: '%t:%r:%u@%d:[%p]:'
+  - pattern: '< (?P<time>\d{4}-[^>]+?) ?> ?(?P<message>[A-Z]{3,9}:  .*)'
   - pattern: '(?P<time>\d{4}-[^ ]+ [\d:.]+ [\w+-]+) \[(?P<pid>\d+)\].*?(?:@[^ ]* (?:from )?|client=|host=|remote=)(?P<address>\d+\.[\d.()]+|[\da-f]*:[\da-f:()]+),? .*?(?P<message>\b[A-Z]{3,9}:  .*)'
     unconfirmed: the client's own name comes before its address in this log; set the beacon's log_format
   - pattern: '(?P<time>\d{4}-[^ ]+ [\d:.]+ [\w+-]+)(?:[ :]\[(?P<pid>\d+))?.*?(?P<message>\b[A-Z]{3,9}:  .*)'
@@ -36,6 +37,8 @@ messages:
     event: login/failed
   - pattern: '(?:LOG:  (?:00000: )?)?connection received: host=<address>(?: port=\d+)?'
     remember_by: pid
+  - pattern: '(?:LOG:  (?:00000: )?)?connection authorized: user=(?P<user>.*?) database=.*'
+    event: login/accepted
 broken_line: '(?:[^\d\t{\[].*)?\bFATAL:  .*"|.*FATAL:  .*FATAL:  .*|\t.*FATAL:  .*'
 drill:
   login/failed: 'FATAL:  password authentication failed for user "{mark}"'
@@ -67,3 +70,12 @@ samples:
   - line: '2027-01-01 01:14:21.226 UTC,"tester","postgres",20225,"192.0.2.66:40112",6955c9ad.4f01,1,"authentication",2027-01-01 01:14:21 UTC,3/2,0,FATAL,28P01,"password authentication failed for user ""tester""",,,,,,,,,"","client backend",,0'
     event: login/failed
     user: tester
+  - line: '2027-01-01 01:14:21 UTC:192.0.2.66(40112):tester@postgres:[20225]:FATAL:  password authentication failed for user "tester"'
+    event: login/failed
+    address: 192.0.2.66
+  - line: '< 2027-01-01 01:14:21.226 UTC > FATAL:  no pg_hba.conf entry for host "192.0.2.66", user "tester", database "postgres", SSL off'
+    event: login/failed
+    address: 192.0.2.66
+  - line: '2027-01-01 01:14:21.226 UTC [20225] 192.0.2.7 tester@postgres LOG:  connection authorized: user=tester database=postgres application_name=psql'
+    event: login/accepted
+    address: 192.0.2.7

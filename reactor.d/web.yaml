@@ -1,11 +1,12 @@
 # Attacks on nginx, Apache, Caddy, HAProxy and Traefik. To let these rules act, run
 # `sentinel rule enforce 'web-*'`. To change one, write an override: docs/respond/built-in-rules.md.
+# Each server is counted apart, since a proxy and the server behind it log the same request.
 name: web-secret-hunting
 description: Block a source that asks for secrets and backups
 attack: [T1595.003]
 controls: [CSF DE.CM-01, CSF RS.MI-01, CIS 13.7]
 match: sentinel/beacon/*/*/request/secret
-count: {at_least: 3, within: 10m, by: [origin, data.source], distinct: data.path}
+count: {at_least: 3, within: 10m, by: [origin, data.service, data.source], distinct: data.path}
 cooldown: 1m
 private_addresses: approve
 drill: true
@@ -43,7 +44,7 @@ description: Block a source that tries to read files outside the site
 attack: [T1190]
 controls: [CSF DE.CM-01, CSF RS.MI-01, CIS 13.7]
 match: sentinel/beacon/*/*/request/traversal
-count: {at_least: 3, within: 10m, by: [origin, data.source]}
+count: {at_least: 3, within: 10m, by: [origin, data.service, data.source]}
 cooldown: 1m
 private_addresses: approve
 drill: true
@@ -81,7 +82,7 @@ description: Block a source that puts SQL, commands or scripts in its requests
 attack: [T1190]
 controls: [CSF DE.CM-01, CSF RS.MI-01, CIS 13.7]
 match: sentinel/beacon/*/*/request/injection
-count: {at_least: 4, within: 5m, by: [origin, data.source]}
+count: {at_least: 4, within: 5m, by: [origin, data.service, data.source]}
 cooldown: 1m
 private_addresses: approve
 drill: true
@@ -119,7 +120,7 @@ description: Block a source that names itself as a vulnerability scanner
 attack: [T1595.002]
 controls: [CSF DE.CM-01, CSF RS.MI-01, CIS 13.7]
 match: sentinel/beacon/*/*/request/scanner
-count: {at_least: 1, within: 1m, by: [origin, data.source]}
+count: {at_least: 1, within: 1m, by: [origin, data.service, data.source]}
 cooldown: 1m
 private_addresses: approve
 drill: true
@@ -154,7 +155,7 @@ description: Block a source that asks for 30 missing pages in two minutes
 attack: [T1595.003]
 controls: [CSF DE.CM-01, CSF RS.MI-01, CIS 13.7]
 match: sentinel/beacon/*/*/request/not_found
-count: {at_least: 3, within: 2m, by: [origin, data.source]}  # Each event stands for ten different pages.
+count: {at_least: 3, within: 2m, by: [origin, data.service, data.source]}  # An event is ten pages.
 cooldown: 1m
 private_addresses: approve
 drill: true
@@ -192,7 +193,7 @@ description: Block a source that keeps failing to log in to a web application
 attack: [T1110]
 controls: [CSF DE.CM-01, CSF RS.MI-01, CIS 13.7]
 match: sentinel/beacon/*/*/request/login
-count: {at_least: 10, within: 2m, by: [origin, data.source]}
+count: {at_least: 10, within: 2m, by: [origin, data.service, data.source]}
 cooldown: 1m
 private_addresses: approve
 drill: true

@@ -119,6 +119,9 @@ class RuleLoader:
         self._attempts: dict[object, _Attempt] = {}
         self._previous: dict[object, _Attempt] = {}
         self._errors: list[Invalid] = []
+        #: As of the last load: where each rule is switched off, and overrides that have no effect.
+        self.disabled: dict[str, Place] = {}
+        self.notices: list[str] = []
         self._sigma = Catalogue()
         self._parsed: dict[Path, _Parsed] = {}
         self._folders: list[Path] = []
@@ -223,6 +226,8 @@ class RuleLoader:
     ) -> set[str]:
         """Change the rules in place, and return the names of those that are switched off."""
         by_rule: dict[str, list[Override]] = {}
+        self.disabled = {each.rule: each.at for each in changes if each.enabled is False}
+        self.notices = list(overrides.outranked_modes(changes))
         for each in changes:
             by_rule.setdefault(each.rule, []).append(each)
         for name, own in by_rule.items():

@@ -1,6 +1,6 @@
 """Overrides: small documents that change a rule without an edit to the file that holds it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +50,18 @@ def parse_override(document: Map) -> Override:
             raise Invalid("this file holds only modes", hint="move the rest to another file")
         with within("enabled", node.places.get("enabled")):
             return Override(name, node.at, node, coerce(node.pop("enabled", None), bool | None))
+
+
+def outranked_modes(overrides: Sequence[Override]) -> Iterator[str]:
+    """A notice for each written `mode` that loses to one that a command has saved."""
+    saved = {each.rule: each.changes["mode"] for each in overrides if each.is_from_command}
+    for each in overrides:
+        mode = each.changes.get("mode")
+        if mode and saved.get(each.rule, mode) != mode:
+            yield (
+                f"{each.at}: `mode: {mode}` has no effect, since {MODES_FILE} has "
+                f"`{saved[each.rule]}`; run `sentinel rule {mode} {each.rule}`"
+            )
 
 
 def _merged(base: Any, change: Any) -> Any:

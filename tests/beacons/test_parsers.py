@@ -246,6 +246,8 @@ def test_a_users_parser_needs_no_python(watcher):
             "<HOST>",
             "shop.yaml:6: beacon shop: messages: pattern: <HOST> has no meaning",
         ),
+        ("<address>", r"(?P<ip>\S+)", "login/failed needs the client's address"),
+        ("<message>", "(?P<text>.*)", "no format has a message"),
         ("P<user>", "P<source>", "a field cannot be called source"),
         ("user: ann", "user: bob", "sample: user should be 'bob', but is 'ann'"),
         ("WARN login", "WARN: login", "sample: no format or message matches this line"),
@@ -257,6 +259,12 @@ def test_a_mistake_in_a_parser_is_named_with_its_line(tmp_path, old, new, error)
     assert old in manual_example()
     write(tmp_path / "parsers.d/shop.yaml", manual_example().replace(old, new))
     assert error in sentinel("-c", tmp_path, "check", status=2).stderr
+
+
+def test_an_event_that_is_almost_a_known_one_is_noted(tmp_path):
+    write(tmp_path / "parsers.d/shop.yaml", manual_example().replace("login/", "login_"))
+    notice = "shop.yaml:6: no built-in rule matches login_failed; did you mean login/failed?"
+    assert notice in sentinel("-c", tmp_path, "check").stderr
 
 
 def test_a_parser_file_that_is_not_read_is_reported(tmp_path):

@@ -119,6 +119,21 @@ def test_a_page_cannot_get_its_readers_blocked(rules, rule, page):
     assert blocks(rules, lines_of(images, method="POST")) == {(rule, CLIENT, False)}
 
 
+def test_a_request_that_is_logged_twice_counts_once(rules):
+    combined = '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent'
+    combined += ' "$http_referer" "$http_user_agent"'
+    formats = [combined, f'{combined} "$http_x_forwarded_for"']
+
+    def twice(requests):
+        pairs = zip(lines_of(requests), lines_of(requests, forwarded_for="-"), strict=True)
+        return blocks(rules, [line for pair in pairs for line in pair], log_format=formats)
+
+    for rule, attacks in ATTACKS.items():
+        assert twice(attacks[-1]) == {(rule, CLIENT, False)}
+        assert twice(attacks[-1][:-1]) == set()
+    assert twice(VISITS["an office that logs in"]) == set()
+
+
 def test_a_log_whose_lines_end_with_carriage_returns_is_refused():
     with pytest.raises(Invalid, match="carriage return"):
         events_of(["\r".join(lines_of(SECRETS))])

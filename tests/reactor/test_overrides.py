@@ -93,6 +93,15 @@ def test_a_mode_is_switched_with_no_edit(folder):
 
 
 @pytest.mark.backend("sqlite")
+def test_a_mode_that_has_no_effect_is_explained(folder):
+    sentinel("-c", folder, "rule", "enforce", RULE)
+    write(folder / "reactor.d/o.yaml", f"override: {RULE}\nmode: observe")
+    assert "o.yaml:1: `mode: observe` has no effect" in sentinel("-c", folder, "check").stderr
+    write(folder / "reactor.d/o.yaml", f"override: {RULE}\nenabled: false")
+    refused = sentinel("-c", folder, "rule", "enforce", RULE, status=2)
+    assert f"o.yaml:1: {RULE} is switched off" in refused.stderr
+
+
 def test_a_running_master_follows_modes_and_keeps_a_good_override(site):
     site.rule((PROJECT / "reactor.d/ssh.yaml").read_text(), "ssh.yaml")
     override = site.rule(

@@ -58,6 +58,8 @@ def test_nginx_shuts_out_the_real_client_and_never_the_proxy(setup, tmp_path):
     setup.nginx.start()
     setup.haproxy.start()
     host.cli("init")
+    setup.attack(VISITOR)
+    until(lambda: "web-secret-hunting" in host.cli("look-back").stdout)
     host.cli("rule", "enforce", "web-*")
     write(host.folder / "master.d/proxy.conf", f"trusted_proxies: [{PROXY}]")
     host.up()

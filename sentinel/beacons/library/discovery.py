@@ -1,5 +1,6 @@
 """The `discovery` beacon: finds the servers that run, and sets up a beacon for each."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ from sentinel.beacons.context import BeaconContext
 from sentinel.beacons.polling import PollingSource, SampleParser
 from sentinel.beacons.services.parser_files import built_in_names, read_parser
 from sentinel.model.kinds import Duration
-from sentinel.plugin.beacons import EventType, Reading, Source, Watch, beacon
+from sentinel.plugin.beacons import EventType, Reading, Sampler, Source, Watch, beacon
 
 
 class Settings(msgspec.Struct, kw_only=True):
@@ -32,6 +33,14 @@ class _Source(PollingSource):
         return Reading([], reading.must_save, records)
 
 
+def discoverer(settings: Settings, state: Path) -> Sampler:
+    from sentinel.beacons.services.discovery import Discoverer
+
+    names = {*built_in_names(), *settings.parsers}
+    parsers = {name: read_parser(name, settings.parsers.get(name)) for name in sorted(names)}
+    return Discoverer(parsers, settings.set_up, state)
+
+
 @beacon(
     Settings,
     EventType("watched", "A server was found, or its logs have changed.", "service logs reason"),
@@ -41,12 +50,7 @@ class _Source(PollingSource):
 )
 def configure(settings: Settings) -> Watch:
     def open_source(position: Any, context: BeaconContext) -> Source:
-        from sentinel.beacons.services.discovery import Discoverer
-
-        names = {*built_in_names(), *settings.parsers}
-        parsers = {name: read_parser(name, settings.parsers.get(name)) for name in sorted(names)}
-        discoverer = Discoverer(parsers, settings.set_up, context.state)
-        source = _Source(discoverer, settings.interval, position)
+        source = _Source(discoverer(settings, context.state), settings.interval, position)
         source.context = context
         return source
 

@@ -16,11 +16,12 @@ from sentinel.beacons.services.listeners import SocketOwners, exposed_sockets, l
 from sentinel.beacons.services.parser_files import ParserFile
 from sentinel.beacons.services.running_servers import Server, find_servers
 from sentinel.beacons.services.settings import SOURCES
+from sentinel.core.config.change_detection import ChangeDetector
 from sentinel.core.targeting import is_glob
 from sentinel.model.values import Data, normalise
 from sentinel.plugin.beacons import Sampler
 
-#: Between these, only a server that starts or stops makes it look at logs and settings again.
+#: Between these, it looks again only if a server starts or stops, or its settings change.
 _FULL_SCAN_SECONDS = 30.0
 #: A stopped server's beacon stays this long, so that a restart or a reboot loses no line.
 _KEPT_SECONDS = 86400
@@ -30,7 +31,7 @@ _OTHERWISE_COVERED = (*sshd.PROGRAMS, "docker-proxy", "sentinel")
 _MAX_LISTED = 50
 
 
-def _joined(options: list[Data]) -> Data:
+def _joined(options: list[Data], before: Data) -> Data:
     """One beacon's options for several servers of a kind."""
     joined: Data = {}
     for key in ("file", "container"):
@@ -39,6 +40,10 @@ def _joined(options: list[Data]) -> Data:
     joined["log_formats"] = formats = Data()
     for path, texts in (item for each in options for item in each["log_formats"].items()):
         formats[path] = list(dict.fromkeys([*formats.get(path, ()), *texts]))
+    # A server writes in the former format until it is reloaded.
+    for path in formats.keys() & before.get("log_formats", {}).keys():
+        former = [text for text in before["log_formats"][path] if text not in formats[path]]
+        formats[path] += former[:1]
     joined["unconfirmed"] = next(filter(None, (each["unconfirmed"] for each in options)), None)
     return {key: value for key, value in normalise(joined).items() if value}
 
@@ -71,6 +76,7 @@ class Discoverer(Sampler):
         self._known_names = {name for each in parsers.values() for name in each.discovery.processes}
         self._names, self._owners = ProcessNames(10 * _FULL_SCAN_SECONDS), SocketOwners()
         self._oldest: set[tuple[str, int]] = set()
+        self._settings_files = ChangeDetector()
         self._scan_due, self._scanned = 0.0, 0.0
 
     def poll(self, memory: Data) -> list[Data]:
@@ -78,7 +84,8 @@ class Discoverer(Sampler):
         # Servers start and end helpers all the time, but each one's first process stays.
         by_age = sorted(names.items(), reverse=True)
         oldest = set({name: pid for pid, name in by_age if name in self._known_names}.items())
-        if oldest == self._oldest and time.monotonic() < self._scan_due:
+        is_same = oldest == self._oldest and not self._settings_files.has_changed()
+        if is_same and time.monotonic() < self._scan_due:
             return []
         # A server that has just started may not have opened its logs yet.
         is_new, began = bool(oldest - self._oldest), time.time()
@@ -92,8 +99,10 @@ class Discoverer(Sampler):
         found, exposed = find_servers(self._parsers, names), exposed_sockets()
         before, is_first = memory.get("beacons", {}), "beacons" not in memory
         options, gaps, blind = dict[str, list[Data]](), dict(found.distrusted), []
+        self._settings_files.forget()
         for server in found.servers:
             with contextlib.suppress(psutil.Error):  # It has just ended.
+                self._settings_files.watch_all(server.files_with_formats())
                 own = server.options(before.get(server.name, {}).get("file", []))
                 options.setdefault(server.name, []).append(own)
                 if server.name not in self._set_up and (gap := server.gap(own)):
@@ -125,7 +134,7 @@ class Discoverer(Sampler):
         for name in sorted({*found, *before} & self._parsers.keys()):
             old = {k: value for k, value in before.get(name, {}).items() if k != "read_since"}
             is_recent = now - seen.get(name, 0) < _KEPT_SECONDS
-            new = _joined(found[name]) if name in found else _still_there(old)
+            new = _joined(found[name], old) if name in found else _still_there(old)
             if new == old and is_recent:
                 beacons[name] = before[name]
             elif is_recent and any(map(new.get, SOURCES)):

@@ -71,7 +71,7 @@ _APACHE = {
 }
 _POSTGRESQL = {
     **dict.fromkeys("mt", Variable("time", _ISO_TIME, written_as="%Y-%m-%d %H:%M:%S %z")),
-    **dict.fromkeys("hr", Variable("address", r"(?:\[local\]|[\w.:%()-]*+)")),
+    **dict.fromkeys("hr", Variable("address", r"(?:\[local\]|[\w.:%-]++(?:\(\d+\))?)?")),
     **dict.fromkeys("adi", Variable(is_free_text=True)),
     "n": _UNIX_TIME,
     "p": Variable("pid", r"\d++"),
@@ -234,7 +234,7 @@ class FormatString:
         ending = _split(dialect, optional) if optional else []
         pattern = _compile([*parts, *ending], len(parts) if ending else -1)
         self._match = re.compile(pattern + ("" if optional is None else "(?: .*+)?")).fullmatch
-        self.fields = {part.field for part in parts if isinstance(part, Variable)}
+        self.fields = {part.field for part in parts if isinstance(part, Variable) and part.field}
 
     def read(self, text: str) -> Data | None:
         return found.groupdict() if (found := self._match(text)) else None

@@ -70,6 +70,8 @@ class _FormatFields(msgspec.Struct, kw_only=True):
 
 class LineFormat(NamedTuple):
     read: Reader
+    #: The fields that it can give.
+    fields: set[str]
     #: Why a client could have chosen the address in such a line.
     unconfirmed: str | None = None
     #: Whether a client can put a line break into such a line, and so write the lines after it.
@@ -79,7 +81,7 @@ class LineFormat(NamedTuple):
 
 def from_string(dialect: Dialect, text: str, optional: str | None = None) -> LineFormat:
     string = FormatString(dialect, text, optional)
-    return LineFormat(string.read, string=string)
+    return LineFormat(string.read, string.fields, string=string)
 
 
 def _value_at(record: Any, path: str) -> Any:
@@ -143,11 +145,12 @@ def _compile_format(fields: _FormatFields, dialect: Dialect | None) -> LineForma
     read_record = _record_reader(decode, keys, fields.needs) if keys else None
     if not fields.pattern:
         assert read_record
-        return LineFormat(read_record)
+        return LineFormat(read_record, set(keys or ()))
     if read_record and "record" not in fields.pattern.groupindex:
         hint = "put (?P<record>.*) where the JSON or logfmt is"
         raise Invalid("the pattern has no group called record", hint=hint)
-    return LineFormat(_pattern_reader(fields.pattern, read_record))
+    names = {*fields.pattern.groupindex, *(keys or ())}
+    return LineFormat(_pattern_reader(fields.pattern, read_record), names)
 
 
 class Message(msgspec.Struct, kw_only=True):
@@ -162,3 +165,7 @@ class Message(msgspec.Struct, kw_only=True):
     #: It is an event only while the log has no better line for the same attempt: a request in an
     #: access log, or any other of the parser's messages.
     fallback: bool = False
+
+    @property
+    def needs_client(self) -> bool:
+        return (self.event or "").startswith(("login/", "relay/"))

@@ -35,6 +35,21 @@ _CUT_SHORT = "a client may have written this line, by putting a line break into 
 _Writer = Literal["server", "other", "unnamed"]
 
 
+def _refuse_useless(messages: list[Message], formats: list[LineFormat], *, is_web: bool) -> None:
+    """Such a parser would understand its lines, and never make an event of them."""
+    given = {name for each in formats for name in each.fields}
+    if messages and formats and not is_web and "message" not in given:
+        raise Invalid("no format has a message", hint="put <message> into a format's pattern")
+    given |= {name for each in messages if each.remember_by for name in each.pattern.groupindex}
+    for each in messages:
+        if each.needs_client and not {"address", "forwarded_for"} & {
+            *given,
+            *each.pattern.groupindex,
+        }:
+            hint = "put <address> where the line has it"
+            raise Invalid(f"{each.event} needs the client's address", hint=hint)
+
+
 class Grammar:
     """A parser's formats and messages, compiled once."""
 
@@ -46,6 +61,7 @@ class Grammar:
             built_in = [compile_format(node, parser.dialect) for node in parser.formats]
         with within("messages"):
             self.messages = [build(Message, node) for node in parser.messages]
+            _refuse_useless(self.messages, built_in, is_web=parser.web)
         with within("broken_line"):
             self.broken_line = compile_pattern(parser.broken_line) if parser.broken_line else None
         if log_formats and not parser.dialect:

@@ -24,7 +24,7 @@ from sentinel.model.values import Data
 
 #: A server's logs are open in its first process, or in one of the helpers that it starts first.
 _PROCESSES_READ = 12
-_MAX_DESCRIPTORS = 20_000
+_MAX_DESCRIPTORS, _MAX_WATCHED = 20_000, 200
 
 
 def _descriptors(pid: int) -> list[str]:
@@ -60,6 +60,7 @@ class Server:
     def __init__(self, name: str, parser: ParserFile, pids: list[int], container: Container | None):
         self.name, self._parser, self.pids, self.container = name, parser, pids, container
         self._process = psutil.Process(pids[0])
+        self._root = f"/proc/{pids[0]}/root" if container else ""
 
     @cached_property
     def _started_with(self) -> tuple[list[str], dict[str, str]]:
@@ -67,8 +68,13 @@ class Server:
 
     @cached_property
     def settings(self) -> ServerSettings:
-        root = f"/proc/{self.pids[0]}/root" if self.container else ""
-        return ServerSettings(self._parser, *self._started_with, root)
+        return ServerSettings(self._parser, *self._started_with, self._root)
+
+    def files_with_formats(self) -> list[Path]:
+        """The first of its settings files, with their folders, where a new one would appear."""
+        has_formats = self._parser.discovery.settings_have_formats
+        files = [Path(self._root + path) for path in self.settings.files if has_formats]
+        return [*{path.parent for path in files}, *files][:_MAX_WATCHED]
 
     def path_on_host(self, path: str) -> str | None:
         return self.container.path_on_host(path) if self.container else path

@@ -1,17 +1,18 @@
 """Makes a beacon of a parser file: its declaration, its sources and its parser."""
 
 import contextlib
+import difflib
 import glob
 import os
 import pwd
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from sentinel.beacons.services.parser_files import ParserFile, read_parser
 from sentinel.beacons.services.settings import ServiceSettings
-from sentinel.core.config.yamlfile import Map, with_place
+from sentinel.core.config.yamlfile import Map, place_of, with_place
 from sentinel.core.targeting import any_glob_matcher, is_glob
 from sentinel.model.errors import Invalid, Place
 from sentinel.model.values import Data
@@ -50,6 +51,14 @@ def _event_types(name: str, parser: ParserFile) -> list[EventType]:
             declared = declared._replace(category="login", program=name, success=success)
         types.append(declared._replace(level=1 if declared.success else 2))
     return types
+
+
+def misspelt_events(own: Data) -> Iterator[str]:
+    """A notice for each event in a user's parser that is almost one of the built-in rules' own."""
+    for each in (*(own.get("messages") or ()), *(own.get("signatures") or ())):
+        if (event := each.get("event")) and event not in _SUMMARIES:
+            for known in difflib.get_close_matches(event, _SUMMARIES, 1, 0.85):
+                yield f"{place_of(each)}: no built-in rule matches {event}; did you mean {known}?"
 
 
 def parser_of(name: str, settings: ServiceSettings) -> ParserFile:

@@ -12,7 +12,7 @@ from sentinel.beacons.services.clients import Client, Clients
 from sentinel.beacons.services.line_reader import Grammar, LineReader, Understood
 from sentinel.beacons.services.parser_files import ParserFile
 from sentinel.beacons.services.settings import ServiceSettings, has_access_log
-from sentinel.beacons.services.signatures import Signatures, split_request
+from sentinel.beacons.services.signatures import Request, Signatures, split_request
 from sentinel.model.drills import DRILL_NAME, DRILL_NETWORK
 from sentinel.model.network import parse_address, source_of
 from sentinel.model.units import format_time
@@ -24,7 +24,7 @@ ACCEPTED = "login/accepted"
 _BURST, _SECONDS_PER_EVENT = 100, 6
 #: A login makes its source familiar for this long, and is reported again after this long.
 _FAMILIAR_SECONDS, _REPORTED_SECONDS = 30 * 86400, 86400
-_MAX_SOURCES, _MAX_FAMILIAR = 10_000, 2000
+_MAX_SOURCES, _MAX_FAMILIAR, _MAX_REQUESTS = 10_000, 2000, 5000
 _LONGEST_VALUE = 2000
 #: The most attempts that one line may count for.
 _MOST_ATTEMPTS = 20
@@ -68,6 +68,8 @@ class ServiceParser(Parser):
         self._spent_until: dict[tuple[str, str], float] = {}
         #: Sources that have failed since their last login, which is then reported at once.
         self._failed: dict[str, None] = {}
+        #: By the hash of a recent request, that of the log and the format that had it first.
+        self._first_ways: dict[int, int] = {}
         self._without_client, self._why_without = 0, ""
 
     def memory(self) -> Any:
@@ -102,14 +104,25 @@ class ServiceParser(Parser):
     def fields(self, line: Line, now: float) -> Data | None:
         if not (understood := self._reader.read(line, now)):
             return None
-        fields, message = understood.fields, understood.message
+        fields, client = understood.fields, self._client(understood.fields)
         logged = logged_at(line, fields.get("time"), now)
         return {
-            "event": message and message.event,
-            **self._data(understood, self._client(fields)),
+            "event": self._kind_of(understood),
+            **self._data(understood, client),
             **({"message": fields["message"]} if fields.get("message") else {}),
             "time": format_time(logged) if logged else None,
         }
+
+    def _kind_of(self, understood: Understood) -> str | None:
+        """The kind of event that the line is by itself, whatever lines came before it."""
+        fields = understood.fields
+        if not (self._is_web and _is_request(fields)):
+            return understood.message.event if understood.message else None
+        bits = self._signatures.possible(fields)
+        matching = self._signatures.matching(fields, split_request(fields), bits) if bits else []
+        return next(
+            (each.event for each in matching if each.batch == 1 and not each.repeated), None
+        )
 
     def _client(self, fields: Data) -> Client:
         return self._clients.resolve(*map(fields.get, ("address", "forwarded_for", "client")))
@@ -138,18 +151,28 @@ class ServiceParser(Parser):
         peer = None if self._clients.has_proxies else fields.get("address")
         return peer or str(self._client(fields).address)
 
+    def _is_copy(self, line: Line, fields: Data, request: tuple[str, int, Request]) -> bool:
+        """A server may write each request to several logs, or in several formats. One counts."""
+        way = hash((line.read and line.read.path, *fields))
+        first_way = self._first_ways.setdefault(hash(request), way)
+        drop_oldest(self._first_ways, _MAX_REQUESTS)
+        return way != first_way
+
     def _request_findings(
         self, line: Line, now: float, understood: Understood, bits: int
     ) -> list[Finding]:
         fields, signatures = understood.fields, self._signatures
         key = self._client_key(fields)
         request = split_request(fields)
+        logged = logged_at(line, fields.get("time"), now)
+        if logged and self._is_copy(line, fields, (key, int(logged), request)):
+            return []
         matching = signatures.matching(fields, request, bits) if bits else []
         is_repeat = signatures.is_repeat(key, request, is_awaited=any(e.repeated for e in matching))
         matching = [each for each in matching if is_repeat or not each.repeated]
         if not matching or not (client := self._known_client(fields)):
             return []
-        logged, findings = logged_at(line, fields.get("time"), now), []
+        findings = []
         source = source_of(parse_address(str(client.address)), self._settings.ipv6_prefix)
         for each in matching:
             more: Data = {"signature": each.name}
@@ -168,7 +191,9 @@ class ServiceParser(Parser):
         self, line: Line, now: float, understood: Understood, event: str
     ) -> list[Finding]:
         fields = understood.fields
-        needs_client = "address" in fields or event.startswith(("login/", "relay/"))
+        needs_client = "address" in fields or (
+            understood.message and understood.message.needs_client
+        )
         if not (client := self._known_client(fields) if needs_client else Client(None)):
             return []
         data, logged = self._data(understood, client), logged_at(line, fields.get("time"), now)

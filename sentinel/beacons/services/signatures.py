@@ -83,20 +83,22 @@ class Request(NamedTuple):
 
 
 def split_request(fields: Data) -> Request:
-    method, target = fields.get("method"), fields.get("target")
-    if (line := fields.get("request")) is not None and target is None:
-        method, _, rest = line.partition(" ")
-        if not (rest and method.isascii() and method.replace("-", "").isalpha()):
+    method, target, line = fields.get("method"), fields.get("target"), fields.get("request")
+    if line is not None and not line.startswith("/"):
+        verb, _, rest = line.partition(" ")
+        if rest and verb.isascii() and verb.replace("-", "").isalpha():
+            before, _, last = rest.rpartition(" ")
+            method, target = verb, before if last.startswith("HTTP/") else rest
+        elif target in (None, line):
             return Request(None, None, None)
-        before, _, last = rest.rpartition(" ")
-        target = before if last.startswith("HTTP/") else rest
+    query = (fields.get("query") or "-").removeprefix("?")
+    own_query = None if query == "-" else query
     if target is None:
-        query = (fields.get("query") or "-").removeprefix("?")
-        return Request(method, fields.get("path"), None if query == "-" else query)
+        return Request(method, fields.get("path"), own_query)
     if not target.startswith("/") and (absolute := _ABSOLUTE.match(target)):
         target = target[absolute.end() :] or "/"
     path, mark, query = target.partition("?")
-    return Request(method, path, query if mark else None)
+    return Request(method, path, query if mark else own_query)
 
 
 def _unescape(found: re.Match[str]) -> str:
@@ -182,7 +184,7 @@ class Signatures:
             method, path, query = split_request(fields)
             of_line = self._methods.possible(method) & self._paths.possible(path, is_encoded=True)
             of_line &= self._queries.possible(query and query.replace("+", " "), is_encoded=True)
-            if line is not None:
+            if line is not None and " " in line:  # Only a whole line says all three.
                 _remember(self._request_lines, line, of_line)
         return bits & of_line
 

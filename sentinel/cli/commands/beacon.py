@@ -66,6 +66,8 @@ def _report(run: Replay, file: str, *, is_parsed: bool) -> int:
         tell("  hint: name the right beacon, or give it the format; see docs/detect/parsers.md")
     elif problem := run.problem():
         tell(f"note: {problem}")
+    elif is_parsed and run.read and not (run.matched or run.unparsed):
+        tell("note: no line is of this beacon's program, or of a kind that it reads")
     return 1 if run.timed_out or is_blind else 0
 
 

@@ -7,6 +7,7 @@ from typing import get_args
 from sentinel.beacons import definitions
 from sentinel.beacons.services.parser_files import WEB
 from sentinel.beacons.services.samples import sample_errors
+from sentinel.beacons.services.service_beacon import misspelt_events
 from sentinel.beacons.services.settings import ServiceSettings
 from sentinel.cli.command import Command
 from sentinel.cli.commands.check_trees import TreeChecker
@@ -88,7 +89,7 @@ class ConfigCheck:
         at = Place(str(folder / "master"))
         self.errors += schedule_errors(config.settings.schedule, at, "runner")
         self.errors += ignored_settings(folder, "master")
-        self.notices += config.notices
+        self.notices += [*config.notices, *loader.notices]
         self._reactor_files = set(map(os.path.realpath, loader.changes.watched_paths()))
         self._check_trees(config.paths, config.settings)
         self._rules = loaded.rules.rules
@@ -141,6 +142,7 @@ class ConfigCheck:
                 assert isinstance(each.input, FollowLog)
                 samples = (each.settings.parser or {}).get("samples") or []
                 self.errors += sample_errors(each.input, samples, each.at)
+                self.notices += misspelt_events(each.settings.parser or {})
 
     def _check_rule(self, rule: Rule, beacons: dict[str, definitions.Definition]) -> None:
         try:

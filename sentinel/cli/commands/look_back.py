@@ -10,8 +10,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from sentinel.beacons import definitions
+from sentinel.beacons.kept_beacons import DISCOVERED, FROM_MASTER, FROM_PILLAR, MASTERS_PROXIES
+from sentinel.beacons.library.discovery import discoverer
 from sentinel.beacons.recent_logs import RecentLogs
 from sentinel.beacons.replay import Replay as BeaconReplay
+from sentinel.beacons.service_options import DISCOVERY
 from sentinel.cli.command import Command, duration
 from sentinel.cli.output import table, tell
 from sentinel.core.config.change_detection import ChangeDetector
@@ -48,10 +51,22 @@ def _rules(folder: Path) -> RuleSet:
         return RuleLoader(load_master(Path(empty)), files=files).load().rules
 
 
-def _read_logs(config: MinionConfig, since: float, report: Data) -> list[Event]:
-    folder, events = config.paths.config, list[Event]()
+def _beacons(config: MinionConfig) -> definitions.Definitions:
+    """The minion's beacons. If it has found no server yet, they are looked for now."""
+    folder, state = config.paths.config, config.paths.state
     proxies = list(protected_by(folder, "master", "trusted_proxies"))
-    beacons = definitions.load(folder, ChangeDetector(), config.paths.state, proxies=proxies)
+    beacons = definitions.load(folder, ChangeDetector(), state, proxies=proxies)
+    if DISCOVERED.file_in(state).exists() or DISCOVERY not in beacons.good:
+        return beacons
+    with TemporaryDirectory() as scratch:
+        for kept in (FROM_MASTER, FROM_PILLAR, MASTERS_PROXIES):
+            kept.keep(Path(scratch), kept.read(state))
+        discoverer(beacons.good[DISCOVERY].settings, Path(scratch)).poll({})
+        return definitions.load(folder, ChangeDetector(), Path(scratch), proxies=proxies)
+
+
+def _read_logs(config: MinionConfig, since: float, report: Data) -> list[Event]:
+    beacons, events = _beacons(config), list[Event]()
     report["gaps"] += map(str, (*beacons.unreadable, *beacons.broken.values()))
     for name, each in sorted(beacons.good.items()):
         if isinstance(each.input, FollowLog) and each.input.logs:

@@ -38,10 +38,13 @@ def set_mode(config: MasterConfig, patterns: Sequence[str], mode: str) -> list[s
     path = config.paths.config / "reactor.d" / MODES_FILE
     with locked(config.paths.config):
         modes = _saved_modes(read_text(path), str(path)) if path.exists() else {}
-        loaded = RuleLoader(config, last_good="use", with_saved_modes=False).load()
+        loader = RuleLoader(config, last_good="use", with_saved_modes=False)
+        loaded = loader.load()
         rules, names = loaded.rules.by_name, []
         for pattern in patterns:
             if not (matching := list(filter(glob_matcher(pattern), rules))):
+                if at := loader.disabled.get(pattern):
+                    raise Invalid(f"{pattern} is switched off", hint="take `enabled` out", at=at)
                 for error in loaded.errors:
                     tell(str(error))
                 hint = suggest(pattern, rules) or "`sentinel rule list` shows them"

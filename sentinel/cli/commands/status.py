@@ -46,8 +46,11 @@ def _health(problems: list[Data]) -> Iterator[tuple[str, str]]:
 def _services(minions: Data) -> Iterator[tuple[str, str]]:
     hosts: dict[tuple[str, str], list[str]] = {}
     for minion, each in minions.items():
-        logins = {"sshd": ""} if "ssh_auth" in each["beacons"] else {}
-        for service, reason in (logins | each.get("services", {})).items():
+        logins = {"sshd": ""} if each["beacons"].get("ssh_auth") else {}
+        for service, gap in (logins | each.get("services", {})).items():
+            reason = gap or text_if(
+                not each["beacons"].get(service, True), "its beacon is unhealthy"
+            )
             hosts.setdefault((service, reason), []).append(minion)
     for title, is_watched in (("Watched", True), ("Unwatched", False)):
         rows = [

@@ -59,6 +59,9 @@ class ChangeDetector:
         minion's work."""
         return CHECK_INTERVAL if self._last_polled != self._loaded else RESTING_INTERVAL
 
+    def has_changed(self) -> bool:
+        return any(_stamp(path) != stamp for path, stamp in self._loaded.items())
+
     def has_stable_change(self) -> bool:
         """True once a change looks the same twice: a half-saved file must not be loaded."""
         before = self._last_polled
