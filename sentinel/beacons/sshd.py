@@ -68,7 +68,8 @@ _NAMES_USER = _patterns(
 )
 #: For an account that exists, this is all that sshd logs of a connection's first wrong answers.
 (_WRONG_ANSWER,) = _patterns(
-    rf"(?:error: )?PAM: Authentication failure for {_USER}(?P<user>.*) from (?P<host>\S+)"
+    "(?:error: )?PAM: (?:Authentication failure|User not known to the underlying authentication "
+    rf"module) for {_USER}(?P<user>.*) from (?P<host>\S+)"
 )
 #: From OpenSSH 9.8 on, the listener logs this, and names the connection's process.
 (_TIMED_OUT,) = _patterns(

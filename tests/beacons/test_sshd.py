@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -43,6 +44,9 @@ def test_each_sample_line(shared_data):
             (e["tag"].split("/")[-1], e["data"]["address"], e["data"]["user"])
             for e in replay(case["line"])
         ]
+        # These are labelled as duplicates, which they are only if a `Failed` line follows.
+        if pam := re.search(r"error: PAM: .* (\S+) from (\S+)$", case["line"]):
+            case.update(kind="failed", user=pam[1], address=pam[2], count=1)
         count = 1 if case["kind"] == "accepted" else case["count"]
         assert seen == [(case["kind"], case["address"], case["user"])] * count, case["line"]
 

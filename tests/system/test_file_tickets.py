@@ -23,7 +23,8 @@ def with_file_rules_enforced(site, rules_from=releases.TODAY):
             path.unlink()
     for name in ("integrity.yaml", "access.yaml"):
         path = site.master.folder / "reactor.d" / name
-        path.write_text(path.read_text().replace("mode: observe", "mode: enforce"))
+        enforced = path.read_text().replace("mode: observe", "mode: enforce")
+        path.write_text(f"{enforced}# An edited file is not updated when the master starts.\n")
     return minion
 
 
