@@ -120,11 +120,11 @@ def sentinel(target: Target, saved: Path, lines: int) -> dict[str, Any]:
     result |= {"lines": lines, "blocked": target.count_blocked()}
     result["events"] = len(site.events("*/nginx/*"))
 
-    quiet = [target.time_new_attacker() for _ in range(9)]
+    quiet = [target.time_new_attacker() for _ in range(21)]
     write_log(second := target.folder / "second.log", lines, first_visitor=1 << 20)
     _append(log, second)
     os.sync()  # A server writes over minutes, so commits would not wait for the disk like this.
-    busy = [target.time_new_attacker() for _ in range(9)]
+    busy = [target.time_new_attacker() for _ in range(21)]
     assert _lines_read(site) < 2 * lines, "the log had been read before the attackers were timed"
     times = {"ssh_ms": quiet, "ssh_ms_meanwhile": busy}
     return result | {key: round(statistics.median(each) * 1000) for key, each in times.items()}

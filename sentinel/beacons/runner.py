@@ -44,8 +44,8 @@ _IDLE_SAVE_INTERVAL = 2.0
 _MAX_EVENTS_PER_COMMIT = 5000
 _MAX_REASONS = 10
 #: A pause lets another thread take Python's lock. Without one, a block for an attacker in another
-#: log would wait for that lock at each of its steps.
-_LINES_BETWEEN_PAUSES = 32
+#: log would wait for that lock at each of its steps. After a pause of 0, this thread takes it back.
+_LINES_BETWEEN_PAUSES, _PAUSE_SECONDS = 8, 0.00001
 
 _Write = Callable[[Transaction], None]
 
@@ -280,7 +280,7 @@ class BeaconRunner:
         parsed: Parsed = []
         for number, line in enumerate(lines, 1):
             if not number % _LINES_BETWEEN_PAUSES:
-                time.sleep(0)
+                time.sleep(_PAUSE_SECONDS)
             try:
                 findings = self._parser.parse(line, now)
             except Exception as error:
