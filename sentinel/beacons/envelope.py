@@ -72,6 +72,8 @@ def logfmt_fields(text: str) -> Data | None:
 
 def split(line: str) -> SyslogEntry:
     """The program is None where the line names none, as from `sshd -E`."""
+    if line[:1] < "a":  # A record starts with `{` or a key in lower case.
+        return _split_prefix(line)
     fields = json_fields(line) or (logfmt_fields(line) if _LOGFMT_START.match(line) else None)
     return (fields and _from_record(fields)) or _split_prefix(line)
 
@@ -106,7 +108,7 @@ def without_folder(program: str) -> str:
 
 
 def _split_prefix(line: str) -> SyslogEntry:
-    may_be_5424 = line.startswith("<") or (" -" in line and _BARE_RFC_5424.match(line))
+    may_be_5424 = line[:1] == "<" or (" -" in line and _BARE_RFC_5424.match(line))
     if may_be_5424 and (found := _RFC_5424.match(line)):
         stamp, host, program, pid = found.groups()
     else:
@@ -116,7 +118,8 @@ def _split_prefix(line: str) -> SyslogEntry:
         if stamp and not program and (metalog := _METALOG.match(line)):
             found, program = metalog, metalog[2]
         stamp = stamp or bracketed_stamp
-    program = program and without_folder(program)
+    if program and program[0] == "/":
+        program = without_folder(program)
     return SyslogEntry(line[found.end() :], program, host, None if pid == "-" else pid, stamp)
 
 

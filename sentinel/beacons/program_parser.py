@@ -31,8 +31,8 @@ class ProgramParser(Parser):
         entry, count = line.entry or envelope.split(line.text), 1
         if not entry.program and (repeat := envelope.LAST_REPEATED.fullmatch(entry.message)):
             count = int(repeat[1])
-        elif own := self.own_entry(entry):
-            if repeated := envelope.REPEATED.fullmatch(own.message):
+        elif own := entry if entry.program in self.programs else self.own_entry(entry):
+            if "repeated" in own.message and (repeated := envelope.REPEATED.fullmatch(own.message)):
                 count, own = int(repeated[1]), msgspec.structs.replace(own, message=repeated[2])
             self.previous = own.message, own.pid and f"{own.host} {own.pid}"
         else:
