@@ -141,8 +141,9 @@ def read(memory: Memory, message: str, process: str | None) -> Attempt | None:
         if attempt.outcome == "failed":
             memory.failed[attempt.address] = attempt.user[:256], attempt.method
             drop_oldest(memory.failed, MAX_FAILED_ADDRESSES)
-    for known in (memory.counted, memory.named, memory.guessed, memory.answered):
-        if len(known) > MAX_CONNECTIONS:
+    sizes = len(memory.counted) + len(memory.named) + len(memory.guessed) + len(memory.answered)
+    if sizes > MAX_CONNECTIONS:
+        for known in (memory.counted, memory.named, memory.guessed, memory.answered):
             drop_oldest(known, MAX_CONNECTIONS)
     return attempt
 

@@ -31,7 +31,7 @@ _ZONE = rf"(?:Z| ?{_OFFSET}| UTC| GMT)"
 #: Any timestamp that can start a line, as a regular expression with no groups.
 STAMP = (
     rf"(?:{_YEAR_FIRST}{_ZONE}?"
-    rf"|(?:{_WORD},? )?{_MONTH} {{1,2}}\d\d?(?: \d{{4}})? {_CLOCK}(?: \d{{4}}(?!\S))?"
+    rf"|(?:{_WORD},? )??{_MONTH} {{1,2}}\d\d?(?: \d{{4}})? {_CLOCK}(?: \d{{4}}(?!\S))?"
     rf"|{_WORD} {_YEAR_FIRST}(?: [A-Z]{{2,5}}| {_OFFSET})"
     rf"|\d\d?\.?[ /-]{_MONTH}(?:[ /-]\d{{4}})?[ :]{_CLOCK}{_ZONE}?"
     r"|\d{10}(?:\.\d{1,9})?|@4[0-9a-f]{23})"

@@ -68,6 +68,8 @@ def parse_time_or_age(text: str) -> float:
         raise Invalid(f"{brief(text)} is not a time or a duration", hint=hint) from None
 
 
+# An event's times are often the same as each other, and as those of the event before it.
+@lru_cache(maxsize=8)
 def format_time(instant: float) -> str:
     fraction, whole = math.modf(instant)
     seconds, micros = divmod(int(whole) * 1_000_000 + round(fraction * 1e6), 1_000_000)
