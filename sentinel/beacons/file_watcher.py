@@ -191,12 +191,19 @@ class LogWatch:
         self._other_fd = -1
         self._watches = PathWatcher()
         self.close = self._watches.close
+        self._grown: set[Path] = set()
+        self._all_due = 0.0
         self.follow(paths)
 
     def follow(self, logs: list[Path]) -> None:
         """Folders are watched, not files, so that a rotated log's successor is seen."""
         self._logs = logs
-        paths = [*logs, *(Path(os.path.realpath(path)) for path in logs)]
+        #: By each path that an event may have, the logs that it means.
+        self._by_name: dict[str, list[Path]] = {}
+        for log in logs:
+            for name in {str(log), os.path.realpath(log)}:
+                self._by_name.setdefault(name, []).append(log)
+        self._all_due, paths = 0.0, list(map(Path, self._by_name))
         self._stems = tuple(path.stem for path in paths)
         folders = {str(path.parent) for path in paths}
         for folder in folders:
@@ -223,6 +230,24 @@ class LogWatch:
                     return
         self.follow(self._logs)
 
+    def take_grown(self) -> set[Path] | None:
+        """The logs that were written to since the last call. None if all must be looked at."""
+        try:
+            self._concerns_a_log()
+        except WatchLost:
+            self.follow(self._logs)
+        grown, self._grown = self._grown, set()
+        if time.monotonic() < self._all_due:
+            return grown
+        self._all_due = time.monotonic() + LONGEST_WAIT
+        return None
+
     def _concerns_a_log(self) -> bool:
-        paths = (event.path for event in self._watches.read())
-        return any(not path or os.path.basename(path).startswith(self._stems) for path in paths)
+        is_concerned = False
+        for event in self._watches.read():
+            if event.mask == inotify.MODIFY and event.path in self._by_name:
+                self._grown.update(self._by_name[event.path])
+                is_concerned = True
+            elif not event.path or os.path.basename(event.path).startswith(self._stems):
+                self._all_due, is_concerned = 0.0, True
+        return is_concerned

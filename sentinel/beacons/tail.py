@@ -27,6 +27,7 @@ MAX_RETIRED = 16
 #: Lines count as just written for this long after the reader was last at the log's end.
 _LIVE_SECONDS = 60.0
 _GLOB_INTERVAL = 1.0
+_SETTLED_NANOSECONDS = 3 * 10**9
 _ROTATED = re.compile(r"(.*?)([.-](?:old|[0-9][0-9_-]*))?(\.gz|\.xz|\.bz2|\.zst)?", re.DOTALL)
 _IsRecent = Callable[[str], bool | None]
 
@@ -71,7 +72,9 @@ class FileSource:
         self._retired: dict[LogFile, float] = {}
         self.losses: list[Data] = []
         self._problem: str | None = None
-        self._must_save = False
+        self._must_save = self._is_at_end = False
+        #: When the empty log and its folder had last changed, as of the last look for rotations.
+        self._searched: tuple[int, int] | None = None
         self._caught_up = -math.inf if position else boot_clock()
         if position:
             self._resume(position)
@@ -156,9 +159,21 @@ class FileSource:
         file.close()
         self._current, self._must_save = None, True
 
+    def _is_as_searched(self) -> bool:
+        """Whether the empty log and its folder are unchanged, so that no rotation can be new."""
+        assert self._current
+        try:
+            stamps = self._current.status().st_ctime_ns, self._real_path().parent.stat().st_ctime_ns
+        except OSError:
+            return False
+        # A change that follows closely may get the same time.
+        is_settled = time.time_ns() - max(stamps) > _SETTLED_NANOSECONDS
+        before, self._searched = self._searched, stamps if is_settled else None
+        return stamps == before
+
     def _retire_missed_rotations(self) -> None:
         """Before starting on a new file, look for unread rotations that came before it."""
-        if not (self._current and self._current.bookmark.offset):
+        if not (self._current and (self._current.bookmark.offset or self._is_as_searched())):
             known = [*self._retired, *filter(None, [self._current])]
             for file in self._history.unseen(self._real_path(), known):
                 self._retire(file)
@@ -202,10 +217,15 @@ class FileSource:
 
     def read(self) -> Reading:
         reading = Reading(self._read_lines(), self._must_save)
-        self._must_save = False
+        self._must_save, self._is_at_end = False, not reading.lines
         if not reading.lines:
             self._caught_up = boot_clock()
         return reading
+
+    def is_due(self, grown: set[Path]) -> bool:
+        """Whether a read may give lines, if only these logs have been written to."""
+        is_quiet = self._is_at_end and self._current and not self._retired
+        return not is_quiet or bool(grown and self._path in grown)
 
     def position(self) -> Any:
         retired = [file.bookmark for file in self._retired if file.bookmark.offset]
@@ -320,7 +340,10 @@ class GlobSource:
         changed = False
         if time.monotonic() - self._last_glob > _GLOB_INTERVAL:
             changed, self._last_glob = self._find_files(is_new=True), time.monotonic()
-        readings = [source.read() for source in self._sources.values()]
+        # A server may have hundreds of logs, and writes to a few of them at a time.
+        grown = self._watch.take_grown()
+        due = (each for each in self._sources.values() if grown is None or each.is_due(grown))
+        readings = [source.read() for source in due]
         lines = [line for reading in readings for line in reading.lines]
         return Reading(lines, changed or any(reading.must_save for reading in readings))
 

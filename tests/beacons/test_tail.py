@@ -13,10 +13,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sentinel.beacons import file_watcher
+from sentinel.beacons import file_watcher, tail
 from sentinel.beacons.tail import FileSource
 
 from support.site import append
+from support.waiting import until
 
 
 class Follower:
@@ -224,3 +225,35 @@ def test_a_write_wakes_the_reader_with_no_poll(follower, monkeypatch):
     append(follower.path, "wake up")
     reader.join(30)
     assert [line.text for line in follower.lines] == ["wake up"]
+
+
+def test_of_many_logs_only_the_one_that_grew_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("sentinel.beacons.file_watcher.LONGEST_WAIT", 3600)
+    logs = [tmp_path / f"site{n}.log" for n in range(50)]
+    for log in logs:
+        log.write_text("old\n")
+    source, opened = tail.open_log(str(tmp_path / "*.log"), None), []
+    assert source.read().lines == []
+    read = tail.FileSource.read
+    monkeypatch.setattr(tail.FileSource, "read", lambda self: opened.append(self) or read(self))
+    append(logs[7], "first")
+    assert [line.text for line in source.read().lines] == ["first"]
+    assert [each.description for each in opened] == [str(logs[7])]
+
+    logs[9].rename(rotated := tmp_path / "site9.log.1")
+    append(rotated, "second")
+    append(logs[9], "third")
+    assert [line.text for _ in range(3) for line in source.read().lines] == ["second", "third"]
+    source.close()
+
+
+def test_a_log_that_was_long_empty_is_copied_and_emptied_unseen(tmp_path, monkeypatch):
+    monkeypatch.setattr(tail, "_SETTLED_NANOSECONDS", 10**8)
+    (log := tmp_path / "a.log").touch()
+    source = FileSource([str(log)], None)
+    until(lambda: not source.read().lines and source._searched)
+    append(log, "first")
+    shutil.copy(log, tmp_path / "a.log.1")
+    log.write_text("")
+    assert [line.text for line in source.read().lines] == ["first"]
+    source.close()
