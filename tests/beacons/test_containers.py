@@ -53,6 +53,7 @@ def test_a_docker_container_is_followed_when_it_is_made_again(site, machine, dis
     process, log = docker_container(machine, "a" * 64)
     append(log, docker_record(access_line(CLIENT, "/before/.env")))
     discovering()
+    until(lambda: "nginx" in site.run("web1", "beacons.status")["web1"]["return"])
     error = "2027/01/01 01:12:43 [error] 1#1: *2 open() failed"
     append(log, docker_record(error, "stderr"), docker_record(access_line(CLIENT, "/a/.env")))
     (event,) = site.await_events("*/nginx/request/secret")
@@ -73,7 +74,8 @@ def test_a_pods_container_is_found(site, machine, discovering):
         f"/var/lib/kubelet/pods/{POD}/containers/nginx",
     )
     machine.sh(f"mkdir -p {logs} {own}; touch {own}/1 {logs}/0.log /var/tmp/termination-log")
-    start_server(machine, f"mount --bind {own}/1 /var/tmp/termination-log")
+    # Its start-up script takes a while, and then becomes the server.
+    start_server(machine, f"mount --bind {own}/1 /var/tmp/termination-log", "sleep 3")
     append(machine.path(f"{logs}/0.log"), f"{now()} stdout F {access_line(CLIENT, '/.env')}")
     assert site.await_events("*/nginx/request/secret")[0]["data"]["address"] == CLIENT
     assert site.events("*/discovery/watched")[-1]["data"]["logs"] == ["container shop/web-7d/nginx"]
