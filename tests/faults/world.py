@@ -1,5 +1,6 @@
 """Masters, two minions and perhaps a database, each with a small disk of its own."""
 
+import threading
 import time
 from contextlib import closing
 from functools import partial
@@ -35,6 +36,8 @@ class Host:
         #: The cable to the masters.
         self.wire = None
         self.copied = None
+        #: Held by a local command, since nobody runs one in the middle of a restore.
+        self.using_files = threading.Lock()
         machine.sh(f"mkdir -p {disk}; mount -t tmpfs -o size={megabytes}m none {disk}")
 
     def fill_disk(self):
@@ -48,7 +51,8 @@ class Host:
         self.copied = time.time()
 
     def put_back(self):
-        self.machine.sh(f"rm -rf {self.stored}; cp -a /run/copy-{self.name} {self.stored}")
+        with self.using_files:
+            self.machine.sh(f"rm -rf {self.stored}; cp -a /run/copy-{self.name} {self.stored}")
         return Restore(self.name, self.copied, time.time())
 
 

@@ -84,7 +84,8 @@ class Machine:
         It starts with the changes that `save_root` has put in the folder `saved`.
         """
         for folder in _SYSTEM_FOLDERS:
-            layers, lower = f"/run/layers{folder}", f"{saved}{folder}:{folder}" if saved else folder
+            layers, has_saved = f"/run/layers{folder}", saved and os.path.isdir(f"{saved}{folder}")
+            lower = f"{saved}{folder}:{folder}" if has_saved else folder
             self.sh(
                 f"mkdir -p {layers}/upper {layers}/work; chmod --reference={folder} {layers}/upper;"
                 f"mount -t overlay none {folder}"
@@ -94,9 +95,11 @@ class Machine:
 
     def save_root(self, saved):
         """Copies all that has been written since `throwaway_root` into a new folder."""
-        self.run("mkdir", saved)
+        saved.mkdir()
         for folder in _SYSTEM_FOLDERS:
-            self.run("cp", "-a", f"/run/layers{folder}/upper", f"{saved}{folder}")
+            # From outside, since the new folder may itself be in one of these.
+            if any((written := self.path(f"/run/layers{folder}/upper")).iterdir()):
+                subprocess.run(["cp", "-a", written, f"{saved}{folder}"], check=True)
 
     def written(self):
         """Lists, with change times, all that has been written since `throwaway_root`."""

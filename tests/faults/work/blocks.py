@@ -75,7 +75,8 @@ class Blocks:
         elif roll < 0.3:
             self._seen_broken.update(self._look(minion))
         elif roll < 0.305 and minion.name not in self._released:
-            done = minion.node.cli("lease", "release", "--local", RELEASED, status=None)
+            with minion.using_files:
+                done = minion.node.cli("lease", "release", "--local", RELEASED, status=None)
             if not done.returncode:
                 self._released[minion.name] = time.time()
 

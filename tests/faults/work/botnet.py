@@ -53,7 +53,9 @@ class Botnet:
             self._flood(minion)
         elif roll < 0.012:
             words = ("--out=json", "lease", "release", "--local", "--rule", "botnet")
-            if not (done := minion.node.cli(*words, status=None)).returncode:
+            with minion.using_files:
+                done = minion.node.cli(*words, status=None)
+            if not done.returncode:
                 ended = (lease["subject"] for lease in json.loads(done.stdout) if "id" in lease)
                 self._released[minion.name] |= dict.fromkeys(ended, time.time())
 
