@@ -87,7 +87,8 @@ def test_nginx_shuts_out_the_real_client_and_never_the_proxy(setup, tmp_path):
     # The attacker claims to be the visitor, both through the proxy and past it.
     until(lambda: setup.attack(ATTACKER, VISITOR) or host.blocked() == [ATTACKER], 60, step=0.5)
     until(lambda: setup.get(ATTACKER) == 403)
-    assert setup.get(ATTACKER, claims=VISITOR) == 403
+    # After a reload, nginx's old workers take requests for another moment.
+    until(lambda: setup.get(ATTACKER, claims=VISITOR) == 403)
     for target in SECRETS:
         http_request(
             setup.proxy, DIRECT, target, server=ORIGIN, headers={"X-Forwarded-For": VISITOR}
