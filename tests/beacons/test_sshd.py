@@ -28,7 +28,7 @@ def replay(*lines):
     run = Replay(ssh_auth.configure(ssh_auth.Settings()), "web1", "ssh_auth")
     return [
         event.view()
-        for event in run.events(run.lines(io.BytesIO("\n".join(lines).encode()), "log"))
+        for event in run.events(run.lines(io.BytesIO("\n".join([*lines, ""]).encode()), "log"))
     ]
 
 

@@ -37,7 +37,8 @@ BEACONS = {
 
 def _replay(beacon, data):
     run = Replay(beacon, "web1", "it")
-    for event in run.events(run.lines(io.BytesIO(data), "log")):
+    # A log with carriage returns and no line feed is refused.
+    for event in run.events(run.lines(io.BytesIO(data + b"\n"), "log")):
         parse_tag(event.tag)
         msgspec.convert(event.time, Instant)
         msgspec.json.encode(parse_data(event.data))
