@@ -150,7 +150,8 @@ class Machine:
         for process in self._adopted:
             process.kill()
             process.wait()
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        # Twice, since a server may start a worker during the first pass.
+        for pid in (int(n) for _ in range(2) for n in os.listdir("/proc") if n.isdigit()):
             with contextlib.suppress(OSError):
                 if pid != os.getpid() and os.readlink(f"/proc/{pid}/ns/net") == self._network:
                     os.kill(pid, signal.SIGKILL)

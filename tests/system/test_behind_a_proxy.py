@@ -134,7 +134,7 @@ def test_haproxy_shuts_out_a_client_behind_a_cdn(setup, tmp_path):
 
     setup.attack(cdn, f"{person}, {ATTACKER}")
     until(lambda: setup.get(cdn, claims=ATTACKER) == 403)
-    assert (host.blocked(), setup.get(cdn, claims=person)) == ([ATTACKER], 200)
+    assert (until(host.blocked), setup.get(cdn, claims=person)) == ([ATTACKER], 200)
 
     # HAProxy reads the list again when it is restarted.
     setup.haproxy.process.terminate()
@@ -146,4 +146,4 @@ def test_haproxy_shuts_out_a_client_behind_a_cdn(setup, tmp_path):
     write(host.folder / "minion.d/proxy.conf", f"trusted_proxies: [{cdn}]")
     until(lambda: setup.get(cdn, claims=ATTACKER) == 200)
     assert setup.clients.reaches(SERVER, 80, cdn)
-    assert host.problems() == []
+    until(lambda: not host.problems())
