@@ -1,8 +1,8 @@
 """Runs a saved log through a beacon's parser, with no daemon."""
 
 import time
-from collections.abc import Iterable, Iterator
-from typing import IO
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, TypeVar
 
 from sentinel.beacons.container_lines import ContainerLines
 from sentinel.beacons.logfile import decode_lines
@@ -13,6 +13,8 @@ from sentinel.model.events import Event
 from sentinel.model.names import new_id
 from sentinel.model.values import Data
 from sentinel.plugin.beacons import MAX_LINE_BYTES, BeaconInput, FileRead, Line, Poll, Watch
+
+_Result = TypeVar("_Result")
 
 
 class Replay:
@@ -41,16 +43,7 @@ class Replay:
 
     def events(self, lines: Iterable[Line]) -> Iterator[Event]:
         now = time.time()
-        for line in lines:
-            self.read += 1
-            try:
-                findings = self._parser.parse(line, now)
-            except PatternTimeout as error:
-                self._note_timeout(error)
-                continue
-            self.matched += bool(findings)
-            if not (findings or self.first_unparsed) and self.unparsed:
-                self.first_unparsed = self.read, line.text
+        for findings in self._matches(lines, lambda line: self._parser.parse(line, now) or None):
             for finding in findings:
                 data, when = {"id": self._minion, **finding.data}, event_time(finding, now)
                 yield Event(new_id(), self._prefix + finding.tag, when, self._minion, data, now)
@@ -58,22 +51,25 @@ class Replay:
     def parsed(self, lines: Iterable[Line]) -> Iterator[Data]:
         """The fields of each line that is understood."""
         now = time.time()
+        return self._matches(lines, lambda line: self._parser.fields(line, now))
+
+    def _matches(
+        self, lines: Iterable[Line], parse: Callable[[Line], _Result | None]
+    ) -> Iterator[_Result]:
+        """Yield each result that is not None, and count the lines."""
         for line in lines:
             self.read += 1
             try:
-                fields = self._parser.fields(line, now)
+                result = parse(line)
             except PatternTimeout as error:
-                self._note_timeout(error)
+                self.timed_out += 1
+                self.first_timeout = self.first_timeout or f"line {self.read}: {error.message}"
                 continue
-            if fields is not None:
+            if result is not None:
                 self.matched += 1
-                yield fields
+                yield result
             elif not self.first_unparsed and self.unparsed:
                 self.first_unparsed = self.read, line.text
-
-    def _note_timeout(self, error: PatternTimeout) -> None:
-        self.timed_out += 1
-        self.first_timeout = self.first_timeout or f"line {self.read}: {error.message}"
 
     def lines(self, log: IO[bytes], path: str) -> Iterator[Line]:
         """`path` is the log's name on the host, by which a parser may choose its format."""
