@@ -45,7 +45,7 @@ def store_report(tx: Transaction, event: Event) -> None:
         reported = msgspec.convert(event.data, _Report).problems
     except msgspec.ValidationError as error:
         raise Invalid(f"a report of health problems: {error}") from None
-    if log.position_of(tx, event.id) is None:
+    if log.is_new(tx, event.id):
         cleaned = [(printable(source), masked(each)) for source, each in reported]
         after = {(source, each.key): each for source, each in cleaned}
         _replace_on_master(tx, event.origin, stored(tx, event.origin), after)

@@ -7,7 +7,10 @@ import pytest
 from sentinel.bus import wire
 from sentinel.core.config.settings import Quota
 from sentinel.master.intake.quotas import Quotas
-from sentinel.model.records import SpoolPosition
+from sentinel.model.jobs import Result
+from sentinel.model.leases import Lease
+from sentinel.model.names import new_id
+from sentinel.model.records import LeaseRecord, ReturnRecord, SpoolPosition
 
 from support.peers import event
 
@@ -38,6 +41,23 @@ def test_a_flood_waits_for_credit_and_all_of_it_arrives(site, accepted_peer):
     assert site.events("held") == []
     told = [tuple(each["data"].values()) for each in site.events("sentinel/master/slowed")]
     assert told == [("loud", "events", "rate"), ("loud", "urgent", "storage")]
+
+
+def test_what_a_restored_minion_sends_again_takes_none_of_its_storage(site, accepted_peer):
+    site.start_master(minion_quota={"storage": "100KiB"})
+    peer, now = accepted_peer("restored"), time.time()
+    kept = [event("kept") for _ in range(20)]
+    for number in range(20):
+        lease = Lease(f"{number:012x}", "firewall", f"203.0.113.{number}", now, now + 600)
+        kept += [LeaseRecord("started", lease, now), ReturnRecord(new_id(), Result(True))]
+    for _ in range(12):
+        peer.connect().report(*kept[:30], lane="urgent")
+        peer.report(*kept[30:], lane="urgent")
+    assert len(site.events("kept")) == 20
+    assert not site.events("sentinel/master/slowed")
+    # Repeats do not make the new records beside them free.
+    peer.connect().report(*kept, event("large", {"text": "x" * 100_000}), lane="urgent")
+    assert len(site.events("sentinel/master/slowed")) == 1
 
 
 def test_storage_that_is_used_outlasts_a_restart_but_not_a_failed_commit(store):

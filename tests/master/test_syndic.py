@@ -290,6 +290,18 @@ def test_a_region_over_its_quota_waits(site, accepted_peer):
     assert [each["data"]["id"] for each in site.events("sentinel/master/slowed")] == ["eu"]
 
 
+@pytest.mark.backend("sqlite")
+def test_what_a_region_sends_again_takes_none_of_its_storage(site, accepted_peer):
+    quota = {"storage": "20KiB"}
+    site.start_master(order_masters=True, syndics={"eu": {"minions": ["eu-*"], "quota": quota}})
+    peer, kept = syndic(accepted_peer), [event("eu-1", "app/kept") for _ in range(20)]
+    for _ in range(12):
+        peer.report(*kept)
+    assert not site.events("sentinel/master/slowed")
+    peer.report(PassedGrains("eu-1", {"text": "x" * 30_000}))
+    assert len(site.events("sentinel/master/slowed")) == 1
+
+
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [

@@ -41,7 +41,7 @@ def store_report(tx: Transaction, event: Event) -> list[str]:
     Call it before the event is appended to the log. It writes nothing if it raises.
     """
     report, minion = _parse_report(event), event.origin
-    if log.position_of(tx, event.id) is not None:
+    if not log.is_new(tx, event.id):
         return []
     now, waived = max(0, min(event.time, event.received)), waivers.of_minion(tx, minion)
     sql = "SELECT control, status, since FROM compliance_results WHERE minion = ?"

@@ -105,6 +105,12 @@ def head(db: Reader) -> int:
     return counter(db, "log head")
 
 
+def written_head(tx: Transaction) -> int:
+    """The head, with the events that this transaction has added so far."""
+    tx.flush()
+    return head(tx)
+
+
 def tail(db: Reader) -> int:
     """The position up to which retention has removed events."""
     return counter(db, "log tail")
@@ -201,6 +207,10 @@ def caused_by_any(db: Reader, event_ids: Sequence[str], limit: int) -> list[Even
 def position_of(db: Reader, event_id: str) -> int | None:
     position: int | None = scalar(db, "SELECT position FROM events WHERE id = ?", event_id)
     return position
+
+
+def is_new(db: Reader, event_id: str) -> bool:
+    return position_of(db, event_id) is None
 
 
 def position_at(db: Reader, instant: float) -> int:

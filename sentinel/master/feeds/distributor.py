@@ -163,7 +163,7 @@ class FeedDistributor:
 
     def _observe(self, name: str, state: FeedState, minions: set[str]) -> None:
         id = derive_id("observed", name, state.contents.digest)
-        if minions and log.position_of(self._store, id) is None:
+        if minions and log.is_new(self._store, id):
             data = {"feed": name, "minions": len(minions), "ranges": state.contents.ranges}
             with self._store.transaction() as tx:
                 log.emit(tx, f"sentinel/feed/{name}/observed", data, id=id)

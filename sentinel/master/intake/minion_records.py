@@ -1,6 +1,6 @@
 """Turns a minion's records into events, returns and leases. Nothing in them is taken on trust."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -91,23 +91,19 @@ def parse_batch(minion: str, batch: Batch, clock_lag: float = 0) -> ParsedBatch:
 def store_records(tx: Transaction, minion: str, parsed: ParsedBatch) -> Iterable[str]:
     """Store a batch, and return the ids of the jobs whose returns it has."""
     results: dict[str, Result] = {}
-    compliance_tag, problems_tag = report_tag(minion), problems.report_tag(minion)
-    drill_tag, start_tag = drill_report_tag(minion), f"sentinel/minion/{minion}/start"
-    exemptions_tag = exemption_records.report_tag(minion)
+    stores_by_tag: dict[str, Callable[[Transaction, Event], object]] = {
+        report_tag(minion): compliance.store_report,
+        drill_report_tag(minion): drill_results.store_report,
+        exemption_records.report_tag(minion): exemption_records.store_report,
+        problems.report_tag(minion): problems.store_report,
+        f"sentinel/minion/{minion}/start": lambda tx, _: feed_store.note_restart(tx, minion),
+    }
 
     def store_record(record: _Parsed) -> None:
         if isinstance(record, _ParsedEvent):
             event, reports = record
-            if event.tag == compliance_tag:
-                compliance.store_report(tx, event)
-            elif event.tag == drill_tag:
-                drill_results.store_report(tx, event)
-            elif event.tag == exemptions_tag:
-                exemption_records.store_report(tx, event)
-            elif event.tag == problems_tag:
-                problems.store_report(tx, event)
-            elif event.tag == start_tag:
-                feed_store.note_restart(tx, minion)
+            if store := stores_by_tag.get(event.tag):
+                store(tx, event)
             if reports:
                 minion_reports.store_reports(tx, event.id, reports)
             eventlog.append(tx, event)

@@ -11,20 +11,24 @@ from sentinel.bus.server import Session
 from sentinel.control import lease_records
 from sentinel.control.access import addresses
 from sentinel.control.eventlog import cursors
+from sentinel.control.eventlog import log as eventlog
 from sentinel.control.guards import pauses_and_silences, rule_adjustments
 from sentinel.control.jobs import outbox
 from sentinel.control.jobs.fleet import GRAINS_TOPIC
-from sentinel.core.store.database import Store
+from sentinel.core.store.database import Store, Transaction
 from sentinel.master.intake import backpressure, delivery, minion_records
 from sentinel.master.intake.admission import Admission
 from sentinel.master.intake.delivery import Send
-from sentinel.master.intake.quotas import Quotas
+from sentinel.master.intake.quotas import Quotas, weight
 from sentinel.master.reactor.rule_distribution import RuleDistributor
+from sentinel.model.records import Stream
 
 log = logging.getLogger(__name__)
 
 _MINIONS_PER_COMMIT = 1000
 _CONFIRMING_SECONDS = 3.0
+#: Repeats come in large batches, and looking for them costs a batch its own writes.
+_REPEATS_WEIGHT = 8 << 10
 _APPLIED = wire.RuleSetApplied()
 
 
@@ -43,6 +47,8 @@ class _Peer:
         self.unread: list[wire.FromMinion] = []
         #: How far its clock was behind this one's when its last batch of events came.
         self.clock_lag = 0.0
+        #: The streams that have brought something new. After a restore, repeats come first.
+        self.past_repeats: set[Stream] = set()
         self.ready_for_jobs = False
         self.may_have_jobs = False
         self.job_cursor = delivery.JobCursor()
@@ -244,10 +250,7 @@ class MinionSessions:
 
     def _store_messages(self, turn: Iterable[_Peer]) -> None:
         batches = [
-            (
-                minion := peer.session.minion,
-                minion_records.parse_batch(minion, each, peer.clock_lag),
-            )
+            (peer, minion_records.parse_batch(peer.session.minion, each, peer.clock_lag))
             for peer in turn
             for each in peer.unread
             if isinstance(each, wire.Batch)
@@ -263,9 +266,24 @@ class MinionSessions:
                     addresses.store_if_changed(tx, minion, peer.session.address)
                     if message.restored:
                         outbox.assume_delivered(tx, minion)
-            for minion, parsed in batches:
-                log.debug("%d record(s) from %s", len(parsed.records), minion)
+            for peer, parsed in batches:
                 # A job that returns in this commit need not be stored as delivered first.
-                taken -= {(jid, minion) for jid in minion_records.store_records(tx, minion, parsed)}
-                self._quotas.charge(tx, minion, parsed.batch, alone=len(self._peers) == 1)
+                taken -= {(jid, peer.session.minion) for jid in self._store_batch(tx, peer, parsed)}
             outbox.mark_delivered(tx, taken)
+
+    def _store_batch(
+        self, tx: Transaction, peer: _Peer, parsed: minion_records.ParsedBatch
+    ) -> Iterable[str]:
+        """Store and charge a batch, and return the ids of the jobs whose returns it has."""
+        minion, batch = peer.session.minion, parsed.batch
+        log.debug("%d record(s) from %s", len(parsed.records), minion)
+        may_repeat = (
+            batch.stream() not in peer.past_repeats and weight(batch.records) >= _REPEATS_WEIGHT
+        )
+        head = eventlog.written_head(tx) if may_repeat else None
+        returned = minion_records.store_records(tx, minion, parsed)
+        is_repeat = may_repeat and eventlog.written_head(tx) == head
+        if may_repeat and not is_repeat:
+            peer.past_repeats.add(batch.stream())
+        self._quotas.charge(tx, minion, batch, alone=len(self._peers) == 1, is_repeat=is_repeat)
+        return returned

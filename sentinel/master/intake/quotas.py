@@ -93,16 +93,25 @@ class Quotas:
             return max(_MIN_RECORDS, int(self._rate / _SLICES_PER_SECOND))
         return None
 
-    def charge(self, tx: Transaction, minion: str, batch: Batch, *, alone: bool = False) -> None:
+    def charge(
+        self,
+        tx: Transaction,
+        minion: str,
+        batch: Batch,
+        *,
+        alone: bool = False,
+        is_repeat: bool = False,
+    ) -> None:
         """Charge a batch when it commits, so that a failing store costs a minion nothing.
 
-        A minion that is `alone` can delay no other, so only its storage counts.
+        A minion that is `alone` can delay no other, so only its storage counts. A batch that
+        `is_repeat` holds only records that were stored before, so only its rate counts.
         """
         records = 0 if alone else max(len(batch.records), _MIN_RECORDS)
         key, size = (minion, batch.lane), weight(batch.records)
         if size > _QUIET_BYTES:
             self._allowance(key).forfeit(batch.stream().number, time.monotonic())
-        tx.defer(self._charge_all, (key, records, size))
+        tx.defer(self._charge_all, (key, records, 0 if is_repeat else size))
 
     def _charge_all(self, tx: Transaction, charges: list[tuple[_Key, int, int]]) -> None:
         charged: dict[_Key, _Account] = {}

@@ -110,10 +110,11 @@ class SyndicSessions:
             return welcome
         with self._store.transaction() as tx:
             if isinstance(message, wire.Batch):
-                store = Receiver(tx, self._regions, name).store
-                refusals = delivery.apply_to_each(store, message.records)
+                receiver, head = Receiver(tx, self._regions, name), eventlog.head(tx)
+                refusals = delivery.apply_to_each(receiver.store, message.records)
                 delivery.finish_batch(tx, name, message, refusals)
-                self._quotas[name].charge(tx, name, message)
+                is_repeat = not receiver.has_described_minions and eventlog.written_head(tx) == head
+                self._quotas[name].charge(tx, name, message, is_repeat=is_repeat)
                 return delivery.acknowledgement(message)
             outbox.mark_delivered(tx, [(each.job.jid, each.minion) for each in peer.offered])
         peer.offered = []

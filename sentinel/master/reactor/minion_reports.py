@@ -40,7 +40,7 @@ def store_reports(tx: Transaction, event: str, reports: list[RuleReport]) -> Non
     """Store the reports that came with an event, unless the log has the event already."""
     body = to_json(normalise(msgspec.to_builtins(reports), -8))
     _decode(body)  # Refuse now what the reactor could not read later.
-    if log.position_of(tx, event) is None:
+    if log.is_new(tx, event):
         tx.execute("INSERT INTO reports VALUES (?, ?) ON CONFLICT DO NOTHING", event, body)
 
 

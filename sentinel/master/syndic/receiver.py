@@ -32,6 +32,8 @@ class Receiver:
         self._tx = tx
         self._regions = known_regions
         self._syndic = syndic
+        #: Whether it has had a roster or grains, which take storage outside the event log.
+        self.has_described_minions = False
 
     def _is_own(self, minion: object) -> bool:
         is_id = isinstance(minion, str) and is_name(minion)
@@ -39,6 +41,7 @@ class Receiver:
 
     def store(self, body: bytes) -> None:
         record, size = _decode(body), len(body)
+        self.has_described_minions |= isinstance(record, records.Roster | records.PassedGrains)
         if isinstance(record, records.Roster):
             self._store_roster(record.minions)
         elif isinstance(record, records.PassedGrains):

@@ -356,7 +356,7 @@ def _digest(message: Message, event: Event | None) -> str:
 
 
 def _was_recorded(tx: Transaction, message: str) -> bool:
-    return eventlog.position_of(tx, derive_id("told", message)) is not None
+    return not eventlog.is_new(tx, derive_id("told", message))
 
 
 def _message(job: Job, id: str, ticket: str, action: str, key: str, fields: Data) -> Message:
