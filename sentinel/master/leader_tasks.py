@@ -18,6 +18,7 @@ from sentinel.master.forwarders import records
 from sentinel.master.forwarders.records import remove_all_but
 from sentinel.master.forwarders.worker import ForwarderWorker
 from sentinel.master.health import delivery, monitor
+from sentinel.master.incidents.past_drills import close_past_drills
 from sentinel.master.indexer import Indexer
 from sentinel.master.job_runner import MasterJobRunner
 from sentinel.master.operations.findings import Upkeep
@@ -198,4 +199,6 @@ class LeaderTasks:
         every("findings", step=Upkeep(services).step)
         every("checkpoints", step=checkpoints.step)
         every("approvals", step=partial(services.submitter.approvals.finish_bulk_work, store))
+        close_drills = partial(close_past_drills, store, services.submitter)
+        every("drills", interval=min(60, self._settings.incident_window), step=close_drills)
         every("housekeeping", step=self._pruner.step)
