@@ -14,6 +14,7 @@ from sentinel.core.secrets.patterns import mask_event
 from sentinel.core.store.schema import open_sqlite
 from sentinel.core.targeting.escape import literal_target
 from sentinel.model.address_facts import AddressLookup
+from sentinel.model.drills import is_drill
 from sentinel.model.errors import SentinelError
 from sentinel.model.events import Event
 from sentinel.model.rule_adjustments import RuleException
@@ -88,6 +89,12 @@ class Replay:
         with self._store.transaction() as tx:
             memory.write(tx)
         return decisions
+
+
+def real_actions(decisions: Iterable[Decision]) -> list[Data]:
+    """The lines of `actions_of`, except for drills."""
+    real = (each for each in decisions if not is_drill(each.event.data))
+    return [line for each in real for line in actions_of(each)]
 
 
 def actions_of(decision: Decision) -> Iterator[Data]:

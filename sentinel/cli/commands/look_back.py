@@ -35,7 +35,7 @@ from sentinel.model.values import Data, normalise
 from sentinel.plugin.beacons import FollowLog
 from sentinel.reactor.evaluator import Decision
 from sentinel.reactor.loader import RuleLoader
-from sentinel.reactor.replay import OfflineEnvironment, Replay, actions_of
+from sentinel.reactor.replay import OfflineEnvironment, Replay, real_actions
 from sentinel.reactor.rules import RuleSet
 
 #: Of each beacon's events, only so many of the latest are judged.
@@ -101,7 +101,7 @@ def _blocks(decisions: Iterable[Decision], logins: dict[str, float]) -> Iterator
     """One entry for each address and rule."""
     blocks: dict[tuple[str, str], Data] = {}
     for decision in decisions:
-        for action in actions_of(decision):
+        for action in real_actions([decision]):
             if action.get("function") != "local.firewall.block":
                 continue
             address = str(action["args"].get("address") or action["arg"][0])

@@ -34,7 +34,7 @@ from sentinel.model.units import parse_instant
 from sentinel.model.values import Data, printable, to_json
 from sentinel.reactor.comparison import Comparison, subject_of
 from sentinel.reactor.loader import RuleLoader
-from sentinel.reactor.replay import OfflineEnvironment, Replay, actions_of
+from sentinel.reactor.replay import OfflineEnvironment, Replay, real_actions
 from sentinel.reactor.rule_tests import origin_of
 from sentinel.reactor.rules import RuleSet
 
@@ -195,7 +195,7 @@ def replay(command: Command) -> int:
         while True:
             page = list(islice(events, _PAGE))
             until = time.time() if args.since and not page else None
-            found = [[line for d in run.run(page, until) for line in actions_of(d)] for run in runs]
+            found = [real_actions(run.run(page, until)) for run in runs]
             lines = comparison.changes(*found) if args.compare else found[0]
             summary.events += len(page)
             for line in lines:

@@ -24,7 +24,7 @@ from sentinel.model.values import Data
 from sentinel.reactor.comparison import Comparison
 from sentinel.reactor.evaluator import Decision
 from sentinel.reactor.loader import RuleLoader
-from sentinel.reactor.replay import OfflineEnvironment, Replay, actions_of
+from sentinel.reactor.replay import OfflineEnvironment, Replay, real_actions
 from sentinel.reactor.rules import RuleSet
 
 Days = Annotated[float, msgspec.Meta(gt=0, le=366)]
@@ -42,7 +42,7 @@ class _Page(NamedTuple):
     is_last: bool
 
     def actions(self, side: int = 0) -> list[Data]:
-        return [line for each in self.decisions[side] for line in actions_of(each)]
+        return real_actions(self.decisions[side])
 
 
 def _pages(services: Services, days: float, *sets: RuleSet) -> Generator[_Page, None, None]:
