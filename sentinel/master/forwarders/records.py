@@ -7,7 +7,7 @@ import msgspec
 
 from sentinel.control.eventlog import log
 from sentinel.control.pruning import Rows
-from sentinel.core.store.connection import Reader, scalar
+from sentinel.core.store.connection import Reader, distinct_values_sql, scalar
 from sentinel.core.store.database import Store, Transaction
 from sentinel.model.events import Event
 from sentinel.model.units import format_time
@@ -95,6 +95,11 @@ def dead_letters(db: Reader, name: str, limit: int) -> list[Data]:
         }
         for at, why, body in db.query(sql, name, limit)
     ]
+
+
+def with_dead_letters(db: Reader) -> list[str]:
+    """Those of a forwarder that is no longer set up are kept, for when it comes back."""
+    return [name for (name,) in db.query(distinct_values_sql("dead_letters", "forwarder"))]
 
 
 def count_dead_letters(db: Reader, name: str) -> int:

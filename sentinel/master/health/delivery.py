@@ -21,6 +21,10 @@ _MAX_DELAY = 900
 
 def report(store: Store, destinations: Destinations) -> None:
     found = [each for name in destinations.forwarders for each in _of_forwarder(store, name)]
+    for name in set(records.with_dead_letters(store)) - destinations.forwarders.keys():
+        reason = f"dead letters wait for forwarder {name}, which is no longer in the settings"
+        hint = f"add it again, or see `sentinel forwarder dead-letters {name}` and add --clear"
+        found.append(problem(f"forwarder {name} dead letters", reason, hint=hint))
     for name in message_queue.receivers_with_backlog(store):
         found += _of_receiver(store, name, is_set_up=name in destinations.receivers)
     problems.report(store, "delivery", found)

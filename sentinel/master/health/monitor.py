@@ -12,7 +12,7 @@ from sentinel.core.workers import Workers
 from sentinel.master.health import failing_rules
 from sentinel.master.health.problem_tickets import ProblemTickets
 from sentinel.master.health.unreachable_rules import UnreachableRules
-from sentinel.master.operations.playbook_checks import playbook_errors
+from sentinel.master.operations.file_checks import playbook_errors
 from sentinel.master.reactor import deferred_events
 from sentinel.master.reactor.live_rules import LiveRules
 from sentinel.master.reactor.rule_distribution import RuleDistributor

@@ -50,9 +50,19 @@ class DeadLetters(msgspec.Struct):
     limit: Annotated[int, msgspec.Meta(ge=1, le=records.MAX_DEAD_LETTERS)] = 100
 
 
+def _set_up(services: Services, name: str | None) -> list[str]:
+    return [each.name for each in services.destinations().chosen(name)]
+
+
+def _set_up_or_removed(services: Services, name: str | None) -> list[str]:
+    """A forwarder that is no longer in the settings must be named."""
+    is_stored = name in records.with_dead_letters(services.store)
+    return [name] if name and is_stored else _set_up(services, name)
+
+
 def dead_letters(services: Services, principal: Principal, args: DeadLetters) -> Iterator[Data]:
-    for each in services.destinations().chosen(args.name):
-        yield from records.dead_letters(services.store, each.name, args.limit)
+    for name in _set_up_or_removed(services, args.name):
+        yield from records.dead_letters(services.store, name, args.limit)
 
 
 class Settle(msgspec.Struct):
@@ -61,8 +71,9 @@ class Settle(msgspec.Struct):
 
 
 def settle(services: Services, principal: Principal, args: Settle) -> Iterator[Data | None]:
-    for each in services.destinations().chosen(args.name):
-        count = records.count_dead_letters(services.store, each.name)
-        work = records.settle_dead_letters(services.store, each.name, retry=args.how == "retry")
+    retry = args.how == "retry"
+    for name in (_set_up if retry else _set_up_or_removed)(services, args.name):
+        count = records.count_dead_letters(services.store, name)
+        work = records.settle_dead_letters(services.store, name, retry=retry)
         yield from progress_replies(work, count)
-        yield {"name": each.name, args.how: count}
+        yield {"name": name, args.how: count}

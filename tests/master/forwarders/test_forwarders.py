@@ -11,6 +11,7 @@ from sentinel.model.events import master_event
 
 from support.collectors import POISON, TOKEN, Bulk, Hec, Hook
 from support.destinations import configured
+from support.health import await_problem, problems
 from support.servers import Rsyslog
 from support.site import json_lines, write
 from support.stand_in import StandIn
@@ -61,6 +62,22 @@ def test_one_bad_event_in_500_is_set_aside_and_can_be_tried_again(site, serve):
     until(lambda: health(site)["dead_letters"] == 0)
     assert hec.envelopes[-1]["event"]["data"] == {"text": "[redacted]"}
     assert sorted(hec.ids()) == sorted(ids)
+
+
+@pytest.mark.backend("sqlite")
+def test_a_removed_forwarders_dead_letters_are_reported_until_they_are_cleared(site, serve):
+    start(site, out=serve(Hec).settings)
+    ids = fire(site, [POISON])
+    until(lambda: health(site)["dead_letters"])
+    site.master.stop()
+    start(site)
+    await_problem(site, "forwarder out, which is no longer in the settings")
+    assert [each["id"] for each in site.json("forwarder", "dead-letters", "out")] == ids
+    assert (
+        "no forwarder" in site.cli("forwarder", "dead-letters", "out", "--retry", status=2).stderr
+    )
+    assert site.json("forwarder", "dead-letters", "out", "--clear") == [{"name": "out", "clear": 1}]
+    until(lambda: not problems(site))
 
 
 @pytest.mark.backend("sqlite")
