@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 import msgspec
@@ -58,6 +58,10 @@ class Export(msgspec.Struct):
     until: When | None = None
 
 
+class _CutOff(Exception):
+    """Breaks the connection off, so that the client does not take a part for the whole."""
+
+
 class _Stream(StreamingResponse):
     """Calls `on_end` however it ends, even if its body is never started."""
 
@@ -65,7 +69,8 @@ class _Stream(StreamingResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            await super().__call__(scope, receive, send)
+            with suppress(_CutOff):
+                await super().__call__(scope, receive, send)
         finally:
             self.on_end()
 
@@ -102,11 +107,12 @@ class Streams:
         chunks: Chunks,
         kind: str,
         file: str = "",
-        cut_off: bytes = b"",
+        cut_off: bytes | None = b"",
     ) -> Response:
         """Stream the chunks. The first is made at once, so that its error sets the HTTP status.
 
         `cut_off` is sent last if the caller's token ends, or the master stops, before the end.
+        If it is None, the connection is broken off then.
         """
         checked = time.monotonic()
 
@@ -125,8 +131,9 @@ class Streams:
                 if (chunk := next(chunks, None)) is None:
                     return
                 yield chunk
-            if cut_off:
-                yield cut_off
+            if cut_off is None:
+                raise _CutOff
+            yield cut_off
 
         async def body(chunk: bytes | None) -> AsyncIterator[bytes]:
             rest = remaining()
@@ -214,7 +221,8 @@ class Streams:
             replies = perform(self._services, principal, "evidence.get", {"id": args.id})
             yield from (each if isinstance(each, bytes) else b"" for each in replies)
 
-        return await self._stream(request, principal, pieces(), "application/zip", f"{args.id}.zip")
+        file = f"{args.id}.zip"
+        return await self._stream(request, principal, pieces(), "application/zip", file, None)
 
     async def drill(self, request: Request) -> Response:
         """Each step as it passes, as one line of JSON. An empty line is only a sign of life."""
