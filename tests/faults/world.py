@@ -38,13 +38,17 @@ class Host:
         self.copied = None
         #: Held by a local command, since nobody runs one in the middle of a restore.
         self.using_files = threading.Lock()
-        machine.sh(f"mkdir -p {disk}; mount -t tmpfs -o size={megabytes}m none {disk}")
+        self._size = f"{megabytes}m"
+        machine.sh(f"mkdir -p {disk}; mount -t tmpfs -o size={self._size} none {disk}")
 
     def fill_disk(self):
-        self.machine.run("sh", "-c", f"cat /dev/zero > {self.disk}/filler", check=False)
+        """It is first made small, since filling all of it takes long."""
+        size = f"$(($(df --output=used {self.disk} | tail -n 1) + 4096))k"
+        script = f"mount -o remount,size={size} {self.disk}; cat /dev/zero > {self.disk}/filler"
+        self.machine.run("sh", "-c", script, check=False)
 
     def free_disk(self):
-        self.machine.run("rm", f"{self.disk}/filler")
+        self.machine.sh(f"rm {self.disk}/filler; mount -o remount,size={self._size} {self.disk}")
 
     def copy(self):
         self.machine.sh(f"rm -rf /run/copy-{self.name}; cp -a {self.stored} /run/copy-{self.name}")
