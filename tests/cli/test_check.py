@@ -247,6 +247,27 @@ def test_init_makes_a_valid_set_up_with_its_own_keys_and_respects_changes(tmp_pa
     assert command("key", "-F")[1].count(finger) == 1
 
 
+@pytest.mark.parametrize(
+    ("function", "options", "missing"),
+    [
+        ("local.state.apply", ["tgt: web1", "arg: ['there, absent']"], True),
+        ("local.state.sls", ["tgt: web1", "args: {mods: [there, absent]}"], True),
+        ("runner.state.orchestrate", ["mods: absent"], True),
+        ("local.state.apply", ["tgt: web1", "arg: [there]"], False),
+        ("local.state.apply", ["tgt: web1"], False),
+    ],
+)
+def test_check_names_a_state_that_a_rule_applies_and_is_missing(
+    tmp_path, command, function, options, missing
+):
+    write(tmp_path / "master", f"file_roots: {{base: [{tmp_path}/states]}}")
+    write(tmp_path / "states/there.sls", "it: test.nop")
+    write(tmp_path / RULE, action(function, *options))
+    status, _, said = command("check")
+    assert status == 0 and "'there'" not in said
+    assert ("r.yaml:5: there is no SLS 'absent'" in said) == missing
+
+
 def test_init_does_not_shadow_the_operators_beacon(tmp_path, command):
     write(tmp_path / "beacons.d/auth.yaml", "beacons: {ssh_auth: {file: /mine}}")
     command("init")

@@ -30,7 +30,7 @@ from sentinel.host.proxies.definitions import read_proxies
 from sentinel.master.api.settings import api_settings
 from sentinel.master.delivery.destinations import destinations
 from sentinel.master.feed_sources.definitions import read_feeds
-from sentinel.master.operations.playbook_checks import playbook_errors
+from sentinel.master.operations.file_checks import missing_states, playbook_errors
 from sentinel.minion.policy import policy_errors
 from sentinel.model.errors import Invalid, Place, SentinelError
 from sentinel.model.values import normalise
@@ -90,6 +90,7 @@ class ConfigCheck:
         loaded = loader.load()
         self.errors += [*loaded.errors, *loader.emptied]
         self.errors += playbook_errors(config, loaded.rules.rules)
+        self.notices += map(str, missing_states(config, loaded.rules.rules))
         at = Place(str(folder / "master"))
         self.errors += schedule_errors(config.settings.schedule, at, "runner")
         self.errors += ignored_settings(folder, "master")
