@@ -73,9 +73,8 @@ def test_a_removed_forwarders_dead_letters_are_reported_until_they_are_cleared(s
     start(site)
     await_problem(site, "forwarder out, which is no longer in the settings")
     assert [each["id"] for each in site.json("forwarder", "dead-letters", "out")] == ids
-    assert (
-        "no forwarder" in site.cli("forwarder", "dead-letters", "out", "--retry", status=2).stderr
-    )
+    refused = site.cli("forwarder", "dead-letters", "out", "--retry", status=2)
+    assert "no forwarder" in refused.stderr
     assert site.json("forwarder", "dead-letters", "out", "--clear") == [{"name": "out", "clear": 1}]
     until(lambda: not problems(site))
 
