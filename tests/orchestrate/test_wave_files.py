@@ -5,8 +5,8 @@ from datetime import datetime
 
 import pytest
 
+from sentinel.core.weekly_periods import parse_period
 from sentinel.model.errors import Invalid
-from sentinel.orchestrate.definition.maintenance_windows import parse_window
 from sentinel.orchestrate.definition.playbook import compile_playbook
 
 from support.project import PROJECT
@@ -21,12 +21,14 @@ from support.project import PROJECT
         ("Sat 22:00-04:00", "2026-01-03T03:00Z", False),
         ("FRI-mon, wed 0:00-24:00", "2026-01-05T23:59Z", True),
         ("FRI-mon, wed 0:00-24:00", "2026-01-06T12:00Z", False),
+        ("sat, sun", "2026-01-04T23:59Z", True),
+        ("sat, sun Asia/Tokyo", "2026-01-04T23:59Z", False),
         ("01:00-02:00 Europe/Berlin", "2026-01-01T00:30Z", True),
         ("01:00-02:00 Europe/Berlin", "2026-07-01T00:30Z", False),
     ],
 )
 def test_windows(window, instant, holds):
-    assert parse_window(window).holds(datetime.fromisoformat(instant).timestamp()) is holds
+    assert parse_period(window).holds(datetime.fromisoformat(instant).timestamp()) is holds
 
 
 @pytest.mark.parametrize(
@@ -34,7 +36,8 @@ def test_windows(window, instant, holds):
     [
         ("canery: 1", "did you mean canary?"),
         ("batches: [0]", "not a batch size"),
-        ("windows: weekends", "not a window"),
+        ("windows: weekends", "not a period"),
+        ("windows: 2:00-2:00", "must not end when it starts"),
         ("windows: 1:00-2:00 Mars/Olympus", "no time zone"),
         ("per: grain:rack", "per needs max_down"),
         ("drain: {b: local.test.ping}", "drain needs return"),

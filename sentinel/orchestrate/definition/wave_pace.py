@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import msgspec
 
 from sentinel.core.jobs.batches import BatchSize, batch_width
+from sentinel.core.weekly_periods import parse_period
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Duration, Kind, coerce
-from sentinel.orchestrate.definition.maintenance_windows import parse_window
 
 
 def _parse_count(value: object) -> str:
@@ -24,7 +24,9 @@ def _parse_grouping(value: object) -> str:
 
 
 def _check_window(value: object) -> str:
-    parse_window(text := str(value))
+    period = parse_period(text := str(value))
+    if period.start == period.end:
+        raise Invalid("a window must not end when it starts", hint="a whole day is 0:00-24:00")
     return text
 
 
@@ -65,4 +67,4 @@ class Pace(msgspec.Struct, kw_only=True):
 
     def is_open(self, instant: float) -> bool:
         windows = [] if self.emergency else self.windows
-        return not windows or any(parse_window(each).holds(instant) for each in windows)
+        return not windows or any(parse_period(each).holds(instant) for each in windows)
