@@ -84,18 +84,19 @@ def _check(world, works, timeout):
     The number of findings does not show progress. It rises while a backlog arrives, since each of
     its events is a new finding until its job has returned.
     """
-    before, deadline = set(), time.monotonic() + timeout
+    events, before, deadline = [], set(), time.monotonic() + timeout
     latest = time.monotonic() + timeout * _MOST_TIMEOUTS
     while True:
         began = time.monotonic()
         try:
-            history = History(world.site.events())
+            events += world.site.events(since=events[-1]["id"] if events else None)
+            history = History(events)
             broken = [finding for work in works for finding in work.check(history)]
             if before - set(broken):
                 deadline = min(latest, time.monotonic() + timeout)
             before = set(broken)
         except SentinelError as error:
-            history, broken = History([]), [Broken(LOCKED_OUT, f"the master says: {error}")]
+            events, broken = [], [Broken(LOCKED_OUT, f"the master says: {error}")]
         # The checks of a long run can take longer than the timeout, and judge the log as it was.
         if not broken or began > deadline:
             break
@@ -104,7 +105,7 @@ def _check(world, works, timeout):
     for daemon in world.daemons:
         if "Traceback" in daemon.node.log() or daemon.node.process.poll() is not None:
             broken.append(Broken("goes on", f"{daemon.name} ended, or logged a traceback"))
-    return broken, len(history.events)
+    return broken, len(events)
 
 
 def trial(folder, layout, seed, run_faults, *, work=WORK, sabotage="none", timeout=90, pace=1):

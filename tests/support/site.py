@@ -7,6 +7,7 @@ import signal
 import subprocess
 import textwrap
 from contextlib import suppress
+from functools import cache, partial
 
 import psutil
 import yaml
@@ -245,13 +246,14 @@ class Site:
         """Adds an event to the master's log, and returns its id."""
         return self.ask("event.fire", events=[(tag, data or {})])[0][0]
 
-    def events(self, pattern="*"):
-        """Returns the stored events whose tags match."""
-        pages = self.ask("event.listen", pattern=pattern, follow=False)
+    def events(self, pattern="*", since=None):
+        """Returns the stored events whose tags match; all, or those after the one with this id."""
+        pages = self.ask("event.listen", pattern=pattern, since=since, follow=False)
+        declared = cache(partial(fields_of, beacons={}))
         events = [event for page in pages for event in page["events"]]
         for event in (each for each in events if each["origin"] in self.minions):
             # So a beacon's declared fields cannot fall behind what it sends.
-            if (fields := fields_of(event["tag"], {})) is not None:
+            if (fields := declared(event["tag"])) is not None:
                 assert event["data"].keys() <= fields, event
         return events
 
