@@ -21,6 +21,8 @@ _ONE_LINE_EACH = ("rsyslogd", "syslogd", "busybox")
 _DAEMONS = (*_ONE_LINE_EACH, "syslog-ng", "metalog")
 _RESCAN_SECONDS = 10.0
 _MAX_LOGS = 1000
+#: One for all beacons, since it has an entry for each of the host's processes.
+_process_names = ProcessNames(_RESCAN_SECONDS)
 
 
 def open_to_all(path: str) -> str | None:
@@ -62,6 +64,10 @@ def _can_see(pid: int, path: str) -> bool:
         return False
 
 
+def _running_daemons() -> dict[int, str]:
+    return {pid: name for pid, name in _process_names.current().items() if name in _DAEMONS}
+
+
 class SyslogDaemons:
     """Finds which running syslog daemon writes each log."""
 
@@ -70,19 +76,15 @@ class SyslogDaemons:
         #: files at each rotation, and may not be running yet when a backlog is read.
         self.writers = stored or {}
         self._timestamped_logs: set[str] = set()
-        self._names = ProcessNames(_RESCAN_SECONDS)
         self._checked = -_RESCAN_SECONDS
         self._has_stopped = False
-
-    def _running_daemons(self) -> dict[int, str]:
-        return {pid: name for pid, name in self._names.current().items() if name in _DAEMONS}
 
     def writer_of(self, path: str) -> str | None:
         """The name of the daemon that writes this log, if one does."""
         if path not in self.writers:
             with contextlib.suppress(FileNotFoundError):
                 file = os.stat(path)
-                for pid, name in self._running_daemons().items():
+                for pid, name in _running_daemons().items():
                     if _writes_to(pid, file):
                         self.writers[path] = name
             drop_oldest(self.writers, _MAX_LOGS)
@@ -94,7 +96,7 @@ class SyslogDaemons:
         if now - self._checked > _RESCAN_SECONDS or (was_stopped and has_grown):
             self._checked = now
             has_writer = os.path.isfile(path) and self.writer_of(path)
-            daemons = self._running_daemons() if has_writer else {}
+            daemons = _running_daemons() if has_writer else {}
             self._has_stopped = bool(has_writer) and not any(_can_see(p, path) for p in daemons)
         if was_stopped and self._has_stopped and has_grown:
             self._has_stopped = False
