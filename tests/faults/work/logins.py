@@ -26,6 +26,8 @@ def _states(processes):
 class Logins:
     def __init__(self, world):
         self._world, self._logins = world, []
+        #: By minion: a request that the master did not take. It is used for the next one.
+        self._unsent = {}
 
     def begin(self):
         # So that the checks have an ended login, whatever the faults do to the others.
@@ -42,9 +44,12 @@ class Logins:
     def step(self, rng):
         minion, roll, duration = rng.choice(self._world.minions), rng.random(), rng.uniform(0.2, 2)
         if roll < 0.02:
-            request = (*self._log_in(minion), f"duration={duration:.3f}")
-            with contextlib.suppress(SentinelError):
-                self._world.site.run(minion.name, *request, queue=True, wait=False)
+            name, site = minion.name, self._world.site
+            request = self._unsent.pop(name, None) or self._log_in(minion)
+            try:
+                site.run(name, *request, f"duration={duration:.3f}", queue=True, wait=False)
+            except SentinelError:
+                self._unsent[name] = request
 
     def check(self, history):
         returns = (event["data"] for event in history.tagged("sentinel/job/*/ret/*"))
