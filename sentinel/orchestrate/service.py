@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 _LONGEST_WAIT = 1.0
 #: How many runs may render templates or resolve targets at once.
 _RENDERING_AT_ONCE = 16
+_RUN_CHANGES = ("/started", "/cancelling", "/resumed")
 
 
 class _OpenRun(NamedTuple):
@@ -99,21 +100,28 @@ class Orchestrator:
         self._has_news.clear()
         while self._rendered:
             self._ready[self._rendered.popleft()] = None
-        if events := self._follower.take(0):
-            self._has_news.set()  # The log may have more than this page.
-        now = time.time()
-        playbook_events = [event for event in events if event.tag.startswith("sentinel/playbook/")]
-        ended = {id for event in events for id in _ids_in(event)}
-        for event in playbook_events:
-            if event.tag.endswith(("/started", "/cancelling", "/resumed")):
-                self._ready[event.tag.split("/")[2]] = None
+        # All of it, or many runs that poll would leave one page for each round of their turns.
+        head = eventlog.head(self._store)
+        while self._follower.position < head and (events := self._follower.take(0)):
+            self._note_events(events)
         # After a step of the clock, each run's deadlines must be moved with it.
         if abs((since := self._master.since) - self._since) > clock_changes.SMALLEST_STEP:
             self._since = since
             self._ready |= dict.fromkeys(self._watches)
+        now = time.time()
+        self._ready |= {id: None for id, each in self._watches.items() if (each.due or 0) <= now}
+
+    def _note_events(self, events: list[Event]) -> None:
+        """Make the runs ready that these events concern."""
+        for event in events:
+            if event.tag.startswith("sentinel/playbook/") and event.tag.endswith(_RUN_CHANGES):
+                self._ready[event.tag.split("/")[2]] = None
+        ended = {id for event in events for id in _ids_in(event)}
+        tags = {event.tag for event in events}
+        patterns = {each for watch in self._watches.values() for each in watch.patterns}
+        seen = {each for each in patterns if any(map(tag_matcher(each), tags))}
         for id, watch in self._watches.items():
-            hits = (tag_matcher(each)(event.tag) for each in watch.patterns for event in events)
-            if (watch.due or 0) <= now or watch.ids & ended or any(hits):
+            if watch.ids & ended or watch.patterns & seen:
                 self._ready[id] = None
 
     def _advance_in(self, tx: Transaction, id: str, kept: _OpenRun) -> Watch | None:
