@@ -26,8 +26,9 @@ def _run(layout, seed, run_faults, **options):
 
 def _trials(layout, args):
     injected, events, failures = Counter(), 0, 0
-    for seed, done in enumerate(range(0, args.faults, FAULTS_PER_TRIAL), args.seed):
-        verdict = _run(layout, seed, faults(min(FAULTS_PER_TRIAL, args.faults - done)))
+    size = round(FAULTS_PER_TRIAL / args.pace)
+    for seed, done in enumerate(range(0, args.faults, size), args.seed):
+        verdict = _run(layout, seed, faults(min(size, args.faults - done)), pace=args.pace)
         injected, events = injected + verdict.faults, events + verdict.events
         failures += bool(verdict.broken)
         if not verdict.broken:
@@ -62,6 +63,12 @@ def main():
     parser.add_argument("--store", choices=("sqlite", "postgres"), help="by default, each in turn")
     parser.add_argument("--masters", type=int, choices=(1, 2), default=2, help="on PostgreSQL")
     parser.add_argument("--faults", type=int, default=1000, help="per store")
+    parser.add_argument(
+        "--pace",
+        type=float,
+        default=1,
+        help="of the load; a trial at 0.2 has five times the faults",
+    )
     parser.add_argument("--minutes", type=float, help="keep one site this long, and watch memory")
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     parser.add_argument("--no-fork", action="store_true", help="start a new Python each time")

@@ -28,6 +28,7 @@ class Verdict(NamedTuple):
     faults: Counter
     events: int
     folder: object
+    pace: float
 
     def __str__(self):
         total, (store, masters, _) = self.faults.total(), self.layout
@@ -37,7 +38,7 @@ class Verdict(NamedTuple):
             lines += [f"  {broken}" for broken in self.broken[:12]]
             lines.append(f"  {len(self.broken)} broken; the faults and logs are in {self.folder}")
             flags = f"--store {store} --masters {masters} --seed {self.seed} --faults {total}"
-            lines.append(f"  again: scripts/faults {flags}")
+            lines.append(f"  again: scripts/faults {flags} --pace {self.pace:g}")
         return "\n".join(lines)
 
 
@@ -133,7 +134,7 @@ def trial(folder, layout, seed, run_faults, *, work=WORK, sabotage="none", timeo
         for load in loads:
             load.result(60)
         broken, events = _check(world, works, timeout)
-    return Verdict(seed, layout, broken, injected, events, folder)
+    return Verdict(seed, layout, broken, injected, events, folder, pace)
 
 
 def faults(count, *names):
