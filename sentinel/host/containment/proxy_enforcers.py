@@ -52,6 +52,7 @@ class EventuallyConsistentEnforcer(ReversibleEnforcer):
         if (path := self._path(subject)).exists():
             original = read_record(path).original
             if (updated := self._lagging_action.with_new_parts(subject, original)) != original:
+                self._make_room()
                 replace_file(path, msgspec.json.encode(reversible.UndoRecord(subject, updated)))
         super()._contain(subject)
 

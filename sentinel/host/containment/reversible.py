@@ -99,7 +99,9 @@ class ReversibleEnforcer(RebuildingEnforcer):
 
     def _contain(self, subject: str) -> None:
         if not (path := self._path(subject)).exists():
-            write_once(path, msgspec.json.encode(UndoRecord(subject, self._read_original(subject))))
+            record = UndoRecord(subject, self._read_original(subject))
+            self._make_room()
+            write_once(path, msgspec.json.encode(record))
         self._action.apply(subject, self._original(subject, path))
         self._verify(subject)
 
