@@ -199,6 +199,5 @@ class LeaderTasks:
         every("findings", step=Upkeep(services).step)
         every("checkpoints", step=checkpoints.step)
         every("approvals", step=partial(services.submitter.approvals.finish_bulk_work, store))
-        close_drills = partial(close_past_drills, store, services.submitter)
-        every("drills", interval=min(60, self._settings.incident_window), step=close_drills)
+        every("drills", interval=60, step=partial(close_past_drills, store, services.submitter))
         every("housekeeping", step=self._pruner.step)
