@@ -25,21 +25,32 @@ class Settings(msgspec.Struct, kw_only=True):
     keep: Annotated[int, between(1, 1000)] = 10
 
 
-def _last_line(path: Path) -> bytes:
-    """The last whole line. A line that a crash or a full disk cut short is removed first."""
+def _last_lines(path: Path, count: int) -> list[bytes]:
+    """The last whole lines. A line that a crash or a full disk cut short is removed first."""
     with contextlib.suppress(FileNotFoundError, ValueError), path.open("r+b") as file:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            end = content.rfind(b"\n") + 1
-            line = content[content.rfind(b"\n", 0, max(end - 1, 0)) + 1 : end]
+            start = end = content.rfind(b"\n") + 1
+            for _ in range(count):
+                start = content.rfind(b"\n", 0, max(start - 1, 0)) + 1
+            lines = [line + b"\n" for line in content[start:end].split(b"\n")[:-1]]
         file.truncate(end)
-        return line
-    return b""
+        return lines
+    return []
 
 
 def _is_line_of(item: Item, line: bytes) -> bool:
     """Compare up to the event's id. What is known of its address comes later, and can change."""
     before, id, _ = item.payload.partition(item.event.id.encode())
     return line.startswith(before + id)
+
+
+def _count_written(items: Sequence[Item], last: list[bytes]) -> int:
+    """How many of the first items the lines end with. A restored log may have another order."""
+    ends = (n for n, item in enumerate(items, 1) if last and _is_line_of(item, last[-1]))
+    count = next(ends, 0)
+    return (
+        count if count <= len(last) and all(map(_is_line_of, items[:count], last[-count:])) else 0
+    )
 
 
 class Sink(EventSink):
@@ -55,9 +66,9 @@ class Sink(EventSink):
         lines = [item.payload for item in items]
         try:
             if self._may_hold_batch:
-                last = _last_line(self._path) or _last_line(self._numbered(1))
-                written = (n for n, item in enumerate(items, 1) if _is_line_of(item, last))
-                lines = lines[next(written, 0) :]
+                count = len(items)
+                last = _last_lines(self._path, count) or _last_lines(self._numbered(1), count)
+                lines = lines[_count_written(items, last) :]
             self._may_hold_batch = True
             self._append(b"".join(lines))
             self._may_hold_batch = False
