@@ -46,11 +46,10 @@ def _is_line_of(item: Item, line: bytes) -> bool:
 
 def _count_written(items: Sequence[Item], last: list[bytes]) -> int:
     """How many of the first items the lines end with. A restored log may have another order."""
-    ends = (n for n, item in enumerate(items, 1) if last and _is_line_of(item, last[-1]))
-    count = next(ends, 0)
-    return (
-        count if count <= len(last) and all(map(_is_line_of, items[:count], last[-count:])) else 0
-    )
+    for count, item in enumerate(items[: len(last)], 1):
+        if _is_line_of(item, last[-1]):
+            return count if all(map(_is_line_of, items, last[-count:])) else 0
+    return 0
 
 
 class Sink(EventSink):
