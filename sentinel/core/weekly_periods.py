@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sentinel.model.errors import Invalid, brief
 
 _DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-_DAY_MINUTES = 1440
+DAY_MINUTES = 1440
 _SPAN = "(?:{0})(?:-(?:{0}))?".format("|".join(_DAYS))
 _TIME = "(?:[01]?[0-9]|2[0-4])(?::[0-5][0-9])?"
 _PERIOD = re.compile(
@@ -27,8 +27,8 @@ class WeeklyPeriod(NamedTuple):
     def holds(self, instant: float) -> bool:
         local = datetime.fromtimestamp(instant, self.zone)
         # A night belongs to the day on which it began.
-        days, minutes = divmod(local.hour * 60 + local.minute - self.start, _DAY_MINUTES)
-        length = (self.end - self.start) % _DAY_MINUTES or _DAY_MINUTES
+        days, minutes = divmod(local.hour * 60 + local.minute - self.start, DAY_MINUTES)
+        length = (self.end - self.start) % DAY_MINUTES or DAY_MINUTES
         return minutes < length and (local.weekday() + days) % 7 in self.days
 
 

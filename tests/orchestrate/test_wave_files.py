@@ -37,6 +37,8 @@ def test_windows(window, instant, holds):
         ("canery: 1", "did you mean canary?"),
         ("batches: [0]", "not a batch size"),
         ("windows: weekends", "not a period"),
+        ("windows: 24:00-2:00", "must start before 24:00"),
+        ("windows: 22:00-24:30", "must start before 24:00"),
         ("windows: 2:00-2:00", "must not end when it starts"),
         ("windows: 1:00-2:00 Mars/Olympus", "no time zone"),
         ("per: grain:rack", "per needs max_down"),

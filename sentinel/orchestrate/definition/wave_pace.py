@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from sentinel.core.jobs.batches import BatchSize, batch_width
-from sentinel.core.weekly_periods import parse_period
+from sentinel.core.weekly_periods import DAY_MINUTES, parse_period
 from sentinel.model.errors import Invalid, brief
 from sentinel.model.kinds import Duration, Kind, coerce
 
@@ -25,6 +25,8 @@ def _parse_grouping(value: object) -> str:
 
 def _check_window(value: object) -> str:
     period = parse_period(text := str(value))
+    if period.start >= DAY_MINUTES or period.end > DAY_MINUTES:
+        raise Invalid("a window must start before 24:00, and end by then", hint="write 0:30")
     if period.start == period.end:
         raise Invalid("a window must not end when it starts", hint="a whole day is 0:00-24:00")
     return text
