@@ -35,7 +35,11 @@ def new_key():
 
 
 class _SshServer(paramiko.ServerInterface):
+    def __init__(self, during_login):
+        self._during_login = during_login
+
     def check_auth_password(self, username, password):
+        self._during_login()
         right = (username, password) == ("sentinel", PASSWORD)
         return paramiko.AUTH_SUCCESSFUL if right else paramiko.AUTH_FAILED
 
@@ -77,6 +81,9 @@ class Switch:
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
+    def during_login(self):
+        """A test replaces this, to act before the password is answered."""
+
     def text(self, config=None):
         items = (self.running if config is None else config).items()
         return "\n".join(line for top, rest in items for line in (top, *(f" {r}" for r in rest)))
@@ -115,7 +122,7 @@ class Switch:
             ExitStack() as end,
         ):
             end.callback(self._unlock, login)
-            link.start_server(server=_SshServer())
+            link.start_server(server=_SshServer(self.during_login))
             if not (channel := link.accept(20)):
                 return
             login.mode = self.first_mode

@@ -1,10 +1,13 @@
 """The four vendors' devices, as stand-ins."""
 
 import copy
+import itertools
 import json
 import sys
+import threading
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -66,6 +69,12 @@ call: {module.run: [{net.cli: ["{{ pillar.word }}"]}]}
 def entry(os, switch, **more):
     login = {"username": "sentinel", "password": PASSWORD, "timeout": 20}
     return {"type": "device", "os": os, "host": "127.0.0.1", "port": switch.port, **login, **more}
+
+
+def device_for(os, switch, folder):
+    known = write(folder / "known_hosts", f"[127.0.0.1]:{switch.port} {switch.public}\n")
+    given = {key: value for key, value in entry(os, switch).items() if key != "type"}
+    return Device("edge", Settings(**given, known_hosts=str(known)), folder)
 
 
 @pytest.fixture
@@ -324,10 +333,7 @@ def test_secrets_are_hidden(line):
 @pytest.mark.parametrize("os", ["ios", "nxos", "eos"])
 def test_nothing_saves_other_peoples_changes(tmp_path, cleanup, os):
     switch = cleanup.enter_context(closing(VENDORS[os]()))
-    known = write(tmp_path / "known_hosts", f"[127.0.0.1]:{switch.port} {switch.public}\n")
-    given = {key: value for key, value in entry(os, switch).items() if key != "type"}
-    device = Device("edge", Settings(**given, known_hosts=str(known)), tmp_path)
-    cleanup.callback(device.close)
+    device = cleanup.enter_context(closing(device_for(os, switch, tmp_path)))
     block, none = device.containment_actions(lambda _: None)["firewall"], {"routes": []}
     block.apply("203.0.113.1", none)
     assert "203.0.113.1" in (saved := switch.text(switch.startup))
@@ -344,3 +350,22 @@ def test_nothing_saves_other_peoples_changes(tmp_path, cleanup, os):
     del switch.running["ntp server 192.0.2.77"], switch.running["ntp server 192.0.2.78"]
     block.undo("203.0.113.1", none)
     assert switch.startup == switch.initial
+
+
+def test_a_login_with_no_answer_is_not_a_refusal(tmp_path, cleanup, monkeypatch):
+    switch = cleanup.enter_context(closing(VENDORS["ios"]()))
+    device = cleanup.enter_context(closing(device_for("ios", switch, tmp_path)))
+    switch.during_login = switch.hang_up
+    with pytest.raises(session.Unreachable):
+        device.grains()
+
+    cleanup.callback((ended := threading.Event()).set)
+    switch.during_login = ended.wait
+    with monkeypatch.context() as patch:
+        stepping_clock = SimpleNamespace(time=itertools.count(step=90).__next__)
+        patch.setattr("paramiko.auth_handler.time", stepping_clock)
+        with pytest.raises(session.Unreachable, match="did not answer the login"):
+            device.grains()
+
+    switch.during_login, switch.connections_to_drop = lambda: None, 1
+    assert device.grains()["hostname"] == "edge"

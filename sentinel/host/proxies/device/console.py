@@ -45,6 +45,16 @@ class Console:
             raise
         return session
 
+    def _log_in_with_retry(self) -> Session:
+        """Paramiko's time limits use the wall clock, so a step of it ends a login early."""
+        deadline = time.monotonic() + self.settings.timeout
+        try:
+            return self._log_in()
+        except Unreachable:
+            if time.monotonic() >= deadline:
+                raise
+            return self._log_in()
+
     def _open_session(self) -> Session:
         """Reuse the last login if it still works. Devices and firewalls drop idle ones."""
         if self._session and self._session.is_open:
@@ -55,7 +65,7 @@ class Console:
         if time.monotonic() < self._retry_at:
             raise LoginRefused(self._refusal, hint="it is tried once a minute")
         try:
-            self._session = self._log_in()
+            self._session = self._log_in_with_retry()
         except LoginRefused as error:
             self._refusal = error.message
             self._retry_at = time.monotonic() + _WAIT_AFTER_REFUSAL

@@ -24,6 +24,8 @@ _ERROR_LINE = re.compile(
     r"|error:|syntax error|unknown command|missing argument|invalid (?:value|command|ip)"
     r"|command (?:rejected|authorization failed)|rollback failed|.*archive on\b).*"
 )
+#: Paramiko raises one exception for a refused login, and for one that got no answer.
+_NO_ANSWER = re.compile("Authentication timeout|transport shut down")
 #: What Junos prints above its prompt.
 _ABOVE_PROMPT = re.compile(r"(?:\n(?:\[edit\]|\{\w+(?::\w+)?\}(?:\[edit\])?|# commit conf.*|))*\Z")
 
@@ -122,6 +124,8 @@ def _login_failure(error: Exception, settings: Settings) -> SentinelError:
             hint=f"check the key, and add it to {settings.known_hosts}",
         )
     if isinstance(cause, paramiko.AuthenticationException):
+        if _NO_ANSWER.search(str(cause)):
+            return Unreachable(f"{endpoint} did not answer the login of {settings.username}")
         return LoginRefused(f"{endpoint} refused the login of {settings.username}")
     reason = str(cause).strip().partition("\n")[0] or type(cause).__name__
     return Unreachable(f"cannot reach {endpoint}: {redact(reason)}")
