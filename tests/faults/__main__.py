@@ -18,9 +18,10 @@ from support.fork_server import ForkServer
 FAULTS_PER_TRIAL = 50
 
 
-def _run(layout, seed, run_faults, **options):
+def _run(layout, seed, run_faults, minutes=None, **options):
     folder = Path(tempfile.mkdtemp(prefix=f"faults-{layout.store}-{seed}-"))
-    print(verdict := trial(folder, layout, seed, run_faults, **options), flush=True)
+    verdict = trial(folder, layout, seed, run_faults, **options)._replace(minutes=minutes)
+    print(verdict, flush=True)
     return verdict
 
 
@@ -40,7 +41,8 @@ def _trials(layout, args):
 
 def _soak(layout, args):
     soak = Soak(args.minutes * 60)
-    verdict = _run(layout._replace(megabytes=512), args.seed, soak, timeout=300, pace=0.25)
+    layout = layout._replace(megabytes=512)
+    verdict = _run(layout, args.seed, soak, args.minutes, timeout=300, pace=args.pace)
     print(dict(verdict.faults.most_common()))
     for line, _ in soak.report():
         print(line)
@@ -66,13 +68,13 @@ def main():
     parser.add_argument(
         "--pace",
         type=float,
-        default=1,
-        help="of the load; a trial at 0.2 has five times the faults",
+        help="of the load: 1, or 0.25 with --minutes; a trial at 0.2 has five times the faults",
     )
     parser.add_argument("--minutes", type=float, help="keep one site this long, and watch memory")
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     parser.add_argument("--no-fork", action="store_true", help="start a new Python each time")
     args, failures = parser.parse_args(), 0
+    args.pace = args.pace or (0.25 if args.minutes else 1)
     if not args.no_fork:
         _start_fork_servers()
     for store in [args.store] if args.store else ["sqlite", "postgres"]:

@@ -29,6 +29,8 @@ class Verdict(NamedTuple):
     events: int
     folder: object
     pace: float
+    #: Of a run that was limited by time, and not by its number of faults.
+    minutes: float | None = None
 
     def __str__(self):
         total, (store, masters, _) = self.faults.total(), self.layout
@@ -37,7 +39,8 @@ class Verdict(NamedTuple):
         if self.broken:
             lines += [f"  {broken}" for broken in self.broken[:12]]
             lines.append(f"  {len(self.broken)} broken; the faults and logs are in {self.folder}")
-            flags = f"--store {store} --masters {masters} --seed {self.seed} --faults {total}"
+            length = f"--minutes {self.minutes:g}" if self.minutes else f"--faults {total}"
+            flags = f"--store {store} --masters {masters} --seed {self.seed} {length}"
             lines.append(f"  again: scripts/faults {flags} --pace {self.pace:g}")
         return "\n".join(lines)
 
