@@ -1,5 +1,6 @@
 """The shipped rules, beacons and playbooks, as a user who enforces them has them."""
 
+import re
 import shutil
 
 from support.project import PROJECT
@@ -16,6 +17,13 @@ def enforce_shipped(site, *rule_files):
         if path.name in rule_files or not rule_files:
             text = path.read_text().replace("mode: observe", "mode: enforce")
             write(site.master.folder / "reactor.d" / path.name, text)
+
+
+def copy_beacons(minion):
+    """The shipped beacons, but for those that would measure other tests' use of this machine."""
+    shutil.copytree(PROJECT / "beacons.d", minion.folder / "beacons.d")
+    file = minion.folder / "beacons.d/resources.yaml"
+    file.write_text(re.sub(r"  (cpu|memory|disk): .*\n", "", file.read_text()))
 
 
 def settle(site):

@@ -2,7 +2,6 @@
 
 import os
 import pty
-import shutil
 import subprocess
 
 import pytest
@@ -10,9 +9,8 @@ import pytest
 from sentinel.remote import Client, Refused
 
 from support import api
-from support.project import PROJECT
 from support.services import PASSWORD, serve_ssh, ssh, start_journald
-from support.shipped import blocked, enforce_shipped, settle
+from support.shipped import blocked, copy_beacons, enforce_shipped, settle
 from support.site import append, failed_login, write
 from support.ticket_services import JiraCloud, JiraDataCenter, PagerDuty, ServiceNow, TheHive
 from support.waiting import until
@@ -51,7 +49,7 @@ def test_a_staged_intrusion_is_one_incident_and_one_ticket(site, machine, new_ma
     jira = serve(JiraCloud)
     priorities = {"medium": "Medium", "high": "High", "critical": "Highest"}
     site.start_master(tickets=jira.settings | {"priorities": priorities}, ticket_check_interval=0.2)
-    shutil.copytree(PROJECT / "beacons.d", (minion := site.new_minion("web1")).folder / "beacons.d")
+    copy_beacons(minion := site.new_minion("web1"))
     minion.start()
     site.accept("web1")
 

@@ -4,7 +4,6 @@ Nothing of the owner's is contained, and no act opens more than one ticket. The 
 mixed in are all stopped. A feature that ships a rule or a beacon adds its acts and attacks here.
 """
 
-import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,6 @@ from support.health import problems
 from support.packages import build_configured_deb
 from support.process_events import build_helper
 from support.programs import require
-from support.project import PROJECT
 from support.real_servers import BROWSER, Nginx, Postfix, PostfixWithLogins, basic
 from support.requests import ATTACKS, VISITS
 from support.server_packages import install_servers
@@ -29,7 +27,7 @@ from support.services import (
     start_journald,
     start_rsyslog,
 )
-from support.shipped import blocked, enforce_shipped, held, settle
+from support.shipped import blocked, copy_beacons, enforce_shipped, held, settle
 from support.waiting import until
 
 pytestmark = pytest.mark.backend("sqlite")
@@ -90,7 +88,7 @@ class Host:
             machine.sh("echo nameserver 127.0.0.1 > /etc/resolv.conf")
             self.server = kind(machine, week.outside, self.address).start()
         self.minion = site.new_minion(self.name, machine, master=f"10.0.{number}.1")
-        shutil.copytree(PROJECT / "beacons.d", self.minion.folder / "beacons.d")
+        copy_beacons(self.minion)
         self.clock = Clock(self.minion.folder / "clock")
         self.minion.start(prefix=self.clock.prefix)
 
