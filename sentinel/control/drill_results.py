@@ -9,7 +9,6 @@ from typing import Annotated
 import msgspec
 
 from sentinel.control import fleet_totals
-from sentinel.control.eventlog import log
 from sentinel.control.pruning import delete_in_batches
 from sentinel.core.store.connection import Reader, scalar
 from sentinel.core.store.database import Store, Transaction
@@ -32,13 +31,10 @@ class _Report(msgspec.Struct):
 
 
 def store_report(tx: Transaction, event: Event) -> None:
-    """Call it before the event joins the log. It writes nothing if it raises."""
     try:
         report = msgspec.convert(event.data, _Report)
     except msgspec.ValidationError as error:
         raise Invalid(f"a drill report: {error}") from None
-    if not log.is_new(tx, event.id):
-        return
     gone = [(event.origin, printable(name)) for name in report.disabled]
     tx.execute_many("DELETE FROM drill_results WHERE minion = ? AND name = ?", gone)
     store_results(tx, event.origin, report.results, max(0, min(event.time, event.received)))

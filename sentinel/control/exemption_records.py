@@ -5,7 +5,6 @@ from typing import Annotated
 
 import msgspec
 
-from sentinel.control.eventlog import log
 from sentinel.control.pruning import delete_in_batches
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Store, Transaction
@@ -31,13 +30,10 @@ def report_tag(minion: str) -> str:
 
 
 def store_report(tx: Transaction, event: Event) -> None:
-    """Call it before the event joins the log. It writes nothing if it raises."""
     try:
         report = msgspec.convert(event.data, _Report)
     except msgspec.ValidationError as error:
         raise Invalid(f"a report of exemptions: {error}") from None
-    if not log.is_new(tx, event.id):
-        return
     if report.replaces:
         tx.execute("DELETE FROM exemptions WHERE minion = ?", event.origin)
     for each in report.exemptions:

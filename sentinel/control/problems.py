@@ -40,15 +40,13 @@ def report_tag(minion: str) -> str:
 
 
 def store_report(tx: Transaction, event: Event) -> None:
-    """Store a minion's report. Call it before the event joins the log."""
     try:
         reported = msgspec.convert(event.data, _Report).problems
     except msgspec.ValidationError as error:
         raise Invalid(f"a report of health problems: {error}") from None
-    if log.is_new(tx, event.id):
-        cleaned = [(printable(source), masked(each)) for source, each in reported]
-        after = {(source, each.key): each for source, each in cleaned}
-        _replace_on_master(tx, event.origin, stored(tx, event.origin), after)
+    cleaned = [(printable(source), masked(each)) for source, each in reported]
+    after = {(source, each.key): each for source, each in cleaned}
+    _replace_on_master(tx, event.origin, stored(tx, event.origin), after)
 
 
 def forget_minion(tx: Transaction, minion: str) -> None:

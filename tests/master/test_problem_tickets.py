@@ -11,6 +11,7 @@ from sentinel.control.access.keyring import Keyring
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import outbox
 from sentinel.control.jobs.submit import Submitter
+from sentinel.control.report_intake import store_if_report
 from sentinel.core.config.loader import load_master
 from sentinel.core.problems import MAX_PER_MINION, open_problems, report_on_minion
 from sentinel.master.health import problem_tickets
@@ -41,7 +42,7 @@ class Master:
 
     def take(self, event):
         with self.store.transaction() as tx:
-            problems.store_report(tx, event)
+            store_if_report(tx, event)
             log.append(tx, event)
         return event
 

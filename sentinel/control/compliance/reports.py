@@ -36,13 +36,8 @@ def _parse_report(event: Event) -> ComplianceReport:
 
 
 def store_report(tx: Transaction, event: Event) -> list[str]:
-    """Store a report, and return the ids of the events that this adds.
-
-    Call it before the event is appended to the log. It writes nothing if it raises.
-    """
+    """Store a report, and return the ids of the events that this adds."""
     report, minion = _parse_report(event), event.origin
-    if not log.is_new(tx, event.id):
-        return []
     now, waived = max(0, min(event.time, event.received)), waivers.of_minion(tx, minion)
     sql = "SELECT control, status, since FROM compliance_results WHERE minion = ?"
     before = {control: (status, since) for control, status, since in tx.query(sql, minion)}

@@ -1,21 +1,19 @@
 """Turns a minion's records into events, returns and leases. Nothing in them is taken on trust."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 
 from sentinel.bus.wire import MALFORMED, Batch, Hello
-from sentinel.control import drill_results, exemption_records, feed_store, lease_records, problems
-from sentinel.control.compliance import reports as compliance
+from sentinel.control import feed_store, lease_records
 from sentinel.control.eventlog import log as eventlog
 from sentinel.control.jobs import fleet, minion_started, outbox
+from sentinel.control.report_intake import store_if_report
 from sentinel.core.store.connection import Reader
 from sentinel.core.store.database import Transaction
 from sentinel.master.intake.delivery import apply_to_each, finish_batch
 from sentinel.master.reactor import minion_reports
-from sentinel.model.compliance import report_tag
-from sentinel.model.drills import drill_report_tag
 from sentinel.model.errors import Invalid
 from sentinel.model.events import Event
 from sentinel.model.jobs import Result
@@ -91,19 +89,14 @@ def parse_batch(minion: str, batch: Batch, clock_lag: float = 0) -> ParsedBatch:
 def store_records(tx: Transaction, minion: str, parsed: ParsedBatch) -> Iterable[str]:
     """Store a batch, and return the ids of the jobs whose returns it has."""
     results: dict[str, Result] = {}
-    stores_by_tag: dict[str, Callable[[Transaction, Event], object]] = {
-        report_tag(minion): compliance.store_report,
-        drill_report_tag(minion): drill_results.store_report,
-        exemption_records.report_tag(minion): exemption_records.store_report,
-        problems.report_tag(minion): problems.store_report,
-        f"sentinel/minion/{minion}/start": lambda tx, _: feed_store.note_restart(tx, minion),
-    }
+    start_tag = f"sentinel/minion/{minion}/start"
 
     def store_record(record: _Parsed) -> None:
         if isinstance(record, _ParsedEvent):
             event, reports = record
-            if store := stores_by_tag.get(event.tag):
-                store(tx, event)
+            store_if_report(tx, event)
+            if event.tag == start_tag:
+                feed_store.note_restart(tx, minion)
             if reports:
                 minion_reports.store_reports(tx, event.id, reports)
             eventlog.append(tx, event)

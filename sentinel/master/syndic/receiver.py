@@ -6,15 +6,13 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.control import drill_results, exemption_records, lease_records
-from sentinel.control.compliance import reports as compliance
+from sentinel.control import lease_records, problems
 from sentinel.control.eventlog import log
 from sentinel.control.jobs import fleet, outbox, regions
+from sentinel.control.report_intake import store_if_report
 from sentinel.core.store.database import Transaction
 from sentinel.master.reactor import minion_reports
 from sentinel.master.syndic import records
-from sentinel.model.compliance import report_tag
-from sentinel.model.drills import drill_report_tag
 from sentinel.model.errors import Refused
 from sentinel.model.events import Event, minion_event_id, parse_data, parse_tag
 from sentinel.model.names import derive_id, is_name
@@ -95,11 +93,8 @@ class Receiver:
             data["id"] = origin
         id, cause = str(self._own_id(record.id)), self._own_id(record.cause.event)
         event = Event(id, tag, record.time, origin, data, time.time(), cause, record.cause.depth)
-        notices = compliance.store_report(self._tx, event) if tag == report_tag(origin) else []
-        if tag == drill_report_tag(origin):
-            drill_results.store_report(self._tx, event)
-        elif tag == exemption_records.report_tag(origin):
-            exemption_records.store_report(self._tx, event)
+        # A region shows its own minions' problems.
+        notices = [] if tag == problems.report_tag(origin) else store_if_report(self._tx, event)
         self._mark_judged([id, *notices], record.judged)
         log.append_external(self._tx, event)
 

@@ -86,8 +86,8 @@ def test_drift_is_found_corrected_and_shown(site, machine):
 
 
 def test_what_one_minion_can_store_is_bounded(store):
-    def take(results, baseline="b", id=None):
-        event = master_event("t", {"baseline": baseline, "results": results}, id=id, origin="web1")
+    def take(results, baseline="b"):
+        event = master_event("t", {"baseline": baseline, "results": results}, origin="web1")
         with store.transaction() as tx:
             reports.store_report(tx, event)
 
