@@ -5,6 +5,7 @@ import os
 import pytest
 
 from sentinel.core.config.loader import paths_of
+from sentinel.host.containment import quarantine
 from sentinel.host.evidence import sources
 from sentinel.host.running_jobs import RunningJob
 from sentinel.host.yara import scanner
@@ -90,3 +91,9 @@ def test_evidence_and_a_scan_check_what_they_have_opened(tmp_path):
     request = Request([RuleFile(rules, rules)], 100, 10, [str(link)], checked=[rules, str(link)])
     report = scanner.scan(request)
     assert not report.rules and "replaced during the scan" in report.unscanned[str(link)]
+
+
+def test_quarantine_checks_what_it_has_opened(tmp_path):
+    (link := tmp_path / "link").symlink_to(write(tmp_path / "secret/file", "secret").parent)
+    with pytest.raises(Refused):
+        quarantine.subject_of(str(link / "file"), restricted(tmp_path).check_opened)

@@ -201,7 +201,8 @@ def quarantine_file(ctx: Context, path: AbsolutePath, duration: Duration = 600) 
         for lease in ctx.leases.of_kind("file")
         if name in names_of(lease.id, lease.kind, lease.subject)
     ]
-    if not (subject := quarantine.subject_of(path) or next(reversed(held), None)):
+    subject = quarantine.subject_of(path, ctx.host.check_opened) or next(reversed(held), None)
+    if not subject:
         raise SentinelError(f"there is no file {brief(path)}", hint="it may have been removed")
     return ctx.contain(Quarantine, subject, duration)
 

@@ -12,12 +12,12 @@ import re
 import stat
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import sentinel
-from sentinel.core.files import private_dir
+from sentinel.core.files import opened, private_dir
 from sentinel.host.containment.enforcer import find_program
 from sentinel.host.containment.reversible import BuiltInAction
 from sentinel.host.containment.suspension import SSHD
@@ -48,10 +48,12 @@ def name_of(path: str) -> str:
     return re.sub(r"[\x00-\x1f\\]", lambda found: f"\\x{ord(found[0]):02x}", real)
 
 
-def subject_of(path: str) -> str | None:
+def subject_of(path: str, check_opened: Callable[[int], None]) -> str | None:
     """Return PATH@INODE, or None if nothing is there. A later file has another inode."""
     try:
-        found = os.lstat(os_path(path))
+        with opened(Path(os_path(path)), os.O_PATH | os.O_NOFOLLOW) as fd:
+            check_opened(fd)
+            found = os.fstat(fd)
     except (FileNotFoundError, NotADirectoryError):
         return None
     if not stat.S_ISREG(found.st_mode):
