@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
+from sentinel.core.targeting import listed_names
 from sentinel.model.kinds import FunctionName, Kind, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.context import Context
@@ -15,10 +16,7 @@ DEFAULT_SAFETY = Safety(resumes=True, proxies=ANY_PROXY)
 
 
 def _parse_names(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return [name.strip() for name in value.split(",") if name.strip()]
-    names: list[Any] = coerce(value, list[Any])
-    return names
+    return listed_names(value) if isinstance(value, str) else list(coerce(value, list[Any]))
 
 
 Names = Annotated[list[Any], Kind("names, with commas between", _parse_names)]

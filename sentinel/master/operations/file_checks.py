@@ -7,6 +7,7 @@ from sentinel.bus.fileserver.roots import Roots
 from sentinel.core.config.settings import MasterConfig
 from sentinel.core.jobs.actions import NeedsEvent, RawAction, raw_actions, to_request
 from sentinel.core.render.sls import locate, not_found
+from sentinel.core.targeting import listed_names
 from sentinel.model.errors import Invalid, brief, suggest
 from sentinel.model.provenance import holds_event_text
 from sentinel.orchestrate.definition import playbook
@@ -58,8 +59,7 @@ def missing_states(config: MasterConfig, rules: Sequence[Rule]) -> Iterator[Inva
             saltenv = request.kwargs.get("saltenv") or "base"
             if holds_event_text([mods, saltenv]):
                 continue
-            for each in mods if isinstance(mods, list) else str(mods).split(","):
-                name = str(each).strip()
+            for name in listed_names(list(map(str, mods)) if isinstance(mods, list) else str(mods)):
                 is_playbook = request.client == "runner" and name in playbooks
-                if name and not is_playbook and not locate(roots, name, str(saltenv)):
+                if not is_playbook and not locate(roots, name, str(saltenv)):
                     yield not_found(name, str(saltenv), action.at)

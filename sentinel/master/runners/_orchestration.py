@@ -9,6 +9,7 @@ from sentinel.core.jobs.actions import RawAction, to_request
 from sentinel.core.jobs.batches import BatchSize
 from sentinel.core.render.serialisers import without_places
 from sentinel.core.render.sls import locate
+from sentinel.core.targeting import listed_names
 from sentinel.core.targeting.escape import literal_pattern
 from sentinel.functions.states import global_arguments
 from sentinel.functions.states.orchestration import (
@@ -151,11 +152,11 @@ def _remote_policy(params: Data) -> Policy:
         hint = "name the minions that may be away in fail_minions"
         raise Invalid("expect_minions: false is not supported", hint=hint)
     excused: Any = params.get("fail_minions") or []
-    excused = excused.split(",") if isinstance(excused, str) else coerce(excused, list[str])
+    excused = listed_names(excused if isinstance(excused, str) else coerce(excused, list[str]))
     return Policy(
         timeout=LONGEST_DURATION,
         patience=coerce(params.get("timeout") or _CONNECT_TIMEOUT, Duration),
         batch=coerce(params.get("batch"), BatchSize | None),
-        excused=tuple(normalise(name).strip() for name in excused),
+        excused=tuple(map(normalise, excused)),
         allowed_failures=coerce(params.get("allow_fail", 0), int),
     )

@@ -3,16 +3,19 @@
 import functools
 from typing import Annotated, Any
 
+from sentinel.core.targeting import listed_names
 from sentinel.master.runners import _start_run
 from sentinel.master.runners._context import RunnerContext
+from sentinel.model.errors import Invalid
 from sentinel.model.kinds import Kind, coerce
 from sentinel.model.values import Data
 from sentinel.plugin.functions import Exited, function
 
 
 def _parse_names(value: object) -> list[str]:
-    names = value.split(",") if isinstance(value, str) else coerce(value, list[str])
-    return [name.strip() for name in names]
+    if not (names := listed_names(value if isinstance(value, str) else coerce(value, list[str]))):
+        raise Invalid("give at least one name")
+    return names
 
 
 Names = Annotated[list[str], Kind("names, with commas between", _parse_names, "fixed")]
