@@ -32,7 +32,8 @@ def _forking(use_fork_servers, cleanup, monkeypatch):
 def test_no_promise_is_broken_under_faults(tmp_path, backend):
     layout = Layout(backend, masters=2 if backend == "postgres" else 1)
     work = [kind for kind in WORK if not getattr(kind, "long_only", False)]
-    verdict = trial(tmp_path, layout, 1, faults(40), work=work)
+    # The load goes on until the last fault, and faults take longer while other tests run.
+    verdict = trial(tmp_path, layout, 1, faults(40), work=work, pace=0.4)
     assert not verdict.broken, str(verdict)
     assert verdict.events > 1000
 
