@@ -20,10 +20,10 @@ def enforce_shipped(site, *rule_files):
 
 
 def copy_beacons(minion):
-    """The shipped beacons, but for those that would measure other tests' use of this machine."""
+    """The shipped beacons, which here report no spike: other tests use the same machine."""
     shutil.copytree(PROJECT / "beacons.d", minion.folder / "beacons.d")
     file = minion.folder / "beacons.d/resources.yaml"
-    file.write_text(re.sub(r"  (cpu|memory|disk): .*\n", "", file.read_text()))
+    file.write_text(re.sub(r"(cpu|memory|disk): {}", r"\1: {threshold: 100}", file.read_text()))
 
 
 def settle(site):
