@@ -17,6 +17,7 @@ _DOWNLOADS = Path(sys.prefix, "servers")
 _INSTALL = """
 printf '#!/bin/sh\\nexit 101\\n' > /usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d
 echo 'postfix postfix/mailname string mail.example.org' | debconf-set-selections
+rm -f /var/lib/man-db/auto-update
 export DEBIAN_FRONTEND=noninteractive
 apt-get install -y -qq --no-download --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \\
     -o Dir::Cache::archives={archives} {packages}

@@ -54,6 +54,8 @@ def numbers_seen(site, count):
     return [int(event["data"]["n"]) for event in site.await_events(LINES, count, timeout=120)]
 
 
+# The fault test kills masters on PostgreSQL.
+@pytest.mark.backend("sqlite")
 @pytest.mark.slow
 def test_5000_lines_survive_kills_with_one_event_and_one_job_each(site, log, tmp_path):
     chance, total = random.Random(5000), 5000

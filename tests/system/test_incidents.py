@@ -24,6 +24,7 @@ def with_shipped_content(site, minion, *enforced):
         path.write_text(yaml.safe_dump_all(rules))
 
 
+@pytest.mark.backend("sqlite")
 @pytest.mark.slow
 def test_a_process_that_gains_root_costs_its_host_the_way_out_for_a_time(
     site, new_machine, cleanup

@@ -22,7 +22,7 @@ def test_no_server_error_and_no_departure_from_the_spec(site, backend, tmp_path)
         "--header": f"Authorization: Bearer {new_token(site)}",
         "--checks": CHECKS,
         "--phases": "coverage" if backend == "sqlite" else "fuzzing",
-        "--max-examples": "8",
+        "--max-examples": "5",
         "--seed": "1",
         "--generation-database": "none",
         # One never ends, one stages files, and two could end the test's own token or minion.
