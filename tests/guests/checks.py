@@ -37,8 +37,12 @@ def is_locked(guest, user):
     return guest.sh(f"getent shadow {user}").split(":")[1].startswith("!")
 
 
+def seconds_left(lease):
+    return max(0, parse_instant(lease["expires"]) - time.time())
+
+
 def await_end_of(lease):
-    time.sleep(max(0, parse_instant(lease["expires"]) - time.time()))
+    time.sleep(seconds_left(lease))
 
 
 def events(master, pattern):

@@ -113,7 +113,9 @@ def leases_last_through_a_reboot_and_expire(master, web, dist):
     master.sh("sentinel exec web1 contain.lock_user guest duration=20s")
     known = checks.alarms(master)
     checks.reboot(master, web)
-    assert not web.is_open_to(GUESSER) and not web.is_open_to(BRIEFLY_BLOCKED)
+    assert not web.is_open_to(GUESSER)
+    # An emulated boot can outlast the short block.
+    assert not web.is_open_to(BRIEFLY_BLOCKED) or not checks.seconds_left(block)
     eventually(lambda: not checks.is_locked(web, "guest"))
     checks.await_end_of(block)
     eventually(lambda: web.is_open_to(BRIEFLY_BLOCKED))
