@@ -59,7 +59,7 @@ def alarms(master):
 
 
 def assert_units_are_in_order(guest):
-    assert guest.complaints() == []
+    assert not (complaints := guest.complaints()), complaints
     assert "sentinel" not in guest.sh("systemctl --failed")
     units = " ".join(f"sentinel-{name}" for name in UNITS)
     assert "yes" not in guest.sh(f"systemctl show --value --property=NeedDaemonReload {units}")

@@ -106,6 +106,12 @@ def test_an_upgrade(network, dist, suite):
     (reply,) = eventually(lambda: checks.events(guest, f"sentinel/job/{job['jid']}/ret/*"))
     assert reply["data"]["status"] == "ok" and reply["data"]["return"].endswith("done")
 
+    # A shutdown stops the timer's service like this, if it is running then.
+    guest.sh(
+        "systemctl stop sentinel-minion; systemctl --no-block start sentinel-reap;"
+        "until [ $(systemctl is-active sentinel-reap) = activating ]; do :; done;"
+        "systemctl stop sentinel-reap"
+    )
     checks.assert_units_are_in_order(guest)
 
     guest.sh("apt-get -y remove sentinel-reactor")
