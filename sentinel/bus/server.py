@@ -296,8 +296,11 @@ class BusServer:
         try:
             self._router.send(session.route, _NOW_AND_MORE)
             self._router.send(body, _NOW)
-        except zmq.ZMQError:
-            self._disconnect(session, "it is not reading")
+        except zmq.ZMQError as error:
+            if error.errno == zmq.EHOSTUNREACH:
+                self._close_session(session, "it hung up")
+            else:
+                self._disconnect(session, "it is not reading")
 
     def _check_sessions(self) -> None:
         """Find silent and overfull connections. Only some are inspected, as that is slow."""
