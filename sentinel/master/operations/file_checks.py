@@ -59,7 +59,8 @@ def missing_states(config: MasterConfig, rules: Sequence[Rule]) -> Iterator[Inva
             saltenv = request.kwargs.get("saltenv") or "base"
             if holds_event_text([mods, saltenv]):
                 continue
-            for name in listed_names(list(map(str, mods)) if isinstance(mods, list) else str(mods)):
+            given = [str(each).strip() for each in mods] if isinstance(mods, list) else str(mods)
+            for name in listed_names(given):
                 is_playbook = request.client == "runner" and name in playbooks
                 if not is_playbook and not locate(roots, name, str(saltenv)):
                     yield not_found(name, str(saltenv), action.at)

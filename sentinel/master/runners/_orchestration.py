@@ -157,6 +157,6 @@ def _remote_policy(params: Data) -> Policy:
         timeout=LONGEST_DURATION,
         patience=coerce(params.get("timeout") or _CONNECT_TIMEOUT, Duration),
         batch=coerce(params.get("batch"), BatchSize | None),
-        excused=tuple(map(normalise, excused)),
+        excused=tuple(normalise(name).strip() for name in excused),
         allowed_failures=coerce(params.get("allow_fail", 0), int),
     )

@@ -15,7 +15,7 @@ from sentinel.plugin.functions import Exited, function
 def _parse_names(value: object) -> list[str]:
     if not (names := listed_names(value if isinstance(value, str) else coerce(value, list[str]))):
         raise Invalid("give at least one name")
-    return names
+    return [name.strip() for name in names]
 
 
 Names = Annotated[list[str], Kind("names, with commas between", _parse_names, "fixed")]
